@@ -1,0 +1,51 @@
+import type { ZodType } from 'zod';
+
+/** A kind of API object, with the schema that reads the fields we use. */
+export interface Resource<T> {
+  readonly kind: string;
+  /** `v1`, `apps/v1`. */
+  readonly apiVersion: string;
+  readonly plural: string;
+  readonly schema: ZodType<T>;
+}
+
+export interface Location {
+  readonly namespace?: string;
+  readonly name: string;
+  readonly subresource?: string;
+}
+
+export interface ListOptions {
+  readonly namespace?: string;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+  /** Ask for metadata alone. The resource's schema must need nothing else. */
+  readonly metadataOnly?: boolean;
+}
+
+export type PatchOperation =
+  | { readonly op: 'add' | 'replace'; readonly path: string; readonly value: unknown }
+  | { readonly op: 'remove'; readonly path: string };
+
+/** An object as it was read. No change can be asked for without the version it rests on. */
+export type Revision = Location & { readonly resourceVersion: string };
+
+/** The field manager of every write. */
+export const FIELD_MANAGER = 'certrotor';
+
+/** One cluster's API. Every method rejects with a `KubeError`. */
+export interface KubeApi {
+  /** Undefined when there is no such object. */
+  get<T>(resource: Resource<T>, at: Location): Promise<T | undefined>;
+  /** Every page. */
+  list<T>(resource: Resource<T>, options?: ListOptions): Promise<T[]>;
+  /** Adds `apiVersion` and `kind` to the body. `at.name` is for subresources only. */
+  create<T>(
+    resource: Resource<T>,
+    at: Partial<Location>,
+    body: object,
+    options?: { readonly retry: boolean },
+  ): Promise<T>;
+  /** A JSON patch, refused with `Stale` if the object has changed since that revision. */
+  patch<T>(resource: Resource<T>, at: Revision, operations: readonly PatchOperation[]): Promise<T>;
+}

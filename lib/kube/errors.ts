@@ -1,0 +1,54 @@
+export type KubeErrorCode =
+  /** No answer: refused, reset, or a name that does not resolve. */
+  | 'ConnectionFailed'
+  | 'Timeout'
+  /** The API server's certificate, or ours, was not accepted. */
+  | 'TlsFailed'
+  /** The credential could not be read or obtained. */
+  | 'BadCredentials'
+  | 'Unauthorized'
+  /** RBAC said no. A 403 from admission is `Rejected`. */
+  | 'Forbidden'
+  | 'NotFound'
+  /** A 409: the object changed, or was created, after it was read. */
+  | 'Stale'
+  /** Any other 4xx: validation or admission refused the request. */
+  | 'Rejected'
+  /** A 429 or 5xx that outlasted the retries. */
+  | 'ServerError'
+  /** Not what the Kubernetes API sends, or too large. */
+  | 'BadResponse'
+  /** The run was told to stop. */
+  | 'Cancelled';
+
+/** A failed request. Its message is safe to show: it never holds a credential or a body we sent. */
+export class KubeError extends Error {
+  override readonly name = 'KubeError';
+
+  constructor(
+    readonly code: KubeErrorCode,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+const CLUSTER_WIDE: readonly KubeErrorCode[] = [
+  'ConnectionFailed',
+  'Timeout',
+  'TlsFailed',
+  'BadCredentials',
+  'Unauthorized',
+  'Cancelled',
+];
+
+/** Whether the next request to the same cluster would fail in the same way. */
+export function isClusterWide(error: KubeError): boolean {
+  return CLUSTER_WIDE.includes(error.code);
+}
+
+/** For `catch`: hands back a failure that concerns one request alone, and throws any other. */
+export function requestFailure(error: unknown): KubeError {
+  if (error instanceof KubeError && !isClusterWide(error)) return error;
+  throw error;
+}

@@ -1,0 +1,34 @@
+/** Worst first. */
+export const STATES = ['Broken', 'Unreachable', 'Due', 'Rotating', 'Skipped', 'Healthy'] as const;
+export type State = (typeof STATES)[number];
+
+/** A write that was made or, in a plan, would be. */
+export interface Action {
+  readonly verb: 'create' | 'update' | 'delete';
+  /** `Secret/shop/tls`, `APIService/v1.shop.example.com`. */
+  readonly object: string;
+  /** A stable CamelCase code. */
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** The verdict on one thing in one cluster. Times are in milliseconds since the epoch. */
+export interface Result {
+  readonly cluster: string;
+  readonly kind: 'Certificate' | 'Cluster';
+  readonly name: string;
+  readonly state: State;
+  /** A stable CamelCase code. */
+  readonly reason: string;
+  /** What to do. It may run to several lines, with commands to paste. */
+  readonly message: string;
+  readonly notBefore?: number;
+  readonly notAfter?: number;
+  /** When a step that is only waiting for time to pass can be taken. */
+  readonly resumeAt?: number;
+  readonly actions: readonly Action[];
+}
+
+export function isFailure({ state }: Result): boolean {
+  return state === 'Broken' || state === 'Unreachable';
+}

@@ -1,0 +1,66 @@
+import type { Algorithm } from '../pki/algorithm.js';
+
+export interface NamespacedName {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export type TargetKind =
+  | 'ValidatingWebhookConfiguration'
+  | 'MutatingWebhookConfiguration'
+  | 'CustomResourceDefinition'
+  | 'APIService'
+  | 'Provider';
+
+export interface TargetName {
+  readonly kind: TargetKind;
+  readonly name: string;
+  /** One entry of a webhook configuration. */
+  readonly webhook?: string;
+}
+
+/** A share of the certificate's own lifetime (above 0, below 1), or a fixed time. */
+export type RenewBefore = { readonly fraction: number } | { readonly milliseconds: number };
+
+export interface Lifetime {
+  readonly duration: number;
+  readonly renewBefore: RenewBefore;
+}
+
+/** One certificate's settings with every default applied. Times are in milliseconds. */
+export interface Policy extends Lifetime {
+  readonly name: string;
+  readonly secret: NamespacedName;
+  readonly services: readonly NamespacedName[];
+  /** In lower case. */
+  readonly dnsNames: readonly string[];
+  readonly ipAddresses: readonly string[];
+  /** Empty: everything that points at one of the services. */
+  readonly targets: readonly TargetName[];
+  readonly keys: { readonly cert?: string; readonly key?: string; readonly ca?: string };
+  readonly algorithm?: Algorithm;
+  readonly ca: Lifetime & { readonly maxOverlap?: number };
+  readonly propagationDelay: number;
+  readonly mode: 'manage' | 'monitor';
+  /** Whatever else used to write this Secret has been switched off. */
+  readonly takeOver: boolean;
+}
+
+export const RECORD_SUFFIX = '-certrotor';
+
+/** The names without which a leaf is not valid. */
+export function requiredNames(policy: Policy): string[] {
+  const services = policy.services.map(({ name, namespace }) => `${name}.${namespace}.svc`);
+  return [...services, ...policy.dnsNames, ...policy.ipAddresses];
+}
+
+/** The DNS names that every new leaf gets. */
+export function usualDnsNames(policy: Policy): string[] {
+  const services = policy.services.flatMap(({ name, namespace }) => [
+    `${name}.${namespace}.svc`,
+    `${name}.${namespace}.svc.cluster.local`,
+    `${name}.${namespace}`,
+    name,
+  ]);
+  return [...services, ...policy.dnsNames];
+}
