@@ -1,0 +1,21 @@
+import { setTimeout } from 'node:timers/promises';
+
+/** Asks until the answer is truthy. A check that throws counts as "not yet". */
+export async function eventually<T>(
+  what: string,
+  check: () => T | Promise<T>,
+  timeout = 90_000,
+): Promise<NonNullable<T>> {
+  const deadline = Date.now() + timeout;
+  let cause: unknown;
+  do {
+    try {
+      const answer = await check();
+      if (answer) return answer;
+    } catch (error) {
+      cause = error;
+    }
+    await setTimeout(50);
+  } while (Date.now() < deadline);
+  throw new Error(`Gave up waiting until ${what}`, { cause });
+}
