@@ -1,0 +1,62 @@
+import { z } from 'zod';
+import type { RenewBefore } from '../rotation/policy.js';
+import { formatDuration, parseDuration } from '../util/duration.js';
+import { UsageError } from '../util/errors.js';
+import { isLabelKey, isLabelValue } from '../util/selector.js';
+import { SECOND } from '../util/time.js';
+
+type Field<T> = z.ZodType<T, string>;
+
+/** Text read by a parser, whose `UsageError` becomes the complaint about that key. */
+export function parsedBy<T>(parse: (text: string) => T, text = z.string()): Field<T> {
+  return text.transform((value, context) => {
+    try {
+      return parse(value);
+    } catch (error) {
+      if (!(error instanceof UsageError)) throw error;
+      context.addIssue({ code: 'custom', message: error.message });
+      return z.NEVER;
+    }
+  });
+}
+
+/** Putting a bare number in quotes, the usual advice for text, would not help here. */
+function textWithUnit(units: readonly string[]): z.ZodString {
+  return z.string({
+    error: ({ input }) =>
+      typeof input === 'number'
+        ? `${input} has no unit; write ${units.map((unit) => `${input}${unit}`).join(' or ')}`
+        : undefined,
+  });
+}
+
+function durationWithin(text: string, least: number, most = Infinity): number {
+  const milliseconds = parseDuration(text);
+  if (milliseconds < least)
+    throw new UsageError(`${text} is too short; the least is ${formatDuration(least)}`);
+  if (milliseconds > most)
+    throw new UsageError(`${text} is too long; the most is ${formatDuration(most)}`);
+  return milliseconds;
+}
+
+export function duration(least: number, most?: number): Field<number> {
+  return parsedBy((text) => durationWithin(text, least, most), textWithUnit(['s', 'm', 'h', 'd']));
+}
+
+function parseRenewBefore(text: string): RenewBefore {
+  if (!text.includes('%')) return { milliseconds: durationWithin(text, SECOND) };
+  const percent = Number(/^(\d+(?:\.\d+)?) ?%$/.exec(text.trim())?.[1]);
+  if (percent > 0 && percent < 100) return { fraction: percent / 100 };
+  throw new UsageError(
+    `"${text}" must be a share of the duration above 0% and below 100%, such as 33%`,
+  );
+}
+
+export const renewBefore = parsedBy(parseRenewBefore, textWithUnit(['%', 'h', 'd']));
+
+const LABEL_RULE = 'use up to 63 letters and digits, with - _ or . between them';
+
+export const labels = z.record(
+  z.string().refine(isLabelKey, `not a label key; ${LABEL_RULE}`),
+  z.string().refine(isLabelValue, `not a label value; ${LABEL_RULE}`),
+);

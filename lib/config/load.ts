@@ -1,0 +1,86 @@
+import { dirname } from 'node:path';
+import { UsageError } from '../util/errors.js';
+import { readTextFile } from '../util/text.js';
+import { parseYaml } from '../util/yaml.js';
+import type { Path } from '../util/yaml.js';
+import { contradictions } from './checks.js';
+import { collisions } from './claims.js';
+import type { CertificateConfig, Config } from './config.js';
+import { formatProblems, problemsOf, wording } from './problems.js';
+import type { Problem } from './problems.js';
+import { resolveCertificate, resolveConfig } from './resolve.js';
+import { certificateSchema, fileSchema, settingsSchema } from './schema.js';
+
+const MAX_BYTES = 1024 * 1024;
+
+/** Reads and checks a configuration file. Rejects with a `UsageError` that lists all that is wrong. */
+export async function loadConfig(file: string): Promise<Config> {
+  return parseConfig(await readTextFile(file, MAX_BYTES), file);
+}
+
+/** As `loadConfig`, for text. `file` names it in errors and anchors its relative paths. */
+export function parseConfig(text: string, file: string): Config {
+  const yaml = parseYaml(text, file);
+  if (yaml.value === undefined) {
+    throw new UsageError(
+      `${file}:1:1: the file is empty; list certificates, each with a name, a secret and a service`,
+    );
+  }
+  const parsed = fileSchema.safeParse(yaml.value, { error: wording });
+  const { certificates, problems } = checkCertificates(yaml.value);
+  if (parsed.success && problems.length === 0)
+    return resolveConfig(parsed.data, certificates, dirname(file));
+
+  const malformed = problemsOf(parsed.error?.issues ?? [], fileSchema);
+  throw new UsageError(formatProblems([...malformed, ...problems], yaml, file));
+}
+
+/** Takes each certificate by itself, so that a typing error in one hides nothing about the others. */
+function checkCertificates(root: unknown): {
+  certificates: CertificateConfig[];
+  problems: Problem[];
+} {
+  const entries = valueAt(root, ['certificates']);
+  const defaults = settingsSchema.safeParse(valueAt(root, ['defaults']) ?? {}).data;
+  const places = new Map<CertificateConfig, Path>();
+  const problems: Problem[] = [];
+
+  for (const [index, raw] of (Array.isArray(entries) ? entries : []).entries()) {
+    if (typeof raw !== 'object' || raw === null) continue;
+    const place = ['certificates', index];
+    for (const key of ['secret', 'service']) {
+      if (origin(root, place, [key])) continue;
+      problems.push({ path: [...place, key], message: `is required; add ${key}: NAMESPACE/NAME` });
+    }
+    const entry = certificateSchema.safeParse(raw).data;
+    const certificate = entry && defaults && resolveCertificate(entry, defaults);
+    if (certificate) places.set(certificate, place);
+  }
+
+  const certificates = [...places.keys()];
+  const collided = collisions(certificates);
+  for (const [certificate, place] of places) {
+    for (const { keys, message } of [
+      ...contradictions(certificate),
+      ...(collided.get(certificate) ?? []),
+    ]) {
+      problems.push({ path: origin(root, place, keys) ?? place, message });
+    }
+  }
+  return { certificates, problems };
+}
+
+/** Where the first of these settings is written: in the certificate, else in `defaults`. */
+function origin(root: unknown, certificate: Path, keys: readonly string[]): Path | undefined {
+  return [certificate, ['defaults']]
+    .flatMap((base) => keys.map((key) => [...base, ...key.split('.')]))
+    .find((path) => valueAt(root, path) !== undefined);
+}
+
+function valueAt(root: unknown, path: Path): unknown {
+  return path.reduce<unknown>(
+    (value, step) =>
+      typeof value === 'object' && value !== null ? Reflect.get(value, step) : undefined,
+    root,
+  );
+}

@@ -1,0 +1,120 @@
+import { isIP } from 'node:net';
+import { RECORD_SUFFIX } from '../rotation/policy.js';
+import type { NamespacedName, TargetKind, TargetName } from '../rotation/policy.js';
+import { UsageError } from '../util/errors.js';
+import { isLabelValue } from '../util/selector.js';
+import { suggest } from './suggest.js';
+
+const MAX_LABEL = 63;
+const MAX_NAME = 253;
+const WORD = /^[a-z\d]([a-z\d-]*[a-z\d])?$/;
+
+const isLabel = (text: string): boolean => text.length <= MAX_LABEL && WORD.test(text);
+
+function label(text: string, what: string): string {
+  if (isLabel(text)) return text;
+  throw new UsageError(
+    `"${text}" is not a ${what} name; use up to ${MAX_LABEL} lower-case letters, digits and inner hyphens`,
+  );
+}
+
+function objectName(text: string, what: string): string {
+  if (text.length <= MAX_NAME && text.split('.').every((part) => WORD.test(part))) return text;
+  throw new UsageError(
+    `"${text}" is not a ${what} name; use up to ${MAX_NAME} lower-case letters, digits, inner hyphens and dots`,
+  );
+}
+
+function namespaced(text: string): NamespacedName {
+  const [namespace, name, extra] = text.split('/');
+  if (!namespace || !name || extra !== undefined) {
+    const example = `my-namespace/${name === undefined && namespace ? namespace : 'my-name'}`;
+    throw new UsageError(`"${text}" must be NAMESPACE/NAME, such as ${example}`);
+  }
+  return { namespace: label(namespace, 'namespace'), name };
+}
+
+export function parseCertificateName(text: string): string {
+  if (text !== '' && isLabelValue(text)) return text;
+  throw new UsageError(
+    `"${text}" is not a certificate name; use up to ${MAX_LABEL} letters and digits, with - _ or . between them`,
+  );
+}
+
+export function parseService(text: string): NamespacedName {
+  const { namespace, name } = namespaced(text);
+  return { namespace, name: label(name, 'Service') };
+}
+
+export function parseSecret(text: string): NamespacedName {
+  const { namespace, name } = namespaced(text);
+  const longest = MAX_NAME - RECORD_SUFFIX.length;
+  if (name.length > longest) {
+    throw new UsageError(
+      `the name is too long for its record, NAME${RECORD_SUFFIX}; use up to ${longest} characters`,
+    );
+  }
+  return { namespace, name: objectName(name, 'Secret') };
+}
+
+export function parseSecretKey(text: string): string {
+  if (/^[\w.-]{1,253}$/.test(text) && text !== '.' && !text.startsWith('..')) return text;
+  throw new UsageError(
+    `"${text}" is not a Secret key; use letters, digits and - _ . as in tls.crt`,
+  );
+}
+
+export function parseDnsName(text: string): string {
+  if (isIP(text)) throw new UsageError(`${text} is an IP address; move it to ipAddresses`);
+  const name = text.toLowerCase().replace(/\.$/, '');
+  if (name.length <= MAX_NAME && name.replace(/^\*\./, '').split('.').every(isLabel)) return name;
+  throw new UsageError(
+    `"${text}" is not a DNS name; write a host in ASCII with no scheme or port, such as hook.example.com or *.example.com`,
+  );
+}
+
+export function parseIpAddress(text: string): string {
+  if (isIP(text) === 4) return text;
+  // URL gives an IPv6 address its one canonical spelling.
+  if (isIP(text) === 6 && !text.includes('%'))
+    return new URL(`https://[${text}]`).hostname.slice(1, -1);
+  throw new UsageError(
+    `"${text}" is not an IP address; write one such as 192.0.2.7 or 2001:db8::7, and put host names in dnsNames`,
+  );
+}
+
+const TARGET_KINDS: readonly { kind: TargetKind; group: string; short?: string }[] = [
+  { kind: 'ValidatingWebhookConfiguration', group: 'admissionregistration.k8s.io', short: 'vwc' },
+  { kind: 'MutatingWebhookConfiguration', group: 'admissionregistration.k8s.io', short: 'mwc' },
+  { kind: 'CustomResourceDefinition', group: 'apiextensions.k8s.io', short: 'crd' },
+  { kind: 'APIService', group: 'apiregistration.k8s.io' },
+  { kind: 'Provider', group: 'externaldata.gatekeeper.sh' },
+];
+
+function targetKind(text: string): TargetKind {
+  const found = TARGET_KINDS.find(({ kind, group, short = kind }) =>
+    [kind.toLowerCase(), short.toLowerCase()]
+      .flatMap((singular) => [singular, `${singular}s`])
+      .some((name) => [name, `${name}.${group}`].includes(text.toLowerCase())),
+  );
+  if (found) return found.kind;
+  const choices = [...TARGET_KINDS.map(({ kind }) => kind.toLowerCase()), 'crd'];
+  throw new UsageError(`"${text}" is not a kind of target; ${suggest(text, choices)}`);
+}
+
+/** `KIND/NAME` as kubectl takes and prints it, with `/WEBHOOK` for one entry of a configuration. */
+export function parseTarget(text: string): TargetName {
+  const [kindText, name, webhook, extra] = text.split('/');
+  if (!kindText || !name || extra !== undefined) {
+    throw new UsageError(
+      `"${text}" must be KIND/NAME, such as validatingwebhookconfiguration/shop or crd/carts.example.com`,
+    );
+  }
+  const kind = targetKind(kindText);
+  const target = { kind, name: objectName(name, kind) };
+  if (webhook === undefined) return target;
+  if (!kind.endsWith('WebhookConfiguration')) {
+    throw new UsageError(`only a webhook configuration has entries; write ${kindText}/${name}`);
+  }
+  return { ...target, webhook: objectName(webhook, 'webhook') };
+}

@@ -1,0 +1,60 @@
+import { homedir } from 'node:os';
+import { resolve } from 'node:path';
+import { DAY, MINUTE, SECOND } from '../util/time.js';
+import type { CertificateConfig, Config } from './config.js';
+import type { CertificateEntry, ConfigFile, Settings } from './schema.js';
+
+const RENEW_BEFORE = { fraction: 0.33 };
+
+/** Applies `defaults`, then the built-in ones. Undefined when neither gives a Secret or a Service. */
+export function resolveCertificate(
+  entry: CertificateEntry,
+  defaults: Settings,
+): CertificateConfig | undefined {
+  const settings = { ...defaults, ...entry };
+  if (!settings.secret || !settings.service) return undefined;
+  return {
+    name: entry.name,
+    secret: settings.secret,
+    services: unique([settings.service].flat()),
+    clusterSelector: settings.clusterSelector,
+    dnsNames: unique(settings.dnsNames ?? []),
+    ipAddresses: unique(settings.ipAddresses ?? []),
+    targets: unique(settings.targets ?? []),
+    keys: { ...defaults.keys, ...entry.keys },
+    algorithm: settings.algorithm,
+    duration: settings.duration ?? 365 * DAY,
+    renewBefore: settings.renewBefore ?? RENEW_BEFORE,
+    ca: { duration: 1825 * DAY, renewBefore: RENEW_BEFORE, ...defaults.ca, ...entry.ca },
+    propagationDelay: settings.propagationDelay ?? 2 * MINUTE,
+    mode: settings.mode ?? 'manage',
+    takeOver: settings.takeOver ?? false,
+  };
+}
+
+/** Relative paths start from `folder`. */
+export function resolveConfig(
+  file: ConfigFile,
+  certificates: readonly CertificateConfig[],
+  folder: string,
+): Config {
+  return {
+    clusters: file.clusters?.map(({ kubeconfig, contexts, labels }) => ({
+      type: 'kubeconfig',
+      path: resolvePath(folder, kubeconfig),
+      contexts: contexts ?? [],
+      labels: labels ?? {},
+    })),
+    certificates,
+    concurrency: file.concurrency ?? 32,
+    requestTimeout: file.requestTimeout ?? 10 * SECOND,
+  };
+}
+
+function resolvePath(folder: string, path: string): string {
+  return path.startsWith('~/') ? resolve(homedir(), path.slice(2)) : resolve(folder, path);
+}
+
+function unique<T>(items: readonly T[]): T[] {
+  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
+}

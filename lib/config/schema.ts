@@ -1,0 +1,137 @@
+import { z } from 'zod';
+import { ALGORITHMS } from '../pki/algorithm.js';
+import { parseSelector } from '../util/selector.js';
+import { HOUR, SECOND } from '../util/time.js';
+import { duration, labels, parsedBy, renewBefore } from './fields.js';
+import {
+  parseCertificateName,
+  parseDnsName,
+  parseIpAddress,
+  parseSecret,
+  parseSecretKey,
+  parseService,
+  parseTarget,
+} from './names.js';
+
+// To add a key: describe it here, and give it its place in `Config` in resolve.ts.
+// Lists and mappings are nullish, because commenting out their last entry leaves a null.
+
+const lifetime = {
+  duration: duration(SECOND).optional().describe('How long a new certificate lasts, such as 90d.'),
+  renewBefore: renewBefore
+    .optional()
+    .describe(
+      "How long before expiry to renew: a share of the certificate's own lifetime, or a duration. Default: 33%.",
+    ),
+};
+
+const service = parsedBy(parseService);
+const secretKey = parsedBy(parseSecretKey).optional();
+
+/** What a certificate may say for itself or take from `defaults`. */
+export const settingsSchema = z.strictObject({
+  secret: parsedBy(parseSecret)
+    .optional()
+    .describe('The Secret that the server mounts, as NAMESPACE/NAME.'),
+  service: z
+    .union([service, z.array(service).min(1, 'the list is empty; name at least one Service')])
+    .optional()
+    .describe('The Service in front of the server, as NAMESPACE/NAME, or a list of them.'),
+  clusterSelector: parsedBy(parseSelector)
+    .optional()
+    .describe('A label selector for the clusters that have this certificate. Default: all.'),
+  dnsNames: z
+    .array(parsedBy(parseDnsName))
+    .nullish()
+    .describe("DNS names to cover besides the Service's own."),
+  ipAddresses: z.array(parsedBy(parseIpAddress)).nullish().describe('IP addresses to cover.'),
+  targets: z
+    .array(parsedBy(parseTarget))
+    .nullish()
+    .describe(
+      'The objects whose caBundle is kept, as KIND/NAME[/WEBHOOK]. Default: all that point at the Service.',
+    ),
+  keys: z
+    .strictObject({
+      cert: secretKey.describe('The key that holds the certificate.'),
+      key: secretKey.describe('The key that holds the private key.'),
+      ca: secretKey.describe('The key that holds the CA certificates.'),
+    })
+    .nullish()
+    .describe('Key names in the Secret. Default: as the Secret has them.'),
+  algorithm: z
+    .enum(ALGORITHMS)
+    .optional()
+    .describe('For new keys. Default: as the Secret has it, else ecdsa-p256.'),
+  ...lifetime,
+  ca: z
+    .strictObject({
+      ...lifetime,
+      maxOverlap: duration(0)
+        .optional()
+        .describe(
+          'The longest that a replaced CA stays trusted. Default: until its last leaf expires.',
+        ),
+    })
+    .nullish()
+    .describe("The lifetime of the certificate's CA."),
+  propagationDelay: duration(0)
+    .optional()
+    .describe('How long every target must trust a new CA before it signs. Default: 2m.'),
+  mode: z
+    .enum(['manage', 'monitor'])
+    .optional()
+    .describe('monitor reports and never writes. Default: manage.'),
+  takeOver: z
+    .boolean()
+    .optional()
+    .describe('Whatever else wrote this Secret is switched off. Default: false.'),
+});
+
+export const certificateSchema = z.strictObject({
+  name: parsedBy(parseCertificateName).describe('What reports and commands call this certificate.'),
+  ...settingsSchema.shape,
+});
+
+const clusterSourceSchema = z.strictObject({
+  kubeconfig: z
+    .string()
+    .min(1, 'is empty; give the path of a file or folder')
+    .describe('A kubeconfig file or a folder of them, relative to this file.'),
+  contexts: z
+    .array(z.string().min(1, 'is empty; give a context name or a glob'))
+    .nullish()
+    .describe('Globs for the contexts to use. Default: all.'),
+  labels: labels.nullish().describe('Labels for these clusters, for clusterSelector to choose by.'),
+});
+
+const CONCURRENCY_RULE = 'must be a whole number from 1 to 1024';
+
+export const fileSchema = z.strictObject({
+  apiVersion: z.literal('certrotor/v1').optional().describe('The version of this format.'),
+  kind: z.literal('Fleet').optional().describe('What this file describes.'),
+  clusters: z
+    .array(clusterSourceSchema)
+    .min(1, "the list is empty; add a source, or remove the key to use kubectl's current context")
+    .optional()
+    .describe(
+      "Where the clusters come from. Default: kubectl's current context, or the pod's own cluster.",
+    ),
+  concurrency: z
+    .int(CONCURRENCY_RULE)
+    .min(1, CONCURRENCY_RULE)
+    .max(1024, CONCURRENCY_RULE)
+    .optional()
+    .describe('How many clusters are visited at once. Default: 32.'),
+  requestTimeout: duration(1, HOUR)
+    .optional()
+    .describe('The deadline of each API request. Default: 10s.'),
+  defaults: settingsSchema
+    .nullish()
+    .describe('Settings for each certificate that does not give its own.'),
+  certificates: z.array(certificateSchema).describe('The certificates to keep valid.'),
+});
+
+export type Settings = z.output<typeof settingsSchema>;
+export type CertificateEntry = z.output<typeof certificateSchema>;
+export type ConfigFile = z.output<typeof fileSchema>;
