@@ -1,0 +1,92 @@
+import { mkdtemp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { runCli, type Exit } from './cli.js';
+import type { Access } from './client.js';
+import { writeKubeconfig } from './kubeconfig.js';
+
+export interface ReportedResult {
+  readonly cluster: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly state: string;
+  readonly reason: string;
+  readonly message: string;
+  readonly actions: readonly { verb: string; object: string; reason: string; message: string }[];
+}
+
+export interface Outcome extends Exit {
+  readonly results: readonly ReportedResult[];
+  /** The first result: the only one, in a fleet of one cluster and one certificate. */
+  readonly result?: ReportedResult;
+}
+
+const DELAY_SECONDS = 20;
+
+/** Writes certrotor.yaml and its kubeconfig into a folder. */
+export async function writeFleet(
+  folder: string,
+  clusters: Record<string, Access>,
+  settings: object,
+): Promise<void> {
+  await writeKubeconfig(join(folder, 'kubeconfig'), clusters);
+  const header = {
+    apiVersion: 'certrotor/v1',
+    kind: 'Fleet',
+    clusters: [{ kubeconfig: './kubeconfig' }],
+  };
+  await writeFile(join(folder, 'certrotor.yaml'), stringify({ ...header, ...settings }));
+}
+
+export type Operator = Awaited<ReturnType<typeof createOperator>>;
+
+/** Someone with a certrotor.yaml, who runs the CLI on it and can move the CLI's clock forward. */
+export async function createOperator(
+  parentFolder: string,
+  clusters: Record<string, Access>,
+  settings: object,
+) {
+  const folder = await mkdtemp(join(parentFolder, 'operator-'));
+  let clockAhead = 0;
+
+  const configure = (changed: object) =>
+    writeFleet(folder, clusters, {
+      defaults: { propagationDelay: `${DELAY_SECONDS}s` },
+      requestTimeout: '60s',
+      ...changed,
+    });
+
+  /** `command` is split at spaces. */
+  async function run(command: string, kill?: AbortSignal): Promise<Outcome> {
+    const exit = await runCli([...command.split(' '), '-o', 'json'], { folder, clockAhead, kill });
+    if (`${exit.stdout}${exit.stderr}`.includes('PRIVATE KEY-----'))
+      throw new Error(`${command} printed a key`);
+    const results: ReportedResult[] = exit.stdout ? JSON.parse(exit.stdout).results : [];
+    return { ...exit, results, result: results[0] };
+  }
+
+  /** Like `run`, but throws unless the exit code is 0. */
+  async function succeed(command: string): Promise<Outcome> {
+    const outcome = await run(command);
+    if (outcome.code === 0) return outcome;
+    throw new Error(`${command} exited ${outcome.code}\n${outcome.stdout}${outcome.stderr}`);
+  }
+
+  /** Without an argument, to just beyond the propagation delay. */
+  function advance(milliseconds = (DELAY_SECONDS + 1) * 1000): void {
+    clockAhead += milliseconds;
+  }
+
+  /** Reconciles, a propagation delay apart, until all is Healthy. */
+  async function settle(): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      const { results, stdout } = await succeed('reconcile');
+      if (results.every(({ state }) => state === 'Healthy')) return;
+      if (attempt === 4) throw new Error(`The fleet did not settle\n${stdout}`);
+      advance();
+    }
+  }
+
+  await configure(settings);
+  return { folder, configure, run, succeed, advance, settle };
+}

@@ -1,0 +1,78 @@
+import { afterAll, test as base } from 'vitest';
+import { isWrite } from './audit.js';
+import type { Access } from './client.js';
+import { startControlPlane, type ControlPlane } from './control-plane.js';
+import { install, type Install, type InstallOptions } from './install.js';
+import { createOperator } from './operator.js';
+import { trusts } from './pki.js';
+import { startProxy, type Faults } from './proxy.js';
+
+export interface ScenarioOptions extends InstallOptions {
+  /** Added to the certificate's entry in certrotor.yaml. */
+  readonly settings?: object;
+  readonly access?: Access;
+}
+
+/**
+ * One control plane for a test file, and a `test` whose fixtures are removed when it ends.
+ * Each scenario has its own namespace and user, so a file's tests can run concurrently.
+ */
+export async function useCluster() {
+  const plane = await startControlPlane();
+  afterAll(() => plane.stop());
+
+  const test = base.extend<{
+    scenario: (options?: ScenarioOptions) => ReturnType<typeof createScenario>;
+    proxy: (faults: Faults) => Promise<Access>;
+  }>({
+    async scenario({ onTestFinished }, use) {
+      await use(async (options = {}) => {
+        const scenario = await createScenario(plane, options);
+        onTestFinished(scenario.shop.remove);
+        return scenario;
+      });
+    },
+    async proxy({ onTestFinished }, use) {
+      await use(async (faults) => {
+        const { access, stop } = await startProxy(plane, faults);
+        onTestFinished(stop);
+        return access;
+      });
+    },
+  });
+  return { plane, admin: plane.admin, test };
+}
+
+async function createScenario(plane: ControlPlane, options: ScenarioOptions) {
+  const shop = await install(plane, options);
+  const user = shop.namespace;
+  const access = options.access ?? (await plane.certificateUser(user));
+  const fleet = (settings?: object) => ({ certificates: [{ ...shop.certificate, ...settings }] });
+  const cli = await createOperator(plane.folder, { main: access }, fleet(options.settings));
+  return {
+    shop,
+    cli,
+    configure: (settings: object) => cli.configure(fleet(settings)),
+    /** Every write that the API server received from the CLI during `work`, Events included. */
+    async writesDuring(work: () => Promise<unknown>): Promise<string[]> {
+      const before = (await plane.requests(user)).length;
+      await work();
+      const requests = (await plane.requests(user)).slice(before);
+      if (requests.length === 0) throw new Error('The audit log shows no request from the CLI');
+      return requests.filter(isWrite).map(({ verb, uri }) => `${verb} ${uri}`);
+    },
+  };
+}
+
+/** The invariant: whether every target trusts each of these leaves. */
+export async function trustedEverywhere(shop: Install, ...leaves: string[]): Promise<boolean> {
+  return (await shop.bundles()).every((bundle) => leaves.every((leaf) => trusts(bundle, leaf)));
+}
+
+/** Throws unless the API server accepts a new pod, which serves what the Secret holds now. */
+export async function expectNewPodToWork(shop: Install): Promise<void> {
+  await shop.pod.restart();
+  if (shop.pod.serving() !== (await shop.stored()).cert)
+    throw new Error('The pod cannot load the Secret');
+  await shop.untilWorking();
+}
