@@ -1,0 +1,72 @@
+import { existsSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { delimiter, join, resolve } from 'node:path';
+import { readCredentialFile } from '../kube/authenticator.js';
+import { contextCredentials } from '../kube/context.js';
+import type { Environment } from '../kube/credentials.js';
+import { KubeError } from '../kube/errors.js';
+import { type Kubeconfig, mergeKubeconfigs, parseKubeconfig } from '../kube/kubeconfig.js';
+import { printable } from '../kube/redact.js';
+import { UsageError } from '../util/errors.js';
+import { type Listing, orFailure } from './cluster.js';
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/**
+ * kubectl's current context, or else the pod's own cluster. A kubeconfig that was asked for and
+ * cannot be used is an error: falling back would rotate certificates in the wrong cluster.
+ */
+export async function listCurrentContext(env: Environment): Promise<Listing> {
+  if (env.KUBECONFIG) {
+    const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
+    if (files.length > 0) return currentContextOf(files.map((file) => resolve(file)));
+    throw new UsageError(`KUBECONFIG names no file that exists: ${printable(env.KUBECONFIG)}`);
+  }
+  const home = env.HOME ?? env.USERPROFILE;
+  const file = home && join(home, '.kube', 'config');
+  if (file && existsSync(file)) return currentContextOf([file]);
+
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  if (host && port) return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`);
+  throw new UsageError(
+    'no cluster to work on: list "clusters" in the configuration, set KUBECONFIG, or create ~/.kube/config',
+  );
+}
+
+async function currentContextOf(files: readonly string[]): Promise<Listing> {
+  const config = mergeKubeconfigs(await Promise.all(files.map(readKubeconfig)));
+  const { currentContext: name } = config;
+  const context = name === undefined ? undefined : config.contexts.get(name);
+  if (name === undefined || !context) {
+    const fault = name ? `no context "${printable(name)}"` : 'no current-context';
+    throw new UsageError(
+      `there is ${fault} in ${files.join(', ')}: run "kubectl config use-context NAME", or list "clusters" in the configuration`,
+    );
+  }
+  const credentials = orFailure(() => contextCredentials(config, context));
+  return { name, labels: {}, source: context.file, credentials };
+}
+
+async function readKubeconfig(file: string): Promise<Kubeconfig> {
+  try {
+    return parseKubeconfig(await readCredentialFile(file), file);
+  } catch (error) {
+    throw error instanceof KubeError ? new UsageError(error.message) : error;
+  }
+}
+
+function ownCluster(server: string): Listing {
+  if (!URL.canParse(server)) {
+    throw new UsageError('KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not an address');
+  }
+  return {
+    name: 'in-cluster',
+    labels: {},
+    source: "the pod's service account",
+    credentials: {
+      server,
+      ca: { file: `${SERVICE_ACCOUNT}/ca.crt` },
+      login: { kind: 'tokenFile', file: `${SERVICE_ACCOUNT}/token` },
+    },
+  };
+}

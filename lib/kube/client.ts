@@ -1,0 +1,155 @@
+import { z, type ZodType } from 'zod';
+import {
+  FIELD_MANAGER,
+  type KubeApi,
+  type ListOptions,
+  type Location,
+  type Resource,
+} from './api.js';
+import type { Authenticator } from './authenticator.js';
+import type { Credentials } from './credentials.js';
+import { KubeError } from './errors.js';
+import { printable } from './redact.js';
+import type { Access } from './refusal.js';
+import { type ConnectOptions, openSession, type Session } from './session.js';
+
+const PAGE_SIZE = 500;
+const METADATA_ONLY =
+  'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
+const WRITE_QUERY = `?fieldManager=${FIELD_MANAGER}`;
+
+const pageSchema = z.object({
+  metadata: z.object({ continue: z.string().optional() }),
+  items: z.array(z.unknown()).nullable(),
+});
+
+export interface Connection extends KubeApi {
+  /** Closes every socket and fails what is still under way. */
+  close(): void;
+}
+
+/** Does nothing until the first request, so every failure is the failure of a request. */
+export function connect(
+  credentials: Credentials,
+  authenticator: Authenticator,
+  options: ConnectOptions,
+): Connection {
+  return clientOf(openSession(credentials, authenticator, options));
+}
+
+/** Stands for a cluster whose credentials cannot be used: every request fails with the cause. */
+export function refusedConnection(cause: KubeError): Connection {
+  return clientOf({ call: () => Promise.reject(cause), close: () => undefined });
+}
+
+function clientOf(session: Session): Connection {
+  return {
+    async get(resource, at) {
+      try {
+        const reply = await session.call({ method: 'GET', ...address('get', resource, at) });
+        return read(resource.schema, reply, resource.kind);
+      } catch (error) {
+        if (error instanceof KubeError && error.code === 'NotFound') return undefined;
+        throw error;
+      }
+    },
+
+    async list(resource, options = {}) {
+      try {
+        return await listPages(session, resource, options);
+      } catch (error) {
+        if (!(error instanceof KubeError && error.code === 'Stale')) throw error;
+        return listPages(session, resource, options);
+      }
+    },
+
+    async create(resource, at, body, options) {
+      const { apiVersion, kind, schema } = resource;
+      const reply = await session.call({
+        method: 'POST',
+        ...address('create', resource, at, WRITE_QUERY),
+        body: { type: 'application/json', value: { apiVersion, kind, ...body } },
+        retry: options?.retry,
+      });
+      return read(schema, reply, kind);
+    },
+
+    async patch(resource, at, operations) {
+      // The API server takes an empty version to mean "whatever is there".
+      if (!at.resourceVersion) throw new KubeError('Rejected', 'a patch needs a resourceVersion');
+      // A `test` operation would fail with a vague 422. This gives a 409.
+      const guard = { op: 'replace', path: '/metadata/resourceVersion', value: at.resourceVersion };
+      const reply = await session.call({
+        method: 'PATCH',
+        ...address('patch', resource, at, WRITE_QUERY),
+        body: { type: 'application/json-patch+json', value: [guard, ...operations] },
+      });
+      return read(resource.schema, reply, resource.kind);
+    },
+
+    close: () => session.close(),
+  };
+}
+
+async function listPages<T>(
+  session: Session,
+  resource: Resource<T>,
+  { namespace, labelSelector, fieldSelector, metadataOnly }: ListOptions,
+): Promise<T[]> {
+  const query = new URLSearchParams({ limit: String(PAGE_SIZE) });
+  if (labelSelector) query.set('labelSelector', labelSelector);
+  if (fieldSelector) query.set('fieldSelector', fieldSelector);
+  const items: T[] = [];
+  const tokens = new Set<string>();
+  for (;;) {
+    const reply = await session.call({
+      method: 'GET',
+      ...address('list', resource, { namespace }, `?${query.toString()}`),
+      accept: metadataOnly ? METADATA_ONLY : undefined,
+    });
+    const page = read(pageSchema, reply, `${resource.kind}List`);
+    for (const item of page.items ?? []) items.push(read(resource.schema, item, resource.kind));
+    const token = page.metadata.continue;
+    if (!token) return items;
+    if (tokens.has(token)) {
+      throw new KubeError('BadResponse', `the list of ${resource.plural} repeats a page`);
+    }
+    tokens.add(token);
+    query.set('continue', token);
+  }
+}
+
+function address(
+  verb: Access['verb'],
+  { apiVersion, plural }: Resource<unknown>,
+  { namespace, name, subresource }: Partial<Location>,
+  query = '',
+): Access & { readonly path: string } {
+  const [group, version] = apiVersion.split('/');
+  let path = version ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+  let resource = version ? `${plural}.${group ?? ''}` : plural;
+  if (namespace !== undefined) path += `/namespaces/${segment(namespace)}`;
+  path += `/${plural}`;
+  if (name !== undefined) path += `/${segment(name)}`;
+  if (subresource !== undefined) {
+    path += `/${segment(subresource)}`;
+    resource += `/${subresource}`;
+  }
+  return { verb, resource, namespace, path: path + query };
+}
+
+/** The API server decodes a path before it splits it, so an encoded slash is still a slash. */
+function segment(name: string): string {
+  if (/^\.{0,2}$|[/\p{Cs}]/u.test(name)) {
+    throw new KubeError('Rejected', `"${printable(name)}" cannot be the name of an object`);
+  }
+  return encodeURIComponent(name);
+}
+
+function read<T>(schema: ZodType<T>, value: unknown, kind: string): T {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const field = printable(parsed.error.issues[0]?.path.join('.') ?? '');
+  const detail = field ? `: ${field} is missing or malformed` : '';
+  throw new KubeError('BadResponse', `the server's reply is not a ${kind}${detail}`);
+}

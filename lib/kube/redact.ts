@@ -1,0 +1,58 @@
+const MAX_LENGTH = 1000;
+const OMITTED = '[omitted]';
+/** Anything shorter would blank out ordinary words. */
+const MIN_SECRET_LENGTH = 4;
+
+/** One line with nothing that a terminal would act on. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\s]+/gu, ' ').trim();
+}
+
+/**
+ * Makes someone else's message fit to show. The API server quotes the whole object in some
+ * refusals, parts that we never sent included, so known secrets are not all that has to go.
+ */
+export function redact(message: string, secrets: readonly string[] = []): string {
+  let text = withoutQuotedObject(message);
+  for (const secret of secrets.toSorted((a, b) => b.length - a.length)) {
+    if (secret.length >= MIN_SECRET_LENGTH) text = text.replaceAll(secret, OMITTED);
+  }
+  text = printable(text.slice(0, 16 * MAX_LENGTH))
+    .replace(/-----BEGIN .*?(-----END [A-Z\d ]+-----|$)/g, OMITTED)
+    // How Go prints a []byte.
+    .replace(/(?:(?:0x[\da-f]{1,2}|\d{1,3}),? ){8,}(?:0x[\da-f]{1,2}|\d{1,3})/g, OMITTED)
+    // Base64, which unlike a long URL path has capitals and digits.
+    .replace(/[A-Za-z\d+/]{40,}=*/g, (run) =>
+      /[A-Z]/.test(run) && /\d/.test(run) ? OMITTED : run,
+    );
+  return text.length > MAX_LENGTH ? `${text.slice(0, MAX_LENGTH)}…` : text;
+}
+
+function withoutQuotedObject(text: string): string {
+  const start = text.search(/\{|map\[/);
+  if (start < 0) return text;
+  const close = text.lastIndexOf(text[start] === '{' ? '}' : ']');
+  const rest = text.slice(start);
+  if (!/data\\*"?:|\[\](byte|uint8)/i.test(rest)) return text;
+  const end = close < start ? text.length : Math.max(close, text.lastIndexOf('}')) + 1;
+  return text.slice(0, start) + OMITTED + text.slice(end);
+}
+
+/** The Secret data in a JSON object or JSON patch, both as it was sent and decoded. */
+export function secretsIn(body: unknown): string[] {
+  return strings(body, false).flatMap((value) => [
+    value,
+    Buffer.from(value, 'base64').toString().trim(),
+  ]);
+}
+
+function strings(value: unknown, secret: boolean): string[] {
+  if (typeof value === 'string') return secret ? [value] : [];
+  if (typeof value !== 'object' || value === null) return [];
+  const isData = (path: unknown): boolean =>
+    typeof path === 'string' && /^\/(data|stringData)(\/|$)/.test(path);
+  const patchesData = 'path' in value && isData(value.path);
+  return Object.entries(value).flatMap(([key, child]) =>
+    strings(child, secret || isData(`/${key}`) || (patchesData && key === 'value')),
+  );
+}
