@@ -1,0 +1,52 @@
+import type { Command } from 'commander';
+import type { Mode } from '../../lib/reconcile/run.js';
+import type { Output } from '../../lib/report/terminal.js';
+import type { Intent } from '../../lib/rotation/intent.js';
+import type { Clock } from '../../lib/util/clock.js';
+
+/** What the process gives a command. */
+export interface Host {
+  readonly env: NodeJS.ProcessEnv;
+  readonly stdout: Output;
+  readonly stderr: Output;
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+}
+
+export interface CommonFlags {
+  readonly config?: string;
+  readonly cluster?: readonly string[];
+  readonly output: 'table' | 'json';
+}
+
+export type Outcome = 'fine' | 'failed';
+
+export interface SweepRequest {
+  readonly mode: Mode;
+  readonly wait?: boolean;
+  /** What a person asked for, and of which certificate. */
+  readonly order?: { readonly name: string; readonly intent: Intent };
+}
+
+export interface Context {
+  readonly host: Host;
+  /** Visits the fleet and prints the report. Its outcome is the program's. */
+  readonly sweep: (request: SweepRequest) => Promise<Outcome>;
+}
+
+/** Each file in commands/ exports one, and imports anything heavy only inside its action. */
+export type AddCommand = (program: Command, context: Context) => void;
+
+const EXIT_CODES = `
+Exit codes:
+  0  fine; a rotation in progress is fine
+  1  something is broken or unreachable
+  2  bad usage or configuration; nothing was written`;
+
+/** The end of a help page. */
+export function examples(...pairs: readonly { does: string; run: string }[]): string {
+  const lines = pairs.map(({ does, run }) => `  # ${does}\n  certrotor ${run}`);
+  return `\nExamples:\n${lines.join('\n\n')}\n${EXIT_CODES}`;
+}
+
+export const WAIT_HELP = 'stay through propagationDelay until the steps that wait on it are done';

@@ -1,0 +1,23 @@
+import { examples } from '../command.js';
+import type { AddCommand } from '../command.js';
+
+export const addRetire: AddCommand = (program, { sweep }) => {
+  program
+    .command('retire')
+    .summary("stop trusting a certificate's earlier CAs now")
+    .description(
+      "Drops a certificate's earlier CAs from every caBundle now, as after a key leak. A pod that still serves a leaf from one of them fails its requests.",
+    )
+    .argument('<name>', 'a certificate in the configuration')
+    .option('--force', 'go ahead even where pods may not have the new leaf yet')
+    .addHelpText(
+      'after',
+      examples(
+        { does: 'After a leak, first move to a new CA', run: 'rotate kueue --ca --wait' },
+        { does: 'Then, once the pods serve the new leaf, drop the old one', run: 'retire kueue' },
+      ),
+    )
+    .action(async (name: string, { force = false }: { force?: boolean }) => {
+      await sweep({ mode: 'apply', order: { name, intent: { kind: 'retire', force } } });
+    });
+};

@@ -1,0 +1,52 @@
+import { randomUUID } from 'node:crypto';
+import { InvalidArgumentError } from 'commander';
+import { examples, WAIT_HELP } from '../command.js';
+import type { AddCommand } from '../command.js';
+
+interface Flags {
+  readonly ca?: boolean;
+  readonly wait?: boolean;
+  readonly requestId?: string;
+}
+
+function parseRequestId(text: string): string {
+  if (/^\P{Cc}{1,128}$/u.test(text)) return text;
+  throw new InvalidArgumentError('Give 1 to 128 printable characters.');
+}
+
+export const addRotate: AddCommand = (program, { host, sweep }) => {
+  program
+    .command('rotate')
+    .summary('renew a certificate now')
+    .description(
+      'Renews a certificate now. With --ca, stages a new CA; the leaf moves to it after propagationDelay, under --wait or in a later reconcile.',
+    )
+    .argument('<name>', 'a certificate in the configuration')
+    .option('--ca', 'replace its CA too')
+    .option('--wait', WAIT_HELP)
+    .option(
+      '--request-id <id>',
+      'the same ID twice rotates once (default: a random one)',
+      parseRequestId,
+    )
+    .addHelpText(
+      'after',
+      examples(
+        { does: 'A new key and leaf under the same CA', run: 'rotate kueue' },
+        {
+          does: 'A new CA, from a job that may be retried',
+          run: 'rotate kueue --ca --wait --request-id change-4821',
+        },
+      ),
+    )
+    .action(async (name: string, flags: Flags) => {
+      const requestId = flags.requestId ?? randomUUID();
+      const intent = { kind: 'rotate', scope: flags.ca ? 'ca' : 'leaf', requestId } as const;
+      const outcome = await sweep({ mode: 'apply', wait: flags.wait, order: { name, intent } });
+      if (outcome === 'failed' && flags.requestId === undefined) {
+        host.stderr.write(
+          `To try again without rotating any cluster twice, add --request-id ${requestId}\n`,
+        );
+      }
+    });
+};

@@ -1,0 +1,58 @@
+#!/usr/bin/env node
+import { constants } from 'node:os';
+import { CommanderError } from 'commander';
+import { printable } from '../../lib/report/terminal.js';
+import { systemClock } from '../../lib/util/clock.js';
+import { messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
+import { runProgram } from './program.js';
+
+const EXIT = { fine: 0, failed: 1, usage: 2 } as const;
+
+const { argv, env, stdout, stderr } = process;
+const stop = new AbortController();
+/** Set by what overrides the command's own outcome: a signal, or a report that could not be written. */
+let imposed: number | undefined;
+
+function impose(code: number): void {
+  imposed ??= code;
+  process.exitCode = imposed;
+}
+
+function complain(message: string): void {
+  stderr.write(`${printable(message)}\n`);
+}
+
+for (const name of ['SIGINT', 'SIGTERM'] as const) {
+  // Once, so that a second signal kills at once. A rotation is safe to stop at any point.
+  process.once(name, () => {
+    impose(128 + constants.signals[name]);
+    stop.abort();
+  });
+}
+
+stdout.on('error', (error) => {
+  // The reader has seen enough, as `head` does.
+  if (systemCode(error) === 'EPIPE') return;
+  complain(`error: cannot write the report: ${messageOf(error)}`);
+  impose(EXIT.failed);
+});
+// There is nowhere left to report this, and it must not stop a rotation.
+stderr.on('error', () => undefined);
+
+async function main(): Promise<number> {
+  try {
+    const host = { env, stdout, stderr, clock: systemClock, signal: stop.signal };
+    return EXIT[await runProgram(argv.slice(2), host)];
+  } catch (error) {
+    // Commander has printed its own message, help or version.
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.fine : EXIT.usage;
+    if (!stop.signal.aborted)
+      for (const line of messageOf(error).split('\n')) complain(`error: ${line}`);
+    return error instanceof UsageError ? EXIT.usage : EXIT.failed;
+  }
+}
+
+const code = await main();
+if (stop.signal.aborted) complain('Stopped. The next reconcile finishes whatever was begun.');
+// Not process.exit(), which would cut short a report that a pipe has yet to take.
+process.exitCode = imposed ?? code;

@@ -1,0 +1,69 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { examples } from './command.js';
+import type { CommonFlags, Context, Host, Outcome } from './command.js';
+import { addPlan } from './commands/plan.js';
+import { addReconcile } from './commands/reconcile.js';
+import { addRetire } from './commands/retire.js';
+import { addRotate } from './commands/rotate.js';
+import { addStatus } from './commands/status.js';
+import { version } from './version.js';
+
+const COMMANDS = [addReconcile, addPlan, addStatus, addRotate, addRetire];
+
+/** An unset shell variable must not quietly stand for the default file, or for every cluster. */
+function given(value: string): string {
+  if (value === '') throw new InvalidArgumentError('It is empty.');
+  return value;
+}
+
+/** Rejects with a `CommanderError` after help, the version or a malformed command line. */
+export async function runProgram(args: readonly string[], host: Host): Promise<Outcome> {
+  const program = new Command('certrotor')
+    .description('Keeps Kubernetes webhook certificates valid across a fleet of clusters.')
+    .option(
+      '--config <file>',
+      'the configuration (default: $CERTROTOR_CONFIG, else ./certrotor.yaml)',
+      given,
+    )
+    .option<string[] | undefined>(
+      '--cluster <glob>',
+      'only the clusters with a matching name; repeatable',
+      (glob, earlier = []) => [...earlier, given(glob)],
+    )
+    .addOption(
+      new Option('-o, --output <format>', 'how to print the results')
+        .choices(['table', 'json'])
+        .default('table'),
+    )
+    .version(version())
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      writeOut: (text) => host.stdout.write(text),
+      writeErr: (text) => host.stderr.write(text),
+    })
+    .showHelpAfterError('Add --help for usage and examples.')
+    .exitOverride()
+    .addHelpText(
+      'after',
+      examples(
+        { does: 'See what would change, then change it', run: 'plan && certrotor reconcile' },
+        { does: 'Check production from a script', run: "status --cluster 'prod-*' -o json" },
+        { does: 'Replace a CA without failing an admission', run: 'rotate kueue --ca --wait' },
+      ),
+    );
+
+  let outcome: Outcome = 'fine';
+  const context: Context = {
+    host,
+    async sweep(request) {
+      // Loaded late, so that help does not wait for the Kubernetes and X.509 libraries.
+      const { sweepAndReport } = await import('./sweep.js');
+      outcome = await sweepAndReport(request, program.opts<CommonFlags>(), host);
+      return outcome;
+    },
+  };
+  for (const add of COMMANDS) add(program, context);
+
+  await program.parseAsync(args, { from: 'user' });
+  return outcome;
+}

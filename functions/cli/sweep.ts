@@ -1,0 +1,84 @@
+import type { CertificateConfig, Config } from '../../lib/config/config.js';
+import { loadConfig } from '../../lib/config/load.js';
+import { suggest } from '../../lib/config/suggest.js';
+import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
+import { sweep } from '../../lib/fleet/sweep.js';
+import type { Progress } from '../../lib/fleet/sweep.js';
+import { formatJson } from '../../lib/report/json.js';
+import { statusLine } from '../../lib/report/progress.js';
+import { isFailure } from '../../lib/report/result.js';
+import { formatTable } from '../../lib/report/table.js';
+import { isInteractive, painterFor, plural } from '../../lib/report/terminal.js';
+import { systemCode, UsageError } from '../../lib/util/errors.js';
+import { matchesSelector } from '../../lib/util/selector.js';
+import { roughly } from '../../lib/util/time.js';
+import type { CommonFlags, Host, Outcome, SweepRequest } from './command.js';
+
+const DEFAULT_CONFIG = 'certrotor.yaml';
+
+/** What every command comes down to. All checks of usage come before the first request. */
+export async function sweepAndReport(
+  { mode, wait, order }: SweepRequest,
+  flags: CommonFlags,
+  { env, stdout, stderr, clock, signal }: Host,
+): Promise<Outcome> {
+  const config = await findConfig(flags.config ?? env.CERTROTOR_CONFIG);
+  const chosen = order && managedCertificate(config, order.name);
+  const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
+  if (chosen && !clusters.some(({ labels }) => matchesSelector(chosen.clusterSelector, labels))) {
+    throw new UsageError(
+      `no selected cluster has the certificate "${chosen.name}"; check its clusterSelector, the clusters' labels and --cluster`,
+    );
+  }
+
+  const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
+  const results = await sweep({
+    config,
+    clusters,
+    mode,
+    clock,
+    intent: order?.intent,
+    only: order?.name,
+    wait,
+    signal,
+    onProgress: (progress) => line?.show(() => describe(progress, clock.now())),
+  }).finally(() => line?.clear());
+
+  stdout.write(
+    flags.output === 'json'
+      ? formatJson(results)
+      : formatTable(results, { mode, now: clock.now(), paint: painterFor(stdout, env) }),
+  );
+  return results.some(isFailure) ? 'failed' : 'fine';
+}
+
+async function findConfig(path: string | undefined): Promise<Config> {
+  if (path) return loadConfig(path);
+  try {
+    return await loadConfig(DEFAULT_CONFIG);
+  } catch (error) {
+    if (!(error instanceof UsageError) || systemCode(error.cause) !== 'ENOENT') throw error;
+    throw new UsageError(
+      `there is no ${DEFAULT_CONFIG} in this folder; write one, or name another file with --config or CERTROTOR_CONFIG`,
+    );
+  }
+}
+
+function managedCertificate({ certificates }: Config, name: string): CertificateConfig {
+  const certificate = certificates.find((each) => each.name === name);
+  if (!certificate) {
+    const names = certificates.map((each) => each.name);
+    throw new UsageError(`no certificate is named "${name}"; ${suggest(name, names)}`);
+  }
+  if (certificate.mode === 'monitor') {
+    throw new UsageError(`"${name}" has mode: monitor, which never writes; set mode: manage first`);
+  }
+  return certificate;
+}
+
+function describe({ total, done, waiting, resumeAt }: Progress, now: number): string {
+  const count = `${done} of ${plural(total, 'cluster')} done`;
+  if (resumeAt === undefined) return count;
+  const left = roughly(Math.max(resumeAt - now, 0));
+  return `${count}; ${waiting} waiting ${left} for new trust to spread (propagationDelay)`;
+}

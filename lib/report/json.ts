@@ -1,0 +1,29 @@
+import { timestamp } from '../util/time.js';
+import { worstFirst } from './order.js';
+import type { Result } from './result.js';
+
+/** Fields are picked one by one: whatever is printed here is a public interface. */
+export function formatJson(results: readonly Result[]): string {
+  const published = worstFirst(results).map((result) => ({
+    cluster: result.cluster,
+    kind: result.kind,
+    name: result.name,
+    state: result.state,
+    reason: result.reason,
+    message: result.message,
+    notAfter: result.notAfter === undefined ? null : timestamp(result.notAfter),
+    resumeAt: result.resumeAt === undefined ? undefined : timestamp(result.resumeAt),
+    actions: result.actions.map(({ verb, object, reason, message }) => ({
+      verb,
+      object,
+      reason,
+      message,
+    })),
+  }));
+  // JSON.stringify leaves these as they are, and a terminal would obey them.
+  const json = JSON.stringify({ results: published }, null, 2).replace(
+    /[\x7f-\x9f\p{Bidi_Control}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+  return `${json}\n`;
+}

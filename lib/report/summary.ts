@@ -1,0 +1,93 @@
+import { roughly, timestamp } from '../util/time.js';
+import { STATES } from './result.js';
+import type { Action, Result } from './result.js';
+import { oneLine, plural } from './terminal.js';
+
+/** Whether the actions in the results were carried out, are only planned, or were not asked for. */
+export type ReportMode = 'apply' | 'plan' | 'status';
+
+export function relativeTime(time: number, now: number): string {
+  return time >= now ? `in ${roughly(time - now)}` : `${roughly(time - now)} ago`;
+}
+
+export function verbOf({ verb }: Pick<Action, 'verb'>, mode: ReportMode): string {
+  return mode === 'apply' ? `${verb}d` : `would ${verb}`;
+}
+
+/** The closing lines of a report: the states, the writes, what comes next and the soonest expiry. */
+export function summarise(results: readonly Result[], mode: ReportMode, now: number): string[] {
+  return [
+    states(results),
+    mode === 'status' ? undefined : writes(results, mode),
+    nextStep(results, now),
+    soonestExpiry(results, now),
+  ].filter((line) => line !== undefined);
+}
+
+function states(results: readonly Result[]): string {
+  const counts = STATES.flatMap((state) => {
+    const count = results.filter((result) => result.state === state).length;
+    return count > 0 ? [`${count} ${state}`] : [];
+  });
+  const clusters = new Set(results.map(({ cluster }) => cluster));
+  return `${counts.join(', ')} in ${plural(clusters.size, 'cluster')}.`;
+}
+
+function writes(results: readonly Result[], mode: ReportMode): string {
+  // One rotation may write an object several times; people count objects.
+  const objects = new Map<string, Action>();
+  for (const { cluster, actions } of results) {
+    for (const action of actions) {
+      const key = `${cluster}\n${action.object}`;
+      if (!objects.has(key)) objects.set(key, action);
+    }
+  }
+  if (objects.size === 0) return mode === 'plan' ? 'Nothing to write.' : 'Nothing was written.';
+
+  const tally = new Map<string, Map<string, number>>();
+  for (const action of objects.values()) {
+    const verb = verbOf(action, mode);
+    const [kind = ''] = action.object.split('/');
+    const kinds = tally.get(verb) ?? new Map<string, number>();
+    tally.set(verb, kinds.set(kind, (kinds.get(kind) ?? 0) + 1));
+  }
+  const sentence = [...tally]
+    .sort(([a], [b]) => a.localeCompare(b))
+    .map(
+      ([verb, kinds]) =>
+        `${verb} ${[...kinds].map(([kind, count]) => plural(count, oneLine(kind))).join(', ')}`,
+    )
+    .join('; ');
+  return `${sentence.charAt(0).toUpperCase()}${sentence.slice(1)}.`;
+}
+
+function nextStep(results: readonly Result[], now: number): string | undefined {
+  const first = earliest(
+    results.filter(({ state }) => state === 'Rotating'),
+    'resumeAt',
+  );
+  if (!first) return undefined;
+  const when = first.time > now ? relativeTime(first.time, now) : 'now';
+  return `The next step of a rotation can be taken ${when}, by any reconcile.`;
+}
+
+function soonestExpiry(results: readonly Result[], now: number): string | undefined {
+  const first = earliest(results, 'notAfter');
+  if (!first) return undefined;
+  const { result, time } = first;
+  return oneLine(
+    `Soonest expiry: ${result.name} in ${result.cluster}, ${timestamp(time)} (${relativeTime(time, now)}).`,
+  );
+}
+
+function earliest(
+  results: readonly Result[],
+  field: 'resumeAt' | 'notAfter',
+): { result: Result; time: number } | undefined {
+  let first: { result: Result; time: number } | undefined;
+  for (const result of results) {
+    const time = result[field];
+    if (time !== undefined && time < (first?.time ?? Infinity)) first = { result, time };
+  }
+  return first;
+}
