@@ -1,0 +1,43 @@
+import { startControlPlane, type ControlPlane } from '../../test/support/control-plane.js';
+import { install, type Install, type InstallOptions } from '../../test/support/install.js';
+import { writeFleet } from '../../test/support/operator.js';
+
+export interface DemoFleet {
+  /** Holds certrotor.yaml and its kubeconfig. */
+  readonly folder: string;
+  /** Its pod sees the Secret a second late. */
+  readonly eu: Install;
+  /** Its pod never reads the Secret again. */
+  readonly us: Install;
+  stop(): Promise<void>;
+}
+
+async function startCluster(options: InstallOptions): Promise<[ControlPlane, Install]> {
+  const plane = await startControlPlane();
+  const targets = ['validating', 'mutating', 'crd', 'apiservice'] as const;
+  const shop = await install(plane, { namespace: 'shop', targets, ...options });
+  await shop.untilWorking();
+  return [plane, shop];
+}
+
+export async function startFleet(): Promise<DemoFleet> {
+  const [[euPlane, eu], [usPlane, us]] = await Promise.all([
+    startCluster({ lag: 1000, leaf: { days: [-362, 3] } }),
+    startCluster({ lag: 'never' }),
+  ]);
+  const { folder } = euPlane;
+  await writeFleet(
+    folder,
+    { 'prod-eu': euPlane.product, 'prod-us': usPlane.product },
+    { certificates: [{ ...eu.certificate, propagationDelay: '3s' }] },
+  );
+  return {
+    folder,
+    eu,
+    us,
+    async stop() {
+      await Promise.all([eu.pod.stop(), us.pod.stop()]);
+      await Promise.all([euPlane.stop(), usPlane.stop()]);
+    },
+  };
+}

@@ -1,0 +1,61 @@
+import { runCli } from '../../test/support/cli.js';
+import type { Install } from '../../test/support/install.js';
+import { underTraffic, type Count } from '../../test/support/traffic.js';
+import type { DemoFleet } from './fleet.js';
+
+const callsTo = (...shops: Install[]) => shops.flatMap((shop) => Object.values(shop.calls));
+
+function report(label: string, { requests, failures }: Count): void {
+  console.log(`=> ${label}: ${requests} requests, ${failures.length} failed`);
+}
+
+/** Plays the three scenes. Returns the count for all the time in which no request should fail. */
+export async function tellStory({ folder, eu, us }: DemoFleet): Promise<Count> {
+  const counts: Count[] = [];
+
+  async function certrotor(command: string, expectedCode = 0): Promise<void> {
+    console.log(`\n$ certrotor ${command}`);
+    const { code, stdout, stderr } = await runCli(command.split(' '), { folder });
+    console.log(stdout.trimEnd());
+    if (code !== expectedCode) throw new Error(`certrotor ${command} exited ${code}\n${stderr}`);
+  }
+
+  async function counted(label: string, work: () => Promise<unknown>): Promise<void> {
+    const count = await underTraffic(callsTo(eu, us), work);
+    counts.push(count);
+    console.log();
+    report(label, count);
+  }
+
+  console.log(
+    '\n1. The certificate in prod-eu expires in three days, and its CA key is long gone.',
+  );
+  await counted('during the renewal', async () => {
+    await certrotor('status');
+    await certrotor('reconcile --wait');
+    await eu.untilReloaded();
+  });
+
+  console.log('\n2. An upgrade wipes the caBundle of the admission webhooks in prod-us.');
+  await us.setBundles('', ['validating', 'mutating']);
+  await us.untilRefused();
+  const outage = await underTraffic([us.calls.admission], () => certrotor('status', 1));
+  console.log();
+  report('while it is wiped', outage);
+  await certrotor('reconcile');
+  await us.untilWorking();
+  await counted('after the repair', () => certrotor('status'));
+
+  console.log(
+    '\n3. Both CAs are replaced. One pod sees its Secret late, and the other never does.',
+  );
+  await counted('during the CA rotation', async () => {
+    await certrotor('rotate shop --ca --wait');
+    await eu.untilReloaded();
+  });
+
+  return {
+    requests: counts.reduce((sum, { requests }) => sum + requests, 0),
+    failures: counts.flatMap(({ failures }) => failures),
+  };
+}
