@@ -40,7 +40,7 @@ export async function createAgent(credentials: Credentials, timeout: number): Pr
   await config.applyToHTTPSOptions(options);
 
   const { agent } = options;
-  if (!(agent instanceof http.Agent && 'options' in agent && agent.options instanceof Object)) {
+  if (!(agent instanceof http.Agent && 'options' in agent && agent.options)) {
     throw new TypeError('@kubernetes/client-node made no agent');
   }
   // Given PEM, Node parses it for each connection and joins it into a pool key for each request.

@@ -100,9 +100,9 @@ export function openSession(
         return await persist(call);
       } catch (error) {
         lifetime.signal.throwIfAborted();
-        if (error instanceof KubeError) throw error;
         // Node refuses a header or an argument by throwing, and its message may quote the value.
-        const code = systemCode(error) ?? 'no code';
+        const code = systemCode(error);
+        if (!code?.startsWith('ERR_')) throw error;
         throw new KubeError(
           'BadCredentials',
           `no request can be made with this credential (${code})`,
