@@ -1,0 +1,107 @@
+import 'reflect-metadata';
+import * as x509 from '@peculiar/x509';
+import { createPublicKey, type KeyObject } from 'node:crypto';
+import pLimit from 'p-limit';
+import { decodeCertificate } from './certificate.js';
+import { isSignedBy } from './chain.js';
+import { keyTypeOf, PrivateKey } from './key.js';
+import type { Names } from './names.js';
+import { type KeyPair, newSerial, type Spec, type Subject } from './spec.js';
+
+const MAX_COMMON_NAME = 64;
+
+/** Keys are made on libuv's four threads, which DNS and gzip need too. */
+const inTurn = pLimit(2);
+
+export function issueCa(spec: Spec): Promise<KeyPair> {
+  return inTurn(() => issue(spec));
+}
+
+export function issueLeaf(spec: Spec, ca: KeyPair): Promise<KeyPair> {
+  return inTurn(() => issue(spec, ca));
+}
+
+async function issue(spec: Spec, ca?: KeyPair): Promise<KeyPair> {
+  const key = await PrivateKey.generate(spec.keyType, spec.keyEncoding);
+  const publicKey = new x509.PublicKey(
+    new Uint8Array(createPublicKey(key.toKeyObject()).export({ format: 'der', type: 'spki' })),
+  );
+  const signingKey = (ca?.key ?? key).toKeyObject();
+  const authorityKeyId = ca?.certificate.subjectKeyId?.toString('hex');
+
+  const made = await x509.X509CertificateGenerator.create(
+    {
+      serialNumber: newSerial().toString('hex'),
+      subject: toName(spec.subject),
+      issuer: toName(ca?.certificate.subject ?? spec.subject),
+      notBefore: new Date(spec.notBefore),
+      notAfter: new Date(spec.notAfter),
+      publicKey,
+      signingKey: await toCryptoKey(signingKey),
+      signingAlgorithm: signatureAlgorithm(signingKey),
+      extensions: [
+        new x509.BasicConstraintsExtension(!ca, ca ? undefined : 0, true),
+        new x509.KeyUsagesExtension(reverseBits(spec.keyUsage), true),
+        await x509.SubjectKeyIdentifierExtension.create(publicKey, false, crypto),
+        ...(authorityKeyId ? [new x509.AuthorityKeyIdentifierExtension(authorityKeyId)] : []),
+        ...(spec.extendedKeyUsages.length > 0
+          ? [new x509.ExtendedKeyUsageExtension([...spec.extendedKeyUsages])]
+          : []),
+        ...namesExtension(spec.names),
+      ],
+    },
+    crypto,
+  );
+
+  // The library signs with any key it is given, the CA's or not.
+  const certificate = decodeCertificate(made.toString('base64'));
+  if (!certificate || !isSignedBy(certificate, ca?.certificate ?? certificate)) {
+    throw new Error('the new certificate does not verify under its CA');
+  }
+  return { certificate, key };
+}
+
+function toName(subject: Subject): x509.Name {
+  if (Buffer.isBuffer(subject)) return new x509.Name(new Uint8Array(subject));
+  return new x509.Name([
+    ...(subject.organization ? [{ O: [{ utf8String: subject.organization }] }] : []),
+    { CN: [{ utf8String: subject.commonName.slice(0, MAX_COMMON_NAME) }] },
+  ]);
+}
+
+function namesExtension({ dns, ip, uri, email }: Names): x509.Extension[] {
+  const typed = (type: x509.GeneralNameType, values: readonly string[]): x509.JsonGeneralName[] =>
+    values.map((value) => ({ type, value }));
+  const names = [
+    ...typed('dns', dns),
+    ...typed('ip', ip),
+    ...typed('url', uri),
+    ...typed('email', email),
+  ];
+  return names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : [];
+}
+
+/** DER counts key usage bits from the top of the byte, the library from the bottom. */
+function reverseBits(byte: number): number {
+  let reversed = 0;
+  for (let bit = 0; bit < 8; bit++) reversed |= ((byte >> bit) & 1) << (7 - bit);
+  return reversed;
+}
+
+function signatureAlgorithm(key: KeyObject): { name: string; hash?: string; namedCurve?: string } {
+  const type = keyTypeOf(key);
+  if (type === 'ed25519') return { name: 'Ed25519' };
+  if (type.startsWith('rsa')) return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
+  const size = type.slice(-3);
+  return {
+    name: 'ECDSA',
+    namedCurve: `P-${size}`,
+    hash: size === '521' ? 'SHA-512' : `SHA-${size}`,
+  };
+}
+
+/** WebCrypto reads PKCS #8 alone. */
+function toCryptoKey(key: KeyObject): Promise<CryptoKey> {
+  const der = new Uint8Array(key.export({ format: 'der', type: 'pkcs8' }));
+  return crypto.subtle.importKey('pkcs8', der, signatureAlgorithm(key), false, ['sign']);
+}
