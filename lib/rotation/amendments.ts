@@ -1,0 +1,49 @@
+import { remember } from './conflict.js';
+import type { Finding, StepReason } from './reasons.js';
+import type { RotationRecord } from './record.js';
+import { closeRequest, openRequest } from './requests.js';
+import { dropUnneeded, noteStrangers, retireOnRequest } from './retirement.js';
+import { follow, inherit, promoteStaged, rememberLeaf, takeCaKey } from './signer.js';
+import type { Situation } from './situation.js';
+import { abandonStaged, timePropagation } from './staging.js';
+
+/** A change to the record. One with a note is worth a write of its own; the rest ride along. */
+export interface Amendment {
+  readonly record: RotationRecord;
+  readonly note?: Finding<StepReason>;
+}
+
+function noteWrites({ record, journal, now }: Situation): Amendment {
+  return {
+    record: { ...record, writes: remember([...record.writes, ...journal.unrecorded], now) },
+  };
+}
+
+/** Each sees the record as those before it left it. */
+const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] = [
+  noteWrites,
+  inherit,
+  promoteStaged,
+  follow,
+  takeCaKey,
+  rememberLeaf,
+  closeRequest,
+  openRequest,
+  abandonStaged,
+  retireOnRequest,
+  dropUnneeded,
+  noteStrangers,
+  timePropagation,
+];
+
+/** Brings the record up to date with the cluster and the clock, in memory. */
+export function amend(found: Situation): { situation: Situation; notes: Finding<StepReason>[] } {
+  let situation = found;
+  const notes: Finding<StepReason>[] = [];
+  for (const rule of AMENDMENTS) {
+    const amendment = rule(situation);
+    if (amendment) situation = { ...situation, record: amendment.record };
+    if (amendment?.note) notes.push(amendment.note);
+  }
+  return { situation, notes };
+}

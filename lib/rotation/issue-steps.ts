@@ -1,0 +1,100 @@
+// The steps that make a CA or a leaf.
+
+import { same } from '../pki/bundle.js';
+import { shortId } from '../pki/certificate.js';
+import type { KeyPair } from '../pki/spec.js';
+import { digest } from '../util/digest.js';
+import { timestamp } from '../util/time.js';
+import { findConflict } from './conflict.js';
+import { isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
+import type { Finding, StepReason } from './reasons.js';
+import type { Authority } from './record.js';
+import { secretObject, type Situation } from './situation.js';
+import { caSpec, leafSpec } from './specs.js';
+import { hold, maySwitch, switchAt } from './staging.js';
+import type { Step } from './step.js';
+import { caData } from './trust-steps.js';
+
+function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<StepReason>): Step {
+  const { record, contents, snapshot, leaf, policy, now } = situation;
+  const spec = leafSpec(situation, ca.certificate);
+  const extend = <A extends Authority>(authority: A | undefined): A | undefined =>
+    authority && same(authority.certificate, ca.certificate)
+      ? { ...authority, neededUntil: Math.max(authority.neededUntil, spec.notAfter) }
+      : authority;
+  const found = digest(`leaf ${leaf.certificate?.fingerprint ?? ''}`);
+  const undone = record.leaf !== undefined && !same(record.leaf, leaf.certificate);
+  return {
+    kind: 'issue',
+    reason,
+    message: `issue a certificate from CA ${shortId(ca.certificate)}, valid until ${timestamp(spec.notAfter)}: ${message}`,
+    record: { ...record, signer: extend(record.signer), staged: extend(record.staged) },
+    ca,
+    spec,
+    layout: contents.layout,
+    data: caData(situation, ca),
+    write: { at: now, object: secretObject(policy), by: snapshot.secret?.writer, found, undone },
+  };
+}
+
+/** A faulty leaf is replaced at once, if the CA that the targets already trust can sign. */
+export function reissue(situation: Situation): Step | undefined {
+  const { fault } = situation.leaf;
+  const ca = fault && renewer(situation, fault);
+  return ca && issue(situation, ca, { reason: 'LeafIssued', message: fault.message });
+}
+
+export function stage(situation: Situation): Step | undefined {
+  const { record } = situation;
+  const need = record.staged ? undefined : needForCa(situation);
+  if (!need) return undefined;
+  // Against a writer that keeps bringing its own pair back, a new CA each time would pile up.
+  const spare = record.requested
+    ? undefined
+    : record.earlier.find(
+        (ca) => signingPair(situation, ca) && !isDue(situation, ca.certificate, 'ca'),
+      );
+  if (!spare) {
+    return {
+      kind: 'stage',
+      reason: 'CAStaged',
+      message: `stage a new CA: ${need.message}`,
+      record,
+      spec: caSpec(situation),
+    };
+  }
+  return {
+    kind: 'record',
+    reason: 'CAStaged',
+    message: `stage CA ${shortId(spare.certificate)} again: ${need.message}`,
+    record: { ...record, staged: spare, earlier: record.earlier.filter((ca) => ca !== spare) },
+  };
+}
+
+export function switchCa(situation: Situation): Step | undefined {
+  const { staged } = situation.record;
+  const ca = staged && maySwitch(situation, staged) ? signingPair(situation, staged) : undefined;
+  return (
+    ca &&
+    issue(situation, ca, {
+      reason: 'CASwitched',
+      message: needForCa(situation)?.message ?? 'the new CA is trusted',
+    })
+  );
+}
+
+/** Renews a valid leaf under its present CA, unless a switch will replace it in good time. */
+export function renew(situation: Situation): Step | undefined {
+  const { record, leaf, policy, now } = situation;
+  const need = needForLeaf(situation);
+  const ca = need && renewer(situation, need);
+  if (!ca || findConflict(record.writes, now)?.object === secretObject(policy)) return undefined;
+  const inPodsBy = (switchAt(situation) ?? Infinity) + 2 * policy.propagationDelay;
+  if (
+    record.staged &&
+    !hold(situation, record.staged) &&
+    inPodsBy < (leaf.certificate?.notAfter ?? 0)
+  )
+    return undefined;
+  return issue(situation, ca, { reason: 'LeafIssued', message: need.message });
+}

@@ -1,0 +1,94 @@
+// What has to be replaced, and what stands in the way.
+
+import type { Certificate } from '../pki/certificate.js';
+import { mayVouchFor } from '../pki/chain.js';
+import { keyTypeIn } from '../pki/key.js';
+import type { KeyPair } from '../pki/spec.js';
+import { timestamp } from '../util/time.js';
+import type { Finding, LeafFault, Obstacle, RenewalCause } from './reasons.js';
+import type { Authority } from './record.js';
+import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
+import { secretObject, type Situation } from './situation.js';
+import { leafNames } from './specs.js';
+
+export type Need = Finding<LeafFault | RenewalCause>;
+
+export function isDue(
+  { contents, policy, now }: Situation,
+  certificate: Certificate,
+  role: 'leaf' | 'ca',
+): boolean {
+  const shared = sharesWithCertController(contents.layout, policy);
+  return now >= dueAt(certificate, role === 'ca' ? policy.ca : policy, shared);
+}
+
+export function needForLeaf(situation: Situation): Need | undefined {
+  const { leaf, record, policy } = situation;
+  if (leaf.fault || !leaf.certificate) return leaf.fault;
+  if (record.requested?.scope === 'leaf') {
+    return { reason: 'RotationRequested', message: 'a new certificate was requested' };
+  }
+  if (isDue(situation, leaf.certificate, 'leaf')) {
+    return {
+      reason: 'RenewalDue',
+      message: `the certificate expires at ${timestamp(leaf.certificate.notAfter)}`,
+    };
+  }
+  if (policy.algorithm && policy.algorithm !== keyTypeIn(leaf.certificate)) {
+    return { reason: 'AlgorithmChanged', message: `the key is not ${policy.algorithm}` };
+  }
+  return undefined;
+}
+
+/** The CA with its key, if it can sign the leaf that we would ask for. */
+export function signingPair(
+  situation: Situation,
+  authority: Authority | undefined,
+): KeyPair | undefined {
+  if (!authority?.key || !mayVouchFor(authority.certificate, leafNames(situation)))
+    return undefined;
+  const { certificate, key } = authority;
+  const usages = certificate.extendedKeyUsages;
+  const wanted = situation.leaf.certificate?.extendedKeyUsages ?? [];
+  return usages.length === 0 || wanted.every((usage) => usages.includes(usage))
+    ? { certificate, key }
+    : undefined;
+}
+
+/** The present CA, if a new leaf from it would meet the need. No leaf outlives its CA. */
+export function renewer(situation: Situation, need: Need): KeyPair | undefined {
+  const pair = signingPair(situation, situation.record.signer);
+  const gainsTime = (pair?.certificate.notAfter ?? 0) > (situation.leaf.certificate?.notAfter ?? 0);
+  return need.reason !== 'RenewalDue' || gainsTime ? pair : undefined;
+}
+
+export function needForCa(situation: Situation): Need | undefined {
+  const { record, leaf } = situation;
+  if (record.requested?.scope === 'ca') {
+    return { reason: 'RotationRequested', message: 'a new CA was requested' };
+  }
+  const forLeaf = needForLeaf(situation);
+  if (forLeaf && !renewer(situation, forLeaf)) return forLeaf;
+  const cas = leaf.works ? (leaf.path?.certificates.slice(1) ?? []) : [];
+  const due = cas.find((ca) => isDue(situation, ca, 'ca'));
+  return due && { reason: 'CARenewalDue', message: `the CA expires at ${timestamp(due.notAfter)}` };
+}
+
+export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
+  const { contents, policy, snapshot } = situation;
+  if (policy.mode === 'monitor') return undefined;
+  const clash =
+    sharesWithCertController(contents.layout, policy) && clashWithCertController(policy);
+  if (clash) {
+    return {
+      reason: 'IncompatibleSettings',
+      message: `This Secret has cert-controller's layout, and its rotator would undo a renewal: ${clash}. Change that, or switch the rotator off and set takeOver: true.`,
+    };
+  }
+  const need = snapshot.secret?.immutable && (needForLeaf(situation) ?? needForCa(situation));
+  if (!need) return undefined;
+  return {
+    reason: 'SecretImmutable',
+    message: `${secretObject(policy)} is immutable, and ${need.message}. Create it again without "immutable: true"; certrotor deletes no Secret.`,
+  };
+}

@@ -1,0 +1,54 @@
+/** What is wrong with the leaf in the Secret. */
+export type LeafFault =
+  | 'CertificateMissing'
+  | 'CertificateUnreadable'
+  | 'Expired'
+  | 'RetiredCA'
+  | 'Untrusted'
+  | 'CAExpired'
+  | 'NoSubjectAltName'
+  | 'NotYetValid'
+  | 'KeyMismatch'
+  | 'WrongUsage'
+  | 'NameMissing';
+
+/** Why a valid leaf is to be replaced. */
+export type RenewalCause = 'RenewalDue' | 'CARenewalDue' | 'AlgorithmChanged' | 'RotationRequested';
+
+/** Why the switch to a staged CA cannot be made. */
+export type Hold = 'TargetUnwritable' | 'DiscoveryIncomplete' | 'UnlistedTarget' | 'Conflict';
+
+/** Why the Secret cannot be renewed at all. */
+export type Obstacle = 'SecretImmutable' | 'IncompatibleSettings';
+
+/** What a write does. */
+export type StepReason =
+  | 'TrustRepaired'
+  | 'TrustPublished'
+  | 'TrustRemoved'
+  | 'CAEntryUpdated'
+  | 'Adopted'
+  | 'CAStaged'
+  | 'CASwitched'
+  | 'CARetired'
+  | 'LeafIssued'
+  | 'RotationRequested'
+  | 'RecordUpdated';
+
+export type VerdictReason =
+  | LeafFault
+  | RenewalCause
+  | Hold
+  | Obstacle
+  | 'Valid'
+  | 'NoTargets'
+  | 'CABundleMismatch'
+  | 'TrustOutOfSync'
+  | 'AwaitingPropagation'
+  | 'RetireRefused'
+  | 'Paused';
+
+export interface Finding<Reason> {
+  readonly reason: Reason;
+  readonly message: string;
+}

@@ -1,0 +1,72 @@
+import { type Bundle, union } from '../pki/bundle.js';
+import type { Certificate } from '../pki/certificate.js';
+import type { PrivateKey } from '../pki/key.js';
+import type { Layout } from './layout.js';
+
+export interface Authority {
+  readonly certificate: Certificate;
+  readonly key?: PrivateKey | undefined;
+  /** When the last leaf that it signed expires. For an inherited CA, when it expires itself. */
+  readonly neededUntil: number;
+}
+
+export interface StagedAuthority extends Authority {
+  /** Since when every target has held it, and the state of the targets that showed this. */
+  readonly held?: { readonly since: number; readonly evidence: string } | undefined;
+}
+
+/** It has its key only if it was set aside because of another writer, and may be staged again. */
+export interface EarlierAuthority extends Authority {
+  readonly replacedAt: number;
+}
+
+/** One of our writes, kept in order to notice a writer that undoes them. */
+export interface Write {
+  readonly at: number;
+  readonly object: string;
+  /** The field manager whose work we changed. */
+  readonly by?: string | undefined;
+  /** A digest of what we found there. */
+  readonly found: string;
+  /** What we found was not left by a rotation of ours. */
+  readonly undone: boolean;
+}
+
+/** All that certrotor remembers about one certificate in one cluster. */
+export interface RotationRecord {
+  /** The CA of the leaf in the Secret. */
+  readonly signer?: Authority | undefined;
+  readonly staged?: StagedAuthority | undefined;
+  readonly earlier: readonly EarlierAuthority[];
+  /** CAs that are not ours to trust, by fingerprint, and when each was first seen. */
+  readonly strangers: readonly { readonly fingerprint: string; readonly seenAt: number }[];
+  /** Not every target has been seen yet, so an unknown CA may still be one that pods rely on. */
+  readonly inheriting: boolean;
+  readonly retiredKeys: readonly string[];
+  /** The last good leaf and the layout it had: what a lost Secret is rebuilt from. */
+  readonly leaf?: Certificate | undefined;
+  readonly layout?: Layout | undefined;
+  /** An unfinished `rotate`. It is done once the leaf or signer named here has been replaced. */
+  readonly requested?: { readonly scope: 'leaf' | 'ca'; readonly replaces: string } | undefined;
+  readonly requestIds: readonly string[];
+  readonly writes: readonly Write[];
+}
+
+export const EMPTY_RECORD: RotationRecord = {
+  earlier: [],
+  strangers: [],
+  inheriting: true,
+  retiredKeys: [],
+  requestIds: [],
+  writes: [],
+};
+
+/** The CAs whose leaves pods may be serving, signer first. */
+export function servingTrust({ signer, earlier }: RotationRecord): Bundle {
+  return [...(signer ? [signer] : []), ...earlier].map(({ certificate }) => certificate);
+}
+
+/** What every target should hold, signer first. */
+export function trust(record: RotationRecord): Bundle {
+  return union(servingTrust(record), record.staged ? [record.staged.certificate] : []);
+}

@@ -1,0 +1,44 @@
+import { type Bundle, union } from '../pki/bundle.js';
+import { isSignedBy } from '../pki/chain.js';
+import type { Intent } from './intent.js';
+import { type Contents, readContents } from './layout.js';
+import { judgeLeaf, type Leaf } from './leaf.js';
+import type { Policy } from './policy.js';
+import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
+import type { Journal, Snapshot } from './snapshot.js';
+
+export interface Inputs {
+  readonly snapshot: Snapshot;
+  readonly policy: Policy;
+  readonly now: number;
+  readonly journal: Journal;
+  readonly intent?: Intent | undefined;
+}
+
+/** The inputs, parsed once. Every rule is a function of this. */
+export interface Situation extends Inputs {
+  readonly contents: Contents;
+  readonly leaf: Leaf;
+  /** Every certificate in the Secret's CA entry and in the targets. */
+  readonly inSight: Bundle;
+  /** The record as it should now be. `snapshot.record` is the one that is stored. */
+  readonly record: RotationRecord;
+}
+
+export function survey(inputs: Inputs): Situation {
+  const { snapshot, policy, now } = inputs;
+  const record = snapshot.record ?? EMPTY_RECORD;
+  const contents = readContents(snapshot.secret, policy, record.layout);
+  const inSight = union(
+    contents.caEntry?.certificates ?? [],
+    ...snapshot.targets.map(({ bundle }) => bundle.certificates),
+  );
+  const servedRoots = contents.chain.slice(1).filter((ca) => isSignedBy(ca, ca));
+  const cas = union(trust(record), inSight, servedRoots);
+  const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, now });
+  return { ...inputs, contents, leaf, inSight, record };
+}
+
+export function secretObject({ secret }: Policy): string {
+  return `Secret/${secret.namespace}/${secret.name}`;
+}

@@ -1,0 +1,49 @@
+import type { FoundBundle } from '../pki/bundle.js';
+import type { RotationRecord, Write } from './record.js';
+
+/** One place where a client of the service keeps its trust. */
+export interface Entry {
+  /** `ValidatingWebhookConfiguration/shop`. */
+  readonly object: string;
+  /** Where in the object, as a JSON pointer. */
+  readonly path: string;
+  readonly bundle: FoundBundle;
+  /** The field manager of the bundle. */
+  readonly writer: string | undefined;
+  /** Changes when the object is made anew or certrotor writes to it. */
+  readonly stamp: string;
+}
+
+export interface ServingSecret {
+  readonly type: string;
+  readonly immutable: boolean;
+  readonly paused: boolean;
+  readonly data: Readonly<Record<string, string>>;
+  /** The field manager that last wrote its data. */
+  readonly writer: string | undefined;
+}
+
+/** One certificate's world, read in the order targets, Secret, record. */
+export interface Snapshot {
+  readonly targets: readonly Entry[];
+  /** Entries for the same service that `targets` in the configuration leaves out. */
+  readonly unlisted: readonly Entry[];
+  readonly sawEveryTarget: boolean;
+  /** Why there may be entries, listed or not, that we have not seen. */
+  readonly blindSpots: readonly string[];
+  /** Entries that verify nothing or do not exist, described for people. */
+  readonly passedOver: readonly string[];
+  readonly secret: ServingSecret | undefined;
+  readonly record: RotationRecord | undefined;
+}
+
+/** What this run has done that the cluster does not show. */
+export interface Journal {
+  readonly writes: readonly Write[];
+  /** Those of them that the record does not have yet. */
+  readonly unrecorded: readonly Write[];
+  /** Targets that we have given up on, with the cause. */
+  readonly refusals: ReadonlyMap<string, string>;
+}
+
+export const EMPTY_JOURNAL: Journal = { writes: [], unrecorded: [], refusals: new Map() };

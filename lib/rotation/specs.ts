@@ -1,0 +1,95 @@
+// What a new CA and a new leaf look like: as much like their predecessors as the policy allows.
+
+import { type Certificate, KEY_USAGE, SERVER_AUTH } from '../pki/certificate.js';
+import { type KeyType, keyTypeIn } from '../pki/key.js';
+import { canonicalIp, type Names, NO_NAMES } from '../pki/names.js';
+import { BACKDATE, type Spec, type Subject } from '../pki/spec.js';
+import { SECOND } from '../util/time.js';
+import { requiredNames, usualDnsNames } from './policy.js';
+import type { Situation } from './situation.js';
+
+const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
+const EMPTY_NAME_LENGTH = 2;
+
+function distinct(values: readonly string[]): string[] {
+  return [...new Set(values)];
+}
+
+function subjectOf(certificate: Certificate | undefined): Buffer | undefined {
+  return certificate && certificate.subject.length > EMPTY_NAME_LENGTH
+    ? certificate.subject
+    : undefined;
+}
+
+/** X.509 has whole seconds. */
+function validity(now: number, notAfter: number): Pick<Spec, 'notBefore' | 'notAfter'> {
+  const whole = (time: number): number => Math.ceil(time / SECOND) * SECOND;
+  return { notBefore: whole(now - BACKDATE), notAfter: whole(notAfter) };
+}
+
+/** A broken leaf that was put in the Secret is no model while we remember a good one. */
+function previousLeaf({ leaf, record }: Situation): Certificate | undefined {
+  return leaf.works ? leaf.certificate : (record.leaf ?? leaf.certificate);
+}
+
+export function leafNames(situation: Situation): Names {
+  const { policy } = situation;
+  const kept = previousLeaf(situation)?.names ?? NO_NAMES;
+  return {
+    ...kept,
+    dns: distinct([...usualDnsNames(policy), ...kept.dns]),
+    ip: distinct([...policy.ipAddresses.map(canonicalIp), ...kept.ip]),
+  };
+}
+
+export function leafSpec(situation: Situation, ca: Certificate): Spec {
+  const { policy, contents, now } = situation;
+  const previous = previousLeaf(situation);
+  const keyType = policy.algorithm ?? keyTypeIn(previous) ?? keyTypeIn(ca) ?? DEFAULT_KEY_TYPE;
+  const kept = subjectOf(previous);
+  // OpenSSL takes a leaf with its CA's subject for self-signed.
+  const subject: Subject =
+    kept && !kept.equals(ca.subject)
+      ? kept
+      : { organization: 'certrotor', commonName: requiredNames(policy)[0] ?? policy.name };
+  const usages = previous?.extendedKeyUsages;
+
+  return {
+    subject,
+    names: leafNames(situation),
+    keyType,
+    keyEncoding: contents.layout.keyEncoding,
+    keyUsage:
+      ((previous?.keyUsage ?? 0) & ~KEY_USAGE.certSign) |
+      KEY_USAGE.digitalSignature |
+      (keyType.startsWith('rsa') ? KEY_USAGE.keyEncipherment : 0),
+    // A leaf that lists no usages is good for all of them.
+    extendedKeyUsages: usages?.length === 0 ? [] : distinct([SERVER_AUTH, ...(usages ?? [])]),
+    ...validity(now, Math.min(now + policy.duration, ca.notAfter)),
+  };
+}
+
+export function caSpec(situation: Situation): Spec {
+  const { policy, contents, record, now } = situation;
+  const { layout } = contents;
+  const previous = [record.signer?.certificate, ...(contents.caEntry?.certificates ?? [])].find(
+    (ca) => ca?.maySign,
+  );
+  const keyType =
+    policy.algorithm ??
+    keyTypeIn(previous) ??
+    keyTypeIn(previousLeaf(situation)) ??
+    DEFAULT_KEY_TYPE;
+
+  return {
+    subject: subjectOf(previous) ?? { commonName: `${policy.name} CA` },
+    names: previous?.names ?? NO_NAMES,
+    keyType,
+    keyEncoding: layout.certController
+      ? 'traditional'
+      : (contents.caKey?.encoding ?? layout.keyEncoding),
+    keyUsage: (previous?.keyUsage ?? 0) | KEY_USAGE.digitalSignature | KEY_USAGE.certSign,
+    extendedKeyUsages: [],
+    ...validity(now, now + policy.ca.duration),
+  };
+}

@@ -1,0 +1,122 @@
+// When the leaf may switch to the staged CA.
+
+import { effective, holds } from '../pki/bundle.js';
+import { isExpired, shortId } from '../pki/certificate.js';
+import { digest } from '../util/digest.js';
+import { MINUTE } from '../util/time.js';
+import type { Amendment } from './amendments.js';
+import { findConflict } from './conflict.js';
+import { needForCa, signingPair } from './needs.js';
+import type { Finding, Hold } from './reasons.js';
+import { type Authority, servingTrust } from './record.js';
+import { setAside } from './signer.js';
+import type { Situation } from './situation.js';
+import type { Entry } from './snapshot.js';
+
+const CLOCK_TOLERANCE = 5 * MINUTE;
+
+function lacking(entries: readonly Entry[], { certificate }: Authority): string[] {
+  return [
+    ...new Set(
+      entries
+        .filter(({ bundle }) => !holds(effective(bundle), certificate))
+        .map(({ object }) => object),
+    ),
+  ];
+}
+
+/** With nothing to break, there is nothing to wait for. */
+export function nothingServedWorks({ leaf, record, snapshot, now }: Situation): boolean {
+  if (leaf.certificate) return leaf.fails;
+  if (record.leaf && isExpired(record.leaf, now)) return true;
+  const looked = snapshot.sawEveryTarget || snapshot.targets.length > 0;
+  return looked && servingTrust(record).length === 0;
+}
+
+/** A staged CA goes when it has lost its purpose, as when another tool has brought a fresh pair. */
+export function abandonStaged(situation: Situation): Amendment | undefined {
+  const { record, now } = situation;
+  const { staged } = record;
+  if (!staged) return undefined;
+  if (needForCa(situation) && signingPair(situation, staged) && !isExpired(staged.certificate, now))
+    return undefined;
+  return {
+    record: { ...record, staged: undefined, earlier: [...record.earlier, setAside(staged, now)] },
+    note: {
+      reason: 'RecordUpdated',
+      message: `give up the staged CA ${shortId(staged.certificate)}`,
+    },
+  };
+}
+
+/**
+ * Runs the clock while every target holds the staged CA. The evidence changes with each write of
+ * ours to a target, so a repair restarts the wait even if its run died before it could say so.
+ */
+export function timePropagation(situation: Situation): Amendment | undefined {
+  const { record, snapshot, journal, now } = situation;
+  const { staged } = record;
+  if (!staged || nothingServedWorks(situation)) return undefined;
+  const { held } = staged;
+  const drifted =
+    lacking(snapshot.targets, staged).length > 0 || journal.unrecorded.some(({ undone }) => undone);
+  const everywhere = snapshot.sawEveryTarget && lacking(snapshot.targets, staged).length === 0;
+  const evidence = digest(
+    snapshot.targets
+      .map(({ object, stamp }) => `${object} ${stamp}`)
+      .sort()
+      .join(),
+  );
+
+  const stands =
+    held &&
+    !drifted &&
+    (!everywhere || evidence === held.evidence) &&
+    held.since < now + CLOCK_TOLERANCE;
+  if (stands || (!held && !everywhere)) return undefined;
+  return {
+    record: {
+      ...record,
+      staged: { ...staged, held: everywhere ? { since: now, evidence } : undefined },
+    },
+    note: {
+      reason: 'RecordUpdated',
+      message: `${everywhere ? 'every' : 'not every'} target holds CA ${shortId(staged.certificate)}: the wait starts ${held ? 'again' : 'now'}`,
+    },
+  };
+}
+
+/** What keeps the switch from happening, however long we wait. */
+export function hold(
+  { record, snapshot, journal, now }: Situation,
+  staged: Authority,
+): Finding<Hold> | undefined {
+  const conflict = findConflict(record.writes, now);
+  if (conflict)
+    return { reason: 'Conflict', message: `${conflict.object} keeps being changed back` };
+  const refusals = lacking(snapshot.targets, staged).flatMap(
+    (object) => journal.refusals.get(object) ?? [],
+  );
+  if (refusals.length > 0) return { reason: 'TargetUnwritable', message: refusals.join('; ') };
+  if (snapshot.blindSpots.length > 0)
+    return { reason: 'DiscoveryIncomplete', message: snapshot.blindSpots.join('; ') };
+  const unlisted = lacking(snapshot.unlisted, staged);
+  if (unlisted.length === 0) return undefined;
+  return {
+    reason: 'UnlistedTarget',
+    message: `${unlisted.join(', ')} calls the same service and lacks the new CA. Add it to targets, or give it the CA entry of the Secret`,
+  };
+}
+
+/** Undefined until every target holds the staged CA. */
+export function switchAt({ record, policy }: Situation): number | undefined {
+  const since = record.staged?.held?.since;
+  return since === undefined ? undefined : since + policy.propagationDelay;
+}
+
+export function maySwitch(situation: Situation, staged: Authority): boolean {
+  return (
+    nothingServedWorks(situation) ||
+    (!hold(situation, staged) && situation.now >= (switchAt(situation) ?? Infinity))
+  );
+}

@@ -1,0 +1,38 @@
+import type { Bundle } from '../pki/bundle.js';
+import type { KeyPair, Spec } from '../pki/spec.js';
+import type { Layout } from './layout.js';
+import type { Finding, StepReason } from './reasons.js';
+import type { RotationRecord, Write } from './record.js';
+import type { Entry } from './snapshot.js';
+
+export interface BundleUpdate {
+  readonly entry: Entry;
+  readonly bundle: Bundle;
+}
+
+export type SecretData = Readonly<Record<string, string>>;
+
+/** The next thing to do. After it, the cluster is read again. */
+export type Step = Finding<StepReason> &
+  (
+    | { readonly kind: 'targets'; readonly updates: readonly BundleUpdate[]; readonly write: Write }
+    | { readonly kind: 'record'; readonly record: RotationRecord }
+    /** Make a CA, and store the record with it staged. */
+    | { readonly kind: 'stage'; readonly record: RotationRecord; readonly spec: Spec }
+    | {
+        readonly kind: 'caEntry';
+        readonly layout: Layout;
+        readonly data: SecretData;
+        readonly write: Write;
+      }
+    /** Store the record, which has the new leaf's expiry, and then the leaf along with `data`. */
+    | {
+        readonly kind: 'issue';
+        readonly record: RotationRecord;
+        readonly ca: KeyPair;
+        readonly spec: Spec;
+        readonly layout: Layout;
+        readonly data: SecretData;
+        readonly write: Write;
+      }
+  );

@@ -1,0 +1,195 @@
+import { effective } from '../pki/bundle.js';
+import { shortId } from '../pki/certificate.js';
+import { chainsTo, expiryOf } from '../pki/chain.js';
+import { issuedAt } from '../pki/spec.js';
+import { timestamp } from '../util/time.js';
+import { findConflict } from './conflict.js';
+import { needForCa, needForLeaf, obstacle } from './needs.js';
+import type { Finding, VerdictReason } from './reasons.js';
+import { conflictRemedy } from './remedies.js';
+import { nextEviction, objectionToRetiring } from './retirement.js';
+import { secretObject, type Situation } from './situation.js';
+import { hold, switchAt } from './staging.js';
+import { syncCaEntry, syncTargets } from './trust-steps.js';
+
+interface Judgement extends Finding<VerdictReason> {
+  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Skipped';
+  /** When a step that only waits for time can be taken. */
+  readonly resumeAt?: number | undefined;
+}
+
+export interface Verdict extends Judgement {
+  readonly notBefore?: number | undefined;
+  /** The earliest expiry on the way from the leaf to its CA. */
+  readonly notAfter?: number | undefined;
+}
+
+type Check = (situation: Situation) => Judgement | undefined;
+
+function sentence(clause: string): string {
+  return `${clause.replace(/^(the|a) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
+}
+
+function cure({ policy }: Situation, verb: string): string {
+  return policy.mode === 'monitor'
+    ? `It is only monitored: whatever manages it must ${verb}.`
+    : `Run certrotor reconcile to ${verb}.`;
+}
+
+const inConflict: Check = ({ record, policy, now }) => {
+  const conflict = findConflict(record.writes, now);
+  if (!conflict) return undefined;
+  const resumeAt = conflict.notBefore > now ? conflict.notBefore : undefined;
+  return {
+    state: 'Broken',
+    reason: 'Conflict',
+    message: conflictRemedy(conflict, policy),
+    resumeAt,
+  };
+};
+
+const obstructed: Check = (situation) => {
+  const found = obstacle(situation);
+  return found && { state: 'Broken', ...found };
+};
+
+const faultyLeaf: Check = (situation) => {
+  const { leaf, record } = situation;
+  if (!leaf.fault) return undefined;
+  // Pods go on serving what they have: nothing is known to fail while the new CA spreads.
+  if (record.staged && (leaf.works || leaf.fault.reason === 'CertificateMissing')) return undefined;
+  const waiting = rotating(situation);
+  const message = `${sentence(leaf.fault.message)} ${waiting?.message ?? cure(situation, 'reissue it')}`;
+  return { state: 'Broken', reason: leaf.fault.reason, message, resumeAt: waiting?.resumeAt };
+};
+
+const unwritable: Check = ({ journal: { refusals }, record }) => {
+  if (refusals.size === 0) return undefined;
+  const message = `${sentence([...refusals.values()].join('; '))}${record.staged ? ' The switch to the new CA waits for this.' : ''}`;
+  return { state: 'Broken', reason: 'TargetUnwritable', message };
+};
+
+const distrusted: Check = (situation) => {
+  const { snapshot, contents, leaf, now } = situation;
+  const objects = snapshot.targets
+    .filter(({ bundle }) => leaf.works && !chainsTo(contents.chain, effective(bundle), now))
+    .map(({ object }) => object);
+  if (objects.length === 0) return undefined;
+  const message = `The caBundle of ${[...new Set(objects)].join(', ')} does not verify the certificate. ${cure(situation, 'repair it')}`;
+  return { state: 'Broken', reason: 'CABundleMismatch', message };
+};
+
+const retireRefused: Check = (situation) => {
+  const objection = objectionToRetiring(situation);
+  if (!objection) return undefined;
+  const message = `No CA was retired: ${objection}. Try again once every pod serves the new certificate, or use --force and accept failed admissions.`;
+  return { state: 'Broken', reason: 'RetireRefused', message };
+};
+
+const rotating: Check = (situation) => {
+  const { staged } = situation.record;
+  if (!staged) return undefined;
+  const ca = `CA ${shortId(staged.certificate)}`;
+  const held = hold(situation, staged);
+  if (held)
+    return {
+      state: 'Broken',
+      reason: held.reason,
+      message: `The switch to ${ca} is held back: ${sentence(held.message)}`,
+    };
+  const at = switchAt(situation);
+  if (at === undefined) {
+    return {
+      state: 'Rotating',
+      reason: 'AwaitingPropagation',
+      message: `${ca} is staged. ${cure(situation, 'bring it to every target')}`,
+    };
+  }
+  const resumeAt = Math.min(at, situation.leaf.certificate?.notAfter ?? at);
+  const message = `Every target trusts the new ${ca}. The first reconcile after ${timestamp(resumeAt)} issues from it.`;
+  return { state: 'Rotating', reason: 'AwaitingPropagation', message, resumeAt };
+};
+
+const blind: Check = ({ snapshot }) =>
+  snapshot.sawEveryTarget
+    ? undefined
+    : {
+        state: 'Broken',
+        reason: 'DiscoveryIncomplete',
+        message: `Not every target could be seen: ${sentence(snapshot.blindSpots.join('; '))}`,
+      };
+
+const due: Check = (situation) => {
+  const need = needForCa(situation) ?? needForLeaf(situation);
+  return (
+    need && {
+      state: 'Due',
+      reason: need.reason,
+      message: `${sentence(need.message)} ${cure(situation, 'renew it')}`,
+    }
+  );
+};
+
+const outOfSync: Check = (situation) => {
+  const step =
+    situation.policy.mode === 'manage' && (syncTargets(situation) ?? syncCaEntry(situation));
+  if (!step) return undefined;
+  return {
+    state: 'Due',
+    reason: 'TrustOutOfSync',
+    message: `The certificate verifies, but the bundles differ. ${cure(situation, step.message)}`,
+  };
+};
+
+/** The first that finds something gives the verdict: causes stand before their symptoms. */
+const CHECKS = [
+  obstructed,
+  inConflict,
+  faultyLeaf,
+  unwritable,
+  distrusted,
+  retireRefused,
+  rotating,
+  blind,
+  due,
+  outOfSync,
+];
+
+function healthy(situation: Situation): Judgement {
+  const count = situation.snapshot.targets.length;
+  const resumeAt = situation.policy.mode === 'manage' ? nextEviction(situation) : undefined;
+  if (count === 0)
+    return {
+      state: 'Healthy',
+      reason: 'NoTargets',
+      message: 'The certificate is valid, but nothing points at its service.',
+      resumeAt,
+    };
+  const eviction =
+    resumeAt === undefined ? '' : ` An unknown CA is removed after ${timestamp(resumeAt)}.`;
+  return {
+    state: 'Healthy',
+    reason: 'Valid',
+    message: `Trusted by ${count === 1 ? 'its target' : `all ${count} targets`}.${eviction}`,
+    resumeAt,
+  };
+}
+
+export function judge(situation: Situation): Verdict {
+  const { leaf, snapshot, policy } = situation;
+  let found: Judgement | undefined;
+  for (const check of CHECKS) found ??= check(situation);
+  found ??= healthy(situation);
+  if (snapshot.secret?.paused) {
+    const message = `Remove the annotation certrotor/paused from ${secretObject(policy)} to resume. As it stands: ${found.state} (${found.reason}).`;
+    found = { state: 'Skipped', reason: 'Paused', message };
+  }
+  return {
+    ...found,
+    message: [found.message, ...snapshot.passedOver.map((note) => `Passed over: ${note}.`)].join(
+      '\n',
+    ),
+    notBefore: leaf.certificate && issuedAt(leaf.certificate),
+    notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,
+  };
+}
