@@ -1,0 +1,46 @@
+import { applyPatch } from 'rfc6902';
+import { z } from 'zod';
+import type { KubeApi, Location, Resource } from './api.js';
+import { KubeError } from './errors.js';
+
+const named = z.object({ metadata: z.looseObject({ name: z.string().default('') }) });
+
+/**
+ * A view of a cluster in which writes happen only in memory, and `get` sees them. A plan is the
+ * real reconcile run against this. It needs no right to write, as a server-side dry run would.
+ */
+export function dryRun(api: KubeApi): KubeApi {
+  const written = new Map<string, unknown>();
+  const keyOf = ({ plural }: Resource<unknown>, { namespace = '', name }: Location): string =>
+    `${plural}/${namespace}/${name}`;
+  const keep = <T>(resource: Resource<T>, at: Location, object: unknown): T => {
+    written.set(keyOf(resource, at), object);
+    return resource.schema.parse(object);
+  };
+  const get: KubeApi['get'] = async (resource, at) => {
+    const object = written.get(keyOf(resource, at));
+    return object === undefined ? api.get(resource, at) : resource.schema.parse(object);
+  };
+
+  return {
+    get,
+    list: (resource, options) => api.list(resource, options),
+    create: (resource, { namespace }, body) => {
+      const { metadata } = named.parse(body);
+      return Promise.resolve(
+        keep(
+          resource,
+          { namespace, name: metadata.name },
+          { ...body, metadata: { ...metadata, resourceVersion: '0' } },
+        ),
+      );
+    },
+    patch: async (resource, at, operations) => {
+      const object = structuredClone(await get(resource, at));
+      if (!object || applyPatch(object, [...operations]).some(Boolean)) {
+        throw new KubeError('Stale', `${resource.kind} ${at.name} has changed`);
+      }
+      return keep(resource, at, object);
+    },
+  };
+}

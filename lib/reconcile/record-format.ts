@@ -1,0 +1,104 @@
+// The record as it is stored. Every later release must open what this writes.
+
+import { z } from 'zod';
+import { bundlePem } from '../pki/bundle.js';
+import { type Certificate, readCertificates } from '../pki/certificate.js';
+import { PrivateKey } from '../pki/key.js';
+import type { RotationRecord } from '../rotation/record.js';
+import { Halt } from './halt.js';
+
+export const RECORD_KEY = 'record.json';
+const FORMAT_VERSION = 1;
+
+const time = z.codec(z.iso.datetime(), z.number(), {
+  decode: (text) => Date.parse(text),
+  encode: (milliseconds) => new Date(milliseconds).toISOString(),
+});
+const certificate = z.codec(z.string(), z.custom<Certificate>(), {
+  decode: (pem, { issues }) => {
+    const [parsed] = readCertificates(pem);
+    if (!parsed) issues.push({ code: 'custom', input: undefined });
+    return parsed ?? z.NEVER;
+  },
+  encode: (parsed) => bundlePem([parsed]),
+});
+const key = z.codec(z.string(), z.instanceof(PrivateKey), {
+  decode: (pem) => new PrivateKey(pem),
+  encode: (parsed) => parsed.reveal(),
+});
+const list = <T extends z.ZodType>(item: T): z.ZodReadonly<z.ZodArray<T>> =>
+  z.array(item).readonly();
+const authority = z.object({ certificate, key: key.optional(), neededUntil: time });
+
+const record = z.object({
+  signer: authority.optional(),
+  staged: authority
+    .extend({ held: z.object({ since: time, evidence: z.string() }).optional() })
+    .optional(),
+  earlier: list(authority.extend({ replacedAt: time })),
+  strangers: list(z.object({ fingerprint: z.string(), seenAt: time })),
+  inheriting: z.boolean(),
+  retiredKeys: list(z.string()),
+  leaf: certificate.optional(),
+  layout: z
+    .object({
+      type: z.string(),
+      cert: z.string(),
+      key: z.string(),
+      ca: z.string(),
+      caKey: z.string().optional(),
+      keyEncoding: z.enum(['pkcs8', 'traditional']),
+      certController: z.boolean(),
+    })
+    .optional(),
+  requested: z.object({ scope: z.enum(['leaf', 'ca']), replaces: z.string() }).optional(),
+  requestIds: list(z.string()),
+  writes: list(
+    z.object({
+      at: time,
+      object: z.string(),
+      by: z.string().optional(),
+      found: z.string(),
+      undone: z.boolean(),
+    }),
+  ),
+});
+const versioned = z.object({ version: z.int().positive() });
+
+export function encodeRecord(value: RotationRecord): Record<string, string> {
+  return { [RECORD_KEY]: JSON.stringify({ version: FORMAT_VERSION, ...record.encode(value) }) };
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // The parser's message would quote the text, which holds a key.
+    return undefined;
+  }
+}
+
+/** Undefined for a Secret that has been emptied. One that we cannot read is refused untouched. */
+export function decodeRecord(
+  data: Readonly<Record<string, string>>,
+  object: string,
+): RotationRecord | undefined {
+  if (Object.values(data).every((value) => value === '')) return undefined;
+  const json = parseJson(data[RECORD_KEY] ?? '');
+  const version = versioned.safeParse(json).data?.version;
+  if (version !== undefined && version > FORMAT_VERSION) {
+    throw new Halt(
+      'Broken',
+      'RecordTooNew',
+      `${object} has format version ${version}, and this release knows ${FORMAT_VERSION}. Upgrade certrotor.`,
+    );
+  }
+  const parsed = record.safeParse(json);
+  if (version !== undefined && parsed.success) return parsed.data;
+  const where = parsed.error?.issues[0]?.path.join('.');
+  throw new Halt(
+    'Broken',
+    'RecordUnreadable',
+    `${object} is not a record that certrotor can read (${RECORD_KEY}${where ? `, at ${where}` : ''}). Restore it, or delete it: the CAs in use are then inherited.`,
+  );
+}
