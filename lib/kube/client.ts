@@ -5,6 +5,7 @@ import {
   type ListOptions,
   type Location,
   type Resource,
+  type Revision,
 } from './api.js';
 import type { Authenticator } from './authenticator.js';
 import type { Credentials } from './credentials.js';
@@ -18,6 +19,7 @@ const METADATA_ONLY =
   'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const WRITE_QUERY = `?fieldManager=${FIELD_MANAGER}`;
 
+const versionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 const pageSchema = z.object({
   metadata: z.object({ continue: z.string().optional() }),
   items: z.array(z.unknown()).nullable(),
@@ -79,16 +81,34 @@ function clientOf(session: Session): Connection {
       if (!at.resourceVersion) throw new KubeError('Rejected', 'a patch needs a resourceVersion');
       // A `test` operation would fail with a vague 422. This gives a 409.
       const guard = { op: 'replace', path: '/metadata/resourceVersion', value: at.resourceVersion };
-      const reply = await session.call({
+      const patched = session.call({
         method: 'PATCH',
         ...address('patch', resource, at, WRITE_QUERY),
         body: { type: 'application/json-patch+json', value: [guard, ...operations] },
+      });
+      const reply = await patched.catch(async (error: unknown) => {
+        if (!didNotApply(error) || !(await hasChanged(session, resource, at))) throw error;
+        throw new KubeError('Stale', `${resource.kind} ${at.name} changed after it was read`);
       });
       return read(resource.schema, reply, resource.kind);
     },
 
     close: () => session.close(),
   };
+}
+
+/** Operations are applied before versions are compared, so a path that has gone hides the 409. */
+function didNotApply(error: unknown): boolean {
+  return error instanceof KubeError && error.message.startsWith('the server rejected our request');
+}
+
+async function hasChanged(
+  session: Session,
+  resource: Resource<unknown>,
+  at: Revision,
+): Promise<boolean> {
+  const reply = await session.call({ method: 'GET', ...address('get', resource, at) });
+  return read(versionSchema, reply, resource.kind).metadata.resourceVersion !== at.resourceVersion;
 }
 
 async function listPages<T>(

@@ -1,0 +1,79 @@
+import { expect, test } from 'vitest';
+import { contextCredentials } from '../../../lib/kube/context.js';
+import { parseKubeconfig } from '../../../lib/kube/kubeconfig.js';
+
+const SERVER = 'server: "https://127.0.0.1:6443"';
+const EXEC = 'apiVersion: client.authentication.k8s.io/v1, command: ./login';
+
+function credentials({
+  cluster = SERVER,
+  user = 'token: s3cret',
+  context = 'cluster: c, user: u',
+}) {
+  const text = `clusters:
+- {name: c, cluster: {${cluster}}}
+users:
+- {name: u, user: {${user}}}
+contexts:
+- {name: x, context: {${context}}}`;
+  const config = parseKubeconfig(text, '/fleet/config');
+  return contextCredentials(config, config.contexts.get('x')!);
+}
+
+test('paths are relative to the kubeconfig, and inline data wins over a file', () => {
+  expect(
+    credentials({
+      cluster: `server: "127.0.0.1/k8s/", certificate-authority: ../ca.pem, tls-server-name: api, proxy-url: "socks5://127.0.0.1:1"`,
+      user: `tokenFile: t, token: old, client-certificate: c.pem, client-key: k.pem, client-key-data: ${btoa('key')}, as: bot, as-groups: [ops]`,
+    }),
+  ).toEqual({
+    server: 'https://127.0.0.1/k8s',
+    ca: { file: '/ca.pem' },
+    serverName: 'api',
+    insecureSkipTlsVerify: false,
+    proxyUrl: 'socks5h://127.0.0.1:1',
+    login: { kind: 'tokenFile', file: '/fleet/t' },
+    client: { cert: { file: '/fleet/c.pem' }, key: { text: 'key' } },
+    impersonate: { user: 'bot', groups: ['ops'], extra: {} },
+  });
+});
+
+test('a plugin is found beside the kubeconfig, and told of the cluster if it asks', () => {
+  const user = `exec: {${EXEC}, args: null, env: [{name: A, value: b}], provideClusterInfo: true}`;
+  expect(credentials({ user }).login).toMatchObject({
+    command: '/fleet/login',
+    args: [],
+    env: { A: 'b' },
+    clusterInfo: { server: 'https://127.0.0.1:6443' },
+  });
+});
+
+test.each([
+  [{ cluster: '' }, ':2: clusters[0].cluster.server'],
+  [{ cluster: 'server: "ftp://u:s3cret@127.0.0.1"' }, ':2: server is not'],
+  [{ cluster: 'server: "http://127.0.0.1"' }, ':2: http:// would expose'],
+  [{ cluster: 'server: "http://127.0.0.1", insecure-skip-tls-verify: true' }, ':2: a credential'],
+  [{ cluster: `${SERVER}, proxy-url: s3cret` }, ':2: proxy-url'],
+  [
+    { cluster: `${SERVER}, certificate-authority: a, insecure-skip-tls-verify: true` },
+    ':2: insecure',
+  ],
+  [{ user: 'token: [s3cret]' }, ':4: users[0].user.token'],
+  [{ user: 'token: "s3cret\\q"' }, ':4: not valid YAML'],
+  [{ user: 'token: *s3cret' }, ':1: a YAML alias'],
+  [{ user: 'client-key-data: s3cret' }, ':4: client-certificate and client-key'],
+  [
+    { user: 'auth-provider: {name: gcp, config: {token: s3cret}}' },
+    ':4: the legacy auth-provider "gcp"',
+  ],
+  [
+    { user: `exec: {${EXEC}, interactiveMode: Always}` },
+    ':4: certrotor gives a plugin no terminal',
+  ],
+  [{ user: 'as-groups: [ops]' }, ':4: as-uid, as-groups'],
+  [{ context: 'cluster: gone, user: u' }, ':6: there is no cluster named "gone"'],
+  [{ context: 'cluster: c, user: gone' }, ':6: there is no user named "gone"'],
+])('%j is refused with its place, and no secret', (parts, message) => {
+  expect(() => credentials(parts)).toThrow(`/fleet/config${message}`);
+  expect(() => credentials(parts)).not.toThrow('s3cret');
+});
