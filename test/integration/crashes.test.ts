@@ -31,7 +31,8 @@ for (const [situation, options] of Object.entries(situations)) {
         });
         const { shop, cli } = await scenario({ ...options, access });
         const before = (await shop.stored()).cert;
-        while (!kill.signal.aborted) {
+        for (let run = 1; !kill.signal.aborted; run++) {
+          expect(run, 'runs to finish').toBeLessThan(5);
           const { code, result } = await cli.run('reconcile', kill.signal);
           if (result?.state === 'Healthy') return false;
           expect([0, null]).toContain(code);
@@ -67,7 +68,8 @@ test.concurrent('a write whose reply is lost is not made twice', async ({ scenar
   });
   const { shop, cli } = await scenario({ secret: 'empty', access });
 
-  while ((await cli.run('reconcile')).result?.state === 'Unreachable');
+  // A lost reply may end a run, but each path loses only one.
+  for (let run = 0; run <= dropped.size; run++) await cli.run('reconcile');
   await cli.settle();
 
   expect(dropped.size).toBeGreaterThanOrEqual(4);

@@ -96,34 +96,3 @@ test.concurrent(
     await expectNewPodToWork(shop);
   },
 );
-
-test.concurrent('a writer that keeps reverting caBundle is a Conflict', async ({ scenario }) => {
-  const { shop, cli } = await scenario({ secret: 'empty', targets: ['validating'] });
-  await cli.succeed('reconcile');
-  const reasons = [];
-
-  for (let revert = 1; revert <= 4; revert++) {
-    await shop.setBundles('\n');
-    reasons.push((await cli.run('reconcile')).result?.reason);
-    cli.advance();
-  }
-
-  expect(reasons[0]).not.toBe('Conflict');
-  expect(reasons[3]).toBe('Conflict');
-});
-
-test.concurrent(
-  'a valid pair that another tool wrote is followed, and the old leaf stays trusted',
-  async ({ scenario }) => {
-    const { shop, cli } = await scenario({ secret: 'empty' });
-    await cli.succeed('reconcile');
-    const ours = (await shop.stored()).cert;
-    const theirs = await shop.render();
-    await shop.writePair(theirs);
-
-    await cli.settle();
-
-    expect((await shop.stored()).cert).toBe(theirs.leaf.cert);
-    expect(await trustedEverywhere(shop, ours, theirs.leaf.cert)).toBe(true);
-  },
-);

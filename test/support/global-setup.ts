@@ -1,6 +1,7 @@
 import { controlPlaneBinaries } from './binaries.js';
+import { bundleCli } from './cli.js';
 
-/** Downloads happen here, once, where no test's time limit is running. */
+/** Downloads and bundling happen here, once, where no test's time limit is running. */
 export async function setup(): Promise<void> {
-  await controlPlaneBinaries();
+  await Promise.all([controlPlaneBinaries(), bundleCli()]);
 }
