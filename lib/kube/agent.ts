@@ -1,6 +1,11 @@
 import http from 'node:http';
 import type https from 'node:https';
-import { createSecureContext, type SecureContext } from 'node:tls';
+import {
+  checkServerIdentity,
+  createSecureContext,
+  type PeerCertificate,
+  type SecureContext,
+} from 'node:tls';
 import { readCredentialFile } from './authenticator.js';
 import type { Credentials, Pem } from './credentials.js';
 import { KubeError } from './errors.js';
@@ -43,6 +48,7 @@ export async function createAgent(credentials: Credentials, timeout: number): Pr
   if (!(agent instanceof http.Agent && 'options' in agent && agent.options)) {
     throw new TypeError('@kubernetes/client-node made no agent');
   }
+  const name = credentials.serverName ?? hostOf(new URL(credentials.server));
   // Given PEM, Node parses it for each connection and joins it into a pool key for each request.
   Object.assign(agent.options, {
     secureContext: secureContext(options),
@@ -51,8 +57,15 @@ export async function createAgent(credentials: Credentials, timeout: number): Pr
     key: undefined,
     // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED cannot switch it off for a whole fleet.
     rejectUnauthorized: options.rejectUnauthorized ?? true,
+    // The SOCKS agent loses a host that is an IP address, and Node would check for `localhost`.
+    checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(name, peer),
   });
   return Object.assign(agent, { keepAlive: true, maxSockets: MAX_CONNECTIONS });
+}
+
+/** Without the brackets of an IPv6 address. */
+export function hostOf(url: URL): string {
+  return url.hostname.replace(/^\[|\]$/g, '');
 }
 
 function secureContext({ ca, cert, key }: https.RequestOptions): SecureContext {

@@ -1,6 +1,6 @@
 import type { Agent, OutgoingHttpHeaders } from 'node:http';
 import pLimit from 'p-limit';
-import { createAgent, MAX_CONNECTIONS } from './agent.js';
+import { createAgent, hostOf, MAX_CONNECTIONS } from './agent.js';
 import type { Credentials, Identity, Impersonation } from './credentials.js';
 import { KubeError } from './errors.js';
 import { type Abort, BrokenConnection, exchange, type Limits, type Reply } from './exchange.js';
@@ -25,7 +25,7 @@ export interface Pool {
 export function createPool(credentials: Credentials, limits: Limits): Pool {
   const url = new URL(credentials.server);
   const { protocol } = url;
-  const hostname = url.hostname.replace(/^\[|\]$/g, '');
+  const hostname = hostOf(url);
   const port = url.port || (protocol === 'http:' ? 80 : 443);
   const prefix = url.pathname.replace(/\/+$/, '');
   const commonHeaders = {
