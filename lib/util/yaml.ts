@@ -46,7 +46,8 @@ export function parseYaml(text: string, file: string): YamlFile {
   const documents = parseAllDocuments(text, options);
   // What follows a syntax error is mostly its echo.
   const [error] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
-  if (error) refuse([{ offset: error.pos[0], message: explain(error) }]);
+  if (error)
+    refuse([pastingSlip(text, error) ?? { offset: error.pos[0], message: explain(error) }]);
 
   const [document, second] = documents.filter((each) => !isBlank(each));
   if (second)
@@ -61,6 +62,20 @@ export function parseYaml(text: string, file: string): YamlFile {
     value: document.toJS({ maxAliasCount: -1 }),
     locate: (path) => position(offsetAt(document.contents, path, anchors)),
   };
+}
+
+/** What comes along from a web page or a chat, where the parser's own words would mislead. */
+function pastingSlip(text: string, { pos: [start, end] }: YAMLError): Fault | undefined {
+  const lineStart = text.slice(0, start).lastIndexOf('\n') + 1;
+  const suspect = text.slice(lineStart, Math.max(end, start + 3));
+  const slips = [
+    { pattern: /^```/m, message: 'a Markdown fence; remove the ``` lines' },
+    { pattern: /^ *\/\//m, message: 'a comment starts with #, not //' },
+    { pattern: /\u00a0/, message: 'a no-break space (U+00A0); replace it with an ordinary space' },
+  ];
+  return slips
+    .map(({ pattern, message }) => ({ offset: lineStart + suspect.search(pattern), message }))
+    .find(({ offset }) => offset >= lineStart);
 }
 
 function explain({ code, message }: YAMLError): string {
