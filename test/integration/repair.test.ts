@@ -78,20 +78,20 @@ test.concurrent(
     const { code, result } = await cli.run('reconcile');
 
     expect(code).toBe(1);
-    expect(result).toMatchObject({ state: 'Broken', reason: expect.stringContaining('Deadlock') });
+    expect(result).toMatchObject({ state: 'Broken', reason: 'AdmissionDeadlock' });
     expect((await admin.get(path)).webhooks[0].failurePolicy).toBe('Fail');
 
     const commands = (result?.message ?? '').matchAll(
-      /kubectl .*patch validatingwebhookconfiguration[ /](\S+) .*'(\[.*\])'/g,
+      /kubectl .*patch validatingwebhookconfiguration (\S+) -p '(.*)'/g,
     );
     const [open, close] = [...commands].map(([, name, patch]) => ({
       name,
       patch: JSON.parse(patch),
     }));
     expect([open?.name, close?.name], result?.message).toEqual([shop.namespace, shop.namespace]);
-    await admin.patch(path, open.patch);
+    await admin.strategicMerge(path, open.patch);
     await cli.settle();
-    await admin.patch(path, close.patch);
+    await admin.strategicMerge(path, close.patch);
     expect((await admin.get(path)).webhooks[0].failurePolicy).toBe('Fail');
     await expectNewPodToWork(shop);
   },

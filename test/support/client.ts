@@ -60,6 +60,9 @@ export function createClient({ server, ca, credentials }: Access) {
       succeed('PATCH', path, body, 'application/merge-patch+json'),
     patch: (path: string, operations: object[]) =>
       succeed('PATCH', path, operations, 'application/json-patch+json'),
+    /** What `kubectl patch` sends by default. */
+    strategicMerge: (path: string, body: object) =>
+      succeed('PATCH', path, body, 'application/strategic-merge-patch+json'),
     /** Server-side apply. */
     apply: (path: string, manager: string, body: object) =>
       succeed('PATCH', `${path}?fieldManager=${manager}`, body, 'application/apply-patch+yaml'),
