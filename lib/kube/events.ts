@@ -1,6 +1,5 @@
-import type { CoreV1Event, V1ObjectReference } from '@kubernetes/client-node';
 import { z } from 'zod';
-import { FIELD_MANAGER, type KubeApi, type Resource } from './api.js';
+import { FIELD_MANAGER, type KubeApi, type Location, type Resource } from './api.js';
 
 const EVENTS: Resource<unknown> = {
   kind: 'Event',
@@ -19,13 +18,13 @@ export interface Happening {
 /** Events are a courtesy: the first failure ends the attempt and is not passed on. */
 export async function leaveEvents(
   api: KubeApi,
-  involvedObject: V1ObjectReference,
+  involvedObject: Location & { apiVersion: string; kind: string },
   happenings: readonly Happening[],
 ): Promise<void> {
   const namespace = involvedObject.namespace ?? 'default';
   try {
     for (const { reason, message, at } of happenings) {
-      const event: CoreV1Event = {
+      const event = {
         metadata: { generateName: 'certrotor-', namespace },
         involvedObject,
         type: 'Normal',

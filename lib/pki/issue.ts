@@ -41,7 +41,7 @@ async function issue(spec: Spec, ca?: KeyPair): Promise<KeyPair> {
       signingAlgorithm: signatureAlgorithm(signingKey),
       extensions: [
         new x509.BasicConstraintsExtension(!ca, ca ? undefined : 0, true),
-        new x509.KeyUsagesExtension(reverseBits(spec.keyUsage), true),
+        keyUsageExtension(spec.keyUsage),
         await x509.SubjectKeyIdentifierExtension.create(publicKey, false, crypto),
         ...(authorityKeyId ? [new x509.AuthorityKeyIdentifierExtension(authorityKeyId)] : []),
         ...(spec.extendedKeyUsages.length > 0
@@ -81,11 +81,10 @@ function namesExtension({ dns, ip, uri, email }: Names): x509.Extension[] {
   return names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : [];
 }
 
-/** DER counts key usage bits from the top of the byte, the library from the bottom. */
-function reverseBits(byte: number): number {
-  let reversed = 0;
-  for (let bit = 0; bit < 8; bit++) reversed |= ((byte >> bit) & 1) << (7 - bit);
-  return reversed;
+/** A BIT STRING, which DER ends at its last set bit. */
+function keyUsageExtension(bits: number): x509.Extension {
+  const unused = Math.log2(bits & -bits);
+  return new x509.Extension('2.5.29.15', true, Uint8Array.of(0x03, 2, unused, bits));
 }
 
 function signatureAlgorithm(key: KeyObject): { name: string; hash?: string; namedCurve?: string } {

@@ -9,7 +9,7 @@ import type { Policy } from '../rotation/policy.js';
 import type { Finding } from '../rotation/reasons.js';
 import type { RotationRecord, Write } from '../rotation/record.js';
 import { secretObject } from '../rotation/situation.js';
-import type { SecretData, Step } from '../rotation/step.js';
+import type { SecretData, Step, TargetsStep } from '../rotation/step.js';
 import { type Observation, recordLocation, recordObject } from './observe.js';
 import { encodeRecord } from './record-format.js';
 
@@ -109,7 +109,7 @@ async function writeServing(
 
 async function writeTargets(
   { api, observation, progress }: Execution,
-  { updates, write, reason, message }: Step & { kind: 'targets' },
+  { updates, write, reason, message }: TargetsStep,
 ): Promise<void> {
   const before = progress.actions.length;
   for (const object of new Set(updates.map(({ entry }) => entry.object))) {

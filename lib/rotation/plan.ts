@@ -6,7 +6,7 @@ import { amend } from './amendments.js';
 import { findConflict, isReverted } from './conflict.js';
 import { reissue, renew, stage, switchCa } from './issue-steps.js';
 import { obstacle } from './needs.js';
-import type { Finding, StepReason } from './reasons.js';
+import type { Finding, Obstacle, StepReason } from './reasons.js';
 import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
 import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
@@ -19,41 +19,41 @@ export interface Decision {
   readonly verdict: Verdict;
 }
 
-export function decide(inputs: Inputs): Decision {
-  const { situation, notes } = amend(survey(inputs));
-  return { step: nextStep(situation, notes), verdict: judge(situation) };
-}
-
-function nextStep(situation: Situation, notes: readonly Finding<StepReason>[]): Step | undefined {
-  const { policy, snapshot, journal } = situation;
-  if (policy.mode === 'monitor' || snapshot.secret?.paused) return undefined;
-
-  const blocked = obstacle(situation);
-  const repairing = paced(situation, repair(situation));
-  if (repairing || blocked?.reason === 'IncompatibleSettings') return repairing;
-
-  return (
-    saveRecord(situation, notes) ??
-    paced(situation, blocked ? syncTargets(situation) : rotate(situation)) ??
-    saveRecord(
-      situation,
-      journal.unrecorded.length > 0
-        ? [{ reason: 'RecordUpdated', message: "note this run's writes" }]
-        : [],
-    )
-  );
-}
+type Rule = (situation: Situation, notes: readonly Finding<StepReason>[]) => Step | undefined;
 
 /** Trust goes to the record, the Secret's CA entry and the targets. Only then may the leaf move. */
-function rotate(situation: Situation): Step | undefined {
-  return (
-    reissue(situation) ??
-    stage(situation) ??
-    syncCaEntry(situation) ??
-    syncTargets(situation) ??
-    switchCa(situation) ??
-    renew(situation)
-  );
+const RULES: readonly Rule[] = [
+  repair,
+  saveRecord,
+  reissue,
+  stage,
+  syncCaEntry,
+  syncTargets,
+  switchCa,
+  renew,
+  saveWrites,
+];
+
+/** What is left to do when the Secret cannot be renewed. */
+const RULES_DESPITE: Readonly<Record<Obstacle, readonly Rule[]>> = {
+  SecretImmutable: [repair, saveRecord, syncTargets, saveWrites],
+  IncompatibleSettings: [repair],
+};
+
+export function decide(inputs: Inputs): Decision {
+  const { situation, notes } = amend(survey(inputs));
+  const verdict = judge(situation);
+  for (const rule of rulesFor(situation)) {
+    const step = rule(situation, notes);
+    if (step && !isTooMuch(situation, step)) return { step, verdict };
+  }
+  return { step: undefined, verdict };
+}
+
+function rulesFor(situation: Situation): readonly Rule[] {
+  if (situation.policy.mode === 'monitor' || situation.snapshot.secret?.paused) return [];
+  const found = obstacle(situation);
+  return found ? RULES_DESPITE[found.reason] : RULES;
 }
 
 function saveRecord(
@@ -70,9 +70,16 @@ function saveRecord(
   };
 }
 
+function saveWrites({ record, journal }: Situation): Step | undefined {
+  if (journal.unrecorded.length === 0) return undefined;
+  return { kind: 'record', reason: 'RecordUpdated', message: "note this run's writes", record };
+}
+
 /** Bounds our side of a write war, within a run and across runs. */
-function paced({ record, journal, now }: Situation, step: Step | undefined): Step | undefined {
-  if (!step || !('write' in step)) return step;
-  const tooSoon = now < (findConflict(record.writes, now)?.notBefore ?? 0);
-  return tooSoon || isReverted(step.write, journal.writes) ? undefined : step;
+function isTooMuch({ record, journal, now }: Situation, step: Step): boolean {
+  if (!('write' in step)) return false;
+  return (
+    now < (findConflict(record.writes, now)?.notBefore ?? 0) ||
+    isReverted(step.write, journal.writes)
+  );
 }

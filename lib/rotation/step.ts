@@ -36,3 +36,5 @@ export type Step = Finding<StepReason> &
         readonly write: Write;
       }
   );
+
+export type TargetsStep = Step & { readonly kind: 'targets' };

@@ -18,7 +18,7 @@ import { type Authority, servingTrust, trust } from './record.js';
 import { desired } from './retirement.js';
 import { secretObject, type Situation } from './situation.js';
 import type { Entry } from './snapshot.js';
-import type { BundleUpdate, SecretData, Step } from './step.js';
+import type { BundleUpdate, SecretData, Step, TargetsStep } from './step.js';
 
 function ids(bundle: Bundle): string {
   return bundle.length > 4 ? `${bundle.length} CAs` : `CA ${bundle.map(shortId).join(', ')}`;
@@ -37,7 +37,7 @@ function targetsStep(
   updates: readonly BundleUpdate[],
   finding: Finding<StepReason>,
   undone: boolean,
-): Step | undefined {
+): TargetsStep | undefined {
   const [first] = updates;
   if (!first) return undefined;
   const found = digest(
@@ -51,7 +51,7 @@ function targetsStep(
  * Restores trust that is already known. It comes before any other write, because a broken
  * fail-closed webhook can block them all, so it removes no CA that could still be in use.
  */
-export function repair(situation: Situation): Step | undefined {
+export function repair(situation: Situation): TargetsStep | undefined {
   const { snapshot, contents, record, now } = situation;
   const stored = snapshot.record;
   const inCaEntry = contents.caEntry?.certificates ?? [];
@@ -89,7 +89,9 @@ export function repair(situation: Situation): Step | undefined {
 
 export function syncTargets(situation: Situation): Step | undefined {
   if (trust(situation.record).length === 0) return undefined;
+  const repairs = repair(situation)?.updates.map(({ entry }) => entry) ?? [];
   const updates = writable(situation)
+    .filter((entry) => !repairs.includes(entry))
     .map((entry) => ({ entry, bundle: desired(situation, entry.bundle.certificates) }))
     .filter(({ entry, bundle }) => differs(entry.bundle, bundle));
   const added = union(

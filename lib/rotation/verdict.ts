@@ -10,7 +10,7 @@ import { conflictRemedy } from './remedies.js';
 import { nextEviction, objectionToRetiring } from './retirement.js';
 import { secretObject, type Situation } from './situation.js';
 import { hold, switchAt } from './staging.js';
-import { syncCaEntry, syncTargets } from './trust-steps.js';
+import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
 
 interface Judgement extends Finding<VerdictReason> {
   readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Skipped';
@@ -132,7 +132,8 @@ const due: Check = (situation) => {
 
 const outOfSync: Check = (situation) => {
   const step =
-    situation.policy.mode === 'manage' && (syncTargets(situation) ?? syncCaEntry(situation));
+    situation.policy.mode === 'manage' &&
+    (repair(situation) ?? syncTargets(situation) ?? syncCaEntry(situation));
   if (!step) return undefined;
   return {
     state: 'Due',

@@ -1,0 +1,101 @@
+// A stand-in for the API server, for what a real one cannot do: stop between any two requests,
+// lose a reply, and let years pass. It keeps resourceVersions and our own managedFields time.
+import { applyPatch } from 'rfc6902';
+import type { KubeApi, Location, Resource } from '../../lib/kube/api.js';
+import { KubeError } from '../../lib/kube/errors.js';
+
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+export type Stored = any;
+
+export interface Request {
+  readonly verb: 'get' | 'list' | 'create' | 'patch';
+  readonly plural: string;
+  readonly name?: string;
+}
+
+/** Decides whether and when a request is carried out, and what its sender hears. */
+export type Gate = <T>(request: Request, perform: () => T) => Promise<T>;
+
+export function isWrite({ verb, plural }: Request) {
+  return (verb === 'create' || verb === 'patch') && plural !== 'events';
+}
+
+export class MemoryCluster {
+  now = Date.now();
+  readonly clock = { now: () => this.now, sleep: async (time: number) => void (this.now += time) };
+  /** The product's writes, as `plural/name`. */
+  readonly writes: string[] = [];
+  readonly #objects = new Map<string, Stored>();
+  #version = 0;
+
+  /** `name` is `namespace/name` for a namespaced object. */
+  get(plural: string, name: string): Stored {
+    return structuredClone(this.#objects.get(`${plural}/${name}`));
+  }
+
+  put(plural: string, object: Stored) {
+    const { namespace, name } = object.metadata;
+    const resourceVersion = String(++this.#version);
+    const metadata = { uid: `uid-${resourceVersion}`, ...object.metadata, resourceVersion };
+    this.#objects.set(
+      `${plural}/${fullName({ namespace, name })}`,
+      structuredClone({ ...object, metadata }),
+    );
+    return { ...object, metadata };
+  }
+
+  edit(plural: string, name: string, change: (object: Stored) => void) {
+    const object = this.get(plural, name);
+    if (!object) return;
+    change(object);
+    this.put(plural, object);
+  }
+
+  delete(plural: string, name: string) {
+    this.#objects.delete(`${plural}/${name}`);
+  }
+
+  api(gate: Gate = async (_, perform) => perform()): KubeApi {
+    const write = <T>({ plural, schema }: Resource<T>, object: Stored) => {
+      if (plural !== 'events') this.writes.push(`${plural}/${object.metadata.name}`);
+      object.metadata.managedFields = [
+        { manager: 'certrotor', time: new Date(this.now).toISOString().slice(0, 19) },
+      ];
+      return schema.parse(this.put(plural, object));
+    };
+    return {
+      get: ({ plural, schema }, at) =>
+        gate({ verb: 'get', plural, name: at.name }, () =>
+          schema.optional().parse(this.get(plural, fullName(at))),
+        ),
+      list: ({ plural, schema }) =>
+        gate({ verb: 'list', plural }, () =>
+          [...this.#objects]
+            .filter(([key]) => key.startsWith(`${plural}/`))
+            .map(([, object]) => schema.parse(object)),
+        ),
+      create: (resource, _, body: Stored) =>
+        gate({ verb: 'create', plural: resource.plural, name: body.metadata.name }, () => {
+          const object = structuredClone(body);
+          object.metadata.name ??= `${object.metadata.generateName}${this.#version}`;
+          if (this.get(resource.plural, fullName(object.metadata)))
+            throw new KubeError('Stale', 'already exists');
+          return write(resource, object);
+        }),
+      patch: (resource, at, operations) =>
+        gate({ verb: 'patch', plural: resource.plural, name: at.name }, () => {
+          const object = this.get(resource.plural, fullName(at));
+          if (!object) throw new KubeError('NotFound', 'not found');
+          if (applyPatch(object, [...operations]).some(Boolean))
+            throw new KubeError('Rejected', 'bad patch');
+          if (object.metadata.resourceVersion !== at.resourceVersion)
+            throw new KubeError('Stale', 'changed');
+          return write(resource, object);
+        }),
+    };
+  }
+}
+
+function fullName({ namespace, name }: Location) {
+  return namespace ? `${namespace}/${name}` : name;
+}
