@@ -37,7 +37,7 @@ async function main(): Promise<number> {
     if (!total) return 130;
     const { requests, failures } = total;
     console.log(
-      `\nThrough renewal, repair and CA rotation: ${requests} requests, ${failures.length} failed.`,
+      `\nIn all, apart from the wiped caBundle: ${requests} requests, ${failures.length} failed.`,
     );
     for (const failure of new Set(failures)) console.log(`  ${failure}`);
     if (values.keep) {
