@@ -12,6 +12,11 @@ const layers = {
   config: ['util', 'kube', 'pki', 'rotation'],
   reconcile: ['util', 'kube', 'pki', 'rotation', 'report'],
   fleet: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile'],
+  manifests: ['util', 'kube', 'rotation', 'config'],
+  service: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile', 'fleet'],
+  metrics: ['util', 'report', 'config', 'service'],
+  events: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile', 'fleet', 'service'],
+  schedule: ['util', 'report', 'config', 'reconcile', 'fleet', 'service'],
 };
 const withoutIo = ['pki', 'rotation'];
 

@@ -30,6 +30,9 @@ export interface SweepRequest {
 
 export interface Context {
   readonly host: Host;
+  readonly flags: () => CommonFlags;
+  /** Sets the program's outcome, for a command that does not go through `sweep`. */
+  readonly conclude: (outcome: Outcome) => void;
   /** Visits the fleet and prints the report. Its outcome is the program's. */
   readonly sweep: (request: SweepRequest) => Promise<Outcome>;
 }

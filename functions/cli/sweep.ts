@@ -1,5 +1,4 @@
 import type { CertificateConfig, Config } from '../../lib/config/config.js';
-import { loadConfig } from '../../lib/config/load.js';
 import { suggest } from '../../lib/config/suggest.js';
 import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
 import { sweep } from '../../lib/fleet/sweep.js';
@@ -9,12 +8,11 @@ import { statusLine } from '../../lib/report/progress.js';
 import { isFailure } from '../../lib/report/result.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, plural } from '../../lib/report/terminal.js';
-import { systemCode, UsageError } from '../../lib/util/errors.js';
+import { UsageError } from '../../lib/util/errors.js';
 import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
+import { findConfig } from '../find-config.js';
 import type { CommonFlags, Host, Outcome, SweepRequest } from './command.js';
-
-const DEFAULT_CONFIG = 'certrotor.yaml';
 
 /** What every command comes down to. All checks of usage come before the first request. */
 export async function sweepAndReport(
@@ -22,7 +20,7 @@ export async function sweepAndReport(
   flags: CommonFlags,
   { env, stdout, stderr, clock, signal }: Host,
 ): Promise<Outcome> {
-  const config = await findConfig(flags.config ?? env.CERTROTOR_CONFIG);
+  const config = await findConfig(env, flags.config);
   const chosen = order && managedCertificate(config, order.name);
   const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
   if (chosen && !clusters.some(({ labels }) => matchesSelector(chosen.clusterSelector, labels))) {
@@ -38,7 +36,7 @@ export async function sweepAndReport(
     mode,
     clock,
     intent: order?.intent,
-    only: order?.name,
+    focus: order && { kind: 'certificate', name: order.name },
     wait,
     signal,
     onProgress: (progress) => line?.show(() => describe(progress, clock.now())),
@@ -50,18 +48,6 @@ export async function sweepAndReport(
       : formatTable(results, { mode, now: clock.now(), paint: painterFor(stdout, env) }),
   );
   return results.some(isFailure) ? 'failed' : 'fine';
-}
-
-async function findConfig(path: string | undefined): Promise<Config> {
-  if (path) return loadConfig(path);
-  try {
-    return await loadConfig(DEFAULT_CONFIG);
-  } catch (error) {
-    if (!(error instanceof UsageError) || systemCode(error.cause) !== 'ENOENT') throw error;
-    throw new UsageError(
-      `there is no ${DEFAULT_CONFIG} in this folder; write one, or name another file with --config or CERTROTOR_CONFIG`,
-    );
-  }
 }
 
 function managedCertificate({ certificates }: Config, name: string): CertificateConfig {

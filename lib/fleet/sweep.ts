@@ -4,7 +4,7 @@ import type { Connection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { redact } from '../kube/redact.js';
 import { reconcileCertificates } from '../reconcile/cluster.js';
-import type { Mode } from '../reconcile/run.js';
+import type { Focus, Mode } from '../reconcile/run.js';
 import type { Result } from '../report/result.js';
 import type { Intent } from '../rotation/intent.js';
 import type { Policy } from '../rotation/policy.js';
@@ -37,8 +37,9 @@ export interface SweepOptions {
   readonly mode: Mode;
   readonly clock: Clock;
   readonly intent?: Intent;
-  /** The name of the one certificate to look at. */
-  readonly only?: string;
+  readonly focus?: Focus;
+  /** Leave the connections open for the next sweep of the same clusters. */
+  readonly keepWarm?: boolean;
   /** Stay until the steps that wait on `propagationDelay` are done. */
   readonly wait?: boolean;
   readonly signal?: AbortSignal;
@@ -94,10 +95,11 @@ export async function sweep(options: SweepOptions): Promise<Result[]> {
   return (await Promise.all(work.map(({ cluster, policies }) => settle(cluster, policies)))).flat();
 }
 
-function policiesFor({ labels }: Cluster, { config, only }: SweepOptions): Policy[] {
+function policiesFor({ labels }: Cluster, { config, focus }: SweepOptions): Policy[] {
   return config.certificates.filter(
     ({ name, clusterSelector }) =>
-      (only === undefined || name === only) && matchesSelector(clusterSelector, labels),
+      (focus?.kind !== 'certificate' || name === focus.name) &&
+      matchesSelector(clusterSelector, labels),
   );
 }
 
@@ -105,7 +107,7 @@ function policiesFor({ labels }: Cluster, { config, only }: SweepOptions): Polic
 async function visit(
   cluster: Cluster,
   policies: readonly Policy[],
-  { config, clock, mode, intent, signal, visitTimeout }: SweepOptions,
+  { config, clock, mode, intent, focus, keepWarm, signal, visitTimeout }: SweepOptions,
   onReply: () => void,
 ): Promise<Result[]> {
   const { requestTimeout } = config;
@@ -120,8 +122,8 @@ async function visit(
 
   let api: Connection | undefined;
   try {
-    api = cluster.connect({ requestTimeout, signal: end.signal, onReply });
-    const run = { cluster: cluster.name, api, clock, mode, intent };
+    api = cluster.connect({ requestTimeout, signal: end.signal, onReply, keepWarm });
+    const run = { cluster: cluster.name, api, clock, mode, intent, focus };
     return await reconcileCertificates(run, policies);
   } catch (error) {
     return policies.map(({ name }) => ({

@@ -6,11 +6,13 @@ import {
   type PeerCertificate,
   type SecureContext,
 } from 'node:tls';
+import { SECOND } from '../util/time.js';
 import { readCredentialFile } from './authenticator.js';
 import type { Credentials, Pem } from './credentials.js';
 import { KubeError } from './errors.js';
 
 export const MAX_CONNECTIONS = 8;
+const IDLE_TIMEOUT = 45 * SECOND;
 
 // The package's index also loads every generated API class, and even this module takes longer to
 // load than the rest of certrotor, so commands that reach no cluster are spared it.
@@ -52,6 +54,8 @@ export async function createAgent(credentials: Credentials, timeout: number): Pr
   // Given PEM, Node parses it for each connection and joins it into a pool key for each request.
   Object.assign(agent.options, {
     secureContext: secureContext(options),
+    // Closes a socket that has been idle for this long.
+    timeout: options.timeout ?? IDLE_TIMEOUT,
     ca: undefined,
     cert: undefined,
     key: undefined,

@@ -1,9 +1,12 @@
 import type { Agent, OutgoingHttpHeaders } from 'node:http';
 import pLimit from 'p-limit';
+import { MINUTE } from '../util/time.js';
 import { createAgent, hostOf, MAX_CONNECTIONS } from './agent.js';
 import type { Credentials, Identity, Impersonation } from './credentials.js';
 import { KubeError } from './errors.js';
 import { type Abort, BrokenConnection, exchange, type Limits, type Reply } from './exchange.js';
+
+const WARM_FOR = 5 * MINUTE;
 
 export interface Request {
   readonly method: 'GET' | 'POST' | 'PATCH';
@@ -22,7 +25,21 @@ export interface Pool {
   close(reason: KubeError): void;
 }
 
-export function createPool(credentials: Credentials, limits: Limits): Pool {
+/** By client certificate: a plugin may bring a new one, and a connection keeps its first. */
+type Agents = Map<Identity['client'], Promise<Agent>>;
+
+const warm = new WeakMap<Credentials, { agents: Agents; until: number }>();
+
+/** They are made anew now and then, so that a changed certificate file is read. */
+function warmAgents(credentials: Credentials): Agents {
+  const known = warm.get(credentials);
+  if (known && known.until > performance.now()) return known.agents;
+  const agents: Agents = new Map();
+  warm.set(credentials, { agents, until: performance.now() + WARM_FOR });
+  return agents;
+}
+
+export function createPool(credentials: Credentials, limits: Limits, keepWarm = false): Pool {
   const url = new URL(credentials.server);
   const { protocol } = url;
   const hostname = hostOf(url);
@@ -36,8 +53,7 @@ export function createPool(credentials: Credentials, limits: Limits): Pool {
 
   const slot = pLimit(MAX_CONNECTIONS);
   const inFlight = new Set<Abort>();
-  /** By client certificate: a plugin may bring a new one, and a connection keeps its first. */
-  const agents = new Map<Identity['client'], Promise<Agent>>();
+  const agents: Agents = keepWarm ? warmAgents(credentials) : new Map<never, never>();
   let answered = false;
   let closed: KubeError | undefined;
   let lastFailure: KubeError | undefined;
@@ -49,7 +65,10 @@ export function createPool(credentials: Credentials, limits: Limits): Pool {
   }
 
   async function attempt(request: Request, identity: Identity): Promise<Reply> {
-    const agent = await agentFor(identity);
+    const agent = await agentFor(identity).catch((error: unknown) => {
+      agents.clear();
+      throw error;
+    });
     if (closed) throw closed;
     const { method, path, accept = 'application/json', body } = request;
     const headers: OutgoingHttpHeaders = { ...commonHeaders, accept };
@@ -79,7 +98,7 @@ export function createPool(credentials: Credentials, limits: Limits): Pool {
     close(reason) {
       closed ??= reason;
       for (const abort of inFlight) abort(closed);
-      for (const agent of agents.values()) {
+      for (const agent of keepWarm ? [] : agents.values()) {
         agent.then(
           (made) => made.destroy(),
           () => undefined,

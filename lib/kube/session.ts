@@ -21,6 +21,8 @@ export interface ConnectOptions {
   readonly signal?: AbortSignal;
   /** Called for each reply, whatever its status. */
   readonly onReply?: () => void;
+  /** Share sockets with the other warm connections to this cluster, and leave them open for a while. */
+  readonly keepWarm?: boolean;
   /** Times the pauses between retries. */
   readonly clock?: Clock;
   readonly maxReplyBytes?: number;
@@ -42,7 +44,7 @@ export function openSession(
 ): Session {
   const { requestTimeout, signal, onReply, clock = systemClock } = options;
   const maxBytes = options.maxReplyBytes ?? MAX_REPLY_BYTES;
-  const pool = createPool(credentials, { timeout: requestTimeout, maxBytes });
+  const pool = createPool(credentials, { timeout: requestTimeout, maxBytes }, options.keepWarm);
   const lifetime = new AbortController();
   setMaxListeners(0, lifetime.signal);
 

@@ -32,6 +32,8 @@ export interface TargetObject {
   readonly slots: readonly Slot[];
 }
 
+export type TargetRef = Pick<TargetObject, 'kind' | 'name'>;
+
 const webhookConfiguration = z.object({
   metadata,
   webhooks: z
@@ -181,7 +183,7 @@ export const TARGET_TYPES: Readonly<Record<TargetKind, TargetType>> = {
   ),
 };
 
-export function objectName({ kind, name }: Pick<TargetObject, 'kind' | 'name'>): string {
+export function objectName({ kind, name }: TargetRef): string {
   return `${kind}/${name}`;
 }
 

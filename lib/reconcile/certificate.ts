@@ -12,18 +12,43 @@ import type { Run } from './run.js';
 /** A whole CA rotation takes about ten. */
 const MAX_ROUNDS = 40;
 
+/** One certificate in one run. */
 export interface Work {
-  readonly inventory: Inventory;
   readonly policy: Policy;
   readonly progress: Progress;
-  /** Told of each verdict on the way, so that a failure can still report the expiry. */
-  readonly onVerdict: (verdict: Verdict) => void;
+  /** Every verdict so far, so that a failure can still report the expiry. */
+  readonly verdicts: Verdict[];
+}
+
+/**
+ * Mends the one target that an event is about before the rest of the cluster is read: while its
+ * caBundle is broken, every request counts. Whatever goes wrong here, `settle` meets again.
+ */
+export async function repairFirst(
+  { api, clock }: Run,
+  glimpse: Inventory,
+  { policy, progress }: Work,
+): Promise<void> {
+  try {
+    const observation = await observe(api, glimpse, policy);
+    const { step } = decide({
+      snapshot: observation.snapshot,
+      policy,
+      now: clock.now(),
+      journal: progress,
+    });
+    if (step?.reason === 'TrustRepaired')
+      await execute({ api, policy, observation, progress }, step);
+  } catch (error) {
+    if (!(error instanceof Halt)) requestFailure(error);
+  }
 }
 
 /** Reads, decides and takes one step, until there is nothing left to do now. */
 export async function settle(
   run: Run,
-  { inventory, policy, progress, onVerdict }: Work,
+  inventory: Inventory,
+  { policy, progress, verdicts }: Work,
 ): Promise<Verdict> {
   const { api, cluster, clock, intent } = run;
   let observation: Observation | undefined = await observe(api, inventory, policy);
@@ -37,7 +62,7 @@ export async function settle(
         journal: progress,
         intent,
       });
-      onVerdict(verdict);
+      verdicts.push(verdict);
       if (!step || run.mode === 'status') return verdict;
       // The inventory may have aged while other certificates had their turn. A repair cannot wait.
       if (round > 0 || step.reason === 'TrustRepaired') {

@@ -1,85 +1,86 @@
 import { dryRun } from '../kube/dry-run.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { leaveEvents } from '../kube/events.js';
+import { objectName } from '../kube/targets.js';
 import type { Result } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
-import type { Verdict } from '../rotation/verdict.js';
-import { settle } from './certificate.js';
+import { repairFirst, settle, type Work } from './certificate.js';
 import { noProgress } from './execute.js';
 import { Halt } from './halt.js';
-import { type Inventory, takeInventory } from './inventory.js';
+import { inventoryOf, takeInventory } from './inventory.js';
 import type { Run } from './run.js';
+import { relevantObjects } from './select-targets.js';
 
 type Outcome = Pick<Result, 'state' | 'reason' | 'message'>;
 
-/** One result for each certificate, whatever goes wrong with the cluster. */
-export async function reconcileCertificates(
-  given: Run,
-  policies: readonly Policy[],
-): Promise<Result[]> {
+/** One result for each certificate in focus, whatever goes wrong with the cluster. */
+export async function reconcileCertificates(given: Run, all: readonly Policy[]): Promise<Result[]> {
   const run = given.mode === 'plan' ? { ...given, api: dryRun(given.api) } : given;
   const results: Result[] = [];
+  let work = all.map((policy): Work => ({ policy, progress: noProgress(), verdicts: [] }));
   try {
-    const inventory = await takeInventory(run.api, policies);
-    for (const policy of policies) {
-      const { result, error } = await reconcileOne(run, inventory, policy);
-      results.push(result);
-      if (error instanceof KubeError && isClusterWide(error)) throw error;
+    if (run.focus?.kind === 'target') {
+      const { target } = run.focus;
+      const glimpse = await inventoryOf(run.api, target);
+      work = work.filter(({ policy }) =>
+        relevantObjects(glimpse, policy).map(objectName).includes(objectName(target)),
+      );
+      for (const each of work) await repairFirst(run, glimpse, each);
+    }
+    if (work.length === 0) return [];
+    const inventory = await takeInventory(
+      run.api,
+      work.map(({ policy }) => policy),
+    );
+    for (const each of work) {
+      const outcome = await settle(run, inventory, each).catch((error: unknown) => {
+        if (error instanceof KubeError && isClusterWide(error)) throw error;
+        return outcomeOf(error);
+      });
+      results.push(resultOf(run, each, outcome));
+      await announce(run, each);
     }
   } catch (error) {
-    const outcome = outcomeOf(error);
-    for (const { name } of policies.slice(results.length)) {
-      results.push({ cluster: run.cluster, kind: 'Certificate', name, ...outcome, actions: [] });
-    }
+    results.push(
+      ...work.slice(results.length).map((each) => resultOf(run, each, outcomeOf(error))),
+    );
   }
   return results;
 }
 
-async function reconcileOne(
-  run: Run,
-  inventory: Inventory,
-  policy: Policy,
-): Promise<{ result: Result; error?: unknown }> {
-  const progress = noProgress();
-  const verdicts: Verdict[] = [];
-  const about = {
-    cluster: run.cluster,
+/** A plan says how things stand now, beside the writes that would change that. */
+function resultOf(
+  { cluster, mode }: Run,
+  { policy, progress, verdicts }: Work,
+  outcome: Outcome,
+): Result {
+  const [first] = verdicts;
+  const { notBefore, notAfter } = verdicts.at(-1) ?? {};
+  const shown =
+    mode === 'plan' && first && outcome === verdicts.at(-1)
+      ? { ...first, resumeAt: undefined }
+      : outcome;
+  return {
+    cluster,
     kind: 'Certificate',
     name: policy.name,
+    notBefore,
+    notAfter,
+    ...shown,
     actions: progress.actions,
-  } as const;
-  try {
-    const last = await settle(run, {
-      inventory,
-      policy,
-      progress,
-      onVerdict: (verdict) => verdicts.push(verdict),
-    });
-    return {
-      result: {
-        ...about,
-        ...(run.mode === 'plan' ? { ...(verdicts[0] ?? last), resumeAt: undefined } : last),
-      },
-    };
-  } catch (error) {
-    const { notBefore, notAfter } = verdicts.at(-1) ?? {};
-    return { result: { ...about, ...outcomeOf(error), notBefore, notAfter }, error };
-  } finally {
-    if (run.mode === 'apply') {
-      const happenings = progress.actions
-        .filter(({ reason }) => reason !== 'RecordUpdated')
-        .map(({ reason, object, message }) => ({
-          reason,
-          message: `${object}: ${message}`,
-          at: run.clock.now(),
-        }));
-      await leaveEvents(
-        run.api,
-        { apiVersion: 'v1', kind: 'Secret', ...policy.secret },
-        happenings,
-      );
-    }
-  }
+  };
+}
+
+async function announce({ api, mode, clock }: Run, { policy, progress }: Work): Promise<void> {
+  if (mode !== 'apply') return;
+  const happenings = progress.actions
+    .filter(({ reason }) => reason !== 'RecordUpdated')
+    .map(({ reason, object, message }) => ({
+      reason,
+      message: `${object}: ${message}`,
+      at: clock.now(),
+    }));
+  await leaveEvents(api, { apiVersion: 'v1', kind: 'Secret', ...policy.secret }, happenings);
 }
 
 function outcomeOf(error: unknown): Outcome {

@@ -1,10 +1,14 @@
 import type { KubeApi } from '../kube/api.js';
 import { listConversions } from '../kube/conversions.js';
 import { requestFailure } from '../kube/errors.js';
-import { objectName, TARGET_TYPES, type TargetKind, type TargetObject } from '../kube/targets.js';
+import {
+  objectName,
+  TARGET_TYPES,
+  type TargetKind,
+  type TargetObject,
+  type TargetRef,
+} from '../kube/targets.js';
 import type { Policy } from '../rotation/policy.js';
-
-export type TargetRef = Pick<TargetObject, 'kind' | 'name'>;
 
 /** A cluster's objects with a caBundle, found once for all of its certificates and kept fresh. */
 export interface Inventory {
@@ -54,6 +58,16 @@ export async function takeInventory(api: KubeApi, policies: readonly Policy[]): 
     listed.filter((target) => !inventory.objects.has(objectName(target))),
   );
   return inventory;
+}
+
+/** An inventory of one object, which knows that it has seen no other. */
+export async function inventoryOf(api: KubeApi, target: TargetRef): Promise<Inventory> {
+  const object = await TARGET_TYPES[target.kind].get(api, target.name);
+  return {
+    objects: new Map(object ? [[objectName(object), object]] : []),
+    unlistable: new Map([[target.kind, `only ${objectName(target)} was read`]]),
+    unreadable: new Map(),
+  };
 }
 
 export async function refresh(

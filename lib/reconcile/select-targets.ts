@@ -1,10 +1,10 @@
 import { fromBase64 } from '../kube/secrets.js';
-import { objectName, type Slot, type TargetObject } from '../kube/targets.js';
+import { objectName, type Slot, type TargetObject, type TargetRef } from '../kube/targets.js';
 import { readBundle } from '../pki/bundle.js';
 import { canonicalIp, covers, NO_NAMES } from '../pki/names.js';
 import { type Policy, type TargetName, usualDnsNames } from '../rotation/policy.js';
 import type { Entry, Snapshot } from '../rotation/snapshot.js';
-import type { Inventory, TargetRef } from './inventory.js';
+import type { Inventory } from './inventory.js';
 
 export type Selection = Pick<
   Snapshot,

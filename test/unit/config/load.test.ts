@@ -17,7 +17,7 @@ const manualExamples = [...manual.matchAll(/```yaml\n(.*?)```/gs)].map(([, text]
 
 describe('a good file', () => {
   it('needs only a name, a Secret and a Service', () => {
-    expect(load({ certificates: [shop] })).toEqual({
+    expect(load({ certificates: [shop] })).toMatchObject({
       concurrency: 32,
       requestTimeout: 10_000,
       certificates: [

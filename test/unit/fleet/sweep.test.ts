@@ -54,7 +54,12 @@ test('a cluster gets the certificates that select it, and no visit if there are 
   const clusters = [cluster('a', { env: 'prod' }), cluster('b')];
   const certificates = [certificate('all'), certificate('prod', 'env=prod')];
   const pairs = async (only?: string) =>
-    (await run({ clusters, only }, certificates)).map((each) => `${each.cluster}/${each.name}`);
+    (
+      await run(
+        { clusters, focus: only ? { kind: 'certificate', name: only } : undefined },
+        certificates,
+      )
+    ).map((each) => `${each.cluster}/${each.name}`);
   expect(await pairs()).toEqual(['a/all', 'a/prod', 'b/all']);
   expect(await pairs('prod')).toEqual(['a/prod']);
   expect(reconcile).toHaveBeenCalledTimes(3);

@@ -1,0 +1,20 @@
+import type { Config } from '../lib/config/config.js';
+import { loadConfig } from '../lib/config/load.js';
+import { systemCode, UsageError } from '../lib/util/errors.js';
+
+const DEFAULT_CONFIG = 'certrotor.yaml';
+
+export async function findConfig(
+  env: NodeJS.ProcessEnv,
+  path = env.CERTROTOR_CONFIG,
+): Promise<Config> {
+  if (path) return loadConfig(path);
+  try {
+    return await loadConfig(DEFAULT_CONFIG);
+  } catch (error) {
+    if (!(error instanceof UsageError) || systemCode(error.cause) !== 'ENOENT') throw error;
+    throw new UsageError(
+      `there is no ${DEFAULT_CONFIG} in this folder; write one, or name another file with --config or CERTROTOR_CONFIG`,
+    );
+  }
+}

@@ -1,0 +1,81 @@
+import type { Logger } from 'pino';
+import type { Config } from '../config/config.js';
+import type { Cluster } from '../fleet/cluster.js';
+import { loadClusters, selectClusters } from '../fleet/clusters.js';
+import { sweep, type SweepOptions } from '../fleet/sweep.js';
+import type { Environment } from '../kube/credentials.js';
+import { isFailure, type Result } from '../report/result.js';
+import type { Clock } from '../util/clock.js';
+import { messageOf } from '../util/errors.js';
+import { SECOND } from '../util/time.js';
+
+const CLUSTERS_FRESH_FOR = 30 * SECOND;
+
+export type Request = Pick<
+  SweepOptions,
+  'clusters' | 'focus' | 'signal' | 'onProgress' | 'keepWarm'
+>;
+
+/** Hears of every reconcile before its trigger does. Its failure is logged and fails nothing. */
+export type Listener = (results: readonly Result[], request: Request) => void | Promise<void>;
+
+/** What every trigger holds: the schedule, an event, a watch and a queue all reconcile through it. */
+export interface Service {
+  readonly config: Config;
+  readonly clock: Clock;
+  readonly log: Logger;
+  /** The fleet, read again from its sources when it is no longer fresh. */
+  clusters(): Promise<readonly Cluster[]>;
+  reconcile(request: Request): Promise<Result[]>;
+  listen(listener: Listener): void;
+}
+
+export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log'> {
+  readonly env: Environment;
+  /** As `--cluster`. */
+  readonly globs?: readonly string[];
+}
+
+export function createService({ config, clock, log, env, globs = [] }: ServiceOptions): Service {
+  const listeners: Listener[] = [(results) => logResults(log, results)];
+  let fleet: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
+
+  return {
+    config,
+    clock,
+    log,
+    clusters() {
+      if (fleet && clock.now() < fleet.until) return fleet.clusters;
+      const clusters = loadClusters(config, env).then((all) => selectClusters(all, globs));
+      clusters.catch(() => (fleet = undefined));
+      fleet = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
+      return clusters;
+    },
+    async reconcile(request) {
+      const results = await sweep({ ...request, config, clock, mode: 'apply' });
+      const heard = await Promise.allSettled(
+        listeners.map(async (listener) => listener(results, request)),
+      );
+      for (const outcome of heard) {
+        if (outcome.status === 'rejected')
+          log.warn(`results were not passed on: ${messageOf(outcome.reason)}`);
+      }
+      return results;
+    },
+    listen: (listener) => void listeners.push(listener),
+  };
+}
+
+/** One line for each write and each failure. A healthy fleet logs nothing here. */
+function logResults(log: Logger, results: readonly Result[]): void {
+  for (const result of results) {
+    const { cluster, kind, name, state, reason, message } = result;
+    for (const action of result.actions) {
+      log.info(
+        { cluster, kind, name, object: action.object, reason: action.reason },
+        action.message,
+      );
+    }
+    if (isFailure(result)) log.error({ cluster, kind, name, state, reason }, message);
+  }
+}
