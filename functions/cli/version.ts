@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 
 export function version(): string {
-  // The compiled file lies one folder deeper than its source.
-  const manifest = ['../../package.json', '../../../package.json']
-    .map((path) => new URL(path, import.meta.url))
+  // The nearest: a bundle has a manifest of its own, and compiled files lie deeper than their source.
+  const manifest = ['./', '../', '../../', '../../../']
+    .map((folder) => new URL(`${folder}package.json`, import.meta.url))
     .find((url) => existsSync(url));
   const fields: unknown = manifest && JSON.parse(readFileSync(manifest, 'utf8'));
   return fields instanceof Object && 'version' in fields ? String(fields.version) : 'unknown';

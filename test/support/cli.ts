@@ -1,31 +1,15 @@
-import { build } from 'esbuild';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { CACHE, ROOT } from './cache.js';
+import { bundle } from '../../scripts/bundle.js';
+import { CACHE } from './cache.js';
 
-export const CLI = join(CACHE, 'functions/cli/main.mjs');
+export const CLI = join(CACHE, 'bundle/cli/certrotor.js');
 
-/** Bundled, the CLI starts about three times faster, and the tests start it hundreds of times. */
+/** The tests run the CLI as it is shipped. */
 export async function bundleCli(): Promise<void> {
-  const { outputFiles } = await build({
-    entryPoints: [join(ROOT, 'functions/cli/main.ts')],
-    bundle: true,
-    platform: 'node',
-    format: 'esm',
-    minifyWhitespace: true,
-    write: false,
-    banner: {
-      js: "import { createRequire as bundleRequire } from 'node:module'; const require = bundleRequire(import.meta.url);",
-    },
-  });
-  // Another test run may be reading the last bundle.
-  const draft = `${CLI}.${process.pid}`;
-  await mkdir(dirname(CLI), { recursive: true });
-  await writeFile(draft, outputFiles.map((file) => file.text).join(''));
-  await rename(draft, CLI);
+  await bundle('cli', dirname(CLI));
 }
 
 export interface CliOptions {

@@ -1,0 +1,79 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build, type Metafile, type Plugin } from 'esbuild';
+
+const ROOT = fileURLToPath(new URL('..', import.meta.url));
+
+const BUNDLES = {
+  cli: { certrotor: 'functions/cli/main.ts' },
+  lambda: {
+    scheduled: 'functions/lambda/scheduled.ts',
+    event: 'functions/lambda/event.ts',
+    worker: 'functions/lambda/worker.ts',
+  },
+};
+
+/** The CommonJS packages in an ES module still `require` Node's own modules. */
+const REQUIRE = `import { createRequire as bundleRequire } from 'node:module'; const require = bundleRequire(import.meta.url);`;
+
+/**
+ * client-node's KubeConfig takes two names from an index that also exports every generated API
+ * class, and the package does not declare those free of side effects. Should a later release take
+ * a third name, the build fails.
+ */
+const withoutGeneratedApis: Plugin = {
+  name: 'without-generated-apis',
+  setup({ onLoad }) {
+    onLoad({ filter: /client-node[\\/]dist[\\/]gen[\\/]index\.js$/ }, () => ({
+      contents: `export { createConfiguration } from './configuration.js';
+                 export { ServerConfiguration } from './servers.js';`,
+    }));
+  },
+};
+
+/**
+ * Fills `folder` with a bundle that needs only Node. Each `import()` stays a file of its own, read
+ * when first needed. Processes may bundle into one folder, and run from it, at the same time.
+ */
+export async function bundle(name: keyof typeof BUNDLES, folder: string): Promise<Metafile> {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: BUNDLES[name],
+    outdir: folder,
+    chunkNames: 'chunks/[name]-[hash]',
+    bundle: true,
+    splitting: true,
+    platform: 'node',
+    target: 'node20.19',
+    format: 'esm',
+    // Names are kept, for stack traces.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    banner: { js: REQUIRE },
+    plugins: [withoutGeneratedApis],
+    metafile: true,
+    write: false,
+  });
+  const { version } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
+  await publish(join(folder, 'package.json'), JSON.stringify({ type: 'module', version }));
+  // Chunks are named by their content, so an entry that is written last never lacks one of its own.
+  const entries = outputFiles.filter(({ path }) => dirname(path) === folder);
+  const chunks = outputFiles.filter((file) => !entries.includes(file));
+  for (const { path, text } of [...chunks, ...entries]) await publish(path, text);
+  return metafile;
+}
+
+async function publish(path: string, text: string): Promise<void> {
+  const draft = `${path}.${randomUUID()}`;
+  await mkdir(dirname(path), { recursive: true });
+  await writeFile(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+  await rename(draft, path);
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  const output = join(ROOT, 'dist/bundle');
+  await rm(output, { recursive: true, force: true });
+  for (const name of ['cli', 'lambda'] as const) await bundle(name, join(output, name));
+}
