@@ -6,6 +6,7 @@ import { sweep, type SweepOptions } from '../fleet/sweep.js';
 import type { Environment } from '../kube/credentials.js';
 import { isFailure, type Result } from '../report/result.js';
 import type { Clock } from '../util/clock.js';
+import { endsWithin } from '../util/ends-within.js';
 import { messageOf } from '../util/errors.js';
 import { SECOND } from '../util/time.js';
 
@@ -14,7 +15,10 @@ const CLUSTERS_FRESH_FOR = 30 * SECOND;
 export type Request = Pick<
   SweepOptions,
   'clusters' | 'focus' | 'signal' | 'onProgress' | 'keepWarm'
->;
+> & {
+  /** When to stop waiting for the listeners, in milliseconds since the epoch. */
+  readonly deadline?: number;
+};
 
 /** Hears of every reconcile before its trigger does. Its failure is logged and fails nothing. */
 export type Listener = (results: readonly Result[], request: Request) => void | Promise<void>;
@@ -53,17 +57,29 @@ export function createService({ config, clock, log, env, globs = [] }: ServiceOp
     },
     async reconcile(request) {
       const results = await sweep({ ...request, config, clock, mode: 'apply' });
-      const heard = await Promise.allSettled(
-        listeners.map(async (listener) => listener(results, request)),
-      );
-      for (const outcome of heard) {
-        if (outcome.status === 'rejected')
-          log.warn(`results were not passed on: ${messageOf(outcome.reason)}`);
-      }
+      const told = withoutCancelled(results);
+      const heard = listeners.map(async (listener) => {
+        try {
+          await listener(told, request);
+        } catch (error) {
+          log.warn(`results were not passed on: ${messageOf(error)}`);
+        }
+      });
+      const patience = request.deadline === undefined ? undefined : request.deadline - clock.now();
+      if (!(await endsWithin(Promise.all(heard), patience)))
+        log.warn('results were still being passed on at the deadline');
       return results;
     },
     listen: (listener) => void listeners.push(listener),
   };
+}
+
+/** Being told to stop is no fault of a cluster. Only the writes made before it are worth telling. */
+export function withoutCancelled(results: readonly Result[]): Result[] {
+  return results.flatMap((result): Result[] => {
+    if (result.reason !== 'Cancelled') return [result];
+    return result.actions.length > 0 ? [{ ...result, state: 'Skipped' }] : [];
+  });
 }
 
 /** One line for each write and each failure. A healthy fleet logs nothing here. */

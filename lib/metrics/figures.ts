@@ -1,0 +1,33 @@
+import type { Result, State } from '../report/result.js';
+
+export interface Swept {
+  readonly results: readonly Result[];
+  readonly unreached: readonly string[];
+  readonly startedAt: number;
+  readonly endedAt: number;
+}
+
+/** A sweep in numbers. Times are in milliseconds. */
+export interface Figures {
+  readonly states: Readonly<Record<State, number>>;
+  /** How many clusters the sweep had no time for. */
+  readonly unreached: number;
+  readonly writes: number;
+  /** Undefined when no certificate could be read. */
+  readonly soonestExpiry?: number;
+  readonly endedAt: number;
+  readonly duration: number;
+}
+
+export function figuresOf({ results, unreached, startedAt, endedAt }: Swept): Figures {
+  const states = { Broken: 0, Unreachable: 0, Due: 0, Rotating: 0, Skipped: 0, Healthy: 0 };
+  let writes = 0;
+  let soonestExpiry: number | undefined;
+  for (const { state, actions, notAfter } of results) {
+    states[state]++;
+    writes += actions.length;
+    if (notAfter !== undefined) soonestExpiry = Math.min(notAfter, soonestExpiry ?? notAfter);
+  }
+  const duration = endedAt - startedAt;
+  return { states, unreached: unreached.length, writes, soonestExpiry, endedAt, duration };
+}

@@ -1,0 +1,59 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { CLI, type CliOptions } from './cli.js';
+import { eventually } from './eventually.js';
+
+export interface LogLine {
+  readonly level: string;
+  readonly msg: string;
+  readonly [field: string]: unknown;
+}
+
+export type Serving = Awaited<ReturnType<typeof startServe>>;
+
+/** Runs `certrotor serve` on a free loopback port, with the certrotor.yaml in `folder`. */
+export async function startServe(
+  args: readonly string[],
+  { folder, env }: Pick<CliOptions, 'folder' | 'env'>,
+) {
+  const child = spawn(process.execPath, [CLI, 'serve', '--port', '0', ...args], {
+    cwd: folder,
+    env: { HOME: folder, ...env },
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
+  const kill = () => child.kill('SIGKILL');
+  process.once('exit', kill);
+  const closed = once(child, 'close').finally(() => process.off('exit', kill));
+  const logs: LogLine[] = [];
+  createInterface(child.stderr).on('line', (line) =>
+    logs.push(line.startsWith('{') ? JSON.parse(line) : { level: 'not JSON', msg: line }),
+  );
+
+  const url = await new Promise<string>((resolve, reject) => {
+    child.stderr.on('data', () => {
+      const line = logs.find(({ msg }) => msg.startsWith('listening'));
+      if (line) resolve(String(line.url));
+    });
+    void closed.then(() => reject(new Error(`serve ended\n${JSON.stringify(logs, null, 1)}`)));
+  });
+  const matching = (pattern: RegExp) => logs.filter(({ msg }) => pattern.test(msg));
+
+  return {
+    url,
+    pid: child.pid,
+    logs,
+    matching,
+    /** Waits until that many lines match, and gives the last of them. */
+    logged: (pattern: RegExp, count = 1) =>
+      eventually(`serve logs ${pattern}`, () => matching(pattern)[count - 1]).catch(() => {
+        throw new Error(`serve did not log ${pattern}\n${JSON.stringify(logs, null, 1)}`);
+      }),
+    /** Sends SIGTERM, and gives the exit code. */
+    async stop(): Promise<number | null> {
+      child.kill('SIGTERM');
+      await closed;
+      return child.exitCode;
+    },
+  };
+}
