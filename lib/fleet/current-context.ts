@@ -6,7 +6,7 @@ import { contextCredentials } from '../kube/context.js';
 import type { Environment } from '../kube/credentials.js';
 import { KubeError } from '../kube/errors.js';
 import { type Kubeconfig, mergeKubeconfigs, parseKubeconfig } from '../kube/kubeconfig.js';
-import { printable } from '../kube/redact.js';
+import { printable, shownPath } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
 import { type Listing, orFailure } from './cluster.js';
 
@@ -20,7 +20,7 @@ export async function listCurrentContext(env: Environment): Promise<Listing> {
   if (env.KUBECONFIG) {
     const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
     if (files.length > 0) return currentContextOf(files.map((file) => resolve(file)));
-    throw new UsageError(`KUBECONFIG names no file that exists: ${printable(env.KUBECONFIG)}`);
+    throw new UsageError(`KUBECONFIG names no file that exists: ${shownPath(env.KUBECONFIG)}`);
   }
   const home = env.HOME ?? env.USERPROFILE;
   const file = home && join(home, '.kube', 'config');

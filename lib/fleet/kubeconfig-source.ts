@@ -6,6 +6,7 @@ import { readCredentialFile } from '../kube/authenticator.js';
 import { contextCredentials } from '../kube/context.js';
 import { KubeError } from '../kube/errors.js';
 import { parseKubeconfig } from '../kube/kubeconfig.js';
+import { shownPath } from '../kube/redact.js';
 import { systemCode, UsageError } from '../util/errors.js';
 import { type Listing, orFailure } from './cluster.js';
 import { globMatcher } from './glob.js';
@@ -35,7 +36,7 @@ async function filesAt(path: string): Promise<{ files: string[]; inFolder: boole
   } catch (error) {
     const code = systemCode(error) ?? 'unreadable';
     const cause = code === 'ENOENT' ? 'there is no such file or folder' : code;
-    throw new UsageError(`cannot read the kubeconfig ${path}: ${cause}`);
+    throw new UsageError(`cannot read the kubeconfig ${shownPath(path)}: ${cause}`);
   }
 }
 

@@ -7,7 +7,7 @@ import {
   type SecureContext,
 } from 'node:tls';
 import { SECOND } from '../util/time.js';
-import { readCredentialFile } from './authenticator.js';
+import { readNamedFile } from './authenticator.js';
 import type { Credentials, Pem } from './credentials.js';
 import { KubeError } from './errors.js';
 
@@ -86,7 +86,7 @@ function secureContext({ ca, cert, key }: https.RequestOptions): SecureContext {
 
 async function base64(pem: Pem | undefined, what: string): Promise<string | undefined> {
   if (!pem) return undefined;
-  const text = 'text' in pem ? pem.text : await readCredentialFile(pem.file);
+  const text = 'text' in pem ? pem.text : await readNamedFile(pem.file, what);
   if (!text.includes('-----BEGIN '))
     throw new KubeError('BadCredentials', `the ${what} is not PEM`);
   return Buffer.from(text).toString('base64');

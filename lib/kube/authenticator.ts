@@ -1,5 +1,5 @@
 import type { Clock } from '../util/clock.js';
-import { messageOf } from '../util/errors.js';
+import { messageOf, systemCode } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 import { MINUTE, SECOND } from '../util/time.js';
 import type { Environment, Identity, Login } from './credentials.js';
@@ -40,7 +40,7 @@ export function createAuthenticator(login: Login, options: AuthenticatorOptions)
     }
     case 'tokenFile':
       return renewable(clock, async () => ({
-        authorization: bearer(await readCredentialFile(login.file)),
+        authorization: bearer(await readNamedFile(login.file, 'tokenFile')),
         expiresAt: clock.now() + TOKEN_FILE_LIFETIME,
       }));
     case 'exec':
@@ -63,6 +63,19 @@ export async function readCredentialFile(file: string): Promise<string> {
     return await readTextFile(file);
   } catch (error) {
     throw new KubeError('BadCredentials', printable(messageOf(error)));
+  }
+}
+
+/** For a path out of a kubeconfig. It is never shown: it may be a key or token in the wrong field. */
+export async function readNamedFile(file: string, field: string): Promise<string> {
+  try {
+    return await readTextFile(file);
+  } catch (error) {
+    const code = (error instanceof Error && systemCode(error.cause)) || 'too large, or not text';
+    throw new KubeError(
+      'BadCredentials',
+      `cannot read the file that the kubeconfig names as ${field} (${code})`,
+    );
   }
 }
 

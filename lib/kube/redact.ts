@@ -56,3 +56,10 @@ function strings(value: unknown, secret: boolean): string[] {
     strings(child, secret || isData(`/${key}`) || (patchesData && key === 'value')),
   );
 }
+
+/** People paste a kubeconfig, or its base64, where the path of one belongs. */
+export function shownPath(path: string): string {
+  return /[\n{]|[A-Za-z\d+/=]{100}/.test(path)
+    ? 'it looks like content, where a path belongs'
+    : printable(path);
+}

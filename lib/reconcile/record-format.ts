@@ -38,6 +38,7 @@ const record = z.object({
   earlier: list(authority.extend({ replacedAt: time })),
   strangers: list(z.object({ fingerprint: z.string(), seenAt: time })),
   inheriting: z.boolean(),
+  formerKeys: list(z.string()),
   retiredKeys: list(z.string()),
   leaf: certificate.optional(),
   layout: z

@@ -22,8 +22,14 @@ export function isDue(
   return now >= dueAt(certificate, role === 'ca' ? policy.ca : policy, shared);
 }
 
+/** The leaf's CA may be in a target that could not be read. */
+export function cannotTell({ leaf, snapshot }: Situation): boolean {
+  return leaf.fault?.reason === 'Untrusted' && !snapshot.sawEveryTarget;
+}
+
 export function needForLeaf(situation: Situation): Need | undefined {
   const { leaf, record, policy } = situation;
+  if (cannotTell(situation)) return undefined;
   if (leaf.fault || !leaf.certificate) return leaf.fault;
   if (record.requested?.scope === 'leaf') {
     return { reason: 'RotationRequested', message: 'a new certificate was requested' };

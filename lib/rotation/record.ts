@@ -42,6 +42,8 @@ export interface RotationRecord {
   readonly strangers: readonly { readonly fingerprint: string; readonly seenAt: number }[];
   /** Not every target has been seen yet, so an unknown CA may still be one that pods rely on. */
   readonly inheriting: boolean;
+  /** Keys of CAs that were dropped, or replaced on request. `retire` retires these too. */
+  readonly formerKeys: readonly string[];
   readonly retiredKeys: readonly string[];
   /** The last good leaf and the layout it had: what a lost Secret is rebuilt from. */
   readonly leaf?: Certificate | undefined;
@@ -56,6 +58,7 @@ export const EMPTY_RECORD: RotationRecord = {
   earlier: [],
   strangers: [],
   inheriting: true,
+  formerKeys: [],
   retiredKeys: [],
   requestIds: [],
   writes: [],
@@ -69,4 +72,11 @@ export function servingTrust({ signer, earlier }: RotationRecord): Bundle {
 /** What every target should hold, signer first. */
 export function trust(record: RotationRecord): Bundle {
   return union(servingTrust(record), record.staged ? [record.staged.certificate] : []);
+}
+
+const REMEMBERED_KEYS = 50;
+
+export function withFormerKeys(record: RotationRecord, cas: readonly Authority[]): RotationRecord {
+  const keys = new Set([...record.formerKeys, ...cas.map(({ certificate }) => certificate.keyId)]);
+  return { ...record, formerKeys: [...keys].slice(-REMEMBERED_KEYS) };
 }

@@ -1,6 +1,7 @@
 // `rotate` only leaves a request in the record, so that any later run can finish it.
 
 import type { Amendment } from './amendments.js';
+import { withFormerKeys } from './record.js';
 import { setAside } from './signer.js';
 import type { Situation } from './situation.js';
 
@@ -21,8 +22,11 @@ export function closeRequest(situation: Situation): Amendment | undefined {
   const earlier = record.earlier.map((ca) =>
     requested.scope === 'ca' ? { ...ca, key: undefined } : ca,
   );
+  const replaced = earlier.filter(
+    ({ certificate }) => certificate.fingerprint === requested.replaces,
+  );
   return {
-    record: { ...record, earlier, requested: undefined },
+    record: { ...withFormerKeys(record, replaced), earlier, requested: undefined },
     note: { reason: 'RecordUpdated', message: 'the requested rotation is done' },
   };
 }

@@ -4,7 +4,7 @@ import { type Bundle, union, without } from '../pki/bundle.js';
 import { isExpired, shortId } from '../pki/certificate.js';
 import { timestamp } from '../util/time.js';
 import type { Amendment } from './amendments.js';
-import { type EarlierAuthority, type RotationRecord, trust } from './record.js';
+import { type EarlierAuthority, type RotationRecord, trust, withFormerKeys } from './record.js';
 import type { Situation } from './situation.js';
 
 /** Makes a stranger of a CA that we dropped ourselves, with no grace left. */
@@ -17,7 +17,7 @@ export function trustedUntil({ record, policy }: Situation, ca: EarlierAuthority
 
 function drop(record: RotationRecord, cas: readonly EarlierAuthority[]): RotationRecord {
   return {
-    ...record,
+    ...withFormerKeys(record, cas),
     earlier: record.earlier.filter((ca) => !cas.includes(ca)),
     strangers: [
       ...cas.map(({ certificate }) => ({ fingerprint: certificate.fingerprint, seenAt: LONG_AGO })),
@@ -46,7 +46,11 @@ export function objectionToRetiring({
   intent,
   now,
 }: Situation): string | undefined {
-  if (intent?.kind !== 'retire' || intent.force || record.earlier.length === 0) return undefined;
+  if (intent?.kind !== 'retire' || record.earlier.length === 0) return undefined;
+  if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
+    return 'the Secret has gone back to a CA that was replaced, so run rotate --ca again first';
+  }
+  if (intent.force) return undefined;
   if (leaf.fault) return leaf.fault.message;
   if (record.staged || record.requested) return 'a rotation is not finished';
   const settledAt =
@@ -58,15 +62,25 @@ export function objectionToRetiring({
 
 export function retireOnRequest(situation: Situation): Amendment | undefined {
   const { record, intent } = situation;
-  if (intent?.kind !== 'retire' || record.earlier.length === 0 || objectionToRetiring(situation))
-    return undefined;
+  if (intent?.kind !== 'retire' || objectionToRetiring(situation)) return undefined;
   const rest = drop(record, record.earlier);
   const inUse = trust(rest).map(({ keyId }) => keyId);
-  const dropped = record.earlier.map(({ certificate }) => certificate);
-  const keys = dropped.map(({ keyId }) => keyId).filter((keyId) => !inUse.includes(keyId));
+  const keys = [
+    ...record.formerKeys,
+    ...record.earlier.map(({ certificate }) => certificate.keyId),
+  ].filter((keyId) => !inUse.includes(keyId));
+  if (keys.length === 0 && record.earlier.length === 0) return undefined;
+  const dropped = record.earlier.map(({ certificate }) => `CA ${shortId(certificate)}`);
   return {
-    record: { ...rest, retiredKeys: [...new Set([...record.retiredKeys, ...keys])] },
-    note: { reason: 'CARetired', message: `retire CA ${dropped.map(shortId).join(', ')} for good` },
+    record: {
+      ...rest,
+      formerKeys: [],
+      retiredKeys: [...new Set([...record.retiredKeys, ...keys])],
+    },
+    note: {
+      reason: 'CARetired',
+      message: `retire ${dropped.join(', ') || 'the CAs dropped earlier'} for good`,
+    },
   };
 }
 

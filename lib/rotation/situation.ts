@@ -34,7 +34,12 @@ export function survey(inputs: Inputs): Situation {
     ...snapshot.targets.map(({ bundle }) => bundle.certificates),
   );
   const servedRoots = contents.chain.slice(1).filter((ca) => isSignedBy(ca, ca));
-  const cas = union(trust(record), inSight, servedRoots);
+  const cas = union(
+    trust(record),
+    inSight,
+    servedRoots,
+    ...snapshot.unlisted.map(({ bundle }) => bundle.certificates),
+  );
   const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, now });
   return { ...inputs, contents, leaf, inSight, record };
 }

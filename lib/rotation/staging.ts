@@ -6,7 +6,7 @@ import { digest } from '../util/digest.js';
 import { MINUTE } from '../util/time.js';
 import type { Amendment } from './amendments.js';
 import { findConflict } from './conflict.js';
-import { needForCa, signingPair } from './needs.js';
+import { cannotTell, needForCa, signingPair } from './needs.js';
 import type { Finding, Hold } from './reasons.js';
 import { type Authority, servingTrust } from './record.js';
 import { setAside } from './signer.js';
@@ -26,8 +26,9 @@ function lacking(entries: readonly Entry[], { certificate }: Authority): string[
 }
 
 /** With nothing to break, there is nothing to wait for. */
-export function nothingServedWorks({ leaf, record, snapshot, now }: Situation): boolean {
-  if (leaf.certificate) return leaf.fails;
+export function nothingServedWorks(situation: Situation): boolean {
+  const { leaf, record, snapshot, now } = situation;
+  if (leaf.certificate) return leaf.fails && !cannotTell(situation);
   if (record.leaf && isExpired(record.leaf, now)) return true;
   const looked = snapshot.sawEveryTarget || snapshot.targets.length > 0;
   return looked && servingTrust(record).length === 0;

@@ -4,7 +4,7 @@ import { chainsTo, expiryOf } from '../pki/chain.js';
 import { issuedAt } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
 import { findConflict } from './conflict.js';
-import { needForCa, needForLeaf, obstacle } from './needs.js';
+import { cannotTell, needForCa, needForLeaf, obstacle } from './needs.js';
 import type { Finding, VerdictReason } from './reasons.js';
 import { conflictRemedy } from './remedies.js';
 import { nextEviction, objectionToRetiring } from './retirement.js';
@@ -55,7 +55,7 @@ const obstructed: Check = (situation) => {
 
 const faultyLeaf: Check = (situation) => {
   const { leaf, record } = situation;
-  if (!leaf.fault) return undefined;
+  if (!leaf.fault || cannotTell(situation)) return undefined;
   // Pods go on serving what they have: nothing is known to fail while the new CA spreads.
   if (record.staged && (leaf.works || leaf.fault.reason === 'CertificateMissing')) return undefined;
   const waiting = rotating(situation);
@@ -82,7 +82,11 @@ const distrusted: Check = (situation) => {
 const retireRefused: Check = (situation) => {
   const objection = objectionToRetiring(situation);
   if (!objection) return undefined;
-  const message = `No CA was retired: ${objection}. Try again once every pod serves the new certificate, or use --force and accept failed admissions.`;
+  const forceable = !objectionToRetiring({ ...situation, intent: { kind: 'retire', force: true } });
+  const advice = forceable
+    ? ' Try again once every pod serves the new certificate, or use --force and accept failed admissions.'
+    : '';
+  const message = `No CA was retired: ${objection}.${advice}`;
   return { state: 'Broken', reason: 'RetireRefused', message };
 };
 

@@ -22,6 +22,7 @@ async function version1() {
     earlier: [{ certificate: earlier.cert, neededUntil: at, replacedAt: at }],
     strangers: [{ fingerprint: 'f', seenAt: at }],
     inheriting: false,
+    formerKeys: ['j'],
     retiredKeys: ['k'],
     leaf: leaf.cert,
     layout: {

@@ -191,6 +191,48 @@ describe('an earlier CA', () => {
   });
 });
 
+describe('retire', () => {
+  const RETIRE: Intent = { kind: 'retire', force: true };
+
+  it('bans a CA that maxOverlap has already dropped', async () => {
+    const shop = await installed({ ca: { ...POLICY.ca, maxOverlap: HOUR } });
+    const backup = shop.secret();
+    await shop.runAndWait({ intent: NEW_CA });
+    shop.now += 2 * HOUR;
+    await shop.run();
+    await shop.run({ intent: RETIRE });
+    shop.setSecret(backup);
+    expect((await shop.run({ mode: 'status' })).reason).toBe('RetiredCA');
+  });
+
+  it('is refused when the Secret has gone back to the CA that was to be replaced', async () => {
+    const shop = await installed();
+    const backup = shop.secret();
+    await shop.runAndWait({ intent: NEW_CA });
+    shop.setSecret(backup);
+    expect((await shop.run({ intent: RETIRE })).reason).toBe('RetireRefused');
+    expect(casIn(shop)).toBe(2);
+  });
+});
+
+describe('a Secret without its CA', () => {
+  it.each([
+    ['could not be read', {}, failing('ServerError', ({ plural }) => plural === 'apiservices')],
+    [
+      'is not listed',
+      { targets: [{ kind: 'MutatingWebhookConfiguration', name: 'shop' }] } as const,
+      undefined,
+    ],
+  ])('is left alone when the target that has it %s', async (_, settings, gate) => {
+    const { ca, leaf } = await foreignPair();
+    const shop = new Shop(settings);
+    shop.setSecret({ 'tls.crt': leaf.cert, 'tls.key': leaf.key });
+    shop.setBundles(ca.cert, ['apiservices']);
+    await shop.run({ gate });
+    expect(shop.writes).not.toContain('secrets/tls');
+  });
+});
+
 describe('a lost Secret', () => {
   it('is rebuilt with the key names and extra names that it had', async () => {
     const { ca, leaf } = await foreignPair({
