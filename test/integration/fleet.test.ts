@@ -5,6 +5,7 @@ import { eventually } from '../support/eventually.js';
 import { install } from '../support/install.js';
 import { createOperator } from '../support/operator.js';
 import { trusts } from '../support/pki.js';
+import { confinedUser } from '../support/rbac.js';
 import { expectNewPodToWork, useCluster } from '../support/scenario.js';
 
 const [{ plane: east, test }, west] = await Promise.all([useCluster(), startControlPlane()]);
@@ -15,10 +16,12 @@ async function installInBoth(namespace: string) {
     [east, west].map((plane) => install(plane, { namespace, secret: 'empty' })),
   );
   const settings = { certificates: [shops[0].certificate] };
+  const users = await Promise.all([east, west].map((plane) => confinedUser(plane, namespace)));
   const cli = await createOperator(
     east.folder,
-    { east: east.product, west: west.product },
+    { east: users[0].access, west: users[1].access },
     settings,
+    (folder) => Promise.all(users.map(({ grant }) => grant(folder))),
   );
   return {
     shops,
@@ -37,10 +40,10 @@ test('each cluster gets its own CA, and a second run writes nothing', async ({
   await Promise.all(shops.map(expectNewPodToWork));
   expect(trusts(await shops[0].bundle('validating'), (await shops[1].stored()).cert)).toBe(false);
 
-  const before = await Promise.all([east.requests(), west.requests()]);
+  const before = await Promise.all([east.requests('twice'), west.requests('twice')]);
   await cli.succeed('reconcile');
   for (const [index, plane] of [east, west].entries()) {
-    const second = (await plane.requests()).slice(before[index].length);
+    const second = (await plane.requests('twice')).slice(before[index].length);
     expect(before[index].some(isWrite)).toBe(true);
     expect(second.length).toBeGreaterThan(0);
     expect(second.filter(isWrite)).toEqual([]);
@@ -77,16 +80,22 @@ test('slow, forbidden and unauthorized clusters neither hold back nor fail a goo
   proxy,
 }) => {
   const { shop } = await scenario({ secret: 'empty' });
+  const good = await confinedUser(east, 'among-bad');
   const clusters = {
     'a-slow': await proxy({ before: () => 'hang' }),
     'b-forbidden': await west.limitedUser('nobody', []),
     'c-unauthorized': { ...west.product, credentials: { token: 'revoked-token' } },
-    good: east.product,
+    good: good.access,
   };
-  const cli = await createOperator(east.folder, clusters, {
-    certificates: [shop.certificate],
-    requestTimeout: '4s',
-  });
+  const cli = await createOperator(
+    east.folder,
+    clusters,
+    {
+      certificates: [shop.certificate],
+      requestTimeout: '4s',
+    },
+    good.grant,
+  );
 
   const { code, results, stdout, stderr } = await cli.run('reconcile');
 
@@ -109,6 +118,7 @@ test('a good cluster is finished while one before it has yet to answer', async (
   proxy,
 }) => {
   const { shop } = await scenario({ secret: 'empty' });
+  const good = await confinedUser(east, 'behind-blocked');
   const waiting = await proxy({
     async before() {
       await eventually('the good cluster has its leaf', async () => (await shop.stored()).cert);
@@ -117,8 +127,9 @@ test('a good cluster is finished while one before it has yet to answer', async (
   });
   const cli = await createOperator(
     east.folder,
-    { blocked: waiting, good: east.product },
+    { blocked: waiting, good: good.access },
     { certificates: [shop.certificate] },
+    good.grant,
   );
 
   const { results } = await cli.run('reconcile');

@@ -24,8 +24,8 @@ export interface ControlPlane {
   readonly product: Access;
   /** The API server's pair, for a proxy that stands in front of it. */
   readonly serving: Pair;
-  /** A user with a client certificate and every right. */
-  certificateUser(name: string): Promise<Access>;
+  /** A user with a client certificate. The default group has every right, and others have none. */
+  certificateUser(name: string, group?: string): Promise<Access>;
   /** The service account `default/<name>`, with a token and only these rights. */
   limitedUser(name: string, rules: readonly Rule[]): Promise<Access>;
   /** Every request that this user has made so far. */
@@ -136,8 +136,8 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
     product: { ...access, credentials: { token: productToken } },
     serving,
     stop,
-    async certificateUser(name) {
-      const subject = `O=${PRODUCT}, CN=${name}`;
+    async certificateUser(name, group = PRODUCT) {
+      const subject = `O=${group}, CN=${name}`;
       return { ...access, credentials: await makeLeaf(ca, { subject, usage: 'clientAuth' }) };
     },
     async limitedUser(name, rules) {

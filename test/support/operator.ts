@@ -45,16 +45,19 @@ export async function createOperator(
   parentFolder: string,
   clusters: Record<string, Access>,
   settings: object,
+  onConfigured?: (folder: string) => Promise<unknown>,
 ) {
   const folder = await mkdtemp(join(parentFolder, 'operator-'));
   let clockAhead = 0;
 
-  const configure = (changed: object) =>
-    writeFleet(folder, clusters, {
+  async function configure(changed: object): Promise<void> {
+    await writeFleet(folder, clusters, {
       defaults: { propagationDelay: `${DELAY_SECONDS}s` },
       requestTimeout: '60s',
       ...changed,
     });
+    await onConfigured?.(folder);
+  }
 
   /** `command` is split at spaces. */
   async function run(command: string, kill?: AbortSignal): Promise<Outcome> {

@@ -6,16 +6,19 @@ import { install, type Install, type InstallOptions } from './install.js';
 import { createOperator } from './operator.js';
 import { trusts } from './pki.js';
 import { startProxy, type Faults } from './proxy.js';
+import { confinedUser } from './rbac.js';
 
 export interface ScenarioOptions extends InstallOptions {
   /** Added to the certificate's entry in certrotor.yaml. */
   readonly settings?: object;
+  /** A proxy to go through. The scenario's own user replaces the all-powerful `plane.product`. */
   readonly access?: Access;
 }
 
 /**
  * One control plane for a test file, and a `test` whose fixtures are removed when it ends.
  * Each scenario has its own namespace and user, so a file's tests can run concurrently.
+ * The user has only what `certrotor manifests --watch` grants for the scenario's configuration.
  */
 export async function useCluster() {
   const plane = await startControlPlane();
@@ -45,10 +48,16 @@ export async function useCluster() {
 
 async function createScenario(plane: ControlPlane, options: ScenarioOptions) {
   const shop = await install(plane, options);
-  const user = shop.namespace;
-  const access = options.access ?? (await plane.certificateUser(user));
+  const { access: via } = options;
+  const token = via?.credentials === plane.product.credentials;
+  const {
+    user,
+    access: own,
+    grant,
+  } = await confinedUser(plane, shop.namespace, { token, watch: true });
+  const access = via && token ? { ...via, credentials: own.credentials } : (via ?? own);
   const fleet = (settings?: object) => ({ certificates: [{ ...shop.certificate, ...settings }] });
-  const cli = await createOperator(plane.folder, { main: access }, fleet(options.settings));
+  const cli = await createOperator(plane.folder, { main: access }, fleet(options.settings), grant);
   return {
     shop,
     cli,

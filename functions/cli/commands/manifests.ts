@@ -1,0 +1,60 @@
+import { InvalidArgumentError } from 'commander';
+import { type AddCommand, examples } from '../command.js';
+import type { ManifestFlags } from '../manifests.js';
+
+/** Short enough that what Knative and we append to it still fits in a label. */
+const MAX_NAME = 40;
+const MAX_NAMESPACE = 63;
+
+const dnsLabel =
+  (limit: number) =>
+  (value: string): string => {
+    if (value.length <= limit && /^[a-z\d]([a-z\d-]*[a-z\d])?$/.test(value)) return value;
+    throw new InvalidArgumentError(
+      `Use up to ${limit} lower-case letters, digits and inner hyphens.`,
+    );
+  };
+
+function another(value: string, earlier: readonly string[] = []): string[] {
+  if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
+  return [...earlier, value];
+}
+
+export const addManifests: AddCommand = (program, { host, flags }) => {
+  program
+    .command('manifests')
+    .summary("print a cluster's least-privilege RBAC and Knative sources")
+    .description(
+      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. It contacts no cluster. --cluster takes one name here; without it, every certificate is covered.',
+    )
+    .option('--name <name>', 'what the objects are called', dnsLabel(MAX_NAME), 'certrotor')
+    .option(
+      '--namespace <name>',
+      'where the service accounts and sources go',
+      dnsLabel(MAX_NAMESPACE),
+      'certrotor',
+    )
+    .option('--user <name>', 'bind a user in place of a service account; repeatable', another)
+    .option('--group <name>', 'bind a group in place of a service account; repeatable', another)
+    .option('--watch', 'add what `serve --watch` needs')
+    .option('--sink <url>', "add ApiServerSources that send the cluster's changes to this address")
+    .option('--no-secret-events', 'with --sink: give Knative no access to Secrets')
+    .addHelpText(
+      'after',
+      examples(
+        {
+          does: 'Prepare a cluster',
+          run: 'manifests --cluster prod-1 | kubectl --context prod-1 apply -f -',
+        },
+        { does: 'Bind the group of an EKS access entry', run: 'manifests --group certrotor' },
+        {
+          does: 'Have Knative report changes',
+          run: 'manifests --cluster prod-1 --sink https://certrotor.example.com',
+        },
+      ),
+    )
+    .action(async (own: ManifestFlags) => {
+      const { printManifests } = await import('../manifests.js');
+      await printManifests({ ...flags(), ...own }, host);
+    });
+};

@@ -1,0 +1,114 @@
+import type { CertificateConfig, Config } from '../../lib/config/config.js';
+import { readSecret, sinkAddress } from '../../lib/events/tokens.js';
+import { loadClusters } from '../../lib/fleet/clusters.js';
+import { globMatcher } from '../../lib/fleet/glob.js';
+import { certificatesIn } from '../../lib/manifests/certificates.js';
+import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
+import { permissionsFor } from '../../lib/manifests/permissions.js';
+import { rbacManifests, type Subject } from '../../lib/manifests/rbac.js';
+import { sourceManifests } from '../../lib/manifests/sources.js';
+import { printable } from '../../lib/report/terminal.js';
+import { UsageError } from '../../lib/util/errors.js';
+import type { Labels } from '../../lib/util/selector.js';
+import { findConfig } from '../find-config.js';
+import type { CommonFlags, Host } from './command.js';
+
+export interface ManifestFlags {
+  readonly name: string;
+  readonly namespace: string;
+  readonly user?: readonly string[];
+  readonly group?: readonly string[];
+  readonly watch?: boolean;
+  readonly sink?: string;
+  readonly secretEvents: boolean;
+}
+
+export async function printManifests(
+  flags: CommonFlags & ManifestFlags,
+  host: Host,
+): Promise<void> {
+  const { name, namespace, secretEvents, watch = false } = flags;
+  const cluster = oneCluster(flags.cluster ?? []);
+  const config = await findConfig(host.env, flags.config);
+  const certificates = await chooseCertificates(config, cluster, host);
+
+  const manifests = rbacManifests(name, subjectsOf(flags), permissionsFor({ certificates, watch }));
+  if (flags.sink !== undefined) {
+    if (cluster === undefined)
+      throw new UsageError('--sink needs --cluster NAME, since each event names its cluster');
+    const sink = await sinkFor(flags.sink, cluster, config, host);
+    manifests.push(
+      ...sourceManifests(certificates, { name, namespace, cluster, sink, secretEvents }),
+    );
+  }
+  host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
+}
+
+function note({ stderr }: Host, message: string): void {
+  stderr.write(`note: ${printable(message)}\n`);
+}
+
+function oneCluster(names: readonly string[]): string | undefined {
+  if (names.length <= 1 && !names.some((name) => /[*?]/.test(name))) return names[0];
+  throw new UsageError('manifests are for one cluster; give --cluster one name, with no * or ?');
+}
+
+function subjectsOf({ name, namespace, user = [], group = [] }: ManifestFlags): Subject[] {
+  const named = [
+    ...user.map((name): Subject => ({ kind: 'User', name })),
+    ...group.map((name): Subject => ({ kind: 'Group', name })),
+  ];
+  return named.length > 0 ? named : [{ kind: 'ServiceAccount', name, namespace }];
+}
+
+async function chooseCertificates(
+  config: Config,
+  cluster: string | undefined,
+  host: Host,
+): Promise<readonly CertificateConfig[]> {
+  const { certificates } = config;
+  if (certificates.length === 0) throw new UsageError('the configuration has no certificate');
+  if (cluster !== undefined)
+    return certificatesIn(certificates, cluster, await possibleLabels(config, cluster, host));
+  if (certificates.some(({ clusterSelector }) => clusterSelector))
+    note(host, 'this covers every certificate; add --cluster NAME to apply clusterSelector');
+  return certificates;
+}
+
+/** A cluster's kubeconfig is usually made from these very manifests, so it may not exist yet. */
+async function possibleLabels(
+  { clusters }: Config,
+  cluster: string,
+  host: Host,
+): Promise<Labels[]> {
+  if (!clusters) return [{}];
+  const bySource = await Promise.all(
+    clusters.map((source) =>
+      loadClusters({ clusters: [source] }, host.env).catch((error: unknown) => {
+        if (error instanceof UsageError) return [];
+        throw error;
+      }),
+    ),
+  );
+  const known = bySource.flat().filter(({ name }) => name === cluster);
+  if (known.length > 0) return known.map(({ labels }) => labels);
+  note(host, `no kubeconfig has a context "${cluster}" yet; going by the sources' labels`);
+  return clusters
+    .filter(({ contexts }) => contexts.length === 0 || globMatcher(contexts)(cluster))
+    .map(({ labels }) => labels);
+}
+
+/** The address is never quoted in a message, since it may hold a token already. */
+async function sinkFor(base: string, cluster: string, config: Config, host: Host): Promise<string> {
+  if (!URL.canParse(base) || !/^https?:$/.test(new URL(base).protocol))
+    throw new UsageError('--sink must be a URL that starts with http:// or https://');
+  const key = config.events?.auth.clusterTokenKey;
+  if (!key) {
+    note(host, 'events.auth.clusterTokenKey is not set, so the sink address has no token');
+    return base;
+  }
+  const address = sinkAddress(base, cluster, await readSecret(key, host.env));
+  note(host, `the sink address holds the token of "${cluster}"; keep this output out of Git`);
+  if (address.startsWith('http:')) note(host, 'over http://, that token travels unencrypted');
+  return address;
+}

@@ -1,0 +1,18 @@
+# From the repository's root: docker build -f infra/Dockerfile -t certrotor .
+
+# The bundle is plain JavaScript, so one native build serves every target platform.
+FROM --platform=$BUILDPLATFORM node:24-slim AS build
+WORKDIR /src
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+RUN npx tsx scripts/bundle.ts
+
+FROM node:24-slim
+COPY --from=build /src/dist/bundle/cli /src/LICENSE /opt/certrotor/
+ENV NODE_ENV=production CERTROTOR_CONFIG=/etc/certrotor/certrotor.yaml
+# By number, or the kubelet cannot verify runAsNonRoot.
+USER 1000:1000
+EXPOSE 8080
+ENTRYPOINT ["node", "/opt/certrotor/certrotor.js"]
+CMD ["serve", "--host", "0.0.0.0"]

@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../base, cronjob.yaml]
+images:
+  - name: certrotor
+    newName: registry.example.com/certrotor
+    newTag: 0.1.0
+configMapGenerator:
+  - name: certrotor
+    namespace: certrotor
+    files: [certrotor.yaml]

@@ -1,0 +1,45 @@
+apiVersion: serving.knative.dev/v1
+kind: Service
+metadata:
+  name: certrotor
+  namespace: certrotor
+spec:
+  template:
+    metadata:
+      annotations:
+        autoscaling.knative.dev/max-scale: '10'
+    spec:
+      serviceAccountName: certrotor-function
+      containerConcurrency: 32
+      timeoutSeconds: 300
+      containers:
+        - name: certrotor
+          image: certrotor
+          args: [serve, --host, 0.0.0.0]
+          env:
+            # The Broker's status.address.url, as the default Broker class forms it.
+            - name: K_SINK
+              value: http://broker-ingress.knative-eventing.svc.cluster.local/certrotor/certrotor
+          envFrom:
+            - secretRef: { name: certrotor-auth }
+          readinessProbe:
+            httpGet: { path: /readyz }
+          livenessProbe:
+            httpGet: { path: /healthz }
+          resources:
+            requests: { cpu: 100m, memory: 128Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: config, mountPath: /etc/certrotor, readOnly: true }
+            - { name: clusters, mountPath: /etc/certrotor-clusters, readOnly: true }
+      volumes:
+        - name: config
+          configMap: { name: certrotor }
+        - name: clusters
+          secret: { secretName: certrotor-clusters }

@@ -1,0 +1,81 @@
+import { type Manifest, metadataFor } from './manifest.js';
+import type { Permission } from './permissions.js';
+
+const RBAC = 'rbac.authorization.k8s.io';
+
+export type Subject =
+  | { readonly kind: 'ServiceAccount'; readonly name: string; readonly namespace: string }
+  | { readonly kind: 'User' | 'Group'; readonly name: string };
+
+interface Rule {
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly resourceNames?: readonly string[];
+  readonly verbs: readonly string[];
+}
+
+/** The subjects' service accounts, then a role and its binding for the cluster and each namespace. */
+export function rbacManifests(
+  name: string,
+  subjects: readonly Subject[],
+  permissions: readonly Permission[],
+): Manifest[] {
+  const accounts = subjects
+    .filter((subject) => subject.kind === 'ServiceAccount')
+    .map(({ kind, name, namespace }) => ({
+      apiVersion: 'v1',
+      kind,
+      metadata: metadataFor(name, namespace),
+    }));
+  const roles = groupBy(permissions, ({ namespace }) => namespace).flatMap((inScope) => {
+    const { namespace } = inScope[0];
+    const kind = namespace === undefined ? 'ClusterRole' : 'Role';
+    const [apiVersion, metadata] = [`${RBAC}/v1`, metadataFor(name, namespace)];
+    return [
+      { apiVersion, kind, metadata, rules: toRules(inScope) },
+      {
+        apiVersion,
+        kind: `${kind}Binding`,
+        metadata,
+        roleRef: { apiGroup: RBAC, kind, name },
+        subjects: subjects.map((subject) =>
+          subject.kind === 'ServiceAccount' ? subject : { apiGroup: RBAC, ...subject },
+        ),
+      },
+    ];
+  });
+  return [...accounts, ...roles];
+}
+
+/** A rule grants each of its verbs on each of its names, so only names with equal verbs share one. */
+function toRules(permissions: readonly Permission[]): Rule[] {
+  const objects = groupBy(permissions, ({ group, resource, name }) => [group, resource, name]).map(
+    (same) => ({ ...same[0], verbs: same.map(({ verb }) => verb).sort() }),
+  );
+  return groupBy(objects, ({ group, resource, name, verbs }) => [
+    group,
+    resource,
+    name === undefined,
+    verbs,
+  ]).map((alike) => {
+    const { group, resource, verbs } = alike[0];
+    const resourceNames = alike.flatMap(({ name }) => name ?? []).sort();
+    return {
+      apiGroups: [group],
+      resources: [resource],
+      ...(resourceNames.length > 0 && { resourceNames }),
+      verbs,
+    };
+  });
+}
+
+function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): [T, ...T[]][] {
+  const groups = new Map<string, [T, ...T[]]>();
+  for (const item of items) {
+    const key = JSON.stringify([keyOf(item)]);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return [...groups.values()];
+}

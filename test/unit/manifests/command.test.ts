@@ -1,0 +1,134 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { parseAllDocuments, stringify } from 'yaml';
+import { runProgram } from '../../../functions/cli/program.js';
+import { loadConfig } from '../../../lib/config/load.js';
+import { sinkAddress } from '../../../lib/events/tokens.js';
+import { systemClock } from '../../../lib/util/clock.js';
+import { ROOT } from '../../support/cache.js';
+import type { Json } from '../../support/client.js';
+import { kubeconfig } from '../../support/kubeconfig.js';
+
+const KEY = 'k'.repeat(32);
+const SINK = 'https://127.0.0.1/events';
+const certificate = (name: string, settings = {}) => ({
+  name,
+  secret: `${name}/tls`,
+  service: `${name}/webhook`,
+  ...settings,
+});
+const fleet = {
+  clusters: [
+    { kubeconfig: './absent', contexts: ['prod-*'], labels: { env: 'prod' } },
+    { kubeconfig: './present', contexts: ['*-1'], labels: { env: 'dev' } },
+  ],
+  certificates: [certificate('all'), certificate('prod', { clusterSelector: 'env=prod' })],
+};
+
+async function run(flags: string, config: object = fleet) {
+  const folder = await mkdtemp(join(tmpdir(), 'certrotor-'));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  const file = join(folder, 'certrotor.yaml');
+  const access = { server: 'https://127.0.0.1:1', ca: '', credentials: { token: 'unused' } };
+  await writeFile(join(folder, 'present'), kubeconfig({ 'prod-old-1': access }));
+  await writeFile(file, stringify(config));
+  const text = { stdout: '', stderr: '' };
+  await runProgram(`manifests ${flags}`.trim().split(' '), {
+    env: { CERTROTOR_CONFIG: file, KEY },
+    stdout: { write: (chunk) => (text.stdout += chunk) },
+    stderr: { write: (chunk) => (text.stderr += chunk) },
+    clock: systemClock,
+    signal: new AbortController().signal,
+  });
+  const items: Json[] = parseAllDocuments(text.stdout, { version: '1.1' }).map((each) =>
+    each.toJS(),
+  );
+  return { ...text, items, all: (kind: string) => items.filter((item) => item.kind === kind) };
+}
+
+test.each([
+  ['', ['all', 'prod']],
+  ['--cluster prod-2', ['all', 'prod']],
+  ['--cluster dev-1', ['all']],
+  ['--cluster prod-old-1', ['all']],
+])('"%s" gives Roles in %j, whether or not a kubeconfig exists', async (flags, namespaces) => {
+  expect((await run(flags)).all('Role').map(({ metadata }) => metadata.namespace)).toEqual(
+    namespaces,
+  );
+});
+
+test.each([
+  ['--cluster prod-1', /cannot tell whether "prod-1" has the certificate "prod"/],
+  ['--cluster other', /no source/],
+  ['--cluster prod-*', /one cluster/],
+  [`--sink ${SINK}`, /needs --cluster/],
+  ['--cluster prod-2 --sink localhost:80', /must be a URL/],
+  ['--namespace Bad', /lower-case/],
+])('"%s" is refused with its cause', async (flags, cause) => {
+  await expect(run(flags)).rejects.toThrow(cause);
+});
+
+test('a monitored certificate gains no write from a managed one in its namespace', async () => {
+  const watched = certificate('watched', { secret: 'shop/theirs', mode: 'monitor' });
+  const { all } = await run('', { certificates: [certificate('shop'), watched] });
+  expect(all('Role')[0].rules.filter(({ resourceNames }: Json) => resourceNames)).toMatchObject([
+    { resourceNames: ['tls', 'tls-certrotor'], verbs: ['get', 'patch'] },
+    { resourceNames: ['theirs', 'theirs-certrotor'], verbs: ['get'] },
+  ]);
+});
+
+test('users and groups take the place of the service account', async () => {
+  const { all } = await run('--user ci --group eks');
+  expect(all('ServiceAccount')).toEqual([]);
+  for (const { subjects } of [...all('RoleBinding'), ...all('ClusterRoleBinding')])
+    expect(subjects).toMatchObject([
+      { kind: 'User', name: 'ci' },
+      { kind: 'Group', name: 'eks' },
+    ]);
+});
+
+test('the YAML, read as kubectl reads it, equals the JSON List', async () => {
+  const flags = `--namespace no --cluster on --sink ${SINK}`;
+  const config = { certificates: [certificate('off')] };
+  const { items } = await run(flags, config);
+  expect(JSON.parse((await run(`${flags} -o json`, config)).stdout)).toEqual({
+    apiVersion: 'v1',
+    kind: 'List',
+    items,
+  });
+});
+
+test("each source sends references, under its cluster's name and token", async () => {
+  const events = { auth: { clusterTokenKey: { env: 'KEY' } } };
+  const { all, stdout, stderr } = await run(`--cluster prod-2 --sink ${SINK}`, {
+    ...fleet,
+    events,
+  });
+  const uri = sinkAddress(SINK, 'prod-2', KEY);
+  const spec = {
+    mode: 'Reference',
+    ceOverrides: { extensions: { cluster: 'prod-2' } },
+    sink: { uri },
+  };
+  expect(all('ApiServerSource')).toMatchObject([{ spec }, { spec }]);
+  expect(stdout).not.toContain(KEY);
+  expect(stderr).not.toContain('token=');
+});
+
+test('--no-secret-events keeps Knative away from Secrets', async () => {
+  const { items } = await run(`--cluster prod-2 --sink ${SINK} --no-secret-events`);
+  const knative = items.filter(({ metadata }) => metadata.name !== 'certrotor');
+  expect(knative.map(({ kind }) => kind)).toContain('ApiServerSource');
+  expect(JSON.stringify(knative)).not.toMatch(/secret/i);
+});
+
+test('the configurations in infra/ load', async () => {
+  const load = (folder: string) => loadConfig(join(ROOT, 'infra', folder, 'certrotor.yaml'));
+  expect((await load('cronjob')).certificates).toHaveLength(1);
+  expect(await load('knative')).toMatchObject({
+    schedule: undefined,
+    events: { fanOut: true, auth: { token: { env: 'CERTROTOR_TOKEN' } } },
+  });
+});
