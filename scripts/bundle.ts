@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { createRequire } from 'node:module';
+import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, type Metafile, type Plugin } from 'esbuild';
 
@@ -12,6 +13,7 @@ const BUNDLES = {
     scheduled: 'functions/lambda/scheduled.ts',
     event: 'functions/lambda/event.ts',
     worker: 'functions/lambda/worker.ts',
+    'osls-plugin': 'functions/lambda/osls-plugin.ts',
   },
 };
 
@@ -30,6 +32,40 @@ const withoutGeneratedApis: Plugin = {
       contents: `export { createConfiguration } from './configuration.js';
                  export { ServerConfiguration } from './servers.js';`,
     }));
+  },
+};
+
+/** Half of zod is translations, which its `z` object keeps alive. */
+const withoutTranslations: Plugin = {
+  name: 'without-translations',
+  setup({ onLoad }) {
+    onLoad({ filter: /zod[\\/]v4[\\/]locales[\\/]index\.js$/ }, () => ({
+      contents: `export { default as en } from './en.js';`,
+    }));
+  },
+};
+
+/**
+ * When it splits, esbuild gives `import()` of a CommonJS package a default export alone, where Node
+ * gives its names too. The AWS SDK loads its credential providers that way.
+ */
+const namedCommonJsExports: Plugin = {
+  name: 'named-commonjs-exports',
+  setup({ onResolve, onLoad, resolve }) {
+    const namespace = 'commonjs';
+    onResolve({ filter: /^[^.]/ }, async ({ path, kind, resolveDir, pluginData }) => {
+      if (kind !== 'dynamic-import' || pluginData === namespace) return undefined;
+      const found = await resolve(path, { kind, resolveDir, pluginData: namespace });
+      if (found.external || !/node_modules.*\.c?js$/.test(found.path)) return undefined;
+      const isModule = /^(import|export)\b/m.test(await readFile(found.path, 'utf8'));
+      return isModule ? undefined : { path: relative(ROOT, found.path), namespace };
+    });
+    onLoad({ filter: /.*/, namespace }, ({ path }) => {
+      const file = join(ROOT, path);
+      const names = new Set(['default', ...Object.keys(createRequire(file)(file))]);
+      const contents = `export { ${[...names].join(', ')} } from ${JSON.stringify(file)};`;
+      return { contents, resolveDir: ROOT };
+    });
   },
 };
 
@@ -52,7 +88,7 @@ export async function bundle(name: keyof typeof BUNDLES, folder: string): Promis
     minifyWhitespace: true,
     minifySyntax: true,
     banner: { js: REQUIRE },
-    plugins: [withoutGeneratedApis],
+    plugins: [withoutGeneratedApis, withoutTranslations, namedCommonJsExports],
     metafile: true,
     write: false,
   });

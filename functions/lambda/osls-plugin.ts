@@ -1,0 +1,116 @@
+import { existsSync } from 'node:fs';
+import { isAbsolute, relative, resolve, sep } from 'node:path';
+import { loadConfig } from '../../lib/config/load.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
+
+/** The little of osls that is used here. */
+interface Osls {
+  readonly serviceDir: string;
+  readonly service: {
+    readonly package: { readonly patterns: string[] };
+    readonly functions: { readonly event: { environment?: Record<string, unknown> } };
+    readonly custom: { readonly checked: Parameters };
+  };
+  readonly classes: { readonly Error: new (message: string) => Error };
+}
+
+export interface Parameters {
+  readonly config: string;
+  readonly files: string;
+  readonly tokensPrefix: string;
+  readonly secretsPrefix: string;
+  readonly fanOut: string | boolean;
+  readonly subnets: string;
+  readonly securityGroups: string;
+}
+
+/** Stops a deployment that could only fail, and adds the user's own files to the package. */
+export default class CertrotorPlugin {
+  readonly hooks: Record<string, () => Promise<void>>;
+
+  constructor({ serviceDir, service, classes }: Osls) {
+    const prepare = async (): Promise<void> => {
+      try {
+        const { patterns, environment } = await additionsFor(serviceDir, service.custom.checked);
+        const { event } = service.functions;
+        service.package.patterns.push(...patterns);
+        event.environment = { ...environment, ...event.environment };
+      } catch (error) {
+        throw new classes.Error(messageOf(error));
+      }
+    };
+    this.hooks = {
+      'before:package:createDeploymentArtifacts': prepare,
+      'before:deploy:function:initialize': prepare,
+    };
+  }
+}
+
+export interface Additions {
+  /** They package the configuration, and the files that were asked for. */
+  readonly patterns: string[];
+  /** For the event function. CloudFormation resolves each value, so the template holds no token. */
+  readonly environment: Record<string, string>;
+}
+
+export async function additionsFor(folder: string, parameters: Parameters): Promise<Additions> {
+  checkParameters(parameters);
+  const file = inside(folder, parameters.config, 'config');
+  const { clusters, events } = await loadConfig(resolve(folder, file));
+  if (!clusters)
+    throw new UsageError(`${file} must list "clusters": Lambda has no current context`);
+
+  const { token, clusterTokenKey, oidc = [] } = events?.auth ?? {};
+  const secrets = [token, clusterTokenKey, ...oidc.map((each) => each.discoveryToken)].flatMap(
+    (ref) => ref ?? [],
+  );
+  const needed = [
+    ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
+    ...secrets.flatMap((ref) => ('file' in ref ? ref.file : [])),
+    ...oidc.flatMap(({ jwksFile, caFile }) => [jwksFile ?? [], caFile ?? []].flat()),
+  ];
+  const named = parameters.files.split(',').filter(Boolean);
+  const packaged = named.map((path) => inside(folder, path.trim(), 'files'));
+  for (const path of needed.map((each) => below(folder, each))) {
+    if (packaged.some((each) => `${path}/`.startsWith(`${each}/`))) continue;
+    throw new UsageError(
+      `${file} reads ${path}, which is not packaged. To put it in the package, where anyone who can download the function can read it, add --param files=${path}`,
+    );
+  }
+  const variables = secrets.flatMap((ref) => ('env' in ref ? ref.env : []));
+  return {
+    patterns: [file, ...packaged.flatMap((path) => [path, `${path}/**`])],
+    environment: Object.fromEntries(
+      variables.map((name) => [
+        name,
+        `{{resolve:secretsmanager:${parameters.tokensPrefix}${name}}}`,
+      ]),
+    ),
+  };
+}
+
+function below(folder: string, path: string): string {
+  return relative(folder, resolve(folder, path)).replaceAll(sep, '/');
+}
+
+function checkParameters({ fanOut, subnets, securityGroups, secretsPrefix }: Parameters): void {
+  if (!['true', 'false'].includes(String(fanOut)))
+    throw new UsageError(`the parameter fanOut must be true or false, not "${String(fanOut)}"`);
+  if (Boolean(subnets) !== Boolean(securityGroups))
+    throw new UsageError('the parameters subnets and securityGroups go together; give both');
+  if (!/^[\w/+=.@-]+$/.test(secretsPrefix))
+    throw new UsageError(
+      "the parameter secretsPrefix must be the start of a secret's name, such as certrotor/clusters/",
+    );
+}
+
+function inside(folder: string, path: string, parameter: string): string {
+  const within = below(folder, path);
+  if (isAbsolute(path) || within === '' || within.split('/')[0] === '..')
+    throw new UsageError(
+      `the parameter ${parameter} must be a relative path below the folder of serverless.yml, not "${path}"`,
+    );
+  if (!existsSync(resolve(folder, within)))
+    throw new UsageError(`there is no ${path}; create it, or change --param ${parameter}=PATH`);
+  return within;
+}

@@ -1,0 +1,16 @@
+import { SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { SECOND } from '../../lib/util/time.js';
+import type { Queue } from './fan-out.js';
+
+const client = new SQSClient({
+  requestHandler: { connectionTimeout: 5 * SECOND, socketTimeout: 10 * SECOND },
+});
+
+export function queueAt(QueueUrl: string): Queue {
+  return async (bodies, abortSignal) => {
+    const Entries = bodies.map((MessageBody, index) => ({ Id: String(index), MessageBody }));
+    const command = new SendMessageBatchCommand({ QueueUrl, Entries });
+    const { Failed = [] } = await client.send(command, { abortSignal });
+    return new Map(Failed.map(({ Id, Code = 'refused' }) => [Number(Id), Code]));
+  };
+}
