@@ -11,6 +11,8 @@ export interface Host {
   readonly stderr: Output;
   readonly clock: Clock;
   readonly signal: AbortSignal;
+  /** For a command whose normal end is a signal, which then leaves the exit code alone. */
+  readonly runUntilStopped?: () => void;
 }
 
 export interface CommonFlags {

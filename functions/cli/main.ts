@@ -7,11 +7,13 @@ import { messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
 import { runProgram } from './program.js';
 
 const EXIT = { fine: 0, failed: 1, usage: 2 } as const;
+const LAST_WRITES = 1000;
 
 const { argv, env, stdout, stderr } = process;
 const stop = new AbortController();
 /** Set by what overrides the command's own outcome: a signal, or a report that could not be written. */
 let imposed: number | undefined;
+const command = { runsUntilStopped: false };
 
 function impose(code: number): void {
   imposed ??= code;
@@ -25,7 +27,7 @@ function complain(message: string): void {
 for (const name of ['SIGINT', 'SIGTERM'] as const) {
   // Once, so that a second signal kills at once. A rotation is safe to stop at any point.
   process.once(name, () => {
-    impose(128 + constants.signals[name]);
+    if (!command.runsUntilStopped) impose(128 + constants.signals[name]);
     stop.abort();
   });
 }
@@ -41,7 +43,8 @@ stderr.on('error', () => undefined);
 
 async function main(): Promise<number> {
   try {
-    const host = { env, stdout, stderr, clock: systemClock, signal: stop.signal };
+    const runUntilStopped = (): void => void (command.runsUntilStopped = true);
+    const host = { env, stdout, stderr, clock: systemClock, signal: stop.signal, runUntilStopped };
     return EXIT[await runProgram(argv.slice(2), host)];
   } catch (error) {
     // Commander has printed its own message, help or version.
@@ -53,6 +56,8 @@ async function main(): Promise<number> {
 }
 
 const code = await main();
-if (stop.signal.aborted) complain('Stopped. The next reconcile finishes whatever was begun.');
+// What outlasted a server's grace must not keep the process alive.
+if (command.runsUntilStopped) setTimeout(() => process.exit(), LAST_WRITES).unref();
+else if (stop.signal.aborted) complain('Stopped. The next reconcile finishes whatever was begun.');
 // Not process.exit(), which would cut short a report that a pipe has yet to take.
 process.exitCode = imposed ?? code;

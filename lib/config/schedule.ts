@@ -57,7 +57,9 @@ export const scheduleKeys = {
       parsedBy(parseSchedule, z.string(CRON_HINT)),
     )
     .optional()
-    .describe('When `serve` sweeps the fleet: a cron expression, or off. Default: every 5 minutes.'),
+    .describe(
+      'When `serve` sweeps the fleet: a cron expression, or off. Default: every 5 minutes.',
+    ),
   timeZone: parsedBy(parseTimeZone)
     .optional()
     .describe('The time zone of the schedule. Default: UTC.'),

@@ -13,6 +13,7 @@ import { KubeError } from './errors.js';
 import { printable } from './redact.js';
 import type { Access } from './refusal.js';
 import { type ConnectOptions, openSession, type Session } from './session.js';
+import { watchOnce, type WatchOptions } from './watch.js';
 
 const PAGE_SIZE = 500;
 const METADATA_ONLY =
@@ -26,6 +27,8 @@ const pageSchema = z.object({
 });
 
 export interface Connection extends KubeApi {
+  /** Resolves when the server ends the watch. It holds one of the connection's few sockets. */
+  watch(resource: Resource<unknown>, options: WatchOptions): Promise<void>;
   /** Closes every socket and fails what is still under way. */
   close(): void;
 }
@@ -91,6 +94,28 @@ function clientOf(session: Session): Connection {
         throw new KubeError('Stale', `${resource.kind} ${at.name} changed after it was read`);
       });
       return read(resource.schema, reply, resource.kind);
+    },
+
+    async watch(resource, options) {
+      const { namespace, name } = options;
+      const query = new URLSearchParams(name ? { fieldSelector: `metadata.name=${name}` } : {});
+      const extended = (more: Record<string, string>): string =>
+        `?${new URLSearchParams([...query, ...Object.entries(more)]).toString()}`;
+      const currentVersion = async (): Promise<string> => {
+        const at = address('list', resource, { namespace }, extended({ limit: '1' }));
+        const page = await session.call({
+          method: 'GET',
+          ...at,
+          accept: METADATA_ONLY,
+          retry: false,
+        });
+        return read(versionSchema, page, `${resource.kind}List`).metadata.resourceVersion;
+      };
+      const since = options.since ?? (await currentVersion());
+      await watchOnce({ ...options, since }, ({ parameters, ...request }) => {
+        const at = address('watch', resource, { namespace }, extended(parameters));
+        return session.call({ method: 'GET', ...at, ...request, retry: false });
+      });
     },
 
     close: () => session.close(),

@@ -11,6 +11,15 @@ export interface Reply {
   readonly body: Buffer;
 }
 
+/** Takes a successful reply as it arrives, and leaves its `body` empty. */
+export interface Stream {
+  /** When the server has been asked to end it. One that outlasts this by the timeout is dead. */
+  readonly lasts: number;
+  opened(): void;
+  /** What it throws ends the request. */
+  received(chunk: Buffer): void;
+}
+
 export interface Limits {
   /** For connecting, sending and the whole of the reply. */
   readonly timeout: number;
@@ -32,6 +41,7 @@ export function exchange(
   body: string | undefined,
   { timeout, maxBytes }: Limits,
   inFlight: Set<Abort>,
+  stream?: Stream,
 ): Promise<Reply> {
   const server = (): string => `${options.hostname ?? ''}:${options.port ?? ''}`;
   const tooLarge = (): KubeError =>
@@ -49,7 +59,7 @@ export function exchange(
       reject(reason);
     };
     const onError = (error: Error): void => abort(networkFailure(error, server()));
-    const timer = setTimeout(() => {
+    let timer = setTimeout(() => {
       const limit = timeout < 2 * SECOND ? `${timeout}ms` : roughly(timeout);
       abort(new KubeError('Timeout', `${server()} did not answer within ${limit}`));
     }, timeout);
@@ -57,9 +67,29 @@ export function exchange(
 
     request.on('error', onError);
     request.on('response', (response) => {
+      const { statusCode: status = 0, headers } = response;
+      response.on('error', onError);
+      if (stream && status === 200) {
+        clearTimeout(timer);
+        const silent = (): void => abort(new KubeError('Timeout', `${server()} has gone silent`));
+        timer = setTimeout(silent, stream.lasts + timeout);
+        stream.opened();
+        response.on('data', (chunk: Buffer) => {
+          try {
+            stream.received(chunk);
+          } catch (error) {
+            abort(error instanceof KubeError ? error : new KubeError('BadResponse', 'unreadable'));
+          }
+        });
+        response.on('end', () => {
+          finish();
+          resolve({ status, body: Buffer.alloc(0) });
+        });
+        return;
+      }
+
       const chunks: Buffer[] = [];
       let size = 0;
-      response.on('error', onError);
       response.on('data', (chunk: Buffer) => {
         size += chunk.length;
         if (size > maxBytes) abort(tooLarge());
@@ -67,7 +97,6 @@ export function exchange(
       });
       response.on('end', () => {
         finish();
-        const { statusCode: status = 0, headers } = response;
         const reply = { status, retryAfter: headers['retry-after'], body: Buffer.concat(chunks) };
         if (headers['content-encoding'] !== 'gzip') {
           resolve(reply);

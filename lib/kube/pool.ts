@@ -4,7 +4,14 @@ import { MINUTE } from '../util/time.js';
 import { createAgent, hostOf, MAX_CONNECTIONS } from './agent.js';
 import type { Credentials, Identity, Impersonation } from './credentials.js';
 import { KubeError } from './errors.js';
-import { type Abort, BrokenConnection, exchange, type Limits, type Reply } from './exchange.js';
+import {
+  type Abort,
+  BrokenConnection,
+  exchange,
+  type Limits,
+  type Reply,
+  type Stream,
+} from './exchange.js';
 
 const WARM_FOR = 5 * MINUTE;
 
@@ -14,6 +21,7 @@ export interface Request {
   readonly path: string;
   readonly accept?: string;
   readonly body?: { readonly type: string; readonly value: unknown };
+  readonly stream?: Stream;
 }
 
 /** The connections to one cluster. */
@@ -70,13 +78,20 @@ export function createPool(credentials: Credentials, limits: Limits, keepWarm = 
       throw error;
     });
     if (closed) throw closed;
-    const { method, path, accept = 'application/json', body } = request;
+    const { method, path, accept = 'application/json', body, stream } = request;
     const headers: OutgoingHttpHeaders = { ...commonHeaders, accept };
     if (identity.authorization) headers.authorization = identity.authorization;
+    if (stream) headers['accept-encoding'] = 'identity';
     if (body) headers['content-type'] = body.type;
     const options = { protocol, hostname, port, agent, method, headers, path: prefix + path };
     try {
-      const reply = await exchange(options, body && JSON.stringify(body.value), limits, inFlight);
+      const reply = await exchange(
+        options,
+        body && JSON.stringify(body.value),
+        limits,
+        inFlight,
+        stream,
+      );
       answered = true;
       return reply;
     } catch (error) {

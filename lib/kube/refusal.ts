@@ -8,7 +8,7 @@ import { redact, secretsIn } from './redact.js';
 
 /** A request in RBAC's terms. */
 export interface Access {
-  readonly verb: 'get' | 'list' | 'create' | 'patch';
+  readonly verb: 'get' | 'list' | 'watch' | 'create' | 'patch';
   /** `secrets`, `deployments.apps`, `certificatesigningrequests.certificates.k8s.io/approval`. */
   readonly resource: string;
   readonly namespace?: string;
@@ -58,8 +58,9 @@ export function refusal(reply: Reply, request: Request & Access, identity: Ident
   }
   if (status === 404) return new KubeError('NotFound', message);
   if (status === 409) return new KubeError('Stale', message);
-  // The snapshot that a list was being paged from has been compacted.
-  if (status === 410 && request.verb === 'list') return new KubeError('Stale', message);
+  // The snapshot that a list was being paged from, or a watch was to start at, has been compacted.
+  if (status === 410 && ['list', 'watch'].includes(request.verb))
+    return new KubeError('Stale', message);
   return new KubeError(status === 429 || status >= 500 ? 'ServerError' : 'Rejected', message);
 }
 

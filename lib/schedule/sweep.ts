@@ -22,7 +22,6 @@ export interface SweepReport {
   readonly results: Result[];
   /** The clusters that were not begun, or not finished, when the sweep had to stop. */
   readonly unreached: string[];
-  readonly clusters: number;
   readonly startedAt: number;
   readonly endedAt: number;
 }
@@ -51,7 +50,7 @@ export async function scheduledSweep(
       options.signal?.removeEventListener('abort', stop);
     });
 
-  const report = reportOf(all, { clusters: clusters.length, startedAt, endedAt: clock.now() });
+  const report = reportOf(all, { startedAt, endedAt: clock.now() });
   const { results, unreached } = report;
   const swept = `swept ${clusters.length - unreached.length} of ${plural(clusters.length, 'cluster')}`;
   log[unreached.length > 0 ? 'warn' : 'info'](

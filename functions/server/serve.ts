@@ -1,0 +1,99 @@
+import { once } from 'node:events';
+import { isRetryable } from '../../lib/events/dispatcher.js';
+import { createEventFunction, type EventFunction } from '../../lib/events/function.js';
+import { publishResults } from '../../lib/events/sink.js';
+import { watchFleet } from '../../lib/events/watch.js';
+import { type Figures, figuresOf } from '../../lib/metrics/figures.js';
+import { pushFigures } from '../../lib/metrics/push.js';
+import type { Result } from '../../lib/report/result.js';
+import { createScheduler, type Scheduler } from '../../lib/schedule/scheduler.js';
+import { createLog } from '../../lib/service/log.js';
+import { createService, type Service } from '../../lib/service/service.js';
+import { endsWithin } from '../../lib/util/ends-within.js';
+import { SECOND } from '../../lib/util/time.js';
+import type { Host } from '../cli/command.js';
+import { findConfig } from '../find-config.js';
+import { hostOf, portOf } from './address.js';
+import { listen } from './http.js';
+import { routesOf } from './routes.js';
+
+/** Together, within the 30 s that Kubernetes allows by default. */
+const GRACE = { toFinish: 20 * SECOND, toStop: 5 * SECOND };
+const RETRY_AFTER = 5 * SECOND;
+
+export interface ServeOptions {
+  readonly config?: string;
+  readonly globs?: readonly string[];
+  readonly port?: string;
+  readonly address: string;
+  readonly watch?: boolean;
+}
+
+/** Resolves once the signal has aborted and the work has drained. */
+export async function serve(
+  options: ServeOptions,
+  { env, stderr, clock, signal }: Host,
+): Promise<void> {
+  const { globs } = options;
+  const port = portOf(options.port, env);
+  const config = await findConfig(env, options.config);
+  const log = createLog(stderr);
+  const service = createService({ config, clock, log, env, globs });
+  const cancel = new AbortController();
+  let figures: Figures | undefined;
+
+  publishResults(service, env);
+  const scheduler = createScheduler(service, {
+    signal: cancel.signal,
+    onSwept: (report) => pushFigures(service, (figures = figuresOf(report)), { globs }),
+  });
+  const events = await createEventFunction(service, { env, sweep: () => scheduler.sweep() });
+  const host = hostOf(options.address, events.authenticates);
+  const { length: clusters } = await service.clusters();
+
+  const routes = routesOf({ events, figures: () => figures, draining: signal });
+  const server = await listen(routes, { host, port, log });
+  log.info({ url: server.url, clusters }, `listening on ${server.url}`);
+  scheduler.start();
+  if (options.watch) void repairOnChange(service, { events, scheduler, signal });
+
+  if (!signal.aborted) await once(signal, 'abort');
+  log.info('draining');
+  const work = Promise.all([
+    scheduler.stop(),
+    events.dispatcher.drain(cancel.signal),
+    server.answered(),
+  ]);
+  if (!(await endsWithin(work, GRACE.toFinish))) {
+    log.warn('the grace is over; the next reconcile finishes whatever was begun');
+    cancel.abort();
+    await endsWithin(work, GRACE.toStop);
+  }
+  server.close();
+  log.info('stopped');
+}
+
+interface Triggers {
+  readonly events: EventFunction;
+  readonly scheduler: Scheduler;
+  readonly signal: AbortSignal;
+}
+
+function repairOnChange(service: Service, { events, scheduler, signal }: Triggers): Promise<void> {
+  // A burst shares one reconcile, and should not pile up handlers on it.
+  const followed = new WeakSet<Promise<Result[]>>();
+  return watchFleet(service, {
+    signal,
+    onGap: ({ name }) => scheduler.wake(name),
+    onChange(cluster, object) {
+      const repair = events.dispatcher.changed(cluster, object);
+      if (followed.has(repair)) return;
+      followed.add(repair);
+      // Nobody sends a watch event again, so the retry is ours.
+      const retry = (): void => scheduler.wake(cluster.name, service.clock.now() + RETRY_AFTER);
+      repair.then((results) => {
+        if (results.some(isRetryable)) retry();
+      }, retry);
+    },
+  });
+}
