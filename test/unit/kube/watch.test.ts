@@ -1,0 +1,50 @@
+import { expect, test } from 'vitest';
+import { keepWatching } from '../../../lib/kube/watch-loop.js';
+import { type Handler, inTurn, json, secrets, standIn } from './stand-in.js';
+
+const list = (resourceVersion: string) => json({ metadata: { resourceVersion }, items: [] });
+const event = (type: string, resourceVersion: string) =>
+  `${JSON.stringify({ type, object: { metadata: { name: 'tls', resourceVersion } } })}\n`;
+
+/** What the loop asks for and tells, until the handlers have run out. */
+async function story(...handlers: Handler[]) {
+  const end = new AbortController();
+  const { client, requests } = await standIn(inTurn(...handlers, () => end.abort()));
+  const told: string[] = [];
+  await keepWatching(
+    { resource: secrets, namespace: 'shop', name: 'tls' },
+    {
+      connect: () => client({}, { signal: end.signal, requestTimeout: 3000 }),
+      clock: { now: () => 0, sleep: async () => undefined },
+      signal: end.signal,
+      lifetime: 100,
+      onChange: (name) => told.push(name),
+      onOpen: (afterGap) => told.push(afterGap ? 'gap' : 'resumed'),
+      onLost: ({ code }) => told.push(code),
+    },
+  );
+  const from = requests.map(({ url }) => /resourceVersion=(\d+)/.exec(url)?.[1] ?? 'list');
+  return { told, from };
+}
+
+test('a watch goes on from its last bookmark after an end, a drop or silence', async () => {
+  const { told, from } = await story(
+    list('1'),
+    (response) => response.end(event('MODIFIED', '2') + event('BOOKMARK', '3')),
+    (response) => response.write(`${event('BOOKMARK', '4')}{"ty`, () => response.socket?.end()),
+    (response) => response.write(event('BOOKMARK', '5')),
+  );
+  expect(from).toEqual(['list', '1', '3', '4', '5']);
+  expect(told).toEqual(['gap', 'tls', 'resumed', 'resumed']);
+}, 30_000);
+
+test('after a 410 it starts from now, and tells of the gap', async () => {
+  const { told, from } = await story(
+    list('1'),
+    (response) => response.end('{"type":"ERROR","object":{"code":410}}\n'),
+    list('9'),
+    (response) => response.end('<html>\n'),
+  );
+  expect(from).toEqual(['list', '1', 'list', '9', 'list']);
+  expect(told).toEqual(['gap', 'Stale', 'gap', 'BadResponse']);
+});
