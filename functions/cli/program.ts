@@ -1,14 +1,16 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { examples } from './command.js';
 import type { CommonFlags, Context, Host, Outcome } from './command.js';
+import { addManifests } from './commands/manifests.js';
 import { addPlan } from './commands/plan.js';
 import { addReconcile } from './commands/reconcile.js';
 import { addRetire } from './commands/retire.js';
 import { addRotate } from './commands/rotate.js';
+import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
 import { version } from './version.js';
 
-const COMMANDS = [addReconcile, addPlan, addStatus, addRotate, addRetire];
+const COMMANDS = [addReconcile, addPlan, addStatus, addRotate, addRetire, addServe, addManifests];
 
 /** An unset shell variable must not quietly stand for the default file, or for every cluster. */
 function given(value: string): string {
@@ -55,6 +57,8 @@ export async function runProgram(args: readonly string[], host: Host): Promise<O
   let outcome: Outcome = 'fine';
   const context: Context = {
     host,
+    flags: () => program.opts<CommonFlags>(),
+    conclude: (given) => (outcome = given),
     async sweep(request) {
       // Loaded late, so that help does not wait for the Kubernetes and X.509 libraries.
       const { sweepAndReport } = await import('./sweep.js');

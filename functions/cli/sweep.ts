@@ -13,13 +13,15 @@ import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, Host, Outcome, SweepRequest } from './command.js';
+import { passOn } from './pass-on.js';
 
 /** What every command comes down to. All checks of usage come before the first request. */
 export async function sweepAndReport(
   { mode, wait, order }: SweepRequest,
   flags: CommonFlags,
-  { env, stdout, stderr, clock, signal }: Host,
+  host: Host,
 ): Promise<Outcome> {
+  const { env, stdout, stderr, clock, signal } = host;
   const config = await findConfig(env, flags.config);
   const chosen = order && managedCertificate(config, order.name);
   const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
@@ -29,6 +31,7 @@ export async function sweepAndReport(
     );
   }
 
+  const tell = mode === 'apply' && !order ? passOn(config, host, flags.cluster) : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   const results = await sweep({
     config,
@@ -47,6 +50,7 @@ export async function sweepAndReport(
       ? formatJson(results)
       : formatTable(results, { mode, now: clock.now(), paint: painterFor(stdout, env) }),
   );
+  await tell?.(results);
   return results.some(isFailure) ? 'failed' : 'fine';
 }
 

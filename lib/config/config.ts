@@ -1,5 +1,7 @@
 import type { Policy } from '../rotation/policy.js';
 import type { Labels, Selector } from '../util/selector.js';
+import type { EventsConfig } from './events.js';
+import type { ScheduleConfig } from './schedule.js';
 
 export interface KubeconfigSource {
   readonly type: 'kubeconfig';
@@ -16,7 +18,7 @@ export type ClusterSource = KubeconfigSource;
 export type CertificateConfig = Policy & { readonly clusterSelector?: Selector };
 
 /** A checked configuration with every default applied. Times are in milliseconds. */
-export interface Config {
+export interface Config extends ScheduleConfig, EventsConfig {
   /** Omitted: kubectl's current context alone, or the pod's own cluster. */
   readonly clusters?: readonly ClusterSource[];
   readonly certificates: readonly CertificateConfig[];

@@ -2,6 +2,8 @@ import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
 import type { CertificateConfig, Config } from './config.js';
+import { resolveEvents } from './events.js';
+import { resolveSchedule } from './schedule.js';
 import type { CertificateEntry, ConfigFile, Settings } from './schema.js';
 
 const RENEW_BEFORE = { fraction: 0.33 };
@@ -45,6 +47,8 @@ export function resolveConfig(
       contexts: contexts ?? [],
       labels: labels ?? {},
     })),
+    ...resolveSchedule(file),
+    ...resolveEvents(file, (path) => resolvePath(folder, path)),
     certificates,
     concurrency: file.concurrency ?? 32,
     requestTimeout: file.requestTimeout ?? 10 * SECOND,

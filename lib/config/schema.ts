@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { ALGORITHMS } from '../pki/algorithm.js';
 import { parseSelector } from '../util/selector.js';
 import { HOUR, SECOND } from '../util/time.js';
+import { eventKeys } from './events.js';
+import { scheduleKeys } from './schedule.js';
 import { duration, labels, parsedBy, renewBefore } from './fields.js';
 import {
   parseCertificateName,
@@ -126,6 +128,8 @@ export const fileSchema = z.strictObject({
   requestTimeout: duration(1, HOUR)
     .optional()
     .describe('The deadline of each API request. Default: 10s.'),
+  ...scheduleKeys,
+  ...eventKeys,
   defaults: settingsSchema
     .nullish()
     .describe('Settings for each certificate that does not give its own.'),

@@ -4,6 +4,7 @@ import type { Credentials, Environment } from '../kube/credentials.js';
 import { KubeError } from '../kube/errors.js';
 import type { ConnectOptions } from '../kube/session.js';
 import { systemClock } from '../util/clock.js';
+import { digest } from '../util/digest.js';
 import type { Labels } from '../util/selector.js';
 
 export interface Cluster {
@@ -20,10 +21,21 @@ export interface Listing extends Omit<Cluster, 'connect'> {
   readonly credentials: Credentials | KubeError;
 }
 
-/** Clusters with the very same login share its tokens, so one plugin run serves them all. */
-export function toClusters(listings: readonly Listing[], env: Environment): Cluster[] {
+const revisions = new WeakMap<Cluster, string>();
+
+/**
+ * Clusters with the very same login share its tokens, so one plugin run serves them all. One that
+ * is listed as before stays the same object, and so keeps its tokens, connections and watches.
+ */
+export function toClusters(
+  listings: readonly Listing[],
+  env: Environment,
+  before: readonly Cluster[] = [],
+): Cluster[] {
+  const unchanged = new Map(before.map((cluster) => [revisions.get(cluster), cluster]));
   const authenticators = new Map<string, Authenticator>();
-  return listings.map(({ credentials, ...cluster }) => {
+
+  function toCluster({ credentials, ...cluster }: Listing): Cluster {
     if (credentials instanceof KubeError) {
       return { ...cluster, connect: () => refusedConnection(credentials) };
     }
@@ -33,6 +45,14 @@ export function toClusters(listings: readonly Listing[], env: Environment): Clus
       createAuthenticator(credentials.login, { env, clock: systemClock });
     authenticators.set(key, authenticator);
     return { ...cluster, connect: (options) => connect(credentials, authenticator, options) };
+  }
+
+  return listings.map((listing) => {
+    const failure = listing.credentials instanceof KubeError && listing.credentials.message;
+    const revision = digest(JSON.stringify([listing, failure]));
+    const cluster = unchanged.get(revision) ?? toCluster(listing);
+    revisions.set(cluster, revision);
+    return cluster;
   });
 }
 

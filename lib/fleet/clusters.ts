@@ -13,6 +13,7 @@ const NAMES_SHOWN = 10;
 export async function loadClusters(
   config: Pick<Config, 'clusters'>,
   env: Environment,
+  before: readonly Cluster[] = [],
 ): Promise<Cluster[]> {
   const listings = config.clusters
     ? (await Promise.all(config.clusters.map(listKubeconfigSource))).flat()
@@ -29,7 +30,7 @@ export async function loadClusters(
     }
     byName.set(listing.name, listing);
   }
-  return toClusters([...byName.values()], env);
+  return toClusters([...byName.values()], env, before);
 }
 
 /** The clusters that match any of the globs, or all of them when there is no glob. */

@@ -42,6 +42,7 @@ export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log'
 
 export function createService({ config, clock, log, env, globs = [] }: ServiceOptions): Service {
   const listeners: Listener[] = [(results) => logResults(log, results)];
+  let known: readonly Cluster[] = [];
   let fleet: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
 
   return {
@@ -50,7 +51,9 @@ export function createService({ config, clock, log, env, globs = [] }: ServiceOp
     log,
     clusters() {
       if (fleet && clock.now() < fleet.until) return fleet.clusters;
-      const clusters = loadClusters(config, env).then((all) => selectClusters(all, globs));
+      const clusters = loadClusters(config, env, known).then(
+        (all) => (known = selectClusters(all, globs)),
+      );
       clusters.catch(() => (fleet = undefined));
       fleet = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
       return clusters;

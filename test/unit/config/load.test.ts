@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
@@ -234,5 +234,8 @@ it('has a description in its JSON Schema, and a place in the manual, for every k
     return value;
   });
   expect(keys).toContain('maxOverlap');
-  for (const key of keys) expect(manual).toMatch(new RegExp(`[\`.]${key}\``));
+  const docs = readdirSync('docs')
+    .filter((page) => page.endsWith('.md'))
+    .map((page) => readFileSync(`docs/${page}`, 'utf8'));
+  expect(keys.filter((key) => !new RegExp(`[\`.{ ]${key}[\`:]`).test(docs.join()))).toEqual([]);
 });

@@ -1,0 +1,34 @@
+import { availableParallelism, cpus } from 'node:os';
+import { bundleCli } from '../support/cli.js';
+import { measureColdStart } from './cold-start.js';
+import { measureEvents } from './events.js';
+import { type Figure, ratio } from './measure.js';
+
+const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
+  events: measureEvents,
+  async 'cold-start'() {
+    const { handlerMs, bareMs } = await measureColdStart();
+    return [
+      ratio('Bundled handler to its first connection, against node -e 0', handlerMs, bareMs, 10),
+    ];
+  },
+};
+
+const asked = process.argv.slice(2);
+const unknown = asked.find((name) => !(name in BENCHMARKS));
+if (unknown)
+  throw new Error(
+    `No benchmark is named ${unknown}. There are: ${Object.keys(BENCHMARKS).join(', ')}`,
+  );
+
+await bundleCli();
+console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
+for (const name of asked.length > 0 ? asked : Object.keys(BENCHMARKS)) {
+  console.log(`\n${name}`);
+  for (const { what, measured, target } of await BENCHMARKS[name]!()) {
+    console.log(
+      `  ${what}\n    ${measured}${target ? `  (${target.text}: ${target.met ? 'met' : 'MISSED'})` : ''}`,
+    );
+    if (target && !target.met) process.exitCode = 1;
+  }
+}

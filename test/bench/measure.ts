@@ -1,0 +1,29 @@
+import { execFileSync } from 'node:child_process';
+
+/** One line of the report. A target is a ratio or a bound, never a time. */
+export interface Figure {
+  readonly what: string;
+  readonly measured: string;
+  readonly target?: { readonly text: string; readonly met: boolean };
+}
+
+export function median(values: readonly number[]): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
+}
+
+export function atMost(limit: number, value: number, unit = 'x'): Figure['target'] {
+  return { text: `at most ${limit}${unit}`, met: value <= limit };
+}
+
+export function ratio(what: string, ours: number, floor: number, limit?: number): Figure {
+  const time = (ms: number) => (ms < 1000 ? `${ms.toFixed(1)} ms` : `${(ms / 1000).toFixed(1)} s`);
+  return {
+    what,
+    measured: `${time(ours)} against ${time(floor)}: ${(ours / floor).toFixed(2)}x`,
+    target: limit === undefined ? undefined : atMost(limit, ours / floor),
+  };
+}
+
+export function residentMiB(pid: number): number {
+  return Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)])) / 1024;
+}
