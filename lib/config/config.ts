@@ -22,6 +22,7 @@ export interface Config extends ScheduleConfig, EventsConfig {
   /** Omitted: kubectl's current context alone, or the pod's own cluster. */
   readonly clusters?: readonly ClusterSource[];
   readonly certificates: readonly CertificateConfig[];
+  readonly rollout?: { readonly maxClusters: number };
   /** How many clusters are visited at once. */
   readonly concurrency: number;
   readonly requestTimeout: number;

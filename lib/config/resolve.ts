@@ -50,6 +50,7 @@ export function resolveConfig(
     ...resolveSchedule(file),
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
     certificates,
+    rollout: file.rollout ?? undefined,
     concurrency: file.concurrency ?? 32,
     requestTimeout: file.requestTimeout ?? 10 * SECOND,
   };

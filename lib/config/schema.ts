@@ -128,6 +128,15 @@ export const fileSchema = z.strictObject({
   requestTimeout: duration(1, HOUR)
     .optional()
     .describe('The deadline of each API request. Default: 10s.'),
+  rollout: z
+    .strictObject({
+      maxClusters: z
+        .int('must be a whole number')
+        .min(1, 'must be at least 1')
+        .describe('How many clusters may start a rotation that is not urgent in one sweep.'),
+    })
+    .nullish()
+    .describe('Spreads rotations over sweeps. Default: no limit.'),
   ...scheduleKeys,
   ...eventKeys,
   defaults: settingsSchema
