@@ -14,11 +14,23 @@ export interface ExecPlugin {
   readonly clusterInfo?: object;
 }
 
+/** A token for EKS, made in-process. It spends the process's own AWS identity. */
+export interface EksLogin {
+  readonly kind: 'eks';
+  /** The cluster's name in EKS, which is signed into the token. */
+  readonly cluster: string;
+  /** Whose STS is used. Omitted: the process's own region. */
+  readonly region?: string;
+  /** Omitted: the process's own identity, as it is. */
+  readonly roleArn?: string;
+}
+
 export type Login =
   | { readonly kind: 'none' }
   | { readonly kind: 'token'; readonly token: string }
   | { readonly kind: 'tokenFile'; readonly file: string }
   | { readonly kind: 'basic'; readonly username: string; readonly password: string }
+  | EksLogin
   | ExecPlugin;
 
 export interface Impersonation {
