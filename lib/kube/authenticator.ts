@@ -3,6 +3,7 @@ import { messageOf, systemCode } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 import { MINUTE, SECOND } from '../util/time.js';
 import type { Environment, Identity, Login } from './credentials.js';
+import { eksIdentity } from './eks.js';
 import { KubeError } from './errors.js';
 import { runExecPlugin } from './exec-plugin.js';
 import { printable } from './redact.js';
@@ -43,6 +44,8 @@ export function createAuthenticator(login: Login, options: AuthenticatorOptions)
         authorization: bearer(await readNamedFile(login.file, 'tokenFile')),
         expiresAt: clock.now() + TOKEN_FILE_LIFETIME,
       }));
+    case 'eks':
+      return renewable(clock, (_signal, afterRefusal) => eksIdentity(login, clock, afterRefusal));
     case 'exec':
       return renewable(clock, async (signal) => {
         const status = await runExecPlugin(login, { env, timeout, signal });
@@ -98,15 +101,19 @@ interface Renewal {
 
 function renewable(
   clock: Clock,
-  obtain: (signal: AbortSignal) => Promise<Identity>,
+  obtain: (signal: AbortSignal, afterRefusal: boolean) => Promise<Identity>,
 ): Authenticator {
   let held: Identity | undefined;
   let renewal: Renewal | undefined;
+  let afterRefusal = false;
 
   function renew(): Renewal {
     const controller = new AbortController();
-    const identity = obtain(controller.signal)
-      .then((fresh) => (held = fresh))
+    const identity = obtain(controller.signal, afterRefusal)
+      .then((fresh) => {
+        afterRefusal = false;
+        return (held = fresh);
+      })
       .finally(() => {
         if (renewal?.controller === controller) renewal = undefined;
       });
@@ -132,7 +139,10 @@ function renewable(
     },
     refused(identity) {
       // Of many requests refused together, only the first discards anything.
-      if (held === identity) held = undefined;
+      if (held === identity) {
+        held = undefined;
+        afterRefusal = true;
+      }
       return true;
     },
   };

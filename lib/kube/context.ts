@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import type { Credentials, ExecPlugin, Impersonation, Login, Pem } from './credentials.js';
+import { eksLoginOf } from './eks-exec.js';
 import { type Entry, entryName, type Kubeconfig } from './kubeconfig.js';
 
 /** Tools that write kubeconfigs spell "not set" as null or as an empty string. */
@@ -119,7 +120,9 @@ function loginOf(user: Entry, fields: UserFields, cluster: ClusterFields): Login
   if (tokenFile) return { kind: 'tokenFile', file: beside(user, tokenFile) };
   if (token) return { kind: 'token', token };
   if (username) return { kind: 'basic', username, password };
-  return exec ? pluginOf(user, exec, cluster) : { kind: 'none' };
+  if (!exec) return { kind: 'none' };
+  const plugin = pluginOf(user, exec, cluster);
+  return eksLoginOf(plugin, cluster.server) ?? plugin;
 }
 
 function pluginOf(

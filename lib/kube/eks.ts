@@ -1,5 +1,6 @@
 // What the rest of certrotor asks of EKS. The AWS SDK is loaded by the first call that needs it.
 
+import { type Clock, systemClock } from '../util/clock.js';
 import type { Credentials, EksLogin, Identity } from './credentials.js';
 
 export interface EksCluster {
@@ -18,14 +19,14 @@ export function eksRegionOf(server: string): string | undefined {
 
 /** Asks EKS for a cluster's address and CA, as the role if there is one. Rejects with a `KubeError`. */
 export async function describeEksCluster(cluster: EksCluster): Promise<Credentials> {
-  return (await import('./eks-describe.js')).describe(cluster);
+  return (await import('./eks-describe.js')).describe(cluster, systemClock);
 }
 
-/** `refused` is an earlier identity that got a 401, whose role session is then not used again. */
+/** `afterRefusal`: the last token got a 401, so the role's session may have been revoked. */
 export async function eksIdentity(
   login: EksLogin,
-  now: () => number,
-  refused?: Identity,
+  clock: Clock,
+  afterRefusal: boolean,
 ): Promise<Identity> {
-  return (await import('./eks-token.js')).signIn(login, now, refused);
+  return (await import('./eks-token.js')).signIn(login, clock, afterRefusal);
 }
