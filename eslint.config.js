@@ -15,7 +15,17 @@ const layers = {
   manifests: ['util', 'kube', 'rotation', 'config'],
   service: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile', 'fleet'],
   metrics: ['util', 'report', 'config', 'service'],
-  events: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile', 'fleet', 'service'],
+  events: [
+    'util',
+    'kube',
+    'rotation',
+    'report',
+    'config',
+    'reconcile',
+    'fleet',
+    'service',
+    'schedule',
+  ],
   schedule: ['util', 'report', 'config', 'reconcile', 'fleet', 'service'],
 };
 const withoutIo = ['pki', 'rotation'];

@@ -1,8 +1,8 @@
 import type { CertificateConfig, Config } from '../../lib/config/config.js';
 import { suggest } from '../../lib/config/suggest.js';
 import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
-import { sweep } from '../../lib/fleet/sweep.js';
-import type { Progress } from '../../lib/fleet/sweep.js';
+import { sweepAndRollOut } from '../../lib/fleet/rollout.js';
+import { type Progress, sweep } from '../../lib/fleet/sweep.js';
 import { formatJson } from '../../lib/report/json.js';
 import { statusLine } from '../../lib/report/progress.js';
 import { isFailure } from '../../lib/report/result.js';
@@ -33,7 +33,7 @@ export async function sweepAndReport(
 
   const tell = mode === 'apply' && !order ? passOn(config, host, flags.cluster) : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
-  const results = await sweep({
+  const results = await (order ? sweep : sweepAndRollOut)({
     config,
     clusters,
     mode,

@@ -1,3 +1,4 @@
+import { scheduledSweep } from '../../lib/schedule/sweep.js';
 import { type Invocation, startRuntime } from './runtime.js';
 
 const { service, deadlineOf, sweep } = await startRuntime();
@@ -12,4 +13,5 @@ export async function handler(_event: unknown, invocation: Invocation): Promise<
   }
   const [{ fanOut }, { queueAt }] = await Promise.all([import('./fan-out.js'), import('./sqs.js')]);
   await fanOut(service, queueAt(queueUrl), deadline);
+  if (service.config.rollout) await scheduledSweep(service, { deadline, startsOnly: true });
 }

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { Environment } from '../kube/credentials.js';
 import type { Result } from '../report/result.js';
+import { scheduledSweep } from '../schedule/sweep.js';
 import type { Service } from '../service/service.js';
 import { UsageError } from '../util/errors.js';
 import { SECOND } from '../util/time.js';
@@ -41,7 +42,11 @@ function fanOut(service: Service, env: Environment): Ping {
     events.push(...events.splice(0, randomInt(events.length + 1)));
     const timeout = AbortSignal.timeout(FAN_OUT_DEADLINE);
     const [cause, ...others] = await sink(events, AbortSignal.any([timeout, signal ?? []].flat()));
-    if (cause === undefined) return [];
+    if (cause === undefined) {
+      // Its failures are the workers' too, and a ping that is sent again would start more.
+      if (service.config.rollout) await scheduledSweep(service, { signal, startsOnly: true });
+      return [];
+    }
     const share = `${others.length + 1} of ${events.length}`;
     throw new Refusal(503, `${share} requests did not reach the sink: ${cause}`);
   };

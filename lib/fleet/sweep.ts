@@ -32,12 +32,14 @@ export interface Progress {
 }
 
 export interface SweepOptions {
-  readonly config: Pick<Config, 'certificates' | 'concurrency' | 'requestTimeout'>;
+  readonly config: Pick<Config, 'certificates' | 'concurrency' | 'requestTimeout' | 'rollout'>;
   readonly clusters: readonly Cluster[];
   readonly mode: Mode;
   readonly clock: Clock;
   readonly intent?: Intent;
   readonly focus?: Focus;
+  /** Visit these certificates alone: it is their turn in a rollout. */
+  readonly starting?: ReadonlySet<string>;
   /** Leave the connections open for the next sweep of the same clusters. */
   readonly keepWarm?: boolean;
   /** Stay until the steps that wait on `propagationDelay` are done. */
@@ -95,10 +97,11 @@ export async function sweep(options: SweepOptions): Promise<Result[]> {
   return (await Promise.all(work.map(({ cluster, policies }) => settle(cluster, policies)))).flat();
 }
 
-function policiesFor({ labels }: Cluster, { config, focus }: SweepOptions): Policy[] {
+function policiesFor({ labels }: Cluster, { config, focus, starting }: SweepOptions): Policy[] {
   return config.certificates.filter(
     ({ name, clusterSelector }) =>
       (focus?.kind !== 'certificate' || name === focus.name) &&
+      (!starting || starting.has(name)) &&
       matchesSelector(clusterSelector, labels),
   );
 }
@@ -107,7 +110,7 @@ function policiesFor({ labels }: Cluster, { config, focus }: SweepOptions): Poli
 async function visit(
   cluster: Cluster,
   policies: readonly Policy[],
-  { config, clock, mode, intent, focus, keepWarm, signal, visitTimeout }: SweepOptions,
+  { config, clock, mode, intent, focus, starting, keepWarm, signal, visitTimeout }: SweepOptions,
   onReply: () => void,
 ): Promise<Result[]> {
   const { requestTimeout } = config;
@@ -123,7 +126,8 @@ async function visit(
   let api: Connection | undefined;
   try {
     api = cluster.connect({ requestTimeout, signal: end.signal, onReply, keepWarm });
-    const run = { cluster: cluster.name, api, clock, mode, intent, focus };
+    const deferring = config.rollout !== undefined && mode !== 'status' && !starting;
+    const run = { cluster: cluster.name, api, clock, mode, intent, focus, deferring };
     return await reconcileCertificates(run, policies);
   } catch (error) {
     return policies.map(({ name }) => ({
@@ -156,14 +160,13 @@ function resumeTime(
   return times.length > 0 ? Math.max(...times) : undefined;
 }
 
-/** The later verdicts, with every write of both visits. */
-function accumulate(earlier: readonly Result[], later: readonly Result[]): Result[] {
-  const same = (a: Result) => (b: Result) => a.kind === b.kind && a.name === b.name;
-  return [
-    ...earlier.filter((result) => result.actions.length > 0 && !later.some(same(result))),
-    ...later.map((result) => ({
-      ...result,
-      actions: [...(earlier.find(same(result))?.actions ?? []), ...result.actions],
-    })),
-  ];
+/** The later verdict where there is one, with every write of both visits. */
+export function accumulate(earlier: readonly Result[], later: readonly Result[]): Result[] {
+  const id = ({ cluster, kind, name }: Result): string => JSON.stringify([cluster, kind, name]);
+  const merged = new Map(earlier.map((result) => [id(result), result]));
+  for (const result of later) {
+    const actions = [...(merged.get(id(result))?.actions ?? []), ...result.actions];
+    merged.set(id(result), { ...result, actions });
+  }
+  return [...merged.values()];
 }

@@ -29,6 +29,10 @@ export interface TargetObject {
   readonly name: string;
   readonly resourceVersion: string;
   readonly stamp: string;
+  /** Tells apart every state of the spec of every object. */
+  readonly generation: string;
+  /** The slots come from memory, not from the object. */
+  readonly recalled?: boolean;
   readonly slots: readonly Slot[];
 }
 
@@ -118,17 +122,28 @@ export interface TargetType {
   list(api: KubeApi, options?: ListOptions): Promise<TargetObject[]>;
 }
 
+export function targetObject(
+  kind: TargetKind,
+  metadata: Metadata,
+  slots: readonly Slot[],
+): TargetObject {
+  const { name, resourceVersion, uid = '', generation = resourceVersion } = metadata;
+  return {
+    kind,
+    name,
+    resourceVersion,
+    stamp: `${uid} ${lastOwnWrite(metadata)}`,
+    generation: `${uid}/${generation}`,
+    slots,
+  };
+}
+
 function targetType<T extends { metadata: Metadata }>(
   resource: Resource<T> & { kind: TargetKind },
   slots: (object: T) => Slot[],
 ): TargetType {
-  const reduce = (object: T): TargetObject => ({
-    kind: resource.kind,
-    name: object.metadata.name,
-    resourceVersion: object.metadata.resourceVersion,
-    stamp: `${object.metadata.uid ?? ''} ${lastOwnWrite(object.metadata)}`,
-    slots: slots(object),
-  });
+  const reduce = (object: T): TargetObject =>
+    targetObject(resource.kind, object.metadata, slots(object));
   return {
     resource,
     get: async (api, name) => {

@@ -50,7 +50,7 @@ export async function settle(
   inventory: Inventory,
   { policy, progress, verdicts }: Work,
 ): Promise<Verdict> {
-  const { api, cluster, clock, intent } = run;
+  const { api, cluster, clock, intent, deferring } = run;
   let observation: Observation | undefined = await observe(api, inventory, policy);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
@@ -61,11 +61,14 @@ export async function settle(
         now: clock.now(),
         journal: progress,
         intent,
+        deferring,
       });
       verdicts.push(verdict);
       if (!step || run.mode === 'status') return verdict;
       // The inventory may have aged while other certificates had their turn. A repair cannot wait.
-      if (round > 0 || step.reason === 'TrustRepaired') {
+      const { objects, snapshot } = observation;
+      const firstHand = snapshot.targets.every(({ object }) => !objects.get(object)?.recalled);
+      if (round > 0 || (step.reason === 'TrustRepaired' && firstHand)) {
         try {
           await execute({ api, policy, observation, progress }, step);
         } catch (error) {

@@ -5,6 +5,7 @@ import { objectName } from '../kube/targets.js';
 import type { Result } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
 import { repairFirst, settle, type Work } from './certificate.js';
+import { crdsToRemember, rememberCrds } from './crd-memory.js';
 import { noProgress } from './execute.js';
 import { Halt } from './halt.js';
 import { inventoryOf, takeInventory } from './inventory.js';
@@ -40,6 +41,20 @@ export async function reconcileCertificates(given: Run, all: readonly Policy[]):
       results.push(resultOf(run, each, outcome));
       await announce(run, each);
     }
+    const crds =
+      run.mode === 'apply' &&
+      crdsToRemember(
+        inventory,
+        work.map(({ policy }) => policy),
+      );
+    for (const { policy, progress, verdicts } of work) {
+      const inOrder =
+        policy.mode === 'manage' &&
+        verdicts.at(-1)?.state !== 'Skipped' &&
+        verdicts.at(-1)?.state !== 'Broken';
+      if (crds && verdicts.length > 0 && inOrder)
+        progress.actions.push(...(await rememberCrds(run.api, policy, crds)));
+    }
   } catch (error) {
     results.push(
       ...work.slice(results.length).map((each) => resultOf(run, each, outcomeOf(error))),
@@ -55,7 +70,7 @@ function resultOf(
   outcome: Outcome,
 ): Result {
   const [first] = verdicts;
-  const { notBefore, notAfter } = verdicts.at(-1) ?? {};
+  const { notBefore, notAfter, rotatedAt } = verdicts.at(-1) ?? {};
   const shown =
     mode === 'plan' && first && outcome === verdicts.at(-1)
       ? { ...first, resumeAt: undefined }
@@ -66,6 +81,7 @@ function resultOf(
     name: policy.name,
     notBefore,
     notAfter,
+    rotatedAt,
     ...shown,
     actions: progress.actions,
   };

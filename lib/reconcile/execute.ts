@@ -10,7 +10,8 @@ import type { Finding } from '../rotation/reasons.js';
 import type { RotationRecord, Write } from '../rotation/record.js';
 import { secretObject } from '../rotation/situation.js';
 import type { SecretData, Step, TargetsStep } from '../rotation/step.js';
-import { type Observation, recordLocation, recordObject } from './observe.js';
+import type { Observation } from './observe.js';
+import { recordLocation, recordObject } from './record-location.js';
 import { encodeRecord } from './record-format.js';
 
 /** What one run has done for one certificate. The planner sees it as its `Journal`. */

@@ -9,6 +9,7 @@ import {
   type TargetRef,
 } from '../kube/targets.js';
 import type { Policy } from '../rotation/policy.js';
+import { recallCrds } from './crd-memory.js';
 
 /** A cluster's objects with a caBundle, found once for all of its certificates and kept fresh. */
 export interface Inventory {
@@ -16,48 +17,52 @@ export interface Inventory {
   /** Kinds that could not be listed, and objects that could not be read, with the cause. */
   readonly unlistable: Map<TargetKind, string>;
   readonly unreadable: Map<string, string>;
+  /** The generations of the CRDs that did not have to be downloaded. */
+  readonly recalled: Set<string>;
 }
 
 /** The API server marks the APIServices that it serves itself. They are most of them. */
 const NOT_BUILT_IN = '!kube-aggregator.kubernetes.io/automanaged';
 
-/** Gatekeeper's Providers are addressed by URL, so no service leads to them. */
-const FOUND_BY_SERVICE: readonly {
-  kind: TargetKind;
-  list(api: KubeApi): Promise<TargetObject[]>;
-}[] = [
-  {
-    kind: 'ValidatingWebhookConfiguration',
-    list: (api) => TARGET_TYPES.ValidatingWebhookConfiguration.list(api),
-  },
-  {
-    kind: 'MutatingWebhookConfiguration',
-    list: (api) => TARGET_TYPES.MutatingWebhookConfiguration.list(api),
-  },
-  {
-    kind: 'APIService',
-    list: (api) => TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN }),
-  },
-  { kind: 'CustomResourceDefinition', list: listConversions },
-];
-
 export async function takeInventory(api: KubeApi, policies: readonly Policy[]): Promise<Inventory> {
-  const inventory: Inventory = { objects: new Map(), unlistable: new Map(), unreadable: new Map() };
-  for (const source of FOUND_BY_SERVICE) {
+  const inventory: Inventory = {
+    objects: new Map(),
+    unlistable: new Map(),
+    unreadable: new Map(),
+    recalled: new Set(),
+  };
+  // Gatekeeper's Providers are addressed by URL, so no service leads to them.
+  const lists: [TargetKind, () => Promise<TargetObject[]>][] = [
+    ['ValidatingWebhookConfiguration', () => TARGET_TYPES.ValidatingWebhookConfiguration.list(api)],
+    ['MutatingWebhookConfiguration', () => TARGET_TYPES.MutatingWebhookConfiguration.list(api)],
+    ['APIService', () => TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN })],
+    ['CustomResourceDefinition', () => listConversions(api, () => recallCrds(api, policies))],
+  ];
+  for (const [kind, list] of lists) {
     try {
-      for (const object of await source.list(api))
+      for (const object of await list()) {
         inventory.objects.set(objectName(object), object);
+        if (object.recalled) inventory.recalled.add(object.generation);
+      }
     } catch (error) {
-      inventory.unlistable.set(source.kind, requestFailure(error).message);
+      inventory.unlistable.set(kind, requestFailure(error).message);
     }
   }
   const listed = policies.flatMap(({ targets }) => targets);
   await refresh(
     api,
     inventory,
-    listed.filter((target) => !inventory.objects.has(objectName(target))),
+    listed.filter((target) => !isKnown(inventory.objects.get(objectName(target)))),
   );
   return inventory;
+}
+
+/** The memory keeps no caBundle of a CRD that is addressed by URL. */
+function isKnown(object: TargetObject | undefined): boolean {
+  return (
+    object !== undefined &&
+    (!object.recalled || object.slots.every(({ caBundle }) => caBundle !== undefined))
+  );
 }
 
 /** An inventory of one object, which knows that it has seen no other. */
@@ -67,6 +72,7 @@ export async function inventoryOf(api: KubeApi, target: TargetRef): Promise<Inve
     objects: new Map(object ? [[objectName(object), object]] : []),
     unlistable: new Map([[target.kind, `only ${objectName(target)} was read`]]),
     unreadable: new Map(),
+    recalled: new Set(),
   };
 }
 

@@ -4,11 +4,12 @@ import { otherWriter } from '../kube/metadata.js';
 import { namespaceIsGone } from '../kube/namespaces.js';
 import { type Secret, SECRETS, secretText } from '../kube/secrets.js';
 import type { TargetObject } from '../kube/targets.js';
-import { type NamespacedName, type Policy, RECORD_SUFFIX } from '../rotation/policy.js';
+import type { Policy } from '../rotation/policy.js';
 import type { ServingSecret, Snapshot } from '../rotation/snapshot.js';
 import { namespaceMissing } from './halt.js';
 import { type Inventory, refresh } from './inventory.js';
 import { decodeRecord } from './record-format.js';
+import { recordLocation, recordObject } from './record-location.js';
 import { relevantObjects, selectTargets } from './select-targets.js';
 
 const PAUSED = 'certrotor/paused';
@@ -19,15 +20,6 @@ export interface Observation {
   readonly objects: ReadonlyMap<string, TargetObject>;
   readonly secret: Secret | undefined;
   readonly recordSecret: Secret | undefined;
-}
-
-export function recordLocation({ secret }: Policy): NamespacedName {
-  return { namespace: secret.namespace, name: secret.name + RECORD_SUFFIX };
-}
-
-export function recordObject(policy: Policy): string {
-  const { namespace, name } = recordLocation(policy);
-  return `Secret/${namespace}/${name}`;
 }
 
 /**

@@ -20,4 +20,6 @@ export interface Run {
   readonly mode: Mode;
   readonly intent?: Intent;
   readonly focus?: Focus;
+  /** Start no rotation that can wait for its turn in a rollout. */
+  readonly deferring?: boolean;
 }

@@ -24,6 +24,8 @@ export interface Result {
   readonly message: string;
   readonly notBefore?: number;
   readonly notAfter?: number;
+  /** When certrotor last staged a CA or issued a leaf for it. */
+  readonly rotatedAt?: number;
   /** When a step that is only waiting for time to pass can be taken. */
   readonly resumeAt?: number;
   readonly actions: readonly Action[];

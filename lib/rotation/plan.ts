@@ -10,6 +10,7 @@ import type { Finding, Obstacle, StepReason } from './reasons.js';
 import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
 import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
+import { deferred } from './urgency.js';
 import { judge, type Verdict } from './verdict.js';
 
 export interface Decision {
@@ -34,6 +35,8 @@ const RULES: readonly Rule[] = [
   saveWrites,
 ];
 
+const STARTS: readonly Rule[] = [reissue, stage, renew];
+
 /** What is left to do when the Secret cannot be renewed. */
 const RULES_DESPITE: Readonly<Record<Obstacle, readonly Rule[]>> = {
   SecretImmutable: [repair, saveRecord, syncTargets, saveWrites],
@@ -53,7 +56,8 @@ export function decide(inputs: Inputs): Decision {
 function rulesFor(situation: Situation): readonly Rule[] {
   if (situation.policy.mode === 'monitor' || situation.snapshot.secret?.paused) return [];
   const found = obstacle(situation);
-  return found ? RULES_DESPITE[found.reason] : RULES;
+  if (found) return RULES_DESPITE[found.reason];
+  return deferred(situation) ? RULES.filter((rule) => !STARTS.includes(rule)) : RULES;
 }
 
 function saveRecord(

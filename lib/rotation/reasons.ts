@@ -45,6 +45,7 @@ export type VerdictReason =
   | 'CABundleMismatch'
   | 'TrustOutOfSync'
   | 'AwaitingPropagation'
+  | 'RolloutDeferred'
   | 'RetireRefused'
   | 'Paused';
 

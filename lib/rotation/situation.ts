@@ -13,6 +13,8 @@ export interface Inputs {
   readonly now: number;
   readonly journal: Journal;
   readonly intent?: Intent | undefined;
+  /** Start no rotation that can wait for its turn in a rollout. */
+  readonly deferring?: boolean | undefined;
 }
 
 /** The inputs, parsed once. Every rule is a function of this. */

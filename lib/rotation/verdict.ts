@@ -1,7 +1,7 @@
 import { effective } from '../pki/bundle.js';
 import { shortId } from '../pki/certificate.js';
 import { chainsTo, expiryOf } from '../pki/chain.js';
-import { issuedAt } from '../pki/spec.js';
+import { isOurs, issuedAt } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
 import { findConflict } from './conflict.js';
 import { cannotTell, needForCa, needForLeaf, obstacle } from './needs.js';
@@ -11,6 +11,7 @@ import { nextEviction, objectionToRetiring } from './retirement.js';
 import { secretObject, type Situation } from './situation.js';
 import { hold, switchAt } from './staging.js';
 import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
+import { deferred } from './urgency.js';
 
 interface Judgement extends Finding<VerdictReason> {
   readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Skipped';
@@ -22,6 +23,8 @@ export interface Verdict extends Judgement {
   readonly notBefore?: number | undefined;
   /** The earliest expiry on the way from the leaf to its CA. */
   readonly notAfter?: number | undefined;
+  /** When we last staged a CA or issued a leaf. */
+  readonly rotatedAt?: number | undefined;
 }
 
 type Check = (situation: Situation) => Judgement | undefined;
@@ -55,7 +58,7 @@ const obstructed: Check = (situation) => {
 
 const faultyLeaf: Check = (situation) => {
   const { leaf, record } = situation;
-  if (!leaf.fault || cannotTell(situation)) return undefined;
+  if (!leaf.fault || cannotTell(situation) || deferred(situation)) return undefined;
   // Pods go on serving what they have: nothing is known to fail while the new CA spreads.
   if (record.staged && (leaf.works || leaf.fault.reason === 'CertificateMissing')) return undefined;
   const waiting = rotating(situation);
@@ -123,6 +126,17 @@ const blind: Check = ({ snapshot }) =>
         message: `Not every target could be seen: ${sentence(snapshot.blindSpots.join('; '))}`,
       };
 
+const awaitingTurn: Check = (situation) => {
+  const need = deferred(situation);
+  return (
+    need && {
+      state: 'Due',
+      reason: 'RolloutDeferred',
+      message: `${sentence(need.message)} Its rotation waits for its turn under rollout.maxClusters.`,
+    }
+  );
+};
+
 const due: Check = (situation) => {
   const need = needForCa(situation) ?? needForLeaf(situation);
   return (
@@ -156,6 +170,7 @@ const CHECKS = [
   retireRefused,
   rotating,
   blind,
+  awaitingTurn,
   due,
   outOfSync,
 ];
@@ -181,7 +196,8 @@ function healthy(situation: Situation): Judgement {
 }
 
 export function judge(situation: Situation): Verdict {
-  const { leaf, snapshot, policy } = situation;
+  const { leaf, record, snapshot, policy } = situation;
+  const made = [record.staged?.certificate, leaf.certificate].find((each) => each && isOurs(each));
   let found: Judgement | undefined;
   for (const check of CHECKS) found ??= check(situation);
   found ??= healthy(situation);
@@ -194,6 +210,7 @@ export function judge(situation: Situation): Verdict {
     message: [found.message, ...snapshot.passedOver.map((note) => `Passed over: ${note}.`)].join(
       '\n',
     ),
+    rotatedAt: made && issuedAt(made),
     notBefore: leaf.certificate && issuedAt(leaf.certificate),
     notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,
   };

@@ -7,6 +7,8 @@ import { SECOND } from '../util/time.js';
 
 /** The end of the time allowed is kept for passing on the results. */
 const RESERVE = { most: 5 * SECOND, share: 0.2 };
+/** Under `rollout`, the share of the time that may go by before rotations are started. */
+const FIRST_PASS = 0.75;
 const MAX_NAMES_LOGGED = 50;
 
 export interface ScheduledSweepOptions {
@@ -15,6 +17,8 @@ export interface ScheduledSweepOptions {
   readonly signal?: AbortSignal;
   /** Default: the whole fleet. */
   readonly clusters?: readonly Cluster[];
+  /** After a fan-out: workers do the rest, and this only takes the rollout further. */
+  readonly startsOnly?: boolean;
 }
 
 export interface SweepReport {
@@ -43,8 +47,15 @@ export async function scheduledSweep(
   const timer = setTimeout(stop, Math.max(time, 0));
   options.signal?.addEventListener('abort', stop);
   if (time <= 0 || options.signal?.aborted) stop();
+  const firstPassSignal = AbortSignal.any([
+    end.signal,
+    AbortSignal.timeout(Math.max(Math.floor(time * FIRST_PASS), 0)),
+  ]);
+  const rollout = options.clusters
+    ? undefined
+    : { firstPassSignal, startsOnly: options.startsOnly };
   const all = await service
-    .reconcile({ clusters, signal: end.signal, deadline: deadline - reserve / 2 })
+    .reconcile({ clusters, signal: end.signal, deadline: deadline - reserve / 2, rollout })
     .finally(() => {
       clearTimeout(timer);
       options.signal?.removeEventListener('abort', stop);

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Config } from '../config/config.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { loadClusters, selectClusters } from '../fleet/clusters.js';
+import { type RolloutOptions, sweepAndRollOut } from '../fleet/rollout.js';
 import { sweep, type SweepOptions } from '../fleet/sweep.js';
 import type { Environment } from '../kube/credentials.js';
 import { isFailure, type Result } from '../report/result.js';
@@ -18,6 +19,8 @@ export type Request = Pick<
 > & {
   /** When to stop waiting for the listeners, in milliseconds since the epoch. */
   readonly deadline?: number;
+  /** For a sweep of the whole fleet, the only kind that takes a rollout further. */
+  readonly rollout?: Pick<RolloutOptions, 'firstPassSignal' | 'startsOnly'>;
 };
 
 /** Hears of every reconcile before its trigger does. Its failure is logged and fails nothing. */
@@ -59,7 +62,8 @@ export function createService({ config, clock, log, env, globs = [] }: ServiceOp
       return clusters;
     },
     async reconcile(request) {
-      const results = await sweep({ ...request, config, clock, mode: 'apply' });
+      const options = { ...request, ...request.rollout, config, clock, mode: 'apply' } as const;
+      const results = await (request.rollout ? sweepAndRollOut : sweep)(options);
       const told = withoutCancelled(results);
       const heard = listeners.map(async (listener) => {
         try {

@@ -1,0 +1,33 @@
+// Which rotations can wait for their turn in a rollout.
+
+import { expiryOf } from '../pki/chain.js';
+import { issuedAt } from '../pki/spec.js';
+import { DAY } from '../util/time.js';
+import { needForCa, needForLeaf, type Need } from './needs.js';
+import type { Situation } from './situation.js';
+
+const LAST_DAYS = 2 * DAY;
+const LAST_SHARE = 0.1;
+const DELAYS_NEEDED = 3;
+
+function isUrgent({ leaf: { certificate, path, works }, record, policy, now }: Situation): boolean {
+  if (!works || !certificate || !path || record.requested) return true;
+  const lifetime = certificate.notAfter - issuedAt(certificate);
+  const margin = Math.max(
+    Math.min(LAST_DAYS, lifetime * LAST_SHARE),
+    DELAYS_NEEDED * policy.propagationDelay,
+  );
+  return expiryOf(path) - now < margin;
+}
+
+/** The need that this run leaves for later. A rotation that has been started is always finished. */
+export function deferred(situation: Situation): Need | undefined {
+  if (
+    !situation.deferring ||
+    situation.record.staged ||
+    situation.policy.mode === 'monitor' ||
+    isUrgent(situation)
+  )
+    return undefined;
+  return needForCa(situation) ?? needForLeaf(situation);
+}
