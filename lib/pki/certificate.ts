@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { digest } from '../util/digest.js';
-import { memoize } from '../util/memo.js';
+import { memoizeBriefly } from '../util/memo.js';
 import { type Element, elements, members, nth, objectId, TAG, time, unwrap } from './der.js';
 import {
   type NameConstraints,
@@ -123,7 +123,7 @@ function inspect(der: Buffer): Certificate {
 }
 
 /** From base64 DER; undefined for anything else. One CA turns up in a record, a Secret and every target. */
-export const decodeCertificate = memoize(512, (base64): Certificate | undefined => {
+export const decodeCertificate = memoizeBriefly(512, (base64): Certificate | undefined => {
   try {
     return inspect(Buffer.from(base64, 'base64'));
   } catch {

@@ -3,6 +3,7 @@ import { promisify } from 'node:util';
 import type { Algorithm } from './algorithm.js';
 import type { Certificate } from './certificate.js';
 import { members, nth, TAG } from './der.js';
+import { isP256KeyOf } from './p256.js';
 import { pemBlocks } from './pem.js';
 
 /** What can be configured, and two more that are kept when a Secret has them. */
@@ -47,7 +48,9 @@ export class PrivateKey {
     return this.#pem;
   }
 
-  matches({ x509 }: Certificate): boolean {
+  matches({ keyId, x509 }: Certificate): boolean {
+    const known = isP256KeyOf(derOf(this.#pem), keyId);
+    if (known !== undefined) return known;
     const key = this.#parse();
     return key !== null && x509.checkPrivateKey(key);
   }
@@ -59,16 +62,19 @@ export class PrivateKey {
   }
 
   #parse(): KeyObject | null {
-    if (this.#parsed === undefined) this.#parsed = parse(this.#pem);
+    if (this.#parsed === undefined) this.#parsed = parse(derOf(this.#pem));
     return this.#parsed;
   }
 }
 
-/** Goes by the bytes, as Go does: some tools write PKCS #8 under an RSA label. */
-function parse(pem: string): KeyObject | null {
+function derOf(pem: string): Buffer {
   const block = pemBlocks(pem).find(({ label }) => label.endsWith('PRIVATE KEY'));
+  return Buffer.from(block?.base64 ?? '', 'base64');
+}
+
+/** Goes by the bytes, as Go does: some tools write PKCS #8 under an RSA label. */
+function parse(key: Buffer): KeyObject | null {
   try {
-    const key = Buffer.from(block?.base64 ?? '', 'base64');
     const { tag } = nth(members(key), 1);
     const type = tag === TAG.sequence ? 'pkcs8' : tag === TAG.integer ? 'pkcs1' : 'sec1';
     return createPrivateKey({ key, format: 'der', type });

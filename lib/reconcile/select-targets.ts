@@ -1,6 +1,6 @@
 import { fromBase64 } from '../kube/secrets.js';
 import { objectName, type Slot, type TargetObject, type TargetRef } from '../kube/targets.js';
-import { readBundle } from '../pki/bundle.js';
+import { type FoundBundle, readBundle } from '../pki/bundle.js';
 import { canonicalIp, covers, NO_NAMES } from '../pki/names.js';
 import { type Policy, type TargetName, usualDnsNames } from '../rotation/policy.js';
 import type { Entry, Snapshot } from '../rotation/snapshot.js';
@@ -87,10 +87,14 @@ export function selectTargets(inventory: Inventory, policy: Policy): Selection {
 }
 
 function toEntry(object: TargetObject, { path, caBundle, writer }: Slot): Entry {
+  let bundle: FoundBundle | undefined;
   return {
     object: objectName(object),
     path,
-    bundle: readBundle(fromBase64(caBundle)),
+    // Read when it is judged, along with the Secret and the record, so that their CA is parsed once.
+    get bundle() {
+      return (bundle ??= readBundle(fromBase64(caBundle)));
+    },
     writer,
     stamp: object.stamp,
   };

@@ -11,3 +11,16 @@ export function memoize<T>(limit: number, compute: (key: string) => T): (key: st
     return entry.value;
   };
 }
+
+/**
+ * Like `memoize`, but forgets everything before the event loop moves on. It suits values that one
+ * piece of work meets many times and the next does not: they are let go while they are cheap to collect.
+ */
+export function memoizeBriefly<T>(limit: number, compute: (key: string) => T): (key: string) => T {
+  let current: ((key: string) => T) | undefined;
+  return (key) => {
+    if (!current) process.nextTick(() => (current = undefined));
+    current ??= memoize(limit, compute);
+    return current(key);
+  };
+}
