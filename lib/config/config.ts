@@ -12,8 +12,60 @@ export interface KubeconfigSource {
   readonly labels: Labels;
 }
 
+/** What a credential that someone else can write may ask for. */
+export interface Allow {
+  /** Bare names, or absolute paths. */
+  readonly commands: readonly string[];
+  readonly env: readonly string[];
+  /** Absolute globs. */
+  readonly files: readonly string[];
+  readonly insecureSkipTlsVerify: boolean;
+  readonly eksRoles: readonly string[];
+  readonly hub: boolean;
+}
+
+export interface UntrustedSource {
+  readonly labels: Labels;
+  readonly allow: Allow;
+}
+
+export interface SecretsSource extends UntrustedSource {
+  readonly type: 'secrets';
+  readonly namespace: string;
+  readonly selector: string;
+  readonly key?: string;
+}
+
+export interface ArgoCdSource extends UntrustedSource {
+  readonly type: 'argocd';
+  readonly namespace: string;
+  readonly selector?: string;
+}
+
+export interface ClusterApiSource extends UntrustedSource {
+  readonly type: 'clusterApi';
+  readonly namespace: string;
+}
+
+export interface AwsSecretsManagerSource extends UntrustedSource {
+  readonly type: 'awsSecretsManager';
+  readonly prefix: string;
+  readonly region?: string;
+}
+
+export type HubSource = SecretsSource | ArgoCdSource | ClusterApiSource;
+
 /** Where clusters and their credentials come from, told apart by `type`. */
-export type ClusterSource = KubeconfigSource;
+export type ClusterSource = KubeconfigSource | HubSource | AwsSecretsManagerSource;
+
+export type HubConfig =
+  | { readonly type: 'kubeconfig'; readonly path: string; readonly context?: string }
+  | {
+      readonly type: 'eks';
+      readonly name: string;
+      readonly region?: string;
+      readonly roleArn?: string;
+    };
 
 export type CertificateConfig = Policy & { readonly clusterSelector?: Selector };
 
@@ -21,6 +73,8 @@ export type CertificateConfig = Policy & { readonly clusterSelector?: Selector }
 export interface Config extends ScheduleConfig, EventsConfig {
   /** Omitted: kubectl's current context alone, or the pod's own cluster. */
   readonly clusters?: readonly ClusterSource[];
+  /** Omitted: kubectl's current context, or the pod's own cluster. */
+  readonly hub?: HubConfig;
   readonly certificates: readonly CertificateConfig[];
   readonly rollout?: { readonly maxClusters: number };
   /** How many clusters are visited at once. */

@@ -5,6 +5,7 @@ import type { CertificateConfig, Config } from './config.js';
 import { resolveEvents } from './events.js';
 import { resolveSchedule } from './schedule.js';
 import type { CertificateEntry, ConfigFile, Settings } from './schema.js';
+import { resolveSources } from './sources.js';
 
 const RENEW_BEFORE = { fraction: 0.33 };
 
@@ -41,12 +42,7 @@ export function resolveConfig(
   folder: string,
 ): Config {
   return {
-    clusters: file.clusters?.map(({ kubeconfig, contexts, labels }) => ({
-      type: 'kubeconfig',
-      path: resolvePath(folder, kubeconfig),
-      contexts: contexts ?? [],
-      labels: labels ?? {},
-    })),
+    ...resolveSources(file, (path) => resolvePath(folder, path)),
     ...resolveSchedule(file),
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
     certificates,

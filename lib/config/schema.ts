@@ -4,7 +4,8 @@ import { parseSelector } from '../util/selector.js';
 import { HOUR, SECOND } from '../util/time.js';
 import { eventKeys } from './events.js';
 import { scheduleKeys } from './schedule.js';
-import { duration, labels, parsedBy, renewBefore } from './fields.js';
+import { sourceKeys } from './sources.js';
+import { duration, parsedBy, renewBefore } from './fields.js';
 import {
   parseCertificateName,
   parseDnsName,
@@ -95,30 +96,12 @@ export const certificateSchema = z.strictObject({
   ...settingsSchema.shape,
 });
 
-const clusterSourceSchema = z.strictObject({
-  kubeconfig: z
-    .string()
-    .min(1, 'is empty; give the path of a file or folder')
-    .describe('A kubeconfig file or a folder of them, relative to this file.'),
-  contexts: z
-    .array(z.string().min(1, 'is empty; give a context name or a glob'))
-    .nullish()
-    .describe('Globs for the contexts to use. Default: all.'),
-  labels: labels.nullish().describe('Labels for these clusters, for clusterSelector to choose by.'),
-});
-
 const CONCURRENCY_RULE = 'must be a whole number from 1 to 1024';
 
 export const fileSchema = z.strictObject({
   apiVersion: z.literal('certrotor/v1').optional().describe('The version of this format.'),
   kind: z.literal('Fleet').optional().describe('What this file describes.'),
-  clusters: z
-    .array(clusterSourceSchema)
-    .min(1, "the list is empty; add a source, or remove the key to use kubectl's current context")
-    .optional()
-    .describe(
-      "Where the clusters come from. Default: kubectl's current context, or the pod's own cluster.",
-    ),
+  ...sourceKeys,
   concurrency: z
     .int(CONCURRENCY_RULE)
     .min(1, CONCURRENCY_RULE)

@@ -7,11 +7,31 @@ import { systemClock } from '../util/clock.js';
 import { digest } from '../util/digest.js';
 import type { Labels } from '../util/selector.js';
 
+/** Where a credential is kept, for whoever renews it. */
+export type Store =
+  | { readonly kind: 'file'; readonly path: string; readonly context: string }
+  | {
+      /** A Secret in the hub, by the type of source that found it. */
+      readonly kind: 'secrets' | 'argocd' | 'clusterApi';
+      readonly namespace: string;
+      readonly name: string;
+      readonly key: string;
+    }
+  | { readonly kind: 'awsSecretsManager'; readonly arn: string; readonly region?: string };
+
 export interface Cluster {
   readonly name: string;
   readonly labels: Labels;
   /** Where it was found, for messages. */
   readonly source: string;
+  readonly store?: Store;
+  /** The index of its source in the configuration. */
+  readonly origin?: number;
+  /**
+   * Set when this stands for a source or file that could not be read, and not for one cluster.
+   * Any cluster may be in there, so no selector or glob leaves it out.
+   */
+  readonly unreadable?: KubeError;
   /** Never throws: with unusable credentials, each request fails. The caller closes it. */
   connect(options: ConnectOptions): Connection;
 }
@@ -19,6 +39,11 @@ export interface Cluster {
 /** What a source knows of a cluster: its credentials, or why there are none. */
 export interface Listing extends Omit<Cluster, 'connect'> {
   readonly credentials: Credentials | KubeError;
+}
+
+/** The listing for a source or file whose clusters are unknown. */
+export function unreadable(place: string, labels: Labels, cause: KubeError): Listing {
+  return { name: place, source: place, labels, unreadable: cause, credentials: cause };
 }
 
 const revisions = new WeakMap<Cluster, string>();
@@ -34,26 +59,46 @@ export function toClusters(
 ): Cluster[] {
   const unchanged = new Map(before.map((cluster) => [revisions.get(cluster), cluster]));
   const authenticators = new Map<string, Authenticator>();
-
-  function toCluster({ credentials, ...cluster }: Listing): Cluster {
-    if (credentials instanceof KubeError) {
-      return { ...cluster, connect: () => refusedConnection(credentials) };
-    }
-    const key = JSON.stringify(credentials.login);
-    const authenticator =
-      authenticators.get(key) ??
-      createAuthenticator(credentials.login, { env, clock: systemClock });
-    authenticators.set(key, authenticator);
-    return { ...cluster, connect: (options) => connect(credentials, authenticator, options) };
-  }
-
   return listings.map((listing) => {
-    const failure = listing.credentials instanceof KubeError && listing.credentials.message;
-    const revision = digest(JSON.stringify([listing, failure]));
-    const cluster = unchanged.get(revision) ?? toCluster(listing);
-    revisions.set(cluster, revision);
-    return cluster;
+    const revision = revisionOf(listing);
+    return unchanged.get(revision) ?? create(listing, revision, env, authenticators);
   });
+}
+
+/** As `toClusters`, for one. */
+export function toCluster(listing: Listing, env: Environment, before?: Cluster): Cluster {
+  const revision = revisionOf(listing);
+  if (before && revisions.get(before) === revision) return before;
+  return create(listing, revision, env, new Map());
+}
+
+function revisionOf(listing: Listing): string {
+  const failure = listing.credentials instanceof KubeError && listing.credentials.message;
+  return digest(JSON.stringify([listing, failure]));
+}
+
+function create(
+  { credentials, ...described }: Listing,
+  revision: string,
+  env: Environment,
+  authenticators: Map<string, Authenticator>,
+): Cluster {
+  const cluster = { ...described, connect: connector(credentials, env, authenticators) };
+  revisions.set(cluster, revision);
+  return cluster;
+}
+
+function connector(
+  credentials: Listing['credentials'],
+  env: Environment,
+  authenticators: Map<string, Authenticator>,
+): Cluster['connect'] {
+  if (credentials instanceof KubeError) return () => refusedConnection(credentials);
+  const key = JSON.stringify(credentials.login);
+  const authenticator =
+    authenticators.get(key) ?? createAuthenticator(credentials.login, { env, clock: systemClock });
+  authenticators.set(key, authenticator);
+  return (options) => connect(credentials, authenticator, options);
 }
 
 /** Hands back a `KubeError` in place of throwing it, so that it fails one cluster alone. */
@@ -61,7 +106,12 @@ export function orFailure<T>(attempt: () => T): T | KubeError {
   try {
     return attempt();
   } catch (error) {
-    if (error instanceof KubeError) return error;
-    throw error;
+    return asFailure(error);
   }
+}
+
+/** As `orFailure`, for `catch`. */
+export function asFailure(error: unknown): KubeError {
+  if (error instanceof KubeError) return error;
+  throw error;
 }

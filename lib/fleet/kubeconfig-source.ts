@@ -8,7 +8,7 @@ import { KubeError } from '../kube/errors.js';
 import { parseKubeconfig } from '../kube/kubeconfig.js';
 import { shownPath } from '../kube/redact.js';
 import { systemCode, UsageError } from '../util/errors.js';
-import { type Listing, orFailure } from './cluster.js';
+import { type Listing, orFailure, unreadable } from './cluster.js';
 import { globMatcher } from './glob.js';
 
 const OPEN_FILES = 16;
@@ -20,12 +20,9 @@ const OF_ANOTHER_KIND = /^kind: *["']?(?!Config\b)\w/m;
 
 /** Every context in a kubeconfig file, or in a folder of them. */
 export async function listKubeconfigSource(source: KubeconfigSource): Promise<Listing[]> {
-  const { path, contexts } = source;
-  const { files, inFolder } = await filesAt(path);
+  const { files, inFolder } = await filesAt(source.path);
   const listings = await pLimit(OPEN_FILES).map(files, (file) => listFile(file, source, inFolder));
-  if (listings.some((found) => found.length > 0)) return listings.flat();
-  const matching = contexts.length > 0 ? ` that matches ${contexts.join(' or ')}` : '';
-  throw new UsageError(`${path} has no kubeconfig context${matching}`);
+  return listings.flat();
 }
 
 async function filesAt(path: string): Promise<{ files: string[]; inFolder: boolean }> {
@@ -47,9 +44,7 @@ async function listFile(
 ): Promise<Listing[]> {
   const { contexts, labels } = source;
   // Its contexts are unknown, so the file itself is reported, and the rest of the fleet goes on.
-  const unreadable = (cause: KubeError): Listing[] => [
-    { name: file, source: file, labels, credentials: cause },
-  ];
+  const failed = (cause: KubeError): Listing[] => [unreadable(file, labels, cause)];
 
   // A link is followed. One that dangles is left for the read to report.
   if (inFolder && (await stat(file).catch(() => undefined))?.isFile() === false) return [];
@@ -57,16 +52,16 @@ async function listFile(
   try {
     text = await readCredentialFile(file);
   } catch (error) {
-    if (error instanceof KubeError) return unreadable(error);
+    if (error instanceof KubeError) return failed(error);
     throw error;
   }
   if (inFolder && !isKubeconfig(file, text)) return [];
 
   const config = orFailure(() => parseKubeconfig(text, file));
-  if (config instanceof KubeError) return unreadable(config);
+  if (config instanceof KubeError) return failed(config);
   if (inFolder && config.contexts.size === 0 && (text.trim() === '' || config.clusters.size > 0)) {
     // What a write that was cut short leaves behind.
-    return unreadable(new KubeError('BadCredentials', `${file} has no context`));
+    return failed(new KubeError('BadCredentials', `${file} has no context`));
   }
   const wanted = globMatcher(contexts.length > 0 ? contexts : ['*']);
   return [...config.contexts]
@@ -74,6 +69,7 @@ async function listFile(
     .map(([name, context]) => ({
       name,
       source: file,
+      store: { kind: 'file', path: file, context: name },
       labels,
       credentials: orFailure(() => contextCredentials(config, context)),
     }));

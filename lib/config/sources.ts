@@ -1,0 +1,188 @@
+import { z } from 'zod';
+import { parseSelector } from '../util/selector.js';
+import type { Allow, ClusterSource, HubConfig } from './config.js';
+import { labels, parsedBy } from './fields.js';
+import { parseSecretKey } from './names.js';
+
+const KINDS = ['kubeconfig', 'secrets', 'argocd', 'clusterApi', 'awsSecretsManager'] as const;
+
+/** In `allow.eksRoles`: an entry that assumes no role. No glob stands for it. */
+export const OWN_IDENTITY = 'own-identity';
+
+const text = z.string().min(1, 'is empty; give it a value');
+const list = (item: z.ZodString): z.ZodOptional<z.ZodNullable<z.ZodArray<z.ZodString>>> =>
+  z.array(item).nullish();
+
+const namespace = z
+  .string()
+  .regex(
+    /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/,
+    'not a namespace; use up to 63 lower-case letters and digits, with - between them',
+  );
+/** Checked here and sent as it is written. */
+const selector = parsedBy((given) => (parseSelector(given), given), text);
+const region = z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'not an AWS region, such as eu-west-1');
+
+const allow = z.strictObject({
+  commands: list(text).describe('The exec plugins that an entry may run, with any arguments.'),
+  env: list(text).describe('The environment variables that an entry may set for its plugin.'),
+  files: list(text).describe('Globs for the local files that an entry may name.'),
+  insecureSkipTlsVerify: z
+    .boolean()
+    .optional()
+    .describe("An entry may skip the check of its server's certificate, or use http://."),
+  eksRoles: list(
+    z
+      .string()
+      .regex(
+        new RegExp(`^(arn:|\\*|${OWN_IDENTITY}$)`),
+        `must be a role's ARN, a glob such as arn:aws:iam::*:role/certrotor, or ${OWN_IDENTITY}`,
+      ),
+  ).describe(`Globs for the roles that an EKS entry may assume; ${OWN_IDENTITY} for no role.`),
+  hub: z
+    .boolean()
+    .optional()
+    .describe("Argo CD's entry for its own cluster may use the hub's credential."),
+});
+
+const sourceFields = z.strictObject({
+  kubeconfig: z
+    .string()
+    .min(1, 'is empty; give the path of a file or folder')
+    .optional()
+    .describe('A kubeconfig file or a folder of them, relative to this file.'),
+  contexts: list(z.string().min(1, 'is empty; give a context name or a glob')).describe(
+    'Globs for the contexts to use. Default: all.',
+  ),
+  secrets: z
+    .strictObject({
+      namespace: namespace.describe('Where the Secrets are in the hub.'),
+      selector: selector.optional().describe('A label selector. Default: certrotor/cluster.'),
+      key: parsedBy(parseSecretKey)
+        .optional()
+        .describe('Default: value, value.yaml, kubeconfig, config, or the only key.'),
+    })
+    .optional()
+    .describe('Kubeconfig Secrets in the hub.'),
+  argocd: z
+    .strictObject({
+      namespace: namespace.optional().describe("Argo CD's namespace. Default: argocd."),
+      selector: selector.optional().describe('A label selector for the Secrets. Default: all.'),
+    })
+    .optional()
+    .describe("Argo CD's cluster Secrets in the hub."),
+  clusterApi: z
+    .strictObject({ namespace: namespace.describe('Where the Cluster objects are in the hub.') })
+    .optional()
+    .describe("Cluster API's kubeconfig Secrets in the hub."),
+  awsSecretsManager: z
+    .strictObject({
+      prefix: z
+        .string()
+        .regex(/^[\w/+=.@-]+$/, "must be the start of the secrets' names, such as fleet/clusters/")
+        .describe('What the names start with. The rest of a name is the name of its cluster.'),
+      region: region.optional().describe("Default: the AWS SDK's."),
+    })
+    .optional()
+    .describe('Kubeconfigs in AWS Secrets Manager.'),
+  labels: labels.nullish().describe('Labels for these clusters, for clusterSelector to choose by.'),
+  allow: allow.nullish().describe('What the entries of this source may ask for. Default: nothing.'),
+});
+type SourceFields = z.output<typeof sourceFields>;
+
+const source = sourceFields.superRefine((fields, context) => {
+  const refuse = (message: string, ...path: string[]): void =>
+    context.addIssue({ code: 'custom', message, path });
+  const [kind, second] = KINDS.filter((key) => fields[key] !== undefined);
+  if (!kind) return refuse(`names no source; add one of ${KINDS.join(', ')}`);
+  if (second) return refuse(`cannot share an entry with ${kind}; start a new one with "-"`, second);
+  if (fields.contexts && kind !== 'kubeconfig')
+    refuse(`is for kubeconfig sources, not ${kind}; remove it`, 'contexts');
+  if (fields.allow && kind === 'kubeconfig')
+    refuse('is not needed, since your own kubeconfig files are trusted; remove it', 'allow');
+  else if (fields.allow?.hub && kind !== 'argocd')
+    refuse(`is for argocd sources, not ${kind}; remove it`, 'allow', 'hub');
+});
+
+const hub = z
+  .strictObject({
+    kubeconfig: text.optional().describe('A kubeconfig file, relative to this file.'),
+    context: text.optional().describe("Default: the file's current context."),
+    eks: z
+      .strictObject({
+        name: text.describe('The name of the EKS cluster.'),
+        region: region.optional().describe("Default: the AWS SDK's."),
+        roleArn: z
+          .string()
+          .regex(/^arn:[\w-]+:iam::\d+:role\/./, 'must be arn:aws:iam::ACCOUNT:role/NAME')
+          .optional()
+          .describe("A role to assume. Default: the function's own identity."),
+      })
+      .optional()
+      .describe('An EKS cluster, looked up by name.'),
+  })
+  .refine(
+    ({ kubeconfig, eks }) => (kubeconfig === undefined) !== (eks === undefined),
+    'give either kubeconfig: PATH or eks: {name: NAME}',
+  )
+  .refine(({ context, eks }) => !(context && eks), {
+    message: 'goes with kubeconfig, not eks; remove it',
+    path: ['context'],
+  });
+
+export const sourceKeys = {
+  clusters: z
+    .array(source)
+    .min(1, "the list is empty; add a source, or remove the key to use kubectl's current context")
+    .optional()
+    .describe(
+      "Where the clusters come from. Default: kubectl's current context, or the pod's own cluster.",
+    ),
+  hub: hub
+    .nullish()
+    .describe(
+      "The cluster that holds the others' Secrets. Default: kubectl's current context, or the pod's own cluster.",
+    ),
+};
+
+type ResolvePath = (path: string) => string;
+type HubFields = z.output<typeof hub>;
+
+export function resolveSources(
+  file: { readonly clusters?: readonly SourceFields[]; readonly hub?: HubFields | null },
+  resolvePath: ResolvePath,
+): { clusters?: ClusterSource[]; hub?: HubConfig } {
+  return {
+    clusters: file.clusters?.flatMap((fields) => resolveSource(fields, resolvePath) ?? []),
+    hub: resolveHub(file.hub ?? {}, resolvePath),
+  };
+}
+
+function resolveSource(fields: SourceFields, resolvePath: ResolvePath): ClusterSource | undefined {
+  const { kubeconfig, contexts, secrets, argocd, clusterApi, awsSecretsManager } = fields;
+  const labels = fields.labels ?? {};
+  if (kubeconfig)
+    return { type: 'kubeconfig', path: resolvePath(kubeconfig), contexts: contexts ?? [], labels };
+  const shared = { labels, allow: resolveAllow(fields.allow ?? {}, resolvePath) };
+  if (secrets) return { type: 'secrets', selector: 'certrotor/cluster', ...secrets, ...shared };
+  if (argocd) return { type: 'argocd', namespace: 'argocd', ...argocd, ...shared };
+  if (clusterApi) return { type: 'clusterApi', ...clusterApi, ...shared };
+  return awsSecretsManager && { type: 'awsSecretsManager', ...awsSecretsManager, ...shared };
+}
+
+function resolveAllow(given: z.output<typeof allow>, resolvePath: ResolvePath): Allow {
+  return {
+    commands: (given.commands ?? []).map((name) => (/[/\\]/.test(name) ? resolvePath(name) : name)),
+    env: given.env ?? [],
+    files: (given.files ?? []).map((glob) => resolvePath(glob)),
+    insecureSkipTlsVerify: given.insecureSkipTlsVerify ?? false,
+    eksRoles: given.eksRoles ?? [],
+    hub: given.hub ?? false,
+  };
+}
+
+function resolveHub(given: HubFields, resolvePath: ResolvePath): HubConfig | undefined {
+  const { kubeconfig, context, eks } = given;
+  if (kubeconfig) return { type: 'kubeconfig', path: resolvePath(kubeconfig), context };
+  return eks && { type: 'eks', ...eks };
+}
