@@ -1,6 +1,7 @@
 import { type Bundle, holds, without } from './bundle.js';
 import { type Certificate, isExpired, SERVER_AUTH } from './certificate.js';
 import { type Names, permits } from './names.js';
+import { verifyPlain } from './plain.js';
 
 // These are the rules of Go's crypto/x509, which the API server verifies with. OpenSSL's differ:
 // it folds case in names, falls back on the common name, and refuses a leaf with its CA's subject.
@@ -20,7 +21,8 @@ export function isSignedBy(child: Certificate, parent: Certificate): boolean {
 
 function checkSignature(child: Certificate, parent: Certificate): boolean {
   try {
-    return child.x509.verify(parent.x509.publicKey);
+    if (child.plain && parent.plain) return verifyPlain(child.plain, parent.plain);
+    return child.load().verify(parent.load().publicKey);
   } catch {
     return false;
   }

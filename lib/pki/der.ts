@@ -8,7 +8,15 @@ export interface Element {
   readonly encoded: Buffer;
 }
 
-export const TAG = { boolean: 0x01, integer: 0x02, sequence: 0x30, utcTime: 0x17 } as const;
+export const TAG = {
+  boolean: 0x01,
+  integer: 0x02,
+  octetString: 0x04,
+  sequence: 0x30,
+  set: 0x31,
+  utcTime: 0x17,
+  generalizedTime: 0x18,
+} as const;
 
 /** The elements that follow each other in `bytes`. Throws when they do not fill it exactly. */
 export function elements(bytes: Buffer): Element[] {

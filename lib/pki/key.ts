@@ -48,11 +48,11 @@ export class PrivateKey {
     return this.#pem;
   }
 
-  matches({ keyId, x509 }: Certificate): boolean {
-    const known = isP256KeyOf(derOf(this.#pem), keyId);
+  matches(certificate: Certificate): boolean {
+    const known = isP256KeyOf(derOf(this.#pem), certificate.keyId);
     if (known !== undefined) return known;
     const key = this.#parse();
-    return key !== null && x509.checkPrivateKey(key);
+    return key !== null && certificate.load().checkPrivateKey(key);
   }
 
   toKeyObject(): KeyObject {
@@ -105,8 +105,9 @@ export function keyTypeOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject
 }
 
 export function keyTypeIn(certificate: Certificate | undefined): KeyType | undefined {
+  if (certificate?.plain) return 'ecdsa-p256';
   try {
-    return certificate && keyTypeOf(certificate.x509.publicKey);
+    return certificate && keyTypeOf(certificate.load().publicKey);
   } catch {
     return undefined;
   }

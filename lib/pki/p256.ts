@@ -13,7 +13,7 @@ const LAYOUTS = [
   new RegExp(`^308187020100${ALGORITHM}046d306b${SCALAR}${POINT}$`),
   new RegExp(`^3077${SCALAR}a00a${CURVE}${POINT}$`),
 ];
-const PUBLIC_KEY_PREFIX = Buffer.from(`3059${ALGORITHM}034200`, 'hex');
+export const PUBLIC_KEY_PREFIX = Buffer.from(`3059${ALGORITHM}034200`, 'hex');
 
 const curve = createECDH('prime256v1');
 
