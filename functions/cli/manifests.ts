@@ -77,24 +77,32 @@ async function chooseCertificates(
 
 /** A cluster's kubeconfig is usually made from these very manifests, so it may not exist yet. */
 async function possibleLabels(
-  { clusters }: Config,
+  { clusters, hub, requestTimeout }: Config,
   cluster: string,
   host: Host,
 ): Promise<Labels[]> {
   if (!clusters) return [{}];
   const bySource = await Promise.all(
     clusters.map((source) =>
-      loadClusters({ clusters: [source] }, host.env).catch((error: unknown) => {
-        if (error instanceof UsageError) return [];
-        throw error;
-      }),
+      loadClusters({ clusters: [source], hub, requestTimeout }, host.env).catch(
+        (error: unknown) => {
+          if (error instanceof UsageError) return [];
+          throw error;
+        },
+      ),
     ),
   );
   const known = bySource.flat().filter(({ name }) => name === cluster);
   if (known.length > 0) return known.map(({ labels }) => labels);
+  for (const { unreadable } of bySource.flat()) if (unreadable) note(host, unreadable.message);
   note(host, `no kubeconfig has a context "${cluster}" yet; going by the sources' labels`);
   return clusters
-    .filter(({ contexts }) => contexts.length === 0 || globMatcher(contexts)(cluster))
+    .filter(
+      (source) =>
+        source.type !== 'kubeconfig' ||
+        source.contexts.length === 0 ||
+        globMatcher(source.contexts)(cluster),
+    )
     .map(({ labels }) => labels);
 }
 

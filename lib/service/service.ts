@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/config.js';
 import type { Cluster } from '../fleet/cluster.js';
-import { loadClusters, selectClusters } from '../fleet/clusters.js';
+import { loadClusters, matchingClusters, selectClusters } from '../fleet/clusters.js';
 import { type RolloutOptions, sweepAndRollOut } from '../fleet/rollout.js';
 import { sweep, type SweepOptions } from '../fleet/sweep.js';
 import type { Environment } from '../kube/credentials.js';
@@ -46,6 +46,7 @@ export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log'
 export function createService({ config, clock, log, env, globs = [] }: ServiceOptions): Service {
   const listeners: Listener[] = [(results) => logResults(log, results)];
   let known: readonly Cluster[] = [];
+  let started = false;
   let fleet: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
 
   return {
@@ -54,9 +55,13 @@ export function createService({ config, clock, log, env, globs = [] }: ServiceOp
     log,
     clusters() {
       if (fleet && clock.now() < fleet.until) return fleet.clusters;
-      const clusters = loadClusters(config, env, known).then(
-        (all) => (known = selectClusters(all, globs)),
-      );
+      // A glob that matches nothing is a mistake at the start. Later, its cluster has left.
+      const select = started ? matchingClusters : selectClusters;
+      const clusters = loadClusters(config, env, known).then((all) => {
+        known = select(all, globs);
+        started = true;
+        return known;
+      });
       clusters.catch(() => (fleet = undefined));
       fleet = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
       return clusters;
