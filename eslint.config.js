@@ -11,7 +11,7 @@ const layers = {
   report: ['util', 'rotation'],
   config: ['util', 'kube', 'pki', 'rotation'],
   reconcile: ['util', 'kube', 'pki', 'rotation', 'report'],
-  fleet: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile'],
+  fleet: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile', 'manifests'],
   manifests: ['util', 'kube', 'rotation', 'config'],
   service: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile', 'fleet'],
   metrics: ['util', 'report', 'config', 'service'],

@@ -86,7 +86,8 @@ custom:
         Principal: { Service: lambda.amazonaws.com }
         Action: sts:AssumeRole
 
-  # What each function needs in order to reach the clusters.
+  # What each function needs in order to reach the clusters. The plugin adds a policy with what the
+  # configuration calls for: its EKS roles, its EKS hub, and listing Secrets Manager.
   reachClusters:
     PolicyName: clusters
     PolicyDocument:
@@ -95,10 +96,6 @@ custom:
         - Effect: Allow
           Action: secretsmanager:GetSecretValue
           Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${param:secretsPrefix}*
-        # IAM cannot narrow these two to a resource. Each value is still checked against the prefix.
-        - Effect: Allow
-          Action: [secretsmanager:ListSecrets, secretsmanager:BatchGetSecretValue]
-          Resource: '*'
         - !If
           - InVpc
           - Effect: Allow

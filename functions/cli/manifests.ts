@@ -3,6 +3,7 @@ import { readSecret, sinkAddress } from '../../lib/events/tokens.js';
 import { loadClusters } from '../../lib/fleet/clusters.js';
 import { globMatcher } from '../../lib/fleet/glob.js';
 import { certificatesIn } from '../../lib/manifests/certificates.js';
+import { hubPermissions } from '../../lib/manifests/hub.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { permissionsFor } from '../../lib/manifests/permissions.js';
 import { rbacManifests, type Subject } from '../../lib/manifests/rbac.js';
@@ -41,6 +42,21 @@ export async function printManifests(
       ...sourceManifests(certificates, { name, namespace, cluster, sink, secretEvents }),
     );
   }
+  host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
+}
+
+/** The roles have a name of their own, since the hub may be a member too. */
+export async function printHubManifests(
+  flags: CommonFlags & ManifestFlags,
+  host: Host,
+): Promise<void> {
+  if (flags.cluster) throw new UsageError('--hub is for the hub alone; remove --cluster');
+  const permissions = hubPermissions((await findConfig(host.env, flags.config)).clusters ?? []);
+  if (permissions.length === 0)
+    throw new UsageError('no source reads the hub; only secrets, argocd and clusterApi do');
+  const namespaces = new Set(permissions.map(({ namespace }) => namespace));
+  note(host, `this allows reading every Secret in ${[...namespaces].join(', ')}`);
+  const manifests = rbacManifests(`${flags.name}-hub`, subjectsOf(flags), permissions);
   host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
 }
 

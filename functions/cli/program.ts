@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { examples } from './command.js';
 import type { CommonFlags, Context, Host, Outcome } from './command.js';
+import { addClusters } from './commands/clusters.js';
 import { addManifests } from './commands/manifests.js';
 import { addPlan } from './commands/plan.js';
 import { addReconcile } from './commands/reconcile.js';
@@ -10,7 +11,16 @@ import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
 import { version } from './version.js';
 
-const COMMANDS = [addReconcile, addPlan, addStatus, addRotate, addRetire, addServe, addManifests];
+const COMMANDS = [
+  addReconcile,
+  addPlan,
+  addStatus,
+  addRotate,
+  addRetire,
+  addClusters,
+  addServe,
+  addManifests,
+];
 
 /** An unset shell variable must not quietly stand for the default file, or for every cluster. */
 function given(value: string): string {
@@ -33,10 +43,14 @@ export async function runProgram(args: readonly string[], host: Host): Promise<O
       (glob, earlier = []) => [...earlier, given(glob)],
     )
     .addOption(
-      new Option('-o, --output <format>', 'how to print the results')
-        .choices(['table', 'json'])
+      new Option('-o, --output <format>', 'how to print the results; yaml is for manifests')
+        .choices(['table', 'json', 'yaml'])
         .default('table'),
     )
+    .hook('preAction', (root, command) => {
+      if (root.getOptionValue('output') === 'yaml' && command.name() !== 'manifests')
+        command.error(`error: -o yaml is for manifests; ${command.name()} prints table or json`);
+    })
     .version(version())
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({

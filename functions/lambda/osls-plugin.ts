@@ -2,6 +2,9 @@ import { existsSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { loadConfig } from '../../lib/config/load.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { type Statement, statementsFor } from './osls-rights.js';
+
+const ROLES = ['ScheduledRole', 'EventRole', 'WorkerRole'] as const;
 
 /** The little of osls that is used here. */
 interface Osls {
@@ -10,6 +13,12 @@ interface Osls {
     readonly package: { readonly patterns: string[] };
     readonly functions: { readonly event: { environment?: Record<string, unknown> } };
     readonly custom: { readonly checked: Parameters };
+    readonly resources: {
+      readonly Resources: Record<
+        (typeof ROLES)[number],
+        { readonly Properties: { readonly Policies: object[] } }
+      >;
+    };
   };
   readonly classes: { readonly Error: new (message: string) => Error };
 }
@@ -24,17 +33,25 @@ export interface Parameters {
   readonly securityGroups: string;
 }
 
-/** Stops a deployment that could only fail, and adds the user's own files to the package. */
+/** Stops a deployment that could only fail, and adds the user's own files and the rights they need. */
 export default class CertrotorPlugin {
   readonly hooks: Record<string, () => Promise<void>>;
 
   constructor({ serviceDir, service, classes }: Osls) {
     const prepare = async (): Promise<void> => {
       try {
-        const { patterns, environment } = await additionsFor(serviceDir, service.custom.checked);
+        const { patterns, environment, statements } = await additionsFor(
+          serviceDir,
+          service.custom.checked,
+        );
         const { event } = service.functions;
         service.package.patterns.push(...patterns);
         event.environment = { ...environment, ...event.environment };
+        const PolicyDocument = { Version: '2012-10-17', Statement: statements };
+        for (const role of statements.length > 0 ? ROLES : []) {
+          const { Policies } = service.resources.Resources[role].Properties;
+          Policies.push({ PolicyName: 'configured', PolicyDocument });
+        }
       } catch (error) {
         throw new classes.Error(messageOf(error));
       }
@@ -51,14 +68,18 @@ export interface Additions {
   readonly patterns: string[];
   /** For the event function. CloudFormation resolves each value, so the template holds no token. */
   readonly environment: Record<string, string>;
+  /** For the role of every function. */
+  readonly statements: Statement[];
 }
 
 export async function additionsFor(folder: string, parameters: Parameters): Promise<Additions> {
   checkParameters(parameters);
   const file = inside(folder, parameters.config, 'config');
-  const { clusters, events } = await loadConfig(resolve(folder, file));
+  const { clusters, hub, events } = await loadConfig(resolve(folder, file));
   if (!clusters)
     throw new UsageError(`${file} must list "clusters": Lambda has no current context`);
+  if (!hub && clusters.some((source) => 'namespace' in source))
+    throw new UsageError(`${file} must name its "hub": Lambda has no current context`);
 
   const { token, clusterTokenKey, oidc = [] } = events?.auth ?? {};
   const secrets = [token, clusterTokenKey, ...oidc.map((each) => each.discoveryToken)].flatMap(
@@ -66,6 +87,7 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   );
   const needed = [
     ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
+    ...(hub?.type === 'kubeconfig' ? [hub.path] : []),
     ...secrets.flatMap((ref) => ('file' in ref ? ref.file : [])),
     ...oidc.flatMap(({ jwksFile, caFile }) => [jwksFile ?? [], caFile ?? []].flat()),
   ];
@@ -86,6 +108,7 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
         `{{resolve:secretsmanager:${parameters.tokensPrefix}${name}}}`,
       ]),
     ),
+    statements: await statementsFor({ clusters, hub }, parameters.secretsPrefix),
   };
 }
 

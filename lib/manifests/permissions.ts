@@ -108,7 +108,7 @@ function onSecrets(verbs: readonly Verb[], { secret: { namespace, name } }: Poli
   );
 }
 
-function withoutCovered(permissions: readonly Permission[]): Permission[] {
+export function withoutCovered(permissions: readonly Permission[]): Permission[] {
   const id = ({ verb, group, resource, namespace, name }: Permission): string =>
     JSON.stringify([verb, group, resource, namespace, name]);
   const distinct = new Map(permissions.map((permission) => [id(permission), permission]));

@@ -188,6 +188,18 @@ describe('the template', () => {
     expect(full.text).toContain(':secret:fleet/*');
   });
 
+  test('lets every function assume the configured roles, and none by default', async () => {
+    const eksRoles = ['arn:aws:iam::*:role/certrotor'];
+    const argo = { hub: { eks: { name: 'hub' } }, clusters: [{ argocd: {}, allow: { eksRoles } }] };
+    await writeFile(join(project, 'eks.json'), JSON.stringify({ ...settings, ...argo }));
+    const eks = await pack('config=eks.json', 'fanOut=true');
+    for (const role of ['ScheduledRole', 'EventRole', 'WorkerRole']) {
+      const added = allowed(eks, role).filter((each) => !allowed(full, role).includes(each));
+      expect(added).toEqual(['sts:AssumeRole', 'eks:DescribeCluster']);
+    }
+    expect(eks.text).toContain(eksRoles[0]);
+  });
+
   test('has queues and a VPC only when asked', () => {
     expect(ofType(plain, 'SQS::Queue')).toEqual([]);
     expect(ofType(plain, 'Lambda::Function').map((each) => each.VpcConfig)).toEqual([

@@ -1,4 +1,4 @@
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { type AddCommand, examples } from '../command.js';
 import type { ManifestFlags } from '../manifests.js';
 
@@ -25,7 +25,7 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     .command('manifests')
     .summary("print a cluster's least-privilege RBAC and Knative sources")
     .description(
-      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. It contacts no cluster. --cluster takes one name here; without it, every certificate is covered.',
+      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. It contacts no member. --cluster takes one name here; without it, every certificate is covered.',
     )
     .option('--name <name>', 'what the objects are called', dnsLabel(MAX_NAME), 'certrotor')
     .option(
@@ -36,6 +36,12 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     )
     .option('--user <name>', 'bind a user in place of a service account; repeatable', another)
     .option('--group <name>', 'bind a group in place of a service account; repeatable', another)
+    .addOption(
+      new Option(
+        '--hub',
+        "print what the hub needs instead: to read the sources' Secrets",
+      ).conflicts(['watch', 'sink']),
+    )
     .option('--watch', 'add what `serve --watch` needs')
     .option('--sink <url>', "add ApiServerSources that send the cluster's changes to this address")
     .option('--no-secret-events', 'with --sink: give Knative no access to Secrets')
@@ -48,13 +54,17 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
         },
         { does: 'Bind the group of an EKS access entry', run: 'manifests --group certrotor' },
         {
+          does: "Let that group read Argo CD's clusters",
+          run: 'manifests --hub --group certrotor',
+        },
+        {
           does: 'Have Knative report changes',
           run: 'manifests --cluster prod-1 --sink https://certrotor.example.com',
         },
       ),
     )
-    .action(async (own: ManifestFlags) => {
-      const { printManifests } = await import('../manifests.js');
-      await printManifests({ ...flags(), ...own }, host);
+    .action(async (own: ManifestFlags & { readonly hub?: boolean }) => {
+      const { printHubManifests, printManifests } = await import('../manifests.js');
+      await (own.hub ? printHubManifests : printManifests)({ ...flags(), ...own }, host);
     });
 };

@@ -12,6 +12,27 @@ writeFileSync(join(folder, 'certrotor.yaml'), `${head}clusters: [{kubeconfig: ./
 writeFileSync(join(folder, 'local.yaml'), head);
 for (const name of ['clusters', 'cluster']) mkdirSync(join(folder, name));
 
+const ROLE = 'arn:aws:iam::111122223333:role/';
+const withRole = (role: string) =>
+  JSON.stringify({
+    contexts: [{ name: role, context: { cluster: 'a', user: 'a' } }],
+    clusters: [{ name: 'a', cluster: { server: 'https://127.0.0.1:1' } }],
+    users: [
+      {
+        name: 'a',
+        user: {
+          exec: {
+            apiVersion: 'client.authentication.k8s.io/v1',
+            command: 'aws',
+            args: `eks get-token --cluster-name a --role-arn ${ROLE}${role}`.split(' '),
+          },
+        },
+      },
+    ],
+  });
+writeFileSync(join(folder, 'clusters/a.yaml'), withRole('member'));
+writeFileSync(join(folder, 'hub.yaml'), withRole('hub'));
+
 const parameters = {
   config: 'certrotor.yaml',
   files: './clusters/',
@@ -39,4 +60,53 @@ test.each([
   [{ secretsPrefix: '' }, 'secretsPrefix must be'],
 ])('%o stops the deployment', async (changed, cause) => {
   await expect(additionsFor(folder, { ...parameters, ...changed })).rejects.toThrow(cause);
+});
+
+async function rights(config: string, files = '') {
+  writeFileSync(join(folder, 'own.yaml'), head + config);
+  const { statements } = await additionsFor(folder, { ...parameters, config: 'own.yaml', files });
+  return Object.fromEntries(statements.map(({ Action, Resource }) => [Action.join(), Resource]));
+}
+const argo = (roles: string) => `clusters: [{argocd: {}, allow: {eksRoles: [${roles}]}}]\n`;
+
+test('the functions may assume the roles that the configuration names, and do no more', async () => {
+  expect(await rights('clusters: [{kubeconfig: clusters}]', 'clusters')).toEqual({
+    'sts:AssumeRole': [`${ROLE}member`],
+  });
+  expect(await rights(`${argo('')}hub: {kubeconfig: hub.yaml}`, 'hub.yaml')).toEqual({
+    'sts:AssumeRole': [`${ROLE}hub`],
+  });
+  expect(await rights(`${argo(`"${ROLE}a*"`)}hub: {eks: {name: h, roleArn: "${ROLE}b"}}`)).toEqual({
+    'sts:AssumeRole': [`${ROLE}a*`, `${ROLE}b`],
+  });
+});
+
+test('an EKS hub without a role may be described', async () => {
+  expect(await rights(`${argo('own-identity')}hub: {eks: {name: h, region: eu-west-1}}`)).toEqual({
+    'eks:DescribeCluster': [
+      { 'Fn::Sub': 'arn:${AWS::Partition}:eks:eu-west-1:${AWS::AccountId}:cluster/h' },
+    ],
+  });
+});
+
+test('a Secrets Manager source may be listed, and read in its own region', async () => {
+  expect(
+    await rights('clusters: [{awsSecretsManager: {prefix: a/b/, region: eu-west-1}}]'),
+  ).toEqual({
+    'secretsmanager:ListSecrets': ['*'],
+    'secretsmanager:GetSecretValue': [
+      {
+        'Fn::Sub': 'arn:${AWS::Partition}:secretsmanager:eu-west-1:${AWS::AccountId}:secret:a/b/*',
+      },
+    ],
+  });
+});
+
+test.each([
+  [argo(''), 'must name its "hub"'],
+  [`${argo('')}hub: {kubeconfig: hub.yaml}`, 'add --param files=hub.yaml'],
+  [`${argo('"*/certrotor"')}hub: {eks: {name: h}}`, 'IAM cannot name'],
+  ['clusters: [{awsSecretsManager: {prefix: c/}}]', 'add --param secretsPrefix=c/'],
+])('%j stops the deployment', async (config, cause) => {
+  await expect(rights(config)).rejects.toThrow(cause);
 });

@@ -132,3 +132,34 @@ test('the configurations in infra/ load', async () => {
     events: { fanOut: true, auth: { token: { env: 'CERTROTOR_TOKEN' } } },
   });
 });
+
+test("--hub grants reads in the sources' namespaces alone, under a name of its own", async () => {
+  const clusters = [
+    { argocd: {} },
+    { secrets: { namespace: 'argocd' } },
+    { clusterApi: { namespace: 'capi' } },
+  ];
+  const { all } = await run('--hub -o yaml', { ...fleet, clusters });
+  expect(all('ClusterRole')).toEqual([]);
+  expect(all('Role')).toMatchObject([
+    {
+      metadata: { name: 'certrotor-hub', namespace: 'argocd' },
+      rules: [{ resources: ['secrets'], verbs: ['list'] }],
+    },
+    {
+      metadata: { namespace: 'capi' },
+      rules: [
+        { resources: ['secrets'], verbs: ['get', 'list'] },
+        { apiGroups: ['cluster.x-k8s.io'], resources: ['clusters'], verbs: ['list'] },
+      ],
+    },
+  ]);
+});
+
+test.each([
+  ['--hub', 'no source reads the hub'],
+  ['--hub --cluster a', 'remove --cluster'],
+  ['--hub --watch', 'cannot be used with'],
+])('"%s" is refused', async (flags, cause) => {
+  await expect(run(flags)).rejects.toThrow(cause);
+});

@@ -1,0 +1,22 @@
+import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
+import { probeClusters } from '../../lib/fleet/probe.js';
+import { formatClustersJson, formatClustersTable } from '../../lib/report/clusters.js';
+import { isFailure } from '../../lib/report/result.js';
+import { painterFor } from '../../lib/report/terminal.js';
+import { findConfig } from '../find-config.js';
+import type { CommonFlags, Host, Outcome } from './command.js';
+
+export async function reportClusters(
+  flags: CommonFlags & { readonly watch: boolean },
+  { env, stdout, clock, signal }: Host,
+): Promise<Outcome> {
+  const config = await findConfig(env, flags.config);
+  const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
+  const results = await probeClusters(clusters, { config, watch: flags.watch, clock, signal });
+  stdout.write(
+    flags.output === 'json'
+      ? formatClustersJson(results)
+      : formatClustersTable(results, { now: clock.now(), paint: painterFor(stdout, env) }),
+  );
+  return results.some(isFailure) ? 'failed' : 'fine';
+}

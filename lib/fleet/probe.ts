@@ -1,0 +1,131 @@
+// Asks each cluster whether a sweep would get in and be allowed its work. Changes nothing.
+
+import pLimit from 'p-limit';
+import type { Config } from '../config/config.js';
+import type { CredentialSummary } from '../kube/access-expiry.js';
+import { isAllowed } from '../kube/access-review.js';
+import type { KubeApi } from '../kube/api.js';
+import { KubeError, requestFailure } from '../kube/errors.js';
+import { NAMESPACES } from '../kube/namespaces.js';
+import { allow, type Permission, permissionsFor } from '../manifests/permissions.js';
+import type { ClusterResult } from '../report/clusters.js';
+import type { Result } from '../report/result.js';
+import type { Clock } from '../util/clock.js';
+import { matchesSelector } from '../util/selector.js';
+import { shellQuote } from '../util/shell.js';
+import { DAY, SECOND, timestamp } from '../util/time.js';
+import type { Cluster } from './cluster.js';
+import { createSlots } from './slots.js';
+
+const PATIENCE = SECOND;
+const MAX_STALLED = 128;
+const REVIEWS_AT_ONCE = 4;
+const EXPIRY_NOTICE = 7 * DAY;
+
+export interface ProbedCluster extends Cluster {
+  /** Obtains the credential as a request would, which may run its plugin. */
+  credential?(signal: AbortSignal): Promise<CredentialSummary>;
+}
+
+export interface ProbeOptions {
+  readonly config: Pick<Config, 'certificates' | 'concurrency' | 'requestTimeout'>;
+  /** Whether `serve --watch` is to run. */
+  readonly watch: boolean;
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+}
+
+type Verdict = Pick<Result, 'state' | 'reason' | 'message'>;
+
+export function probeClusters(
+  clusters: readonly ProbedCluster[],
+  options: ProbeOptions,
+): Promise<ClusterResult[]> {
+  const { concurrency } = options.config;
+  const slots = createSlots({ concurrency, patience: PATIENCE, maxStalled: MAX_STALLED });
+  return Promise.all(clusters.map((cluster) => slots((alive) => probe(cluster, options, alive))));
+}
+
+async function probe(
+  cluster: ProbedCluster,
+  { config, watch, clock, signal: shared }: ProbeOptions,
+  onReply: () => void,
+): Promise<ClusterResult> {
+  const { name, source, labels } = cluster;
+  const certificates = config.certificates.filter(({ clusterSelector }) =>
+    matchesSelector(clusterSelector, labels),
+  );
+  // A copy, since a signal that every cluster listened to would warn of a leak.
+  const signal = AbortSignal.any([shared]);
+  const api = cluster.connect({ requestTimeout: config.requestTimeout, signal, onReply });
+  let credential: CredentialSummary | undefined;
+  let missing: Permission[] | undefined;
+  let verdict: Verdict;
+  try {
+    credential = await cluster.credential?.(signal);
+    missing = await missingIn(api, permissionsFor({ certificates, watch }));
+    verdict =
+      missing.length > 0 ? lacking(missing, name, watch) : judgeExpiry(credential, clock.now());
+  } catch (error) {
+    if (!(error instanceof KubeError || signal.aborted)) throw error;
+    const { code, message } =
+      error instanceof KubeError ? error : new KubeError('Cancelled', 'the run was stopped');
+    const { expiresAt = Infinity } = credential ?? {};
+    const expired = expiresAt < clock.now() ? `\nIt expired at ${timestamp(expiresAt)}.` : '';
+    verdict = { state: 'Unreachable', reason: code, message: message + expired };
+  } finally {
+    api.close();
+  }
+  return {
+    cluster: name,
+    kind: 'Cluster',
+    name,
+    ...verdict,
+    notAfter: credential?.expiresAt,
+    actions: [],
+    source,
+    labels,
+    reachable: missing !== undefined,
+    missingPermissions: missing,
+    credential,
+  };
+}
+
+async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<Permission[]> {
+  // A cluster with no certificate still has to show that it answers.
+  const questions = needed.length > 0 ? needed : allow(['get'], NAMESPACES);
+  const limit = pLimit(REVIEWS_AT_ONCE);
+  const answers = await limit.map(questions, (question) => isAllowed(api, question));
+  const denied = needed.filter((_, index) => !answers[index]);
+
+  // A sweep skips a namespace that does not exist, and no Role can be put there yet.
+  const absent = new Set<string | undefined>();
+  for (const name of new Set(denied.flatMap(({ namespace }) => namespace ?? []))) {
+    if (!(await api.get(NAMESPACES, { name }).catch(requestFailure))) absent.add(name);
+  }
+  return denied.filter(({ namespace }) => !absent.has(namespace));
+}
+
+function lacking(missing: readonly Permission[], cluster: string, watch: boolean): Verdict {
+  const verbs = new Map<string, string[]>();
+  for (const { verb, group, resource, namespace, name } of missing) {
+    const object = [resource, group && `.${group}`, name && `/${name}`].join('');
+    const place = namespace === undefined ? object : `${object} in namespace ${namespace}`;
+    verbs.set(place, [...(verbs.get(place) ?? []), verb]);
+  }
+  const lines = [
+    ...[...verbs].map(([place, each]) => `cannot ${each.join(', ')} ${place}`),
+    "Apply what this prints, adding --user or --group if the credential is not a service account's:",
+    `  certrotor manifests --cluster ${shellQuote(cluster)}${watch ? ' --watch' : ''}`,
+  ];
+  return { state: 'Broken', reason: 'MissingPermissions', message: lines.join('\n') };
+}
+
+function judgeExpiry(credential: CredentialSummary | undefined, now: number): Verdict {
+  const { expiresAt = Infinity, renews = false } = credential ?? {};
+  if (renews || expiresAt - now > EXPIRY_NOTICE) {
+    return { state: 'Healthy', reason: 'Ready', message: 'No permission is missing.' };
+  }
+  const message = `Replace the credential before ${timestamp(expiresAt)}, when it expires.`;
+  return { state: 'Due', reason: 'CredentialExpiring', message };
+}

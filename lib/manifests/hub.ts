@@ -1,0 +1,25 @@
+import type { ClusterSource } from '../config/config.js';
+import { SECRETS } from '../kube/secrets.js';
+import { allow, type Permission, withoutCovered } from './permissions.js';
+
+const CAPI_CLUSTERS = { apiVersion: 'cluster.x-k8s.io/v1beta2', plural: 'clusters' };
+
+/** What reading these sources needs in the hub. RBAC cannot confine a list to a label. */
+export function hubPermissions(sources: readonly ClusterSource[]): Permission[] {
+  return withoutCovered(sources.flatMap(toRead));
+}
+
+function toRead(source: ClusterSource): Permission[] {
+  switch (source.type) {
+    case 'kubeconfig':
+    case 'awsSecretsManager':
+      return [];
+    case 'secrets':
+    case 'argocd':
+      return allow(['list'], SECRETS, { namespace: source.namespace });
+    case 'clusterApi': {
+      const scope = { namespace: source.namespace };
+      return [...allow(['get', 'list'], SECRETS, scope), ...allow(['list'], CAPI_CLUSTERS, scope)];
+    }
+  }
+}
