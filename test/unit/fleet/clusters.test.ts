@@ -1,4 +1,4 @@
-import { symlinkSync } from 'node:fs';
+import { rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
@@ -97,6 +97,48 @@ describe('kubeconfig sources', () => {
     const folder = folderWith({ a: kubeconfig(['a']) });
     await expect(load(join(folder, 'absent'))).rejects.toThrow(UsageError);
     await expect(load(folder, ['prod-*'])).rejects.toThrow('no kubeconfig context that matches');
+  });
+});
+
+describe('a fleet that is read again', () => {
+  async function twoSources() {
+    const folder = folderWith({ 'one/a': kubeconfig(['a']), 'two/b.yaml': kubeconfig(['b']) });
+    const clusters = ['one', 'two'].map((name) => ({
+      type: 'kubeconfig' as const,
+      path: join(folder, name),
+      contexts: [],
+      labels: {},
+    }));
+    const again = (before?: Cluster[]) => loadClusters({ clusters }, {}, before);
+    return { two: join(folder, 'two'), again, first: await again() };
+  }
+
+  test('keeps the clusters of a source that has gone, and says so under any glob', async () => {
+    const { two, again, first } = await twoSources();
+    rmSync(two, { recursive: true });
+    const later = await again(await again(first));
+    expect(names(later)).toEqual(['a', two, 'b']);
+    expect(later[2]).toBe(first[1]);
+    expect(names(selectClusters(await again(), ['b']))).toEqual([two]);
+  });
+
+  test('keeps the clusters of a corrupt file, but not of a deleted one', async () => {
+    const { two, again, first } = await twoSources();
+    writeFileSync(join(two, 'b.yaml'), 'contexts: [');
+    const later = await again(first);
+    expect(names(later)).toEqual(['a', join(two, 'b.yaml'), 'b']);
+    rmSync(join(two, 'b.yaml'));
+    expect(names(await again(later))).toEqual(['a', two]);
+  });
+
+  test('stays as it was while two clusters share a name, and reports both', async () => {
+    const { two, again, first } = await twoSources();
+    writeFileSync(join(two, 'copy'), kubeconfig(['a']));
+    const later = await again(await again(first));
+    expect(names(later)).toEqual(['a', 'b', '(fleet)']);
+    expect(later[2].unreadable?.message).toMatch(/"a", one in .*one.a and one in .*copy/);
+    rmSync(join(two, 'copy'));
+    expect(await again(later)).toEqual(first);
   });
 });
 
