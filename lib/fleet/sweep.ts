@@ -55,7 +55,7 @@ export async function sweep(options: SweepOptions): Promise<Result[]> {
   const { config, clock, onProgress } = options;
   const work = options.clusters
     .map((cluster) => ({ cluster, policies: policiesFor(cluster, options) }))
-    .filter(({ policies }) => policies.length > 0);
+    .filter(({ cluster, policies }) => policies.length > 0 || cluster.unreadable);
   const { concurrency } = config;
   const slots = createSlots({ concurrency, patience: PATIENCE, maxStalled: MAX_STALLED });
   // A copy, since every cluster listens to it and the caller's would warn of a leak.
@@ -113,6 +113,20 @@ async function visit(
   { config, clock, mode, intent, focus, starting, keepWarm, signal, visitTimeout }: SweepOptions,
   onReply: () => void,
 ): Promise<Result[]> {
+  if (cluster.unreadable) {
+    const { name, unreadable } = cluster;
+    return [
+      {
+        cluster: name,
+        kind: 'Cluster',
+        name,
+        state: 'Unreachable',
+        reason: unreadable.code,
+        message: unreadable.message,
+        actions: [],
+      },
+    ];
+  }
   const { requestTimeout } = config;
   const limit = visitTimeout ?? Math.max(MIN_VISIT_TIMEOUT, 10 * requestTimeout);
   const end = new AbortController();

@@ -61,6 +61,7 @@ async function createScenario(plane: ControlPlane, options: ScenarioOptions) {
   return {
     shop,
     cli,
+    user,
     configure: (settings: object) => cli.configure(fleet(settings)),
     /** Every write that the API server received from the CLI during `work`, Events included. */
     async writesDuring(work: () => Promise<unknown>): Promise<string[]> {
