@@ -2,9 +2,17 @@ import { availableParallelism, cpus } from 'node:os';
 import { bundleCli } from '../support/cli.js';
 import { measureColdStart } from './cold-start.js';
 import { measureEvents } from './events.js';
+import { measureIssuing } from './issuing.js';
+import { measureLargeCluster } from './large-cluster.js';
 import { type Figure, ratio } from './measure.js';
+import { measureHanging, measureLatency, measureSweep } from './sweep.js';
 
 const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
+  sweep: measureSweep,
+  latency: measureLatency,
+  hanging: measureHanging,
+  'large-cluster': measureLargeCluster,
+  issuing: measureIssuing,
   events: measureEvents,
   async 'cold-start'() {
     const { handlerMs, bareMs } = await measureColdStart();
@@ -22,13 +30,12 @@ if (unknown)
   );
 
 await bundleCli();
-console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
+console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
+console.log('| Benchmark | What | Measured | Target |\n| --- | --- | --- | --- |');
 for (const name of asked.length > 0 ? asked : Object.keys(BENCHMARKS)) {
-  console.log(`\n${name}`);
   for (const { what, measured, target } of await BENCHMARKS[name]!()) {
-    console.log(
-      `  ${what}\n    ${measured}${target ? `  (${target.text}: ${target.met ? 'met' : 'MISSED'})` : ''}`,
-    );
+    const verdict = target ? `${target.text}: ${target.met ? 'met' : 'MISSED'}` : '';
+    console.log(`| \`${name}\` | ${what} | ${measured} | ${verdict} |`);
     if (target && !target.met) process.exitCode = 1;
   }
 }

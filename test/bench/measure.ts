@@ -11,15 +11,22 @@ export function median(values: readonly number[]): number {
   return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
 }
 
+export function mean(values: readonly number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / values.length;
+}
+
 export function atMost(limit: number, value: number, unit = 'x'): Figure['target'] {
   return { text: `at most ${limit}${unit}`, met: value <= limit };
 }
 
+export function duration(ms: number): string {
+  return ms < 1000 ? `${ms.toFixed(1)} ms` : `${(ms / 1000).toFixed(1)} s`;
+}
+
 export function ratio(what: string, ours: number, floor: number, limit?: number): Figure {
-  const time = (ms: number) => (ms < 1000 ? `${ms.toFixed(1)} ms` : `${(ms / 1000).toFixed(1)} s`);
   return {
     what,
-    measured: `${time(ours)} against ${time(floor)}: ${(ours / floor).toFixed(2)}x`,
+    measured: `${duration(ours)} against ${duration(floor)}: ${(ours / floor).toFixed(2)}x`,
     target: limit === undefined ? undefined : atMost(limit, ours / floor),
   };
 }
