@@ -241,7 +241,9 @@ test('Argo CD on an EKS hub works with the manifests for a group, and not before
   const run = (line: string) => runCli(line.split(' '), { folder, env });
   const clusters = async () => JSON.parse((await run('clusters -o json')).stdout).results;
   async function apply(flags: string) {
-    const { stdout, stderr, code } = await run(`manifests --group fleet-operators ${flags}`);
+    const { stdout, stderr, code } = await run(
+      `manifests --name eks --group fleet-operators ${flags}`,
+    );
     expect(code, stderr).toBe(0);
     for (const document of parseAllDocuments(stdout))
       expect((await applyManifest(admin, document.toJS())).status).toBe(201);
