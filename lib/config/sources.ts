@@ -94,8 +94,9 @@ const source = sourceFields.superRefine((fields, context) => {
   const refuse = (message: string, ...path: string[]): void =>
     context.addIssue({ code: 'custom', message, path });
   const [kind, second] = KINDS.filter((key) => fields[key] !== undefined);
-  if (!kind) return refuse(`names no source; add one of ${KINDS.join(', ')}`);
-  if (second) return refuse(`cannot share an entry with ${kind}; start a new one with "-"`, second);
+  if (!kind) refuse(`names no source; add one of ${KINDS.join(', ')}`);
+  else if (second) refuse(`cannot share an entry with ${kind}; start a new one with "-"`, second);
+  if (!kind || second) return;
   if (fields.contexts && kind !== 'kubeconfig')
     refuse(`is for kubeconfig sources, not ${kind}; remove it`, 'contexts');
   if (fields.allow && kind === 'kubeconfig')
@@ -126,7 +127,7 @@ const hub = z
     'give either kubeconfig: PATH or eks: {name: NAME}',
   )
   .refine(({ context, eks }) => !(context && eks), {
-    message: 'goes with kubeconfig, not eks; remove it',
+    error: 'goes with kubeconfig, not eks; remove it',
     path: ['context'],
   });
 
