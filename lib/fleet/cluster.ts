@@ -1,3 +1,4 @@
+import { type CredentialSummary, summariseCredential } from '../kube/access-expiry.js';
 import { type Authenticator, createAuthenticator } from '../kube/authenticator.js';
 import { connect, type Connection, refusedConnection } from '../kube/client.js';
 import type { Credentials, Environment } from '../kube/credentials.js';
@@ -34,10 +35,12 @@ export interface Cluster {
   readonly unreadable?: KubeError;
   /** Never throws: with unusable credentials, each request fails. The caller closes it. */
   connect(options: ConnectOptions): Connection;
+  /** Obtains the credential as a request would, which may run its plugin. */
+  credential?(signal: AbortSignal): Promise<CredentialSummary>;
 }
 
 /** What a source knows of a cluster: its credentials, or why there are none. */
-export interface Listing extends Omit<Cluster, 'connect'> {
+export interface Listing extends Omit<Cluster, 'connect' | 'credential'> {
   readonly credentials: Credentials | KubeError;
 }
 
@@ -83,7 +86,7 @@ function create(
   env: Environment,
   authenticators: Map<string, Authenticator>,
 ): Cluster {
-  const cluster = { ...described, connect: connector(credentials, env, authenticators) };
+  const cluster = { ...described, ...connector(credentials, env, authenticators) };
   revisions.set(cluster, revision);
   return cluster;
 }
@@ -92,13 +95,17 @@ function connector(
   credentials: Listing['credentials'],
   env: Environment,
   authenticators: Map<string, Authenticator>,
-): Cluster['connect'] {
-  if (credentials instanceof KubeError) return () => refusedConnection(credentials);
+): Pick<Cluster, 'connect' | 'credential'> {
+  if (credentials instanceof KubeError) return { connect: () => refusedConnection(credentials) };
   const key = JSON.stringify(credentials.login);
   const authenticator =
     authenticators.get(key) ?? createAuthenticator(credentials.login, { env, clock: systemClock });
   authenticators.set(key, authenticator);
-  return (options) => connect(credentials, authenticator, options);
+  return {
+    connect: (options) => connect(credentials, authenticator, options),
+    credential: async (signal) =>
+      summariseCredential(credentials, await authenticator.identity(signal)),
+  };
 }
 
 /** Hands back a `KubeError` in place of throwing it, so that it fails one cluster alone. */

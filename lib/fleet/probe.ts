@@ -22,11 +22,6 @@ const MAX_STALLED = 128;
 const REVIEWS_AT_ONCE = 4;
 const EXPIRY_NOTICE = 7 * DAY;
 
-export interface ProbedCluster extends Cluster {
-  /** Obtains the credential as a request would, which may run its plugin. */
-  credential?(signal: AbortSignal): Promise<CredentialSummary>;
-}
-
 export interface ProbeOptions {
   readonly config: Pick<Config, 'certificates' | 'concurrency' | 'requestTimeout'>;
   /** Whether `serve --watch` is to run. */
@@ -38,7 +33,7 @@ export interface ProbeOptions {
 type Verdict = Pick<Result, 'state' | 'reason' | 'message'>;
 
 export function probeClusters(
-  clusters: readonly ProbedCluster[],
+  clusters: readonly Cluster[],
   options: ProbeOptions,
 ): Promise<ClusterResult[]> {
   const { concurrency } = options.config;
@@ -47,7 +42,7 @@ export function probeClusters(
 }
 
 async function probe(
-  cluster: ProbedCluster,
+  cluster: Cluster,
   { config, watch, clock, signal: shared }: ProbeOptions,
   onReply: () => void,
 ): Promise<ClusterResult> {

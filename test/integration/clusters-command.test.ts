@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { runCli } from '../support/cli.js';
 import type { Access } from '../support/client.js';
@@ -93,4 +94,22 @@ test('a cluster that has no certificate is still asked', async () => {
 test('-o yaml is a usage error', async () => {
   const { run } = await fleet({ a: plane.product });
   expect(await run('-o', 'yaml')).toMatchObject({ code: 2, stdout: '' });
+});
+
+test("a credential's end is shown, and one that is near is due", async () => {
+  const everything = { apiGroups: ['*'], resources: ['*'], verbs: ['*'] };
+  const hourly = await plane.limitedUser('hourly', [everything]);
+  const certified = await plane.certificateUser('certified');
+  const cert = 'cert' in certified.credentials ? certified.credentials.cert : '';
+  const { code, results } = await (
+    await fleet({ hourly, certified, opaque: plane.product })
+  ).json();
+  const of = (name: string) => results.find(({ cluster }) => cluster === name);
+
+  expect(code).toBe(0);
+  expect(of('hourly')).toMatchObject({ state: 'Due', reason: 'CredentialExpiring' });
+  expect((Date.parse(of('hourly').notAfter) - Date.now()) / 3_600_000).toBeCloseTo(1, 1);
+  expect(of('certified').credential).toEqual({ kind: 'clientCertificate', renews: false });
+  expect(Date.parse(of('certified').notAfter)).toBe(Date.parse(new X509Certificate(cert).validTo));
+  expect(of('opaque')).toMatchObject({ state: 'Healthy', notAfter: null });
 });

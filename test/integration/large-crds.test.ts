@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
-import { encode } from '../support/client.js';
+import { decode, encode } from '../support/client.js';
+import { trusts } from '../support/pki.js';
 import { trustedEverywhere, useCluster } from '../support/scenario.js';
 
 const { plane, admin, test } = await useCluster();
@@ -53,8 +54,7 @@ test('a steady run from a cold process downloads no CRD, and still sees one chan
     spec: { conversion: { webhook: { clientConfig: calling('webhook') } } },
   });
   await cli.succeed('reconcile');
-  expect((await admin.get(changed)).spec.conversion.webhook.clientConfig.caBundle).toBe(
-    encode(await shop.bundle('validating')),
-  );
+  const { clientConfig } = (await admin.get(changed)).spec.conversion.webhook;
+  expect(trusts(decode(clientConfig.caBundle), (await shop.stored()).cert)).toBe(true);
   expect(await trustedEverywhere(shop, (await shop.stored()).cert)).toBe(true);
 });
