@@ -1,0 +1,39 @@
+import { untilReady } from '../../lib/fleet/ready.js';
+import { formatJson } from '../../lib/report/json.js';
+import { formatTable } from '../../lib/report/table.js';
+import { oneLine, painterFor } from '../../lib/report/terminal.js';
+import { formatDuration } from '../../lib/util/duration.js';
+import { findConfig } from '../find-config.js';
+import type { CommonFlags, Host, Outcome } from './command.js';
+
+export interface WaitFlags {
+  readonly timeout: number;
+  readonly certDir?: string;
+}
+
+export async function waitAndReport(
+  name: string,
+  flags: CommonFlags & WaitFlags,
+  { env, stdout, stderr, clock, signal }: Host,
+): Promise<Outcome> {
+  const { timeout, certDir, cluster: globs } = flags;
+  const config = await findConfig(env, flags.config);
+
+  // Lines and no spinner: this is mostly read in a pod's log.
+  let said: string | undefined;
+  function onLacking(summary: string): void {
+    if (summary !== said) stderr.write(`Waiting for ${oneLine(summary)}\n`);
+    said = summary;
+  }
+  const request = { config, name, globs, certDir, timeout };
+  const { results, lacking } = await untilReady({ ...request, env, clock, signal, onLacking });
+
+  stdout.write(
+    flags.output === 'json'
+      ? formatJson(results)
+      : formatTable(results, { mode: 'status', now: clock.now(), paint: painterFor(stdout, env) }),
+  );
+  if (lacking === undefined) return 'fine';
+  stderr.write(`error: not ready after ${formatDuration(timeout)}: ${oneLine(lacking)}\n`);
+  return 'failed';
+}
