@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import { z, type ZodType } from 'zod';
 import {
   FIELD_MANAGER,
@@ -10,6 +11,7 @@ import {
 import type { Authenticator } from './authenticator.js';
 import type { Credentials } from './credentials.js';
 import { KubeError } from './errors.js';
+import { openTunnel } from './port-forward.js';
 import { printable } from './redact.js';
 import type { Access } from './refusal.js';
 import { type ConnectOptions, openSession, type Session } from './session.js';
@@ -19,6 +21,7 @@ const PAGE_SIZE = 500;
 const METADATA_ONLY =
   'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const WRITE_QUERY = `?fieldManager=${FIELD_MANAGER}`;
+const PODS = { apiVersion: 'v1', plural: 'pods' };
 
 const versionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 const pageSchema = z.object({
@@ -29,6 +32,8 @@ const pageSchema = z.object({
 export interface Connection extends KubeApi {
   /** Resolves when the server ends the watch. It holds one of the connection's few sockets. */
   watch(resource: Resource<unknown>, options: WatchOptions): Promise<void>;
+  /** A short-lived stream to a port of a pod, which the caller destroys. */
+  portForward(pod: Location, port: number): Promise<Duplex>;
   /** Closes every socket and fails what is still under way. */
   close(): void;
 }
@@ -118,6 +123,23 @@ function clientOf(session: Session): Connection {
       });
     },
 
+    async delete(resource, at) {
+      const preconditions = { resourceVersion: at.resourceVersion };
+      const body = { type: 'application/json', value: { preconditions } };
+      await session
+        .call({ method: 'DELETE', ...address('delete', resource, at), body })
+        .catch((error: unknown) => {
+          if (!(error instanceof KubeError && error.code === 'NotFound')) throw error;
+        });
+    },
+
+    async portForward(pod, port) {
+      const at = address('get', PODS, { ...pod, subresource: 'portforward' }, `?ports=${port}`);
+      return openTunnel((transport) =>
+        session.call({ method: 'GET', ...at, transport, retry: false }),
+      );
+    },
+
     close: () => session.close(),
   };
 }
@@ -166,7 +188,7 @@ async function listPages<T>(
 
 function address(
   verb: Access['verb'],
-  { apiVersion, plural }: Resource<unknown>,
+  { apiVersion, plural }: Pick<Resource<unknown>, 'apiVersion' | 'plural'>,
   { namespace, name, subresource }: Partial<Location>,
   query = '',
 ): Access & { readonly path: string } {

@@ -16,12 +16,14 @@ import {
 const WARM_FOR = 5 * MINUTE;
 
 export interface Request {
-  readonly method: 'GET' | 'POST' | 'PATCH';
+  readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
   /** Encoded, with its query. */
   readonly path: string;
   readonly accept?: string;
   readonly body?: { readonly type: string; readonly value: unknown };
   readonly stream?: Stream;
+  /** In place of plain HTTP, with the same agent, identity and limits. */
+  readonly transport?: typeof exchange;
 }
 
 /** The connections to one cluster. */
@@ -78,14 +80,21 @@ export function createPool(credentials: Credentials, limits: Limits, keepWarm = 
       throw error;
     });
     if (closed) throw closed;
-    const { method, path, accept = 'application/json', body, stream } = request;
+    const {
+      method,
+      path,
+      accept = 'application/json',
+      body,
+      stream,
+      transport = exchange,
+    } = request;
     const headers: OutgoingHttpHeaders = { ...commonHeaders, accept };
     if (identity.authorization) headers.authorization = identity.authorization;
     if (stream) headers['accept-encoding'] = 'identity';
     if (body) headers['content-type'] = body.type;
     const options = { protocol, hostname, port, agent, method, headers, path: prefix + path };
     try {
-      const reply = await exchange(
+      const reply = await transport(
         options,
         body && JSON.stringify(body.value),
         limits,
