@@ -1,0 +1,74 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import pLimit from 'p-limit';
+import type { Config } from '../../lib/config/config.js';
+import { parseConfig } from '../../lib/config/load.js';
+import { type Member, merge } from '../../lib/discover/merge.js';
+import { printConfiguration, remarks } from '../../lib/discover/print.js';
+import { type Origin, sourcesFor } from '../../lib/discover/sources.js';
+import { surveyCluster } from '../../lib/discover/survey.js';
+import type { Cluster } from '../../lib/fleet/cluster.js';
+import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
+import { oneLine, plural } from '../../lib/report/terminal.js';
+import { SECOND } from '../../lib/util/time.js';
+import { findConfig } from '../find-config.js';
+import type { CommonFlags, Host, Outcome } from './command.js';
+
+const DEFAULT_CONFIG = 'certrotor.yaml';
+const DEFAULTS = { concurrency: 32, requestTimeout: 10 * SECOND };
+
+type Flags = CommonFlags & { readonly kubeconfig?: string | undefined };
+type Fleet = Origin & Pick<Config, 'concurrency' | 'requestTimeout'>;
+
+async function findFleet({ kubeconfig, config }: Flags, env: Host['env']): Promise<Fleet> {
+  if (kubeconfig) {
+    const path = resolve(kubeconfig);
+    return { ...DEFAULTS, clusters: [{ type: 'kubeconfig', path, contexts: [], labels: {} }] };
+  }
+  // With `discover > certrotor.yaml`, the shell has made an empty file before we start.
+  const isWritten = statSync(DEFAULT_CONFIG, { throwIfNoEntry: false })?.size;
+  return config || env.CERTROTOR_CONFIG || isWritten ? findConfig(env, config) : DEFAULTS;
+}
+
+export async function discover(
+  flags: Flags,
+  { env, stdout, stderr, signal }: Host,
+): Promise<Outcome> {
+  const fleet = await findFleet(flags, env);
+  const clusters = await loadClusters(fleet, env);
+  const selected = new Set(selectClusters(clusters, flags.cluster ?? []));
+  const unlisted = clusters.flatMap(({ unreadable }) => unreadable?.message ?? []);
+
+  async function visit(cluster: Cluster): Promise<Member[]> {
+    const { name, labels, store } = cluster;
+    const file = fleet.clusters && store?.kind === 'file' ? store.path : undefined;
+    if (cluster.unreadable) return [];
+    if (!selected.has(cluster)) return file ? [] : [{ name, labels }];
+    const { requestTimeout } = fleet;
+    const api = cluster.connect({ requestTimeout, signal: AbortSignal.any([signal]) });
+    try {
+      return [{ name, labels, file, survey: await surveyCluster(api) }];
+    } finally {
+      api.close();
+    }
+  }
+
+  const merged = merge((await pLimit(fleet.concurrency).map(clusters, visit)).flat());
+  const { members, proposals } = merged;
+  const text = printConfiguration(merged, sourcesFor(fleet, members, process.cwd()), unlisted);
+  const ready = proposals.filter(({ withheld }) => !withheld).length;
+  if (ready > 0) parseConfig(text, DEFAULT_CONFIG);
+  stdout.write(text);
+
+  const failures = [...unlisted, ...remarks(members, 'failures')];
+  const open = remarks(members, 'open').length + proposals.length - ready;
+  const asked = members.filter(({ survey }) => survey).length;
+  const lines = [
+    ...failures.map((failure) => `error: ${failure}`),
+    `Found ${plural(ready, 'certificate')} in ${plural(asked, 'cluster')}.`,
+    ...(ready === 0 ? ['Add one to the file before you run reconcile.'] : []),
+    ...(open > 0 ? [`Could not work out ${plural(open, 'thing')}; see the comments.`] : []),
+  ];
+  stderr.write(lines.map((line) => `${oneLine(line)}\n`).join(''));
+  return failures.length > 0 ? 'failed' : 'fine';
+}

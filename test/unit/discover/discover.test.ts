@@ -1,0 +1,67 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { parseConfig } from '../../../lib/config/load.js';
+import { awaitedKeys } from '../../../lib/discover/evidence.js';
+import { merge, type Member } from '../../../lib/discover/merge.js';
+import { printConfiguration } from '../../../lib/discover/print.js';
+import { sourcesFor } from '../../../lib/discover/sources.js';
+import { matchesSelector } from '../../../lib/util/selector.js';
+
+function member(name: string, secrets: string[], more: Partial<Member> = {}, text = ''): Member {
+  const findings = secrets.map((secret) => ({
+    settings: { secret, service: secret.replace(/\/.*/, '/hook') },
+    notes: [text],
+  }));
+  return { name, labels: {}, survey: { findings, open: [text], failures: [text] }, ...more };
+}
+
+test('whatever clusters say, each gets exactly the certificates that were found in it', () => {
+  const text = fc.string({
+    unit: fc.constantFrom(...'a-:#"\' \n\r\u0085\u2028\x1b'),
+    minLength: 1,
+  });
+  const secrets = fc.uniqueArray(fc.constantFrom('a/x', 'a/y', 'a-system/x', 'b/x'), {
+    selector: (secret) => secret.split('/')[0],
+    minLength: 1,
+  });
+  const fleets = fc.uniqueArray(fc.tuple(text, secrets, text), {
+    selector: ([name]) => name,
+    minLength: 1,
+  });
+  const property = fc.property(fleets, (fleet) => {
+    const members = fleet.map(([name, own, said]) => member(name, own, { file: '/k' }, said));
+    const merged = merge(members);
+    expect(merge(members.toReversed())).toMatchObject({ members: merged.members });
+    const sources = sourcesFor({ clusters: [] }, merged.members, '/');
+    const config = parseConfig(printConfiguration(merged, sources, []), '/certrotor.yaml');
+    for (const [name, own] of fleet) {
+      const source = config.clusters?.find((s) => 'contexts' in s && s.contexts.includes(name));
+      const given = config.certificates
+        .filter(({ clusterSelector }) => source && matchesSelector(clusterSelector, source.labels))
+        .map(({ secret }) => `${secret.namespace}/${secret.name}`);
+      expect(given.sort()).toEqual(own.toSorted());
+    }
+  });
+  fc.assert(property, { seed: 5, numRuns: 40 });
+});
+
+test("a hub's clusters are told apart by their own labels, or the certificate is left out", () => {
+  const proposal = (env: string) =>
+    merge([
+      member('one', ['a/x'], { labels: { env: 'prod' } }),
+      member('two', [], { labels: { env } }),
+    ]).proposals[0];
+  expect(proposal('dev')?.entry.clusterSelector).toBe('env in (prod)');
+  expect(proposal('prod')?.withheld).toContain('no label');
+});
+
+test('an empty Secret takes its key names from the mount, and has to look meant for TLS', () => {
+  const mount = { secret: 'db', mountPath: '/etc/db', items: [], frozen: false };
+  const items = [
+    { key: 'public', path: 'tls.crt' },
+    { key: 'private', path: 'tls.key' },
+  ];
+  expect(awaitedKeys({}, [{ ...mount, items }])).toEqual({ cert: 'public', key: 'private' });
+  expect(awaitedKeys({}, [mount])).toBeUndefined();
+  expect(awaitedKeys({}, [{ ...mount, mountPath: '/etc/client-certs' }])).toBeUndefined();
+});
