@@ -1,0 +1,6 @@
+apiVersion: v2
+name: certrotor
+description: Keeps webhook certificates valid, as a central service or as another chart's hooks
+type: application
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,82 @@
+{{/* What lib/manifests computes, for a chart that cannot run it. A test holds the two equal. */}}
+
+{{/* (list GRANTS NAMESPACE RESOURCE.GROUP NAME VERBS). An empty namespace or name means all. */}}
+{{- define "certrotor.allow" -}}
+{{- $grants := index . 0 -}}
+{{- $scope := get $grants (index . 1) | default dict -}}
+{{- $_ := set $grants (index . 1) $scope -}}
+{{- range $verb := splitList " " (index . 4) -}}
+  {{- $key := printf "%s %s" (index $ 2) $verb -}}
+  {{- $_ = set $scope $key (append (get $scope $key | default list) (index $ 3) | uniq) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* (list TEXT KINDS PLACE) gives the RESOURCE.GROUP of KIND/NAME. KINDS maps each to its spellings. */}}
+{{- define "certrotor.resourceOf" -}}
+{{- $text := first . -}}
+{{- $found := "" -}}
+{{- range $resource, $spellings := index . 1 -}}
+  {{- $group := (splitn "." 2 $resource)._1 | regexQuoteMeta -}}
+  {{- if regexMatch (printf "^(?i:(%s)s?(\\.%s)?)(/[a-z0-9][-.a-z0-9]*){1,2}$" $spellings $group) $text -}}
+    {{- $found = $resource -}}
+  {{- end -}}
+{{- end -}}
+{{- $found -}}
+{{- if not $found -}}
+{{- fail (printf "%s: %q must be KIND/NAME, with one of the kinds %s" (last .) $text (values (index . 1) | sortAlpha | join "|")) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* (list CERTIFICATES DUTY) gives {NAMESPACE: {"RESOURCE.GROUP VERB": [NAME]}} as JSON. */}}
+{{- define "certrotor.grants" -}}
+{{- $writes := eq (last .) "reconcile" -}}
+{{- $foundByService := dict
+  "validatingwebhookconfigurations.admissionregistration.k8s.io" "validatingwebhookconfiguration|vwc"
+  "mutatingwebhookconfigurations.admissionregistration.k8s.io" "mutatingwebhookconfiguration|mwc"
+  "customresourcedefinitions.apiextensions.k8s.io" "customresourcedefinition|crd"
+  "apiservices.apiregistration.k8s.io" "apiservice" -}}
+{{- $targets := merge (dict "providers.externaldata.gatekeeper.sh" "provider") $foundByService -}}
+{{- $workloads := dict "deployments.apps" "deployment|deploy" "statefulsets.apps" "statefulset|sts" "daemonsets.apps" "daemonset|ds" -}}
+{{- $grants := dict -}}
+{{- range $index, $certificate := first . -}}
+  {{- $place := printf "hooks.certificates[%d]" $index -}}
+  {{- $namespace := dir .secret -}}
+  {{- range keys $foundByService -}}
+    {{- include "certrotor.allow" (list $grants "" . "" (and $writes (empty $certificate.targets) | ternary "get list patch" "get list")) -}}
+  {{- end -}}
+  {{- range .targets -}}
+    {{- $resource := include "certrotor.resourceOf" (list . $targets (print $place ".targets")) -}}
+    {{- include "certrotor.allow" (list $grants "" $resource (split "/" .)._1 ($writes | ternary "get patch" "get")) -}}
+  {{- end -}}
+  {{- include "certrotor.allow" (list $grants "" "namespaces" $namespace "get") -}}
+  {{- range list (base .secret) (print (base .secret) "-certrotor") -}}
+    {{- include "certrotor.allow" (list $grants $namespace "secrets" . ($writes | ternary "get patch" "get delete")) -}}
+  {{- end -}}
+  {{- if $writes -}}
+    {{- include "certrotor.allow" (list $grants $namespace "secrets" "" "create") -}}
+    {{- include "certrotor.allow" (list $grants $namespace "events" "" "create") -}}
+    {{- range .restart -}}
+      {{- $resource := include "certrotor.resourceOf" (list . $workloads (print $place ".restart")) -}}
+      {{- include "certrotor.allow" (list $grants $namespace $resource (split "/" .)._1 "get patch") -}}
+    {{- end -}}
+  {{- else -}}
+    {{- range .service -}}
+      {{- include "certrotor.allow" (list $grants (dir .) "services" (base .) "get") -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $grants -}}
+{{- end -}}
+
+{{/* The rules for one namespace's grants. */}}
+{{- define "certrotor.rules" -}}
+{{- range $key, $names := . }}
+{{- $type := splitn "." 2 (split " " $key)._0 }}
+- apiGroups: [{{ index $type "_1" | quote }}]
+  resources: [{{ $type._0 }}]
+  verbs: [{{ (split " " $key)._1 }}]
+  {{- if not (has "" $names) }}
+  resourceNames: {{ sortAlpha $names | toJson }}
+  {{- end }}
+{{- end }}
+{{- end -}}

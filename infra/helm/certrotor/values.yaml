@@ -1,0 +1,53 @@
+image:
+  # Required. No image is published: build infra/Dockerfile and push it.
+  repository: ''
+  # Default: the chart's appVersion. A digest takes its place.
+  tag: ''
+  digest: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Objects are named RELEASE-NAME. Two copies of this chart in one release need two names.
+nameOverride: ''
+
+# Jobs that look after the parent chart's certificates. With no certificates there are none.
+hooks:
+  # Entries as in certrotor.yaml. A secret or service with no namespace is in the release's.
+  # Names may be templates, such as '{{ .Release.Name }}-tls'.
+  certificates: []
+  # Run `certrotor cleanup` after uninstall.
+  cleanup: true
+  backoffLimit: 3
+  activeDeadlineSeconds: 280
+
+# The central service: `certrotor serve`.
+server:
+  enabled: false
+  watch: false
+  replicas: 1
+  # The content of certrotor.yaml.
+  config: {}
+  # Secrets of kubeconfigs. Each is mounted at /etc/certrotor-clusters/NAME, and is a source
+  # unless config has its own `clusters`.
+  kubeconfigSecrets: []
+  # A Secret whose key `token` authenticates events. Default: a random one, kept across upgrades.
+  # Not used if config has `events.auth`.
+  tokenSecret: ''
+  env: []
+  serviceAccountAnnotations: {}
+  port: 80
+  serviceMonitor:
+    enabled: false
+    interval: 1m
+    labels: {}
+
+# For every pod.
+resources:
+  requests: { cpu: 100m, memory: 128Mi }
+  limits: { memory: 512Mi }
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ''
