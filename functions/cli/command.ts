@@ -18,7 +18,7 @@ export interface Host {
 export interface CommonFlags {
   readonly config?: string;
   readonly cluster?: readonly string[];
-  readonly output: 'table' | 'json';
+  readonly output: 'table' | 'json' | 'yaml' | 'html';
 }
 
 export type Outcome = 'fine' | 'failed';
@@ -26,6 +26,9 @@ export type Outcome = 'fine' | 'failed';
 export interface SweepRequest {
   readonly mode: Mode;
   readonly wait?: boolean;
+  readonly live?: boolean;
+  /** The certificate whose objects are to be removed. */
+  readonly cleanup?: string;
   /** What a person asked for, and of which certificate. */
   readonly order?: { readonly name: string; readonly intent: Intent };
 }

@@ -3,6 +3,8 @@ import { readSecret, sinkAddress } from '../../lib/events/tokens.js';
 import { loadClusters } from '../../lib/fleet/clusters.js';
 import { globMatcher } from '../../lib/fleet/glob.js';
 import { certificatesIn } from '../../lib/manifests/certificates.js';
+import { cleanupPermissions } from '../../lib/manifests/cleanup.js';
+import { livePermissions } from '../../lib/manifests/live.js';
 import { hubPermissions } from '../../lib/manifests/hub.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { permissionsFor } from '../../lib/manifests/permissions.js';
@@ -20,6 +22,8 @@ export interface ManifestFlags {
   readonly user?: readonly string[];
   readonly group?: readonly string[];
   readonly watch?: boolean;
+  readonly live?: boolean;
+  readonly cleanup?: boolean;
   readonly sink?: string;
   readonly secretEvents: boolean;
 }
@@ -33,7 +37,17 @@ export async function printManifests(
   const config = await findConfig(host.env, flags.config);
   const certificates = await chooseCertificates(config, cluster, host);
 
-  const manifests = rbacManifests(name, subjectsOf(flags), permissionsFor({ certificates, watch }));
+  const extra = [
+    ...(flags.live ? certificates.flatMap(livePermissions) : []),
+    ...(flags.cleanup
+      ? certificates.filter(({ mode }) => mode === 'manage').flatMap(cleanupPermissions)
+      : []),
+  ];
+  const manifests = rbacManifests(
+    name,
+    subjectsOf(flags),
+    permissionsFor({ certificates, watch }, extra),
+  );
   if (flags.sink !== undefined) {
     if (cluster === undefined)
       throw new UsageError('--sink needs --cluster NAME, since each event names its cluster');

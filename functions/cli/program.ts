@@ -1,7 +1,9 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { examples } from './command.js';
 import type { CommonFlags, Context, Host, Outcome } from './command.js';
+import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
+import { addDiscover } from './commands/discover.js';
 import { addManifests } from './commands/manifests.js';
 import { addPlan } from './commands/plan.js';
 import { addReconcile } from './commands/reconcile.js';
@@ -9,6 +11,7 @@ import { addRetire } from './commands/retire.js';
 import { addRotate } from './commands/rotate.js';
 import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
+import { addWait } from './commands/wait.js';
 import { version } from './version.js';
 
 const COMMANDS = [
@@ -17,10 +20,18 @@ const COMMANDS = [
   addStatus,
   addRotate,
   addRetire,
+  addDiscover,
+  addWait,
+  addCleanup,
   addClusters,
   addServe,
   addManifests,
 ];
+
+const ONLY_FOR: Partial<Record<CommonFlags['output'], readonly string[]>> = {
+  yaml: ['manifests', 'discover'],
+  html: ['status'],
+};
 
 /** An unset shell variable must not quietly stand for the default file, or for every cluster. */
 function given(value: string): string {
@@ -43,13 +54,20 @@ export async function runProgram(args: readonly string[], host: Host): Promise<O
       (glob, earlier = []) => [...earlier, given(glob)],
     )
     .addOption(
-      new Option('-o, --output <format>', 'how to print the results; yaml is for manifests')
-        .choices(['table', 'json', 'yaml'])
+      new Option(
+        '-o, --output <format>',
+        'how to print the results; html is for status, yaml for manifests',
+      )
+        .choices(['table', 'json', 'yaml', 'html'])
         .default('table'),
     )
     .hook('preAction', (root, command) => {
-      if (root.getOptionValue('output') === 'yaml' && command.name() !== 'manifests')
-        command.error(`error: -o yaml is for manifests; ${command.name()} prints table or json`);
+      const { output } = root.opts<CommonFlags>();
+      const takers = ONLY_FOR[output];
+      if (takers && !takers.includes(command.name()))
+        command.error(
+          `error: -o ${output} is for ${takers.join(' and ')}; ${command.name()} prints table or json`,
+        );
     })
     .version(version())
     .configureHelp({ showGlobalOptions: true })

@@ -3,6 +3,7 @@ import { suggest } from '../../lib/config/suggest.js';
 import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
 import { sweepAndRollOut } from '../../lib/fleet/rollout.js';
 import { type Progress, sweep } from '../../lib/fleet/sweep.js';
+import { formatHtml } from '../../lib/report/html.js';
 import { formatJson } from '../../lib/report/json.js';
 import { statusLine } from '../../lib/report/progress.js';
 import { isFailure } from '../../lib/report/result.js';
@@ -17,13 +18,14 @@ import { passOn } from './pass-on.js';
 
 /** What every command comes down to. All checks of usage come before the first request. */
 export async function sweepAndReport(
-  { mode, wait, order }: SweepRequest,
+  { mode, wait, live, order, cleanup }: SweepRequest,
   flags: CommonFlags,
   host: Host,
 ): Promise<Outcome> {
   const { env, stdout, stderr, clock, signal } = host;
   const config = await findConfig(env, flags.config);
-  const chosen = order && managedCertificate(config, order.name);
+  const name = order?.name ?? cleanup;
+  const chosen = name === undefined ? undefined : managedCertificate(config, name);
   const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
   if (chosen && !clusters.some(({ labels }) => matchesSelector(chosen.clusterSelector, labels))) {
     throw new UsageError(
@@ -31,25 +33,26 @@ export async function sweepAndReport(
     );
   }
 
-  const tell = mode === 'apply' && !order ? passOn(config, host, flags.cluster) : undefined;
+  const tell = mode === 'apply' && !chosen ? passOn(config, host, flags.cluster) : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
-  const results = await (order ? sweep : sweepAndRollOut)({
+  const results = await (chosen ? sweep : sweepAndRollOut)({
     config,
     clusters,
     mode,
     clock,
     intent: order?.intent,
-    focus: order && { kind: 'certificate', name: order.name },
+    focus: chosen && { kind: 'certificate', name: chosen.name },
+    cleanup: cleanup !== undefined,
     wait,
+    live,
     signal,
     onProgress: (progress) => line?.show(() => describe(progress, clock.now())),
   }).finally(() => line?.clear());
 
-  stdout.write(
-    flags.output === 'json'
-      ? formatJson(results)
-      : formatTable(results, { mode, now: clock.now(), paint: painterFor(stdout, env) }),
-  );
+  const now = clock.now();
+  if (flags.output === 'json') stdout.write(formatJson(results));
+  else if (flags.output === 'html') stdout.write(formatHtml(results, { now }));
+  else stdout.write(formatTable(results, { mode, now, paint: painterFor(stdout, env) }));
   await tell?.(results);
   return results.some(isFailure) ? 'failed' : 'fine';
 }

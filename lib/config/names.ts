@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { RECORD_SUFFIX } from '../rotation/policy.js';
-import type { NamespacedName, TargetKind, TargetName } from '../rotation/policy.js';
+import type { NamespacedName, TargetKind, TargetName, Workload } from '../rotation/policy.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelValue } from '../util/selector.js';
 import { suggest } from './suggest.js';
@@ -117,4 +117,27 @@ export function parseTarget(text: string): TargetName {
     throw new UsageError(`only a webhook configuration has entries; write ${kindText}/${name}`);
   }
   return { ...target, webhook: objectName(webhook, 'webhook') };
+}
+
+const WORKLOAD_KINDS: readonly (readonly [Workload['kind'], RegExp])[] = [
+  ['Deployment', /^(deployments?|deploy)(\.apps)?$/i],
+  ['StatefulSet', /^(statefulsets?|sts)(\.apps)?$/i],
+  ['DaemonSet', /^(daemonsets?|ds)(\.apps)?$/i],
+];
+
+/** It has no namespace of its own: a pod can only mount a Secret from the one that it is in. */
+export function parseWorkload(text: string): Omit<Workload, 'namespace'> {
+  const [kindText = '', name, extra] = text.split('/');
+  const [kind] = WORKLOAD_KINDS.find(([, spelling]) => spelling.test(kindText)) ?? [];
+  if (kind && name && extra === undefined) return { kind, name: objectName(name, kind) };
+  throw new UsageError(`"${text}" must be deployment/NAME, statefulset/NAME or daemonset/NAME`);
+}
+
+export function parseAddress(text: string): { host: string; port: number } {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:/*]+)):(\d{1,5})$/.exec(text) ?? [];
+  if (!(Number(port) >= 1 && Number(port) <= 65535)) {
+    throw new UsageError(`"${text}" must be HOST:PORT, such as hook.example.com:443`);
+  }
+  const host = bracketed ?? plain ?? '';
+  return { host: isIP(host) ? parseIpAddress(host) : parseDnsName(host), port: Number(port) };
 }

@@ -16,6 +16,7 @@ export function resolveCertificate(
 ): CertificateConfig | undefined {
   const settings = { ...defaults, ...entry };
   if (!settings.secret || !settings.service) return undefined;
+  const { namespace } = settings.secret;
   return {
     name: entry.name,
     secret: settings.secret,
@@ -30,6 +31,8 @@ export function resolveCertificate(
     renewBefore: settings.renewBefore ?? RENEW_BEFORE,
     ca: { duration: 1825 * DAY, renewBefore: RENEW_BEFORE, ...defaults.ca, ...entry.ca },
     propagationDelay: settings.propagationDelay ?? 2 * MINUTE,
+    restart: unique(settings.restart ?? []).map((workload) => ({ ...workload, namespace })),
+    liveAddresses: unique(settings.liveAddresses ?? []),
     mode: settings.mode ?? 'manage',
     takeOver: settings.takeOver ?? false,
   };

@@ -7,6 +7,7 @@ import { scheduleKeys } from './schedule.js';
 import { sourceKeys } from './sources.js';
 import { duration, parsedBy, renewBefore } from './fields.js';
 import {
+  parseAddress,
   parseCertificateName,
   parseDnsName,
   parseIpAddress,
@@ -14,6 +15,7 @@ import {
   parseSecretKey,
   parseService,
   parseTarget,
+  parseWorkload,
 } from './names.js';
 
 // To add a key: describe it here, and give it its place in `Config` in resolve.ts.
@@ -81,6 +83,18 @@ export const settingsSchema = z.strictObject({
   propagationDelay: duration(0)
     .optional()
     .describe('How long every target must trust a new CA before it signs. Default: 2m.'),
+  restart: z
+    .array(parsedBy(parseWorkload))
+    .nullish()
+    .describe(
+      "Workloads in the Secret's namespace to roll for each new certificate, as KIND/NAME.",
+    ),
+  liveAddresses: z
+    .array(parsedBy(parseAddress))
+    .nullish()
+    .describe(
+      'Where status --live looks, as HOST:PORT. Default: a port-forward to each ready pod.',
+    ),
   mode: z
     .enum(['manage', 'monitor'])
     .optional()

@@ -3,6 +3,7 @@ import type { Config } from '../config/config.js';
 import type { Connection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { redact } from '../kube/redact.js';
+import { cleanUp } from '../reconcile/cleanup.js';
 import { reconcileCertificates } from '../reconcile/cluster.js';
 import type { Focus, Mode } from '../reconcile/run.js';
 import type { Result } from '../report/result.js';
@@ -38,6 +39,10 @@ export interface SweepOptions {
   readonly clock: Clock;
   readonly intent?: Intent;
   readonly focus?: Focus;
+  /** Remove what certrotor made, in place of reconciling. */
+  readonly cleanup?: boolean;
+  /** Also see what the pods serve. */
+  readonly live?: boolean;
   /** Visit these certificates alone: it is their turn in a rollout. */
   readonly starting?: ReadonlySet<string>;
   /** Leave the connections open for the next sweep of the same clusters. */
@@ -110,7 +115,19 @@ function policiesFor({ labels }: Cluster, { config, focus, starting }: SweepOpti
 async function visit(
   cluster: Cluster,
   policies: readonly Policy[],
-  { config, clock, mode, intent, focus, starting, keepWarm, signal, visitTimeout }: SweepOptions,
+  {
+    config,
+    clock,
+    mode,
+    intent,
+    focus,
+    live,
+    cleanup,
+    starting,
+    keepWarm,
+    signal,
+    visitTimeout,
+  }: SweepOptions,
   onReply: () => void,
 ): Promise<Result[]> {
   if (cluster.unreadable) {
@@ -141,8 +158,11 @@ async function visit(
   try {
     api = cluster.connect({ requestTimeout, signal: end.signal, onReply, keepWarm });
     const deferring = config.rollout !== undefined && mode !== 'status' && !starting;
-    const run = { cluster: cluster.name, api, clock, mode, intent, focus, deferring };
-    return await reconcileCertificates(run, policies);
+    const needsProof = intent?.kind === 'retire' && !intent.force;
+    const probe =
+      live || needsProof ? (await import('../live/probe.js')).probeThrough(api) : undefined;
+    const run = { cluster: cluster.name, api, clock, mode, intent, focus, deferring, probe };
+    return await (cleanup ? cleanUp : reconcileCertificates)(run, policies);
   } catch (error) {
     return policies.map(({ name }) => ({
       cluster: cluster.name,

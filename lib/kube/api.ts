@@ -48,4 +48,6 @@ export interface KubeApi {
   ): Promise<T>;
   /** A JSON patch, refused with `Stale` if the object has changed since that revision. */
   patch<T>(resource: Resource<T>, at: Revision, operations: readonly PatchOperation[]): Promise<T>;
+  /** Refused with `Stale` if the object has changed since that revision. One that is gone is fine. */
+  delete(resource: Resource<unknown>, at: Revision): Promise<void>;
 }

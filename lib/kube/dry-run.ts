@@ -19,6 +19,7 @@ export function dryRun(api: KubeApi): KubeApi {
   };
   const get: KubeApi['get'] = async (resource, at) => {
     const object = written.get(keyOf(resource, at));
+    if (object === null) return undefined;
     return object === undefined ? api.get(resource, at) : resource.schema.parse(object);
   };
 
@@ -35,6 +36,7 @@ export function dryRun(api: KubeApi): KubeApi {
         ),
       );
     },
+    delete: (resource, at) => Promise.resolve(void written.set(keyOf(resource, at), null)),
     patch: async (resource, at, operations) => {
       const object = structuredClone(await get(resource, at));
       if (!object || applyPatch(object, [...operations]).some(Boolean)) {

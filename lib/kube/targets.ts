@@ -3,8 +3,9 @@
 import { z } from 'zod';
 import type { KubeApi, ListOptions, Resource } from './api.js';
 import { lastOwnWrite, type Metadata, metadata, otherWriter } from './metadata.js';
+import { foreignOwner } from './ownership.js';
 
-const service = z.object({ namespace: z.string(), name: z.string() });
+const service = z.object({ namespace: z.string(), name: z.string(), port: z.number().optional() });
 const clientConfig = z.object({
   service: service.nullish(),
   url: z.string().nullish(),
@@ -31,6 +32,8 @@ export interface TargetObject {
   readonly stamp: string;
   /** Tells apart every state of the spec of every object. */
   readonly generation: string;
+  /** The controller that injects its caBundles, if it is marked for one. */
+  readonly owner: string | undefined;
   /** The slots come from memory, not from the object. */
   readonly recalled?: boolean;
   readonly slots: readonly Slot[];
@@ -134,6 +137,7 @@ export function targetObject(
     resourceVersion,
     stamp: `${uid} ${lastOwnWrite(metadata)}`,
     generation: `${uid}/${generation}`,
+    owner: foreignOwner(metadata.annotations),
     slots,
   };
 }

@@ -4,9 +4,10 @@ import type { Resource } from '../kube/api.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
+import { WORKLOADS } from '../kube/workloads.js';
 import { type Policy, RECORD_SUFFIX, type TargetKind } from '../rotation/policy.js';
 
-export type Verb = 'get' | 'list' | 'watch' | 'create' | 'patch';
+export type Verb = 'get' | 'list' | 'watch' | 'create' | 'patch' | 'delete';
 
 /** One verb on one resource: what a single access review can ask about. */
 export interface Permission {
@@ -40,11 +41,15 @@ const FOUND_BY_SERVICE: readonly TargetKind[] = [
 ];
 
 /** The least that these duties need, with nothing that another entry already covers. */
-export function permissionsFor({ certificates, watch }: Duties): Permission[] {
+export function permissionsFor(
+  { certificates, watch }: Duties,
+  extra: readonly Permission[] = [],
+): Permission[] {
   return withoutCovered([
     ...certificates.flatMap(toRead),
     ...certificates.filter(({ mode }) => mode === 'manage').flatMap(toWrite),
     ...(watch ? toWatch(certificates) : []),
+    ...extra,
   ]);
 }
 
@@ -86,6 +91,9 @@ function toWrite(policy: Policy): Permission[] {
     // The authorizer sees no name in a create request, so RBAC cannot limit it to one.
     ...allow(['create'], SECRETS, { namespace }),
     ...allow(['create'], EVENTS, { namespace }),
+    ...policy.restart.flatMap(({ kind, name }) =>
+      allow(['get', 'patch'], WORKLOADS[kind], { namespace, name }),
+    ),
   ];
 }
 

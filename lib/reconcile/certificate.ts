@@ -1,4 +1,5 @@
 import { requestFailure } from '../kube/errors.js';
+import type { Result } from '../report/result.js';
 import { decide } from '../rotation/plan.js';
 import type { Policy } from '../rotation/policy.js';
 import type { Verdict } from '../rotation/verdict.js';
@@ -8,9 +9,12 @@ import type { Inventory } from './inventory.js';
 import { type Observation, observe, observeAgain } from './observe.js';
 import { explainRefusal } from './refused-write.js';
 import type { Run } from './run.js';
+import { proberFor, withServed } from './served.js';
 
 /** A whole CA rotation takes about ten. */
 const MAX_ROUNDS = 40;
+
+export type Outcome = Pick<Result, 'state' | 'reason' | 'message' | 'resumeAt' | 'ready'>;
 
 /** One certificate in one run. */
 export interface Work {
@@ -49,22 +53,29 @@ export async function settle(
   run: Run,
   inventory: Inventory,
   { policy, progress, verdicts }: Work,
-): Promise<Verdict> {
+): Promise<Outcome> {
   const { api, cluster, clock, intent, deferring } = run;
+  const servedIn = proberFor(run, policy);
   let observation: Observation | undefined = await observe(api, inventory, policy);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
     if (observation) {
-      const { step, verdict } = decide({
+      const inputs = {
         snapshot: observation.snapshot,
         policy,
-        now: clock.now(),
         journal: progress,
         intent,
         deferring,
-      });
+      };
+      const served = await servedIn(observation.snapshot);
+      const doubt =
+        served?.state === 'Healthy'
+          ? undefined
+          : (served?.message ?? 'it is not known what the pods serve');
+      const { step, verdict } = decide({ ...inputs, doubt, now: clock.now() });
       verdicts.push(verdict);
-      if (!step || run.mode === 'status') return verdict;
+      if (run.mode === 'status') return withServed(verdict, served);
+      if (!step) return verdict;
       // The inventory may have aged while other certificates had their turn. A repair cannot wait.
       const { objects, snapshot } = observation;
       const firstHand = snapshot.targets.every(({ object }) => !objects.get(object)?.recalled);

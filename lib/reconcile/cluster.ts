@@ -4,15 +4,13 @@ import { leaveEvents } from '../kube/events.js';
 import { objectName } from '../kube/targets.js';
 import type { Result } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
-import { repairFirst, settle, type Work } from './certificate.js';
+import { type Outcome, repairFirst, settle, type Work } from './certificate.js';
 import { crdsToRemember, rememberCrds } from './crd-memory.js';
 import { noProgress } from './execute.js';
 import { Halt } from './halt.js';
 import { inventoryOf, takeInventory } from './inventory.js';
 import type { Run } from './run.js';
 import { relevantObjects } from './select-targets.js';
-
-type Outcome = Pick<Result, 'state' | 'reason' | 'message'>;
 
 /** One result for each certificate in focus, whatever goes wrong with the cluster. */
 export async function reconcileCertificates(given: Run, all: readonly Policy[]): Promise<Result[]> {
@@ -48,11 +46,8 @@ export async function reconcileCertificates(given: Run, all: readonly Policy[]):
         work.map(({ policy }) => policy),
       );
     for (const { policy, progress, verdicts } of work) {
-      const inOrder =
-        policy.mode === 'manage' &&
-        verdicts.at(-1)?.state !== 'Skipped' &&
-        verdicts.at(-1)?.state !== 'Broken';
-      if (crds && verdicts.length > 0 && inOrder)
+      const last = verdicts.at(-1);
+      if (crds && last?.writable && last.state !== 'Broken')
         progress.actions.push(...(await rememberCrds(run.api, policy, crds)));
     }
   } catch (error) {
@@ -70,19 +65,25 @@ function resultOf(
   outcome: Outcome,
 ): Result {
   const [first] = verdicts;
-  const { notBefore, notAfter, rotatedAt } = verdicts.at(-1) ?? {};
-  const shown =
-    mode === 'plan' && first && outcome === verdicts.at(-1)
-      ? { ...first, resumeAt: undefined }
-      : outcome;
+  const last = verdicts.at(-1);
+  const planned = mode === 'plan' && first && outcome === last;
+  const { state, reason, message, resumeAt, ready } = planned
+    ? { ...first, resumeAt: undefined }
+    : outcome;
+  const { notBefore, notAfter, rotatedAt, step, leaf } = (planned ? first : last) ?? {};
+  const about = { cluster, kind: 'Certificate', name: policy.name } as const;
   return {
-    cluster,
-    kind: 'Certificate',
-    name: policy.name,
+    ...about,
+    state,
+    reason,
+    message,
+    resumeAt,
+    ready,
     notBefore,
     notAfter,
     rotatedAt,
-    ...shown,
+    step,
+    fingerprint: leaf?.fingerprint,
     actions: progress.actions,
   };
 }

@@ -20,7 +20,9 @@ const MAX_BYTES = 256 * 1024;
 
 const slot = z.object({
   path: z.string(),
-  service: z.object({ namespace: z.string(), name: z.string() }).optional(),
+  service: z
+    .object({ namespace: z.string(), name: z.string(), port: z.number().optional() })
+    .optional(),
   caBundle: z.string().optional(),
   inert: z.string().optional(),
 });

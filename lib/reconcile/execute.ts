@@ -13,6 +13,7 @@ import type { SecretData, Step, TargetsStep } from '../rotation/step.js';
 import type { Observation } from './observe.js';
 import { recordLocation, recordObject } from './record-location.js';
 import { encodeRecord } from './record-format.js';
+import { rollWorkloads } from './restart.js';
 
 /** What one run has done for one certificate. The planner sees it as its `Journal`. */
 export interface Progress {
@@ -20,12 +21,20 @@ export interface Progress {
   readonly writes: Write[];
   readonly unrecorded: Write[];
   readonly refusals: Map<string, string>;
+  readonly restartFailures: Map<string, string>;
   /** The revision at which each target last refused a write. */
   readonly refusedAt: Map<string, string>;
 }
 
 export function noProgress(): Progress {
-  return { actions: [], writes: [], unrecorded: [], refusals: new Map(), refusedAt: new Map() };
+  return {
+    actions: [],
+    writes: [],
+    unrecorded: [],
+    refusals: new Map(),
+    restartFailures: new Map(),
+    refusedAt: new Map(),
+  };
 }
 
 interface Execution {
@@ -48,6 +57,10 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
     case 'stage': {
       const ca = await (await issuer()).issueCa(step.spec);
       return writeRecord(execution, { ...step.record, staged: { ...ca, neededUntil: 0 } }, step);
+    }
+    case 'restart': {
+      const { api, policy, observation, progress } = execution;
+      return rollWorkloads(api, policy, observation.workloads, progress, step);
     }
     case 'caEntry':
       return writeServing(execution, step, step.data);

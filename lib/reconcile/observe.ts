@@ -2,6 +2,7 @@ import type { KubeApi } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
 import { otherWriter } from '../kube/metadata.js';
 import { namespaceIsGone } from '../kube/namespaces.js';
+import { foreignOwner } from '../kube/ownership.js';
 import { type Secret, SECRETS, secretText } from '../kube/secrets.js';
 import type { TargetObject } from '../kube/targets.js';
 import type { Policy } from '../rotation/policy.js';
@@ -10,6 +11,7 @@ import { namespaceMissing } from './halt.js';
 import { type Inventory, refresh } from './inventory.js';
 import { decodeRecord } from './record-format.js';
 import { recordLocation, recordObject } from './record-location.js';
+import { type ReadWorkload, readWorkloads } from './restart.js';
 import { relevantObjects, selectTargets } from './select-targets.js';
 
 const PAUSED = 'certrotor/paused';
@@ -20,6 +22,7 @@ export interface Observation {
   readonly objects: ReadonlyMap<string, TargetObject>;
   readonly secret: Secret | undefined;
   readonly recordSecret: Secret | undefined;
+  readonly workloads: readonly ReadWorkload[];
 }
 
 /**
@@ -46,8 +49,11 @@ export async function observe(
     throw namespaceMissing(namespace);
 
   const record = recordSecret && decodeRecord(secretText(recordSecret), recordObject(policy));
+  const workloads =
+    record?.restartOwed && policy.mode === 'manage' ? await readWorkloads(api, policy) : undefined;
   return {
-    snapshot: { ...selection, secret: secret && serving(secret), record },
+    workloads: workloads ?? [],
+    snapshot: { ...selection, secret: secret && serving(secret), record, workloads },
     objects: inventory.objects,
     secret,
     recordSecret,
@@ -76,6 +82,7 @@ function serving(secret: Secret): ServingSecret {
     type: secret.type,
     immutable: secret.immutable ?? false,
     paused: secret.metadata.annotations?.[PAUSED] === 'true',
+    owner: foreignOwner(secret.metadata.annotations),
     data: secretText(secret),
     writer: otherWriter(secret.metadata, ['f:data'], []),
   };

@@ -53,6 +53,7 @@ const record = z.object({
     })
     .optional(),
   requested: z.object({ scope: z.enum(['leaf', 'ca']), replaces: z.string() }).optional(),
+  restartOwed: z.boolean().optional(),
   requestIds: list(z.string()),
   writes: list(
     z.object({

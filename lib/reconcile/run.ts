@@ -1,6 +1,9 @@
 import type { KubeApi } from '../kube/api.js';
 import type { TargetRef } from '../kube/targets.js';
+import type { Certificate } from '../pki/certificate.js';
 import type { Intent } from '../rotation/intent.js';
+import type { Policy } from '../rotation/policy.js';
+import type { Entry } from '../rotation/snapshot.js';
 import type { Clock } from '../util/clock.js';
 
 /** `apply` writes, `plan` lists the writes that `apply` would make, `status` only judges. */
@@ -12,6 +15,23 @@ export type Focus =
   /** Whichever certificates this object is a target of. */
   | { readonly kind: 'target'; readonly target: TargetRef };
 
+/** What a certificate's pods were seen to serve. */
+export interface Served {
+  /** `Healthy` only if every ready pod, and at least one, was seen to serve the Secret's leaf. */
+  readonly state: 'Healthy' | 'Due' | 'Broken' | 'Unreachable';
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** Rejects only with a failure of the whole cluster. */
+export type Probe = (about: {
+  readonly policy: Policy;
+  /** The leaf in the Secret. */
+  readonly leaf: Certificate;
+  readonly targets: readonly Entry[];
+  readonly now: number;
+}) => Promise<Served>;
+
 /** One visit to one cluster. */
 export interface Run {
   readonly cluster: string;
@@ -20,6 +40,8 @@ export interface Run {
   readonly mode: Mode;
   readonly intent?: Intent;
   readonly focus?: Focus;
+  /** Given for `status --live`, and for a `retire` that needs proof. */
+  readonly probe?: Probe;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean;
 }

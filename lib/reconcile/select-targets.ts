@@ -86,7 +86,7 @@ export function selectTargets(inventory: Inventory, policy: Policy): Selection {
   };
 }
 
-function toEntry(object: TargetObject, { path, caBundle, writer }: Slot): Entry {
+function toEntry(object: TargetObject, { path, caBundle, writer, service }: Slot): Entry {
   let bundle: FoundBundle | undefined;
   return {
     object: objectName(object),
@@ -97,5 +97,7 @@ function toEntry(object: TargetObject, { path, caBundle, writer }: Slot): Entry 
     },
     writer,
     stamp: object.stamp,
+    owner: object.owner,
+    port: service ? (service.port ?? 443) : undefined,
   };
 }

@@ -26,6 +26,12 @@ export interface Result {
   readonly notAfter?: number;
   /** When certrotor last staged a CA or issued a leaf for it. */
   readonly rotatedAt?: number;
+  /** The step of a CA rotation that comes next. */
+  readonly step?: 'Stage' | 'Switch' | 'Retire';
+  /** The leaf in the Secret is valid, and every target was seen to verify it. */
+  readonly ready?: boolean;
+  /** The SHA-256 of that leaf, in hexadecimal. */
+  readonly fingerprint?: string;
   /** When a step that is only waiting for time to pass can be taken. */
   readonly resumeAt?: number;
   readonly actions: readonly Action[];

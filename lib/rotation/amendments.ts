@@ -2,6 +2,7 @@ import { remember } from './conflict.js';
 import type { Finding, StepReason } from './reasons.js';
 import type { RotationRecord } from './record.js';
 import { closeRequest, openRequest } from './requests.js';
+import { closeRestart } from './restart.js';
 import { dropUnneeded, noteStrangers, retireOnRequest } from './retirement.js';
 import { follow, inherit, promoteStaged, rememberLeaf, takeCaKey } from './signer.js';
 import type { Situation } from './situation.js';
@@ -27,6 +28,7 @@ const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] =
   follow,
   takeCaKey,
   rememberLeaf,
+  closeRestart,
   closeRequest,
   openRequest,
   abandonStaged,

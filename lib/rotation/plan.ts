@@ -7,6 +7,7 @@ import { findConflict, isReverted } from './conflict.js';
 import { reissue, renew, stage, switchCa } from './issue-steps.js';
 import { obstacle } from './needs.js';
 import type { Finding, Obstacle, StepReason } from './reasons.js';
+import { restart } from './restart.js';
 import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
 import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
@@ -32,6 +33,7 @@ const RULES: readonly Rule[] = [
   syncTargets,
   switchCa,
   renew,
+  restart,
   saveWrites,
 ];
 

@@ -19,6 +19,10 @@ export interface TargetName {
   readonly webhook?: string;
 }
 
+export interface Workload extends NamespacedName {
+  readonly kind: 'Deployment' | 'StatefulSet' | 'DaemonSet';
+}
+
 /** A share of the certificate's own lifetime (above 0, below 1), or a fixed time. */
 export type RenewBefore = { readonly fraction: number } | { readonly milliseconds: number };
 
@@ -41,6 +45,9 @@ export interface Policy extends Lifetime {
   readonly algorithm?: Algorithm;
   readonly ca: Lifetime & { readonly maxOverlap?: number };
   readonly propagationDelay: number;
+  readonly restart: readonly Workload[];
+  /** Where to see what is served, in place of a port-forward to each pod. */
+  readonly liveAddresses: readonly { readonly host: string; readonly port: number }[];
   readonly mode: 'manage' | 'monitor';
   /** Whatever else used to write this Secret has been switched off. */
   readonly takeOver: boolean;

@@ -32,6 +32,7 @@ export type StepReason =
   | 'CASwitched'
   | 'CARetired'
   | 'LeafIssued'
+  | 'Restarted'
   | 'RotationRequested'
   | 'RecordUpdated';
 
@@ -46,6 +47,9 @@ export type VerdictReason =
   | 'TrustOutOfSync'
   | 'AwaitingPropagation'
   | 'RolloutDeferred'
+  | 'RestartPending'
+  | 'RestartFailed'
+  | 'ManagedElsewhere'
   | 'RetireRefused'
   | 'Paused';
 

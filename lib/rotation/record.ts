@@ -50,6 +50,8 @@ export interface RotationRecord {
   readonly layout?: Layout | undefined;
   /** An unfinished `rotate`. It is done once the leaf or signer named here has been replaced. */
   readonly requested?: { readonly scope: 'leaf' | 'ca'; readonly replaces: string } | undefined;
+  /** The leaf has changed since the pods were last rolled. */
+  readonly restartOwed?: boolean | undefined;
   readonly requestIds: readonly string[];
   readonly writes: readonly Write[];
 }

@@ -2,7 +2,6 @@
 
 import { type Bundle, union, without } from '../pki/bundle.js';
 import { isExpired, shortId } from '../pki/certificate.js';
-import { timestamp } from '../util/time.js';
 import type { Amendment } from './amendments.js';
 import { type EarlierAuthority, type RotationRecord, trust, withFormerKeys } from './record.js';
 import type { Situation } from './situation.js';
@@ -42,9 +41,8 @@ export function dropUnneeded(situation: Situation): Amendment | undefined {
 export function objectionToRetiring({
   record,
   leaf,
-  policy,
   intent,
-  now,
+  doubt,
 }: Situation): string | undefined {
   if (intent?.kind !== 'retire' || record.earlier.length === 0) return undefined;
   if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
@@ -53,11 +51,7 @@ export function objectionToRetiring({
   if (intent.force) return undefined;
   if (leaf.fault) return leaf.fault.message;
   if (record.staged || record.requested) return 'a rotation is not finished';
-  const settledAt =
-    Math.max(...record.earlier.map(({ replacedAt }) => replacedAt)) + policy.propagationDelay;
-  return now < settledAt
-    ? `pods have until ${timestamp(settledAt)} to load the new certificate`
-    : undefined;
+  return doubt;
 }
 
 export function retireOnRequest(situation: Situation): Amendment | undefined {

@@ -127,17 +127,28 @@ export function takeCaKey({
   };
 }
 
-export function rememberLeaf({
-  record,
-  leaf,
-  contents: { layout },
-}: Situation): Amendment | undefined {
+export function rememberLeaf(situation: Situation): Amendment | undefined {
+  const {
+    record,
+    leaf,
+    contents: { layout },
+    snapshot,
+    policy,
+  } = situation;
   const { signer } = record;
   if (!signer || !leaf.certificate || !leaf.works || same(leaf.certificate, record.leaf))
     return undefined;
   const neededUntil = Math.max(signer.neededUntil, leaf.certificate.notAfter);
+  // The pods already have the leaf that we find when we first come.
+  const restartOwed = (snapshot.record && policy.restart.length > 0) || undefined;
   return {
-    record: { ...record, signer: { ...signer, neededUntil }, leaf: leaf.certificate, layout },
+    record: {
+      ...record,
+      signer: { ...signer, neededUntil },
+      leaf: leaf.certificate,
+      layout,
+      restartOwed,
+    },
     note: { reason: 'RecordUpdated', message: `note certificate ${shortId(leaf.certificate)}` },
   };
 }

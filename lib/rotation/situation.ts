@@ -15,10 +15,14 @@ export interface Inputs {
   readonly intent?: Intent | undefined;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean | undefined;
+  /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
+  readonly doubt?: string | undefined;
 }
 
 /** The inputs, parsed once. Every rule is a function of this. */
 export interface Situation extends Inputs {
+  /** The controller that this certificate is left to. Its policy is then to monitor. */
+  readonly owner: string | undefined;
   readonly contents: Contents;
   readonly leaf: Leaf;
   /** Every certificate in the Secret's CA entry and in the targets. */
@@ -28,7 +32,10 @@ export interface Situation extends Inputs {
 }
 
 export function survey(inputs: Inputs): Situation {
-  const { snapshot, policy, now } = inputs;
+  const { snapshot, now } = inputs;
+  const marked = [snapshot.secret, ...snapshot.targets].find((each) => each?.owner);
+  const owner = inputs.policy.takeOver ? undefined : marked?.owner;
+  const policy: Policy = owner ? { ...inputs.policy, mode: 'monitor' } : inputs.policy;
   const record = snapshot.record ?? EMPTY_RECORD;
   const contents = readContents(snapshot.secret, policy, record.layout);
   const inSight = union(
@@ -43,7 +50,7 @@ export function survey(inputs: Inputs): Situation {
     ...snapshot.unlisted.map(({ bundle }) => bundle.certificates),
   );
   const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, now });
-  return { ...inputs, contents, leaf, inSight, record };
+  return { ...inputs, policy, owner, contents, leaf, inSight, record };
 }
 
 export function secretObject({ secret }: Policy): string {

@@ -12,15 +12,27 @@ export interface Entry {
   readonly writer: string | undefined;
   /** Changes when the object is made anew or certrotor writes to it. */
   readonly stamp: string;
+  /** The controller that it is marked as belonging to. */
+  readonly owner?: string | undefined;
+  /** The port of the Service that it calls. */
+  readonly port?: number | undefined;
 }
 
 export interface ServingSecret {
   readonly type: string;
   readonly immutable: boolean;
   readonly paused: boolean;
+  /** The controller that it is marked as belonging to. */
+  readonly owner: string | undefined;
   readonly data: Readonly<Record<string, string>>;
   /** The field manager that last wrote its data. */
   readonly writer: string | undefined;
+}
+
+export interface Rollable {
+  readonly object: string;
+  /** The fingerprint of the leaf that its pods were last rolled for. */
+  readonly rolledFor: string | undefined;
 }
 
 /** One certificate's world, read in the order targets, Secret, record. */
@@ -35,6 +47,8 @@ export interface Snapshot {
   readonly passedOver: readonly string[];
   readonly secret: ServingSecret | undefined;
   readonly record: RotationRecord | undefined;
+  /** Read only while the record says that a restart is owed. */
+  readonly workloads?: readonly Rollable[] | undefined;
 }
 
 /** What this run has done that the cluster does not show. */
@@ -44,6 +58,5 @@ export interface Journal {
   readonly unrecorded: readonly Write[];
   /** Targets that we have given up on, with the cause. */
   readonly refusals: ReadonlyMap<string, string>;
+  readonly restartFailures: ReadonlyMap<string, string>;
 }
-
-export const EMPTY_JOURNAL: Journal = { writes: [], unrecorded: [], refusals: new Map() };

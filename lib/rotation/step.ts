@@ -17,6 +17,11 @@ export type Step = Finding<StepReason> &
   (
     | { readonly kind: 'targets'; readonly updates: readonly BundleUpdate[]; readonly write: Write }
     | { readonly kind: 'record'; readonly record: RotationRecord }
+    | {
+        readonly kind: 'restart';
+        readonly objects: readonly string[];
+        readonly fingerprint: string;
+      }
     /** Make a CA, and store the record with it staged. */
     | { readonly kind: 'stage'; readonly record: RotationRecord; readonly spec: Spec }
     | {

@@ -1,5 +1,5 @@
 import { effective } from '../pki/bundle.js';
-import { shortId } from '../pki/certificate.js';
+import { type Certificate, shortId } from '../pki/certificate.js';
 import { chainsTo, expiryOf } from '../pki/chain.js';
 import { isOurs, issuedAt } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
@@ -7,6 +7,7 @@ import { findConflict } from './conflict.js';
 import { cannotTell, needForCa, needForLeaf, obstacle } from './needs.js';
 import type { Finding, VerdictReason } from './reasons.js';
 import { conflictRemedy } from './remedies.js';
+import { awaitingRestart } from './restart.js';
 import { nextEviction, objectionToRetiring } from './retirement.js';
 import { secretObject, type Situation } from './situation.js';
 import { hold, switchAt } from './staging.js';
@@ -25,19 +26,37 @@ export interface Verdict extends Judgement {
   readonly notAfter?: number | undefined;
   /** When we last staged a CA or issued a leaf. */
   readonly rotatedAt?: number | undefined;
+  /** The step of a CA rotation that comes next. */
+  readonly step?: 'Stage' | 'Switch' | 'Retire' | undefined;
+  /** The leaf is valid, and every target verifies it. */
+  readonly ready: boolean;
+  readonly leaf: Certificate | undefined;
+  /** Neither monitored nor paused. */
+  readonly writable: boolean;
 }
 
 type Check = (situation: Situation) => Judgement | undefined;
 
 function sentence(clause: string): string {
-  return `${clause.replace(/^(the|a) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
+  return `${clause.replace(/^(the|a|it) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
 }
 
-function cure({ policy }: Situation, verb: string): string {
+function cure({ policy, owner }: Situation, verb: string): string {
+  if (owner)
+    return `It belongs to ${owner}, which must ${verb}; or switch that off and set takeOver: true.`;
   return policy.mode === 'monitor'
     ? `It is only monitored: whatever manages it must ${verb}.`
     : `Run certrotor reconcile to ${verb}.`;
 }
+
+const notOurs: Check = (situation) => {
+  if (!situation.owner || !situation.intent) return undefined;
+  return {
+    state: 'Broken',
+    reason: 'ManagedElsewhere',
+    message: `Nothing was written. ${cure(situation, 'do this')}`,
+  };
+};
 
 const inConflict: Check = ({ record, policy, now }) => {
   const conflict = findConflict(record.writes, now);
@@ -89,7 +108,7 @@ const retireRefused: Check = (situation) => {
   const advice = forceable
     ? ' Try again once every pod serves the new certificate, or use --force and accept failed admissions.'
     : '';
-  const message = `No CA was retired: ${objection}.${advice}`;
+  const message = `No CA was retired. ${sentence(objection)}${advice}`;
   return { state: 'Broken', reason: 'RetireRefused', message };
 };
 
@@ -148,6 +167,21 @@ const due: Check = (situation) => {
   );
 };
 
+const restarting: Check = (situation) => {
+  const failures = [...situation.journal.restartFailures].map(
+    ([object, cause]) => `${object} cannot be rolled: ${cause}`,
+  );
+  if (failures.length > 0)
+    return { state: 'Broken', reason: 'RestartFailed', message: sentence(failures.join('; ')) };
+  const objects = awaitingRestart(situation);
+  if (objects.length === 0) return undefined;
+  return {
+    state: 'Rotating',
+    reason: 'RestartPending',
+    message: `${objects.join(', ')} has the old certificate. ${cure(situation, 'roll it')}`,
+  };
+};
+
 const outOfSync: Check = (situation) => {
   const step =
     situation.policy.mode === 'manage' &&
@@ -162,6 +196,7 @@ const outOfSync: Check = (situation) => {
 
 /** The first that finds something gives the verdict: causes stand before their symptoms. */
 const CHECKS = [
+  notOurs,
   obstructed,
   inConflict,
   faultyLeaf,
@@ -170,6 +205,7 @@ const CHECKS = [
   retireRefused,
   rotating,
   blind,
+  restarting,
   awaitingTurn,
   due,
   outOfSync,
@@ -178,6 +214,13 @@ const CHECKS = [
 function healthy(situation: Situation): Judgement {
   const count = situation.snapshot.targets.length;
   const resumeAt = situation.policy.mode === 'manage' ? nextEviction(situation) : undefined;
+  if (situation.owner) {
+    return {
+      state: 'Healthy',
+      reason: 'ManagedElsewhere',
+      message: `Valid, and left to ${situation.owner}. Set takeOver: true once that is switched off.`,
+    };
+  }
   if (count === 0)
     return {
       state: 'Healthy',
@@ -195,6 +238,14 @@ function healthy(situation: Situation): Judgement {
   };
 }
 
+function pendingStep(situation: Situation): Verdict['step'] {
+  const { record, policy } = situation;
+  if (policy.mode === 'monitor') return undefined;
+  if (record.staged) return switchAt(situation) === undefined ? 'Stage' : 'Switch';
+  if (needForCa(situation)) return 'Stage';
+  return record.earlier.length > 0 ? 'Retire' : undefined;
+}
+
 export function judge(situation: Situation): Verdict {
   const { leaf, record, snapshot, policy } = situation;
   const made = [record.staged?.certificate, leaf.certificate].find((each) => each && isOurs(each));
@@ -210,6 +261,10 @@ export function judge(situation: Situation): Verdict {
     message: [found.message, ...snapshot.passedOver.map((note) => `Passed over: ${note}.`)].join(
       '\n',
     ),
+    step: pendingStep(situation),
+    ready: !leaf.fault && snapshot.sawEveryTarget && !distrusted(situation),
+    leaf: leaf.certificate,
+    writable: policy.mode === 'manage' && !snapshot.secret?.paused,
     rotatedAt: made && issuedAt(made),
     notBefore: leaf.certificate && issuedAt(leaf.certificate),
     notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,

@@ -27,6 +27,8 @@ export const POLICY: Policy = {
   renewBefore: { fraction: 0.33 },
   ca: { duration: 1825 * DAY, renewBefore: { fraction: 0.33 } },
   propagationDelay: DELAY,
+  restart: [],
+  liveAddresses: [],
   mode: 'manage',
   takeOver: false,
 };

@@ -8,7 +8,7 @@ import { KubeError } from '../../lib/kube/errors.js';
 export type Stored = any;
 
 export interface Request {
-  readonly verb: 'get' | 'list' | 'create' | 'patch';
+  readonly verb: 'get' | 'list' | 'create' | 'patch' | 'delete';
   readonly plural: string;
   readonly name?: string;
 }
@@ -17,7 +17,7 @@ export interface Request {
 export type Gate = <T>(request: Request, perform: () => T) => Promise<T>;
 
 export function isWrite({ verb, plural }: Request) {
-  return (verb === 'create' || verb === 'patch') && plural !== 'events';
+  return verb !== 'get' && verb !== 'list' && plural !== 'events';
 }
 
 export class MemoryCluster {
@@ -81,6 +81,14 @@ export class MemoryCluster {
           if (this.get(resource.plural, fullName(object.metadata)))
             throw new KubeError('Stale', 'already exists');
           return write(resource, object);
+        }),
+      delete: ({ plural }, at) =>
+        gate({ verb: 'delete', plural, name: at.name }, () => {
+          const { resourceVersion = at.resourceVersion } =
+            this.get(plural, fullName(at))?.metadata ?? {};
+          if (resourceVersion !== at.resourceVersion) throw new KubeError('Stale', 'changed');
+          this.writes.push(`${plural}/${at.name}`);
+          this.delete(plural, fullName(at));
         }),
       patch: (resource, at, operations) =>
         gate({ verb: 'patch', plural: resource.plural, name: at.name }, () => {

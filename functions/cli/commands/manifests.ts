@@ -40,9 +40,11 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
       new Option(
         '--hub',
         "print what the hub needs instead: to read the sources' Secrets",
-      ).conflicts(['watch', 'sink']),
+      ).conflicts(['watch', 'live', 'cleanup', 'sink']),
     )
     .option('--watch', 'add what `serve --watch` needs')
+    .option('--live', 'add what `status --live` and `retire` need')
+    .option('--cleanup', 'add what `cleanup` needs')
     .option('--sink <url>', "add ApiServerSources that send the cluster's changes to this address")
     .option('--no-secret-events', 'with --sink: give Knative no access to Secrets')
     .addHelpText(

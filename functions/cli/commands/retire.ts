@@ -9,7 +9,7 @@ export const addRetire: AddCommand = (program, { sweep }) => {
       "Drops a certificate's earlier CAs from every caBundle now, as after a key leak. A pod that still serves a leaf from one of them fails its requests.",
     )
     .argument('<name>', 'a certificate in the configuration')
-    .option('--force', 'go ahead even where pods may not have the new leaf yet')
+    .option('--force', 'go ahead without proof that every ready pod serves the new leaf')
     .addHelpText(
       'after',
       examples(

@@ -35,6 +35,7 @@ async function version1() {
       certController: false,
     },
     requested: { scope: 'ca', replaces: 'f' },
+    restartOwed: true,
     requestIds: ['one'],
     writes: [{ at, object: 'APIService/shop', by: 'argocd', found: 'd', undone: true }],
   };
