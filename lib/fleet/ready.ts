@@ -1,11 +1,10 @@
 import { setMaxListeners } from 'node:events';
-import type { Config } from '../config/config.js';
+import type { CertificateConfig, Config } from '../config/config.js';
 import { suggest } from '../config/suggest.js';
 import type { Connection } from '../kube/client.js';
 import type { Environment } from '../kube/credentials.js';
 import { KubeError } from '../kube/errors.js';
 import type { Result } from '../report/result.js';
-import type { Policy } from '../rotation/policy.js';
 import type { Clock } from '../util/clock.js';
 import { formatDuration } from '../util/duration.js';
 import { UsageError } from '../util/errors.js';
@@ -124,7 +123,7 @@ export async function untilReady(options: ReadyOptions): Promise<Readiness> {
 const isReady = ({ ready }: Result): boolean => ready === true;
 const isUnreachable = ({ state }: Result): boolean => state === 'Unreachable';
 
-function chooseCertificates({ config, name, certDir }: ReadyOptions): Config['certificates'] {
+function chooseCertificates({ config, name, certDir }: ReadyOptions): CertificateConfig[] {
   const chosen = config.certificates.filter((each) => name === undefined || each.name === name);
   if (name !== undefined && chosen.length === 0) {
     const names = config.certificates.map((each) => each.name);
@@ -138,7 +137,7 @@ function chooseCertificates({ config, name, certDir }: ReadyOptions): Config['ce
 
 function chooseClusters(
   fleet: readonly Cluster[],
-  certificates: readonly Policy[],
+  certificates: readonly CertificateConfig[],
   { name, globs = [], certDir }: ReadyOptions,
 ): Cluster[] {
   const chosen = selectClusters(fleet, globs).filter(
@@ -179,7 +178,7 @@ function keepingOpen(signal: AbortSignal): (cluster: Cluster) => Cluster {
 async function withMount(
   result: Result,
   folder: string,
-  [policy]: readonly Policy[],
+  [policy]: readonly CertificateConfig[],
 ): Promise<Result> {
   const fault =
     policy && result.ready && (await mountFault(folder, result.fingerprint, policy.keys));

@@ -116,7 +116,8 @@ test.concurrent('its types stand alone, and check without skipLibCheck', async (
   expect(ours).toEqual([expect.stringContaining('library.d.ts')]);
 });
 
-test.concurrent('ready rejects with the last verdicts, until a reconcile', async ({ scenario }) => {
+// Alone, so that the compilers above do not use up its timeout.
+test('ready rejects with the last verdicts, until a reconcile', async ({ scenario }) => {
   const { cli } = await scenario({ secret: 'absent' });
   const config = join(cli.folder, 'certrotor.yaml');
 

@@ -78,7 +78,8 @@ test.concurrent(
 );
 
 test.concurrent('--cert-dir waits for kubelet to swap in the new pair', async ({ scenario }) => {
-  const { shop, cli } = await scenario();
+  const { shop, cli } = await scenario({ secret: 'absent' });
+  await cli.succeed('reconcile');
   await mount(join(cli.folder, 'certs'), await shop.data());
   await cli.succeed('rotate shop');
 
