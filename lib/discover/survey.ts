@@ -52,6 +52,7 @@ interface Caller {
   readonly target: string;
   readonly host: string;
   readonly byUrl: boolean;
+  readonly owner: string | undefined;
   readonly service: NamespacedName | undefined;
   readonly trust: Bundle;
 }
@@ -140,7 +141,10 @@ async function survey(api: KubeApi): Promise<Survey> {
   };
 }
 
-function toCaller({ kind, name }: TargetObject, { service, url, webhook, caBundle }: Slot): Caller {
+function toCaller(
+  { kind, name, owner }: TargetObject,
+  { service, url, webhook, caBundle }: Slot,
+): Caller {
   const object = `${kind === 'CustomResourceDefinition' ? 'crd' : kind.toLowerCase()}/${name}`;
   const urlHost = url && URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$/g, '') : '';
   const [, first, namespace] = /^([\w-]+)\.([\w-]+)(\.svc(\..+)?)?$/.exec(urlHost) ?? [];
@@ -149,6 +153,7 @@ function toCaller({ kind, name }: TargetObject, { service, url, webhook, caBundl
     target: webhook === undefined ? object : `${object}/${webhook}`,
     host: service ? `${service.name}.${service.namespace}.svc` : urlHost,
     byUrl: !service,
+    owner,
     service: service ?? (first && namespace ? { namespace, name: first } : undefined),
     trust: readCertificates(fromBase64(caBundle)),
   };
@@ -166,17 +171,23 @@ function toFinding(secret: string, { servings, services, callers }: Group): Find
   const urlHosts = distinct(callers.filter(({ byUrl }) => byUrl).map(({ host }) => host));
   const frozen = users.filter((user) => user.frozen).map(({ id }) => id);
   const ids = users.map(({ id }) => id).join(', ');
-  const owner = foreignOwner(stored?.metadata.annotations);
+  const owner =
+    foreignOwner(stored?.metadata.annotations) ?? callers.find((each) => each.owner)?.owner;
   const doubt = servings.some((other) => JSON.stringify(other.keys) !== JSON.stringify(keys))
     ? 'it holds a different certificate for each Service'
     : keys.cert && keys.cert === keys.key
       ? 'one entry holds both the certificate and its key'
       : servings.find((serving) => serving.doubt)?.doubt;
+  const [leaf] = chain;
+  const lacking = services
+    .map((id) => `${id.split('/').reverse().join('.')}.svc`)
+    .filter((host) => leaf && !covers(leaf.names, host));
   const notes = [
     basis,
     `Called by ${objectsOf(callers)}.`,
     doubt && `Only monitored, because ${doubt}. Remove mode once you have checked.`,
     owner && `Owned by ${owner}, so it is monitored. Switch that off, then add takeOver: true.`,
+    !doubt && lacking.length > 0 && `Reconcile will reissue it, to add ${lacking.join(', ')}.`,
     urlHosts.length > 0 && 'A target is addressed by URL, so all are listed. Add new ones here.',
     chain.length === 0 &&
       users.length > services.length &&

@@ -6,10 +6,12 @@ import { isWrite } from '../support/audit.js';
 import { runCli } from '../support/cli.js';
 import { encode, type Access, type Json } from '../support/client.js';
 import { startControlPlane, type ControlPlane } from '../support/control-plane.js';
+import { eventually } from '../support/eventually.js';
 import { writeKubeconfig } from '../support/kubeconfig.js';
 import { LAYOUTS, secretData, type Layout } from '../support/layouts.js';
 import { makeCa, makeLeaf, trusts } from '../support/pki.js';
 import { freePort } from '../support/processes.js';
+import { CRDS, crdManifest } from '../support/targets.js';
 
 const [east, west] = await Promise.all([startControlPlane(), startControlPlane()]);
 afterAll(() => Promise.all([east.stop(), west.stop()]));
@@ -182,4 +184,42 @@ test('a fleet is discovered by reading, and reconciled with its healthy Secrets 
   const { data } = await east.admin.get('/api/v1/namespaces/gatekeeper-system/secrets/certs');
   const { webhooks } = await east.admin.get(`${HOOKS}/gatekeeper-system`);
   expect(trusts(atob(webhooks[0].clientConfig.caBundle), atob(data['tls.crt']))).toBe(true);
+});
+
+test('a Provider joins its Service, an owner is named, and an APIService that verifies nothing is told of', async () => {
+  const { admin } = west;
+  await install(west, 'data', { layout: LAYOUTS.plain });
+  await admin.merge(`${HOOKS}/data`, {
+    metadata: { annotations: { 'cert-manager.io/inject-ca-from': 'data/hook' } },
+  });
+  const group = 'externaldata.gatekeeper.sh';
+  const crd = crdManifest(group, 'Provider', ['v1beta1']);
+  await admin.create(CRDS, { ...crd, spec: { ...crd.spec, scope: 'Cluster' } });
+  await eventually('Providers are served', () =>
+    admin.create(`/apis/${group}/v1beta1/providers`, {
+      apiVersion: `${group}/v1beta1`,
+      kind: 'Provider',
+      metadata: { name: 'data' },
+      spec: { url: 'https://hook.data.svc:8090/check' },
+    }),
+  );
+  await admin.create('/apis/apiregistration.k8s.io/v1/apiservices', {
+    metadata: { name: 'v1.view.example.com' },
+    spec: {
+      group: 'view.example.com',
+      version: 'v1',
+      groupPriorityMinimum: 100,
+      versionPriority: 100,
+      insecureSkipTLSVerify: true,
+      service: { namespace: 'data', name: 'view' },
+    },
+  });
+
+  const { stdout } = await (await workplace({ west: west.product })).run('discover');
+  expect(parse(stdout).certificates[0]).toMatchObject({
+    secret: 'data/certs',
+    targets: ['provider/data', 'validatingwebhookconfiguration/data/h0.example.com'],
+  });
+  expect(stdout).toContain('# Owned by cert-manager');
+  expect(stdout).toContain('apiservice/v1.view.example.com has insecureSkipTLSVerify');
 });
