@@ -76,7 +76,8 @@ async function remove(api: KubeApi, policy: Policy, actions: Action[]): Promise<
 
   for (const { at, secret } of ours) {
     await api.delete(SECRETS, { ...at, resourceVersion: secret.metadata.resourceVersion });
-    actions.push({ verb: 'delete', object: nameOf(at), reason: 'Removed', message: 'delete it' });
+    const message = 'remove what certrotor made';
+    actions.push({ verb: 'delete', object: nameOf(at), reason: 'Removed', message });
   }
   const message = [
     actions.length > 0 ? 'What certrotor made is removed.' : 'There is nothing to remove.',

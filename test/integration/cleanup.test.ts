@@ -46,7 +46,7 @@ async function installed(scenario: Make, options: ScenarioOptions = { secret: 'a
 }
 
 test.concurrent('both Secrets go once the webhook has, and only once', async ({ scenario }) => {
-  const { shop, cli, left } = await installed(scenario, { secret: 'absent', guards: 'secrets' });
+  const { shop, cli, left } = await installed(scenario);
   await admin.delete(shop.target('validating').path);
 
   expect((await cli.succeed('cleanup shop')).result?.actions).toHaveLength(2);
@@ -71,7 +71,6 @@ test.concurrent('a webhook in service loses nothing', async ({ scenario }) => {
 test.concurrent('targets that outlive their Service keep their caBundle', async ({ scenario }) => {
   const { shop, cli, left, removeService } = await installed(scenario, {
     secret: 'absent',
-    guards: 'secrets',
     targets: ['validating', 'crd'],
   });
   const bundles = await shop.bundles();
@@ -122,3 +121,22 @@ test.concurrent('the rights to reconcile do not allow it', async ({ scenario }) 
   expect(result?.message).toContain('manifests --cleanup');
   expect(await left()).toEqual({ secret: true, record: true });
 });
+
+test.concurrent(
+  'a pause that lands just before the deletion holds',
+  async ({ scenario, proxy }) => {
+    const { shop, left, removeService } = await installed(scenario);
+    await removeService();
+    const paused = { metadata: { annotations: { 'certrotor/paused': 'true' } } };
+    const main = await proxy({
+      async before({ method }) {
+        if (method === 'DELETE') await admin.merge(shop.secretPath, paused);
+        return undefined;
+      },
+    });
+    const cli = await createOperator(plane.folder, { main }, { certificates: [shop.certificate] });
+
+    expect((await cli.succeed('cleanup shop')).result?.reason).toBe('Paused');
+    expect(await left()).toEqual({ secret: true, record: true });
+  },
+);
