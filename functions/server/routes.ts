@@ -1,18 +1,15 @@
-import { type EventFunction, MAX_BODY_BYTES, TOO_LARGE } from '../../lib/events/function.js';
-import type { Figures } from '../../lib/metrics/figures.js';
-import { registryOf } from '../../lib/metrics/prometheus.js';
+import { MAX_BODY_BYTES, TOO_LARGE } from '../../lib/events/function.js';
 import { type Handler, plain, readBody, type Routes } from './http.js';
+import { metricsRoute, statusRoute, type Views } from './views.js';
 
 const DRAINING = plain(503, 'certrotor is shutting down', { connection: 'close' });
 
-export interface RouteOptions {
-  readonly events: EventFunction;
-  /** Of the last sweep. */
-  readonly figures: () => Figures | undefined;
+export interface RouteOptions extends Views {
   readonly draining: AbortSignal;
 }
 
-export function routesOf({ events, figures, draining }: RouteOptions): Routes {
+export function routesOf({ draining, ...views }: RouteOptions): Routes {
+  const { events } = views;
   const event: Handler = async (request) => {
     if (draining.aborted) return DRAINING;
     const head = { url: request.url ?? '/', headers: request.headers };
@@ -23,16 +20,11 @@ export function routesOf({ events, figures, draining }: RouteOptions): Routes {
     return body ? events.handle({ ...head, body }) : TOO_LARGE;
   };
 
-  const metrics: Handler = async () => {
-    const registry = registryOf(figures());
-    const headers = { 'content-type': registry.contentType };
-    return { status: 200, headers, body: await registry.metrics() };
-  };
-
   return new Map([
     ['/', { POST: event }],
     ['/healthz', { GET: () => plain(200, 'ok') }],
     ['/readyz', { GET: () => (draining.aborted ? DRAINING : plain(200, 'ok')) }],
-    ['/metrics', { GET: metrics }],
+    ['/metrics', { GET: metricsRoute(views) }],
+    ['/status', { GET: statusRoute(views) }],
   ]);
 }

@@ -3,10 +3,12 @@ import { isRetryable } from '../../lib/events/dispatcher.js';
 import { createEventFunction, type EventFunction } from '../../lib/events/function.js';
 import { publishResults } from '../../lib/events/sink.js';
 import { watchFleet } from '../../lib/events/watch.js';
-import { type Figures, figuresOf } from '../../lib/metrics/figures.js';
+import { figuresOf } from '../../lib/metrics/figures.js';
+import { createMonitor } from '../../lib/metrics/monitor.js';
 import { pushFigures } from '../../lib/metrics/push.js';
 import type { Result } from '../../lib/report/result.js';
 import { createScheduler, type Scheduler } from '../../lib/schedule/scheduler.js';
+import { withBoard } from '../../lib/service/board.js';
 import { createLog } from '../../lib/service/log.js';
 import { createService, type Service } from '../../lib/service/service.js';
 import { endsWithin } from '../../lib/util/ends-within.js';
@@ -38,20 +40,25 @@ export async function serve(
   const port = portOf(options.port, env);
   const config = await findConfig(env, options.config);
   const log = createLog(stderr);
-  const service = createService({ config, clock, log, env, globs });
+  const { service, board } = withBoard(createService({ config, clock, log, env, globs }));
+  const monitor = createMonitor(service, board);
   const cancel = new AbortController();
-  let figures: Figures | undefined;
 
   publishResults(service, env);
   const scheduler = createScheduler(service, {
     signal: cancel.signal,
-    onSwept: (report) => pushFigures(service, (figures = figuresOf(report)), { globs }),
+    onSwept(report) {
+      const figures = figuresOf(report);
+      monitor.swept(figures);
+      return pushFigures(service, figures, { globs });
+    },
   });
   const events = await createEventFunction(service, { env, sweep: () => scheduler.sweep() });
   const host = hostOf(options.address, events.authenticates);
   const { length: clusters } = await service.clusters();
 
-  const routes = routesOf({ events, figures: () => figures, draining: signal });
+  monitor.addQueue('reconcile', events.dispatcher);
+  const routes = routesOf({ service, events, board, monitor, draining: signal });
   const server = await listen(routes, { host, port, log });
   log.info({ url: server.url, clusters }, `listening on ${server.url}`);
   scheduler.start();

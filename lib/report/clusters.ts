@@ -1,10 +1,13 @@
 import type { Labels } from '../util/selector.js';
 import { timestamp } from '../util/time.js';
+import { columns, explanation } from './columns.js';
+import { resultsJson } from './json.js';
+import { worstFirst } from './order.js';
 import { STATES } from './result.js';
 import type { Result } from './result.js';
 import { relativeTime } from './summary.js';
-import { oneLine, plural, printable } from './terminal.js';
-import type { Colour, Paint } from './terminal.js';
+import { plural } from './terminal.js';
+import type { Paint } from './terminal.js';
 
 export interface MissingPermission {
   readonly verb: string;
@@ -27,21 +30,10 @@ export interface ClusterResult extends Result {
 }
 
 const HEADINGS = ['CLUSTER', 'STATE', 'REASON', 'CREDENTIAL', 'EXPIRES', 'LABELS', 'SOURCE'];
-const STATE_COLUMN = HEADINGS.indexOf('STATE');
-const COLOURS: Partial<Record<Result['state'], Colour>> = { Healthy: 'green', Due: 'yellow' };
-
-const natural = new Intl.Collator('en', { numeric: true });
-
-function inOrder(results: readonly ClusterResult[]): ClusterResult[] {
-  return results.toSorted(
-    (a, b) =>
-      STATES.indexOf(a.state) - STATES.indexOf(b.state) || natural.compare(a.cluster, b.cluster),
-  );
-}
 
 /** Fields are picked one by one: whatever is printed here is a public interface. */
 export function formatClustersJson(results: readonly ClusterResult[]): string {
-  const published = inOrder(results).map(({ credential, notAfter, ...result }) => ({
+  const published = worstFirst(results).map(({ credential, notAfter, ...result }) => ({
     cluster: result.cluster,
     kind: result.kind,
     name: result.name,
@@ -63,12 +55,7 @@ export function formatClustersJson(results: readonly ClusterResult[]): string {
       })) ?? null,
     credential: credential ? { kind: credential.kind, renews: credential.renews } : null,
   }));
-  // JSON.stringify leaves these as they are, and a terminal would obey them.
-  const json = JSON.stringify({ results: published }, null, 2).replace(
-    /[\x7f-\x9f\p{Bidi_Control}]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
-  return `${json}\n`;
+  return resultsJson(published);
 }
 
 export function formatClustersTable(
@@ -76,30 +63,18 @@ export function formatClustersTable(
   { now, paint }: { readonly now: number; readonly paint: Paint },
 ): string {
   if (results.length === 0) return 'The sources hold no cluster.\n';
-  const rows = inOrder(results).map((result) => ({ result, cells: cellsOf(result, now) }));
-  const widths = HEADINGS.map((heading, column) =>
-    rows.reduce((width, { cells }) => Math.max(width, cells[column]?.length ?? 0), heading.length),
-  );
-  const pad = (cells: readonly string[]): string[] =>
-    cells.map((cell, column) => cell.padEnd(widths[column] ?? 0));
+  const rows = worstFirst(results).map((result) => ({
+    state: result.state,
+    cells: cellsOf(result, now),
+    details: explanation(result),
+  }));
   const counts = STATES.flatMap((state) => {
     const { length } = results.filter((result) => result.state === state);
     return length > 0 ? `${length} ${state.toLowerCase()}` : [];
   });
 
   const lines = [
-    paint('bold', pad(HEADINGS).join('  ').trimEnd()),
-    ...rows.flatMap(({ result, cells }) => [
-      pad(cells)
-        .map((cell, column) =>
-          column === STATE_COLUMN ? paint(COLOURS[result.state] ?? 'red', cell) : cell,
-        )
-        .join('  ')
-        .trimEnd(),
-      ...(result.state === 'Healthy' ? [] : printable(result.message).trimEnd().split('\n')).map(
-        (line) => `    ${line}`,
-      ),
-    ]),
+    ...columns(HEADINGS, rows, paint),
     '',
     `${plural(results.length, 'cluster')}: ${counts.join(', ')}.`,
   ];
@@ -118,5 +93,5 @@ function cellsOf(result: ClusterResult, now: number): string[] {
     credential?.renews ? `${expires} (renews)` : expires,
     pairs.sort().join(',') || '-',
     source,
-  ].map(oneLine);
+  ];
 }

@@ -20,6 +20,10 @@ export function formatJson(results: readonly Result[]): string {
       message,
     })),
   }));
+  return resultsJson(published);
+}
+
+export function resultsJson(published: readonly object[]): string {
   // JSON.stringify leaves these as they are, and a terminal would obey them.
   const json = JSON.stringify({ results: published }, null, 2).replace(
     /[\x7f-\x9f\p{Bidi_Control}]/gu,

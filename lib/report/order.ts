@@ -4,7 +4,7 @@ import type { Result } from './result.js';
 const natural = new Intl.Collator('en', { numeric: true });
 
 /** Worst first, then by cluster and name, with `prod-2` before `prod-10`. */
-export function worstFirst(results: readonly Result[]): Result[] {
+export function worstFirst<T extends Result>(results: readonly T[]): T[] {
   return results.toSorted(
     (a, b) =>
       STATES.indexOf(a.state) - STATES.indexOf(b.state) ||

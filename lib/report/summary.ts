@@ -71,7 +71,7 @@ function nextStep(results: readonly Result[], now: number): string | undefined {
   return `The next step of a rotation can be taken ${when}, by any reconcile.`;
 }
 
-function soonestExpiry(results: readonly Result[], now: number): string | undefined {
+export function soonestExpiry(results: readonly Result[], now: number): string | undefined {
   const first = earliest(results, 'notAfter');
   if (!first) return undefined;
   const { result, time } = first;

@@ -1,0 +1,61 @@
+import type { IncomingMessage } from 'node:http';
+import type { EventFunction, Reply } from '../../lib/events/function.js';
+import type { Monitor } from '../../lib/metrics/monitor.js';
+import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html.js';
+import { formatJson } from '../../lib/report/json.js';
+import type { Board } from '../../lib/service/board.js';
+import type { Service } from '../../lib/service/service.js';
+import type { Handler } from './http.js';
+
+/** The address may hold a token, and the reply names clusters. */
+const PRIVATE = {
+  'cache-control': 'no-store',
+  'referrer-policy': 'no-referrer',
+  'x-content-type-options': 'nosniff',
+};
+const AS_JSON = { ...PRIVATE, 'content-type': 'application/json' };
+const AS_PAGE = {
+  ...PRIVATE,
+  'content-type': 'text/html; charset=utf-8',
+  'content-security-policy': `${CONTENT_SECURITY_POLICY}; frame-ancestors 'none'`,
+};
+
+export interface Views {
+  readonly service: Pick<Service, 'config' | 'clock'>;
+  readonly events: EventFunction;
+  readonly board: Board;
+  readonly monitor: Monitor;
+}
+
+export function statusRoute({ service, events, board }: Views): Handler {
+  return async (request) => {
+    const refusal = await refuse(events, request);
+    if (refusal) return refusal;
+    const results = board.results();
+    return /^\s*application\/json\b/i.test(request.headers.accept ?? '')
+      ? { status: 200, headers: AS_JSON, body: formatJson(results) }
+      : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: service.clock.now() }) };
+  };
+}
+
+/** A scraper that offers no credential gets the totals, which name nothing. */
+export function metricsRoute({ service, events, monitor }: Views): Handler {
+  const open =
+    !events.authenticates || service.config.events?.auth?.insecureAllowAnonymous === true;
+  return async (request) => {
+    const named =
+      open || request.headers.authorization !== undefined || /[?&]token=/.test(request.url ?? '');
+    const refusal = named ? await refuse(events, request) : undefined;
+    if (refusal) return refusal;
+    const registry = monitor.registry({ named });
+    const headers = { ...PRIVATE, 'content-type': registry.contentType };
+    return { status: 200, headers, body: await registry.metrics() };
+  };
+}
+
+function refuse(
+  events: EventFunction,
+  { url = '/', headers }: IncomingMessage,
+): Promise<Reply | undefined> {
+  return events.authorize({ url, headers }, { fleetWide: true });
+}

@@ -1,0 +1,123 @@
+# promtool test rules infra/alerts/rules.test.yaml
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a fault alerts after ten minutes, even if its reason changes, and a repaired one does not
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Broken", reason="Expired"}'
+        values: '1x4 stale'
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Broken", reason="Conflict"}'
+        values: '_x5 1x20'
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="mended", state="Broken", reason="Expired"}'
+        values: '1x4 stale'
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="fine", state="Healthy", reason="Valid"}'
+        values: '1x20'
+    alert_rule_test:
+      - { alertname: CertrotorBroken, eval_time: 9m, exp_alerts: [] }
+      - alertname: CertrotorBroken
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { cluster: eu, kind: Certificate, name: shop, severity: critical }
+            exp_annotations:
+              summary: Certificate shop in eu is broken. /status has the remedy.
+
+  - name: only the last tenth of a lifetime alerts, and only within a week of its end
+    interval: 1m
+    input_series:
+      - series: 'certrotor_expiry_timestamp_seconds{cluster="eu", kind="Certificate", name="shop"}'
+        values: '432000x20'
+      - series: 'certrotor_issued_timestamp_seconds{cluster="eu", kind="Certificate", name="shop"}'
+        values: '-7344000x20'
+      - series: 'certrotor_expiry_timestamp_seconds{cluster="eu", kind="Certificate", name="daily"}'
+        values: '43200x20'
+      - series: 'certrotor_issued_timestamp_seconds{cluster="eu", kind="Certificate", name="daily"}'
+        values: '-43200x20'
+      - series: 'certrotor_expiry_timestamp_seconds{cluster="eu", kind="Certificate", name="decade"}'
+        values: '2592000x20'
+      - series: 'certrotor_issued_timestamp_seconds{cluster="eu", kind="Certificate", name="decade"}'
+        values: '-312768000x20'
+    alert_rule_test:
+      - { alertname: CertrotorExpiringSoon, eval_time: 9m, exp_alerts: [] }
+      - alertname: CertrotorExpiringSoon
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { cluster: eu, kind: Certificate, name: shop, severity: critical }
+            exp_annotations:
+              summary: Certificate shop in eu is about to expire, or has.
+
+  - name: an unreachable cluster alerts once, whatever it holds
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Unreachable", reason="Timeout"}'
+        values: '1x40'
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="till", state="Unreachable", reason="Timeout"}'
+        values: '1x40'
+    alert_rule_test:
+      - { alertname: CertrotorUnreachable, eval_time: 29m, exp_alerts: [] }
+      - alertname: CertrotorUnreachable
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: { cluster: eu, severity: warning }
+            exp_annotations:
+              summary: eu cannot be asked, so nothing there is repaired or renewed.
+
+  - name: a renewal that does not end alerts, unless it waits for its turn
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Rotating", reason="AwaitingPropagation"}'
+        values: '1x400'
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="till", state="Due", reason="RolloutDeferred"}'
+        values: '1x400'
+    alert_rule_test:
+      - { alertname: CertrotorRenewalStuck, eval_time: 5h, exp_alerts: [] }
+      - alertname: CertrotorRenewalStuck
+        eval_time: 6h5m
+        exp_alerts:
+          - exp_labels: { cluster: eu, kind: Certificate, name: shop, severity: warning }
+            exp_annotations:
+              summary: Certificate shop in eu has been due or rotating for 6 hours.
+
+  - name: sweeps that stop succeeding alert
+    interval: 1m
+    input_series:
+      - series: 'certrotor_sweep_success_timestamp_seconds'
+        values: '0+60x30 1800x100'
+    alert_rule_test:
+      - { alertname: CertrotorSweepsFailing, eval_time: 100m, exp_alerts: [] }
+      - alertname: CertrotorSweepsFailing
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: No sweep has succeeded for over an hour.
+
+  - name: a lasting backlog alerts, and a burst does not
+    interval: 1m
+    input_series:
+      - series: 'certrotor_queue_depth{queue="reconcile"}'
+        values: '500x20'
+      - series: 'certrotor_queue_depth{queue="other"}'
+        values: '500x5 0x15'
+    alert_rule_test:
+      - { alertname: CertrotorQueueBacklog, eval_time: 14m, exp_alerts: [] }
+      - alertname: CertrotorQueueBacklog
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { queue: reconcile, severity: warning }
+            exp_annotations:
+              summary: The reconcile queue is not keeping up.
+
+  - name: results that vanish alert
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Healthy", reason="Valid"}'
+        values: '1x20 stale'
+    alert_rule_test:
+      - { alertname: CertrotorSilent, eval_time: 30m, exp_alerts: [] }
+      - alertname: CertrotorSilent
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: certrotor reports no results. It is down, or is scraped without a fleet-wide credential.

@@ -1,0 +1,60 @@
+# For `certrotor serve`, scraped with a fleet-wide credential. docs/monitoring.md explains each.
+groups:
+  - name: certrotor
+    rules:
+      - alert: CertrotorBroken
+        # The reason is left out, so that a change of reason does not restart the wait.
+        expr: max by (cluster, kind, name) (certrotor_state{state="Broken"})
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is broken. /status has the remedy.'
+
+      - alert: CertrotorExpiringSoon
+        # Both tests, so that neither a certificate of a day nor one of ten years alerts too early.
+        expr: |
+          max by (cluster, kind, name) (
+            certrotor_expiry_timestamp_seconds - time() < 7 * 86400
+            and
+            certrotor_expiry_timestamp_seconds - time()
+              < (certrotor_expiry_timestamp_seconds - certrotor_issued_timestamp_seconds) / 10
+          )
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is about to expire, or has.'
+
+      - alert: CertrotorUnreachable
+        expr: max by (cluster) (certrotor_state{state="Unreachable"})
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.cluster }} cannot be asked, so nothing there is repaired or renewed.'
+
+      - alert: CertrotorRenewalStuck
+        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", reason!="RolloutDeferred"})
+        for: 6h
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} has been due or rotating for 6 hours.'
+
+      - alert: CertrotorSweepsFailing
+        expr: time() - max(certrotor_sweep_success_timestamp_seconds) > 3600
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: No sweep has succeeded for over an hour.
+
+      - alert: CertrotorQueueBacklog
+        expr: max by (queue) (certrotor_queue_depth) > 100
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The {{ $labels.queue }} queue is not keeping up.'
+
+      - alert: CertrotorSilent
+        expr: absent(certrotor_state)
+        for: 15m
+        labels: { severity: critical }
+        annotations:
+          summary: certrotor reports no results. It is down, or is scraped without a fleet-wide credential.

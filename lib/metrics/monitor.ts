@@ -1,0 +1,102 @@
+import { Counter, Gauge, Registry } from 'prom-client';
+import { isFailure } from '../report/result.js';
+import type { Board, Posted } from '../service/board.js';
+import type { Service } from '../service/service.js';
+import { SECOND } from '../util/time.js';
+import type { Figures } from './figures.js';
+import { registryOf } from './prometheus.js';
+
+export interface Queue {
+  /** How many items are waiting. */
+  depth(): number;
+  /** How many are being worked on. */
+  active(): number;
+}
+
+/** The metrics of a process that keeps running. */
+export interface Monitor {
+  swept(figures: Figures): void;
+  addQueue(name: string, queue: Queue): void;
+  /** Made anew for each scrape, so that no series outlives its subject. */
+  registry(options: { readonly named: boolean }): Registry;
+}
+
+export function createMonitor(service: Pick<Service, 'listen'>, board: Board): Monitor {
+  const queues = new Map<string, Queue>();
+  let figures: Figures | undefined;
+  let lastSuccess = 0;
+
+  const counters = new Registry();
+  const counter = (name: string, help: string): Counter =>
+    new Counter({
+      name: `certrotor_${name}`,
+      help,
+      labelNames: ['kind', 'reason'],
+      registers: [counters],
+    });
+  const writes = counter('writes_total', 'Writes made to clusters.');
+  const errors = counter('errors_total', 'Results that were Broken or Unreachable.');
+  service.listen((results) => {
+    for (const result of results) {
+      const { kind, reason, actions } = result;
+      for (const action of actions) writes.inc({ kind, reason: action.reason });
+      if (isFailure(result)) errors.inc({ kind, reason });
+    }
+  });
+
+  return {
+    swept(latest) {
+      figures = latest;
+      if (succeeded(latest)) lastSuccess = latest.endedAt;
+    },
+    addQueue: (name, queue) => void queues.set(name, queue),
+    registry({ named }) {
+      const registry = Registry.merge([registryOf(figures), counters]);
+      const gauge: NewGauge = (name, help, labelNames = []) =>
+        new Gauge({ name: `certrotor_${name}`, help, labelNames, registers: [registry] });
+
+      gauge(
+        'sweep_success_timestamp_seconds',
+        'When a sweep last had time for every cluster and reached any. 0 until then.',
+      ).set(lastSuccess / SECOND);
+      const depth = gauge('queue_depth', 'Items that wait for a worker.', ['queue']);
+      const active = gauge('active_workers', 'Items that are being worked on.', ['queue']);
+      for (const [name, queue] of queues) {
+        depth.set({ queue: name }, queue.depth());
+        active.set({ queue: name }, queue.active());
+      }
+      if (named) describe(board.results(), gauge);
+      return registry;
+    },
+  };
+}
+
+type NewGauge = (name: string, help: string, labelNames?: string[]) => Gauge;
+
+/** One cluster's outage has its own alert, and is no failure of the sweep. */
+function succeeded({ states, unreached }: Figures): boolean {
+  const total = Object.values(states).reduce((sum, count) => sum + count, 0);
+  return unreached === 0 && (total === 0 || states.Unreachable < total);
+}
+
+function describe(results: readonly Posted[], gauge: NewGauge): void {
+  const subject = ['cluster', 'kind', 'name'];
+  const states = gauge('state', 'Always 1. The labels hold the latest verdict.', [
+    ...subject,
+    'state',
+    'reason',
+  ]);
+  const times = [
+    ['notAfter', gauge('expiry_timestamp_seconds', 'When it expires.', subject)],
+    ['notBefore', gauge('issued_timestamp_seconds', 'When it was issued.', subject)],
+    ['checkedAt', gauge('checked_timestamp_seconds', 'When it was last judged.', subject)],
+  ] as const;
+  for (const result of results) {
+    const { cluster, kind, name, state, reason } = result;
+    states.set({ cluster, kind, name, state, reason }, 1);
+    for (const [field, metric] of times) {
+      const time = result[field];
+      if (time !== undefined) metric.set({ cluster, kind, name }, time / SECOND);
+    }
+  }
+}

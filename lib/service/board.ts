@@ -1,0 +1,75 @@
+import type { Result } from '../report/result.js';
+import type { Request, Service } from './service.js';
+
+export interface Posted extends Result {
+  /** When the reconcile that gave this result ended. */
+  readonly checkedAt: number;
+}
+
+/** The latest that is known of the fleet, whichever trigger found it out. */
+export interface Board {
+  results(): Posted[];
+}
+
+interface Entry {
+  readonly result: Posted;
+  /** The place of its reconcile, in the order in which they began. */
+  readonly turn: number;
+}
+
+/**
+ * The same service, with its results kept. A listener would not do: it hears neither when a
+ * reconcile began nor which clusters it left unfinished.
+ */
+export function withBoard(inner: Service): { service: Service; board: Board } {
+  const clusters = new Map<string, Map<string, Entry>>();
+  let fleet: ReadonlySet<string> | undefined;
+  let turns = 0;
+
+  function post(results: readonly Result[], request: Request, turn: number): void {
+    const checkedAt = inner.clock.now();
+    const unfinished = new Set<string>();
+    for (const result of results) {
+      if (result.reason === 'Cancelled') unfinished.add(result.cluster);
+      if (result.reason === 'Cancelled' || fleet?.has(result.cluster) === false) continue;
+      const entries = clusters.get(result.cluster) ?? new Map<string, Entry>();
+      const key = `${result.kind}/${result.name}`;
+      const last = entries.get(key);
+      // A sweep reports at its end, and must not undo what an event found in the meantime.
+      if (last && last.turn > turn) continue;
+      entries.set(key, { result: { ...withDates(result, last?.result), checkedAt }, turn });
+      clusters.set(result.cluster, entries);
+    }
+    if (request.focus || request.rollout?.startsOnly) return;
+    // What a whole visit did not mention no longer applies to that cluster.
+    for (const { name } of request.clusters) {
+      const entries = unfinished.has(name) ? undefined : clusters.get(name);
+      for (const [key, entry] of entries ?? []) if (entry.turn < turn) entries?.delete(key);
+    }
+  }
+
+  const service: Service = {
+    ...inner,
+    async clusters() {
+      const current = await inner.clusters();
+      fleet = new Set(current.map(({ name }) => name));
+      for (const name of clusters.keys()) if (!fleet.has(name)) clusters.delete(name);
+      return current;
+    },
+    async reconcile(request) {
+      const turn = ++turns;
+      const results = await inner.reconcile(request);
+      post(results, request, turn);
+      return results;
+    },
+  };
+  const results = (): Posted[] =>
+    [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
+  return { service, board: { results } };
+}
+
+/** A certificate goes on expiring while its cluster is out of reach. */
+function withDates(result: Result, last: Result | undefined): Result {
+  if (result.state !== 'Unreachable' || result.notAfter !== undefined) return result;
+  return { ...result, notBefore: last?.notBefore, notAfter: last?.notAfter };
+}
