@@ -75,7 +75,7 @@ test('5,000 rows are filtered by keyboard alone, and a reload keeps the filter',
   await page.keyboard.type('PROD-20- mismatch');
   await page.reload();
   expect(await shown(page, '.cluster')).toEqual(['prod-20-eu']);
-  await page.getByRole('searchbox').fill('no such thing');
+  await page.locator('input').fill('no such thing');
   expect(await page.locator('#none').isVisible()).toBe(true);
   await page.keyboard.press('Escape');
   expect(await count()).toBe('5,000 of 5,000');
