@@ -109,6 +109,8 @@ export function exchange(
         });
       });
     });
+    // Node would send the body of a DELETE with no length, and its precondition would be lost.
+    if (body !== undefined) request.setHeader('content-length', Buffer.byteLength(body));
     request.end(body);
   });
 }

@@ -14,7 +14,7 @@ import { recordLocation, recordObject } from './record-location.js';
 import { type ReadWorkload, readWorkloads } from './restart.js';
 import { relevantObjects, selectTargets } from './select-targets.js';
 
-const PAUSED = 'certrotor/paused';
+export const PAUSED = 'certrotor/paused';
 
 /** A snapshot, and the revisions that any write decided from it must rest on. */
 export interface Observation {
