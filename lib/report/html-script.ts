@@ -1,4 +1,8 @@
-/** The filter. It is kept in the address's fragment, so that a reload or a link restores it. */
+/**
+ * The filter. It is kept in the address's fragment, so that a reload or a link restores it.
+ * Matches are shown a batch at a time: with content-visibility on thousands of rows instead, one
+ * press of Tab freezes Chromium.
+ */
 export const SCRIPT = `
 const filter = document.getElementById('filter');
 if (filter) {
@@ -8,19 +12,27 @@ if (filter) {
   const isPressed = (button) => button.getAttribute('aria-pressed') === 'true';
   const chosen = () => buttons.filter(isPressed).map((button) => button.dataset.state);
 
-  function show() {
+  const more = document.getElementById('more');
+  const BATCH = 250;
+  let limit;
+
+  function show(most = BATCH) {
+    limit = most;
     const terms = input.value.toLowerCase().split(/\\s+/);
     const states = chosen();
-    let shown = 0;
+    let matches = 0;
     for (const { row, state, words } of rows) {
       const wanted =
         (states.length === 0 || states.includes(state)) && terms.every((term) => words.includes(term));
-      if (row.hidden === wanted) row.hidden = !wanted;
-      if (wanted) shown++;
+      if (wanted) matches++;
+      const hidden = !wanted || matches > limit;
+      if (row.hidden !== hidden) row.hidden = hidden;
     }
     filter.querySelector('output').value =
-      shown.toLocaleString('en') + ' of ' + rows.length.toLocaleString('en');
-    document.getElementById('none').hidden = shown > 0;
+      matches.toLocaleString('en') + ' of ' + rows.length.toLocaleString('en');
+    document.getElementById('none').hidden = matches > 0;
+    more.hidden = matches <= limit;
+    more.textContent = 'Show more (' + (matches - limit).toLocaleString('en') + ' left)';
   }
 
   function restore(fragment) {
@@ -38,6 +50,7 @@ if (filter) {
     history.replaceState(null, '', '#' + saved);
   }
 
+  more.addEventListener('click', () => show(limit + BATCH));
   input.addEventListener('input', changed);
   for (const button of buttons)
     button.addEventListener('click', () => {

@@ -1,4 +1,4 @@
-/** Rows are grids and not table rows, so that the browser lays out only those in view. */
+/** Rows are grids, so that a narrow window can fold each into a card. */
 export const STYLE = `
 :root {
   color-scheme: light dark;
@@ -55,7 +55,9 @@ tr {
   display: grid; gap: .25rem 1.25rem; padding: .625rem 1rem;
   grid-template-columns: 6.75rem minmax(0, 1.1fr) minmax(0, 1fr) 12.5rem 6rem minmax(0, 3.2fr);
 }
-tbody tr { border-top: 1px solid var(--line); content-visibility: auto; contain-intrinsic-size: auto 2rem }
+tbody tr { border-top: 1px solid var(--line) }
+@media (scripting: enabled) { #filter[hidden] + table tr:nth-child(n + 50) { display: none } }
+#more { display: block; margin: 1rem auto }
 th, td { padding: 0; text-align: left }
 th { font-size: .75rem; font-weight: 600 }
 .state span {
@@ -85,7 +87,7 @@ pre {
 @media (max-width: 62rem) {
   #filter { position: static }
   thead, td:empty { display: none }
-  tbody tr { grid-template-columns: minmax(0, 1fr) auto; contain-intrinsic-size: auto 7rem }
+  tbody tr { grid-template-columns: minmax(0, 1fr) auto }
   tbody tr:first-child { border-top: 0 }
   .state { grid-area: 1 / 2; text-align: right }
   .name { grid-area: 1 / 1 }

@@ -81,5 +81,6 @@ function listing(results: readonly Shown[], now: number): Markup {
 <tbody>
 ${results.map((result) => rowOf(result, now))}</tbody>
 </table>
+<button id="more" type="button" hidden></button>
 <p id="none" hidden>Nothing matches. Escape clears the filter.</p>`;
 }

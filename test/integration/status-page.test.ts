@@ -78,6 +78,9 @@ test('5,000 rows are filtered by keyboard alone, and a reload keeps the filter',
   await page.locator('input').fill('no such thing');
   expect(await page.locator('#none').isVisible()).toBe(true);
   await page.keyboard.press('Escape');
+  expect(await shown(page, '.state')).toHaveLength(250);
+  await page.locator('#more').press('Enter');
+  expect(await shown(page, '.state')).toHaveLength(500);
   expect(await count()).toBe('5,000 of 5,000');
   expect(problems).toEqual([]);
 });
