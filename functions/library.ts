@@ -11,6 +11,7 @@ import { loadClusters } from '../lib/fleet/clusters.js';
 import { orAbort } from '../lib/fleet/ready-abort.js';
 import { untilReady } from '../lib/fleet/ready.js';
 import { sweepAndRollOut } from '../lib/fleet/rollout.js';
+import { surroundingsOf } from '../lib/fleet/surroundings.js';
 import { worstFirst } from '../lib/report/order.js';
 import type { Result as InnerResult } from '../lib/report/result.js';
 import { systemClock as clock } from '../lib/util/clock.js';
@@ -100,7 +101,15 @@ export class CertrotorError extends Error {
 export function reconcile(options: Options): Promise<Result[]> {
   return withConfig(options, async (config, signal) => {
     const clusters = await orAbort(loadClusters(config, process.env), signal);
-    const results = await sweepAndRollOut({ config, clusters, mode: 'apply', clock, signal });
+    const surroundings = surroundingsOf(config, process.env, clusters);
+    const results = await sweepAndRollOut({
+      config,
+      clusters,
+      surroundings,
+      mode: 'apply',
+      clock,
+      signal,
+    });
     signal.throwIfAborted();
     return published(results);
   });

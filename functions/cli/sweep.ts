@@ -2,6 +2,7 @@ import type { CertificateConfig, Config } from '../../lib/config/config.js';
 import { suggest } from '../../lib/config/suggest.js';
 import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
 import { sweepAndRollOut } from '../../lib/fleet/rollout.js';
+import { surroundingsOf } from '../../lib/fleet/surroundings.js';
 import { type Progress, sweep } from '../../lib/fleet/sweep.js';
 import { formatHtml } from '../../lib/report/html.js';
 import { formatJson } from '../../lib/report/json.js';
@@ -26,7 +27,8 @@ export async function sweepAndReport(
   const config = await findConfig(env, flags.config);
   const name = order?.name ?? cleanup;
   const chosen = name === undefined ? undefined : managedCertificate(config, name);
-  const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
+  const all = await loadClusters(config, env);
+  const clusters = selectClusters(all, flags.cluster ?? []);
   if (chosen && !clusters.some(({ labels }) => matchesSelector(chosen.clusterSelector, labels))) {
     throw new UsageError(
       `no selected cluster has the certificate "${chosen.name}"; check its clusterSelector, the clusters' labels and --cluster`,
@@ -38,6 +40,7 @@ export async function sweepAndReport(
   const results = await (chosen ? sweep : sweepAndRollOut)({
     config,
     clusters,
+    surroundings: surroundingsOf(config, env, all, clusters),
     mode,
     clock,
     intent: order?.intent,

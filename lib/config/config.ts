@@ -1,4 +1,5 @@
 import type { Policy } from '../rotation/policy.js';
+import type { TrustBundle } from '../trust/policy.js';
 import type { Labels, Selector } from '../util/selector.js';
 import type { EventsConfig } from './events.js';
 import type { ScheduleConfig } from './schedule.js';
@@ -76,6 +77,7 @@ export interface Config extends ScheduleConfig, EventsConfig {
   /** Omitted: kubectl's current context, or the pod's own cluster. */
   readonly hub?: HubConfig;
   readonly certificates: readonly CertificateConfig[];
+  readonly trustBundles?: readonly TrustBundle[];
   readonly rollout?: { readonly maxClusters: number };
   /** How many clusters are visited at once. */
   readonly concurrency: number;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { ALGORITHMS } from '../pki/algorithm.js';
 import { parseSelector } from '../util/selector.js';
 import { HOUR, SECOND } from '../util/time.js';
+import { bundleKeys } from './bundles.js';
 import { eventKeys } from './events.js';
 import { scheduleKeys } from './schedule.js';
 import { sourceKeys } from './sources.js';
@@ -72,6 +73,12 @@ export const settingsSchema = z.strictObject({
   ca: z
     .strictObject({
       ...lifetime,
+      nameConstraints: z
+        .boolean()
+        .optional()
+        .describe(
+          "Confine new CAs to this certificate's names, so that trust bundles may carry them to other clusters. Default: false.",
+        ),
       maxOverlap: duration(0)
         .optional()
         .describe(
@@ -134,6 +141,7 @@ export const fileSchema = z.strictObject({
     })
     .nullish()
     .describe('Spreads rotations over sweeps. Default: no limit.'),
+  ...bundleKeys,
   ...scheduleKeys,
   ...eventKeys,
   defaults: settingsSchema

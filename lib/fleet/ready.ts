@@ -14,6 +14,7 @@ import { type Cluster, toCluster, unreadable } from './cluster.js';
 import { loadClusters, selectClusters } from './clusters.js';
 import { orAbort } from './ready-abort.js';
 import { mountFault } from './ready-mount.js';
+import { surroundingsOf } from './surroundings.js';
 import { sweep } from './sweep.js';
 
 const FIRST_PAUSE = 250;
@@ -68,7 +69,12 @@ export async function untilReady(options: ReadyOptions): Promise<Readiness> {
 
   async function look(clusters: readonly Cluster[]): Promise<void> {
     const found = await sweep({
-      config: { ...config, certificates },
+      config: {
+        concurrency: config.concurrency,
+        requestTimeout: config.requestTimeout,
+        certificates,
+      },
+      surroundings: surroundingsOf(config, env, clusters),
       clusters: clusters.map(keptOpen),
       mode: 'status',
       clock,

@@ -75,3 +75,11 @@ export function time({ tag, content }: Element): number {
   if (Number.isNaN(parsed)) throw new RangeError('not a DER time');
   return parsed;
 }
+
+export function encode(tag: number, ...parts: Buffer[]): Buffer {
+  const content = Buffer.concat(parts);
+  const size: number[] = [];
+  for (let rest = content.length; rest > 0; rest >>= 8) size.unshift(rest & 0xff);
+  const length = content.length < 0x80 ? [content.length] : [0x80 + size.length, ...size];
+  return Buffer.concat([Buffer.from([tag, ...length]), content]);
+}

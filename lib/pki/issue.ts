@@ -5,7 +5,7 @@ import pLimit from 'p-limit';
 import { decodeCertificate } from './certificate.js';
 import { isSignedBy } from './chain.js';
 import { keyTypeOf, PrivateKey } from './key.js';
-import type { Names } from './names.js';
+import { type Names, writeNameConstraints } from './names.js';
 import { type KeyPair, newSerial, type Spec, type Subject } from './spec.js';
 
 const MAX_COMMON_NAME = 64;
@@ -48,6 +48,15 @@ async function issue(spec: Spec, ca?: KeyPair): Promise<KeyPair> {
           ? [new x509.ExtendedKeyUsageExtension([...spec.extendedKeyUsages])]
           : []),
         ...namesExtension(spec.names),
+        ...(spec.nameConstraints
+          ? [
+              new x509.Extension(
+                '2.5.29.30',
+                true,
+                new Uint8Array(writeNameConstraints(spec.nameConstraints)),
+              ),
+            ]
+          : []),
       ],
     },
     crypto,

@@ -1,5 +1,5 @@
 import { isIP, SocketAddress } from 'node:net';
-import { type Element, elements, members, nth } from './der.js';
+import { type Element, elements, encode, members, nth, TAG } from './der.js';
 
 export interface Names {
   readonly dns: readonly string[];
@@ -13,6 +13,8 @@ export interface Names {
 export interface Subtrees {
   readonly dns: readonly string[];
   readonly ip: readonly Buffer[];
+  readonly uri: readonly string[];
+  readonly email: readonly string[];
 }
 
 export interface NameConstraints {
@@ -65,9 +67,20 @@ export function readNameConstraints(extension: Buffer): NameConstraints {
       .filter((list) => list.tag === tag)
       .flatMap((list) => elements(list.content))
       .map((subtree) => nth(elements(subtree.content), 0));
-    return { dns: ofType(bases, 'dns').map(String), ip: ofType(bases, 'ip') };
+    const text = (type: keyof Names): string[] => ofType(bases, type).map(String);
+    return { dns: text('dns'), ip: ofType(bases, 'ip'), uri: text('uri'), email: text('email') };
   };
   return { permitted: subtrees(0xa0), excluded: subtrees(0xa1) };
+}
+
+export function writeNameConstraints({ permitted, excluded }: NameConstraints): Buffer {
+  const subtrees = (tag: number, lists: Subtrees): Buffer[] => {
+    const bases = (['dns', 'ip', 'uri', 'email'] as const).flatMap((type) =>
+      lists[type].map((base) => encode(TAG.sequence, encode(NAME_TAG[type], Buffer.from(base)))),
+    );
+    return bases.length > 0 ? [encode(tag, ...bases)] : [];
+  };
+  return encode(TAG.sequence, ...subtrees(0xa0, permitted), ...subtrees(0xa1, excluded));
 }
 
 /** Whether a client that dials `host` accepts these names. The common name never counts. */

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { MINUTE } from '../util/time.js';
 import type { Certificate } from './certificate.js';
 import type { KeyEncoding, KeyType, PrivateKey } from './key.js';
-import type { Names } from './names.js';
+import type { NameConstraints, Names } from './names.js';
 
 /** The encoded name of a predecessor, kept byte for byte, or the parts of a new one. */
 export type Subject = Buffer | { readonly commonName: string; readonly organization?: string };
@@ -11,6 +11,7 @@ export type Subject = Buffer | { readonly commonName: string; readonly organizat
 export interface Spec {
   readonly subject: Subject;
   readonly names: Names;
+  readonly nameConstraints?: NameConstraints | undefined;
   readonly keyType: KeyType;
   readonly keyEncoding: KeyEncoding;
   readonly keyUsage: number;

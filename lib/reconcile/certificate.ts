@@ -3,6 +3,7 @@ import type { Result } from '../report/result.js';
 import { decide } from '../rotation/plan.js';
 import type { Policy } from '../rotation/policy.js';
 import type { Verdict } from '../rotation/verdict.js';
+import { carriersFor } from './carriers.js';
 import { execute, type Progress } from './execute.js';
 import { Halt } from './halt.js';
 import type { Inventory } from './inventory.js';
@@ -56,6 +57,7 @@ export async function settle(
 ): Promise<Outcome> {
   const { api, cluster, clock, intent, deferring } = run;
   const servedIn = proberFor(run, policy);
+  const carriersOf = carriersFor(run, policy);
   let observation: Observation | undefined = await observe(api, inventory, policy);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
@@ -67,12 +69,13 @@ export async function settle(
         intent,
         deferring,
       };
+      const carriers = await carriersOf(observation.snapshot);
       const served = await servedIn(observation.snapshot);
       const doubt =
         served?.state === 'Healthy'
           ? undefined
           : (served?.message ?? 'it is not known what the pods serve');
-      const { step, verdict } = decide({ ...inputs, doubt, now: clock.now() });
+      const { step, verdict } = decide({ ...inputs, doubt, carriers, now: clock.now() });
       verdicts.push(verdict);
       if (run.mode === 'status') return withServed(verdict, served);
       if (!step) return verdict;

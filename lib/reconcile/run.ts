@@ -3,7 +3,7 @@ import type { TargetRef } from '../kube/targets.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { Intent } from '../rotation/intent.js';
 import type { Policy } from '../rotation/policy.js';
-import type { Entry } from '../rotation/snapshot.js';
+import type { Carriers, Entry } from '../rotation/snapshot.js';
 import type { Clock } from '../util/clock.js';
 
 /** `apply` writes, `plan` lists the writes that `apply` would make, `status` only judges. */
@@ -13,7 +13,10 @@ export type Mode = 'apply' | 'plan' | 'status';
 export type Focus =
   | { readonly kind: 'certificate'; readonly name: string }
   /** Whichever certificates this object is a target of. */
-  | { readonly kind: 'target'; readonly target: TargetRef };
+  | { readonly kind: 'target'; readonly target: TargetRef }
+  | { readonly kind: 'bundle'; readonly name: string }
+  /** Every trust bundle, in this namespace alone. */
+  | { readonly kind: 'namespace'; readonly name: string };
 
 /** What a certificate's pods were seen to serve. */
 export interface Served {
@@ -32,6 +35,9 @@ export type Probe = (about: {
   readonly now: number;
 }) => Promise<Served>;
 
+/** Syncs the trust bundles that carry a certificate's CAs, and tells how they stand with `ca`. */
+export type Carry = (certificate: string, ca?: Certificate) => Promise<Carriers>;
+
 /** One visit to one cluster. */
 export interface Run {
   readonly cluster: string;
@@ -42,6 +48,7 @@ export interface Run {
   readonly focus?: Focus;
   /** Given for `status --live`, and for a `retire` that needs proof. */
   readonly probe?: Probe;
+  readonly carry?: Carry;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean;
 }

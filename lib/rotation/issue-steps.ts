@@ -6,7 +6,7 @@ import type { KeyPair } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import { timestamp } from '../util/time.js';
 import { findConflict } from './conflict.js';
-import { isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
+import { isAsConfigured, isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
 import type { Finding, StepReason } from './reasons.js';
 import type { Authority } from './record.js';
 import { secretObject, type Situation } from './situation.js';
@@ -52,7 +52,10 @@ export function stage(situation: Situation): Step | undefined {
   const spare = record.requested
     ? undefined
     : record.earlier.find(
-        (ca) => signingPair(situation, ca) && !isDue(situation, ca.certificate, 'ca'),
+        (ca) =>
+          signingPair(situation, ca) &&
+          isAsConfigured(situation, ca.certificate) &&
+          !isDue(situation, ca.certificate, 'ca'),
       );
   if (!spare) {
     return {

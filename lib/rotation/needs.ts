@@ -5,6 +5,7 @@ import { mayVouchFor } from '../pki/chain.js';
 import { keyTypeIn } from '../pki/key.js';
 import type { KeyPair } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
+import { isConfined } from './confinement.js';
 import type { Finding, LeafFault, Obstacle, RenewalCause } from './reasons.js';
 import type { Authority } from './record.js';
 import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
@@ -68,6 +69,10 @@ export function renewer(situation: Situation, need: Need): KeyPair | undefined {
   return need.reason !== 'RenewalDue' || gainsTime ? pair : undefined;
 }
 
+export function isAsConfigured({ policy }: Situation, ca: Certificate): boolean {
+  return !policy.ca.nameConstraints || isConfined(ca, policy);
+}
+
 export function needForCa(situation: Situation): Need | undefined {
   const { record, leaf } = situation;
   if (record.requested?.scope === 'ca') {
@@ -75,6 +80,12 @@ export function needForCa(situation: Situation): Need | undefined {
   }
   const forLeaf = needForLeaf(situation);
   if (forLeaf && !renewer(situation, forLeaf)) return forLeaf;
+  if (leaf.works && record.signer && !isAsConfigured(situation, record.signer.certificate)) {
+    return {
+      reason: 'ConstraintsChanged',
+      message: 'the CA is not confined to the names of this certificate',
+    };
+  }
   const cas = leaf.works ? (leaf.path?.certificates.slice(1) ?? []) : [];
   const due = cas.find((ca) => isDue(situation, ca, 'ca'));
   return due && { reason: 'CARenewalDue', message: `the CA expires at ${timestamp(due.notAfter)}` };

@@ -43,7 +43,7 @@ export interface Policy extends Lifetime {
   readonly targets: readonly TargetName[];
   readonly keys: { readonly cert?: string; readonly key?: string; readonly ca?: string };
   readonly algorithm?: Algorithm;
-  readonly ca: Lifetime & { readonly maxOverlap?: number };
+  readonly ca: Lifetime & { readonly maxOverlap?: number; readonly nameConstraints?: boolean };
   readonly propagationDelay: number;
   readonly restart: readonly Workload[];
   /** Where to see what is served, in place of a port-forward to each pod. */

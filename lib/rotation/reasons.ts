@@ -13,10 +13,12 @@ export type LeafFault =
   | 'NameMissing';
 
 /** Why a valid leaf is to be replaced. */
-export type RenewalCause = 'RenewalDue' | 'CARenewalDue' | 'AlgorithmChanged' | 'RotationRequested';
+export type RenewalCause =
+  'RenewalDue' | 'CARenewalDue' | 'AlgorithmChanged' | 'ConstraintsChanged' | 'RotationRequested';
 
 /** Why the switch to a staged CA cannot be made. */
-export type Hold = 'TargetUnwritable' | 'DiscoveryIncomplete' | 'UnlistedTarget' | 'Conflict';
+export type Hold =
+  'TargetUnwritable' | 'DiscoveryIncomplete' | 'UnlistedTarget' | 'BundleNotSynced' | 'Conflict';
 
 /** Why the Secret cannot be renewed at all. */
 export type Obstacle = 'SecretImmutable' | 'IncompatibleSettings';

@@ -44,6 +44,8 @@ export function dueAt(
 
 /** The setting that would make a running cert-controller replace what we issue. */
 export function clashWithCertController(policy: Policy): string | undefined {
+  if (policy.ca.nameConstraints)
+    return 'it wants its own name in the CA, which ca.nameConstraints forbids';
   if (policy.algorithm?.startsWith('ecdsa')) {
     return `it cannot read the CA key that algorithm ${policy.algorithm} gives`;
   }

@@ -5,7 +5,7 @@ import { type Contents, readContents } from './layout.js';
 import { judgeLeaf, type Leaf } from './leaf.js';
 import type { Policy } from './policy.js';
 import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
-import type { Journal, Snapshot } from './snapshot.js';
+import type { Carriers, Journal, Snapshot } from './snapshot.js';
 
 export interface Inputs {
   readonly snapshot: Snapshot;
@@ -15,6 +15,8 @@ export interface Inputs {
   readonly intent?: Intent | undefined;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean | undefined;
+  /** Asked for whenever the stored record has a staged CA. */
+  readonly carriers?: Carriers | undefined;
   /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
   readonly doubt?: string | undefined;
 }

@@ -29,6 +29,16 @@ export interface ServingSecret {
   readonly writer: string | undefined;
 }
 
+/** How the trust bundles that carry this certificate's CAs stand with the staged one. */
+export interface Carriers {
+  /** Where it is not known to be, described for people. */
+  readonly lacking: readonly string[];
+  /** One of those cannot be synced. */
+  readonly failing: boolean;
+  /** It has only just been added to one. */
+  readonly drifted: boolean;
+}
+
 export interface Rollable {
   readonly object: string;
   /** The fingerprint of the leaf that its pods were last rolled for. */

@@ -5,6 +5,7 @@ import { type KeyType, keyTypeIn } from '../pki/key.js';
 import { canonicalIp, type Names, NO_NAMES } from '../pki/names.js';
 import { BACKDATE, type Spec, type Subject } from '../pki/spec.js';
 import { SECOND } from '../util/time.js';
+import { confinedNames, constraintsFor } from './confinement.js';
 import { requiredNames, usualDnsNames } from './policy.js';
 import type { Situation } from './situation.js';
 
@@ -34,6 +35,7 @@ function previousLeaf({ leaf, record }: Situation): Certificate | undefined {
 
 export function leafNames(situation: Situation): Names {
   const { policy } = situation;
+  if (policy.ca.nameConstraints) return confinedNames(policy);
   const kept = previousLeaf(situation)?.names ?? NO_NAMES;
   return {
     ...kept,
@@ -72,6 +74,7 @@ export function leafSpec(situation: Situation, ca: Certificate): Spec {
 export function caSpec(situation: Situation): Spec {
   const { policy, contents, record, now } = situation;
   const { layout } = contents;
+  const constraints = policy.ca.nameConstraints ? constraintsFor(policy) : undefined;
   const previous = [record.signer?.certificate, ...(contents.caEntry?.certificates ?? [])].find(
     (ca) => ca?.maySign,
   );
@@ -83,7 +86,10 @@ export function caSpec(situation: Situation): Spec {
 
   return {
     subject: subjectOf(previous) ?? { commonName: `${policy.name} CA` },
-    names: previous?.names ?? NO_NAMES,
+    names: constraints
+      ? { ...NO_NAMES, dns: constraints.permitted.dns.slice(0, 1) }
+      : (previous?.names ?? NO_NAMES),
+    nameConstraints: constraints,
     keyType,
     keyEncoding: layout.certController
       ? 'traditional'

@@ -6,13 +6,14 @@ import { digest } from '../util/digest.js';
 import { MINUTE } from '../util/time.js';
 import type { Amendment } from './amendments.js';
 import { findConflict } from './conflict.js';
-import { cannotTell, needForCa, signingPair } from './needs.js';
+import { cannotTell, isAsConfigured, needForCa, signingPair } from './needs.js';
 import type { Finding, Hold } from './reasons.js';
 import { type Authority, servingTrust } from './record.js';
 import { setAside } from './signer.js';
 import type { Situation } from './situation.js';
 import type { Entry } from './snapshot.js';
 
+const SHOWN = 3;
 const CLOCK_TOLERANCE = 5 * MINUTE;
 
 function lacking(entries: readonly Entry[], { certificate }: Authority): string[] {
@@ -39,8 +40,11 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
   const { record, now } = situation;
   const { staged } = record;
   if (!staged) return undefined;
-  if (needForCa(situation) && signingPair(situation, staged) && !isExpired(staged.certificate, now))
-    return undefined;
+  const fit =
+    signingPair(situation, staged) &&
+    isAsConfigured(situation, staged.certificate) &&
+    !isExpired(staged.certificate, now);
+  if (fit && needForCa(situation)) return undefined;
   return {
     record: { ...record, staged: undefined, earlier: [...record.earlier, setAside(staged, now)] },
     note: {
@@ -55,13 +59,13 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
  * ours to a target, so a repair restarts the wait even if its run died before it could say so.
  */
 export function timePropagation(situation: Situation): Amendment | undefined {
-  const { record, snapshot, journal, now } = situation;
+  const { record, snapshot, journal, carriers, now } = situation;
   const { staged } = record;
   if (!staged || nothingServedWorks(situation)) return undefined;
   const { held } = staged;
-  const drifted =
-    lacking(snapshot.targets, staged).length > 0 || journal.unrecorded.some(({ undone }) => undone);
-  const everywhere = snapshot.sawEveryTarget && lacking(snapshot.targets, staged).length === 0;
+  const missing = lacking(snapshot.targets, staged).length + (carriers?.lacking.length ?? 0) > 0;
+  const drifted = missing || carriers?.drifted || journal.unrecorded.some(({ undone }) => undone);
+  const everywhere = snapshot.sawEveryTarget && !missing;
   const evidence = digest(
     snapshot.targets
       .map(({ object, stamp }) => `${object} ${stamp}`)
@@ -89,7 +93,7 @@ export function timePropagation(situation: Situation): Amendment | undefined {
 
 /** What keeps the switch from happening, however long we wait. */
 export function hold(
-  { record, snapshot, journal, now }: Situation,
+  { record, snapshot, journal, carriers, now }: Situation,
   staged: Authority,
 ): Finding<Hold> | undefined {
   const conflict = findConflict(record.writes, now);
@@ -101,6 +105,13 @@ export function hold(
   if (refusals.length > 0) return { reason: 'TargetUnwritable', message: refusals.join('; ') };
   if (snapshot.blindSpots.length > 0)
     return { reason: 'DiscoveryIncomplete', message: snapshot.blindSpots.join('; ') };
+  if (carriers?.failing) {
+    const more = carriers.lacking.length > SHOWN ? ' and others' : '';
+    return {
+      reason: 'BundleNotSynced',
+      message: `it has not reached ${carriers.lacking.slice(0, SHOWN).join(', ')}${more}`,
+    };
+  }
   const unlisted = lacking(snapshot.unlisted, staged);
   if (unlisted.length === 0) return undefined;
   return {

@@ -3,6 +3,7 @@ import type { Config } from '../config/config.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { loadClusters, matchingClusters, selectClusters } from '../fleet/clusters.js';
 import { type RolloutOptions, sweepAndRollOut } from '../fleet/rollout.js';
+import { surroundingsOf } from '../fleet/surroundings.js';
 import { sweep, type SweepOptions } from '../fleet/sweep.js';
 import type { Environment } from '../kube/credentials.js';
 import { isFailure, type Result } from '../report/result.js';
@@ -46,6 +47,7 @@ export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log'
 export function createService({ config, clock, log, env, globs = [] }: ServiceOptions): Service {
   const listeners: Listener[] = [(results) => logResults(log, results)];
   let known: readonly Cluster[] = [];
+  let chosen: readonly Cluster[] = [];
   let started = false;
   let fleet: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
 
@@ -58,16 +60,25 @@ export function createService({ config, clock, log, env, globs = [] }: ServiceOp
       // A glob that matches nothing is a mistake at the start. Later, its cluster has left.
       const select = started ? matchingClusters : selectClusters;
       const clusters = loadClusters(config, env, known).then((all) => {
-        known = select(all, globs);
+        chosen = select(all, globs);
+        known = all;
         started = true;
-        return known;
+        return chosen;
       });
       clusters.catch(() => (fleet = undefined));
       fleet = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
       return clusters;
     },
     async reconcile(request) {
-      const options = { ...request, ...request.rollout, config, clock, mode: 'apply' } as const;
+      const surroundings = surroundingsOf(config, env, known, chosen);
+      const options = {
+        ...request,
+        ...request.rollout,
+        surroundings,
+        config,
+        clock,
+        mode: 'apply',
+      } as const;
       const results = await (request.rollout ? sweepAndRollOut : sweep)(options);
       const told = withoutCancelled(results);
       const heard = listeners.map(async (listener) => {

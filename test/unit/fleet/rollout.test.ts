@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import type { Cluster } from '../../../lib/fleet/cluster.js';
 import { type RolloutOptions, sweepAndRollOut } from '../../../lib/fleet/rollout.js';
+import { surroundingsOf } from '../../../lib/fleet/surroundings.js';
 import { sweep } from '../../../lib/fleet/sweep.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { DAY } from '../../../lib/util/time.js';
@@ -36,6 +37,7 @@ async function fleet(daysLater = 300) {
       rollout: { maxClusters: 3 },
     },
     clusters: clusters.toReversed(),
+    surroundings: surroundingsOf({}, {}, clusters),
     mode: 'apply' as const,
     clock,
     ...more,

@@ -1,6 +1,7 @@
 import { beforeEach, expect, test, vi } from 'vitest';
 import type { CertificateConfig } from '../../../lib/config/config.js';
 import type { Cluster } from '../../../lib/fleet/cluster.js';
+import { surroundingsOf } from '../../../lib/fleet/surroundings.js';
 import { sweep, type SweepOptions } from '../../../lib/fleet/sweep.js';
 import { refusedConnection } from '../../../lib/kube/client.js';
 import { KubeError } from '../../../lib/kube/errors.js';
@@ -42,7 +43,14 @@ function run(options: Partial<SweepOptions>, certificates = [certificate('web')]
   let now = 0;
   const clock = { now: () => now, sleep: async (time: number) => void (now += time) };
   const config = { certificates, concurrency: 1, requestTimeout: 30_000 };
-  return sweep({ config, clusters: [cluster('a')], mode: 'apply', clock, ...options });
+  return sweep({
+    config,
+    clusters: [cluster('a')],
+    surroundings: surroundingsOf({}, {}, []),
+    mode: 'apply',
+    clock,
+    ...options,
+  });
 }
 
 beforeEach(() => {

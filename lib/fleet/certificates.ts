@@ -1,0 +1,73 @@
+import { redact } from '../kube/redact.js';
+import { cleanUp } from '../reconcile/cleanup.js';
+import { reconcileCertificates } from '../reconcile/cluster.js';
+import type { Carry } from '../reconcile/run.js';
+import type { Result } from '../report/result.js';
+import type { Policy } from '../rotation/policy.js';
+import { matchesSelector } from '../util/selector.js';
+import type { Cluster } from './cluster.js';
+import type { SweepOptions } from './sweep.js';
+import type { Visit } from './visit.js';
+
+export function certificatesFor(
+  { labels }: Cluster,
+  { config, focus, starting }: SweepOptions,
+): Policy[] {
+  const inFocus = ({ name }: Policy): boolean =>
+    !focus || focus.kind === 'target' || (focus.kind === 'certificate' && focus.name === name);
+  return config.certificates.filter(
+    (policy) =>
+      inFocus(policy) &&
+      (starting?.has(policy.name) ?? true) &&
+      matchesSelector(policy.clusterSelector, labels),
+  );
+}
+
+/** One visit to a cluster for its certificates. It never rejects. */
+export function certificatesJob(
+  cluster: Cluster,
+  policies: readonly Policy[],
+  options: SweepOptions & { readonly visit: Visit; readonly carry: Carry },
+): () => Promise<Result[]> {
+  const { config, clock, mode, intent, focus, live, cleanup, starting, visit, carry } = options;
+  const deferring = config.rollout !== undefined && mode !== 'status' && !starting;
+  const probing = live ?? (intent?.kind === 'retire' && !intent.force);
+
+  return async () => {
+    try {
+      const results = await visit(cluster, async (api) => {
+        const probe = probing ? (await import('../live/probe.js')).probeThrough(api) : undefined;
+        const run = {
+          cluster: cluster.name,
+          api,
+          clock,
+          mode,
+          intent,
+          focus,
+          deferring,
+          probe,
+          carry,
+        };
+        return (cleanup ? cleanUp : reconcileCertificates)(run, policies);
+      });
+      // A sweep with no focus comes to the bundles anyway. Here they must not keep a retired CA.
+      const changed =
+        (focus ?? starting) && mode === 'apply' && !cleanup
+          ? results.filter(({ actions }) => actions.length > 0)
+          : [];
+      await Promise.all(changed.map(({ name }) => carry(name)));
+      return results;
+    } catch (error) {
+      const message = `This is a bug in certrotor; please report it: ${redact(String(error))}`;
+      return policies.map(({ name }) => ({
+        cluster: cluster.name,
+        kind: 'Certificate',
+        name,
+        state: 'Broken',
+        reason: 'InternalError',
+        message,
+        actions: [],
+      }));
+    }
+  };
+}
