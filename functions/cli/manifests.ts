@@ -1,9 +1,9 @@
-import type { CertificateConfig, Config } from '../../lib/config/config.js';
+import type { Config } from '../../lib/config/config.js';
 import { readSecret, sinkAddress } from '../../lib/events/tokens.js';
 import { loadClusters } from '../../lib/fleet/clusters.js';
 import { globMatcher } from '../../lib/fleet/glob.js';
-import { certificatesIn } from '../../lib/manifests/certificates.js';
 import { cleanupPermissions } from '../../lib/manifests/cleanup.js';
+import { type Duties, dutiesIn, everyDuty } from '../../lib/manifests/duties.js';
 import { livePermissions } from '../../lib/manifests/live.js';
 import { hubPermissions } from '../../lib/manifests/hub.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
@@ -35,7 +35,14 @@ export async function printManifests(
   const { name, namespace, secretEvents, watch = false } = flags;
   const cluster = oneCluster(flags.cluster ?? []);
   const config = await findConfig(host.env, flags.config);
-  const certificates = await chooseCertificates(config, cluster, host);
+  const duties = await chooseDuties(config, cluster, host);
+  const { certificates, trustBundles = [] } = duties;
+  for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
+    note(
+      host,
+      `the trust bundle "${name}" needs to create Secrets in every namespace, which is enough to get any service account's token; a configMap target needs no such right`,
+    );
+  }
 
   const extra = [
     ...(flags.live ? certificates.flatMap(livePermissions) : []),
@@ -46,15 +53,13 @@ export async function printManifests(
   const manifests = rbacManifests(
     name,
     subjectsOf(flags),
-    permissionsFor({ certificates, watch }, extra),
+    permissionsFor({ ...duties, watch }, extra),
   );
   if (flags.sink !== undefined) {
     if (cluster === undefined)
       throw new UsageError('--sink needs --cluster NAME, since each event names its cluster');
     const sink = await sinkFor(flags.sink, cluster, config, host);
-    manifests.push(
-      ...sourceManifests(certificates, { name, namespace, cluster, sink, secretEvents }),
-    );
+    manifests.push(...sourceManifests(duties, { name, namespace, cluster, sink, secretEvents }));
   }
   host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
 }
@@ -65,11 +70,14 @@ export async function printHubManifests(
   host: Host,
 ): Promise<void> {
   if (flags.cluster) throw new UsageError('--hub is for the hub alone; remove --cluster');
-  const permissions = hubPermissions((await findConfig(host.env, flags.config)).clusters ?? []);
+  const permissions = hubPermissions(await findConfig(host.env, flags.config));
   if (permissions.length === 0)
-    throw new UsageError('no source reads the hub; only secrets, argocd and clusterApi do');
-  const namespaces = new Set(permissions.map(({ namespace }) => namespace));
-  note(host, `this allows reading every Secret in ${[...namespaces].join(', ')}`);
+    throw new UsageError(
+      "no source reads the hub; only secrets, argocd and clusterApi do, and a trust bundle's sources from the hub",
+    );
+  const namespaces = new Set(permissions.flatMap(({ namespace, name }) => (name ? [] : namespace)));
+  if (namespaces.size > 0)
+    note(host, `this allows reading every Secret in ${[...namespaces].join(', ')}`);
   const manifests = rbacManifests(`${flags.name}-hub`, subjectsOf(flags), permissions);
   host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
 }
@@ -91,18 +99,22 @@ function subjectsOf({ name, namespace, user = [], group = [] }: ManifestFlags): 
   return named.length > 0 ? named : [{ kind: 'ServiceAccount', name, namespace }];
 }
 
-async function chooseCertificates(
+async function chooseDuties(
   config: Config,
   cluster: string | undefined,
   host: Host,
-): Promise<readonly CertificateConfig[]> {
-  const { certificates } = config;
-  if (certificates.length === 0) throw new UsageError('the configuration has no certificate');
+): Promise<Duties> {
+  const all = everyDuty(config);
+  if (all.length === 0)
+    throw new UsageError('the configuration has no certificate or trust bundle');
   if (cluster !== undefined)
-    return certificatesIn(certificates, cluster, await possibleLabels(config, cluster, host));
-  if (certificates.some(({ clusterSelector }) => clusterSelector))
-    note(host, 'this covers every certificate; add --cluster NAME to apply clusterSelector');
-  return certificates;
+    return dutiesIn(config, cluster, await possibleLabels(config, cluster, host));
+  if (all.some(({ clusterSelector }) => clusterSelector))
+    note(
+      host,
+      'this covers every certificate and trust bundle; add --cluster NAME to apply clusterSelector',
+    );
+  return config;
 }
 
 /** A cluster's kubeconfig is usually made from these very manifests, so it may not exist yet. */

@@ -7,11 +7,11 @@ import { isAllowed } from '../kube/access-review.js';
 import type { KubeApi } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
 import { NAMESPACES } from '../kube/namespaces.js';
+import { type Duties, dutiesFor } from '../manifests/duties.js';
 import { allow, type Permission, permissionsFor } from '../manifests/permissions.js';
 import type { ClusterResult } from '../report/clusters.js';
 import type { Result } from '../report/result.js';
 import type { Clock } from '../util/clock.js';
-import { matchesSelector } from '../util/selector.js';
 import { shellQuote } from '../util/shell.js';
 import { DAY, SECOND, timestamp } from '../util/time.js';
 import type { Cluster } from './cluster.js';
@@ -23,7 +23,7 @@ const REVIEWS_AT_ONCE = 4;
 const EXPIRY_NOTICE = 7 * DAY;
 
 export interface ProbeOptions {
-  readonly config: Pick<Config, 'certificates' | 'concurrency' | 'requestTimeout'>;
+  readonly config: Duties & Pick<Config, 'concurrency' | 'requestTimeout'>;
   /** Whether `serve --watch` is to run. */
   readonly watch: boolean;
   readonly clock: Clock;
@@ -47,9 +47,6 @@ async function probe(
   onReply: () => void,
 ): Promise<ClusterResult> {
   const { name, source, labels } = cluster;
-  const certificates = config.certificates.filter(({ clusterSelector }) =>
-    matchesSelector(clusterSelector, labels),
-  );
   // A copy, since a signal that every cluster listened to would warn of a leak.
   const signal = AbortSignal.any([shared]);
   const api = cluster.connect({ requestTimeout: config.requestTimeout, signal, onReply });
@@ -58,7 +55,7 @@ async function probe(
   let verdict: Verdict;
   try {
     credential = await cluster.credential?.(signal);
-    missing = await missingIn(api, permissionsFor({ certificates, watch }));
+    missing = await missingIn(api, permissionsFor({ ...dutiesFor(config, labels), watch }));
     verdict =
       missing.length > 0 ? lacking(missing, name, watch) : judgeExpiry(credential, clock.now());
   } catch (error) {
@@ -87,7 +84,7 @@ async function probe(
 }
 
 async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<Permission[]> {
-  // A cluster with no certificate still has to show that it answers.
+  // A cluster with nothing to do still has to show that it answers.
   const questions = needed.length > 0 ? needed : allow(['get'], NAMESPACES);
   const limit = pLimit(REVIEWS_AT_ONCE);
   const answers = await limit.map(questions, (question) => isAllowed(api, question));

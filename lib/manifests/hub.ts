@@ -1,12 +1,18 @@
-import type { ClusterSource } from '../config/config.js';
+import type { ClusterSource, Config } from '../config/config.js';
 import { SECRETS } from '../kube/secrets.js';
-import { allow, type Permission, withoutCovered } from './permissions.js';
+import { allow, onSources, type Permission, withoutCovered } from './permissions.js';
 
 const CAPI_CLUSTERS = { apiVersion: 'cluster.x-k8s.io/v1beta2', plural: 'clusters' };
 
-/** What reading these sources needs in the hub. RBAC cannot confine a list to a label. */
-export function hubPermissions(sources: readonly ClusterSource[]): Permission[] {
-  return withoutCovered(sources.flatMap(toRead));
+/** What reading the clusters and the bundles' sources needs in the hub. RBAC cannot confine a list to a label. */
+export function hubPermissions({
+  clusters = [],
+  trustBundles = [],
+}: Pick<Config, 'clusters' | 'trustBundles'>): Permission[] {
+  return withoutCovered([
+    ...clusters.flatMap(toRead),
+    ...trustBundles.flatMap((bundle) => onSources(['get'], bundle, 'hub')),
+  ]);
 }
 
 function toRead(source: ClusterSource): Permission[] {

@@ -1,11 +1,14 @@
 // Everything that certrotor asks of a cluster. A feature that makes a new request adds it here.
 
 import type { Resource } from '../kube/api.js';
+import { CONFIG_MAPS } from '../kube/config-maps.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
 import { WORKLOADS } from '../kube/workloads.js';
 import { type Policy, RECORD_SUFFIX, type TargetKind } from '../rotation/policy.js';
+import type { TrustBundle } from '../trust/policy.js';
+import type { Duties } from './duties.js';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'patch' | 'delete';
 
@@ -21,16 +24,11 @@ export interface Permission {
   readonly name?: string;
 }
 
-/** What is to be done in one cluster. */
-export interface Duties {
-  readonly certificates: readonly Policy[];
-  /** Whether `serve --watch` runs. */
-  readonly watch: boolean;
-}
-
 type Type = Pick<Resource<unknown>, 'apiVersion' | 'plural'>;
 
 const EVENTS: Type = { apiVersion: 'v1', plural: 'events' };
+const HOLDERS = { ConfigMap: CONFIG_MAPS, Secret: SECRETS };
+const WATCH = ['list', 'watch'] as const;
 
 /** Read even when targets are listed: an unlisted one for the same service holds back a switch. */
 const FOUND_BY_SERVICE: readonly TargetKind[] = [
@@ -42,13 +40,15 @@ const FOUND_BY_SERVICE: readonly TargetKind[] = [
 
 /** The least that these duties need, with nothing that another entry already covers. */
 export function permissionsFor(
-  { certificates, watch }: Duties,
+  { certificates, trustBundles = [], watch }: Duties & { readonly watch: boolean },
   extra: readonly Permission[] = [],
 ): Permission[] {
   return withoutCovered([
     ...certificates.flatMap(toRead),
     ...certificates.filter(({ mode }) => mode === 'manage').flatMap(toWrite),
     ...(watch ? toWatch(certificates) : []),
+    ...trustBundles.flatMap(toDistribute),
+    ...(watch ? trustBundles.flatMap(toWatchBundle) : []),
     ...extra,
   ]);
 }
@@ -99,11 +99,46 @@ function toWrite(policy: Policy): Permission[] {
 
 /** RBAC takes the name of a list or a watch from its metadata.name field selector. */
 function toWatch(certificates: readonly Policy[]): Permission[] {
-  const verbs = ['list', 'watch'] as const;
   return [
-    ...targetKinds(certificates).flatMap((kind) => allow(verbs, TARGET_TYPES[kind].resource)),
-    ...certificates.flatMap((policy) => onSecrets(verbs, policy)),
+    ...targetKinds(certificates).flatMap((kind) => allow(WATCH, TARGET_TYPES[kind].resource)),
+    ...certificates.flatMap((policy) => onSecrets(WATCH, policy)),
   ];
+}
+
+/**
+ * Cluster-wide, since any namespace may come to match. A managed CA is read with the permissions
+ * that its certificate already has.
+ */
+function toDistribute(bundle: TrustBundle): Permission[] {
+  const { kind, name } = bundle.target;
+  return [
+    ...allow(['get', 'list'], NAMESPACES),
+    ...allow(['get', 'list', 'patch', 'delete'], HOLDERS[kind], { name }),
+    ...allow(['create'], HOLDERS[kind]),
+    ...allow(['create'], EVENTS),
+    ...onSources(['get'], bundle, 'member'),
+  ];
+}
+
+function toWatchBundle(bundle: TrustBundle): Permission[] {
+  const { kind, name } = bundle.target;
+  return [
+    ...allow(WATCH, NAMESPACES),
+    ...allow(WATCH, HOLDERS[kind], { name }),
+    ...onSources(WATCH, bundle, 'member'),
+  ];
+}
+
+export function onSources(
+  verbs: readonly Verb[],
+  { sources }: TrustBundle,
+  from: 'member' | 'hub',
+): Permission[] {
+  return sources.flatMap((source) =>
+    source.type === 'object' && source.from === from
+      ? allow(verbs, HOLDERS[source.kind], { namespace: source.namespace, name: source.name })
+      : [],
+  );
 }
 
 function onListedTargets(verbs: readonly Verb[], { targets }: Policy): Permission[] {
@@ -120,7 +155,12 @@ export function withoutCovered(permissions: readonly Permission[]): Permission[]
   const id = ({ verb, group, resource, namespace, name }: Permission): string =>
     JSON.stringify([verb, group, resource, namespace, name]);
   const distinct = new Map(permissions.map((permission) => [id(permission), permission]));
-  return [...distinct.values()].filter(
-    ({ name, ...onEveryObject }) => name === undefined || !distinct.has(id(onEveryObject)),
-  );
+  return [...distinct].flatMap(([own, permission]) => {
+    const wider = [
+      { ...permission, name: undefined },
+      { ...permission, namespace: undefined },
+      { ...permission, name: undefined, namespace: undefined },
+    ].map(id);
+    return wider.some((other) => other !== own && distinct.has(other)) ? [] : permission;
+  });
 }

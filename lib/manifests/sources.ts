@@ -1,8 +1,10 @@
 // Knative's ApiServerSources, which tell the event function of changes in one cluster.
 
+import { CONFIG_MAPS } from '../kube/config-maps.js';
+import { NAMESPACES } from '../kube/namespaces.js';
 import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
-import type { Policy } from '../rotation/policy.js';
+import type { Duties } from './duties.js';
 import { type Manifest, metadataFor } from './manifest.js';
 import { allow, targetKinds } from './permissions.js';
 import { rbacManifests } from './rbac.js';
@@ -21,17 +23,35 @@ const ADAPTER_VERBS = ['get', 'list', 'watch'] as const;
 
 /**
  * Secrets have a source of their own, because Knative checks every kind in every namespace of a
- * source: one namespace that lacks its Role would otherwise silence the targets too.
+ * source: one namespace that lacks its Role would otherwise silence the targets too. A bundle's target
+ * Secrets have none, since its account would have to read every Secret in the cluster.
  */
 export function sourceManifests(
-  certificates: readonly Policy[],
+  { certificates, trustBundles = [] }: Duties,
   { name, namespace, cluster, sink, secretEvents }: SourceOptions,
 ): Manifest[] {
   const account = `${name}-source`;
-  const targets = targetKinds(certificates).map((kind) => TARGET_TYPES[kind].resource);
-  const namespaces = secretEvents
-    ? [...new Set(certificates.map(({ secret }) => secret.namespace))].sort()
-    : [];
+  const spreadsConfigMaps = trustBundles.some(({ target }) => target.kind === 'ConfigMap');
+  const targets = [
+    ...targetKinds(certificates).map((kind) => TARGET_TYPES[kind].resource),
+    ...(trustBundles.length > 0 ? [NAMESPACES] : []),
+    ...(spreadsConfigMaps ? [CONFIG_MAPS] : []),
+  ];
+  const sourcesIn = (kind: string): string[] =>
+    trustBundles
+      .flatMap(({ sources }) => sources)
+      .flatMap((each) =>
+        each.type === 'object' && each.from === 'member' && each.kind === kind
+          ? each.namespace
+          : [],
+      );
+  const secretsIn = [...certificates.map(({ secret }) => secret.namespace), ...sourcesIn('Secret')];
+  const confined = [
+    { type: SECRETS, namespaces: secretEvents ? secretsIn : [] },
+    { type: CONFIG_MAPS, namespaces: spreadsConfigMaps ? [] : sourcesIn('ConfigMap') },
+  ]
+    .filter(({ namespaces }) => namespaces.length > 0)
+    .map(({ type, namespaces }) => ({ type, namespaces: [...new Set(namespaces)].sort() }));
 
   const source = (
     suffix: string,
@@ -51,9 +71,11 @@ export function sourceManifests(
       sink: { uri: sink },
     },
   });
-  const namespaceSelector = {
-    matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: namespaces }],
-  };
+  const within = (values: readonly string[]): object => ({
+    namespaceSelector: {
+      matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values }],
+    },
+  });
 
   return [
     ...rbacManifests(
@@ -61,10 +83,12 @@ export function sourceManifests(
       [{ kind: 'ServiceAccount', name: account, namespace }],
       [
         ...targets.flatMap((type) => allow(ADAPTER_VERBS, type)),
-        ...namespaces.flatMap((each) => allow(ADAPTER_VERBS, SECRETS, { namespace: each })),
+        ...confined.flatMap(({ type, namespaces }) =>
+          namespaces.flatMap((each) => allow(ADAPTER_VERBS, type, { namespace: each })),
+        ),
       ],
     ),
     source('targets', targets),
-    ...(namespaces.length > 0 ? [source('secrets', [SECRETS], { namespaceSelector })] : []),
+    ...confined.map(({ type, namespaces }) => source(type.plural, [type], within(namespaces))),
   ];
 }

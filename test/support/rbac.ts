@@ -58,7 +58,7 @@ export async function confinedUser(
       if (!(error instanceof UsageError)) throw error;
     });
     if (!config) return;
-    const permissions = permissionsFor({ certificates: config.certificates, watch });
+    const permissions = permissionsFor({ ...config, watch });
     const absent = new Set<string>();
     for (const manifest of rbacManifests(name, [subject], permissions)) {
       const { status, body } = await applyManifest(admin, manifest);

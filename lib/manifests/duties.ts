@@ -1,0 +1,54 @@
+import type { Config } from '../config/config.js';
+import { UsageError } from '../util/errors.js';
+import { type Labels, matchesSelector, type Selector } from '../util/selector.js';
+
+/** What is to be done in one cluster. A whole configuration stands for a cluster that has it all. */
+export type Duties = Pick<Config, 'certificates' | 'trustBundles'>;
+
+interface Duty {
+  readonly name: string;
+  readonly clusterSelector?: Selector;
+}
+
+function keeping(
+  { certificates, trustBundles = [] }: Duties,
+  applies: (duty: Duty, noun: string) => boolean,
+): Duties {
+  return {
+    certificates: certificates.filter((each) => applies(each, 'certificate')),
+    trustBundles: trustBundles.filter((each) => applies(each, 'trust bundle')),
+  };
+}
+
+export function everyDuty({ certificates, trustBundles = [] }: Duties): Duty[] {
+  return [...certificates, ...trustBundles];
+}
+
+export function dutiesFor(all: Duties, labels: Labels): Duties {
+  return keeping(all, ({ clusterSelector }) => matchesSelector(clusterSelector, labels));
+}
+
+/**
+ * The duties of a cluster that has one of these sets of labels. Before its kubeconfig exists,
+ * more than one source may be able to claim it, which matters only if they disagree.
+ */
+export function dutiesIn(all: Duties, cluster: string, possibleLabels: readonly Labels[]): Duties {
+  if (possibleLabels.length === 0) {
+    throw new UsageError(
+      `no source under "clusters" has contexts that match "${cluster}"; check --cluster`,
+    );
+  }
+  const chosen = keeping(all, ({ name, clusterSelector }, noun) => {
+    const matches = possibleLabels.filter((labels) => matchesSelector(clusterSelector, labels));
+    if (matches.length > 0 && matches.length < possibleLabels.length) {
+      throw new UsageError(
+        `cannot tell whether "${cluster}" has the ${noun} "${name}", since sources with different labels could hold it; add its context to a kubeconfig, or give the sources "contexts"`,
+      );
+    }
+    return matches.length > 0;
+  });
+  if (everyDuty(chosen).length > 0) return chosen;
+  throw new UsageError(
+    `"${cluster}" has no certificate or trust bundle; check its labels and each clusterSelector`,
+  );
+}
