@@ -75,10 +75,14 @@ export interface Additions {
 export async function additionsFor(folder: string, parameters: Parameters): Promise<Additions> {
   checkParameters(parameters);
   const file = inside(folder, parameters.config, 'config');
-  const { clusters, hub, events } = await loadConfig(resolve(folder, file));
+  const { clusters, hub, events, trustBundles = [] } = await loadConfig(resolve(folder, file));
   if (!clusters)
     throw new UsageError(`${file} must list "clusters": Lambda has no current context`);
-  if (!hub && clusters.some((source) => 'namespace' in source))
+  const bundled = trustBundles.flatMap(({ sources }) => sources);
+  const readsHub =
+    clusters.some((source) => 'namespace' in source) ||
+    bundled.some((source) => source.type === 'object' && source.from === 'hub');
+  if (!hub && readsHub)
     throw new UsageError(`${file} must name its "hub": Lambda has no current context`);
 
   const { token, clusterTokenKey, oidc = [] } = events?.auth ?? {};
@@ -88,6 +92,7 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   const needed = [
     ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
     ...(hub?.type === 'kubeconfig' ? [hub.path] : []),
+    ...bundled.flatMap((source) => (source.type === 'file' ? source.path : [])),
     ...secrets.flatMap((ref) => ('file' in ref ? ref.file : [])),
     ...oidc.flatMap(({ jwksFile, caFile }) => [jwksFile ?? [], caFile ?? []].flat()),
   ];

@@ -1,8 +1,11 @@
 import { dirname } from 'node:path';
+import type { TrustBundle } from '../trust/policy.js';
 import { UsageError } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 import { parseYaml } from '../util/yaml.js';
 import type { Path } from '../util/yaml.js';
+import { bundleCollisions } from './bundle-claims.js';
+import { bundleSchema, resolveBundle } from './bundles.js';
 import { contradictions } from './checks.js';
 import { collisions } from './claims.js';
 import type { CertificateConfig, Config } from './config.js';
@@ -12,6 +15,8 @@ import { resolveCertificate, resolveConfig } from './resolve.js';
 import { certificateSchema, fileSchema, settingsSchema } from './schema.js';
 
 const MAX_BYTES = 1024 * 1024;
+/** A file needs at least one of these. */
+const JOBS = ['certificates', 'trustBundles'];
 
 /** Reads and checks a configuration file. Rejects with a `UsageError` that lists all that is wrong. */
 export async function loadConfig(file: string): Promise<Config> {
@@ -28,6 +33,7 @@ export function parseConfig(text: string, file: string): Config {
   }
   const parsed = fileSchema.safeParse(yaml.value, { error: wording });
   const { certificates, problems } = checkCertificates(yaml.value);
+  problems.push(...checkBundles(yaml.value, certificates), ...lacksWork(yaml.value));
   if (parsed.success && problems.length === 0)
     return resolveConfig(parsed.data, certificates, dirname(file));
 
@@ -40,12 +46,11 @@ function checkCertificates(root: unknown): {
   certificates: CertificateConfig[];
   problems: Problem[];
 } {
-  const entries = valueAt(root, ['certificates']);
   const defaults = settingsSchema.safeParse(valueAt(root, ['defaults']) ?? {}).data;
   const places = new Map<CertificateConfig, Path>();
   const problems: Problem[] = [];
 
-  for (const [index, raw] of (Array.isArray(entries) ? entries : []).entries()) {
+  for (const [index, raw] of listAt(root, 'certificates').entries()) {
     if (typeof raw !== 'object' || raw === null) continue;
     const place = ['certificates', index];
     for (const key of ['secret', 'service']) {
@@ -68,6 +73,34 @@ function checkCertificates(root: unknown): {
     }
   }
   return { certificates, problems };
+}
+
+function checkBundles(root: unknown, certificates: readonly CertificateConfig[]): Problem[] {
+  const places = new Map<TrustBundle, Path>();
+  for (const [index, raw] of listAt(root, 'trustBundles').entries()) {
+    const entry = bundleSchema.safeParse(raw).data;
+    if (entry)
+      places.set(
+        resolveBundle(entry, (path) => path),
+        ['trustBundles', index],
+      );
+  }
+  // A certificate with a fault of its own still has its name.
+  const names = listAt(root, 'certificates')
+    .map((raw) => valueAt(raw, ['name']))
+    .filter((name) => typeof name === 'string');
+  return bundleCollisions(places, certificates, names);
+}
+
+function lacksWork(root: unknown): Problem[] {
+  if (typeof root !== 'object' || root === null || Array.isArray(root)) return [];
+  if (JOBS.some((key) => (valueAt(root, [key]) ?? undefined) !== undefined)) return [];
+  return [{ path: ['certificates'], message: `is required; add ${JOBS.join(' or ')}` }];
+}
+
+function listAt(root: unknown, key: string): unknown[] {
+  const value = valueAt(root, [key]);
+  return Array.isArray(value) ? value : [];
 }
 
 /** Where the first of these settings is written: in the certificate, else in `defaults`. */

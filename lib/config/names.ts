@@ -18,7 +18,7 @@ function label(text: string, what: string): string {
   );
 }
 
-function objectName(text: string, what: string): string {
+export function objectName(text: string, what: string): string {
   if (text.length <= MAX_NAME && text.split('.').every((part) => WORD.test(part))) return text;
   throw new UsageError(
     `"${text}" is not a ${what} name; use up to ${MAX_NAME} lower-case letters, digits, inner hyphens and dots`,
@@ -34,11 +34,20 @@ function namespaced(text: string): NamespacedName {
   return { namespace: label(namespace, 'namespace'), name };
 }
 
-export function parseCertificateName(text: string): string {
+export function parseEntryName(text: string, what: string): string {
   if (text !== '' && isLabelValue(text)) return text;
   throw new UsageError(
-    `"${text}" is not a certificate name; use up to ${MAX_LABEL} letters and digits, with - _ or . between them`,
+    `"${text}" is not a ${what} name; use up to ${MAX_LABEL} letters and digits, with - _ or . between them`,
   );
+}
+
+export function parseCertificateName(text: string): string {
+  return parseEntryName(text, 'certificate');
+}
+
+export function parseObject(text: string, kind: string): NamespacedName {
+  const { namespace, name } = namespaced(text);
+  return { namespace, name: objectName(name, kind) };
 }
 
 export function parseService(text: string): NamespacedName {
@@ -57,10 +66,10 @@ export function parseSecret(text: string): NamespacedName {
   return { namespace, name: objectName(name, 'Secret') };
 }
 
-export function parseSecretKey(text: string): string {
+export function parseSecretKey(text: string, kind = 'Secret'): string {
   if (/^[\w.-]{1,253}$/.test(text) && text !== '.' && !text.startsWith('..')) return text;
   throw new UsageError(
-    `"${text}" is not a Secret key; use letters, digits and - _ . as in tls.crt`,
+    `"${text}" is not a ${kind} key; use letters, digits and - _ . as in tls.crt`,
   );
 }
 

@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
+import { resolveBundle } from './bundles.js';
 import type { CertificateConfig, Config } from './config.js';
 import { resolveEvents } from './events.js';
 import { resolveSchedule } from './schedule.js';
@@ -49,6 +50,9 @@ export function resolveConfig(
     ...resolveSchedule(file),
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
     certificates,
+    trustBundles: file.trustBundles?.map((entry) =>
+      resolveBundle(entry, (path) => resolvePath(folder, path)),
+    ),
     rollout: file.rollout ?? undefined,
     concurrency: file.concurrency ?? 32,
     requestTimeout: file.requestTimeout ?? 10 * SECOND,

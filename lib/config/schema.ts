@@ -147,7 +147,7 @@ export const fileSchema = z.strictObject({
   defaults: settingsSchema
     .nullish()
     .describe('Settings for each certificate that does not give its own.'),
-  certificates: z.array(certificateSchema).describe('The certificates to keep valid.'),
+  certificates: z.array(certificateSchema).nullish().describe('The certificates to keep valid.'),
 });
 
 export type Settings = z.output<typeof settingsSchema>;
