@@ -121,3 +121,29 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: certrotor reports no results. It is down, or is scraped without a fleet-wide credential.
+
+  - name: a bundle alerts after half an hour out of sync, even if its reason changes
+    interval: 1m
+    input_series:
+      - series: 'certrotor_bundle_synced{cluster="eu", name="corp", reason="SourceMissing"}'
+        values: '0x9 stale'
+      - series: 'certrotor_bundle_synced{cluster="eu", name="corp", reason="Timeout"}'
+        values: '_x10 0x30'
+      - series: 'certrotor_bundle_synced{cluster="us", name="corp", reason="Synced"}'
+        values: '1x40'
+    alert_rule_test:
+      - { alertname: CertrotorBundleNotSynced, eval_time: 29m, exp_alerts: [] }
+      - alertname: CertrotorBundleNotSynced
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: { cluster: eu, name: corp, severity: warning }
+            exp_annotations:
+              summary: The trust bundle corp in eu is not as configured. /status has the cause.
+
+  - name: a bundle's unreachable source does not make its destination unreachable
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="eu", kind="TrustBundle", name="corp", state="Unreachable", reason="SourceUnreachable"}'
+        values: '1x40'
+    alert_rule_test:
+      - { alertname: CertrotorUnreachable, eval_time: 35m, exp_alerts: [] }

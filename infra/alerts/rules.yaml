@@ -25,18 +25,26 @@ groups:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is about to expire, or has.'
 
       - alert: CertrotorUnreachable
-        expr: max by (cluster) (certrotor_state{state="Unreachable"})
+        # A bundle's unreachable source is no fault of the cluster that the bundle goes to.
+        expr: max by (cluster) (certrotor_state{state="Unreachable", reason!="SourceUnreachable"})
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.cluster }} cannot be asked, so nothing there is repaired or renewed.'
 
       - alert: CertrotorRenewalStuck
-        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", reason!="RolloutDeferred"})
+        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!="TrustBundle", reason!="RolloutDeferred"})
         for: 6h
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} has been due or rotating for 6 hours.'
+
+      - alert: CertrotorBundleNotSynced
+        expr: min by (cluster, name) (certrotor_bundle_synced) == 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The trust bundle {{ $labels.name }} in {{ $labels.cluster }} is not as configured. /status has the cause.'
 
       - alert: CertrotorSweepsFailing
         expr: time() - max(certrotor_sweep_success_timestamp_seconds) > 3600

@@ -6,12 +6,15 @@ import type { Focus } from '../reconcile/run.js';
 import type { Result } from '../report/result.js';
 import type { Service } from '../service/service.js';
 import { SECOND } from '../util/time.js';
+import { createBursts } from './bursts.js';
 import { Refusal } from './message.js';
-import { type ObjectRef, route } from './route.js';
+import { bundlesIn, type ObjectRef, route } from './route.js';
 
 /** One cluster gets a small share of each limit, so that it cannot use up the others'. */
 const PER_CLUSTER = { running: 4, waiting: 1000 };
 const MAX_WAITING = 20_000;
+/** With this many namespaces of a cluster in hand, further ones are a burst. */
+const MAX_NAMESPACES = 4;
 const STALLING = { patience: SECOND, maxStalled: 256 };
 
 /**
@@ -41,6 +44,8 @@ interface Lane {
   /** The last turn of each focus. */
   readonly turns: Map<string, Turn>;
   waiting: number;
+  /** How many turns, waiting or running, are for one namespace. */
+  namespaces: number;
 }
 
 /** Whether the same request could go better a little later. */
@@ -61,12 +66,28 @@ export function createDispatcher(service: Service): Dispatcher {
   let running = 0;
   let draining = false;
 
+  const bursts = createBursts(service.clock, cancel.signal, (cluster, name) =>
+    enqueue(cluster, { kind: 'bundle', name }),
+  );
+
   function submit(cluster: Cluster, focus?: Focus): Promise<Result[]> {
     if (draining) return Promise.reject(new Refusal(503, 'certrotor is shutting down'));
+    if (focus?.kind === 'bundle') return bursts.join(cluster, [focus.name]);
+    const crowded =
+      bursts.has(cluster) || (lanes.get(cluster.name)?.namespaces ?? 0) >= MAX_NAMESPACES;
+    if (focus?.kind !== 'namespace' || !crowded) return enqueue(cluster, focus);
+    return bursts.join(
+      cluster,
+      bundlesIn(service.config, cluster).map(({ name }) => name),
+    );
+  }
+
+  function enqueue(cluster: Cluster, focus?: Focus): Promise<Result[]> {
     const lane = lanes.get(cluster.name) ?? {
       limit: pLimit(PER_CLUSTER.running),
       turns: new Map<string, Turn>(),
       waiting: 0,
+      namespaces: 0,
     };
     const key = JSON.stringify(focus ?? null);
     const last = lane.turns.get(key);
@@ -88,6 +109,7 @@ export function createDispatcher(service: Service): Dispatcher {
         return await service.reconcile({ clusters: [turn.cluster], focus, signal, keepWarm: true });
       } finally {
         running--;
+        if (focus?.kind === 'namespace') lane.namespaces--;
         if (lane.turns.get(key) === turn) lane.turns.delete(key);
         if (lane.turns.size === 0) lanes.delete(cluster.name);
       }
@@ -97,6 +119,7 @@ export function createDispatcher(service: Service): Dispatcher {
     const turn: Turn = { cluster, started: false, results };
     lane.turns.set(key, turn);
     lanes.set(cluster.name, lane);
+    if (focus?.kind === 'namespace') lane.namespaces++;
     lane.waiting++;
     waiting++;
     return results;
@@ -104,7 +127,8 @@ export function createDispatcher(service: Service): Dispatcher {
 
   return {
     changed(cluster, object) {
-      const all = route(service.config, cluster, object).map((focus) => submit(cluster, focus));
+      const foci = route(service.config, cluster, object);
+      const all = [...new Set(foci.map((focus) => submit(cluster, focus)))];
       // Handing out the shared promise itself is what keeps a burst from costing memory.
       return all.length === 1 && all[0] ? all[0] : Promise.all(all).then((each) => each.flat());
     },
@@ -117,6 +141,7 @@ export function createDispatcher(service: Service): Dispatcher {
       const stop = (): void => cancel.abort(signal?.reason);
       if (signal?.aborted) stop();
       signal?.addEventListener('abort', stop);
+      await bursts.ended();
       const turns = [...lanes.values()].flatMap((lane) => [...lane.turns.values()]);
       await Promise.allSettled(turns.map(({ results }) => results));
       signal?.removeEventListener('abort', stop);

@@ -1,9 +1,18 @@
+// Which objects matter in a cluster. Events are routed by this list, and `--watch` watches it.
+
 import type { Config } from '../config/config.js';
 import type { Cluster } from '../fleet/cluster.js';
+import { CONFIG_MAPS } from '../kube/config-maps.js';
+import { NAMESPACES } from '../kube/namespaces.js';
+import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
+import type { Subject } from '../kube/watch-loop.js';
 import type { Focus } from '../reconcile/run.js';
-import { RECORD_SUFFIX } from '../rotation/policy.js';
-import { matchesSelector } from '../util/selector.js';
+import { type Policy, RECORD_SUFFIX } from '../rotation/policy.js';
+import type { TrustBundle } from '../trust/policy.js';
+import { matchesSelector, type Selector } from '../util/selector.js';
+
+const HOLDERS = { ConfigMap: CONFIG_MAPS, Secret: SECRETS };
 
 export interface ObjectRef {
   readonly apiVersion: string;
@@ -12,22 +21,94 @@ export interface ObjectRef {
   readonly name: string;
 }
 
+/** With no namespace or no name, it stands for all. */
+interface Interest extends Subject {
+  /** The cluster may not serve this kind, so it is heard of but not watched. */
+  readonly unwatched?: boolean;
+  readonly focus: (object: ObjectRef) => Focus;
+}
+
 /** What a change to this object calls for. Decided from the configuration alone. */
-export function route(config: Config, { labels }: Cluster, object: ObjectRef): Focus[] {
-  const { apiVersion, kind, namespace, name } = object;
-  const certificates = config.certificates.filter(({ clusterSelector }) =>
-    matchesSelector(clusterSelector, labels),
+export function route(config: Config, cluster: Cluster, object: ObjectRef): Focus[] {
+  const foci = interestsOf(config, cluster)
+    .filter((interest) => covers(interest, object))
+    .map(({ focus }) => focus(object));
+  return distinct(foci, (focus) => focus);
+}
+
+export function subjectsOf(config: Config, cluster: Cluster): Subject[] {
+  const subjects = interestsOf(config, cluster)
+    .filter(({ unwatched }) => !unwatched)
+    .map(({ resource, namespace, name }) => ({ resource, namespace, name }));
+  return distinct(subjects, ({ resource, namespace, name }) => [resource.kind, namespace, name]);
+}
+
+export function bundlesIn({ trustBundles = [] }: Config, cluster: Cluster): TrustBundle[] {
+  return trustBundles.filter(appliesTo(cluster));
+}
+
+function interestsOf(config: Config, cluster: Cluster): Interest[] {
+  return [
+    ...ofCertificates(config.certificates.filter(appliesTo(cluster))),
+    ...bundlesIn(config, cluster).flatMap(ofBundle),
+  ];
+}
+
+function ofCertificates(policies: readonly Policy[]): Interest[] {
+  if (policies.length === 0) return [];
+  const listed = policies.flatMap(({ targets }) => targets.map(({ kind }) => kind));
+  const targets = Object.keys(TARGET_TYPES)
+    .filter(isTargetKind)
+    .map((kind): Interest => ({
+      resource: TARGET_TYPES[kind].resource,
+      unwatched: kind === 'Provider' && !listed.includes(kind),
+      focus: ({ name }) => ({ kind: 'target', target: { kind, name } }),
+    }));
+  const secrets = policies.flatMap(({ name, secret }) =>
+    [secret.name, secret.name + RECORD_SUFFIX].map((each): Interest => ({
+      resource: SECRETS,
+      namespace: secret.namespace,
+      name: each,
+      focus: () => ({ kind: 'certificate', name }),
+    })),
   );
-  if (apiVersion === 'v1' && kind === 'Secret') {
-    return certificates
-      .filter(({ secret }) => secret.namespace === namespace)
-      .filter(({ secret }) => name === secret.name || name === secret.name + RECORD_SUFFIX)
-      .map((certificate) => ({ kind: 'certificate', name: certificate.name }));
-  }
-  // Flux and Crossplane have a Provider too, so the kind is not enough.
-  const isTarget =
-    isTargetKind(kind) && group(TARGET_TYPES[kind].resource.apiVersion) === group(apiVersion);
-  return isTarget && certificates.length > 0 ? [{ kind: 'target', target: { kind, name } }] : [];
+  return [...targets, ...secrets];
+}
+
+/** A managed CA is not here: a change to its certificate reaches the bundles that carry it. */
+function ofBundle({ name, sources, target }: TrustBundle): Interest[] {
+  const whole = (): Focus => ({ kind: 'bundle', name });
+  return [
+    { resource: NAMESPACES, focus: (object) => ({ kind: 'namespace', name: object.name }) },
+    {
+      resource: HOLDERS[target.kind],
+      name: target.name,
+      focus: ({ namespace }) => (namespace ? { kind: 'namespace', name: namespace } : whole()),
+    },
+    ...sources.flatMap((source) => {
+      if (source.type !== 'object' || source.from !== 'member') return [];
+      const { kind, namespace, name } = source;
+      return { resource: HOLDERS[kind], namespace, name, focus: whole };
+    }),
+  ];
+}
+
+function covers({ resource, namespace, name }: Interest, object: ObjectRef): boolean {
+  return (
+    resource.kind === object.kind &&
+    // Flux and Crossplane have a Provider too, so the kind is not enough.
+    group(resource.apiVersion) === group(object.apiVersion) &&
+    (namespace === undefined || namespace === object.namespace) &&
+    (name === undefined || name === object.name)
+  );
+}
+
+function appliesTo({ labels }: Cluster): (duty: { clusterSelector?: Selector }) => boolean {
+  return ({ clusterSelector }) => matchesSelector(clusterSelector, labels);
+}
+
+function distinct<T>(items: readonly T[], keyOf: (item: T) => unknown): T[] {
+  return [...new Map(items.map((item) => [JSON.stringify(keyOf(item)), item])).values()];
 }
 
 function isTargetKind(kind: string): kind is keyof typeof TARGET_TYPES {

@@ -17,6 +17,9 @@ const ATTEMPT_TIMEOUT = 2 * SECOND;
 /** The trigger's reply waits for this: after it, a function may be frozen or killed. */
 const RESULTS_DEADLINE = 5 * SECOND;
 
+/** A bundle may be written in thousands of namespaces, and brokers limit an event's size. */
+const MAX_ACTIONS = 100;
+
 const ROTATED: readonly StepReason[] = ['LeafIssued', 'CASwitched'];
 const REPAIRED: readonly StepReason[] = ['TrustRepaired'];
 
@@ -47,6 +50,7 @@ function eventsOf(result: Result, now: number): Event[] {
   const types = [
     ...(did(REPAIRED) ? ['certrotor.repaired'] : []),
     ...(did(ROTATED) ? ['certrotor.rotated'] : []),
+    ...(kind === 'TrustBundle' && actions.length > 0 ? ['certrotor.distributed'] : []),
     // A run that was told to stop has learnt nothing about the cluster.
     ...(isFailure(result) && reason !== 'Cancelled' ? ['certrotor.failed'] : []),
   ];
@@ -62,7 +66,8 @@ function eventsOf(result: Result, now: number): Event[] {
         data: {
           ...{ cluster, kind, name, state, reason, message },
           notAfter: notAfter === undefined ? null : timestamp(notAfter),
-          actions: actions.map(({ verb, object, reason, message }) => ({
+          omittedActions: actions.length > MAX_ACTIONS ? actions.length - MAX_ACTIONS : undefined,
+          actions: actions.slice(0, MAX_ACTIONS).map(({ verb, object, reason, message }) => ({
             verb,
             object,
             reason,

@@ -1,28 +1,17 @@
 import { setMaxListeners } from 'node:events';
-import type { Config } from '../config/config.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { isClusterWide, type KubeError } from '../kube/errors.js';
-import { SECRETS } from '../kube/secrets.js';
-import { TARGET_TYPES } from '../kube/targets.js';
 import { keepWatching, type Subject } from '../kube/watch-loop.js';
-import { RECORD_SUFFIX } from '../rotation/policy.js';
 import type { Service } from '../service/service.js';
 import { messageOf } from '../util/errors.js';
-import { matchesSelector } from '../util/selector.js';
 import { SECOND } from '../util/time.js';
+import { type ObjectRef, subjectsOf } from './route.js';
 
 const FOLLOW_EVERY = 10 * SECOND;
 
-interface Changed {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly namespace?: string;
-  readonly name: string;
-}
-
 export interface FleetWatch {
   readonly signal: AbortSignal;
-  readonly onChange: (cluster: Cluster, object: Changed) => void;
+  readonly onChange: (cluster: Cluster, object: ObjectRef) => void;
   /** The cluster is watched from now on, but changes before now may have been missed. */
   readonly onGap: (cluster: Cluster) => void;
 }
@@ -99,8 +88,8 @@ function watchCluster(
       connect: () => cluster.connect({ requestTimeout: config.requestTimeout, signal }),
       clock,
       signal,
-      onChange: (name) =>
-        onChange(cluster, { apiVersion, kind, namespace: subject.namespace, name }),
+      onChange: (name: string, namespace: string | undefined = subject.namespace) =>
+        onChange(cluster, { apiVersion, kind, namespace, name }),
       onOpen(afterGap) {
         gap ||= afterGap;
         faults.delete(subject);
@@ -116,17 +105,4 @@ function watchCluster(
       },
     });
   }
-}
-
-function subjectsOf({ certificates }: Config, { labels }: Cluster): Subject[] {
-  const policies = certificates.filter((each) => matchesSelector(each.clusterSelector, labels));
-  if (policies.length === 0) return [];
-  const listed = policies.flatMap(({ targets }) => targets.map(({ kind }) => kind));
-  const targets = Object.values(TARGET_TYPES)
-    .filter(({ resource }) => resource.kind !== 'Provider' || listed.includes('Provider'))
-    .map(({ resource }) => ({ resource }));
-  const secrets = policies.flatMap(({ secret: { namespace, name } }) =>
-    [name, name + RECORD_SUFFIX].map((each) => ({ resource: SECRETS, namespace, name: each })),
-  );
-  return [...targets, ...secrets];
 }

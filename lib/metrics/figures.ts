@@ -1,4 +1,5 @@
 import type { Result, State } from '../report/result.js';
+import { expiryOf } from '../report/summary.js';
 
 export interface Swept {
   readonly results: readonly Result[];
@@ -23,9 +24,10 @@ export function figuresOf({ results, unreached, startedAt, endedAt }: Swept): Fi
   const states = { Broken: 0, Unreachable: 0, Due: 0, Rotating: 0, Skipped: 0, Healthy: 0 };
   let writes = 0;
   let soonestExpiry: number | undefined;
-  for (const { state, actions, notAfter } of results) {
-    states[state]++;
-    writes += actions.length;
+  for (const result of results) {
+    states[result.state]++;
+    writes += result.actions.length;
+    const notAfter = expiryOf(result);
     if (notAfter !== undefined) soonestExpiry = Math.min(notAfter, soonestExpiry ?? notAfter);
   }
   const duration = endedAt - startedAt;

@@ -86,14 +86,24 @@ function describe(results: readonly Posted[], gauge: NewGauge): void {
     'state',
     'reason',
   ]);
+  const checked = gauge('checked_timestamp_seconds', 'When it was last judged.', subject);
+  const synced = gauge(
+    'bundle_synced',
+    '1 if the trust bundle is as configured in the cluster, else 0.',
+    ['cluster', 'name', 'reason'],
+  );
   const times = [
     ['notAfter', gauge('expiry_timestamp_seconds', 'When it expires.', subject)],
     ['notBefore', gauge('issued_timestamp_seconds', 'When it was issued.', subject)],
-    ['checkedAt', gauge('checked_timestamp_seconds', 'When it was last judged.', subject)],
   ] as const;
   for (const result of results) {
     const { cluster, kind, name, state, reason } = result;
     states.set({ cluster, kind, name, state, reason }, 1);
+    checked.set({ cluster, kind, name }, result.checkedAt / SECOND);
+    if (kind === 'TrustBundle') {
+      synced.set({ cluster, name, reason }, Number(state === 'Healthy'));
+      continue;
+    }
     for (const [field, metric] of times) {
       const time = result[field];
       if (time !== undefined) metric.set({ cluster, kind, name }, time / SECOND);

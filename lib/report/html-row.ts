@@ -2,7 +2,7 @@ import { roughly, timestamp } from '../util/time.js';
 import { ADVICE } from './advice.js';
 import { markup, type Markup } from './markup.js';
 import type { Result } from './result.js';
-import { relativeTime } from './summary.js';
+import { expiryOf, relativeTime } from './summary.js';
 
 const STEPS = ['Stage', 'Switch', 'Retire'] as const;
 /** The share of a lifetime below which its bar is red, whatever the state. */
@@ -30,7 +30,8 @@ export function rowOf(result: Shown, now: number): Markup {
 `;
 }
 
-function lifetime({ notBefore, notAfter }: Result, now: number): Markup | undefined {
+function lifetime(result: Result, now: number): Markup | undefined {
+  const [notBefore, notAfter] = [result.notBefore, expiryOf(result)];
   if (notAfter === undefined) return undefined;
   const text = notAfter > now ? roughly(notAfter - now) : `expired ${relativeTime(notAfter, now)}`;
   const end = timestamp(notAfter);
@@ -53,7 +54,8 @@ function steps({ step, state, resumeAt }: Result, now: number): Markup | undefin
 }
 
 function explanation({ state, reason, message }: Result): Markup {
-  if (state === 'Healthy' && reason === 'Valid') return markup`<span>${message}</span>`;
+  if (state === 'Healthy' && ['Valid', 'Synced'].includes(reason))
+    return markup`<span>${message}</span>`;
   const [first, ...rest] = message.trimEnd().split('\n');
   const advice = ADVICE.get(reason);
   return markup`<code>${reason}</code><p>${first}</p>\

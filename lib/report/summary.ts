@@ -10,6 +10,11 @@ export function relativeTime(time: number, now: number): string {
   return time >= now ? `in ${roughly(time - now)}` : `${roughly(time - now)} ago`;
 }
 
+/** A bundle has none that calls for action: it may hold a root that expired years ago. */
+export function expiryOf({ kind, notAfter }: Result): number | undefined {
+  return kind === 'TrustBundle' ? undefined : notAfter;
+}
+
 export function verbOf({ verb }: Pick<Action, 'verb'>, mode: ReportMode): string {
   return mode === 'apply' ? `${verb}d` : `would ${verb}`;
 }
@@ -64,7 +69,7 @@ function writes(results: readonly Result[], mode: ReportMode): string {
 function nextStep(results: readonly Result[], now: number): string | undefined {
   const first = earliest(
     results.filter(({ state }) => state === 'Rotating'),
-    'resumeAt',
+    ({ resumeAt }) => resumeAt,
   );
   if (!first) return undefined;
   const when = first.time > now ? relativeTime(first.time, now) : 'now';
@@ -72,7 +77,7 @@ function nextStep(results: readonly Result[], now: number): string | undefined {
 }
 
 export function soonestExpiry(results: readonly Result[], now: number): string | undefined {
-  const first = earliest(results, 'notAfter');
+  const first = earliest(results, expiryOf);
   if (!first) return undefined;
   const { result, time } = first;
   return oneLine(
@@ -82,11 +87,11 @@ export function soonestExpiry(results: readonly Result[], now: number): string |
 
 function earliest(
   results: readonly Result[],
-  field: 'resumeAt' | 'notAfter',
+  timeOf: (result: Result) => number | undefined,
 ): { result: Result; time: number } | undefined {
   let first: { result: Result; time: number } | undefined;
   for (const result of results) {
-    const time = result[field];
+    const time = timeOf(result);
     if (time !== undefined && time < (first?.time ?? Infinity)) first = { result, time };
   }
   return first;

@@ -1,9 +1,9 @@
+import { actionLines } from './actions.js';
 import { columns, explanation } from './columns.js';
 import { worstFirst } from './order.js';
 import type { Result } from './result.js';
-import { relativeTime, summarise, verbOf } from './summary.js';
+import { expiryOf, relativeTime, summarise } from './summary.js';
 import type { ReportMode } from './summary.js';
-import { oneLine } from './terminal.js';
 import type { Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];
@@ -20,7 +20,7 @@ export function formatTable(
   { mode, now, paint }: TableOptions,
 ): string {
   if (results.length === 0)
-    return 'Nothing to do: no certificate applies to the selected clusters.\n';
+    return 'Nothing to do: no certificate or trust bundle applies to the selected clusters.\n';
 
   const sorted = worstFirst(results);
   const rows = sorted.map((result) => ({
@@ -32,14 +32,14 @@ export function formatTable(
   return `${lines.join('\n')}\n`;
 }
 
-function cellsOf({ cluster, kind, name, state, reason, notAfter }: Result, now: number): string[] {
+function cellsOf(result: Result, now: number): string[] {
+  const { cluster, kind, name, state, reason } = result;
+  const notAfter = expiryOf(result);
   const expires = notAfter === undefined ? '-' : relativeTime(notAfter, now);
-  return [cluster, kind === 'Cluster' ? '-' : name, state, reason, expires];
+  const shown = { Cluster: '-', Certificate: name, TrustBundle: `bundle/${name}` }[kind];
+  return [cluster, shown, state, reason, expires];
 }
 
 function details(result: Result, mode: ReportMode): string[] {
-  const writes = result.actions.map((action) =>
-    oneLine(`- ${verbOf(action, mode)} ${action.object}: ${action.message}`),
-  );
-  return mode === 'status' ? explanation(result) : [...explanation(result), ...writes];
+  return [...explanation(result), ...(mode === 'status' ? [] : actionLines(result, mode))];
 }

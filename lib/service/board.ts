@@ -1,4 +1,4 @@
-import type { Result } from '../report/result.js';
+import { isFailure, type Result } from '../report/result.js';
 import type { Request, Service } from './service.js';
 
 export interface Posted extends Result {
@@ -15,6 +15,8 @@ interface Entry {
   readonly result: Posted;
   /** The place of its reconcile, in the order in which they began. */
   readonly turn: number;
+  /** Set when its reconcile looked at this namespace alone. */
+  readonly namespace?: string;
 }
 
 /**
@@ -28,6 +30,7 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
 
   function post(results: readonly Result[], request: Request, turn: number): void {
     const checkedAt = inner.clock.now();
+    const namespace = request.focus?.kind === 'namespace' ? request.focus.name : undefined;
     const unfinished = new Set<string>();
     for (const result of results) {
       if (result.reason === 'Cancelled') unfinished.add(result.cluster);
@@ -37,7 +40,12 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
       const last = entries.get(key);
       // A sweep reports at its end, and must not undo what an event found in the meantime.
       if (last && last.turn > turn) continue;
-      entries.set(key, { result: { ...withDates(result, last?.result), checkedAt }, turn });
+      if (namespace !== undefined && !speaksForAll(result, namespace, last)) continue;
+      entries.set(key, {
+        result: { ...withDates(result, last?.result), checkedAt },
+        turn,
+        namespace,
+      });
       clusters.set(result.cluster, entries);
     }
     if (request.focus || request.rollout?.startsOnly) return;
@@ -66,6 +74,12 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
   const results = (): Posted[] =>
     [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
   return { service, board: { results } };
+}
+
+/** One namespace can show that a bundle fails, but can only take back a failure of its own. */
+function speaksForAll(result: Result, namespace: string, last: Entry | undefined): boolean {
+  if (last && isFailure(last.result)) return last.namespace === namespace;
+  return isFailure(result);
 }
 
 /** A certificate goes on expiring while its cluster is out of reach. */

@@ -54,3 +54,23 @@ test('an unusable environment is refused by name', async () => {
   const { url } = await startSink();
   await expect(publish({ K_SINK: url, K_CE_OVERRIDES: '{' }, [])).rejects.toThrow('K_CE_OVERRIDES');
 });
+
+test("a bundle's writes are one event, of a size that a broker takes", async () => {
+  const { service, listeners } = standInService();
+  const sink = await startSink();
+  publishResults(service, { K_SINK: sink.url });
+  const write = {
+    verb: 'create',
+    object: 'ConfigMap/a/b',
+    reason: 'BundleWritten',
+    message: '',
+  } as const;
+  const actions = Array.from({ length: 1000 }, () => write);
+  await listeners[0]!([result({ kind: 'TrustBundle', actions })], { clusters: [] });
+  expect(sink.received).toMatchObject([
+    {
+      type: 'certrotor.distributed',
+      data: { actions: actions.slice(0, 100), omittedActions: 900 },
+    },
+  ]);
+});

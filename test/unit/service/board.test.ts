@@ -99,3 +99,36 @@ test('each queue has its own depth and workers', async () => {
     'certrotor_active_workers{queue="two"} 1',
   ]);
 });
+
+const corp = resultOf('eu', 'corp', { kind: 'TrustBundle', reason: 'Synced', notAfter: 1 });
+const refused: Result = { ...corp, state: 'Broken', reason: 'Forbidden' };
+const within = (name: string) => ({ focus: { kind: 'namespace', name } as const });
+
+test('one namespace neither erases the verdict on a bundle nor hides a failure elsewhere', async () => {
+  const { find, shown } = setUp();
+  await find([refused]);
+  await find([], within('a'));
+  await find([corp], within('a'));
+  expect(shown()).toEqual(['corp Broken']);
+});
+
+test('a failure in one namespace shows until that namespace is mended', async () => {
+  const { find, shown } = setUp();
+  await find([corp]);
+  await find([refused], within('a'));
+  await find([corp], within('b'));
+  expect(shown()).toEqual(['corp Broken']);
+  await find([corp], within('a'));
+  expect(shown()).toEqual(['corp Healthy']);
+});
+
+test('a bundle has a Synced gauge, and its expired root is no expiry', async () => {
+  const { find, scrape } = setUp();
+  await find([corp, { ...refused, name: 'other' }]);
+  const text = await scrape();
+  expect(text).toContain('certrotor_bundle_synced{cluster="eu",name="corp",reason="Synced"} 1');
+  expect(text).toContain('certrotor_bundle_synced{cluster="eu",name="other",reason="Forbidden"} 0');
+  expect(text).not.toContain('certrotor_expiry_timestamp_seconds{');
+  const swept = { results: [corp, a], unreached: [], startedAt: NOW, endedAt: NOW };
+  expect(figuresOf(swept).soonestExpiry).toBe(a.notAfter);
+});
