@@ -12,7 +12,7 @@ export const addServe: AddCommand = (program, { host, flags }) => {
     .command('serve')
     .summary('keep running: sweep on a schedule, and repair on events')
     .description(
-      'Sweeps the fleet on the configured schedule, takes CloudEvents at POST /, and serves /healthz, /readyz and /metrics. Logs JSON to stderr. On SIGTERM it finishes its work and exits with 0.',
+      'Sweeps the fleet on the configured schedule, takes CloudEvents at POST /, and serves /healthz, /readyz, /metrics and /status. Logs JSON to stderr. On SIGTERM it finishes its work and exits with 0.',
     )
     .option('--port <number>', 'the port, or 0 for any free one (default: $PORT, else 8080)')
     .option('--host <address>', 'any but loopback needs authentication', '127.0.0.1')
