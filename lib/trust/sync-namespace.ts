@@ -28,13 +28,21 @@ export interface Pass {
   readonly confirm: (revision: Metadata) => Promise<void>;
 }
 
-export function wishIn({ bundle, bundles, fields }: Pass, { labels = {} }: Metadata): Wish {
+export function wishIn(
+  { bundle, bundles, fields }: Pass,
+  { name: namespace, labels = {} }: Metadata,
+): Wish {
   const { kind, name } = bundle.target;
   const here = bundles.filter(({ target }) => matchesSelector(target.namespaceSelector, labels));
   const spared = here
     .filter((other) => other !== bundle && other.target.kind === kind && other.target.name === name)
     .flatMap(({ target }) => (target.pkcs12 ? [target.key, target.pkcs12.key] : target.key));
-  return { bundle: bundle.name, name, fields: here.includes(bundle) ? fields : [], spared };
+  return {
+    bundle: bundle.name,
+    at: { namespace, name },
+    fields: here.includes(bundle) ? fields : [],
+    spared,
+  };
 }
 
 /** Rejects only with what ends the whole pass. */
@@ -92,11 +100,6 @@ export async function syncNamespace(
   return failure('NotSettled', `${object} keeps changing. Something else is writing to it.`);
 }
 
-interface Place {
-  readonly namespace: string;
-  readonly name: string;
-}
-
 function touchesData({ set, removed }: Change & { verb: 'update' }): boolean {
   return set.length + removed.length > 0;
 }
@@ -117,7 +120,7 @@ function describe(
 
 async function write(
   pass: Pass,
-  at: Place,
+  at: Wish['at'],
   read: TargetObject | undefined,
   change: Change,
 ): Promise<TargetObject | undefined> {

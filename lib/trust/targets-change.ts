@@ -19,7 +19,7 @@ import {
 /** What one bundle wants of one object. */
 export interface Wish {
   readonly bundle: string;
-  readonly name: string;
+  readonly at: { readonly namespace: string; readonly name: string };
   /** None in a namespace that does not match. */
   readonly fields: readonly Field[];
   /** Keys that another bundle takes over here. Removing them first would leave a gap. */
@@ -95,7 +95,7 @@ function bySection<T>(
 function bodyOf(wish: Wish): object {
   const annotations = { [MARK]: encodeMarks(marksFor(wish)) };
   return {
-    metadata: { name: wish.name, labels: MADE_BY_US, annotations },
+    metadata: { ...wish.at, labels: MADE_BY_US, annotations },
     ...Object.fromEntries(bySection(wish.fields, ({ key, value }) => [key, value])),
   };
 }
