@@ -110,3 +110,18 @@ test.each([
 ])('%j stops the deployment', async (config, cause) => {
   await expect(rights(config)).rejects.toThrow(cause);
 });
+
+test("a trust bundle's file must be packaged, and its hub named", async () => {
+  const withSource = (source: string, files: string) => {
+    const bundle = `{name: a, sources: [${source}], target: {configMap: a, key: b}}`;
+    const config = `clusters: [{kubeconfig: clusters}]\ntrustBundles: [${bundle}]`;
+    writeFileSync(join(folder, 'bundle.yaml'), config);
+    return additionsFor(folder, { ...parameters, config: 'bundle.yaml', files });
+  };
+  writeFileSync(join(folder, 'root.pem'), '');
+  await expect(withSource('{file: root.pem}', 'clusters')).rejects.toThrow('files=root.pem');
+  expect((await withSource('{file: root.pem}', 'clusters,root.pem')).patterns).toContain(
+    'root.pem',
+  );
+  await expect(withSource('{secret: b/c, key: d, from: hub}', 'clusters')).rejects.toThrow('"hub"');
+});
