@@ -1,5 +1,6 @@
 import { availableParallelism, cpus } from 'node:os';
 import { bundleCli } from '../support/cli.js';
+import { measureBundles } from './bundles.js';
 import { measureColdStart } from './cold-start.js';
 import { measureEvents } from './events.js';
 import { measureIssuing } from './issuing.js';
@@ -14,6 +15,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   'large-cluster': measureLargeCluster,
   issuing: measureIssuing,
   events: measureEvents,
+  bundles: measureBundles,
   async 'cold-start'() {
     const { handlerMs, bareMs } = await measureColdStart();
     return [

@@ -1,0 +1,145 @@
+import { Agent, request } from 'node:https';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import pLimit from 'p-limit';
+import { loadConfig } from '../../lib/config/load.js';
+import { loadClusters } from '../../lib/fleet/clusters.js';
+import { createSources } from '../../lib/trust/sources.js';
+import { syncBundles } from '../../lib/trust/sync.js';
+import { systemClock as clock } from '../../lib/util/clock.js';
+import { isWrite } from '../support/audit.js';
+import { CLI } from '../support/cli.js';
+import type { Access } from '../support/client.js';
+import { type ControlPlane, startControlPlane } from '../support/control-plane.js';
+import { writeFleet } from '../support/operator.js';
+import { makeCa } from '../support/pki.js';
+import { atMost, type Figure, median, ratio } from './measure.js';
+import { relay } from './network.js';
+import { runNode } from './process.js';
+
+const NAMESPACES = Array.from({ length: 1000 }, (_, index) => `team-${index}`);
+const CONCURRENCY = 8;
+const ROUNDS = 3;
+const KEY = 'ca.crt';
+
+function configure(folder: string, main: Access, name: string, source: object): Promise<void> {
+  const target = { configMap: name, key: KEY, namespaceSelector: 'trust=corp' };
+  return writeFleet(folder, { main }, { trustBundles: [{ name, sources: [source], target }] });
+}
+
+async function timed(work: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+async function bareWrites({ server, ca, credentials }: Access, name: string, pem: string) {
+  const agent = new Agent({ ca, keepAlive: true, maxSockets: CONCURRENCY });
+  const token = 'token' in credentials ? credentials.token : '';
+  const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
+  const body = JSON.stringify({ metadata: { name }, data: { [KEY]: pem } });
+  const create = (namespace: string) =>
+    new Promise((resolve, reject) => {
+      const url = `${server}/api/v1/namespaces/${namespace}/configmaps`;
+      request(url, { method: 'POST', agent, headers }, (reply) => {
+        if (reply.statusCode !== 201) reject(new Error(`A bare write got ${reply.statusCode}`));
+        text(reply).then(resolve, reject);
+      })
+        .on('error', reject)
+        .end(body);
+    });
+  await pLimit(CONCURRENCY)
+    .map(NAMESPACES, create)
+    .finally(() => agent.destroy());
+}
+
+async function syncHere(folder: string): Promise<void> {
+  const config = await loadConfig(join(folder, 'certrotor.yaml'));
+  const [cluster] = await loadClusters(config, {});
+  const api = cluster!.connect({ requestTimeout: config.requestTimeout });
+  const sources = createSources({
+    clock,
+    certificates: [],
+    clusters: [],
+    useHub: (work) => work(api),
+  });
+  const run = { cluster: 'main', api, clock, mode: 'apply' } as const;
+  const [sync] = await syncBundles(run, config.trustBundles ?? [], sources);
+  api.close();
+  if (sync?.result.actions.length !== NAMESPACES.length) throw new Error(sync?.result.message);
+}
+
+async function reconcile(folder: string, writes: number) {
+  const usage = await runNode(folder, [CLI, 'reconcile', '-o', 'json']);
+  const [{ reason, actions }] = JSON.parse(usage.stdout).results;
+  if (reason !== 'Synced' || actions.length !== writes)
+    throw new Error(`${reason} after ${actions.length} writes, where ${writes} were due`);
+  return usage;
+}
+
+async function firstSync({ folder, product }: ControlPlane): Promise<Figure[]> {
+  const { cert } = await makeCa();
+  const [bare, warm, whole]: [number[], number[], number[]] = [[], [], []];
+  // Round 0 warms this process and the server.
+  for (let round = 0; round <= ROUNDS; round++) {
+    bare.push(await timed(() => bareWrites(product, `bare-${round}`, cert)));
+    await configure(folder, product, `warm-${round}`, { inline: cert });
+    warm.push(await timed(() => syncHere(folder)));
+    await configure(folder, product, `whole-${round}`, { inline: cert });
+    whole.push((await reconcile(folder, NAMESPACES.length)).wallMs);
+  }
+  const typical = (times: number[]) => median(times.slice(1));
+  const what = `First sync to ${NAMESPACES.length} namespaces in a warm process, against bare writes`;
+  return [
+    ratio(what, typical(warm), typical(bare), 1.5),
+    ratio('The same as a whole CLI run', typical(whole), typical(bare)),
+  ];
+}
+
+async function settledSweep(plane: ControlPlane): Promise<Figure[]> {
+  const { folder, product } = plane;
+  await configure(folder, product, 'roots', { publicRoots: true });
+  const first = await reconcile(folder, NAMESPACES.length);
+  const { data } = await plane.admin.get(`/api/v1/namespaces/${NAMESPACES[0]}/configmaps/roots`);
+  const size = data[KEY].length;
+
+  const link = await relay(product);
+  await configure(folder, link.access, 'roots', { publicRoots: true });
+  const before = (await plane.requests()).length;
+  let peakMiB = 0;
+  const bytes = await link
+    .bytesDuring(async () => ({ peakMiB } = await reconcile(folder, 0)))
+    .finally(link.close);
+  const requests = (await plane.requests()).slice(before);
+  const writes = requests.filter(isWrite).length;
+  const others = requests.filter(({ verb }) => verb !== 'list').length;
+  const share = (100 * bytes) / (size * NAMESPACES.length);
+  return [
+    {
+      what: `Settled sweep of a ${Math.round(size / 1000)} kB bundle`,
+      measured: `${requests.length} requests, ${writes} writes`,
+      target: { text: 'lists only', met: requests.length > 0 && others === 0 },
+    },
+    {
+      what: 'Its download, as a share of the copies',
+      measured: `${Math.round(bytes / 1024)} KiB: ${share.toFixed(2)}%`,
+      target: atMost(1, share, '%'),
+    },
+    {
+      what: 'Its peak memory, and that of its first sync',
+      measured: `${peakMiB.toFixed(0)} MiB and ${first.peakMiB.toFixed(0)} MiB`,
+    },
+  ];
+}
+
+export async function measureBundles(): Promise<Figure[]> {
+  const plane = await startControlPlane();
+  try {
+    await pLimit(CONCURRENCY).map(NAMESPACES, (name) =>
+      plane.admin.create('/api/v1/namespaces', { metadata: { name, labels: { trust: 'corp' } } }),
+    );
+    return [...(await firstSync(plane)), ...(await settledSweep(plane))];
+  } finally {
+    await plane.stop();
+  }
+}
