@@ -115,7 +115,8 @@ function toDistribute(bundle: TrustBundle): Permission[] {
     ...allow(['get', 'list'], NAMESPACES),
     ...allow(['get', 'list', 'patch', 'delete'], HOLDERS[kind], { name }),
     ...allow(['create'], HOLDERS[kind]),
-    ...allow(['create'], EVENTS),
+    // A bundle is in no namespace, and Kubernetes keeps the Events of such things here.
+    ...allow(['create'], EVENTS, { namespace: 'default' }),
     ...onSources(['get'], bundle, 'member'),
   ];
 }

@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { expect, onTestFinished } from 'vitest';
 import { isWrite } from '../support/audit.js';
 import { runCli } from '../support/cli.js';
@@ -76,6 +77,8 @@ test('events bring a bundle to a namespace, mend it and follow its source, and i
   expect(await changed(url, 'Namespace', 'told-a')).toBe(204);
   expect(await holds('told-a', first)).toBe(true);
   expect(sink.received).toMatchObject([{ type: 'certrotor.distributed', subject: 'told' }]);
+  const events = '/api/v1/events?fieldSelector=involvedObject.name=told';
+  expect((await admin.get(events)).items).toMatchObject([{ reason: 'BundleWritten' }]);
 
   await admin.delete(path('told-a'));
   expect(await changed(url, 'ConfigMap', 'told', 'told-a')).toBe(204);
@@ -127,9 +130,9 @@ test.for(['configMap', 'secret'])(
 );
 
 test('the echo of a first sync costs no request for each namespace', async () => {
-  const COUNT = 200;
+  const COUNT = 1000;
   const { cli, serve, labels, requests } = await setUp('many', { watch: true });
-  await Promise.all(Array.from({ length: COUNT }, (_, n) => addNamespace(`many-${n}`, labels)));
+  await pLimit(16).map(Array(COUNT).keys(), (n) => addNamespace(`many-${n}`, labels));
   const { stdout } = await runCli(['plan'], { folder: cli.folder });
   expect(stdout).toContain(`would create ConfigMap many in ${COUNT} namespaces`);
   expect(stdout.split('\n').length).toBeLessThan(12);
@@ -144,7 +147,7 @@ test('the echo of a first sync costs no request for each namespace', async () =>
   expect(
     made.filter(({ resource }) => resource === 'configmaps').filter(isWrite).length,
   ).toBeGreaterThanOrEqual(COUNT);
-  expect(made.filter((each) => !isWrite(each)).length).toBeLessThan(COUNT / 2);
+  expect(made.filter((each) => !isWrite(each)).length).toBeLessThan(COUNT / 10);
 });
 
 test('clusters names what a bundle lacks, and manifests grants that and no other object', async () => {
@@ -154,8 +157,10 @@ test('clusters names what a bundle lacks, and manifests grants that and no other
   expect(result?.message).toContain('cannot get, list, patch, delete configmaps/lacking');
   expect(result?.message).toContain('cannot get secrets/root in namespace lacking');
 
+  const manifests = (...flags: string[]) =>
+    runCli(['manifests', '-o', 'json', ...flags], { folder: cli.folder });
   const print = async (flags: string): Promise<Json[]> =>
-    JSON.parse((await cli.succeed(`manifests ${flags}`)).stdout).items;
+    JSON.parse((await manifests(...flags.split(' '))).stdout).items;
   for (const manifest of await print('--name lacking --user lacking'))
     await applyManifest(admin, manifest);
   await eventually('nothing is missing', async () => (await cli.run('clusters')).code === 0);
@@ -184,7 +189,7 @@ test('clusters names what a bundle lacks, and manifests grants that and no other
     trustBundles: [{ ...bundle, sources, target: { secret: 'ca', key: 'ca.crt' } }],
   });
   expect(await heard()).toEqual([['Namespace']]);
-  expect((await cli.succeed('manifests')).stderr).toContain('create Secrets in every namespace');
+  expect((await manifests()).stderr).toContain('create Secrets in every namespace');
   expect((await print('--hub')).flatMap(({ rules = [] }) => rules)).toEqual([
     { apiGroups: [''], resources: ['secrets'], resourceNames: ['root'], verbs: ['get'] },
   ]);
