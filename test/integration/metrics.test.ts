@@ -25,6 +25,13 @@ test.concurrent(
     await cli.configure({
       schedule: '0 0 29 2 *',
       certificates: [{ ...shop.certificate, mode: 'monitor' }],
+      trustBundles: [
+        {
+          name: 'roots',
+          sources: [{ publicRoots: true }],
+          target: { configMap: 'roots', key: 'ca.crt', namespaceSelector: 'nowhere' },
+        },
+      ],
     });
     const serve = await startServe([], cli);
     await serve.logged(/^swept/);
@@ -44,7 +51,9 @@ test.concurrent(
     expect((await fetch(serve.url, { method: 'POST', headers })).status).toBe(204);
 
     const broken = await textAt(`${serve.url}/metrics`);
-    expect(broken.match(/^certrotor_state\{.*/gm)).toEqual([expect.stringContaining('"Broken"')]);
+    expect(broken.match(/^certrotor_state\{.*"Certificate".*/gm)).toEqual([
+      expect.stringContaining('"Broken"'),
+    ]);
     expect(broken).toContain(
       'certrotor_errors_total{kind="Certificate",reason="CABundleMismatch"} 1',
     );
@@ -57,7 +66,9 @@ test.concurrent(
     expect(documented.flat()).toEqual(expect.arrayContaining(namesIn(broken)));
 
     const status = await fetch(`${serve.url}/status`, { headers: { accept: 'application/json' } });
-    expect(await status.json()).toMatchObject({ results: [{ reason: 'CABundleMismatch' }] });
+    expect(await status.json()).toMatchObject({
+      results: [{ reason: 'CABundleMismatch' }, { kind: 'TrustBundle', reason: 'Synced' }],
+    });
     await serve.stop();
   },
 );
