@@ -86,7 +86,7 @@ const sourceFields = z.strictObject({
 });
 type SourceFields = z.output<typeof sourceFields>;
 
-const source = sourceFields.superRefine((fields, context) => {
+export const sourceSchema = sourceFields.superRefine((fields, context) => {
   const refuse = (message: string, ...path: string[]): void =>
     context.addIssue({ code: 'custom', message, path });
   const [kind, second] = KINDS.filter((key) => fields[key] !== undefined);
@@ -146,7 +146,7 @@ export const bundleSchema = z.strictObject({
     'A label selector for the clusters that it goes to. Default: all.',
   ),
   sources: z
-    .array(source)
+    .array(sourceSchema)
     .min(1, 'the list is empty; add a source, such as {file: ./root.pem}')
     .describe('Where its certificates come from.'),
   filterExpired: z.boolean().optional().describe('Leave out expired certificates. Default: false.'),
@@ -179,7 +179,7 @@ export function resolveBundle(
   };
 }
 
-function resolveSource(fields: SourceFields, resolvePath: ResolvePath): BundleSource {
+export function resolveSource(fields: SourceFields, resolvePath: ResolvePath): BundleSource {
   const { file, inline, configMap, secret, key, from = 'member', certificate } = fields;
   const object = configMap ?? secret;
   if (file) return { type: 'file', path: resolvePath(file) };

@@ -1,3 +1,4 @@
+import type { ApprovalRule } from '../csr/rule.js';
 import type { Policy } from '../rotation/policy.js';
 import type { TrustBundle } from '../trust/policy.js';
 import type { Labels, Selector } from '../util/selector.js';
@@ -68,7 +69,11 @@ export type HubConfig =
       readonly roleArn?: string;
     };
 
-export type CertificateConfig = Policy & { readonly clusterSelector?: Selector };
+export type CertificateConfig = Policy & {
+  readonly clusterSelector?: Selector;
+  /** `issuer.caBundle`, which is read as a trust bundle is but written nowhere. */
+  readonly issuerBundle?: TrustBundle;
+};
 
 /** A checked configuration with every default applied. Times are in milliseconds. */
 export interface Config extends ScheduleConfig, EventsConfig {
@@ -78,6 +83,7 @@ export interface Config extends ScheduleConfig, EventsConfig {
   readonly hub?: HubConfig;
   readonly certificates: readonly CertificateConfig[];
   readonly trustBundles?: readonly TrustBundle[];
+  readonly csrApprovals?: readonly ApprovalRule[];
   readonly rollout?: { readonly maxClusters: number };
   /** How many clusters are visited at once. */
   readonly concurrency: number;

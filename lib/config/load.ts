@@ -16,7 +16,7 @@ import { certificateSchema, fileSchema, settingsSchema } from './schema.js';
 
 const MAX_BYTES = 1024 * 1024;
 /** A file needs at least one of these. */
-const JOBS = ['certificates', 'trustBundles'];
+const JOBS = ['certificates', 'trustBundles', 'csrApprovals'];
 
 /** Reads and checks a configuration file. Rejects with a `UsageError` that lists all that is wrong. */
 export async function loadConfig(file: string): Promise<Config> {

@@ -2,8 +2,10 @@ import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
 import { resolveBundle } from './bundles.js';
+import { resolveApprovals } from './approvals.js';
 import type { CertificateConfig, Config } from './config.js';
 import { resolveEvents } from './events.js';
+import { resolveIssuer } from './issuer.js';
 import { resolveSchedule } from './schedule.js';
 import type { CertificateEntry, ConfigFile, Settings } from './schema.js';
 import { resolveSources } from './sources.js';
@@ -28,6 +30,8 @@ export function resolveCertificate(
     targets: unique(settings.targets ?? []),
     keys: { ...defaults.keys, ...entry.keys },
     algorithm: settings.algorithm,
+    usages: settings.usages ?? undefined,
+    ...resolveIssuer(entry.name, settings.issuer),
     duration: settings.duration ?? 365 * DAY,
     renewBefore: settings.renewBefore ?? RENEW_BEFORE,
     ca: { duration: 1825 * DAY, renewBefore: RENEW_BEFORE, ...defaults.ca, ...entry.ca },
@@ -49,14 +53,24 @@ export function resolveConfig(
     ...resolveSources(file, (path) => resolvePath(folder, path)),
     ...resolveSchedule(file),
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
-    certificates,
+    certificates: certificates.map((certificate) => withPathsFrom(folder, certificate)),
     trustBundles: file.trustBundles?.map((entry) =>
       resolveBundle(entry, (path) => resolvePath(folder, path)),
     ),
+    csrApprovals: resolveApprovals(file),
     rollout: file.rollout ?? undefined,
     concurrency: file.concurrency ?? 32,
     requestTimeout: file.requestTimeout ?? 10 * SECOND,
   };
+}
+
+function withPathsFrom(folder: string, certificate: CertificateConfig): CertificateConfig {
+  const { issuerBundle } = certificate;
+  if (!issuerBundle) return certificate;
+  const sources = issuerBundle.sources.map((source) =>
+    source.type === 'file' ? { ...source, path: resolvePath(folder, source.path) } : source,
+  );
+  return { ...certificate, issuerBundle: { ...issuerBundle, sources } };
 }
 
 function resolvePath(folder: string, path: string): string {

@@ -2,7 +2,9 @@ import { z } from 'zod';
 import { ALGORITHMS } from '../pki/algorithm.js';
 import { parseSelector } from '../util/selector.js';
 import { HOUR, SECOND } from '../util/time.js';
+import { approvalKeys } from './approvals.js';
 import { bundleKeys } from './bundles.js';
+import { issuerSchema } from './issuer.js';
 import { eventKeys } from './events.js';
 import { scheduleKeys } from './schedule.js';
 import { sourceKeys } from './sources.js';
@@ -69,6 +71,11 @@ export const settingsSchema = z.strictObject({
     .enum(ALGORITHMS)
     .optional()
     .describe('For new keys. Default: as the Secret has it, else ecdsa-p256.'),
+  usages: z
+    .array(z.enum(['server auth', 'client auth']))
+    .nullish()
+    .describe('What the leaf is for, besides server auth. Default: as the Secret has it.'),
+  issuer: issuerSchema.nullish().describe('Who signs it. Default: a CA of its own.'),
   ...lifetime,
   ca: z
     .strictObject({
@@ -142,6 +149,7 @@ export const fileSchema = z.strictObject({
     .nullish()
     .describe('Spreads rotations over sweeps. Default: no limit.'),
   ...bundleKeys,
+  ...approvalKeys,
   ...scheduleKeys,
   ...eventKeys,
   defaults: settingsSchema

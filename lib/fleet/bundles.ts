@@ -5,7 +5,6 @@ import type { Carry, Focus } from '../reconcile/run.js';
 import type { Result } from '../report/result.js';
 import type { Sources, Sync } from '../trust/content.js';
 import type { TrustBundle } from '../trust/policy.js';
-import { createSources } from '../trust/sources.js';
 import { syncBundles } from '../trust/sync.js';
 import { latest } from '../util/latest.js';
 import { matchesSelector } from '../util/selector.js';
@@ -37,26 +36,16 @@ export function bundlesFor(
   );
 }
 
-export function createDistributor(options: SweepOptions): Distributor {
+export function createDistributor(
+  options: SweepOptions,
+  newSources: () => Sources,
+  shared: () => Sources,
+): Distributor {
   const { config, clock, mode, focus, surroundings } = options;
   const { trustBundles = [] } = config;
   const { all, chosen } = surroundings;
-  const [toRead, toWrite] = [createVisitor(options), createVisitor(options)];
+  const toWrite = createVisitor(options);
   const carried: Result[] = [];
-
-  const newSources = (): Sources =>
-    createSources({
-      clock,
-      certificates: config.certificates,
-      clusters: all.map((cluster) => ({
-        name: cluster.name,
-        labels: cluster.labels,
-        unreadable: cluster.unreadable !== undefined,
-        use: (work) => toRead(cluster, work),
-      })),
-      useHub: async (work) => toRead(await surroundings.hub(), work),
-    });
-  let shared: Sources | undefined;
 
   async function syncIn(
     cluster: Cluster,
@@ -111,9 +100,7 @@ export function createDistributor(options: SweepOptions): Distributor {
       const bundles = bundlesFor(cluster, options);
       if (bundles.length === 0) return [];
       if (bundles.some(gathers)) await certificates();
-      return (await syncIn(cluster, bundles, (shared ??= newSources()), focus)).map(
-        ({ result }) => result,
-      );
+      return (await syncIn(cluster, bundles, shared(), focus)).map(({ result }) => result);
     },
     carryFrom: (origin) => async (certificate, ca) => {
       const syncs = (await Promise.all(deliveriesOf(origin, certificate))).flat();

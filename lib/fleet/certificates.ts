@@ -6,6 +6,7 @@ import type { Result } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
 import { matchesSelector } from '../util/selector.js';
 import type { Cluster } from './cluster.js';
+import type { IssuerReader } from './issuers.js';
 import type { SweepOptions } from './sweep.js';
 import type { Visit } from './visit.js';
 
@@ -27,9 +28,14 @@ export function certificatesFor(
 export function certificatesJob(
   cluster: Cluster,
   policies: readonly Policy[],
-  options: SweepOptions & { readonly visit: Visit; readonly carry: Carry },
+  options: SweepOptions & {
+    readonly visit: Visit;
+    readonly carry: Carry;
+    readonly readIssuer: IssuerReader;
+  },
 ): () => Promise<Result[]> {
-  const { config, clock, mode, intent, focus, live, cleanup, starting, visit, carry } = options;
+  const { config, clock, mode, intent, focus, live, cleanup, starting, visit, carry, readIssuer } =
+    options;
   const deferring = config.rollout !== undefined && mode !== 'status' && !starting;
   const probing = live ?? (intent?.kind === 'retire' && !intent.force);
 
@@ -47,6 +53,7 @@ export function certificatesJob(
           deferring,
           probe,
           carry,
+          issuerOf: (policy: Policy) => readIssuer(policy, cluster.name, api),
         };
         return (cleanup ? cleanUp : reconcileCertificates)(run, policies);
       });

@@ -5,16 +5,23 @@ import type { Focus, Mode } from '../reconcile/run.js';
 import type { Result } from '../report/result.js';
 import type { Intent } from '../rotation/intent.js';
 import type { Policy } from '../rotation/policy.js';
+import type { Sources } from '../trust/content.js';
+import { createSources } from '../trust/sources.js';
 import type { Clock } from '../util/clock.js';
+import { once } from '../util/memo.js';
 import { MINUTE } from '../util/time.js';
+import { approvalsJob, rulesFor } from './approvals.js';
 import { bundlesFor, createDistributor } from './bundles.js';
 import { certificatesFor, certificatesJob } from './certificates.js';
 import type { Cluster } from './cluster.js';
+import { issuerReader } from './issuers.js';
+import { isRenewed, renewalJob } from './renewal.js';
 import type { Surroundings } from './surroundings.js';
 import { createVisitor, type VisitOptions } from './visit.js';
+import { worldOf } from './world.js';
 
 /** Drift restarts the wait, so a tool that keeps undoing our work could otherwise hold us for ever. */
-const MAX_ROUNDS = 6;
+const MAX_ROUNDS = 10;
 /** A timer can fire just before the time that the clock shows. */
 const WAKE_MARGIN = 50;
 
@@ -30,7 +37,7 @@ export interface Progress {
 export interface SweepOptions extends VisitOptions {
   readonly config: Pick<
     Config,
-    'certificates' | 'concurrency' | 'requestTimeout' | 'rollout' | 'trustBundles'
+    'certificates' | 'concurrency' | 'requestTimeout' | 'rollout' | 'trustBundles' | 'csrApprovals'
   >;
   readonly clusters: readonly Cluster[];
   readonly surroundings: Surroundings;
@@ -57,11 +64,19 @@ export async function sweep(given: SweepOptions): Promise<Result[]> {
   const options = { ...given, signal };
   const { clock, onProgress } = options;
   const visit = createVisitor(options);
-  const bundles = createDistributor(options);
+  const world = once(() => worldOf(options));
+  const newSources = (): Sources => createSources(world());
+  const sources = once(newSources);
+  const bundles = createDistributor(options, newSources, sources);
+  const readIssuer = issuerReader(options.config.certificates, world, sources);
   const clusters = options.clusters.filter(
     (cluster) =>
-      cluster.unreadable ??
-      certificatesFor(cluster, options).length + bundlesFor(cluster, options).length > 0,
+      cluster.unreadable !== undefined ||
+      certificatesFor(cluster, options).length +
+        bundlesFor(cluster, options).length +
+        rulesFor(cluster, options).length >
+        0 ||
+      isRenewed(cluster, options),
   );
 
   let done = 0;
@@ -75,14 +90,20 @@ export async function sweep(given: SweepOptions): Promise<Result[]> {
     });
 
   async function settle(cluster: Cluster): Promise<Result[]> {
-    const policies = cluster.unreadable ? [] : certificatesFor(cluster, options);
-    if (policies.length === 0) return [];
-    const once = certificatesJob(cluster, policies, {
+    if (cluster.unreadable) return [];
+    const policies = certificatesFor(cluster, options);
+    const certificates = certificatesJob(cluster, policies, {
       ...options,
       visit,
       carry: bundles.carryFrom(cluster),
+      readIssuer,
     });
-    let results = await once();
+    // A rule may approve the very request that a certificate is waiting on.
+    const visitOnce = async (): Promise<Result[]> => [
+      ...(policies.length > 0 ? await certificates() : []),
+      ...(await approvalsJob(cluster, options, visit)),
+    ];
+    let results = await visitOnce();
     const rounds = options.wait && options.mode === 'apply' ? MAX_ROUNDS : 1;
     for (let round = 1; round < rounds; round++) {
       const resumeAt = resumeTime(results, policies, clock.now());
@@ -93,7 +114,7 @@ export async function sweep(given: SweepOptions): Promise<Result[]> {
       await clock.sleep(pause, signal).catch(() => undefined);
       waiting.delete(cluster);
       if (signal.aborted) break;
-      results = accumulate(results, await once());
+      results = accumulate(results, await visitOnce());
     }
     return results;
   }
@@ -105,7 +126,11 @@ export async function sweep(given: SweepOptions): Promise<Result[]> {
     Array.from(certificates, async ([cluster, own]) => {
       const found = cluster.unreadable
         ? [unreadableResult(cluster.name, cluster.unreadable)]
-        : [...(await own), ...(await bundles.sync(cluster, () => allSettled))];
+        : [
+            ...(await own),
+            ...(await bundles.sync(cluster, () => allSettled)),
+            ...(await renewalJob(cluster, options, visit)),
+          ];
       done++;
       report();
       return found;
@@ -137,7 +162,7 @@ function resumeTime(
   policies: readonly Policy[],
   now: number,
 ): number | undefined {
-  const horizon = now + 2 * Math.max(...policies.map((each) => each.propagationDelay)) + MINUTE;
+  const horizon = now + 2 * Math.max(0, ...policies.map((each) => each.propagationDelay)) + MINUTE;
   const times = results.flatMap(({ resumeAt = Infinity }) => (resumeAt <= horizon ? resumeAt : []));
   return times.length > 0 ? Math.max(...times) : undefined;
 }

@@ -41,6 +41,7 @@ export interface Certificate {
 
 export const KEY_USAGE = { digitalSignature: 0x80, keyEncipherment: 0x20, certSign: 0x04 } as const;
 export const SERVER_AUTH = '1.3.6.1.5.5.7.3.1';
+export const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2';
 
 const EXTENSION = {
   subjectKeyId: '2.5.29.14',

@@ -1,6 +1,6 @@
 import 'reflect-metadata';
 import * as x509 from '@peculiar/x509';
-import { createPublicKey, type KeyObject } from 'node:crypto';
+import type { KeyObject } from 'node:crypto';
 import pLimit from 'p-limit';
 import { decodeCertificate } from './certificate.js';
 import { isSignedBy } from './chain.js';
@@ -21,11 +21,34 @@ export function issueLeaf(spec: Spec, ca: KeyPair): Promise<KeyPair> {
   return inTurn(() => issue(spec, ca));
 }
 
+/** PKCS #10, in PEM. */
+export async function signingRequest(
+  { subject, names }: Pick<Spec, 'subject' | 'names'>,
+  key: PrivateKey,
+): Promise<string> {
+  const algorithm = signatureAlgorithm(key.toKeyObject());
+  const publicKey = await crypto.subtle.importKey(
+    'spki',
+    new Uint8Array(key.publicKey()),
+    algorithm,
+    true,
+    ['verify'],
+  );
+  const request = await x509.Pkcs10CertificateRequestGenerator.create(
+    {
+      name: toName(subject),
+      keys: { publicKey, privateKey: await toCryptoKey(key.toKeyObject()) },
+      signingAlgorithm: algorithm,
+      extensions: namesExtension(names),
+    },
+    crypto,
+  );
+  return `${request.toString('pem')}\n`;
+}
+
 async function issue(spec: Spec, ca?: KeyPair): Promise<KeyPair> {
   const key = await PrivateKey.generate(spec.keyType, spec.keyEncoding);
-  const publicKey = new x509.PublicKey(
-    new Uint8Array(createPublicKey(key.toKeyObject()).export({ format: 'der', type: 'spki' })),
-  );
+  const publicKey = new x509.PublicKey(new Uint8Array(key.publicKey()));
   const signingKey = (ca?.key ?? key).toKeyObject();
   const authorityKeyId = ca?.certificate.subjectKeyId?.toString('hex');
 

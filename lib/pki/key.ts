@@ -1,4 +1,4 @@
-import { createPrivateKey, generateKeyPair, type KeyObject } from 'node:crypto';
+import { createPrivateKey, createPublicKey, generateKeyPair, type KeyObject } from 'node:crypto';
 import { promisify } from 'node:util';
 import type { Algorithm } from './algorithm.js';
 import type { Certificate } from './certificate.js';
@@ -53,6 +53,11 @@ export class PrivateKey {
     if (known !== undefined) return known;
     const key = this.#parse();
     return key !== null && certificate.load().checkPrivateKey(key);
+  }
+
+  /** As a SubjectPublicKeyInfo. */
+  publicKey(): Buffer {
+    return createPublicKey(this.toKeyObject()).export({ format: 'der', type: 'spki' });
   }
 
   toKeyObject(): KeyObject {

@@ -60,6 +60,8 @@ export async function settle(
   const carriersOf = carriersFor(run, policy);
   let observation: Observation | undefined = await observe(api, inventory, policy);
 
+  const issuer = await run.issuerOf?.(policy);
+
   for (let round = 0; round < MAX_ROUNDS; round++) {
     if (observation) {
       const inputs = {
@@ -75,7 +77,7 @@ export async function settle(
         served?.state === 'Healthy'
           ? undefined
           : (served?.message ?? 'it is not known what the pods serve');
-      const { step, verdict } = decide({ ...inputs, doubt, carriers, now: clock.now() });
+      const { step, verdict } = decide({ ...inputs, issuer, doubt, carriers, now: clock.now() });
       verdicts.push(verdict);
       if (run.mode === 'status') return withServed(verdict, served);
       if (!step) return verdict;

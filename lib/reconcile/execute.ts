@@ -12,6 +12,7 @@ import { secretObject } from '../rotation/situation.js';
 import type { SecretData, Step, TargetsStep } from '../rotation/step.js';
 import type { Observation } from './observe.js';
 import { recordLocation, recordObject } from './record-location.js';
+import { sendRequest, withOrder } from './ordering.js';
 import { encodeRecord } from './record-format.js';
 import { rollWorkloads } from './restart.js';
 
@@ -44,6 +45,11 @@ interface Execution {
   readonly progress: Progress;
 }
 
+const RESERVATION = {
+  reason: 'RecordUpdated',
+  message: 'keep the CA trusted until the new certificate expires',
+};
+
 /** The certificate library is slow to load, and most runs issue nothing. */
 const issuer = (): Promise<typeof import('../pki/issue.js')> => import('../pki/issue.js');
 
@@ -62,14 +68,20 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
       const { api, policy, observation, progress } = execution;
       return rollWorkloads(api, policy, observation.workloads, progress, step);
     }
+    case 'order':
+      return writeRecord(execution, await withOrder(step), step);
+    case 'request':
+      return void execution.progress.actions.push(
+        await sendRequest(execution.api, execution.policy, step),
+      );
+    case 'deliver':
+      await writeRecord(execution, step.record, RESERVATION);
+      return writeServing(execution, step, step.data);
     case 'caEntry':
       return writeServing(execution, step, step.data);
     case 'issue': {
       const { certificate, key } = await (await issuer()).issueLeaf(step.spec, step.ca);
-      await writeRecord(execution, step.record, {
-        reason: 'RecordUpdated',
-        message: 'keep the CA trusted until the new certificate expires',
-      });
+      await writeRecord(execution, step.record, RESERVATION);
       return writeServing(execution, step, {
         ...step.data,
         [step.layout.cert]: bundlePem([certificate]),

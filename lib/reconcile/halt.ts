@@ -7,6 +7,7 @@ export type HaltReason =
   | 'AdmissionDeadlock'
   | 'Forbidden'
   | 'WriteRejected'
+  | 'BadCertificateIssued'
   | 'NotSettled';
 
 /** Ends the work on one certificate, with its verdict. */

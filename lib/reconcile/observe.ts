@@ -9,6 +9,7 @@ import type { Policy } from '../rotation/policy.js';
 import type { ServingSecret, Snapshot } from '../rotation/snapshot.js';
 import { namespaceMissing } from './halt.js';
 import { type Inventory, refresh } from './inventory.js';
+import { readRequest } from './ordering.js';
 import { decodeRecord } from './record-format.js';
 import { recordLocation, recordObject } from './record-location.js';
 import { type ReadWorkload, readWorkloads } from './restart.js';
@@ -51,9 +52,10 @@ export async function observe(
   const record = recordSecret && decodeRecord(secretText(recordSecret), recordObject(policy));
   const workloads =
     record?.restartOwed && policy.mode === 'manage' ? await readWorkloads(api, policy) : undefined;
+  const request = await readRequest(api, policy, record);
   return {
     workloads: workloads ?? [],
-    snapshot: { ...selection, secret: secret && serving(secret), record, workloads },
+    snapshot: { ...selection, secret: secret && serving(secret), record, workloads, request },
     objects: inventory.objects,
     secret,
     recordSecret,

@@ -54,6 +54,10 @@ const record = z.object({
     .optional(),
   requested: z.object({ scope: z.enum(['leaf', 'ca']), replaces: z.string() }).optional(),
   restartOwed: z.boolean().optional(),
+  order: z
+    .object({ key, terms: z.string(), placedAt: time, chain: list(certificate).optional() })
+    .optional(),
+  delivered: z.object({ fingerprint: z.string(), at: time }).optional(),
   requestIds: list(z.string()),
   writes: list(
     z.object({

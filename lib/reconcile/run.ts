@@ -3,7 +3,7 @@ import type { TargetRef } from '../kube/targets.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { Intent } from '../rotation/intent.js';
 import type { Policy } from '../rotation/policy.js';
-import type { Carriers, Entry } from '../rotation/snapshot.js';
+import type { Carriers, Entry, Issuer } from '../rotation/snapshot.js';
 import type { Clock } from '../util/clock.js';
 
 /** `apply` writes, `plan` lists the writes that `apply` would make, `status` only judges. */
@@ -14,6 +14,8 @@ export type Focus =
   | { readonly kind: 'certificate'; readonly name: string }
   /** Whichever certificates this object is a target of. */
   | { readonly kind: 'target'; readonly target: TargetRef }
+  /** One CertificateSigningRequest. */
+  | { readonly kind: 'request'; readonly name: string }
   | { readonly kind: 'bundle'; readonly name: string }
   /** Every trust bundle, in this namespace alone. */
   | { readonly kind: 'namespace'; readonly name: string };
@@ -49,6 +51,7 @@ export interface Run {
   /** Given for `status --live`, and for a `retire` that needs proof. */
   readonly probe?: Probe;
   readonly carry?: Carry;
+  readonly issuerOf?: (policy: Policy) => Promise<Issuer | undefined>;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean;
 }

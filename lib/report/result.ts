@@ -15,7 +15,8 @@ export interface Action {
 /** The verdict on one thing in one cluster. Times are in milliseconds since the epoch. */
 export interface Result {
   readonly cluster: string;
-  readonly kind: 'Certificate' | 'TrustBundle' | 'Cluster';
+  readonly kind:
+    'Certificate' | 'TrustBundle' | 'CertificateSigningRequest' | 'Credential' | 'Cluster';
   readonly name: string;
   readonly state: State;
   /** A stable CamelCase code. */

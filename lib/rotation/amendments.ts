@@ -1,4 +1,6 @@
 import { remember } from './conflict.js';
+import { closeOrder, collectOrder } from './issuer.js';
+import { abandonOrder } from './issuer-steps.js';
 import type { Finding, StepReason } from './reasons.js';
 import type { RotationRecord } from './record.js';
 import { closeRequest, openRequest } from './requests.js';
@@ -28,9 +30,12 @@ const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] =
   follow,
   takeCaKey,
   rememberLeaf,
+  closeOrder,
   closeRestart,
   closeRequest,
   openRequest,
+  abandonOrder,
+  collectOrder,
   abandonStaged,
   retireOnRequest,
   dropUnneeded,

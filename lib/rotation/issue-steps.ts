@@ -1,39 +1,47 @@
 // The steps that make a CA or a leaf.
 
 import { same } from '../pki/bundle.js';
-import { shortId } from '../pki/certificate.js';
+import { type Certificate, shortId } from '../pki/certificate.js';
 import type { KeyPair } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import { timestamp } from '../util/time.js';
 import { findConflict } from './conflict.js';
 import { isAsConfigured, isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
 import type { Finding, StepReason } from './reasons.js';
-import type { Authority } from './record.js';
+import type { Authority, RotationRecord, Write } from './record.js';
 import { secretObject, type Situation } from './situation.js';
 import { caSpec, leafSpec } from './specs.js';
 import { hold, maySwitch, switchAt } from './staging.js';
 import type { Step } from './step.js';
 import { caData } from './trust-steps.js';
 
-function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<StepReason>): Step {
-  const { record, contents, snapshot, leaf, policy, now } = situation;
-  const spec = leafSpec(situation, ca.certificate);
+/** The record, with `ca` needed until a leaf that is about to be written has expired. */
+export function reserved(record: RotationRecord, ca: Certificate, until: number): RotationRecord {
   const extend = <A extends Authority>(authority: A | undefined): A | undefined =>
-    authority && same(authority.certificate, ca.certificate)
-      ? { ...authority, neededUntil: Math.max(authority.neededUntil, spec.notAfter) }
+    authority && same(authority.certificate, ca)
+      ? { ...authority, neededUntil: Math.max(authority.neededUntil, until) }
       : authority;
+  return { ...record, signer: extend(record.signer), staged: extend(record.staged) };
+}
+
+export function leafWrite({ record, snapshot, leaf, policy, now }: Situation): Write {
   const found = digest(`leaf ${leaf.certificate?.fingerprint ?? ''}`);
   const undone = record.leaf !== undefined && !same(record.leaf, leaf.certificate);
+  return { at: now, object: secretObject(policy), by: snapshot.secret?.writer, found, undone };
+}
+
+function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<StepReason>): Step {
+  const spec = leafSpec(situation, ca.certificate);
   return {
     kind: 'issue',
     reason,
     message: `issue a certificate from CA ${shortId(ca.certificate)}, valid until ${timestamp(spec.notAfter)}: ${message}`,
-    record: { ...record, signer: extend(record.signer), staged: extend(record.staged) },
+    record: reserved(situation.record, ca.certificate, spec.notAfter),
     ca,
     spec,
-    layout: contents.layout,
+    layout: situation.contents.layout,
     data: caData(situation, ca),
-    write: { at: now, object: secretObject(policy), by: snapshot.secret?.writer, found, undone },
+    write: leafWrite(situation),
   };
 }
 

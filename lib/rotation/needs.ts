@@ -6,26 +6,36 @@ import { keyTypeIn } from '../pki/key.js';
 import type { KeyPair } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
 import { isConfined } from './confinement.js';
+import { isFromIssuer } from './issuer.js';
 import type { Finding, LeafFault, Obstacle, RenewalCause } from './reasons.js';
 import type { Authority } from './record.js';
 import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
 import { secretObject, type Situation } from './situation.js';
-import { leafNames } from './specs.js';
+import { configuredUsages, leafNames } from './specs.js';
 
 export type Need = Finding<LeafFault | RenewalCause>;
 
 export function isDue(
-  { contents, policy, now }: Situation,
+  { contents, record, policy, now }: Situation,
   certificate: Certificate,
   role: 'leaf' | 'ca',
 ): boolean {
   const shared = sharesWithCertController(contents.layout, policy);
-  return now >= dueAt(certificate, role === 'ca' ? policy.ca : policy, shared);
+  const due = dueAt(certificate, role === 'ca' ? policy.ca : policy, shared);
+  const deliveredAt =
+    record.delivered?.fingerprint === certificate.fingerprint ? record.delivered.at : -Infinity;
+  // An issuer may grant so much less than was asked that the leaf is due on arrival.
+  return now >= (due <= deliveredAt ? (deliveredAt + certificate.notAfter) / 2 : due);
 }
 
 /** The leaf's CA may be in a target that could not be read. */
 export function cannotTell({ leaf, snapshot }: Situation): boolean {
   return leaf.fault?.reason === 'Untrusted' && !snapshot.sawEveryTarget;
+}
+
+/** A new leaf would end no later than this one. */
+export function endsWithIssuer({ issuer, leaf }: Situation): boolean {
+  return (issuer?.ca?.notAfter ?? Infinity) <= (leaf.certificate?.notAfter ?? 0);
 }
 
 export function needForLeaf(situation: Situation): Need | undefined {
@@ -35,7 +45,26 @@ export function needForLeaf(situation: Situation): Need | undefined {
   if (record.requested?.scope === 'leaf') {
     return { reason: 'RotationRequested', message: 'a new certificate was requested' };
   }
-  if (isDue(situation, leaf.certificate, 'leaf')) {
+  if (policy.issuer && !situation.issuer?.problem && !isFromIssuer(situation)) {
+    return {
+      reason: 'IssuerChanged',
+      message: 'the certificate is not one that was ordered from the present issuer',
+    };
+  }
+  const usages = leaf.certificate.extendedKeyUsages;
+  // A signer decides the usages itself, and asking again would change nothing.
+  if (
+    policy.issuer?.kind !== 'signer' &&
+    usages.length > 0 &&
+    policy.usages &&
+    configuredUsages(policy).some((usage) => !usages.includes(usage))
+  ) {
+    return {
+      reason: 'UsageMissing',
+      message: 'the certificate does not allow client authentication',
+    };
+  }
+  if (isDue(situation, leaf.certificate, 'leaf') && !endsWithIssuer(situation)) {
     return {
       reason: 'RenewalDue',
       message: `the certificate expires at ${timestamp(leaf.certificate.notAfter)}`,
@@ -56,7 +85,10 @@ export function signingPair(
     return undefined;
   const { certificate, key } = authority;
   const usages = certificate.extendedKeyUsages;
-  const wanted = situation.leaf.certificate?.extendedKeyUsages ?? [];
+  const wanted = [
+    ...configuredUsages(situation.policy),
+    ...(situation.leaf.certificate?.extendedKeyUsages ?? []),
+  ];
   return usages.length === 0 || wanted.every((usage) => usages.includes(usage))
     ? { certificate, key }
     : undefined;
@@ -74,7 +106,8 @@ export function isAsConfigured({ policy }: Situation, ca: Certificate): boolean 
 }
 
 export function needForCa(situation: Situation): Need | undefined {
-  const { record, leaf } = situation;
+  const { record, leaf, policy } = situation;
+  if (policy.issuer) return undefined;
   if (record.requested?.scope === 'ca') {
     return { reason: 'RotationRequested', message: 'a new CA was requested' };
   }
@@ -100,6 +133,12 @@ export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
     return {
       reason: 'IncompatibleSettings',
       message: `This Secret has cert-controller's layout, and its rotator would undo a renewal: ${clash}. Change that, or switch the rotator off and set takeOver: true.`,
+    };
+  }
+  if (situation.issuer?.problem) {
+    return {
+      reason: 'IssuerUnavailable',
+      message: `Nothing can be issued: ${situation.issuer.problem.replace(/\.$/, '')}. Trust is still repaired.`,
     };
   }
   const need = snapshot.secret?.immutable && (needForLeaf(situation) ?? needForCa(situation));

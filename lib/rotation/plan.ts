@@ -5,6 +5,7 @@
 import { amend } from './amendments.js';
 import { findConflict, isReverted } from './conflict.js';
 import { reissue, renew, stage, switchCa } from './issue-steps.js';
+import { deliver, placeOrder, sendRequest, stageAnchor } from './issuer-steps.js';
 import { obstacle } from './needs.js';
 import type { Finding, Obstacle, StepReason } from './reasons.js';
 import { restart } from './restart.js';
@@ -37,12 +38,27 @@ const RULES: readonly Rule[] = [
   saveWrites,
 ];
 
-const STARTS: readonly Rule[] = [reissue, stage, renew];
+/** The same order under an outside issuer. */
+const RULES_WITH_ISSUER: readonly Rule[] = [
+  repair,
+  saveRecord,
+  placeOrder,
+  sendRequest,
+  stageAnchor,
+  syncCaEntry,
+  syncTargets,
+  deliver,
+  restart,
+  saveWrites,
+];
+
+const STARTS: readonly Rule[] = [reissue, stage, renew, placeOrder];
 
 /** What is left to do when the Secret cannot be renewed. */
 const RULES_DESPITE: Readonly<Record<Obstacle, readonly Rule[]>> = {
   SecretImmutable: [repair, saveRecord, syncTargets, saveWrites],
   IncompatibleSettings: [repair],
+  IssuerUnavailable: [repair, saveRecord, syncCaEntry, syncTargets, restart, saveWrites],
 };
 
 export function decide(inputs: Inputs): Decision {
@@ -59,7 +75,8 @@ function rulesFor(situation: Situation): readonly Rule[] {
   if (situation.policy.mode === 'monitor' || situation.snapshot.secret?.paused) return [];
   const found = obstacle(situation);
   if (found) return RULES_DESPITE[found.reason];
-  return deferred(situation) ? RULES.filter((rule) => !STARTS.includes(rule)) : RULES;
+  const rules = situation.policy.issuer ? RULES_WITH_ISSUER : RULES;
+  return deferred(situation) ? rules.filter((rule) => !STARTS.includes(rule)) : rules;
 }
 
 function saveRecord(

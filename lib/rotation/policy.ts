@@ -31,6 +31,15 @@ export interface Lifetime {
   readonly renewBefore: RenewBefore;
 }
 
+export type IssuerSettings =
+  | {
+      readonly kind: 'signer';
+      readonly signerName: string;
+      readonly subject?: { readonly commonName: string; readonly organization?: string };
+    }
+  /** In the hub. */
+  | { readonly kind: 'caSecret'; readonly secret: NamespacedName };
+
 /** One certificate's settings with every default applied. Times are in milliseconds. */
 export interface Policy extends Lifetime {
   readonly name: string;
@@ -43,6 +52,10 @@ export interface Policy extends Lifetime {
   readonly targets: readonly TargetName[];
   readonly keys: { readonly cert?: string; readonly key?: string; readonly ca?: string };
   readonly algorithm?: Algorithm;
+  /** Every leaf allows server authentication, listed or not. */
+  readonly usages?: readonly ('server auth' | 'client auth')[];
+  /** Omitted: a CA of its own. */
+  readonly issuer?: IssuerSettings;
   readonly ca: Lifetime & { readonly maxOverlap?: number; readonly nameConstraints?: boolean };
   readonly propagationDelay: number;
   readonly restart: readonly Workload[];

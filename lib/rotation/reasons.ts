@@ -14,14 +14,20 @@ export type LeafFault =
 
 /** Why a valid leaf is to be replaced. */
 export type RenewalCause =
-  'RenewalDue' | 'CARenewalDue' | 'AlgorithmChanged' | 'ConstraintsChanged' | 'RotationRequested';
+  | 'RenewalDue'
+  | 'CARenewalDue'
+  | 'AlgorithmChanged'
+  | 'ConstraintsChanged'
+  | 'IssuerChanged'
+  | 'UsageMissing'
+  | 'RotationRequested';
 
 /** Why the switch to a staged CA cannot be made. */
 export type Hold =
   'TargetUnwritable' | 'DiscoveryIncomplete' | 'UnlistedTarget' | 'BundleNotSynced' | 'Conflict';
 
 /** Why the Secret cannot be renewed at all. */
-export type Obstacle = 'SecretImmutable' | 'IncompatibleSettings';
+export type Obstacle = 'SecretImmutable' | 'IncompatibleSettings' | 'IssuerUnavailable';
 
 /** What a write does. */
 export type StepReason =
@@ -34,6 +40,8 @@ export type StepReason =
   | 'CASwitched'
   | 'CARetired'
   | 'LeafIssued'
+  | 'CertificateOrdered'
+  | 'SignatureRequested'
   | 'Restarted'
   | 'RotationRequested'
   | 'RecordUpdated';
@@ -52,6 +60,11 @@ export type VerdictReason =
   | 'RestartPending'
   | 'RestartFailed'
   | 'ManagedElsewhere'
+  | 'AwaitingSignature'
+  | 'RequestDenied'
+  | 'RequestFailed'
+  | 'BadCertificateIssued'
+  | 'IssuerExpiring'
   | 'RetireRefused'
   | 'Paused';
 

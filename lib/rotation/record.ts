@@ -20,6 +20,16 @@ export interface EarlierAuthority extends Authority {
   readonly replacedAt: number;
 }
 
+/** A pair from an outside issuer, on its way to the Secret. */
+export interface Order {
+  readonly key: PrivateKey;
+  /** A digest of the settings that it was placed under. */
+  readonly terms: string;
+  readonly placedAt: number;
+  /** Once it has been signed and checked. */
+  readonly chain?: Bundle | undefined;
+}
+
 /** One of our writes, kept in order to notice a writer that undoes them. */
 export interface Write {
   readonly at: number;
@@ -52,6 +62,9 @@ export interface RotationRecord {
   readonly requested?: { readonly scope: 'leaf' | 'ca'; readonly replaces: string } | undefined;
   /** The leaf has changed since the pods were last rolled. */
   readonly restartOwed?: boolean | undefined;
+  readonly order?: Order | undefined;
+  /** The last leaf that came from an order. Under an outside issuer, any other is a stranger's. */
+  readonly delivered?: { readonly fingerprint: string; readonly at: number } | undefined;
   readonly requestIds: readonly string[];
   readonly writes: readonly Write[];
 }

@@ -44,6 +44,7 @@ export function dueAt(
 
 /** The setting that would make a running cert-controller replace what we issue. */
 export function clashWithCertController(policy: Policy): string | undefined {
+  if (policy.issuer) return "it wants the CA's key in the Secret, which an issuer does not give";
   if (policy.ca.nameConstraints)
     return 'it wants its own name in the CA, which ca.nameConstraints forbids';
   if (policy.algorithm?.startsWith('ecdsa')) {

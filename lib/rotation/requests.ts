@@ -34,7 +34,11 @@ export function closeRequest(situation: Situation): Amendment | undefined {
 export function openRequest(situation: Situation): Amendment | undefined {
   const { record, intent, now } = situation;
   if (intent?.kind !== 'rotate' || record.requestIds.includes(intent.requestId)) return undefined;
-  const scope = record.requested?.scope === 'ca' ? 'ca' : intent.scope;
+  const scope = situation.policy.issuer
+    ? 'leaf'
+    : record.requested?.scope === 'ca'
+      ? 'ca'
+      : intent.scope;
   // Whoever asks for a new CA may be doing so because the record leaked, staged key and all.
   const staged = intent.scope === 'ca' ? record.staged : undefined;
   return {

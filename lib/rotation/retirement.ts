@@ -50,7 +50,7 @@ export function objectionToRetiring({
   }
   if (intent.force) return undefined;
   if (leaf.fault) return leaf.fault.message;
-  if (record.staged || record.requested) return 'a rotation is not finished';
+  if (record.staged ?? record.order ?? record.requested) return 'a rotation is not finished';
   return doubt;
 }
 

@@ -111,9 +111,10 @@ export function takeCaKey({
   record,
   contents: { caKey },
   snapshot,
+  policy,
   now,
 }: Situation): Amendment | undefined {
-  if (!caKey || record.signer?.key) return undefined;
+  if (!caKey || record.signer?.key || policy.issuer) return undefined;
   const trustedEverywhere = ({ certificate }: Authority): boolean =>
     snapshot.sawEveryTarget &&
     snapshot.targets.every(({ bundle }) => holds(bundle.certificates, certificate));

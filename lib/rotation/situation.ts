@@ -5,7 +5,7 @@ import { type Contents, readContents } from './layout.js';
 import { judgeLeaf, type Leaf } from './leaf.js';
 import type { Policy } from './policy.js';
 import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
-import type { Carriers, Journal, Snapshot } from './snapshot.js';
+import type { Carriers, Issuer, Journal, Snapshot } from './snapshot.js';
 
 export interface Inputs {
   readonly snapshot: Snapshot;
@@ -17,6 +17,8 @@ export interface Inputs {
   readonly deferring?: boolean | undefined;
   /** Asked for whenever the stored record has a staged CA. */
   readonly carriers?: Carriers | undefined;
+  /** Given whenever the policy names one. */
+  readonly issuer?: Issuer | undefined;
   /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
   readonly doubt?: string | undefined;
 }
@@ -45,12 +47,16 @@ export function survey(inputs: Inputs): Situation {
     ...snapshot.targets.map(({ bundle }) => bundle.certificates),
   );
   const servedRoots = contents.chain.slice(1).filter((ca) => isSignedBy(ca, ca));
-  const cas = union(
-    trust(record),
-    inSight,
-    servedRoots,
-    ...snapshot.unlisted.map(({ bundle }) => bundle.certificates),
-  );
+  // Under an outside issuer, a pair that brings its own CA is not followed.
+  const cas =
+    policy.issuer && record.signer
+      ? trust(record)
+      : union(
+          trust(record),
+          inSight,
+          servedRoots,
+          ...snapshot.unlisted.map(({ bundle }) => bundle.certificates),
+        );
   const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, now });
   return { ...inputs, policy, owner, contents, leaf, inSight, record };
 }

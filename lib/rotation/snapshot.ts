@@ -1,4 +1,5 @@
-import type { FoundBundle } from '../pki/bundle.js';
+import type { Bundle, FoundBundle } from '../pki/bundle.js';
+import type { KeyPair } from '../pki/spec.js';
 import type { RotationRecord, Write } from './record.js';
 
 /** One place where a client of the service keeps its trust. */
@@ -39,6 +40,23 @@ export interface Carriers {
   readonly drifted: boolean;
 }
 
+/** An outside issuer as it stands. */
+export interface Issuer {
+  /** What its certificates must chain to. */
+  readonly roots: Bundle;
+  /** Where we sign for it: its pair, the CAs above that, and the first expiry among them all. */
+  readonly ca?: KeyPair & { readonly above: Bundle; readonly notAfter: number };
+  /** Why it cannot be used now. */
+  readonly problem?: string;
+}
+
+export interface SigningRequest {
+  readonly name: string;
+  readonly approved?: boolean;
+  readonly refusal?: { readonly type: 'Denied' | 'Failed'; readonly cause: string };
+  readonly chain?: Bundle | undefined;
+}
+
 export interface Rollable {
   readonly object: string;
   /** The fingerprint of the leaf that its pods were last rolled for. */
@@ -57,6 +75,8 @@ export interface Snapshot {
   readonly passedOver: readonly string[];
   readonly secret: ServingSecret | undefined;
   readonly record: RotationRecord | undefined;
+  /** Read only while the record has an order that a signer has yet to fill. */
+  readonly request?: SigningRequest | undefined;
   /** Read only while the record says that a restart is owed. */
   readonly workloads?: readonly Rollable[] | undefined;
 }

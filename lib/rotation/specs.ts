@@ -1,12 +1,13 @@
 // What a new CA and a new leaf look like: as much like their predecessors as the policy allows.
 
-import { type Certificate, KEY_USAGE, SERVER_AUTH } from '../pki/certificate.js';
+import { type Certificate, CLIENT_AUTH, KEY_USAGE, SERVER_AUTH } from '../pki/certificate.js';
+import { mayVouchFor } from '../pki/chain.js';
 import { type KeyType, keyTypeIn } from '../pki/key.js';
 import { canonicalIp, type Names, NO_NAMES } from '../pki/names.js';
-import { BACKDATE, type Spec, type Subject } from '../pki/spec.js';
+import { BACKDATE, isOurs, type Spec, type Subject } from '../pki/spec.js';
 import { SECOND } from '../util/time.js';
 import { confinedNames, constraintsFor } from './confinement.js';
-import { requiredNames, usualDnsNames } from './policy.js';
+import { type Policy, requiredNames, usualDnsNames } from './policy.js';
 import type { Situation } from './situation.js';
 
 const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
@@ -33,27 +34,50 @@ function previousLeaf({ leaf, record }: Situation): Certificate | undefined {
   return leaf.works ? leaf.certificate : (record.leaf ?? leaf.certificate);
 }
 
+/** An outside issuer signs what the configuration says, never what a member's Secret held. */
+function model(situation: Situation): Certificate | undefined {
+  return situation.policy.issuer ? undefined : previousLeaf(situation);
+}
+
+export function configuredUsages({ usages = [] }: Policy): string[] {
+  return usages.includes('client auth') ? [SERVER_AUTH, CLIENT_AUTH] : [SERVER_AUTH];
+}
+
 export function leafNames(situation: Situation): Names {
   const { policy } = situation;
   if (policy.ca.nameConstraints) return confinedNames(policy);
-  const kept = previousLeaf(situation)?.names ?? NO_NAMES;
-  return {
+  const kept = model(situation)?.names ?? NO_NAMES;
+  const names = {
     ...kept,
     dns: distinct([...usualDnsNames(policy), ...kept.dns]),
     ip: distinct([...policy.ipAddresses.map(canonicalIp), ...kept.ip]),
   };
+  // An organisation's CA is often confined to its own domains, which the short forms are not in.
+  const { ca } = situation.issuer ?? {};
+  return ca && ![ca.certificate, ...ca.above].every((each) => mayVouchFor(each, names))
+    ? confinedNames(policy)
+    : names;
 }
 
-export function leafSpec(situation: Situation, ca: Certificate): Spec {
-  const { policy, contents, now } = situation;
-  const previous = previousLeaf(situation);
-  const keyType = policy.algorithm ?? keyTypeIn(previous) ?? keyTypeIn(ca) ?? DEFAULT_KEY_TYPE;
+/** `ca` is undefined when a signer in the cluster is to issue it. */
+export function leafSpec(situation: Situation, ca: Certificate | undefined): Spec {
+  const { policy, contents, issuer, now } = situation;
+  const previous = model(situation);
+  const keyType =
+    policy.algorithm ??
+    keyTypeIn(previousLeaf(situation)) ??
+    keyTypeIn(policy.issuer ? undefined : ca) ??
+    DEFAULT_KEY_TYPE;
   const kept = subjectOf(previous);
+  const configured = policy.issuer?.kind === 'signer' ? policy.issuer.subject : undefined;
   // OpenSSL takes a leaf with its CA's subject for self-signed.
   const subject: Subject =
-    kept && !kept.equals(ca.subject)
+    kept && !ca?.subject.equals(kept)
       ? kept
-      : { organization: 'certrotor', commonName: requiredNames(policy)[0] ?? policy.name };
+      : (configured ?? {
+          organization: 'certrotor',
+          commonName: requiredNames(policy)[0] ?? policy.name,
+        });
   const usages = previous?.extendedKeyUsages;
 
   return {
@@ -66,8 +90,12 @@ export function leafSpec(situation: Situation, ca: Certificate): Spec {
       KEY_USAGE.digitalSignature |
       (keyType.startsWith('rsa') ? KEY_USAGE.keyEncipherment : 0),
     // A leaf that lists no usages is good for all of them.
-    extendedKeyUsages: usages?.length === 0 ? [] : distinct([SERVER_AUTH, ...(usages ?? [])]),
-    ...validity(now, Math.min(now + policy.duration, ca.notAfter)),
+    extendedKeyUsages:
+      usages?.length === 0 ? [] : distinct([...configuredUsages(policy), ...(usages ?? [])]),
+    ...validity(
+      now,
+      Math.min(now + policy.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
+    ),
   };
 }
 
@@ -76,7 +104,8 @@ export function caSpec(situation: Situation): Spec {
   const { layout } = contents;
   const constraints = policy.ca.nameConstraints ? constraintsFor(policy) : undefined;
   const previous = [record.signer?.certificate, ...(contents.caEntry?.certificates ?? [])].find(
-    (ca) => ca?.maySign,
+    // An outside issuer's name is not ours to take.
+    (ca) => ca?.maySign && (!record.delivered || isOurs(ca)),
   );
   const keyType =
     policy.algorithm ??

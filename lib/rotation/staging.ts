@@ -1,11 +1,12 @@
 // When the leaf may switch to the staged CA.
 
-import { effective, holds } from '../pki/bundle.js';
+import { effective, holds, same } from '../pki/bundle.js';
 import { isExpired, shortId } from '../pki/certificate.js';
 import { digest } from '../util/digest.js';
 import { MINUTE } from '../util/time.js';
 import type { Amendment } from './amendments.js';
 import { findConflict } from './conflict.js';
+import { orderedAnchor } from './issuer.js';
 import { cannotTell, isAsConfigured, needForCa, signingPair } from './needs.js';
 import type { Finding, Hold } from './reasons.js';
 import { type Authority, servingTrust } from './record.js';
@@ -44,7 +45,10 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
     signingPair(situation, staged) &&
     isAsConfigured(situation, staged.certificate) &&
     !isExpired(staged.certificate, now);
-  if (fit && needForCa(situation)) return undefined;
+  const wanted = situation.policy.issuer
+    ? same(orderedAnchor(situation), staged.certificate)
+    : fit && needForCa(situation);
+  if (wanted || situation.issuer?.problem) return undefined;
   return {
     record: { ...record, staged: undefined, earlier: [...record.earlier, setAside(staged, now)] },
     note: {

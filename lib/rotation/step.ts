@@ -1,9 +1,10 @@
 import type { Bundle } from '../pki/bundle.js';
+import type { PrivateKey } from '../pki/key.js';
 import type { KeyPair, Spec } from '../pki/spec.js';
 import type { Layout } from './layout.js';
 import type { Finding, StepReason } from './reasons.js';
-import type { RotationRecord, Write } from './record.js';
-import type { Entry } from './snapshot.js';
+import type { Order, RotationRecord, Write } from './record.js';
+import type { Entry, Issuer } from './snapshot.js';
 
 export interface BundleUpdate {
   readonly entry: Entry;
@@ -21,6 +22,29 @@ export type Step = Finding<StepReason> &
         readonly kind: 'restart';
         readonly objects: readonly string[];
         readonly fingerprint: string;
+      }
+    /** Make a key, sign for it where we hold the issuer's CA, and store the record with that order. */
+    | {
+        readonly kind: 'order';
+        readonly record: RotationRecord;
+        readonly order: Pick<Order, 'terms' | 'placedAt'>;
+        readonly spec: Spec;
+        readonly ca: Issuer['ca'];
+        readonly flawIn: (key: PrivateKey, chain: Bundle) => string | undefined;
+      }
+    | {
+        readonly kind: 'request';
+        readonly key: PrivateKey;
+        readonly spec: Spec;
+        readonly signerName: string;
+      }
+    /** Store the record, which has the ordered leaf's expiry, and then the Secret. */
+    | {
+        readonly kind: 'deliver';
+        readonly record: RotationRecord;
+        readonly layout: Layout;
+        readonly data: SecretData;
+        readonly write: Write;
       }
     /** Make a CA, and store the record with it staged. */
     | { readonly kind: 'stage'; readonly record: RotationRecord; readonly spec: Spec }

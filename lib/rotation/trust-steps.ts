@@ -119,7 +119,9 @@ export function caData(
   );
   return {
     [layout.ca]: bundlePem(bundle),
-    ...(layout.caKey && signer?.key && { [layout.caKey]: signer.key.reveal() }),
+    ...(layout.caKey &&
+      !situation.policy.issuer &&
+      signer?.key && { [layout.caKey]: signer.key.reveal() }),
   };
 }
 
@@ -129,11 +131,12 @@ export function syncCaEntry(situation: Situation): Step | undefined {
   const { layout, caEntry, caKey } = contents;
   const { signer, staged } = record;
   if (!snapshot.secret || snapshot.secret.immutable || trust(record).length === 0) return undefined;
-  const merelyAdopted = !staged && !signer?.key;
+  const merelyAdopted = !staged && !signer?.key && !record.delivered;
   if (!caEntry && !policy.keys.ca && merelyAdopted) return undefined;
 
   const wanted = desired(situation, caEntry?.certificates ?? []);
   const keyIsOut =
+    !policy.issuer &&
     layout.caKey &&
     signer?.key &&
     !(

@@ -24,7 +24,7 @@ function isUrgent({ leaf: { certificate, path, works }, record, policy, now }: S
 export function deferred(situation: Situation): Need | undefined {
   if (
     !situation.deferring ||
-    situation.record.staged ||
+    (situation.record.staged ?? situation.record.order) ||
     situation.policy.mode === 'monitor' ||
     isUrgent(situation)
   )

@@ -4,8 +4,9 @@ import { chainsTo, expiryOf } from '../pki/chain.js';
 import { isOurs, issuedAt } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
 import { findConflict } from './conflict.js';
+import { awaitingSigner, issuerExpiring } from './issuer-checks.js';
+import { type Check, cure, type Judgement, sentence } from './judgement.js';
 import { cannotTell, needForCa, needForLeaf, obstacle } from './needs.js';
-import type { Finding, VerdictReason } from './reasons.js';
 import { conflictRemedy } from './remedies.js';
 import { awaitingRestart } from './restart.js';
 import { nextEviction, objectionToRetiring } from './retirement.js';
@@ -13,12 +14,6 @@ import { secretObject, type Situation } from './situation.js';
 import { hold, switchAt } from './staging.js';
 import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
 import { deferred } from './urgency.js';
-
-interface Judgement extends Finding<VerdictReason> {
-  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Skipped';
-  /** When a step that only waits for time can be taken. */
-  readonly resumeAt?: number | undefined;
-}
 
 export interface Verdict extends Judgement {
   readonly notBefore?: number | undefined;
@@ -33,20 +28,6 @@ export interface Verdict extends Judgement {
   readonly leaf: Certificate | undefined;
   /** Neither monitored nor paused. */
   readonly writable: boolean;
-}
-
-type Check = (situation: Situation) => Judgement | undefined;
-
-function sentence(clause: string): string {
-  return `${clause.replace(/^(the|a|it) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
-}
-
-function cure({ policy, owner }: Situation, verb: string): string {
-  if (owner)
-    return `It belongs to ${owner}, which must ${verb}; or switch that off and set takeOver: true.`;
-  return policy.mode === 'monitor'
-    ? `It is only monitored: whatever manages it must ${verb}.`
-    : `Run certrotor reconcile to ${verb}.`;
 }
 
 const notOurs: Check = (situation) => {
@@ -199,6 +180,7 @@ const CHECKS = [
   notOurs,
   obstructed,
   inConflict,
+  awaitingSigner,
   faultyLeaf,
   unwritable,
   distrusted,
@@ -208,6 +190,7 @@ const CHECKS = [
   restarting,
   awaitingTurn,
   due,
+  issuerExpiring,
   outOfSync,
 ];
 

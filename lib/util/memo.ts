@@ -24,3 +24,9 @@ export function memoizeBriefly<T>(limit: number, compute: (key: string) => T): (
     return current(key);
   };
 }
+
+/** Computes a value when it is first asked for. */
+export function once<T>(compute: () => T): () => T {
+  let known: { readonly value: T } | undefined;
+  return () => (known ??= { value: compute() }).value;
+}

@@ -77,12 +77,16 @@ async function makePair(
   };
 }
 
-export function makeCa(options: PairOptions = {}): Promise<Pair> {
+export function makeCa(options: PairOptions = {}, issuer?: Pair): Promise<Pair> {
   const { keyCertSign, digitalSignature } = x509.KeyUsageFlags;
-  return makePair({ subject: 'CN=test-ca', days: [-1, 3650], ...options }, [
-    new x509.BasicConstraintsExtension(true, undefined, true),
-    new x509.KeyUsagesExtension(keyCertSign | digitalSignature, true),
-  ]);
+  return makePair(
+    { subject: 'CN=test-ca', days: [-1, 3650], ...options },
+    [
+      new x509.BasicConstraintsExtension(true, undefined, true),
+      new x509.KeyUsagesExtension(keyCertSign | digitalSignature, true),
+    ],
+    issuer,
+  );
 }
 
 export function makeLeaf(

@@ -36,6 +36,8 @@ async function version1() {
     },
     requested: { scope: 'ca', replaces: 'f' },
     restartOwed: true,
+    order: { key: leaf.key, terms: 't', placedAt: at, chain: [leaf.cert] },
+    delivered: { fingerprint: 'f', at },
     requestIds: ['one'],
     writes: [{ at, object: 'APIService/shop', by: 'argocd', found: 'd', undone: true }],
   };

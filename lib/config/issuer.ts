@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import type { IssuerSettings } from '../rotation/policy.js';
+import type { TrustBundle } from '../trust/policy.js';
+import { resolveSource, sourceSchema } from './bundles.js';
+import { parsedBy } from './fields.js';
+import { parseObject } from './names.js';
+
+export const signerName = z
+  .string()
+  .regex(/^[a-z\d.-]+\.[a-z\d-]+\/[\w./-]+$/, 'must be DOMAIN/NAME, such as example.com/webhooks');
+
+export const issuerSchema = z
+  .strictObject({
+    signerName: signerName
+      .optional()
+      .describe('A signer in the cluster, asked through a CertificateSigningRequest.'),
+    caBundle: sourceSchema
+      .optional()
+      .describe("Where that signer's CA is: one source, as in a trust bundle."),
+    subject: z
+      .strictObject({
+        commonName: z.string().min(1).max(64).describe('The CN.'),
+        organization: z.string().min(1).max(64).optional().describe('The O.'),
+      })
+      .optional()
+      .describe("The subject to ask that signer for. Default: the Service's name."),
+    caSecret: parsedBy((text) => parseObject(text, 'Secret'))
+      .optional()
+      .describe(
+        'A Secret in the hub with a CA in tls.crt and its key in tls.key, as NAMESPACE/NAME.',
+      ),
+  })
+  .superRefine(({ signerName, caBundle, subject, caSecret }, context) => {
+    const refuse = (message: string, ...path: string[]): void =>
+      context.addIssue({ code: 'custom', message, path });
+    if (!signerName === !caSecret) refuse('give either signerName and caBundle, or caSecret');
+    else if (signerName && !caBundle)
+      refuse(
+        "is required; say where the signer's CA is, such as {file: ./signer-ca.pem}",
+        'caBundle',
+      );
+    else if (caSecret && (caBundle ?? subject))
+      refuse('goes with signerName, not caSecret; remove it', caBundle ? 'caBundle' : 'subject');
+    if (caBundle?.certificate)
+      refuse("cannot be a certificate's own CAs; name the signer's CA", 'caBundle');
+  });
+
+/** Paths are left as they were written. */
+export function resolveIssuer(
+  name: string,
+  fields: z.output<typeof issuerSchema> | null | undefined,
+): { issuer?: IssuerSettings; issuerBundle?: TrustBundle } {
+  const { signerName, caBundle, subject, caSecret } = fields ?? {};
+  if (caSecret) return { issuer: { kind: 'caSecret', secret: caSecret } };
+  if (!signerName || !caBundle) return {};
+  const sources = [resolveSource(caBundle, (path) => path)];
+  return {
+    issuer: { kind: 'signer', signerName, subject },
+    issuerBundle: {
+      name: `issuer of ${name}`,
+      sources,
+      filterExpired: true,
+      target: { kind: 'Secret', name, key: 'ca.crt' },
+    },
+  };
+}

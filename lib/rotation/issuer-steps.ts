@@ -1,0 +1,113 @@
+// The steps for a certificate from an outside issuer.
+
+import { same } from '../pki/bundle.js';
+import { shortId } from '../pki/certificate.js';
+import { timestamp } from '../util/time.js';
+import type { Amendment } from './amendments.js';
+import { findConflict } from './conflict.js';
+import { leafWrite, reserved } from './issue-steps.js';
+import { flawIn, orderedAnchor, servedChain, termsOf } from './issuer.js';
+import { needForLeaf } from './needs.js';
+import { secretObject, type Situation } from './situation.js';
+import { leafSpec } from './specs.js';
+import { maySwitch } from './staging.js';
+import type { Step } from './step.js';
+import { caData } from './trust-steps.js';
+
+export function abandonOrder(situation: Situation): Amendment | undefined {
+  const { record, policy, issuer } = situation;
+  const { order } = record;
+  if (!order || issuer?.problem) return undefined;
+  const stillGood =
+    policy.issuer &&
+    order.terms === termsOf(situation) &&
+    !(order.chain && flawIn(situation, order, order.chain));
+  if (stillGood && needForLeaf(situation)) return undefined;
+  return {
+    record: { ...record, order: undefined },
+    note: { reason: 'RecordUpdated', message: 'give up the ordered certificate' },
+  };
+}
+
+export function placeOrder(situation: Situation): Step | undefined {
+  const { record, policy, issuer, now } = situation;
+  const need = record.order ? undefined : needForLeaf(situation);
+  if (
+    !need ||
+    (!situation.leaf.fault && findConflict(record.writes, now)?.object === secretObject(policy))
+  )
+    return undefined;
+  return {
+    kind: 'order',
+    reason: 'CertificateOrdered',
+    message: `order a certificate: ${need.message}`,
+    record,
+    order: { terms: termsOf(situation), placedAt: now },
+    spec: leafSpec(situation, issuer?.ca?.certificate),
+    ca: issuer?.ca,
+    flawIn: (key, chain) => flawIn(situation, { key }, chain),
+  };
+}
+
+/** The request is named after the key, which is stored first, so no run can make a second one. */
+export function sendRequest(situation: Situation): Step | undefined {
+  const {
+    record: { order },
+    policy,
+    snapshot,
+  } = situation;
+  if (!order || order.chain || snapshot.request || policy.issuer?.kind !== 'signer')
+    return undefined;
+  const { signerName } = policy.issuer;
+  return {
+    kind: 'request',
+    reason: 'SignatureRequested',
+    message: `ask ${signerName} for a certificate`,
+    key: order.key,
+    spec: leafSpec(situation, undefined),
+    signerName,
+  };
+}
+
+export function stageAnchor(situation: Situation): Step | undefined {
+  const { record } = situation;
+  const certificate = orderedAnchor(situation);
+  if (!certificate || record.staged || same(certificate, record.signer?.certificate))
+    return undefined;
+  const known = record.earlier.find((ca) => same(ca.certificate, certificate));
+  return {
+    kind: 'record',
+    reason: 'CAStaged',
+    message: `stage the issuer's CA ${shortId(certificate)}`,
+    record: {
+      ...record,
+      staged: { certificate, neededUntil: known?.neededUntil ?? 0 },
+      earlier: record.earlier.filter((ca) => ca !== known),
+    },
+  };
+}
+
+export function deliver(situation: Situation): Step | undefined {
+  const {
+    record,
+    contents: { layout },
+  } = situation;
+  const { order, staged, signer } = record;
+  const [anchor, leaf] = [orderedAnchor(situation), order?.chain?.[0]];
+  if (!order?.chain || !anchor || !leaf) return undefined;
+  const switching = !same(anchor, signer?.certificate);
+  if (switching && !(staged && maySwitch(situation, staged))) return undefined;
+  return {
+    kind: 'deliver',
+    reason: switching ? 'CASwitched' : 'LeafIssued',
+    message: `write certificate ${shortId(leaf)} from the issuer, valid until ${timestamp(leaf.notAfter)}`,
+    record: reserved(record, anchor, leaf.notAfter),
+    layout,
+    data: {
+      ...caData(situation, { certificate: anchor }),
+      [layout.cert]: servedChain(situation, order.chain),
+      [layout.key]: order.key.reveal(),
+    },
+    write: leafWrite(situation),
+  };
+}

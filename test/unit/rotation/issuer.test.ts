@@ -1,0 +1,114 @@
+import { describe, expect, it } from 'vitest';
+import { KubeError } from '../../../lib/kube/errors.js';
+import type { Run } from '../../../lib/reconcile/run.js';
+import { readOrganisationCa } from '../../../lib/rotation/organisation-ca.js';
+import { DAY } from '../../../lib/util/time.js';
+import { DELAY, foreignPair, HOST, Shop, TARGETS } from '../../support/certificates.js';
+import { type Gate, isWrite } from '../../support/memory-api.js';
+import { certificatesIn, fingerprints, makeCa, type Pair, trusts } from '../../support/pki.js';
+
+/** A shop whose issuer is whatever `hub` holds. */
+class Member extends Shop {
+  hub: Record<string, string> = {};
+
+  constructor() {
+    super({ issuer: { kind: 'caSecret', secret: { namespace: 'pki', name: 'ca' } } });
+  }
+
+  issueFrom(ca: Pair, root = '') {
+    this.hub = { 'tls.crt': ca.cert, 'tls.key': ca.key, 'ca.crt': root };
+    return this;
+  }
+
+  override run(options: Partial<Run> & { gate?: Gate } = {}) {
+    return super.run({
+      issuerOf: async () => readOrganisationCa(this.hub, 'the hub', this.now),
+      ...options,
+    });
+  }
+}
+
+describe("an organisation's CA", () => {
+  it('serves its chain, keeps its key in the hub, and changes intermediates without touching a target', async () => {
+    const root = await makeCa({ subject: 'CN=root' });
+    const [one, two] = [
+      await makeCa({ subject: 'CN=one' }, root),
+      await makeCa({ subject: 'CN=two' }, root),
+    ];
+    const shop = new Member().issueFrom(one, root.cert);
+    expect((await shop.run()).state).toBe('Healthy');
+    expect([shop.bundle(), shop.leaf.endsWith(one.cert), certificatesIn(shop.leaf).length]).toEqual(
+      [root.cert, true, 2],
+    );
+    expect(JSON.stringify([shop.secret(), shop.secret('tls-certrotor')])).not.toContain(
+      one.key.split('\n')[2],
+    );
+
+    shop.issueFrom(two, root.cert).writes.length = 0;
+    expect((await shop.run()).state).toBe('Healthy');
+    expect([
+      shop.leaf.endsWith(two.cert),
+      shop.writes.filter((write) => !write.startsWith('secrets')),
+    ]).toEqual([true, []]);
+    expect((await shop.run()).actions).toEqual([]);
+  });
+
+  it('is changed in stages, whichever write the run dies after', async () => {
+    const [old, next] = [await makeCa(), await makeCa()];
+    const shop = new Member().issueFrom(old);
+    await shop.run();
+    const first = shop.leaf;
+    shop.issueFrom(next);
+    const oneWrite = (): Gate => {
+      let wrote = false;
+      return async (request, perform) => {
+        if (wrote) throw new KubeError('Cancelled', 'killed');
+        wrote = isWrite(request);
+        return perform();
+      };
+    };
+    for (const expected of ['Rotating', 'Healthy']) {
+      let result;
+      do {
+        result = await shop.run({ gate: oneWrite() });
+        expect(
+          TARGETS.every(
+            (target) =>
+              trusts(shop.bundle(target), first) && trusts(shop.bundle(target), shop.leaf),
+          ),
+        ).toBe(true);
+      } while (result.reason === 'Cancelled');
+      expect([result.state, shop.leaf === first]).toEqual([expected, expected === 'Rotating']);
+      shop.now += DELAY;
+    }
+    expect(trusts(next.cert, shop.leaf)).toBe(true);
+  });
+
+  it("signs no name that a member's Secret held, and adopts no stranger's pair", async () => {
+    const ca = await makeCa();
+    const found = await foreignPair({ names: [HOST, 'bank.example'], subject: 'CN=admin' });
+    const shop = new Member().issueFrom(ca).install(found, { 'ca.key': found.ca.key });
+    expect((await shop.run()).state).toBe('Rotating');
+    await shop.runAndWait();
+    const stranger = await foreignPair({ names: [HOST, 'bank.example'] });
+    shop.setPair(stranger);
+
+    expect((await shop.run()).state).toBe('Healthy');
+    const [leaf] = certificatesIn(shop.leaf);
+    expect(`${leaf!.subjectAltName} ${leaf!.subject}`).not.toMatch(/bank|admin/);
+    expect([trusts(ca.cert, shop.leaf), shop.secret()['ca.key']]).toEqual([true, undefined]);
+    expect(fingerprints(shop.bundle()).sort()).toEqual(
+      fingerprints(ca.cert + found.ca.cert).sort(),
+    );
+  });
+
+  it('still repairs while the CA cannot be read, and does not loop near its end', async () => {
+    const ca = await makeCa({ days: [-1, 100] });
+    const shop = new Member().issueFrom(ca);
+    await shop.run();
+    shop.issueFrom({ cert: ca.cert, key: (await makeCa()).key }).setBundles('');
+    expect([(await shop.run()).reason, shop.bundle()]).toEqual(['IssuerUnavailable', ca.cert]);
+    shop.issueFrom(ca).now += 90 * DAY;
+    expect(await shop.run()).toMatchObject({ reason: 'IssuerExpiring', actions: [] });
+  });
+});
