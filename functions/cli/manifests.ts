@@ -73,7 +73,7 @@ export async function printHubManifests(
   const permissions = hubPermissions(await findConfig(host.env, flags.config));
   if (permissions.length === 0)
     throw new UsageError(
-      "no source reads the hub; only secrets, argocd and clusterApi do, and a trust bundle's sources from the hub",
+      "no source reads the hub; only secrets, argocd and clusterApi do, an issuer's caSecret, and sources of CAs from the hub",
     );
   const namespaces = new Set(permissions.flatMap(({ namespace, name }) => (name ? [] : namespace)));
   if (namespaces.size > 0)

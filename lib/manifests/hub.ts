@@ -1,18 +1,25 @@
-import type { ClusterSource, Config } from '../config/config.js';
+import type { CertificateConfig, ClusterSource, Config } from '../config/config.js';
 import { SECRETS } from '../kube/secrets.js';
 import { allow, onSources, type Permission, withoutCovered } from './permissions.js';
 
 const CAPI_CLUSTERS = { apiVersion: 'cluster.x-k8s.io/v1beta2', plural: 'clusters' };
 
-/** What reading the clusters and the bundles' sources needs in the hub. RBAC cannot confine a list to a label. */
+/** What reading the clusters, the bundles' sources and the issuers needs in the hub. RBAC cannot confine a list to a label. */
 export function hubPermissions({
   clusters = [],
+  certificates,
   trustBundles = [],
-}: Pick<Config, 'clusters' | 'trustBundles'>): Permission[] {
+}: Pick<Config, 'clusters' | 'certificates' | 'trustBundles'>): Permission[] {
   return withoutCovered([
     ...clusters.flatMap(toRead),
     ...trustBundles.flatMap((bundle) => onSources(['get'], bundle, 'hub')),
+    ...certificates.flatMap(toReadIssuer),
   ]);
+}
+
+function toReadIssuer({ issuer, issuerBundle }: CertificateConfig): Permission[] {
+  if (issuer?.kind === 'caSecret') return allow(['get'], SECRETS, issuer.secret);
+  return issuerBundle ? onSources(['get'], issuerBundle, 'hub') : [];
 }
 
 function toRead(source: ClusterSource): Permission[] {

@@ -1,7 +1,9 @@
 // Everything that certrotor asks of a cluster. A feature that makes a new request adds it here.
 
+import type { CertificateConfig } from '../config/config.js';
 import type { Resource } from '../kube/api.js';
 import { CONFIG_MAPS } from '../kube/config-maps.js';
+import { CSRS } from '../kube/csr.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
@@ -46,6 +48,7 @@ export function permissionsFor(
   return withoutCovered([
     ...certificates.flatMap(toRead),
     ...certificates.filter(({ mode }) => mode === 'manage').flatMap(toWrite),
+    ...certificates.flatMap(toOrder),
     ...(watch ? toWatch(certificates) : []),
     ...trustBundles.flatMap(toDistribute),
     ...(watch ? trustBundles.flatMap(toWatchBundle) : []),
@@ -94,6 +97,15 @@ function toWrite(policy: Policy): Permission[] {
     ...policy.restart.flatMap(({ kind, name }) =>
       allow(['get', 'patch'], WORKLOADS[kind], { namespace, name }),
     ),
+  ];
+}
+
+/** A request is named after a key that does not exist yet, so RBAC cannot name it. */
+function toOrder({ issuer, issuerBundle, mode }: CertificateConfig): Permission[] {
+  if (issuer?.kind !== 'signer') return [];
+  return [
+    ...allow(mode === 'manage' ? ['get', 'create'] : ['get'], CSRS),
+    ...(issuerBundle ? onSources(['get'], issuerBundle, 'member') : []),
   ];
 }
 

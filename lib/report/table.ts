@@ -36,7 +36,13 @@ function cellsOf(result: Result, now: number): string[] {
   const { cluster, kind, name, state, reason } = result;
   const notAfter = expiryOf(result);
   const expires = notAfter === undefined ? '-' : relativeTime(notAfter, now);
-  const shown = { Cluster: '-', Certificate: name, TrustBundle: `bundle/${name}` }[kind];
+  const shown = {
+    Cluster: '-',
+    Certificate: name,
+    TrustBundle: `bundle/${name}`,
+    CertificateSigningRequest: `csr/${name}`,
+    Credential: 'credential',
+  }[kind];
   return [cluster, shown, state, reason, expires];
 }
 
