@@ -88,8 +88,7 @@ function watchCluster(
       connect: () => cluster.connect({ requestTimeout: config.requestTimeout, signal }),
       clock,
       signal,
-      onChange: (name: string, namespace: string | undefined = subject.namespace) =>
-        onChange(cluster, { apiVersion, kind, namespace, name }),
+      onChange: (name, namespace) => onChange(cluster, { apiVersion, kind, namespace, name }),
       onOpen(afterGap) {
         gap ||= afterGap;
         faults.delete(subject);

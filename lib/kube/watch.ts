@@ -24,7 +24,7 @@ export interface WatchOptions {
   readonly onOpen: () => void;
   /** Where a later watch can go on from. */
   readonly onVersion: (version: string) => void;
-  readonly onChange: (name: string) => void;
+  readonly onChange: (name: string, namespace?: string) => void;
 }
 
 interface WatchRequest {
@@ -36,7 +36,13 @@ interface WatchRequest {
 const eventSchema = z.discriminatedUnion('type', [
   z.object({
     type: z.enum(['ADDED', 'MODIFIED', 'DELETED']),
-    object: z.object({ metadata: z.object({ name: z.string(), resourceVersion: z.string() }) }),
+    object: z.object({
+      metadata: z.object({
+        name: z.string(),
+        namespace: z.string().optional(),
+        resourceVersion: z.string(),
+      }),
+    }),
   }),
   z.object({
     type: z.literal('BOOKMARK'),
@@ -60,7 +66,8 @@ export async function watchOnce(
       const { code, message } = event.object;
       throw new KubeError(code === 410 ? 'Stale' : 'ServerError', redact(message));
     }
-    if (event.type !== 'BOOKMARK') onChange(event.object.metadata.name);
+    if (event.type !== 'BOOKMARK')
+      onChange(event.object.metadata.name, event.object.metadata.namespace);
     onVersion(event.object.metadata.resourceVersion);
   }
 
