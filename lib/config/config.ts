@@ -1,9 +1,18 @@
 import type { ApprovalRule } from '../csr/rule.js';
-import type { Policy } from '../rotation/policy.js';
+import type { Policy, RenewBefore } from '../rotation/policy.js';
 import type { TrustBundle } from '../trust/policy.js';
 import type { Labels, Selector } from '../util/selector.js';
 import type { EventsConfig } from './events.js';
 import type { ScheduleConfig } from './schedule.js';
+
+/** How the credentials of a source are renewed. */
+export interface Renew {
+  readonly renewBefore: RenewBefore;
+  /** What is asked for. A cluster may grant less. */
+  readonly duration: number;
+  /** Whether to approve our own request for a client certificate. */
+  readonly approve: boolean;
+}
 
 export interface KubeconfigSource {
   readonly type: 'kubeconfig';
@@ -11,6 +20,7 @@ export interface KubeconfigSource {
   readonly path: string;
   /** Globs. Empty: every context. */
   readonly contexts: readonly string[];
+  readonly renew?: Renew;
   readonly labels: Labels;
 }
 
@@ -36,6 +46,7 @@ export interface SecretsSource extends UntrustedSource {
   readonly namespace: string;
   readonly selector: string;
   readonly key?: string;
+  readonly renew?: Renew;
 }
 
 export interface ArgoCdSource extends UntrustedSource {
@@ -53,6 +64,7 @@ export interface AwsSecretsManagerSource extends UntrustedSource {
   readonly type: 'awsSecretsManager';
   readonly prefix: string;
   readonly region?: string;
+  readonly renew?: Renew;
 }
 
 export type HubSource = SecretsSource | ArgoCdSource | ClusterApiSource;

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { parseSelector } from '../util/selector.js';
-import type { Allow, ClusterSource, HubConfig } from './config.js';
-import { labels, parsedBy } from './fields.js';
+import { DAY, MINUTE } from '../util/time.js';
+import type { Allow, ClusterSource, HubConfig, Renew } from './config.js';
+import { duration, labels, parsedBy, renewBefore } from './fields.js';
 import { parseSecretKey } from './names.js';
 
 const KINDS = ['kubeconfig', 'secrets', 'argocd', 'clusterApi', 'awsSecretsManager'] as const;
@@ -45,6 +46,35 @@ const allow = z.strictObject({
     .describe("Argo CD's entry for its own cluster may use the hub's credential."),
 });
 
+const DEFAULT_DURATION = 90 * DAY;
+
+const renew = z
+  .strictObject(
+    {
+      renewBefore: renewBefore
+        .optional()
+        .describe('How long before its end a credential is renewed. Default: 33%.'),
+      duration: duration(10 * MINUTE, 3650 * DAY)
+        .optional()
+        .describe('The lifetime to ask for. Default: 90d.'),
+      approve: z
+        .boolean()
+        .optional()
+        .describe('Approve our own requests for client certificates. Default: true.'),
+    },
+    {
+      error: ({ input }) =>
+        typeof input === 'boolean'
+          ? 'write renew: {} for the defaults, or remove the key to renew nothing'
+          : undefined,
+    },
+  )
+  .refine(
+    ({ renewBefore: before, duration = DEFAULT_DURATION }) =>
+      !(before && 'milliseconds' in before && before.milliseconds >= duration),
+    { error: 'must be shorter than duration, which is 90d unless set', path: ['renewBefore'] },
+  );
+
 const sourceFields = z.strictObject({
   kubeconfig: z
     .string()
@@ -87,6 +117,9 @@ const sourceFields = z.strictObject({
     .describe('Kubeconfigs in AWS Secrets Manager.'),
   labels: labels.nullish().describe('Labels for these clusters, for clusterSelector to choose by.'),
   allow: allow.nullish().describe('What the entries of this source may ask for. Default: nothing.'),
+  renew: renew
+    .optional()
+    .describe('Renew these credentials before they expire. {} takes the defaults.'),
 });
 type SourceFields = z.output<typeof sourceFields>;
 
@@ -99,6 +132,10 @@ const source = sourceFields.superRefine((fields, context) => {
   if (!kind || second) return;
   if (fields.contexts && kind !== 'kubeconfig')
     refuse(`is for kubeconfig sources, not ${kind}; remove it`, 'contexts');
+  if (fields.renew && (kind === 'argocd' || kind === 'clusterApi')) {
+    const owner = kind === 'argocd' ? 'Argo CD' : 'Cluster API';
+    refuse(`${owner} owns these credentials, so their expiry is only reported; remove it`, 'renew');
+  }
   if (fields.allow && kind === 'kubeconfig')
     refuse('is not needed, since your own kubeconfig files are trusted; remove it', 'allow');
   else if (fields.allow?.hub && kind !== 'argocd')
@@ -162,13 +199,24 @@ export function resolveSources(
 function resolveSource(fields: SourceFields, resolvePath: ResolvePath): ClusterSource | undefined {
   const { kubeconfig, contexts, secrets, argocd, clusterApi, awsSecretsManager } = fields;
   const labels = fields.labels ?? {};
-  if (kubeconfig)
-    return { type: 'kubeconfig', path: resolvePath(kubeconfig), contexts: contexts ?? [], labels };
-  const shared = { labels, allow: resolveAllow(fields.allow ?? {}, resolvePath) };
+  const renewed = fields.renew && { renew: resolveRenew(fields.renew) };
+  if (kubeconfig) {
+    const path = resolvePath(kubeconfig);
+    return { type: 'kubeconfig', path, contexts: contexts ?? [], labels, ...renewed };
+  }
+  const shared = { labels, allow: resolveAllow(fields.allow ?? {}, resolvePath), ...renewed };
   if (secrets) return { type: 'secrets', selector: 'certrotor/cluster', ...secrets, ...shared };
   if (argocd) return { type: 'argocd', namespace: 'argocd', ...argocd, ...shared };
   if (clusterApi) return { type: 'clusterApi', ...clusterApi, ...shared };
   return awsSecretsManager && { type: 'awsSecretsManager', ...awsSecretsManager, ...shared };
+}
+
+function resolveRenew(given: z.output<typeof renew>): Renew {
+  return {
+    renewBefore: given.renewBefore ?? { fraction: 0.33 },
+    duration: given.duration ?? DEFAULT_DURATION,
+    approve: given.approve ?? true,
+  };
 }
 
 function resolveAllow(given: z.output<typeof allow>, resolvePath: ResolvePath): Allow {
