@@ -7,6 +7,7 @@ import { envtestBin, officialArchive, type Archive } from './envtest.js';
 export interface Binaries {
   readonly etcd: string;
   readonly apiServer: string;
+  readonly apiServerFlags?: readonly string[];
 }
 
 const PACKAGES = ['kubernetes-server=1.34', 'etcd'];
@@ -45,4 +46,27 @@ export async function controlPlaneBinaries({
       'Install micromamba, or set KUBEBUILDER_ASSETS to a folder that holds both programs.',
     ].join('\n'),
   );
+}
+
+/** From KUBEBUILDER_ASSETS if it is there, else conda-forge. The envtest archive has none. */
+export async function controllerManagerBinary({
+  env = process.env,
+  cache = CACHE,
+}: Machine = {}): Promise<string> {
+  const program = 'kube-controller-manager';
+  const given = env.KUBEBUILDER_ASSETS && resolve(env.KUBEBUILDER_ASSETS, program);
+  if (given && existsSync(given)) return given;
+  try {
+    return join(await condaBin(PACKAGES, { env, cache }), program);
+  } catch (cause) {
+    const advice = 'Install micromamba, or put it in the folder that KUBEBUILDER_ASSETS names.';
+    throw new Error(`Cannot get ${program}. ${advice}`, { cause });
+  }
+}
+
+/** Kubernetes 1.18, the last to serve certificates.k8s.io as v1beta1 alone. */
+export async function oldControlPlaneBinaries(): Promise<Binaries> {
+  const { etcd } = await controlPlaneBinaries();
+  const apiServer = join(await condaBin(['kubernetes-server=1.18.4']), 'kube-apiserver');
+  return { etcd, apiServer, apiServerFlags: ['--insecure-port=0'] };
 }

@@ -24,6 +24,8 @@ export interface ControlPlane {
   readonly product: Access;
   /** The API server's pair, for a proxy that stands in front of it. */
   readonly serving: Pair;
+  /** Issued `serving`, and is trusted for client certificates. */
+  readonly ca: Pair;
   /** A user with a client certificate. The default group has every right, and others have none. */
   certificateUser(name: string, group?: string): Promise<Access>;
   /** The service account `default/<name>`, with a token and only these rights. */
@@ -94,6 +96,7 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
     `--service-account-signing-key-file=${accountKey}`,
     `--audit-policy-file=${await file('audit-policy.json', JSON.stringify(AUDIT_POLICY))}`,
     `--audit-log-path=${auditLog}`,
+    ...(binaries.apiServerFlags ?? []),
   ];
 
   const etcd = startDaemon(binaries.etcd, etcdArgs, join(folder, 'etcd.log'));
@@ -135,6 +138,7 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
     adminAccess,
     product: { ...access, credentials: { token: productToken } },
     serving,
+    ca,
     stop,
     async certificateUser(name, group = PRODUCT) {
       const subject = `O=${group}, CN=${name}`;

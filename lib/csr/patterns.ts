@@ -1,0 +1,42 @@
+import { isIP } from 'node:net';
+import { canonicalIp, ipBytes } from '../pki/names.js';
+
+/** `*` is any text. Requesters choose the text, so this never backtracks as a RegExp would. */
+export function matchesGlob(glob: string, text: string): boolean {
+  const [head = '', ...middle] = glob.split('*');
+  const tail = middle.pop();
+  if (tail === undefined) return text === head;
+  let at = head.length;
+  for (const part of middle) {
+    const found = text.indexOf(part, at);
+    if (found < 0) return false;
+    at = found + part.length;
+  }
+  return text.startsWith(head) && text.endsWith(tail) && at <= text.length - tail.length;
+}
+
+/** No `*` crosses a separator, so that `https://*.example.com` cannot end in another host's path. */
+export function matchesParts(glob: string, text: string, separators: RegExp): boolean {
+  const kept = new RegExp(`(${separators.source})`);
+  const [globs, parts] = [glob.split(kept), text.split(kept)];
+  return (
+    globs.length === parts.length && parts.every((part, i) => matchesGlob(globs[i] ?? '', part))
+  );
+}
+
+/** An address is a range of one. Undefined if the text is neither. */
+export function parseRange(text: string): { bytes: Buffer; bits: number } | undefined {
+  const [, address = '', prefix] = /^([\da-f.:]+)(?:\/(\d{1,3}))?$/i.exec(text) ?? [];
+  if (!isIP(address)) return undefined;
+  const bytes = ipBytes(canonicalIp(address));
+  const bits = Number(prefix ?? bytes.length * 8);
+  return bits <= bytes.length * 8 ? { bytes, bits } : undefined;
+}
+
+export function inRange(range: string, address: string): boolean {
+  const [outer, inner] = [parseRange(range), parseRange(address)];
+  if (!outer || outer.bytes.length !== inner?.bytes.length) return false;
+  const network = (bytes: Buffer): bigint =>
+    BigInt(`0x${bytes.toString('hex')}`) >> BigInt(bytes.length * 8 - outer.bits);
+  return network(outer.bytes) === network(inner.bytes);
+}
