@@ -20,6 +20,7 @@ params:
     securityGroups: ''
     alarmTopic: ''
     expirySeconds: '604800'
+    credentialExpirySeconds: '86400'
     silenceSeconds: '1800'
 
 provider:
@@ -265,6 +266,21 @@ resources:
         EvaluationPeriods: 1
         ComparisonOperator: LessThanThreshold
         Threshold: ${param:expirySeconds}
+        TreatMissingData: ignore
+        AlarmActions: ${self:custom.notify}
+
+    CredentialExpiryAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        AlarmDescription: A cluster's credential expires soon and has not been renewed. Run certrotor status.
+        Namespace: certrotor
+        MetricName: SecondsToCredentialExpiry
+        Dimensions: ${self:custom.ownMetrics}
+        Statistic: Minimum
+        Period: 300
+        EvaluationPeriods: 1
+        ComparisonOperator: LessThanThreshold
+        Threshold: ${param:credentialExpirySeconds}
         TreatMissingData: ignore
         AlarmActions: ${self:custom.notify}
 

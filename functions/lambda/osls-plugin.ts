@@ -75,12 +75,26 @@ export interface Additions {
 export async function additionsFor(folder: string, parameters: Parameters): Promise<Additions> {
   checkParameters(parameters);
   const file = inside(folder, parameters.config, 'config');
-  const { clusters, hub, events, trustBundles = [] } = await loadConfig(resolve(folder, file));
+  const {
+    clusters,
+    hub,
+    events,
+    certificates,
+    trustBundles = [],
+  } = await loadConfig(resolve(folder, file));
   if (!clusters)
     throw new UsageError(`${file} must list "clusters": Lambda has no current context`);
-  const bundled = trustBundles.flatMap(({ sources }) => sources);
+  if (clusters.some((source) => source.type === 'kubeconfig' && source.renew))
+    throw new UsageError(
+      `${file} renews a kubeconfig file, which Lambda cannot write; keep it in Secrets Manager or the hub, or remove "renew"`,
+    );
+  const bundled = [
+    ...trustBundles,
+    ...certificates.flatMap(({ issuerBundle }) => issuerBundle ?? []),
+  ].flatMap(({ sources }) => sources);
   const readsHub =
     clusters.some((source) => 'namespace' in source) ||
+    certificates.some(({ issuer }) => issuer?.kind === 'caSecret') ||
     bundled.some((source) => source.type === 'object' && source.from === 'hub');
   if (!hub && readsHub)
     throw new UsageError(`${file} must name its "hub": Lambda has no current context`);

@@ -46,6 +46,12 @@ export async function statementsFor(
         region ? own('secretsmanager', region, `secret:${prefix}*`) : [],
       ),
     ),
+    grant(
+      ['secretsmanager:PutSecretValue', 'secretsmanager:UpdateSecretVersionStage'],
+      stores.flatMap(({ region, prefix, renew }) =>
+        renew ? own('secretsmanager', region, `secret:${prefix}*`) : [],
+      ),
+    ),
   ].filter(({ Resource }) => Resource.length > 0);
 }
 

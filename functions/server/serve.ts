@@ -58,6 +58,7 @@ export async function serve(
   const { length: clusters } = await service.clusters();
 
   monitor.addQueue('reconcile', events.dispatcher);
+  monitor.addQueue('approval', events.dispatcher.approvals);
   const routes = routesOf({ service, events, board, monitor, draining: signal });
   const server = await listen(routes, { host, port, log });
   log.info({ url: server.url, clusters }, `listening on ${server.url}`);

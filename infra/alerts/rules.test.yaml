@@ -147,3 +147,50 @@ tests:
         values: '1x40'
     alert_rule_test:
       - { alertname: CertrotorUnreachable, eval_time: 35m, exp_alerts: [] }
+
+  - name: a credential alerts in its last tenth, or in its last week if its age is unknown
+    interval: 1m
+    input_series:
+      - {
+          series: 'certrotor_credential_expiry_timestamp_seconds{cluster="old"}',
+          values: 432000x20,
+        }
+      - {
+          series: 'certrotor_credential_issued_timestamp_seconds{cluster="old"}',
+          values: -7344000x20,
+        }
+      - {
+          series: 'certrotor_credential_expiry_timestamp_seconds{cluster="daily"}',
+          values: 43200x20,
+        }
+      - {
+          series: 'certrotor_credential_issued_timestamp_seconds{cluster="daily"}',
+          values: -43200x20,
+        }
+      - {
+          series: 'certrotor_credential_expiry_timestamp_seconds{cluster="ageless"}',
+          values: 43200x20,
+        }
+      - {
+          series: 'certrotor_credential_expiry_timestamp_seconds{cluster="far"}',
+          values: 2592000x20,
+        }
+    alert_rule_test:
+      - { alertname: CertrotorExpiringSoon, eval_time: 11m, exp_alerts: [] }
+      - alertname: CertrotorCredentialExpiring
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { cluster: old, severity: critical }
+            exp_annotations:
+              summary: The credential for old is about to expire, or has. Nothing there can be repaired without it.
+          - exp_labels: { cluster: ageless, severity: critical }
+            exp_annotations:
+              summary: The credential for ageless is about to expire, or has. Nothing there can be repaired without it.
+
+  - name: requests that are left for another approver are no stuck renewal
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="eu", kind="CertificateSigningRequest", name="*", state="Due", reason="Pending"}'
+        values: 1x400
+    alert_rule_test:
+      - { alertname: CertrotorRenewalStuck, eval_time: 390m, exp_alerts: [] }

@@ -24,6 +24,20 @@ groups:
         annotations:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is about to expire, or has.'
 
+      - alert: CertrotorCredentialExpiring
+        # As above, but a credential need not say when it was issued.
+        expr: |
+          max by (cluster) (
+            certrotor_credential_expiry_timestamp_seconds - time() < 7 * 86400
+            unless
+            certrotor_credential_expiry_timestamp_seconds - time()
+              >= (certrotor_credential_expiry_timestamp_seconds - certrotor_credential_issued_timestamp_seconds) / 10
+          )
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The credential for {{ $labels.cluster }} is about to expire, or has. Nothing there can be repaired without it.'
+
       - alert: CertrotorUnreachable
         # A bundle's unreachable source is no fault of the cluster that the bundle goes to.
         expr: max by (cluster) (certrotor_state{state="Unreachable", reason!="SourceUnreachable"})
@@ -33,7 +47,7 @@ groups:
           summary: '{{ $labels.cluster }} cannot be asked, so nothing there is repaired or renewed.'
 
       - alert: CertrotorRenewalStuck
-        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!="TrustBundle", reason!="RolloutDeferred"})
+        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!~"TrustBundle|CertificateSigningRequest", reason!="RolloutDeferred"})
         for: 6h
         labels: { severity: warning }
         annotations:

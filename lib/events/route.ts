@@ -3,6 +3,7 @@
 import type { Config } from '../config/config.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { CONFIG_MAPS } from '../kube/config-maps.js';
+import { CSRS } from '../kube/csr.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
@@ -25,14 +26,17 @@ export interface ObjectRef {
 interface Interest extends Subject {
   /** The cluster may not serve this kind, so it is heard of but not watched. */
   readonly unwatched?: boolean;
-  readonly focus: (object: ObjectRef) => Focus;
+  /** Undefined: this one of them does not matter after all. */
+  readonly focus: (object: ObjectRef) => Focus | undefined;
 }
+
+const ANY_REQUEST: Interest = { resource: CSRS, focus: ({ name }) => ({ kind: 'request', name }) };
 
 /** What a change to this object calls for. Decided from the configuration alone. */
 export function route(config: Config, cluster: Cluster, object: ObjectRef): Focus[] {
   const foci = interestsOf(config, cluster)
     .filter((interest) => covers(interest, object))
-    .map(({ focus }) => focus(object));
+    .flatMap(({ focus }) => focus(object) ?? []);
   return distinct(foci, (focus) => focus);
 }
 
@@ -48,8 +52,11 @@ export function bundlesIn({ trustBundles = [] }: Config, cluster: Cluster): Trus
 }
 
 function interestsOf(config: Config, cluster: Cluster): Interest[] {
+  const policies = config.certificates.filter(appliesTo(cluster));
   return [
-    ...ofCertificates(config.certificates.filter(appliesTo(cluster))),
+    ...ofCertificates(policies),
+    ...policies.filter(({ issuer }) => issuer?.kind === 'signer').map(ofOwnRequests),
+    ...(config.csrApprovals?.some(appliesTo(cluster)) ? [ANY_REQUEST] : []),
     ...bundlesIn(config, cluster).flatMap(ofBundle),
   ];
 }
@@ -73,6 +80,17 @@ function ofCertificates(policies: readonly Policy[]): Interest[] {
     })),
   );
   return [...targets, ...secrets];
+}
+
+/** The rest of a request's name is a digest of its key, which only the record knows. */
+function ofOwnRequests({ name }: Policy): Interest {
+  const prefix = `certrotor-${name.toLowerCase().replace(/[^a-z\d]/g, '-')}-`;
+  const isOwn = (request: string): boolean =>
+    request.startsWith(prefix) && /^[\da-f]+$/.test(request.slice(prefix.length));
+  return {
+    resource: CSRS,
+    focus: (object) => (isOwn(object.name) ? { kind: 'certificate', name } : undefined),
+  };
 }
 
 /** A managed CA is not here: a change to its certificate reaches the bundles that carry it. */

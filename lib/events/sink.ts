@@ -3,6 +3,7 @@ import { CloudEvent } from 'cloudevents';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Environment } from '../kube/credentials.js';
+import { decisionIn } from '../report/decision.js';
 import { isFailure, type Result } from '../report/result.js';
 import type { StepReason } from '../rotation/reasons.js';
 import type { Service } from '../service/service.js';
@@ -22,6 +23,7 @@ const MAX_ACTIONS = 100;
 
 const ROTATED: readonly StepReason[] = ['LeafIssued', 'CASwitched'];
 const REPAIRED: readonly StepReason[] = ['TrustRepaired'];
+const RENEWED = ['CredentialRenewed'];
 
 type Event = CloudEvent<unknown>;
 
@@ -47,10 +49,13 @@ function eventsOf(result: Result, now: number): Event[] {
   const { cluster, kind, name, state, reason, message, notAfter, actions } = result;
   const did = (reasons: readonly string[]): boolean =>
     actions.some((action) => reasons.includes(action.reason));
+  const decision = decisionIn(result);
   const types = [
     ...(did(REPAIRED) ? ['certrotor.repaired'] : []),
     ...(did(ROTATED) ? ['certrotor.rotated'] : []),
     ...(kind === 'TrustBundle' && actions.length > 0 ? ['certrotor.distributed'] : []),
+    ...(decision ? [`certrotor.${decision}`] : []),
+    ...(kind === 'Credential' && did(RENEWED) ? ['certrotor.renewed'] : []),
     // A run that was told to stop has learnt nothing about the cluster.
     ...(isFailure(result) && reason !== 'Cancelled' ? ['certrotor.failed'] : []),
   ];

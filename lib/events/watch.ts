@@ -1,6 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import type { Cluster } from '../fleet/cluster.js';
-import { isClusterWide, type KubeError } from '../kube/errors.js';
+import type { Connection } from '../kube/client.js';
+import { CSRS } from '../kube/csr.js';
+import { isClusterWide, KubeError } from '../kube/errors.js';
 import { keepWatching, type Subject } from '../kube/watch-loop.js';
 import type { Service } from '../service/service.js';
 import { messageOf } from '../util/errors.js';
@@ -85,7 +87,8 @@ function watchCluster(
     const { apiVersion, kind } = subject.resource;
     void keepWatching(subject, {
       // One connection each, since a watch keeps its socket and a connection has only a few.
-      connect: () => cluster.connect({ requestTimeout: config.requestTimeout, signal }),
+      connect: () =>
+        withBetaRequests(cluster.connect({ requestTimeout: config.requestTimeout, signal })),
       clock,
       signal,
       onChange: (name, namespace) => onChange(cluster, { apiVersion, kind, namespace, name }),
@@ -104,4 +107,17 @@ function watchCluster(
       },
     });
   }
+}
+
+/** Kubernetes 1.18 serves signing requests as v1beta1 alone. */
+function withBetaRequests(api: Connection): Connection {
+  return {
+    ...api,
+    watch: (resource, options) =>
+      api.watch(resource, options).catch((error: unknown) => {
+        const unserved = error instanceof KubeError && error.code === 'NotFound';
+        if (resource !== CSRS || !unserved) throw error;
+        return api.watch({ ...CSRS, apiVersion: `${CSRS.apiVersion}beta1` }, options);
+      }),
+  };
 }

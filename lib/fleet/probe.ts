@@ -87,7 +87,7 @@ async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<P
   // A cluster with nothing to do still has to show that it answers.
   const questions = needed.length > 0 ? needed : allow(['get'], NAMESPACES);
   const limit = pLimit(REVIEWS_AT_ONCE);
-  const answers = await limit.map(questions, (question) => isAllowed(api, question));
+  const answers = await limit.map(questions, (question) => isAllowed(api, asAttributes(question)));
   const denied = needed.filter((_, index) => !answers[index]);
 
   // A sweep skips a namespace that does not exist, and no Role can be put there yet.
@@ -96,6 +96,12 @@ async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<P
     if (!(await api.get(NAMESPACES, { name }).catch(requestFailure))) absent.add(name);
   }
   return denied.filter(({ namespace }) => !absent.has(namespace));
+}
+
+/** RBAC writes a subresource after a slash, but other authorizers expect a field of its own. */
+function asAttributes(permission: Permission): Permission & { readonly subresource?: string } {
+  const [resource = '', subresource] = permission.resource.split('/');
+  return { ...permission, resource, subresource };
 }
 
 function lacking(missing: readonly Permission[], cluster: string, watch: boolean): Verdict {

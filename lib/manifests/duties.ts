@@ -3,7 +3,7 @@ import { UsageError } from '../util/errors.js';
 import { type Labels, matchesSelector, type Selector } from '../util/selector.js';
 
 /** What is to be done in one cluster. A whole configuration stands for a cluster that has it all. */
-export type Duties = Pick<Config, 'certificates' | 'trustBundles'>;
+export type Duties = Pick<Config, 'certificates' | 'trustBundles' | 'csrApprovals'>;
 
 interface Duty {
   readonly name: string;
@@ -11,17 +11,23 @@ interface Duty {
 }
 
 function keeping(
-  { certificates, trustBundles = [] }: Duties,
+  { certificates, trustBundles = [], csrApprovals = [] }: Duties,
   applies: (duty: Duty, noun: string) => boolean,
 ): Duties {
   return {
     certificates: certificates.filter((each) => applies(each, 'certificate')),
     trustBundles: trustBundles.filter((each) => applies(each, 'trust bundle')),
+    csrApprovals: csrApprovals.filter((each) => applies(each, 'approval rule')),
   };
 }
 
-export function everyDuty({ certificates, trustBundles = [] }: Duties): Duty[] {
-  return [...certificates, ...trustBundles];
+export function everyDuty({ certificates, trustBundles = [], csrApprovals = [] }: Duties): Duty[] {
+  return [...certificates, ...trustBundles, ...csrApprovals];
+}
+
+/** Whether a change to a CertificateSigningRequest can call for anything. */
+export function followsRequests({ certificates, csrApprovals = [] }: Duties): boolean {
+  return csrApprovals.length > 0 || certificates.some(({ issuer }) => issuer?.kind === 'signer');
 }
 
 export function dutiesFor(all: Duties, labels: Labels): Duties {

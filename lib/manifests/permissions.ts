@@ -10,9 +10,10 @@ import { TARGET_TYPES } from '../kube/targets.js';
 import { WORKLOADS } from '../kube/workloads.js';
 import { type Policy, RECORD_SUFFIX, type TargetKind } from '../rotation/policy.js';
 import type { TrustBundle } from '../trust/policy.js';
-import type { Duties } from './duties.js';
+import { approvalPermissions } from './approvals.js';
+import { type Duties, followsRequests } from './duties.js';
 
-export type Verb = 'get' | 'list' | 'watch' | 'create' | 'patch' | 'delete';
+export type Verb = 'get' | 'list' | 'watch' | 'create' | 'patch' | 'delete' | 'approve';
 
 /** One verb on one resource: what a single access review can ask about. */
 export interface Permission {
@@ -42,9 +43,10 @@ const FOUND_BY_SERVICE: readonly TargetKind[] = [
 
 /** The least that these duties need, with nothing that another entry already covers. */
 export function permissionsFor(
-  { certificates, trustBundles = [], watch }: Duties & { readonly watch: boolean },
+  duties: Duties & { readonly watch: boolean },
   extra: readonly Permission[] = [],
 ): Permission[] {
+  const { certificates, trustBundles = [], csrApprovals = [], watch } = duties;
   return withoutCovered([
     ...certificates.flatMap(toRead),
     ...certificates.filter(({ mode }) => mode === 'manage').flatMap(toWrite),
@@ -52,6 +54,8 @@ export function permissionsFor(
     ...(watch ? toWatch(certificates) : []),
     ...trustBundles.flatMap(toDistribute),
     ...(watch ? trustBundles.flatMap(toWatchBundle) : []),
+    ...csrApprovals.flatMap(approvalPermissions),
+    ...(watch && followsRequests(duties) ? allow(WATCH, CSRS) : []),
     ...extra,
   ]);
 }

@@ -1,10 +1,11 @@
 // Knative's ApiServerSources, which tell the event function of changes in one cluster.
 
 import { CONFIG_MAPS } from '../kube/config-maps.js';
+import { CSRS } from '../kube/csr.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
-import type { Duties } from './duties.js';
+import { type Duties, followsRequests } from './duties.js';
 import { type Manifest, metadataFor } from './manifest.js';
 import { allow, targetKinds } from './permissions.js';
 import { rbacManifests } from './rbac.js';
@@ -24,12 +25,14 @@ const ADAPTER_VERBS = ['get', 'list', 'watch'] as const;
 /**
  * Secrets have a source of their own, because Knative checks every kind in every namespace of a
  * source: one namespace that lacks its Role would otherwise silence the targets too. A bundle's target
- * Secrets have none, since its account would have to read every Secret in the cluster.
+ * Secrets have none, since its account would have to read every Secret in the cluster. Signing
+ * requests have their own, so that a flood of them does not queue ahead of a target in the adapter.
  */
 export function sourceManifests(
-  { certificates, trustBundles = [] }: Duties,
+  duties: Duties,
   { name, namespace, cluster, sink, secretEvents }: SourceOptions,
 ): Manifest[] {
+  const { certificates, trustBundles = [] } = duties;
   const account = `${name}-source`;
   const spreadsConfigMaps = trustBundles.some(({ target }) => target.kind === 'ConfigMap');
   const targets = [
@@ -37,6 +40,7 @@ export function sourceManifests(
     ...(trustBundles.length > 0 ? [NAMESPACES] : []),
     ...(spreadsConfigMaps ? [CONFIG_MAPS] : []),
   ];
+  const requests = followsRequests(duties) ? [CSRS] : [];
   const sourcesIn = (kind: string): string[] =>
     trustBundles
       .flatMap(({ sources }) => sources)
@@ -82,13 +86,14 @@ export function sourceManifests(
       account,
       [{ kind: 'ServiceAccount', name: account, namespace }],
       [
-        ...targets.flatMap((type) => allow(ADAPTER_VERBS, type)),
+        ...[...targets, ...requests].flatMap((type) => allow(ADAPTER_VERBS, type)),
         ...confined.flatMap(({ type, namespaces }) =>
           namespaces.flatMap((each) => allow(ADAPTER_VERBS, type, { namespace: each })),
         ),
       ],
     ),
-    source('targets', targets),
+    ...(targets.length > 0 ? [source('targets', targets)] : []),
+    ...requests.map((type) => source('requests', [type])),
     ...confined.map(({ type, namespaces }) => source(type.plural, [type], within(namespaces))),
   ];
 }

@@ -6,7 +6,7 @@ type Metric = readonly [name: string, unit: 'Count' | 'Seconds', value: number];
 
 /** One line, without its newline, that CloudWatch Logs turns into metrics in `certrotor`. */
 export function embeddedMetrics(
-  { states, unreached, writes, soonestExpiry, endedAt, duration }: Figures,
+  { states, unreached, writes, soonestExpiry, soonestCredentialExpiry, endedAt, duration }: Figures,
   dimensions: Readonly<Record<string, string>> = {},
 ): string {
   const metrics: Metric[] = [
@@ -17,8 +17,12 @@ export function embeddedMetrics(
     ['Writes', 'Count', writes],
     ['SweepSeconds', 'Seconds', duration / SECOND],
   ];
-  if (soonestExpiry !== undefined)
-    metrics.push(['SecondsToExpiry', 'Seconds', Math.floor((soonestExpiry - endedAt) / SECOND)]);
+  const expiries = {
+    SecondsToExpiry: soonestExpiry,
+    SecondsToCredentialExpiry: soonestCredentialExpiry,
+  };
+  for (const [name, time] of Object.entries(expiries))
+    if (time !== undefined) metrics.push([name, 'Seconds', Math.floor((time - endedAt) / SECOND)]);
 
   return JSON.stringify({
     _aws: {

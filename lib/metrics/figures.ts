@@ -1,5 +1,5 @@
 import type { Result, State } from '../report/result.js';
-import { expiryOf } from '../report/summary.js';
+import { certificateExpiryOf } from '../report/summary.js';
 
 export interface Swept {
   readonly results: readonly Result[];
@@ -16,6 +16,7 @@ export interface Figures {
   readonly writes: number;
   /** Undefined when no certificate could be read. */
   readonly soonestExpiry?: number;
+  readonly soonestCredentialExpiry?: number;
   readonly endedAt: number;
   readonly duration: number;
 }
@@ -24,12 +25,26 @@ export function figuresOf({ results, unreached, startedAt, endedAt }: Swept): Fi
   const states = { Broken: 0, Unreachable: 0, Due: 0, Rotating: 0, Skipped: 0, Healthy: 0 };
   let writes = 0;
   let soonestExpiry: number | undefined;
+  let soonestCredentialExpiry: number | undefined;
   for (const result of results) {
     states[result.state]++;
     writes += result.actions.length;
-    const notAfter = expiryOf(result);
-    if (notAfter !== undefined) soonestExpiry = Math.min(notAfter, soonestExpiry ?? notAfter);
+    soonestExpiry = sooner(soonestExpiry, certificateExpiryOf(result));
+    if (result.kind === 'Credential')
+      soonestCredentialExpiry = sooner(soonestCredentialExpiry, result.notAfter);
   }
   const duration = endedAt - startedAt;
-  return { states, unreached: unreached.length, writes, soonestExpiry, endedAt, duration };
+  return {
+    states,
+    unreached: unreached.length,
+    writes,
+    soonestExpiry,
+    soonestCredentialExpiry,
+    endedAt,
+    duration,
+  };
+}
+
+function sooner(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
 }

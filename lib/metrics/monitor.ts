@@ -1,4 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client';
+import { decisionIn } from '../report/decision.js';
+import { worstFirst } from '../report/order.js';
 import { isFailure } from '../report/result.js';
 import type { Board, Posted } from '../service/board.js';
 import type { Service } from '../service/service.js';
@@ -36,11 +38,21 @@ export function createMonitor(service: Pick<Service, 'listen'>, board: Board): M
     });
   const writes = counter('writes_total', 'Writes made to clusters.');
   const errors = counter('errors_total', 'Results that were Broken or Unreachable.');
+  const decisions = new Counter({
+    name: 'certrotor_csr_decisions_total',
+    help: 'CertificateSigningRequests that certrotor approved or denied.',
+    labelNames: ['decision'],
+    registers: [counters],
+  });
+  // From zero, or a rate would miss the first of each.
+  for (const decision of ['approved', 'denied']) decisions.inc({ decision }, 0);
   service.listen((results) => {
     for (const result of results) {
       const { kind, reason, actions } = result;
       for (const action of actions) writes.inc({ kind, reason: action.reason });
       if (isFailure(result)) errors.inc({ kind, reason });
+      const decision = decisionIn(result);
+      if (decision) decisions.inc({ decision });
     }
   });
 
@@ -65,7 +77,7 @@ export function createMonitor(service: Pick<Service, 'listen'>, board: Board): M
         depth.set({ queue: name }, queue.depth());
         active.set({ queue: name }, queue.active());
       }
-      if (named) describe(board.results(), gauge);
+      if (named) describe(withRequestsAsOne(board.results()), gauge);
       return registry;
     },
   };
@@ -77,6 +89,20 @@ type NewGauge = (name: string, help: string, labelNames?: string[]) => Gauge;
 function succeeded({ states, unreached }: Figures): boolean {
   const total = Object.values(states).reduce((sum, count) => sum + count, 0);
   return unreached === 0 && (total === 0 || states.Unreachable < total);
+}
+
+/** The worst of a cluster's requests stands for them all, since each name would be a new series. */
+function withRequestsAsOne(results: readonly Posted[]): Posted[] {
+  const isRequest = ({ kind }: Posted): boolean => kind === 'CertificateSigningRequest';
+  const worst = new Map<string, Posted>();
+  for (const request of worstFirst(results.filter(isRequest)).reverse())
+    worst.set(request.cluster, {
+      ...request,
+      name: '*',
+      notBefore: undefined,
+      notAfter: undefined,
+    });
+  return [...results.filter((result) => !isRequest(result)), ...worst.values()];
 }
 
 function describe(results: readonly Posted[], gauge: NewGauge): void {
@@ -96,6 +122,20 @@ function describe(results: readonly Posted[], gauge: NewGauge): void {
     ['notAfter', gauge('expiry_timestamp_seconds', 'When it expires.', subject)],
     ['notBefore', gauge('issued_timestamp_seconds', 'When it was issued.', subject)],
   ] as const;
+  const credentialTimes = [
+    [
+      'notAfter',
+      gauge('credential_expiry_timestamp_seconds', "When the cluster's credential expires.", [
+        'cluster',
+      ]),
+    ],
+    [
+      'notBefore',
+      gauge('credential_issued_timestamp_seconds', "When the cluster's credential was issued.", [
+        'cluster',
+      ]),
+    ],
+  ] as const;
   for (const result of results) {
     const { cluster, kind, name, state, reason } = result;
     states.set({ cluster, kind, name, state, reason }, 1);
@@ -104,9 +144,11 @@ function describe(results: readonly Posted[], gauge: NewGauge): void {
       synced.set({ cluster, name, reason }, Number(state === 'Healthy'));
       continue;
     }
-    for (const [field, metric] of times) {
+    const isCredential = kind === 'Credential';
+    const labels = isCredential ? { cluster } : { cluster, kind, name };
+    for (const [field, metric] of isCredential ? credentialTimes : times) {
       const time = result[field];
-      if (time !== undefined) metric.set({ cluster, kind, name }, time / SECOND);
+      if (time !== undefined) metric.set(labels, time / SECOND);
     }
   }
 }

@@ -7,7 +7,8 @@ import type { Figures } from './figures.js';
 export function registryOf(figures: Figures | undefined): Registry {
   const registry = new Registry();
   if (!figures) return registry;
-  const { states, unreached, writes, soonestExpiry, endedAt, duration } = figures;
+  const { states, unreached, writes, soonestExpiry, soonestCredentialExpiry, endedAt, duration } =
+    figures;
   const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
     new Gauge({ name: `certrotor_${name}`, help, labelNames, registers: [registry] });
 
@@ -20,6 +21,12 @@ export function registryOf(figures: Figures | undefined): Registry {
   if (soonestExpiry !== undefined) {
     const help = 'When the first of the certificates in the last sweep expires.';
     gauge('soonest_expiry_timestamp_seconds', help).set(soonestExpiry / SECOND);
+  }
+  if (soonestCredentialExpiry !== undefined) {
+    const help = 'When the first of the credentials in the last sweep expires.';
+    gauge('soonest_credential_expiry_timestamp_seconds', help).set(
+      soonestCredentialExpiry / SECOND,
+    );
   }
   return registry;
 }

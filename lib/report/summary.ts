@@ -15,6 +15,11 @@ export function expiryOf({ kind, notAfter }: Result): number | undefined {
   return kind === 'TrustBundle' ? undefined : notAfter;
 }
 
+/** A credential of a day would otherwise hide every certificate behind it. */
+export function certificateExpiryOf(result: Result): number | undefined {
+  return result.kind === 'Credential' ? undefined : expiryOf(result);
+}
+
 export function verbOf({ verb }: Pick<Action, 'verb'>, mode: ReportMode): string {
   return mode === 'apply' ? `${verb}d` : `would ${verb}`;
 }
@@ -77,7 +82,7 @@ function nextStep(results: readonly Result[], now: number): string | undefined {
 }
 
 export function soonestExpiry(results: readonly Result[], now: number): string | undefined {
-  const first = earliest(results, expiryOf);
+  const first = earliest(results, certificateExpiryOf);
   if (!first) return undefined;
   const { result, time } = first;
   return oneLine(

@@ -1,5 +1,8 @@
-import { isFailure, type Result } from '../report/result.js';
+import { isFailure, type Result, STATES } from '../report/result.js';
 import type { Request, Service } from './service.js';
+
+/** Of one cluster. Their names never recur, and anyone with a credential may make more. */
+const MAX_REQUESTS = 10;
 
 export interface Posted extends Result {
   /** When the reconcile that gave this result ended. */
@@ -32,6 +35,7 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
     const checkedAt = inner.clock.now();
     const namespace = request.focus?.kind === 'namespace' ? request.focus.name : undefined;
     const unfinished = new Set<string>();
+    if (request.focus?.kind === 'request') forget(request, request.focus.name, turn);
     for (const result of results) {
       if (result.reason === 'Cancelled') unfinished.add(result.cluster);
       if (result.reason === 'Cancelled' || fleet?.has(result.cluster) === false) continue;
@@ -46,6 +50,7 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
         turn,
         namespace,
       });
+      if (result.kind === 'CertificateSigningRequest') limitRequests(entries);
       clusters.set(result.cluster, entries);
     }
     if (request.focus || request.rollout?.startsOnly) return;
@@ -54,6 +59,13 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
       const entries = unfinished.has(name) ? undefined : clusters.get(name);
       for (const [key, entry] of entries ?? []) if (entry.turn < turn) entries?.delete(key);
     }
+  }
+
+  /** A request that has been deleted or decided elsewhere may give no result at all. */
+  function forget(request: Request, name: string, turn: number): void {
+    const key = `CertificateSigningRequest/${name}`;
+    for (const entries of request.clusters.map((cluster) => clusters.get(cluster.name)))
+      if ((entries?.get(key)?.turn ?? turn) < turn) entries?.delete(key);
   }
 
   const service: Service = {
@@ -74,6 +86,16 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
   const results = (): Posted[] =>
     [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
   return { service, board: { results } };
+}
+
+/** Drops the oldest of those in the best state, so that a flood cannot push a failure out. */
+function limitRequests(entries: Map<string, Entry>): void {
+  const requests = [...entries].filter(
+    ([, { result }]) => result.kind === 'CertificateSigningRequest',
+  );
+  const rank = ({ result }: Entry): number => STATES.indexOf(result.state);
+  requests.sort(([, a], [, b]) => rank(a) - rank(b) || b.turn - a.turn);
+  for (const [key] of requests.slice(MAX_REQUESTS)) entries.delete(key);
 }
 
 /** One namespace can show that a bundle fails, but can only take back a failure of its own. */

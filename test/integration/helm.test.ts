@@ -105,6 +105,7 @@ test.for([
   [hooks({ ...plain, servcie: 'a' }), /servcie/],
   [hooks({ ...plain, secret: 'a/{{ "" }}' }), /certificates\[0\]\.secret: "a\/" must be/],
   [hooks({ ...plain, targets: ['vwc/'] }), /certificates\[0\]\.targets: "vwc\/" must be/],
+  [hooks({ ...plain, issuer: { caSecret: 'a/b' } }), /certificates\[0\]\.issuer: a hook cannot/],
   [{ hooks: { certificates: [plain] } }, /image\.repository is required/],
   [{ image, server: { enabled: true } }, /server\.config\.certificates is required/],
 ] as const)('bad values are refused with their place: %#', async ([values, message]) => {

@@ -231,9 +231,11 @@ describe('the packaged handlers', () => {
     expect(figures).toMatchObject({ Sweeps: 1, Failures: 1, Unreached: 0 });
     const [{ Namespace, Metrics, Dimensions }] = figures._aws.CloudWatchMetrics;
     const alarms = ofType(full, 'CloudWatch::Alarm').filter((each) => each.Namespace === Namespace);
-    expect(alarms).toHaveLength(4);
+    expect(alarms).toHaveLength(5);
+    // No credential is renewed here. A unit test holds that figure's name to its alarm.
+    const emitted = [...Metrics.map(({ Name }) => Name), 'SecondsToCredentialExpiry'];
     for (const alarm of alarms) {
-      expect(Metrics.map(({ Name }) => Name)).toContain(alarm.MetricName);
+      expect(emitted).toContain(alarm.MetricName);
       expect(alarm.Dimensions).toEqual(
         Dimensions[0].map((Name) => ({ Name, Value: figures[Name] })),
       );

@@ -125,3 +125,28 @@ test("a trust bundle's file must be packaged, and its hub named", async () => {
   );
   await expect(withSource('{secret: b/c, key: d, from: hub}', 'clusters')).rejects.toThrow('"hub"');
 });
+
+test("an issuer's file must be packaged, and its hub named", async () => {
+  const issuer = (fields: string) =>
+    `clusters: [{kubeconfig: clusters}]\ndefaults: {issuer: {${fields}}}`;
+  const signer = issuer('signerName: example.com/a, caBundle: {file: signer.pem}');
+  await expect(rights(signer, 'clusters')).rejects.toThrow('files=signer.pem');
+  await expect(rights(issuer('caSecret: pki/ca'), 'clusters')).rejects.toThrow('"hub"');
+});
+
+test('only the secrets of a source that is renewed may be written, and no packaged file', async () => {
+  const stores =
+    '[{awsSecretsManager: {prefix: a/b/}, renew: {}}, {awsSecretsManager: {prefix: a/c/}}]';
+  expect(await rights(`clusters: ${stores}`)).toEqual({
+    'secretsmanager:ListSecrets': ['*'],
+    'secretsmanager:PutSecretValue,secretsmanager:UpdateSecretVersionStage': [
+      {
+        'Fn::Sub':
+          'arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:a/b/*',
+      },
+    ],
+  });
+  await expect(rights('clusters: [{kubeconfig: clusters, renew: {}}]', 'clusters')).rejects.toThrow(
+    'Lambda cannot write',
+  );
+});

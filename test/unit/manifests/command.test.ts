@@ -163,3 +163,48 @@ test.each([
 ])('"%s" is refused', async (flags, cause) => {
   await expect(run(flags)).rejects.toThrow(cause);
 });
+
+const rulesOf = async (flags: string, config: object) =>
+  (await run(flags, config)).items
+    .flatMap(({ rules = [] }) => rules)
+    .map(({ verbs, resources, resourceNames = [] }: Json) =>
+      [verbs, resources, ...resourceNames].join(' '),
+    );
+
+test('an issuer adds its reads and requests, each in the cluster where they are made', async () => {
+  const signer = {
+    signerName: 'example.com/a',
+    caBundle: { configMap: 'pki/roots', key: 'ca.crt' },
+  };
+  const withIssuer = (issuer?: object) => ({ certificates: [certificate('a', { issuer })] });
+  const plain = await rulesOf('', withIssuer());
+  const added = async (issuer: object) =>
+    (await rulesOf('', withIssuer(issuer))).filter((rule) => !plain.includes(rule));
+
+  expect(await added(signer)).toEqual([
+    'create,get certificatesigningrequests',
+    'get configmaps roots',
+  ]);
+  expect(await added({ caSecret: 'pki/ca' })).toEqual([]);
+  expect(await rulesOf('--hub', withIssuer({ caSecret: 'pki/ca' }))).toEqual(['get secrets ca']);
+});
+
+test('a rule adds approval for its own signer, in the clusters that it selects', async () => {
+  const csrApprovals = [
+    { name: 'nodes', preset: 'kubelet-serving', clusterSelector: 'env=prod' },
+    { name: 'seeds', preset: 'gardener-seed', clusterSelector: 'env=dev' },
+  ];
+  const config = { clusters: fleet.clusters, csrApprovals };
+  expect(await rulesOf('--cluster prod-2 --watch', config)).toEqual([
+    'get,list,watch certificatesigningrequests',
+    'patch certificatesigningrequests/approval',
+    'approve signers kubernetes.io/kubelet-serving',
+    'get nodes',
+    'create events',
+  ]);
+  expect(await rulesOf('--cluster dev-1', config)).toContain('create subjectaccessreviews');
+  const sources = (await run(`--cluster dev-1 --sink ${SINK}`, config)).all('ApiServerSource');
+  expect(sources.map(({ spec }) => spec.resources)).toEqual([
+    [{ apiVersion: 'certificates.k8s.io/v1', kind: 'CertificateSigningRequest' }],
+  ]);
+});

@@ -132,3 +132,36 @@ test('a bundle has a Synced gauge, and its expired root is no expiry', async () 
   const swept = { results: [corp, a], unreached: [], startedAt: NOW, endedAt: NOW };
   expect(figuresOf(swept).soonestExpiry).toBe(a.notAfter);
 });
+
+const request = (name: string, state: Result['state']): Result => ({
+  ...a,
+  kind: 'CertificateSigningRequest',
+  name,
+  state,
+});
+
+test('a flood of requests leaves ten rows, the failure among them, and one series', async () => {
+  const { find, shown, scrape } = setUp();
+  const hear = (name: string, ...results: Result[]) =>
+    find(results, { focus: { kind: 'request', name } });
+  await find([a]);
+  await hear('bad', request('bad', 'Broken'));
+  for (let n = 0; n < 100; n++) await hear(`r${n}`, request(`r${n}`, 'Healthy'));
+
+  expect(shown()).toHaveLength(11);
+  expect(shown()).toEqual(expect.arrayContaining(['a Healthy', 'bad Broken', 'r99 Healthy']));
+  expect((await scrape()).match(/^certrotor_state.*Request.*/gm)).toEqual([
+    expect.stringContaining('name="*",state="Broken"'),
+  ]);
+  await hear('bad');
+  expect(shown()).not.toContain('bad Broken');
+});
+
+test("a credential's expiry has series of its own", async () => {
+  const { find, scrape } = setUp();
+  await find([{ ...a, kind: 'Credential', notBefore: 1000, notAfter: 5000 }]);
+  expect((await scrape()).match(/^certrotor_\w*(expiry|issued).*/gm)).toEqual([
+    'certrotor_credential_expiry_timestamp_seconds{cluster="eu"} 5',
+    'certrotor_credential_issued_timestamp_seconds{cluster="eu"} 1',
+  ]);
+});

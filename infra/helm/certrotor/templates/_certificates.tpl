@@ -6,6 +6,9 @@ gives can never become structure.
 {{- $certificates := list -}}
 {{- range $index, $given := .Values.hooks.certificates -}}
   {{- $place := printf "hooks.certificates[%d]" $index -}}
+  {{- if $given.issuer -}}
+    {{- fail (printf "%s.issuer: a hook cannot wait for a signer or read the hub; put this certificate in server.config instead" $place) -}}
+  {{- end -}}
   {{- $entry := deepCopy $given -}}
   {{- $_ := set $entry "name" (tpl $given.name $) -}}
   {{- $_ = set $entry "secret" (include "certrotor.reference" (list $ $given.secret (print $place ".secret"))) -}}
