@@ -1,3 +1,4 @@
+import type { Allow, Renew } from '../config/config.js';
 import { type CredentialSummary, summariseCredential } from '../kube/access-expiry.js';
 import { type Authenticator, createAuthenticator } from '../kube/authenticator.js';
 import { connect, type Connection, refusedConnection } from '../kube/client.js';
@@ -26,6 +27,8 @@ export interface Cluster {
   /** Where it was found, for messages. */
   readonly source: string;
   readonly store?: Store;
+  /** Set when its source has `renew`. `allow` is there for every source but your own files. */
+  readonly renewal?: { readonly renew: Renew; readonly allow?: Allow };
   /** The index of its source in the configuration. */
   readonly origin?: number;
   /**
@@ -37,10 +40,12 @@ export interface Cluster {
   connect(options: ConnectOptions): Connection;
   /** Obtains the credential as a request would, which may run its plugin. */
   credential?(signal: AbortSignal): Promise<CredentialSummary>;
+  /** As they were listed. A function, so that a cluster that is logged shows none of it. */
+  credentials?(): Credentials;
 }
 
 /** What a source knows of a cluster: its credentials, or why there are none. */
-export interface Listing extends Omit<Cluster, 'connect' | 'credential'> {
+export interface Listing extends Omit<Cluster, 'connect' | 'credential' | 'credentials'> {
   readonly credentials: Credentials | KubeError;
 }
 
@@ -95,7 +100,7 @@ function connector(
   credentials: Listing['credentials'],
   env: Environment,
   authenticators: Map<string, Authenticator>,
-): Pick<Cluster, 'connect' | 'credential'> {
+): Pick<Cluster, 'connect' | 'credential' | 'credentials'> {
   if (credentials instanceof KubeError) return { connect: () => refusedConnection(credentials) };
   const key = JSON.stringify(credentials.login);
   const authenticator =
@@ -103,6 +108,7 @@ function connector(
   authenticators.set(key, authenticator);
   return {
     connect: (options) => connect(credentials, authenticator, options),
+    credentials: () => credentials,
     credential: async (signal) =>
       summariseCredential(credentials, await authenticator.identity(signal)),
   };

@@ -7,19 +7,14 @@ import {
   SecretsManagerClient,
 } from '@aws-sdk/client-secrets-manager';
 import type { AwsSecretsManagerSource } from '../config/config.js';
+import { call } from '../credentials/aws-call.js';
 import { KubeError } from '../kube/errors.js';
-import { redact } from '../kube/redact.js';
-import { endsWithin } from '../util/ends-within.js';
-import { messageOf } from '../util/errors.js';
 import { decodeText } from '../util/text.js';
-import { roughly } from '../util/time.js';
 import { asFailure, type Listing, orFailure } from './cluster.js';
 import { badEntry, storedCredentials } from './untrusted.js';
 import { fetchChanged, type Versioned } from './versioned.js';
 
 const PAGE_SIZE = 100;
-/** Any other failure would befall the next secret too. */
-const ABOUT_ONE_SECRET = /^(AccessDenied|Decryption|InvalidRequest|ResourceNotFound)/;
 
 interface Session {
   readonly source: AwsSecretsManagerSource;
@@ -95,26 +90,4 @@ function entryOf(secret: SecretListEntry, { source, client, timeout }: Session):
       credentials: await credentials(),
     }),
   };
-}
-
-/** The SDK's own signal does not cover its search for credentials, so the deadline is ours. */
-async function call<T>(
-  action: string,
-  timeout: number,
-  send: (options: { abortSignal: AbortSignal }) => Promise<T>,
-): Promise<T> {
-  const controller = new AbortController();
-  const reply = send({ abortSignal: controller.signal });
-  const settled = Promise.allSettled([reply]);
-  if (!(await endsWithin(settled, timeout))) {
-    controller.abort();
-    throw new KubeError('Timeout', `${action} got no answer within ${roughly(timeout)}`);
-  }
-  return reply.catch((error: unknown) => {
-    const name = error instanceof Error ? error.name : 'Error';
-    throw new KubeError(
-      ABOUT_ONE_SECRET.test(name) ? 'Rejected' : 'ConnectionFailed',
-      redact(`${action} failed (${name}): ${messageOf(error)}`),
-    );
-  });
 }

@@ -34,11 +34,18 @@ export function sourceReader(
     }
   }
 
-  return async (source) => {
+  async function list(source: ClusterSource): Promise<Listing[]> {
     if (source.type === 'kubeconfig') return listKubeconfigSource(source);
     if (source.type !== 'awsSecretsManager') return inHub(source);
     const { listSecretsManagerSource } = await import('./secrets-manager-source.js');
     return listSecretsManagerSource(source, requestTimeout);
+  }
+
+  return async (source) => {
+    const listings = await list(source);
+    if (!('renew' in source && source.renew)) return listings;
+    const renewal = { renew: source.renew, allow: 'allow' in source ? source.allow : undefined };
+    return listings.map((listing) => ({ ...listing, renewal }));
   };
 }
 

@@ -4,6 +4,7 @@
 import { join, resolve } from 'node:path';
 import type { Allow } from '../config/config.js';
 import { OWN_IDENTITY } from '../config/sources.js';
+import type { Reading } from '../credentials/stored-user.js';
 import { contextCredentials } from '../kube/context.js';
 import type { Credentials, Pem } from '../kube/credentials.js';
 import { KubeError } from '../kube/errors.js';
@@ -29,9 +30,19 @@ export function badEntry(where: string, cause: string): KubeError {
 
 /** The current context of a stored kubeconfig, or its only one. Throws `BadCredentials`. */
 export function storedCredentials(text: string, where: string, allow: Allow): Credentials {
+  return readStored(text, where, allow).credentials;
+}
+
+/** As `storedCredentials`, with the context that they come from. */
+export function readStored(text: string, where: string, allow: Allow): Reading {
   const parsed = parseKubeconfig(text, where);
   const config = { ...parsed, clusters: homeless(parsed.clusters), users: homeless(parsed.users) };
-  return vetted(contextCredentials(config, chosenContext(config, where)), where, allow);
+  const context = chosenContext(config, where);
+  return {
+    config,
+    context,
+    credentials: vetted(contextCredentials(config, context), where, allow),
+  };
 }
 
 function homeless(entries: ReadonlyMap<string, Entry>): Map<string, Entry> {

@@ -1,0 +1,126 @@
+// What a credential says of itself. Nothing here asks a cluster.
+
+import { z } from 'zod';
+import { readNamedFile } from '../kube/authenticator.js';
+import type { Credentials, Pem } from '../kube/credentials.js';
+import { KubeError } from '../kube/errors.js';
+import { type Certificate, readCertificates } from '../pki/certificate.js';
+import { parseJson } from '../util/json.js';
+import { MINUTE, SECOND } from '../util/time.js';
+
+/** How far kube-controller-manager sets a certificate's start back. */
+const BACKDATE = 5 * MINUTE;
+const MASTERS = 'system:masters';
+const ACCOUNT = /^system:serviceaccount:([a-z0-9-]+):([a-z0-9][a-z0-9.-]*)$/;
+const FLATTEN = 'embed both in the kubeconfig, as `kubectl config view --flatten` does';
+
+export interface Term {
+  readonly issuedAt?: number;
+  /** Omitted: it does not say. */
+  readonly expiresAt?: number;
+}
+
+export interface HeldCertificate extends Term {
+  readonly kind: 'certificate';
+  readonly certificate: Certificate;
+}
+
+export interface HeldToken extends Term {
+  readonly kind: 'token';
+  readonly namespace: string;
+  readonly account: string;
+  readonly audiences: readonly string[];
+  /** The object whose deletion revokes it. */
+  readonly boundTo?: { readonly kind: string; readonly name: string; readonly uid?: string };
+}
+
+export type Renewable = HeldCertificate | HeldToken;
+export type Held = Renewable | (Term & { readonly kind: 'unrenewable'; readonly why: string });
+
+/** Up to the end of the year 9999, beyond which RFC 3339 has no dates. */
+const time = z
+  .number()
+  .min(0)
+  .max(253_402_300_799)
+  .transform((seconds) => seconds * SECOND)
+  .optional();
+const reference = z.object({ name: z.string(), uid: z.string().optional() }).optional();
+const claimsSchema = z.object({
+  sub: z.string().default(''),
+  aud: z.union([z.array(z.string()), z.string().transform((one) => [one])]).default([]),
+  iat: time,
+  exp: time,
+  'kubernetes.io': z.object({ pod: reference, secret: reference, node: reference }).default({}),
+});
+
+/** Undefined for a login that has no end of its own, such as a plugin or a password. */
+export async function inspect({ client, login }: Credentials): Promise<Held | undefined> {
+  const certificate = client && (await inspectCertificate(client));
+  if (login.kind === 'tokenFile' && !certificate) {
+    const token = inspectToken(await readNamedFile(login.file, 'tokenFile'));
+    return unrenewable(token, 'a tokenFile belongs to whatever writes it; embed the token');
+  }
+  const token = login.kind === 'token' ? inspectToken(login.token) : undefined;
+  if (!certificate || login.kind === 'none') return certificate ?? token;
+  const first = (token?.expiresAt ?? Infinity) < (certificate.expiresAt ?? 0) ? token : undefined;
+  return unrenewable(
+    first ?? certificate,
+    'its user has a client certificate and another login; keep one of them',
+  );
+}
+
+function unrenewable({ issuedAt, expiresAt }: Term, why: string): Held {
+  return { kind: 'unrenewable', issuedAt, expiresAt, why };
+}
+
+async function inspectCertificate({ cert, key }: { cert: Pem; key: Pem }): Promise<Held> {
+  const text = 'text' in cert ? cert.text : await readNamedFile(cert.file, 'client-certificate');
+  const [certificate] = readCertificates(text);
+  if (!certificate) throw new KubeError('BadCredentials', 'the client certificate cannot be read');
+  const { notBefore, notAfter: expiresAt } = certificate;
+  const term = { issuedAt: Math.min(notBefore + BACKDATE, expiresAt), expiresAt };
+  if (groupsOf(certificate).includes(MASTERS)) {
+    return unrenewable(
+      term,
+      `Kubernetes refuses a request for the group ${MASTERS}; use a credential with the rights that \`certrotor manifests\` prints`,
+    );
+  }
+  if ('file' in cert || 'file' in key)
+    return unrenewable(
+      term,
+      `a certificate file and a key file cannot change together; ${FLATTEN}`,
+    );
+  return { kind: 'certificate', certificate, ...term };
+}
+
+/** Node gives a line for each part of a name, with " + " between the members of a set. */
+function groupsOf(certificate: Certificate): string[] {
+  const subject = z.string().catch('').parse(certificate.load().subject);
+  return subject.split(/\n| \+ /).flatMap((part) => /^O=(.*)$/.exec(part)?.[1] ?? []);
+}
+
+function inspectToken(token: string): Held {
+  const [, payload = ''] = /^[\w-]+\.([\w-]+)\.[\w-]*$/.exec(token.trim()) ?? [];
+  const claims = claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url').toString()));
+  const term = { issuedAt: claims.data?.iat, expiresAt: claims.data?.exp };
+  const [, namespace, account] = ACCOUNT.exec(claims.data?.sub ?? '') ?? [];
+  if (!claims.success || !namespace || !account)
+    return unrenewable(term, "the token is not a service account's");
+
+  // A pod's token names its node too, but is bound to the pod.
+  const { pod, secret, node } = claims.data['kubernetes.io'];
+  const boundTo =
+    (pod && { kind: 'Pod', ...pod }) ??
+    (secret && { kind: 'Secret', ...secret }) ??
+    (node && { kind: 'Node', ...node });
+  return { kind: 'token', namespace, account, audiences: claims.data.aud, boundTo, ...term };
+}
+
+/** Whether two credentials claim to be the same user, for the same audiences. */
+export function claimsTheSame(old: Renewable, next: Held): boolean {
+  if (old.kind === 'certificate')
+    return next.kind === 'certificate' && next.certificate.subject.equals(old.certificate.subject);
+  const claim = ({ namespace, account, audiences, boundTo }: HeldToken): string =>
+    JSON.stringify([namespace, account, audiences.toSorted(), boundTo]);
+  return next.kind === 'token' && claim(next) === claim(old);
+}

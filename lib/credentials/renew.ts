@@ -1,0 +1,131 @@
+// Read, ask, prove, store. Only the last step touches the credential in use, and it is atomic.
+
+import type { KubeApi } from '../kube/api.js';
+import type { Credentials } from '../kube/credentials.js';
+import { KubeError } from '../kube/errors.js';
+import { toBase64 } from '../kube/secrets.js';
+import { timestamp } from '../util/time.js';
+import { claimsTheSame, type HeldCertificate, type HeldToken, inspect } from './held.js';
+import type { Renewable, Term } from './held.js';
+import { whoAmI } from './identity.js';
+import { makeNextKey, nextKeyIn, withNextKey } from './next-key.js';
+import { type Asking, requestCertificate, requestToken } from './request.js';
+import { loadUser, type Reading, refuseIfShared, saveUser } from './stored-user.js';
+import type { StoredUser } from './stored-user.js';
+import type { Changes } from './user-entry.js';
+import type { Vault } from './vault.js';
+import { judge, Setback, type Verdict, verdict } from './verdict.js';
+
+/** One to put a key aside, one to use it, and the rest for other writers. */
+const MAX_ROUNDS = 5;
+
+export interface Renewal extends Asking {
+  readonly vault: Vault;
+  readonly read: (text: string) => Reading;
+  /** Lends a connection that shares no socket with any other. */
+  readonly signIn: <T>(credentials: Credentials, work: (api: KubeApi) => Promise<T>) => Promise<T>;
+}
+
+interface Successor {
+  readonly credentials: Credentials;
+  readonly changes: Changes;
+}
+
+/**
+ * Starts from what is stored now, which another run may have renewed already.
+ * Rejects with a `Setback` or a `KubeError`.
+ */
+export async function renewCredential(renewal: Renewal): Promise<Verdict> {
+  const { vault, read, renew, clock, record } = renewal;
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const user = await loadUser(vault, read);
+    const held = await inspect(user.credentials);
+    if (!held) return verdict('CredentialValid', 'It names no expiry.', {});
+    const settled = judge(held, renew, clock.now());
+    if (settled) return settled;
+    if (held.kind === 'unrenewable') break;
+    refuseIfShared(user);
+
+    // It is the user behind an impersonation who is renewed.
+    const own = { ...user.credentials, impersonate: undefined };
+    const next =
+      held.kind === 'token'
+        ? await nextToken(own, held, renewal)
+        : await nextCertificate(own, held, user, renewal);
+    if (!next) continue;
+    const term = await prove(own, held, next.credentials, renewal);
+    if (!(await saveUser(vault, user, next.changes))) continue;
+
+    const message = `The new ${held.kind} works, and expires at ${timestamp(term.expiresAt)}.`;
+    record({ verb: 'update', object: vault.object, reason: 'CredentialRenewed', message });
+    return verdict('CredentialRenewed', message, term);
+  }
+  throw new Setback('RenewalFailed', 'Something else keeps changing this credential.');
+}
+
+async function nextToken(
+  own: Credentials,
+  held: HeldToken,
+  { signIn, renew }: Renewal,
+): Promise<Successor> {
+  const token = await signIn(own, (api) => requestToken(api, held, renew));
+  return { credentials: { ...own, login: { kind: 'token', token } }, changes: { token } };
+}
+
+/** Undefined when a key had to be put aside first. The next round goes on with whichever was stored. */
+async function nextCertificate(
+  own: Credentials,
+  { certificate }: HeldCertificate,
+  user: StoredUser,
+  renewal: Renewal,
+): Promise<Successor | undefined> {
+  const { vault, signIn, record } = renewal;
+  const next = nextKeyIn(user.fields, certificate);
+  if (!next) {
+    if (await saveUser(vault, user, withNextKey(user.fields, await makeNextKey(certificate)))) {
+      const message = 'Keep a new key beside the one in use.';
+      record({ verb: 'update', object: vault.object, reason: 'CredentialExpiring', message });
+    }
+    return undefined;
+  }
+  const issued = await signIn(own, (api) => requestCertificate(api, next.request, renewal));
+  return {
+    credentials: { ...own, client: { cert: { text: issued }, key: { text: next.key } } },
+    changes: {
+      'client-certificate-data': toBase64(issued),
+      'client-key-data': toBase64(next.key),
+      ...withNextKey(user.fields),
+    },
+  };
+}
+
+/** Throws unless the new credential lasts longer, signs in, and is the same user in the same groups. */
+async function prove(
+  own: Credentials,
+  held: Renewable,
+  next: Credentials,
+  { signIn }: Renewal,
+): Promise<Term & { expiresAt: number }> {
+  const unproven = (why: string): Setback =>
+    new Setback('RenewalUnproven', `The new ${held.kind} was not stored: ${why}.`);
+  const refused = (error: unknown): never => {
+    if (error instanceof KubeError && error.code !== 'Cancelled') throw unproven(error.message);
+    throw error;
+  };
+
+  const issued = await inspect(next).catch(refused);
+  if (issued?.expiresAt === undefined || !claimsTheSame(held, issued))
+    throw unproven('it is not what was asked for');
+  const { issuedAt, expiresAt } = issued;
+  if (expiresAt <= (held.expiresAt ?? Infinity)) {
+    throw new Setback(
+      'RenewalNotLonger',
+      `The cluster grants a ${held.kind} only until ${timestamp(expiresAt)}, so the present one stays.`,
+    );
+  }
+  const before = await signIn(own, whoAmI);
+  const after = await signIn(next, whoAmI).catch(refused);
+  if (after !== before)
+    throw unproven(`the cluster takes it for ${after ?? 'nobody'}, not ${before ?? 'nobody'}`);
+  return { issuedAt, expiresAt };
+}

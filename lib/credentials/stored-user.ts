@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import type { Credentials } from '../kube/credentials.js';
+import { KubeError } from '../kube/errors.js';
+import { type Entry, entryName, type Kubeconfig } from '../kube/kubeconfig.js';
+import { decodeText } from '../util/text.js';
+import { changeUser, type Changes, type UserFields, userIn } from './user-entry.js';
+import type { Vault } from './vault.js';
+import { Setback } from './verdict.js';
+
+const MAX_WRITES = 5;
+
+const contextSchema = z.object({ cluster: entryName, user: entryName.nullish() });
+const serverSchema = z.object({ server: z.string() });
+
+/** One cluster in a kubeconfig, read by the rules of its source. */
+export interface Reading {
+  readonly config: Kubeconfig;
+  readonly context: Entry;
+  readonly credentials: Credentials;
+}
+
+export interface StoredUser extends Reading {
+  readonly name: string;
+  readonly fields: UserFields;
+}
+
+export function loadUser(vault: Vault, read: (text: string) => Reading): Promise<StoredUser> {
+  return vault.open(({ bytes }) => {
+    const reading = read(decodeText(bytes));
+    const name = reading.context.read(contextSchema).user ?? '';
+    return { ...reading, name, fields: userIn(bytes, name) ?? {} };
+  });
+}
+
+/** A credential is proved against one server, and another that trusts the old one may not trust it. */
+export function refuseIfShared({ config, context, name }: StoredUser): void {
+  const serverOf = (entry: Entry): string | undefined => {
+    try {
+      const { cluster, user } = entry.read(contextSchema);
+      return user === name ? config.clusters.get(cluster)?.read(serverSchema).server : undefined;
+    } catch (error) {
+      // A context that cannot be read has nothing to lose.
+      if (error instanceof KubeError) return undefined;
+      throw error;
+    }
+  };
+  const own = serverOf(context);
+  const other = [...config.contexts].find(([, entry]) => (serverOf(entry) ?? own) !== own);
+  if (!other) return;
+  throw new Setback(
+    'RenewalImpossible',
+    `The context "${other[0]}" uses the same user for another server. Give each its own user.`,
+  );
+}
+
+/** False, with nothing written, if someone has changed this user. Their other changes are kept. */
+export async function saveUser(vault: Vault, user: StoredUser, changes: Changes): Promise<boolean> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await vault.open(async (version) => {
+        const bytes = changeUser(version.bytes, user.name, user.fields, changes);
+        if (bytes) await version.replace(bytes);
+        return bytes !== undefined;
+      });
+    } catch (error) {
+      const stale = error instanceof KubeError && error.code === 'Stale';
+      if (!stale || attempt === MAX_WRITES) throw error;
+    }
+  }
+}
