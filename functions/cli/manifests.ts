@@ -1,4 +1,4 @@
-import type { Config } from '../../lib/config/config.js';
+import type { ClusterSource, Config } from '../../lib/config/config.js';
 import { readSecret, sinkAddress } from '../../lib/events/tokens.js';
 import { loadClusters } from '../../lib/fleet/clusters.js';
 import { globMatcher } from '../../lib/fleet/glob.js';
@@ -9,6 +9,7 @@ import { hubPermissions } from '../../lib/manifests/hub.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { permissionsFor } from '../../lib/manifests/permissions.js';
 import { rbacManifests, type Subject } from '../../lib/manifests/rbac.js';
+import { memberPermissions } from '../../lib/manifests/renewal.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
 import { printable } from '../../lib/report/terminal.js';
 import { UsageError } from '../../lib/util/errors.js';
@@ -35,7 +36,18 @@ export async function printManifests(
   const { name, namespace, secretEvents, watch = false } = flags;
   const cluster = oneCluster(flags.cluster ?? []);
   const config = await findConfig(host.env, flags.config);
-  const duties = await chooseDuties(config, cluster, host);
+  const { duties, sources } = await chooseDuties(config, cluster, host);
+  const subjects = subjectsOf(flags);
+  const toRenew = sources.flatMap((source) =>
+    subjects.flatMap((subject) => memberPermissions(source, subject)),
+  );
+  if (everyDuty(duties).length + toRenew.length === 0) {
+    throw new UsageError(
+      cluster === undefined
+        ? 'the configuration has no certificate or trust bundle, and approves and renews nothing'
+        : `"${cluster}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
+    );
+  }
   const { certificates, trustBundles = [] } = duties;
   for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
     note(
@@ -45,16 +57,20 @@ export async function printManifests(
   }
 
   const extra = [
+    ...toRenew,
     ...(flags.live ? certificates.flatMap(livePermissions) : []),
     ...(flags.cleanup
       ? certificates.filter(({ mode }) => mode === 'manage').flatMap(cleanupPermissions)
       : []),
   ];
-  const manifests = rbacManifests(
-    name,
-    subjectsOf(flags),
-    permissionsFor({ ...duties, watch }, extra),
-  );
+  const permissions = permissionsFor({ ...duties, watch }, extra);
+  const signers = permissions.flatMap(({ verb, name }) => (verb === 'approve' ? (name ?? []) : []));
+  if (signers.length > 0)
+    note(
+      host,
+      `this allows approving any request for ${signers.join(', ')}, whatever the configuration says`,
+    );
+  const manifests = rbacManifests(name, subjects, permissions);
   if (flags.sink !== undefined) {
     if (cluster === undefined)
       throw new UsageError('--sink needs --cluster NAME, since each event names its cluster');
@@ -78,6 +94,11 @@ export async function printHubManifests(
   const namespaces = new Set(permissions.flatMap(({ namespace, name }) => (name ? [] : namespace)));
   if (namespaces.size > 0)
     note(host, `this allows reading every Secret in ${[...namespaces].join(', ')}`);
+  const written = permissions.flatMap(({ verb, namespace }) =>
+    verb === 'patch' ? (namespace ?? []) : [],
+  );
+  if (written.length > 0)
+    note(host, `renewal allows changing every Secret in ${written.join(', ')}`);
   const manifests = rbacManifests(`${flags.name}-hub`, subjectsOf(flags), permissions);
   host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
 }
@@ -103,27 +124,30 @@ async function chooseDuties(
   config: Config,
   cluster: string | undefined,
   host: Host,
-): Promise<Duties> {
-  const all = everyDuty(config);
-  if (all.length === 0)
-    throw new UsageError('the configuration has no certificate or trust bundle');
-  if (cluster !== undefined)
-    return dutiesIn(config, cluster, await possibleLabels(config, cluster, host));
-  if (all.some(({ clusterSelector }) => clusterSelector))
+): Promise<{ duties: Duties; sources: readonly ClusterSource[] }> {
+  if (cluster !== undefined) {
+    const places = await possiblePlaces(config, cluster, host);
+    const labels = places.map((place) => place.labels);
+    return {
+      duties: dutiesIn(config, cluster, labels),
+      sources: places.flatMap(({ source }) => source ?? []),
+    };
+  }
+  if (everyDuty(config).some(({ clusterSelector }) => clusterSelector))
     note(
       host,
       'this covers every certificate and trust bundle; add --cluster NAME to apply clusterSelector',
     );
-  return config;
+  return { duties: config, sources: config.clusters ?? [] };
 }
 
 /** A cluster's kubeconfig is usually made from these very manifests, so it may not exist yet. */
-async function possibleLabels(
+async function possiblePlaces(
   { clusters, hub, requestTimeout }: Config,
   cluster: string,
   host: Host,
-): Promise<Labels[]> {
-  if (!clusters) return [{}];
+): Promise<{ labels: Labels; source?: ClusterSource }[]> {
+  if (!clusters) return [{ labels: {} }];
   const bySource = await Promise.all(
     clusters.map((source) =>
       loadClusters({ clusters: [source], hub, requestTimeout }, host.env).catch(
@@ -134,8 +158,12 @@ async function possibleLabels(
       ),
     ),
   );
-  const known = bySource.flat().filter(({ name }) => name === cluster);
-  if (known.length > 0) return known.map(({ labels }) => labels);
+  const known = bySource.flatMap((found, index) =>
+    found.flatMap(({ name, labels }) =>
+      name === cluster ? { labels, source: clusters[index] } : [],
+    ),
+  );
+  if (known.length > 0) return known;
   for (const { unreadable } of bySource.flat()) if (unreadable) note(host, unreadable.message);
   note(host, `no kubeconfig has a context "${cluster}" yet; going by the sources' labels`);
   return clusters
@@ -145,7 +173,7 @@ async function possibleLabels(
         source.contexts.length === 0 ||
         globMatcher(source.contexts)(cluster),
     )
-    .map(({ labels }) => labels);
+    .map((source) => ({ labels: source.labels, source }));
 }
 
 /** The address is never quoted in a message, since it may hold a token already. */

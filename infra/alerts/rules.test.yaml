@@ -194,3 +194,9 @@ tests:
         values: 1x400
     alert_rule_test:
       - { alertname: CertrotorRenewalStuck, eval_time: 390m, exp_alerts: [] }
+
+  - name: an approver with no request to decide is not silent
+    interval: 1m
+    input_series: [{ series: certrotor_approval_rules, values: 1x30 }]
+    alert_rule_test:
+      - { alertname: CertrotorSilent, eval_time: 20m, exp_alerts: [] }

@@ -75,7 +75,8 @@ groups:
           summary: 'The {{ $labels.queue }} queue is not keeping up.'
 
       - alert: CertrotorSilent
-        expr: absent(certrotor_state)
+        # Approval rules give results only while requests are pending.
+        expr: absent(certrotor_state) and absent(certrotor_approval_rules)
         for: 15m
         labels: { severity: critical }
         annotations:

@@ -2,6 +2,7 @@
 
 import pLimit from 'p-limit';
 import type { Config } from '../config/config.js';
+import { inspect } from '../credentials/held.js';
 import type { CredentialSummary } from '../kube/access-expiry.js';
 import { isAllowed } from '../kube/access-review.js';
 import type { KubeApi } from '../kube/api.js';
@@ -9,6 +10,8 @@ import { KubeError, requestFailure } from '../kube/errors.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { type Duties, dutiesFor } from '../manifests/duties.js';
 import { allow, type Permission, permissionsFor } from '../manifests/permissions.js';
+import type { Subject } from '../manifests/rbac.js';
+import { memberPermissions } from '../manifests/renewal.js';
 import type { ClusterResult } from '../report/clusters.js';
 import type { Result } from '../report/result.js';
 import type { Clock } from '../util/clock.js';
@@ -23,7 +26,7 @@ const REVIEWS_AT_ONCE = 4;
 const EXPIRY_NOTICE = 7 * DAY;
 
 export interface ProbeOptions {
-  readonly config: Duties & Pick<Config, 'concurrency' | 'requestTimeout'>;
+  readonly config: Duties & Pick<Config, 'clusters' | 'concurrency' | 'requestTimeout'>;
   /** Whether `serve --watch` is to run. */
   readonly watch: boolean;
   readonly clock: Clock;
@@ -55,9 +58,13 @@ async function probe(
   let verdict: Verdict;
   try {
     credential = await cluster.credential?.(signal);
-    missing = await missingIn(api, permissionsFor({ ...dutiesFor(config, labels), watch }));
+    const renewal = await toRenew(cluster, config);
+    const duties = { ...dutiesFor(config, labels), watch };
+    missing = await missingIn(api, permissionsFor(duties, renewal));
     verdict =
-      missing.length > 0 ? lacking(missing, name, watch) : judgeExpiry(credential, clock.now());
+      missing.length > 0
+        ? lacking(missing, name, watch)
+        : judgeExpiry(credential, clock.now(), renewal.length > 0);
   } catch (error) {
     if (!(error instanceof KubeError || signal.aborted)) throw error;
     const { code, message } =
@@ -81,6 +88,22 @@ async function probe(
     missingPermissions: missing,
     credential,
   };
+}
+
+/** Nothing unless its source has `renew` and the credential is of a kind that can be renewed. */
+async function toRenew(
+  cluster: Cluster,
+  { clusters }: ProbeOptions['config'],
+): Promise<Permission[]> {
+  const source = cluster.origin === undefined ? undefined : clusters?.[cluster.origin];
+  const credentials = cluster.renewal && cluster.credentials?.();
+  const held = credentials && (await inspect(credentials));
+  if (!source || !held || held.kind === 'unrenewable') return [];
+  const subject: Subject =
+    held.kind === 'token'
+      ? { kind: 'ServiceAccount', namespace: held.namespace, name: held.account }
+      : { kind: 'User', name: held.certificate.load().subject };
+  return memberPermissions(source, subject);
 }
 
 async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<Permission[]> {
@@ -119,9 +142,14 @@ function lacking(missing: readonly Permission[], cluster: string, watch: boolean
   return { state: 'Broken', reason: 'MissingPermissions', message: lines.join('\n') };
 }
 
-function judgeExpiry(credential: CredentialSummary | undefined, now: number): Verdict {
+function judgeExpiry(
+  credential: CredentialSummary | undefined,
+  now: number,
+  renewed: boolean,
+): Verdict {
   const { expiresAt = Infinity, renews = false } = credential ?? {};
-  if (renews || expiresAt - now > EXPIRY_NOTICE) {
+  // Whether certrotor's own renewal is late is for `status` to say.
+  if (renews || renewed || expiresAt - now > EXPIRY_NOTICE) {
     return { state: 'Healthy', reason: 'Ready', message: 'No permission is missing.' };
   }
   const message = `Replace the credential before ${timestamp(expiresAt)}, when it expires.`;

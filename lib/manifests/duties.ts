@@ -44,7 +44,7 @@ export function dutiesIn(all: Duties, cluster: string, possibleLabels: readonly 
       `no source under "clusters" has contexts that match "${cluster}"; check --cluster`,
     );
   }
-  const chosen = keeping(all, ({ name, clusterSelector }, noun) => {
+  return keeping(all, ({ name, clusterSelector }, noun) => {
     const matches = possibleLabels.filter((labels) => matchesSelector(clusterSelector, labels));
     if (matches.length > 0 && matches.length < possibleLabels.length) {
       throw new UsageError(
@@ -53,8 +53,4 @@ export function dutiesIn(all: Duties, cluster: string, possibleLabels: readonly 
     }
     return matches.length > 0;
   });
-  if (everyDuty(chosen).length > 0) return chosen;
-  throw new UsageError(
-    `"${cluster}" has no certificate or trust bundle; check its labels and each clusterSelector`,
-  );
 }

@@ -1,10 +1,11 @@
 import type { CertificateConfig, ClusterSource, Config } from '../config/config.js';
 import { SECRETS } from '../kube/secrets.js';
 import { allow, onSources, type Permission, withoutCovered } from './permissions.js';
+import { hubPermissions as toStoreRenewed } from './renewal.js';
 
 const CAPI_CLUSTERS = { apiVersion: 'cluster.x-k8s.io/v1beta2', plural: 'clusters' };
 
-/** What reading the clusters, the bundles' sources and the issuers needs in the hub. RBAC cannot confine a list to a label. */
+/** What the clusters' credentials, the bundles' sources and the issuers need in the hub. RBAC cannot confine a list to a label. */
 export function hubPermissions({
   clusters = [],
   certificates,
@@ -12,6 +13,7 @@ export function hubPermissions({
 }: Pick<Config, 'clusters' | 'certificates' | 'trustBundles'>): Permission[] {
   return withoutCovered([
     ...clusters.flatMap(toRead),
+    ...clusters.flatMap(toStoreRenewed),
     ...trustBundles.flatMap((bundle) => onSources(['get'], bundle, 'hub')),
     ...certificates.flatMap(toReadIssuer),
   ]);

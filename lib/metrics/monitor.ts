@@ -23,7 +23,7 @@ export interface Monitor {
   registry(options: { readonly named: boolean }): Registry;
 }
 
-export function createMonitor(service: Pick<Service, 'listen'>, board: Board): Monitor {
+export function createMonitor(service: Pick<Service, 'listen' | 'config'>, board: Board): Monitor {
   const queues = new Map<string, Queue>();
   let figures: Figures | undefined;
   let lastSuccess = 0;
@@ -78,6 +78,10 @@ export function createMonitor(service: Pick<Service, 'listen'>, board: Board): M
         active.set({ queue: name }, queue.active());
       }
       if (named) describe(withRequestsAsOne(board.results()), gauge);
+      // With rules alone and no request pending, an empty board is no sign of trouble.
+      const rules = service.config.csrApprovals?.length;
+      if (named && rules)
+        gauge('approval_rules', 'How many approval rules are configured.').set(rules);
       return registry;
     },
   };

@@ -4,6 +4,6 @@ import type { Result } from './result.js';
 export function decisionIn({ kind, actions }: Result): 'approved' | 'denied' | undefined {
   if (kind !== 'CertificateSigningRequest') return undefined;
   const reasons = actions.map(({ reason }) => reason);
-  if (reasons.includes('Approved')) return 'approved';
-  return reasons.includes('Denied') ? 'denied' : undefined;
+  if (reasons.includes('AutoApproved')) return 'approved';
+  return reasons.includes('AutoDenied') ? 'denied' : undefined;
 }

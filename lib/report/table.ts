@@ -40,7 +40,7 @@ function cellsOf(result: Result, now: number): string[] {
     Cluster: '-',
     Certificate: name,
     TrustBundle: `bundle/${name}`,
-    CertificateSigningRequest: `csr/${name}`,
+    CertificateSigningRequest: name.startsWith('csr/') ? name : `csr/${name}`,
     Credential: 'credential',
   }[kind];
   return [cluster, shown, state, reason, expires];

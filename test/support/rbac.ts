@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { loadConfig } from '../../lib/config/load.js';
 import { permissionsFor, type Permission } from '../../lib/manifests/permissions.js';
 import { rbacManifests, type Subject } from '../../lib/manifests/rbac.js';
+import { memberPermissions } from '../../lib/manifests/renewal.js';
 import { UsageError } from '../../lib/util/errors.js';
 import type { Access, Client, Json, Reply } from './client.js';
 import type { ControlPlane } from './control-plane.js';
@@ -58,7 +59,8 @@ export async function confinedUser(
       if (!(error instanceof UsageError)) throw error;
     });
     if (!config) return;
-    const permissions = permissionsFor({ ...config, watch });
+    const toRenew = (config.clusters ?? []).flatMap((source) => memberPermissions(source, subject));
+    const permissions = permissionsFor({ ...config, watch }, toRenew);
     const absent = new Set<string>();
     for (const manifest of rbacManifests(name, [subject], permissions)) {
       const { status, body } = await applyManifest(admin, manifest);

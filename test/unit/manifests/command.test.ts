@@ -208,3 +208,20 @@ test('a rule adds approval for its own signer, in the clusters that it selects',
     [{ apiVersion: 'certificates.k8s.io/v1', kind: 'CertificateSigningRequest' }],
   ]);
 });
+
+test("renewal adds the subject's own kind of credential, for the clusters of that source alone", async () => {
+  const [prod, dev] = fleet.clusters;
+  const config = { clusters: [{ ...prod, renew: { approve: true } }, dev] };
+  expect(await rulesOf('--cluster prod-2', config)).toEqual([
+    'create serviceaccounts/token certrotor',
+  ]);
+  const { stderr } = await run('--cluster prod-2 --user ops', config);
+  expect(stderr).toContain('approving any request for kubernetes.io/kube-apiserver-client');
+  const busy = { ...config, certificates: fleet.certificates };
+  expect((await rulesOf('--cluster prod-old-1', busy)).join()).not.toContain('token');
+
+  const secrets = { namespace: 'fleet', selector: 'a' };
+  expect(await rulesOf('--hub', { clusters: [{ secrets, renew: {} }] })).toEqual([
+    'get,list,patch secrets',
+  ]);
+});

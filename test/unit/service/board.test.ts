@@ -16,6 +16,7 @@ function setUp() {
   const fleet = [{ name: 'eu' }] as Cluster[];
   let next: Result[] | Promise<Result[]>;
   const { service, board } = withBoard({
+    config: {},
     clock: { now: () => NOW },
     clusters: async () => fleet,
     reconcile: async () => next,
