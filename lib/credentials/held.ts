@@ -1,5 +1,6 @@
 // What a credential says of itself. Nothing here asks a cluster.
 
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { readNamedFile } from '../kube/authenticator.js';
 import type { Credentials, Pem } from '../kube/credentials.js';
@@ -79,7 +80,7 @@ async function inspectCertificate({ cert, key }: { cert: Pem; key: Pem }): Promi
   if (!certificate) throw new KubeError('BadCredentials', 'the client certificate cannot be read');
   const { notBefore, notAfter: expiresAt } = certificate;
   const term = { issuedAt: Math.min(notBefore + BACKDATE, expiresAt), expiresAt };
-  if (groupsOf(certificate).includes(MASTERS)) {
+  if (partsOf(certificate, 'O').includes(MASTERS)) {
     return unrenewable(
       term,
       `Kubernetes refuses a request for the group ${MASTERS}; use a credential with the rights that \`certrotor manifests\` prints`,
@@ -94,9 +95,11 @@ async function inspectCertificate({ cert, key }: { cert: Pem; key: Pem }): Promi
 }
 
 /** Node gives a line for each part of a name, with " + " between the members of a set. */
-function groupsOf(certificate: Certificate): string[] {
+function partsOf(certificate: Certificate, type: 'CN' | 'O'): string[] {
   const subject = z.string().catch('').parse(certificate.load().subject);
-  return subject.split(/\n| \+ /).flatMap((part) => /^O=(.*)$/.exec(part)?.[1] ?? []);
+  return subject
+    .split(/\n| \+ /)
+    .flatMap((part) => (part.startsWith(`${type}=`) ? part.slice(type.length + 1) : []));
 }
 
 function inspectToken(token: string): Held {
@@ -118,9 +121,12 @@ function inspectToken(token: string): Held {
 
 /** Whether two credentials claim to be the same user, for the same audiences. */
 export function claimsTheSame(old: Renewable, next: Held): boolean {
-  if (old.kind === 'certificate')
-    return next.kind === 'certificate' && next.certificate.subject.equals(old.certificate.subject);
-  const claim = ({ namespace, account, audiences, boundTo }: HeldToken): string =>
-    JSON.stringify([namespace, account, audiences.toSorted(), boundTo]);
-  return next.kind === 'token' && claim(next) === claim(old);
+  return next.kind !== 'unrenewable' && isDeepStrictEqual(claimOf(old), claimOf(next));
+}
+
+function claimOf(held: Renewable): unknown[] {
+  if (held.kind === 'token')
+    return [held.namespace, held.account, held.audiences.toSorted(), held.boundTo];
+  // The signer encodes a subject anew, so its bytes and order are not those that were sent.
+  return [partsOf(held.certificate, 'CN').at(-1), new Set(partsOf(held.certificate, 'O'))];
 }
