@@ -48,6 +48,8 @@ export interface KubeApi {
   ): Promise<T>;
   /** A JSON patch, refused with `Stale` if the object has changed since that revision. */
   patch<T>(resource: Resource<T>, at: Revision, operations: readonly PatchOperation[]): Promise<T>;
+  /** A PUT of the whole object, for what takes no patch. Only a real connection has it. */
+  replace?<T>(resource: Resource<T>, at: Revision, body: { metadata: object }): Promise<T>;
   /** Refused with `Stale` if the object has changed since that revision. One that is gone is fine. */
   delete(resource: Resource<unknown>, at: Revision): Promise<void>;
 }

@@ -101,6 +101,18 @@ function clientOf(session: Session): Connection {
       return read(resource.schema, reply, resource.kind);
     },
 
+    async replace(resource, at, body) {
+      const { resourceVersion } = at;
+      if (!resourceVersion) throw new KubeError('Rejected', 'an update needs a resourceVersion');
+      const value = { ...body, metadata: { ...body.metadata, resourceVersion } };
+      const reply = await session.call({
+        method: 'PUT',
+        ...address('update', resource, at, WRITE_QUERY),
+        body: { type: 'application/json', value },
+      });
+      return read(resource.schema, reply, resource.kind);
+    },
+
     async watch(resource, options) {
       const { namespace, name } = options;
       const query = new URLSearchParams(name ? { fieldSelector: `metadata.name=${name}` } : {});

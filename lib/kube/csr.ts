@@ -27,6 +27,7 @@ const fields = z.object({
     .object({ conditions: z.array(condition).default([]), certificate: z.string().optional() })
     .prefault({}),
 });
+const everything = z.looseObject({ metadata: z.looseObject({}) });
 export type Csr = z.infer<typeof fields>;
 
 const served = (version: string): Resource<Csr> => ({
@@ -102,9 +103,14 @@ export function decideCsr(
   },
 ): Promise<Csr> {
   const conditions = [...status.conditions, { ...decision, status: 'True' }];
-  return inEitherVersion((resource) =>
-    api.patch(resource, { name, resourceVersion, subresource: 'approval' }, [
-      { op: 'add', path: '/status/conditions', value: conditions },
-    ]),
-  );
+  const at = { name, resourceVersion, subresource: 'approval' };
+  return inEitherVersion(async (resource) => {
+    if (resource === CSRS)
+      return api.patch(CSRS, at, [{ op: 'add', path: '/status/conditions', value: conditions }]);
+    // Kubernetes 1.18 takes no patch here, and a PUT would drop the metadata that `Csr` leaves out.
+    const whole = await api.get({ ...BETA, schema: everything }, { name });
+    if (!whole || !api.replace) throw new KubeError('NotFound', `the request ${name} is gone`);
+    const decided = { ...whole, status: { conditions } };
+    return api.replace(BETA, at, decided);
+  });
 }

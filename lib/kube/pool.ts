@@ -16,7 +16,7 @@ import {
 const WARM_FOR = 5 * MINUTE;
 
 export interface Request {
-  readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   /** Encoded, with its query. */
   readonly path: string;
   readonly accept?: string;

@@ -8,7 +8,7 @@ import { redact, secretsIn } from './redact.js';
 
 /** A request in RBAC's terms. */
 export interface Access {
-  readonly verb: 'get' | 'list' | 'watch' | 'create' | 'patch' | 'delete';
+  readonly verb: 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete';
   /** `secrets`, `deployments.apps`, `certificatesigningrequests.certificates.k8s.io/approval`. */
   readonly resource: string;
   readonly namespace?: string;

@@ -9,6 +9,8 @@ export function approvalPermissions(rule: ApprovalRule): Permission[] {
     { verb: 'get', group, resource: 'certificatesigningrequests' },
     { verb: 'list', group, resource: 'certificatesigningrequests' },
     { verb: 'patch', group, resource: 'certificatesigningrequests/approval' },
+    // Kubernetes 1.18 takes no patch there.
+    { verb: 'update', group, resource: 'certificatesigningrequests/approval' },
     { verb: 'approve', group, resource: 'signers', name: rule.signerName },
     // A request is in no namespace, and Kubernetes keeps the Events of such things here.
     { verb: 'create', group: '', resource: 'events', namespace: 'default' },

@@ -13,7 +13,7 @@ import type { TrustBundle } from '../trust/policy.js';
 import { approvalPermissions } from './approvals.js';
 import { type Duties, followsRequests } from './duties.js';
 
-export type Verb = 'get' | 'list' | 'watch' | 'create' | 'patch' | 'delete' | 'approve';
+export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'approve';
 
 /** One verb on one resource: what a single access review can ask about. */
 export interface Permission {

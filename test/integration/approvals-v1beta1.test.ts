@@ -9,7 +9,7 @@ const CSRS = '/apis/certificates.k8s.io/v1beta1/certificatesigningrequests';
 const plane = await startControlPlane(await oldControlPlaneBinaries());
 afterAll(() => plane.stop());
 
-test('requests are judged on Kubernetes 1.18, which serves only v1beta1', async () => {
+test('requests are approved on Kubernetes 1.18, which serves only v1beta1', async () => {
   expect((await plane.admin.send('GET', '/apis/certificates.k8s.io/v1')).status).toBe(404);
   const user = createClient(await plane.certificateUser('dev-1'));
   const metadata = { name: 'good', labels: { team: 'shop' }, finalizers: ['example.com/keep'] };
@@ -22,4 +22,10 @@ test('requests are judged on Kubernetes 1.18, which serves only v1beta1', async 
     { name: 'good', reason: 'AwaitingApproval' },
     { name: 'miss', reason: 'UsageNotAllowed' },
   ]);
+
+  await cli.succeed('reconcile');
+
+  const status = { conditions: [{ type: 'Approved', reason: 'AutoApproved' }] };
+  expect(await plane.admin.get(`${CSRS}/good`)).toMatchObject({ metadata, status });
+  expect((await plane.admin.get(`${CSRS}/miss`)).status).toEqual({});
 });
