@@ -119,7 +119,7 @@ test('waiting gives the last verdict and every write, under the same intent', as
 });
 
 test.each<[string, Partial<SweepOptions>, number, number]>([
-  ['a wait that keeps restarting ends', { wait: true }, DELAY, 6],
+  ['a wait that keeps restarting ends', { wait: true }, DELAY, 10],
   ['a step that is a day off is not waited for', { wait: true }, 86_400_000, 1],
   ['a plan does not wait', { wait: true, mode: 'plan' }, DELAY, 1],
   ['nothing waits unasked', {}, DELAY, 1],

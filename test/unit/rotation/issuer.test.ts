@@ -59,25 +59,27 @@ describe("an organisation's CA", () => {
     await shop.run();
     const first = shop.leaf;
     shop.issueFrom(next);
-    const oneWrite = (): Gate => {
-      let wrote = false;
+    let runs = 0;
+    // Delivering takes two writes in a row.
+    const dying = (): Gate => {
+      let left = (runs++ % 2) + 1;
       return async (request, perform) => {
-        if (wrote) throw new KubeError('Cancelled', 'killed');
-        wrote = isWrite(request);
+        if (left === 0) throw new KubeError('Cancelled', 'killed');
+        if (isWrite(request)) left--;
         return perform();
       };
     };
     for (const expected of ['Rotating', 'Healthy']) {
       let result;
       do {
-        result = await shop.run({ gate: oneWrite() });
+        result = await shop.run({ gate: dying() });
         expect(
           TARGETS.every(
             (target) =>
               trusts(shop.bundle(target), first) && trusts(shop.bundle(target), shop.leaf),
           ),
         ).toBe(true);
-      } while (result.reason === 'Cancelled');
+      } while (result.reason === 'Cancelled' && runs < 50);
       expect([result.state, shop.leaf === first]).toEqual([expected, expected === 'Rotating']);
       shop.now += DELAY;
     }
