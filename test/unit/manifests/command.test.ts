@@ -197,7 +197,7 @@ test('a rule adds approval for its own signer, in the clusters that it selects',
   const config = { clusters: fleet.clusters, csrApprovals };
   expect(await rulesOf('--cluster prod-2 --watch', config)).toEqual([
     'get,list,watch certificatesigningrequests',
-    'patch certificatesigningrequests/approval',
+    'patch,update certificatesigningrequests/approval',
     'approve signers kubernetes.io/kubelet-serving',
     'get nodes',
     'create events',
@@ -211,7 +211,7 @@ test('a rule adds approval for its own signer, in the clusters that it selects',
 
 test("renewal adds the subject's own kind of credential, for the clusters of that source alone", async () => {
   const [prod, dev] = fleet.clusters;
-  const config = { clusters: [{ ...prod, renew: { approve: true } }, dev] };
+  const config = { csrApprovals: [], clusters: [{ ...prod, renew: { approve: true } }, dev] };
   expect(await rulesOf('--cluster prod-2', config)).toEqual([
     'create serviceaccounts/token certrotor',
   ]);
@@ -221,7 +221,7 @@ test("renewal adds the subject's own kind of credential, for the clusters of tha
   expect((await rulesOf('--cluster prod-old-1', busy)).join()).not.toContain('token');
 
   const secrets = { namespace: 'fleet', selector: 'a' };
-  expect(await rulesOf('--hub', { clusters: [{ secrets, renew: {} }] })).toEqual([
+  expect(await rulesOf('--hub', { csrApprovals: [], clusters: [{ secrets, renew: {} }] })).toEqual([
     'get,list,patch secrets',
   ]);
 });
