@@ -40,8 +40,7 @@ export function statusRoute({ service, events, board }: Views): Handler {
 
 /** A scraper that offers no credential gets the totals, which name nothing. */
 export function metricsRoute({ service, events, monitor }: Views): Handler {
-  const open =
-    !events.authenticates || service.config.events?.auth?.insecureAllowAnonymous === true;
+  const open = !events.authenticates || service.config.events?.auth.insecureAllowAnonymous === true;
   return async (request) => {
     const named =
       open || request.headers.authorization !== undefined || /[?&]token=/.test(request.url ?? '');
