@@ -68,7 +68,7 @@ function entryOf(secret: SecretListEntry, { source, client, timeout }: Session):
   const tags = Object.fromEntries(Tags.map(({ Key = '', Value = '' }) => [Key, Value]));
 
   async function credentials(): Promise<Listing['credentials']> {
-    const command = new GetSecretValueCommand({ SecretId: arn });
+    const command = new GetSecretValueCommand({ SecretId: arn, VersionStage: 'AWSCURRENT' });
     const value = await call('GetSecretValue', timeout, (options) =>
       client.send(command, options),
     ).catch(asFailure);

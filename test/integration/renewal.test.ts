@@ -395,7 +395,8 @@ describe('in Secrets Manager', () => {
       put: (SecretString: string, VersionStages?: string[]) =>
         client.send(new PutSecretValueCommand({ SecretId, SecretString, VersionStages })),
       stored: async () =>
-        (await client.send(new GetSecretValueCommand({ SecretId }))).SecretString ?? '',
+        (await client.send(new GetSecretValueCommand({ SecretId, VersionStage: 'AWSCURRENT' })))
+          .SecretString ?? '',
     };
   }
 
