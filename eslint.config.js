@@ -1,76 +1,54 @@
+import { readdirSync } from 'node:fs';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-/** What each folder of lib/ may import from its siblings. Nothing in lib/ imports functions/. */
-const layers = {
-  util: [],
-  pki: ['util'],
-  kube: ['util'],
-  rotation: ['util', 'pki'],
-  report: ['util', 'rotation'],
-  config: ['csr', 'trust', 'util', 'kube', 'pki', 'rotation'],
-  reconcile: ['util', 'kube', 'pki', 'rotation', 'report'],
-  trust: ['util', 'kube', 'pki', 'rotation', 'report', 'reconcile'],
-  csr: ['util', 'kube', 'pki', 'report', 'reconcile'],
-  credentials: ['util', 'kube', 'pki', 'report', 'config'],
-  live: ['util', 'kube', 'pki', 'rotation', 'reconcile'],
-  discover: ['util', 'kube', 'pki', 'rotation', 'report', 'config', 'reconcile'],
-  fleet: [
-    'csr',
-    'credentials',
-    'trust',
-    'live',
-    'pki',
-    'util',
-    'kube',
-    'rotation',
-    'report',
-    'config',
-    'reconcile',
-    'manifests',
-  ],
-  manifests: ['csr', 'trust', 'util', 'kube', 'rotation', 'config'],
-  service: ['util', 'kube', 'rotation', 'report', 'config', 'reconcile', 'fleet'],
-  metrics: ['util', 'report', 'config', 'service'],
-  events: [
-    'csr',
-    'trust',
-    'util',
-    'kube',
-    'rotation',
-    'report',
-    'config',
-    'reconcile',
-    'fleet',
-    'service',
-    'schedule',
-  ],
-  schedule: ['util', 'report', 'config', 'reconcile', 'fleet', 'service'],
-};
-const withoutIo = ['pki', 'rotation'];
+/** A folder of lib/ imports only from the tiers above its own. Nothing in lib/ imports functions/. */
+const TIERS = [
+  ['util'],
+  ['pki'],
+  ['rotation'],
+  ['kube', 'report'],
+  ['reconcile'],
+  ['trust', 'csr', 'live'],
+  ['config'],
+  ['credentials', 'discover', 'manifests'],
+  ['fleet'],
+  ['service'],
+  ['schedule', 'metrics'],
+  ['events'],
+];
+const WITHOUT_IO = ['pki', 'rotation'];
 
-const importDirection = Object.entries(layers).map(([layer, allowed]) => ({
-  files: [`lib/${layer}/**`],
-  rules: {
-    'no-restricted-imports': [
-      'error',
-      {
-        patterns: [
+const unplaced = readdirSync(new URL('lib', import.meta.url)).find(
+  (folder) => !TIERS.flat().includes(folder) && !folder.startsWith('.'),
+);
+if (unplaced) throw new Error(`Give lib/${unplaced} its place in TIERS, in eslint.config.js.`);
+
+const importDirection = TIERS.flatMap((tier, depth) =>
+  tier.map((folder) => {
+    const barred = ['functions', ...TIERS.slice(depth).flat()].filter((other) => other !== folder);
+    const pattern = `^(\\.\\./)+(${barred.join('|')})\\W`;
+    const message = `lib/${folder} may import only from: ${TIERS.slice(0, depth).flat().join(', ') || 'itself'}.`;
+    const io = { regex: '^node:(?!crypto$|util$|net$)', message: `lib/${folder} does no I/O.` };
+    return {
+      files: [`lib/${folder}/**`],
+      rules: {
+        'no-restricted-imports': [
+          'error',
+          { patterns: [{ regex: pattern, message }, ...(WITHOUT_IO.includes(folder) ? [io] : [])] },
+        ],
+        'no-restricted-syntax': [
+          'error',
           {
-            regex: `^(\\.\\./)+(${['functions', ...Object.keys(layers)]
-              .filter((other) => other !== layer && !allowed.includes(other))
-              .join('|')})/`,
-            message: `lib/${layer} may import only: ${allowed.join(', ') || 'itself'}.`,
+            selector: `ImportExpression[source.value=/${pattern.replaceAll('/', '\\u002f')}/]`,
+            message,
           },
-          ...(withoutIo.includes(layer)
-            ? [{ regex: '^node:(?!crypto$|util$|net$)', message: `lib/${layer} does no I/O.` }]
-            : []),
         ],
       },
-    ],
-  },
-}));
+    };
+  }),
+);
 
 export default defineConfig(
   { ignores: ['dist', '.cache'] },

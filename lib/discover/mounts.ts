@@ -22,7 +22,7 @@ const volumeMount = z.object({
   subPathExpr: z.string().optional(),
 });
 const containers = z.array(z.object({ volumeMounts: z.array(volumeMount).default([]) }));
-export const podSpec = z.object({
+const podSpec = z.object({
   volumes: z.array(volume).default([]),
   containers,
   initContainers: containers.default([]),

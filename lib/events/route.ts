@@ -9,7 +9,7 @@ import { SECRETS } from '../kube/secrets.js';
 import { TARGET_TYPES } from '../kube/targets.js';
 import type { Subject } from '../kube/watch-loop.js';
 import type { Focus } from '../reconcile/run.js';
-import { type Policy, RECORD_SUFFIX } from '../rotation/policy.js';
+import { type Policy, RECORD_SUFFIX, requestPrefix } from '../rotation/policy.js';
 import type { TrustBundle } from '../trust/policy.js';
 import { matchesSelector, type Selector } from '../util/selector.js';
 
@@ -84,7 +84,7 @@ function ofCertificates(policies: readonly Policy[]): Interest[] {
 
 /** The rest of a request's name is a digest of its key, which only the record knows. */
 function ofOwnRequests({ name }: Policy): Interest {
-  const prefix = `certrotor-${name.toLowerCase().replace(/[^a-z\d]/g, '-')}-`;
+  const prefix = requestPrefix({ name });
   const isOwn = (request: string): boolean =>
     request.startsWith(prefix) && /^[\da-f]+$/.test(request.slice(prefix.length));
   return {

@@ -26,7 +26,7 @@ export function memberPermissions(source: ClusterSource, subject: Subject): Perm
   if (!renew.approve) return toAsk;
   return [
     ...toAsk,
-    ...allow(['patch'], APPROVALS),
+    ...allow(['patch', 'update'], APPROVALS),
     ...allow(['approve'], SIGNERS, { name: 'kubernetes.io/kube-apiserver-client' }),
   ];
 }

@@ -69,7 +69,7 @@ function isTrue({ tag, content }: Element): boolean {
   return tag === TAG.boolean && content[0] !== 0;
 }
 
-export function readExtensions(list: Buffer): Extension[] {
+function readExtensions(list: Buffer): Extension[] {
   return members(list).map(({ content }) => {
     const parts = elements(content);
     return {

@@ -9,6 +9,7 @@ import type { Action, Result } from '../report/result.js';
 import type { NamespacedName, Policy } from '../rotation/policy.js';
 import { namespaceMissing } from './halt.js';
 import { takeInventory } from './inventory.js';
+import { PAUSED } from './observe.js';
 import { recordLocation } from './record-location.js';
 import type { Run } from './run.js';
 import { selectTargets } from './select-targets.js';
@@ -59,8 +60,8 @@ async function untilSettled(api: KubeApi, policy: Policy, actions: Action[]): Pr
 
 async function remove(api: KubeApi, policy: Policy, actions: Action[]): Promise<Outcome> {
   const secret = await api.get(SECRETS, policy.secret);
-  if (secret?.metadata.annotations?.['certrotor/paused'] === 'true') {
-    const message = `Nothing is removed while ${nameOf(policy.secret)} has the annotation certrotor/paused.`;
+  if (secret?.metadata.annotations?.[PAUSED] === 'true') {
+    const message = `Nothing is removed while ${nameOf(policy.secret)} has the annotation ${PAUSED}.`;
     return { state: 'Skipped', reason: 'Paused', message };
   }
   const record = await api.get(SECRETS, recordLocation(policy));

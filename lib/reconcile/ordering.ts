@@ -6,16 +6,15 @@ import { fromBase64 } from '../kube/secrets.js';
 import { CLIENT_AUTH, KEY_USAGE, readCertificates, SERVER_AUTH } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
 import type { Action } from '../report/result.js';
-import type { Policy } from '../rotation/policy.js';
+import { type Policy, requestPrefix } from '../rotation/policy.js';
 import type { RotationRecord } from '../rotation/record.js';
 import type { SigningRequest } from '../rotation/snapshot.js';
 import type { Step } from '../rotation/step.js';
 import { digest } from '../util/digest.js';
 import { Halt } from './halt.js';
 
-function requestName({ name }: Policy, key: PrivateKey): string {
-  const publicKey = key.publicKey();
-  return `certrotor-${name.toLowerCase().replace(/[^a-z\d]/g, '-')}-${digest(publicKey).slice(0, 16)}`;
+function requestName(policy: Policy, key: PrivateKey): string {
+  return requestPrefix(policy) + digest(key.publicKey()).slice(0, 16);
 }
 
 export async function readRequest(

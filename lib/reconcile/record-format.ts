@@ -5,9 +5,10 @@ import { bundlePem } from '../pki/bundle.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
 import type { RotationRecord } from '../rotation/record.js';
+import { parseJson } from '../util/json.js';
 import { Halt } from './halt.js';
 
-export const RECORD_KEY = 'record.json';
+const RECORD_KEY = 'record.json';
 const FORMAT_VERSION = 1;
 
 const time = z.codec(z.iso.datetime(), z.number(), {
@@ -73,15 +74,6 @@ const versioned = z.object({ version: z.int().positive() });
 
 export function encodeRecord(value: RotationRecord): Record<string, string> {
   return { [RECORD_KEY]: JSON.stringify({ version: FORMAT_VERSION, ...record.encode(value) }) };
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // The parser's message would quote the text, which holds a key.
-    return undefined;
-  }
 }
 
 /** Undefined for a Secret that has been emptied. One that we cannot read is refused untouched. */

@@ -84,3 +84,8 @@ export function usualDnsNames(policy: Policy): string[] {
   ]);
   return [...services, ...policy.dnsNames];
 }
+
+/** How the name of each of its CertificateSigningRequests starts. */
+export function requestPrefix({ name }: Pick<Policy, 'name'>): string {
+  return `certrotor-${name.toLowerCase().replace(/[^a-z\d]/g, '-')}-`;
+}

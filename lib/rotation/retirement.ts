@@ -9,7 +9,7 @@ import type { Situation } from './situation.js';
 /** Makes a stranger of a CA that we dropped ourselves, with no grace left. */
 const LONG_AGO = 0;
 
-export function trustedUntil({ record, policy }: Situation, ca: EarlierAuthority): number {
+function trustedUntil({ record, policy }: Situation, ca: EarlierAuthority): number {
   const overlap = record.signer ? (policy.ca.maxOverlap ?? Infinity) : Infinity;
   return Math.min(ca.neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
 }

@@ -28,7 +28,7 @@ function lacking(entries: readonly Entry[], { certificate }: Authority): string[
 }
 
 /** With nothing to break, there is nothing to wait for. */
-export function nothingServedWorks(situation: Situation): boolean {
+function nothingServedWorks(situation: Situation): boolean {
   const { leaf, record, snapshot, now } = situation;
   if (leaf.certificate) return leaf.fails && !cannotTell(situation);
   if (record.leaf && isExpired(record.leaf, now)) return true;

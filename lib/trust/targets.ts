@@ -7,6 +7,7 @@ import { type Metadata, metadata, owners } from '../kube/metadata.js';
 import { SECRETS, toBase64 } from '../kube/secrets.js';
 import { digest } from '../util/digest.js';
 import type { BundleTarget } from './policy.js';
+import { parseJson } from '../util/json.js';
 
 export const MARK = 'certrotor/bundle-keys';
 export const SECTIONS = ['data', 'binaryData'] as const;
@@ -55,11 +56,9 @@ export type Marks = ReadonlyMap<string, { readonly bundle: string; readonly sha2
 
 /** A damaged mark claims nothing, so nothing is removed on its word. */
 export function marksOf({ annotations }: Metadata): Marks {
-  try {
-    return new Map(Object.entries(markSchema.parse(JSON.parse(annotations?.[MARK] ?? '{}'))));
-  } catch {
-    return new Map();
-  }
+  return new Map(
+    Object.entries(markSchema.safeParse(parseJson(annotations?.[MARK] ?? '')).data ?? {}),
+  );
 }
 
 export function encodeMarks(marks: Marks): string {

@@ -14,7 +14,7 @@ const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1';
 const CONCURRENCY = 32;
 
 export const SHOPS = Array.from({ length: 5 }, (_, index) => `shop-${index}`);
-export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
 export const serviceOf = (namespace: string) => ({ namespace, name: 'webhook', port: 443 });
 
 const certificates = SHOPS.map((name) => ({

@@ -12,7 +12,7 @@ export interface Binaries {
 
 const PACKAGES = ['kubernetes-server=1.34', 'etcd'];
 
-export function binariesIn(folder: string): Binaries {
+function binariesIn(folder: string): Binaries {
   const binaries = { etcd: join(folder, 'etcd'), apiServer: join(folder, 'kube-apiserver') };
   const missing = Object.values(binaries).filter((path) => !existsSync(path));
   if (missing.length > 0) throw new Error(`Cannot find ${missing.join(' or ')}`);

@@ -7,7 +7,7 @@ import { listen } from './processes.js';
 
 const [DATA, ERROR] = [0, 1];
 /** The port that every pod's container declares, under the name `https`. */
-export const CONTAINER_PORT = 9443;
+const CONTAINER_PORT = 9443;
 
 /** A port on 127.0.0.1 that plays the container's, or a way for the container to fail. */
 export type Container = number | 'refuses' | 'silent';

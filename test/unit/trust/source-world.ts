@@ -7,7 +7,7 @@ import type { Content } from '../../../lib/trust/content.js';
 import { createSources } from '../../../lib/trust/sources.js';
 import { type Gate, MemoryCluster } from '../../support/memory-api.js';
 
-export const SHOP = { name: 'shop', secret: 'shop/tls', service: 'shop/hook' };
+const SHOP = { name: 'shop', secret: 'shop/tls', service: 'shop/hook' };
 
 export class Member extends MemoryCluster {
   labels: Record<string, string> = {};
