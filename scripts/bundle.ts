@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, type Metafile, type Plugin } from 'esbuild';
+import { noticesOf } from './notices.js';
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
@@ -88,6 +89,8 @@ export async function bundle(name: keyof typeof BUNDLES, folder: string): Promis
     minifyWhitespace: true,
     minifySyntax: true,
     banner: { js: REQUIRE },
+    // The SDK warns that its later releases will drop Node 20, which cannot affect a bundled one.
+    define: { 'process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED': '"true"' },
     plugins: [withoutGeneratedApis, withoutTranslations, namedCommonJsExports],
     metafile: true,
     write: false,
@@ -111,5 +114,8 @@ async function publish(path: string, text: string): Promise<void> {
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const output = join(ROOT, 'dist/bundle');
   await rm(output, { recursive: true, force: true });
-  for (const name of ['cli', 'lambda'] as const) await bundle(name, join(output, name));
+  for (const name of ['cli', 'lambda'] as const) {
+    const metafile = await bundle(name, join(output, name));
+    await publish(join(output, name, 'THIRD-PARTY-NOTICES.txt'), await noticesOf(metafile, ROOT));
+  }
 }
