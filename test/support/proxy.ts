@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, request } from 'node:https';
 import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
 import type { Access } from './client.js';
 import type { ControlPlane } from './control-plane.js';
 import { listen } from './processes.js';
@@ -20,12 +21,14 @@ type Hook<Verdict> = (
 export interface Faults {
   /** Before the API server sees the request: answer with this status instead, or never answer. */
   readonly before?: Hook<number | 'hang'>;
-  /** Once the API server has acted: `drop` loses its reply. */
+  /** Once the API server has acted: `drop` loses its reply. A watch is asked as it opens. */
   readonly after?: Hook<'drop'>;
 }
 
 export interface FaultProxy {
   readonly access: Access;
+  /** Breaks the connection of every open watch, and says how many there were. */
+  cutWatches(): number;
   stop(): Promise<void>;
 }
 
@@ -34,6 +37,8 @@ export async function startProxy(
   { product, serving }: ControlPlane,
   faults: Faults,
 ): Promise<FaultProxy> {
+  const watches = new Set<ServerResponse>();
+
   async function relay(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const { method = 'GET', url: path = '/', headers } = incoming;
     const seen = { method, path, mutates: method !== 'GET' && !/\/events\b/.test(path) };
@@ -47,9 +52,20 @@ export async function startProxy(
     }
     const upstream = request(product.server, { method, path, headers, ca: product.ca }).end(body);
     const [reply] = await once(upstream, 'response');
-    const replyBody = await buffer(reply);
-    if ((await faults.after?.(seen)) === 'drop') response.destroy();
-    else response.writeHead(reply.statusCode, reply.headers).end(replyBody);
+    const whole = /[?&]watch=(true|1)\b/.test(path) ? undefined : await buffer(reply);
+    if ((await faults.after?.(seen)) === 'drop') {
+      reply.destroy();
+      response.destroy();
+      return;
+    }
+    response.writeHead(reply.statusCode, reply.headers);
+    if (whole) {
+      response.end(whole);
+      return;
+    }
+    response.flushHeaders();
+    watches.add(response);
+    await pipeline(reply, response).finally(() => watches.delete(response));
   }
 
   const server = createServer(serving, (incoming, response) => {
@@ -58,6 +74,11 @@ export async function startProxy(
   const port = await listen(server);
   return {
     access: { ...product, server: `https://127.0.0.1:${port}` },
+    cutWatches() {
+      const open = [...watches];
+      for (const watch of open) watch.destroy();
+      return open.length;
+    },
     async stop() {
       server.close().closeAllConnections();
       await once(server, 'close');

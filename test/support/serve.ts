@@ -49,6 +49,11 @@ export async function startServe(
       eventually(`serve logs ${pattern}`, () => matching(pattern)[count - 1]).catch(() => {
         throw new Error(`serve did not log ${pattern}\n${JSON.stringify(logs, null, 1)}`);
       }),
+    running: () => child.exitCode === null && child.signalCode === null,
+    async kill(): Promise<void> {
+      kill();
+      await closed;
+    },
     /** Sends SIGTERM, and gives the exit code. */
     async stop(): Promise<number | null> {
       child.kill('SIGTERM');

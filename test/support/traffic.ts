@@ -11,6 +11,7 @@ export interface Count {
 export async function underTraffic(
   calls: readonly (() => Promise<unknown>)[],
   work: () => Promise<unknown>,
+  pause = 20,
 ): Promise<Count> {
   const failures: string[] = [];
   let rounds = 0;
@@ -20,7 +21,7 @@ export async function underTraffic(
     while (running) {
       await Promise.all(calls.map((call) => call().catch((error) => failures.push(String(error)))));
       rounds++;
-      await setTimeout(20);
+      await setTimeout(pause);
     }
   }
   async function someRounds(): Promise<void> {
