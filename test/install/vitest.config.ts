@@ -1,0 +1,11 @@
+import { defineConfig } from 'vitest/config';
+
+// Apart from `npm test`, because these install from the registry and take minutes.
+export default defineConfig({
+  test: {
+    include: ['test/install/*.test.ts'],
+    globalSetup: 'test/support/global-setup.ts',
+    testTimeout: 900_000,
+    hookTimeout: 900_000,
+  },
+});
