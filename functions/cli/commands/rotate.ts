@@ -32,7 +32,7 @@ export const addRotate: AddCommand = (program, { host, sweep }) => {
     .addHelpText(
       'after',
       examples(
-        { does: 'A new key and leaf under the same CA', run: 'rotate kueue' },
+        { does: 'A new key and leaf', run: 'rotate kueue' },
         {
           does: 'A new CA, from a job that may be retried',
           run: 'rotate kueue --ca --wait --request-id change-4821',
