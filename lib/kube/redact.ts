@@ -1,4 +1,5 @@
 const MAX_LENGTH = 1000;
+const MAX_SEARCHED = 16 * MAX_LENGTH;
 const OMITTED = '[omitted]';
 /** Anything shorter would blank out ordinary words. */
 const MIN_SECRET_LENGTH = 4;
@@ -14,11 +15,19 @@ export function printable(text: string): string {
  */
 export function redact(message: string, secrets: readonly string[] = []): string {
   let text = withoutQuotedObject(message);
-  for (const secret of secrets.toSorted((a, b) => b.length - a.length)) {
-    if (secret.length >= MIN_SECRET_LENGTH) text = text.replaceAll(secret, OMITTED);
-  }
-  text = printable(text.slice(0, 16 * MAX_LENGTH))
+  const known = secrets.filter(({ length }) => length >= MIN_SECRET_LENGTH).flatMap(spellings);
+  for (const secret of known.toSorted((a, b) => b.length - a.length))
+    text = text.replaceAll(secret, OMITTED);
+  // Between words, or the stump of a key would be too short to recognise.
+  if (text.length > MAX_SEARCHED)
+    text = `${text.slice(0, text.lastIndexOf(' ', MAX_SEARCHED) + 1)}…`;
+  text = printable(text)
     .replace(/-----BEGIN .*?(-----END [A-Z\d ]+-----|$)/g, OMITTED)
+    // A header or a JWT. Plain words, as in "Basic authentication", are neither.
+    .replace(/\b(Bearer|Basic) (?![a-z]+\b(?![-.]\w))[\w.~+/=-]{8,}/g, `$1 ${OMITTED}`)
+    .replace(/(?<![\w-])eyJ[\w-]+\.[\w.-]+/g, OMITTED)
+    // Longer than a SHA-256 digest, which is worth showing.
+    .replace(/[\da-f]{65,}/gi, OMITTED)
     // How Go prints a []byte.
     .replace(/(?:(?:0x[\da-f]{1,2}|\d{1,3}),? ){8,}(?:0x[\da-f]{1,2}|\d{1,3})/g, OMITTED)
     // Base64, which unlike a long URL path has capitals and digits.
@@ -26,6 +35,17 @@ export function redact(message: string, secrets: readonly string[] = []): string
       /[A-Z]/.test(run) && /\d/.test(run) ? OMITTED : run,
     );
   return text.length > MAX_LENGTH ? `${text.slice(0, MAX_LENGTH)}…` : text;
+}
+
+/** As it is, in hex, and in base64 at each of the three places where it can start in a longer text. */
+function spellings(secret: string): string[] {
+  const bytes = Buffer.from(secret);
+  const inBase64 = [0, 1, 2].map((offset) =>
+    Buffer.concat([Buffer.alloc(offset), bytes])
+      .toString('base64')
+      .slice(Math.ceil((offset * 4) / 3), Math.floor(((offset + bytes.length) * 4) / 3)),
+  );
+  return [secret, bytes.toString('hex'), ...inBase64];
 }
 
 function withoutQuotedObject(text: string): string {

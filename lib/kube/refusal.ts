@@ -32,9 +32,8 @@ export function parseJson(body: Buffer): unknown {
 export function refusal(reply: Reply, request: Request & Access, identity: Identity): KubeError {
   const { status } = reply;
   const said = statusSchema.safeParse(parseJson(reply.body)).data?.message;
-  const token = identity.authorization?.replace(/^\w+ /, '') ?? '';
   const message = said
-    ? redact(said, [token, ...secretsIn(request.body?.value)])
+    ? redact(said, [...secretsOf(identity), ...secretsIn(request.body?.value)])
     : `HTTP ${status} ${STATUS_CODES[status] ?? ''}`.trim();
 
   // A webhook picks its own status code, so the code says nothing about a denial.
@@ -62,6 +61,13 @@ export function refusal(reply: Reply, request: Request & Access, identity: Ident
   if (status === 410 && ['list', 'watch'].includes(request.verb))
     return new KubeError('Stale', message);
   return new KubeError(status === 429 || status >= 500 ? 'ServerError' : 'Rejected', message);
+}
+
+function secretsOf({ authorization = '' }: Identity): string[] {
+  const credential = authorization.replace(/^\w+ /, '');
+  if (!authorization.startsWith('Basic ')) return [credential];
+  const pair = Buffer.from(credential, 'base64').toString();
+  return [credential, pair.slice(pair.indexOf(':') + 1)];
 }
 
 function needs({ verb, resource, namespace }: Access): string {

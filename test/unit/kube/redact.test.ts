@@ -17,6 +17,20 @@ test('a key that we never sent is left out, as PEM or as base64', () => {
   expect(redact(`a ${ca.key} b ${btoa(ca.key)} c`)).toBe('a [omitted] b [omitted] c');
 });
 
+test.each([
+  ['sent Bearer abcdef.0123456789abcdef to us', 'sent Bearer [omitted] to us'],
+  ['sent Basic bWU6c2VjcmV0 to us', 'sent Basic [omitted] to us'],
+  ['token=eyJhbGci.eyJzdWIi.a-b_c expired', 'token=[omitted] expired'],
+  ['Basic authentication is off', 'Basic authentication is off'],
+])('a credential is known by its shape in %j', (message, expected) => {
+  expect(redact(message)).toBe(expected);
+});
+
+test('the cut in a long message leaves no stump of a key', () => {
+  const key = btoa(ca.key);
+  expect(redact(`${'A1'.repeat(7985)} ${key} end`)).toBe('[omitted] …');
+});
+
 test("a webhook's failure is kept whole", () => {
   const message =
     'failed calling webhook "v.kb.io": Post "https://s.n.svc:443/validate/apis/v1beta1/clusterqueues/and/more?timeout=10s": x509: unknown authority';
