@@ -95,11 +95,12 @@ async function inspectCertificate({ cert, key }: { cert: Pem; key: Pem }): Promi
 }
 
 /** Node gives a line for each part of a name, with " + " between the members of a set. */
-function partsOf(certificate: Certificate, type: 'CN' | 'O'): string[] {
+export function partsOf(certificate: Certificate, type: 'CN' | 'O'): string[] {
   const subject = z.string().catch('').parse(certificate.load().subject);
   return subject
     .split(/\n| \+ /)
-    .flatMap((part) => (part.startsWith(`${type}=`) ? part.slice(type.length + 1) : []));
+    .flatMap((part) => (part.startsWith(`${type}=`) ? part.slice(type.length + 1) : []))
+    .map((value) => value.replace(/\\(.)/g, '$1'));
 }
 
 function inspectToken(token: string): Held {

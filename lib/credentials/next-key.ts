@@ -1,11 +1,14 @@
 // A new key waits in the kubeconfig beside the one in use, so that a later run, or another
 // replica, can take up its request.
 
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { readRequest } from '../csr/request.js';
 import type { Certificate } from '../pki/certificate.js';
 import { signingRequest } from '../pki/issue.js';
 import { keyTypeIn, PrivateKey } from '../pki/key.js';
 import { NO_NAMES } from '../pki/names.js';
+import { partsOf } from './held.js';
 import type { Changes, UserFields } from './user-entry.js';
 
 const NAME = 'certrotor/next-key';
@@ -29,7 +32,25 @@ export async function makeNextKey(present: Certificate): Promise<NextKey> {
 export function nextKeyIn(user: UserFields, present: Certificate): NextKey | undefined {
   const ours = extensions.parse(user.extensions).find(({ name }) => name === NAME);
   const next = nextKey.safeParse(ours?.extension).data;
-  return next?.replaces === present.fingerprint ? next : undefined;
+  return next?.replaces === present.fingerprint && asksToBe(present, next.request)
+    ? next
+    : undefined;
+}
+
+/** Whoever can write the kubeconfig could leave a request to be someone else, for us to approve. */
+function asksToBe(present: Certificate, pem: string): boolean {
+  const request = readRequest(pem);
+  if (
+    !request?.isSigned ||
+    request.asksForCa ||
+    request.hasOtherNames ||
+    !isDeepStrictEqual(request.names, NO_NAMES)
+  )
+    return false;
+  return isDeepStrictEqual(
+    [request.commonNames, request.organizations],
+    [partsOf(present, 'CN'), partsOf(present, 'O')],
+  );
 }
 
 /** Puts a key among the user's extensions or, given none, takes ours out. */

@@ -4,7 +4,9 @@ import type { KubeApi } from '../kube/api.js';
 import { createCsr, decisionOf, getCsr } from '../kube/csr.js';
 import { fromBase64 } from '../kube/secrets.js';
 import { CLIENT_AUTH, KEY_USAGE, readCertificates, SERVER_AUTH } from '../pki/certificate.js';
+import { members, nth } from '../pki/der.js';
 import { PrivateKey } from '../pki/key.js';
+import { pemBlocks } from '../pki/pem.js';
 import type { Action } from '../report/result.js';
 import { type Policy, requestPrefix } from '../rotation/policy.js';
 import type { RotationRecord } from '../rotation/record.js';
@@ -17,6 +19,17 @@ function requestName(policy: Policy, key: PrivateKey): string {
   return requestPrefix(policy) + digest(key.publicKey()).slice(0, 16);
 }
 
+/** The API server has checked that whoever made the request holds the key in it. */
+function isFor(key: PrivateKey, pem: string): boolean {
+  try {
+    const [block, another] = pemBlocks(pem);
+    const info = nth(members(Buffer.from(block?.base64 ?? '', 'base64')), 0);
+    return !another && nth(members(info.encoded), 2).encoded.equals(key.publicKey());
+  } catch {
+    return false;
+  }
+}
+
 export async function readRequest(
   api: KubeApi,
   policy: Policy,
@@ -27,6 +40,18 @@ export async function readRequest(
   const name = requestName(policy, order.key);
   const csr = await getCsr(api, name);
   if (!csr) return undefined;
+  if (
+    csr.spec.signerName !== policy.issuer.signerName ||
+    !isFor(order.key, fromBase64(csr.spec.request))
+  ) {
+    return {
+      name,
+      refusal: {
+        type: 'Failed',
+        cause: 'someone else made it under our name; delete it, and do not approve it',
+      },
+    };
+  }
   const { type, reason = '', message = '' } = decisionOf(csr) ?? {};
   const { certificate } = csr.status;
   if (type === 'Denied' || type === 'Failed')

@@ -1,11 +1,12 @@
 // Servers that read their files once are rolled for each new leaf. The record says that a roll is
 // owed, and the pod template says which leaf it was for, so a crash neither loses nor repeats one.
 
-import { effective } from '../pki/bundle.js';
+import { effective, holds } from '../pki/bundle.js';
 import { shortId } from '../pki/certificate.js';
 import { chainsTo } from '../pki/chain.js';
 import type { Amendment } from './amendments.js';
 import { findConflict } from './conflict.js';
+import { trust } from './record.js';
 import type { Situation } from './situation.js';
 import type { Step } from './step.js';
 
@@ -40,7 +41,11 @@ export function restart(situation: Situation): Step | undefined {
   );
   if (objects.length === 0 || !leaf.certificate || findConflict(record.writes, now))
     return undefined;
-  const trusted = snapshot.targets.every(({ bundle }) =>
+  // An unlisted entry that trusts none of our CAs fails already.
+  const working = snapshot.unlisted.filter(({ bundle }) =>
+    trust(record).some((ca) => holds(effective(bundle), ca)),
+  );
+  const trusted = [...snapshot.targets, ...working].every(({ bundle }) =>
     chainsTo(contents.chain, effective(bundle), now),
   );
   if (!trusted) return undefined;

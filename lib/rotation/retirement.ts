@@ -1,7 +1,8 @@
 // When a CA leaves the trust.
 
 import { type Bundle, union, without } from '../pki/bundle.js';
-import { isExpired, shortId } from '../pki/certificate.js';
+import { type Certificate, isExpired, shortId } from '../pki/certificate.js';
+import { chainsTo } from '../pki/chain.js';
 import type { Amendment } from './amendments.js';
 import { type EarlierAuthority, type RotationRecord, trust, withFormerKeys } from './record.js';
 import type { Situation } from './situation.js';
@@ -84,10 +85,17 @@ function unknownAndAlive({ record, now }: Situation, bundle: Bundle): Bundle {
   );
 }
 
+/** Under an outside issuer a stranger's pair is replaced, not followed. Until then, pods serve it. */
+function isInUse({ policy, contents, now }: Situation, ca: Certificate): boolean {
+  return policy.issuer !== undefined && chainsTo(contents.chain, [ca], now);
+}
+
 /** Starts the clock for each unknown CA, and forgets those that are gone. */
 export function noteStrangers(situation: Situation): Amendment | undefined {
   const { record, snapshot, inSight, now } = situation;
-  const present = unknownAndAlive(situation, inSight).map(({ fingerprint }) => fingerprint);
+  const present = unknownAndAlive(situation, inSight)
+    .filter((ca) => !isInUse(situation, ca))
+    .map(({ fingerprint }) => fingerprint);
   const trusted = trust(record).map(({ fingerprint }) => fingerprint);
   const kept = record.strangers.filter(({ fingerprint }) =>
     snapshot.sawEveryTarget ? present.includes(fingerprint) : !trusted.includes(fingerprint),
@@ -122,11 +130,13 @@ export function nextEviction({ record, policy, now }: Situation): number | undef
 /** What a bundle should become: our trust, and for a while the strangers whose leaf may be on its way. */
 export function desired(situation: Situation, found: Bundle): Bundle {
   const { record, policy, now } = situation;
-  const inGrace = unknownAndAlive(situation, found).filter((ca) =>
-    record.strangers.some(
-      ({ fingerprint, seenAt }) =>
-        fingerprint === ca.fingerprint && now < seenAt + policy.propagationDelay,
-    ),
+  const inGrace = unknownAndAlive(situation, found).filter(
+    (ca) =>
+      isInUse(situation, ca) ||
+      record.strangers.some(
+        ({ fingerprint, seenAt }) =>
+          fingerprint === ca.fingerprint && now < seenAt + policy.propagationDelay,
+      ),
   );
   return union(trust(record), inGrace);
 }

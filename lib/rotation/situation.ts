@@ -1,4 +1,4 @@
-import { type Bundle, union } from '../pki/bundle.js';
+import { type Bundle, same, union } from '../pki/bundle.js';
 import { isSignedBy } from '../pki/chain.js';
 import type { Intent } from './intent.js';
 import { type Contents, readContents } from './layout.js';
@@ -47,16 +47,15 @@ export function survey(inputs: Inputs): Situation {
     ...snapshot.targets.map(({ bundle }) => bundle.certificates),
   );
   const servedRoots = contents.chain.slice(1).filter((ca) => isSignedBy(ca, ca));
+  const unlisted = snapshot.unlisted.map(({ bundle }) => bundle.certificates);
   // Under an outside issuer, a pair that brings its own CA is not followed.
-  const cas =
-    policy.issuer && record.signer
-      ? trust(record)
-      : union(
-          trust(record),
-          inSight,
-          servedRoots,
-          ...snapshot.unlisted.map(({ bundle }) => bundle.certificates),
-        );
+  const found = policy.issuer && !record.inheriting ? [] : union(inSight, servedRoots, ...unlisted);
+  // A root that was extended keeps its key, so the ordered leaf chains to the old one as well.
+  const ordered =
+    record.staged && same(record.order?.chain?.[0], contents.chain[0])
+      ? [record.staged.certificate]
+      : [];
+  const cas = union(ordered, trust(record), found);
   const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, now });
   return { ...inputs, policy, owner, contents, leaf, inSight, record };
 }

@@ -78,6 +78,16 @@ test.concurrent(
       result: { reason: 'RequestDenied', message: expect.stringContaining('ByHand') },
     });
 
+    const [{ metadata, spec }] = await requestsOf(user);
+    await admin.delete(`${CSRS}/${metadata.name}`);
+    const impostor = {
+      request: spec.request,
+      signerName: 'kubernetes.io/kube-apiserver-client',
+      usages: ['client auth'],
+    };
+    await admin.create(CSRS, { metadata: { name: metadata.name }, spec: impostor });
+    expect((await cli.run('reconcile')).result?.message).toContain('do not approve it');
+
     await cli.succeed('rotate shop');
     await decide(user, 'Approved');
     expect(await cli.run('reconcile')).toMatchObject({

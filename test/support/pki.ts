@@ -29,6 +29,8 @@ export interface PairOptions {
   /** PKCS1 gives an RSA key; the others give P-256. */
   readonly encoding?: 'pkcs1' | 'sec1' | 'pkcs8';
   readonly serial?: string;
+  /** A private key to certify again. */
+  readonly key?: string;
 }
 
 const generate = promisify(generateKeyPair);
@@ -44,12 +46,20 @@ function toWebKey(key: KeyObject): Promise<CryptoKey> {
 }
 
 async function makePair(
-  { subject = 'CN=test', names = [], days = [-1, 365], encoding = 'pkcs8', serial }: PairOptions,
+  {
+    subject = 'CN=test',
+    names = [],
+    days = [-1, 365],
+    encoding = 'pkcs8',
+    serial,
+    key,
+  }: PairOptions,
   extensions: x509.Extension[],
   issuer?: Pair,
 ): Promise<Pair> {
-  const { privateKey } =
-    encoding === 'pkcs1'
+  const { privateKey } = key
+    ? { privateKey: createPrivateKey(key) }
+    : encoding === 'pkcs1'
       ? await generate('rsa', { modulusLength: 2048 })
       : await generate('ec', { namedCurve: 'P-256' });
   const signer = issuer ? createPrivateKey(issuer.key) : privateKey;

@@ -104,6 +104,35 @@ describe("an organisation's CA", () => {
     );
   });
 
+  it("keeps the CA of a stranger's pair in a caBundle until that pair has been replaced for the delay", async () => {
+    const ca = await makeCa();
+    const shop = new Member().issueFrom(ca);
+    await shop.run();
+    const stranger = await foreignPair();
+    shop.install(stranger).hub = {};
+    await shop.runAndWait();
+    shop.issueFrom(ca).now += DELAY;
+    await shop.run();
+    expect([trusts(ca.cert, shop.leaf), trusts(shop.bundle(), stranger.leaf.cert)]).toEqual([
+      true,
+      true,
+    ]);
+    await shop.runAndWait();
+    expect(shop.bundle()).toBe(ca.cert);
+  });
+
+  it('moves to a root that was extended with the same key', async () => {
+    const root = await makeCa({ days: [-1, 400] });
+    const shop = new Member().issueFrom(root);
+    shop.set({ ca: { ...shop.policy.ca, maxOverlap: DAY } });
+    await shop.run();
+    const extended = await makeCa({ key: root.key });
+    shop.issueFrom(extended).now += 300 * DAY;
+    await shop.runAndWait();
+    shop.now += 2 * DAY;
+    expect([(await shop.run()).state, shop.bundle()]).toEqual(['Healthy', extended.cert]);
+  });
+
   it('still repairs while the CA cannot be read, and does not loop near its end', async () => {
     const ca = await makeCa({ days: [-1, 100] });
     const shop = new Member().issueFrom(ca);
