@@ -4,6 +4,7 @@ import type { Metafile } from 'esbuild';
 
 const PACKAGE_FOLDER = /node_modules\/(?:.*\/node_modules\/)?(?:@[^/]+\/)?[^/]+/;
 const LEGAL_FILE = /^(licen[cs]e|copying|notice|copyrightnotice)\b/i;
+const README_SECTION = /(?<=\n#+ Licen[cs]e\s+)[^\s#].*?(?=\n#|$)/is;
 
 /** The licence and notice files of every package that has code in a bundle, as one text. */
 export async function noticesOf({ outputs }: Metafile, root: string): Promise<string> {
@@ -23,7 +24,10 @@ async function noticeOf(folder: string): Promise<string> {
   const files = (await readdir(folder)).filter((file) => LEGAL_FILE.test(file)).sort();
   if (files.length === 0 && !license) throw new Error(`${name} ${version} states no licence`);
   const texts = await Promise.all(files.map(read));
-  if (texts.length === 0)
-    texts.push(`It has no licence file. Its author: ${author?.name ?? author ?? 'not stated'}.`);
+  if (texts.length === 0) {
+    const readme = await read('README.md').catch(() => '');
+    const credit = `It has no licence file. Its author: ${author?.name ?? author ?? 'not stated'}.`;
+    texts.push(credit, ...(README_SECTION.exec(readme) ?? []));
+  }
   return [`${name} ${version}${license ? ` (${license})` : ''}`, ...texts].join('\n\n');
 }
