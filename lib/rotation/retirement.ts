@@ -86,8 +86,8 @@ function unknownAndAlive({ record, now }: Situation, bundle: Bundle): Bundle {
 }
 
 /** Under an outside issuer a stranger's pair is replaced, not followed. Until then, pods serve it. */
-function isInUse({ policy, contents, now }: Situation, ca: Certificate): boolean {
-  return policy.issuer !== undefined && chainsTo(contents.chain, [ca], now);
+function isInUse({ policy, contents, leaf, now }: Situation, ca: Certificate): boolean {
+  return policy.issuer !== undefined && !leaf.path && chainsTo(contents.chain, [ca], now);
 }
 
 /** Starts the clock for each unknown CA, and forgets those that are gone. */
