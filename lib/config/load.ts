@@ -15,6 +15,8 @@ import { resolveCertificate, resolveConfig } from './resolve.js';
 import { certificateSchema, fileSchema, settingsSchema } from './schema.js';
 
 const MAX_BYTES = 1024 * 1024;
+/** Fewer than a kubeconfig may have: every one is checked, and every fault is kept. */
+const MAX_VALUES = 100_000;
 /** A file needs at least one of these. */
 const JOBS = ['certificates', 'trustBundles', 'csrApprovals'];
 
@@ -25,7 +27,7 @@ export async function loadConfig(file: string): Promise<Config> {
 
 /** As `loadConfig`, for text. `file` names it in errors and anchors its relative paths. */
 export function parseConfig(text: string, file: string): Config {
-  const yaml = parseYaml(text, file);
+  const yaml = parseYaml(text, file, { maxValues: MAX_VALUES });
   if (yaml.value === undefined) {
     throw new UsageError(
       `${file}:1:1: the file is empty; list certificates, each with a name, a secret and a service`,

@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
+import { decodeText } from '../util/text.js';
 import type { Credentials, ExecPlugin, Impersonation, Login, Pem } from './credentials.js';
 import { eksLoginOf } from './eks-exec.js';
 import { type Entry, entryName, type Kubeconfig } from './kubeconfig.js';
@@ -100,7 +101,7 @@ function endpointOf(cluster: Entry, fields: ClusterFields): Omit<Credentials, 'l
     );
   }
   return {
-    server: server.origin + server.pathname.replace(/\/+$/, ''),
+    server: server.origin + server.pathname.replace(/(?<!\/)\/+$/, ''),
     ca,
     serverName: fields['tls-server-name'],
     insecureSkipTlsVerify: insecure,
@@ -159,7 +160,7 @@ function impersonationOf(user: Entry, fields: UserFields): Impersonation | undef
 }
 
 function pem(entry: Entry, data: string | undefined, file: string | undefined): Pem | undefined {
-  if (data) return { text: Buffer.from(data, 'base64').toString() };
+  if (data) return { text: decodeText(Buffer.from(data, 'base64')) };
   return file ? { file: beside(entry, file) } : undefined;
 }
 

@@ -1,9 +1,7 @@
-import { isNode, LineCounter, parseDocument } from 'yaml';
 import { z, type ZodType } from 'zod';
+import { parseYaml, type Path, type Position } from '../util/yaml.js';
 import { KubeError } from './errors.js';
 import { printable } from './redact.js';
-
-type Path = readonly PropertyKey[];
 
 /** A cluster, user or context. It is checked only when used, so that a bad one fails alone. */
 export interface Entry {
@@ -33,21 +31,10 @@ const outline = z.object({
 
 /** Throws `BadCredentials` with a file and line. No error quotes the text, which holds secrets. */
 export function parseKubeconfig(text: string, file: string): Kubeconfig {
-  const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
-  const errorAt = (offset: number, cause: string): KubeError =>
-    new KubeError(
-      'BadCredentials',
-      printable(`${file}:${lineCounter.linePos(offset).line}: ${cause}`),
-    );
-
-  function problem(path: Path, cause: string): KubeError {
-    for (let depth = path.length; depth > 0; depth--) {
-      const node: unknown = document.getIn(path.slice(0, depth), true);
-      if (isNode(node) && node.range) return errorAt(node.range[0], cause);
-    }
-    return errorAt(0, cause);
-  }
+  const errorAt = ({ line }: Position, cause: string): KubeError =>
+    new KubeError('BadCredentials', printable(`${file}:${line}: ${cause}`));
+  const yaml = parseYaml(text, file, { confidential: true, errorAt });
+  const problem = (path: Path, cause: string): KubeError => errorAt(yaml.locate(path), cause);
 
   function read<T>(schema: ZodType<T>, value: unknown, base: Path): T {
     const parsed = schema.safeParse(value);
@@ -57,16 +44,7 @@ export function parseKubeconfig(text: string, file: string): Kubeconfig {
     throw problem(full, `${z.core.toDotPath(full) || 'not a kubeconfig'}: ${message}`);
   }
 
-  const [syntax] = document.errors;
-  if (syntax) throw errorAt(syntax.pos[0], `not valid YAML (${syntax.code})`);
-  let value: unknown;
-  try {
-    // Zero would forbid aliases. A fleet may well refer to one CA a thousand times.
-    value = document.toJS({ maxAliasCount: 100_000 });
-  } catch {
-    throw errorAt(0, 'a YAML alias has no anchor, or expands too far');
-  }
-  const top = read(outline, value ?? {}, []);
+  const top = read(outline, yaml.value ?? {}, []);
 
   function section(key: 'cluster' | 'user' | 'context'): Map<string, Entry> {
     const found = new Map<string, Entry>();

@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { messageOf, systemCode, UsageError } from './errors.js';
 
 const MEBIBYTE = 1024 * 1024;
+const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
 const READ_FAILURES: Readonly<Record<string, string>> = {
   ENOENT: 'no such file',
@@ -26,7 +27,7 @@ function encodingOf([first, second]: Uint8Array): string {
 }
 
 /** Reads a file or a pipe through `decodeText`. Rejects with a `UsageError` that names the path. */
-export async function readTextFile(path: string, maxBytes = 16 * MEBIBYTE): Promise<string> {
+export async function readTextFile(path: string, maxBytes = MAX_FILE_BYTES): Promise<string> {
   const chunks: Buffer[] = [];
   try {
     // A pipe has no size to ask for, so read one byte past the limit instead.

@@ -1,10 +1,13 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
-import type { Alias, Document, Node, Pair, YAMLError } from 'yaml';
+import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter } from 'yaml';
+import type { Alias, Document, Node, Pair } from 'yaml';
 import { UsageError } from './errors.js';
+import { type Fault, MAX_DEPTH, type Reading, soleDocument, TOO_DEEP } from './yaml-syntax.js';
 
 const MAX_ALIASES = 5000;
 const MAX_VALUES = 500_000;
-const MAX_DEPTH = 64;
+/** Long text counts as many values, or aliases could repeat it into gigabytes. */
+const CHARACTERS_PER_VALUE = 64;
+const MAX_FAULTS = 20;
 
 export type Path = readonly PropertyKey[];
 
@@ -21,73 +24,41 @@ export interface YamlFile {
 
 type Anchors = ReadonlyMap<Alias, Node>;
 
-interface Fault {
-  readonly offset: number;
-  readonly message: string;
+export interface YamlOptions {
+  /** The text holds secrets, so no message quotes it. */
+  readonly confidential?: boolean;
+  /** Once aliases are expanded. */
+  readonly maxValues?: number;
+  /** Makes the error for the first fault, in place of a `UsageError` for all. */
+  readonly errorAt?: (position: Position, message: string) => Error;
 }
 
 /** Parses one YAML or JSON document. Throws a `UsageError` with a `file:line:column` for each fault. */
-export function parseYaml(text: string, file: string): YamlFile {
-  const lineCounter = new LineCounter();
+export function parseYaml(text: string, file: string, options: YamlOptions = {}): YamlFile {
+  const { confidential = false, maxValues = MAX_VALUES, errorAt } = options;
+  const lines = new LineCounter();
   const position = (offset: number): Position => {
-    const { line, col } = lineCounter.linePos(offset);
+    const { line, col } = lines.linePos(offset);
     return { line: Math.max(line, 1), column: Math.max(col, 1) };
   };
   const refuse = (faults: readonly Fault[]): never => {
-    const lines = faults.map(({ offset, message }) => {
+    const [first] = faults;
+    if (errorAt && first) throw errorAt(position(first.offset), first.message);
+    const messages = faults.map(({ offset, message }) => {
       const { line, column } = position(offset);
       return `${file}:${line}:${column}: ${message}`;
     });
-    throw new UsageError(lines.join('\n'));
+    throw new UsageError(messages.join('\n'));
   };
 
-  // The library's own check for repeated keys takes quadratic time, and its pretty errors quote the file.
-  const options = { lineCounter, merge: true, uniqueKeys: false, prettyErrors: false };
-  const documents = parseAllDocuments(text, options);
-  // What follows a syntax error is mostly its echo.
-  const [error] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
-  if (error)
-    refuse([pastingSlip(text, error) ?? { offset: error.pos[0], message: explain(error) }]);
-
-  const [document, second] = documents.filter((each) => !isBlank(each));
-  if (second)
-    refuse([
-      { offset: second.range[0], message: 'a second document starts here; put everything in one' },
-    ]);
+  const reading = { lines, confidential, refuse };
+  const document = soleDocument(text, reading);
   if (!document) return { value: undefined, locate: () => position(0) };
-
-  const { anchors, faults } = survey(document);
-  if (faults.length > 0) refuse(faults);
+  const anchors = survey(document, reading, maxValues);
   return {
     value: document.toJS({ maxAliasCount: -1 }),
     locate: (path) => position(offsetAt(document.contents, path, anchors)),
   };
-}
-
-/** What comes along from a web page or a chat, where the parser's own words would mislead. */
-function pastingSlip(text: string, { pos: [start, end] }: YAMLError): Fault | undefined {
-  const lineStart = text.slice(0, start).lastIndexOf('\n') + 1;
-  const suspect = text.slice(lineStart, Math.max(end, start + 3));
-  const slips = [
-    { pattern: /^```/m, message: 'a Markdown fence; remove the ``` lines' },
-    { pattern: /^ *\/\//m, message: 'a comment starts with #, not //' },
-    { pattern: /\u00a0/, message: 'a no-break space (U+00A0); replace it with an ordinary space' },
-  ];
-  return slips
-    .map(({ pattern, message }) => ({ offset: lineStart + suspect.search(pattern), message }))
-    .find(({ offset }) => offset >= lineStart);
-}
-
-function explain({ code, message }: YAMLError): string {
-  if (code === 'TAB_AS_INDENT') return 'a tab is used to indent; YAML needs spaces';
-  if (code === 'TAG_RESOLVE_FAILED')
-    return 'a value that starts with ! is a YAML tag; put it in quotes';
-  if (code === 'BAD_ALIAS') return 'a value that starts with * or & must be in quotes';
-  return `not valid YAML or JSON: ${message.slice(0, 120)}`;
-}
-
-function isBlank({ contents }: Document): boolean {
-  return contents === null || (isScalar(contents) && contents.value === null);
 }
 
 function isMerge({ key }: Pair): boolean {
@@ -99,13 +70,17 @@ function offsetOf(node: unknown): number {
 }
 
 /** Resolves aliases and measures what they expand to, without expanding them. */
-function survey(document: Document): { anchors: Anchors; faults: Fault[] } {
+function survey(document: Document, { confidential, refuse }: Reading, maxValues: number): Anchors {
   const anchors = new Map<Alias, Node>();
   const named = new Map<string, Node>();
-  const sizes = new Map<Node, number>();
+  const extents = new Map<Node, { values: number; height: number }>();
   const faults: Fault[] = [];
+  let values = 0;
+
+  const stop = (node: unknown, message: string): never =>
+    refuse([...faults, { offset: offsetOf(node), message }]);
   const fault = (node: unknown, message: string): number => {
-    faults.push({ offset: offsetOf(node), message });
+    if (faults.push({ offset: offsetOf(node), message }) === MAX_FAULTS) refuse(faults);
     return 0;
   };
   const resolve = (node: unknown): unknown => (isAlias(node) ? anchors.get(node) : node);
@@ -118,8 +93,11 @@ function survey(document: Document): { anchors: Anchors; faults: Fault[] } {
         'this alias has no anchor above it; if it is text that starts with *, put it in quotes',
       );
     anchors.set(alias, source);
-    if (anchors.size === MAX_ALIASES + 1) fault(alias, `more than ${MAX_ALIASES} aliases`);
-    return sizes.get(source) ?? fault(alias, 'this alias is inside the value that it refers to');
+    if (anchors.size > MAX_ALIASES) stop(alias, `more than ${MAX_ALIASES} aliases`);
+    const extent = extents.get(source);
+    if (!extent) return fault(alias, 'this alias is inside the value that it refers to');
+    values += extent.values;
+    return extent.height;
   }
 
   function measurePair(pair: Pair, seen: Set<string>, depth: number): number {
@@ -128,34 +106,47 @@ function survey(document: Document): { anchors: Anchors; faults: Fault[] } {
         pair.key,
         'a key must be plain text; is this a template that was not filled in?',
       );
-    const size = measure(pair.key, depth) + measure(pair.value, depth);
+    measure(pair.key, depth);
+    const height = measure(pair.value, depth);
     const key = String(pair.key.value);
     if (isMerge(pair)) {
       const source = resolve(pair.value);
       const sources = isSeq(source) ? source.items.map(resolve) : [source];
       if (!sources.every(isMap)) fault(pair.key, '<< merges mappings only');
-    } else if (seen.has(key))
-      fault(pair.key, `the key ${JSON.stringify(key)} is given twice; keep one`);
+    } else if (seen.has(key)) {
+      const which = confidential ? 'this key' : `the key ${JSON.stringify(key)}`;
+      fault(pair.key, `${which} is given twice; keep one`);
+    }
     seen.add(key);
-    return size;
+    return height;
   }
 
-  function measure(node: unknown, depth: number): number {
-    if (!isNode(node)) return 1;
-    if (isAlias(node)) return measureAlias(node);
-    if (depth > MAX_DEPTH) return fault(node, `nested more than ${MAX_DEPTH} levels deep`);
+  function measureWritten(node: Node, depth: number): number {
     if (node.anchor) named.set(node.anchor, node);
-    let size = 1;
+    const before = values++;
+    if (isScalar(node)) values += Math.floor((node.source?.length ?? 0) / CHARACTERS_PER_VALUE);
     const seen = new Set<string>();
-    if (isMap(node)) for (const pair of node.items) size += measurePair(pair, seen, depth + 1);
-    if (isSeq(node)) for (const item of node.items) size += measure(item, depth + 1);
-    if (size > MAX_VALUES) size = fault(node, `this expands to more than ${MAX_VALUES} values`);
-    if (node.anchor) sizes.set(node, size);
-    return size;
+    let heights: number[] = [];
+    if (isMap(node)) heights = node.items.map((pair) => measurePair(pair, seen, depth + 1));
+    if (isSeq(node)) heights = node.items.map((item) => measure(item, depth + 1));
+    const height = heights.reduce((most, each) => Math.max(most, each + 1), 0);
+    if (node.anchor) extents.set(node, { values: values - before, height });
+    // The library searches all the anchors for each alias.
+    if (extents.size > MAX_ALIASES) stop(node, `more than ${MAX_ALIASES} anchors`);
+    return height;
+  }
+
+  /** Counts the node's values, and returns how many levels lie below it. */
+  function measure(node: unknown, depth: number): number {
+    if (!isNode(node)) return 0;
+    const height = isAlias(node) ? measureAlias(node) : measureWritten(node, depth);
+    if (depth + height > MAX_DEPTH) stop(node, TOO_DEEP);
+    if (values > maxValues) stop(node, `this expands to more than ${maxValues} values`);
+    return height;
   }
 
   measure(document.contents, 0);
-  return { anchors, faults };
+  return faults.length > 0 ? refuse(faults) : anchors;
 }
 
 function offsetAt(root: unknown, path: Path, anchors: Anchors): number {

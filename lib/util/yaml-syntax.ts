@@ -1,0 +1,104 @@
+// The library builds a whole syntax tree before it judges anything, at hundreds of bytes for each
+// token. Feeding its parser by hand lets a file be refused before it has used up the memory.
+
+import { Composer, CST, isScalar, Lexer, Parser } from 'yaml';
+import type { Document, LineCounter, YAMLError } from 'yaml';
+
+export const MAX_DEPTH = 64;
+const MAX_TOKENS = 500_000;
+
+export const TOO_DEEP = `nested more than ${MAX_DEPTH} levels deep`;
+
+export interface Fault {
+  readonly offset: number;
+  readonly message: string;
+}
+
+export interface Reading {
+  readonly lines: LineCounter;
+  /** No message may quote the text. */
+  readonly confidential: boolean;
+  readonly refuse: (faults: readonly Fault[]) => never;
+}
+
+/** The one document that is not empty, if there is one. */
+export function soleDocument(text: string, reading: Reading): Document.Parsed | undefined {
+  // The library's own check for repeated keys takes quadratic time, and its log quotes the text.
+  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' });
+  keepFirstErrorOnly(composer);
+  let sole: Document.Parsed | undefined;
+  for (const document of composer.compose(tokensOf(text, reading), true, text.length)) {
+    const error = document.errors[0] ?? document.warnings[0];
+    if (error) reading.refuse([pastingSlip(text, error) ?? explain(error, reading)]);
+    if (isBlank(document)) continue;
+    const message = 'a second document starts here; put everything in one';
+    if (sole) reading.refuse([{ offset: document.range[0], message }]);
+    sole = document;
+  }
+  return sole;
+}
+
+/**
+ * What follows a syntax error is mostly its echo, and each costs a stack trace. The library has no
+ * option for this, so its private handler is wrapped; without that handler, only the saving is lost.
+ */
+function keepFirstErrorOnly(composer: Composer): void {
+  let report: unknown = Reflect.get(composer, 'onError');
+  Reflect.set(composer, 'onError', (...details: unknown[]) => {
+    if (typeof report === 'function') Reflect.apply(report, composer, details);
+    report = undefined;
+  });
+}
+
+function* tokensOf(text: string, { lines, refuse }: Reading): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  const stop = (message: string): never => refuse([{ offset: parser.offset, message }]);
+  lines.addNewLine(0);
+  let count = 0;
+  let previous = '';
+  for (const lexeme of new Lexer().lex(text)) {
+    if (++count > MAX_TOKENS) stop(`more than ${MAX_TOKENS} YAML tokens; split the file`);
+    // Beside the collections, the stack holds the document and a scalar.
+    if (parser.stack.length > MAX_DEPTH + 2) stop(TOO_DEEP);
+    for (const token of parser.next(previous === CST.SCALAR ? lexeme : cheaplyQuoted(lexeme))) {
+      yield token;
+      if (token.type === 'error') return;
+    }
+    previous = lexeme;
+  }
+  yield* parser.end();
+}
+
+/** Double quotes cost the library some 30 bytes a character, and JSON has certificates in them. */
+function cheaplyQuoted(lexeme: string): string {
+  return /^"[^"'\\\r\n]*"$/.test(lexeme) ? `'${lexeme.slice(1, -1)}'` : lexeme;
+}
+
+function isBlank({ contents }: Document): boolean {
+  return contents === null || (isScalar(contents) && contents.value === null);
+}
+
+/** What comes along from a web page or a chat, where the parser's own words would mislead. */
+function pastingSlip(text: string, { pos: [start, end] }: YAMLError): Fault | undefined {
+  const lineStart = text.slice(0, start).lastIndexOf('\n') + 1;
+  const suspect = text.slice(lineStart, Math.max(end, start + 3));
+  const slips = [
+    { pattern: /^```/m, message: 'a Markdown fence; remove the ``` lines' },
+    { pattern: /^ *\/\//m, message: 'a comment starts with #, not //' },
+    { pattern: /\u00a0/, message: 'a no-break space (U+00A0); replace it with an ordinary space' },
+  ];
+  return slips
+    .map(({ pattern, message }) => ({ offset: lineStart + suspect.search(pattern), message }))
+    .find(({ offset }) => offset >= lineStart);
+}
+
+const PLAIN_WORDS: Partial<Record<YAMLError['code'], string>> = {
+  TAB_AS_INDENT: 'a tab is used to indent; YAML needs spaces',
+  TAG_RESOLVE_FAILED: 'a value that starts with ! is a YAML tag; put it in quotes',
+  BAD_ALIAS: 'a value that starts with * or & must be in quotes',
+};
+
+function explain({ code, message, pos: [offset] }: YAMLError, { confidential }: Reading): Fault {
+  const cause = confidential ? code : message.slice(0, 120);
+  return { offset, message: PLAIN_WORDS[code] ?? `not valid YAML or JSON: ${cause}` };
+}
