@@ -18,6 +18,9 @@ import { type ConnectOptions, openSession, type Session } from './session.js';
 import { watchOnce, type WatchOptions } from './watch.js';
 
 const PAGE_SIZE = 500;
+const MAX_LIST_ITEMS = 250_000;
+const MAX_LIST_PAGES = 2000;
+const MAX_LIST_BYTES = 1024 * 1024 * 1024;
 const METADATA_ONLY =
   'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const WRITE_QUERY = `?fieldManager=${FIELD_MANAGER}`;
@@ -180,20 +183,29 @@ async function listPages<T>(
   if (fieldSelector) query.set('fieldSelector', fieldSelector);
   const items: T[] = [];
   const tokens = new Set<string>();
+  const tooLong = (limit: string): KubeError =>
+    new KubeError('BadResponse', `the list of ${resource.plural} has more than ${limit}`);
+  let size = 0;
+  const onSize = (bytes: number): void => {
+    size += bytes;
+    if (size > MAX_LIST_BYTES) throw tooLong(`${MAX_LIST_BYTES} bytes`);
+  };
   for (;;) {
     const reply = await session.call({
       method: 'GET',
       ...address('list', resource, { namespace }, `?${query.toString()}`),
       accept: metadataOnly ? METADATA_ONLY : undefined,
+      onSize,
     });
     const page = read(pageSchema, reply, `${resource.kind}List`);
     for (const item of page.items ?? []) items.push(read(resource.schema, item, resource.kind));
+    if (items.length > MAX_LIST_ITEMS) throw tooLong(`${MAX_LIST_ITEMS} objects`);
     const token = page.metadata.continue;
     if (!token) return items;
     if (tokens.has(token)) {
       throw new KubeError('BadResponse', `the list of ${resource.plural} repeats a page`);
     }
-    tokens.add(token);
+    if (tokens.add(token).size === MAX_LIST_PAGES) throw tooLong(`${MAX_LIST_PAGES} pages`);
     query.set('continue', token);
   }
 }

@@ -28,7 +28,12 @@ export interface ConnectOptions {
   readonly maxReplyBytes?: number;
 }
 
-export type Call = Request & Access & { readonly retry?: boolean };
+export type Call = Request &
+  Access & {
+    readonly retry?: boolean;
+    /** Told the size of a successful reply before it is parsed. What it throws fails the call. */
+    readonly onSize?: (bytes: number) => void;
+  };
 
 /** Authenticated requests to one cluster, retried where that can help. */
 export interface Session {
@@ -81,7 +86,10 @@ export function openSession(
         continue;
       }
       onReply?.();
-      if (reply.status >= 200 && reply.status < 300) return parseJson(reply.body);
+      if (reply.status >= 200 && reply.status < 300) {
+        call.onSize?.(reply.body.length);
+        return parseJson(reply.body);
+      }
 
       const error = refusal(reply, call, identity);
       if (error.code === 'ServerError') {
