@@ -1,0 +1,26 @@
+// Reads one file as the product does and prints the outcome. It runs in a process with a small heap.
+import { loadConfig } from '../../../lib/config/load.js';
+import { listKubeconfigSource } from '../../../lib/fleet/kubeconfig-source.js';
+import { readBundle } from '../../../lib/pki/bundle.js';
+import { readPem } from '../../../lib/trust/read-pem.js';
+import { readTextFile } from '../../../lib/util/text.js';
+
+const readers: Record<string, (path: string) => Promise<string>> = {
+  configuration: async (path) => `${(await loadConfig(path)).certificates.length} certificates`,
+  async kubeconfig(path) {
+    const found = await listKubeconfigSource({
+      type: 'kubeconfig',
+      path,
+      contexts: [],
+      labels: {},
+    });
+    for (const { credentials } of found) if (credentials instanceof Error) throw credentials;
+    return `${found.length} contexts`;
+  },
+  caBundle: async (path) =>
+    `${readBundle(await readTextFile(path)).certificates.length} certificates`,
+  source: async (path) => `${readPem(await readTextFile(path), 'It').length} certificates`,
+};
+
+const [kind, ...paths] = process.argv.slice(2);
+for (const path of paths) console.log(await readers[kind!]!(path).catch(String));
