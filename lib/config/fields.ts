@@ -14,7 +14,11 @@ export function parsedBy<T>(parse: (text: string) => T, text = z.string()): Fiel
       return parse(value);
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
-      context.addIssue({ code: 'custom', message: error.message });
+      const quotesKey = value.includes('PRIVATE KEY') && error.message.includes('-----');
+      context.addIssue({
+        code: 'custom',
+        message: quotesKey ? 'is a private key, which does not belong in this file' : error.message,
+      });
       return z.NEVER;
     }
   });

@@ -97,6 +97,7 @@ function checkBundles(root: unknown, certificates: readonly CertificateConfig[])
 function lacksWork(root: unknown): Problem[] {
   if (typeof root !== 'object' || root === null || Array.isArray(root)) return [];
   if (JOBS.some((key) => (valueAt(root, [key]) ?? undefined) !== undefined)) return [];
+  if (listAt(root, 'clusters').some((source) => valueAt(source, ['renew']))) return [];
   return [{ path: ['certificates'], message: `is required; add ${JOBS.join(' or ')}` }];
 }
 

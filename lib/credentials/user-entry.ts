@@ -5,6 +5,7 @@ import { isMap, isNode, isScalar, parseDocument, type YAMLMap } from 'yaml';
 import { z } from 'zod';
 import { entryName } from '../kube/kubeconfig.js';
 import { decodeText } from '../util/text.js';
+import { parseYaml } from '../util/yaml.js';
 import { Setback } from './verdict.js';
 
 const fields = z.record(z.string(), z.unknown());
@@ -18,12 +19,11 @@ const outline = z.looseObject({
 export type Changes = Readonly<Record<string, unknown>>;
 
 function read(bytes: Buffer): z.infer<typeof outline> | undefined {
-  const document = parseDocument(decodeText(bytes), { merge: true, logLevel: 'error' });
-  if (document.errors.length > 0) return undefined;
   try {
-    return outline.safeParse(document.toJS({ maxAliasCount: 100_000 })).data;
+    return outline.safeParse(
+      parseYaml(decodeText(bytes), 'the kubeconfig', { confidential: true }).value,
+    ).data;
   } catch {
-    // An alias without its anchor.
     return undefined;
   }
 }

@@ -4,7 +4,6 @@ import { z } from 'zod';
 import { SECOND } from '../util/time.js';
 import { KubeError } from './errors.js';
 import type { Stream } from './exchange.js';
-import { redact } from './redact.js';
 import { parseJson } from './refusal.js';
 
 const METADATA_ONLY =
@@ -50,7 +49,7 @@ const eventSchema = z.discriminatedUnion('type', [
   }),
   z.object({
     type: z.literal('ERROR'),
-    object: z.object({ code: z.number().optional(), message: z.string().default('') }),
+    object: z.object({ code: z.number().optional() }),
   }),
 ]);
 
@@ -63,8 +62,12 @@ export async function watchOnce(
     const event = eventSchema.safeParse(parseJson(line)).data;
     if (!event) throw new KubeError('BadResponse', "the server's reply is not a watch event");
     if (event.type === 'ERROR') {
-      const { code, message } = event.object;
-      throw new KubeError(code === 410 ? 'Stale' : 'ServerError', redact(message));
+      // Its message is left out: a gateway may have echoed our token into it.
+      const { code } = event.object;
+      throw new KubeError(
+        code === 410 ? 'Stale' : 'ServerError',
+        `the watch was ended with status ${code ?? 'unknown'}`,
+      );
     }
     if (event.type !== 'BOOKMARK')
       onChange(event.object.metadata.name, event.object.metadata.namespace);

@@ -121,8 +121,7 @@ test('a configuration that is refused is not quoted', async () => {
   expect(search.leaks()).toEqual([]);
 });
 
-// The messages of lib/config/names.ts quote whatever they were given.
-test.fails('a key that is pasted where a name belongs is not quoted', async () => {
+test('a key that is pasted where a name belongs is not quoted', async () => {
   const { search, configure, run } = await workplace();
   const issuer = { caSecret: search.plant('key', (await makeCa()).key) };
   await configure({ certificates: [{ name: 'a', secret: 'a/tls', service: 'a/hook', issuer }] });

@@ -32,5 +32,5 @@ test('permissions come only with renew, and the right to approve only with appro
       .map(({ verb }) => verb)
       .join(' '),
   );
-  expect(verbs).toEqual(['', 'get patch get create', 'get patch get create patch approve']);
+  expect(verbs).toEqual(['', 'get patch get create', 'get patch get create patch update approve']);
 });
