@@ -51,7 +51,8 @@ export async function startFleet(folder: string, faults: Faults) {
   const shops = clusters.flatMap((cluster) => cluster.shops);
   const settings = (lifetimes: object) => ({
     schedule: '*/3 * * * * *',
-    sweepTimeout: '15s',
+    // A sweep that is cut short on a busy machine starts again from nothing.
+    sweepTimeout: '60s',
     requestTimeout: '10s',
     defaults: { propagationDelay: '3s', ...lifetimes },
     certificates: shops

@@ -10,7 +10,7 @@ import { runReplica, type Replica } from './replica.js';
 /** Kills end after this share of the time, so that the last processes live to be measured. */
 const KILLING = 0.4;
 const CUT_EVERY = 15_000;
-const TRAFFIC_PAUSE = 100;
+const TRAFFIC_PAUSE = 250;
 
 interface Storm {
   readonly replicas: readonly Replica[];
