@@ -4,7 +4,7 @@ import { startServe } from '../support/serve.js';
 import { LONG_LIVED, type Fleet, type Shop } from './fleet.js';
 
 /** Twice the life of a short leaf, whose CA must stay until it has expired. */
-const PATIENCE = 120_000;
+const PATIENCE = 150_000;
 
 export interface Convergence {
   /** The certificates that did not come to rest. */

@@ -6,13 +6,13 @@ import { startProxy, type Faults } from '../support/proxy.js';
 import { confinedUser } from '../support/rbac.js';
 
 /**
- * A leaf every 15 s and a CA about every 30 s. A leaf is due with 45 s left, of which a CA's
- * propagation can take 3 s and the slower pod 8 s: the other 34 s are the margin.
+ * A leaf every 15 s and a CA about every 30 s. A leaf is due with 60 s left, of which a CA's
+ * propagation can take 3 s and the slower pod 8 s: the other 49 s are the margin.
  */
 export const SHORT_LIVED = {
-  duration: '60s',
-  renewBefore: '45s',
-  ca: { duration: '90s', renewBefore: '60s' },
+  duration: '75s',
+  renewBefore: '60s',
+  ca: { duration: '105s', renewBefore: '75s' },
 };
 
 /** Under these, whatever was made under the short lifetimes is due at once. */
