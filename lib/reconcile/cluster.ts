@@ -4,6 +4,7 @@ import { leaveEvents } from '../kube/events.js';
 import { objectName } from '../kube/targets.js';
 import type { Result } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
+import { shuffled } from '../util/shuffled.js';
 import { type Outcome, repairFirst, settle, type Work } from './certificate.js';
 import { crdsToRemember, rememberCrds } from './crd-memory.js';
 import { noProgress } from './execute.js';
@@ -15,7 +16,8 @@ import { relevantObjects } from './select-targets.js';
 /** One result for each certificate in focus, whatever goes wrong with the cluster. */
 export async function reconcileCertificates(given: Run, all: readonly Policy[]): Promise<Result[]> {
   const run = given.mode === 'plan' ? { ...given, api: dryRun(given.api) } : given;
-  const results: Result[] = [];
+  const outcomes = new Map<Work, Outcome>();
+  let failure: unknown;
   let work = all.map((policy): Work => ({ policy, progress: noProgress(), verdicts: [] }));
   try {
     if (run.focus?.kind === 'target') {
@@ -31,12 +33,12 @@ export async function reconcileCertificates(given: Run, all: readonly Policy[]):
       run.api,
       work.map(({ policy }) => policy),
     );
-    for (const each of work) {
+    for (const each of shuffled(work)) {
       const outcome = await settle(run, inventory, each).catch((error: unknown) => {
         if (error instanceof KubeError && isClusterWide(error)) throw error;
         return outcomeOf(error);
       });
-      results.push(resultOf(run, each, outcome));
+      outcomes.set(each, outcome);
       await announce(run, each);
     }
     const crds =
@@ -51,11 +53,9 @@ export async function reconcileCertificates(given: Run, all: readonly Policy[]):
         progress.actions.push(...(await rememberCrds(run.api, policy, crds)));
     }
   } catch (error) {
-    results.push(
-      ...work.slice(results.length).map((each) => resultOf(run, each, outcomeOf(error))),
-    );
+    failure = error;
   }
-  return results;
+  return work.map((each) => resultOf(run, each, outcomes.get(each) ?? outcomeOf(failure)));
 }
 
 /** A plan says how things stand now, beside the writes that would change that. */

@@ -1,8 +1,8 @@
-import { randomInt } from 'node:crypto';
 import type { Cluster } from '../fleet/cluster.js';
 import { isFailure, type Result } from '../report/result.js';
 import { plural } from '../report/terminal.js';
 import { type Service, withoutCancelled } from '../service/service.js';
+import { shuffled } from '../util/shuffled.js';
 import { SECOND } from '../util/time.js';
 
 /** The end of the time allowed is kept for passing on the results. */
@@ -85,15 +85,4 @@ export function reportOf(
   const stopped = all.filter(({ reason }) => reason === 'Cancelled');
   const unreached = [...new Set(stopped.map(({ cluster }) => cluster))].sort();
   return { ...run, results: withoutCancelled(all), unreached };
-}
-
-/**
- * Gives every cluster the same chance in every sweep, with nothing stored. An offset taken from
- * the clock would fall in step with some schedule, and leave out the same clusters for ever.
- */
-function shuffled<T>(items: readonly T[]): T[] {
-  return items
-    .map((item) => ({ item, place: randomInt(2 ** 47) }))
-    .sort((a, b) => a.place - b.place)
-    .map(({ item }) => item);
 }
