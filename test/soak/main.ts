@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { spawn } from 'node:child_process';
 import { availableParallelism, constants, loadavg } from 'node:os';
 import { controlPlaneBinaries } from '../support/binaries.js';
 import { bundleCli } from '../support/cli.js';
@@ -18,7 +18,11 @@ const load = () => `load ${loadavg()[0]?.toFixed(1)} on ${availableParallelism()
 function scratchFolder(): string {
   const folder = temporaryFolder();
   process.env.TMPDIR = folder;
-  process.on('exit', () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  // An exit handler would not run after a SIGKILL. This pipe closes however we end.
+  spawn('/bin/sh', ['-c', 'read -r _; sleep 2; rm -rf -- "$1"', 'sh', folder], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
     process.on(signal, () => process.exit(128 + constants.signals[signal]));
   return folder;
