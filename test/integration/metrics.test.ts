@@ -24,6 +24,8 @@ test.concurrent(
     const { shop, cli } = await scenario();
     await cli.configure({
       schedule: '0 0 29 2 *',
+      clusters: [{ kubeconfig: './kubeconfig', renew: { approve: false } }],
+      csrApprovals: [{ name: 'seeds', preset: 'gardener-seed' }],
       certificates: [{ ...shop.certificate, mode: 'monitor' }],
       trustBundles: [
         {
@@ -67,7 +69,11 @@ test.concurrent(
 
     const status = await fetch(`${serve.url}/status`, { headers: { accept: 'application/json' } });
     expect(await status.json()).toMatchObject({
-      results: [{ reason: 'CABundleMismatch' }, { kind: 'TrustBundle', reason: 'Synced' }],
+      results: [
+        { reason: 'CABundleMismatch' },
+        { kind: 'Credential' },
+        { kind: 'TrustBundle', reason: 'Synced' },
+      ],
     });
     await serve.stop();
   },
