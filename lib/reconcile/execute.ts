@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import type { KubeApi } from '../kube/api.js';
 import { requestFailure } from '../kube/errors.js';
 import { toBase64, writeSecret } from '../kube/secrets.js';
@@ -92,8 +93,9 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
 }
 
 function noteWrite({ writes, unrecorded }: Progress, write: Write): void {
-  writes.push(write);
-  unrecorded.push(write);
+  const noted = { ...write, id: randomBytes(6).toString('hex') };
+  writes.push(noted);
+  unrecorded.push(noted);
 }
 
 async function writeRecord(

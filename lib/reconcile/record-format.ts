@@ -62,6 +62,7 @@ const record = z.object({
   requestIds: list(z.string()),
   writes: list(
     z.object({
+      id: z.string().optional(),
       at: time,
       object: z.string(),
       by: z.string().optional(),

@@ -5,7 +5,6 @@ import { type Certificate, shortId } from '../pki/certificate.js';
 import type { KeyPair } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import { timestamp } from '../util/time.js';
-import { findConflict } from './conflict.js';
 import { isAsConfigured, isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
 import type { Finding, StepReason } from './reasons.js';
 import type { Authority, RotationRecord, Write } from './record.js';
@@ -14,6 +13,7 @@ import { caSpec, leafSpec } from './specs.js';
 import { hold, maySwitch, switchAt } from './staging.js';
 import type { Step } from './step.js';
 import { caData } from './trust-steps.js';
+import { isFutile } from './urgency.js';
 
 /** The record, with `ca` needed until a leaf that is about to be written has expired. */
 export function reserved(record: RotationRecord, ca: Certificate, until: number): RotationRecord {
@@ -96,10 +96,10 @@ export function switchCa(situation: Situation): Step | undefined {
 
 /** Renews a valid leaf under its present CA, unless a switch will replace it in good time. */
 export function renew(situation: Situation): Step | undefined {
-  const { record, leaf, policy, now } = situation;
+  const { record, leaf, policy } = situation;
   const need = needForLeaf(situation);
   const ca = need && renewer(situation, need);
-  if (!ca || findConflict(record.writes, now)?.object === secretObject(policy)) return undefined;
+  if (!ca || isFutile(situation)) return undefined;
   const inPodsBy = (switchAt(situation) ?? Infinity) + 2 * policy.propagationDelay;
   if (
     record.staged &&

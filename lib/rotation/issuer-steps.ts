@@ -4,15 +4,15 @@ import { same } from '../pki/bundle.js';
 import { shortId } from '../pki/certificate.js';
 import { timestamp } from '../util/time.js';
 import type { Amendment } from './amendments.js';
-import { findConflict } from './conflict.js';
 import { leafWrite, reserved } from './issue-steps.js';
 import { flawIn, orderedAnchor, servedChain, termsOf } from './issuer.js';
 import { needForLeaf } from './needs.js';
-import { secretObject, type Situation } from './situation.js';
+import type { Situation } from './situation.js';
 import { leafSpec } from './specs.js';
 import { maySwitch } from './staging.js';
 import type { Step } from './step.js';
 import { caData } from './trust-steps.js';
+import { isFutile } from './urgency.js';
 
 export function abandonOrder(situation: Situation): Amendment | undefined {
   const { record, policy, issuer } = situation;
@@ -30,13 +30,9 @@ export function abandonOrder(situation: Situation): Amendment | undefined {
 }
 
 export function placeOrder(situation: Situation): Step | undefined {
-  const { record, policy, issuer, now } = situation;
+  const { record, issuer, now } = situation;
   const need = record.order ? undefined : needForLeaf(situation);
-  if (
-    !need ||
-    (!situation.leaf.fault && findConflict(record.writes, now)?.object === secretObject(policy))
-  )
-    return undefined;
+  if (!need || isFutile(situation)) return undefined;
   return {
     kind: 'order',
     reason: 'CertificateOrdered',

@@ -32,6 +32,8 @@ export interface Order {
 
 /** One of our writes, kept in order to notice a writer that undoes them. */
 export interface Write {
+  /** Tells it from an equal one, so that a record write whose reply was lost does not add it twice. */
+  readonly id?: string | undefined;
   readonly at: number;
   readonly object: string;
   /** The field manager whose work we changed. */

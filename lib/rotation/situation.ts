@@ -57,7 +57,11 @@ export function survey(inputs: Inputs): Situation {
       : [];
   const cas = union(ordered, trust(record), found);
   const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, now });
-  return { ...inputs, policy, owner, contents, leaf, inSight, record };
+  const unrecorded = inputs.journal.unrecorded.filter(
+    ({ id }) => !record.writes.some((write) => write.id === id),
+  );
+  const journal = { ...inputs.journal, unrecorded };
+  return { ...inputs, journal, policy, owner, contents, leaf, inSight, record };
 }
 
 export function secretObject({ secret }: Policy): string {

@@ -3,8 +3,9 @@
 import { expiryOf } from '../pki/chain.js';
 import { issuedAt } from '../pki/spec.js';
 import { DAY } from '../util/time.js';
+import { findConflict } from './conflict.js';
 import { needForCa, needForLeaf, type Need } from './needs.js';
-import type { Situation } from './situation.js';
+import { secretObject, type Situation } from './situation.js';
 
 const LAST_DAYS = 2 * DAY;
 const LAST_SHARE = 0.1;
@@ -30,4 +31,10 @@ export function deferred(situation: Situation): Need | undefined {
   )
     return undefined;
   return needForCa(situation) ?? needForLeaf(situation);
+}
+
+/** Someone keeps putting the old leaf back, so a new one is pointless until that is about to run out. */
+export function isFutile(situation: Situation): boolean {
+  const { record, policy, now } = situation;
+  return findConflict(record.writes, now)?.object === secretObject(policy) && !isUrgent(situation);
 }

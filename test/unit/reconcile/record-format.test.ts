@@ -39,7 +39,7 @@ async function version1() {
     order: { key: leaf.key, terms: 't', placedAt: at, chain: [leaf.cert] },
     delivered: { fingerprint: 'f', at },
     requestIds: ['one'],
-    writes: [{ at, object: 'APIService/shop', by: 'argocd', found: 'd', undone: true }],
+    writes: [{ id: 'i', at, object: 'APIService/shop', by: 'argocd', found: 'd', undone: true }],
   };
 }
 

@@ -284,6 +284,36 @@ describe('a writer that undoes ours', () => {
     expect(shop.leaf).not.toBe(leaf);
   });
 
+  it('is not imagined when the replies to our own writes are lost', async () => {
+    const shop = await installed();
+    shop.setBundles('');
+    let lost = 0;
+    const gate: Gate = async (request, perform) => {
+      const reply = perform();
+      if (isWrite(request) && request.plural === 'secrets' && lost++ < 4)
+        throw new KubeError('Stale', 'sent again');
+      return reply;
+    };
+    expect((await shop.run({ gate })).reason).toBe('Valid');
+  });
+
+  it('holds back a renewal only until the leaf is about to expire', async () => {
+    const shop = await installed();
+    const [old, start] = [shop.secret(), shop.now];
+    async function isRenewedAfterReverts(days: number) {
+      shop.now = start + days * DAY;
+      for (let revert = 0; revert < 4; revert++) {
+        shop.setSecret(old);
+        await shop.run();
+      }
+      return shop.leaf !== old['tls.crt'];
+    }
+    expect([await isRenewedAfterReverts(300), await isRenewedAfterReverts(364)]).toEqual([
+      false,
+      true,
+    ]);
+  });
+
   it('cannot make CAs pile up by bringing an old pair back', async () => {
     const pair = await foreignPair({ days: [-300, 60] });
     const shop = new Shop().install(pair);
