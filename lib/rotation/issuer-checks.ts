@@ -35,11 +35,11 @@ export const awaitingSigner: Check = (situation) => {
   const waits = request.approved
     ? 'is approved, and waits for its signer'
     : `waits for approval: kubectl certificate approve ${request.name}`;
-  const failing = leaf.fault && !leaf.works && leaf.certificate;
+  const failing = leaf.certificate && !leaf.works ? leaf.fault : undefined;
   return {
     state: failing ? 'Broken' : 'Rotating',
     reason: 'AwaitingSignature',
-    message: `${failing && leaf.fault ? `${sentence(leaf.fault.message)} ` : ''}${name} ${waits}`,
+    message: `${failing ? `${sentence(failing.message)} ` : ''}${name} ${waits}`,
     // The longer it has taken, the less often we look.
     resumeAt: now + Math.min(Math.max(now - order.placedAt, POLL.least), POLL.most),
   };

@@ -55,11 +55,10 @@ export function repair(situation: Situation): TargetsStep | undefined {
   const { snapshot, contents, record, now } = situation;
   const stored = snapshot.record;
   const inCaEntry = contents.caEntry?.certificates ?? [];
-  const delivered = stored
-    ? stored.staged?.held
-      ? trust(stored)
-      : servingTrust(stored)
-    : inCaEntry;
+  // A staged CA is known trust once it has been everywhere, or may have signed a leaf.
+  const stagedIsOut =
+    stored?.staged?.held !== undefined || (stored?.staged?.neededUntil ?? 0) > now;
+  const delivered = stored ? (stagedIsOut ? trust(stored) : servingTrust(stored)) : inCaEntry;
   const known = trust(record).filter(
     (ca) => holds(delivered, ca) || same(ca, record.signer?.certificate),
   );

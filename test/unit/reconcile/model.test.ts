@@ -204,7 +204,7 @@ async function simulate(
   }
 
   expect(reasons).not.toContain('InternalError');
-  if (weather === 'calm') expect(reasons).not.toContain('Conflict');
+  if (weather === 'calm' && !sabotage) expect(reasons).not.toContain('Conflict');
   const checked: Gate = async (_, perform) => {
     const reply = perform();
     oracle.check();

@@ -234,6 +234,18 @@ describe('a Secret without its CA', () => {
 });
 
 describe('a lost Secret', () => {
+  it('does not make a repair forget the CA of a switch that died before it was noted', async () => {
+    const shop = new Shop();
+    await shop.run({ gate: failing('Cancelled', () => shop.leaf !== '') });
+    const { leaf } = shop;
+    shop.delete('secrets', 'shop/tls');
+    shop.setBundles('');
+    await shop.run({
+      gate: failing('Cancelled', (request) => isWrite(request) && request.plural === 'secrets'),
+    });
+    expect(trusts(shop.bundle(), leaf)).toBe(true);
+  });
+
   it('is rebuilt with the key names and extra names that it had', async () => {
     const { ca, leaf } = await foreignPair({
       names: ['hook.shop.svc', 'extra.example'],
