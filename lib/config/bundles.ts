@@ -4,7 +4,7 @@ import { readPem } from '../trust/read-pem.js';
 import { Unusable } from '../trust/unusable.js';
 import { UsageError } from '../util/errors.js';
 import { parseSelector } from '../util/selector.js';
-import { parsedBy } from './fields.js';
+import { parsedBy, refuser, soleKind } from './fields.js';
 import {
   objectName,
   parseCertificateName,
@@ -87,12 +87,9 @@ const sourceFields = z.strictObject({
 type SourceFields = z.output<typeof sourceFields>;
 
 export const sourceSchema = sourceFields.superRefine((fields, context) => {
-  const refuse = (message: string, ...path: string[]): void =>
-    context.addIssue({ code: 'custom', message, path });
-  const [kind, second] = KINDS.filter((key) => fields[key] !== undefined);
-  if (!kind) refuse(`names no source; add one of ${KINDS.join(', ')}`);
-  else if (second) refuse(`cannot share an entry with ${kind}; start a new one with "-"`, second);
-  if (!kind || second) return;
+  const refuse = refuser(context);
+  const kind = soleKind(fields, KINDS, refuse);
+  if (!kind) return;
   for (const { key, kinds } of COMPANIONS) {
     if (fields[key] !== undefined && !kinds.some((each) => each === kind))
       refuse(`is for ${kinds.join(' and ')} sources, not ${kind}; remove it`, key);

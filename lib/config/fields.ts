@@ -64,3 +64,20 @@ export const labels = z.record(
   z.string().refine(isLabelKey, `not a label key; ${LABEL_RULE}`),
   z.string().refine(isLabelValue, `not a label value; ${LABEL_RULE}`),
 );
+
+/** Complains about one key of the mapping that is being refined, or about the whole of it. */
+export function refuser(context: z.RefinementCtx): (message: string, ...path: string[]) => void {
+  return (message, ...path) => context.addIssue({ code: 'custom', message, path });
+}
+
+/** The one key that says what kind of source an entry is. None, or two, is refused. */
+export function soleKind<Kind extends string>(
+  fields: Readonly<Partial<Record<Kind, unknown>>>,
+  kinds: readonly Kind[],
+  refuse: ReturnType<typeof refuser>,
+): Kind | undefined {
+  const [kind, second] = kinds.filter((key) => fields[key] !== undefined);
+  if (!kind) refuse(`names no source; add one of ${kinds.join(', ')}`);
+  else if (second) refuse(`cannot share an entry with ${kind}; start a new one with "-"`, second);
+  return second ? undefined : kind;
+}

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { IssuerSettings } from '../rotation/policy.js';
 import type { TrustBundle } from '../trust/policy.js';
 import { resolveSource, sourceSchema } from './bundles.js';
-import { parsedBy } from './fields.js';
+import { parsedBy, refuser } from './fields.js';
 import { parseObject } from './names.js';
 
 export const signerName = z
@@ -31,8 +31,7 @@ export const issuerSchema = z
       ),
   })
   .superRefine(({ signerName, caBundle, subject, caSecret }, context) => {
-    const refuse = (message: string, ...path: string[]): void =>
-      context.addIssue({ code: 'custom', message, path });
+    const refuse = refuser(context);
     if (!signerName === !caSecret) refuse('give either signerName and caBundle, or caSecret');
     else if (signerName && !caBundle)
       refuse(

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseSelector } from '../util/selector.js';
 import { DAY, MINUTE } from '../util/time.js';
 import type { Allow, ClusterSource, HubConfig, Renew } from './config.js';
-import { duration, labels, parsedBy, renewBefore } from './fields.js';
+import { duration, labels, parsedBy, renewBefore, refuser, soleKind } from './fields.js';
 import { parseSecretKey } from './names.js';
 
 const KINDS = ['kubeconfig', 'secrets', 'argocd', 'clusterApi', 'awsSecretsManager'] as const;
@@ -124,12 +124,9 @@ const sourceFields = z.strictObject({
 type SourceFields = z.output<typeof sourceFields>;
 
 const source = sourceFields.superRefine((fields, context) => {
-  const refuse = (message: string, ...path: string[]): void =>
-    context.addIssue({ code: 'custom', message, path });
-  const [kind, second] = KINDS.filter((key) => fields[key] !== undefined);
-  if (!kind) refuse(`names no source; add one of ${KINDS.join(', ')}`);
-  else if (second) refuse(`cannot share an entry with ${kind}; start a new one with "-"`, second);
-  if (!kind || second) return;
+  const refuse = refuser(context);
+  const kind = soleKind(fields, KINDS, refuse);
+  if (!kind) return;
   if (fields.contexts && kind !== 'kubeconfig')
     refuse(`is for kubeconfig sources, not ${kind}; remove it`, 'contexts');
   if (fields.renew && (kind === 'argocd' || kind === 'clusterApi')) {

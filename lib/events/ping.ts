@@ -1,9 +1,9 @@
-import { randomInt } from 'node:crypto';
 import type { Environment } from '../kube/credentials.js';
 import type { Result } from '../report/result.js';
 import { scheduledSweep } from '../schedule/sweep.js';
 import type { Service } from '../service/service.js';
 import { UsageError } from '../util/errors.js';
+import { shuffled } from '../util/shuffled.js';
 import { SECOND } from '../util/time.js';
 import { Refusal } from './message.js';
 import { makeRequestEvent } from './request-event.js';
@@ -37,9 +37,8 @@ function fanOut(service: Service, env: Environment): Ping {
   const sink = createSink(service, env);
   if (!sink) throw new UsageError('events.fanOut needs a sink; set K_SINK or events.sink');
   return async (signal) => {
-    const events = (await service.clusters()).map(({ name }) => makeRequestEvent(name));
-    // From a random place, so that a slow sink does not always cut off the same clusters.
-    events.push(...events.splice(0, randomInt(events.length + 1)));
+    // So that a slow sink does not always cut off the same clusters.
+    const events = shuffled(await service.clusters()).map(({ name }) => makeRequestEvent(name));
     const timeout = AbortSignal.timeout(FAN_OUT_DEADLINE);
     const [cause, ...others] = await sink(events, AbortSignal.any([timeout, signal ?? []].flat()));
     if (cause === undefined) {

@@ -13,6 +13,7 @@ import type { Policy } from '../rotation/policy.js';
 import { parseJson } from '../util/json.js';
 import type { Inventory } from './inventory.js';
 import { recordLocation, recordObject } from './record-location.js';
+import { callsService } from './select-targets.js';
 
 const KEY = 'crds.json';
 /** The record must always have room in its Secret. */
@@ -29,12 +30,8 @@ const slot = z.object({
 /** Hundreds of CRDs share one client, so they are grouped by it. */
 const stored = z.array(z.object({ slot, generations: z.array(z.string()) }));
 
-function isOurs({ service }: Slot, policies: readonly Policy[]): boolean {
-  return policies.some(({ services }) =>
-    services.some(
-      ({ namespace, name }) => service?.namespace === namespace && service.name === name,
-    ),
-  );
+function isOurs(slot: Slot, policies: readonly Policy[]): boolean {
+  return policies.some((policy) => callsService(slot, policy));
 }
 
 async function readRecord(api: KubeApi, policy: Policy): Promise<Secret | undefined> {

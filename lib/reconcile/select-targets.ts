@@ -11,7 +11,7 @@ export type Selection = Pick<
   'targets' | 'unlisted' | 'sawEveryTarget' | 'blindSpots' | 'passedOver'
 >;
 
-function callsService({ service }: Slot, { services }: Policy): boolean {
+export function callsService({ service }: Slot, { services }: Policy): boolean {
   return services.some(
     ({ namespace, name }) => service?.namespace === namespace && service.name === name,
   );
