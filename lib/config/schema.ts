@@ -117,6 +117,10 @@ export const settingsSchema = z.strictObject({
     .boolean()
     .optional()
     .describe('Whatever else wrote this Secret is switched off. Default: false.'),
+  awaitInstall: z
+    .boolean()
+    .optional()
+    .describe('Write nothing until the Service exists. Default: false, as install hooks need.'),
 });
 
 export const certificateSchema = z.strictObject({

@@ -5,6 +5,7 @@ const strings = z.record(z.string(), z.string());
 
 const managedFields = z.object({
   manager: z.string().optional(),
+  operation: z.string().optional(),
   time: z.string().optional(),
   fieldsV1: z.unknown().optional(),
 });
@@ -18,6 +19,7 @@ export const metadata = z.object({
   deletionTimestamp: z.string().optional(),
   labels: strings.optional(),
   annotations: strings.optional(),
+  ownerReferences: z.array(z.object({ kind: z.string(), name: z.string() })).optional(),
   managedFields: z.array(managedFields).optional(),
 });
 export type Metadata = z.infer<typeof metadata>;

@@ -1,3 +1,5 @@
+import type { Metadata } from './metadata.js';
+
 const OWNERS = [
   {
     owner: 'cert-manager',
@@ -12,4 +14,25 @@ export function foreignOwner(
 ): string | undefined {
   const keys = Object.keys(annotations).filter((key) => annotations[key] !== 'false');
   return OWNERS.find(({ mark }) => keys.some((key) => mark.test(key)))?.owner;
+}
+
+/** These apply manifests when they are asked to. They keep no CA, and renew nothing. */
+const INSTALLERS =
+  /^(certrotor|helm|tiller|kubectl|kustomize|argo-?cd|flux|kapp|terraform|pulumi|skaffold|spinnaker)\b/i;
+
+/**
+ * A controller that seems to look after an object, by an owner reference or a managed-by label.
+ * That is evidence and no proof: it may only have created the object.
+ */
+export function likelyController({
+  ownerReferences = [],
+  labels = {},
+}: Metadata): string | undefined {
+  // A Namespace is named as owner only so that the object is deleted along with it.
+  const owner = ownerReferences.find(({ kind }) => kind !== 'Namespace');
+  const [, manager] =
+    Object.entries(labels).find(
+      ([key, value]) => /(^|\/)managed-by$/.test(key) && value && !INSTALLERS.test(value),
+    ) ?? [];
+  return manager ?? (owner && `${owner.kind} ${owner.name}`);
 }

@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import type { KubeApi, ListOptions, Resource } from './api.js';
 import { lastOwnWrite, type Metadata, metadata, otherWriter } from './metadata.js';
-import { foreignOwner } from './ownership.js';
+import { foreignOwner, likelyController } from './ownership.js';
 
 const service = z.object({ namespace: z.string(), name: z.string(), port: z.number().optional() });
 const clientConfig = z.object({
@@ -34,6 +34,8 @@ export interface TargetObject {
   readonly generation: string;
   /** The controller that injects its caBundles, if it is marked for one. */
   readonly owner: string | undefined;
+  /** A controller that seems to look after it. */
+  readonly controller: string | undefined;
   /** The slots come from memory, not from the object. */
   readonly recalled?: boolean;
   readonly slots: readonly Slot[];
@@ -138,6 +140,7 @@ export function targetObject(
     stamp: `${uid} ${lastOwnWrite(metadata)}`,
     generation: `${uid}/${generation}`,
     owner: foreignOwner(metadata.annotations),
+    controller: likelyController(metadata),
     slots,
   };
 }

@@ -64,6 +64,8 @@ export interface Policy extends Lifetime {
   readonly mode: 'manage' | 'monitor';
   /** Whatever else used to write this Secret has been switched off. */
   readonly takeOver: boolean;
+  /** No first Secret is made ahead of the product, whose installer may bring its own. */
+  readonly awaitInstall: boolean;
 }
 
 export const RECORD_SUFFIX = '-certrotor';

@@ -175,7 +175,7 @@ test.concurrent(
   'a cluster whose clock is five minutes behind accepts the new certificate at once',
   async ({ scenario }) => {
     const { shop, cli } = await scenario({ secret: 'empty' });
-    cli.advance(5 * 60_000);
+    cli.skew(5 * 60_000);
 
     await cli.succeed('reconcile');
 

@@ -31,6 +31,7 @@ export const POLICY: Policy = {
   liveAddresses: [],
   mode: 'manage',
   takeOver: false,
+  awaitInstall: false,
 };
 
 const encode = (text: string) => Buffer.from(text).toString('base64');

@@ -16,8 +16,10 @@ export interface CliOptions {
   /** The working folder, and HOME too, so that the developer's own kubeconfig is out of reach. */
   readonly folder: string;
   readonly env?: NodeJS.ProcessEnv;
-  /** How many milliseconds the process's clock runs ahead of the cluster's. */
+  /** Stands in for time passing: moves the process's clock, and the `Date` of every reply. */
   readonly clockAhead?: number;
+  /** How many milliseconds the process's clock is ahead of the cluster's. */
+  readonly clockSkew?: number;
   /** Aborting it is a SIGKILL. */
   readonly kill?: AbortSignal;
 }
@@ -32,10 +34,10 @@ export interface Exit {
 /** Runs the real CLI as a child process, with none of this process's environment. */
 export async function runCli(
   args: readonly string[],
-  { folder, env, clockAhead, kill }: CliOptions,
+  { folder, env, clockAhead = 0, clockSkew = 0, kill }: CliOptions,
 ): Promise<Exit> {
-  const shift = `const { now } = Date; Date.now = () => now() + ${clockAhead};`;
-  const preload = clockAhead ? ['--import', `data:text/javascript,${shift}`] : [];
+  const clock = new URL(`clock.js?passed=${clockAhead}&skew=${clockSkew}`, import.meta.url);
+  const preload = clockAhead || clockSkew ? ['--import', clock.href] : [];
   const child = spawn(process.execPath, [...preload, CLI, ...args], {
     cwd: folder,
     env: { HOME: folder, ...env },

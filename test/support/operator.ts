@@ -40,7 +40,7 @@ export async function writeFleet(
 
 export type Operator = Awaited<ReturnType<typeof createOperator>>;
 
-/** Someone with a certrotor.yaml, who runs the CLI on it and can move the CLI's clock forward. */
+/** Someone with a certrotor.yaml, who runs the CLI on it and can let time pass. */
 export async function createOperator(
   parentFolder: string,
   clusters: Record<string, Access>,
@@ -49,6 +49,7 @@ export async function createOperator(
 ) {
   const folder = await mkdtemp(join(parentFolder, 'operator-'));
   let clockAhead = 0;
+  let clockSkew = 0;
 
   async function configure(changed: object): Promise<void> {
     await writeFleet(folder, clusters, {
@@ -61,7 +62,12 @@ export async function createOperator(
 
   /** `command` is split at spaces. */
   async function run(command: string, kill?: AbortSignal): Promise<Outcome> {
-    const exit = await runCli([...command.split(' '), '-o', 'json'], { folder, clockAhead, kill });
+    const exit = await runCli([...command.split(' '), '-o', 'json'], {
+      folder,
+      clockAhead,
+      clockSkew,
+      kill,
+    });
     if (`${exit.stdout}${exit.stderr}`.includes('PRIVATE KEY-----'))
       throw new Error(`${command} printed a key`);
     const results: ReportedResult[] = exit.stdout ? JSON.parse(exit.stdout).results : [];
@@ -80,6 +86,11 @@ export async function createOperator(
     clockAhead += milliseconds;
   }
 
+  /** Sets the CLI's clock wrong by this much, while the cluster's stays right. */
+  function skew(milliseconds: number): void {
+    clockSkew = milliseconds;
+  }
+
   /** Reconciles, a propagation delay apart, until all is Healthy. */
   async function settle(): Promise<void> {
     for (let attempt = 1; ; attempt++) {
@@ -91,5 +102,5 @@ export async function createOperator(
   }
 
   await configure(settings);
-  return { folder, configure, run, succeed, advance, settle };
+  return { folder, configure, run, succeed, advance, skew, settle };
 }
