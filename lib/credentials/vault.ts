@@ -1,4 +1,5 @@
 import type { KubeApi } from '../kube/api.js';
+import { claimIn, releaseClaim } from '../kube/claims.js';
 import { KubeError } from '../kube/errors.js';
 import { SECRETS } from '../kube/secrets.js';
 
@@ -34,9 +35,12 @@ export function secretVault(
           bytes: Buffer.from(secret.data?.[key] ?? '', 'base64'),
           async replace(bytes) {
             // A Secret's key has neither of the characters that a JSON pointer escapes.
-            await hub.patch(SECRETS, { namespace, name, resourceVersion }, [
+            const { metadata } = await hub.patch(SECRETS, { namespace, name, resourceVersion }, [
               { op: 'add', path: `/data/${key}`, value: bytes.toString('base64') },
             ]);
+            // The credential is stored, and a claim that stays behind must not make that look failed.
+            if (claimIn(secret.metadata).isApplied)
+              await releaseClaim(hub, SECRETS, metadata, claimIn(metadata)).catch(() => undefined);
           },
         });
       }),

@@ -4,11 +4,21 @@ import { reconcileCertificates } from '../reconcile/cluster.js';
 import type { Carry } from '../reconcile/run.js';
 import type { Result } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
+import { createLocks, type Locks } from '../util/locks.js';
 import { matchesSelector } from '../util/selector.js';
 import type { Cluster } from './cluster.js';
 import type { IssuerReader } from './issuers.js';
 import type { SweepOptions } from './sweep.js';
 import type { Visit } from './visit.js';
+
+/** A cluster stays the same object while it is listed as before, so every trigger finds the same locks. */
+const locks = new WeakMap<Cluster, Locks>();
+
+function locksOf(cluster: Cluster): Locks {
+  const own = locks.get(cluster) ?? createLocks();
+  locks.set(cluster, own);
+  return own;
+}
 
 export function certificatesFor(
   { labels }: Cluster,
@@ -52,6 +62,10 @@ export function certificatesJob(
           focus,
           deferring,
           probe,
+          neighbours: config.certificates.filter(({ clusterSelector }) =>
+            matchesSelector(clusterSelector, cluster.labels),
+          ),
+          locks: locksOf(cluster),
           carry,
           issuerOf: (policy: Policy) => readIssuer(policy, cluster.name, api),
         };

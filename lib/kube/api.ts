@@ -1,4 +1,5 @@
 import type { ZodType } from 'zod';
+import type { ClockOffset } from './server-time.js';
 
 /** A kind of API object, with the schema that reads the fields we use. */
 export interface Resource<T> {
@@ -52,4 +53,6 @@ export interface KubeApi {
   replace?<T>(resource: Resource<T>, at: Revision, body: { metadata: object }): Promise<T>;
   /** Refused with `Stale` if the object has changed since that revision. One that is gone is fine. */
   delete(resource: Resource<unknown>, at: Revision): Promise<void>;
+  /** By the replies so far. */
+  clockOffset(): ClockOffset;
 }

@@ -14,6 +14,7 @@ import { KubeError } from './errors.js';
 import { openTunnel } from './port-forward.js';
 import { printable } from './redact.js';
 import type { Access } from './refusal.js';
+import { IN_STEP } from './server-time.js';
 import { type ConnectOptions, openSession, type Session } from './session.js';
 import { watchOnce, type WatchOptions } from './watch.js';
 
@@ -52,7 +53,11 @@ export function connect(
 
 /** Stands for a cluster whose credentials cannot be used: every request fails with the cause. */
 export function refusedConnection(cause: KubeError): Connection {
-  return clientOf({ call: () => Promise.reject(cause), close: () => undefined });
+  return clientOf({
+    call: () => Promise.reject(cause),
+    clockOffset: () => IN_STEP,
+    close: () => undefined,
+  });
 }
 
 function clientOf(session: Session): Connection {
@@ -155,6 +160,7 @@ function clientOf(session: Session): Connection {
       );
     },
 
+    clockOffset: () => session.clockOffset(),
     close: () => session.close(),
   };
 }

@@ -23,9 +23,17 @@ function mayHaveWebhook(metadata: Metadata): boolean {
   );
 }
 
-export async function listConversions(api: KubeApi, recall: Recall): Promise<TargetObject[]> {
+export async function listCrds(api: KubeApi): Promise<Metadata[]> {
   const all = await api.list({ ...CRDS.resource, schema: metadataOnly }, { metadataOnly: true });
-  const candidates = all.map(({ metadata }) => metadata).filter(mayHaveWebhook);
+  return all.map(({ metadata }) => metadata);
+}
+
+export async function readConversions(
+  api: KubeApi,
+  crds: readonly Metadata[],
+  recall: Recall,
+): Promise<TargetObject[]> {
+  const candidates = crds.filter(mayHaveWebhook);
   const known = candidates.length > FEW_CRDS ? await recall() : undefined;
   const found = await Promise.all(
     candidates.map(async (metadata) => {

@@ -25,6 +25,7 @@ export function dryRun(api: KubeApi): KubeApi {
 
   return {
     get,
+    clockOffset: () => api.clockOffset(),
     list: (resource, options) => api.list(resource, options),
     create: (resource, { namespace }, body) => {
       const { metadata } = named.parse(body);

@@ -8,6 +8,7 @@ import { redact } from './redact.js';
 export interface Reply {
   readonly status: number;
   readonly retryAfter?: string;
+  readonly date?: string;
   readonly body: Buffer;
 }
 
@@ -97,7 +98,8 @@ export function exchange(
       });
       response.on('end', () => {
         finish();
-        const reply = { status, retryAfter: headers['retry-after'], body: Buffer.concat(chunks) };
+        const { date, 'retry-after': retryAfter } = headers;
+        const reply = { status, retryAfter, date, body: Buffer.concat(chunks) };
         if (headers['content-encoding'] !== 'gzip') {
           resolve(reply);
           return;

@@ -1,11 +1,13 @@
 import { z } from 'zod';
-import { FIELD_MANAGER } from './api.js';
+import type { Writer } from '../rotation/record.js';
+import { FIELD_MANAGER, type PatchOperation } from './api.js';
 
 const strings = z.record(z.string(), z.string());
 
 const managedFields = z.object({
   manager: z.string().optional(),
   operation: z.string().optional(),
+  subresource: z.string().optional(),
   time: z.string().optional(),
   fieldsV1: z.unknown().optional(),
 });
@@ -38,20 +40,32 @@ export function owners({ managedFields = [] }: Metadata, path: readonly string[]
     .map(({ manager }) => manager ?? '');
 }
 
-/** Who else wrote there most recently. A writer that removed a field owns only what is around it. */
+/** Who else wrote there most recently. */
 export function otherWriter(
   { managedFields = [] }: Metadata,
-  ...paths: (readonly string[])[]
+  path: readonly string[],
 ): string | undefined {
-  const others = managedFields
-    .filter(({ manager }) => manager !== FIELD_MANAGER)
-    .sort((a, b) => (a.time ?? '').localeCompare(b.time ?? ''));
-  return paths
-    .map((path) => others.findLast(({ fieldsV1 }) => contains(fieldsV1, path))?.manager)
-    .find(Boolean);
+  return managedFields
+    .filter(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && contains(fieldsV1, path))
+    .sort((a, b) => (a.time ?? '').localeCompare(b.time ?? ''))
+    .at(-1)?.manager;
 }
 
-/** By the cluster's clock, so good only for telling whether it has changed. */
-export function lastOwnWrite({ managedFields = [] }: Metadata): string {
-  return managedFields.find(({ manager }) => manager === FIELD_MANAGER)?.time ?? '';
+/** A writer that removed the field owns only what is around it, as its creator does too. */
+export function writerOf(metadata: Metadata, path: readonly string[]): Writer | undefined {
+  const exact = otherWriter(metadata, path);
+  const name = exact ?? otherWriter(metadata, path.slice(0, -1));
+  return name === undefined ? undefined : { name, guessed: exact === undefined };
+}
+
+export interface Annotation {
+  readonly key: string;
+  readonly value: string;
+}
+
+/** Sets one annotation, on an object that has others or none. */
+export function annotate(hasAnnotations: boolean, { key, value }: Annotation): PatchOperation {
+  return hasAnnotations
+    ? { op: 'add', path: `/metadata/annotations/${key.replaceAll('/', '~1')}`, value }
+    : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
 }

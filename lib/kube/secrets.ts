@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { KubeApi, Location, Resource } from './api.js';
-import { metadata } from './metadata.js';
+import { annotate, type Annotation, metadata } from './metadata.js';
 
 const secret = z.object({
   metadata,
@@ -39,21 +39,30 @@ export interface SecretWrite {
   /** For a Secret that has to be created. */
   readonly type: string;
   readonly text: Readonly<Record<string, string>>;
+  /** Keys to remove, unless `text` has them. */
+  readonly remove?: readonly string[];
+  readonly annotation?: Annotation | undefined;
 }
 
 /** Sets some keys and leaves all else as it is. Fails with `Stale` if `read` is out of date. */
-export function writeSecret(api: KubeApi, { at, read, type, text }: SecretWrite): Promise<Secret> {
-  const data = Object.fromEntries(
-    Object.entries(text).map(([key, value]) => [key, toBase64(value)]),
-  );
+export function writeSecret(
+  api: KubeApi,
+  { at, read, type, text, remove = [], annotation }: SecretWrite,
+): Promise<Secret> {
+  const data = Object.fromEntries([
+    ...Object.entries(read?.data ?? {}).filter(([key]) => !remove.includes(key)),
+    ...Object.entries(text).map(([key, value]) => [key, toBase64(value)] as const),
+  ]);
   if (!read) {
+    const annotations = annotation && { [annotation.key]: annotation.value };
     return api.create(
       SECRETS,
       { namespace: at.namespace },
-      { metadata: { ...at, labels: MADE_BY_US }, type, data },
+      { metadata: { ...at, labels: MADE_BY_US, annotations }, type, data },
     );
   }
   return api.patch(SECRETS, { ...at, resourceVersion: read.metadata.resourceVersion }, [
-    { op: 'add', path: '/data', value: { ...read.data, ...data } },
+    { op: 'add', path: '/data', value: data },
+    ...(annotation ? [annotate(read.metadata.annotations !== undefined, annotation)] : []),
   ]);
 }

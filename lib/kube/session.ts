@@ -8,6 +8,7 @@ import { KubeError } from './errors.js';
 import { BrokenConnection, type Reply } from './exchange.js';
 import { createPool, type Request } from './pool.js';
 import { type Access, parseJson, refusal } from './refusal.js';
+import { type ClockOffset, createOffsetGauge } from './server-time.js';
 
 const MAX_RETRIES = 3;
 const FIRST_BACKOFF = 200;
@@ -39,6 +40,7 @@ export type Call = Request &
 export interface Session {
   /** The JSON of a successful reply. */
   call(call: Call): Promise<unknown>;
+  clockOffset(): ClockOffset;
   close(): void;
 }
 
@@ -50,6 +52,7 @@ export function openSession(
   const { requestTimeout, signal, onReply, clock = systemClock } = options;
   const maxBytes = options.maxReplyBytes ?? MAX_REPLY_BYTES;
   const pool = createPool(credentials, { timeout: requestTimeout, maxBytes }, options.keepWarm);
+  const gauge = createOffsetGauge();
   const lifetime = new AbortController();
   setMaxListeners(0, lifetime.signal);
 
@@ -75,6 +78,7 @@ export function openSession(
 
     for (;;) {
       const identity = await authenticator.identity(lifetime.signal);
+      const sentAt = clock.now();
       let reply: Reply;
       try {
         reply = await pool.send(call, identity);
@@ -86,6 +90,7 @@ export function openSession(
         continue;
       }
       onReply?.();
+      gauge.note(reply.date, sentAt, clock.now());
       if (reply.status >= 200 && reply.status < 300) {
         call.onSize?.(reply.body.length);
         return parseJson(reply.body);
@@ -119,6 +124,7 @@ export function openSession(
         );
       }
     },
+    clockOffset: () => gauge.read(),
     close,
   };
 }

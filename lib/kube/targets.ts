@@ -1,8 +1,11 @@
 // The kinds of object that carry a caBundle, each reduced to the same shape.
 
 import { z } from 'zod';
+import { serviceHost } from '../rotation/policy.js';
+import type { Writer } from '../rotation/record.js';
 import type { KubeApi, ListOptions, Resource } from './api.js';
-import { lastOwnWrite, type Metadata, metadata, otherWriter } from './metadata.js';
+import { type Claim, claimIn } from './claims.js';
+import { annotate, type Annotation, type Metadata, metadata, writerOf } from './metadata.js';
 import { foreignOwner, likelyController } from './ownership.js';
 
 const service = z.object({ namespace: z.string(), name: z.string(), port: z.number().optional() });
@@ -17,7 +20,7 @@ type ClientConfig = z.infer<typeof clientConfig>;
 export interface Slot extends ClientConfig {
   /** A JSON pointer to the caBundle. */
   readonly path: string;
-  readonly writer?: string | undefined;
+  readonly writer?: Writer | undefined;
   readonly webhook?: string;
   /** While it fails, no Secret can be written. */
   readonly guardsSecrets?: boolean;
@@ -29,7 +32,10 @@ export interface TargetObject {
   readonly kind: TargetKind;
   readonly name: string;
   readonly resourceVersion: string;
-  readonly stamp: string;
+  readonly uid: string;
+  /** Only certrotor's own, since others can be large. Undefined if it has none of any kind. */
+  readonly annotations: Readonly<Record<string, string>> | undefined;
+  readonly claim: Claim;
   /** Tells apart every state of the spec of every object. */
   readonly generation: string;
   /** The controller that injects its caBundles, if it is marked for one. */
@@ -63,7 +69,7 @@ function webhookSlots({ metadata, webhooks }: z.infer<typeof webhookConfiguratio
     return {
       ...clientConfig,
       path: `/webhooks/${index}/clientConfig/caBundle`,
-      writer: otherWriter(metadata, [...fields, 'f:caBundle'], fields),
+      writer: writerOf(metadata, [...fields, 'f:caBundle']),
       webhook: name,
       guardsSecrets:
         failurePolicy !== 'Ignore' &&
@@ -88,7 +94,7 @@ function conversionSlots({ metadata, spec }: z.infer<typeof definition>): Slot[]
     {
       ...config,
       path: '/spec/conversion/webhook/clientConfig/caBundle',
-      writer: otherWriter(metadata, [...fields, 'f:caBundle'], fields),
+      writer: writerOf(metadata, [...fields, 'f:caBundle']),
       inert: config ? undefined : 'has no conversion webhook',
     },
   ];
@@ -108,7 +114,7 @@ function specSlots({
     {
       ...config,
       path: '/spec/caBundle',
-      writer: otherWriter(metadata, ['f:spec', 'f:caBundle'], ['f:spec']),
+      writer: writerOf(metadata, ['f:spec', 'f:caBundle']),
       inert: insecureSkipTLSVerify ? 'has insecureSkipTLSVerify, and so takes no caBundle' : local,
     },
   ];
@@ -137,7 +143,13 @@ export function targetObject(
     kind,
     name,
     resourceVersion,
-    stamp: `${uid} ${lastOwnWrite(metadata)}`,
+    uid,
+    annotations:
+      metadata.annotations &&
+      Object.fromEntries(
+        Object.entries(metadata.annotations).filter(([key]) => key.includes('certrotor/')),
+      ),
+    claim: claimIn(metadata),
     generation: `${uid}/${generation}`,
     owner: foreignOwner(metadata.annotations),
     controller: likelyController(metadata),
@@ -205,6 +217,12 @@ export const TARGET_TYPES: Readonly<Record<TargetKind, TargetType>> = {
   ),
 };
 
+/** The name that it verifies. Undefined if it calls nothing. */
+export function hostOf({ service, url }: Slot): string | undefined {
+  if (service) return serviceHost(service);
+  return url && URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$|\.$/g, '') : undefined;
+}
+
 export function objectName({ kind, name }: TargetRef): string {
   return `${kind}/${name}`;
 }
@@ -217,11 +235,11 @@ export async function writeBundles(
   api: KubeApi,
   target: TargetObject,
   bundles: readonly { path: string; value: string }[],
+  annotation?: Annotation,
 ): Promise<void> {
   const { kind, name, resourceVersion } = target;
-  await api.patch(
-    TARGET_TYPES[kind].resource,
-    { name, resourceVersion },
-    bundles.map((bundle) => ({ op: 'add', ...bundle })),
-  );
+  await api.patch(TARGET_TYPES[kind].resource, { name, resourceVersion }, [
+    ...bundles.map((bundle) => ({ op: 'add' as const, ...bundle })),
+    ...(annotation ? [annotate(target.annotations !== undefined, annotation)] : []),
+  ]);
 }

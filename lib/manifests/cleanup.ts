@@ -2,8 +2,6 @@ import { SECRETS } from '../kube/secrets.js';
 import { type Policy, RECORD_SUFFIX } from '../rotation/policy.js';
 import { allow, type Permission, permissionsFor } from './permissions.js';
 
-const SERVICES = { apiVersion: 'v1', plural: 'services' };
-
 /** All that `cleanup` asks for. It can change no target and make no Secret. */
 export function cleanupPermissions(policy: Policy): Permission[] {
   if (policy.mode === 'monitor') return [];
@@ -13,7 +11,6 @@ export function cleanupPermissions(policy: Policy): Permission[] {
       certificates: [{ ...policy, mode: 'monitor', restart: [] }],
       watch: false,
     }),
-    ...policy.services.flatMap((service) => allow(['get'], SERVICES, service)),
     ...[name, name + RECORD_SUFFIX].flatMap((each) =>
       allow(['delete'], SECRETS, { namespace, name: each }),
     ),

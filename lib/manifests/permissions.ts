@@ -6,6 +6,7 @@ import { CONFIG_MAPS } from '../kube/config-maps.js';
 import { CSRS } from '../kube/csr.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { SECRETS } from '../kube/secrets.js';
+import { SERVICES } from '../kube/services.js';
 import { TARGET_TYPES } from '../kube/targets.js';
 import { WORKLOADS } from '../kube/workloads.js';
 import { type Policy, RECORD_SUFFIX, type TargetKind } from '../rotation/policy.js';
@@ -81,7 +82,8 @@ export function allow(
 function toRead(policy: Policy): Permission[] {
   return [
     ...FOUND_BY_SERVICE.flatMap((kind) => allow(['get', 'list'], TARGET_TYPES[kind].resource)),
-    ...onListedTargets(['get'], policy),
+    ...allow(['get', 'list'], TARGET_TYPES.Provider.resource),
+    ...policy.services.flatMap((service) => allow(['get'], SERVICES, service)),
     // Not in the namespace's own Role, which would be missing along with it.
     ...allow(['get'], NAMESPACES, { name: policy.secret.namespace }),
     ...onSecrets(['get'], policy),

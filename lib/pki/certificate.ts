@@ -24,6 +24,8 @@ export interface Certificate {
   readonly notBefore: number;
   readonly notAfter: number;
   readonly names: Names;
+  /** It says so itself. A version 1 certificate cannot, and may sign all the same. */
+  readonly isCa: boolean;
   readonly maySign: boolean;
   readonly maxIntermediates: number;
   /** The first byte of the key usage bits. */
@@ -101,7 +103,7 @@ function inspect(der: Buffer): Certificate {
   const validity = elements(field(3).content);
   const constraints = extension('basicConstraints', members) ?? [];
   const keyUsage = extension('keyUsage', (value) => unwrap(value)[1]);
-  const isCa = !versioned || constraints.some(isTrue);
+  const isCa = constraints.some(isTrue);
 
   return {
     der,
@@ -113,7 +115,8 @@ function inspect(der: Buffer): Certificate {
     notBefore: time(nth(validity, 0)),
     notAfter: time(nth(validity, 1)),
     names: extension('names', readNames) ?? NO_NAMES,
-    maySign: isCa && (!keyUsage || (keyUsage & KEY_USAGE.certSign) !== 0),
+    isCa,
+    maySign: (isCa || !versioned) && (!keyUsage || (keyUsage & KEY_USAGE.certSign) !== 0),
     maxIntermediates: constraints.find(({ tag }) => tag === TAG.integer)?.content[0] ?? Infinity,
     keyUsage,
     extendedKeyUsages: extension('extendedKeyUsage', members)?.map(objectId) ?? [],
@@ -146,6 +149,10 @@ export function readCertificates(text: string): Certificate[] {
 
 export function isExpired({ notAfter }: Certificate, now: number): boolean {
   return now >= notAfter;
+}
+
+export function isInDate(certificate: Certificate, now: number): boolean {
+  return certificate.notBefore <= now && !isExpired(certificate, now);
 }
 
 /** How messages name a certificate. The subject will not do: a new CA keeps its predecessor's. */

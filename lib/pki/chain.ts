@@ -1,5 +1,5 @@
 import { type Bundle, holds, without } from './bundle.js';
-import { type Certificate, isExpired, SERVER_AUTH } from './certificate.js';
+import { type Certificate, isInDate, SERVER_AUTH } from './certificate.js';
 import { type Names, permits } from './names.js';
 import { verifyPlain } from './plain.js';
 
@@ -17,6 +17,10 @@ export function isSignedBy(child: Certificate, parent: Certificate): boolean {
   const result = byKey.get(parent.keyId) ?? checkSignature(child, parent);
   verified.set(child, byKey.set(parent.keyId, result));
   return result;
+}
+
+export function isSelfSigned(certificate: Certificate): boolean {
+  return isSignedBy(certificate, certificate);
 }
 
 function checkSignature(child: Certificate, parent: Certificate): boolean {
@@ -48,14 +52,19 @@ export interface Path {
   readonly anchor: Certificate;
 }
 
-/** Every way from a served chain (leaf first) to one of `roots`, dates aside. */
-export function paths([leaf, ...served]: Bundle, roots: Bundle): Path[] {
-  if (!leaf || leaf.hasUnknownCriticalExtension) return [];
+/** The ways up from a leaf with these names, or from the CA of one that is yet to be made. */
+function ascend(
+  start: Certificate,
+  depth: number,
+  names: Names,
+  served: Bundle,
+  roots: Bundle,
+): Path[] {
   const climb = (below: Bundle, top: Certificate): Path[] => {
     const certificates = [...below, top];
     const issued = (ca: Certificate): boolean =>
-      below.length <= ca.maxIntermediates &&
-      mayVouchFor(ca, leaf.names) &&
+      depth + below.length <= ca.maxIntermediates &&
+      mayVouchFor(ca, names) &&
       !top.hasWeakSignature &&
       isSignedBy(top, ca);
     return [
@@ -67,13 +76,51 @@ export function paths([leaf, ...served]: Bundle, roots: Bundle): Path[] {
         .flatMap((ca) => climb(certificates, ca)),
     ];
   };
+  return climb([], start);
+}
+
+/** Every way from a served chain (leaf first) to one of `roots`, dates aside. */
+export function paths([leaf, ...served]: Bundle, roots: Bundle): Path[] {
+  if (!leaf || leaf.hasUnknownCriticalExtension) return [];
   const pinned = holds(roots, leaf) ? [{ certificates: [leaf], anchor: leaf }] : [];
-  return [...climb([], leaf), ...pinned];
+  return [...ascend(leaf, 0, leaf.names, served, roots), ...pinned];
 }
 
 /** Whether every CA on the path is in date. The leaf's own dates are judged apart. */
 export function isCurrent({ certificates }: Path, now: number): boolean {
-  return certificates.slice(1).every((ca) => ca.notBefore <= now && !isExpired(ca, now));
+  return certificates.slice(1).every((ca) => isInDate(ca, now));
+}
+
+/** A leaf that `ca` is yet to sign, and the intermediates that will be served along with it. */
+export interface Draft {
+  readonly names: Names;
+  readonly ca: Certificate;
+  readonly intermediates: Bundle;
+}
+
+/** As `chainsTo`, before there is a signature to check. */
+export function wouldChainTo(
+  { names, ca, intermediates }: Draft,
+  roots: Bundle,
+  now: number,
+): boolean {
+  const isIssuer = (each: Certificate): boolean =>
+    each.keyId === ca.keyId &&
+    each.subject.equals(ca.subject) &&
+    mayVouchFor(each, names) &&
+    isInDate(each, now);
+  const leadsUp = (issuer: Certificate): boolean =>
+    ascend(issuer, 1, names, intermediates, roots).some((path) => isCurrent(path, now));
+  return roots.some(isIssuer) || intermediates.filter(isIssuer).some(leadsUp);
+}
+
+/** `ca` and those above it, as far as `pool` has them. Among rivals, one that is in date. */
+export function lineageOf(ca: Certificate, pool: Bundle, now: number): Certificate[] {
+  if (isSelfSigned(ca)) return [ca];
+  const others = without(pool, [ca]);
+  const parents = others.filter((each) => isSignedBy(ca, each));
+  const parent = parents.find((each) => isInDate(each, now)) ?? parents[0];
+  return parent ? [ca, ...lineageOf(parent, others, now)] : [ca];
 }
 
 export function expiryOf({ certificates }: Path): number {

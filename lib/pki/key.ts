@@ -1,5 +1,6 @@
 import { createPrivateKey, createPublicKey, generateKeyPair, type KeyObject } from 'node:crypto';
 import { promisify } from 'node:util';
+import { digest } from '../util/digest.js';
 import type { Algorithm } from './algorithm.js';
 import type { Certificate } from './certificate.js';
 import { members, nth, TAG } from './der.js';
@@ -53,6 +54,11 @@ export class PrivateKey {
     if (known !== undefined) return known;
     const key = this.#parse();
     return key !== null && certificate.load().checkPrivateKey(key);
+  }
+
+  /** The `keyId` of its certificates. Undefined if the text holds no key that can be read. */
+  id(): string | undefined {
+    return this.#parse() ? digest(this.publicKey()) : undefined;
   }
 
   /** As a SubjectPublicKeyInfo. */

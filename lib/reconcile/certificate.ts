@@ -2,14 +2,17 @@ import { requestFailure } from '../kube/errors.js';
 import type { Result } from '../report/result.js';
 import { decide } from '../rotation/plan.js';
 import type { Policy } from '../rotation/policy.js';
+import { isRepair } from '../rotation/step.js';
 import type { Verdict } from '../rotation/verdict.js';
 import { carriersFor } from './carriers.js';
 import { execute, type Progress } from './execute.js';
 import { Halt } from './halt.js';
-import type { Inventory } from './inventory.js';
+import { type Inventory, refresh } from './inventory.js';
 import { type Observation, observe, observeAgain } from './observe.js';
 import { explainRefusal } from './refused-write.js';
-import type { Run } from './run.js';
+import { releaseClaims } from './release-claims.js';
+import { type Run, timeIn } from './run.js';
+import type { Server } from './select-callers.js';
 import { proberFor, withServed } from './served.js';
 
 /** A whole CA rotation takes about ten. */
@@ -23,6 +26,7 @@ export interface Work {
   readonly progress: Progress;
   /** Every verdict so far, so that a failure can still report the expiry. */
   readonly verdicts: Verdict[];
+  readonly warnings: Set<string>;
 }
 
 /**
@@ -30,40 +34,50 @@ export interface Work {
  * caBundle is broken, every request counts. Whatever goes wrong here, `settle` meets again.
  */
 export async function repairFirst(
-  { api, clock }: Run,
+  run: Run,
   glimpse: Inventory,
   { policy, progress }: Work,
+  overtaken: boolean,
 ): Promise<void> {
+  const { api } = run;
   try {
-    const observation = await observe(api, glimpse, policy);
+    if (overtaken) await refresh(api, glimpse, [...glimpse.objects.values()]);
+    const observation = await observe(run, glimpse, policy);
     const { step } = decide({
       snapshot: observation.snapshot,
       policy,
-      now: clock.now(),
       journal: progress,
+      ...timeIn(run),
     });
-    if (step?.reason === 'TrustRepaired')
-      await execute({ api, policy, observation, progress }, step);
+    if (step && isRepair(step)) await execute({ api, policy, observation, progress }, step);
   } catch (error) {
     if (!(error instanceof Halt)) requestFailure(error);
   }
 }
 
-/** Reads, decides and takes one step, until there is nothing left to do now. */
+/**
+ * Reads, decides and takes one step, until there is nothing left to do now. `overtaken` says that another
+ * run has worked on this certificate since the inventory was taken.
+ */
 export async function settle(
   run: Run,
   inventory: Inventory,
-  { policy, progress, verdicts }: Work,
+  { policy, progress, verdicts, warnings }: Work,
+  overtaken: boolean,
 ): Promise<Outcome> {
-  const { api, cluster, clock, intent, deferring } = run;
+  const { api, cluster, intent, deferring } = run;
   const servedIn = proberFor(run, policy);
   const carriersOf = carriersFor(run, policy);
-  let observation: Observation | undefined = await observe(api, inventory, policy);
+  let observation = await (overtaken
+    ? observeAgain(run, inventory, policy, undefined)
+    : observe(run, inventory, policy));
+  let server: Server | undefined;
 
   const issuer = await run.issuerOf?.(policy);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
     if (observation) {
+      ({ server } = observation);
       const inputs = {
         snapshot: observation.snapshot,
         policy,
@@ -77,14 +91,21 @@ export async function settle(
         served?.state === 'Healthy'
           ? undefined
           : (served?.message ?? 'it is not known what the pods serve');
-      const { step, verdict } = decide({ ...inputs, issuer, doubt, carriers, now: clock.now() });
+      const { step, verdict } = decide({ ...inputs, issuer, doubt, carriers, ...timeIn(run) });
       verdicts.push(verdict);
+      for (const warning of observation.warnings) warnings.add(warning);
       if (run.mode === 'status') return withServed(verdict, served);
-      if (!step) return verdict;
+      if (!step) {
+        const released = verdict.writable
+          ? await releaseClaims(api, policy, observation, progress)
+          : undefined;
+        for (const warning of released?.warnings ?? []) warnings.add(warning);
+        if (!released?.stale) return verdict;
+      }
       // The inventory may have aged while other certificates had their turn. A repair cannot wait.
       const { objects, snapshot } = observation;
       const firstHand = snapshot.targets.every(({ object }) => !objects.get(object)?.recalled);
-      if (round > 0 || (step.reason === 'TrustRepaired' && firstHand)) {
+      if (step && (round > 0 || (isRepair(step) && firstHand))) {
         try {
           await execute({ api, policy, observation, progress }, step);
         } catch (error) {
@@ -96,7 +117,7 @@ export async function settle(
         }
       }
     }
-    observation = await observeAgain(api, inventory, policy);
+    observation = await observeAgain(run, inventory, policy, server);
   }
   throw new Halt(
     'Broken',

@@ -1,36 +1,30 @@
 // Removal at uninstall. Its only writes are two deletions, so no caBundle ever loses a CA here.
 
-import type { KubeApi, Resource } from '../kube/api.js';
+import type { KubeApi } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
-import { type Metadata, metadataOnly, otherWriter } from '../kube/metadata.js';
+import { otherWriter } from '../kube/metadata.js';
 import { namespaceIsGone } from '../kube/namespaces.js';
-import { MADE_BY_US, type Secret, SECRETS } from '../kube/secrets.js';
+import { MADE_BY_US, type Secret, SECRETS, secretText } from '../kube/secrets.js';
+import { SERVICES } from '../kube/services.js';
 import type { Action, Result } from '../report/result.js';
-import type { NamespacedName, Policy } from '../rotation/policy.js';
+import { type NamespacedName, type Policy, serviceHost } from '../rotation/policy.js';
 import { namespaceMissing } from './halt.js';
 import { takeInventory } from './inventory.js';
 import { PAUSED } from './observe.js';
 import { recordLocation } from './record-location.js';
-import type { Run } from './run.js';
-import { selectTargets } from './select-targets.js';
+import { type Run, timeIn } from './run.js';
+import { selectCallers, serverOf } from './select-callers.js';
 
 type Outcome = Pick<Result, 'state' | 'reason' | 'message'>;
 
 const MAX_ATTEMPTS = 5;
-
-const SERVICES: Resource<{ metadata: Metadata }> = {
-  kind: 'Service',
-  apiVersion: 'v1',
-  plural: 'services',
-  schema: metadataOnly,
-};
 
 /** One result for each certificate, whatever goes wrong with the cluster. */
 export async function cleanUp(run: Run, policies: readonly Policy[]): Promise<Result[]> {
   const results: Result[] = [];
   for (const policy of policies) {
     const actions: Action[] = [];
-    const outcome = await untilSettled(run.api, policy, actions).catch((error: unknown) =>
+    const outcome = await untilSettled(run, policy, actions).catch((error: unknown) =>
       failureOf(run.api, policy, error),
     );
     results.push({
@@ -45,10 +39,10 @@ export async function cleanUp(run: Run, policies: readonly Policy[]): Promise<Re
 }
 
 /** A Secret that changed after it was read may be paused by now, or someone else's. */
-async function untilSettled(api: KubeApi, policy: Policy, actions: Action[]): Promise<Outcome> {
+async function untilSettled(run: Run, policy: Policy, actions: Action[]): Promise<Outcome> {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     try {
-      return await remove(api, policy, actions);
+      return await remove(run, policy, actions);
     } catch (error) {
       const { code } = requestFailure(error);
       if (code !== 'Stale' && code !== 'NotFound') throw error;
@@ -58,7 +52,8 @@ async function untilSettled(api: KubeApi, policy: Policy, actions: Action[]): Pr
   return { state: 'Broken', reason: 'NotSettled', message };
 }
 
-async function remove(api: KubeApi, policy: Policy, actions: Action[]): Promise<Outcome> {
+async function remove(run: Run, policy: Policy, actions: Action[]): Promise<Outcome> {
+  const { api } = run;
   const secret = await api.get(SECRETS, policy.secret);
   if (secret?.metadata.annotations?.[PAUSED] === 'true') {
     const message = `Nothing is removed while ${nameOf(policy.secret)} has the annotation ${PAUSED}.`;
@@ -72,7 +67,7 @@ async function remove(api: KubeApi, policy: Policy, actions: Action[]): Promise<
     ...(record ? [{ at: recordLocation(policy), secret: record, stays: notOurs(record) }] : []),
   ];
   const ours = found.filter(({ secret, stays }) => !stays && !secret.metadata.deletionTimestamp);
-  const objection = ours.length > 0 ? await objectionTo(api, policy) : undefined;
+  const objection = ours.length > 0 ? await objectionTo(run, policy, secret) : undefined;
   if (objection) return objection;
 
   for (const { at, secret } of ours) {
@@ -98,18 +93,33 @@ function shared({ metadata }: Secret): string | undefined {
 }
 
 /** Without the Secret, the next pod of a webhook that is still called could not start. */
-async function objectionTo(api: KubeApi, policy: Policy): Promise<Outcome | undefined> {
+async function objectionTo(
+  run: Run,
+  policy: Policy,
+  secret: Secret | undefined,
+): Promise<Outcome | undefined> {
+  const { api, neighbours } = run;
   const inventory = await takeInventory(api, [policy]);
-  const { targets, unlisted, blindSpots } = selectTargets(inventory, policy);
+  const server = serverOf(
+    secret && { type: secret.type, data: secretText(secret) },
+    undefined,
+    policy,
+  );
+  const { targets, unlisted, blindSpots } = selectCallers(
+    inventory,
+    policy,
+    server,
+    timeIn(run).now,
+    neighbours,
+  );
   const services = await Promise.all(policy.services.map((at) => api.get(SERVICES, at)));
   const served = services.some((service) => service && !service.metadata.deletionTimestamp);
 
-  // A CRD outlives its chart, but calls nothing once the Service is gone. A URL needs no Service.
+  // A CRD outlives its chart, but calls nothing once the Service is gone. A URL needs no Service,
+  // and the leaf may serve one that the configuration does not name.
+  const named = policy.services.map(serviceHost);
   const callers = [...targets, ...unlisted]
-    .filter(
-      ({ object, path }) =>
-        served || inventory.objects.get(object)?.slots.find((slot) => slot.path === path)?.url,
-    )
+    .filter(({ service, host }) => served || !service || !named.includes(host))
     .map(({ object }) => object);
   if (callers.length > 0) {
     const message = `Nothing was removed: the webhook is still called by ${[...new Set(callers)].join(', ')}. Uninstall it first.`;

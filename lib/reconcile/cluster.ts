@@ -4,37 +4,55 @@ import { leaveEvents } from '../kube/events.js';
 import { objectName } from '../kube/targets.js';
 import type { Result } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
+import { createLocks } from '../util/locks.js';
 import { shuffled } from '../util/shuffled.js';
+import { MINUTE, roughly } from '../util/time.js';
 import { type Outcome, repairFirst, settle, type Work } from './certificate.js';
 import { crdsToRemember, rememberCrds } from './crd-memory.js';
 import { noProgress } from './execute.js';
 import { Halt } from './halt.js';
 import { inventoryOf, takeInventory } from './inventory.js';
-import type { Run } from './run.js';
-import { relevantObjects } from './select-targets.js';
+import { type Run, timeIn } from './run.js';
+import { relevantObjects } from './select-callers.js';
+
+const LARGE_SKEW = MINUTE;
 
 /** One result for each certificate in focus, whatever goes wrong with the cluster. */
 export async function reconcileCertificates(given: Run, all: readonly Policy[]): Promise<Result[]> {
   const run = given.mode === 'plan' ? { ...given, api: dryRun(given.api) } : given;
   const outcomes = new Map<Work, Outcome>();
   let failure: unknown;
-  let work = all.map((policy): Work => ({ policy, progress: noProgress(), verdicts: [] }));
+  let work = all.map((policy): Work => ({
+    policy,
+    progress: noProgress(),
+    verdicts: [],
+    warnings: new Set(),
+  }));
+  const locks = (run.mode === 'apply' ? run.locks : undefined) ?? createLocks();
   try {
     if (run.focus?.kind === 'target') {
       const { target } = run.focus;
+      const since = locks.moment();
       const glimpse = await inventoryOf(run.api, target);
       work = work.filter(({ policy }) =>
         relevantObjects(glimpse, policy).map(objectName).includes(objectName(target)),
       );
-      for (const each of work) await repairFirst(run, glimpse, each);
+      for (const each of work)
+        await locks.hold(each.policy.name, since, (overtaken) =>
+          repairFirst(run, glimpse, each, overtaken),
+        );
     }
     if (work.length === 0) return [];
+    const since = locks.moment();
     const inventory = await takeInventory(
       run.api,
       work.map(({ policy }) => policy),
     );
     for (const each of shuffled(work)) {
-      const outcome = await settle(run, inventory, each).catch((error: unknown) => {
+      const settled = locks.hold(each.policy.name, since, (overtaken) =>
+        settle(run, inventory, each, overtaken),
+      );
+      const outcome = await settled.catch((error: unknown) => {
         if (error instanceof KubeError && isClusterWide(error)) throw error;
         return outcomeOf(error);
       });
@@ -58,18 +76,20 @@ export async function reconcileCertificates(given: Run, all: readonly Policy[]):
   return work.map((each) => resultOf(run, each, outcomes.get(each) ?? outcomeOf(failure)));
 }
 
-/** A plan says how things stand now, beside the writes that would change that. */
+/** A plan says how things stand now, beside the writes that would change that, unless one would be held. */
 function resultOf(
-  { cluster, mode }: Run,
-  { policy, progress, verdicts }: Work,
+  { api, cluster, mode }: Run,
+  { policy, progress, verdicts, warnings }: Work,
   outcome: Outcome,
 ): Result {
   const [first] = verdicts;
   const last = verdicts.at(-1);
   const planned = mode === 'plan' && first && outcome === last;
   const { state, reason, message, resumeAt, ready } = planned
-    ? { ...first, resumeAt: undefined }
+    ? { ...(last.state === 'Broken' ? last : first), resumeAt: undefined }
     : outcome;
+  const { offset } = api.clockOffset();
+  const cautions = [...warnings, ...skewWarning(offset)];
   const { notBefore, notAfter, rotatedAt, step, leaf } = (planned ? first : last) ?? {};
   const about = { cluster, kind: 'Certificate', name: policy.name } as const;
   return {
@@ -77,7 +97,9 @@ function resultOf(
     state,
     reason,
     message,
-    resumeAt,
+    warnings: cautions.length > 0 ? cautions : undefined,
+    // Whoever waits for this does so by our own clock.
+    resumeAt: resumeAt && resumeAt - offset,
     ready,
     notBefore,
     notAfter,
@@ -88,16 +110,23 @@ function resultOf(
   };
 }
 
-async function announce({ api, mode, clock }: Run, { policy, progress }: Work): Promise<void> {
-  if (mode !== 'apply') return;
+function skewWarning(offset: number): string[] {
+  if (Math.abs(offset) < LARGE_SKEW) return [];
+  return [
+    `The clock here is ${roughly(Math.round(offset / MINUTE) * MINUTE)} ${offset < 0 ? 'ahead of' : 'behind'} the API server's, which certrotor went by. Set the one that is wrong.`,
+  ];
+}
+
+async function announce(run: Run, { policy, progress }: Work): Promise<void> {
+  if (run.mode !== 'apply') return;
   const happenings = progress.actions
-    .filter(({ reason }) => reason !== 'RecordUpdated')
+    .filter(({ reason }) => reason !== 'RecordUpdated' && reason !== 'OwnershipReleased')
     .map(({ reason, object, message }) => ({
       reason,
       message: `${object}: ${message}`,
-      at: clock.now(),
+      at: timeIn(run).now,
     }));
-  await leaveEvents(api, { apiVersion: 'v1', kind: 'Secret', ...policy.secret }, happenings);
+  await leaveEvents(run.api, { apiVersion: 'v1', kind: 'Secret', ...policy.secret }, happenings);
 }
 
 function outcomeOf(error: unknown): Outcome {

@@ -13,7 +13,7 @@ import type { Policy } from '../rotation/policy.js';
 import { parseJson } from '../util/json.js';
 import type { Inventory } from './inventory.js';
 import { recordLocation, recordObject } from './record-location.js';
-import { callsService } from './select-targets.js';
+import { callsService } from './select-callers.js';
 
 const KEY = 'crds.json';
 /** The record must always have room in its Secret. */
@@ -24,6 +24,7 @@ const slot = z.object({
   service: z
     .object({ namespace: z.string(), name: z.string(), port: z.number().optional() })
     .optional(),
+  url: z.string().optional(),
   caBundle: z.string().optional(),
   inert: z.string().optional(),
 });
@@ -51,7 +52,9 @@ export async function recallCrds(
     if (!groups) continue;
     // The caBundles of other services are left out, and one of them may have become ours since.
     const usable = groups.filter(
-      ({ slot }) => slot.caBundle !== undefined || !isOurs(slot, policies),
+      ({ slot }) =>
+        (slot.service ?? slot.url ?? slot.inert) &&
+        (slot.caBundle !== undefined || !isOurs(slot, policies)),
     );
     return new Map(
       usable.flatMap(({ slot, generations }) =>
@@ -73,8 +76,8 @@ export function crdsToRemember(
 
   const groups = new Map<string, z.infer<typeof stored>[number]>();
   for (const { generation, slots } of crds) {
-    for (const { path, service, caBundle, inert } of slots) {
-      const slot = { path, service: service ?? undefined, inert };
+    for (const { path, service, url, caBundle, inert } of slots) {
+      const slot = { path, service: service ?? undefined, url: url ?? undefined, inert };
       const kept = isOurs(slot, policies) ? { ...slot, caBundle: caBundle ?? '' } : slot;
       const id = JSON.stringify(kept);
       groups.set(id, {

@@ -1,20 +1,22 @@
 import { randomBytes } from 'node:crypto';
 import type { KubeApi } from '../kube/api.js';
-import { requestFailure } from '../kube/errors.js';
+import { claimIn } from '../kube/claims.js';
+import { KubeError, requestFailure } from '../kube/errors.js';
+import type { Annotation } from '../kube/metadata.js';
 import { toBase64, writeSecret } from '../kube/secrets.js';
 import { writeBundles } from '../kube/targets.js';
 import { bundlePem } from '../pki/bundle.js';
 import type { Action } from '../report/result.js';
-import type { Layout } from '../rotation/layout.js';
 import type { Policy } from '../rotation/policy.js';
 import type { Finding } from '../rotation/reasons.js';
 import type { RotationRecord, Write } from '../rotation/record.js';
 import { secretObject } from '../rotation/situation.js';
-import type { SecretData, Step, TargetsStep } from '../rotation/step.js';
+import type { SecretData, SecretStep, Step, TargetsStep } from '../rotation/step.js';
+import { encodeMark } from './mark-format.js';
 import type { Observation } from './observe.js';
 import { recordLocation, recordObject } from './record-location.js';
 import { sendRequest, withOrder } from './ordering.js';
-import { encodeRecord } from './record-format.js';
+import { encodeRecord, OPTIONAL_ENTRIES } from './record-format.js';
 import { rollWorkloads } from './restart.js';
 
 /** What one run has done for one certificate. The planner sees it as its `Journal`. */
@@ -26,6 +28,9 @@ export interface Progress {
   readonly restartFailures: Map<string, string>;
   /** The revision at which each target last refused a write. */
   readonly refusedAt: Map<string, string>;
+  caEntryRefusedAfter?: number;
+  /** What this run wrote while someone else applied it. Our write may have taken all their fields. */
+  readonly applied: Set<string>;
 }
 
 export function noProgress(): Progress {
@@ -36,6 +41,7 @@ export function noProgress(): Progress {
     refusals: new Map(),
     restartFailures: new Map(),
     refusedAt: new Map(),
+    applied: new Set(),
   };
 }
 
@@ -79,13 +85,15 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
       await writeRecord(execution, step.record, RESERVATION);
       return writeServing(execution, step, step.data);
     case 'caEntry':
-      return writeServing(execution, step, step.data);
+      return step.isRepair
+        ? repairCaEntry(execution, step)
+        : writeServing(execution, step, step.data);
     case 'issue': {
       const { certificate, key } = await (await issuer()).issueLeaf(step.spec, step.ca);
       await writeRecord(execution, step.record, RESERVATION);
       return writeServing(execution, step, {
         ...step.data,
-        [step.layout.cert]: bundlePem([certificate]),
+        [step.layout.cert]: bundlePem([certificate, ...step.intermediates]),
         [step.layout.key]: key.reveal(),
       });
     }
@@ -109,6 +117,7 @@ async function writeRecord(
     read,
     type: 'Opaque',
     text: encodeRecord(record),
+    remove: OPTIONAL_ENTRIES,
   });
   progress.unrecorded.length = 0;
   progress.actions.push({
@@ -121,11 +130,15 @@ async function writeRecord(
 
 async function writeServing(
   { api, policy, observation, progress }: Execution,
-  { layout, write, reason, message }: Finding<string> & { layout: Layout; write: Write },
+  { layout, write, mark, reason, message }: SecretStep,
   text: SecretData,
 ): Promise<void> {
   const read = observation.secret;
-  await writeSecret(api, { at: policy.secret, read, type: layout.type, text });
+  const annotation = encodeMark(policy, mark, write.at);
+  await withOrWithout(annotation, (annotation) =>
+    writeSecret(api, { at: policy.secret, read, type: layout.type, text, annotation }),
+  );
+  if (read && claimIn(read.metadata).isApplied) progress.applied.add(secretObject(policy));
   noteWrite(progress, write);
   progress.actions.push({
     verb: read ? 'update' : 'create',
@@ -135,19 +148,43 @@ async function writeServing(
   });
 }
 
+/** A failing webhook may refuse this write or hang on it, and its caBundle must be repaired all the same. */
+async function repairCaEntry(execution: Execution, step: SecretStep): Promise<void> {
+  const { progress } = execution;
+  await writeServing(execution, step, step.data).catch((error: unknown) => {
+    const { code } =
+      error instanceof KubeError && error.code === 'Timeout' ? error : requestFailure(error);
+    if (code !== 'Stale') progress.caEntryRefusedAfter = progress.writes.length;
+  });
+}
+
+/** A policy may allow no new annotation, or there may be no room for one. The write matters more. */
+async function withOrWithout(
+  annotation: Annotation,
+  write: (annotation?: Annotation) => Promise<unknown>,
+): Promise<void> {
+  await write(annotation).catch((error: unknown) => {
+    if (requestFailure(error).code !== 'Rejected') throw error;
+    return write();
+  });
+}
+
 async function writeTargets(
-  { api, observation, progress }: Execution,
-  { updates, write, reason, message }: TargetsStep,
+  { api, policy, observation, progress }: Execution,
+  { updates, write, mark, reason, message }: TargetsStep,
 ): Promise<void> {
   const before = progress.actions.length;
-  for (const object of new Set(updates.map(({ entry }) => entry.object))) {
+  for (const object of new Set(updates.map(({ caller }) => caller.object))) {
     const target = observation.objects.get(object);
     if (!target) continue;
     const bundles = updates
-      .filter(({ entry }) => entry.object === object)
-      .map(({ entry, bundle }) => ({ path: entry.path, value: toBase64(bundlePem(bundle)) }));
+      .filter(({ caller }) => caller.object === object)
+      .map(({ caller, bundle }) => ({ path: caller.path, value: toBase64(bundlePem(bundle)) }));
     try {
-      await writeBundles(api, target, bundles);
+      await withOrWithout(encodeMark(policy, mark, write.at), (annotation) =>
+        writeBundles(api, target, bundles, annotation),
+      );
+      if (target.claim.isApplied) progress.applied.add(object);
       progress.actions.push({ verb: 'update', object, reason, message });
     } catch (error) {
       const { code, message: cause } = requestFailure(error);

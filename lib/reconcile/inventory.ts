@@ -1,5 +1,5 @@
 import type { KubeApi } from '../kube/api.js';
-import { listConversions } from '../kube/conversions.js';
+import { listCrds, readConversions } from '../kube/conversions.js';
 import { requestFailure } from '../kube/errors.js';
 import {
   objectName,
@@ -17,12 +17,15 @@ export interface Inventory {
   /** Kinds that could not be listed, and objects that could not be read, with the cause. */
   readonly unlistable: Map<TargetKind, string>;
   readonly unreadable: Map<string, string>;
+  /** Why Gatekeeper's Providers could not be listed, where that is for want of the right. */
+  providersForbidden?: string;
   /** The generations of the CRDs that did not have to be downloaded. */
   readonly recalled: Set<string>;
 }
 
 /** The API server marks the APIServices that it serves itself. They are most of them. */
 const NOT_BUILT_IN = '!kube-aggregator.kubernetes.io/automanaged';
+const PROVIDERS_CRD = 'providers.externaldata.gatekeeper.sh';
 
 export async function takeInventory(api: KubeApi, policies: readonly Policy[]): Promise<Inventory> {
   const inventory: Inventory = {
@@ -31,12 +34,18 @@ export async function takeInventory(api: KubeApi, policies: readonly Policy[]): 
     unreadable: new Map(),
     recalled: new Set(),
   };
-  // Gatekeeper's Providers are addressed by URL, so no service leads to them.
+  let hasProviders = false;
+  const conversions = async (): Promise<TargetObject[]> => {
+    const crds = await listCrds(api);
+    hasProviders = crds.some(({ name }) => name === PROVIDERS_CRD);
+    return readConversions(api, crds, () => recallCrds(api, policies));
+  };
   const lists: [TargetKind, () => Promise<TargetObject[]>][] = [
     ['ValidatingWebhookConfiguration', () => TARGET_TYPES.ValidatingWebhookConfiguration.list(api)],
     ['MutatingWebhookConfiguration', () => TARGET_TYPES.MutatingWebhookConfiguration.list(api)],
     ['APIService', () => TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN })],
-    ['CustomResourceDefinition', () => listConversions(api, () => recallCrds(api, policies))],
+    ['CustomResourceDefinition', conversions],
+    ['Provider', async () => (hasProviders ? TARGET_TYPES.Provider.list(api) : [])],
   ];
   for (const [kind, list] of lists) {
     try {
@@ -45,7 +54,10 @@ export async function takeInventory(api: KubeApi, policies: readonly Policy[]): 
         if (object.recalled) inventory.recalled.add(object.generation);
       }
     } catch (error) {
-      inventory.unlistable.set(kind, requestFailure(error).message);
+      const { code, message } = requestFailure(error);
+      // Roles that were granted without this right must go on working.
+      if (kind === 'Provider' && code === 'Forbidden') inventory.providersForbidden = message;
+      else if (kind !== 'Provider' || code !== 'NotFound') inventory.unlistable.set(kind, message);
     }
   }
   const listed = policies.flatMap(({ targets }) => targets);
@@ -57,8 +69,8 @@ export async function takeInventory(api: KubeApi, policies: readonly Policy[]): 
   return inventory;
 }
 
-/** The memory keeps no caBundle of a CRD that is addressed by URL. */
-function isKnown(object: TargetObject | undefined): boolean {
+/** The memory keeps a CRD's caBundle only if it calls a configured Service. */
+export function isKnown(object: TargetObject | undefined): boolean {
   return (
     object !== undefined &&
     (!object.recalled || object.slots.every(({ caBundle }) => caBundle !== undefined))

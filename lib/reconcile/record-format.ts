@@ -4,12 +4,14 @@ import { z } from 'zod';
 import { bundlePem } from '../pki/bundle.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
-import type { RotationRecord } from '../rotation/record.js';
+import type { ReplacedPair, RotationRecord } from '../rotation/record.js';
 import { parseJson } from '../util/json.js';
 import { Halt } from './halt.js';
 
 const RECORD_KEY = 'record.json';
 const FORMAT_VERSION = 1;
+/** Entries of their own, which kubectl can copy back and which no earlier release drops. */
+const REPLACED = { replaced: 'replaced', replacedCa: 'replaced-ca' } as const;
 
 const time = z.codec(z.iso.datetime(), z.number(), {
   decode: (text) => Date.parse(text),
@@ -59,6 +61,9 @@ const record = z.object({
     .object({ key, terms: z.string(), placedAt: time, chain: list(certificate).optional() })
     .optional(),
   delivered: z.object({ fingerprint: z.string(), at: time }).optional(),
+  adopted: list(z.string()).optional(),
+  ahead: z.boolean().optional(),
+  settings: list(z.object({ digest: z.string(), at: time })).optional(),
   requestIds: list(z.string()),
   writes: list(
     z.object({
@@ -66,6 +71,7 @@ const record = z.object({
       at: time,
       object: z.string(),
       by: z.string().optional(),
+      guessed: z.boolean().optional(),
       found: z.string(),
       undone: z.boolean(),
     }),
@@ -73,8 +79,32 @@ const record = z.object({
 });
 const versioned = z.object({ version: z.int().positive() });
 
+/** The entries that go from the Secret when the record no longer has them. */
+export const OPTIONAL_ENTRIES = Object.values(REPLACED).flatMap((name) => [
+  `${name}.crt`,
+  `${name}.key`,
+]);
+
+function encodePair(name: string, pair: ReplacedPair | undefined): Record<string, string> {
+  return pair ? { [`${name}.crt`]: bundlePem(pair.chain), [`${name}.key`]: pair.key.reveal() } : {};
+}
+
+function decodePair(
+  name: string,
+  data: Readonly<Record<string, string>>,
+): ReplacedPair | undefined {
+  const pem = data[`${name}.key`];
+  return pem
+    ? { chain: readCertificates(data[`${name}.crt`] ?? ''), key: new PrivateKey(pem) }
+    : undefined;
+}
+
 export function encodeRecord(value: RotationRecord): Record<string, string> {
-  return { [RECORD_KEY]: JSON.stringify({ version: FORMAT_VERSION, ...record.encode(value) }) };
+  return {
+    [RECORD_KEY]: JSON.stringify({ version: FORMAT_VERSION, ...record.encode(value) }),
+    ...encodePair(REPLACED.replaced, value.replaced),
+    ...encodePair(REPLACED.replacedCa, value.replacedCa),
+  };
 }
 
 /** Undefined for a Secret that has been emptied. One that we cannot read is refused untouched. */
@@ -93,7 +123,12 @@ export function decodeRecord(
     );
   }
   const parsed = record.safeParse(json);
-  if (version !== undefined && parsed.success) return parsed.data;
+  if (version !== undefined && parsed.success)
+    return {
+      ...parsed.data,
+      replaced: decodePair(REPLACED.replaced, data),
+      replacedCa: decodePair(REPLACED.replacedCa, data),
+    };
   const where = parsed.error?.issues[0]?.path.join('.');
   throw new Halt(
     'Broken',

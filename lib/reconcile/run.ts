@@ -3,8 +3,10 @@ import type { TargetRef } from '../kube/targets.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { Intent } from '../rotation/intent.js';
 import type { Policy } from '../rotation/policy.js';
-import type { Carriers, Entry, Issuer } from '../rotation/snapshot.js';
+import type { Inputs } from '../rotation/situation.js';
+import type { Carriers, Caller, Issuer } from '../rotation/snapshot.js';
 import type { Clock } from '../util/clock.js';
+import type { Locks } from '../util/locks.js';
 
 /** `apply` writes, `plan` lists the writes that `apply` would make, `status` only judges. */
 export type Mode = 'apply' | 'plan' | 'status';
@@ -33,7 +35,7 @@ export type Probe = (about: {
   readonly policy: Policy;
   /** The leaf in the Secret. */
   readonly leaf: Certificate;
-  readonly targets: readonly Entry[];
+  readonly targets: readonly Caller[];
   readonly now: number;
 }) => Promise<Served>;
 
@@ -50,8 +52,19 @@ export interface Run {
   readonly focus?: Focus;
   /** Given for `status --live`, and for a `retire` that needs proof. */
   readonly probe?: Probe;
+  /** Every certificate of the cluster, in focus or not. */
+  readonly neighbours?: readonly Policy[];
+  /** Shared by the runs in this process that write to the cluster. */
+  readonly locks?: Locks;
   readonly carry?: Carry;
   readonly issuerOf?: (policy: Policy) => Promise<Issuer | undefined>;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean;
+}
+
+/** Validity and waits are judged by the cluster's clock, as the replies so far have shown it. */
+export function timeIn({ api, clock }: Pick<Run, 'api' | 'clock'>): Pick<Inputs, 'now' | 'skew'> {
+  const { offset, margin } = api.clockOffset();
+  const ownNow = clock.now();
+  return { now: ownNow + offset, skew: offset === 0 ? undefined : { ownNow, margin } };
 }

@@ -3,19 +3,20 @@ import { readContents } from '../rotation/layout.js';
 import type { Policy } from '../rotation/policy.js';
 import type { Snapshot } from '../rotation/snapshot.js';
 import type { Verdict } from '../rotation/verdict.js';
-import type { Run, Served } from './run.js';
+import { type Run, type Served, timeIn } from './run.js';
 
 /** Looks at the pods once for each leaf, and only in a run that was given a probe. */
 export function proberFor(
-  { probe, clock }: Run,
+  run: Run,
   policy: Policy,
 ): (snapshot: Snapshot) => Promise<Served | undefined> {
+  const { probe } = run;
   const seen = new Map<string, Served>();
   return async ({ secret, record, targets }) => {
     const [leaf] = probe ? readContents(secret, policy, record?.layout).chain : [];
     if (!probe || !leaf) return undefined;
     const served =
-      seen.get(leaf.fingerprint) ?? (await probe({ policy, leaf, targets, now: clock.now() }));
+      seen.get(leaf.fingerprint) ?? (await probe({ policy, leaf, targets, now: timeIn(run).now }));
     seen.set(leaf.fingerprint, served);
     return served;
   };

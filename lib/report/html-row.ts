@@ -26,7 +26,7 @@ export function rowOf(result: Shown, now: number): Markup {
 <td class="cluster">${cluster}${checked}</td>\
 <td class="life">${lifetime(result, now)}</td>\
 <td class="steps">${steps(result, now)}</td>\
-<td class="reason">${explanation(result)}</td></tr>
+<td class="reason">${explanation(result)}${warnings(result)}</td></tr>
 `;
 }
 
@@ -61,4 +61,8 @@ function explanation({ state, reason, message }: Result): Markup {
   return markup`<code>${reason}</code><p>${first}</p>\
 ${rest.length > 0 ? markup`<pre>${rest.join('\n')}</pre>` : undefined}\
 ${advice === undefined ? undefined : markup`<p class="advice">${advice}</p>`}`;
+}
+
+function warnings({ warnings = [] }: Result): Markup[] {
+  return warnings.map((warning) => markup`<p class="advice">Warning: ${warning}</p>`);
 }

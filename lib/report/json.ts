@@ -11,6 +11,7 @@ export function formatJson(results: readonly Result[]): string {
     state: result.state,
     reason: result.reason,
     message: result.message,
+    warnings: result.warnings,
     notAfter: result.notAfter === undefined ? null : timestamp(result.notAfter),
     resumeAt: result.resumeAt === undefined ? undefined : timestamp(result.resumeAt),
     actions: result.actions.map(({ verb, object, reason, message }) => ({

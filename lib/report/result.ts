@@ -23,6 +23,8 @@ export interface Result {
   readonly reason: string;
   /** What to do. It may run to several lines, with commands to paste. */
   readonly message: string;
+  /** What does not change the state, but someone should see to. */
+  readonly warnings?: readonly string[];
   readonly notBefore?: number;
   readonly notAfter?: number;
   /** When certrotor last staged a CA or issued a leaf for it. */

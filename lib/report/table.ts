@@ -4,7 +4,7 @@ import { worstFirst } from './order.js';
 import type { Result } from './result.js';
 import { expiryOf, relativeTime, summarise } from './summary.js';
 import type { ReportMode } from './summary.js';
-import type { Paint } from './terminal.js';
+import { oneLine, type Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];
 
@@ -47,5 +47,10 @@ function cellsOf(result: Result, now: number): string[] {
 }
 
 function details(result: Result, mode: ReportMode): string[] {
-  return [...explanation(result), ...(mode === 'status' ? [] : actionLines(result, mode))];
+  const warnings = (result.warnings ?? []).map((warning) => `Warning: ${oneLine(warning)}`);
+  return [
+    ...explanation(result),
+    ...warnings,
+    ...(mode === 'status' ? [] : actionLines(result, mode)),
+  ];
 }

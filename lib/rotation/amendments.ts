@@ -1,14 +1,19 @@
+import { adoptNewcomers, disinheritTrustStore, inherit } from './adoption.js';
 import { remember } from './conflict.js';
+import { noteSettings } from './disagreement.js';
+import { noteAhead } from './installation.js';
 import { closeOrder, collectOrder } from './issuer.js';
 import { abandonOrder } from './issuer-steps.js';
+import { forgetReplaced } from './pairs.js';
 import type { Finding, StepReason } from './reasons.js';
 import type { RotationRecord } from './record.js';
 import { closeRequest, openRequest } from './requests.js';
 import { closeRestart } from './restart.js';
-import { dropUnneeded, noteStrangers, retireOnRequest } from './retirement.js';
-import { follow, inherit, promoteStaged, rememberLeaf, takeCaKey } from './signer.js';
+import { dropUnneeded, forgetRetired, retireOnRequest } from './retirement.js';
+import { follow, promoteStaged, rememberLeaf, takeCaKey } from './signer.js';
 import type { Situation } from './situation.js';
 import { abandonStaged, timePropagation } from './staging.js';
+import { noteStrangers } from './strangers.js';
 
 /** A change to the record. One with a note is worth a write of its own; the rest ride along. */
 export interface Amendment {
@@ -25,6 +30,12 @@ function noteWrites({ record, journal, now }: Situation): Amendment {
 /** Each sees the record as those before it left it. */
 const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] = [
   noteWrites,
+  noteSettings,
+  noteAhead,
+  forgetRetired,
+  forgetReplaced,
+  disinheritTrustStore,
+  adoptNewcomers,
   inherit,
   promoteStaged,
   follow,

@@ -1,26 +1,66 @@
 // Each check is named for one thing that can be amiss.
 
-import { effective } from '../pki/bundle.js';
 import { shortId } from '../pki/certificate.js';
-import { chainsTo } from '../pki/chain.js';
 import { timestamp } from '../util/time.js';
+import { syncCaEntry } from './ca-entry.js';
+import {
+  distrusted,
+  hostNotCovered,
+  misconfigured,
+  notInstalled,
+  retiredStillTrusted,
+  unlistedFailing,
+} from './caller-checks.js';
+import { namesOf } from './callers.js';
 import { findConflict } from './conflict.js';
+import { disagreement } from './disagreement.js';
 import { awaitingSigner, issuerExpiring } from './issuer-checks.js';
 import { type Check, cure, sentence } from './judgement.js';
 import { cannotTell, needForCa, needForLeaf, obstacle } from './needs.js';
+import { renewingOwner } from './ownership.js';
 import { conflictRemedy } from './remedies.js';
 import { awaitingRestart } from './restart.js';
 import { objectionToRetiring } from './retirement.js';
+import { secretObject } from './situation.js';
 import { hold, switchAt } from './staging.js';
-import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
+import { damaged, repair, syncTargets } from './trust-steps.js';
 import { deferred } from './urgency.js';
 
 const notOurs: Check = (situation) => {
-  if (!situation.owner || !situation.intent) return undefined;
+  const owner = situation.intent && (situation.owner ?? renewingOwner(situation));
+  if (!owner) return undefined;
   return {
     state: 'Broken',
     reason: 'ManagedElsewhere',
-    message: `Nothing was written. ${cure(situation, 'do this')}`,
+    message: `Nothing was changed. ${cure({ ...situation, owner }, 'do this')}`,
+  };
+};
+
+const inDisagreement: Check = (situation) => {
+  const cause = situation.policy.mode === 'manage' && disagreement(situation);
+  if (!cause) return undefined;
+  return {
+    state: 'Broken',
+    reason: 'Conflict',
+    message: `Another configuration of certrotor has other settings for ${secretObject(situation.policy)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other and run certrotor rotate.`,
+  };
+};
+
+const heldBack: Check = ({ held }) =>
+  held && {
+    state: 'Broken',
+    reason: held.reason,
+    message: `A write is held back: ${sentence(held.message)}`,
+  };
+
+const leftToOwner: Check = (situation) => {
+  const owner = renewingOwner(situation);
+  const need = owner && (needForLeaf(situation) ?? needForCa(situation));
+  if (!need) return undefined;
+  return {
+    state: need.reason === 'NameMissing' ? 'Broken' : 'Due',
+    reason: need.reason,
+    message: `${sentence(need.message)} ${cure({ ...situation, owner }, 'renew it')}`,
   };
 };
 
@@ -57,16 +97,6 @@ const unwritable: Check = ({ journal: { refusals }, record }) => {
   return { state: 'Broken', reason: 'TargetUnwritable', message };
 };
 
-export const distrusted: Check = (situation) => {
-  const { snapshot, contents, leaf, now } = situation;
-  const objects = snapshot.targets
-    .filter(({ bundle }) => leaf.works && !chainsTo(contents.chain, effective(bundle), now))
-    .map(({ object }) => object);
-  if (objects.length === 0) return undefined;
-  const message = `The caBundle of ${[...new Set(objects)].join(', ')} does not verify the certificate. ${cure(situation, 'repair it')}`;
-  return { state: 'Broken', reason: 'CABundleMismatch', message };
-};
-
 const retireRefused: Check = (situation) => {
   const objection = objectionToRetiring(situation);
   if (!objection) return undefined;
@@ -78,9 +108,26 @@ const retireRefused: Check = (situation) => {
   return { state: 'Broken', reason: 'RetireRefused', message };
 };
 
+/** After a leak, an exit code of 0 must mean that the CA which is being replaced is gone. */
+const retireTooEarly: Check = (situation) => {
+  const { record, snapshot, policy, intent } = situation;
+  if (intent?.kind !== 'retire') return undefined;
+  if (snapshot.secret?.paused)
+    return { state: 'Broken', reason: 'RetireRefused', message: 'No CA was retired.' };
+  const replacing =
+    record.staged ??
+    (record.requested?.scope === 'ca' || needForLeaf(situation)?.reason === 'IssuerChanged');
+  if (!replacing || !record.signer) return undefined;
+  return {
+    state: 'Broken',
+    reason: 'RetireRefused',
+    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. Finish its replacement with certrotor ${record.staged ? 'reconcile' : `rotate ${policy.name}`} --wait, and retire again.`,
+  };
+};
+
 const rotating: Check = (situation) => {
   const { staged } = situation.record;
-  if (!staged) return undefined;
+  if (!staged || renewingOwner(situation)) return undefined;
   const ca = `CA ${shortId(staged.certificate)}`;
   const held = hold(situation, staged);
   if (held)
@@ -103,12 +150,12 @@ const rotating: Check = (situation) => {
 };
 
 const blind: Check = ({ snapshot }) =>
-  snapshot.sawEveryTarget
+  snapshot.blindSpots.length === 0
     ? undefined
     : {
         state: 'Broken',
         reason: 'DiscoveryIncomplete',
-        message: `Not every target could be seen: ${sentence(snapshot.blindSpots.join('; '))}`,
+        message: `Not every caller could be seen: ${sentence(snapshot.blindSpots.join('; '))}`,
       };
 
 const awaitingTurn: Check = (situation) => {
@@ -149,29 +196,41 @@ const restarting: Check = (situation) => {
 };
 
 const outOfSync: Check = (situation) => {
-  const step =
-    situation.policy.mode === 'manage' &&
-    (repair(situation) ?? syncTargets(situation) ?? syncCaEntry(situation));
-  if (!step) return undefined;
+  if (situation.policy.mode === 'monitor' || renewingOwner(situation)) return undefined;
+  const step = repair(situation) ?? syncTargets(situation) ?? syncCaEntry(situation);
+  const conceded = step ? [] : damaged(situation);
+  if (!step && conceded.length === 0) return undefined;
+  const next = step
+    ? cure(situation, step.message)
+    : `Another writer keeps removing an earlier CA from ${namesOf(conceded)}. Restart any pod that has not loaded the present certificate, then run certrotor retire.`;
   return {
     state: 'Due',
     reason: 'TrustOutOfSync',
-    message: `The certificate verifies, but the bundles differ. ${cure(situation, step.message)}`,
+    message: `The certificate verifies, but the bundles differ. ${next}`,
   };
 };
 
 /** The first that finds something gives the verdict: causes stand before their symptoms. */
 export const CHECKS = [
+  misconfigured,
+  notInstalled,
   notOurs,
   obstructed,
+  inDisagreement,
   inConflict,
+  heldBack,
   awaitingSigner,
   faultyLeaf,
   unwritable,
   distrusted,
+  hostNotCovered,
+  unlistedFailing,
   retireRefused,
+  retireTooEarly,
+  retiredStillTrusted,
   rotating,
   blind,
+  leftToOwner,
   restarting,
   awaitingTurn,
   due,

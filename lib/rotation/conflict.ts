@@ -13,6 +13,7 @@ const REMEMBERED = 30;
 export interface Conflict {
   readonly object: string;
   readonly by: string | undefined;
+  readonly guessed: boolean | undefined;
   /** No write before this time. */
   readonly notBefore: number;
 }
@@ -34,9 +35,14 @@ export function findConflict(writes: readonly Write[], now: number): Conflict | 
   const latest = within(QUIET).findLast(isFought);
   if (!latest) return undefined;
   const notBefore = within(MINUTE).length >= BURST_A_MINUTE ? latest.at + SPACING : 0;
-  return { object: latest.object, by: latest.by, notBefore };
+  return { object: latest.object, by: latest.by, guessed: latest.guessed, notBefore };
 }
 
 export function isReverted({ found }: Write, writes: readonly Write[]): boolean {
   return writes.filter((other) => other.found === found).length >= REVERTS;
+}
+
+/** How often in the last day we have found what this write finds, and changed it. */
+export function timesFound({ found }: Write, writes: readonly Write[], now: number): number {
+  return writes.filter((other) => other.found === found && other.at > now - DAY).length;
 }

@@ -1,18 +1,20 @@
 // The steps that make a CA or a leaf.
 
-import { same } from '../pki/bundle.js';
+import { type Bundle, same, union } from '../pki/bundle.js';
 import { type Certificate, shortId } from '../pki/certificate.js';
+import { isSelfSigned, lineageOf } from '../pki/chain.js';
 import type { KeyPair } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import { timestamp } from '../util/time.js';
+import { caData } from './ca-entry.js';
 import { isAsConfigured, isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
 import type { Finding, StepReason } from './reasons.js';
-import type { Authority, RotationRecord, Write } from './record.js';
+import { type Authority, type RotationRecord, trust, type Write, writtenBy } from './record.js';
 import { secretObject, type Situation } from './situation.js';
 import { caSpec, leafSpec } from './specs.js';
 import { hold, maySwitch, switchAt } from './staging.js';
 import type { Step } from './step.js';
-import { caData } from './trust-steps.js';
+import { markFor } from './strangers.js';
 import { isFutile } from './urgency.js';
 
 /** The record, with `ca` needed until a leaf that is about to be written has expired. */
@@ -27,7 +29,19 @@ export function reserved(record: RotationRecord, ca: Certificate, until: number)
 export function leafWrite({ record, snapshot, leaf, policy, now }: Situation): Write {
   const found = digest(`leaf ${leaf.certificate?.fingerprint ?? ''}`);
   const undone = record.leaf !== undefined && !same(record.leaf, leaf.certificate);
-  return { at: now, object: secretObject(policy), by: snapshot.secret?.writer, found, undone };
+  return {
+    at: now,
+    object: secretObject(policy),
+    ...writtenBy(snapshot.secret?.writer),
+    found,
+    undone,
+  };
+}
+
+/** Callers may trust only the root above a CA, so a leaf is served with all that lies between. */
+function intermediatesFrom({ contents, record, inSight, now }: Situation, ca: Certificate): Bundle {
+  const pool = union(contents.chain.slice(1), trust(record), inSight);
+  return lineageOf(ca, pool, now).filter((each) => !isSelfSigned(each));
 }
 
 function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<StepReason>): Step {
@@ -39,7 +53,9 @@ function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<S
     record: reserved(situation.record, ca.certificate, spec.notAfter),
     ca,
     spec,
+    intermediates: intermediatesFrom(situation, ca.certificate),
     layout: situation.contents.layout,
+    mark: markFor(situation),
     data: caData(situation, ca),
     write: leafWrite(situation),
   };

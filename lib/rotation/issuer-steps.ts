@@ -1,17 +1,18 @@
 // The steps for a certificate from an outside issuer.
 
-import { same } from '../pki/bundle.js';
+import { bundlePem, same } from '../pki/bundle.js';
 import { shortId } from '../pki/certificate.js';
 import { timestamp } from '../util/time.js';
 import type { Amendment } from './amendments.js';
+import { caData } from './ca-entry.js';
 import { leafWrite, reserved } from './issue-steps.js';
-import { flawIn, orderedAnchor, servedChain, termsOf } from './issuer.js';
+import { flawIn, intermediatesOf, orderedAnchor, termsOf } from './issuer.js';
 import { needForLeaf } from './needs.js';
 import type { Situation } from './situation.js';
 import { leafSpec } from './specs.js';
 import { maySwitch } from './staging.js';
+import { markFor } from './strangers.js';
 import type { Step } from './step.js';
-import { caData } from './trust-steps.js';
 import { isFutile } from './urgency.js';
 
 export function abandonOrder(situation: Situation): Amendment | undefined {
@@ -93,15 +94,18 @@ export function deliver(situation: Situation): Step | undefined {
   if (!order?.chain || !anchor || !leaf) return undefined;
   const switching = !same(anchor, signer?.certificate);
   if (switching && !(staged && maySwitch(situation, staged))) return undefined;
+  const chain = [leaf, ...intermediatesOf(situation, order.chain)] as const;
   return {
     kind: 'deliver',
     reason: switching ? 'CASwitched' : 'LeafIssued',
     message: `write certificate ${shortId(leaf)} from the issuer, valid until ${timestamp(leaf.notAfter)}`,
     record: reserved(record, anchor, leaf.notAfter),
+    chain,
     layout,
+    mark: markFor(situation),
     data: {
       ...caData(situation, { certificate: anchor }),
-      [layout.cert]: servedChain(situation, order.chain),
+      [layout.cert]: bundlePem(chain),
       [layout.key]: order.key.reveal(),
     },
     write: leafWrite(situation),

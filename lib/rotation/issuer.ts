@@ -1,7 +1,7 @@
 // A certificate from an outside issuer is ordered first and kept in the record. Only then is it known
 // which CA it chains to. If that is a new one, it is staged like any other, and the pair waits.
 
-import { type Bundle, bundlePem, same } from '../pki/bundle.js';
+import { type Bundle, same } from '../pki/bundle.js';
 import { type Certificate, isExpired, shortId } from '../pki/certificate.js';
 import { allowsServerAuth, isCurrent, isSignedBy, type Path, paths } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
@@ -47,7 +47,7 @@ export function flawIn(
   { key }: Pick<Order, 'key'>,
   chain: Bundle,
 ): string | undefined {
-  const { policy, now } = situation;
+  const { policy, callers, now } = situation;
   const [leaf] = chain;
   if (!leaf) return 'it is not a PEM certificate';
   if (!key.matches(leaf)) return 'it is for another key';
@@ -55,7 +55,11 @@ export function flawIn(
     return `it is valid from ${timestamp(leaf.notBefore)} to ${timestamp(leaf.notAfter)}`;
   if (leaf.maySign) return 'it is a CA';
   if (!allowsServerAuth(leaf)) return 'it does not allow server authentication';
-  const missing = requiredNames(policy).filter((name) => !covers(leaf.names, name));
+  const asked = leafNames(situation);
+  const dialled = callers.map(({ host }) => host).filter((host) => covers(asked, host));
+  const missing = [...new Set([...requiredNames(policy), ...dialled])].filter(
+    (name) => !covers(leaf.names, name),
+  );
   if (missing.length > 0) return `it does not cover ${missing.join(', ')}`;
   return pathToIssuer(situation, chain)
     ? undefined
@@ -106,7 +110,7 @@ export function collectOrder(situation: Situation): Amendment | undefined {
   };
 }
 
-/** The leaf, then the intermediates that lead to its anchor. */
-export function servedChain(situation: Situation, chain: Bundle): string {
-  return bundlePem(pathToIssuer(situation, chain)?.certificates.slice(0, -1) ?? chain);
+/** Those that lead from its leaf to its anchor. */
+export function intermediatesOf(situation: Situation, chain: Bundle): Bundle {
+  return pathToIssuer(situation, chain)?.certificates.slice(1, -1) ?? chain.slice(1);
 }

@@ -37,7 +37,7 @@ export const KNOWN_KEY_NAMES = [
 
 /** Names come from the configuration, else the Secret, else the record's memory of the Secret. */
 export function readContents(
-  secret: ServingSecret | undefined,
+  secret: Pick<ServingSecret, 'type' | 'data'> | undefined,
   policy: Policy,
   remembered: Layout | undefined,
 ): Contents {

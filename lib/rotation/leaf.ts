@@ -26,10 +26,12 @@ interface Evidence {
   readonly cas: Bundle;
   readonly retiredKeys: readonly string[];
   readonly policy: Policy;
+  /** What its callers dial. Undefined if not all of them could be seen. */
+  readonly hosts: readonly string[] | undefined;
   readonly now: number;
 }
 
-export function judgeLeaf({ contents, cas, retiredKeys, policy, now }: Evidence): Leaf {
+export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Evidence): Leaf {
   const { chain, key, layout } = contents;
   const [certificate] = chain;
   if (!certificate || !contents.chainIsWellFormed) {
@@ -69,7 +71,11 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, now }: Evidence)
       found: now < certificate.notBefore,
       message: `the certificate is not valid until ${timestamp(certificate.notBefore)}`,
     },
-    { reason: 'CAExpired', found: !path, message: 'the CA of the certificate is out of date' },
+    {
+      reason: 'CAExpired',
+      found: !path,
+      message: 'the CA of the certificate has expired, or is not valid yet',
+    },
     {
       reason: 'NoSubjectAltName',
       found: dns.length + ip.length === 0,
@@ -93,14 +99,17 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, now }: Evidence)
     },
   ];
   const fault = checks.find(({ found }) => found);
-  const coversNothing = missing.length === required.length;
-  const aheadOfUs = fault?.reason === 'NotYetValid';
+  const coversNothing = ![...required, ...(hosts ?? [])].some((name) =>
+    covers(certificate.names, name),
+  );
+  const tooEarly = certificate.notBefore > now + policy.propagationDelay;
 
   return {
     certificate,
     path,
     fault: fault && { reason: fault.reason, message: fault.message },
     works: !fault || (fault.reason === 'NameMissing' && !coversNothing),
-    fails: isExpired(certificate, now) || coversNothing || (!path && !aheadOfUs),
+    fails:
+      isExpired(certificate, now) || tooEarly || !path || (coversNothing && hosts !== undefined),
   };
 }

@@ -1,8 +1,9 @@
 // What has to be replaced, and what stands in the way.
 
-import type { Certificate } from '../pki/certificate.js';
+import { type Certificate, isInDate } from '../pki/certificate.js';
 import { mayVouchFor } from '../pki/chain.js';
 import { keyTypeIn } from '../pki/key.js';
+import { covers } from '../pki/names.js';
 import type { KeyPair } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
 import { isConfined } from './confinement.js';
@@ -38,10 +39,24 @@ export function endsWithIssuer({ issuer, leaf }: Situation): boolean {
   return (issuer?.ca?.notAfter ?? Infinity) <= (leaf.certificate?.notAfter ?? 0);
 }
 
+/** What callers dial that the leaf lacks and the next one would have, such as a Service's short name. */
+export function hostsToAdd(situation: Situation): string[] {
+  const {
+    callers,
+    leaf: { certificate },
+  } = situation;
+  const lacking = callers
+    .map(({ host }) => host)
+    .filter((host) => certificate && !covers(certificate.names, host));
+  return lacking.filter((host) => covers(leafNames(situation), host));
+}
+
 export function needForLeaf(situation: Situation): Need | undefined {
   const { leaf, record, policy } = situation;
   if (cannotTell(situation)) return undefined;
   if (leaf.fault || !leaf.certificate) return leaf.fault;
+  const [host] = hostsToAdd(situation);
+  if (host) return { reason: 'NameMissing', message: `the certificate does not cover ${host}` };
   if (record.requested?.scope === 'leaf') {
     return { reason: 'RotationRequested', message: 'a new certificate was requested' };
   }
@@ -84,6 +99,7 @@ export function signingPair(
   if (!authority?.key || !mayVouchFor(authority.certificate, leafNames(situation)))
     return undefined;
   const { certificate, key } = authority;
+  if (!isInDate(certificate, situation.now)) return undefined;
   const usages = certificate.extendedKeyUsages;
   const wanted = [
     ...configuredUsages(situation.policy),
@@ -124,6 +140,16 @@ export function needForCa(situation: Situation): Need | undefined {
   return due && { reason: 'CARenewalDue', message: `the CA expires at ${timestamp(due.notAfter)}` };
 }
 
+/** The hub's CA is read once for the whole fleet, but each cluster judges it by its own clock. */
+function issuerOutOfDate({ issuer, now }: Situation): string | undefined {
+  const lineage = issuer?.ca ? [issuer.ca.certificate, ...issuer.ca.above] : [];
+  const ca = lineage.find((each) => !isInDate(each, now));
+  return (
+    ca &&
+    `the issuer's CA is valid from ${timestamp(ca.notBefore)} to ${timestamp(ca.notAfter)}, and the cluster's time is ${timestamp(now)}`
+  );
+}
+
 export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
   const { contents, policy, snapshot } = situation;
   if (policy.mode === 'monitor') return undefined;
@@ -135,10 +161,11 @@ export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
       message: `This Secret has cert-controller's layout, and its rotator would undo a renewal: ${clash}. Change that, or switch the rotator off and set takeOver: true.`,
     };
   }
-  if (situation.issuer?.problem) {
+  const problem = situation.issuer?.problem ?? issuerOutOfDate(situation);
+  if (problem) {
     return {
       reason: 'IssuerUnavailable',
-      message: `Nothing can be issued: ${situation.issuer.problem.replace(/\.$/, '')}. Trust is still repaired.`,
+      message: `Nothing can be issued: ${problem.replace(/\.$/, '')}. Trust is still repaired.`,
     };
   }
   const need = snapshot.secret?.immutable && (needForLeaf(situation) ?? needForCa(situation));

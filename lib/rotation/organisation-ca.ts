@@ -1,6 +1,6 @@
-import { union, without } from '../pki/bundle.js';
-import { isExpired, readCertificates } from '../pki/certificate.js';
-import { isSignedBy } from '../pki/chain.js';
+import { union } from '../pki/bundle.js';
+import { readCertificates } from '../pki/certificate.js';
+import { lineageOf } from '../pki/chain.js';
 import { PrivateKey } from '../pki/key.js';
 import { timestamp } from '../util/time.js';
 import type { Issuer } from './snapshot.js';
@@ -25,14 +25,7 @@ export function readOrganisationCa(
     return unusable('must have a certificate in tls.crt and its unencrypted key in tls.key');
   if (!certificate.maySign) return unusable('holds a certificate that is not a CA');
 
-  const chain = [certificate];
-  for (let top = certificate; !isSignedBy(top, top);) {
-    const child = top;
-    const parents = without(all, chain).filter((ca) => isSignedBy(child, ca));
-    const parent = parents.find((ca) => !isExpired(ca, now)) ?? parents[0];
-    if (!parent) break;
-    chain.push((top = parent));
-  }
+  const chain = lineageOf(certificate, all, now);
   const notAfter = Math.min(...chain.map((ca) => ca.notAfter));
   if (now >= notAfter) return unusable(`holds a CA that expired at ${timestamp(notAfter)}`);
   return { roots: chain.slice(-1), ca: { certificate, key, above: chain.slice(1), notAfter } };

@@ -1,19 +1,24 @@
 // The whole rotation rule, from the top. `decide` brings the record up to date (amendments.ts) and
-// picks the first step below that has something to do. The executor takes that one step, reads the
+// picks the first step below that has something to do and breaks no caller (guard.ts). The executor takes that one step, reads the
 // cluster again and asks again, so every run, and every retry of one, goes the same way.
 
 import { amend } from './amendments.js';
+import { repairCaEntry, syncCaEntry } from './ca-entry.js';
 import { findConflict, isReverted } from './conflict.js';
+import { disagreement } from './disagreement.js';
+import { harmOf } from './guard.js';
 import { reissue, renew, stage, switchCa } from './issue-steps.js';
 import { deliver, placeOrder, sendRequest, stageAnchor } from './issuer-steps.js';
 import { obstacle } from './needs.js';
-import type { Finding, Obstacle, StepReason } from './reasons.js';
+import { renewingOwner } from './ownership.js';
+import { keepBefore } from './pairs.js';
+import type { Finding, Hold, Obstacle, StepReason } from './reasons.js';
 import { restart } from './restart.js';
 import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
-import { repair, syncCaEntry, syncTargets } from './trust-steps.js';
+import { repair, syncTargets } from './trust-steps.js';
 import { deferred } from './urgency.js';
-import { judge, type Verdict } from './verdict.js';
+import { isWritable, judge, type Verdict } from './verdict.js';
 
 export interface Decision {
   /** Undefined when there is nothing to do now. */
@@ -24,9 +29,11 @@ export interface Decision {
 
 type Rule = (situation: Situation, notes: readonly Finding<StepReason>[]) => Step | undefined;
 
+const REPAIRS: readonly Rule[] = [repairCaEntry, repair];
+
 /** Trust goes to the record, the Secret's CA entry and the targets. Only then may the leaf move. */
 const RULES: readonly Rule[] = [
-  repair,
+  ...REPAIRS,
   saveRecord,
   reissue,
   stage,
@@ -40,7 +47,7 @@ const RULES: readonly Rule[] = [
 
 /** The same order under an outside issuer. */
 const RULES_WITH_ISSUER: readonly Rule[] = [
-  repair,
+  ...REPAIRS,
   saveRecord,
   placeOrder,
   sendRequest,
@@ -57,24 +64,33 @@ const STARTS: readonly Rule[] = [reissue, stage, renew, placeOrder];
 /** What is left to do when the Secret cannot be renewed. */
 const RULES_DESPITE: Readonly<Record<Obstacle, readonly Rule[]>> = {
   SecretImmutable: [repair, saveRecord, syncTargets, saveWrites],
-  IncompatibleSettings: [repair],
-  IssuerUnavailable: [repair, saveRecord, syncCaEntry, syncTargets, restart, saveWrites],
+  IncompatibleSettings: REPAIRS,
+  IssuerUnavailable: [...REPAIRS, saveRecord, syncCaEntry, syncTargets, restart, saveWrites],
 };
+
+/** Beside an owner that renews the leaf, no CA is added or removed either. */
+const RULES_BESIDE_OWNER: readonly Rule[] = [...REPAIRS, saveRecord, restart, saveWrites];
 
 export function decide(inputs: Inputs): Decision {
   const { situation, notes } = amend(survey(inputs));
-  const verdict = judge(situation);
+  let held: Finding<Hold> | undefined;
   for (const rule of rulesFor(situation)) {
     const step = rule(situation, notes);
-    if (step && !isTooMuch(situation, step)) return { step, verdict };
+    if (!step || isTooMuch(situation, step)) continue;
+    const harm = harmOf(situation, step);
+    if (!harm)
+      return { step: keepBefore(situation, step) ?? step, verdict: judge({ ...situation, held }) };
+    held ??= harm;
   }
-  return { step: undefined, verdict };
+  return { step: undefined, verdict: judge({ ...situation, held }) };
 }
 
 function rulesFor(situation: Situation): readonly Rule[] {
-  if (situation.policy.mode === 'monitor' || situation.snapshot.secret?.paused) return [];
+  if (!isWritable(situation)) return [];
   const found = obstacle(situation);
   if (found) return RULES_DESPITE[found.reason];
+  if (renewingOwner(situation)) return RULES_BESIDE_OWNER;
+  if (disagreement(situation)) return REPAIRS;
   const rules = situation.policy.issuer ? RULES_WITH_ISSUER : RULES;
   return deferred(situation) ? rules.filter((rule) => !STARTS.includes(rule)) : rules;
 }

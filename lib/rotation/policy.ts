@@ -70,10 +70,13 @@ export interface Policy extends Lifetime {
 
 export const RECORD_SUFFIX = '-certrotor';
 
+export function serviceHost({ name, namespace }: NamespacedName): string {
+  return `${name}.${namespace}.svc`;
+}
+
 /** The names without which a leaf is not valid. */
 export function requiredNames(policy: Policy): string[] {
-  const services = policy.services.map(({ name, namespace }) => `${name}.${namespace}.svc`);
-  return [...services, ...policy.dnsNames, ...policy.ipAddresses];
+  return [...policy.services.map(serviceHost), ...policy.dnsNames, ...policy.ipAddresses];
 }
 
 /** The DNS names that every new leaf gets. */

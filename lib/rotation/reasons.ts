@@ -22,9 +22,18 @@ export type RenewalCause =
   | 'UsageMissing'
   | 'RotationRequested';
 
-/** Why the switch to a staged CA cannot be made. */
+/** Why a write is held back. */
 export type Hold =
-  'TargetUnwritable' | 'DiscoveryIncomplete' | 'UnlistedTarget' | 'BundleNotSynced' | 'Conflict';
+  | 'CallerWouldFail'
+  | 'TargetUnwritable'
+  | 'DiscoveryIncomplete'
+  | 'UnlistedTarget'
+  | 'BundleNotSynced'
+  | 'WrongKeys'
+  | 'Conflict';
+
+/** How the configuration and the cluster disagree. */
+export type Misconfiguration = 'WrongService' | 'WrongSecret' | 'WrongKeys' | 'SecretHoldsCA';
 
 /** Why the Secret cannot be renewed at all. */
 export type Obstacle = 'SecretImmutable' | 'IncompatibleSettings' | 'IssuerUnavailable';
@@ -50,9 +59,13 @@ export type VerdictReason =
   | LeafFault
   | RenewalCause
   | Hold
+  | Misconfiguration
   | Obstacle
   | 'Valid'
   | 'NoTargets'
+  | 'NotInstalled'
+  | 'ServiceMissing'
+  | 'HostNotCovered'
   | 'CABundleMismatch'
   | 'TrustOutOfSync'
   | 'AwaitingPropagation'

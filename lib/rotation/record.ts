@@ -1,6 +1,7 @@
 import { type Bundle, union } from '../pki/bundle.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { PrivateKey } from '../pki/key.js';
+import { isOurs } from '../pki/spec.js';
 import type { Layout } from './layout.js';
 
 export interface Authority {
@@ -30,6 +31,12 @@ export interface Order {
   readonly chain?: Bundle | undefined;
 }
 
+/** The field manager of a field. One that removed the field leaves no name, so that is a guess. */
+export interface Writer {
+  readonly name: string;
+  readonly guessed: boolean;
+}
+
 /** One of our writes, kept in order to notice a writer that undoes them. */
 export interface Write {
   /** Tells it from an equal one, so that a record write whose reply was lost does not add it twice. */
@@ -38,10 +45,18 @@ export interface Write {
   readonly object: string;
   /** The field manager whose work we changed. */
   readonly by?: string | undefined;
+  /** The field had been removed, and `by` only manages what is around it. */
+  readonly guessed?: boolean | undefined;
   /** A digest of what we found there. */
   readonly found: string;
   /** What we found was not left by a rotation of ours. */
   readonly undone: boolean;
+}
+
+/** A key that someone else made and certrotor has written over, with its certificates. */
+export interface ReplacedPair {
+  readonly chain: Bundle;
+  readonly key: PrivateKey;
 }
 
 /** All that certrotor remembers about one certificate in one cluster. */
@@ -67,6 +82,14 @@ export interface RotationRecord {
   readonly order?: Order | undefined;
   /** The last leaf that came from an order. Under an outside issuer, any other is a stranger's. */
   readonly delivered?: { readonly fingerprint: string; readonly at: number } | undefined;
+  readonly replaced?: ReplacedPair | undefined;
+  readonly replacedCa?: ReplacedPair | undefined;
+  /** Digests of the Services and targets whose CAs have been inherited. */
+  readonly adopted?: readonly string[] | undefined;
+  /** The Secret was made before anything called it, and nothing has since. */
+  readonly ahead?: boolean | undefined;
+  /** Digests of the settings that it was written under, one for each change. */
+  readonly settings?: readonly { readonly digest: string; readonly at: number }[] | undefined;
   readonly requestIds: readonly string[];
   readonly writes: readonly Write[];
 }
@@ -96,4 +119,13 @@ const REMEMBERED_KEYS = 50;
 export function withFormerKeys(record: RotationRecord, cas: readonly Authority[]): RotationRecord {
   const keys = new Set([...record.formerKeys, ...cas.map(({ certificate }) => certificate.keyId)]);
   return { ...record, formerKeys: [...keys].slice(-REMEMBERED_KEYS) };
+}
+
+export function writtenBy(writer: Writer | undefined): Pick<Write, 'by' | 'guessed'> {
+  return { by: writer?.name, guessed: writer?.guessed || undefined };
+}
+
+/** Whether certrotor made this certificate, or had it made. */
+export function isOwnWork({ delivered }: RotationRecord, certificate: Certificate): boolean {
+  return isOurs(certificate) || delivered?.fingerprint === certificate.fingerprint;
 }

@@ -1,5 +1,11 @@
+// What to change, in the words of the configuration or of the tool that is in the way.
+
 import type { Conflict } from './conflict.js';
-import type { Policy } from './policy.js';
+import { type Policy, serviceHost } from './policy.js';
+import { listOf } from './callers.js';
+import type { Situation } from './situation.js';
+import type { Caller } from './snapshot.js';
+import { isIP } from 'node:net';
 
 const WEBHOOKS = {
   group: 'admissionregistration.k8s.io',
@@ -16,13 +22,39 @@ const BUNDLE_FIELDS: Readonly<Record<string, { group: string; path: string }>> =
   Provider: { group: 'externaldata.gatekeeper.sh', path: '.spec.caBundle' },
 };
 
-export function conflictRemedy({ object, by }: Conflict, { secret }: Policy): string {
+/** For callers whose host a new leaf would lack. */
+export function nameRemedy(callers: readonly Caller[]): string {
+  const additions = callers.map(({ service, host }) =>
+    service
+      ? `${service.namespace}/${service.name} to service`
+      : `${host} to ${isIP(host) ? 'ipAddresses' : 'dnsNames'}`,
+  );
+  return `Add ${listOf(additions)}`;
+}
+
+/** For callers whose caBundle the configuration does not have certrotor keep. */
+export function trustRemedy({ policy }: Situation, callers: readonly Caller[]): string {
+  const hosts = policy.services.map(serviceHost);
+  const additions = callers.flatMap(({ service, host, object, webhook }) => {
+    const isOther = service && !hosts.includes(host);
+    const target = [object.replace(/^\w+/, (kind) => kind.toLowerCase()), webhook]
+      .filter(Boolean)
+      .join('/');
+    return [
+      ...(isOther ? [`${service.namespace}/${service.name} to service`] : []),
+      ...(isOther && policy.targets.length === 0 ? [] : [`${target} to targets`]),
+    ];
+  });
+  const firstList =
+    policy.targets.length === 0 && additions.some((each) => each.endsWith(' to targets'));
+  return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}, or give it the CA entry of the Secret`;
+}
+
+function forArgoCd({ object }: Conflict, { secret }: Policy): string {
   const [kind = '', name = ''] = object.split('/');
   const field = BUNDLE_FIELDS[kind];
-  const writer = by === undefined ? 'Another writer' : `The field manager ${JSON.stringify(by)}`;
   return [
-    `${writer} keeps changing ${object} back. Trust is still repaired, but CA switches and restarts wait until it stops.`,
-    'If it is Argo CD, add this to the spec of the Application:',
+    'Add this to the spec of the Argo CD Application:',
     '  ignoreDifferences:',
     ...(field
       ? [
@@ -37,5 +69,46 @@ export function conflictRemedy({ object, by }: Conflict, { secret }: Policy): st
     `    - {kind: Secret, namespace: "${secret.namespace}", name: "${secret.name}", jsonPointers: [/data]}`,
     '  syncPolicy:',
     '    syncOptions: [RespectIgnoreDifferences=true]',
+  ].join('\n');
+}
+
+/** By the name of the field manager. */
+const ADVICE: readonly {
+  readonly writer: RegExp;
+  advise(conflict: Conflict, policy: Policy): string;
+}[] = [
+  { writer: /^argocd/i, advise: forArgoCd },
+  {
+    writer: /^helm-controller/i,
+    advise: () =>
+      "Have the HelmRelease ignore caBundle and the Secret's data, under spec.driftDetection.ignore.",
+  },
+  {
+    writer: /^(helm|kustomize-controller|kubectl|terraform)/i,
+    advise: () =>
+      "Take caBundle and the Secret's data out of the manifests or the chart that it applies.",
+  },
+  {
+    writer: /cainjector|cert-manager/i,
+    advise: () =>
+      "Remove cert-manager's injection annotation and its Certificate, or set mode: monitor.",
+  },
+];
+const FOR_ANY_OTHER =
+  "If it is the product's own rotator, switch that off, or leave the certificate to it with mode: monitor.";
+
+export function conflictRemedy(conflict: Conflict, policy: Policy): string {
+  const { object, by, guessed } = conflict;
+  const manager = `field manager ${JSON.stringify(by)}`;
+  const writer = by === undefined || guessed ? 'Another writer' : `The ${manager}`;
+  return [
+    `${writer} keeps changing ${object} back. Trust is still repaired, but CA switches and restarts wait until it stops.`,
+    ...(guessed
+      ? [
+          `It leaves no name, which the audit log has. It may be the ${manager}, which wrote the fields around it.`,
+        ]
+      : []),
+    ADVICE.find((advice) => advice.writer.test(by ?? ''))?.advise(conflict, policy) ??
+      FOR_ANY_OTHER,
   ].join('\n');
 }

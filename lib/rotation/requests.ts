@@ -1,6 +1,7 @@
 // `rotate` only leaves a request in the record, so that any later run can finish it.
 
 import type { Amendment } from './amendments.js';
+import { renewingOwner } from './ownership.js';
 import { withFormerKeys } from './record.js';
 import { setAside } from './signer.js';
 import type { Situation } from './situation.js';
@@ -34,6 +35,7 @@ export function closeRequest(situation: Situation): Amendment | undefined {
 export function openRequest(situation: Situation): Amendment | undefined {
   const { record, intent, now } = situation;
   if (intent?.kind !== 'rotate' || record.requestIds.includes(intent.requestId)) return undefined;
+  if (renewingOwner(situation)) return undefined;
   const scope = situation.policy.issuer
     ? 'leaf'
     : record.requested?.scope === 'ca'

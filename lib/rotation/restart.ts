@@ -41,7 +41,7 @@ export function restart(situation: Situation): Step | undefined {
   );
   if (objects.length === 0 || !leaf.certificate || findConflict(record.writes, now))
     return undefined;
-  // An unlisted entry that trusts none of our CAs fails already.
+  // An unlisted caller that trusts none of our CAs fails already.
   const working = snapshot.unlisted.filter(({ bundle }) =>
     trust(record).some((ca) => holds(effective(bundle), ca)),
   );

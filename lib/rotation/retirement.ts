@@ -1,29 +1,37 @@
 // When a CA leaves the trust.
 
-import { type Bundle, union, without } from '../pki/bundle.js';
+import { type Bundle, union } from '../pki/bundle.js';
 import { type Certificate, isExpired, shortId } from '../pki/certificate.js';
-import { chainsTo } from '../pki/chain.js';
 import type { Amendment } from './amendments.js';
-import { type EarlierAuthority, type RotationRecord, trust, withFormerKeys } from './record.js';
+import { renewingOwner } from './ownership.js';
+import {
+  type Authority,
+  type EarlierAuthority,
+  type RotationRecord,
+  trust,
+  withFormerKeys,
+} from './record.js';
 import type { Situation } from './situation.js';
-
-/** Makes a stranger of a CA that we dropped ourselves, with no grace left. */
-const LONG_AGO = 0;
+import { bundlesInSight, forgottenIn, LONG_AGO, trustStoreIn } from './strangers.js';
 
 function trustedUntil({ record, policy }: Situation, ca: EarlierAuthority): number {
   const overlap = record.signer ? (policy.ca.maxOverlap ?? Infinity) : Infinity;
   return Math.min(ca.neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
 }
 
+function evict(record: RotationRecord, cas: Bundle): RotationRecord {
+  const evicted = new Set(cas.map(({ fingerprint }) => fingerprint));
+  const others = record.strangers.filter(({ fingerprint }) => !evicted.has(fingerprint));
+  const strangers = [...evicted].map((fingerprint) => ({ fingerprint, seenAt: LONG_AGO }));
+  return { ...record, strangers: [...strangers, ...others] };
+}
+
 function drop(record: RotationRecord, cas: readonly EarlierAuthority[]): RotationRecord {
-  return {
-    ...withFormerKeys(record, cas),
-    earlier: record.earlier.filter((ca) => !cas.includes(ca)),
-    strangers: [
-      ...cas.map(({ certificate }) => ({ fingerprint: certificate.fingerprint, seenAt: LONG_AGO })),
-      ...record.strangers,
-    ],
-  };
+  const earlier = record.earlier.filter((ca) => !cas.includes(ca));
+  return evict(
+    { ...withFormerKeys(record, cas), earlier },
+    cas.map(({ certificate }) => certificate),
+  );
 }
 
 export function dropUnneeded(situation: Situation): Amendment | undefined {
@@ -38,14 +46,19 @@ export function dropUnneeded(situation: Situation): Amendment | undefined {
   };
 }
 
+/** The CAs that `retire` bans. */
+function retirable(situation: Situation): Bundle {
+  const { record, inSight } = situation;
+  return union(
+    record.earlier.map(({ certificate }) => certificate),
+    forgottenIn(situation, inSight),
+  );
+}
+
 /** Why `retire` would not be safe now. */
-export function objectionToRetiring({
-  record,
-  leaf,
-  intent,
-  doubt,
-}: Situation): string | undefined {
-  if (intent?.kind !== 'retire' || record.earlier.length === 0) return undefined;
+export function objectionToRetiring(situation: Situation): string | undefined {
+  const { record, leaf, intent, doubt } = situation;
+  if (intent?.kind !== 'retire' || retirable(situation).length === 0) return undefined;
   if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
     return 'the Secret has gone back to a CA that was replaced, so run rotate --ca again first';
   }
@@ -56,16 +69,20 @@ export function objectionToRetiring({
 }
 
 export function retireOnRequest(situation: Situation): Amendment | undefined {
-  const { record, intent } = situation;
-  if (intent?.kind !== 'retire' || objectionToRetiring(situation)) return undefined;
-  const rest = drop(record, record.earlier);
+  const { record, leaf, intent } = situation;
+  if (intent?.kind !== 'retire' || renewingOwner(situation) || objectionToRetiring(situation))
+    return undefined;
+  const cas = retirable(situation);
+  // After a leak, whatever hides among many other CAs must go too. Those are not ours to ban.
+  const others = bundlesInSight(situation).flatMap((bundle) =>
+    leaf.fault ? [] : trustStoreIn(situation, bundle),
+  );
+  const rest = evict(drop(record, record.earlier), others);
   const inUse = trust(rest).map(({ keyId }) => keyId);
-  const keys = [
-    ...record.formerKeys,
-    ...record.earlier.map(({ certificate }) => certificate.keyId),
-  ].filter((keyId) => !inUse.includes(keyId));
+  const keys = [...record.formerKeys, ...cas.map(({ keyId }) => keyId)].filter(
+    (keyId) => !inUse.includes(keyId),
+  );
   if (keys.length === 0 && record.earlier.length === 0) return undefined;
-  const dropped = record.earlier.map(({ certificate }) => `CA ${shortId(certificate)}`);
   return {
     record: {
       ...rest,
@@ -74,69 +91,28 @@ export function retireOnRequest(situation: Situation): Amendment | undefined {
     },
     note: {
       reason: 'CARetired',
-      message: `retire ${dropped.join(', ') || 'the CAs dropped earlier'} for good`,
+      message: `retire ${cas.map((ca) => `CA ${shortId(ca)}`).join(', ') || 'the CAs dropped earlier'} for good`,
     },
   };
 }
 
-function unknownAndAlive({ record, now }: Situation, bundle: Bundle): Bundle {
-  return without(bundle, trust(record)).filter(
-    (ca) => !isExpired(ca, now) && !record.retiredKeys.includes(ca.keyId),
-  );
-}
-
-/** Under an outside issuer a stranger's pair is replaced, not followed. Until then, pods serve it. */
-function isInUse({ policy, contents, leaf, now }: Situation, ca: Certificate): boolean {
-  return policy.issuer !== undefined && !leaf.path && chainsTo(contents.chain, [ca], now);
-}
-
-/** Starts the clock for each unknown CA, and forgets those that are gone. */
-export function noteStrangers(situation: Situation): Amendment | undefined {
-  const { record, snapshot, inSight, now } = situation;
-  const present = unknownAndAlive(situation, inSight)
-    .filter((ca) => !isInUse(situation, ca))
-    .map(({ fingerprint }) => fingerprint);
-  const trusted = trust(record).map(({ fingerprint }) => fingerprint);
-  const kept = record.strangers.filter(({ fingerprint }) =>
-    snapshot.sawEveryTarget ? present.includes(fingerprint) : !trusted.includes(fingerprint),
-  );
-  const added = present.filter(
-    (fingerprint) => !kept.some((known) => known.fingerprint === fingerprint),
-  );
-  if (added.length === 0 && kept.length === record.strangers.length) return undefined;
+/** A restored record may still have a CA that the marks say was retired since. */
+export function forgetRetired({ record }: Situation): Amendment | undefined {
+  const isRetired = ({ keyId }: Certificate): boolean => record.retiredKeys.includes(keyId);
+  const back = trust(record).filter(isRetired);
+  if (back.length === 0) return undefined;
+  const unless = <A extends Authority>(ca: A | undefined): A | undefined =>
+    ca && !isRetired(ca.certificate) ? ca : undefined;
   return {
     record: {
       ...record,
-      strangers: [...kept, ...added.map((fingerprint) => ({ fingerprint, seenAt: now }))],
+      signer: unless(record.signer),
+      staged: unless(record.staged),
+      earlier: record.earlier.filter(unless),
     },
     note: {
-      reason: 'RecordUpdated',
-      message:
-        added.length > 0
-          ? 'note an unknown CA, to be removed after the delay'
-          : 'forget CAs that are gone',
+      reason: 'CARetired',
+      message: `keep out CA ${back.map(shortId).join(', ')}, which was retired`,
     },
   };
-}
-
-/** When the next unknown CA is to be removed. */
-export function nextEviction({ record, policy, now }: Situation): number | undefined {
-  const times = record.strangers
-    .map(({ seenAt }) => seenAt + policy.propagationDelay)
-    .filter((time) => time > now);
-  return times.length > 0 ? Math.min(...times) : undefined;
-}
-
-/** What a bundle should become: our trust, and for a while the strangers whose leaf may be on its way. */
-export function desired(situation: Situation, found: Bundle): Bundle {
-  const { record, policy, now } = situation;
-  const inGrace = unknownAndAlive(situation, found).filter(
-    (ca) =>
-      isInUse(situation, ca) ||
-      record.strangers.some(
-        ({ fingerprint, seenAt }) =>
-          fingerprint === ca.fingerprint && now < seenAt + policy.propagationDelay,
-      ),
-  );
-  return union(trust(record), inGrace);
 }

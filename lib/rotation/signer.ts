@@ -1,14 +1,15 @@
 // The record follows the Secret: its signer is whichever CA signed the leaf that is there. So a
 // switch is one write to the Secret, and a run that dies right after it loses nothing.
 
-import { holds, same, without } from '../pki/bundle.js';
-import { type Certificate, isExpired, shortId } from '../pki/certificate.js';
+import { holds, same } from '../pki/bundle.js';
+import { type Certificate, shortId } from '../pki/certificate.js';
+import { isOurs } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import type { Amendment } from './amendments.js';
-import { type Authority, type EarlierAuthority, type RotationRecord, trust } from './record.js';
+import { type Authority, type EarlierAuthority, type RotationRecord, writtenBy } from './record.js';
 import { secretObject, type Situation } from './situation.js';
 
-function inherited(certificate: Certificate): Authority {
+export function inherited(certificate: Certificate): Authority {
   return { certificate, neededUntil: certificate.notAfter };
 }
 
@@ -32,30 +33,6 @@ function withSigner(
     earlier: record.signer
       ? [setAside(record.signer, now), ...others]
       : others.map((ca) => setAside(ca, now)),
-  };
-}
-
-/** Pods may still serve a leaf of any CA that was there before we came. */
-export function inherit({ record, inSight, snapshot, now }: Situation): Amendment | undefined {
-  if (!record.inheriting) return undefined;
-  const dropped = record.strangers.map(({ fingerprint }) => fingerprint);
-  const found = without(inSight, trust(record)).filter(
-    (ca) =>
-      !isExpired(ca, now) &&
-      !record.retiredKeys.includes(ca.keyId) &&
-      !dropped.includes(ca.fingerprint),
-  );
-  if (found.length === 0 && !snapshot.sawEveryTarget) return undefined;
-  return {
-    record: {
-      ...record,
-      earlier: [...record.earlier, ...found.map((ca) => setAside(inherited(ca), now))],
-      inheriting: !snapshot.sawEveryTarget,
-    },
-    note:
-      found.length > 0
-        ? { reason: 'Adopted', message: `inherit CA ${found.map(shortId).join(', ')}` }
-        : snapshot.record && { reason: 'RecordUpdated', message: 'every target has now been seen' },
   };
 }
 
@@ -90,13 +67,19 @@ export function follow({
   const overwrite = {
     at: now,
     object: secretObject(policy),
-    by: snapshot.secret?.writer,
+    ...writtenBy(snapshot.secret?.writer),
     found: digest(`pair ${certificate.fingerprint}`),
     undone: true,
   };
+  // A CA of our own that the record never knew: the record is older than the Secret, and so cannot
+  // tell until when its CAs are needed.
+  const isStale = !known && isOurs(path.anchor);
+  const doubted = <A extends Authority>(ca: A | undefined): A | undefined =>
+    ca && isStale ? { ...ca, neededUntil: ca.certificate.notAfter } : ca;
+  const before = { ...record, signer: doubted(record.signer), staged: doubted(record.staged) };
   return {
     record: {
-      ...withSigner(record, known ?? inherited(path.anchor), now),
+      ...withSigner(before, known ?? inherited(path.anchor), now),
       writes: record.signer ? [...record.writes, overwrite] : record.writes,
     },
     note: {

@@ -1,22 +1,39 @@
 import type { Bundle, FoundBundle } from '../pki/bundle.js';
 import type { KeyPair } from '../pki/spec.js';
-import type { RotationRecord, Write } from './record.js';
+import type { NamespacedName } from './policy.js';
+import type { RotationRecord, Write, Writer } from './record.js';
 
-/** One place where a client of the service keeps its trust. */
-export interface Entry {
+/** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
+export interface Mark {
+  /** How the fingerprints of the CAs that were in use start. */
+  readonly trusted: readonly string[];
+  readonly retiredKeys: readonly string[];
+}
+
+/** An entry with a caBundle: a webhook, a CRD's conversion, an APIService or a Provider. */
+export interface Caller {
   /** `ValidatingWebhookConfiguration/shop`. */
   readonly object: string;
   /** Where in the object, as a JSON pointer. */
   readonly path: string;
+  readonly webhook?: string | undefined;
+  /** The name that it verifies: `<service>.<namespace>.svc`, or its URL's. */
+  readonly host: string;
+  /** Undefined if it dials a URL. */
+  readonly service?: NamespacedName | undefined;
+  /** The port of the Service that it calls. */
+  readonly port?: number | undefined;
   readonly bundle: FoundBundle;
-  /** The field manager of the bundle. */
-  readonly writer: string | undefined;
+  /** While it fails, no Secret can be written. */
+  readonly guardsSecrets?: boolean | undefined;
+  readonly writer?: Writer | undefined;
+  readonly mark?: Mark | undefined;
   /** Changes when the object is made anew or certrotor writes to it. */
   readonly stamp: string;
   /** The controller that it is marked as belonging to. */
   readonly owner?: string | undefined;
-  /** The port of the Service that it calls. */
-  readonly port?: number | undefined;
+  /** A controller that seems to look after it. */
+  readonly controller?: string | undefined;
 }
 
 export interface ServingSecret {
@@ -25,9 +42,12 @@ export interface ServingSecret {
   readonly paused: boolean;
   /** The controller that it is marked as belonging to. */
   readonly owner: string | undefined;
+  /** A controller that seems to look after it. */
+  readonly controller: string | undefined;
   readonly data: Readonly<Record<string, string>>;
-  /** The field manager that last wrote its data. */
-  readonly writer: string | undefined;
+  /** Of its data. */
+  readonly writer: Writer | undefined;
+  readonly mark: Mark | undefined;
 }
 
 /** How the trust bundles that carry this certificate's CAs stand with the staged one. */
@@ -65,14 +85,19 @@ export interface Rollable {
 
 /** One certificate's world, read in the order targets, Secret, record. */
 export interface Snapshot {
-  readonly targets: readonly Entry[];
-  /** Entries for the same service that `targets` in the configuration leaves out. */
-  readonly unlisted: readonly Entry[];
+  /** The callers whose caBundle is ours to keep. */
+  readonly targets: readonly Caller[];
+  /** Every other caller that the Secret serves, or is meant to. These are never written. */
+  readonly unlisted: readonly Caller[];
   readonly sawEveryTarget: boolean;
   /** Why there may be entries, listed or not, that we have not seen. */
   readonly blindSpots: readonly string[];
   /** Entries that verify nothing or do not exist, described for people. */
   readonly passedOver: readonly string[];
+  /** The other Services that are called in the same namespaces: one may be what was meant. */
+  readonly nearby: readonly string[];
+  /** The configured Services that do not exist. Read only when the product may be gone. */
+  readonly missingServices?: readonly NamespacedName[] | undefined;
   readonly secret: ServingSecret | undefined;
   readonly record: RotationRecord | undefined;
   /** Read only while the record has an order that a signer has yet to fill. */
@@ -88,5 +113,7 @@ export interface Journal {
   readonly unrecorded: readonly Write[];
   /** Targets that we have given up on, with the cause. */
   readonly refusals: ReadonlyMap<string, string>;
+  /** How many writes this run had made when the CA entry last could not be repaired. */
+  readonly caEntryRefusedAfter?: number | undefined;
   readonly restartFailures: ReadonlyMap<string, string>;
 }

@@ -61,7 +61,7 @@ export function leafNames(situation: Situation): Names {
 
 /** `ca` is undefined when a signer in the cluster is to issue it. */
 export function leafSpec(situation: Situation, ca: Certificate | undefined): Spec {
-  const { policy, contents, issuer, now } = situation;
+  const { policy, contents, issuer, skew, now } = situation;
   const previous = model(situation);
   const keyType =
     policy.algorithm ??
@@ -79,6 +79,8 @@ export function leafSpec(situation: Situation, ca: Certificate | undefined): Spe
           commonName: requiredNames(policy)[0] ?? policy.name,
         });
   const usages = previous?.extendedKeyUsages;
+  // A cluster that says it is later than it is must not get a longer leaf from the organisation's CA.
+  const start = issuer?.ca && skew ? Math.min(now, skew.ownNow) : now;
 
   return {
     subject,
@@ -94,7 +96,7 @@ export function leafSpec(situation: Situation, ca: Certificate | undefined): Spe
       usages?.length === 0 ? [] : distinct([...configuredUsages(policy), ...(usages ?? [])]),
     ...validity(
       now,
-      Math.min(now + policy.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
+      Math.min(start + policy.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
     ),
   };
 }

@@ -5,31 +5,33 @@ import { isExpired, shortId } from '../pki/certificate.js';
 import { digest } from '../util/digest.js';
 import { MINUTE } from '../util/time.js';
 import type { Amendment } from './amendments.js';
+import { works } from './callers.js';
 import { findConflict } from './conflict.js';
+import { distrust } from './guard.js';
 import { orderedAnchor } from './issuer.js';
 import { cannotTell, isAsConfigured, needForCa, signingPair } from './needs.js';
 import type { Finding, Hold } from './reasons.js';
 import { type Authority, servingTrust } from './record.js';
 import { setAside } from './signer.js';
 import type { Situation } from './situation.js';
-import type { Entry } from './snapshot.js';
+import type { Caller } from './snapshot.js';
 
 const SHOWN = 3;
 const CLOCK_TOLERANCE = 5 * MINUTE;
 
-function lacking(entries: readonly Entry[], { certificate }: Authority): string[] {
-  return [
-    ...new Set(
-      entries
-        .filter(({ bundle }) => !holds(effective(bundle), certificate))
-        .map(({ object }) => object),
-    ),
-  ];
+function lacking(callers: readonly Caller[], { certificate }: Authority): Caller[] {
+  return callers.filter(({ bundle }) => !holds(effective(bundle), certificate));
+}
+
+/** The unlisted callers that the switch would break. One that fails already holds nothing back. */
+function stranded(situation: Situation, staged: Authority): Caller[] {
+  return lacking(situation.snapshot.unlisted, staged).filter((caller) => works(situation, caller));
 }
 
 /** With nothing to break, there is nothing to wait for. */
 function nothingServedWorks(situation: Situation): boolean {
-  const { leaf, record, snapshot, now } = situation;
+  const { callers, leaf, record, snapshot, now } = situation;
+  if (callers.some((caller) => works(situation, caller))) return false;
   if (leaf.certificate) return leaf.fails && !cannotTell(situation);
   if (record.leaf && isExpired(record.leaf, now)) return true;
   const looked = snapshot.sawEveryTarget || snapshot.targets.length > 0;
@@ -41,10 +43,7 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
   const { record, now } = situation;
   const { staged } = record;
   if (!staged) return undefined;
-  const fit =
-    signingPair(situation, staged) &&
-    isAsConfigured(situation, staged.certificate) &&
-    !isExpired(staged.certificate, now);
+  const fit = signingPair(situation, staged) && isAsConfigured(situation, staged.certificate);
   const wanted = situation.policy.issuer
     ? same(orderedAnchor(situation), staged.certificate)
     : fit && needForCa(situation);
@@ -63,11 +62,13 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
  * ours to a target, so a repair restarts the wait even if its run died before it could say so.
  */
 export function timePropagation(situation: Situation): Amendment | undefined {
-  const { record, snapshot, journal, carriers, now } = situation;
+  const { record, snapshot, journal, carriers, skew, now } = situation;
   const { staged } = record;
   if (!staged || nothingServedWorks(situation)) return undefined;
   const { held } = staged;
-  const missing = lacking(snapshot.targets, staged).length + (carriers?.lacking.length ?? 0) > 0;
+  const missing =
+    [lacking(snapshot.targets, staged), stranded(situation, staged), carriers?.lacking ?? []].flat()
+      .length > 0;
   const drifted = missing || carriers?.drifted || journal.unrecorded.some(({ undone }) => undone);
   const everywhere = snapshot.sawEveryTarget && !missing;
   const evidence = digest(
@@ -86,7 +87,10 @@ export function timePropagation(situation: Situation): Amendment | undefined {
   return {
     record: {
       ...record,
-      staged: { ...staged, held: everywhere ? { since: now, evidence } : undefined },
+      staged: {
+        ...staged,
+        held: everywhere ? { since: now + (skew?.margin ?? 0), evidence } : undefined,
+      },
     },
     note: {
       reason: 'RecordUpdated',
@@ -96,16 +100,13 @@ export function timePropagation(situation: Situation): Amendment | undefined {
 }
 
 /** What keeps the switch from happening, however long we wait. */
-export function hold(
-  { record, snapshot, journal, carriers, now }: Situation,
-  staged: Authority,
-): Finding<Hold> | undefined {
+export function hold(situation: Situation, staged: Authority): Finding<Hold> | undefined {
+  const { record, snapshot, journal, carriers, now } = situation;
   const conflict = findConflict(record.writes, now);
   if (conflict)
     return { reason: 'Conflict', message: `${conflict.object} keeps being changed back` };
-  const refusals = lacking(snapshot.targets, staged).flatMap(
-    (object) => journal.refusals.get(object) ?? [],
-  );
+  const objects = new Set(lacking(snapshot.targets, staged).map(({ object }) => object));
+  const refusals = [...objects].flatMap((object) => journal.refusals.get(object) ?? []);
   if (refusals.length > 0) return { reason: 'TargetUnwritable', message: refusals.join('; ') };
   if (snapshot.blindSpots.length > 0)
     return { reason: 'DiscoveryIncomplete', message: snapshot.blindSpots.join('; ') };
@@ -116,12 +117,7 @@ export function hold(
       message: `it has not reached ${carriers.lacking.slice(0, SHOWN).join(', ')}${more}`,
     };
   }
-  const unlisted = lacking(snapshot.unlisted, staged);
-  if (unlisted.length === 0) return undefined;
-  return {
-    reason: 'UnlistedTarget',
-    message: `${unlisted.join(', ')} calls the same service and lacks the new CA. Add it to targets, or give it the CA entry of the Secret`,
-  };
+  return distrust(situation, stranded(situation, staged));
 }
 
 /** Undefined until every target holds the staged CA. */

@@ -1,22 +1,35 @@
 import type { Bundle } from '../pki/bundle.js';
+import type { Certificate } from '../pki/certificate.js';
 import type { PrivateKey } from '../pki/key.js';
 import type { KeyPair, Spec } from '../pki/spec.js';
 import type { Layout } from './layout.js';
 import type { Finding, StepReason } from './reasons.js';
 import type { Order, RotationRecord, Write } from './record.js';
-import type { Entry, Issuer } from './snapshot.js';
+import type { Caller, Issuer, Mark } from './snapshot.js';
 
 export interface BundleUpdate {
-  readonly entry: Entry;
+  readonly caller: Caller;
   readonly bundle: Bundle;
 }
 
 export type SecretData = Readonly<Record<string, string>>;
 
+interface ClusterWrite {
+  readonly write: Write;
+  readonly mark: Mark;
+  /** It only restores trust that is known, so it need not wait until everything has been read. */
+  readonly isRepair?: boolean;
+}
+
+interface SecretWrite extends ClusterWrite {
+  readonly layout: Layout;
+  readonly data: SecretData;
+}
+
 /** The next thing to do. After it, the cluster is read again. */
 export type Step = Finding<StepReason> &
   (
-    | { readonly kind: 'targets'; readonly updates: readonly BundleUpdate[]; readonly write: Write }
+    | (ClusterWrite & { readonly kind: 'targets'; readonly updates: readonly BundleUpdate[] })
     | { readonly kind: 'record'; readonly record: RotationRecord }
     | {
         readonly kind: 'restart';
@@ -39,31 +52,27 @@ export type Step = Finding<StepReason> &
         readonly signerName: string;
       }
     /** Store the record, which has the ordered leaf's expiry, and then the Secret. */
-    | {
+    | (SecretWrite & {
         readonly kind: 'deliver';
         readonly record: RotationRecord;
-        readonly layout: Layout;
-        readonly data: SecretData;
-        readonly write: Write;
-      }
+        readonly chain: readonly [Certificate, ...Bundle];
+      })
     /** Make a CA, and store the record with it staged. */
     | { readonly kind: 'stage'; readonly record: RotationRecord; readonly spec: Spec }
-    | {
-        readonly kind: 'caEntry';
-        readonly layout: Layout;
-        readonly data: SecretData;
-        readonly write: Write;
-      }
+    | (SecretWrite & { readonly kind: 'caEntry' })
     /** Store the record, which has the new leaf's expiry, and then the leaf along with `data`. */
-    | {
+    | (SecretWrite & {
         readonly kind: 'issue';
         readonly record: RotationRecord;
         readonly ca: KeyPair;
         readonly spec: Spec;
-        readonly layout: Layout;
-        readonly data: SecretData;
-        readonly write: Write;
-      }
+        readonly intermediates: Bundle;
+      })
   );
 
 export type TargetsStep = Step & { readonly kind: 'targets' };
+export type SecretStep = Extract<Step, SecretWrite>;
+
+export function isRepair(step: Step): boolean {
+  return 'isRepair' in step && step.isRepair === true;
+}

@@ -1,162 +1,109 @@
-// The steps that carry trust to the Secret's CA entry and to the targets.
+// The steps that carry trust to the targets.
 
-import {
-  type Bundle,
-  bundlePem,
-  effective,
-  type FoundBundle,
-  holds,
-  same,
-  sameSet,
-  union,
-  without,
-} from '../pki/bundle.js';
-import { isExpired, shortId } from '../pki/certificate.js';
+import { effective, holds, sameSet, union, without } from '../pki/bundle.js';
 import { digest } from '../util/digest.js';
+import { describeCas, desired, fitting, isConceded, knownTrust, stillAlive } from './bundles.js';
+import { pinning } from './ownership.js';
 import type { Finding, StepReason } from './reasons.js';
-import { type Authority, servingTrust, trust } from './record.js';
-import { desired } from './retirement.js';
-import { secretObject, type Situation } from './situation.js';
-import type { Entry } from './snapshot.js';
-import type { BundleUpdate, SecretData, Step, TargetsStep } from './step.js';
+import { trust, writtenBy } from './record.js';
+import type { Situation } from './situation.js';
+import type { Caller } from './snapshot.js';
+import type { BundleUpdate, Step, TargetsStep } from './step.js';
+import { markFor } from './strangers.js';
 
-function ids(bundle: Bundle): string {
-  return bundle.length > 4 ? `${bundle.length} CAs` : `CA ${bundle.map(shortId).join(', ')}`;
+function writable(situation: Situation): Caller[] {
+  const { snapshot, journal } = situation;
+  const pins = pinning(situation);
+  return snapshot.targets.filter(
+    (target) => !journal.refusals.has(target.object) && !pins.includes(target),
+  );
 }
 
-function differs(found: FoundBundle | undefined, wanted: Bundle): boolean {
-  return !found?.wellFormed || !sameSet(found.certificates, wanted);
-}
-
-function writable({ snapshot, journal }: Situation): Entry[] {
-  return snapshot.targets.filter(({ object }) => !journal.refusals.has(object));
+function sharers({ snapshot }: Situation, { object }: Caller): number {
+  return snapshot.targets.filter((target) => target.object === object).length;
 }
 
 function targetsStep(
-  { now }: Situation,
+  situation: Situation,
   updates: readonly BundleUpdate[],
   finding: Finding<StepReason>,
   undone: boolean,
 ): TargetsStep | undefined {
-  const [first] = updates;
+  const first = updates[0]?.caller;
   if (!first) return undefined;
   const found = digest(
-    [finding.reason, ...updates.flatMap(({ entry }) => [entry.object, entry.bundle.text])].join(),
+    [
+      finding.reason,
+      ...updates.flatMap(({ caller }) => [caller.object, caller.bundle.text]),
+    ].join(),
   );
-  const write = { at: now, object: first.entry.object, by: first.entry.writer, found, undone };
-  return { kind: 'targets', ...finding, updates, write };
+  const write = {
+    at: situation.now,
+    object: first.object,
+    ...writtenBy(first.writer),
+    found,
+    undone,
+  };
+  const changes = updates.map(({ caller, bundle }) => ({ found: caller.bundle, wanted: bundle }));
+  if (isConceded(situation, write, changes)) return undefined;
+  return { kind: 'targets', ...finding, updates, write, mark: markFor(situation) };
 }
 
-/**
- * Restores trust that is already known. It comes before any other write, because a broken
- * fail-closed webhook can block them all, so it removes no CA that could still be in use.
- */
-export function repair(situation: Situation): TargetsStep | undefined {
-  const { snapshot, contents, record, now } = situation;
-  const stored = snapshot.record;
-  const inCaEntry = contents.caEntry?.certificates ?? [];
-  // A staged CA is known trust once it has been everywhere, or may have signed a leaf.
-  const stagedIsOut =
-    stored?.staged?.held !== undefined || (stored?.staged?.neededUntil ?? 0) > now;
-  const delivered = stored ? (stagedIsOut ? trust(stored) : servingTrust(stored)) : inCaEntry;
-  const known = trust(record).filter(
-    (ca) => holds(delivered, ca) || same(ca, record.signer?.certificate),
-  );
-  const restored = trust(record).filter((ca) => holds(known, ca) || holds(inCaEntry, ca));
+/** The targets that lack trust which is already known. */
+export function damaged(situation: Situation): Caller[] {
+  const { known } = knownTrust(situation);
+  return writable(situation).filter((target) => {
+    const needed = fitting(situation, target.bundle, known, sharers(situation, target));
+    return without(needed, effective(target.bundle)).length > 0;
+  });
+}
 
-  const damaged = writable(situation).filter(
-    ({ bundle }) => without(known, effective(bundle)).length > 0,
-  );
-  const updates = damaged.map((entry) => ({
-    entry,
+/** Restores trust before the record is written, because a broken fail-closed webhook can block that. */
+export function repair(situation: Situation): TargetsStep | undefined {
+  const { snapshot, contents, record } = situation;
+  const targets = damaged(situation);
+  if (targets.length === 0) return undefined;
+  const { known, delivered } = knownTrust(situation);
+  const inCaEntry = contents.caEntry?.certificates ?? [];
+  const restored = trust(record).filter((ca) => holds(known, ca) || holds(inCaEntry, ca));
+  const updates = targets.map((caller) => ({
+    caller,
     bundle: union(
-      restored,
-      entry.bundle.certificates.filter(
-        (ca) => !isExpired(ca, now) && !record.retiredKeys.includes(ca.keyId),
-      ),
+      fitting(situation, caller.bundle, restored, sharers(situation, caller)),
+      stillAlive(situation, caller.bundle),
     ),
   }));
-  const lost = union(...damaged.map(({ bundle }) => without(known, effective(bundle))));
-  const undone = stored !== undefined && lost.some((ca) => holds(delivered, ca));
-  return targetsStep(
-    situation,
-    updates,
-    { reason: 'TrustRepaired', message: `restore ${ids(lost)}` },
-    undone,
-  );
+  const lost = union(...targets.map(({ bundle }) => without(known, effective(bundle))));
+  const undone = snapshot.record !== undefined && lost.some((ca) => holds(delivered, ca));
+  const finding = { reason: 'TrustRepaired', message: `restore ${describeCas(lost)}` } as const;
+  const step = targetsStep(situation, updates, finding, undone);
+  return step && { ...step, isRepair: true };
 }
 
 export function syncTargets(situation: Situation): Step | undefined {
-  if (trust(situation.record).length === 0) return undefined;
-  const repairs = repair(situation)?.updates.map(({ entry }) => entry) ?? [];
+  const { record } = situation;
+  if (trust(record).length === 0) return undefined;
+  // A repair that was conceded is not tried again under another name, until a new CA has to go there.
+  const repairs = record.staged && !repair(situation) ? [] : damaged(situation);
   const updates = writable(situation)
-    .filter((entry) => !repairs.includes(entry))
-    .map((entry) => ({ entry, bundle: desired(situation, entry.bundle.certificates) }))
-    .filter(({ entry, bundle }) => differs(entry.bundle, bundle));
+    .filter((caller) => !repairs.includes(caller))
+    .map((caller) => ({
+      caller,
+      bundle: desired(situation, caller.bundle, sharers(situation, caller)),
+    }))
+    .filter(
+      ({ caller, bundle }) =>
+        !caller.bundle.wellFormed || !sameSet(caller.bundle.certificates, bundle),
+    );
   const added = union(
-    ...updates.map(({ entry, bundle }) => without(bundle, effective(entry.bundle))),
+    ...updates.map(({ caller, bundle }) => without(bundle, effective(caller.bundle))),
   );
   const removed = union(
-    ...updates.map(({ entry, bundle }) => without(entry.bundle.certificates, bundle)),
+    ...updates.map(({ caller, bundle }) => without(caller.bundle.certificates, bundle)),
   );
   const finding: Finding<StepReason> =
     added.length > 0
-      ? { reason: 'TrustPublished', message: `add ${ids(added)}` }
-      : { reason: 'TrustRemoved', message: `remove ${ids(removed)}` };
+      ? { reason: 'TrustPublished', message: `add ${describeCas(added)}` }
+      : { reason: 'TrustRemoved', message: `remove ${describeCas(removed)}` };
   return targetsStep(situation, updates, finding, false);
-}
-
-/** The CA entry with `signer` first, and its key where the Secret carries one. */
-export function caData(
-  situation: Situation,
-  signer: Pick<Authority, 'certificate' | 'key'> | undefined,
-): SecretData {
-  const { layout, caEntry } = situation.contents;
-  const bundle = union(
-    signer ? [signer.certificate] : [],
-    desired(situation, caEntry?.certificates ?? []),
-  );
-  return {
-    [layout.ca]: bundlePem(bundle),
-    ...(layout.caKey &&
-      !situation.policy.issuer &&
-      signer?.key && { [layout.caKey]: signer.key.reveal() }),
-  };
-}
-
-/** Several tools copy this entry over caBundle, so it changes before the targets do. */
-export function syncCaEntry(situation: Situation): Step | undefined {
-  const { snapshot, contents, record, policy, now } = situation;
-  const { layout, caEntry, caKey } = contents;
-  const { signer, staged } = record;
-  if (!snapshot.secret || snapshot.secret.immutable || trust(record).length === 0) return undefined;
-  const merelyAdopted = !staged && !signer?.key && !record.delivered;
-  if (!caEntry && !policy.keys.ca && merelyAdopted) return undefined;
-
-  const wanted = desired(situation, caEntry?.certificates ?? []);
-  const keyIsOut =
-    !policy.issuer &&
-    layout.caKey &&
-    signer?.key &&
-    !(
-      same(caEntry?.certificates[0], signer.certificate) &&
-      (caKey?.reveal() === signer.key.reveal() || caKey?.matches(signer.certificate))
-    );
-  if (!differs(caEntry, wanted) && !keyIsOut) return undefined;
-
-  const found = digest(`${layout.ca} ${caEntry?.text ?? ''}`);
-  return {
-    kind: 'caEntry',
-    reason: 'CAEntryUpdated',
-    message: `set ${layout.ca} to ${ids(wanted)}`,
-    layout,
-    data: caData(situation, signer),
-    write: {
-      at: now,
-      object: secretObject(policy),
-      by: snapshot.secret.writer,
-      found,
-      undone: false,
-    },
-  };
 }

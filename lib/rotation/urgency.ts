@@ -4,15 +4,17 @@ import { expiryOf } from '../pki/chain.js';
 import { issuedAt } from '../pki/spec.js';
 import { DAY } from '../util/time.js';
 import { findConflict } from './conflict.js';
-import { needForCa, needForLeaf, type Need } from './needs.js';
+import { hostsToAdd, needForCa, needForLeaf, type Need } from './needs.js';
 import { secretObject, type Situation } from './situation.js';
 
 const LAST_DAYS = 2 * DAY;
 const LAST_SHARE = 0.1;
 const DELAYS_NEEDED = 3;
 
-function isUrgent({ leaf: { certificate, path, works }, record, policy, now }: Situation): boolean {
-  if (!works || !certificate || !path || record.requested) return true;
+export function isUrgent(situation: Situation): boolean {
+  const { leaf, record, policy, now } = situation;
+  const { certificate, path } = leaf;
+  if (!leaf.works || !certificate || !path || record.requested) return true;
   const lifetime = certificate.notAfter - issuedAt(certificate);
   const margin = Math.max(
     Math.min(LAST_DAYS, lifetime * LAST_SHARE),
@@ -27,7 +29,8 @@ export function deferred(situation: Situation): Need | undefined {
     !situation.deferring ||
     (situation.record.staged ?? situation.record.order) ||
     situation.policy.mode === 'monitor' ||
-    isUrgent(situation)
+    isUrgent(situation) ||
+    hostsToAdd(situation).length > 0
   )
     return undefined;
   return needForCa(situation) ?? needForLeaf(situation);

@@ -2,12 +2,16 @@ import type { Certificate } from '../pki/certificate.js';
 import { expiryOf } from '../pki/chain.js';
 import { isOurs, issuedAt } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
-import { CHECKS, distrusted } from './checks.js';
+import { works } from './callers.js';
+import { CHECKS } from './checks.js';
+import { isAbsent, isAhead, isCalled, uncalled } from './installation.js';
 import type { Judgement } from './judgement.js';
+import { misconfiguration } from './misconfiguration.js';
 import { needForCa } from './needs.js';
-import { nextEviction } from './retirement.js';
+import { renewingOwner } from './ownership.js';
 import { secretObject, type Situation } from './situation.js';
 import { switchAt } from './staging.js';
+import { nextEviction } from './strangers.js';
 
 export interface Verdict extends Judgement {
   readonly notBefore?: number | undefined;
@@ -17,28 +21,31 @@ export interface Verdict extends Judgement {
   readonly rotatedAt?: number | undefined;
   /** The step of a CA rotation that comes next. */
   readonly step?: 'Stage' | 'Switch' | 'Retire' | undefined;
-  /** The leaf is valid, and every target verifies it. */
+  /** The leaf is valid, and every caller verifies it. */
   readonly ready: boolean;
   readonly leaf: Certificate | undefined;
-  /** Neither monitored nor paused. */
+  /** Whether anything at all may be written for it. */
   readonly writable: boolean;
 }
 
 function healthy(situation: Situation): Judgement {
-  const count = situation.snapshot.targets.length;
-  const resumeAt = situation.policy.mode === 'manage' ? nextEviction(situation) : undefined;
-  if (situation.owner) {
+  const { callers, policy } = situation;
+  const count = callers.length;
+  if (!isCalled(situation) && !isAhead(situation)) return uncalled(situation);
+  const owner = situation.owner ?? renewingOwner(situation);
+  if (owner) {
     return {
       state: 'Healthy',
       reason: 'ManagedElsewhere',
-      message: `Valid, and left to ${situation.owner}. Set takeOver: true once that is switched off.`,
+      message: `Valid, and left to ${owner}. Set takeOver: true once that is switched off.`,
     };
   }
+  const resumeAt = policy.mode === 'manage' ? nextEviction(situation) : undefined;
   if (count === 0)
     return {
       state: 'Healthy',
       reason: 'NoTargets',
-      message: 'The certificate is valid, but nothing points at its service.',
+      message: 'The certificate is valid, but nothing points at its service yet.',
       resumeAt,
     };
   const eviction =
@@ -53,31 +60,50 @@ function healthy(situation: Situation): Judgement {
 
 function pendingStep(situation: Situation): Verdict['step'] {
   const { record, policy } = situation;
-  if (policy.mode === 'monitor') return undefined;
+  if (policy.mode === 'monitor' || renewingOwner(situation)) return undefined;
   if (record.staged) return switchAt(situation) === undefined ? 'Stage' : 'Switch';
   if (needForCa(situation)) return 'Stage';
   return record.earlier.length > 0 ? 'Retire' : undefined;
 }
 
+export function isWritable(situation: Situation): boolean {
+  const { policy, snapshot } = situation;
+  return (
+    policy.mode === 'manage' &&
+    !snapshot.secret?.paused &&
+    !isAbsent(situation) &&
+    !misconfiguration(situation)
+  );
+}
+
+/** Pausing stops writes. It hides nothing that is amiss. */
+function paused({ policy }: Situation, { state, reason, message }: Judgement): Judgement {
+  const note = `It is paused: remove the annotation certrotor/paused from ${secretObject(policy)} to resume.`;
+  return state === 'Healthy'
+    ? { state: 'Skipped', reason: 'Paused', message: `${note} ${message}` }
+    : { state, reason, message: `${message}\n${note}` };
+}
+
 export function judge(situation: Situation): Verdict {
-  const { leaf, record, snapshot, policy } = situation;
+  const { leaf, record, snapshot } = situation;
   const made = [record.staged?.certificate, leaf.certificate].find((each) => each && isOurs(each));
   let found: Judgement | undefined;
   for (const check of CHECKS) found ??= check(situation);
   found ??= healthy(situation);
-  if (snapshot.secret?.paused) {
-    const message = `Remove the annotation certrotor/paused from ${secretObject(policy)} to resume. As it stands: ${found.state} (${found.reason}).`;
-    found = { state: 'Skipped', reason: 'Paused', message };
-  }
+  if (snapshot.secret?.paused) found = paused(situation, found);
   return {
     ...found,
     message: [found.message, ...snapshot.passedOver.map((note) => `Passed over: ${note}.`)].join(
       '\n',
     ),
     step: pendingStep(situation),
-    ready: !leaf.fault && snapshot.sawEveryTarget && !distrusted(situation),
+    ready:
+      !leaf.fault &&
+      snapshot.sawEveryTarget &&
+      !misconfiguration(situation) &&
+      situation.callers.every((caller) => works(situation, caller)),
     leaf: leaf.certificate,
-    writable: policy.mode === 'manage' && !snapshot.secret?.paused,
+    writable: isWritable(situation),
     rotatedAt: made && issuedAt(made),
     notBefore: leaf.certificate && issuedAt(leaf.certificate),
     notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,

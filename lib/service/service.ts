@@ -105,7 +105,7 @@ export function withoutCancelled(results: readonly Result[]): Result[] {
   });
 }
 
-/** One line for each write and each failure. A healthy fleet logs nothing here. */
+/** One line for each write, warning and failure. A healthy fleet logs nothing here. */
 function logResults(log: Logger, results: readonly Result[]): void {
   for (const result of results) {
     const { cluster, kind, name, state, reason, message } = result;
@@ -115,6 +115,7 @@ function logResults(log: Logger, results: readonly Result[]): void {
         action.message,
       );
     }
+    for (const warning of result.warnings ?? []) log.warn({ cluster, kind, name }, warning);
     if (isFailure(result)) log.error({ cluster, kind, name, state, reason }, message);
   }
 }

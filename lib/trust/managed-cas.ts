@@ -62,14 +62,7 @@ async function readRecord(
 async function readCaEntry(api: KubeApi, cluster: string, policy: Policy): Promise<Bundle> {
   const object = `Secret/${policy.secret.namespace}/${policy.secret.name} in ${cluster}`;
   const secret = await api.get(SECRETS, policy.secret);
-  const serving = secret && {
-    type: secret.type,
-    data: secretText(secret),
-    immutable: false,
-    paused: false,
-    owner: undefined,
-    writer: undefined,
-  };
+  const serving = secret && { type: secret.type, data: secretText(secret) };
   const { layout, caEntry } = readContents(serving, policy, undefined);
   if (caEntry?.text.trim()) return readPem(caEntry.text, `The key ${layout.ca} of ${object}`);
   throw new Unusable(

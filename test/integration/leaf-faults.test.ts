@@ -11,6 +11,7 @@ const faults: Record<string, InstallOptions> = {
   NoSubjectAltName: { namespace: 'cn', leaf: { subject: 'CN=webhook.cn.svc', names: [] } },
   NameMissing: { leaf: { names: ['webhook.elsewhere.svc'] } },
   Expired: { leaf: { days: [-365, -1] } },
+  NotYetValid: { leaf: { days: [2, 365] } },
   CAExpired: { ca: { days: [-365, -1] }, leaf: { days: [-30, 300] } },
 };
 
@@ -31,24 +32,6 @@ for (const [reason, options] of Object.entries(faults)) {
     },
   );
 }
-
-// The clock that is wrong may be ours, so this leaf may be working: the delay applies.
-test.concurrent(
-  'a leaf that is not valid yet is reissued after the delay',
-  async ({ scenario }) => {
-    const { shop, cli } = await scenario({ leaf: { days: [2, 365] } });
-    await shop.untilRefused();
-    expect((await cli.run('reconcile')).result).toMatchObject({
-      state: 'Broken',
-      reason: 'NotYetValid',
-    });
-
-    cli.advance();
-    await cli.succeed('reconcile');
-
-    await expectNewPodToWork(shop);
-  },
-);
 
 test.concurrent('a leaf that does not match its key is reissued', async ({ scenario }) => {
   const { shop, cli } = await scenario();

@@ -43,6 +43,8 @@ export async function foreignPair(leafOptions: PairOptions = {}, caOptions: Pair
   return { ca, leaf: await makeLeaf(ca, { names: [HOST], ...leafOptions }) };
 }
 
+export type RunOptions = Partial<Run> & { gate?: Gate; skew?: number; policy?: Policy };
+
 export class Shop extends MemoryCluster {
   policy = POLICY;
 
@@ -50,6 +52,7 @@ export class Shop extends MemoryCluster {
     super();
     this.set(settings);
     this.put('namespaces', { metadata: { name: 'shop' } });
+    this.put('services', { metadata: POLICY.services[0] });
     const config = { service: POLICY.services[0] };
     for (const plural of TARGETS) {
       const body =
@@ -64,19 +67,25 @@ export class Shop extends MemoryCluster {
     this.policy = { ...this.policy, ...settings };
   }
 
-  async run(options: Partial<Run> & { gate?: Gate } = {}): Promise<Result> {
+  /** `skew` is how far this run's clock is ahead of the cluster's. */
+  async run({
+    gate,
+    skew = 0,
+    policy = this.policy,
+    ...options
+  }: RunOptions = {}): Promise<Result> {
     const run = {
       cluster: 'test',
-      api: this.api(options.gate),
-      clock: this.clock,
+      api: this.api(gate, skew),
+      clock: { ...this.clock, now: () => this.now + skew },
       mode: 'apply' as const,
       ...options,
     };
-    return (await reconcileCertificates(run, [this.policy]))[0]!;
+    return (await reconcileCertificates(run, [policy]))[0]!;
   }
 
   /** A run, and another once the delay has passed. */
-  async runAndWait(options: Partial<Run> = {}) {
+  async runAndWait(options: RunOptions = {}) {
     await this.run(options);
     this.now += DELAY;
     return this.run();

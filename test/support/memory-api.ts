@@ -55,7 +55,8 @@ export class MemoryCluster {
     this.#objects.delete(`${plural}/${name}`);
   }
 
-  api(gate: Gate = async (_, perform) => perform()): KubeApi {
+  /** `skew` is how far the clock of whoever uses it is ahead of the cluster's. */
+  api(gate: Gate = async (_, perform) => perform(), skew = 0): KubeApi {
     const write = <T>({ plural, schema }: Resource<T>, object: Stored) => {
       if (plural !== 'events') this.writes.push(`${plural}/${object.metadata.name}`);
       object.metadata.managedFields = [
@@ -64,6 +65,7 @@ export class MemoryCluster {
       return schema.parse(this.put(plural, object));
     };
     return {
+      clockOffset: () => ({ offset: -skew, margin: 0 }),
       get: ({ plural, schema }, at) =>
         gate({ verb: 'get', plural, name: at.name }, () =>
           schema.optional().parse(this.get(plural, fullName(at))),

@@ -73,7 +73,10 @@ test.each([
 test('a monitored certificate gains no write from a managed one in its namespace', async () => {
   const watched = certificate('watched', { secret: 'shop/theirs', mode: 'monitor' });
   const { all } = await run('', { certificates: [certificate('shop'), watched] });
-  expect(all('Role')[0].rules.filter(({ resourceNames }: Json) => resourceNames)).toMatchObject([
+  const onSecrets = all('Role')[0].rules.filter(({ resources }: Json) =>
+    resources.includes('secrets'),
+  );
+  expect(onSecrets.filter(({ resourceNames }: Json) => resourceNames)).toMatchObject([
     { resourceNames: ['tls', 'tls-certrotor'], verbs: ['get', 'patch'] },
     { resourceNames: ['theirs', 'theirs-certrotor'], verbs: ['get'] },
   ]);

@@ -44,6 +44,10 @@
   {{- range keys $foundByService -}}
     {{- include "certrotor.allow" (list $grants "" . "" (and $writes (empty $certificate.targets) | ternary "get list patch" "get list")) -}}
   {{- end -}}
+  {{- include "certrotor.allow" (list $grants "" "providers.externaldata.gatekeeper.sh" "" "get list") -}}
+  {{- range .service -}}
+    {{- include "certrotor.allow" (list $grants (dir .) "services" (base .) "get") -}}
+  {{- end -}}
   {{- range .targets -}}
     {{- $resource := include "certrotor.resourceOf" (list . $targets (print $place ".targets")) -}}
     {{- include "certrotor.allow" (list $grants "" $resource (split "/" .)._1 ($writes | ternary "get patch" "get")) -}}
@@ -58,10 +62,6 @@
     {{- range .restart -}}
       {{- $resource := include "certrotor.resourceOf" (list . $workloads (print $place ".restart")) -}}
       {{- include "certrotor.allow" (list $grants $namespace $resource (split "/" .)._1 "get patch") -}}
-    {{- end -}}
-  {{- else -}}
-    {{- range .service -}}
-      {{- include "certrotor.allow" (list $grants (dir .) "services" (base .) "get") -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

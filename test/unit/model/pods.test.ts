@@ -1,33 +1,13 @@
-// The real planner and executor under a seeded scheduler that picks which run's request goes next,
-// and what goes wrong with it. The invariant is checked after every request, without lib/pki.
+// The invariant about pods, checked after every request and without lib/pki.
 import type { X509Certificate } from 'node:crypto';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { KubeError } from '../../../lib/kube/errors.js';
-import type { Intent } from '../../../lib/rotation/intent.js';
 import { DAY, HOUR, SECOND } from '../../../lib/util/time.js';
 import { DELAY, foreignPair, Shop, TARGETS } from '../../support/certificates.js';
 import { type Gate, isWrite, type Request } from '../../support/memory-api.js';
-import { certificatesIn } from '../../support/pki.js';
+import { generator, interleave, naming, parse, seeds, signed, type World } from './scheduler.js';
 
-const SEEDS = Number(process.env.MODEL_SEEDS ?? 24);
+const SEEDS = seeds(24);
 const REQUESTS = 450;
-
-function generator(seed: number) {
-  let state = seed * 2654435761;
-  const next = () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
-  return {
-    chance: (p: number) => next() < p,
-    pick: <T>(from: readonly T[]) => from[Math.floor(next() * from.length)]!,
-  };
-}
-
-const parsed = new Map<string, X509Certificate[]>();
-const parse = (pem: string) => parsed.get(pem) ?? parsed.set(pem, certificatesIn(pem)).get(pem)!;
-const signatures = new Map<string, boolean>();
-function signed(leaf: X509Certificate, ca: X509Certificate) {
-  const key = leaf.fingerprint256 + ca.fingerprint256;
-  return signatures.get(key) ?? signatures.set(key, leaf.verify(ca.publicKey)).get(key)!;
-}
 
 /** Pods that never reload: every leaf that was ever in the Secret is served until it expires. */
 class Oracle {
@@ -88,82 +68,27 @@ class Oracle {
   }
 }
 
-interface Pending {
-  request: Request;
-  answer(fate: 'normal' | 'crash' | 'lost' | 'failed'): void;
-}
-
 async function simulate(
   shop: Shop,
   seed: number,
   weather: string,
   sabotage?: (request: Request) => void,
 ) {
-  const { chance, pick } = generator(seed);
+  const random = generator(seed);
+  const { chance, pick } = random;
   const oracle = new Oracle(shop);
   oracle.checksDelay = weather !== 'vandals';
   oracle.check();
-  const pending: Pending[] = [];
-  const reasons = new Set<string>();
-  let running = 0;
 
-  const start = (intent?: Intent) => {
-    let dead = false;
-    const gate: Gate = (request, perform) => {
-      if (dead) return Promise.reject(new KubeError('Cancelled', 'killed'));
-      if (request.plural === 'events') return Promise.resolve(perform());
-      return new Promise((resolve, reject) =>
-        pending.push({
-          request,
-          answer(fate) {
-            if (fate === 'failed') {
-              oracle.flaky.add(request.plural);
-              return reject(new KubeError('ServerError', '500'));
-            }
-            try {
-              sabotage?.(request);
-              const reply = perform();
-              if (isWrite(request)) oracle.damaged.delete(request.plural);
-              dead ||= fate === 'crash';
-              // The client sends a write again when its reply is lost, and is told that it is stale.
-              if (fate === 'lost') reject(new KubeError('Stale', 'changed'));
-              else if (dead) reject(new KubeError('Cancelled', 'killed'));
-              else resolve(reply);
-            } catch (error) {
-              reject(error);
-            }
-          },
-        }),
-      );
-    };
-    // One request at a time, so that "every run is waiting" can be told.
-    let turn: Promise<unknown> = Promise.resolve();
-    const inTurn: Gate = (request, perform) => {
-      const reply = turn.then(() => gate(request, perform));
-      turn = reply.catch(() => undefined);
-      return reply;
-    };
-    running++;
-    void shop.run({ gate: inTurn, intent }).then(({ reason }) => {
-      reasons.add(reason);
-      running--;
-    });
-  };
-  const quiet = async () => {
-    do await new Promise(setImmediate);
-    while (pending.length < running);
-  };
-
-  let favourite = 0;
-  for (let step = 0; step < REQUESTS || running > 0; step++) {
-    if (step < REQUESTS) {
-      if (running === 0 || (running < 3 && chance(0.05))) {
-        start(
-          chance(0.2)
-            ? { kind: 'rotate', scope: pick(['leaf', 'ca', 'ca'] as const), requestId: `r${step}` }
-            : undefined,
-        );
-      }
+  const world: World = {
+    run(gate, step) {
+      const scope = chance(0.2) && pick(['leaf', 'ca', 'ca'] as const);
+      const intent = scope
+        ? ({ kind: 'rotate', scope, requestId: `r${step}` } as const)
+        : undefined;
+      return shop.run({ gate, intent, skew: pick([0, 0, 2 * DELAY, -2 * DELAY, 3 * HOUR]) });
+    },
+    disturb() {
       if (chance(0.025))
         shop.now += pick([
           SECOND,
@@ -190,18 +115,18 @@ async function simulate(
           oracle.damaged.add(target);
         }
       }
-    }
-    await quiet();
-    // A run that has just had its turn is last in line. Staying with it lets the others go stale.
-    if (chance(0.12)) favourite = pick([0, 1, 2]);
-    const [next] = pending.splice(Math.min(favourite, pending.length - 1), 1);
-    favourite = 2;
-    if (next && isWrite(next.request))
-      next.answer(chance(0.75) ? 'normal' : pick(['crash', 'crash', 'lost', 'failed'] as const));
-    else next?.answer(chance(0.01) ? 'failed' : 'normal');
-    oracle.check();
-    await quiet();
-  }
+      oracle.check();
+    },
+    perform(request, act) {
+      sabotage?.(request);
+      const reply = act();
+      if (isWrite(request)) oracle.damaged.delete(request.plural);
+      oracle.check();
+      return reply;
+    },
+    failed: ({ plural }) => void oracle.flaky.add(plural),
+  };
+  const reasons = await interleave(world, random, REQUESTS);
 
   expect(reasons).not.toContain('InternalError');
   if (weather === 'calm' && !sabotage) expect(reasons).not.toContain('Conflict');
@@ -220,7 +145,7 @@ async function simulate(
   return oracle.switches;
 }
 
-describe('any interleaving of three runs, with crashes, lost replies, conflicts and clock jumps', () => {
+describe('any interleaving of three runs, with crashes, lost replies, conflicts and wrong clocks', () => {
   let pair: Awaited<ReturnType<typeof foreignPair>>;
   beforeAll(async () => {
     pair = await foreignPair({ days: [-300, 65] });
@@ -239,16 +164,13 @@ describe('any interleaving of three runs, with crashes, lost replies, conflicts 
     'keeps the invariant and converges %s',
     async (_, weather) => {
       let switches = 0;
-      for (let seed = 1; seed <= SEEDS; seed++) {
+      for (const seed of SEEDS)
         switches += await simulate(starts[seed % starts.length]!(), seed, weather).catch(
-          (error: Error) => {
-            throw new Error(`seed ${seed}: ${error.message}`, { cause: error });
-          },
+          naming(seed),
         );
-      }
-      expect(switches).toBeGreaterThan(SEEDS / 4);
+      expect(switches).toBeGreaterThan(SEEDS.length / 4);
     },
-    SEEDS * 5000,
+    SEEDS.length * 10_000,
   );
 
   it('is caught out when something drops the old CA at the switch', async () => {

@@ -1,0 +1,29 @@
+// The annotation that certrotor leaves with each write to a serving Secret or a target.
+
+import { z } from 'zod';
+import type { Annotation } from '../kube/metadata.js';
+import type { Policy } from '../rotation/policy.js';
+import type { Mark } from '../rotation/snapshot.js';
+import { digest } from '../util/digest.js';
+import { parseJson } from '../util/json.js';
+
+const ids = z.array(z.hex().max(64)).max(64);
+const stored = z.object({ at: z.string(), trusted: ids, retiredKeys: ids });
+
+/** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */
+function keyOf({ secret }: Policy): string {
+  return `trust.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
+}
+
+export function encodeMark(policy: Policy, mark: Mark, at: number): Annotation {
+  return { key: keyOf(policy), value: JSON.stringify({ at: new Date(at), ...mark }) };
+}
+
+/** One that cannot be read says nothing. */
+export function decodeMark(
+  policy: Policy,
+  annotations: Readonly<Record<string, string>> | undefined,
+): (Mark & { readonly at: string }) | undefined {
+  const text = annotations?.[keyOf(policy)];
+  return text === undefined ? undefined : stored.safeParse(parseJson(text)).data;
+}

@@ -1,0 +1,68 @@
+// A caller works when the leaf in the Secret covers the host that it dials, and chains to its
+// caBundle. What may be written, and what counts as healthy, both rest on that and not on the
+// configuration, which may be wrong.
+
+import { type Bundle, effective, same } from '../pki/bundle.js';
+import { isExpired, isInDate } from '../pki/certificate.js';
+import { allowsServerAuth, chainsTo } from '../pki/chain.js';
+import { covers } from '../pki/names.js';
+import { serviceHost } from './policy.js';
+import { trust } from './record.js';
+import type { Situation } from './situation.js';
+import type { Caller } from './snapshot.js';
+
+const SHOWN = 4;
+
+/** A pod that cannot load the Secret's pair goes on serving the last good one. */
+export function servedChain({ contents, leaf, record }: Situation): Bundle | undefined {
+  const loads = leaf.certificate && (!leaf.fault || contents.key?.matches(leaf.certificate));
+  if (!loads && record.leaf) return [record.leaf, ...trust(record)];
+  return leaf.certificate && contents.chain;
+}
+
+/** Whether a client that dials `host`, and trusts `roots`, accepts this chain now. */
+export function accepts(
+  { record, now }: Situation,
+  chain: Bundle,
+  host: string,
+  roots: Bundle,
+): boolean {
+  const [leaf] = chain;
+  const allowed = roots.filter(({ keyId }) => !record.retiredKeys.includes(keyId));
+  return (
+    leaf !== undefined &&
+    isInDate(leaf, now) &&
+    allowsServerAuth(leaf) &&
+    covers(leaf.names, host) &&
+    chainsTo(chain, allowed, now)
+  );
+}
+
+/** Where nothing tells what the pods serve, a caller that trusts any CA may be working. */
+export function works(situation: Situation, caller: Caller): boolean {
+  const { record, now } = situation;
+  const chain = servedChain(situation);
+  const roots = effective(caller.bundle);
+  if (chain) return accepts(situation, chain, caller.host, roots);
+  return (
+    hasService(situation, caller) &&
+    roots.some((ca) => !isExpired(ca, now) && !same(ca, record.staged?.certificate))
+  );
+}
+
+/** False only when its Service is known not to exist. */
+export function hasService({ snapshot }: Situation, { service, host }: Caller): boolean {
+  return !service || !snapshot.missingServices?.some((missing) => serviceHost(missing) === host);
+}
+
+export function listOf(items: readonly string[]): string {
+  const distinct = [...new Set(items)];
+  const more = distinct.length - SHOWN;
+  return distinct.slice(0, SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
+
+export function namesOf(callers: readonly Caller[]): string {
+  return listOf(
+    callers.map(({ object, webhook }) => (webhook ? `${object} (${webhook})` : object)),
+  );
+}

@@ -1,0 +1,70 @@
+// A Secret that is made before its product is installed, or again after it was removed, is in the
+// way of the installer, which wants to make its own.
+
+import type { Amendment } from './amendments.js';
+import { hasService, listOf, namesOf } from './callers.js';
+import type { Judgement } from './judgement.js';
+import { secretObject, type Situation } from './situation.js';
+
+/** A CRD outlives its product, so a caller counts only while its Service may be there. */
+export function isCalled(situation: Situation): boolean {
+  return situation.callers.some((caller) => hasService(situation, caller));
+}
+
+/** Undefined when it is not known. */
+function servicesAreGone({ snapshot, policy }: Situation): boolean | undefined {
+  return snapshot.missingServices && snapshot.missingServices.length === policy.services.length;
+}
+
+/** Whether the product is to be left as it is until it is installed. */
+export function isAbsent(situation: Situation): boolean {
+  const { snapshot, record, policy } = situation;
+  const gone = servicesAreGone(situation);
+  if (isCalled(situation) || (snapshot.blindSpots.length > 0 && !gone)) return false;
+  const wasRemoved = !snapshot.secret && record.leaf !== undefined && !record.ahead;
+  return wasRemoved || (policy.awaitInstall && gone !== false);
+}
+
+/** Whether it is the Secret that an install hook makes for pods that are still to come. */
+export function isAhead({ record, policy }: Situation): boolean {
+  return record.ahead === true && !policy.awaitInstall;
+}
+
+export function noteAhead(situation: Situation): Amendment | undefined {
+  const { record, snapshot, leaf } = situation;
+  const called = isCalled(situation);
+  if (!snapshot.record && !leaf.certificate && !called)
+    return { record: { ...record, ahead: true } };
+  if (!record.ahead || !called) return undefined;
+  return {
+    record: { ...record, ahead: undefined },
+    note: { reason: 'RecordUpdated', message: 'the product is now installed' },
+  };
+}
+
+/** The verdict on a certificate that nothing calls, or whose Service is gone. */
+export function uncalled(situation: Situation): Judgement {
+  const { callers, snapshot, record, policy } = situation;
+  const services = listOf(policy.services.map(({ namespace, name }) => `${namespace}/${name}`));
+  const failing = callers.filter(({ object }) => !object.startsWith('CustomResourceDefinition/'));
+  if (failing.length > 0) {
+    const message = `${namesOf(failing)} calls the Service ${services}, which does not exist. Install the product, or remove what is left of it.`;
+    return { state: 'Broken', reason: 'ServiceMissing', message };
+  }
+  const hint =
+    snapshot.nearby.length > 0
+      ? ` Other Services are called there: ${listOf(snapshot.nearby)}.`
+      : '';
+  if (!isAbsent(situation) && !servicesAreGone(situation)) {
+    const message = `The certificate is kept valid, but no webhook, CRD, APIService or Provider calls ${services}.${hint}`;
+    return { state: 'Skipped', reason: 'NoTargets', message };
+  }
+  const cause = servicesAreGone(situation)
+    ? `The Service ${services} does not exist`
+    : `Nothing calls the Service ${services}`;
+  const wayBack =
+    !snapshot.secret && record.leaf
+      ? ` ${secretObject(policy)} is not made again before the product is back, unless you delete its record.`
+      : '';
+  return { state: 'Skipped', reason: 'NotInstalled', message: `${cause}.${hint}${wayBack}` };
+}

@@ -1,0 +1,159 @@
+// Where the Secret is not what the configuration takes it for, nothing at all is written.
+
+import { effective, same } from '../pki/bundle.js';
+import { type Certificate, isExpired } from '../pki/certificate.js';
+import { isSelfSigned, paths } from '../pki/chain.js';
+import { covers } from '../pki/names.js';
+import { listOf, namesOf, works } from './callers.js';
+import { KNOWN_KEY_NAMES } from './layout.js';
+import { type Pair, pairsIn } from './pairs.js';
+import { requiredNames, serviceHost } from './policy.js';
+import type { Finding, Misconfiguration } from './reasons.js';
+import { isOwnWork } from './record.js';
+import { secretObject, type Situation } from './situation.js';
+import type { Caller } from './snapshot.js';
+
+type Check = (situation: Situation) => Finding<Misconfiguration> | undefined;
+
+/** The callers that the configuration speaks of. */
+function configuredCallers({ callers, snapshot, policy }: Situation): Caller[] {
+  const names = requiredNames(policy);
+  return callers.filter(
+    (caller) => snapshot.targets.includes(caller) || names.includes(caller.host),
+  );
+}
+
+function coversAny({ names }: Certificate, hosts: readonly string[]): boolean {
+  return hosts.some((host) => covers(names, host));
+}
+
+function wantedHosts({ policy, callers }: Situation): string[] {
+  return [...requiredNames(policy), ...callers.map(({ host }) => host)];
+}
+
+/** A CA that signed itself for the Service's name may well be served, as kubebuilder's is. */
+function isAuthority(situation: Situation, certificate: Certificate): boolean {
+  return isSelfSigned(certificate)
+    ? certificate.maySign && !coversAny(certificate, wantedHosts(situation))
+    : certificate.isCa;
+}
+
+function holdsCa({ policy }: Situation, entry: string): Finding<Misconfiguration> {
+  return {
+    reason: 'SecretHoldsCA',
+    message: `${secretObject(policy)} holds a CA in ${entry}, and no serving certificate. Set secret to the Secret that the server presents, or remove this certificate if the server issues its own`,
+  };
+}
+
+const leafIsCa: Check = (situation) => {
+  const { leaf, record, contents } = situation;
+  const { certificate } = leaf;
+  if (!certificate || !isAuthority(situation, certificate)) return undefined;
+  const wasServed = same(certificate, record.leaf) && isSelfSigned(certificate);
+  return wasServed ? undefined : holdsCa(situation, contents.layout.cert);
+};
+
+const wrongKeys: Check = (situation) => {
+  const { snapshot, contents, leaf, policy } = situation;
+  const { cert, key, ca, caKey } = contents.layout;
+  const roles = [cert, key, ca, ...(caKey ? [caKey] : [])];
+  const wrong = (what: string): Finding<Misconfiguration> => ({
+    reason: 'WrongKeys',
+    message: `${secretObject(policy)} ${what}. Set keys to the entries that the server reads`,
+  });
+  if (new Set(roles).size < roles.length)
+    return wrong(`would have one entry in two roles, among ${roles.join(', ')}`);
+
+  const swapped = KNOWN_KEY_NAMES.some((known) => known.cert === ca);
+  const loads = leaf.certificate && (!leaf.fault || contents.key?.matches(leaf.certificate));
+  if (loads && !swapped) return undefined;
+
+  const others = pairsIn(snapshot.secret?.data ?? {}).filter(
+    (pair) =>
+      !(pair.cert === cert && pair.key === key) &&
+      pair.key !== caKey &&
+      // The CA entry may be a copy of a leaf that signed itself.
+      !(pair.cert === ca && pair.key === key && !swapped),
+  );
+  const isServing = ({ certificate }: Pair): boolean =>
+    !isAuthority(situation, certificate) && coversAny(certificate, wantedHosts(situation));
+  const serving = others.find(isServing);
+  if (serving)
+    return wrong(
+      `has the Service's certificate in ${serving.cert} and its key in ${serving.key}, not in ${cert} and ${key}`,
+    );
+  const authority = others.find(({ certificate }) => isAuthority(situation, certificate));
+  return authority && !leaf.certificate ? holdsCa(situation, authority.cert) : undefined;
+};
+
+const wrongService: Check = (situation) => {
+  const { callers, leaf, record, policy } = situation;
+  const certificate = leaf.certificate ?? record.leaf;
+  if (!certificate) return undefined;
+  const configured = configuredCallers(situation);
+  const covered = callers.filter(({ host }) => covers(certificate.names, host));
+  const byService = covered.filter(({ service }) => service);
+  const served = byService.length > 0 ? byService : covered;
+  if (served.length === 0 || served.some((caller) => configured.includes(caller))) return undefined;
+  // A server that is reached by URL alone still needs a Service in the configuration.
+  if (byService.length === 0 && coversAny(certificate, policy.services.map(serviceHost)))
+    return undefined;
+
+  const users = served.map(({ service, host }) =>
+    service ? `the Service ${service.namespace}/${service.name}` : host,
+  );
+  const named = policy.services.map(({ namespace, name }) => `${namespace}/${name}`);
+  return {
+    reason: 'WrongService',
+    message: `${secretObject(policy)} serves ${listOf(users)}, which ${namesOf(served)} calls, and not ${listOf(named)}. Correct service or secret, or list both Services if they share this Secret`,
+  };
+};
+
+/** A leaf for other names is replaced only if we made it, or the Service's callers trust its CA. */
+const wrongSecret: Check = (situation) => {
+  const { snapshot, leaf, contents, record, policy, now } = situation;
+  const { certificate } = leaf;
+  if (!certificate || isExpired(certificate, now) || coversAny(certificate, wantedHosts(situation)))
+    return undefined;
+  const names = [...certificate.names.dns, ...certificate.names.ip];
+  const isMeant =
+    names.length === 0 ||
+    (isOwnWork(record, certificate) && snapshot.record !== undefined) ||
+    (record.leaf !== undefined && coversAny(record.leaf, wantedHosts(situation))) ||
+    configuredCallers(situation).some(
+      ({ bundle }) => paths(contents.chain, effective(bundle)).length > 0,
+    );
+  if (isMeant) return undefined;
+  return {
+    reason: 'WrongSecret',
+    message: `${secretObject(policy)} holds a certificate for ${listOf(names)}, and nothing links it to ${listOf(requiredNames(policy))}. Correct secret or service; or, if that certificate is of no use, remove it from the Secret`,
+  };
+};
+
+/** Unless an install hook is to make it, a Secret that was never there is more likely misspelt. */
+const missingSecret: Check = (situation) => {
+  const { snapshot, callers, policy } = situation;
+  if (
+    !policy.awaitInstall ||
+    snapshot.secret ||
+    snapshot.record ||
+    callers.some(({ mark }) => mark)
+  )
+    return undefined;
+  const trusting = callers.filter((caller) => works(situation, caller));
+  if (trusting.length === 0) return undefined;
+  return {
+    reason: 'WrongSecret',
+    message: `${secretObject(policy)} does not exist, yet ${namesOf(trusting)} trusts a CA, so the server has its certificate from elsewhere. Correct secret; or, if the server does read this one, create it empty`,
+  };
+};
+
+export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
+  return (
+    leafIsCa(situation) ??
+    wrongKeys(situation) ??
+    wrongService(situation) ??
+    wrongSecret(situation) ??
+    missingSecret(situation)
+  );
+}
