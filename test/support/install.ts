@@ -61,13 +61,21 @@ export async function install({ admin }: ControlPlane, options: InstallOptions =
     await admin.merge(secretPath, { data: mapValues(secretData(layout, ca, leaf), encode) });
   }
 
+  /** Leaves the Secret with these entries and no others. */
+  async function replaceData(entries: Record<string, string>): Promise<void> {
+    await admin.patch(secretPath, [
+      { op: 'add', path: '/data', value: mapValues(entries, encode) },
+    ]);
+  }
+
   const original = await render(options);
   await admin.create('/api/v1/namespaces', { metadata: { name: namespace } });
   if (secret !== 'absent') await admin.create(`${base}/secrets`, { metadata: { name: 'tls' } });
   if (secret === 'filled') await writePair(original);
 
+  let inMemory: Pair | undefined;
   const pod = await startPod(async () => {
-    const { cert, key } = await stored();
+    const { cert, key } = inMemory ?? (await stored());
     return cert ? { cert, key } : undefined;
   }, options.lag ?? 'never');
   // ExternalName needs no Endpoints, which may not be loopback, and works where 127.0.0.1 is the
@@ -120,6 +128,7 @@ export async function install({ admin }: ControlPlane, options: InstallOptions =
     namespace,
     dnsName,
     secretPath,
+    servicePath: `${base}/services/${service}`,
     recordPath: `${secretPath}-certrotor`,
     /** Its entry in certrotor.yaml. */
     certificate: { name: 'shop', secret: `${namespace}/tls`, service: `${namespace}/${service}` },
@@ -131,6 +140,13 @@ export async function install({ admin }: ControlPlane, options: InstallOptions =
     data,
     stored,
     writePair,
+    replaceData,
+    /** Until it next reloads, the pod serves this pair, whatever the Secret holds. */
+    async serve(pair: Pair): Promise<void> {
+      inMemory = pair;
+      await pod.restart();
+      inMemory = undefined;
+    },
     bundle,
     bundles: () => Promise.all(kinds.map(bundle)),
     async setBundles(pem: string, only = kinds): Promise<void> {

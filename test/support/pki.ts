@@ -99,8 +99,9 @@ export function makeCa(options: PairOptions = {}, issuer?: Pair): Promise<Pair> 
   );
 }
 
+/** Without a CA it is self-signed. */
 export function makeLeaf(
-  ca: Pair,
+  ca: Pair | undefined,
   options: PairOptions & { readonly usage?: 'serverAuth' | 'clientAuth' } = {},
 ): Promise<Pair> {
   const usage = x509.ExtendedKeyUsage[options.usage ?? 'serverAuth'];

@@ -46,6 +46,8 @@ export async function useCluster() {
   return { plane, admin: plane.admin, test };
 }
 
+export type Scenario = Awaited<ReturnType<typeof createScenario>>;
+
 async function createScenario(plane: ControlPlane, options: ScenarioOptions) {
   const shop = await install(plane, options);
   const { access: via } = options;
@@ -58,18 +60,28 @@ async function createScenario(plane: ControlPlane, options: ScenarioOptions) {
   const access = via && token ? { ...via, credentials: own.credentials } : (via ?? own);
   const fleet = (settings?: object) => ({ certificates: [{ ...shop.certificate, ...settings }] });
   const cli = await createOperator(plane.folder, { main: access }, fleet(options.settings), grant);
+
+  /** Every write that the API server received from the CLI during `work`, Events included. */
+  async function writesDuring(work: () => Promise<unknown>): Promise<string[]> {
+    const before = (await plane.requests(user)).length;
+    await work();
+    const requests = (await plane.requests(user)).slice(before);
+    if (requests.length === 0) throw new Error('The audit log shows no request from the CLI');
+    return requests.filter(isWrite).map(({ verb, uri }) => `${verb} ${uri}`);
+  }
+
   return {
     shop,
     cli,
     user,
     configure: (settings: object) => cli.configure(fleet(settings)),
-    /** Every write that the API server received from the CLI during `work`, Events included. */
-    async writesDuring(work: () => Promise<unknown>): Promise<string[]> {
-      const before = (await plane.requests(user)).length;
-      await work();
-      const requests = (await plane.requests(user)).slice(before);
-      if (requests.length === 0) throw new Error('The audit log shows no request from the CLI');
-      return requests.filter(isWrite).map(({ verb, uri }) => `${verb} ${uri}`);
+    writesDuring,
+    /** What `work` gave, and the path of each write that it made to anything but an Event. */
+    async observe<T>(work: () => Promise<T>): Promise<{ outcome: T; written: string[] }> {
+      let outcome!: T;
+      const writes = await writesDuring(async () => (outcome = await work()));
+      const paths = writes.map((write) => write.split(/[ ?]/)[1]);
+      return { outcome, written: paths.filter((path) => !path.endsWith('/events')) };
     },
   };
 }
