@@ -5,7 +5,7 @@ import { admissionChecks } from '../support/callers.js';
 import { encode } from '../support/client.js';
 import { eventually } from '../support/eventually.js';
 import type { Install } from '../support/install.js';
-import { DAY, makeLeaf } from '../support/pki.js';
+import { makeLeaf } from '../support/pki.js';
 import { reconcilePastEveryWait } from '../support/runs.js';
 import { useCluster } from '../support/scenario.js';
 import { startServe } from '../support/serve.js';
@@ -14,6 +14,7 @@ import { crdGroup, crdManifest, CRDS, type Target } from '../support/targets.js'
 const { admin, test } = await useCluster();
 const { expectAdmitted, expectOldAndNewPodAdmitted } = admissionChecks(admin);
 
+const MINUTE = 60_000;
 const DUE = { days: [-300, 10] } as const;
 const KINDS = ['validating', 'mutating'] as const;
 
@@ -95,7 +96,7 @@ test.concurrent.for([
       states.push((await cli.run('reconcile')).result?.state);
       await expectAdmitted(shop);
       // Less than the hour by which leaves are backdated: the API server's own clock stays put.
-      cli.advance(DAY / 144);
+      cli.advance(10 * MINUTE);
     }
 
     expect(states).toEqual([state, state, state, state]);
