@@ -17,7 +17,10 @@ import type { CommonFlags, Host, Outcome } from './command.js';
 const DEFAULT_CONFIG = 'certrotor.yaml';
 const DEFAULTS = { concurrency: 32, requestTimeout: 10 * SECOND };
 
-type Flags = CommonFlags & { readonly kubeconfig?: string | undefined };
+type Flags = CommonFlags & {
+  readonly kubeconfig?: string | undefined;
+  readonly targets?: boolean | undefined;
+};
 type Fleet = Origin & Pick<Config, 'concurrency' | 'requestTimeout'>;
 
 async function findFleet({ kubeconfig, config }: Flags, env: Host['env']): Promise<Fleet> {
@@ -47,7 +50,9 @@ export async function discover(
     const { requestTimeout } = fleet;
     const api = cluster.connect({ requestTimeout, signal: AbortSignal.any([signal]) });
     try {
-      return [{ name, labels, file, survey: await surveyCluster(api) }];
+      return [
+        { name, labels, file, survey: await surveyCluster(api, { listTargets: flags.targets }) },
+      ];
     } finally {
       api.close();
     }

@@ -1,12 +1,12 @@
 // Whether a Secret is the one that a server presents, going by what is in it.
 
-import type { Bundle } from '../pki/bundle.js';
-import { readCertificates } from '../pki/certificate.js';
+import { type Bundle, holds } from '../pki/bundle.js';
 import { allowsServerAuth, paths } from '../pki/chain.js';
-import { PrivateKey } from '../pki/key.js';
 import { covers } from '../pki/names.js';
 import { KNOWN_KEY_NAMES } from '../rotation/layout.js';
+import { isAuthority, namesCa } from './authority.js';
 import type { Mount } from './mounts.js';
+import type { Data, Stored } from './stored.js';
 
 export interface KeyNames {
   readonly cert?: string;
@@ -16,47 +16,67 @@ export interface KeyNames {
 
 export interface Evidence {
   readonly chain: Bundle;
-  readonly keys: KeyNames;
+  /** The entries in which the certificate, its key and its CA were found. */
+  readonly entries: KeyNames;
+  /** What the CA entry holds. */
+  readonly cas: Bundle;
+  /** Another entry that holds the same certificate. */
+  readonly copy: string | undefined;
   readonly named: boolean;
   readonly trusted: boolean;
   readonly paired: boolean;
 }
-
-type Data = Readonly<Record<string, string>>;
 
 /** A name counts most, since a client certificate may come from the same CA. */
 export function weight({ named, trusted, paired }: Evidence): number {
   return 4 * Number(named) + 2 * Number(trusted) + Number(paired);
 }
 
-/** The entry most like a serving certificate for one of these hosts. Dates are not judged. */
-export function examine(data: Data, hosts: readonly string[], trust: Bundle): Evidence | undefined {
-  const entries = Object.entries(data);
-  const privateKeys = entries.filter(([, text]) => text.includes('PRIVATE KEY-----'));
-  if (privateKeys.length === 0) return undefined;
-  const chains = entries.map(([name, text]) => ({ name, chain: readCertificates(text) }));
+/** A self-signed certificate is its own CA, so only their names tell its entries apart. */
+function likeliestFirst<T extends { readonly name: string }>(entries: readonly T[]): T[] {
+  const rank = ({ name }: T): number =>
+    KNOWN_KEY_NAMES.some(({ cert, key }) => name === cert || name === key)
+      ? 0
+      : 1 + Number(namesCa(name));
+  return entries.toSorted((a, b) => rank(a) - rank(b));
+}
 
-  const found = chains.flatMap(({ name: cert, chain }): Evidence[] => {
+/** The entry most like a serving certificate for one of these hosts. Dates are not judged. */
+export function examine(
+  stored: Stored,
+  hosts: readonly string[],
+  trust: Bundle,
+): Evidence | undefined {
+  const [chains, keys] = [likeliestFirst(stored.chains), likeliestFirst(stored.keys)];
+  if (keys.length === 0) return undefined;
+
+  const found = chains.flatMap((entry): Evidence[] => {
+    const { name: cert, chain } = entry;
     const [leaf] = chain;
-    if (!leaf || !allowsServerAuth(leaf)) return [];
-    const matching = privateKeys.filter(([, text]) => new PrivateKey(text).matches(leaf));
-    const [key] = matching.find(([name]) => name !== cert) ?? matching[0] ?? [];
+    if (!leaf || !allowsServerAuth(leaf) || isAuthority(stored, entry)) return [];
+    const matching = keys.filter(({ key }) => key.matches(leaf));
+    const key = (matching.find(({ name }) => name !== cert) ?? matching[0])?.name;
     const named = hosts.some((host) => covers(leaf.names, host));
     const trusted = paths(chain, trust).length > 0;
-    // Some CAs carry the service's names too.
     if (leaf.maySign ? !(named && key) : !(named || trusted)) return [];
-    const issuers = chains.filter((ca) => ca.name !== cert && paths(chain, ca.chain).length > 0);
-    const ca = issuers.find((each) => each.chain[0]?.maySign)?.name;
-    const sole = privateKeys.length === 1 ? privateKeys[0]?.[0] : undefined;
-    const keys = unusual({ cert, key: key ?? sole, ca });
-    return [{ chain, keys, named, trusted, paired: key !== undefined }];
+
+    const others = chains.filter(({ name }) => name !== cert);
+    const copy = others.find(({ name, chain }) => !namesCa(name) && holds(chain, leaf));
+    const issuers = others.filter((ca) => paths(chain, ca.chain).length > 0);
+    const ca =
+      issuers.find(({ name }) => namesCa(name)) ??
+      issuers.find(({ chain }) => chain[0]?.maySign && !holds(chain, leaf));
+    const sole = keys.length === 1 ? keys[0]?.name : undefined;
+    const entries = { cert, key: key ?? sole, ca: ca?.name };
+    const paired = key !== undefined;
+    return [{ chain, entries, cas: ca?.chain ?? [], copy: copy?.name, named, trusted, paired }];
   });
   const isCa = ({ chain }: Evidence): number => Number(chain[0]?.maySign);
   return found.sort((a, b) => weight(b) - weight(a) || isCa(a) - isCa(b))[0];
 }
 
 /** Nothing, where reconcile would find the names by itself. */
-function unusual({ cert, key, ca }: KeyNames): KeyNames {
+export function unusual({ cert, key, ca }: KeyNames): KeyNames {
   const isKnown = KNOWN_KEY_NAMES.some(
     (known) =>
       known.cert === cert && known.key === (key ?? known.key) && known.ca === (ca ?? known.ca),

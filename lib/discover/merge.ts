@@ -6,8 +6,10 @@ import type { CertificateConfig } from '../config/config.js';
 import { resolveCertificate } from '../config/resolve.js';
 import { certificateSchema } from '../config/schema.js';
 import { digest } from '../util/digest.js';
+import { parseJson } from '../util/json.js';
 import type { Labels } from '../util/selector.js';
-import type { Settings, Survey } from './survey.js';
+import type { Settings } from './finding.js';
+import type { Survey } from './survey.js';
 
 const GROUP = 'certrotor/group';
 
@@ -21,7 +23,11 @@ export interface Member {
 }
 
 export interface Proposal {
-  readonly entry: Settings & { readonly name: string; readonly clusterSelector?: string };
+  readonly entry: Settings & {
+    readonly name: string;
+    readonly awaitInstall: true;
+    readonly clusterSelector?: string;
+  };
   readonly clusters: readonly string[];
   readonly notes: readonly string[];
   /** Why it is printed as a comment. */
@@ -59,7 +65,9 @@ export function merge(fleet: readonly Member[]): Merged {
   const proposals = all.map(({ settings, notes, at }): Proposal => {
     const others = members.filter((member) => !at.includes(member));
     const clusterSelector = others.length > 0 ? selectorFor(at, others) : undefined;
-    const entry = { name: nameFor(settings, everySettings), ...settings, clusterSelector };
+    const name = nameFor(settings, everySettings);
+    // Not under `defaults`: people copy entries from one file to another.
+    const entry: Proposal['entry'] = { name, ...settings, awaitInstall: true, clusterSelector };
     // Reconcile passes over a cluster that lacks the namespace.
     const isConfined =
       clusterSelector !== undefined ||
@@ -113,7 +121,8 @@ function nameFor(settings: Settings, all: readonly Settings[]): string {
 
 /** Adds it to `accepted`, or says why a configuration may not hold it. */
 function admit(entry: Proposal['entry'], accepted: CertificateConfig[]): string | undefined {
-  const { data, error } = certificateSchema.safeParse(entry);
+  // It is judged as it will be read. A key that is undefined here would hide its default.
+  const { data, error } = certificateSchema.safeParse(parseJson(JSON.stringify(entry)));
   const certificate = data && resolveCertificate(data, {});
   if (!certificate) return error?.issues[0]?.message ?? 'it is incomplete';
   const [fault] = [

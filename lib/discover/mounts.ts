@@ -4,13 +4,14 @@ import { z } from 'zod';
 import type { Resource } from '../kube/api.js';
 
 const items = z.array(z.object({ key: z.string(), path: z.string() })).default([]);
+const optional = z.boolean().default(false);
 const volume = z.object({
   name: z.string(),
-  secret: z.object({ secretName: z.string(), items }).optional(),
+  secret: z.object({ secretName: z.string(), items, optional }).optional(),
   projected: z
     .object({
       sources: z
-        .array(z.object({ secret: z.object({ name: z.string(), items }).optional() }))
+        .array(z.object({ secret: z.object({ name: z.string(), items, optional }).optional() }))
         .nullish(),
     })
     .optional(),
@@ -30,7 +31,10 @@ const podSpec = z.object({
 export type PodSpec = z.infer<typeof podSpec>;
 
 const labels = z.record(z.string(), z.string()).default({});
-const service = z.object({ spec: z.object({ selector: labels }) });
+const service = z.object({
+  metadata: z.object({ annotations: labels }),
+  spec: z.object({ selector: labels }),
+});
 const pod = z.object({ spec: podSpec });
 const workload = z.object({
   metadata: z.object({ name: z.string() }),
@@ -52,6 +56,8 @@ export interface Mount {
   readonly mountPath: string;
   /** Empty: every key, under its own name. */
   readonly items: z.infer<typeof items>;
+  /** The pod starts without it, so it has some other way to get a certificate. */
+  readonly optional: boolean;
   /** The kubelet never updates a subPath mount. */
   readonly frozen: boolean;
 }
@@ -60,7 +66,7 @@ export function mountsOf({ volumes, containers, initContainers }: PodSpec): Moun
   const uses = [...containers, ...initContainers].flatMap(({ volumeMounts }) => volumeMounts);
   return volumes.flatMap(({ name, secret, projected }) => {
     const sources = secret
-      ? [{ name: secret.secretName, items: secret.items }]
+      ? [{ ...secret, name: secret.secretName }]
       : (projected?.sources ?? []).flatMap((source) => source.secret ?? []);
     return uses
       .filter((use) => use.name === name)
@@ -69,6 +75,7 @@ export function mountsOf({ volumes, containers, initContainers }: PodSpec): Moun
           secret: source.name,
           mountPath,
           items: source.items,
+          optional: source.optional,
           frozen: Boolean(subPath) || Boolean(subPathExpr),
         })),
       );

@@ -1,97 +1,109 @@
-// From a Service to the Secret that its pods serve.
+// From a Service to the Secret that its pods most likely serve, and all that was seen on the way.
 
-import type { KubeApi } from '../kube/api.js';
-import { type Metadata, metadataOnly } from '../kube/metadata.js';
-import { type Secret, SECRETS, secretText } from '../kube/secrets.js';
+import { KubeError, requestFailure } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
-import { type NamespacedName, RECORD_SUFFIX } from '../rotation/policy.js';
-import { awaitedKeys, type Evidence, examine, type KeyNames, weight } from './evidence.js';
-import { type Mount, mountsOf, PODS, SERVICES, WORKLOADS } from './mounts.js';
-
-const MAX_SEARCHED = 50;
+import { namesCa, signsFor } from './authority.js';
+import { awaitedKeys, type Evidence, examine, type KeyNames, unusual, weight } from './evidence.js';
+import type { Mount } from './mounts.js';
+import { type Backend, MAX_SEARCHED, type NamespaceReader, type Search } from './namespace.js';
+import type { Stored } from './stored.js';
 
 export interface Server {
-  readonly service: NamespacedName;
+  readonly name: string;
   readonly hosts: readonly string[];
   readonly trust: Bundle;
 }
 
-export interface Serving {
-  readonly name: string;
-  readonly secret: Secret | undefined;
+interface Candidate {
+  readonly stored: Stored;
+  /** Undefined: it holds no serving certificate. */
+  readonly evidence: Evidence | undefined;
+  /** How the Service's pods take in its certificate and key. */
+  readonly mounts: readonly Mount[];
+}
+
+export interface Serving extends Candidate {
   readonly keys: KeyNames;
-  readonly chain: Bundle;
-  readonly basis: string;
-  /** Why it would be rash to write there. */
-  readonly doubt?: string | undefined;
+  readonly backend: Backend;
+  /** The other Secrets that were read. */
+  readonly neighbours: readonly Candidate[];
+  /** Why the rest of the namespace is unknown. */
+  readonly unsearched: string | undefined;
+  readonly hasRecord: boolean;
   /** The workloads that mount it, as `restart` names them. */
   readonly users: readonly { readonly id: string; readonly frozen: boolean }[];
-  readonly frozen: boolean;
 }
 
-interface Candidate {
-  readonly name: string;
-  readonly secret: Secret | undefined;
-  readonly data: Record<string, string>;
-  readonly evidence: Evidence | undefined;
-}
-
-interface Template {
-  readonly id: string;
-  readonly labels: Record<string, string>;
-  readonly mounts: Mount[];
-}
+const namesOf = (candidates: readonly Candidate[]): string =>
+  candidates.map(({ stored }) => stored.name).join(', ');
 
 /** The Secret, or why there is no telling. */
-export async function findServing(api: KubeApi, server: Server): Promise<Serving | string> {
-  const { namespace } = server.service;
-  const service = await api.get(SERVICES, server.service);
-  if (!service) return 'the Service does not exist';
-  const templates = await listTemplates(api, namespace);
-  const mounts = await mountsBehind(api, namespace, service.spec.selector, templates);
+export async function findServing(
+  reader: NamespaceReader,
+  server: Server,
+): Promise<Serving | string> {
+  const backend = await reader.backend(server.name);
+  if (!backend) return 'the Service does not exist';
+  const { mounts = [] } = backend;
   const mountedNames = [...new Set(mounts.map(({ secret }) => secret))].sort();
-  const mounted = await read(api, server, mountedNames);
-  const mountsFor = (name: string): Mount[] => mounts.filter(({ secret }) => secret === name);
+  const mounted = await Promise.all(mountedNames.map((name) => reader.secret(name)));
+  const search = await reader.search().catch(requestFailure);
+  const others = search instanceof KubeError ? [] : search.secrets;
+  const candidates = [...new Set([...mounted, ...others])].map((stored) =>
+    toCandidate(stored, server, mounts),
+  );
 
-  function choose(among: Candidate[], basis: string, doubt?: string): Serving | string {
-    const [only, ...rivals] = among;
-    if (!only || rivals.length > 0)
-      return `these Secrets fit equally well: ${among.map(({ name }) => name).join(', ')}`;
-    const { name, secret, data, evidence } = only;
-    const users = templates.flatMap(({ id, mounts }) => {
-      const own = mounts.filter((mount) => mount.secret === name);
+  const [chosen, ...rivals] = shortlist(candidates, server);
+  if (!chosen) return whyNone(candidates, server, search);
+  if (rivals.length > 0) return `these Secrets fit equally well: ${namesOf([chosen, ...rivals])}`;
+
+  const { stored, evidence } = chosen;
+  return {
+    ...chosen,
+    keys: evidence ? unusual(evidence.entries) : (awaitedKeys(stored.data, chosen.mounts) ?? {}),
+    backend,
+    neighbours: candidates.filter((candidate) => candidate !== chosen),
+    unsearched: search instanceof KubeError ? search.message : overLimit(search),
+    hasRecord: await reader.hasRecord(stored.name),
+    users: (await reader.templates()).flatMap(({ id, mounts }) => {
+      const own = mounts.filter(({ secret }) => secret === stored.name);
       return own.length > 0 ? [{ id, frozen: own.some(({ frozen }) => frozen) }] : [];
-    });
-    const keys = evidence?.keys ?? awaitedKeys(data, mountsFor(name)) ?? {};
-    const frozen = mountsFor(name).some((mount) => mount.frozen);
-    return { name, secret, keys, chain: evidence?.chain ?? [], basis, doubt, users, frozen };
-  }
+    }),
+  };
+}
 
-  const named = best(mounted.filter(({ evidence }) => evidence?.named));
-  if (named.length > 0)
-    return choose(named, "The pods mount it, and its certificate has the Service's name.");
+function overLimit({ unread }: Search): string | undefined {
+  return unread.some(namesCa) ? `more than ${MAX_SEARCHED} are called a CA` : undefined;
+}
 
-  const isTrusting = server.trust.length > 0;
-  const empty = mounted.filter(({ name, data }) => awaitedKeys(data, mountsFor(name)));
-  const emptyBasis = 'The pods mount it for TLS, and it is empty or not made yet.';
-  if (empty.length > 0 && !isTrusting) return choose(empty, emptyBasis);
+function toCandidate(stored: Stored, { hosts, trust }: Server, all: readonly Mount[]): Candidate {
+  const evidence = examine(stored, hosts, trust);
+  const key = evidence?.entries.key;
+  // A pod that takes only the CA entry is a client of the server, and cannot be the server.
+  const mounts = all.filter(
+    ({ secret, items }) =>
+      secret === stored.name && (!key || items.length === 0 || items.some((i) => i.key === key)),
+  );
+  return { stored, evidence, mounts };
+}
 
-  const others = (await likelyNames(api, namespace)).filter((name) => !mountedNames.includes(name));
-  const searched = await read(api, server, others.slice(0, MAX_SEARCHED));
-  const loose = best(searched.filter(({ evidence }) => evidence?.named));
-  const looseBasis = "No pod of the Service mounts it, but its certificate has the Service's name.";
-  if (loose[0]?.evidence?.trusted) return choose(loose, looseBasis);
-
-  const misnamed = best(mounted);
-  if (misnamed.length > 0) {
-    const basis = 'The pods mount it, and the caBundle trusts it.';
-    return choose(misnamed, basis, "its certificate lacks the Service's name");
-  }
-  if (empty.length > 0)
-    return choose(empty, emptyBasis, 'the caBundle holds a CA, so the pods may serve another');
-  if (loose.length > 0) return choose(loose, looseBasis, 'no caBundle trusts its certificate');
-  const where = others.length > MAX_SEARCHED ? `the first ${MAX_SEARCHED} in` : 'the rest of';
-  return `no Secret holds its certificate, among those mounted or ${where} the namespace; the server may make its own`;
+/** The candidates of the most telling kind that there is. */
+function shortlist(candidates: readonly Candidate[], { hosts, trust }: Server): Candidate[] {
+  const mounted = candidates.filter(({ mounts }) => mounts.length > 0);
+  const named = candidates.filter(({ evidence }) => evidence?.named);
+  const empty = mounted.filter(({ stored, mounts }) => awaitedKeys(stored.data, mounts));
+  const required = empty.filter(({ mounts }) => mounts.some(({ optional }) => !optional));
+  const signsItsOwn = candidates.some(({ stored }) => signsFor(stored, hosts, trust));
+  const kinds = [
+    best(named.filter((candidate) => mounted.includes(candidate))),
+    trust.length === 0 ? required : [],
+    best(named.filter(({ evidence }) => evidence?.trusted)),
+    best(mounted),
+    required,
+    best(named),
+    signsItsOwn ? [] : empty,
+  ];
+  return kinds.find((kind) => kind.length > 0) ?? [];
 }
 
 function best(candidates: readonly Candidate[]): Candidate[] {
@@ -100,63 +112,15 @@ function best(candidates: readonly Candidate[]): Candidate[] {
   return candidates.filter((candidate) => score(candidate) === top);
 }
 
-function read(api: KubeApi, server: Server, names: readonly string[]): Promise<Candidate[]> {
-  return Promise.all(
-    names.map(async (name) => {
-      const secret = await api.get(SECRETS, { namespace: server.service.namespace, name });
-      const data = secret ? secretText(secret) : {};
-      return { name, secret, data, evidence: examine(data, server.hosts, server.trust) };
-    }),
-  );
-}
-
-async function listTemplates(api: KubeApi, namespace: string): Promise<Template[]> {
-  const lists = WORKLOADS.map(async (resource) =>
-    (await api.list(resource, { namespace })).map(({ metadata, spec: { template } }) => ({
-      id: `${resource.kind.toLowerCase()}/${metadata.name}`,
-      labels: template.metadata.labels,
-      mounts: mountsOf(template.spec),
-    })),
-  );
-  return (await Promise.all(lists)).flat();
-}
-
-async function mountsBehind(
-  api: KubeApi,
-  namespace: string,
-  selector: Record<string, string>,
-  templates: readonly Template[],
-): Promise<Mount[]> {
-  const wanted = Object.entries(selector);
-  if (wanted.length === 0) return [];
-  const pods = await api.list(PODS, {
-    namespace,
-    labelSelector: wanted.map((pair) => pair.join('=')).join(','),
-    fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
-  });
-  if (pods.length > 0) return pods.flatMap(({ spec }) => mountsOf(spec));
-  return templates
-    .filter(({ labels }) => wanted.every(([key, value]) => labels[key] === value))
-    .flatMap(({ mounts }) => mounts);
-}
-
-/** Managed fields show a Secret's key names, so passwords and Helm releases are not downloaded. */
-async function likelyNames(api: KubeApi, namespace: string): Promise<string[]> {
-  const mayHoldCertificate = ({ managedFields = [] }: Metadata): boolean =>
-    managedFields.length === 0 ||
-    managedFields.some(({ fieldsV1 = {} }) =>
-      /"f:data":.*(cert|crt|pem|tls)/i.test(JSON.stringify(fieldsV1)),
-    );
-  const listed = await api.list(
-    { ...SECRETS, schema: metadataOnly },
-    {
-      namespace,
-      metadataOnly: true,
-      fieldSelector: 'type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token',
-    },
-  );
-  return listed
-    .filter(({ metadata }) => mayHoldCertificate(metadata))
-    .map(({ metadata }) => metadata.name)
-    .filter((name) => !name.endsWith(RECORD_SUFFIX));
+function whyNone(
+  candidates: readonly Candidate[],
+  { hosts, trust }: Server,
+  search: Search | KubeError,
+): string {
+  const authorities = candidates.filter(({ stored }) => signsFor(stored, hosts, trust));
+  if (authorities.length > 0)
+    return `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;
+  if (search instanceof KubeError) throw search;
+  const where = search.unread.length > 0 ? `the first ${MAX_SEARCHED} in` : 'the rest of';
+  return `no Secret holds its certificate, among those mounted or ${where} the namespace; the server may make its own`;
 }

@@ -1,7 +1,7 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { parse } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { isWrite } from '../support/audit.js';
 import { runCli } from '../support/cli.js';
 import { encode, type Access, type Json } from '../support/client.js';
@@ -126,9 +126,36 @@ test('with no configuration, or one that the shell just emptied, it reads the cu
   const { code, stdout } = await run('discover');
   expect(code).toBe(0);
   expect(parse(stdout).certificates).toEqual([
-    { name: 'kueue', secret: 'kueue-system/certs', service: 'kueue-system/hook' },
-    { name: 'volcano', secret: 'volcano-system/renamed', service: 'volcano-system/hook' },
+    {
+      name: 'kueue',
+      secret: 'kueue-system/certs',
+      service: 'kueue-system/hook',
+      awaitInstall: true,
+    },
+    {
+      name: 'volcano',
+      secret: 'volcano-system/renamed',
+      service: 'volcano-system/hook',
+      awaitInstall: true,
+    },
   ]);
+});
+
+test('--targets lists them on every entry, and the RBAC then names what may be patched', async () => {
+  const { run, save } = await workplace({ west: west.product });
+  const { stdout } = await run('discover', '--targets');
+  expect(parse(stdout).certificates.map(({ targets }: Json) => targets)).toEqual([
+    ['validatingwebhookconfiguration/kueue-system'],
+    ['validatingwebhookconfiguration/volcano-system'],
+  ]);
+  await save(stdout);
+  const patchable = parseAllDocuments((await run('manifests')).stdout)
+    .flatMap((document) => document.toJS().rules ?? [])
+    .filter(
+      ({ verbs, resources }: Json) => verbs.includes('patch') && !resources.includes('secrets'),
+    )
+    .flatMap(({ resourceNames }: Json) => resourceNames ?? ['every object']);
+  expect(patchable).toEqual(['kueue-system', 'volcano-system']);
 });
 
 test('a cluster that cannot be read is named, fails the run, and gets no certificate', async () => {
@@ -218,8 +245,9 @@ test('a Provider joins its Service, an owner is named, and an APIService that ve
   const { stdout } = await (await workplace({ west: west.product })).run('discover');
   expect(parse(stdout).certificates[0]).toMatchObject({
     secret: 'data/certs',
+    mode: 'monitor',
     targets: ['provider/data', 'validatingwebhookconfiguration/data/h0.example.com'],
   });
-  expect(stdout).toContain('# Owned by cert-manager');
+  expect(stdout).toContain('# Only monitored, because cert-manager owns it.');
   expect(stdout).toContain('apiservice/v1.view.example.com has insecureSkipTLSVerify');
 });

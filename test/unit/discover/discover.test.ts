@@ -55,8 +55,22 @@ test("a hub's clusters are told apart by their own labels, or the certificate is
   expect(proposal('prod')?.withheld).toContain('no label');
 });
 
+test('an entry that the configuration would refuse becomes a comment beside the others', () => {
+  const odd = { secret: 'a/x', service: 'a/hook', keys: { cert: 'ca.crt', ca: undefined } };
+  const findings = [odd, { secret: 'b/x', service: 'b/hook' }].map((settings) => ({
+    settings,
+    notes: [],
+  }));
+  const merged = merge([member('one', [], { survey: { findings, open: [], failures: [] } })]);
+  const text = printConfiguration(merged, {}, []);
+  expect(text).toContain('# Left out: keys.cert and keys.ca would both be "ca.crt"');
+  expect(parseConfig(text, '/certrotor.yaml').certificates).toMatchObject([
+    { name: 'b', awaitInstall: true },
+  ]);
+});
+
 test('an empty Secret takes its key names from the mount, and has to look meant for TLS', () => {
-  const mount = { secret: 'db', mountPath: '/etc/db', items: [], frozen: false };
+  const mount = { secret: 'db', mountPath: '/etc/db', items: [], optional: false, frozen: false };
   const items = [
     { key: 'public', path: 'tls.crt' },
     { key: 'private', path: 'tls.key' },

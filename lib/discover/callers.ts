@@ -1,0 +1,80 @@
+// Everything in a cluster that has a caBundle, and whom it calls.
+
+import type { KubeApi } from '../kube/api.js';
+import { requestFailure } from '../kube/errors.js';
+import { fromBase64 } from '../kube/secrets.js';
+import { type Slot, TARGET_TYPES, type TargetObject } from '../kube/targets.js';
+import type { Bundle } from '../pki/bundle.js';
+import { readCertificates } from '../pki/certificate.js';
+import { takeInventory } from '../reconcile/inventory.js';
+import type { NamespacedName } from '../rotation/policy.js';
+
+const OBJECTS_SHOWN = 4;
+
+/** One caBundle, and whom it is for. */
+export interface Caller extends Pick<TargetObject, 'owner' | 'controller'> {
+  /** The whole object and this one entry, as `targets` names them. */
+  readonly object: string;
+  readonly target: string;
+  /** How many caBundles the object has. */
+  readonly entries: number;
+  readonly host: string;
+  readonly byUrl: boolean;
+  readonly service: NamespacedName | undefined;
+  readonly trust: Bundle;
+}
+
+export interface Callers {
+  readonly callers: readonly Caller[];
+  readonly open: readonly string[];
+  readonly failures: readonly string[];
+}
+
+export const distinct = (items: readonly string[]): string[] => [...new Set(items)].sort();
+
+export async function listCallers(api: KubeApi): Promise<Callers> {
+  const inventory = await takeInventory(api, []);
+  const failures = [...inventory.unlistable.values()];
+  const open: string[] = [];
+  const providers = await TARGET_TYPES.Provider.list(api).catch((error: unknown) => {
+    const { code, message } = requestFailure(error);
+    if (code === 'Forbidden') open.push(`Gatekeeper Providers were not looked for: ${message}`);
+    else if (code !== 'NotFound') failures.push(message);
+    return [];
+  });
+  const callers = [...inventory.objects.values(), ...providers].flatMap((object) =>
+    object.slots.flatMap((slot) => {
+      if (!slot.service && !slot.url) return [];
+      const caller = toCaller(object, slot);
+      if (slot.inert) open.push(`${caller.object} ${slot.inert}`);
+      return slot.inert ? [] : [caller];
+    }),
+  );
+  return { callers, open, failures };
+}
+
+function toCaller(
+  { kind, name, owner, controller, slots }: TargetObject,
+  { service, url, webhook, caBundle }: Slot,
+): Caller {
+  const object = `${kind === 'CustomResourceDefinition' ? 'crd' : kind.toLowerCase()}/${name}`;
+  const urlHost = url && URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$/g, '') : '';
+  const [, first, namespace] = /^([\w-]+)\.([\w-]+)(\.svc(\..+)?)?$/.exec(urlHost) ?? [];
+  return {
+    object,
+    target: webhook === undefined ? object : `${object}/${webhook}`,
+    entries: slots.length,
+    host: service ? `${service.name}.${service.namespace}.svc` : urlHost,
+    byUrl: !service,
+    owner,
+    controller,
+    service: service ?? (first && namespace ? { namespace, name: first } : undefined),
+    trust: readCertificates(fromBase64(caBundle)),
+  };
+}
+
+export function objectsOf(callers: readonly Caller[]): string {
+  const objects = distinct(callers.map(({ object }) => object));
+  const more = objects.length - OBJECTS_SHOWN;
+  return objects.slice(0, OBJECTS_SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
