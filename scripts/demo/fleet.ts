@@ -1,6 +1,7 @@
 import { startControlPlane, type ControlPlane } from '../../test/support/control-plane.js';
 import { install, type Install, type InstallOptions } from '../../test/support/install.js';
 import { writeFleet } from '../../test/support/operator.js';
+import { startMixedCluster, type MixedCluster } from './mixed-cluster.js';
 
 export interface DemoFleet {
   /** Holds certrotor.yaml and its kubeconfig. */
@@ -9,6 +10,8 @@ export interface DemoFleet {
   readonly eu: Install;
   /** Its pod never reads the Secret again. */
   readonly us: Install;
+  /** It is not in that certrotor.yaml. */
+  readonly mixed: MixedCluster;
   stop(): Promise<void>;
 }
 
@@ -21,9 +24,10 @@ async function startCluster(options: InstallOptions): Promise<[ControlPlane, Ins
 }
 
 export async function startFleet(): Promise<DemoFleet> {
-  const [[euPlane, eu], [usPlane, us]] = await Promise.all([
+  const [[euPlane, eu], [usPlane, us], mixed] = await Promise.all([
     startCluster({ lag: 1000, leaf: { days: [-362, 3] } }),
     startCluster({ lag: 'never' }),
+    startMixedCluster(),
   ]);
   const { folder } = euPlane;
   await writeFleet(
@@ -35,9 +39,10 @@ export async function startFleet(): Promise<DemoFleet> {
     folder,
     eu,
     us,
+    mixed,
     async stop() {
       await Promise.all([eu.pod.stop(), us.pod.stop()]);
-      await Promise.all([euPlane.stop(), usPlane.stop()]);
+      await Promise.all([euPlane.stop(), usPlane.stop(), mixed.stop()]);
     },
   };
 }

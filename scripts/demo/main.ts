@@ -27,15 +27,15 @@ async function main(): Promise<number> {
       process.on(signal, () => resolve(undefined));
   });
 
-  console.log('Starting two control planes (kube-apiserver and etcd), each with an HTTPS webhook.');
+  console.log('Starting three control planes (kube-apiserver and etcd), with HTTPS webhooks.');
   console.log(
-    'Admission, CRD conversion and aggregated API requests go through it, and are counted.',
+    'Admission, CRD conversion and aggregated API requests go through them, and are counted.',
   );
   const fleet = await startFleet();
   try {
     const total = await Promise.race([tellStory(fleet), interrupted]);
     if (!total) return 130;
-    const { requests, failures } = total;
+    const { requests, failures, touched } = total;
     console.log(
       `\nIn all, apart from the wiped caBundle: ${requests} requests, ${failures.length} failed.`,
     );
@@ -44,7 +44,7 @@ async function main(): Promise<number> {
       console.log(howToTry(fleet.folder));
       await interrupted;
     }
-    return failures.length === 0 ? 0 : 1;
+    return failures.length === 0 && touched.length === 0 ? 0 : 1;
   } finally {
     await fleet.stop();
   }

@@ -1,29 +1,20 @@
-import { runCli } from '../../test/support/cli.js';
 import type { Install } from '../../test/support/install.js';
 import { underTraffic, type Count } from '../../test/support/traffic.js';
+import { adopt, type Adoption } from './adoption.js';
 import type { DemoFleet } from './fleet.js';
+import { report, show } from './terminal.js';
 
 const callsTo = (...shops: Install[]) => shops.flatMap((shop) => Object.values(shop.calls));
 
-function report(label: string, { requests, failures }: Count): void {
-  console.log(`=> ${label}: ${requests} requests, ${failures.length} failed`);
-}
-
-/** Plays the three scenes. Returns the count for all the time in which no request should fail. */
-export async function tellStory({ folder, eu, us }: DemoFleet): Promise<Count> {
+/** Plays the four scenes. Returns the count for all the time in which no request should fail. */
+export async function tellStory({ folder, eu, us, mixed }: DemoFleet): Promise<Adoption> {
   const counts: Count[] = [];
 
-  async function certrotor(command: string, expectedCode = 0): Promise<void> {
-    console.log(`\n$ certrotor ${command}`);
-    const { code, stdout, stderr } = await runCli(command.split(' '), { folder });
-    console.log(stdout.trimEnd());
-    if (code !== expectedCode) throw new Error(`certrotor ${command} exited ${code}\n${stderr}`);
-  }
+  const certrotor = (command: string, expectedCode = 0) => show(folder, command, expectedCode);
 
   async function counted(label: string, work: () => Promise<unknown>): Promise<void> {
     const count = await underTraffic(callsTo(eu, us), work);
     counts.push(count);
-    console.log();
     report(label, count);
   }
 
@@ -40,7 +31,6 @@ export async function tellStory({ folder, eu, us }: DemoFleet): Promise<Count> {
   await us.setBundles('', ['validating', 'mutating']);
   await us.untilRefused();
   const outage = await underTraffic([us.calls.admission], () => certrotor('status', 1));
-  console.log();
   report('while it is wiped', outage);
   await certrotor('reconcile');
   await us.untilWorking();
@@ -54,7 +44,11 @@ export async function tellStory({ folder, eu, us }: DemoFleet): Promise<Count> {
     await eu.untilReloaded();
   });
 
+  const adoption = await adopt(mixed);
+  counts.push(adoption);
+
   return {
+    touched: adoption.touched,
     requests: counts.reduce((sum, { requests }) => sum + requests, 0),
     failures: counts.flatMap(({ failures }) => failures),
   };
