@@ -1,15 +1,13 @@
 // Everything in a cluster that has a caBundle, and whom it calls.
 
 import type { KubeApi } from '../kube/api.js';
-import { requestFailure } from '../kube/errors.js';
 import { fromBase64 } from '../kube/secrets.js';
-import { type Slot, TARGET_TYPES, type TargetObject } from '../kube/targets.js';
+import { hostOf, type Slot, type TargetObject } from '../kube/targets.js';
 import type { Bundle } from '../pki/bundle.js';
 import { readCertificates } from '../pki/certificate.js';
 import { takeInventory } from '../reconcile/inventory.js';
 import type { NamespacedName } from '../rotation/policy.js';
-
-const OBJECTS_SHOWN = 4;
+import { listOf } from '../util/list-of.js';
 
 /** One caBundle, and whom it is for. */
 export interface Caller extends Pick<TargetObject, 'owner' | 'controller'> {
@@ -35,14 +33,11 @@ export const distinct = (items: readonly string[]): string[] => [...new Set(item
 export async function listCallers(api: KubeApi): Promise<Callers> {
   const inventory = await takeInventory(api, []);
   const failures = [...inventory.unlistable.values()];
-  const open: string[] = [];
-  const providers = await TARGET_TYPES.Provider.list(api).catch((error: unknown) => {
-    const { code, message } = requestFailure(error);
-    if (code === 'Forbidden') open.push(`Gatekeeper Providers were not looked for: ${message}`);
-    else if (code !== 'NotFound') failures.push(message);
-    return [];
-  });
-  const callers = [...inventory.objects.values(), ...providers].flatMap((object) =>
+  const { providersForbidden } = inventory;
+  const open = providersForbidden
+    ? [`Gatekeeper Providers were not looked for: ${providersForbidden}`]
+    : [];
+  const callers = [...inventory.objects.values()].flatMap((object) =>
     object.slots.flatMap((slot) => {
       if (!slot.service && !slot.url) return [];
       const caller = toCaller(object, slot);
@@ -53,18 +48,16 @@ export async function listCallers(api: KubeApi): Promise<Callers> {
   return { callers, open, failures };
 }
 
-function toCaller(
-  { kind, name, owner, controller, slots }: TargetObject,
-  { service, url, webhook, caBundle }: Slot,
-): Caller {
+function toCaller({ kind, name, owner, controller, slots }: TargetObject, slot: Slot): Caller {
+  const { service, webhook, caBundle } = slot;
   const object = `${kind === 'CustomResourceDefinition' ? 'crd' : kind.toLowerCase()}/${name}`;
-  const urlHost = url && URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$/g, '') : '';
-  const [, first, namespace] = /^([\w-]+)\.([\w-]+)(\.svc(\..+)?)?$/.exec(urlHost) ?? [];
+  const host = hostOf(slot) ?? '';
+  const [, first, namespace] = /^([\w-]+)\.([\w-]+)(\.svc(\..+)?)?$/.exec(host) ?? [];
   return {
     object,
     target: webhook === undefined ? object : `${object}/${webhook}`,
     entries: slots.length,
-    host: service ? `${service.name}.${service.namespace}.svc` : urlHost,
+    host,
     byUrl: !service,
     owner,
     controller,
@@ -74,7 +67,5 @@ function toCaller(
 }
 
 export function objectsOf(callers: readonly Caller[]): string {
-  const objects = distinct(callers.map(({ object }) => object));
-  const more = objects.length - OBJECTS_SHOWN;
-  return objects.slice(0, OBJECTS_SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '');
+  return listOf(distinct(callers.map(({ object }) => object)));
 }

@@ -4,15 +4,12 @@ import { foreignOwner, likelyController } from '../kube/ownership.js';
 import { MADE_BY_US } from '../kube/secrets.js';
 import { type Bundle, holds, same, union } from '../pki/bundle.js';
 import { covers } from '../pki/names.js';
-import { KNOWN_KEY_NAMES } from '../rotation/layout.js';
+import { CA_KEY, KNOWN_KEY_NAMES } from '../rotation/layout.js';
 import { caKeyEntry, namesCa, signsFor } from './authority.js';
 import type { Caller } from './callers.js';
 import type { Facts } from './decision.js';
 import type { Evidence } from './evidence.js';
 import type { Serving } from './serving-secret.js';
-
-/** The one entry in which reconcile looks for a CA's key. */
-const CA_KEY = 'ca.key';
 
 export function gatherFacts(serving: Serving, callers: readonly Caller[]): Facts {
   const { stored, evidence, neighbours, hasRecord } = serving;

@@ -1,5 +1,6 @@
 import { stringify } from 'yaml';
 import { oneLine } from '../report/terminal.js';
+import { listOf } from '../util/list-of.js';
 import type { Member, Merged, Proposal } from './merge.js';
 
 const NAMES_SHOWN = 5;
@@ -12,18 +13,13 @@ function yamlLines(value: object): string[] {
   return stringify(value, options).trimEnd().split('\n');
 }
 
-function listed(names: readonly string[]): string {
-  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
-  return names.slice(0, NAMES_SHOWN).join(', ') + more;
-}
-
 /** Each remark once, after the clusters that it is about. */
 export function remarks(members: readonly Member[], kind: 'open' | 'failures'): string[] {
   const places = new Map<string, string[]>();
   for (const { name, survey } of members) {
     for (const text of survey?.[kind] ?? []) places.set(text, [...(places.get(text) ?? []), name]);
   }
-  return Array.from(places, ([text, names]) => oneLine(`${listed(names)}: ${text}`));
+  return Array.from(places, ([text, names]) => oneLine(`${listOf(names, NAMES_SHOWN)}: ${text}`));
 }
 
 function section(title: string, lines: readonly string[]): string[] {
@@ -33,7 +29,7 @@ function section(title: string, lines: readonly string[]): string[] {
 function certificate({ entry, clusters, notes, withheld }: Proposal): string[] {
   const body = yamlLines([entry]);
   return [
-    ...[`Found in ${listed(clusters)}.`, ...notes].map(comment),
+    ...[`Found in ${listOf(clusters, NAMES_SHOWN)}.`, ...notes].map(comment),
     ...(withheld ? [`Left out: ${withheld}.`, ...body].map(comment) : body),
   ].map((line) => `  ${line}`);
 }

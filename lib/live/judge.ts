@@ -3,6 +3,7 @@ import { allowsServerAuth, chainsTo } from '../pki/chain.js';
 import { isExpired, shortId } from '../pki/certificate.js';
 import { covers } from '../pki/names.js';
 import type { Probe, Served } from '../reconcile/run.js';
+import { listOf } from '../util/list-of.js';
 import type { LiveReason } from './reasons.js';
 
 export type Question = Parameters<Probe>[0];
@@ -43,7 +44,9 @@ export function judge(sightings: readonly Sighting[], question: Question): Serve
   const groups = new Map<string, string[]>();
   for (const { what, who } of [worst, ...others])
     groups.set(what, [...(groups.get(what) ?? []), ...(who ? [who] : [])]);
-  const lines = [...groups].map(([what, who]) => (who.length > 0 ? `${some(who)}: ${what}` : what));
+  const lines = [...groups].map(([what, who]) =>
+    who.length > 0 ? `${listOf(who, MAX_NAMED)}: ${what}` : what,
+  );
   return { state: STATE_OF[worst.reason], reason: worst.reason, message: lines.join('\n') };
 }
 
@@ -81,12 +84,9 @@ function faultOf(chain: Bundle, name: string, { targets, now }: Question): strin
   if (!allowsServerAuth(leaf)) return 'it is not a server certificate';
   const refusing = targets.filter(({ bundle }) => !chainsTo(chain, effective(bundle), now));
   return refusing.length > 0
-    ? `it is not trusted by ${some(refusing.map(({ object }) => object))}`
+    ? `it is not trusted by ${listOf(
+        refusing.map(({ object }) => object),
+        MAX_NAMED,
+      )}`
     : undefined;
-}
-
-function some(names: readonly string[]): string {
-  const distinct = [...new Set(names)];
-  const more = distinct.length - MAX_NAMED;
-  return distinct.slice(0, MAX_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }

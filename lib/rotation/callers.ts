@@ -6,17 +6,15 @@ import { type Bundle, effective, same } from '../pki/bundle.js';
 import { isExpired, isInDate } from '../pki/certificate.js';
 import { allowsServerAuth, chainsTo } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
+import { listOf } from '../util/list-of.js';
 import { serviceHost } from './policy.js';
 import { trust } from './record.js';
 import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 
-const SHOWN = 4;
-
 /** A pod that cannot load the Secret's pair goes on serving the last good one. */
 export function servedChain({ contents, leaf, record }: Situation): Bundle | undefined {
-  const loads = leaf.certificate && (!leaf.fault || contents.key?.matches(leaf.certificate));
-  if (!loads && record.leaf) return [record.leaf, ...trust(record)];
+  if (!leaf.loads && record.leaf) return [record.leaf, ...trust(record)];
   return leaf.certificate && contents.chain;
 }
 
@@ -53,12 +51,6 @@ export function works(situation: Situation, caller: Caller): boolean {
 /** False only when its Service is known not to exist. */
 export function hasService({ snapshot }: Situation, { service, host }: Caller): boolean {
   return !service || !snapshot.missingServices?.some((missing) => serviceHost(missing) === host);
-}
-
-export function listOf(items: readonly string[]): string {
-  const distinct = [...new Set(items)];
-  const more = distinct.length - SHOWN;
-  return distinct.slice(0, SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
 export function namesOf(callers: readonly Caller[]): string {

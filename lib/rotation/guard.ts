@@ -5,7 +5,8 @@
 import { type Bundle, effective } from '../pki/bundle.js';
 import { wouldChainTo } from '../pki/chain.js';
 import { covers, type Names } from '../pki/names.js';
-import { accepts, listOf, namesOf, servedChain, works } from './callers.js';
+import { listOf } from '../util/list-of.js';
+import { accepts, namesOf, servedChain, works } from './callers.js';
 import { damageToPairs } from './pairs.js';
 import type { Finding, Hold } from './reasons.js';
 import { nameRemedy, trustRemedy } from './remedies.js';

@@ -1,8 +1,9 @@
 // A Secret that is made before its product is installed, or again after it was removed, is in the
 // way of the installer, which wants to make its own.
 
+import { listOf } from '../util/list-of.js';
 import type { Amendment } from './amendments.js';
-import { hasService, listOf, namesOf } from './callers.js';
+import { hasService, namesOf } from './callers.js';
 import type { Judgement } from './judgement.js';
 import { secretObject, type Situation } from './situation.js';
 

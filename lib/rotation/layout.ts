@@ -28,7 +28,8 @@ export interface Contents {
 }
 
 const STANDARD = { cert: 'tls.crt', key: 'tls.key', ca: 'ca.crt' };
-const CA_KEY = 'ca.key';
+/** The one entry in which a CA's key is looked for. */
+export const CA_KEY = 'ca.key';
 export const KNOWN_KEY_NAMES = [
   STANDARD,
   { cert: 'cert', key: 'key', ca: 'ca' }, // kube-webhook-certgen

@@ -14,6 +14,8 @@ export interface Leaf {
   readonly path: Path | undefined;
   /** The first thing wrong with it. */
   readonly fault: Finding<LeafFault> | undefined;
+  /** It matches its key, so pods will come to serve it. */
+  readonly loads: boolean;
   /** A pod could load it and some client accept it, whatever else it lacks. */
   readonly works: boolean;
   /** It is certain that a pod which serves it fails every call. */
@@ -38,7 +40,14 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Ev
     const fault: Finding<LeafFault> = contents.isEmpty
       ? { reason: 'CertificateMissing', message: `the Secret has no certificate in ${layout.cert}` }
       : { reason: 'CertificateUnreadable', message: `${layout.cert} is not a PEM certificate` };
-    return { certificate: undefined, path: undefined, fault, works: false, fails: false };
+    return {
+      certificate: undefined,
+      path: undefined,
+      fault,
+      loads: false,
+      works: false,
+      fails: false,
+    };
   }
 
   const all = paths(chain, cas);
@@ -46,6 +55,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Ev
     ({ certificates }) => !certificates.some(({ keyId }) => retiredKeys.includes(keyId)),
   );
   const path = allowed.find((way) => isCurrent(way, now));
+  const loads = key?.matches(certificate) ?? false;
   const required = requiredNames(policy);
   const missing = required.filter((name) => !covers(certificate.names, name));
   const { dns, ip } = certificate.names;
@@ -84,7 +94,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Ev
     },
     {
       reason: 'KeyMismatch',
-      found: !key?.matches(certificate),
+      found: !loads,
       message: `${layout.key} is not the key of the certificate`,
     },
     {
@@ -108,6 +118,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Ev
     certificate,
     path,
     fault: fault && { reason: fault.reason, message: fault.message },
+    loads,
     works: !fault || (fault.reason === 'NameMissing' && !coversNothing),
     fails:
       isExpired(certificate, now) || tooEarly || !path || (coversNothing && hosts !== undefined),

@@ -4,7 +4,8 @@ import { effective, same } from '../pki/bundle.js';
 import { type Certificate, isExpired } from '../pki/certificate.js';
 import { isSelfSigned, paths } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
-import { listOf, namesOf, works } from './callers.js';
+import { listOf } from '../util/list-of.js';
+import { namesOf, works } from './callers.js';
 import { KNOWN_KEY_NAMES } from './layout.js';
 import { type Pair, pairsIn } from './pairs.js';
 import { requiredNames, serviceHost } from './policy.js';
@@ -65,8 +66,7 @@ const wrongKeys: Check = (situation) => {
     return wrong(`would have one entry in two roles, among ${roles.join(', ')}`);
 
   const swapped = KNOWN_KEY_NAMES.some((known) => known.cert === ca);
-  const loads = leaf.certificate && (!leaf.fault || contents.key?.matches(leaf.certificate));
-  if (loads && !swapped) return undefined;
+  if (leaf.loads && !swapped) return undefined;
 
   const others = pairsIn(snapshot.secret?.data ?? {}).filter(
     (pair) =>
@@ -148,12 +148,10 @@ const missingSecret: Check = (situation) => {
   };
 };
 
+const CHECKS = [wrongKeys, leafIsCa, wrongService, wrongSecret, missingSecret];
+
 export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
-  return (
-    leafIsCa(situation) ??
-    wrongKeys(situation) ??
-    wrongService(situation) ??
-    wrongSecret(situation) ??
-    missingSecret(situation)
-  );
+  let found: Finding<Misconfiguration> | undefined;
+  for (const check of CHECKS) found ??= check(situation);
+  return found;
 }

@@ -1,11 +1,11 @@
 // What to change, in the words of the configuration or of the tool that is in the way.
 
+import { isIP } from 'node:net';
+import { listOf } from '../util/list-of.js';
 import type { Conflict } from './conflict.js';
 import { type Policy, serviceHost } from './policy.js';
-import { listOf } from './callers.js';
 import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
-import { isIP } from 'node:net';
 
 const WEBHOOKS = {
   group: 'admissionregistration.k8s.io',

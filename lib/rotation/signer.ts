@@ -50,18 +50,11 @@ export function promoteStaged({ record, leaf, now }: Situation): Amendment | und
 }
 
 /** Adopts the CA of a pair that someone else wrote. */
-export function follow({
-  record,
-  leaf,
-  contents,
-  snapshot,
-  policy,
-  now,
-}: Situation): Amendment | undefined {
+export function follow({ record, leaf, snapshot, policy, now }: Situation): Amendment | undefined {
   const { certificate, path } = leaf;
   if (!certificate || !path || same(path.anchor, record.signer?.certificate)) return undefined;
   const known = record.earlier.find((ca) => same(ca.certificate, path.anchor));
-  const mayBeServed = !leaf.fails && contents.key?.matches(certificate);
+  const mayBeServed = !leaf.fails && leaf.loads;
   if (!mayBeServed && (record.signer || !known)) return undefined;
 
   const overwrite = {
