@@ -12,3 +12,4 @@ certificates:
   - name: kueue
     secret: kueue-system/kueue-webhook-server-cert
     service: kueue-system/kueue-webhook-service
+    awaitInstall: true

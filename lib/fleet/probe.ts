@@ -123,8 +123,9 @@ async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<P
 
 /** RBAC writes a subresource after a slash, but other authorizers expect a field of its own. */
 function asAttributes(permission: Permission): Permission & { readonly subresource?: string } {
+  const { verb, group, namespace, name } = permission;
   const [resource = '', subresource] = permission.resource.split('/');
-  return { ...permission, resource, subresource };
+  return { verb, group, namespace, name, resource, subresource };
 }
 
 function lacking(missing: readonly Permission[], cluster: string, watch: boolean): Verdict {
@@ -139,7 +140,8 @@ function lacking(missing: readonly Permission[], cluster: string, watch: boolean
     "Apply what this prints, adding --user or --group if the credential is not a service account's:",
     `  certrotor manifests --cluster ${shellQuote(cluster)}${watch ? ' --watch' : ''}`,
   ];
-  return { state: 'Broken', reason: 'MissingPermissions', message: lines.join('\n') };
+  const state = missing.every(({ optional }) => optional) ? 'Due' : 'Broken';
+  return { state, reason: 'MissingPermissions', message: lines.join('\n') };
 }
 
 function judgeExpiry(

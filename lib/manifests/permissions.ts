@@ -26,6 +26,8 @@ export interface Permission {
   readonly namespace?: string;
   /** Omitted: every object. */
   readonly name?: string;
+  /** Without it a check is left out, with a warning, and all else works. */
+  readonly optional?: true;
 }
 
 type Type = Pick<Resource<unknown>, 'apiVersion' | 'plural'>;
@@ -73,7 +75,7 @@ export function targetKinds(certificates: readonly Policy[]): TargetKind[] {
 export function allow(
   verbs: readonly Verb[],
   { apiVersion, plural }: Type,
-  scope: Pick<Permission, 'namespace' | 'name'> = {},
+  scope: Pick<Permission, 'namespace' | 'name' | 'optional'> = {},
 ): Permission[] {
   const group = apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
   return verbs.map((verb) => ({ verb, group, resource: plural, ...scope }));
@@ -82,8 +84,10 @@ export function allow(
 function toRead(policy: Policy): Permission[] {
   return [
     ...FOUND_BY_SERVICE.flatMap((kind) => allow(['get', 'list'], TARGET_TYPES[kind].resource)),
-    ...allow(['get', 'list'], TARGET_TYPES.Provider.resource),
-    ...policy.services.flatMap((service) => allow(['get'], SERVICES, service)),
+    ...allow(['get', 'list'], TARGET_TYPES.Provider.resource, { optional: true }),
+    ...policy.services.flatMap((service) =>
+      allow(['get'], SERVICES, { ...service, optional: true }),
+    ),
     // Not in the namespace's own Role, which would be missing along with it.
     ...allow(['get'], NAMESPACES, { name: policy.secret.namespace }),
     ...onSecrets(['get'], policy),

@@ -6,7 +6,7 @@ import { isSelfSigned, paths } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
 import { listOf } from '../util/list-of.js';
 import { namesOf, works } from './callers.js';
-import { KNOWN_KEY_NAMES } from './layout.js';
+import { CA_KEY, KNOWN_KEY_NAMES } from './layout.js';
 import { type Pair, pairsIn } from './pairs.js';
 import { requiredNames, serviceHost } from './policy.js';
 import type { Finding, Misconfiguration } from './reasons.js';
@@ -57,7 +57,7 @@ const leafIsCa: Check = (situation) => {
 const wrongKeys: Check = (situation) => {
   const { snapshot, contents, leaf, policy } = situation;
   const { cert, key, ca, caKey } = contents.layout;
-  const roles = [cert, key, ca, ...(caKey ? [caKey] : [])];
+  const roles = [cert, key, ca, CA_KEY];
   const wrong = (what: string): Finding<Misconfiguration> => ({
     reason: 'WrongKeys',
     message: `${secretObject(policy)} ${what}. Set keys to the entries that the server reads`,
