@@ -116,7 +116,7 @@ async function writeRecord(
     at: recordLocation(policy),
     read,
     type: 'Opaque',
-    text: encodeRecord(record),
+    text: encodeRecord({ ...record, uid: read?.metadata.uid }),
     remove: OPTIONAL_ENTRIES,
   });
   progress.unrecorded.length = 0;

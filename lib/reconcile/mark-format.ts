@@ -7,8 +7,10 @@ import type { Mark } from '../rotation/snapshot.js';
 import { digest } from '../util/digest.js';
 import { parseJson } from '../util/json.js';
 
-const ids = z.array(z.hex().max(64)).max(64);
-const stored = z.object({ at: z.string(), trusted: ids, retiredKeys: ids });
+const stored = z.object({
+  at: z.string().max(64),
+  retiredKeys: z.array(z.hex().length(64)).max(64),
+});
 
 /** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */
 function keyOf({ secret }: Policy): string {

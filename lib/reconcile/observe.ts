@@ -14,7 +14,7 @@ import { namespaceMissing } from './halt.js';
 import { type Inventory, isKnown, refresh } from './inventory.js';
 import { decodeMark } from './mark-format.js';
 import { readRequest } from './ordering.js';
-import { decodeRecord } from './record-format.js';
+import { decodeRecord, wasRestored } from './record-format.js';
 import { recordLocation, recordObject } from './record-location.js';
 import { type ReadWorkload, readWorkloads } from './restart.js';
 import { type Run, timeIn } from './run.js';
@@ -92,11 +92,23 @@ export async function observe(
   const workloads =
     record?.restartOwed && policy.mode === 'manage' ? await readWorkloads(api, policy) : undefined;
   const request = await readRequest(api, policy, record);
+  const restore =
+    record && wasRestored(record, recordSecret.metadata)
+      ? recordSecret.metadata.resourceVersion
+      : undefined;
   const { providersForbidden } = inventory;
   const missingServices = services instanceof KubeError ? undefined : services;
   return {
     workloads: workloads ?? [],
-    snapshot: { ...selection, missingServices, secret: serving, record, workloads, request },
+    snapshot: {
+      ...selection,
+      missingServices,
+      secret: serving,
+      record,
+      restore,
+      workloads,
+      request,
+    },
     objects: inventory.objects,
     secret,
     recordSecret,

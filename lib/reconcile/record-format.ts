@@ -1,6 +1,7 @@
 // The record as it is stored. Every later release must open what this writes.
 
 import { z } from 'zod';
+import { type Metadata, otherWriter } from '../kube/metadata.js';
 import { bundlePem } from '../pki/bundle.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
@@ -62,6 +63,8 @@ const record = z.object({
     .optional(),
   delivered: z.object({ fingerprint: z.string(), at: time }).optional(),
   adopted: list(z.string()).optional(),
+  restore: z.string().optional(),
+  uid: z.string().optional(),
   ahead: z.boolean().optional(),
   settings: list(z.object({ digest: z.string(), at: time })).optional(),
   requestIds: list(z.string()),
@@ -135,4 +138,10 @@ export function decodeRecord(
     'RecordUnreadable',
     `${object} is not a record that certrotor can read (${RECORD_KEY}${where ? `, at ${where}` : ''}). Restore it, or delete it: the CAs in use are then inherited.`,
   );
+}
+
+/** Backup tools either make the Secret anew, or write over it under their own name. */
+export function wasRestored({ uid }: RotationRecord, metadata: Metadata): boolean {
+  const isCopy = uid !== undefined && uid !== metadata.uid;
+  return isCopy || otherWriter(metadata, ['f:data', `f:${RECORD_KEY}`]) !== undefined;
 }

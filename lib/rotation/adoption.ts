@@ -7,7 +7,7 @@ import { isOurs } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import type { Amendment } from './amendments.js';
 import { serviceHost } from './policy.js';
-import { type EarlierAuthority, trust } from './record.js';
+import { type Authority, type EarlierAuthority, trust } from './record.js';
 import { inherited, setAside } from './signer.js';
 import type { Situation } from './situation.js';
 import { bundlesInSight, trustStoreIn } from './strangers.js';
@@ -35,6 +35,29 @@ export function adoptNewcomers({ record, policy }: Situation): Amendment | undef
       adopted: [...new Set([...configured, ...(adopted ?? []).slice(0, REMEMBERED)])],
       inheriting: record.inheriting || isNew,
     },
+  };
+}
+
+/** A record from a backup knows nothing of the CAs and leaves made since, so we start as newcomers. */
+export function readoptAfterRestore({ record, snapshot }: Situation): Amendment | undefined {
+  const { restore } = snapshot;
+  if (restore === undefined || restore === record.restore) return undefined;
+  const doubted = <A extends Authority>(ca: A): A => ({
+    ...ca,
+    neededUntil: ca.certificate.notAfter,
+  });
+  const { signer, staged, earlier } = record;
+  return {
+    record: {
+      ...record,
+      signer: signer && doubted(signer),
+      staged: staged && doubted(staged),
+      earlier: earlier.map(doubted),
+      strangers: [],
+      inheriting: true,
+      restore,
+    },
+    note: { reason: 'Adopted', message: 'the record was restored: keep its CAs until they expire' },
   };
 }
 

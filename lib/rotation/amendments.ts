@@ -1,4 +1,4 @@
-import { adoptNewcomers, disinheritTrustStore, inherit } from './adoption.js';
+import { adoptNewcomers, disinheritTrustStore, inherit, readoptAfterRestore } from './adoption.js';
 import { remember } from './conflict.js';
 import { noteSettings } from './disagreement.js';
 import { noteAhead } from './installation.js';
@@ -35,6 +35,7 @@ const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] =
   forgetRetired,
   forgetReplaced,
   disinheritTrustStore,
+  readoptAfterRestore,
   adoptNewcomers,
   inherit,
   promoteStaged,

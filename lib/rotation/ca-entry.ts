@@ -4,10 +4,10 @@ import { type Bundle, bundlePem, effective, same, sameSet, union, without } from
 import { digest } from '../util/digest.js';
 import { describeCas, desired, fitting, isConceded, knownTrust, stillAlive } from './bundles.js';
 import { works } from './callers.js';
+import { markOf } from './marks.js';
 import { type Authority, trust, writtenBy } from './record.js';
 import { secretObject, type Situation } from './situation.js';
 import type { SecretData, SecretStep } from './step.js';
-import { markFor } from './strangers.js';
 
 /** The CA entry with `signer` first, and its key where the Secret carries one. */
 export function caData(
@@ -46,7 +46,7 @@ function caEntryStep(
     layout,
     data,
     write,
-    mark: markFor(situation),
+    mark: markOf(situation.record),
   };
 }
 
@@ -94,7 +94,7 @@ export function syncCaEntry(situation: Situation): SecretStep | undefined {
   const marked = snapshot.secret.mark?.retiredKeys ?? [];
   const markIsOut =
     intent?.kind === 'retire' &&
-    markFor(situation).retiredKeys.some((key) => !marked.includes(key)) &&
+    markOf(situation.record).retiredKeys.some((key) => !marked.includes(key)) &&
     !situation.journal.writes.some(({ object }) => object === secretObject(policy));
   if (!differs && !keyIsOut && !markIsOut) return undefined;
   return caEntryStep(situation, wanted, caData(situation, signer));

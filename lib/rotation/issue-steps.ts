@@ -7,6 +7,7 @@ import type { KeyPair } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import { timestamp } from '../util/time.js';
 import { caData } from './ca-entry.js';
+import { markOf } from './marks.js';
 import { isAsConfigured, isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
 import type { Finding, StepReason } from './reasons.js';
 import { type Authority, type RotationRecord, trust, type Write, writtenBy } from './record.js';
@@ -14,7 +15,6 @@ import { secretObject, type Situation } from './situation.js';
 import { caSpec, leafSpec } from './specs.js';
 import { hold, maySwitch, switchAt } from './staging.js';
 import type { Step } from './step.js';
-import { markFor } from './strangers.js';
 import { isFutile } from './urgency.js';
 
 /** The record, with `ca` needed until a leaf that is about to be written has expired. */
@@ -55,7 +55,7 @@ function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<S
     spec,
     intermediates: intermediatesFrom(situation, ca.certificate),
     layout: situation.contents.layout,
-    mark: markFor(situation),
+    mark: markOf(situation.record),
     data: caData(situation, ca),
     write: leafWrite(situation),
   };

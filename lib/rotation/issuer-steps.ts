@@ -7,11 +7,11 @@ import type { Amendment } from './amendments.js';
 import { caData } from './ca-entry.js';
 import { leafWrite, reserved } from './issue-steps.js';
 import { flawIn, intermediatesOf, orderedAnchor, termsOf } from './issuer.js';
+import { markOf } from './marks.js';
 import { needForLeaf } from './needs.js';
 import type { Situation } from './situation.js';
 import { leafSpec } from './specs.js';
 import { maySwitch } from './staging.js';
-import { markFor } from './strangers.js';
 import type { Step } from './step.js';
 import { isFutile } from './urgency.js';
 
@@ -102,7 +102,7 @@ export function deliver(situation: Situation): Step | undefined {
     record: reserved(record, anchor, leaf.notAfter),
     chain,
     layout,
-    mark: markFor(situation),
+    mark: markOf(situation.record),
     data: {
       ...caData(situation, { certificate: anchor }),
       [layout.cert]: bundlePem(chain),

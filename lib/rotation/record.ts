@@ -86,6 +86,10 @@ export interface RotationRecord {
   readonly replacedCa?: ReplacedPair | undefined;
   /** Digests of the Services and targets whose CAs have been inherited. */
   readonly adopted?: readonly string[] | undefined;
+  /** The last restore that was noticed. */
+  readonly restore?: string | undefined;
+  /** Of the Secret that it was written to. A copy has another. */
+  readonly uid?: string | undefined;
   /** The Secret was made before anything called it, and nothing has since. */
   readonly ahead?: boolean | undefined;
   /** Digests of the settings that it was written under, one for each change. */

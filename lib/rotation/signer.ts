@@ -3,7 +3,6 @@
 
 import { holds, same } from '../pki/bundle.js';
 import { type Certificate, shortId } from '../pki/certificate.js';
-import { isOurs } from '../pki/spec.js';
 import { digest } from '../util/digest.js';
 import type { Amendment } from './amendments.js';
 import { type Authority, type EarlierAuthority, type RotationRecord, writtenBy } from './record.js';
@@ -64,15 +63,9 @@ export function follow({ record, leaf, snapshot, policy, now }: Situation): Amen
     found: digest(`pair ${certificate.fingerprint}`),
     undone: true,
   };
-  // A CA of our own that the record never knew: the record is older than the Secret, and so cannot
-  // tell until when its CAs are needed.
-  const isStale = !known && isOurs(path.anchor);
-  const doubted = <A extends Authority>(ca: A | undefined): A | undefined =>
-    ca && isStale ? { ...ca, neededUntil: ca.certificate.notAfter } : ca;
-  const before = { ...record, signer: doubted(record.signer), staged: doubted(record.staged) };
   return {
     record: {
-      ...withSigner(before, known ?? inherited(path.anchor), now),
+      ...withSigner(record, known ?? inherited(path.anchor), now),
       writes: record.signer ? [...record.writes, overwrite] : record.writes,
     },
     note: {

@@ -5,8 +5,6 @@ import type { RotationRecord, Write, Writer } from './record.js';
 
 /** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
 export interface Mark {
-  /** How the fingerprints of the CAs that were in use start. */
-  readonly trusted: readonly string[];
   readonly retiredKeys: readonly string[];
 }
 
@@ -100,6 +98,8 @@ export interface Snapshot {
   readonly missingServices?: readonly NamespacedName[] | undefined;
   readonly secret: ServingSecret | undefined;
   readonly record: RotationRecord | undefined;
+  /** Given if someone else put that record there. It tells one such time from another. */
+  readonly restore?: string | undefined;
   /** Read only while the record has an order that a signer has yet to fill. */
   readonly request?: SigningRequest | undefined;
   /** Read only while the record says that a restart is owed. */

@@ -6,10 +6,8 @@ import { type Certificate, isExpired } from '../pki/certificate.js';
 import { chainsTo } from '../pki/chain.js';
 import { isOurs } from '../pki/spec.js';
 import type { Amendment } from './amendments.js';
-import { isMarkedTrusted, markOf } from './marks.js';
 import { trust } from './record.js';
 import type { Situation } from './situation.js';
-import type { Mark } from './snapshot.js';
 
 /** Makes a stranger of a CA that we dropped ourselves, with no grace left. */
 export const LONG_AGO = 0;
@@ -41,14 +39,10 @@ function wasDropped({ record }: Situation, ca: Certificate): boolean {
   );
 }
 
-/** What certrotor put there and the record has forgotten, as after a restore. Pods may serve its leaves. */
+/** CAs that certrotor made and this record does not know, such as another configuration's. */
 export function forgottenIn(situation: Situation, bundle: Bundle): Bundle {
-  const { snapshot, now } = situation;
   return unknownIn(situation, bundle).filter(
-    (ca) =>
-      (isOurs(ca) || isMarkedTrusted(snapshot, ca)) &&
-      !isExpired(ca, now) &&
-      !wasDropped(situation, ca),
+    (ca) => isOurs(ca) && !isExpired(ca, situation.now) && !wasDropped(situation, ca),
   );
 }
 
@@ -119,9 +113,4 @@ export function strangersToKeep(situation: Situation, found: Bundle): Bundle {
     ),
   );
   return union(stayingIn(situation, found), inGrace);
-}
-
-export function markFor(situation: Situation): Mark {
-  const { record, inSight } = situation;
-  return markOf(union(trust(record), forgottenIn(situation, inSight)), record.retiredKeys);
 }

@@ -3,13 +3,13 @@
 import { effective, holds, sameSet, union, without } from '../pki/bundle.js';
 import { digest } from '../util/digest.js';
 import { describeCas, desired, fitting, isConceded, knownTrust, stillAlive } from './bundles.js';
+import { markOf } from './marks.js';
 import { pinning } from './ownership.js';
 import type { Finding, StepReason } from './reasons.js';
 import { trust, writtenBy } from './record.js';
 import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 import type { BundleUpdate, Step, TargetsStep } from './step.js';
-import { markFor } from './strangers.js';
 
 function writable(situation: Situation): Caller[] {
   const { snapshot, journal } = situation;
@@ -46,7 +46,7 @@ function targetsStep(
   };
   const changes = updates.map(({ caller, bundle }) => ({ found: caller.bundle, wanted: bundle }));
   if (isConceded(situation, write, changes)) return undefined;
-  return { kind: 'targets', ...finding, updates, write, mark: markFor(situation) };
+  return { kind: 'targets', ...finding, updates, write, mark: markOf(situation.record) };
 }
 
 /** The targets that lack trust which is already known. */

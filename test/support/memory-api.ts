@@ -51,6 +51,13 @@ export class MemoryCluster {
     this.put(plural, object);
   }
 
+  /** Puts a Secret back as `kubectl replace` does, and so becomes the manager of its data. */
+  restore(secret: Stored) {
+    const entries = Object.fromEntries(Object.keys(secret.data).map((key) => [`f:${key}`, {}]));
+    const managedFields = [{ manager: 'kubectl-replace', fieldsV1: { 'f:data': entries } }];
+    this.put('secrets', { ...secret, metadata: { ...secret.metadata, managedFields } });
+  }
+
   delete(plural: string, name: string) {
     this.#objects.delete(`${plural}/${name}`);
   }

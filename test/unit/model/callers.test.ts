@@ -1,6 +1,7 @@
 // The two promises about callers, under configurations that are wrong and change from run to run.
 import { describe, expect, it } from 'vitest';
 import type { Result } from '../../../lib/report/result.js';
+import type { Intent } from '../../../lib/rotation/intent.js';
 import { type Policy, requiredNames } from '../../../lib/rotation/policy.js';
 import { DAY, HOUR, SECOND } from '../../../lib/util/time.js';
 import { DELAY, type RunOptions } from '../../support/certificates.js';
@@ -14,8 +15,8 @@ const SECRETS = ['shop/tls', 'shop/tls-certrotor'];
 const material = await makeMaterial();
 
 class Oracle {
-  /** Every chain that has been in the Secret, and until when a slow pod may serve it. */
-  readonly lagging = new Map<string, number>();
+  /** Every chain that has been in the Secret. A pod that never reloads serves it until it expires. */
+  readonly lagging = new Set<string>();
   readonly seen = { writes: 0, healthy: 0 };
 
   constructor(readonly estate: Estate) {}
@@ -23,8 +24,8 @@ class Oracle {
   #working(): Set<string> {
     const { estate, lagging } = this;
     const { served } = estate;
-    if (served && !lagging.has(served)) lagging.set(served, Infinity);
-    const chains = [...lagging].filter(([, until]) => estate.now < until).map(([chain]) => chain);
+    if (served) lagging.add(served);
+    const chains = [...lagging];
     return new Set(
       estate.callers.flatMap((caller) => {
         const roots = parse(estate.bundleOf(caller));
@@ -89,10 +90,7 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
   function restore() {
     const names = pick([SECRETS, SECRETS, SECRETS.slice(0, 1), SECRETS.slice(1)]);
     for (const object of pick(backups) ?? [])
-      if (object && names.includes(`shop/${object.metadata.name}`)) estate.put('secrets', object);
-    // The record cannot know when a leaf ends that was made after its backup.
-    for (const [chain, until] of names.includes(SECRETS[1]!) ? oracle.lagging : [])
-      if (chain !== estate.served) oracle.lagging.set(chain, Math.min(until, estate.now + DAY));
+      if (object && names.includes(`shop/${object.metadata.name}`)) estate.restore(object);
   }
 
   const world: World = {
@@ -140,7 +138,10 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
     const drawn = estate.drawPolicy();
     oracle.verdict(await run({ policy: drawn, mode: 'status' }), drawn);
   }
-  const settle = () => run({ gate: checked, policy: estate.rightPolicy });
+  const settle = (intent?: Intent) => run({ gate: checked, policy: estate.rightPolicy, intent });
+  // The other configurations have stopped, and this is what a Conflict then asks for.
+  if ((await settle()).reason === 'Conflict')
+    await settle({ kind: 'rotate', scope: 'leaf', requestId: 'last' });
   for (const pause of [DAY, HOUR, HOUR, HOUR]) {
     estate.now += pause;
     const { reason, message } = await settle();
