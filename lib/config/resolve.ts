@@ -40,7 +40,7 @@ export function resolveCertificate(
     liveAddresses: unique(settings.liveAddresses ?? []),
     mode: settings.mode ?? 'manage',
     takeOver: settings.takeOver ?? false,
-    awaitInstall: settings.awaitInstall ?? false,
+    awaitInstall: settings.awaitInstall,
   };
 }
 

@@ -120,7 +120,9 @@ export const settingsSchema = z.strictObject({
   awaitInstall: z
     .boolean()
     .optional()
-    .describe('Write nothing until the Service exists. Default: false, as install hooks need.'),
+    .describe(
+      'true writes nothing until the Service exists. false always makes a missing Secret, as install hooks need. Default: only a first Secret is made ahead.',
+    ),
 });
 
 export const certificateSchema = z.strictObject({

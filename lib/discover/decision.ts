@@ -55,7 +55,8 @@ const isMounted = ({ mount }: Facts): boolean => mount === 'required' || mount =
 const UNFIT: readonly Objection[] = [
   ({ content }) => content === 'misnamed' && "its certificate lacks the Service's name",
   ({ combined }) => combined && 'one entry holds both the certificate and its key',
-  ({ copy }) => copy && `${copy} holds the certificate too, and a renewal would leave that copy`,
+  ({ copy }) =>
+    copy && `${copy} holds the certificate too, so it is not known which the server reads`,
 ];
 
 const LIVE_OWNER: readonly Objection[] = [

@@ -2,15 +2,13 @@
 
 import type { KubeApi } from '../kube/api.js';
 import { requestFailure } from '../kube/errors.js';
-import { type Metadata, metadataOnly } from '../kube/metadata.js';
 import { SECRETS } from '../kube/secrets.js';
+import { likelyNames, MAX_SEARCHED } from '../reconcile/likely-secrets.js';
 import { RECORD_SUFFIX } from '../rotation/policy.js';
 import { memoize, once } from '../util/memo.js';
 import { namesCa } from './authority.js';
 import { type Mount, mountsOf, PODS, SERVICES, WORKLOADS } from './mounts.js';
 import { readStored, type Stored } from './stored.js';
-
-export const MAX_SEARCHED = 50;
 
 type Strings = Readonly<Record<string, string>>;
 
@@ -76,6 +74,8 @@ export function readNamespace(api: KubeApi, namespace: string): NamespaceReader 
     },
     search: once(async () => {
       const names = await likelyNames(api, namespace);
+      // Those that are called a CA come first, since to miss one is to miss an owner.
+      names.sort((a, b) => Number(namesCa(b)) - Number(namesCa(a)));
       const secrets = await Promise.all(names.slice(0, MAX_SEARCHED).map(secret));
       return { secrets, unread: names.slice(MAX_SEARCHED) };
     }),
@@ -99,29 +99,4 @@ async function listTemplates(api: KubeApi, namespace: string): Promise<Template[
     })),
   );
   return (await Promise.all(lists)).flat();
-}
-
-/**
- * Managed fields show a Secret's key names, so passwords and Helm releases are not downloaded.
- * Those that are called a CA come first, since to miss one is to miss an owner.
- */
-async function likelyNames(api: KubeApi, namespace: string): Promise<string[]> {
-  const mayHoldCertificate = ({ managedFields = [] }: Metadata): boolean =>
-    managedFields.length === 0 ||
-    managedFields.some(({ fieldsV1 = {} }) =>
-      /"f:data":.*(cert|crt|pem|tls|\bca\b)/i.test(JSON.stringify(fieldsV1)),
-    );
-  const listed = await api.list(
-    { ...SECRETS, schema: metadataOnly },
-    {
-      namespace,
-      metadataOnly: true,
-      fieldSelector: 'type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token',
-    },
-  );
-  return listed
-    .filter(({ metadata }) => mayHoldCertificate(metadata))
-    .map(({ metadata }) => metadata.name)
-    .filter((name) => !name.endsWith(RECORD_SUFFIX))
-    .sort((a, b) => Number(namesCa(b)) - Number(namesCa(a)));
 }

@@ -2,10 +2,11 @@
 
 import { KubeError, requestFailure } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
+import { MAX_SEARCHED } from '../reconcile/likely-secrets.js';
 import { namesCa, signsFor } from './authority.js';
 import { awaitedKeys, type Evidence, examine, type KeyNames, unusual, weight } from './evidence.js';
 import type { Mount } from './mounts.js';
-import { type Backend, MAX_SEARCHED, type NamespaceReader, type Search } from './namespace.js';
+import { type Backend, type NamespaceReader, type Search } from './namespace.js';
 import type { Stored } from './stored.js';
 
 export interface Server {

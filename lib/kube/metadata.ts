@@ -18,6 +18,7 @@ export const metadata = z.object({
   uid: z.string().optional(),
   resourceVersion: z.string(),
   generation: z.number().optional(),
+  creationTimestamp: z.string().nullish(),
   deletionTimestamp: z.string().optional(),
   labels: strings.optional(),
   annotations: strings.optional(),
@@ -68,4 +69,9 @@ export function annotate(hasAnnotations: boolean, { key, value }: Annotation): P
   return hasAnnotations
     ? { op: 'add', path: `/metadata/annotations/${key.replaceAll('/', '~1')}`, value }
     : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
+}
+
+/** By the cluster's clock, so good only for telling whether it has changed. */
+export function lastOwnWrite({ managedFields = [] }: Metadata): string {
+  return managedFields.find(({ manager }) => manager === FIELD_MANAGER)?.time ?? '';
 }

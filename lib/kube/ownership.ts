@@ -1,3 +1,4 @@
+import { brief } from '../util/list-of.js';
 import type { Metadata } from './metadata.js';
 
 const OWNERS = [
@@ -18,7 +19,7 @@ export function foreignOwner(
 
 /** These apply manifests when they are asked to. They keep no CA, and renew nothing. */
 const INSTALLERS =
-  /^(certrotor|helm|tiller|kubectl|kustomize|argo-?cd|flux|kapp|terraform|pulumi|skaffold|spinnaker)\b/i;
+  /^(certrotor|helm|tiller|kubectl|kustomize|argo|flux|kapp|kpt|tanka|timoni|werf|terraform|opentofu|pulumi|ansible|puppet|skaffold|spinnaker)/i;
 
 /**
  * A controller that seems to look after an object, by an owner reference or a managed-by label.
@@ -34,5 +35,5 @@ export function likelyController({
     Object.entries(labels).find(
       ([key, value]) => /(^|\/)managed-by$/.test(key) && value && !INSTALLERS.test(value),
     ) ?? [];
-  return manager ?? (owner && `${owner.kind} ${owner.name}`);
+  return manager ?? (owner && brief(`${owner.kind} ${owner.name}`));
 }

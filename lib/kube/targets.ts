@@ -5,7 +5,14 @@ import { serviceHost } from '../rotation/policy.js';
 import type { Writer } from '../rotation/record.js';
 import type { KubeApi, ListOptions, Resource } from './api.js';
 import { type Claim, claimIn } from './claims.js';
-import { annotate, type Annotation, type Metadata, metadata, writerOf } from './metadata.js';
+import {
+  annotate,
+  type Annotation,
+  lastOwnWrite,
+  type Metadata,
+  metadata,
+  writerOf,
+} from './metadata.js';
 import { foreignOwner, likelyController } from './ownership.js';
 
 const service = z.object({ namespace: z.string(), name: z.string(), port: z.number().optional() });
@@ -33,6 +40,7 @@ export interface TargetObject {
   readonly name: string;
   readonly resourceVersion: string;
   readonly uid: string;
+  readonly lastOwnWrite: string;
   /** Only certrotor's own, since others can be large. Undefined if it has none of any kind. */
   readonly annotations: Readonly<Record<string, string>> | undefined;
   readonly claim: Claim;
@@ -144,6 +152,7 @@ export function targetObject(
     name,
     resourceVersion,
     uid,
+    lastOwnWrite: lastOwnWrite(metadata),
     annotations:
       metadata.annotations &&
       Object.fromEntries(

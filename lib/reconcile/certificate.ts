@@ -4,6 +4,7 @@ import { decide } from '../rotation/plan.js';
 import type { Policy } from '../rotation/policy.js';
 import { isRepair } from '../rotation/step.js';
 import type { Verdict } from '../rotation/verdict.js';
+import type { Server } from './attribution.js';
 import { carriersFor } from './carriers.js';
 import { execute, type Progress } from './execute.js';
 import { Halt } from './halt.js';
@@ -12,7 +13,6 @@ import { type Observation, observe, observeAgain } from './observe.js';
 import { explainRefusal } from './refused-write.js';
 import { releaseClaims } from './release-claims.js';
 import { type Run, timeIn } from './run.js';
-import type { Server } from './select-callers.js';
 import { proberFor, withServed } from './served.js';
 
 /** A whole CA rotation takes about ten. */

@@ -8,12 +8,14 @@ import { MADE_BY_US, type Secret, SECRETS, secretText } from '../kube/secrets.js
 import { SERVICES } from '../kube/services.js';
 import type { Action, Result } from '../report/result.js';
 import { type NamespacedName, type Policy, serviceHost } from '../rotation/policy.js';
+import { serverOf } from './attribution.js';
 import { namespaceMissing } from './halt.js';
 import { takeInventory } from './inventory.js';
 import { PAUSED } from './observe.js';
+import { OPTIONAL_ENTRIES } from './record-format.js';
 import { recordLocation } from './record-location.js';
 import { type Run, timeIn } from './run.js';
-import { selectCallers, serverOf } from './select-callers.js';
+import { selectCallers } from './select-callers.js';
 
 type Outcome = Pick<Result, 'state' | 'reason' | 'message'>;
 
@@ -72,7 +74,8 @@ async function remove(run: Run, policy: Policy, actions: Action[]): Promise<Outc
 
   for (const { at, secret } of ours) {
     await api.delete(SECRETS, { ...at, resourceVersion: secret.metadata.resourceVersion });
-    const message = 'remove what certrotor made';
+    const hasKey = OPTIONAL_ENTRIES.some((entry) => secret.data?.[entry]);
+    const message = `remove what certrotor made${hasKey ? ', and its copy of the key that it replaced' : ''}`;
     actions.push({ verb: 'delete', object: nameOf(at), reason: 'Removed', message });
   }
   const message = [
@@ -98,20 +101,16 @@ async function objectionTo(
   policy: Policy,
   secret: Secret | undefined,
 ): Promise<Outcome | undefined> {
-  const { api, neighbours } = run;
+  const { api, neighbours = [] } = run;
   const inventory = await takeInventory(api, [policy]);
-  const server = serverOf(
-    secret && { type: secret.type, data: secretText(secret) },
-    undefined,
-    policy,
-  );
-  const { targets, unlisted, blindSpots } = selectCallers(
-    inventory,
+  const server = serverOf(policy, secret && { type: secret.type, data: secretText(secret) });
+  const { now } = timeIn(run);
+  const { targets, unlisted, blindSpots } = selectCallers(inventory, {
     policy,
     server,
-    timeIn(run).now,
     neighbours,
-  );
+    now,
+  });
   const services = await Promise.all(policy.services.map((at) => api.get(SERVICES, at)));
   const served = services.some((service) => service && !service.metadata.deletionTimestamp);
 

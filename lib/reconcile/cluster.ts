@@ -89,7 +89,7 @@ function resultOf(
     ? { ...(last.state === 'Broken' ? last : first), resumeAt: undefined }
     : outcome;
   const { offset } = api.clockOffset();
-  const cautions = [...warnings, ...skewWarning(offset)];
+  const cautions = [...(last?.warnings ?? []), ...warnings, ...skewWarning(offset)];
   const { notBefore, notAfter, rotatedAt, step, leaf } = (planned ? first : last) ?? {};
   const about = { cluster, kind: 'Certificate', name: policy.name } as const;
   return {
@@ -113,7 +113,7 @@ function resultOf(
 function skewWarning(offset: number): string[] {
   if (Math.abs(offset) < LARGE_SKEW) return [];
   return [
-    `The clock here is ${roughly(Math.round(offset / MINUTE) * MINUTE)} ${offset < 0 ? 'ahead of' : 'behind'} the API server's, which certrotor went by. Set the one that is wrong.`,
+    `The clock here is ${roughly(Math.round(offset / MINUTE) * MINUTE)} ${offset < 0 ? 'ahead of' : 'behind'} the API server's. certrotor went by the server's. Set the one that is wrong.`,
   ];
 }
 

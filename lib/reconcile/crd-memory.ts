@@ -11,9 +11,9 @@ import type { Slot } from '../kube/targets.js';
 import type { Action } from '../report/result.js';
 import type { Policy } from '../rotation/policy.js';
 import { parseJson } from '../util/json.js';
+import { callsService } from './attribution.js';
 import type { Inventory } from './inventory.js';
 import { recordLocation, recordObject } from './record-location.js';
-import { callsService } from './select-callers.js';
 
 const KEY = 'crds.json';
 /** The record must always have room in its Secret. */

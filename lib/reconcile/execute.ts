@@ -7,6 +7,7 @@ import { toBase64, writeSecret } from '../kube/secrets.js';
 import { writeBundles } from '../kube/targets.js';
 import { bundlePem } from '../pki/bundle.js';
 import type { Action } from '../report/result.js';
+import { pairData } from '../rotation/pairs.js';
 import type { Policy } from '../rotation/policy.js';
 import type { Finding } from '../rotation/reasons.js';
 import type { RotationRecord, Write } from '../rotation/record.js';
@@ -93,8 +94,7 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
       await writeRecord(execution, step.record, RESERVATION);
       return writeServing(execution, step, {
         ...step.data,
-        [step.layout.cert]: bundlePem([certificate, ...step.intermediates]),
-        [step.layout.key]: key.reveal(),
+        ...pairData(step.entries, [certificate, ...step.intermediates], key),
       });
     }
   }
@@ -116,7 +116,7 @@ async function writeRecord(
     at: recordLocation(policy),
     read,
     type: 'Opaque',
-    text: encodeRecord({ ...record, uid: read?.metadata.uid }),
+    text: encodeRecord(record),
     remove: OPTIONAL_ENTRIES,
   });
   progress.unrecorded.length = 0;

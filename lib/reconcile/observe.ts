@@ -1,15 +1,15 @@
-import type { KubeApi } from '../kube/api.js';
-import { KubeError, requestFailure } from '../kube/errors.js';
+import { KubeError } from '../kube/errors.js';
 import { writerOf } from '../kube/metadata.js';
 import { namespaceIsGone } from '../kube/namespaces.js';
 import { foreignOwner, likelyController } from '../kube/ownership.js';
 import { type Secret, SECRETS, secretText } from '../kube/secrets.js';
-import { SERVICES } from '../kube/services.js';
 import { objectName, type TargetObject } from '../kube/targets.js';
 import { readContents } from '../rotation/layout.js';
-import type { NamespacedName, Policy } from '../rotation/policy.js';
+import type { Policy } from '../rotation/policy.js';
 import type { RotationRecord } from '../rotation/record.js';
 import type { ServingSecret, Snapshot } from '../rotation/snapshot.js';
+import { type Server, serverOf } from './attribution.js';
+import { crossCheck, GRANT } from './cross-checks.js';
 import { namespaceMissing } from './halt.js';
 import { type Inventory, isKnown, refresh } from './inventory.js';
 import { decodeMark } from './mark-format.js';
@@ -18,13 +18,7 @@ import { decodeRecord, wasRestored } from './record-format.js';
 import { recordLocation, recordObject } from './record-location.js';
 import { type ReadWorkload, readWorkloads } from './restart.js';
 import { type Run, timeIn } from './run.js';
-import {
-  relevantObjects,
-  selectCallers,
-  type Selection,
-  type Server,
-  serverOf,
-} from './select-callers.js';
+import { relevantObjects, selectCallers } from './select-callers.js';
 
 export const PAUSED = 'certrotor/paused';
 
@@ -42,8 +36,6 @@ export interface Observation {
 
 type Reader = Pick<Run, 'api' | 'clock' | 'neighbours'>;
 
-const GRANT = 'Apply the output of certrotor manifests.';
-
 /**
  * Reads the Secret and then the record, after the targets that the inventory already has. The
  * order matters. Trust flows from the record to the Secret to the targets, so each thing read is
@@ -54,7 +46,7 @@ export async function observe(
   inventory: Inventory,
   policy: Policy,
 ): Promise<Observation> {
-  const { api, neighbours } = reader;
+  const { api, neighbours = [] } = reader;
   const { namespace } = policy.secret;
   const secret = await api.get(SECRETS, policy.secret).catch(async (error: unknown) => {
     // Without the namespace, its Role is missing too.
@@ -69,7 +61,7 @@ export async function observe(
 
   const record = recordSecret && decodeRecord(secretText(recordSecret), recordObject(policy));
   const serving = secret && toServing(secret, record, policy);
-  const server = serverOf(serving, record, policy);
+  const server = serverOf(policy, serving, record);
 
   // Only the leaf tells which of the CRDs that were not downloaded depend on it.
   const outlines = relevantObjects(inventory, policy, server).filter((target) => {
@@ -85,24 +77,33 @@ export async function observe(
     return observe(reader, inventory, policy);
   }
 
-  const selection = selectCallers(inventory, policy, server, timeIn(reader).now, neighbours);
-  const services = mayBeGone(selection, server)
-    ? await findMissing(api, policy.services)
-    : undefined;
+  const selection = selectCallers(inventory, {
+    policy,
+    server,
+    neighbours,
+    now: timeIn(reader).now,
+  });
+  const callers = [...selection.targets, ...selection.unlisted];
+  const { warnings, ...checked } = await crossCheck(
+    api,
+    policy,
+    callers,
+    server,
+    record !== undefined,
+  );
   const workloads =
     record?.restartOwed && policy.mode === 'manage' ? await readWorkloads(api, policy) : undefined;
   const request = await readRequest(api, policy, record);
   const restore =
-    record && wasRestored(record, recordSecret.metadata)
+    record && wasRestored(recordSecret.metadata)
       ? recordSecret.metadata.resourceVersion
       : undefined;
   const { providersForbidden } = inventory;
-  const missingServices = services instanceof KubeError ? undefined : services;
   return {
     workloads: workloads ?? [],
     snapshot: {
       ...selection,
-      missingServices,
+      ...checked,
       secret: serving,
       record,
       restore,
@@ -117,35 +118,9 @@ export async function observe(
       ...(providersForbidden
         ? [`Unlisted Gatekeeper Providers were not checked: ${providersForbidden}. ${GRANT}`]
         : []),
-      ...(services instanceof KubeError
-        ? [
-            `Whether the product is installed was judged by its callers alone: ${services.message}. ${GRANT}`,
-          ]
-        : []),
+      ...warnings,
     ],
   };
-}
-
-/** An uninstall takes the Secret or the webhooks along, and leaves the CRDs. A healthy sweep does not ask. */
-function mayBeGone({ targets, unlisted }: Selection, { chains: [chain] }: Server): boolean {
-  const callers = [...targets, ...unlisted];
-  return (
-    !chain?.length || callers.every(({ object }) => object.startsWith('CustomResourceDefinition/'))
-  );
-}
-
-async function findMissing(
-  api: KubeApi,
-  services: readonly NamespacedName[],
-): Promise<NamespacedName[] | KubeError> {
-  try {
-    const found = await Promise.all(services.map((at) => api.get(SERVICES, at)));
-    return services.filter((_, index) => !found[index] || found[index].metadata.deletionTimestamp);
-  } catch (error) {
-    const failure = requestFailure(error);
-    if (failure.code !== 'Forbidden') throw failure;
-    return failure;
-  }
 }
 
 /**

@@ -1,16 +1,19 @@
 // The record as it is stored. Every later release must open what this writes.
 
 import { z } from 'zod';
-import { type Metadata, otherWriter } from '../kube/metadata.js';
+import { lastOwnWrite, type Metadata, otherWriter } from '../kube/metadata.js';
 import { bundlePem } from '../pki/bundle.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
 import type { ReplacedPair, RotationRecord } from '../rotation/record.js';
 import { parseJson } from '../util/json.js';
+import { SECOND } from '../util/time.js';
 import { Halt } from './halt.js';
 
 const RECORD_KEY = 'record.json';
 const FORMAT_VERSION = 1;
+/** The API server takes the two times of a new object a moment apart. */
+const CLOCK_TOLERANCE = 2 * SECOND;
 /** Entries of their own, which kubectl can copy back and which no earlier release drops. */
 const REPLACED = { replaced: 'replaced', replacedCa: 'replaced-ca' } as const;
 
@@ -37,7 +40,11 @@ const authority = z.object({ certificate, key: key.optional(), neededUntil: time
 const record = z.object({
   signer: authority.optional(),
   staged: authority
-    .extend({ held: z.object({ since: time, evidence: z.string() }).optional() })
+    .extend({
+      held: z
+        .object({ since: time, evidence: z.string(), stamps: z.string().optional() })
+        .optional(),
+    })
     .optional(),
   earlier: list(authority.extend({ replacedAt: time })),
   strangers: list(z.object({ fingerprint: z.string(), seenAt: time })),
@@ -64,7 +71,6 @@ const record = z.object({
   delivered: z.object({ fingerprint: z.string(), at: time }).optional(),
   adopted: list(z.string()).optional(),
   restore: z.string().optional(),
-  uid: z.string().optional(),
   ahead: z.boolean().optional(),
   settings: list(z.object({ digest: z.string(), at: time })).optional(),
   requestIds: list(z.string()),
@@ -140,8 +146,9 @@ export function decodeRecord(
   );
 }
 
-/** Backup tools either make the Secret anew, or write over it under their own name. */
-export function wasRestored({ uid }: RotationRecord, metadata: Metadata): boolean {
-  const isCopy = uid !== undefined && uid !== metadata.uid;
+/** A backup tool writes under its own name, or makes the Secret anew with its old managed fields. */
+export function wasRestored(metadata: Metadata): boolean {
+  const written = Date.parse(lastOwnWrite(metadata));
+  const isCopy = written + CLOCK_TOLERANCE < Date.parse(metadata.creationTimestamp ?? '');
   return isCopy || otherWriter(metadata, ['f:data', `f:${RECORD_KEY}`]) !== undefined;
 }

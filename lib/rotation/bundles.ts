@@ -59,14 +59,16 @@ export function fitting(
 ): Bundle {
   const { contents, record, now } = situation;
   const present = found ? effective(found) : [];
+  const staying = present.filter((ca) => holds(trust(record), ca));
+  const essential = [record.signer, record.staged, record.earlier[0]].flatMap(
+    (ca) => ca?.certificate ?? [],
+  );
   let room = ROOM / sharers;
   return cas.filter((ca) => {
     room -= ca.der.length;
     if (holds(present, ca)) return true;
-    if (holds(contents.chain.slice(1), ca) && chainsTo([ca], present, now)) return false;
-    return (
-      room >= 0 || same(ca, record.signer?.certificate) || same(ca, record.staged?.certificate)
-    );
+    if (holds(contents.chain.slice(1), ca) && chainsTo([ca], staying, now)) return false;
+    return room >= 0 || holds(essential, ca);
   });
 }
 

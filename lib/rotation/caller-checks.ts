@@ -5,10 +5,11 @@ import { shortId } from '../pki/certificate.js';
 import { chainsTo } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
 import { listOf } from '../util/list-of.js';
-import { namesOf } from './callers.js';
+import { namesOf, works } from './callers.js';
 import { isAbsent, uncalled } from './installation.js';
 import { type Check, cure, sentence } from './judgement.js';
 import { misconfiguration } from './misconfiguration.js';
+import { renewingOwner } from './ownership.js';
 import { nameRemedy, trustRemedy } from './remedies.js';
 import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
@@ -62,6 +63,16 @@ export const unlistedFailing: Check = (situation) => {
   if (failing.length === 0) return undefined;
   const message = `The caBundle of ${namesOf(failing)} does not verify the certificate, and the configuration leaves it out. ${trustRemedy(situation, failing)}.`;
   return { state: 'Broken', reason: 'UnlistedTarget', message };
+};
+
+/** Whatever the checks before this one have excused, no verdict after it may hide a caller that fails. */
+export const failingCaller: Check = (situation) => {
+  const failing = situation.callers.filter((caller) => !works(situation, caller));
+  if (failing.length === 0) return undefined;
+  const owner = situation.owner ?? renewingOwner(situation);
+  const hosts = listOf(failing.map(({ host }) => host));
+  const message = `The certificate is not valid for ${hosts}, which ${namesOf(failing)} dials. ${cure({ ...situation, owner }, 'reissue it')}`;
+  return { state: 'Broken', reason: 'NameMissing', message };
 };
 
 /** `retire` has done its work only if no caller is left with a CA that it banned. */

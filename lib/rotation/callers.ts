@@ -4,7 +4,7 @@
 
 import { type Bundle, effective, same } from '../pki/bundle.js';
 import { isExpired, isInDate } from '../pki/certificate.js';
-import { allowsServerAuth, chainsTo } from '../pki/chain.js';
+import { allowsServerAuth, chainsTo, paths } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
 import { listOf } from '../util/list-of.js';
 import { serviceHost } from './policy.js';
@@ -12,10 +12,14 @@ import { trust } from './record.js';
 import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 
-/** A pod that cannot load the Secret's pair goes on serving the last good one. */
+/**
+ * A pod that cannot load the Secret's pair goes on serving the last good one. Undefined when that is
+ * not known, or was served with intermediates that are not.
+ */
 export function servedChain({ contents, leaf, record }: Situation): Bundle | undefined {
-  if (!leaf.loads && record.leaf) return [record.leaf, ...trust(record)];
-  return leaf.certificate && contents.chain;
+  if (leaf.loads || !record.leaf) return leaf.certificate && contents.chain;
+  const chain = [record.leaf, ...trust(record)];
+  return paths(chain, trust(record)).length > 0 || !record.signer ? chain : undefined;
 }
 
 /** Whether a client that dials `host`, and trusts `roots`, accepts this chain now. */

@@ -5,6 +5,7 @@ import { timestamp } from '../util/time.js';
 import { syncCaEntry } from './ca-entry.js';
 import {
   distrusted,
+  failingCaller,
   hostNotCovered,
   misconfigured,
   notInstalled,
@@ -36,6 +37,15 @@ const notOurs: Check = (situation) => {
   };
 };
 
+const pausedAgainstRequest: Check = ({ snapshot, intent }) =>
+  intent && snapshot.secret?.paused
+    ? {
+        state: 'Broken',
+        reason: 'Paused',
+        message: `Nothing was changed. Run certrotor ${intent.kind} again once it is resumed.`,
+      }
+    : undefined;
+
 const inDisagreement: Check = (situation) => {
   const cause = situation.policy.mode === 'manage' && disagreement(situation);
   if (!cause) return undefined;
@@ -58,7 +68,7 @@ const leftToOwner: Check = (situation) => {
   const need = owner && (needForLeaf(situation) ?? needForCa(situation));
   if (!need) return undefined;
   return {
-    state: need.reason === 'NameMissing' ? 'Broken' : 'Due',
+    state: 'Due',
     reason: need.reason,
     message: `${sentence(need.message)} ${cure({ ...situation, owner }, 'renew it')}`,
   };
@@ -110,10 +120,8 @@ const retireRefused: Check = (situation) => {
 
 /** After a leak, an exit code of 0 must mean that the CA which is being replaced is gone. */
 const retireTooEarly: Check = (situation) => {
-  const { record, snapshot, policy, intent } = situation;
+  const { record, policy, intent } = situation;
   if (intent?.kind !== 'retire') return undefined;
-  if (snapshot.secret?.paused)
-    return { state: 'Broken', reason: 'RetireRefused', message: 'No CA was retired.' };
   const replacing =
     record.staged ??
     (record.requested?.scope === 'ca' || needForLeaf(situation)?.reason === 'IssuerChanged');
@@ -214,6 +222,7 @@ const outOfSync: Check = (situation) => {
 export const CHECKS = [
   misconfigured,
   notInstalled,
+  pausedAgainstRequest,
   notOurs,
   obstructed,
   inDisagreement,
@@ -230,6 +239,7 @@ export const CHECKS = [
   retiredStillTrusted,
   rotating,
   blind,
+  failingCaller,
   leftToOwner,
   restarting,
   awaitingTurn,

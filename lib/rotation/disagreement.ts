@@ -4,7 +4,7 @@
 
 import { same } from '../pki/bundle.js';
 import { digest } from '../util/digest.js';
-import { DAY } from '../util/time.js';
+import { DAY, HOUR } from '../util/time.js';
 import type { Amendment } from './amendments.js';
 import { isDue, needForCa, needForLeaf, type Need } from './needs.js';
 import { requiredNames } from './policy.js';
@@ -13,6 +13,8 @@ import type { Situation } from './situation.js';
 import { isUrgent } from './urgency.js';
 
 const REMEMBERED = { changes: 8, for: 30 * DAY };
+/** A rival comes back with its next run. A person who changes their mind mostly takes longer. */
+const PROMPTLY = DAY + 2 * HOUR;
 const BY_SETTINGS: readonly Need['reason'][] = [
   'AlgorithmChanged',
   'ConstraintsChanged',
@@ -52,10 +54,15 @@ export function noteSettings(situation: Situation): Amendment | undefined {
 /** What this run would undo of another configuration's work, when that has gone back and forth. */
 export function disagreement(situation: Situation): string | undefined {
   const { snapshot, record, leaf, now } = situation;
-  const turns = recent(snapshot.record, now).map((turn) => turn.digest);
+  const turns = recent(snapshot.record, now);
   const own = digestOf(situation);
-  const wentBack = new Set(turns).size < turns.length;
-  if (!wentBack || !turns.includes(own) || turns.at(-1) === own) return undefined;
+  const wentBack = turns.some(
+    ({ digest, at }, index) =>
+      at - (turns[index - 1]?.at ?? at) < PROMPTLY &&
+      turns.slice(0, index).some((turn) => turn.digest === digest),
+  );
+  if (!wentBack || !turns.some((turn) => turn.digest === own) || turns.at(-1)?.digest === own)
+    return undefined;
   const { certificate } = leaf;
   if (!certificate || isUrgent(situation)) return undefined;
 

@@ -77,7 +77,7 @@ export function distrust(
 ): Finding<Hold> | undefined {
   if (callers.length === 0) return undefined;
   const unlisted = callers.filter((caller) => situation.snapshot.unlisted.includes(caller));
-  const cause = 'would fail, for want of the CA of the new certificate in its caBundle';
+  const cause = 'would fail, since its caBundle lacks the new CA';
   return unlisted.length > 0
     ? {
         reason: 'UnlistedTarget',

@@ -5,6 +5,7 @@ import { listOf } from '../util/list-of.js';
 import type { Amendment } from './amendments.js';
 import { hasService, namesOf } from './callers.js';
 import type { Judgement } from './judgement.js';
+import { RECORD_SUFFIX } from './policy.js';
 import { secretObject, type Situation } from './situation.js';
 
 /** A CRD outlives its product, so a caller counts only while its Service may be there. */
@@ -20,10 +21,11 @@ function servicesAreGone({ snapshot, policy }: Situation): boolean | undefined {
 /** Whether the product is to be left as it is until it is installed. */
 export function isAbsent(situation: Situation): boolean {
   const { snapshot, record, policy } = situation;
+  if (policy.awaitInstall === false) return false;
   const gone = servicesAreGone(situation);
   if (isCalled(situation) || (snapshot.blindSpots.length > 0 && !gone)) return false;
   const wasRemoved = !snapshot.secret && record.leaf !== undefined && !record.ahead;
-  return wasRemoved || (policy.awaitInstall && gone !== false);
+  return wasRemoved || (policy.awaitInstall === true && gone !== false);
 }
 
 /** Whether it is the Secret that an install hook makes for pods that are still to come. */
@@ -32,9 +34,9 @@ export function isAhead({ record, policy }: Situation): boolean {
 }
 
 export function noteAhead(situation: Situation): Amendment | undefined {
-  const { record, snapshot, leaf } = situation;
+  const { record, snapshot, leaf, policy } = situation;
   const called = isCalled(situation);
-  if (!snapshot.record && !leaf.certificate && !called)
+  if (!leaf.certificate && !called && (!snapshot.record || policy.awaitInstall === false))
     return { record: { ...record, ahead: true } };
   if (!record.ahead || !called) return undefined;
   return {
@@ -65,7 +67,7 @@ export function uncalled(situation: Situation): Judgement {
     : `Nothing calls the Service ${services}`;
   const wayBack =
     !snapshot.secret && record.leaf
-      ? ` ${secretObject(policy)} is not made again before the product is back, unless you delete its record.`
+      ? ` ${secretObject(policy)} is not made again before the product is back, unless you delete ${secretObject(policy)}${RECORD_SUFFIX}.`
       : '';
   return { state: 'Skipped', reason: 'NotInstalled', message: `${cause}.${hint}${wayBack}` };
 }

@@ -9,6 +9,7 @@ import { timestamp } from '../util/time.js';
 import { caData } from './ca-entry.js';
 import { markOf } from './marks.js';
 import { isAsConfigured, isDue, needForCa, needForLeaf, renewer, signingPair } from './needs.js';
+import { entriesOfPair } from './pairs.js';
 import type { Finding, StepReason } from './reasons.js';
 import { type Authority, type RotationRecord, trust, type Write, writtenBy } from './record.js';
 import { secretObject, type Situation } from './situation.js';
@@ -53,6 +54,7 @@ function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<S
     record: reserved(situation.record, ca.certificate, spec.notAfter),
     ca,
     spec,
+    entries: entriesOfPair(situation),
     intermediates: intermediatesFrom(situation, ca.certificate),
     layout: situation.contents.layout,
     mark: markOf(situation.record),

@@ -1,6 +1,6 @@
 // The steps for a certificate from an outside issuer.
 
-import { bundlePem, same } from '../pki/bundle.js';
+import { same } from '../pki/bundle.js';
 import { shortId } from '../pki/certificate.js';
 import { timestamp } from '../util/time.js';
 import type { Amendment } from './amendments.js';
@@ -9,6 +9,7 @@ import { leafWrite, reserved } from './issue-steps.js';
 import { flawIn, intermediatesOf, orderedAnchor, termsOf } from './issuer.js';
 import { markOf } from './marks.js';
 import { needForLeaf } from './needs.js';
+import { entriesOfPair, pairData } from './pairs.js';
 import type { Situation } from './situation.js';
 import { leafSpec } from './specs.js';
 import { maySwitch } from './staging.js';
@@ -95,18 +96,19 @@ export function deliver(situation: Situation): Step | undefined {
   const switching = !same(anchor, signer?.certificate);
   if (switching && !(staged && maySwitch(situation, staged))) return undefined;
   const chain = [leaf, ...intermediatesOf(situation, order.chain)] as const;
+  const entries = entriesOfPair(situation);
   return {
     kind: 'deliver',
     reason: switching ? 'CASwitched' : 'LeafIssued',
     message: `write certificate ${shortId(leaf)} from the issuer, valid until ${timestamp(leaf.notAfter)}`,
     record: reserved(record, anchor, leaf.notAfter),
+    entries,
     chain,
     layout,
     mark: markOf(situation.record),
     data: {
       ...caData(situation, { certificate: anchor }),
-      [layout.cert]: bundlePem(chain),
-      [layout.key]: order.key.reveal(),
+      ...pairData(entries, chain, order.key),
     },
     write: leafWrite(situation),
   };

@@ -11,21 +11,18 @@ export function markOf({ retiredKeys }: RotationRecord): Mark {
 }
 
 /**
- * A target's mark can keep a CA out, but never takes it from a target without that mark: whoever
- * may write one webhook must gain no power over the others.
+ * Whoever may write one webhook must gain no power over the others. So the targets' marks count only
+ * against a record that has just been restored, and only for a key that no caller contradicts.
  */
-export function retiredKeysOf({ record, secret, targets }: Snapshot): string[] {
+export function retiredKeysOf({ record, restore, secret, targets, unlisted }: Snapshot): string[] {
   const undisputed = (key: string): boolean =>
-    targets.every(
-      ({ mark, bundle }) =>
-        mark?.retiredKeys.includes(key) || !bundle.certificates.some(({ keyId }) => keyId === key),
-    );
-  const onTargets = new Set(targets.flatMap(({ mark }) => mark?.retiredKeys ?? []));
-  return [
-    ...new Set([
-      ...(record?.retiredKeys ?? []),
-      ...(secret?.mark?.retiredKeys ?? []),
-      ...[...onTargets].filter(undisputed),
-    ]),
-  ];
+    targets.every(({ mark, bundle }) =>
+      mark
+        ? mark.retiredKeys.includes(key)
+        : !bundle.certificates.some(({ keyId }) => keyId === key),
+    ) && !unlisted.some(({ bundle }) => bundle.certificates.some(({ keyId }) => keyId === key));
+  const onTargets =
+    restore === undefined ? [] : targets.flatMap(({ mark }) => mark?.retiredKeys ?? []);
+  const marked = [...(secret?.mark?.retiredKeys ?? []), ...onTargets.filter(undisputed)];
+  return [...new Set([...(record?.retiredKeys ?? []), ...marked])];
 }

@@ -14,6 +14,8 @@ import { isOwnWork } from './record.js';
 import { secretObject, type Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 
+const IN_CLUSTER = /\.svc(\.|$)/;
+
 type Check = (situation: Situation) => Finding<Misconfiguration> | undefined;
 
 /** The callers that the configuration speaks of. */
@@ -34,15 +36,18 @@ function wantedHosts({ policy, callers }: Situation): string[] {
 
 /** A CA that signed itself for the Service's name may well be served, as kubebuilder's is. */
 function isAuthority(situation: Situation, certificate: Certificate): boolean {
-  return isSelfSigned(certificate)
-    ? certificate.maySign && !coversAny(certificate, wantedHosts(situation))
-    : certificate.isCa;
+  if (!isSelfSigned(certificate)) return certificate.isCa;
+  const hosts = wantedHosts(situation);
+  const isNamed =
+    coversAny(certificate, hosts) ||
+    hosts.some((host) => certificate.subject.subarray(-host.length).toString() === host);
+  return certificate.maySign && !isNamed;
 }
 
 function holdsCa({ policy }: Situation, entry: string): Finding<Misconfiguration> {
   return {
     reason: 'SecretHoldsCA',
-    message: `${secretObject(policy)} holds a CA in ${entry}, and no serving certificate. Set secret to the Secret that the server presents, or remove this certificate if the server issues its own`,
+    message: `${secretObject(policy)} holds a CA in ${entry}, and no serving certificate. Make the setting secret name the Secret that the server presents, or remove this certificate if the server issues its own`,
   };
 }
 
@@ -60,15 +65,20 @@ const wrongKeys: Check = (situation) => {
   const roles = [cert, key, ca, CA_KEY];
   const wrong = (what: string): Finding<Misconfiguration> => ({
     reason: 'WrongKeys',
-    message: `${secretObject(policy)} ${what}. Set keys to the entries that the server reads`,
+    message: `${secretObject(policy)} ${what}. Make the setting keys name the entries that the server reads`,
   });
   if (new Set(roles).size < roles.length)
     return wrong(`would have one entry in two roles, among ${roles.join(', ')}`);
 
+  const data = snapshot.secret?.data ?? {};
+  const usualCa = KNOWN_KEY_NAMES.find((known) => known.cert === cert)?.ca ?? ca;
+  if (!contents.caEntry && data[usualCa] && !snapshot.record)
+    return wrong(`has its CA in ${usualCa}, and no entry ${ca}`);
+
   const swapped = KNOWN_KEY_NAMES.some((known) => known.cert === ca);
   if (leaf.loads && !swapped) return undefined;
 
-  const others = pairsIn(snapshot.secret?.data ?? {}).filter(
+  const others = pairsIn(data).filter(
     (pair) =>
       !(pair.cert === cert && pair.key === key) &&
       pair.key !== caKey &&
@@ -100,16 +110,19 @@ const wrongService: Check = (situation) => {
     return undefined;
 
   const users = served.map(({ service, host }) =>
-    service ? `the Service ${service.namespace}/${service.name}` : host,
+    service ? `${service.namespace}/${service.name}` : host,
   );
   const named = policy.services.map(({ namespace, name }) => `${namespace}/${name}`);
   return {
     reason: 'WrongService',
-    message: `${secretObject(policy)} serves ${listOf(users)}, which ${namesOf(served)} calls, and not ${listOf(named)}. Correct service or secret, or list both Services if they share this Secret`,
+    message: `The configuration names the Service ${listOf(named)}, but ${secretObject(policy)} serves ${listOf(users)}, for ${namesOf(served)}. Correct the setting service or secret, or list both Services if they share this Secret`,
   };
 };
 
-/** A leaf for other names is replaced only if we made it, or the Service's callers trust its CA. */
+/**
+ * A leaf for other names is replaced only if we made it, or the Service's callers trust its CA. One
+ * that names no Service has its clients elsewhere, whoever trusts its CA.
+ */
 const wrongSecret: Check = (situation) => {
   const { snapshot, leaf, contents, record, policy, now } = situation;
   const { certificate } = leaf;
@@ -120,31 +133,40 @@ const wrongSecret: Check = (situation) => {
     names.length === 0 ||
     (isOwnWork(record, certificate) && snapshot.record !== undefined) ||
     (record.leaf !== undefined && coversAny(record.leaf, wantedHosts(situation))) ||
-    configuredCallers(situation).some(
-      ({ bundle }) => paths(contents.chain, effective(bundle)).length > 0,
-    );
+    (names.some((name) => IN_CLUSTER.test(name)) &&
+      configuredCallers(situation).some(
+        ({ bundle }) => paths(contents.chain, effective(bundle)).length > 0,
+      ));
   if (isMeant) return undefined;
   return {
     reason: 'WrongSecret',
-    message: `${secretObject(policy)} holds a certificate for ${listOf(names)}, and nothing links it to ${listOf(requiredNames(policy))}. Correct secret or service; or, if that certificate is of no use, remove it from the Secret`,
+    message: `${secretObject(policy)} holds a certificate for ${listOf(names)}, and nothing links it to ${listOf(requiredNames(policy))}. Correct the setting secret or service; or, if that certificate is of no use, remove it from the Secret`,
   };
 };
 
-/** Unless an install hook is to make it, a Secret that was never there is more likely misspelt. */
+/**
+ * A server whose callers trust a CA has a certificate. If this Secret shows no trace of one, it may be
+ * misspelt rather than lost. Only an install hook may be about to move the server to it.
+ */
 const missingSecret: Check = (situation) => {
-  const { snapshot, callers, policy } = situation;
-  if (
-    !policy.awaitInstall ||
-    snapshot.secret ||
-    snapshot.record ||
-    callers.some(({ mark }) => mark)
-  )
-    return undefined;
+  const { snapshot, contents, callers, policy } = situation;
+  const { secret, record, servedFrom } = snapshot;
+  if (policy.awaitInstall === false || record || contents.chain.length > 0) return undefined;
   const trusting = callers.filter((caller) => works(situation, caller));
   if (trusting.length === 0) return undefined;
+
+  const { cert, key, ca } = contents.layout;
+  const entries = Object.keys(secret?.data ?? {});
+  const isUnrelated =
+    entries.length > 0 && ![cert, key, ca].some((entry) => entries.includes(entry));
+  const wasNeverThere = !secret && policy.awaitInstall && !callers.some(({ mark }) => mark);
+  if (!servedFrom && !isUnrelated && !wasNeverThere) return undefined;
+  const evidence = servedFrom
+    ? `accepts the certificate in the Secret ${policy.secret.namespace}/${servedFrom}`
+    : 'trusts a CA, so the server has its certificate from elsewhere';
   return {
     reason: 'WrongSecret',
-    message: `${secretObject(policy)} does not exist, yet ${namesOf(trusting)} trusts a CA, so the server has its certificate from elsewhere. Correct secret; or, if the server does read this one, create it empty`,
+    message: `${secretObject(policy)} ${secret ? 'has no certificate' : 'does not exist'}, while ${namesOf(trusting)} ${evidence}. Correct the setting secret; or, if the server is to read this one, set awaitInstall: false`,
   };
 };
 

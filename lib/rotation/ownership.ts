@@ -9,16 +9,24 @@ import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 import { isUrgent } from './urgency.js';
 
+/** An owner that has let the leaf come this near its end is taken not to renew it. */
+function mayBeOwned(situation: Situation): boolean {
+  const { leaf, record, policy } = situation;
+  return (
+    leaf.certificate !== undefined &&
+    policy.mode === 'manage' &&
+    !policy.takeOver &&
+    !isOwnWork(record, leaf.certificate) &&
+    !isUrgent(situation)
+  );
+}
+
 /** The targets that someone gave the leaf itself, in place of its CA or the Secret's CA entry. */
 export function pinning(situation: Situation): Caller[] {
-  const { snapshot, contents, leaf, policy, now } = situation;
+  const { snapshot, contents, leaf, now } = situation;
   const { certificate } = leaf;
-  if (!certificate || !leaf.works || policy.takeOver) return [];
-  // One that signed itself may have been put there once, by hand. Then nobody else will renew it.
-  if (
-    isSelfSigned(certificate) &&
-    (holds(contents.caEntry?.certificates ?? [], certificate) || isUrgent(situation))
-  )
+  if (!certificate || !mayBeOwned(situation)) return [];
+  if (isSelfSigned(certificate) && holds(contents.caEntry?.certificates ?? [], certificate))
     return [];
   return snapshot.targets.filter(({ bundle }) => {
     const roots = effective(bundle);
@@ -30,12 +38,11 @@ export function pinning(situation: Situation): Caller[] {
 
 /** Whoever is to renew the leaf in our place, described for people. Trust is repaired all the same. */
 export function renewingOwner(situation: Situation): string | undefined {
-  const { snapshot, contents, leaf, record, policy } = situation;
-  if (!leaf.certificate || !leaf.works || policy.takeOver || policy.mode === 'monitor')
-    return undefined;
+  const { snapshot, contents, record } = situation;
+  if (!mayBeOwned(situation)) return undefined;
   const pins = pinning(situation);
   if (pins.length > 0) return `whatever puts the certificate itself into ${namesOf(pins)}`;
-  if (isOwnWork(record, leaf.certificate) || record.signer?.key) return undefined;
+  if (record.signer?.key ?? record.staged ?? record.order) return undefined;
   // With a CA entry to copy, the controller of a target needs no CA of its own.
   const watched = [snapshot.secret, ...(contents.caEntry ? [] : snapshot.targets)];
   return watched.find((each) => each?.controller)?.controller;

@@ -64,8 +64,11 @@ export interface Policy extends Lifetime {
   readonly mode: 'manage' | 'monitor';
   /** Whatever else used to write this Secret has been switched off. */
   readonly takeOver: boolean;
-  /** No first Secret is made ahead of the product, whose installer may bring its own. */
-  readonly awaitInstall: boolean;
+  /**
+   * True: no Secret is made ahead of the product, whose installer may bring its own. False: a missing
+   * one always is, as an install hook needs. Omitted: only a first one is.
+   */
+  readonly awaitInstall?: boolean | undefined;
 }
 
 export const RECORD_SUFFIX = '-certrotor';

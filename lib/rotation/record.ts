@@ -11,9 +11,17 @@ export interface Authority {
   readonly neededUntil: number;
 }
 
+interface Held {
+  readonly since: number;
+  /** A digest of the managed stamps. A release that leaves no marks may share the work, and goes by this. */
+  readonly evidence: string;
+  /** A digest of the stamps, if the wait was started by a release that does. */
+  readonly stamps?: string | undefined;
+}
+
 export interface StagedAuthority extends Authority {
   /** Since when every target has held it, and the state of the targets that showed this. */
-  readonly held?: { readonly since: number; readonly evidence: string } | undefined;
+  readonly held?: Held | undefined;
 }
 
 /** It has its key only if it was set aside because of another writer, and may be staged again. */
@@ -88,8 +96,6 @@ export interface RotationRecord {
   readonly adopted?: readonly string[] | undefined;
   /** The last restore that was noticed. */
   readonly restore?: string | undefined;
-  /** Of the Secret that it was written to. A copy has another. */
-  readonly uid?: string | undefined;
   /** The Secret was made before anything called it, and nothing has since. */
   readonly ahead?: boolean | undefined;
   /** Digests of the settings that it was written under, one for each change. */

@@ -4,7 +4,7 @@ import { isIP } from 'node:net';
 import { listOf } from '../util/list-of.js';
 import type { Conflict } from './conflict.js';
 import { type Policy, serviceHost } from './policy.js';
-import type { Situation } from './situation.js';
+import { secretObject, type Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 
 const WEBHOOKS = {
@@ -33,7 +33,7 @@ export function nameRemedy(callers: readonly Caller[]): string {
 }
 
 /** For callers whose caBundle the configuration does not have certrotor keep. */
-export function trustRemedy({ policy }: Situation, callers: readonly Caller[]): string {
+export function trustRemedy({ policy, contents }: Situation, callers: readonly Caller[]): string {
   const hosts = policy.services.map(serviceHost);
   const additions = callers.flatMap(({ service, host, object, webhook }) => {
     const isOther = service && !hosts.includes(host);
@@ -47,7 +47,7 @@ export function trustRemedy({ policy }: Situation, callers: readonly Caller[]): 
   });
   const firstList =
     policy.targets.length === 0 && additions.some((each) => each.endsWith(' to targets'));
-  return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}, or give it the CA entry of the Secret`;
+  return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}; or copy ${contents.layout.ca} of ${secretObject(policy)} into its caBundle; or delete it, if it is left over`;
 }
 
 function forArgoCd({ object }: Conflict, { secret }: Policy): string {

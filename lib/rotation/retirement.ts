@@ -1,7 +1,8 @@
 // When a CA leaves the trust.
 
-import { type Bundle, union } from '../pki/bundle.js';
+import { type Bundle, holds } from '../pki/bundle.js';
 import { type Certificate, isExpired, shortId } from '../pki/certificate.js';
+import { lineageOf } from '../pki/chain.js';
 import type { Amendment } from './amendments.js';
 import { renewingOwner } from './ownership.js';
 import {
@@ -11,8 +12,16 @@ import {
   trust,
   withFormerKeys,
 } from './record.js';
-import type { Situation } from './situation.js';
-import { bundlesInSight, forgottenIn, LONG_AGO, trustStoreIn } from './strangers.js';
+import { type Situation, surelyPast } from './situation.js';
+import { bundlesInSight, LONG_AGO, trustStoreIn } from './strangers.js';
+
+/** The root above an intermediate that still signs is no earlier CA, whatever the record calls it. */
+function replacedCas({ record, now }: Situation): EarlierAuthority[] {
+  const above = record.signer ? lineageOf(record.signer.certificate, trust(record), now) : [];
+  return record.earlier.filter(
+    ({ certificate }) => !holds(above, certificate) || isExpired(certificate, now),
+  );
+}
 
 function trustedUntil({ record, policy }: Situation, ca: EarlierAuthority): number {
   const overlap = record.signer ? (policy.ca.maxOverlap ?? Infinity) : Infinity;
@@ -35,8 +44,9 @@ function drop(record: RotationRecord, cas: readonly EarlierAuthority[]): Rotatio
 }
 
 export function dropUnneeded(situation: Situation): Amendment | undefined {
-  const { record, now } = situation;
-  const over = record.earlier.filter((ca) => now >= trustedUntil(situation, ca));
+  const { record } = situation;
+  const now = surelyPast(situation);
+  const over = replacedCas(situation).filter((ca) => now >= trustedUntil(situation, ca));
   const signer = record.signer && isExpired(record.signer.certificate, now) ? [record.signer] : [];
   const ids = [...signer, ...over].map(({ certificate }) => shortId(certificate));
   if (ids.length === 0) return undefined;
@@ -46,19 +56,10 @@ export function dropUnneeded(situation: Situation): Amendment | undefined {
   };
 }
 
-/** The CAs that `retire` bans. */
-function retirable(situation: Situation): Bundle {
-  const { record, inSight } = situation;
-  return union(
-    record.earlier.map(({ certificate }) => certificate),
-    forgottenIn(situation, inSight),
-  );
-}
-
 /** Why `retire` would not be safe now. */
 export function objectionToRetiring(situation: Situation): string | undefined {
   const { record, leaf, intent, doubt } = situation;
-  if (intent?.kind !== 'retire' || retirable(situation).length === 0) return undefined;
+  if (intent?.kind !== 'retire' || replacedCas(situation).length === 0) return undefined;
   if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
     return 'the Secret has gone back to a CA that was replaced, so run rotate --ca again first';
   }
@@ -72,17 +73,18 @@ export function retireOnRequest(situation: Situation): Amendment | undefined {
   const { record, leaf, intent } = situation;
   if (intent?.kind !== 'retire' || renewingOwner(situation) || objectionToRetiring(situation))
     return undefined;
-  const cas = retirable(situation);
+  const replaced = replacedCas(situation);
+  const cas = replaced.map(({ certificate }) => certificate);
   // After a leak, whatever hides among many other CAs must go too. Those are not ours to ban.
   const others = bundlesInSight(situation).flatMap((bundle) =>
     leaf.fault ? [] : trustStoreIn(situation, bundle),
   );
-  const rest = evict(drop(record, record.earlier), others);
+  const rest = evict(drop(record, replaced), others);
   const inUse = trust(rest).map(({ keyId }) => keyId);
   const keys = [...record.formerKeys, ...cas.map(({ keyId }) => keyId)].filter(
     (keyId) => !inUse.includes(keyId),
   );
-  if (keys.length === 0 && record.earlier.length === 0) return undefined;
+  if (keys.length === 0 && cas.length === 0) return undefined;
   return {
     record: {
       ...rest,

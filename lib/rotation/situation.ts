@@ -82,3 +82,8 @@ export function survey(inputs: Inputs): Situation {
 export function secretObject({ secret }: Policy): string {
   return `Secret/${secret.namespace}/${secret.name}`;
 }
+
+/** A time that both clocks have reached. What cannot be undone waits for it, in case a proxy's Date is wrong. */
+export function surelyPast({ now, skew }: Situation): number {
+  return Math.min(now, skew?.ownNow ?? now);
+}

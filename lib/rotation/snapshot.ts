@@ -28,6 +28,8 @@ export interface Caller {
   readonly mark?: Mark | undefined;
   /** Changes when the object is made anew or certrotor writes to it. */
   readonly stamp: string;
+  /** The same by its managed fields alone, which also changes when certrotor gives those up. */
+  readonly managedStamp: string;
   /** The controller that it is marked as belonging to. */
   readonly owner?: string | undefined;
   /** A controller that seems to look after it. */
@@ -96,6 +98,8 @@ export interface Snapshot {
   readonly nearby: readonly string[];
   /** The configured Services that do not exist. Read only when the product may be gone. */
   readonly missingServices?: readonly NamespacedName[] | undefined;
+  /** Another Secret whose certificate the callers accept. Looked for only before there is a leaf or a record. */
+  readonly servedFrom?: string | undefined;
   readonly secret: ServingSecret | undefined;
   readonly record: RotationRecord | undefined;
   /** Given if someone else put that record there. It tells one such time from another. */

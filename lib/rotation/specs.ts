@@ -8,10 +8,11 @@ import { BACKDATE, isOurs, type Spec, type Subject } from '../pki/spec.js';
 import { SECOND } from '../util/time.js';
 import { confinedNames, constraintsFor } from './confinement.js';
 import { type Policy, requiredNames, usualDnsNames } from './policy.js';
-import type { Situation } from './situation.js';
+import { type Situation, surelyPast } from './situation.js';
 
 const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
 const EMPTY_NAME_LENGTH = 2;
+const EARLY_SHARE = 0.01;
 
 function distinct(values: readonly string[]): string[] {
   return [...new Set(values)];
@@ -23,10 +24,15 @@ function subjectOf(certificate: Certificate | undefined): Buffer | undefined {
     : undefined;
 }
 
-/** X.509 has whole seconds. */
-function validity(now: number, notAfter: number): Pick<Spec, 'notBefore' | 'notAfter'> {
+/**
+ * It is valid by our own clock too, in case that is the right one, unless the earlier start would
+ * bring its renewal much forward. X.509 has whole seconds.
+ */
+function validity(situation: Situation, notAfter: number): Pick<Spec, 'notBefore' | 'notAfter'> {
+  const { now } = situation;
+  const start = Math.max(surelyPast(situation), now - (notAfter - now) * EARLY_SHARE);
   const whole = (time: number): number => Math.ceil(time / SECOND) * SECOND;
-  return { notBefore: whole(now - BACKDATE), notAfter: whole(notAfter) };
+  return { notBefore: whole(Math.min(start, now) - BACKDATE), notAfter: whole(notAfter) };
 }
 
 /** A broken leaf that was put in the Secret is no model while we remember a good one. */
@@ -61,7 +67,7 @@ export function leafNames(situation: Situation): Names {
 
 /** `ca` is undefined when a signer in the cluster is to issue it. */
 export function leafSpec(situation: Situation, ca: Certificate | undefined): Spec {
-  const { policy, contents, issuer, skew, now } = situation;
+  const { policy, contents, issuer, now } = situation;
   const previous = model(situation);
   const keyType =
     policy.algorithm ??
@@ -80,7 +86,7 @@ export function leafSpec(situation: Situation, ca: Certificate | undefined): Spe
         });
   const usages = previous?.extendedKeyUsages;
   // A cluster that says it is later than it is must not get a longer leaf from the organisation's CA.
-  const start = issuer?.ca && skew ? Math.min(now, skew.ownNow) : now;
+  const start = issuer?.ca ? surelyPast(situation) : now;
 
   return {
     subject,
@@ -95,7 +101,7 @@ export function leafSpec(situation: Situation, ca: Certificate | undefined): Spe
     extendedKeyUsages:
       usages?.length === 0 ? [] : distinct([...configuredUsages(policy), ...(usages ?? [])]),
     ...validity(
-      now,
+      situation,
       Math.min(start + policy.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
     ),
   };
@@ -127,6 +133,6 @@ export function caSpec(situation: Situation): Spec {
       : (contents.caKey?.encoding ?? layout.keyEncoding),
     keyUsage: (previous?.keyUsage ?? 0) | KEY_USAGE.digitalSignature | KEY_USAGE.certSign,
     extendedKeyUsages: [],
-    ...validity(now, now + policy.ca.duration),
+    ...validity(situation, now + policy.ca.duration),
   };
 }

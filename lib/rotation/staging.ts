@@ -71,25 +71,26 @@ export function timePropagation(situation: Situation): Amendment | undefined {
       .length > 0;
   const drifted = missing || carriers?.drifted || journal.unrecorded.some(({ undone }) => undone);
   const everywhere = snapshot.sawEveryTarget && !missing;
-  const evidence = digest(
-    snapshot.targets
-      .map(({ object, stamp }) => `${object} ${stamp}`)
-      .sort()
-      .join(),
-  );
+  const digestOf = (field: 'stamp' | 'managedStamp'): string =>
+    digest(
+      snapshot.targets
+        .map((target) => `${target.object} ${target[field]}`)
+        .sort()
+        .join(),
+    );
+  const [evidence, stamps] = [digestOf('managedStamp'), digestOf('stamp')];
+  const untouched =
+    held?.stamps === undefined ? evidence === held?.evidence : stamps === held.stamps;
 
   const stands =
-    held &&
-    !drifted &&
-    (!everywhere || evidence === held.evidence) &&
-    held.since < now + CLOCK_TOLERANCE;
+    held && !drifted && (!everywhere || untouched) && held.since < now + CLOCK_TOLERANCE;
   if (stands || (!held && !everywhere)) return undefined;
   return {
     record: {
       ...record,
       staged: {
         ...staged,
-        held: everywhere ? { since: now + (skew?.margin ?? 0), evidence } : undefined,
+        held: everywhere ? { since: now + (skew?.margin ?? 0), evidence, stamps } : undefined,
       },
     },
     note: {

@@ -14,6 +14,9 @@ export interface BundleUpdate {
 
 export type SecretData = Readonly<Record<string, string>>;
 
+/** The entries of a Secret that take a leaf, and those that take its key. */
+export type PairEntries = Readonly<Record<'certs' | 'keys', readonly string[]>>;
+
 interface ClusterWrite {
   readonly write: Write;
   readonly mark: Mark;
@@ -55,6 +58,7 @@ export type Step = Finding<StepReason> &
     | (SecretWrite & {
         readonly kind: 'deliver';
         readonly record: RotationRecord;
+        readonly entries: PairEntries;
         readonly chain: readonly [Certificate, ...Bundle];
       })
     /** Make a CA, and store the record with it staged. */
@@ -66,6 +70,7 @@ export type Step = Finding<StepReason> &
         readonly record: RotationRecord;
         readonly ca: KeyPair;
         readonly spec: Spec;
+        readonly entries: PairEntries;
         readonly intermediates: Bundle;
       })
   );

@@ -39,13 +39,6 @@ function wasDropped({ record }: Situation, ca: Certificate): boolean {
   );
 }
 
-/** CAs that certrotor made and this record does not know, such as another configuration's. */
-export function forgottenIn(situation: Situation, bundle: Bundle): Bundle {
-  return unknownIn(situation, bundle).filter(
-    (ca) => isOurs(ca) && !isExpired(ca, situation.now) && !wasDropped(situation, ca),
-  );
-}
-
 /** Under an outside issuer a stranger's pair is replaced, not followed. Until then, pods serve it. */
 function isInUse({ policy, contents, leaf, now }: Situation, ca: Certificate): boolean {
   if (isExpired(ca, now)) return false;
@@ -56,7 +49,6 @@ function isInUse({ policy, contents, leaf, now }: Situation, ca: Certificate): b
 function stayingIn(situation: Situation, bundle: Bundle): Bundle {
   return union(
     trustStoreIn(situation, bundle).filter((ca) => !wasDropped(situation, ca)),
-    forgottenIn(situation, bundle),
     unknownIn(situation, bundle).filter((ca) => isInUse(situation, ca)),
   );
 }

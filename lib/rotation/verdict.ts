@@ -2,13 +2,14 @@ import type { Certificate } from '../pki/certificate.js';
 import { expiryOf } from '../pki/chain.js';
 import { isOurs, issuedAt } from '../pki/spec.js';
 import { timestamp } from '../util/time.js';
-import { works } from './callers.js';
+import { namesOf, works } from './callers.js';
 import { CHECKS } from './checks.js';
 import { isAbsent, isAhead, isCalled, uncalled } from './installation.js';
 import type { Judgement } from './judgement.js';
 import { misconfiguration } from './misconfiguration.js';
 import { needForCa } from './needs.js';
 import { renewingOwner } from './ownership.js';
+import { trustRemedy } from './remedies.js';
 import { secretObject, type Situation } from './situation.js';
 import { switchAt } from './staging.js';
 import { nextEviction } from './strangers.js';
@@ -26,6 +27,7 @@ export interface Verdict extends Judgement {
   readonly leaf: Certificate | undefined;
   /** Whether anything at all may be written for it. */
   readonly writable: boolean;
+  readonly warnings: readonly string[];
 }
 
 function healthy(situation: Situation): Judgement {
@@ -84,6 +86,18 @@ function paused({ policy }: Situation, { state, reason, message }: Judgement): J
     : { state, reason, message: `${message}\n${note}` };
 }
 
+/** What is no fault today, and will keep a renewal from happening. */
+function warningsOf(situation: Situation, { state }: Judgement): string[] {
+  const { unlisted } = situation.snapshot;
+  if (state !== 'Healthy' || situation.policy.mode === 'monitor') return [];
+  const owner = renewingOwner(situation);
+  if (owner) return [`Renewal is left to ${owner}. If that does not renew it, set takeOver: true.`];
+  if (unlisted.length === 0) return [];
+  return [
+    `${namesOf(unlisted)} is no target, and so would hold back a new CA. ${trustRemedy(situation, unlisted)}.`,
+  ];
+}
+
 export function judge(situation: Situation): Verdict {
   const { leaf, record, snapshot } = situation;
   const made = [record.staged?.certificate, leaf.certificate].find((each) => each && isOurs(each));
@@ -104,6 +118,7 @@ export function judge(situation: Situation): Verdict {
       situation.callers.every((caller) => works(situation, caller)),
     leaf: leaf.certificate,
     writable: isWritable(situation),
+    warnings: warningsOf(situation, found),
     rotatedAt: made && issuedAt(made),
     notBefore: leaf.certificate && issuedAt(leaf.certificate),
     notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,

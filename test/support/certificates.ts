@@ -31,7 +31,6 @@ export const POLICY: Policy = {
   liveAddresses: [],
   mode: 'manage',
   takeOver: false,
-  awaitInstall: false,
 };
 
 const encode = (text: string) => Buffer.from(text).toString('base64');

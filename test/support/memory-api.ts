@@ -67,7 +67,7 @@ export class MemoryCluster {
     const write = <T>({ plural, schema }: Resource<T>, object: Stored) => {
       if (plural !== 'events') this.writes.push(`${plural}/${object.metadata.name}`);
       object.metadata.managedFields = [
-        { manager: 'certrotor', time: new Date(this.now).toISOString().slice(0, 19) },
+        { manager: 'certrotor', time: new Date(this.now).toISOString().replace(/\.\d+/, '') },
       ];
       return schema.parse(this.put(plural, object));
     };

@@ -53,6 +53,25 @@ describe('the stored record', () => {
     );
   });
 
+  it('keeps what later releases add to version 1, and replaced keys in entries of their own', async () => {
+    const json = await version1();
+    const [{ at }] = json.writes as [(typeof json.writes)[0]];
+    const added = {
+      ...json,
+      staged: { ...json.staged, held: { ...json.staged.held, stamps: 's' } },
+      writes: json.writes.map((write) => ({ ...write, guessed: true })),
+      adopted: ['a'],
+      restore: '7',
+      ahead: true,
+      settings: [{ digest: 'd', at }],
+    };
+    const replaced = { 'replaced.crt': json.leaf, 'replaced.key': json.order.key };
+    const { 'record.json': text, ...entries } = encodeRecord(
+      decodeRecord({ ...stored(added), ...replaced }, 'r')!,
+    );
+    expect([JSON.parse(text!), entries]).toEqual([added, replaced]);
+  });
+
   it('shows no key when it is printed', async () => {
     const json = await version1();
     const record = decodeRecord(stored(json), 'r');

@@ -11,6 +11,8 @@ gives can never become structure.
   {{- end -}}
   {{- $entry := deepCopy $given -}}
   {{- $_ := set $entry "name" (tpl $given.name $) -}}
+  {{- /* The pods of this release wait for the Secret, whatever an earlier one left behind. */ -}}
+  {{- $_ = set $entry "awaitInstall" false -}}
   {{- $_ = set $entry "secret" (include "certrotor.reference" (list $ $given.secret (print $place ".secret"))) -}}
   {{- $services := list -}}
   {{- range kindIs "string" $given.service | ternary (list $given.service) $given.service -}}
