@@ -5,19 +5,18 @@
  *
  * @packageDocumentation
  */
+import { surroundingsOf } from '../lib/clusters/fleet.js';
+import { loadClusters } from '../lib/clusters/load.js';
 import type { Config } from '../lib/config/config.js';
 import { loadConfig, parseConfig } from '../lib/config/load.js';
-import { loadClusters } from '../lib/fleet/clusters.js';
-import { orAbort } from '../lib/fleet/ready-abort.js';
-import { untilReady } from '../lib/fleet/ready.js';
-import { sweepAndRollOut } from '../lib/fleet/rollout.js';
-import { surroundingsOf } from '../lib/fleet/surroundings.js';
-import { worstFirst } from '../lib/report/order.js';
-import type { Result as InnerResult } from '../lib/report/result.js';
-import { systemClock as clock } from '../lib/util/clock.js';
+import type { Result as InnerResult } from '../lib/job/result.js';
+import { worstFirst } from '../lib/report/summary.js';
+import { untilReady } from '../lib/sweep/ready.js';
+import { sweepAndRollOut } from '../lib/sweep/rollout.js';
+import { orAbort } from '../lib/util/async.js';
 import { formatDuration } from '../lib/util/duration.js';
 import { messageOf, UsageError } from '../lib/util/errors.js';
-import { MINUTE } from '../lib/util/time.js';
+import { MINUTE, systemClock as clock } from '../lib/util/time.js';
 
 /** What {@link reconcile} and {@link ready} both take. */
 export interface Options {

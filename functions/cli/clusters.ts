@@ -1,8 +1,8 @@
-import { loadClusters, selectClusters } from '../../lib/fleet/clusters.js';
-import { probeClusters } from '../../lib/fleet/probe.js';
+import { loadClusters, selectClusters } from '../../lib/clusters/load.js';
+import { isFailure } from '../../lib/job/result.js';
 import { formatClustersJson, formatClustersTable } from '../../lib/report/clusters.js';
-import { isFailure } from '../../lib/report/result.js';
 import { painterFor } from '../../lib/report/terminal.js';
+import { probeClusters } from '../../lib/sweep/access.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, Host, Outcome } from './command.js';
 

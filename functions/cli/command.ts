@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import type { Mode } from '../../lib/reconcile/run.js';
+import type { Intent } from '../../lib/certificates/plan/snapshot.js';
+import type { Mode } from '../../lib/job/run.js';
 import type { Output } from '../../lib/report/terminal.js';
-import type { Intent } from '../../lib/rotation/intent.js';
-import type { Clock } from '../../lib/util/clock.js';
+import type { Clock } from '../../lib/util/time.js';
 
 /** What the process gives a command. */
 export interface Host {

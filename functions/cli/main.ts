@@ -2,8 +2,8 @@
 import { constants } from 'node:os';
 import { CommanderError } from 'commander';
 import { printable } from '../../lib/report/terminal.js';
-import { systemClock } from '../../lib/util/clock.js';
 import { messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
+import { systemClock } from '../../lib/util/time.js';
 import { runProgram } from './program.js';
 
 const EXIT = { fine: 0, failed: 1, usage: 2 } as const;

@@ -1,11 +1,11 @@
 import type { Config } from '../../lib/config/config.js';
-import { publishResults } from '../../lib/events/sink.js';
-import { figuresOf } from '../../lib/metrics/figures.js';
-import { pushFigures } from '../../lib/metrics/push.js';
-import type { Result } from '../../lib/report/result.js';
-import { reportOf } from '../../lib/schedule/sweep.js';
+import type { Result } from '../../lib/job/result.js';
 import { createLog } from '../../lib/service/log.js';
+import { pushFigures } from '../../lib/service/observers/push.js';
+import { publishResults } from '../../lib/service/observers/sink.js';
+import { figuresOf } from '../../lib/service/observers/sweep-metrics.js';
 import { createService, type Listener } from '../../lib/service/service.js';
+import { reportOf } from '../../lib/service/triggers/scheduled-sweep.js';
 import type { Host } from './command.js';
 
 /**

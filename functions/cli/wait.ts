@@ -1,7 +1,7 @@
-import { untilReady } from '../../lib/fleet/ready.js';
 import { formatJson } from '../../lib/report/json.js';
 import { formatTable } from '../../lib/report/table.js';
 import { oneLine, painterFor } from '../../lib/report/terminal.js';
+import { untilReady } from '../../lib/sweep/ready.js';
 import { formatDuration } from '../../lib/util/duration.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, Host, Outcome } from './command.js';

@@ -1,9 +1,9 @@
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
-import { isRetryable } from '../../lib/events/dispatcher.js';
-import { quoted } from '../../lib/events/message.js';
-import { parseRequestEvent } from '../../lib/events/request-event.js';
-import type { Cluster } from '../../lib/fleet/cluster.js';
+import type { Cluster } from '../../lib/clusters/cluster.js';
+import { quoted } from '../../lib/service/cloudevents/message.js';
+import { parseRequestEvent } from '../../lib/service/cloudevents/request-event.js';
 import type { Service } from '../../lib/service/service.js';
+import { isRetryable } from '../../lib/service/triggers/dispatcher.js';
 import { messageOf } from '../../lib/util/errors.js';
 import type { Runtime } from './runtime.js';
 

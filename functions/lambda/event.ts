@@ -1,6 +1,6 @@
 import type { APIGatewayProxyEventV2, APIGatewayProxyStructuredResultV2 } from 'aws-lambda';
-import { createEventFunction } from '../../lib/events/function.js';
-import { Refusal, replyTo } from '../../lib/events/message.js';
+import { createEventFunction } from '../../lib/service/cloudevents/function.js';
+import { Refusal, replyTo } from '../../lib/service/cloudevents/message.js';
 import { SECOND } from '../../lib/util/time.js';
 import { type Invocation, startRuntime } from './runtime.js';
 

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
-import { makeRequestEvent } from '../../lib/events/request-event.js';
 import { plural } from '../../lib/report/terminal.js';
+import { makeRequestEvent } from '../../lib/service/cloudevents/request-event.js';
 import type { Service } from '../../lib/service/service.js';
 import { messageOf } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';

@@ -1,14 +1,14 @@
 import type { Context } from 'aws-lambda';
-import { embeddedMetrics } from '../../lib/metrics/embedded.js';
-import { figuresOf } from '../../lib/metrics/figures.js';
+import { createLog } from '../../lib/service/log.js';
+import { embeddedMetrics } from '../../lib/service/observers/embedded.js';
+import { figuresOf } from '../../lib/service/observers/sweep-metrics.js';
+import { createService, type Service } from '../../lib/service/service.js';
 import {
   scheduledSweep,
   type ScheduledSweepOptions,
   type SweepReport,
-} from '../../lib/schedule/sweep.js';
-import { createLog } from '../../lib/service/log.js';
-import { createService, type Service } from '../../lib/service/service.js';
-import { systemClock } from '../../lib/util/clock.js';
+} from '../../lib/service/triggers/scheduled-sweep.js';
+import { systemClock } from '../../lib/util/time.js';
 import { findConfig } from '../find-config.js';
 
 export type Invocation = Pick<Context, 'getRemainingTimeInMillis'>;
@@ -27,7 +27,7 @@ export async function startRuntime(): Promise<Runtime> {
   const service = createService({ config, clock: systemClock, log: createLog(stdout), env });
   if (env.K_SINK || config.events?.sink) {
     // The CloudEvents SDK is slow to load, and most schedules never need it.
-    const { publishResults } = await import('../../lib/events/sink.js');
+    const { publishResults } = await import('../../lib/service/observers/sink.js');
     publishResults(service, env);
   }
   const dimensions = { Deployment: env.CERTROTOR_DEPLOYMENT ?? 'certrotor' };

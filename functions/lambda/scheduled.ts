@@ -1,4 +1,4 @@
-import { scheduledSweep } from '../../lib/schedule/sweep.js';
+import { scheduledSweep } from '../../lib/service/triggers/scheduled-sweep.js';
 import { type Invocation, startRuntime } from './runtime.js';
 
 const { service, deadlineOf, sweep } = await startRuntime();

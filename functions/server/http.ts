@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { isIPv6 } from 'node:net';
 import type { Logger } from 'pino';
-import type { Reply } from '../../lib/events/function.js';
 import { redact } from '../../lib/kube/redact.js';
+import type { Reply } from '../../lib/service/cloudevents/function.js';
 import { messageOf } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';
 

@@ -1,4 +1,4 @@
-import { MAX_BODY_BYTES, TOO_LARGE } from '../../lib/events/function.js';
+import { MAX_BODY_BYTES, TOO_LARGE } from '../../lib/service/cloudevents/function.js';
 import { type Handler, plain, readBody, type Routes } from './http.js';
 import { metricsRoute, statusRoute, type Views } from './views.js';
 

@@ -1,9 +1,9 @@
 import type { IncomingMessage } from 'node:http';
-import type { EventFunction, Reply } from '../../lib/events/function.js';
-import type { Monitor } from '../../lib/metrics/monitor.js';
-import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html.js';
+import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
-import type { Board } from '../../lib/service/board.js';
+import type { EventFunction, Reply } from '../../lib/service/cloudevents/function.js';
+import type { Monitor } from '../../lib/service/observers/monitor.js';
+import type { Board } from '../../lib/service/observers/result-cache.js';
 import type { Service } from '../../lib/service/service.js';
 import type { Handler } from './http.js';
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { matchesGlob, parseRange } from '../csr/patterns.js';
-import { PRESET_NAMES, PRESETS } from '../csr/presets.js';
-import { type ApprovalRule, hasPurpose, KEY_USAGES, MASTERS, PURPOSES } from '../csr/rule.js';
+import { matchesGlob, parseRange } from '../approvals/patterns.js';
+import { PRESET_NAMES, PRESETS } from '../approvals/presets.js';
+import { type ApprovalRule, hasPurpose, KEY_USAGES, MASTERS, PURPOSES } from '../approvals/rule.js';
 import { NO_NAMES } from '../pki/names.js';
 import { parseSelector } from '../util/selector.js';
 import { MINUTE } from '../util/time.js';

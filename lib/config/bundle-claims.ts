@@ -1,10 +1,10 @@
-import { RECORD_SUFFIX } from '../rotation/policy.js';
-import type { BundleTarget, TrustBundle } from '../trust/policy.js';
+import type { BundleTarget, TrustBundle } from '../bundles/spec.js';
+import { RECORD_SUFFIX } from '../certificates/plan/spec.js';
 import { areDisjoint } from '../util/selector.js';
+import { suggest } from '../util/words.js';
 import type { Path } from '../util/yaml.js';
 import type { CertificateConfig } from './config.js';
 import type { Problem } from './problems.js';
-import { suggest } from './suggest.js';
 
 /** The API server gives every namespace this label. */
 const NAME_LABEL = 'kubernetes.io/metadata.name';

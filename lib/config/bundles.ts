@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { BundleSource, TrustBundle } from '../trust/policy.js';
-import { readPem } from '../trust/read-pem.js';
-import { Unusable } from '../trust/unusable.js';
+import { readPem } from '../bundles/read-pem.js';
+import type { BundleSource, TrustBundle } from '../bundles/spec.js';
+import { Unusable } from '../bundles/unusable.js';
 import { UsageError } from '../util/errors.js';
 import { parseSelector } from '../util/selector.js';
 import { parsedBy, refuser, soleKind } from './fields.js';

@@ -1,4 +1,4 @@
-import type { Lifetime, Policy } from '../rotation/policy.js';
+import type { Lifetime, Policy } from '../certificates/plan/spec.js';
 import { formatDuration } from '../util/duration.js';
 
 /** Settings that are each well formed but cannot all hold. */

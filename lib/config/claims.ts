@@ -1,5 +1,4 @@
-import { RECORD_SUFFIX } from '../rotation/policy.js';
-import type { NamespacedName } from '../rotation/policy.js';
+import { type NamespacedName, RECORD_SUFFIX } from '../certificates/plan/spec.js';
 import { areDisjoint } from '../util/selector.js';
 import type { Contradiction } from './checks.js';
 import type { CertificateConfig } from './config.js';

@@ -1,6 +1,6 @@
-import type { ApprovalRule } from '../csr/rule.js';
-import type { Policy, RenewBefore } from '../rotation/policy.js';
-import type { TrustBundle } from '../trust/policy.js';
+import type { ApprovalRule } from '../approvals/rule.js';
+import type { TrustBundle } from '../bundles/spec.js';
+import type { Policy, RenewBefore } from '../certificates/plan/spec.js';
 import type { Labels, Selector } from '../util/selector.js';
 import type { EventsConfig } from './events.js';
 import type { ScheduleConfig } from './schedule.js';

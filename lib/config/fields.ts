@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { RenewBefore } from '../rotation/policy.js';
+import type { RenewBefore } from '../certificates/plan/spec.js';
 import { formatDuration, parseDuration } from '../util/duration.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelKey, isLabelValue } from '../util/selector.js';

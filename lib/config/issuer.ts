@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { IssuerSettings } from '../rotation/policy.js';
-import type { TrustBundle } from '../trust/policy.js';
+import type { TrustBundle } from '../bundles/spec.js';
+import type { IssuerSettings } from '../certificates/plan/spec.js';
 import { resolveSource, sourceSchema } from './bundles.js';
 import { parsedBy, refuser } from './fields.js';
 import { parseObject } from './names.js';

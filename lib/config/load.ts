@@ -1,16 +1,14 @@
 import { dirname } from 'node:path';
-import type { TrustBundle } from '../trust/policy.js';
+import type { TrustBundle } from '../bundles/spec.js';
 import { UsageError } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
-import { parseYaml } from '../util/yaml.js';
-import type { Path } from '../util/yaml.js';
+import { parseYaml, type Path } from '../util/yaml.js';
 import { bundleCollisions } from './bundle-claims.js';
 import { bundleSchema, resolveBundle } from './bundles.js';
 import { contradictions } from './checks.js';
 import { collisions } from './claims.js';
 import type { CertificateConfig, Config } from './config.js';
-import { formatProblems, problemsOf, wording } from './problems.js';
-import type { Problem } from './problems.js';
+import { formatProblems, type Problem, problemsOf, wording } from './problems.js';
 import { resolveCertificate, resolveConfig } from './resolve.js';
 import { certificateSchema, fileSchema, settingsSchema } from './schema.js';
 

@@ -1,9 +1,14 @@
 import { isIP } from 'node:net';
-import { RECORD_SUFFIX } from '../rotation/policy.js';
-import type { NamespacedName, TargetKind, TargetName, Workload } from '../rotation/policy.js';
+import {
+  type NamespacedName,
+  RECORD_SUFFIX,
+  type TargetKind,
+  type TargetName,
+  type Workload,
+} from '../certificates/plan/spec.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelValue } from '../util/selector.js';
-import { suggest } from './suggest.js';
+import { suggest } from '../util/words.js';
 
 const MAX_LABEL = 63;
 const MAX_NAME = 253;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { suggest } from '../util/words.js';
 import type { Path, YamlFile } from '../util/yaml.js';
-import { suggest } from './suggest.js';
 
 const MOST_SHOWN = 100;
 

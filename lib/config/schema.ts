@@ -1,14 +1,12 @@
 import { z } from 'zod';
-import { ALGORITHMS } from '../pki/algorithm.js';
+import { ALGORITHMS } from '../pki/key.js';
 import { parseSelector } from '../util/selector.js';
 import { HOUR, SECOND } from '../util/time.js';
 import { approvalKeys } from './approvals.js';
 import { bundleKeys } from './bundles.js';
-import { issuerSchema } from './issuer.js';
 import { eventKeys } from './events.js';
-import { scheduleKeys } from './schedule.js';
-import { sourceKeys } from './sources.js';
 import { duration, parsedBy, renewBefore } from './fields.js';
+import { issuerSchema } from './issuer.js';
 import {
   parseAddress,
   parseCertificateName,
@@ -20,6 +18,8 @@ import {
   parseTarget,
   parseWorkload,
 } from './names.js';
+import { scheduleKeys } from './schedule.js';
+import { sourceKeys } from './sources.js';
 
 // To add a key: describe it here, and give it its place in `Config` in resolve.ts.
 // Lists and mappings are nullish, because commenting out their last entry leaves a null.

@@ -2,12 +2,12 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { readNamedFile } from '../kube/authenticator.js';
-import type { Credentials, Pem } from '../kube/credentials.js';
+import { readNamedFile } from '../kube/auth/authenticator.js';
+import type { Credentials, Pem } from '../kube/auth/credentials.js';
 import { KubeError } from '../kube/errors.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
-import { parseJson } from '../util/json.js';
 import { MINUTE, SECOND } from '../util/time.js';
+import { parseJson } from '../util/values.js';
 
 /** How far kube-controller-manager sets a certificate's start back. */
 const BACKDATE = 5 * MINUTE;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { isAllowed } from '../kube/access-review.js';
 import type { KubeApi } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
+import { isAllowed } from '../kube/resources/access-review.js';
 
 const VERSIONS = ['v1', 'v1beta1'];
 

@@ -3,7 +3,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { readRequest } from '../csr/request.js';
+import { readRequest } from '../approvals/request.js';
 import type { Certificate } from '../pki/certificate.js';
 import { signingRequest } from '../pki/issue.js';
 import { keyTypeIn, PrivateKey } from '../pki/key.js';

@@ -1,19 +1,30 @@
 // Read, ask, prove, store. Only the last step touches the credential in use, and it is atomic.
 
 import type { KubeApi } from '../kube/api.js';
-import type { Credentials } from '../kube/credentials.js';
+import type { Credentials } from '../kube/auth/credentials.js';
 import { KubeError } from '../kube/errors.js';
-import { toBase64 } from '../kube/secrets.js';
+import { toBase64 } from '../kube/resources/secrets.js';
 import { timestamp } from '../util/time.js';
-import { claimsTheSame, type HeldCertificate, type HeldToken, inspect } from './held.js';
-import type { Renewable, Term } from './held.js';
+import {
+  claimsTheSame,
+  type HeldCertificate,
+  type HeldToken,
+  inspect,
+  type Renewable,
+  type Term,
+} from './held.js';
 import { whoAmI } from './identity.js';
 import { makeNextKey, nextKeyIn, withNextKey } from './next-key.js';
 import { type Asking, requestCertificate, requestToken } from './request.js';
-import { loadUser, type Reading, refuseIfShared, saveUser } from './stored-user.js';
-import type { StoredUser } from './stored-user.js';
+import {
+  loadUser,
+  type Reading,
+  refuseIfShared,
+  saveUser,
+  type StoredUser,
+} from './stored-user.js';
+import type { Vault } from './stores/store.js';
 import type { Changes } from './user-entry.js';
-import type { Vault } from './vault.js';
 import { judge, Setback, type Verdict, verdict } from './verdict.js';
 
 /** One to put a key aside, one to use it, and the rest for other writers. */

@@ -2,15 +2,14 @@
 
 import { z } from 'zod';
 import type { Renew } from '../config/config.js';
+import type { Action } from '../job/result.js';
 import type { KubeApi, Resource } from '../kube/api.js';
-import { createCsr, type Csr, decideCsr, decisionOf, getCsr } from '../kube/csr.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
 import { printable } from '../kube/redact.js';
-import { fromBase64 } from '../kube/secrets.js';
-import type { Action } from '../report/result.js';
-import type { Clock } from '../util/clock.js';
-import { digest } from '../util/digest.js';
-import { SECOND } from '../util/time.js';
+import { createCsr, type Csr, decideCsr, decisionOf, getCsr } from '../kube/resources/csr.js';
+import { fromBase64 } from '../kube/resources/secrets.js';
+import { type Clock, SECOND } from '../util/time.js';
+import { digest } from '../util/values.js';
 import type { HeldToken } from './held.js';
 import { Setback } from './verdict.js';
 

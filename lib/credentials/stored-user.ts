@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import type { Credentials } from '../kube/credentials.js';
+import type { Credentials } from '../kube/auth/credentials.js';
+import { type Entry, entryName, type Kubeconfig } from '../kube/auth/kubeconfig.js';
 import { KubeError } from '../kube/errors.js';
-import { type Entry, entryName, type Kubeconfig } from '../kube/kubeconfig.js';
 import { decodeText } from '../util/text.js';
-import { changeUser, type Changes, type UserFields, userIn } from './user-entry.js';
-import type { Vault } from './vault.js';
+import type { Vault } from './stores/store.js';
+import { type Changes, changeUser, type UserFields, userIn } from './user-entry.js';
 import { Setback } from './verdict.js';
 
 const MAX_WRITES = 5;

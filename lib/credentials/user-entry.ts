@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isMap, isNode, isScalar, parseDocument, type YAMLMap } from 'yaml';
 import { z } from 'zod';
-import { entryName } from '../kube/kubeconfig.js';
+import { entryName } from '../kube/auth/kubeconfig.js';
 import { decodeText } from '../util/text.js';
 import { parseYaml } from '../util/yaml.js';
 import { Setback } from './verdict.js';

@@ -1,5 +1,5 @@
 import type { Renew } from '../config/config.js';
-import type { Result, State } from '../report/result.js';
+import type { Result, State } from '../job/result.js';
 import { timestamp } from '../util/time.js';
 import { dueAt, noticeAt } from './due.js';
 import type { Held, Term } from './held.js';

@@ -1,5 +1,5 @@
 import type { ZodType } from 'zod';
-import type { ClockOffset } from './server-time.js';
+import type { ClockOffset } from './transport/server-time.js';
 
 /** A kind of API object, with the schema that reads the fields we use. */
 export interface Resource<T> {

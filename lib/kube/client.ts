@@ -8,15 +8,15 @@ import {
   type Resource,
   type Revision,
 } from './api.js';
-import type { Authenticator } from './authenticator.js';
-import type { Credentials } from './credentials.js';
+import type { Authenticator } from './auth/authenticator.js';
+import type { Credentials } from './auth/credentials.js';
 import { KubeError } from './errors.js';
-import { openTunnel } from './port-forward.js';
 import { printable } from './redact.js';
-import type { Access } from './refusal.js';
-import { IN_STEP } from './server-time.js';
-import { type ConnectOptions, openSession, type Session } from './session.js';
-import { watchOnce, type WatchOptions } from './watch.js';
+import { openTunnel } from './transport/port-forward.js';
+import type { Access } from './transport/refusal.js';
+import { IN_STEP } from './transport/server-time.js';
+import { type ConnectOptions, openSession, type Session } from './transport/session.js';
+import { watchOnce, type WatchOptions } from './transport/watch.js';
 
 const PAGE_SIZE = 500;
 const MAX_LIST_ITEMS = 250_000;

@@ -1,5 +1,5 @@
+import type { Permission } from '../sweep/permissions.js';
 import { type Manifest, metadataFor } from './manifest.js';
-import type { Permission } from './permissions.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
 

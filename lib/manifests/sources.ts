@@ -1,13 +1,12 @@
 // Knative's ApiServerSources, which tell the event function of changes in one cluster.
 
-import { CONFIG_MAPS } from '../kube/config-maps.js';
-import { CSRS } from '../kube/csr.js';
-import { NAMESPACES } from '../kube/namespaces.js';
-import { SECRETS } from '../kube/secrets.js';
-import { TARGET_TYPES } from '../kube/targets.js';
-import { type Duties, followsRequests } from './duties.js';
+import { CONFIG_MAPS, NAMESPACES } from '../kube/resources/core.js';
+import { CSRS } from '../kube/resources/csr.js';
+import { SECRETS } from '../kube/resources/secrets.js';
+import { TARGET_TYPES } from '../kube/resources/targets.js';
+import { type Duties, followsRequests } from '../sweep/job-config.js';
+import { allow, targetKinds } from '../sweep/permissions.js';
 import { type Manifest, metadataFor } from './manifest.js';
-import { allow, targetKinds } from './permissions.js';
 import { rbacManifests } from './rbac.js';
 
 export interface SourceOptions {

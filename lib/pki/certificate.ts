@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { digest } from '../util/digest.js';
 import { memoizeBriefly } from '../util/memo.js';
+import { digest } from '../util/values.js';
 import { type Element, elements, members, nth, objectId, TAG, time, unwrap } from './der.js';
 import {
   type NameConstraints,

@@ -1,11 +1,13 @@
 import { createPrivateKey, createPublicKey, generateKeyPair, type KeyObject } from 'node:crypto';
 import { promisify } from 'node:util';
-import { digest } from '../util/digest.js';
-import type { Algorithm } from './algorithm.js';
+import { digest } from '../util/values.js';
 import type { Certificate } from './certificate.js';
 import { members, nth, TAG } from './der.js';
 import { isP256KeyOf } from './p256.js';
 import { pemBlocks } from './pem.js';
+
+export const ALGORITHMS = ['rsa-2048', 'rsa-3072', 'rsa-4096', 'ecdsa-p256', 'ecdsa-p384'] as const;
+export type Algorithm = (typeof ALGORITHMS)[number];
 
 /** What can be configured, and two more that are kept when a Secret has them. */
 export type KeyType = Algorithm | 'ecdsa-p521' | 'ed25519';

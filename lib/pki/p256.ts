@@ -2,7 +2,7 @@
 // The default kind of key has a fixed layout, so its public half can be worked out without that.
 
 import { createECDH } from 'node:crypto';
-import { digest } from '../util/digest.js';
+import { digest } from '../util/values.js';
 
 const CURVE = '06082a8648ce3d030107';
 const ALGORITHM = `301306072a8648ce3d0201${CURVE}`;

@@ -1,4 +1,4 @@
-import type { Action, Result } from './result.js';
+import type { Action, Result } from '../job/result.js';
 import { type ReportMode, verbOf } from './summary.js';
 import { oneLine, plural } from './terminal.js';
 

@@ -1,13 +1,10 @@
+import { type Result, STATES } from '../job/result.js';
 import type { Labels } from '../util/selector.js';
 import { timestamp } from '../util/time.js';
 import { columns, explanation } from './columns.js';
 import { resultsJson } from './json.js';
-import { worstFirst } from './order.js';
-import { STATES } from './result.js';
-import type { Result } from './result.js';
-import { relativeTime } from './summary.js';
-import { plural } from './terminal.js';
-import type { Paint } from './terminal.js';
+import { relativeTime, worstFirst } from './summary.js';
+import { type Paint, plural } from './terminal.js';
 
 export interface MissingPermission {
   readonly verb: string;

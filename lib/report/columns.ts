@@ -1,6 +1,5 @@
-import type { State } from './result.js';
-import { oneLine, printable } from './terminal.js';
-import type { Colour, Paint } from './terminal.js';
+import type { State } from '../job/result.js';
+import { type Colour, oneLine, type Paint, printable } from './terminal.js';
 
 const INDENT = '    ';
 

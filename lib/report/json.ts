@@ -1,6 +1,6 @@
+import type { Result } from '../job/result.js';
 import { timestamp } from '../util/time.js';
-import { worstFirst } from './order.js';
-import type { Result } from './result.js';
+import { worstFirst } from './summary.js';
 
 /** Fields are picked one by one: whatever is printed here is a public interface. */
 export function formatJson(results: readonly Result[]): string {

@@ -1,7 +1,26 @@
+import { type Action, type Result, STATES } from '../job/result.js';
 import { roughly, timestamp } from '../util/time.js';
-import { STATES } from './result.js';
-import type { Action, Result } from './result.js';
 import { oneLine, plural } from './terminal.js';
+
+const natural = new Intl.Collator('en', { numeric: true });
+
+/** Worst first, then by cluster and name, with `prod-2` before `prod-10`. */
+export function worstFirst<T extends Result>(results: readonly T[]): T[] {
+  return results.toSorted(
+    (a, b) =>
+      STATES.indexOf(a.state) - STATES.indexOf(b.state) ||
+      natural.compare(a.cluster, b.cluster) ||
+      natural.compare(a.name, b.name),
+  );
+}
+
+/** What this very reconcile decided of a signing request, as against what it found decided. */
+export function decisionIn({ kind, actions }: Result): 'approved' | 'denied' | undefined {
+  if (kind !== 'CertificateSigningRequest') return undefined;
+  const reasons = actions.map(({ reason }) => reason);
+  if (reasons.includes('AutoApproved')) return 'approved';
+  return reasons.includes('AutoDenied') ? 'denied' : undefined;
+}
 
 /** Whether the actions in the results were carried out, are only planned, or were not asked for. */
 export type ReportMode = 'apply' | 'plan' | 'status';

@@ -1,9 +1,7 @@
+import type { Result } from '../job/result.js';
 import { actionLines } from './actions.js';
 import { columns, explanation } from './columns.js';
-import { worstFirst } from './order.js';
-import type { Result } from './result.js';
-import { expiryOf, relativeTime, summarise } from './summary.js';
-import type { ReportMode } from './summary.js';
+import { expiryOf, relativeTime, type ReportMode, summarise, worstFirst } from './summary.js';
 import { oneLine, type Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];

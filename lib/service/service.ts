@@ -1,16 +1,15 @@
 import type { Logger } from 'pino';
+import type { Cluster } from '../clusters/cluster.js';
+import { surroundingsOf } from '../clusters/fleet.js';
+import { loadClusters, matchingClusters, selectClusters } from '../clusters/load.js';
 import type { Config } from '../config/config.js';
-import type { Cluster } from '../fleet/cluster.js';
-import { loadClusters, matchingClusters, selectClusters } from '../fleet/clusters.js';
-import { type RolloutOptions, sweepAndRollOut } from '../fleet/rollout.js';
-import { surroundingsOf } from '../fleet/surroundings.js';
-import { sweep, type SweepOptions } from '../fleet/sweep.js';
-import type { Environment } from '../kube/credentials.js';
-import { isFailure, type Result } from '../report/result.js';
-import type { Clock } from '../util/clock.js';
-import { endsWithin } from '../util/ends-within.js';
+import { isFailure, type Result } from '../job/result.js';
+import type { Environment } from '../kube/auth/credentials.js';
+import { type RolloutOptions, sweepAndRollOut } from '../sweep/rollout.js';
+import { sweep, type SweepOptions } from '../sweep/sweep.js';
+import { endsWithin } from '../util/async.js';
 import { messageOf } from '../util/errors.js';
-import { SECOND } from '../util/time.js';
+import { type Clock, SECOND } from '../util/time.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
 

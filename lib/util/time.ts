@@ -1,3 +1,5 @@
+import { setTimeout } from 'node:timers/promises';
+
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
@@ -16,3 +18,15 @@ export function roughly(milliseconds: number): string {
   if (length >= 2 * MINUTE) return `${Math.floor(length / MINUTE)}m`;
   return `${Math.floor(length / SECOND)}s`;
 }
+
+/** Time as the library sees it, in milliseconds since the epoch. Entry points pass it in. */
+export interface Clock {
+  now(): number;
+  /** Rejects when the signal aborts. */
+  sleep(milliseconds: number, signal?: AbortSignal): Promise<void>;
+}
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  sleep: (milliseconds, signal) => setTimeout(milliseconds, undefined, { signal }),
+};

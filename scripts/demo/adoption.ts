@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import { eventually } from '../../test/support/eventually.js';
 import { trusts } from '../../test/support/pki.js';
-import { underTraffic, type Count } from '../../test/support/traffic.js';
+import { type Count, underTraffic } from '../../test/support/webhook/traffic.js';
 import type { MixedCluster } from './mixed-cluster.js';
 import { besideOwners } from './owners.js';
 import { outputOf, report, show } from './terminal.js';

@@ -1,7 +1,7 @@
-import { startControlPlane, type ControlPlane } from '../../test/support/control-plane.js';
-import { install, type Install, type InstallOptions } from '../../test/support/install.js';
+import { type ControlPlane, startControlPlane } from '../../test/support/cluster/control-plane.js';
 import { writeFleet } from '../../test/support/operator.js';
-import { startMixedCluster, type MixedCluster } from './mixed-cluster.js';
+import { install, type Install, type InstallOptions } from '../../test/support/webhook/install.js';
+import { type MixedCluster, startMixedCluster } from './mixed-cluster.js';
 
 export interface DemoFleet {
   /** Holds certrotor.yaml and its kubeconfig. */

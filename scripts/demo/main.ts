@@ -1,8 +1,8 @@
 import { join, relative } from 'node:path';
 import { parseArgs } from 'node:util';
-import { shellQuote } from '../../lib/util/shell.js';
-import { controlPlaneBinaries } from '../../test/support/binaries.js';
+import { shellQuote } from '../../lib/util/words.js';
 import { bundleCli, CLI } from '../../test/support/cli.js';
+import { controlPlaneBinaries } from '../../test/support/programs/binaries.js';
 import { startFleet } from './fleet.js';
 import { tellStory } from './story.js';
 

@@ -1,10 +1,10 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { startControlPlane } from '../../test/support/control-plane.js';
-import { writeKubeconfig } from '../../test/support/kubeconfig.js';
-import { LAYOUTS } from '../../test/support/layouts.js';
-import { istio, kubebuilder, kyverno, mounted } from '../../test/support/product-shapes.js';
-import { installProduct, type Maker, type Product } from '../../test/support/product.js';
+import { startControlPlane } from '../../test/support/cluster/control-plane.js';
+import { writeKubeconfig } from '../../test/support/cluster/kubeconfig.js';
+import { LAYOUTS } from '../../test/support/webhook/layouts.js';
+import { installProduct, type Maker, type Product } from '../../test/support/webhook/product.js';
+import { istio, kubebuilder, kyverno, mounted } from '../../test/support/webhook/product-shapes.js';
 import { certController, kyvernoOperator, type Owner } from './owners.js';
 
 const KUEUE_SECRET = 'kueue-webhook-server-cert';

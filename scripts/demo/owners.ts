@@ -1,7 +1,7 @@
 // Stand-ins for the products' own controllers, which go on running beside certrotor.
 
 import { setTimeout } from 'node:timers/promises';
-import type { Product } from '../../test/support/product.js';
+import type { Product } from '../../test/support/webhook/product.js';
 
 export interface Owner {
   readonly everyMilliseconds: number;

@@ -1,5 +1,5 @@
-import type { Install } from '../../test/support/install.js';
-import { underTraffic, type Count } from '../../test/support/traffic.js';
+import type { Install } from '../../test/support/webhook/install.js';
+import { type Count, underTraffic } from '../../test/support/webhook/traffic.js';
 import { adopt, type Adoption } from './adoption.js';
 import type { DemoFleet } from './fleet.js';
 import { report, show } from './terminal.js';

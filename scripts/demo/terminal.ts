@@ -1,5 +1,5 @@
 import { runCli } from '../../test/support/cli.js';
-import type { Count } from '../../test/support/traffic.js';
+import type { Count } from '../../test/support/webhook/traffic.js';
 
 /** Shows the command and what it prints, and throws unless it exits as expected. */
 export async function show(folder: string, command: string, expectedCode = 0): Promise<void> {

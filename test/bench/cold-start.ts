@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { bundle } from '../../scripts/bundle.js';
 import { writeFleet } from '../support/operator.js';
 import { makeCa } from '../support/pki.js';
-import { listen, temporaryFolder } from '../support/processes.js';
+import { listen, temporaryFolder } from '../support/programs/processes.js';
 
 export interface ColdStart {
   readonly runs: number;

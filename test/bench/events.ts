@@ -3,12 +3,12 @@ import { once } from 'node:events';
 import { Agent, request } from 'node:http';
 import { get } from 'node:https';
 import { createInterface } from 'node:readline';
-import { isWrite } from '../support/audit.js';
-import { encode } from '../support/client.js';
-import { type ControlPlane, startControlPlane } from '../support/control-plane.js';
-import { type Install, install } from '../support/install.js';
+import { isWrite } from '../support/cluster/audit.js';
+import { encode } from '../support/cluster/client.js';
+import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
 import { createOperator } from '../support/operator.js';
 import { type Serving, startServe } from '../support/serve.js';
+import { type Install, install } from '../support/webhook/install.js';
 import { atMost, type Figure, median, ratio, residentMiB } from './measure.js';
 
 const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';

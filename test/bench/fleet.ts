@@ -2,10 +2,10 @@ import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CLI } from '../support/cli.js';
-import type { Access } from '../support/client.js';
-import { type ControlPlane, startControlPlane } from '../support/control-plane.js';
+import type { Access } from '../support/cluster/client.js';
+import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
 import { createOperator, type ReportedResult, writeFleet } from '../support/operator.js';
-import { CRDS, targetFor } from '../support/targets.js';
+import { CRDS, targetFor } from '../support/webhook/targets.js';
 import { runNode, type Usage } from './process.js';
 
 const BARE_CLIENT = fileURLToPath(new URL('bare-client.js', import.meta.url));

@@ -1,10 +1,10 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { dueAt } from '../../lib/certificates/plan/facts/renewal.js';
 import { KEY_USAGE, SERVER_AUTH } from '../../lib/pki/certificate.js';
 import { issueCa, issueLeaf } from '../../lib/pki/issue.js';
 import type { KeyType } from '../../lib/pki/key.js';
 import { NO_NAMES } from '../../lib/pki/names.js';
 import { BACKDATE, type Spec } from '../../lib/pki/spec.js';
-import { dueAt } from '../../lib/rotation/renewal.js';
 import { DAY } from '../../lib/util/time.js';
 import { atMost, duration, type Figure } from './measure.js';
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
-import type { ControlPlane } from '../support/control-plane.js';
-import { crdManifest, CRDS } from '../support/targets.js';
+import type { ControlPlane } from '../support/cluster/control-plane.js';
+import { crdManifest, CRDS } from '../support/webhook/targets.js';
 import { createFleet, serviceOf, settle, SHOPS, withCluster } from './fleet.js';
 import { atMost, type Figure } from './measure.js';
 import { relay } from './network.js';

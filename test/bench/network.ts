@@ -1,6 +1,6 @@
 import { connect, createServer, type Socket } from 'node:net';
-import type { Access } from '../support/client.js';
-import { listen } from '../support/processes.js';
+import type { Access } from '../support/cluster/client.js';
+import { listen } from '../support/programs/processes.js';
 
 export interface Link {
   readonly access: Access;

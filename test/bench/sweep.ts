@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { delimiter } from 'node:path';
 import { promisify } from 'node:util';
-import { condaBin } from '../support/conda.js';
-import type { ControlPlane } from '../support/control-plane.js';
+import type { ControlPlane } from '../support/cluster/control-plane.js';
+import { condaBin } from '../support/programs/conda.js';
 import { createFleet, SHOPS, withCluster } from './fleet.js';
 import { atMost, duration, type Figure, mean, ratio } from './measure.js';
 import { hanging, relay } from './network.js';

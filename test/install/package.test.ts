@@ -6,8 +6,8 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect } from 'vitest';
-import { ROOT } from '../support/cache.js';
-import { condaBin } from '../support/conda.js';
+import { ROOT } from '../support/programs/cache.js';
+import { condaBin } from '../support/programs/conda.js';
 import { expectNewPodToWork, useCluster } from '../support/scenario.js';
 import { release, run } from './release.js';
 

@@ -4,7 +4,7 @@ import { cp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { ROOT } from '../support/cache.js';
+import { ROOT } from '../support/programs/cache.js';
 
 export const run = promisify(execFile);
 

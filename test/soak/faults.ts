@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
-import type { Faults } from '../support/proxy.js';
+import type { Faults } from '../support/cluster/proxy.js';
 
 const CHANCE = { throttle: 0.03, error: 0.03, dropRead: 0.03, dropWrite: 0.15 };
 

@@ -1,9 +1,9 @@
-import { isWrite } from '../support/audit.js';
-import { startControlPlane } from '../support/control-plane.js';
-import { install, type InstallOptions } from '../support/install.js';
+import { isWrite } from '../support/cluster/audit.js';
+import { startControlPlane } from '../support/cluster/control-plane.js';
+import { type Faults, startProxy } from '../support/cluster/proxy.js';
+import { confinedUser } from '../support/cluster/rbac.js';
 import { createOperator } from '../support/operator.js';
-import { startProxy, type Faults } from '../support/proxy.js';
-import { confinedUser } from '../support/rbac.js';
+import { install, type InstallOptions } from '../support/webhook/install.js';
 
 /**
  * A leaf every 15 s and a CA about every 30 s. A leaf is due with 60 s left, of which a CA's

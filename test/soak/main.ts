@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { availableParallelism, constants, loadavg } from 'node:os';
-import { controlPlaneBinaries } from '../support/binaries.js';
 import { bundleCli } from '../support/cli.js';
-import { temporaryFolder } from '../support/processes.js';
+import { controlPlaneBinaries } from '../support/programs/binaries.js';
+import { temporaryFolder } from '../support/programs/processes.js';
 import { createInjector } from './faults.js';
 import { startFleet } from './fleet.js';
 import { readOptions } from './options.js';

@@ -1,11 +1,11 @@
 import { setTimeout } from 'node:timers/promises';
-import { underTraffic, type Count } from '../support/traffic.js';
+import { type Count, underTraffic } from '../support/webhook/traffic.js';
 import { converge, type Convergence } from './converge.js';
 import type { Injector } from './faults.js';
 import type { Fleet } from './fleet.js';
-import { observe, type History } from './observer.js';
+import { type History, observe } from './observer.js';
 import type { Options } from './options.js';
-import { runReplica, type Replica } from './replica.js';
+import { type Replica, runReplica } from './replica.js';
 
 /** Kills end after this share of the time, so that the last processes live to be measured. */
 const KILLING = 0.4;

@@ -1,8 +1,8 @@
 // One certificate's install in a MemoryCluster.
-import type { Result } from '../../lib/report/result.js';
-import { reconcileCertificates } from '../../lib/reconcile/cluster.js';
-import type { Run } from '../../lib/reconcile/run.js';
-import type { Policy } from '../../lib/rotation/policy.js';
+import { reconcileCertificates } from '../../lib/certificates/apply/reconcile.js';
+import type { Policy } from '../../lib/certificates/plan/spec.js';
+import type { Result } from '../../lib/job/result.js';
+import type { Run } from '../../lib/job/run.js';
 import { DAY, MINUTE } from '../../lib/util/time.js';
 import { type Gate, MemoryCluster, type Stored } from './memory-api.js';
 import { makeCa, makeLeaf, type Pair, type PairOptions } from './pki.js';

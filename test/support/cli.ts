@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { bundle } from '../../scripts/bundle.js';
-import { CACHE } from './cache.js';
+import { CACHE } from './programs/cache.js';
 
 export const CLI = join(CACHE, 'bundle/cli/certrotor.js');
 

@@ -4,12 +4,12 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { onTestFinished, vi } from 'vitest';
+import type { Cluster } from '../../lib/clusters/cluster.js';
 import { parseConfig } from '../../lib/config/load.js';
-import type { Cluster } from '../../lib/fleet/cluster.js';
-import type { Result } from '../../lib/report/result.js';
+import type { Result } from '../../lib/job/result.js';
 import { createLog } from '../../lib/service/log.js';
 import type { Listener, Service } from '../../lib/service/service.js';
-import type { Json } from './client.js';
+import type { Json } from './cluster/client.js';
 
 /** What Knative's adapter sent for a webhook configuration, its Secret and an unrelated Secret. */
 const recorded: { headers: Record<string, string>; body: string }[] = JSON.parse(

@@ -1,9 +1,9 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { runCli, type Exit } from './cli.js';
-import type { Access } from './client.js';
-import { writeKubeconfig } from './kubeconfig.js';
+import { type Exit, runCli } from './cli.js';
+import type { Access } from './cluster/client.js';
+import { writeKubeconfig } from './cluster/kubeconfig.js';
 
 export interface ReportedResult {
   readonly cluster: string;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { encode, type Client, type Json } from './client.js';
+import { type Client, encode, type Json } from './cluster/client.js';
 import type { Operator, Outcome } from './operator.js';
 import type { Pair } from './pki.js';
 

@@ -1,4 +1,4 @@
-import type { Result } from '../../lib/report/result.js';
+import type { Result } from '../../lib/job/result.js';
 import { DAY, MINUTE } from '../../lib/util/time.js';
 
 export const NOW = Date.UTC(2026, 5, 1, 9, 30);

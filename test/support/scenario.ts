@@ -1,12 +1,12 @@
 import { afterAll, test as base } from 'vitest';
-import { isWrite } from './audit.js';
-import type { Access } from './client.js';
-import { startControlPlane, type ControlPlane } from './control-plane.js';
-import { install, type Install, type InstallOptions } from './install.js';
+import { isWrite } from './cluster/audit.js';
+import type { Access } from './cluster/client.js';
+import { type ControlPlane, startControlPlane } from './cluster/control-plane.js';
+import { type Faults, startProxy } from './cluster/proxy.js';
+import { confinedUser } from './cluster/rbac.js';
 import { createOperator } from './operator.js';
 import { trusts } from './pki.js';
-import { startProxy, type Faults } from './proxy.js';
-import { confinedUser } from './rbac.js';
+import { install, type Install, type InstallOptions } from './webhook/install.js';
 
 export interface ScenarioOptions extends InstallOptions {
   /** Added to the certificate's entry in certrotor.yaml. */

@@ -4,9 +4,9 @@ import { createServer as createPlainServer, type Server } from 'node:http';
 import { createServer } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { decode, encode, type Json } from './client.js';
-import type { ControlPlane } from './control-plane.js';
-import { listen } from './processes.js';
+import { decode, encode, type Json } from './cluster/client.js';
+import type { ControlPlane } from './cluster/control-plane.js';
+import { listen } from './programs/processes.js';
 
 const PIECE = 16;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]+-----/g;

@@ -9,8 +9,8 @@ import { text } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
 import { runProgram } from '../../../functions/cli/program.js';
-import { systemClock } from '../../../lib/util/clock.js';
 import { UsageError } from '../../../lib/util/errors.js';
+import { systemClock } from '../../../lib/util/time.js';
 
 vi.setConfig({ testTimeout: 30_000 });
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { resolveSources, sourceKeys } from '../../../lib/config/sources.js';
-import { hubPermissions, memberPermissions } from '../../../lib/manifests/renewal.js';
+import { hubPermissions, memberPermissions } from '../../../lib/credentials/permissions.js';
 import { DAY } from '../../../lib/util/time.js';
 
 const load = (...entries: object[]) =>

@@ -1,7 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { expect, it, vi } from 'vitest';
 import { runProgram } from '../../../functions/cli/program.js';
-import { systemClock } from '../../../lib/util/clock.js';
+import { systemClock } from '../../../lib/util/time.js';
 import {
   codeSpans,
   commandsIn,

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { summariseCredential } from '../../../lib/kube/access-expiry.js';
-import type { Login } from '../../../lib/kube/credentials.js';
+import type { Login } from '../../../lib/kube/auth/credentials.js';
+import { summariseCredential } from '../../../lib/kube/auth/expiry.js';
 import { makeCa } from '../../support/pki.js';
 
 const pair = await makeCa({ subject: 'CN=user' });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { eksLoginOf } from '../../../lib/kube/eks-exec.js';
-import { eksRegionOf } from '../../../lib/kube/eks.js';
+import { eksLoginOf } from '../../../lib/kube/auth/providers/eks/exec-entry.js';
+import { eksRegionOf } from '../../../lib/kube/auth/providers/eks/index.js';
 
 // Only ever parsed.
 const SERVER = 'https://0A1B.gr7.eu-north-1.eks.amazonaws.com';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { contextCredentials } from '../../../lib/kube/context.js';
-import { parseKubeconfig } from '../../../lib/kube/kubeconfig.js';
+import { contextCredentials } from '../../../lib/kube/auth/context.js';
+import { parseKubeconfig } from '../../../lib/kube/auth/kubeconfig.js';
 
 const SERVER = 'server: "https://127.0.0.1:6443"';
 const EXEC = 'apiVersion: client.authentication.k8s.io/v1, command: ./login';

@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
-import { listCurrentContext } from '../../../lib/fleet/current-context.js';
-import { createAgent } from '../../../lib/kube/agent.js';
-import { createAuthenticator } from '../../../lib/kube/authenticator.js';
-import { systemClock } from '../../../lib/util/clock.js';
+import { listCurrentContext } from '../../../lib/clusters/sources/current-context.js';
+import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
+import { createAgent } from '../../../lib/kube/transport/agent.js';
+import { systemClock } from '../../../lib/util/time.js';
 
 const file = '/nowhere/hunter2';
 const login = { kind: 'tokenFile', file } as const;

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { createAuthenticator } from '../../../lib/kube/authenticator.js';
+import { storedCredentials } from '../../../lib/clusters/allow.js';
+import { listKubeconfigSource } from '../../../lib/clusters/sources/kubeconfig.js';
+import { textAt } from '../../../lib/clusters/sources/secrets.js';
+import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
+import type { Credentials } from '../../../lib/kube/auth/credentials.js';
 import { connect } from '../../../lib/kube/client.js';
-import type { Credentials } from '../../../lib/kube/credentials.js';
-import { listKubeconfigSource } from '../../../lib/fleet/kubeconfig-source.js';
-import { textAt } from '../../../lib/fleet/secrets-source.js';
-import { storedCredentials } from '../../../lib/fleet/untrusted.js';
-import { systemClock as clock } from '../../../lib/util/clock.js';
+import { systemClock as clock } from '../../../lib/util/time.js';
 import { makeLeaf } from '../../support/pki.js';
 import { at, ca, folderWith, secrets, standIn, TOKEN } from './stand-in.js';
 

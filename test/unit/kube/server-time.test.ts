@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { createOffsetGauge, IN_STEP } from '../../../lib/kube/server-time.js';
+import { createOffsetGauge, IN_STEP } from '../../../lib/kube/transport/server-time.js';
 
 const START = Date.UTC(2030, 0, 1);
 const header = (time: number) => new Date(time).toUTCString();

@@ -9,10 +9,10 @@ import { text } from 'node:stream/consumers';
 import type { TLSSocket } from 'node:tls';
 import { onTestFinished } from 'vitest';
 import { z } from 'zod';
-import { createAuthenticator } from '../../../lib/kube/authenticator.js';
+import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
+import type { Credentials } from '../../../lib/kube/auth/credentials.js';
 import { connect } from '../../../lib/kube/client.js';
-import type { Credentials } from '../../../lib/kube/credentials.js';
-import type { ConnectOptions } from '../../../lib/kube/session.js';
+import type { ConnectOptions } from '../../../lib/kube/transport/session.js';
 import { makeCa, makeLeaf } from '../../support/pki.js';
 
 export const ca = await makeCa();

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { keepWatching } from '../../../lib/kube/watch-loop.js';
+import { keepWatching } from '../../../lib/kube/transport/watch-loop.js';
 import { type Handler, inTurn, json, secrets, standIn } from './stand-in.js';
 
 const list = (resourceVersion: string) => json({ metadata: { resourceVersion }, items: [] });

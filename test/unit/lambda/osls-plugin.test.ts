@@ -2,7 +2,7 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { additionsFor } from '../../../functions/lambda/osls-plugin.js';
-import { temporaryFolder } from '../../support/processes.js';
+import { temporaryFolder } from '../../support/programs/processes.js';
 
 const folder = temporaryFolder();
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -1,25 +1,25 @@
 // Each parser is given good input with damage done to it. It may accept or refuse, but only with
 // its own kind of error.
+import * as names from '../../../lib/config/names.js';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import * as names from '../../../lib/config/names.js';
-import { decode } from '../../../lib/events/decode.js';
-import { Refusal } from '../../../lib/events/message.js';
-import { listArgoCdSource } from '../../../lib/fleet/argocd-source.js';
-import { globMatcher } from '../../../lib/fleet/glob.js';
-import { storedCredentials } from '../../../lib/fleet/untrusted.js';
-import { summariseCredential } from '../../../lib/kube/access-expiry.js';
+import { readPem } from '../../../lib/bundles/read-pem.js';
+import { Unusable } from '../../../lib/bundles/unusable.js';
+import { storedCredentials } from '../../../lib/clusters/allow.js';
+import { listArgoCdSource } from '../../../lib/clusters/sources/argocd.js';
 import type { KubeApi } from '../../../lib/kube/api.js';
+import { summariseCredential } from '../../../lib/kube/auth/expiry.js';
 import { KubeError } from '../../../lib/kube/errors.js';
-import { watchOnce } from '../../../lib/kube/watch.js';
+import { watchOnce } from '../../../lib/kube/transport/watch.js';
 import { readBundle } from '../../../lib/pki/bundle.js';
 import { elements, encode } from '../../../lib/pki/der.js';
 import { pemBlocks, toPem } from '../../../lib/pki/pem.js';
-import { readPem } from '../../../lib/trust/read-pem.js';
-import { Unusable } from '../../../lib/trust/unusable.js';
+import { decode } from '../../../lib/service/cloudevents/decode.js';
+import { Refusal } from '../../../lib/service/cloudevents/message.js';
 import { parseDuration } from '../../../lib/util/duration.js';
 import { UsageError } from '../../../lib/util/errors.js';
+import { globMatcher } from '../../../lib/util/glob.js';
 import { parseSelector } from '../../../lib/util/selector.js';
 import { parseYaml } from '../../../lib/util/yaml.js';
 import { makeCa } from '../../support/pki.js';

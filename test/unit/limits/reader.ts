@@ -1,8 +1,8 @@
 // Reads one file as the product does and prints the outcome. It runs in a process with a small heap.
+import { readPem } from '../../../lib/bundles/read-pem.js';
+import { listKubeconfigSource } from '../../../lib/clusters/sources/kubeconfig.js';
 import { loadConfig } from '../../../lib/config/load.js';
-import { listKubeconfigSource } from '../../../lib/fleet/kubeconfig-source.js';
 import { readBundle } from '../../../lib/pki/bundle.js';
-import { readPem } from '../../../lib/trust/read-pem.js';
 import { readTextFile } from '../../../lib/util/text.js';
 
 const readers: Record<string, (path: string) => Promise<string>> = {

@@ -5,11 +5,11 @@ import { expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
 import { runProgram } from '../../../functions/cli/program.js';
 import { loadConfig } from '../../../lib/config/load.js';
-import { sinkAddress } from '../../../lib/events/tokens.js';
-import { systemClock } from '../../../lib/util/clock.js';
-import { ROOT } from '../../support/cache.js';
-import type { Json } from '../../support/client.js';
-import { kubeconfig } from '../../support/kubeconfig.js';
+import { sinkAddress } from '../../../lib/service/cloudevents/tokens.js';
+import { systemClock } from '../../../lib/util/time.js';
+import type { Json } from '../../support/cluster/client.js';
+import { kubeconfig } from '../../support/cluster/kubeconfig.js';
+import { ROOT } from '../../support/programs/cache.js';
 
 const KEY = 'k'.repeat(32);
 const SINK = 'https://127.0.0.1/events';

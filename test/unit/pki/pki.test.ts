@@ -1,7 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { ALGORITHMS } from '../../../lib/pki/algorithm.js';
 import { bundlePem, effective, readBundle } from '../../../lib/pki/bundle.js';
 import {
   decodeCertificate,
@@ -11,7 +10,7 @@ import {
 } from '../../../lib/pki/certificate.js';
 import { chainsTo } from '../../../lib/pki/chain.js';
 import { issueCa, issueLeaf } from '../../../lib/pki/issue.js';
-import { keyTypeIn, PrivateKey } from '../../../lib/pki/key.js';
+import { ALGORITHMS, keyTypeIn, PrivateKey } from '../../../lib/pki/key.js';
 import { canonicalIp, covers, ipBytes, NO_NAMES, permits } from '../../../lib/pki/names.js';
 import type { Spec } from '../../../lib/pki/spec.js';
 import { DAY, makeCa, makeLeaf } from '../../support/pki.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { formatHtml } from '../../../lib/report/html.js';
+import type { Action } from '../../../lib/job/result.js';
+import { formatHtml } from '../../../lib/report/html/page.js';
 import { formatJson } from '../../../lib/report/json.js';
-import type { Action } from '../../../lib/report/result.js';
 import { formatTable } from '../../../lib/report/table.js';
 import { NOW, resultOf } from '../../support/sample-fleet.js';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import ts from 'typescript';
 import { expect, test } from 'vitest';
 import { ADVICE } from '../../../lib/report/advice.js';
-import { ROOT } from '../../support/cache.js';
+import { ROOT } from '../../support/programs/cache.js';
 
 function filesIn(folder: string, ending: string) {
   return readdirSync(join(ROOT, folder), { recursive: true, encoding: 'utf8' })

@@ -4,8 +4,8 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { controlPlaneBinaries } from '../../support/binaries.js';
-import { listen, temporaryFolder } from '../../support/processes.js';
+import { controlPlaneBinaries } from '../../support/programs/binaries.js';
+import { listen, temporaryFolder } from '../../support/programs/processes.js';
 
 /** A machine with nothing installed, and a local server with an archive shaped like envtest's. */
 async function bareMachine() {

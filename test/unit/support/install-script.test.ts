@@ -2,8 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { ROOT } from '../../support/cache.js';
-import { temporaryFolder } from '../../support/processes.js';
+import { ROOT } from '../../support/programs/cache.js';
+import { temporaryFolder } from '../../support/programs/processes.js';
 
 const zod = (version: string) => ({ 'node_modules/zod': { version } });
 

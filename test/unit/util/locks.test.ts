@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { createLocks } from '../../../lib/util/locks.js';
+import { createLocks } from '../../../lib/util/async.js';
 
 test('work on one key takes turns, even after a failure, and learns that it was overtaken', async () => {
   const locks = createLocks();

@@ -1,0 +1,137 @@
+import type { Action, Result, State } from '../job/result.js';
+import type { Run } from '../job/run.js';
+import { KubeError, requestFailure } from '../kube/errors.js';
+import { type Csr, CSRS, decideCsr } from '../kube/resources/csr.js';
+import { leaveEvents } from '../kube/resources/events.js';
+import { oneLine, plural } from '../report/terminal.js';
+import { messageOf } from '../util/errors.js';
+import { judge, type Judgement } from './judge.js';
+import { createInquiry } from './lookups.js';
+import { pendingRequests } from './pending.js';
+import { type ApprovalReason, quote } from './reasons.js';
+import type { ApprovalRule } from './rule.js';
+
+/** For one cluster in one run. Denials have their own, so that junk uses up no approvals. */
+const MAX_WRITES = { approve: 100, deny: 20 };
+const BURST = 10;
+const PAUSE = 100;
+/** For each state, of the requests that were not decided. */
+const MAX_LISTED = 20;
+const LONGEST_NAME = 253;
+/** The name of a result that stands for many requests. No request can have a slash in its name. */
+const MANY = 'csr/*';
+
+const WORDS = {
+  approve: { type: 'Approved', done: 'AutoApproved', due: 'AwaitingApproval' },
+  deny: { type: 'Denied', done: 'AutoDenied', due: 'AwaitingDenial' },
+} as const;
+
+interface Verdict {
+  readonly state: State;
+  readonly reason: ApprovalReason;
+  readonly message: string;
+  readonly actions?: readonly Action[];
+}
+type Row = Verdict & { readonly name: string };
+
+function nameOf({ metadata }: Csr): string {
+  return oneLine(metadata.name).slice(0, LONGEST_NAME);
+}
+
+function explain({ spec }: Csr, judgement: Exclude<Judgement, { kind: 'unknown' }>): string {
+  const request = `The request of ${quote(spec.username ?? '')}`;
+  const rule = `the rule ${judgement.rule.name}`;
+  if (judgement.kind === 'approve') return `${request} meets ${rule}.`;
+  return `${request} fails ${rule}: ${judgement.refusal.message}.`;
+}
+
+async function decide(
+  { api, clock, mode }: Run,
+  csr: Csr,
+  kind: keyof typeof WORDS,
+  message: string,
+): Promise<Verdict> {
+  const { type, done: reason, due } = WORDS[kind];
+  const object = `${CSRS.kind}/${nameOf(csr)}`;
+  const actions = [{ verb: 'update', object, reason, message } as const];
+  if (mode !== 'apply')
+    return { state: 'Due', reason: due, message, actions: mode === 'plan' ? actions : [] };
+
+  try {
+    await decideCsr(api, csr, { type, reason, message });
+  } catch (error) {
+    const { code, message } = requestFailure(error);
+    if (code !== 'Stale' && code !== 'NotFound') return { state: 'Broken', reason: code, message };
+    const changed =
+      'It changed after it was checked. If it is still pending, the next run decides.';
+    return { state: 'Skipped', reason: 'RequestChanged', message: changed };
+  }
+  const { name, uid } = csr.metadata;
+  const involved = { apiVersion: CSRS.apiVersion, kind: CSRS.kind, name, uid };
+  await leaveEvents(api, involved, [{ reason, message, at: clock.now() }]);
+  return { state: kind === 'approve' ? 'Healthy' : 'Skipped', reason, message, actions };
+}
+
+async function* work(run: Run, rules: readonly ApprovalRule[]): AsyncGenerator<Row> {
+  const inquiry = createInquiry(run.api);
+  const taken = { approve: 0, deny: 0 };
+  let deferred = 0;
+
+  for (const csr of await pendingRequests(run, rules)) {
+    const judgement = taken.approve < MAX_WRITES.approve && (await judge(csr, rules, inquiry));
+    const name = nameOf(csr);
+    if (judgement === undefined) continue;
+    if (judgement === false) deferred++;
+    else if (judgement.kind === 'unknown') {
+      const { code, message } = judgement.error;
+      yield { name, state: 'Unreachable', reason: code, message };
+    } else if (judgement.kind === 'leave') {
+      const message = `${explain(csr, judgement)} It stays pending.`;
+      yield { name, state: 'Skipped', reason: judgement.refusal.reason, message };
+    } else if (taken[judgement.kind] === MAX_WRITES[judgement.kind]) deferred++;
+    else {
+      if (run.mode === 'apply' && taken.approve + taken.deny >= BURST) await run.clock.sleep(PAUSE);
+      taken[judgement.kind]++;
+      yield { name, ...(await decide(run, csr, judgement.kind, explain(csr, judgement))) };
+    }
+  }
+  if (deferred === 0) return;
+  const message = `${plural(deferred, 'request')} left for the next run: one run approves at most ${MAX_WRITES.approve} and denies at most ${MAX_WRITES.deny}.`;
+  yield { name: MANY, state: 'Due', reason: 'RequestsDeferred', message };
+}
+
+function failureOf(error: unknown): Verdict {
+  if (error instanceof KubeError)
+    return { state: 'Unreachable', reason: error.code, message: error.message };
+  const message = `This is a bug in certrotor: ${messageOf(error)}`;
+  return { state: 'Broken', reason: 'InternalError', message };
+}
+
+/** Every write is listed. Of the rest, whatever is too much to read becomes one count. */
+function abridge(rows: readonly Row[]): Row[] {
+  const seen = new Map<State, number>();
+  const left = new Map<ApprovalReason, number>();
+  const listed = rows.filter(({ name, state, reason, actions }) => {
+    if (name === MANY || actions?.length) return true;
+    const count = (seen.get(state) ?? 0) + 1;
+    seen.set(state, count);
+    if (count > MAX_LISTED) left.set(reason, (left.get(reason) ?? 0) + 1);
+    return count <= MAX_LISTED;
+  });
+  if (left.size === 0) return listed;
+  const counts = [...left].map(([reason, count]) => `${count} ${reason}`).join(', ');
+  const message = `Pending and not listed: ${counts}.`;
+  return [...listed, { name: 'csr/more', state: 'Skipped', reason: 'MoreRequests', message }];
+}
+
+/** Decides one cluster's pending requests. It never rejects, and writes only in `apply`. */
+export async function approveRequests(run: Run, rules: readonly ApprovalRule[]): Promise<Result[]> {
+  const rows: Row[] = [];
+  try {
+    for await (const row of work(run, rules)) rows.push(row);
+  } catch (error) {
+    rows.push({ name: MANY, ...failureOf(error) });
+  }
+  const about = { cluster: run.cluster, kind: 'CertificateSigningRequest' } as const;
+  return abridge(rows).map(({ actions = [], ...row }) => ({ ...about, ...row, actions }));
+}

@@ -1,0 +1,100 @@
+// The two checks that ask the cluster.
+
+import { isIP } from 'node:net';
+import { z } from 'zod';
+import type { KubeApi, Resource } from '../kube/api.js';
+import type { Csr } from '../kube/resources/csr.js';
+import { canonicalIp, type Names } from '../pki/names.js';
+import { quote, type Refusal } from './reasons.js';
+import { NODE_USER, type Permission } from './rule.js';
+
+const nodeFields = z.object({
+  status: z
+    .object({ addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]) })
+    .prefault({}),
+});
+type Node = z.infer<typeof nodeFields>;
+
+const NODES: Resource<Node> = {
+  kind: 'Node',
+  apiVersion: 'v1',
+  plural: 'nodes',
+  schema: nodeFields,
+};
+const REVIEWS: Resource<{ status: { allowed: boolean; evaluationError?: string } }> = {
+  kind: 'SubjectAccessReview',
+  apiVersion: 'authorization.k8s.io/v1',
+  plural: 'subjectaccessreviews',
+  schema: z.object({
+    status: z.object({ allowed: z.boolean(), evaluationError: z.string().optional() }),
+  }),
+};
+const NODE_NAME = /^[a-z\d][a-z\d.-]{0,252}$/;
+/** Each token of a service account has its own `extra`, so one user can be any number of identities. */
+const MAX_REFUSED_REVIEWS = 10;
+
+/** `unsure`: the answer may well be another in a moment, so nothing is denied on it. */
+export type Objection = Refusal & { readonly unsure?: boolean };
+
+export interface Inquiry {
+  node(spec: Csr['spec'], names: Names): Promise<Objection | undefined>;
+  access(spec: Csr['spec'], permission: Permission): Promise<Objection | undefined>;
+}
+
+function strangerTo({ status }: Node, { dns, ip }: Names): string | undefined {
+  const listed = (...types: string[]): string[] =>
+    status.addresses.filter(({ type }) => types.includes(type)).map(({ address }) => address);
+  const hosts = listed('Hostname', 'InternalDNS', 'ExternalDNS').filter((name) => !isIP(name));
+  const addresses = listed('Hostname', 'InternalIP', 'ExternalIP').map(canonicalIp);
+  return dns.find((name) => !hosts.includes(name)) ?? ip.find((each) => !addresses.includes(each));
+}
+
+function once<T>(answers: Map<string, T>, key: string, ask: () => T): T {
+  const answer = answers.get(key) ?? ask();
+  answers.set(key, answer);
+  return answer;
+}
+
+/** For one run. It asks nothing twice, so that many requests from one requester cost little. */
+export function createInquiry(api: KubeApi): Inquiry {
+  const nodes = new Map<string, Promise<Node | undefined>>();
+  const reviews = new Map<string, Promise<Objection | undefined>>();
+  const refused = new Map<string, number>();
+
+  async function review(
+    asker: string,
+    spec: object,
+    { verb, resource, subresource }: Permission,
+  ): Promise<Objection | undefined> {
+    const reason = 'AccessReviewRefused';
+    const count = refused.get(asker) ?? 0;
+    if (count >= MAX_REFUSED_REVIEWS)
+      return { reason, message: `${count} reviews of this user failed in this run`, unsure: true };
+    refused.set(asker, count + 1);
+    const { status } = await api.create(REVIEWS, {}, { spec });
+    if (status.allowed) return void refused.set(asker, count);
+    const what = subresource ? `${resource}/${subresource}` : resource;
+    const message = `the requester may not ${verb} ${what}`;
+    return { reason, message, unsure: Boolean(status.evaluationError) };
+  }
+
+  return {
+    async node({ username = '' }, names) {
+      const name = username.slice(NODE_USER.length);
+      const node = NODE_NAME.test(name)
+        ? await once(nodes, name, () => api.get(NODES, { name }))
+        : undefined;
+      if (!node)
+        return { reason: 'NodeNotFound', message: `there is no Node ${quote(name)}`, unsure: true };
+      const stranger = strangerTo(node, names);
+      if (stranger === undefined) return undefined;
+      const message = `${quote(stranger)} is not an address of Node ${name}`;
+      return { reason: 'SanNotOnNode', message, unsure: node.status.addresses.length === 0 };
+    },
+    access({ username: user, uid, groups, extra }, permission) {
+      const spec = { user, uid, groups, extra, resourceAttributes: permission };
+      const asker = JSON.stringify([user, permission]);
+      return once(reviews, JSON.stringify(spec), () => review(asker, spec, permission));
+    },
+  };
+}

@@ -1,0 +1,143 @@
+// A certificate's CAs from many clusters, and which of them may go to the others.
+
+import { isConfined } from '../certificates/plan/facts/confinement.js';
+import { KubeError } from '../kube/errors.js';
+import type { Bundle } from '../pki/bundle.js';
+import { UsageError } from '../util/errors.js';
+import { matchesSelector } from '../util/selector.js';
+import type { Problem, World } from './content.js';
+import { type ManagedCas, readManagedCas } from './managed-cas.js';
+import { type Part, sizeOf } from './render.js';
+import type { BundleSource } from './spec.js';
+import { type SourceReason, Unusable } from './unusable.js';
+
+/** What one cluster may send to the others, so that it cannot fill their bundle. */
+const SHARE = { certificates: 50, bytes: 64 * 1024 };
+const MOST_NAMED = 5;
+
+export type CertificateSource = Extract<BundleSource, { type: 'certificate' }>;
+type Certificate = World['certificates'][number];
+
+export interface Contribution extends ManagedCas {
+  readonly cluster: string;
+  readonly certificate: string;
+  readonly leaving: Bundle;
+  readonly staying: readonly string[];
+}
+
+/** Fails if any cluster that may have the certificate cannot tell: its clients would be cut off. */
+export async function gather(
+  { clusters }: World,
+  source: CertificateSource,
+  policy: Certificate,
+): Promise<Contribution[]> {
+  const selectors = [source.clusters, policy.clusterSelector];
+  const chosen = clusters.filter(
+    ({ labels, unreadable }) =>
+      unreadable || selectors.every((selector) => matchesSelector(selector, labels)),
+  );
+  const outcomes = await Promise.all(
+    chosen.map(async (cluster) => {
+      const { name } = cluster;
+      try {
+        if (cluster.unreadable) throw unlisted(name, policy);
+        const cas = await cluster
+          .use((api) => readManagedCas(api, name, policy))
+          .catch(unreachable(`The CAs of ${policy.name} in ${name}`));
+        return contribution(name, cas, source, policy);
+      } catch (error) {
+        if (error instanceof Unusable) return { cluster: name, error };
+        throw error;
+      }
+    }),
+  );
+
+  const [first, ...others] = outcomes.filter((outcome) => 'error' in outcome);
+  if (!first) return outcomes.filter((outcome) => 'leaving' in outcome);
+  const more =
+    others.length > 0 ? ` Also at fault: ${some(others.map(({ cluster }) => cluster))}.` : '';
+  throw new Unusable(
+    first.error.reason,
+    `${first.error.message}${more} To go on without a cluster, leave it out of the source's clusterSelector.`,
+  );
+}
+
+/** For `catch`: another cluster's failure must not pass for one of the cluster being written. */
+export function unreachable(what: string): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
+    const cause = error.message.replace(/\.$/, '');
+    throw new Unusable('SourceUnreachable', `${what} could not be read: ${cause}.`);
+  };
+}
+
+function unlisted(place: string, { name }: Certificate): Unusable {
+  return new Unusable(
+    'SourceUnreachable',
+    `The clusters of ${place} could not be listed, and any of them may have a CA of ${name}.`,
+  );
+}
+
+function contribution(
+  cluster: string,
+  cas: ManagedCas,
+  { insecureAllowUnconstrained }: CertificateSource,
+  policy: Certificate,
+): Contribution {
+  const leaving = cas.certificates.filter(
+    (ca) => insecureAllowUnconstrained || isConfined(ca, policy),
+  );
+  if (leaving.length > SHARE.certificates || sizeOf(leaving) > SHARE.bytes) {
+    throw new Unusable(
+      'SourceTooLarge',
+      `${cas.place} has ${leaving.length} CAs in ${sizeOf(leaving)} bytes, and one cluster may add ${SHARE.certificates} in ${SHARE.bytes}. Find out who put them there, and run: certrotor retire ${policy.name}.`,
+    );
+  }
+  const staying = cas.certificates
+    .filter((ca) => !leaving.includes(ca))
+    .map(({ fingerprint }) => fingerprint);
+  return { ...cas, cluster, certificate: policy.name, leaving, staying };
+}
+
+export interface Share {
+  readonly parts: readonly Part[];
+  /** The other clusters that have CAs which may not come here. */
+  readonly restrained: readonly Contribution[];
+}
+
+export function shareOf(destination: string, contributions: readonly Contribution[]): Share {
+  return {
+    parts: contributions.map(({ cluster, place, certificates, leaving }) => ({
+      place,
+      certificates: cluster === destination ? certificates : leaving,
+    })),
+    restrained: contributions.filter(
+      ({ cluster, staying }) => cluster !== destination && staying.length > 0,
+    ),
+  };
+}
+
+export function unconstrained(restrained: readonly Contribution[]): Problem | undefined {
+  if (restrained.length === 0) return undefined;
+  const reason: SourceReason = 'UnconstrainedCA';
+  const lasting = restrained.filter(({ newest, staying }) => !newest || staying.includes(newest));
+  const list = (those: readonly Contribution[]): string =>
+    some(those.map(({ certificate, cluster }) => `${certificate} in ${cluster}`));
+  if (lasting.length === 0) {
+    return {
+      state: 'Rotating',
+      reason,
+      message: `Left out: the CAs without name constraints of ${list(restrained)}. Confined CAs are replacing them, and this ends when they are retired.`,
+    };
+  }
+  return {
+    state: 'Broken',
+    reason,
+    message: `Left out: the CAs of ${list(lasting)}, which could vouch for names other than their certificate's. Set ca.nameConstraints: true on the certificate, and reconcile. If every cluster may speak for any name, set insecureAllowUnconstrained: true on the source instead.`,
+  };
+}
+
+function some(names: readonly string[]): string {
+  const rest = names.length - MOST_NAMED;
+  return names.slice(0, MOST_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+}

@@ -1,0 +1,75 @@
+import { Halt } from '../certificates/apply/halt.js';
+import {
+  decodeRecord,
+  recordLocation,
+  recordObject,
+} from '../certificates/observe/record-format.js';
+import { readContents } from '../certificates/plan/facts/layout.js';
+import { type RotationRecord, trust } from '../certificates/plan/record.js';
+import type { Policy } from '../certificates/plan/spec.js';
+import type { KubeApi } from '../kube/api.js';
+import { KubeError } from '../kube/errors.js';
+import { namespaceIsGone } from '../kube/resources/core.js';
+import { SECRETS, secretText } from '../kube/resources/secrets.js';
+import { type Bundle, union } from '../pki/bundle.js';
+import { readPem, standsAlone } from './read-pem.js';
+import type { Part } from './render.js';
+import { Unusable } from './unusable.js';
+
+export interface ManagedCas extends Part {
+  /** The one that will sign once any rotation under way is over, where a record tells. */
+  readonly newest?: string | undefined;
+}
+
+/** One certificate's CAs in one cluster. None where the product is not installed. */
+export async function readManagedCas(
+  api: KubeApi,
+  cluster: string,
+  policy: Policy,
+): Promise<ManagedCas> {
+  const place = `The certificate ${policy.name} in ${cluster}`;
+  try {
+    const record = await readRecord(api, cluster, policy);
+    const recorded = record ? trust(record) : [];
+    // Nothing keeps the record of a monitored certificate up to date.
+    if (recorded.length === 0 || policy.mode === 'monitor')
+      return { place, certificates: union(await readCaEntry(api, cluster, policy), recorded) };
+    const newest = (record?.staged ?? record?.signer)?.certificate.fingerprint;
+    return { place, certificates: recorded, newest };
+  } catch (error) {
+    // Without the namespace, its Role is missing too.
+    const mayBeGone =
+      (error instanceof KubeError && error.code === 'Forbidden') ||
+      (error instanceof Unusable && error.reason === 'SourceMissing');
+    if (mayBeGone && (await namespaceIsGone(api, policy.secret.namespace)))
+      return { place, certificates: [] };
+    throw error instanceof Halt ? new Unusable('SourceCorrupt', error.message) : error;
+  }
+}
+
+async function readRecord(
+  api: KubeApi,
+  cluster: string,
+  policy: Policy,
+): Promise<RotationRecord | undefined> {
+  const object = `${recordObject(policy)} in ${cluster}`;
+  const secret = await api.get(SECRETS, recordLocation(policy));
+  const record = secret && decodeRecord(secretText(secret), object);
+  if (!record || trust(record).every(standsAlone)) return record;
+  throw new Unusable(
+    'SourceCorrupt',
+    `${object} has a CA with other data after it. Restore the record, or delete it.`,
+  );
+}
+
+async function readCaEntry(api: KubeApi, cluster: string, policy: Policy): Promise<Bundle> {
+  const object = `Secret/${policy.secret.namespace}/${policy.secret.name} in ${cluster}`;
+  const secret = await api.get(SECRETS, policy.secret);
+  const serving = secret && { type: secret.type, data: secretText(secret) };
+  const { layout, caEntry } = readContents(serving, policy, undefined);
+  if (caEntry?.text.trim()) return readPem(caEntry.text, `The key ${layout.ca} of ${object}`);
+  throw new Unusable(
+    'SourceMissing',
+    `${object} ${secret ? `has nothing under ${layout.ca}` : 'does not exist'}, so the CA of ${policy.name} is unknown. Reconcile it there.`,
+  );
+}

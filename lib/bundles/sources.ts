@@ -1,0 +1,119 @@
+// From a bundle's sources to what it should hold in one cluster.
+
+import type { KubeApi } from '../kube/api.js';
+import { requestFailure } from '../kube/errors.js';
+import { latest } from '../util/async.js';
+import { matchesSelector } from '../util/selector.js';
+import type { Content, Sources, World } from './content.js';
+import {
+  type CertificateSource,
+  type Contribution,
+  gather,
+  type Share,
+  shareOf,
+  unconstrained,
+  unreachable,
+} from './gather.js';
+import { readManagedCas } from './managed-cas.js';
+import { publicRoots, readFile, readInline, readObject } from './read-source.js';
+import { createRenderer, type Part } from './render.js';
+import type { BundleSource, TrustBundle } from './spec.js';
+import { Unusable } from './unusable.js';
+
+export type { SourceReason } from './unusable.js';
+
+interface Request {
+  readonly cluster: string;
+  readonly api: KubeApi;
+  readonly fresh: boolean;
+}
+
+export function createSources(world: World): Sources {
+  const render = createRenderer();
+  const sharedPart = sharedReads<Part>();
+  const sharedCas = sharedReads<Contribution[]>();
+  const labels = new Map(world.clusters.map(({ name, labels }) => [name, labels]));
+
+  async function readText(
+    source: Exclude<BundleSource, CertificateSource>,
+    { api, fresh }: Request,
+  ): Promise<Part> {
+    switch (source.type) {
+      case 'publicRoots':
+        return publicRoots();
+      case 'inline':
+        return sharedPart(source, false, () => Promise.resolve(source.pem).then(readInline));
+      case 'file':
+        return sharedPart(source, fresh, () => readFile(source.path));
+      case 'object':
+        if (source.from === 'member') return readObject(api, source);
+        return sharedPart(source, fresh, () =>
+          world
+            .useHub((hub) => readObject(hub, source))
+            .catch(unreachable(`${source.kind}/${source.namespace}/${source.name} in the hub`)),
+        );
+    }
+  }
+
+  async function read(source: BundleSource, request: Request): Promise<Share> {
+    if (source.type !== 'certificate')
+      return { parts: [await readText(source, request)], restrained: [] };
+    const { cluster, api, fresh } = request;
+    const policy = world.certificates.find(({ name }) => name === source.name);
+    if (!policy) throw new Unusable('SourceMissing', `No certificate is named ${source.name}.`);
+    if (source.clusters)
+      return shareOf(cluster, await sharedCas(source, fresh, () => gather(world, source, policy)));
+    const isHere = matchesSelector(policy.clusterSelector, labels.get(cluster) ?? {});
+    return { parts: isHere ? [await readManagedCas(api, cluster, policy)] : [], restrained: [] };
+  }
+
+  async function contentOf(bundle: TrustBundle, request: Request): Promise<Content> {
+    const shares = await inOrder(bundle.sources.map((source) => read(source, request)));
+    const parts = shares.flatMap((share) => share.parts);
+    // A CA that came by another way, such as a file, is not missed.
+    const present = new Set(
+      parts.flatMap(({ certificates }) => certificates.map(({ fingerprint }) => fingerprint)),
+    );
+    const restrained = shares
+      .flatMap((share) => share.restrained)
+      .map((each) => ({ ...each, staying: each.staying.filter((ca) => !present.has(ca)) }))
+      .filter(({ staying }) => staying.length > 0);
+    const problem = unconstrained(restrained);
+    const withheld = new Set(restrained.flatMap(({ staying }) => staying));
+    if (problem && present.size === 0) return { usable: false, problem };
+    return { usable: true, ...(await render(bundle, parts, world.clock.now())), withheld, problem };
+  }
+
+  return {
+    async content(bundle, destination, { fresh } = { fresh: false }) {
+      try {
+        return await contentOf(bundle, { ...destination, fresh });
+      } catch (error) {
+        if (error instanceof Unusable) return { usable: false, problem: error.problem };
+        const { code, message } = requestFailure(error);
+        return { usable: false, problem: { state: 'Broken', reason: code, message } };
+      }
+    },
+  };
+}
+
+/** Reads each source once, and again for whoever needs it `fresh`. */
+function sharedReads<T>(): (
+  source: BundleSource,
+  fresh: boolean,
+  read: () => Promise<T>,
+) => Promise<T> {
+  const known = new Map<BundleSource, { readonly again: () => Promise<T>; last?: Promise<T> }>();
+  return (source, fresh, read) => {
+    const entry = known.get(source) ?? { again: latest(read) };
+    known.set(source, entry);
+    if (fresh || !entry.last) entry.last = entry.again();
+    return entry.last;
+  };
+}
+
+/** Like `Promise.all`, but the fault that is reported does not depend on which was found first. */
+async function inOrder<T>(promises: readonly Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(promises);
+  return Promise.all(promises);
+}

@@ -1,0 +1,171 @@
+// One bundle in one namespace: read, decide, write, and again if someone else got there first.
+
+import type { Run } from '../job/run.js';
+import { type KubeError, requestFailure } from '../kube/errors.js';
+import { NAMESPACES } from '../kube/resources/core.js';
+import type { Metadata } from '../kube/resources/metadata.js';
+import { fromBase64 } from '../kube/resources/secrets.js';
+import { type Bundle, effective, type FoundBundle, without } from '../pki/bundle.js';
+import { matchesSelector } from '../util/selector.js';
+import type { TrustBundle } from './spec.js';
+import { count, type Failure, type Journal, type SyncReason } from './sync-result.js';
+import { type Field, isAsWritten, marksOf, resourceOf, type TargetObject } from './targets.js';
+import { type Change, changeFor, disown, holdsField, type Wish } from './targets-change.js';
+
+const MAX_ATTEMPTS = 5;
+
+/** One attempt to bring one version of a bundle's content to a cluster. */
+export interface Pass {
+  readonly run: Run;
+  readonly bundle: TrustBundle;
+  /** Every bundle of this run. */
+  readonly bundles: readonly TrustBundle[];
+  readonly journal: Journal;
+  readonly certificates: Bundle;
+  readonly fields: readonly Field[];
+  readonly parse: (pem: string) => FoundBundle;
+  /** Rejects unless the content is the same when it is read after this revision was. */
+  readonly confirm: (revision: Metadata) => Promise<void>;
+}
+
+export function wishIn(
+  { bundle, bundles, fields }: Pass,
+  { name: namespace, labels = {} }: Metadata,
+): Wish {
+  const { kind, name } = bundle.target;
+  const here = bundles.filter(({ target }) => matchesSelector(target.namespaceSelector, labels));
+  const spared = here
+    .filter((other) => other !== bundle && other.target.kind === kind && other.target.name === name)
+    .flatMap(({ target }) => (target.pkcs12 ? [target.key, target.pkcs12.key] : target.key));
+  return {
+    bundle: bundle.name,
+    at: { namespace, name },
+    fields: here.includes(bundle) ? fields : [],
+    spared,
+  };
+}
+
+/** Rejects only with what ends the whole pass. */
+export async function syncNamespace(
+  pass: Pass,
+  namespace: Metadata,
+  exists: boolean,
+): Promise<Failure | undefined> {
+  const { api, mode } = pass.run;
+  const { target } = pass.bundle;
+  const at = { namespace: namespace.name, name: target.name };
+  const object = `${target.kind}/${at.namespace}/${at.name}`;
+  let wish = wishIn(pass, namespace);
+  const failure = (reason: SyncReason, message: string): Failure => ({
+    namespace: at.namespace,
+    lacking: wish.fields.length > 0,
+    reason,
+    message,
+  });
+
+  for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+    try {
+      const read = exists || attempt > 1 ? await api.get(resourceOf(target), at) : undefined;
+      if (read && wish.fields.length === 0) {
+        // It may have been labelled, and served by another run, since it was listed.
+        const now = await api.get(NAMESPACES, { name: at.namespace });
+        if (!now || now.metadata.deletionTimestamp) return undefined;
+        wish = wishIn(pass, now.metadata);
+      }
+      const change = changeFor(read, wish);
+      if (!change) return undefined;
+      if (read?.immutable && change.verb === 'update' && touchesData(change))
+        return failure(
+          'TargetImmutable',
+          `${object} is immutable. Delete it, or pick another name.`,
+        );
+
+      const written = mode === 'apply' ? await write(pass, at, read, change) : undefined;
+      pass.journal.actions.push({ verb: change.verb, object, ...describe(pass, wish) });
+      if (!written || wish.fields.every((field) => holdsField(written, field))) return undefined;
+      const { resourceVersion } = written.metadata;
+      await api.patch(resourceOf(target), { ...at, resourceVersion }, [disown(written, wish)]);
+      return failure(
+        'WriteRejected',
+        `an admission controller altered what was written to ${object}`,
+      );
+    } catch (error) {
+      const { code, message } = requestFailure(error);
+      if (message.includes('because it is being terminated')) return undefined;
+      if (code === 'NotFound' && message.startsWith('namespaces ')) return undefined;
+      if (code !== 'Stale' && code !== 'NotFound')
+        return failure(code === 'Rejected' ? 'WriteRejected' : code, message);
+    }
+  }
+  return failure('NotSettled', `${object} keeps changing. Something else is writing to it.`);
+}
+
+function touchesData({ set, removed }: Change & { verb: 'update' }): boolean {
+  return set.length + removed.length > 0;
+}
+
+function describe(
+  { certificates, bundle }: Pass,
+  { fields }: Wish,
+): Pick<Journal['actions'][number], 'reason' | 'message'> {
+  if (fields.length === 0)
+    return {
+      reason: 'BundleRemoved',
+      message: `take ${bundle.name} out: the namespace no longer matches`,
+    };
+  const keys = fields.map(({ key }) => key).join(' and ');
+  const message = `put ${count(certificates.length, 'certificate')} in ${keys}`;
+  return { reason: 'BundleWritten', message };
+}
+
+async function write(
+  pass: Pass,
+  at: Wish['at'],
+  read: TargetObject | undefined,
+  change: Change,
+): Promise<TargetObject | undefined> {
+  const { api } = pass.run;
+  const resource = resourceOf(pass.bundle.target);
+  if (change.verb === 'create')
+    return api.create(resource, { namespace: at.namespace }, change.body);
+
+  const { gains, loses } =
+    read && change.verb === 'update' ? effectOf(pass, read, change) : { gains: [], loses: true };
+  if (read && loses) await pass.confirm(read.metadata);
+  const revision = { ...at, resourceVersion: change.resourceVersion };
+  if (change.verb === 'delete') return api.delete(resource, revision).then(() => undefined);
+
+  let refusal: KubeError | undefined;
+  try {
+    return await api.patch(resource, revision, change.operations);
+  } catch (error) {
+    refusal = requestFailure(error);
+    throw error;
+  } finally {
+    // After any other failure the patch may have landed, and only its reply been lost.
+    if (refusal?.code !== 'Rejected' && refusal?.code !== 'Forbidden')
+      for (const { fingerprint } of gains) pass.journal.added.add(fingerprint);
+  }
+}
+
+/** The certificates that the object's readers gain, and whether they may lose any. */
+function effectOf(
+  { bundle: { target }, certificates, parse }: Pass,
+  object: TargetObject,
+  { set, removed }: Change & { verb: 'update' },
+): { readonly gains: Bundle; readonly loses: boolean } {
+  if (set.length === 0) return { gains: [], loses: removed.length > 0 };
+  // A truststore is not parsed. It holds what the PEM does if both are as we left them.
+  const marks = marksOf(object.metadata);
+  const store = target.pkcs12?.key;
+  if (store && set.includes(store)) {
+    if (![store, target.key].every((key) => isAsWritten(object, marks, key)))
+      return { gains: certificates, loses: true };
+  }
+  const value = object.data?.[target.key] ?? '';
+  const found = parse(target.kind === 'Secret' ? fromBase64(value) : value);
+  return {
+    gains: without(certificates, effective(found)),
+    loses: removed.length > 0 || without(found.certificates, certificates).length > 0,
+  };
+}

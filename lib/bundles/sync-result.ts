@@ -1,0 +1,130 @@
+// The Synced condition of one bundle in one cluster.
+
+import type { Action } from '../job/result.js';
+import type { Run } from '../job/run.js';
+import { KubeError, type KubeErrorCode } from '../kube/errors.js';
+import { messageOf } from '../util/errors.js';
+import type { Content, Problem, Sync } from './content.js';
+import type { TrustBundle } from './spec.js';
+
+/** The reasons of a result. Those of unusable content come from its sources. */
+export type SyncReason =
+  | 'Synced'
+  | 'NamespaceSynced'
+  | 'OutOfSync'
+  | 'TargetImmutable'
+  | 'WriteRejected'
+  | 'NotSettled'
+  | 'InternalError'
+  | KubeErrorCode;
+
+/** The reasons of an action or an Event. */
+export type SyncActionReason = 'BundleWritten' | 'BundleRemoved';
+
+export type SyncProblem = Problem & { readonly reason: SyncReason };
+export type Usable = Content & { readonly usable: true };
+
+export interface Failure {
+  readonly namespace: string;
+  /** False if all that failed was to take the bundle away. */
+  readonly lacking: boolean;
+  readonly reason: SyncReason;
+  readonly message: string;
+}
+
+/** What outlasts a pass, however it ends. */
+export interface Journal {
+  readonly actions: (Action & { readonly reason: SyncActionReason })[];
+  readonly added: Set<string>;
+}
+
+export type Outcome =
+  | { readonly kind: 'stopped'; readonly problem: Problem }
+  | {
+      readonly kind: 'done';
+      readonly content: Usable;
+      readonly matching: number;
+      readonly failures: readonly Failure[];
+    };
+
+const EXAMPLES = 3;
+
+export function problemOf(error: unknown): SyncProblem {
+  if (error instanceof KubeError)
+    return { state: 'Unreachable', reason: error.code, message: error.message };
+  const message = `This is a bug in certrotor: ${messageOf(error)}`;
+  return { state: 'Broken', reason: 'InternalError', message };
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
+
+export function someOf(items: readonly string[], separator = ', '): string {
+  const rest = items.length > EXAMPLES ? [`and ${items.length - EXAMPLES} more`] : [];
+  return [...items.slice(0, EXAMPLES), ...rest].join(separator);
+}
+
+/** Undefined when a run on one namespace has nothing to tell. */
+export function syncOf(
+  run: Run,
+  { name }: TrustBundle,
+  { actions: unsorted, added }: Journal,
+  outcome: Outcome,
+): Sync | undefined {
+  const actions = unsorted.toSorted((a, b) => a.object.localeCompare(b.object));
+  const about = { cluster: run.cluster, kind: 'TrustBundle', name } as const;
+  const listed = run.mode === 'status' ? [] : actions;
+  if (outcome.kind === 'stopped')
+    return { result: { ...about, ...outcome.problem, actions: listed }, added };
+
+  const { content, failures, matching } = outcome;
+  const partial = run.focus?.kind === 'namespace';
+  if (partial && actions.length === 0 && failures.length === 0) return undefined;
+
+  const pending = run.mode === 'apply' ? [] : actions;
+  const verdict =
+    failed(failures) ?? content.problem ?? outOfSync(pending) ?? synced(run, content, matching);
+  const expiries = content.certificates.map(({ notAfter }) => notAfter);
+  const notAfter = expiries.length > 0 ? Math.min(...expiries) : undefined;
+  const everywhere =
+    !partial &&
+    !failures.some(({ lacking }) => lacking) &&
+    !pending.some(({ reason }) => reason === 'BundleWritten');
+  return {
+    result: { ...about, ...verdict, notAfter, actions: listed },
+    delivered: everywhere ? content : undefined,
+    added,
+  };
+}
+
+function failed(failures: readonly Failure[]): SyncProblem | undefined {
+  const sorted = failures.toSorted((a, b) => a.namespace.localeCompare(b.namespace));
+  const [first] = sorted;
+  if (!first) return undefined;
+  const causes = someOf(
+    sorted.map(({ namespace, message }) => `${namespace}: ${message}`),
+    '\n',
+  );
+  const message = `Not synced in ${count(sorted.length, 'namespace')}:\n${causes}`;
+  return { state: 'Broken', reason: first.reason, message };
+}
+
+function outOfSync(pending: readonly Action[]): SyncProblem | undefined {
+  if (pending.length === 0) return undefined;
+  const objects = someOf(pending.map(({ object }) => object));
+  const message = `Out of sync in ${count(pending.length, 'namespace')}: ${objects}. Run certrotor reconcile.`;
+  return { state: 'Due', reason: 'OutOfSync', message };
+}
+
+function synced({ focus }: Run, { certificates }: Usable, matching: number): SyncProblem {
+  if (focus?.kind === 'namespace') {
+    const message = `Synced in ${focus.name}. No other namespace was looked at.`;
+    return { state: 'Healthy', reason: 'NamespaceSynced', message };
+  }
+  const message =
+    matching === 0
+      ? 'No namespace matches.'
+      : `${count(certificates.length, 'certificate')} in ${count(matching, 'namespace')}.`;
+  return { state: 'Healthy', reason: 'Synced', message };
+}

@@ -1,0 +1,189 @@
+// Brings trust bundles to the namespaces of one cluster.
+
+import pLimit from 'p-limit';
+import type { Run } from '../job/run.js';
+import { isClusterWide, KubeError } from '../kube/errors.js';
+import { NAMESPACES } from '../kube/resources/core.js';
+import { leaveEvents } from '../kube/resources/events.js';
+import type { Metadata } from '../kube/resources/metadata.js';
+import { readBundle } from '../pki/bundle.js';
+import { latest } from '../util/async.js';
+import { memoize } from '../util/memo.js';
+import { matchesSelector } from '../util/selector.js';
+import type { Content, Sources, Sync } from './content.js';
+import type { TrustBundle } from './spec.js';
+import { type Pass, syncNamespace, wishIn } from './sync-namespace.js';
+import {
+  count,
+  type Failure,
+  type Journal,
+  type Outcome,
+  problemOf,
+  someOf,
+  syncOf,
+  type SyncProblem,
+  type Usable,
+} from './sync-result.js';
+import { fieldsOf, isSettled, keysOf, marksOf, resourceOf } from './targets.js';
+
+export type { SyncActionReason, SyncReason } from './sync-result.js';
+
+const PARALLEL_WRITES = 8;
+const MAX_PASSES = 4;
+const NOT_SETTLED: SyncProblem = {
+  state: 'Broken',
+  reason: 'NotSettled',
+  message: 'Its sources kept changing while it was being written.',
+};
+
+type Job = Pick<Pass, 'run' | 'bundle' | 'bundles' | 'journal'> & { readonly sources: Sources };
+
+/** Ends a pass whose content turned out to be out of date. */
+class Superseded extends Error {}
+
+/** One `Sync` for each bundle, whatever goes wrong. With one namespace in focus, only for news. */
+export async function syncBundles(
+  run: Run,
+  bundles: readonly TrustBundle[],
+  sources: Sources,
+): Promise<Sync[]> {
+  const syncs: Sync[] = [];
+  let namespaces: Promise<Metadata[]> | undefined;
+  let outage: KubeError | undefined;
+  for (const bundle of bundles) {
+    const journal: Journal = { actions: [], added: new Set() };
+    let outcome: Outcome | undefined;
+    try {
+      if (outage) throw outage;
+      namespaces ??= readNamespaces(run);
+      outcome = await settle({ run, bundle, bundles, journal, sources }, await namespaces);
+    } catch (error) {
+      if (error instanceof KubeError && isClusterWide(error)) outage = error;
+      outcome = { kind: 'stopped', problem: problemOf(error) };
+    }
+    const sync = outcome && syncOf(run, bundle, journal, outcome);
+    if (!sync) continue;
+    syncs.push(sync);
+    if (run.mode === 'apply' && !outage) await announce(run, sync);
+  }
+  return syncs;
+}
+
+async function readNamespaces({ api, focus }: Run): Promise<Metadata[]> {
+  const found =
+    focus?.kind === 'namespace'
+      ? [await api.get(NAMESPACES, { name: focus.name })]
+      : await api.list(NAMESPACES, { metadataOnly: true });
+  return found.flatMap((each) => (each && !each.metadata.deletionTimestamp ? each.metadata : []));
+}
+
+/** The metadata of the target in each namespace that has one. */
+async function readObjects({ run, bundle: { target } }: Job): Promise<Map<string, Metadata>> {
+  const { api, focus } = run;
+  const { name } = target;
+  const found =
+    focus?.kind === 'namespace'
+      ? [await api.get(resourceOf(target), { namespace: focus.name, name })]
+      : await api.list(resourceOf(target), {
+          fieldSelector: `metadata.name=${name}`,
+          metadataOnly: true,
+        });
+  return new Map(
+    found.flatMap((each) =>
+      each ? [[each.metadata.namespace ?? '', each.metadata] as const] : [],
+    ),
+  );
+}
+
+/** Undefined if the namespace in focus has nothing to do with the bundle. */
+async function settle(job: Job, namespaces: readonly Metadata[]): Promise<Outcome | undefined> {
+  const { run, bundle, sources } = job;
+  const matches = ({ labels = {} }: Metadata): boolean =>
+    matchesSelector(bundle.target.namespaceSelector, labels);
+  const read = (fresh: boolean): Promise<Content> => sources.content(bundle, run, { fresh });
+
+  for (let pass = 1; pass <= MAX_PASSES; pass++) {
+    const objects = await readObjects(job);
+    const concerned = namespaces.filter((namespace) => {
+      const object = objects.get(namespace.name);
+      return matches(namespace) || (object && keysOf(marksOf(object), bundle.name).length > 0);
+    });
+    if (run.focus?.kind === 'namespace' && concerned.length === 0) return undefined;
+
+    const content = await read(pass > 1);
+    if (!content.usable) return { kind: 'stopped', problem: content.problem };
+    const guard = guardAgainstStale(content, objects, () => read(true), pass > 1);
+    try {
+      const failures = await spread(job, content, guard.confirm, concerned, objects);
+      const matching = concerned.filter(matches).length;
+      return { kind: 'done', content: guard.newest(), matching, failures };
+    } catch (error) {
+      if (!(error instanceof Superseded)) throw error;
+    }
+  }
+  return { kind: 'stopped', problem: NOT_SETTLED };
+}
+
+/**
+ * An object may hold a CA that was staged after our content was read. So a certificate is removed
+ * only on the word of content that is younger than the revision being replaced. One reading does
+ * for all the objects that have not changed since they were listed.
+ */
+function guardAgainstStale(
+  content: Usable,
+  listed: ReadonlyMap<string, Metadata>,
+  readFresh: () => Promise<Content>,
+  isFresh: boolean,
+): { readonly confirm: Pass['confirm']; newest(): Usable } {
+  let newest = content;
+  const check = latest(async () => {
+    const now = await readFresh();
+    if (!now.usable || now.pem !== content.pem) throw new Superseded();
+    newest = now;
+  });
+  let sinceListing = isFresh ? Promise.resolve() : undefined;
+  return {
+    newest: () => newest,
+    confirm: ({ namespace = '', resourceVersion }) =>
+      listed.get(namespace)?.resourceVersion === resourceVersion
+        ? (sinceListing ??= check())
+        : check(),
+  };
+}
+
+async function spread(
+  job: Job,
+  content: Usable,
+  confirm: Pass['confirm'],
+  namespaces: readonly Metadata[],
+  objects: ReadonlyMap<string, Metadata>,
+): Promise<Failure[]> {
+  const { certificates } = content;
+  const fields = fieldsOf(job.bundle.target, content);
+  const pass = { ...job, certificates, fields, confirm, parse: memoize(4, readBundle) };
+  const unsettled = namespaces.filter((namespace) => {
+    const object = objects.get(namespace.name);
+    return !object || !isSettled(object, job.bundle.name, wishIn(pass, namespace).fields);
+  });
+
+  // Writes that are under way are waited for, so that every one of them is reported.
+  const fatal: unknown[] = [];
+  const failures = await pLimit(PARALLEL_WRITES).map(unsettled, async (namespace) => {
+    if (fatal.length > 0) return undefined;
+    return syncNamespace(pass, namespace, objects.has(namespace.name)).catch(
+      (error: unknown) => void fatal.push(error),
+    );
+  });
+  if (fatal.length > 0) throw fatal[0];
+  return failures.filter((failure) => failure !== undefined);
+}
+
+async function announce({ api, clock }: Run, { result: { name, actions } }: Sync): Promise<void> {
+  const chief = actions.find(({ reason }) => reason === 'BundleWritten') ?? actions[0];
+  if (!chief) return;
+  const writes = someOf(actions.map(({ verb, object }) => `${verb} ${object}`));
+  const message = `${count(actions.length, 'write')}: ${writes}`;
+  await leaveEvents(api, { apiVersion: 'certrotor/v1', kind: 'TrustBundle', name }, [
+    { reason: chief.reason, message, at: clock.now() },
+  ]);
+}

@@ -1,0 +1,148 @@
+// Removal at uninstall. Its only writes are two deletions, so no caBundle ever loses a CA here.
+
+import type { Action, Result } from '../../job/result.js';
+import { type Run, timeIn } from '../../job/run.js';
+import type { KubeApi } from '../../kube/api.js';
+import { KubeError, requestFailure } from '../../kube/errors.js';
+import { namespaceIsGone, SERVICES } from '../../kube/resources/core.js';
+import { otherWriter } from '../../kube/resources/metadata.js';
+import { MADE_BY_US, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
+import { serverOf } from '../observe/attribution.js';
+import { takeInventory } from '../observe/inventory.js';
+import { PAUSED } from '../observe/observe.js';
+import { OPTIONAL_ENTRIES, recordLocation } from '../observe/record-format.js';
+import { selectCallers } from '../observe/select-callers.js';
+import { type NamespacedName, type Policy, serviceHost } from '../plan/spec.js';
+import { namespaceMissing } from './halt.js';
+
+type Outcome = Pick<Result, 'state' | 'reason' | 'message'>;
+
+const MAX_ATTEMPTS = 5;
+
+/** One result for each certificate, whatever goes wrong with the cluster. */
+export async function cleanUp(run: Run, policies: readonly Policy[]): Promise<Result[]> {
+  const results: Result[] = [];
+  for (const policy of policies) {
+    const actions: Action[] = [];
+    const outcome = await untilSettled(run, policy, actions).catch((error: unknown) =>
+      failureOf(run.api, policy, error),
+    );
+    results.push({
+      cluster: run.cluster,
+      kind: 'Certificate',
+      name: policy.name,
+      ...outcome,
+      actions,
+    });
+  }
+  return results;
+}
+
+/** A Secret that changed after it was read may be paused by now, or someone else's. */
+async function untilSettled(run: Run, policy: Policy, actions: Action[]): Promise<Outcome> {
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    try {
+      return await remove(run, policy, actions);
+    } catch (error) {
+      const { code } = requestFailure(error);
+      if (code !== 'Stale' && code !== 'NotFound') throw error;
+    }
+  }
+  const message = 'The Secrets kept changing. Stop whatever writes them, and run cleanup again.';
+  return { state: 'Broken', reason: 'NotSettled', message };
+}
+
+async function remove(run: Run, policy: Policy, actions: Action[]): Promise<Outcome> {
+  const { api } = run;
+  const secret = await api.get(SECRETS, policy.secret);
+  if (secret?.metadata.annotations?.[PAUSED] === 'true') {
+    const message = `Nothing is removed while ${nameOf(policy.secret)} has the annotation ${PAUSED}.`;
+    return { state: 'Skipped', reason: 'Paused', message };
+  }
+  const record = await api.get(SECRETS, recordLocation(policy));
+
+  // The record goes last: after a crash, a reconcile could still go on with the same CA.
+  const found = [
+    ...(secret ? [{ at: policy.secret, secret, stays: notOurs(secret) ?? shared(secret) }] : []),
+    ...(record ? [{ at: recordLocation(policy), secret: record, stays: notOurs(record) }] : []),
+  ];
+  const ours = found.filter(({ secret, stays }) => !stays && !secret.metadata.deletionTimestamp);
+  const objection = ours.length > 0 ? await objectionTo(run, policy, secret) : undefined;
+  if (objection) return objection;
+
+  for (const { at, secret } of ours) {
+    await api.delete(SECRETS, { ...at, resourceVersion: secret.metadata.resourceVersion });
+    const hasKey = OPTIONAL_ENTRIES.some((entry) => secret.data?.[entry]);
+    const message = `remove what certrotor made${hasKey ? ', and its copy of the key that it replaced' : ''}`;
+    actions.push({ verb: 'delete', object: nameOf(at), reason: 'Removed', message });
+  }
+  const message = [
+    actions.length > 0 ? 'What certrotor made is removed.' : 'There is nothing to remove.',
+    ...found.flatMap(({ at, stays }) => (stays ? [`${nameOf(at)} stays: ${stays}.`] : [])),
+  ].join('\n');
+  return { state: 'Healthy', reason: 'CleanedUp', message };
+}
+
+function notOurs({ metadata: { labels = {} } }: Secret): string | undefined {
+  const labelled = Object.entries(MADE_BY_US).every(([key, value]) => labels[key] === value);
+  return labelled ? undefined : 'certrotor did not create it';
+}
+
+function shared({ metadata }: Secret): string | undefined {
+  const writer = otherWriter(metadata, ['f:data']);
+  return writer && `it holds data that ${writer} wrote`;
+}
+
+/** Without the Secret, the next pod of a webhook that is still called could not start. */
+async function objectionTo(
+  run: Run,
+  policy: Policy,
+  secret: Secret | undefined,
+): Promise<Outcome | undefined> {
+  const { api, neighbours = [] } = run;
+  const inventory = await takeInventory(api, [policy]);
+  const server = serverOf(policy, secret && { type: secret.type, data: secretText(secret) });
+  const { now } = timeIn(run);
+  const { targets, unlisted, blindSpots } = selectCallers(inventory, {
+    policy,
+    server,
+    neighbours,
+    now,
+  });
+  const services = await Promise.all(policy.services.map((at) => api.get(SERVICES, at)));
+  const served = services.some((service) => service && !service.metadata.deletionTimestamp);
+
+  // A CRD outlives its chart, but calls nothing once the Service is gone. A URL needs no Service,
+  // and the leaf may serve one that the configuration does not name.
+  const named = policy.services.map(serviceHost);
+  const callers = [...targets, ...unlisted]
+    .filter(({ service, host }) => served || !service || !named.includes(host))
+    .map(({ object }) => object);
+  if (callers.length > 0) {
+    const message = `Nothing was removed: the webhook is still called by ${[...new Set(callers)].join(', ')}. Uninstall it first.`;
+    return { state: 'Broken', reason: 'StillInService', message };
+  }
+  if (blindSpots.length > 0 && (served || policy.targets.length > 0)) {
+    const message = `Nothing was removed, since the webhook may still be in service: ${blindSpots.join('; ')}`;
+    return { state: 'Broken', reason: 'DiscoveryIncomplete', message };
+  }
+  return undefined;
+}
+
+async function failureOf(api: KubeApi, { secret }: Policy, error: unknown): Promise<Outcome> {
+  if (!(error instanceof KubeError)) throw error;
+  const { code, message } = error;
+  if (code === 'Rejected') return { state: 'Broken', reason: 'WriteRejected', message };
+  if (code !== 'Forbidden') return { state: 'Unreachable', reason: code, message };
+  // Without the namespace, its Role is missing too.
+  if (await namespaceIsGone(api, secret.namespace).catch(() => false)) {
+    const { state, reason, message } = namespaceMissing(secret.namespace);
+    return { state, reason, message };
+  }
+  const remedy = 'certrotor manifests --cleanup prints the rights that cleanup needs.';
+  return { state: 'Broken', reason: 'Forbidden', message: `${message}\n${remedy}` };
+}
+
+function nameOf({ namespace, name }: NamespacedName): string {
+  return `Secret/${namespace}/${name}`;
+}

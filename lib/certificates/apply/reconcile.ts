@@ -1,0 +1,142 @@
+import type { Result } from '../../job/result.js';
+import { type Run, timeIn } from '../../job/run.js';
+import { dryRun } from '../../kube/dry-run.js';
+import { isClusterWide, KubeError } from '../../kube/errors.js';
+import { leaveEvents } from '../../kube/resources/events.js';
+import { objectName } from '../../kube/resources/targets.js';
+import { createLocks } from '../../util/async.js';
+import { MINUTE, roughly } from '../../util/time.js';
+import { shuffled } from '../../util/values.js';
+import { crdsToRemember, rememberCrds } from '../observe/crd-memory.js';
+import { inventoryOf, takeInventory } from '../observe/inventory.js';
+import { relevantObjects } from '../observe/select-callers.js';
+import type { Policy } from '../plan/spec.js';
+import { noProgress } from './execute.js';
+import { Halt } from './halt.js';
+import { type Outcome, repairFirst, settle, type Work } from './settle.js';
+
+const LARGE_SKEW = MINUTE;
+
+/** One result for each certificate in focus, whatever goes wrong with the cluster. */
+export async function reconcileCertificates(given: Run, all: readonly Policy[]): Promise<Result[]> {
+  const run = given.mode === 'plan' ? { ...given, api: dryRun(given.api) } : given;
+  const outcomes = new Map<Work, Outcome>();
+  let failure: unknown;
+  let work = all.map((policy): Work => ({
+    policy,
+    progress: noProgress(),
+    verdicts: [],
+    warnings: new Set(),
+  }));
+  const locks = (run.mode === 'apply' ? run.locks : undefined) ?? createLocks();
+  try {
+    if (run.focus?.kind === 'target') {
+      const { target } = run.focus;
+      const since = locks.moment();
+      const glimpse = await inventoryOf(run.api, target);
+      work = work.filter(({ policy }) =>
+        relevantObjects(glimpse, policy).map(objectName).includes(objectName(target)),
+      );
+      for (const each of work)
+        await locks.hold(each.policy.name, since, (overtaken) =>
+          repairFirst(run, glimpse, each, overtaken),
+        );
+    }
+    if (work.length === 0) return [];
+    const since = locks.moment();
+    const inventory = await takeInventory(
+      run.api,
+      work.map(({ policy }) => policy),
+    );
+    for (const each of shuffled(work)) {
+      const settled = locks.hold(each.policy.name, since, (overtaken) =>
+        settle(run, inventory, each, overtaken),
+      );
+      const outcome = await settled.catch((error: unknown) => {
+        if (error instanceof KubeError && isClusterWide(error)) throw error;
+        return outcomeOf(error);
+      });
+      outcomes.set(each, outcome);
+      await announce(run, each);
+    }
+    const crds =
+      run.mode === 'apply' &&
+      crdsToRemember(
+        inventory,
+        work.map(({ policy }) => policy),
+      );
+    for (const { policy, progress, verdicts } of work) {
+      const last = verdicts.at(-1);
+      if (crds && last?.writable && last.state !== 'Broken')
+        progress.actions.push(...(await rememberCrds(run.api, policy, crds)));
+    }
+  } catch (error) {
+    failure = error;
+  }
+  return work.map((each) => resultOf(run, each, outcomes.get(each) ?? outcomeOf(failure)));
+}
+
+/** A plan says how things stand now, beside the writes that would change that, unless one would be held. */
+function resultOf(
+  { api, cluster, mode }: Run,
+  { policy, progress, verdicts, warnings }: Work,
+  outcome: Outcome,
+): Result {
+  const [first] = verdicts;
+  const last = verdicts.at(-1);
+  const planned = mode === 'plan' && first && outcome === last;
+  const { state, reason, message, resumeAt, ready } = planned
+    ? { ...(last.state === 'Broken' ? last : first), resumeAt: undefined }
+    : outcome;
+  const { offset } = api.clockOffset();
+  const cautions = [...(last?.warnings ?? []), ...warnings, ...skewWarning(offset)];
+  const { notBefore, notAfter, rotatedAt, step, leaf } = (planned ? first : last) ?? {};
+  const about = { cluster, kind: 'Certificate', name: policy.name } as const;
+  return {
+    ...about,
+    state,
+    reason,
+    message,
+    warnings: cautions.length > 0 ? cautions : undefined,
+    // Whoever waits for this does so by our own clock.
+    resumeAt: resumeAt && resumeAt - offset,
+    ready,
+    notBefore,
+    notAfter,
+    rotatedAt,
+    step,
+    fingerprint: leaf?.fingerprint,
+    actions: progress.actions,
+  };
+}
+
+function skewWarning(offset: number): string[] {
+  if (Math.abs(offset) < LARGE_SKEW) return [];
+  return [
+    `The clock here is ${roughly(Math.round(offset / MINUTE) * MINUTE)} ${offset < 0 ? 'ahead of' : 'behind'} the API server's. certrotor went by the server's. Set the one that is wrong.`,
+  ];
+}
+
+async function announce(run: Run, { policy, progress }: Work): Promise<void> {
+  if (run.mode !== 'apply') return;
+  const happenings = progress.actions
+    .filter(({ reason }) => reason !== 'RecordUpdated' && reason !== 'OwnershipReleased')
+    .map(({ reason, object, message }) => ({
+      reason,
+      message: `${object}: ${message}`,
+      at: timeIn(run).now,
+    }));
+  await leaveEvents(run.api, { apiVersion: 'v1', kind: 'Secret', ...policy.secret }, happenings);
+}
+
+function outcomeOf(error: unknown): Outcome {
+  if (error instanceof Halt)
+    return { state: error.state, reason: error.reason, message: error.message };
+  if (error instanceof KubeError)
+    return { state: 'Unreachable', reason: error.code, message: error.message };
+  return {
+    state: 'Broken',
+    reason: 'InternalError',
+    message: `This is a bug in certrotor: ${error instanceof Error ? error.message : 'unknown error'}`,
+  };
+}

@@ -1,0 +1,62 @@
+import type { KubeError } from '../../kube/errors.js';
+import { shellQuote } from '../../util/words.js';
+import type { Observation } from '../observe/observe.js';
+import type { Policy } from '../plan/spec.js';
+import type { Verdict } from '../plan/verdict.js';
+import { Halt, namespaceMissing } from './halt.js';
+
+interface Attempt {
+  readonly cluster: string;
+  readonly policy: Policy;
+  readonly observation: Observation;
+  readonly verdict: Verdict;
+}
+
+/** Explains why a write to the Secret or the record was refused. */
+export function explainRefusal(error: KubeError, attempt: Attempt): Halt {
+  const { policy, verdict } = attempt;
+  if (error.code === 'NotFound' || error.message.includes('because it is being terminated'))
+    return namespaceMissing(policy.secret.namespace);
+  const standing = `As it stands: ${verdict.state} (${verdict.reason}).`;
+  return (
+    deadlock(error, attempt) ??
+    new Halt(
+      'Broken',
+      error.code === 'Forbidden' ? 'Forbidden' : 'WriteRejected',
+      `${error.message.replace(/\.$/, '')}. ${standing}`,
+    )
+  );
+}
+
+/** The webhook guards Secrets and fails closed, so it blocks the write that would mend it. */
+function deadlock(error: KubeError, { cluster, observation, verdict }: Attempt): Halt | undefined {
+  const guards = observation.snapshot.targets.flatMap(({ object, path }) => {
+    const target = observation.objects.get(object);
+    const slot = target?.slots.find((candidate) => candidate.path === path);
+    return target && slot?.guardsSecrets && slot.webhook ? [{ target, webhook: slot.webhook }] : [];
+  });
+  const blocker = guards.find(({ webhook }) =>
+    error.message.includes(`failed calling webhook "${webhook}"`),
+  );
+  // With a sound certificate and some other failure, the webhook is simply down.
+  const ourFault =
+    verdict.state === 'Broken' || verdict.notAfter === undefined || error.message.includes('x509');
+  if (!blocker || !ourFault) return undefined;
+
+  const setPolicy = (failurePolicy: string): string[] =>
+    guards.map(({ target, webhook }) => {
+      const patch = JSON.stringify({ webhooks: [{ name: webhook, failurePolicy }] });
+      return `  ${['kubectl', '--context', cluster, 'patch', target.kind.toLowerCase(), target.name, '-p', patch].map(shellQuote).join(' ')}`;
+    });
+  return new Halt(
+    'Broken',
+    'AdmissionDeadlock',
+    [
+      `The webhook ${blocker.webhook} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). certrotor weakens no failurePolicy. To get out, run:`,
+      ...setPolicy('Ignore'),
+      `  certrotor reconcile --wait --cluster ${shellQuote(cluster)}`,
+      'and, once its pods serve the new certificate:',
+      ...setPolicy('Fail'),
+    ].join('\n'),
+  );
+}

@@ -1,0 +1,36 @@
+import { STATES } from '../../job/result.js';
+import { type Run, type Served, timeIn } from '../../job/run.js';
+import { readContents } from '../plan/facts/layout.js';
+import type { Snapshot } from '../plan/snapshot.js';
+import type { Policy } from '../plan/spec.js';
+import type { Verdict } from '../plan/verdict.js';
+
+/** Looks at the pods once for each leaf, and only in a run that was given a probe. */
+export function proberFor(
+  run: Run,
+  policy: Policy,
+): (snapshot: Snapshot) => Promise<Served | undefined> {
+  const { probe } = run;
+  const seen = new Map<string, Served>();
+  return async ({ secret, record, targets }) => {
+    const [leaf] = probe ? readContents(secret, policy, record?.layout).chain : [];
+    if (!probe || !leaf) return undefined;
+    const served =
+      seen.get(leaf.fingerprint) ?? (await probe({ policy, leaf, targets, now: timeIn(run).now }));
+    seen.set(leaf.fingerprint, served);
+    return served;
+  };
+}
+
+/** The worse of the two leads, and both have their say. */
+export function withServed(
+  verdict: Verdict,
+  served: Served | undefined,
+): Omit<Verdict, 'state' | 'reason'> & Pick<Served | Verdict, 'state' | 'reason'> {
+  if (!served) return verdict;
+  const worse =
+    served.state !== 'Healthy' && STATES.indexOf(served.state) < STATES.indexOf(verdict.state);
+  return worse
+    ? { ...verdict, ...served, message: `${served.message}\n${verdict.message}` }
+    : { ...verdict, message: `${verdict.message}\n${served.message}` };
+}

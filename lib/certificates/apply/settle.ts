@@ -1,0 +1,127 @@
+import type { Result } from '../../job/result.js';
+import { type Run, timeIn } from '../../job/run.js';
+import { requestFailure } from '../../kube/errors.js';
+import type { Server } from '../observe/attribution.js';
+import { type Inventory, refresh } from '../observe/inventory.js';
+import { observe, observeAgain } from '../observe/observe.js';
+import { decide } from '../plan/plan.js';
+import type { Policy } from '../plan/spec.js';
+import { isRepair } from '../plan/step.js';
+import type { Verdict } from '../plan/verdict.js';
+import { execute, type Progress } from './execute.js';
+import { Halt } from './halt.js';
+import { carriersFor } from './propagation.js';
+import { explainRefusal } from './refused-write.js';
+import { releaseClaims } from './release-claims.js';
+import { proberFor, withServed } from './served.js';
+
+/** A whole CA rotation takes about ten. */
+const MAX_ROUNDS = 40;
+
+export type Outcome = Pick<Result, 'state' | 'reason' | 'message' | 'resumeAt' | 'ready'>;
+
+/** One certificate in one run. */
+export interface Work {
+  readonly policy: Policy;
+  readonly progress: Progress;
+  /** Every verdict so far, so that a failure can still report the expiry. */
+  readonly verdicts: Verdict[];
+  readonly warnings: Set<string>;
+}
+
+/**
+ * Mends the one target that an event is about before the rest of the cluster is read: while its
+ * caBundle is broken, every request counts. Whatever goes wrong here, `settle` meets again.
+ */
+export async function repairFirst(
+  run: Run,
+  glimpse: Inventory,
+  { policy, progress }: Work,
+  overtaken: boolean,
+): Promise<void> {
+  const { api } = run;
+  try {
+    if (overtaken) await refresh(api, glimpse, [...glimpse.objects.values()]);
+    const observation = await observe(run, glimpse, policy);
+    const { step } = decide({
+      snapshot: observation.snapshot,
+      policy,
+      journal: progress,
+      ...timeIn(run),
+    });
+    if (step && isRepair(step)) await execute({ api, policy, observation, progress }, step);
+  } catch (error) {
+    if (!(error instanceof Halt)) requestFailure(error);
+  }
+}
+
+/**
+ * Reads, decides and takes one step, until there is nothing left to do now. `overtaken` says that another
+ * run has worked on this certificate since the inventory was taken.
+ */
+export async function settle(
+  run: Run,
+  inventory: Inventory,
+  { policy, progress, verdicts, warnings }: Work,
+  overtaken: boolean,
+): Promise<Outcome> {
+  const { api, cluster, intent, deferring } = run;
+  const servedIn = proberFor(run, policy);
+  const carriersOf = carriersFor(run, policy);
+  let observation = await (overtaken
+    ? observeAgain(run, inventory, policy, undefined)
+    : observe(run, inventory, policy));
+  let server: Server | undefined;
+
+  const issuer = await run.issuerOf?.(policy);
+
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    if (observation) {
+      ({ server } = observation);
+      const inputs = {
+        snapshot: observation.snapshot,
+        policy,
+        journal: progress,
+        intent,
+        deferring,
+      };
+      const carriers = await carriersOf(observation.snapshot);
+      const served = await servedIn(observation.snapshot);
+      const doubt =
+        served?.state === 'Healthy'
+          ? undefined
+          : (served?.message ?? 'it is not known what the pods serve');
+      const { step, verdict } = decide({ ...inputs, issuer, doubt, carriers, ...timeIn(run) });
+      verdicts.push(verdict);
+      for (const warning of observation.warnings) warnings.add(warning);
+      if (run.mode === 'status') return withServed(verdict, served);
+      if (!step) {
+        const released = verdict.writable
+          ? await releaseClaims(api, policy, observation, progress)
+          : undefined;
+        for (const warning of released?.warnings ?? []) warnings.add(warning);
+        if (!released?.stale) return verdict;
+      }
+      // The inventory may have aged while other certificates had their turn. A repair cannot wait.
+      const { objects, snapshot } = observation;
+      const firstHand = snapshot.targets.every(({ object }) => !objects.get(object)?.recalled);
+      if (step && (round > 0 || (isRepair(step) && firstHand))) {
+        try {
+          await execute({ api, policy, observation, progress }, step);
+        } catch (error) {
+          const failure = requestFailure(error);
+          const deleted =
+            failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
+          if (failure.code !== 'Stale' && !deleted)
+            throw explainRefusal(failure, { cluster, policy, observation, verdict });
+        }
+      }
+    }
+    observation = await observeAgain(run, inventory, policy, server);
+  }
+  throw new Halt(
+    'Broken',
+    'NotSettled',
+    'The objects kept changing during this run. The next one goes on from here.',
+  );
+}

@@ -1,0 +1,102 @@
+// What discover reads of one namespace. Each thing is read once, however many Services ask.
+
+import type { KubeApi } from '../../kube/api.js';
+import { requestFailure } from '../../kube/errors.js';
+import { SECRETS } from '../../kube/resources/secrets.js';
+import { memoize, once } from '../../util/memo.js';
+import { likelyNames, MAX_SEARCHED } from '../observe/likely-secrets.js';
+import { RECORD_SUFFIX } from '../plan/spec.js';
+import { namesCa } from './authority.js';
+import { type Mount, mountsOf, PODS, SERVICES, WORKLOADS } from './mounts.js';
+import { readStored, type Stored } from './stored.js';
+
+type Strings = Readonly<Record<string, string>>;
+
+export interface Template {
+  /** As `restart` names the workload. */
+  readonly id: string;
+  readonly labels: Strings;
+  readonly mounts: readonly Mount[];
+}
+
+export interface Backend {
+  /** The Service's own. */
+  readonly annotations: Strings;
+  /** Undefined: no pod or workload was found. */
+  readonly mounts: readonly Mount[] | undefined;
+}
+
+export interface Search {
+  readonly secrets: readonly Stored[];
+  /** The names of those that were over the limit. */
+  readonly unread: readonly string[];
+}
+
+export interface NamespaceReader {
+  /** Undefined: there is no such Service. */
+  backend(service: string): Promise<Backend | undefined>;
+  templates(): Promise<Template[]>;
+  secret(name: string): Promise<Stored>;
+  /** The Secrets that may hold a certificate. */
+  search(): Promise<Search>;
+  hasRecord(secret: string): Promise<boolean>;
+}
+
+export function readNamespace(api: KubeApi, namespace: string): NamespaceReader {
+  const templates = once(() => listTemplates(api, namespace));
+  const secret = memoize(Infinity, async (name) =>
+    readStored(name, await api.get(SECRETS, { namespace, name })),
+  );
+
+  async function mountsBehind(selector: Strings): Promise<Mount[] | undefined> {
+    const wanted = Object.entries(selector);
+    if (wanted.length === 0) return undefined;
+    const pods = await api.list(PODS, {
+      namespace,
+      labelSelector: wanted.map((pair) => pair.join('=')).join(','),
+      fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
+    });
+    if (pods.length > 0) return pods.flatMap(({ spec }) => mountsOf(spec));
+    const selected = (await templates()).filter(({ labels }) =>
+      wanted.every(([key, value]) => labels[key] === value),
+    );
+    return selected.length > 0 ? selected.flatMap(({ mounts }) => mounts) : undefined;
+  }
+
+  return {
+    templates,
+    secret,
+    async backend(name) {
+      const service = await api.get(SERVICES, { namespace, name });
+      if (!service) return undefined;
+      const { metadata, spec } = service;
+      return { annotations: metadata.annotations, mounts: await mountsBehind(spec.selector) };
+    },
+    search: once(async () => {
+      const names = await likelyNames(api, namespace);
+      // Those that are called a CA come first, since to miss one is to miss an owner.
+      names.sort((a, b) => Number(namesCa(b)) - Number(namesCa(a)));
+      const secrets = await Promise.all(names.slice(0, MAX_SEARCHED).map(secret));
+      return { secrets, unread: names.slice(MAX_SEARCHED) };
+    }),
+    // A record that cannot be read is no evidence, and without evidence less is managed.
+    hasRecord: (name) =>
+      api
+        .get(SECRETS, { namespace, name: name + RECORD_SUFFIX })
+        .then(Boolean, (error: unknown) => {
+          requestFailure(error);
+          return false;
+        }),
+  };
+}
+
+async function listTemplates(api: KubeApi, namespace: string): Promise<Template[]> {
+  const lists = WORKLOADS.map(async (resource) =>
+    (await api.list(resource, { namespace })).map(({ metadata, spec: { template } }) => ({
+      id: `${resource.kind.toLowerCase()}/${metadata.name}`,
+      labels: template.metadata.labels,
+      mounts: mountsOf(template.spec),
+    })),
+  );
+  return (await Promise.all(lists)).flat();
+}

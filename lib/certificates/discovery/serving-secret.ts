@@ -1,0 +1,127 @@
+// From a Service to the Secret that its pods most likely serve, and all that was seen on the way.
+
+import { KubeError, requestFailure } from '../../kube/errors.js';
+import type { Bundle } from '../../pki/bundle.js';
+import { MAX_SEARCHED } from '../observe/likely-secrets.js';
+import { namesCa, signsFor } from './authority.js';
+import { awaitedKeys, type Evidence, examine, type KeyNames, unusual, weight } from './evidence.js';
+import type { Mount } from './mounts.js';
+import type { Backend, NamespaceReader, Search } from './namespace.js';
+import type { Stored } from './stored.js';
+
+export interface Server {
+  readonly name: string;
+  readonly hosts: readonly string[];
+  readonly trust: Bundle;
+}
+
+interface Candidate {
+  readonly stored: Stored;
+  /** Undefined: it holds no serving certificate. */
+  readonly evidence: Evidence | undefined;
+  /** How the Service's pods take in its certificate and key. */
+  readonly mounts: readonly Mount[];
+}
+
+export interface Serving extends Candidate {
+  readonly keys: KeyNames;
+  readonly backend: Backend;
+  /** The other Secrets that were read. */
+  readonly neighbours: readonly Candidate[];
+  /** Why the rest of the namespace is unknown. */
+  readonly unsearched: string | undefined;
+  readonly hasRecord: boolean;
+  /** The workloads that mount it, as `restart` names them. */
+  readonly users: readonly { readonly id: string; readonly frozen: boolean }[];
+}
+
+const namesOf = (candidates: readonly Candidate[]): string =>
+  candidates.map(({ stored }) => stored.name).join(', ');
+
+/** The Secret, or why there is no telling. */
+export async function findServing(
+  reader: NamespaceReader,
+  server: Server,
+): Promise<Serving | string> {
+  const backend = await reader.backend(server.name);
+  if (!backend) return 'the Service does not exist';
+  const { mounts = [] } = backend;
+  const mountedNames = [...new Set(mounts.map(({ secret }) => secret))].sort();
+  const mounted = await Promise.all(mountedNames.map((name) => reader.secret(name)));
+  const search = await reader.search().catch(requestFailure);
+  const others = search instanceof KubeError ? [] : search.secrets;
+  const candidates = [...new Set([...mounted, ...others])].map((stored) =>
+    toCandidate(stored, server, mounts),
+  );
+
+  const [chosen, ...rivals] = shortlist(candidates, server);
+  if (!chosen) return whyNone(candidates, server, search);
+  if (rivals.length > 0) return `these Secrets fit equally well: ${namesOf([chosen, ...rivals])}`;
+
+  const { stored, evidence } = chosen;
+  return {
+    ...chosen,
+    keys: evidence ? unusual(evidence.entries) : (awaitedKeys(stored.data, chosen.mounts) ?? {}),
+    backend,
+    neighbours: candidates.filter((candidate) => candidate !== chosen),
+    unsearched: search instanceof KubeError ? search.message : overLimit(search),
+    hasRecord: await reader.hasRecord(stored.name),
+    users: (await reader.templates()).flatMap(({ id, mounts }) => {
+      const own = mounts.filter(({ secret }) => secret === stored.name);
+      return own.length > 0 ? [{ id, frozen: own.some(({ frozen }) => frozen) }] : [];
+    }),
+  };
+}
+
+function overLimit({ unread }: Search): string | undefined {
+  return unread.some(namesCa) ? `more than ${MAX_SEARCHED} are called a CA` : undefined;
+}
+
+function toCandidate(stored: Stored, { hosts, trust }: Server, all: readonly Mount[]): Candidate {
+  const evidence = examine(stored, hosts, trust);
+  const key = evidence?.entries.key;
+  // A pod that takes only the CA entry is a client of the server, and cannot be the server.
+  const mounts = all.filter(
+    ({ secret, items }) =>
+      secret === stored.name && (!key || items.length === 0 || items.some((i) => i.key === key)),
+  );
+  return { stored, evidence, mounts };
+}
+
+/** The candidates of the most telling kind that there is. */
+function shortlist(candidates: readonly Candidate[], { hosts, trust }: Server): Candidate[] {
+  const mounted = candidates.filter(({ mounts }) => mounts.length > 0);
+  const named = candidates.filter(({ evidence }) => evidence?.named);
+  const empty = mounted.filter(({ stored, mounts }) => awaitedKeys(stored.data, mounts));
+  const required = empty.filter(({ mounts }) => mounts.some(({ optional }) => !optional));
+  const signsItsOwn = candidates.some(({ stored }) => signsFor(stored, hosts, trust));
+  const kinds = [
+    best(named.filter((candidate) => mounted.includes(candidate))),
+    trust.length === 0 ? required : [],
+    best(named.filter(({ evidence }) => evidence?.trusted)),
+    best(mounted),
+    required,
+    best(named),
+    signsItsOwn ? [] : empty,
+  ];
+  return kinds.find((kind) => kind.length > 0) ?? [];
+}
+
+function best(candidates: readonly Candidate[]): Candidate[] {
+  const score = ({ evidence }: Candidate): number => (evidence ? weight(evidence) : 0);
+  const top = Math.max(1, ...candidates.map(score));
+  return candidates.filter((candidate) => score(candidate) === top);
+}
+
+function whyNone(
+  candidates: readonly Candidate[],
+  { hosts, trust }: Server,
+  search: Search | KubeError,
+): string {
+  const authorities = candidates.filter(({ stored }) => signsFor(stored, hosts, trust));
+  if (authorities.length > 0)
+    return `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;
+  if (search instanceof KubeError) throw search;
+  const where = search.unread.length > 0 ? `the first ${MAX_SEARCHED} in` : 'the rest of';
+  return `no Secret holds its certificate, among those mounted or ${where} the namespace; the server may make its own`;
+}

@@ -1,0 +1,89 @@
+import { connect, isIPv6 } from 'node:net';
+import type { Duplex } from 'node:stream';
+import pLimit from 'p-limit';
+import type { Probe } from '../../job/run.js';
+import type { Connection } from '../../kube/client.js';
+import { KubeError, type KubeErrorCode, requestFailure } from '../../kube/errors.js';
+import { redact } from '../../kube/redact.js';
+import { systemCode } from '../../util/errors.js';
+import { SECOND } from '../../util/time.js';
+import { type NamespacedName, type Policy, requiredNames } from '../plan/spec.js';
+import { backendsOf, type Calls } from './backends.js';
+import { servedChain } from './handshake.js';
+import { judge, type Sighting } from './judge.js';
+
+const AT_ONCE = 4;
+const HANDSHAKE_TIMEOUT = 10 * SECOND;
+/** A timeout or a broken connection is not among them: here it is most likely one node's. */
+const ENDS_THE_VISIT: readonly KubeErrorCode[] = ['Cancelled', 'Unauthorized', 'BadCredentials'];
+
+/** Shakes hands with every ready pod, or every configured address, and judges what they present. */
+export function probeThrough(connection: Connection): Probe {
+  const slot = pLimit(AT_ONCE);
+
+  function look(
+    who: string,
+    name: string,
+    open: () => Duplex | Promise<Duplex>,
+  ): Promise<Sighting> {
+    return slot(async (): Promise<Sighting> => {
+      try {
+        return {
+          kind: 'chain',
+          who,
+          name,
+          chain: await servedChain(await open(), name, HANDSHAKE_TIMEOUT),
+        };
+      } catch (error) {
+        if (error instanceof KubeError && ENDS_THE_VISIT.includes(error.code)) throw error;
+        return { kind: 'failure', who, cause: explain(error) };
+      }
+    });
+  }
+
+  function atAddresses(policy: Policy): Promise<Sighting>[] {
+    const [name] = requiredNames(policy);
+    return policy.liveAddresses.map(({ host, port }) =>
+      look(`${isIPv6(host) ? `[${host}]` : host}:${port}`, name ?? host, () => connect(port, host)),
+    );
+  }
+
+  async function behind(service: NamespacedName, calls: Calls): Promise<Sighting[]> {
+    const { namespace, name } = service;
+    const backends = await backendsOf(connection, service, calls).catch(requestFailure);
+    if (backends instanceof KubeError)
+      return [{ kind: 'failure', who: `Service ${namespace}/${name}`, cause: explain(backends) }];
+    if ('none' in backends) return [{ kind: 'nobody', why: backends.none }];
+    return Promise.all(
+      backends.found.map(({ pod, port }) =>
+        look(`pod ${namespace}/${pod.name}:${port}`, `${name}.${namespace}.svc`, () =>
+          connection.portForward(pod, port),
+        ),
+      ),
+    );
+  }
+
+  return async (question) => {
+    const { policy, targets } = question;
+    const calls = {
+      ports: [...new Set(targets.flatMap(({ port }) => port ?? []))],
+      shared: policy.services.length > 1,
+    };
+    const sightings =
+      policy.liveAddresses.length > 0
+        ? await Promise.all(atAddresses(policy))
+        : (await Promise.all(policy.services.map((service) => behind(service, calls)))).flat();
+    return judge(sightings, question);
+  };
+}
+
+function explain(error: unknown): string {
+  if (error instanceof KubeError && error.code === 'Forbidden')
+    return `${error.message}; apply what \`certrotor manifests --live\` prints`;
+  const message = error instanceof Error ? error.message : String(error);
+  // OpenSSL's own messages are stack dumps.
+  const cause = message.includes('SSL routines')
+    ? `the TLS handshake failed (${systemCode(error) ?? 'no code'})`
+    : redact(message) || systemCode(error);
+  return `${cause ?? 'the connection failed'}; check that it is up and serves TLS on that port`;
+}

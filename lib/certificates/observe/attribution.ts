@@ -1,0 +1,164 @@
+// Whether one entry with a caBundle depends on a certificate. The configuration says which may be
+// written. The Secret says which it serves.
+
+import { isIP } from 'node:net';
+import {
+  hostOf,
+  type Slot,
+  type TargetObject,
+  type TargetRef,
+} from '../../kube/resources/targets.js';
+import type { Bundle } from '../../pki/bundle.js';
+import { isExpired } from '../../pki/certificate.js';
+import { paths } from '../../pki/chain.js';
+import { canonicalIp, covers, type Names, NO_NAMES } from '../../pki/names.js';
+import { isOurs } from '../../pki/spec.js';
+import { confinedNames } from '../plan/facts/confinement.js';
+import { readContents } from '../plan/facts/layout.js';
+import { type RotationRecord, trust } from '../plan/record.js';
+import type { Caller, ServingSecret } from '../plan/snapshot.js';
+import { type Policy, type TargetName, usualDnsNames } from '../plan/spec.js';
+
+/** What the configuration, the Secret and the record tell of a server. */
+export interface Server {
+  /** The leaf in the Secret and the last good one, each with its intermediates. */
+  readonly chains: readonly Bundle[];
+  /** Of the CAs that it has, or has had. */
+  readonly keyIds: readonly string[];
+  readonly configuredNames: Names;
+  /** Those, and the names of its leaves. */
+  readonly names: Names;
+}
+
+export function serverOf(
+  policy: Policy,
+  secret?: Pick<ServingSecret, 'type' | 'data'>,
+  record?: RotationRecord,
+): Server {
+  const { chain, caEntry } = readContents(secret, policy, record?.layout);
+  const recorded = record ? trust(record) : [];
+  const configuredNames = policy.ca.nameConstraints
+    ? confinedNames(policy)
+    : { ...NO_NAMES, dns: usualDnsNames(policy), ip: policy.ipAddresses.map(canonicalIp) };
+  const all = [configuredNames, ...[chain[0], record?.leaf].flatMap((leaf) => leaf?.names ?? [])];
+  return {
+    chains: [chain, record?.leaf ? [record.leaf, ...recorded] : []],
+    keyIds: [
+      ...[...recorded, ...(caEntry?.certificates ?? [])].map(({ keyId }) => keyId),
+      ...(record ? [...record.formerKeys, ...record.retiredKeys] : []),
+    ],
+    configuredNames,
+    names: { ...NO_NAMES, dns: all.flatMap(({ dns }) => dns), ip: all.flatMap(({ ip }) => ip) },
+  };
+}
+
+/** By reference, or by a URL with one of its names in the cluster. */
+export function callsService(slot: Slot, { services }: Policy): boolean {
+  const host = hostOf(slot);
+  return services.some(({ namespace, name }) =>
+    ['', '.svc', '.svc.cluster.local'].some((suffix) => host === `${name}.${namespace}${suffix}`),
+  );
+}
+
+export function isNamedBy(
+  { kind, name, webhook }: TargetName,
+  object: TargetRef,
+  slot: Slot,
+): boolean {
+  return (
+    kind === object.kind &&
+    name === object.name &&
+    (webhook === undefined || webhook === slot.webhook)
+  );
+}
+
+/** An entry that names another Service is never meant, however it was listed. */
+export function isConfigured(policy: Policy, object: TargetObject, slot: Slot): boolean {
+  if (policy.targets.length === 0) return object.kind !== 'Provider' && callsService(slot, policy);
+  return (
+    policy.targets.some((target) => isNamedBy(target, object, slot)) &&
+    (!slot.service || callsService(slot, policy))
+  );
+}
+
+export interface Candidate {
+  readonly object: TargetObject;
+  readonly slot: Slot;
+  readonly caller: Caller;
+}
+
+export interface Question {
+  readonly policy: Policy;
+  readonly server: Server;
+  /** The certificates of the cluster, one of which may account for a caller. */
+  readonly neighbours: readonly Policy[];
+  readonly now: number;
+}
+
+/** `elsewhere`: it dials one of the server's names, but seems to reach another server. */
+export type Role = 'target' | 'unlisted' | 'elsewhere' | 'unrelated';
+
+function trustsServer({ bundle: { certificates } }: Caller, { chains, keyIds }: Server): boolean {
+  return (
+    certificates.some(({ keyId }) => keyIds.includes(keyId)) ||
+    chains.some((chain) => paths(chain, certificates).length > 0)
+  );
+}
+
+/** No caBundle means the system's roots, which vouch for no name inside a cluster. */
+function mayUsePublicRoots({ host, bundle }: Caller): boolean {
+  return bundle.text === '' && !isIP(host) && host.includes('.') && !/\.(svc|local)$/.test(host);
+}
+
+/** Whether it fails, whichever server it is meant for. */
+function trustsNothing(caller: Caller, now: number): boolean {
+  const { text, certificates } = caller.bundle;
+  if (certificates.length > 0) return certificates.every((ca) => isExpired(ca, now));
+  return text.trim() === '' && !mayUsePublicRoots(caller);
+}
+
+/** Many servers may answer under an address or a wildcard, each with a certificate of its own. */
+function isOnlyServerAt(host: string, { names }: Server): boolean {
+  return host !== 'localhost' && names.dns.some((name) => name.toLowerCase() === host);
+}
+
+/** An object that is listed whole may also have URL entries for other servers. */
+function roleOfListed(
+  { object, slot, caller }: Candidate,
+  { policy, server, now }: Question,
+): Role {
+  const isLikelier = (other: Slot): boolean =>
+    hostOf(other) !== caller.host &&
+    isConfigured(policy, object, other) &&
+    covers(server.names, hostOf(other) ?? '');
+  const isMeant =
+    callsService(slot, policy) ||
+    covers(server.configuredNames, caller.host) ||
+    !object.slots.some(isLikelier) ||
+    policy.targets.some(
+      (target) => target.webhook !== undefined && isNamedBy(target, object, slot),
+    ) ||
+    trustsServer(caller, server) ||
+    trustsNothing(caller, now);
+  if (isMeant) return covers(server.names, caller.host) ? 'target' : 'unlisted';
+  return isOnlyServerAt(caller.host, server) ? 'unlisted' : 'elsewhere';
+}
+
+export function roleOf(candidate: Candidate, question: Question): Role {
+  const { object, slot, caller } = candidate;
+  const { policy, server, neighbours, now } = question;
+  if (isConfigured(policy, object, slot)) return roleOfListed(candidate, question);
+  const isNamed = covers(server.names, caller.host) || callsService(slot, policy);
+  if (isNamed && trustsServer(caller, server)) return 'unlisted';
+  if (neighbours.some((other) => other.name !== policy.name && isConfigured(other, object, slot)))
+    return 'unrelated';
+  if (isNamed)
+    return isOnlyServerAt(caller.host, server) || trustsNothing(caller, now)
+      ? 'unlisted'
+      : 'elsewhere';
+  // It has been pointed at another Service, and still has the CA that was made for this one.
+  const { certificates } = caller.bundle;
+  const isLeftBehind =
+    certificates.some(isOurs) && certificates.every(({ keyId }) => server.keyIds.includes(keyId));
+  return isLeftBehind ? 'unlisted' : 'unrelated';
+}

@@ -1,0 +1,30 @@
+// The annotation that certrotor leaves with each write to a serving Secret or a target.
+
+import { z } from 'zod';
+import type { Annotation } from '../../kube/resources/metadata.js';
+import { digest, parseJson } from '../../util/values.js';
+import type { Mark } from '../plan/snapshot.js';
+import type { Policy } from '../plan/spec.js';
+
+const stored = z.object({
+  at: z.string().max(64),
+  retiredKeys: z.array(z.hex().length(64)).max(64),
+});
+
+/** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */
+function keyOf({ secret }: Policy): string {
+  return `trust.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
+}
+
+export function encodeMark(policy: Policy, mark: Mark, at: number): Annotation {
+  return { key: keyOf(policy), value: JSON.stringify({ at: new Date(at), ...mark }) };
+}
+
+/** One that cannot be read says nothing. */
+export function decodeMark(
+  policy: Policy,
+  annotations: Readonly<Record<string, string>> | undefined,
+): (Mark & { readonly at: string }) | undefined {
+  const text = annotations?.[keyOf(policy)];
+  return text === undefined ? undefined : stored.safeParse(parseJson(text)).data;
+}

@@ -1,0 +1,165 @@
+import { type Run, timeIn } from '../../job/run.js';
+import { KubeError } from '../../kube/errors.js';
+import { namespaceIsGone } from '../../kube/resources/core.js';
+import { writerOf } from '../../kube/resources/metadata.js';
+import { foreignOwner, likelyController } from '../../kube/resources/ownership.js';
+import { type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
+import { objectName, type TargetObject } from '../../kube/resources/targets.js';
+import { namespaceMissing } from '../apply/halt.js';
+import { readRequest } from '../apply/ordering.js';
+import { type ReadWorkload, readWorkloads } from '../apply/restart.js';
+import { readContents } from '../plan/facts/layout.js';
+import type { RotationRecord } from '../plan/record.js';
+import type { ServingSecret, Snapshot } from '../plan/snapshot.js';
+import type { Policy } from '../plan/spec.js';
+import { type Server, serverOf } from './attribution.js';
+import { crossCheck, GRANT } from './cross-checks.js';
+import { type Inventory, isKnown, refresh } from './inventory.js';
+import { decodeMark } from './mark-format.js';
+import { decodeRecord, recordLocation, recordObject, wasRestored } from './record-format.js';
+import { relevantObjects, selectCallers } from './select-callers.js';
+
+export const PAUSED = 'certrotor/paused';
+
+/** A snapshot, and the revisions that any write decided from it must rest on. */
+export interface Observation {
+  readonly snapshot: Snapshot;
+  readonly objects: ReadonlyMap<string, TargetObject>;
+  readonly secret: Secret | undefined;
+  readonly recordSecret: Secret | undefined;
+  readonly workloads: readonly ReadWorkload[];
+  readonly server: Server;
+  /** The checks that were left out for want of a right. */
+  readonly warnings: readonly string[];
+}
+
+type Reader = Pick<Run, 'api' | 'clock' | 'neighbours'>;
+
+/**
+ * Reads the Secret and then the record, after the targets that the inventory already has. The
+ * order matters. Trust flows from the record to the Secret to the targets, so each thing read is
+ * at least as new as what it will be used to write, and that write's resourceVersion does the rest.
+ */
+export async function observe(
+  reader: Reader,
+  inventory: Inventory,
+  policy: Policy,
+): Promise<Observation> {
+  const { api, neighbours = [] } = reader;
+  const { namespace } = policy.secret;
+  const secret = await api.get(SECRETS, policy.secret).catch(async (error: unknown) => {
+    // Without the namespace, its Role is missing too.
+    const forbidden = error instanceof KubeError && error.code === 'Forbidden';
+    throw forbidden && (await namespaceIsGone(api, namespace))
+      ? namespaceMissing(namespace)
+      : error;
+  });
+  const recordSecret = await api.get(SECRETS, recordLocation(policy));
+  if (!(secret && recordSecret) && (await namespaceIsGone(api, namespace)))
+    throw namespaceMissing(namespace);
+
+  const record = recordSecret && decodeRecord(secretText(recordSecret), recordObject(policy));
+  const serving = secret && toServing(secret, record, policy);
+  const server = serverOf(policy, serving, record);
+
+  // Only the leaf tells which of the CRDs that were not downloaded depend on it.
+  const outlines = relevantObjects(inventory, policy, server).filter((target) => {
+    const id = objectName(target);
+    return (
+      inventory.objects.has(id) &&
+      !isKnown(inventory.objects.get(id)) &&
+      !inventory.unreadable.has(id)
+    );
+  });
+  if (outlines.length > 0) {
+    await refresh(api, inventory, outlines);
+    return observe(reader, inventory, policy);
+  }
+
+  const selection = selectCallers(inventory, {
+    policy,
+    server,
+    neighbours,
+    now: timeIn(reader).now,
+  });
+  const callers = [...selection.targets, ...selection.unlisted];
+  const { warnings, ...checked } = await crossCheck(
+    api,
+    policy,
+    callers,
+    server,
+    record !== undefined,
+  );
+  const workloads =
+    record?.restartOwed && policy.mode === 'manage' ? await readWorkloads(api, policy) : undefined;
+  const request = await readRequest(api, policy, record);
+  const restore =
+    record && wasRestored(recordSecret.metadata)
+      ? recordSecret.metadata.resourceVersion
+      : undefined;
+  const { providersForbidden } = inventory;
+  return {
+    workloads: workloads ?? [],
+    snapshot: {
+      ...selection,
+      ...checked,
+      secret: serving,
+      record,
+      restore,
+      workloads,
+      request,
+    },
+    objects: inventory.objects,
+    secret,
+    recordSecret,
+    server,
+    warnings: [
+      ...(providersForbidden
+        ? [`Unlisted Gatekeeper Providers were not checked: ${providersForbidden}. ${GRANT}`]
+        : []),
+      ...warnings,
+    ],
+  };
+}
+
+/**
+ * Reads everything anew. Undefined if the Secret changed meanwhile: beside a newer record, it would
+ * look as if someone had undone another run's switch.
+ */
+export async function observeAgain(
+  reader: Reader,
+  inventory: Inventory,
+  policy: Policy,
+  server: Server | undefined,
+): Promise<Observation | undefined> {
+  const { api } = reader;
+  await refresh(api, inventory, relevantObjects(inventory, policy, server));
+  const observation = await observe(reader, inventory, policy);
+  const secret = await api.get(SECRETS, policy.secret);
+  return secret?.metadata.resourceVersion === observation.secret?.metadata.resourceVersion
+    ? observation
+    : undefined;
+}
+
+function toServing(
+  secret: Secret,
+  record: RotationRecord | undefined,
+  policy: Policy,
+): ServingSecret {
+  const { metadata, type } = secret;
+  const data = secretText(secret);
+  return {
+    type,
+    data,
+    immutable: secret.immutable ?? false,
+    paused: metadata.annotations?.[PAUSED] === 'true',
+    owner: foreignOwner(metadata.annotations),
+    controller: likelyController(metadata),
+    mark: decodeMark(policy, metadata.annotations),
+    get writer() {
+      const { cert, ca } = readContents({ type, data }, policy, record?.layout).layout;
+      const writers = [cert, ca].map((entry) => writerOf(metadata, ['f:data', `f:${entry}`]));
+      return writers.find((each) => each && !each.guessed) ?? writers[0];
+    },
+  };
+}

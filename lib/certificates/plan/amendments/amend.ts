@@ -1,0 +1,68 @@
+import { remember } from '../facts/conflict.js';
+import { closeOrder, collectOrder } from '../facts/order.js';
+import type { Finding, StepReason } from '../reasons.js';
+import type { RotationRecord } from '../record.js';
+import type { Situation } from '../situation.js';
+import { abandonOrder } from '../steps/order.js';
+import { closeRestart } from '../steps/restart.js';
+import { adoptNewcomers, disinheritTrustStore, inherit, readoptAfterRestore } from './adoption.js';
+import { noteSettings } from './disagreement.js';
+import { noteAhead } from './installation.js';
+import { forgetReplaced } from './replaced-keys.js';
+import { closeRequest, openRequest } from './requests.js';
+import { dropUnneeded, forgetRetired, retireOnRequest } from './retirement.js';
+import { follow, promoteStaged, rememberLeaf, takeCaKey } from './signer.js';
+import { abandonStaged, timePropagation } from './staging.js';
+import { noteStrangers } from './strangers.js';
+
+/** A change to the record. One with a note is worth a write of its own; the rest ride along. */
+export interface Amendment {
+  readonly record: RotationRecord;
+  readonly note?: Finding<StepReason>;
+}
+
+function noteWrites({ record, journal, now }: Situation): Amendment {
+  return {
+    record: { ...record, writes: remember([...record.writes, ...journal.unrecorded], now) },
+  };
+}
+
+/** Each sees the record as those before it left it. */
+const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] = [
+  noteWrites,
+  noteSettings,
+  noteAhead,
+  forgetRetired,
+  forgetReplaced,
+  disinheritTrustStore,
+  readoptAfterRestore,
+  adoptNewcomers,
+  inherit,
+  promoteStaged,
+  follow,
+  takeCaKey,
+  rememberLeaf,
+  closeOrder,
+  closeRestart,
+  closeRequest,
+  openRequest,
+  abandonOrder,
+  collectOrder,
+  abandonStaged,
+  retireOnRequest,
+  dropUnneeded,
+  noteStrangers,
+  timePropagation,
+];
+
+/** Brings the record up to date with the cluster and the clock, in memory. */
+export function amend(found: Situation): { situation: Situation; notes: Finding<StepReason>[] } {
+  let situation = found;
+  const notes: Finding<StepReason>[] = [];
+  for (const rule of AMENDMENTS) {
+    const amendment = rule(situation);
+    if (amendment) situation = { ...situation, record: amendment.record };
+    if (amendment?.note) notes.push(amendment.note);
+  }
+  return { situation, notes };
+}

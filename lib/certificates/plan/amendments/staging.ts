@@ -1,0 +1,135 @@
+// When the leaf may switch to the staged CA.
+
+import { effective, holds, same } from '../../../pki/bundle.js';
+import { isExpired, shortId } from '../../../pki/certificate.js';
+import { MINUTE } from '../../../util/time.js';
+import { digest } from '../../../util/values.js';
+import { works } from '../facts/callers.js';
+import { findConflict } from '../facts/conflict.js';
+import { cannotTell, isAsConfigured, needForCa, signingPair } from '../facts/needs.js';
+import { orderedAnchor } from '../facts/order.js';
+import { distrust } from '../guard.js';
+import type { Finding, Hold } from '../reasons.js';
+import { type Authority, servingTrust } from '../record.js';
+import type { Situation } from '../situation.js';
+import type { Caller } from '../snapshot.js';
+import type { Amendment } from './amend.js';
+import { setAside } from './signer.js';
+
+const SHOWN = 3;
+const CLOCK_TOLERANCE = 5 * MINUTE;
+
+function lacking(callers: readonly Caller[], { certificate }: Authority): Caller[] {
+  return callers.filter(({ bundle }) => !holds(effective(bundle), certificate));
+}
+
+/** The unlisted callers that the switch would break. One that fails already holds nothing back. */
+function stranded(situation: Situation, staged: Authority): Caller[] {
+  return lacking(situation.snapshot.unlisted, staged).filter((caller) => works(situation, caller));
+}
+
+/** With nothing to break, there is nothing to wait for. */
+function nothingServedWorks(situation: Situation): boolean {
+  const { callers, leaf, record, snapshot, now } = situation;
+  if (callers.some((caller) => works(situation, caller))) return false;
+  if (leaf.certificate) return leaf.fails && !cannotTell(situation);
+  if (record.leaf && isExpired(record.leaf, now)) return true;
+  const looked = snapshot.sawEveryTarget || snapshot.targets.length > 0;
+  return looked && servingTrust(record).length === 0;
+}
+
+/** A staged CA goes when it has lost its purpose, as when another tool has brought a fresh pair. */
+export function abandonStaged(situation: Situation): Amendment | undefined {
+  const { record, now } = situation;
+  const { staged } = record;
+  if (!staged) return undefined;
+  const fit = signingPair(situation, staged) && isAsConfigured(situation, staged.certificate);
+  const wanted = situation.policy.issuer
+    ? same(orderedAnchor(situation), staged.certificate)
+    : fit && needForCa(situation);
+  if (wanted || situation.issuer?.problem) return undefined;
+  return {
+    record: { ...record, staged: undefined, earlier: [...record.earlier, setAside(staged, now)] },
+    note: {
+      reason: 'RecordUpdated',
+      message: `give up the staged CA ${shortId(staged.certificate)}`,
+    },
+  };
+}
+
+/**
+ * Runs the clock while every target holds the staged CA. The evidence changes with each write of
+ * ours to a target, so a repair restarts the wait even if its run died before it could say so.
+ */
+export function timePropagation(situation: Situation): Amendment | undefined {
+  const { record, snapshot, journal, carriers, skew, now } = situation;
+  const { staged } = record;
+  if (!staged || nothingServedWorks(situation)) return undefined;
+  const { held } = staged;
+  const missing =
+    [lacking(snapshot.targets, staged), stranded(situation, staged), carriers?.lacking ?? []].flat()
+      .length > 0;
+  const drifted = missing || carriers?.drifted || journal.unrecorded.some(({ undone }) => undone);
+  const everywhere = snapshot.sawEveryTarget && !missing;
+  const digestOf = (field: 'stamp' | 'managedStamp'): string =>
+    digest(
+      snapshot.targets
+        .map((target) => `${target.object} ${target[field]}`)
+        .sort()
+        .join(),
+    );
+  const [evidence, stamps] = [digestOf('managedStamp'), digestOf('stamp')];
+  const untouched =
+    held?.stamps === undefined ? evidence === held?.evidence : stamps === held.stamps;
+
+  const stands =
+    held && !drifted && (!everywhere || untouched) && held.since < now + CLOCK_TOLERANCE;
+  if (stands || (!held && !everywhere)) return undefined;
+  return {
+    record: {
+      ...record,
+      staged: {
+        ...staged,
+        held: everywhere ? { since: now + (skew?.margin ?? 0), evidence, stamps } : undefined,
+      },
+    },
+    note: {
+      reason: 'RecordUpdated',
+      message: `${everywhere ? 'every' : 'not every'} target holds CA ${shortId(staged.certificate)}: the wait starts ${held ? 'again' : 'now'}`,
+    },
+  };
+}
+
+/** What keeps the switch from happening, however long we wait. */
+export function hold(situation: Situation, staged: Authority): Finding<Hold> | undefined {
+  const { record, snapshot, journal, carriers, now } = situation;
+  const conflict = findConflict(record.writes, now);
+  if (conflict)
+    return { reason: 'Conflict', message: `${conflict.object} keeps being changed back` };
+  const objects = new Set(lacking(snapshot.targets, staged).map(({ object }) => object));
+  const refusals = [...objects].flatMap((object) => journal.refusals.get(object) ?? []);
+  if (refusals.length > 0) return { reason: 'TargetUnwritable', message: refusals.join('; ') };
+  if (snapshot.blindSpots.length > 0)
+    return { reason: 'DiscoveryIncomplete', message: snapshot.blindSpots.join('; ') };
+  if (carriers?.failing) {
+    const more = carriers.lacking.length > SHOWN ? ' and others' : '';
+    return {
+      reason: 'BundleNotSynced',
+      message: `it has not reached ${carriers.lacking.slice(0, SHOWN).join(', ')}${more}`,
+    };
+  }
+  return distrust(situation, stranded(situation, staged));
+}
+
+/** Undefined until every target holds the staged CA. */
+export function switchAt({ record, policy }: Situation): number | undefined {
+  const since = record.staged?.held?.since;
+  return since === undefined ? undefined : since + policy.propagationDelay;
+}
+
+export function maySwitch(situation: Situation, staged: Authority): boolean {
+  return (
+    nothingServedWorks(situation) ||
+    (!hold(situation, staged) && situation.now >= (switchAt(situation) ?? Infinity))
+  );
+}

@@ -1,0 +1,108 @@
+// CAs that are in a bundle and not in the record. Most are removed after the delay. Those that may
+// be there for a reason stay where they are, and are copied nowhere.
+
+import { type Bundle, same, union, without } from '../../../pki/bundle.js';
+import { type Certificate, isExpired } from '../../../pki/certificate.js';
+import { chainsTo } from '../../../pki/chain.js';
+import { isOurs } from '../../../pki/spec.js';
+import { trust } from '../record.js';
+import type { Situation } from '../situation.js';
+import type { Amendment } from './amend.js';
+
+/** Makes a stranger of a CA that we dropped ourselves, with no grace left. */
+export const LONG_AGO = 0;
+/** One server has had a few CAs. A bundle with more that we do not know is someone's trust store. */
+const MOST_OF_ONE_SERVER = 5;
+
+/** The Secret's CA entry, and the caBundle of each target. */
+export function bundlesInSight({ contents, snapshot }: Situation): Bundle[] {
+  return [contents.caEntry, ...snapshot.targets.map(({ bundle }) => bundle)].map(
+    (found) => found?.certificates ?? [],
+  );
+}
+
+function unknownIn({ record }: Situation, bundle: Bundle): Bundle {
+  return without(bundle, trust(record)).filter(({ keyId }) => !record.retiredKeys.includes(keyId));
+}
+
+export function trustStoreIn(situation: Situation, bundle: Bundle): Bundle {
+  const foreign = unknownIn(situation, bundle).filter((ca) => !isOurs(ca));
+  return foreign.length > MOST_OF_ONE_SERVER ? foreign : [];
+}
+
+function wasDropped({ record }: Situation, ca: Certificate): boolean {
+  return (
+    record.formerKeys.includes(ca.keyId) ||
+    record.strangers.some(
+      ({ fingerprint, seenAt }) => fingerprint === ca.fingerprint && seenAt === LONG_AGO,
+    )
+  );
+}
+
+/** Under an outside issuer a stranger's pair is replaced, not followed. Until then, pods serve it. */
+function isInUse({ policy, contents, leaf, now }: Situation, ca: Certificate): boolean {
+  if (isExpired(ca, now)) return false;
+  if (same(ca, leaf.certificate)) return true;
+  return policy.issuer !== undefined && !leaf.path && chainsTo(contents.chain, [ca], now);
+}
+
+function stayingIn(situation: Situation, bundle: Bundle): Bundle {
+  return union(
+    trustStoreIn(situation, bundle).filter((ca) => !wasDropped(situation, ca)),
+    unknownIn(situation, bundle).filter((ca) => isInUse(situation, ca)),
+  );
+}
+
+function leavingIn(situation: Situation, bundle: Bundle): Bundle {
+  const alive = unknownIn(situation, bundle).filter((ca) => !isExpired(ca, situation.now));
+  return alive.length > 0 ? without(alive, stayingIn(situation, bundle)) : [];
+}
+
+/** Starts the clock for each unknown CA, and forgets those that are gone. */
+export function noteStrangers(situation: Situation): Amendment | undefined {
+  const { record, snapshot, now } = situation;
+  const present = union(
+    ...bundlesInSight(situation).map((bundle) => leavingIn(situation, bundle)),
+  ).map(({ fingerprint }) => fingerprint);
+  const trusted = trust(record).map(({ fingerprint }) => fingerprint);
+  const kept = record.strangers.filter(({ fingerprint }) =>
+    snapshot.sawEveryTarget ? present.includes(fingerprint) : !trusted.includes(fingerprint),
+  );
+  const added = present.filter(
+    (fingerprint) => !kept.some((known) => known.fingerprint === fingerprint),
+  );
+  if (added.length === 0 && kept.length === record.strangers.length) return undefined;
+  return {
+    record: {
+      ...record,
+      strangers: [...kept, ...added.map((fingerprint) => ({ fingerprint, seenAt: now }))],
+    },
+    note: {
+      reason: 'RecordUpdated',
+      message:
+        added.length > 0
+          ? 'note an unknown CA, to be removed after the delay'
+          : 'forget CAs that are gone',
+    },
+  };
+}
+
+/** When the next unknown CA is to be removed. */
+export function nextEviction({ record, policy, now }: Situation): number | undefined {
+  const times = record.strangers
+    .map(({ seenAt }) => seenAt + policy.propagationDelay)
+    .filter((time) => time > now);
+  return times.length > 0 ? Math.min(...times) : undefined;
+}
+
+/** The strangers that a bundle keeps, among them for a while those whose leaf may be on its way. */
+export function strangersToKeep(situation: Situation, found: Bundle): Bundle {
+  const { record, policy, now } = situation;
+  const inGrace = leavingIn(situation, found).filter((ca) =>
+    record.strangers.some(
+      ({ fingerprint, seenAt }) =>
+        fingerprint === ca.fingerprint && now < seenAt + policy.propagationDelay,
+    ),
+  );
+  return union(stayingIn(situation, found), inGrace);
+}

@@ -1,0 +1,249 @@
+// Each check is named for one thing that can be amiss.
+
+import { shortId } from '../../../pki/certificate.js';
+import { timestamp } from '../../../util/time.js';
+import { disagreement } from '../amendments/disagreement.js';
+import { objectionToRetiring } from '../amendments/retirement.js';
+import { hold, switchAt } from '../amendments/staging.js';
+import { namesOf } from '../facts/callers.js';
+import { findConflict } from '../facts/conflict.js';
+import { cannotTell, needForCa, needForLeaf, obstacle } from '../facts/needs.js';
+import { renewingOwner } from '../facts/ownership.js';
+import { deferred } from '../facts/urgency.js';
+import { secretObject } from '../situation.js';
+import { syncCaEntry } from '../steps/ca-entry.js';
+import { awaitingRestart } from '../steps/restart.js';
+import { damaged, repair, syncTargets } from '../steps/targets.js';
+import {
+  distrusted,
+  failingCaller,
+  hostNotCovered,
+  misconfigured,
+  notInstalled,
+  retiredStillTrusted,
+  unlistedFailing,
+} from './callers.js';
+import { awaitingSigner, issuerExpiring } from './issuer.js';
+import { type Check, cure, sentence } from './judgement.js';
+import { conflictRemedy } from './remedies.js';
+
+const notOurs: Check = (situation) => {
+  const owner = situation.intent && (situation.owner ?? renewingOwner(situation));
+  if (!owner) return undefined;
+  return {
+    state: 'Broken',
+    reason: 'ManagedElsewhere',
+    message: `Nothing was changed. ${cure({ ...situation, owner }, 'do this')}`,
+  };
+};
+
+const pausedAgainstRequest: Check = ({ snapshot, intent }) =>
+  intent && snapshot.secret?.paused
+    ? {
+        state: 'Broken',
+        reason: 'Paused',
+        message: `Nothing was changed. Run certrotor ${intent.kind} again once it is resumed.`,
+      }
+    : undefined;
+
+const inDisagreement: Check = (situation) => {
+  const cause = situation.policy.mode === 'manage' && disagreement(situation);
+  if (!cause) return undefined;
+  return {
+    state: 'Broken',
+    reason: 'Conflict',
+    message: `Another configuration of certrotor has other settings for ${secretObject(situation.policy)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other and run certrotor rotate.`,
+  };
+};
+
+const heldBack: Check = ({ held }) =>
+  held && {
+    state: 'Broken',
+    reason: held.reason,
+    message: `A write is held back: ${sentence(held.message)}`,
+  };
+
+const leftToOwner: Check = (situation) => {
+  const owner = renewingOwner(situation);
+  const need = owner && (needForLeaf(situation) ?? needForCa(situation));
+  if (!need) return undefined;
+  return {
+    state: 'Due',
+    reason: need.reason,
+    message: `${sentence(need.message)} ${cure({ ...situation, owner }, 'renew it')}`,
+  };
+};
+
+const inConflict: Check = ({ record, policy, now }) => {
+  const conflict = findConflict(record.writes, now);
+  if (!conflict) return undefined;
+  const resumeAt = conflict.notBefore > now ? conflict.notBefore : undefined;
+  return {
+    state: 'Broken',
+    reason: 'Conflict',
+    message: conflictRemedy(conflict, policy),
+    resumeAt,
+  };
+};
+
+const obstructed: Check = (situation) => {
+  const found = obstacle(situation);
+  return found && { state: 'Broken', ...found };
+};
+
+const faultyLeaf: Check = (situation) => {
+  const { leaf, record } = situation;
+  if (!leaf.fault || cannotTell(situation) || deferred(situation)) return undefined;
+  // Pods go on serving what they have: nothing is known to fail while the new CA spreads.
+  if (record.staged && (leaf.works || leaf.fault.reason === 'CertificateMissing')) return undefined;
+  const waiting = rotating(situation);
+  const message = `${sentence(leaf.fault.message)} ${waiting?.message ?? cure(situation, 'reissue it')}`;
+  return { state: 'Broken', reason: leaf.fault.reason, message, resumeAt: waiting?.resumeAt };
+};
+
+const unwritable: Check = ({ journal: { refusals }, record }) => {
+  if (refusals.size === 0) return undefined;
+  const message = `${sentence([...refusals.values()].join('; '))}${record.staged ? ' The switch to the new CA waits for this.' : ''}`;
+  return { state: 'Broken', reason: 'TargetUnwritable', message };
+};
+
+const retireRefused: Check = (situation) => {
+  const objection = objectionToRetiring(situation);
+  if (!objection) return undefined;
+  const forceable = !objectionToRetiring({ ...situation, intent: { kind: 'retire', force: true } });
+  const advice = forceable
+    ? ' Try again once every pod serves the new certificate, or use --force and accept failed admissions.'
+    : '';
+  const message = `No CA was retired. ${sentence(objection)}${advice}`;
+  return { state: 'Broken', reason: 'RetireRefused', message };
+};
+
+/** After a leak, an exit code of 0 must mean that the CA which is being replaced is gone. */
+const retireTooEarly: Check = (situation) => {
+  const { record, policy, intent } = situation;
+  if (intent?.kind !== 'retire') return undefined;
+  const replacing =
+    record.staged ??
+    (record.requested?.scope === 'ca' || needForLeaf(situation)?.reason === 'IssuerChanged');
+  if (!replacing || !record.signer) return undefined;
+  return {
+    state: 'Broken',
+    reason: 'RetireRefused',
+    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. Finish its replacement with certrotor ${record.staged ? 'reconcile' : `rotate ${policy.name}`} --wait, and retire again.`,
+  };
+};
+
+const rotating: Check = (situation) => {
+  const { staged } = situation.record;
+  if (!staged || renewingOwner(situation)) return undefined;
+  const ca = `CA ${shortId(staged.certificate)}`;
+  const held = hold(situation, staged);
+  if (held)
+    return {
+      state: 'Broken',
+      reason: held.reason,
+      message: `The switch to ${ca} is held back: ${sentence(held.message)}`,
+    };
+  const at = switchAt(situation);
+  if (at === undefined) {
+    return {
+      state: 'Rotating',
+      reason: 'AwaitingPropagation',
+      message: `${ca} is staged. ${cure(situation, 'bring it to every target')}`,
+    };
+  }
+  const resumeAt = Math.min(at, situation.leaf.certificate?.notAfter ?? at);
+  const message = `Every target trusts the new ${ca}. The first reconcile after ${timestamp(resumeAt)} issues from it.`;
+  return { state: 'Rotating', reason: 'AwaitingPropagation', message, resumeAt };
+};
+
+const blind: Check = ({ snapshot }) =>
+  snapshot.blindSpots.length === 0
+    ? undefined
+    : {
+        state: 'Broken',
+        reason: 'DiscoveryIncomplete',
+        message: `Not every caller could be seen: ${sentence(snapshot.blindSpots.join('; '))}`,
+      };
+
+const awaitingTurn: Check = (situation) => {
+  const need = deferred(situation);
+  return (
+    need && {
+      state: 'Due',
+      reason: 'RolloutDeferred',
+      message: `${sentence(need.message)} Its rotation waits for its turn under rollout.maxClusters.`,
+    }
+  );
+};
+
+const due: Check = (situation) => {
+  const need = needForCa(situation) ?? needForLeaf(situation);
+  return (
+    need && {
+      state: 'Due',
+      reason: need.reason,
+      message: `${sentence(need.message)} ${cure(situation, 'renew it')}`,
+    }
+  );
+};
+
+const restarting: Check = (situation) => {
+  const failures = [...situation.journal.restartFailures].map(
+    ([object, cause]) => `${object} cannot be rolled: ${cause}`,
+  );
+  if (failures.length > 0)
+    return { state: 'Broken', reason: 'RestartFailed', message: sentence(failures.join('; ')) };
+  const objects = awaitingRestart(situation);
+  if (objects.length === 0) return undefined;
+  return {
+    state: 'Rotating',
+    reason: 'RestartPending',
+    message: `${objects.join(', ')} has the old certificate. ${cure(situation, 'roll it')}`,
+  };
+};
+
+const outOfSync: Check = (situation) => {
+  if (situation.policy.mode === 'monitor' || renewingOwner(situation)) return undefined;
+  const step = repair(situation) ?? syncTargets(situation) ?? syncCaEntry(situation);
+  const conceded = step ? [] : damaged(situation);
+  if (!step && conceded.length === 0) return undefined;
+  const next = step
+    ? cure(situation, step.message)
+    : `Another writer keeps removing an earlier CA from ${namesOf(conceded)}. Restart any pod that has not loaded the present certificate, then run certrotor retire.`;
+  return {
+    state: 'Due',
+    reason: 'TrustOutOfSync',
+    message: `The certificate verifies, but the bundles differ. ${next}`,
+  };
+};
+
+/** The first that finds something gives the verdict: causes stand before their symptoms. */
+export const CHECKS = [
+  misconfigured,
+  notInstalled,
+  pausedAgainstRequest,
+  notOurs,
+  obstructed,
+  inDisagreement,
+  inConflict,
+  heldBack,
+  awaitingSigner,
+  faultyLeaf,
+  unwritable,
+  distrusted,
+  hostNotCovered,
+  unlistedFailing,
+  retireRefused,
+  retireTooEarly,
+  retiredStillTrusted,
+  rotating,
+  blind,
+  failingCaller,
+  leftToOwner,
+  restarting,
+  awaitingTurn,
+  due,
+  issuerExpiring,
+  outOfSync,
+];

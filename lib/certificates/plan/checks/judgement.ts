@@ -1,0 +1,24 @@
+import type { Finding, VerdictReason } from '../reasons.js';
+import type { Situation } from '../situation.js';
+
+export interface Judgement extends Finding<VerdictReason> {
+  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Skipped';
+  /** When a step that only waits for time can be taken. */
+  readonly resumeAt?: number | undefined;
+}
+
+export type Check = (situation: Situation) => Judgement | undefined;
+
+export function sentence(clause: string): string {
+  return `${clause.replace(/^(the|a|it) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
+}
+
+export function cure({ policy, owner, snapshot }: Situation, verb: string): string {
+  if (owner)
+    return `It belongs to ${owner}, which must ${verb}; or switch that off and set takeOver: true.`;
+  if (snapshot.secret?.paused && policy.mode === 'manage')
+    return `Once it is resumed, a reconcile will ${verb}.`;
+  return policy.mode === 'monitor'
+    ? `It is only monitored: whatever manages it must ${verb}.`
+    : `Run certrotor reconcile to ${verb}.`;
+}

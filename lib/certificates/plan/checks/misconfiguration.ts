@@ -1,0 +1,179 @@
+// Where the Secret is not what the configuration takes it for, nothing at all is written.
+
+import { effective, same } from '../../../pki/bundle.js';
+import { type Certificate, isExpired } from '../../../pki/certificate.js';
+import { isSelfSigned, paths } from '../../../pki/chain.js';
+import { covers } from '../../../pki/names.js';
+import { listOf } from '../../../util/words.js';
+import { namesOf, works } from '../facts/callers.js';
+import { CA_KEY, KNOWN_KEY_NAMES } from '../facts/layout.js';
+import { type Pair, pairsIn } from '../facts/pairs.js';
+import type { Finding, Misconfiguration } from '../reasons.js';
+import { isOwnWork } from '../record.js';
+import { secretObject, type Situation } from '../situation.js';
+import type { Caller } from '../snapshot.js';
+import { requiredNames, serviceHost } from '../spec.js';
+
+const IN_CLUSTER = /\.svc(\.|$)/;
+
+type Check = (situation: Situation) => Finding<Misconfiguration> | undefined;
+
+/** The callers that the configuration speaks of. */
+function configuredCallers({ callers, snapshot, policy }: Situation): Caller[] {
+  const names = requiredNames(policy);
+  return callers.filter(
+    (caller) => snapshot.targets.includes(caller) || names.includes(caller.host),
+  );
+}
+
+function coversAny({ names }: Certificate, hosts: readonly string[]): boolean {
+  return hosts.some((host) => covers(names, host));
+}
+
+function wantedHosts({ policy, callers }: Situation): string[] {
+  return [...requiredNames(policy), ...callers.map(({ host }) => host)];
+}
+
+/** A CA that signed itself for the Service's name may well be served, as kubebuilder's is. */
+function isAuthority(situation: Situation, certificate: Certificate): boolean {
+  if (!isSelfSigned(certificate)) return certificate.isCa;
+  const hosts = wantedHosts(situation);
+  const isNamed =
+    coversAny(certificate, hosts) ||
+    hosts.some((host) => certificate.subject.subarray(-host.length).toString() === host);
+  return certificate.maySign && !isNamed;
+}
+
+function holdsCa({ policy }: Situation, entry: string): Finding<Misconfiguration> {
+  return {
+    reason: 'SecretHoldsCA',
+    message: `${secretObject(policy)} holds a CA in ${entry}, and no serving certificate. Make the setting secret name the Secret that the server presents, or remove this certificate if the server issues its own`,
+  };
+}
+
+const leafIsCa: Check = (situation) => {
+  const { leaf, record, contents } = situation;
+  const { certificate } = leaf;
+  if (!certificate || !isAuthority(situation, certificate)) return undefined;
+  const wasServed = same(certificate, record.leaf) && isSelfSigned(certificate);
+  return wasServed ? undefined : holdsCa(situation, contents.layout.cert);
+};
+
+const wrongKeys: Check = (situation) => {
+  const { snapshot, contents, leaf, policy } = situation;
+  const { cert, key, ca, caKey } = contents.layout;
+  const roles = [cert, key, ca, CA_KEY];
+  const wrong = (what: string): Finding<Misconfiguration> => ({
+    reason: 'WrongKeys',
+    message: `${secretObject(policy)} ${what}. Make the setting keys name the entries that the server reads`,
+  });
+  if (new Set(roles).size < roles.length)
+    return wrong(`would have one entry in two roles, among ${roles.join(', ')}`);
+
+  const data = snapshot.secret?.data ?? {};
+  const usualCa = KNOWN_KEY_NAMES.find((known) => known.cert === cert)?.ca ?? ca;
+  if (!contents.caEntry && data[usualCa] && !snapshot.record)
+    return wrong(`has its CA in ${usualCa}, and no entry ${ca}`);
+
+  const swapped = KNOWN_KEY_NAMES.some((known) => known.cert === ca);
+  if (leaf.loads && !swapped) return undefined;
+
+  const others = pairsIn(data).filter(
+    (pair) =>
+      !(pair.cert === cert && pair.key === key) &&
+      pair.key !== caKey &&
+      // The CA entry may be a copy of a leaf that signed itself.
+      !(pair.cert === ca && pair.key === key && !swapped),
+  );
+  const isServing = ({ certificate }: Pair): boolean =>
+    !isAuthority(situation, certificate) && coversAny(certificate, wantedHosts(situation));
+  const serving = others.find(isServing);
+  if (serving)
+    return wrong(
+      `has the Service's certificate in ${serving.cert} and its key in ${serving.key}, not in ${cert} and ${key}`,
+    );
+  const authority = others.find(({ certificate }) => isAuthority(situation, certificate));
+  return authority && !leaf.certificate ? holdsCa(situation, authority.cert) : undefined;
+};
+
+const wrongService: Check = (situation) => {
+  const { callers, leaf, record, policy } = situation;
+  const certificate = leaf.certificate ?? record.leaf;
+  if (!certificate) return undefined;
+  const configured = configuredCallers(situation);
+  const covered = callers.filter(({ host }) => covers(certificate.names, host));
+  const byService = covered.filter(({ service }) => service);
+  const served = byService.length > 0 ? byService : covered;
+  if (served.length === 0 || served.some((caller) => configured.includes(caller))) return undefined;
+  // A server that is reached by URL alone still needs a Service in the configuration.
+  if (byService.length === 0 && coversAny(certificate, policy.services.map(serviceHost)))
+    return undefined;
+
+  const users = served.map(({ service, host }) =>
+    service ? `${service.namespace}/${service.name}` : host,
+  );
+  const named = policy.services.map(({ namespace, name }) => `${namespace}/${name}`);
+  return {
+    reason: 'WrongService',
+    message: `The configuration names the Service ${listOf(named)}, but ${secretObject(policy)} serves ${listOf(users)}, for ${namesOf(served)}. Correct the setting service or secret, or list both Services if they share this Secret`,
+  };
+};
+
+/**
+ * A leaf for other names is replaced only if we made it, or the Service's callers trust its CA. One
+ * that names no Service has its clients elsewhere, whoever trusts its CA.
+ */
+const wrongSecret: Check = (situation) => {
+  const { snapshot, leaf, contents, record, policy, now } = situation;
+  const { certificate } = leaf;
+  if (!certificate || isExpired(certificate, now) || coversAny(certificate, wantedHosts(situation)))
+    return undefined;
+  const names = [...certificate.names.dns, ...certificate.names.ip];
+  const isMeant =
+    names.length === 0 ||
+    (isOwnWork(record, certificate) && snapshot.record !== undefined) ||
+    (record.leaf !== undefined && coversAny(record.leaf, wantedHosts(situation))) ||
+    (names.some((name) => IN_CLUSTER.test(name)) &&
+      configuredCallers(situation).some(
+        ({ bundle }) => paths(contents.chain, effective(bundle)).length > 0,
+      ));
+  if (isMeant) return undefined;
+  return {
+    reason: 'WrongSecret',
+    message: `${secretObject(policy)} holds a certificate for ${listOf(names)}, and nothing links it to ${listOf(requiredNames(policy))}. Correct the setting secret or service; or, if that certificate is of no use, remove it from the Secret`,
+  };
+};
+
+/**
+ * A server whose callers trust a CA has a certificate. If this Secret shows no trace of one, it may be
+ * misspelt rather than lost. Only an install hook may be about to move the server to it.
+ */
+const missingSecret: Check = (situation) => {
+  const { snapshot, contents, callers, policy } = situation;
+  const { secret, record, servedFrom } = snapshot;
+  if (policy.awaitInstall === false || record || contents.chain.length > 0) return undefined;
+  const trusting = callers.filter((caller) => works(situation, caller));
+  if (trusting.length === 0) return undefined;
+
+  const { cert, key, ca } = contents.layout;
+  const entries = Object.keys(secret?.data ?? {});
+  const isUnrelated =
+    entries.length > 0 && ![cert, key, ca].some((entry) => entries.includes(entry));
+  const wasNeverThere = !secret && policy.awaitInstall && !callers.some(({ mark }) => mark);
+  if (!servedFrom && !isUnrelated && !wasNeverThere) return undefined;
+  const evidence = servedFrom
+    ? `accepts the certificate in the Secret ${policy.secret.namespace}/${servedFrom}`
+    : 'trusts a CA, so the server has its certificate from elsewhere';
+  return {
+    reason: 'WrongSecret',
+    message: `${secretObject(policy)} ${secret ? 'has no certificate' : 'does not exist'}, while ${namesOf(trusting)} ${evidence}. Correct the setting secret; or, if the server is to read this one, set awaitInstall: false`,
+  };
+};
+
+const CHECKS = [wrongKeys, leafIsCa, wrongService, wrongSecret, missingSecret];
+
+export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
+  let found: Finding<Misconfiguration> | undefined;
+  for (const check of CHECKS) found ??= check(situation);
+  return found;
+}

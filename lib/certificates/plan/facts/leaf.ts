@@ -1,0 +1,126 @@
+import type { Bundle } from '../../../pki/bundle.js';
+import { type Certificate, isExpired } from '../../../pki/certificate.js';
+import { allowsServerAuth, isCurrent, type Path, paths } from '../../../pki/chain.js';
+import { covers } from '../../../pki/names.js';
+import { timestamp } from '../../../util/time.js';
+import type { Finding, LeafFault } from '../reasons.js';
+import { type Policy, requiredNames } from '../spec.js';
+import type { Contents } from './layout.js';
+
+/** The pair in the Secret, judged against every CA in sight. */
+export interface Leaf {
+  readonly certificate: Certificate | undefined;
+  /** Its way to a CA that is in date and not retired. */
+  readonly path: Path | undefined;
+  /** The first thing wrong with it. */
+  readonly fault: Finding<LeafFault> | undefined;
+  /** It matches its key, so pods will come to serve it. */
+  readonly loads: boolean;
+  /** A pod could load it and some client accept it, whatever else it lacks. */
+  readonly works: boolean;
+  /** It is certain that a pod which serves it fails every call. */
+  readonly fails: boolean;
+}
+
+interface Evidence {
+  readonly contents: Contents;
+  /** In order of preference. */
+  readonly cas: Bundle;
+  readonly retiredKeys: readonly string[];
+  readonly policy: Policy;
+  /** What its callers dial. Undefined if not all of them could be seen. */
+  readonly hosts: readonly string[] | undefined;
+  readonly now: number;
+}
+
+export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Evidence): Leaf {
+  const { chain, key, layout } = contents;
+  const [certificate] = chain;
+  if (!certificate || !contents.chainIsWellFormed) {
+    const fault: Finding<LeafFault> = contents.isEmpty
+      ? { reason: 'CertificateMissing', message: `the Secret has no certificate in ${layout.cert}` }
+      : { reason: 'CertificateUnreadable', message: `${layout.cert} is not a PEM certificate` };
+    return {
+      certificate: undefined,
+      path: undefined,
+      fault,
+      loads: false,
+      works: false,
+      fails: false,
+    };
+  }
+
+  const all = paths(chain, cas);
+  const allowed = all.filter(
+    ({ certificates }) => !certificates.some(({ keyId }) => retiredKeys.includes(keyId)),
+  );
+  const path = allowed.find((way) => isCurrent(way, now));
+  const loads = key?.matches(certificate) ?? false;
+  const required = requiredNames(policy);
+  const missing = required.filter((name) => !covers(certificate.names, name));
+  const { dns, ip } = certificate.names;
+
+  const checks: (Finding<LeafFault> & { readonly found: boolean })[] = [
+    {
+      reason: 'Expired',
+      found: isExpired(certificate, now),
+      message: `the certificate expired at ${timestamp(certificate.notAfter)}`,
+    },
+    {
+      reason: 'RetiredCA',
+      found: all.length > 0 && allowed.length === 0,
+      message: 'the certificate was signed by a CA that has been retired',
+    },
+    {
+      reason: 'Untrusted',
+      found: all.length === 0,
+      message: 'the certificate does not chain to any CA in the Secret, the record or a caBundle',
+    },
+    {
+      reason: 'NotYetValid',
+      found: now < certificate.notBefore,
+      message: `the certificate is not valid until ${timestamp(certificate.notBefore)}`,
+    },
+    {
+      reason: 'CAExpired',
+      found: !path,
+      message: 'the CA of the certificate has expired, or is not valid yet',
+    },
+    {
+      reason: 'NoSubjectAltName',
+      found: dns.length + ip.length === 0,
+      message:
+        'the certificate has no subject alternative name, and the API server ignores the common name',
+    },
+    {
+      reason: 'KeyMismatch',
+      found: !loads,
+      message: `${layout.key} is not the key of the certificate`,
+    },
+    {
+      reason: 'WrongUsage',
+      found: !allowsServerAuth(certificate),
+      message: 'the certificate does not allow server authentication',
+    },
+    {
+      reason: 'NameMissing',
+      found: missing.length > 0,
+      message: `the certificate does not cover ${missing.join(', ')}`,
+    },
+  ];
+  const fault = checks.find(({ found }) => found);
+  const coversNothing = ![...required, ...(hosts ?? [])].some((name) =>
+    covers(certificate.names, name),
+  );
+  const tooEarly = certificate.notBefore > now + policy.propagationDelay;
+
+  return {
+    certificate,
+    path,
+    fault: fault && { reason: fault.reason, message: fault.message },
+    loads,
+    works: !fault || (fault.reason === 'NameMissing' && !coversNothing),
+    fails:
+      isExpired(certificate, now) || tooEarly || !path || (coversNothing && hosts !== undefined),
+  };
+}

@@ -1,0 +1,177 @@
+// What has to be replaced, and what stands in the way.
+
+import { type Certificate, isInDate } from '../../../pki/certificate.js';
+import { mayVouchFor } from '../../../pki/chain.js';
+import { keyTypeIn } from '../../../pki/key.js';
+import { covers } from '../../../pki/names.js';
+import type { KeyPair } from '../../../pki/spec.js';
+import { timestamp } from '../../../util/time.js';
+import type { Finding, LeafFault, Obstacle, RenewalCause } from '../reasons.js';
+import type { Authority } from '../record.js';
+import { secretObject, type Situation } from '../situation.js';
+import { isConfined } from './confinement.js';
+import { isFromIssuer } from './order.js';
+import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
+import { configuredUsages, leafNames } from './templates.js';
+
+export type Need = Finding<LeafFault | RenewalCause>;
+
+export function isDue(
+  { contents, record, policy, now }: Situation,
+  certificate: Certificate,
+  role: 'leaf' | 'ca',
+): boolean {
+  const shared = sharesWithCertController(contents.layout, policy);
+  const due = dueAt(certificate, role === 'ca' ? policy.ca : policy, shared);
+  const deliveredAt =
+    record.delivered?.fingerprint === certificate.fingerprint ? record.delivered.at : -Infinity;
+  // An issuer may grant so much less than was asked that the leaf is due on arrival.
+  return now >= (due <= deliveredAt ? (deliveredAt + certificate.notAfter) / 2 : due);
+}
+
+/** The leaf's CA may be in a target that could not be read. */
+export function cannotTell({ leaf, snapshot }: Situation): boolean {
+  return leaf.fault?.reason === 'Untrusted' && !snapshot.sawEveryTarget;
+}
+
+/** A new leaf would end no later than this one. */
+export function endsWithIssuer({ issuer, leaf }: Situation): boolean {
+  return (issuer?.ca?.notAfter ?? Infinity) <= (leaf.certificate?.notAfter ?? 0);
+}
+
+/** What callers dial that the leaf lacks and the next one would have, such as a Service's short name. */
+export function hostsToAdd(situation: Situation): string[] {
+  const {
+    callers,
+    leaf: { certificate },
+  } = situation;
+  const lacking = callers
+    .map(({ host }) => host)
+    .filter((host) => certificate && !covers(certificate.names, host));
+  return lacking.filter((host) => covers(leafNames(situation), host));
+}
+
+export function needForLeaf(situation: Situation): Need | undefined {
+  const { leaf, record, policy } = situation;
+  if (cannotTell(situation)) return undefined;
+  if (leaf.fault || !leaf.certificate) return leaf.fault;
+  const [host] = hostsToAdd(situation);
+  if (host) return { reason: 'NameMissing', message: `the certificate does not cover ${host}` };
+  if (record.requested?.scope === 'leaf') {
+    return { reason: 'RotationRequested', message: 'a new certificate was requested' };
+  }
+  if (policy.issuer && !situation.issuer?.problem && !isFromIssuer(situation)) {
+    return {
+      reason: 'IssuerChanged',
+      message: 'the certificate is not one that was ordered from the present issuer',
+    };
+  }
+  const usages = leaf.certificate.extendedKeyUsages;
+  // A signer decides the usages itself, and asking again would change nothing.
+  if (
+    policy.issuer?.kind !== 'signer' &&
+    usages.length > 0 &&
+    policy.usages &&
+    configuredUsages(policy).some((usage) => !usages.includes(usage))
+  ) {
+    return {
+      reason: 'UsageMissing',
+      message: 'the certificate does not allow client authentication',
+    };
+  }
+  if (isDue(situation, leaf.certificate, 'leaf') && !endsWithIssuer(situation)) {
+    return {
+      reason: 'RenewalDue',
+      message: `the certificate expires at ${timestamp(leaf.certificate.notAfter)}`,
+    };
+  }
+  if (policy.algorithm && policy.algorithm !== keyTypeIn(leaf.certificate)) {
+    return { reason: 'AlgorithmChanged', message: `the key is not ${policy.algorithm}` };
+  }
+  return undefined;
+}
+
+/** The CA with its key, if it can sign the leaf that we would ask for. */
+export function signingPair(
+  situation: Situation,
+  authority: Authority | undefined,
+): KeyPair | undefined {
+  if (!authority?.key || !mayVouchFor(authority.certificate, leafNames(situation)))
+    return undefined;
+  const { certificate, key } = authority;
+  if (!isInDate(certificate, situation.now)) return undefined;
+  const usages = certificate.extendedKeyUsages;
+  const wanted = [
+    ...configuredUsages(situation.policy),
+    ...(situation.leaf.certificate?.extendedKeyUsages ?? []),
+  ];
+  return usages.length === 0 || wanted.every((usage) => usages.includes(usage))
+    ? { certificate, key }
+    : undefined;
+}
+
+/** The present CA, if a new leaf from it would meet the need. No leaf outlives its CA. */
+export function renewer(situation: Situation, need: Need): KeyPair | undefined {
+  const pair = signingPair(situation, situation.record.signer);
+  const gainsTime = (pair?.certificate.notAfter ?? 0) > (situation.leaf.certificate?.notAfter ?? 0);
+  return need.reason !== 'RenewalDue' || gainsTime ? pair : undefined;
+}
+
+export function isAsConfigured({ policy }: Situation, ca: Certificate): boolean {
+  return !policy.ca.nameConstraints || isConfined(ca, policy);
+}
+
+export function needForCa(situation: Situation): Need | undefined {
+  const { record, leaf, policy } = situation;
+  if (policy.issuer) return undefined;
+  if (record.requested?.scope === 'ca') {
+    return { reason: 'RotationRequested', message: 'a new CA was requested' };
+  }
+  const forLeaf = needForLeaf(situation);
+  if (forLeaf && !renewer(situation, forLeaf)) return forLeaf;
+  if (leaf.works && record.signer && !isAsConfigured(situation, record.signer.certificate)) {
+    return {
+      reason: 'ConstraintsChanged',
+      message: 'the CA is not confined to the names of this certificate',
+    };
+  }
+  const cas = leaf.works ? (leaf.path?.certificates.slice(1) ?? []) : [];
+  const due = cas.find((ca) => isDue(situation, ca, 'ca'));
+  return due && { reason: 'CARenewalDue', message: `the CA expires at ${timestamp(due.notAfter)}` };
+}
+
+/** The hub's CA is read once for the whole fleet, but each cluster judges it by its own clock. */
+function issuerOutOfDate({ issuer, now }: Situation): string | undefined {
+  const lineage = issuer?.ca ? [issuer.ca.certificate, ...issuer.ca.above] : [];
+  const ca = lineage.find((each) => !isInDate(each, now));
+  return (
+    ca &&
+    `the issuer's CA is valid from ${timestamp(ca.notBefore)} to ${timestamp(ca.notAfter)}, and the cluster's time is ${timestamp(now)}`
+  );
+}
+
+export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
+  const { contents, policy, snapshot } = situation;
+  if (policy.mode === 'monitor') return undefined;
+  const clash =
+    sharesWithCertController(contents.layout, policy) && clashWithCertController(policy);
+  if (clash) {
+    return {
+      reason: 'IncompatibleSettings',
+      message: `This Secret has cert-controller's layout, and its rotator would undo a renewal: ${clash}. Change that, or switch the rotator off and set takeOver: true.`,
+    };
+  }
+  const problem = situation.issuer?.problem ?? issuerOutOfDate(situation);
+  if (problem) {
+    return {
+      reason: 'IssuerUnavailable',
+      message: `Nothing can be issued: ${problem.replace(/\.$/, '')}. Trust is still repaired.`,
+    };
+  }
+  const need = snapshot.secret?.immutable && (needForLeaf(situation) ?? needForCa(situation));
+  if (!need) return undefined;
+  return {
+    reason: 'SecretImmutable',
+    message: `${secretObject(policy)} is immutable, and ${need.message}. Create it again without "immutable: true"; certrotor deletes no Secret.`,
+  };
+}

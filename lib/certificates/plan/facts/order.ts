@@ -1,0 +1,116 @@
+// A certificate from an outside issuer is ordered first and kept in the record. Only then is it known
+// which CA it chains to. If that is a new one, it is staged like any other, and the pair waits.
+
+import { type Bundle, same } from '../../../pki/bundle.js';
+import { type Certificate, isExpired, shortId } from '../../../pki/certificate.js';
+import { allowsServerAuth, isCurrent, isSignedBy, type Path, paths } from '../../../pki/chain.js';
+import { covers } from '../../../pki/names.js';
+import { timestamp } from '../../../util/time.js';
+import { digest } from '../../../util/values.js';
+import type { Amendment } from '../amendments/amend.js';
+import type { Order } from '../record.js';
+import type { Situation } from '../situation.js';
+import { requiredNames } from '../spec.js';
+import { leafNames } from './templates.js';
+
+/** What an order was for. One that was placed under other settings is given up. */
+export function termsOf(situation: Situation): string {
+  const { policy, issuer, record } = situation;
+  const signer =
+    policy.issuer?.kind === 'signer'
+      ? [policy.issuer.signerName, policy.issuer.subject]
+      : issuer?.ca?.certificate.fingerprint;
+  return digest(
+    JSON.stringify([
+      signer,
+      leafNames(situation),
+      policy.usages,
+      policy.algorithm,
+      policy.duration,
+      record.requestIds.at(-1),
+    ]),
+  );
+}
+
+function pathToIssuer({ issuer, record, now }: Situation, chain: Bundle): Path | undefined {
+  const sound = paths(chain, issuer?.roots ?? []).filter(
+    (path) =>
+      isCurrent(path, now) &&
+      !path.certificates.some(({ keyId }) => record.retiredKeys.includes(keyId)),
+  );
+  return sound.find(({ anchor }) => same(anchor, record.signer?.certificate)) ?? sound[0];
+}
+
+/** Why what the issuer gave cannot be used. */
+export function flawIn(
+  situation: Situation,
+  { key }: Pick<Order, 'key'>,
+  chain: Bundle,
+): string | undefined {
+  const { policy, callers, now } = situation;
+  const [leaf] = chain;
+  if (!leaf) return 'it is not a PEM certificate';
+  if (!key.matches(leaf)) return 'it is for another key';
+  if (now < leaf.notBefore || isExpired(leaf, now))
+    return `it is valid from ${timestamp(leaf.notBefore)} to ${timestamp(leaf.notAfter)}`;
+  if (leaf.maySign) return 'it is a CA';
+  if (!allowsServerAuth(leaf)) return 'it does not allow server authentication';
+  const asked = leafNames(situation);
+  const dialled = callers.map(({ host }) => host).filter((host) => covers(asked, host));
+  const missing = [...new Set([...requiredNames(policy), ...dialled])].filter(
+    (name) => !covers(leaf.names, name),
+  );
+  if (missing.length > 0) return `it does not cover ${missing.join(', ')}`;
+  return pathToIssuer(situation, chain)
+    ? undefined
+    : "it does not chain to the issuer's CA, or that CA is retired or may not sign these names";
+}
+
+/** The CA that the ordered pair needs in the targets, once the pair is there. */
+export function orderedAnchor(situation: Situation): Certificate | undefined {
+  const chain = situation.record.order?.chain;
+  return chain && pathToIssuer(situation, chain)?.anchor;
+}
+
+/** Whether the leaf in the Secret is one that we ordered, and from the issuer as it now is. */
+export function isFromIssuer(situation: Situation): boolean {
+  const { leaf, record, contents, issuer } = situation;
+  if (!leaf.certificate || leaf.certificate.fingerprint !== record.delivered?.fingerprint)
+    return false;
+  return (
+    pathToIssuer(situation, contents.chain) !== undefined &&
+    (!issuer?.ca || isSignedBy(leaf.certificate, issuer.ca.certificate))
+  );
+}
+
+export function closeOrder({ record, leaf, now }: Situation): Amendment | undefined {
+  const ordered = record.order?.chain?.[0];
+  if (!ordered || !leaf.works || !same(ordered, leaf.certificate)) return undefined;
+  return {
+    record: {
+      ...record,
+      order: undefined,
+      delivered: { fingerprint: ordered.fingerprint, at: now },
+    },
+    note: { reason: 'RecordUpdated', message: 'the ordered certificate is in place' },
+  };
+}
+
+export function collectOrder(situation: Situation): Amendment | undefined {
+  const { record, snapshot } = situation;
+  const { order } = record;
+  const chain = snapshot.request?.chain;
+  if (!order || order.chain || !chain?.[0] || flawIn(situation, order, chain)) return undefined;
+  return {
+    record: { ...record, order: { ...order, chain } },
+    note: {
+      reason: 'RecordUpdated',
+      message: `collect certificate ${shortId(chain[0])} from the signer`,
+    },
+  };
+}
+
+/** Those that lead from its leaf to its anchor. */
+export function intermediatesOf(situation: Situation, chain: Bundle): Bundle {
+  return pathToIssuer(situation, chain)?.certificates.slice(1, -1) ?? chain.slice(1);
+}

@@ -1,0 +1,106 @@
+// A Secret may hold more than the entries that the configuration names, and the names may be wrong.
+// So what a write would leave is read back by content.
+
+import { type Bundle, bundlePem, same } from '../../../pki/bundle.js';
+import { type Certificate, readCertificates } from '../../../pki/certificate.js';
+import { PrivateKey } from '../../../pki/key.js';
+import type { Finding } from '../reasons.js';
+import { secretObject, type Situation } from '../situation.js';
+import type { PairEntries, SecretData, SecretStep } from '../step.js';
+
+/** Of one key, that are looked at. It keeps a Secret of many copies from costing much. */
+const MAX_COPIES = 4;
+/** Stands for the key of a leaf that is yet to be made. */
+const NEW_KEY = 'new';
+
+/** Two entries of a Secret that a server could load together. */
+export interface Pair {
+  readonly cert: string;
+  readonly key: string;
+  readonly certificate: Certificate;
+}
+
+export const holdsKey = (text = ''): boolean => text.includes('PRIVATE KEY-----');
+
+/** For each entry, the id of the key in it, or of the key that its first certificate is for. */
+function idsIn(data: SecretData): Record<'certs' | 'keys', Map<string, string | undefined>> {
+  const entries = Object.entries(data);
+  return {
+    certs: new Map(entries.map(([name, text]) => [name, readCertificates(text)[0]?.keyId])),
+    keys: new Map(
+      entries.map(([name, text]) => [name, holdsKey(text) ? new PrivateKey(text).id() : undefined]),
+    ),
+  };
+}
+
+export function pairsIn(data: SecretData): Pair[] {
+  const keysById = new Map<string | undefined, string[]>();
+  for (const [name, id] of idsIn(data).keys)
+    keysById.set(id, [...(keysById.get(id) ?? []), name].slice(0, MAX_COPIES));
+  return Object.entries(data).flatMap(([cert, text]) => {
+    const [certificate] = readCertificates(text);
+    return certificate
+      ? (keysById.get(certificate.keyId) ?? []).map((key) => ({ cert, key, certificate }))
+      : [];
+  });
+}
+
+/** The entries that get a new pair: those that are named, and any copy that a server may read instead. */
+export function entriesOfPair({ snapshot, contents: { layout }, leaf }: Situation): PairEntries {
+  const data = leaf.loads ? (snapshot.secret?.data ?? {}) : {};
+  const { certs, keys } = idsIn(data);
+  // A leaf that signed itself is its own CA, so a copy of it may be meant as trust.
+  const others = Object.keys(data).filter(
+    (name) => name !== layout.ca && !/(^|[^a-z])ca([^a-z]|cert|$)/i.test(name),
+  );
+  const copies = (ids: typeof certs): string[] =>
+    others.filter((name) => ids.get(name) === leaf.certificate?.keyId);
+  return {
+    certs: [...new Set([layout.cert, ...copies(certs)])],
+    keys: [...new Set([layout.key, ...copies(keys)])],
+  };
+}
+
+/** An entry that had both gets both. */
+export function pairData({ certs, keys }: PairEntries, chain: Bundle, key: PrivateKey): SecretData {
+  const textOf = (name: string): string =>
+    (certs.includes(name) ? bundlePem(chain) : '') + (keys.includes(name) ? key.reveal() : '');
+  return Object.fromEntries([...certs, ...keys].map((name) => [name, textOf(name)]));
+}
+
+/** Whether the write would leave a certificate without its key, or write over a key unawares. */
+export function damageToPairs(
+  { snapshot, leaf, policy }: Situation,
+  step: SecretStep,
+): Finding<'WrongKeys'> | undefined {
+  const { layout } = step;
+  const before = snapshot.secret?.data ?? {};
+  const { certs, keys } = idsIn({ ...before, ...step.data });
+  const entries = step.kind === 'caEntry' ? { certs: [], keys: [] } : step.entries;
+  if (step.kind === 'issue') {
+    for (const name of entries.certs) certs.set(name, NEW_KEY);
+    for (const name of entries.keys) keys.set(name, NEW_KEY);
+  }
+  const damage = (what: string): Finding<'WrongKeys'> => ({
+    reason: 'WrongKeys',
+    message: `the write to ${secretObject(policy)} would ${what}. Make the setting keys name the entries that the server reads`,
+  });
+
+  const roles = [...entries.keys, layout.caKey];
+  const overwritten = [...Object.keys(step.data), ...entries.certs].find(
+    (name) => holdsKey(before[name]) && !roles.includes(name),
+  );
+  if (overwritten) return damage(`destroy the key in ${overwritten}`);
+
+  // The CA entry is a list that is ours to order, whatever key its first member has.
+  const isCaEntry = ({ cert, certificate }: Pair): boolean =>
+    cert === layout.ca && (certificate.maySign || same(certificate, leaf.certificate));
+  const [certIds, keyIds] = [new Set(certs.values()), new Set(keys.values())];
+  const isWhole = ({ cert, key }: Pair): boolean =>
+    certs.get(cert) !== undefined &&
+    keys.get(key) !== undefined &&
+    keyIds.has(certs.get(cert)) &&
+    certIds.has(keys.get(key));
+  const broken = pairsIn(before).find((pair) => !isCaEntry(pair) && !isWhole(pair));
+  return broken && damage(`part the certificate in ${broken.cert} from its key in ${broken.key}`);
+}

@@ -1,0 +1,138 @@
+// What a new CA and a new leaf look like: as much like their predecessors as the policy allows.
+
+import { type Certificate, CLIENT_AUTH, KEY_USAGE, SERVER_AUTH } from '../../../pki/certificate.js';
+import { mayVouchFor } from '../../../pki/chain.js';
+import { type KeyType, keyTypeIn } from '../../../pki/key.js';
+import { canonicalIp, type Names, NO_NAMES } from '../../../pki/names.js';
+import { BACKDATE, isOurs, type Spec, type Subject } from '../../../pki/spec.js';
+import { SECOND } from '../../../util/time.js';
+import { type Situation, surelyPast } from '../situation.js';
+import { type Policy, requiredNames, usualDnsNames } from '../spec.js';
+import { confinedNames, constraintsFor } from './confinement.js';
+
+const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
+const EMPTY_NAME_LENGTH = 2;
+const EARLY_SHARE = 0.01;
+
+function distinct(values: readonly string[]): string[] {
+  return [...new Set(values)];
+}
+
+function subjectOf(certificate: Certificate | undefined): Buffer | undefined {
+  return certificate && certificate.subject.length > EMPTY_NAME_LENGTH
+    ? certificate.subject
+    : undefined;
+}
+
+/**
+ * It is valid by our own clock too, in case that is the right one, unless the earlier start would
+ * bring its renewal much forward. X.509 has whole seconds.
+ */
+function validity(situation: Situation, notAfter: number): Pick<Spec, 'notBefore' | 'notAfter'> {
+  const { now } = situation;
+  const start = Math.max(surelyPast(situation), now - (notAfter - now) * EARLY_SHARE);
+  const whole = (time: number): number => Math.ceil(time / SECOND) * SECOND;
+  return { notBefore: whole(Math.min(start, now) - BACKDATE), notAfter: whole(notAfter) };
+}
+
+/** A broken leaf that was put in the Secret is no model while we remember a good one. */
+function previousLeaf({ leaf, record }: Situation): Certificate | undefined {
+  return leaf.works ? leaf.certificate : (record.leaf ?? leaf.certificate);
+}
+
+/** An outside issuer signs what the configuration says, never what a member's Secret held. */
+function model(situation: Situation): Certificate | undefined {
+  return situation.policy.issuer ? undefined : previousLeaf(situation);
+}
+
+export function configuredUsages({ usages = [] }: Policy): string[] {
+  return usages.includes('client auth') ? [SERVER_AUTH, CLIENT_AUTH] : [SERVER_AUTH];
+}
+
+export function leafNames(situation: Situation): Names {
+  const { policy } = situation;
+  if (policy.ca.nameConstraints) return confinedNames(policy);
+  const kept = model(situation)?.names ?? NO_NAMES;
+  const names = {
+    ...kept,
+    dns: distinct([...usualDnsNames(policy), ...kept.dns]),
+    ip: distinct([...policy.ipAddresses.map(canonicalIp), ...kept.ip]),
+  };
+  // An organisation's CA is often confined to its own domains, which the short forms are not in.
+  const { ca } = situation.issuer ?? {};
+  return ca && ![ca.certificate, ...ca.above].every((each) => mayVouchFor(each, names))
+    ? confinedNames(policy)
+    : names;
+}
+
+/** `ca` is undefined when a signer in the cluster is to issue it. */
+export function leafSpec(situation: Situation, ca: Certificate | undefined): Spec {
+  const { policy, contents, issuer, now } = situation;
+  const previous = model(situation);
+  const keyType =
+    policy.algorithm ??
+    keyTypeIn(previousLeaf(situation)) ??
+    keyTypeIn(policy.issuer ? undefined : ca) ??
+    DEFAULT_KEY_TYPE;
+  const kept = subjectOf(previous);
+  const configured = policy.issuer?.kind === 'signer' ? policy.issuer.subject : undefined;
+  // OpenSSL takes a leaf with its CA's subject for self-signed.
+  const subject: Subject =
+    kept && !ca?.subject.equals(kept)
+      ? kept
+      : (configured ?? {
+          organization: 'certrotor',
+          commonName: requiredNames(policy)[0] ?? policy.name,
+        });
+  const usages = previous?.extendedKeyUsages;
+  // A cluster that says it is later than it is must not get a longer leaf from the organisation's CA.
+  const start = issuer?.ca ? surelyPast(situation) : now;
+
+  return {
+    subject,
+    names: leafNames(situation),
+    keyType,
+    keyEncoding: contents.layout.keyEncoding,
+    keyUsage:
+      ((previous?.keyUsage ?? 0) & ~KEY_USAGE.certSign) |
+      KEY_USAGE.digitalSignature |
+      (keyType.startsWith('rsa') ? KEY_USAGE.keyEncipherment : 0),
+    // A leaf that lists no usages is good for all of them.
+    extendedKeyUsages:
+      usages?.length === 0 ? [] : distinct([...configuredUsages(policy), ...(usages ?? [])]),
+    ...validity(
+      situation,
+      Math.min(start + policy.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
+    ),
+  };
+}
+
+export function caSpec(situation: Situation): Spec {
+  const { policy, contents, record, now } = situation;
+  const { layout } = contents;
+  const constraints = policy.ca.nameConstraints ? constraintsFor(policy) : undefined;
+  const previous = [record.signer?.certificate, ...(contents.caEntry?.certificates ?? [])].find(
+    // An outside issuer's name is not ours to take.
+    (ca) => ca?.maySign && (!record.delivered || isOurs(ca)),
+  );
+  const keyType =
+    policy.algorithm ??
+    keyTypeIn(previous) ??
+    keyTypeIn(previousLeaf(situation)) ??
+    DEFAULT_KEY_TYPE;
+
+  return {
+    subject: subjectOf(previous) ?? { commonName: `${policy.name} CA` },
+    names: constraints
+      ? { ...NO_NAMES, dns: constraints.permitted.dns.slice(0, 1) }
+      : (previous?.names ?? NO_NAMES),
+    nameConstraints: constraints,
+    keyType,
+    keyEncoding: layout.certController
+      ? 'traditional'
+      : (contents.caKey?.encoding ?? layout.keyEncoding),
+    keyUsage: (previous?.keyUsage ?? 0) | KEY_USAGE.digitalSignature | KEY_USAGE.certSign,
+    extendedKeyUsages: [],
+    ...validity(situation, now + policy.ca.duration),
+  };
+}

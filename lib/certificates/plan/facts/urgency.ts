@@ -1,0 +1,43 @@
+// Which rotations can wait for their turn in a rollout.
+
+import { expiryOf } from '../../../pki/chain.js';
+import { issuedAt } from '../../../pki/spec.js';
+import { DAY } from '../../../util/time.js';
+import { secretObject, type Situation } from '../situation.js';
+import { findConflict } from './conflict.js';
+import { hostsToAdd, type Need, needForCa, needForLeaf } from './needs.js';
+
+const LAST_DAYS = 2 * DAY;
+const LAST_SHARE = 0.1;
+const DELAYS_NEEDED = 3;
+
+export function isUrgent(situation: Situation): boolean {
+  const { leaf, record, policy, now } = situation;
+  const { certificate, path } = leaf;
+  if (!leaf.works || !certificate || !path || record.requested) return true;
+  const lifetime = certificate.notAfter - issuedAt(certificate);
+  const margin = Math.max(
+    Math.min(LAST_DAYS, lifetime * LAST_SHARE),
+    DELAYS_NEEDED * policy.propagationDelay,
+  );
+  return expiryOf(path) - now < margin;
+}
+
+/** The need that this run leaves for later. A rotation that has been started is always finished. */
+export function deferred(situation: Situation): Need | undefined {
+  if (
+    !situation.deferring ||
+    (situation.record.staged ?? situation.record.order) ||
+    situation.policy.mode === 'monitor' ||
+    isUrgent(situation) ||
+    hostsToAdd(situation).length > 0
+  )
+    return undefined;
+  return needForCa(situation) ?? needForLeaf(situation);
+}
+
+/** Someone keeps putting the old leaf back, so a new one is pointless until that is about to run out. */
+export function isFutile(situation: Situation): boolean {
+  const { record, policy, now } = situation;
+  return findConflict(record.writes, now)?.object === secretObject(policy) && !isUrgent(situation);
+}

@@ -1,0 +1,118 @@
+// The one check between the planner and the cluster: no write turns a working caller into a failing
+// one. It knows nothing of why a step was chosen. A CA that was retired protects no caller, and a
+// leaf that has expired has none that works, so neither holds anything back.
+
+import { type Bundle, effective } from '../../pki/bundle.js';
+import { wouldChainTo } from '../../pki/chain.js';
+import { covers, type Names } from '../../pki/names.js';
+import { listOf } from '../../util/words.js';
+import { nameRemedy, trustRemedy } from './checks/remedies.js';
+import { accepts, namesOf, servedChain, works } from './facts/callers.js';
+import { damageToPairs } from './facts/pairs.js';
+import { leafNames } from './facts/templates.js';
+import type { Finding, Hold } from './reasons.js';
+import type { Situation } from './situation.js';
+import type { Caller } from './snapshot.js';
+import type { Step } from './step.js';
+
+/** The leaf that a step writes, or sets out to get. */
+interface NextLeaf {
+  readonly names: Names;
+  isTrustedBy(caller: Caller): boolean;
+}
+
+function nextLeaf(situation: Situation, step: Step): NextLeaf | undefined {
+  switch (step.kind) {
+    case 'issue': {
+      const { names } = step.spec;
+      const draft = { names, ca: step.ca.certificate, intermediates: step.intermediates };
+      return {
+        names,
+        isTrustedBy: ({ bundle }) => wouldChainTo(draft, effective(bundle), situation.now),
+      };
+    }
+    case 'deliver':
+      return {
+        names: step.chain[0].names,
+        isTrustedBy: ({ host, bundle }) => accepts(situation, step.chain, host, effective(bundle)),
+      };
+    // Its CA has yet to reach anyone. Its names are known, and no wait would mend those.
+    case 'stage':
+    case 'order':
+      return { names: leafNames(situation), isTrustedBy: () => true };
+    default:
+      return undefined;
+  }
+}
+
+function harmOfLeaf(situation: Situation, next: NextLeaf): Finding<Hold> | undefined {
+  const { callers, snapshot, leaf } = situation;
+  const working = callers.filter((caller) => works(situation, caller));
+
+  const unnamed = working.filter(({ host }) => !covers(next.names, host));
+  if (unnamed.length > 0) {
+    return {
+      reason: 'CallerWouldFail',
+      message: `${namesOf(unnamed)} would fail, since the new certificate would not cover ${listOf(unnamed.map(({ host }) => host))}. ${nameRemedy(unnamed)}`,
+    };
+  }
+  const { dns = [], ip = [] } = (leaf.works ? leaf.certificate?.names : undefined) ?? {};
+  const lost = [...dns, ...ip].filter((name) => !covers(next.names, name));
+  if (lost.length > 0 && snapshot.blindSpots.length > 0) {
+    return {
+      reason: 'DiscoveryIncomplete',
+      message: `the new certificate would not cover ${listOf(lost)}, and not every caller could be seen: ${snapshot.blindSpots.join('; ')}`,
+    };
+  }
+  return distrust(
+    situation,
+    working.filter((caller) => !next.isTrustedBy(caller)),
+  );
+}
+
+/** For working callers that lack the CA of the next leaf. */
+export function distrust(
+  situation: Situation,
+  callers: readonly Caller[],
+): Finding<Hold> | undefined {
+  if (callers.length === 0) return undefined;
+  const unlisted = callers.filter((caller) => situation.snapshot.unlisted.includes(caller));
+  const cause = 'would fail, since its caBundle lacks the new CA';
+  return unlisted.length > 0
+    ? {
+        reason: 'UnlistedTarget',
+        message: `${namesOf(unlisted)} ${cause}. ${trustRemedy(situation, unlisted)}`,
+      }
+    : {
+        reason: 'CallerWouldFail',
+        message: `${namesOf(callers)} ${cause}. See that certrotor can write there, and that nothing undoes it`,
+      };
+}
+
+function harmOfBundles(
+  situation: Situation,
+  updates: readonly { caller: Caller; bundle: Bundle }[],
+): Finding<Hold> | undefined {
+  const chain = servedChain(situation);
+  const stranded = updates
+    .filter(
+      ({ caller, bundle }) =>
+        chain && works(situation, caller) && !accepts(situation, chain, caller.host, bundle),
+    )
+    .map(({ caller }) => caller);
+  if (stranded.length === 0) return undefined;
+  return {
+    reason: 'CallerWouldFail',
+    message: `${namesOf(stranded)} would fail, since its caBundle would lose the CA by which it verifies the certificate. Run certrotor rotate, so that the Secret gets a certificate from a CA that certrotor keeps`,
+  };
+}
+
+/** Why this step must not be taken, if it must not. */
+export function harmOf(situation: Situation, step: Step): Finding<Hold> | undefined {
+  if (step.kind === 'targets') return harmOfBundles(situation, step.updates);
+  const next = nextLeaf(situation, step);
+  return (
+    (next && harmOfLeaf(situation, next)) ??
+    ('data' in step ? damageToPairs(situation, step) : undefined)
+  );
+}

@@ -1,0 +1,88 @@
+import { type Bundle, holds, same, union } from '../../pki/bundle.js';
+import { isSelfSigned } from '../../pki/chain.js';
+import { type Contents, readContents } from './facts/layout.js';
+import { judgeLeaf, type Leaf } from './facts/leaf.js';
+import { retiredKeysOf } from './facts/marks.js';
+import type { Finding, Hold } from './reasons.js';
+import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
+import type { Caller, Carriers, Intent, Issuer, Journal, Snapshot } from './snapshot.js';
+import type { Policy } from './spec.js';
+
+export interface Inputs {
+  readonly snapshot: Snapshot;
+  readonly policy: Policy;
+  /** By the cluster's clock. */
+  readonly now: number;
+  /** Given where our own clock differs: what it shows, and by how much `now` may be early. */
+  readonly skew?: { readonly ownNow: number; readonly margin: number } | undefined;
+  readonly journal: Journal;
+  readonly intent?: Intent | undefined;
+  /** Start no rotation that can wait for its turn in a rollout. */
+  readonly deferring?: boolean | undefined;
+  /** Asked for whenever the stored record has a staged CA. */
+  readonly carriers?: Carriers | undefined;
+  /** Given whenever the policy names one. */
+  readonly issuer?: Issuer | undefined;
+  /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
+  readonly doubt?: string | undefined;
+}
+
+/** The inputs, parsed once. Every rule is a function of this. */
+export interface Situation extends Inputs {
+  /** The controller that this certificate is left to. Its policy is then to monitor. */
+  readonly owner: string | undefined;
+  /** Listed or not. */
+  readonly callers: readonly Caller[];
+  readonly contents: Contents;
+  readonly leaf: Leaf;
+  /** Every certificate in the Secret's CA entry and in the targets. */
+  readonly inSight: Bundle;
+  /** The record as it should now be. `snapshot.record` is the one that is stored. */
+  readonly record: RotationRecord;
+  /** Why a step that was called for must not be taken. Known only once the steps have been tried. */
+  readonly held?: Finding<Hold> | undefined;
+}
+
+export function survey(inputs: Inputs): Situation {
+  const { snapshot, now } = inputs;
+  const marked = [snapshot.secret, ...snapshot.targets].find((each) => each?.owner);
+  const owner = inputs.policy.takeOver ? undefined : marked?.owner;
+  const policy: Policy = owner ? { ...inputs.policy, mode: 'monitor' } : inputs.policy;
+  const record = { ...(snapshot.record ?? EMPTY_RECORD), retiredKeys: retiredKeysOf(snapshot) };
+  const callers = [...snapshot.targets, ...snapshot.unlisted];
+  const contents = readContents(snapshot.secret, policy, record.layout);
+  const inSight = union(
+    contents.caEntry?.certificates ?? [],
+    ...snapshot.targets.map(({ bundle }) => bundle.certificates),
+  );
+  const servedRoots = contents.chain.slice(1).filter(isSelfSigned);
+  const unlisted = snapshot.unlisted.map(({ bundle }) => bundle.certificates);
+  // Callers that were given the last leaf itself have no CA for its successor either.
+  const { leaf: last } = record;
+  const pinned = last && holds(inSight, last) ? contents.chain.slice(0, 1) : [];
+  // Under an outside issuer, a pair that brings its own CA is not followed.
+  const found =
+    policy.issuer && !record.inheriting ? [] : union(inSight, servedRoots, ...unlisted, pinned);
+  // A root that was extended keeps its key, so the ordered leaf chains to the old one as well.
+  const ordered =
+    record.staged && same(record.order?.chain?.[0], contents.chain[0])
+      ? [record.staged.certificate]
+      : [];
+  const cas = union(ordered, trust(record), found);
+  const hosts = snapshot.blindSpots.length > 0 ? undefined : callers.map(({ host }) => host);
+  const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, hosts, now });
+  const unrecorded = inputs.journal.unrecorded.filter(
+    ({ id }) => !record.writes.some((write) => write.id === id),
+  );
+  const journal = { ...inputs.journal, unrecorded };
+  return { ...inputs, journal, policy, owner, callers, contents, leaf, inSight, record };
+}
+
+export function secretObject({ secret }: Policy): string {
+  return `Secret/${secret.namespace}/${secret.name}`;
+}
+
+/** A time that both clocks have reached. What cannot be undone waits for it, in case a proxy's Date is wrong. */
+export function surelyPast({ now, skew }: Situation): number {
+  return Math.min(now, skew?.ownNow ?? now);
+}

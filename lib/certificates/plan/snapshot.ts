@@ -1,0 +1,128 @@
+import type { Bundle, FoundBundle } from '../../pki/bundle.js';
+import type { KeyPair } from '../../pki/spec.js';
+import type { RotationRecord, Write, Writer } from './record.js';
+import type { NamespacedName } from './spec.js';
+
+/** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
+export interface Mark {
+  readonly retiredKeys: readonly string[];
+}
+
+/** An entry with a caBundle: a webhook, a CRD's conversion, an APIService or a Provider. */
+export interface Caller {
+  /** `ValidatingWebhookConfiguration/shop`. */
+  readonly object: string;
+  /** Where in the object, as a JSON pointer. */
+  readonly path: string;
+  readonly webhook?: string | undefined;
+  /** The name that it verifies: `<service>.<namespace>.svc`, or its URL's. */
+  readonly host: string;
+  /** Undefined if it dials a URL. */
+  readonly service?: NamespacedName | undefined;
+  /** The port of the Service that it calls. */
+  readonly port?: number | undefined;
+  readonly bundle: FoundBundle;
+  /** While it fails, no Secret can be written. */
+  readonly guardsSecrets?: boolean | undefined;
+  readonly writer?: Writer | undefined;
+  readonly mark?: Mark | undefined;
+  /** Changes when the object is made anew or certrotor writes to it. */
+  readonly stamp: string;
+  /** The same by its managed fields alone, which also changes when certrotor gives those up. */
+  readonly managedStamp: string;
+  /** The controller that it is marked as belonging to. */
+  readonly owner?: string | undefined;
+  /** A controller that seems to look after it. */
+  readonly controller?: string | undefined;
+}
+
+export interface ServingSecret {
+  readonly type: string;
+  readonly immutable: boolean;
+  readonly paused: boolean;
+  /** The controller that it is marked as belonging to. */
+  readonly owner: string | undefined;
+  /** A controller that seems to look after it. */
+  readonly controller: string | undefined;
+  readonly data: Readonly<Record<string, string>>;
+  /** Of its data. */
+  readonly writer: Writer | undefined;
+  readonly mark: Mark | undefined;
+}
+
+/** How the trust bundles that carry this certificate's CAs stand with the staged one. */
+export interface Carriers {
+  /** Where it is not known to be, described for people. */
+  readonly lacking: readonly string[];
+  /** One of those cannot be synced. */
+  readonly failing: boolean;
+  /** It has only just been added to one. */
+  readonly drifted: boolean;
+}
+
+/** An outside issuer as it stands. */
+export interface Issuer {
+  /** What its certificates must chain to. */
+  readonly roots: Bundle;
+  /** Where we sign for it: its pair, the CAs above that, and the first expiry among them all. */
+  readonly ca?: KeyPair & { readonly above: Bundle; readonly notAfter: number };
+  /** Why it cannot be used now. */
+  readonly problem?: string;
+}
+
+export interface SigningRequest {
+  readonly name: string;
+  readonly approved?: boolean;
+  readonly refusal?: { readonly type: 'Denied' | 'Failed'; readonly cause: string };
+  readonly chain?: Bundle | undefined;
+}
+
+export interface Rollable {
+  readonly object: string;
+  /** The fingerprint of the leaf that its pods were last rolled for. */
+  readonly rolledFor: string | undefined;
+}
+
+/** One certificate's world, read in the order targets, Secret, record. */
+export interface Snapshot {
+  /** The callers whose caBundle is ours to keep. */
+  readonly targets: readonly Caller[];
+  /** Every other caller that the Secret serves, or is meant to. These are never written. */
+  readonly unlisted: readonly Caller[];
+  readonly sawEveryTarget: boolean;
+  /** Why there may be entries, listed or not, that we have not seen. */
+  readonly blindSpots: readonly string[];
+  /** Entries that verify nothing or do not exist, described for people. */
+  readonly passedOver: readonly string[];
+  /** The other Services that are called in the same namespaces: one may be what was meant. */
+  readonly nearby: readonly string[];
+  /** The configured Services that do not exist. Read only when the product may be gone. */
+  readonly missingServices?: readonly NamespacedName[] | undefined;
+  /** Another Secret whose certificate the callers accept. Looked for only before there is a leaf or a record. */
+  readonly servedFrom?: string | undefined;
+  readonly secret: ServingSecret | undefined;
+  readonly record: RotationRecord | undefined;
+  /** Given if someone else put that record there. It tells one such time from another. */
+  readonly restore?: string | undefined;
+  /** Read only while the record has an order that a signer has yet to fill. */
+  readonly request?: SigningRequest | undefined;
+  /** Read only while the record says that a restart is owed. */
+  readonly workloads?: readonly Rollable[] | undefined;
+}
+
+/** What this run has done that the cluster does not show. */
+export interface Journal {
+  readonly writes: readonly Write[];
+  /** Those of them that the record does not have yet. */
+  readonly unrecorded: readonly Write[];
+  /** Targets that we have given up on, with the cause. */
+  readonly refusals: ReadonlyMap<string, string>;
+  /** How many writes this run had made when the CA entry last could not be repaired. */
+  readonly caEntryRefusedAfter?: number | undefined;
+  readonly restartFailures: ReadonlyMap<string, string>;
+}
+
+/** What a person asked for, on top of keeping the certificate valid. */
+export type Intent =
+  | { readonly kind: 'rotate'; readonly scope: 'leaf' | 'ca'; readonly requestId: string }
+  | { readonly kind: 'retire'; readonly force: boolean };

@@ -1,0 +1,99 @@
+import type { Algorithm } from '../../pki/key.js';
+
+export interface NamespacedName {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export type TargetKind =
+  | 'ValidatingWebhookConfiguration'
+  | 'MutatingWebhookConfiguration'
+  | 'CustomResourceDefinition'
+  | 'APIService'
+  | 'Provider';
+
+export interface TargetName {
+  readonly kind: TargetKind;
+  readonly name: string;
+  /** One entry of a webhook configuration. */
+  readonly webhook?: string;
+}
+
+export interface Workload extends NamespacedName {
+  readonly kind: 'Deployment' | 'StatefulSet' | 'DaemonSet';
+}
+
+/** A share of the certificate's own lifetime (above 0, below 1), or a fixed time. */
+export type RenewBefore = { readonly fraction: number } | { readonly milliseconds: number };
+
+export interface Lifetime {
+  readonly duration: number;
+  readonly renewBefore: RenewBefore;
+}
+
+export type IssuerSettings =
+  | {
+      readonly kind: 'signer';
+      readonly signerName: string;
+      readonly subject?: { readonly commonName: string; readonly organization?: string };
+    }
+  /** In the hub. */
+  | { readonly kind: 'caSecret'; readonly secret: NamespacedName };
+
+/** One certificate's settings with every default applied. Times are in milliseconds. */
+export interface Policy extends Lifetime {
+  readonly name: string;
+  readonly secret: NamespacedName;
+  readonly services: readonly NamespacedName[];
+  /** In lower case. */
+  readonly dnsNames: readonly string[];
+  readonly ipAddresses: readonly string[];
+  /** Empty: everything that points at one of the services. */
+  readonly targets: readonly TargetName[];
+  readonly keys: { readonly cert?: string; readonly key?: string; readonly ca?: string };
+  readonly algorithm?: Algorithm;
+  /** Every leaf allows server authentication, listed or not. */
+  readonly usages?: readonly ('server auth' | 'client auth')[];
+  /** Omitted: a CA of its own. */
+  readonly issuer?: IssuerSettings;
+  readonly ca: Lifetime & { readonly maxOverlap?: number; readonly nameConstraints?: boolean };
+  readonly propagationDelay: number;
+  readonly restart: readonly Workload[];
+  /** Where to see what is served, in place of a port-forward to each pod. */
+  readonly liveAddresses: readonly { readonly host: string; readonly port: number }[];
+  readonly mode: 'manage' | 'monitor';
+  /** Whatever else used to write this Secret has been switched off. */
+  readonly takeOver: boolean;
+  /**
+   * True: no Secret is made ahead of the product, whose installer may bring its own. False: a missing
+   * one always is, as an install hook needs. Omitted: only a first one is.
+   */
+  readonly awaitInstall?: boolean | undefined;
+}
+
+export const RECORD_SUFFIX = '-certrotor';
+
+export function serviceHost({ name, namespace }: NamespacedName): string {
+  return `${name}.${namespace}.svc`;
+}
+
+/** The names without which a leaf is not valid. */
+export function requiredNames(policy: Policy): string[] {
+  return [...policy.services.map(serviceHost), ...policy.dnsNames, ...policy.ipAddresses];
+}
+
+/** The DNS names that every new leaf gets. */
+export function usualDnsNames(policy: Policy): string[] {
+  const services = policy.services.flatMap(({ name, namespace }) => [
+    `${name}.${namespace}.svc`,
+    `${name}.${namespace}.svc.cluster.local`,
+    `${name}.${namespace}`,
+    name,
+  ]);
+  return [...services, ...policy.dnsNames];
+}
+
+/** How the name of each of its CertificateSigningRequests starts. */
+export function requestPrefix({ name }: Pick<Policy, 'name'>): string {
+  return `certrotor-${name.toLowerCase().replace(/[^a-z\d]/g, '-')}-`;
+}

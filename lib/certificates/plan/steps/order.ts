@@ -1,0 +1,115 @@
+// The steps for a certificate from an outside issuer.
+
+import { same } from '../../../pki/bundle.js';
+import { shortId } from '../../../pki/certificate.js';
+import { timestamp } from '../../../util/time.js';
+import type { Amendment } from '../amendments/amend.js';
+import { maySwitch } from '../amendments/staging.js';
+import { markOf } from '../facts/marks.js';
+import { needForLeaf } from '../facts/needs.js';
+import { flawIn, intermediatesOf, orderedAnchor, termsOf } from '../facts/order.js';
+import { entriesOfPair, pairData } from '../facts/pairs.js';
+import { leafSpec } from '../facts/templates.js';
+import { isFutile } from '../facts/urgency.js';
+import type { Situation } from '../situation.js';
+import type { Step } from '../step.js';
+import { caData } from './ca-entry.js';
+import { leafWrite, reserved } from './issue.js';
+
+export function abandonOrder(situation: Situation): Amendment | undefined {
+  const { record, policy, issuer } = situation;
+  const { order } = record;
+  if (!order || issuer?.problem) return undefined;
+  const stillGood =
+    policy.issuer &&
+    order.terms === termsOf(situation) &&
+    !(order.chain && flawIn(situation, order, order.chain));
+  if (stillGood && needForLeaf(situation)) return undefined;
+  return {
+    record: { ...record, order: undefined },
+    note: { reason: 'RecordUpdated', message: 'give up the ordered certificate' },
+  };
+}
+
+export function placeOrder(situation: Situation): Step | undefined {
+  const { record, issuer, now } = situation;
+  const need = record.order ? undefined : needForLeaf(situation);
+  if (!need || isFutile(situation)) return undefined;
+  return {
+    kind: 'order',
+    reason: 'CertificateOrdered',
+    message: `order a certificate: ${need.message}`,
+    record,
+    order: { terms: termsOf(situation), placedAt: now },
+    spec: leafSpec(situation, issuer?.ca?.certificate),
+    ca: issuer?.ca,
+    flawIn: (key, chain) => flawIn(situation, { key }, chain),
+  };
+}
+
+/** The request is named after the key, which is stored first, so no run can make a second one. */
+export function sendRequest(situation: Situation): Step | undefined {
+  const {
+    record: { order },
+    policy,
+    snapshot,
+  } = situation;
+  if (!order || order.chain || snapshot.request || policy.issuer?.kind !== 'signer')
+    return undefined;
+  const { signerName } = policy.issuer;
+  return {
+    kind: 'request',
+    reason: 'SignatureRequested',
+    message: `ask ${signerName} for a certificate`,
+    key: order.key,
+    spec: leafSpec(situation, undefined),
+    signerName,
+  };
+}
+
+export function stageAnchor(situation: Situation): Step | undefined {
+  const { record } = situation;
+  const certificate = orderedAnchor(situation);
+  if (!certificate || record.staged || same(certificate, record.signer?.certificate))
+    return undefined;
+  const known = record.earlier.find((ca) => same(ca.certificate, certificate));
+  return {
+    kind: 'record',
+    reason: 'CAStaged',
+    message: `stage the issuer's CA ${shortId(certificate)}`,
+    record: {
+      ...record,
+      staged: { certificate, neededUntil: known?.neededUntil ?? 0 },
+      earlier: record.earlier.filter((ca) => ca !== known),
+    },
+  };
+}
+
+export function deliver(situation: Situation): Step | undefined {
+  const {
+    record,
+    contents: { layout },
+  } = situation;
+  const { order, staged, signer } = record;
+  const [anchor, leaf] = [orderedAnchor(situation), order?.chain?.[0]];
+  if (!order?.chain || !anchor || !leaf) return undefined;
+  const switching = !same(anchor, signer?.certificate);
+  if (switching && !(staged && maySwitch(situation, staged))) return undefined;
+  const chain = [leaf, ...intermediatesOf(situation, order.chain)] as const;
+  const entries = entriesOfPair(situation);
+  return {
+    kind: 'deliver',
+    reason: switching ? 'CASwitched' : 'LeafIssued',
+    message: `write certificate ${shortId(leaf)} from the issuer, valid until ${timestamp(leaf.notAfter)}`,
+    record: reserved(record, anchor, leaf.notAfter),
+    entries,
+    chain,
+    layout,
+    mark: markOf(situation.record),
+    data: {
+      ...caData(situation, { certificate: anchor }),
+      ...pairData(entries, chain, order.key),
+    },
+    write: leafWrite(situation),
+  };
+}

@@ -1,0 +1,118 @@
+import type { ClusterSource } from '../config/config.js';
+import type { Environment } from '../kube/auth/credentials.js';
+import { isClusterWide, KubeError } from '../kube/errors.js';
+import { printable } from '../kube/redact.js';
+import { UsageError } from '../util/errors.js';
+import { globMatcher } from '../util/glob.js';
+import { type Cluster, type Listing, toCluster, toClusters, unreadable } from './cluster.js';
+import { listCurrentContext } from './sources/current-context.js';
+import { type FleetConfig, sourceName, sourceReader, whyEmpty } from './sources/index.js';
+
+const NAMES_SHOWN = 10;
+/** Stands in a report for a fault of no one source. */
+const WHOLE_FLEET = '(fleet)';
+
+interface Reading {
+  readonly listings: readonly Listing[];
+  /** Clusters from before, which stay because their place cannot be read now. */
+  readonly kept: readonly Cluster[];
+  /** Set when the source gave nothing, and it is the configuration that looks wrong. */
+  readonly misconfigured?: UsageError;
+}
+
+/**
+ * The fleet, in the order of its sources. It contacts the hub and AWS, but none of the clusters.
+ * What cannot be read is listed as `unreadable`, and its clusters in `before` stay.
+ */
+export async function loadClusters(
+  config: FleetConfig,
+  env: Environment,
+  before: readonly Cluster[] = [],
+): Promise<Cluster[]> {
+  if (!config.clusters) return toClusters([await listCurrentContext(env)], env, before);
+  const list = sourceReader(config, env);
+  const readings = await Promise.all(
+    config.clusters.map((source, origin) => read(source, origin, list, before)),
+  );
+  const [first] = readings;
+  if (before.length === 0 && first?.misconfigured && readings.every((each) => each.misconfigured))
+    throw first.misconfigured;
+
+  const listings = readings.flatMap((reading) => reading.listings);
+  const clash = nameClash(listings);
+  if (clash) {
+    if (before.length === 0) throw new UsageError(clash);
+    const cause = new KubeError('BadCredentials', `${clash}. Until then the fleet stays as it was`);
+    const lastGood = before.filter(({ name }) => name !== WHOLE_FLEET);
+    return [...lastGood, toCluster(unreadable(WHOLE_FLEET, {}, cause), env)];
+  }
+  const fleet = new Map(toClusters(listings, env, before).map((each) => [each.name, each]));
+  for (const cluster of readings.flatMap(({ kept }) => kept)) {
+    if (!fleet.has(cluster.name)) fleet.set(cluster.name, cluster);
+  }
+  return [...fleet.values()];
+}
+
+async function read(
+  source: ClusterSource,
+  origin: number,
+  list: (source: ClusterSource) => Promise<Listing[]>,
+  before: readonly Cluster[],
+): Promise<Reading> {
+  const earlier = before.filter((cluster) => cluster.origin === origin && !cluster.unreadable);
+  const name = sourceName(source);
+  const failed = (cause: KubeError): Listing[] => [unreadable(name, source.labels, cause)];
+  try {
+    const listings = (await list(source)).map((listing) => ({ ...listing, origin }));
+    if (listings.length === 0) {
+      const cause = whyEmpty(source);
+      const misconfigured = source.type === 'kubeconfig' ? new UsageError(cause) : undefined;
+      return { listings: failed(new KubeError('BadCredentials', cause)), kept: [], misconfigured };
+    }
+    const files = new Set(listings.flatMap((each) => (each.unreadable ? each.source : [])));
+    return { listings, kept: earlier.filter((cluster) => files.has(cluster.source)) };
+  } catch (error) {
+    if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
+    // A refusal by the hub must not read as a fault of one request to a cluster.
+    const code = error instanceof KubeError && isClusterWide(error) ? error.code : 'BadCredentials';
+    const cause = new KubeError(code, `the clusters of ${name} are unknown: ${error.message}`);
+    const misconfigured = error instanceof UsageError ? error : undefined;
+    return { listings: failed(cause), kept: earlier, misconfigured };
+  }
+}
+
+function nameClash(listings: readonly Listing[]): string | undefined {
+  const byName = new Map<string, Listing>();
+  // What cannot be read goes by its place, and two sources may well share one.
+  for (const listing of listings.filter((each) => !each.unreadable)) {
+    const other = byName.get(listing.name);
+    if (other) {
+      return printable(
+        `two clusters are named "${listing.name}", one in ${other.source} and one in ${listing.source}: rename one, or leave it out with "contexts" or "selector"`,
+      );
+    }
+    byName.set(listing.name, listing);
+  }
+  return undefined;
+}
+
+/** As `matchingClusters`, but a glob that is known to match nothing is a usage error. */
+export function selectClusters(clusters: readonly Cluster[], globs: readonly string[]): Cluster[] {
+  const names = clusters.map(({ name }) => name);
+  const unmatched = globs.find((glob) => !names.some(globMatcher([glob])));
+  if (unmatched !== undefined && !clusters.some((cluster) => cluster.unreadable)) {
+    const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
+    const known = names.slice(0, NAMES_SHOWN).join(', ') + more;
+    throw new UsageError(printable(`no cluster matches "${unmatched}"; there are: ${known}`));
+  }
+  return matchingClusters(clusters, globs);
+}
+
+/** The clusters that match any of the globs, or all of them when there is no glob. */
+export function matchingClusters(
+  clusters: readonly Cluster[],
+  globs: readonly string[],
+): Cluster[] {
+  const matches = globMatcher(globs.length > 0 ? globs : ['*']);
+  return clusters.filter((cluster) => cluster.unreadable !== undefined || matches(cluster.name));
+}

@@ -1,0 +1,85 @@
+import { existsSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { delimiter, join, resolve } from 'node:path';
+import { readCredentialFile } from '../../kube/auth/authenticator.js';
+import { contextCredentials } from '../../kube/auth/context.js';
+import type { Environment } from '../../kube/auth/credentials.js';
+import { type Kubeconfig, mergeKubeconfigs, parseKubeconfig } from '../../kube/auth/kubeconfig.js';
+import { KubeError } from '../../kube/errors.js';
+import { printable, shownPath } from '../../kube/redact.js';
+import { UsageError } from '../../util/errors.js';
+import { type Listing, orFailure } from '../cluster.js';
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/**
+ * kubectl's current context, or else the pod's own cluster. A kubeconfig that was asked for and
+ * cannot be used is an error: falling back would rotate certificates in the wrong cluster.
+ */
+export async function listCurrentContext(
+  env: Environment,
+  remedy = 'list "clusters" in the configuration',
+): Promise<Listing> {
+  if (env.KUBECONFIG) {
+    const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
+    if (files.length > 0)
+      return listContext(
+        files.map((file) => resolve(file)),
+        remedy,
+      );
+    throw new UsageError(`KUBECONFIG names no file that exists: ${shownPath(env.KUBECONFIG)}`);
+  }
+  const home = env.HOME ?? env.USERPROFILE;
+  const file = home && join(home, '.kube', 'config');
+  if (file && existsSync(file)) return listContext([file], remedy);
+
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  if (host && port) return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`);
+  throw new UsageError(
+    `no cluster to work on: ${remedy}, set KUBECONFIG, or create ~/.kube/config`,
+  );
+}
+
+/** The named context of these files, or else their current one. */
+export async function listContext(
+  files: readonly string[],
+  remedy: string,
+  named?: string,
+): Promise<Listing> {
+  const config = mergeKubeconfigs(await Promise.all(files.map(readKubeconfig)));
+  const name = named ?? config.currentContext;
+  const context = name === undefined ? undefined : config.contexts.get(name);
+  if (name === undefined || !context) {
+    const fault = name ? `no context "${printable(name)}"` : 'no current-context';
+    throw new UsageError(
+      `there is ${fault} in ${files.join(', ')}: run "kubectl config use-context NAME", or ${remedy}`,
+    );
+  }
+  const credentials = orFailure(() => contextCredentials(config, context));
+  const store = { kind: 'file', path: context.file, context: name } as const;
+  return { name, labels: {}, source: context.file, store, credentials };
+}
+
+async function readKubeconfig(file: string): Promise<Kubeconfig> {
+  try {
+    return parseKubeconfig(await readCredentialFile(file), file);
+  } catch (error) {
+    throw error instanceof KubeError ? new UsageError(error.message) : error;
+  }
+}
+
+function ownCluster(server: string): Listing {
+  if (!URL.canParse(server)) {
+    throw new UsageError('KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not an address');
+  }
+  return {
+    name: 'in-cluster',
+    labels: {},
+    source: "the pod's service account",
+    credentials: {
+      server,
+      ca: { file: `${SERVICE_ACCOUNT}/ca.crt` },
+      login: { kind: 'tokenFile', file: `${SERVICE_ACCOUNT}/token` },
+    },
+  };
+}

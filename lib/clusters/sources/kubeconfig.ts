@@ -1,0 +1,82 @@
+import { readdir, stat } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import pLimit from 'p-limit';
+import type { KubeconfigSource } from '../../config/config.js';
+import { readCredentialFile } from '../../kube/auth/authenticator.js';
+import { contextCredentials } from '../../kube/auth/context.js';
+import { parseKubeconfig } from '../../kube/auth/kubeconfig.js';
+import { KubeError } from '../../kube/errors.js';
+import { shownPath } from '../../kube/redact.js';
+import { systemCode, UsageError } from '../../util/errors.js';
+import { globMatcher } from '../../util/glob.js';
+import { type Listing, orFailure, unreadable } from '../cluster.js';
+
+const OPEN_FILES = 16;
+/** Dot files, which include the `..data` of a mounted Secret; documents; editors' leavings. */
+const NEVER_A_KUBECONFIG = /^\.|^readme|\.(md|bak|orig|swp|lock)$|~$/i;
+const NAMED_AS_KUBECONFIG = /\.(ya?ml|json|conf)$|config$/i;
+const HAS_KUBECONFIG_KEYS = /^(contexts|clusters):|"(contexts|clusters)"\s*:/m;
+const OF_ANOTHER_KIND = /^kind: *["']?(?!Config\b)\w/m;
+
+/** Every context in a kubeconfig file, or in a folder of them. */
+export async function listKubeconfigSource(source: KubeconfigSource): Promise<Listing[]> {
+  const { files, inFolder } = await filesAt(source.path);
+  const listings = await pLimit(OPEN_FILES).map(files, (file) => listFile(file, source, inFolder));
+  return listings.flat();
+}
+
+async function filesAt(path: string): Promise<{ files: string[]; inFolder: boolean }> {
+  try {
+    if (!(await stat(path)).isDirectory()) return { files: [path], inFolder: false };
+    const names = (await readdir(path)).filter((name) => !NEVER_A_KUBECONFIG.test(name));
+    return { files: names.sort().map((name) => join(path, name)), inFolder: true };
+  } catch (error) {
+    const code = systemCode(error) ?? 'unreadable';
+    const cause = code === 'ENOENT' ? 'there is no such file or folder' : code;
+    throw new UsageError(`cannot read the kubeconfig ${shownPath(path)}: ${cause}`);
+  }
+}
+
+async function listFile(
+  file: string,
+  source: KubeconfigSource,
+  inFolder: boolean,
+): Promise<Listing[]> {
+  const { contexts, labels } = source;
+  // Its contexts are unknown, so the file itself is reported, and the rest of the fleet goes on.
+  const failed = (cause: KubeError): Listing[] => [unreadable(file, labels, cause)];
+
+  // A link is followed. One that dangles is left for the read to report.
+  if (inFolder && (await stat(file).catch(() => undefined))?.isFile() === false) return [];
+  let text: string;
+  try {
+    text = await readCredentialFile(file);
+  } catch (error) {
+    if (error instanceof KubeError) return failed(error);
+    throw error;
+  }
+  if (inFolder && !isKubeconfig(file, text)) return [];
+
+  const config = orFailure(() => parseKubeconfig(text, file));
+  if (config instanceof KubeError) return failed(config);
+  if (inFolder && config.contexts.size === 0 && (text.trim() === '' || config.clusters.size > 0)) {
+    // What a write that was cut short leaves behind.
+    return failed(new KubeError('BadCredentials', `${file} has no context`));
+  }
+  const wanted = globMatcher(contexts.length > 0 ? contexts : ['*']);
+  return [...config.contexts]
+    .filter(([name]) => wanted(name))
+    .map(([name, context]) => ({
+      name,
+      source: file,
+      store: { kind: 'file', path: file, context: name },
+      labels,
+      credentials: orFailure(() => contextCredentials(config, context)),
+    }));
+}
+
+/** A folder also holds the certificates, tokens and scripts that its kubeconfigs refer to. */
+function isKubeconfig(file: string, text: string): boolean {
+  if (OF_ANOTHER_KIND.test(text)) return false;
+  return NAMED_AS_KUBECONFIG.test(basename(file)) || HAS_KUBECONFIG_KEYS.test(text);
+}

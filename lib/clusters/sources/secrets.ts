@@ -1,0 +1,50 @@
+import type { SecretsSource, UntrustedSource } from '../../config/config.js';
+import type { KubeApi } from '../../kube/api.js';
+import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
+import { decodeText } from '../../util/text.js';
+import { badEntry, storedCredentials } from '../allow.js';
+import { type Listing, orFailure } from '../cluster.js';
+
+/** Flux's two first. */
+const USUAL_KEYS = ['value', 'value.yaml', 'kubeconfig', 'config'];
+
+/** One cluster for each Secret, named after it: the contexts inside tend to share one name. */
+export async function listSecretsSource(source: SecretsSource, hub: KubeApi): Promise<Listing[]> {
+  const { namespace, selector } = source;
+  const secrets = await hub.list(SECRETS, { namespace, labelSelector: selector });
+  return secrets.map((secret) => kubeconfigSecret(secret, source.key ?? keyOf(secret), source));
+}
+
+function keyOf({ data = {} }: Secret): string {
+  const keys = Object.keys(data);
+  const only = keys.length === 1 ? keys[0] : undefined;
+  return USUAL_KEYS.find((key) => keys.includes(key)) ?? only ?? 'value';
+}
+
+export function kubeconfigSecret(
+  secret: Secret,
+  key: string,
+  source: UntrustedSource & { readonly type: 'secrets' | 'clusterApi'; readonly namespace: string },
+): Listing {
+  const { type: kind, namespace, allow } = source;
+  const { name, labels } = secret.metadata;
+  const where = `the Secret ${namespace}/${name}`;
+  return {
+    name,
+    labels: { ...labels, ...source.labels },
+    source: where,
+    store: { kind, namespace, name, key },
+    credentials: orFailure(() => {
+      const text = textAt(secret, key);
+      if (text) return storedCredentials(text, where, allow);
+      const keys = Object.keys(secret.data ?? {}).join(', ') || 'none';
+      throw badEntry(where, `has no kubeconfig under "${key}"; its keys are: ${keys}`);
+    }),
+  };
+}
+
+/** `kubectl create secret --from-file` keeps a file's encoding. Empty if there is no such key. */
+export function textAt({ data = {} }: Secret, key: string): string {
+  const base64 = Object.hasOwn(data, key) ? data[key] : undefined;
+  return decodeText(Buffer.from(base64 ?? '', 'base64'));
+}

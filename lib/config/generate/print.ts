@@ -1,0 +1,55 @@
+import { stringify } from 'yaml';
+import { oneLine } from '../../report/terminal.js';
+import { listOf } from '../../util/words.js';
+import type { Member, Merged, Proposal } from './merge.js';
+
+const NAMES_SHOWN = 5;
+
+/** Text from a cluster stays on its one line, whatever YAML or a terminal takes for a break. */
+const comment = (text: string): string => `# ${oneLine(text).replace(/[\uFEFF\uFFFE\uFFFF]/g, '')}`;
+
+function yamlLines(value: object): string[] {
+  const options = { lineWidth: 0, blockQuote: false, aliasDuplicateObjects: false };
+  return stringify(value, options).trimEnd().split('\n');
+}
+
+/** Each remark once, after the clusters that it is about. */
+export function remarks(members: readonly Member[], kind: 'open' | 'failures'): string[] {
+  const places = new Map<string, string[]>();
+  for (const { name, survey } of members) {
+    for (const text of survey?.[kind] ?? []) places.set(text, [...(places.get(text) ?? []), name]);
+  }
+  return Array.from(places, ([text, names]) => oneLine(`${listOf(names, NAMES_SHOWN)}: ${text}`));
+}
+
+function section(title: string, lines: readonly string[]): string[] {
+  return lines.length > 0 ? ['', ...[title, ...lines.map((line) => `- ${line}`)].map(comment)] : [];
+}
+
+function certificate({ entry, clusters, notes, withheld }: Proposal): string[] {
+  const body = yamlLines([entry]);
+  return [
+    ...[`Found in ${listOf(clusters, NAMES_SHOWN)}.`, ...notes].map(comment),
+    ...(withheld ? [`Left out: ${withheld}.`, ...body].map(comment) : body),
+  ].map((line) => `  ${line}`);
+}
+
+/** `unlisted` are the sources that could not be read, whose clusters are unknown. */
+export function printConfiguration(
+  { members, proposals }: Merged,
+  sources: object,
+  unlisted: readonly string[],
+): string {
+  return [
+    comment(
+      'Made by certrotor discover. Read it, then run certrotor plan and certrotor reconcile.',
+    ),
+    ...('clusters' in sources ? [] : [comment("It applies to kubectl's current context.")]),
+    ...yamlLines({ apiVersion: 'certrotor/v1', kind: 'Fleet', ...sources }),
+    'certificates:',
+    ...proposals.flatMap((proposal, index) => [...(index ? [''] : []), ...certificate(proposal)]),
+    ...section('Not worked out:', remarks(members, 'open')),
+    ...section('Could not be read:', [...unlisted, ...remarks(members, 'failures')]),
+    '',
+  ].join('\n');
+}

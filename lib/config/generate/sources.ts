@@ -1,0 +1,49 @@
+// The `clusters` and `hub` of the printed file, which lead back to the clusters that were read.
+
+import { isAbsolute, relative } from 'node:path';
+import type { ClusterSource, Config } from '../config.js';
+import type { Member } from './merge.js';
+
+export type Origin = Pick<Config, 'clusters' | 'hub'>;
+
+export function sourcesFor(origin: Origin, members: readonly Member[], folder: string): object {
+  if (!origin.clusters) return {};
+  const shown = (path: string): string => {
+    const inside = relative(folder, path);
+    return inside.startsWith('..') || isAbsolute(inside) ? path : `./${inside}`;
+  };
+  // Contexts are named one by one: a cluster that nobody looked at gets no certificate.
+  const byFile = new Map<string, { kubeconfig: string; contexts: string[]; labels?: object }>();
+  for (const { name, file, labels } of members) {
+    if (!file) continue;
+    const id = JSON.stringify([file, labels]);
+    const source = byFile.get(id) ?? {
+      kubeconfig: shown(file),
+      contexts: [],
+      labels: some(labels),
+    };
+    source.contexts.push(name);
+    byFile.set(id, source);
+  }
+  const { hub } = origin;
+  return {
+    clusters: [...byFile.values(), ...origin.clusters.flatMap(asWritten)],
+    hub:
+      hub?.type === 'eks'
+        ? { eks: { name: hub.name, region: hub.region, roleArn: hub.roleArn } }
+        : hub && { kubeconfig: shown(hub.path), context: hub.context },
+  };
+}
+
+function asWritten(source: ClusterSource): object[] {
+  if (source.type === 'kubeconfig') return [];
+  const { type, labels, allow, ...place } = source;
+  const allowed = Object.entries(allow).filter(
+    ([, value]) => value === true || (Array.isArray(value) && value.length > 0),
+  );
+  return [{ [type]: place, labels: some(labels), allow: some(Object.fromEntries(allowed)) }];
+}
+
+function some(fields: object): object | undefined {
+  return Object.keys(fields).length > 0 ? fields : undefined;
+}

@@ -1,0 +1,38 @@
+import type { ClusterSource, Renew } from '../config/config.js';
+import { CSRS } from '../kube/resources/csr.js';
+import { SECRETS } from '../kube/resources/secrets.js';
+import type { Subject } from '../manifests/rbac.js';
+import { allow, type Permission } from '../sweep/permissions.js';
+
+const TOKENS = { apiVersion: 'v1', plural: 'serviceaccounts/token' };
+const APPROVALS = { ...CSRS, plural: `${CSRS.plural}/approval` };
+const SIGNERS = { ...CSRS, plural: 'signers' };
+
+function renewOf(source: ClusterSource): Renew | undefined {
+  return 'renew' in source ? source.renew : undefined;
+}
+
+/**
+ * What a subject needs in a cluster of this source to renew its own credential: a token if it is a
+ * service account, and otherwise a client certificate. Nothing unless the source has `renew`.
+ */
+export function memberPermissions(source: ClusterSource, subject: Subject): Permission[] {
+  const renew = renewOf(source);
+  if (!renew) return [];
+  if (subject.kind === 'ServiceAccount')
+    return allow(['create'], TOKENS, { namespace: subject.namespace, name: subject.name });
+  // A request is named after a key that does not exist yet, so RBAC cannot name it.
+  const toAsk = allow(['get', 'create'], CSRS);
+  if (!renew.approve) return toAsk;
+  return [
+    ...toAsk,
+    ...allow(['patch', 'update'], APPROVALS),
+    ...allow(['approve'], SIGNERS, { name: 'kubernetes.io/kube-apiserver-client' }),
+  ];
+}
+
+/** What storing the renewed credentials of this source needs in the hub. */
+export function hubPermissions(source: ClusterSource): Permission[] {
+  if (source.type !== 'secrets' || !source.renew) return [];
+  return allow(['get', 'patch'], SECRETS, { namespace: source.namespace });
+}

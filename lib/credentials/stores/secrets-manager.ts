@@ -1,0 +1,68 @@
+// Imported only when a secret is due, since the AWS SDK is slow to load.
+
+import {
+  GetSecretValueCommand,
+  type GetSecretValueResponse,
+  PutSecretValueCommand,
+  SecretsManagerClient,
+  UpdateSecretVersionStageCommand,
+} from '@aws-sdk/client-secrets-manager';
+import pLimit from 'p-limit';
+import { call } from '../../clusters/aws-call.js';
+import { KubeError } from '../../kube/errors.js';
+import type { Vault, Version } from './store.js';
+
+const CURRENT = 'AWSCURRENT';
+/** Not AWSPENDING, which would stall a rotation function. */
+const STAGED = 'CERTROTOR';
+
+const inTurn = pLimit(8);
+
+export function awsVault(
+  { arn: SecretId, region }: { readonly arn: string; readonly region?: string },
+  timeout: number,
+  signal?: AbortSignal,
+): Vault {
+  async function read(client: SecretsManagerClient): Promise<Version> {
+    const get = new GetSecretValueCommand({ SecretId, VersionStage: CURRENT });
+    const current = (): Promise<GetSecretValueResponse> =>
+      call('GetSecretValue', timeout, (options) => client.send(get, options));
+    const { VersionId: before, SecretBinary, SecretString = '' } = await current();
+
+    // A put has no condition, but moving a label does: it must be on the version that is named.
+    async function replace(bytes: Buffer): Promise<void> {
+      const value = SecretBinary ? { SecretBinary: bytes } : { SecretString: bytes.toString() };
+      const put = new PutSecretValueCommand({ SecretId, VersionStages: [STAGED], ...value });
+      const staged = await call('PutSecretValue', timeout, (options) => client.send(put, options));
+      const move = new UpdateSecretVersionStageCommand({
+        SecretId,
+        VersionStage: CURRENT,
+        RemoveFromVersionId: before,
+        MoveToVersionId: staged.VersionId,
+      });
+      try {
+        await call('UpdateSecretVersionStage', timeout, (options) => client.send(move, options));
+      } catch (error) {
+        const { VersionId: now } = await current();
+        if (now === before) throw error;
+        if (now !== staged.VersionId)
+          throw new KubeError('Stale', 'the AWS secret changed after it was read');
+      }
+    }
+    return { bytes: Buffer.from(SecretBinary ?? Buffer.from(SecretString)), replace };
+  }
+
+  return {
+    object: `AwsSecret/${SecretId}`,
+    open: (work) =>
+      inTurn(async () => {
+        if (signal?.aborted) throw new KubeError('Cancelled', 'the run was stopped');
+        const client = new SecretsManagerClient({ region });
+        try {
+          return await work(await read(client));
+        } finally {
+          client.destroy();
+        }
+      }),
+  };
+}

@@ -1,0 +1,59 @@
+import { X509Certificate } from 'node:crypto';
+import { z } from 'zod';
+import { SECOND } from '../../util/time.js';
+import { parseJson } from '../transport/refusal.js';
+import { readNamedFile } from './authenticator.js';
+import type { Credentials, Identity, Login, Pem } from './credentials.js';
+
+/** What can be said of a credential without showing it. */
+export interface CredentialSummary {
+  readonly kind: Login['kind'] | 'clientCertificate';
+  /** Whether the next one comes by itself, so that its expiry calls for nothing. */
+  readonly renews: boolean;
+  /** Omitted: it does not say. */
+  readonly expiresAt?: number;
+}
+
+/** The end of the year 9999, beyond which RFC 3339 has no dates. */
+const claimsSchema = z.object({ exp: z.number().min(0).max(253_402_300_799) });
+
+/** Of a client certificate and a token together, the one that ends first. */
+export async function summariseCredential(
+  { login: { kind }, client }: Credentials,
+  identity: Identity,
+): Promise<CredentialSummary> {
+  const ownCertificate = identity.client ? undefined : client?.cert;
+  const certificate: CredentialSummary | undefined = ownCertificate && {
+    kind: 'clientCertificate',
+    renews: false,
+    expiresAt: await endOfCertificate(ownCertificate),
+  };
+  const renews = kind === 'exec' || kind === 'eks';
+  const ends = [
+    // For a token file, this is only when it is read again.
+    renews ? identity.expiresAt : undefined,
+    endOfToken(identity.authorization),
+    identity.client && (await endOfCertificate(identity.client.cert)),
+  ].flatMap((end) => end ?? []);
+  const login = { kind, renews, expiresAt: ends.length > 0 ? Math.min(...ends) : undefined };
+
+  if (!certificate) return login;
+  const endsFirst = (certificate.expiresAt ?? Infinity) < (login.expiresAt ?? Infinity);
+  return kind === 'none' || renews || endsFirst ? certificate : login;
+}
+
+function endOfToken(authorization = ''): number | undefined {
+  const [, payload = ''] = /^Bearer [\w-]+\.([\w-]+)\.[\w-]*$/.exec(authorization) ?? [];
+  const claims = claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url')));
+  return claims.success ? claims.data.exp * SECOND : undefined;
+}
+
+async function endOfCertificate(pem: Pem): Promise<number | undefined> {
+  const text = 'text' in pem ? pem.text : await readNamedFile(pem.file, 'client-certificate');
+  try {
+    return Date.parse(new X509Certificate(text).validTo);
+  } catch {
+    // The connection says what is wrong with it.
+    return undefined;
+  }
+}

@@ -1,0 +1,31 @@
+import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
+import type { Clock } from '../../../../util/time.js';
+import { KubeError } from '../../../errors.js';
+import { printable } from '../../../redact.js';
+import type { Credentials } from '../../credentials.js';
+import { askAws, awsSession } from './aws-session.js';
+import type { EksCluster } from './index.js';
+
+export async function describe(wanted: EksCluster, clock: Clock): Promise<Credentials> {
+  const { name, roleArn } = wanted;
+  const { region, keys } = await awsSession(wanted, clock);
+  const eks = new EKSClient({ region, credentials: { ...keys } });
+  const subject = `the EKS cluster "${name}" in ${region}`;
+  const { cluster } = await askAws(`describe ${subject}`, (abortSignal) =>
+    eks.send(new DescribeClusterCommand({ name }), { abortSignal }),
+  ).finally(() => eks.destroy());
+
+  const ca = cluster?.certificateAuthority?.data;
+  if (!cluster?.endpoint?.startsWith('https://') || !ca) {
+    const status = cluster?.status ?? 'unknown';
+    throw new KubeError(
+      'BadCredentials',
+      printable(`${subject} has no https:// address or no CA; its status is ${status}`),
+    );
+  }
+  return {
+    server: cluster.endpoint.replace(/\/+$/, ''),
+    ca: { text: Buffer.from(ca, 'base64').toString() },
+    login: { kind: 'eks', cluster: name, region, roleArn },
+  };
+}

@@ -1,0 +1,28 @@
+import { z } from 'zod';
+import type { KubeApi, Resource } from '../api.js';
+
+export interface Question {
+  readonly verb: string;
+  readonly group: string;
+  readonly resource: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+const REVIEWS: Resource<{ status: { allowed: boolean } }> = {
+  kind: 'SelfSubjectAccessReview',
+  apiVersion: 'authorization.k8s.io/v1',
+  plural: 'selfsubjectaccessreviews',
+  schema: z.object({ status: z.object({ allowed: z.boolean() }) }),
+};
+
+/**
+ * Stores nothing, and every signed-in user may ask. A rules review would take fewer requests, but
+ * it knows nothing of what a webhook authorizer, such as that of EKS, grants or denies.
+ */
+export async function isAllowed(api: KubeApi, question: Question): Promise<boolean> {
+  // To the authorizer, a namespace lies within itself.
+  const namespace = question.resource === 'namespaces' ? question.name : question.namespace;
+  const spec = { resourceAttributes: { ...question, namespace } };
+  return (await api.create(REVIEWS, {}, { spec })).status.allowed;
+}

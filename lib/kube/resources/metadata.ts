@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import type { Writer } from '../../certificates/plan/record.js';
+import { FIELD_MANAGER, type PatchOperation } from '../api.js';
+
+const strings = z.record(z.string(), z.string());
+
+const managedFields = z.object({
+  manager: z.string().optional(),
+  operation: z.string().optional(),
+  subresource: z.string().optional(),
+  time: z.string().optional(),
+  fieldsV1: z.unknown().optional(),
+});
+
+export const metadata = z.object({
+  name: z.string(),
+  namespace: z.string().optional(),
+  uid: z.string().optional(),
+  resourceVersion: z.string(),
+  generation: z.number().optional(),
+  creationTimestamp: z.string().nullish(),
+  deletionTimestamp: z.string().optional(),
+  labels: strings.optional(),
+  annotations: strings.optional(),
+  ownerReferences: z.array(z.object({ kind: z.string(), name: z.string() })).optional(),
+  managedFields: z.array(managedFields).optional(),
+});
+export type Metadata = z.infer<typeof metadata>;
+
+export const metadataOnly = z.object({ metadata });
+
+function contains(fields: unknown, [key, ...rest]: readonly string[]): boolean {
+  if (key === undefined) return fields !== undefined;
+  return typeof fields === 'object' && fields !== null && contains(Reflect.get(fields, key), rest);
+}
+
+/** The managers that own a field, given as a path in `fieldsV1` notation. */
+export function owners({ managedFields = [] }: Metadata, path: readonly string[]): string[] {
+  return managedFields
+    .filter(({ fieldsV1 }) => contains(fieldsV1, path))
+    .map(({ manager }) => manager ?? '');
+}
+
+/** Who else wrote there most recently. */
+export function otherWriter(
+  { managedFields = [] }: Metadata,
+  path: readonly string[],
+): string | undefined {
+  return managedFields
+    .filter(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && contains(fieldsV1, path))
+    .sort((a, b) => (a.time ?? '').localeCompare(b.time ?? ''))
+    .at(-1)?.manager;
+}
+
+/** A writer that removed the field owns only what is around it, as its creator does too. */
+export function writerOf(metadata: Metadata, path: readonly string[]): Writer | undefined {
+  const exact = otherWriter(metadata, path);
+  const name = exact ?? otherWriter(metadata, path.slice(0, -1));
+  return name === undefined ? undefined : { name, guessed: exact === undefined };
+}
+
+export interface Annotation {
+  readonly key: string;
+  readonly value: string;
+}
+
+/** Sets one annotation, on an object that has others or none. */
+export function annotate(hasAnnotations: boolean, { key, value }: Annotation): PatchOperation {
+  return hasAnnotations
+    ? { op: 'add', path: `/metadata/annotations/${key.replaceAll('/', '~1')}`, value }
+    : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
+}
+
+/** By the cluster's clock, so good only for telling whether it has changed. */
+export function lastOwnWrite({ managedFields = [] }: Metadata): string {
+  return managedFields.find(({ manager }) => manager === FIELD_MANAGER)?.time ?? '';
+}

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import type { KubeApi, Location, Resource } from '../api.js';
+import { annotate, type Annotation, metadata } from './metadata.js';
+
+const secret = z.object({
+  metadata,
+  type: z.string().default('Opaque'),
+  immutable: z.boolean().optional(),
+  data: z.record(z.string(), z.string().nullable()).optional(),
+});
+export type Secret = z.infer<typeof secret>;
+
+export const SECRETS: Resource<Secret> = {
+  kind: 'Secret',
+  apiVersion: 'v1',
+  plural: 'secrets',
+  schema: secret,
+};
+
+/** On every object that certrotor creates. */
+export const MADE_BY_US = { 'app.kubernetes.io/managed-by': 'certrotor' } as const;
+
+export function toBase64(text: string): string {
+  return Buffer.from(text).toString('base64');
+}
+
+export function fromBase64(base64: string | null | undefined): string {
+  return Buffer.from(base64 ?? '', 'base64').toString();
+}
+
+export function secretText({ data = {} }: Secret): Record<string, string> {
+  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, fromBase64(value)]));
+}
+
+export interface SecretWrite {
+  readonly at: Required<Pick<Location, 'namespace' | 'name'>>;
+  /** The Secret as it was read, or undefined if there was none. */
+  readonly read: Secret | undefined;
+  /** For a Secret that has to be created. */
+  readonly type: string;
+  readonly text: Readonly<Record<string, string>>;
+  /** Keys to remove, unless `text` has them. */
+  readonly remove?: readonly string[];
+  readonly annotation?: Annotation | undefined;
+}
+
+/** Sets some keys and leaves all else as it is. Fails with `Stale` if `read` is out of date. */
+export function writeSecret(
+  api: KubeApi,
+  { at, read, type, text, remove = [], annotation }: SecretWrite,
+): Promise<Secret> {
+  const data = Object.fromEntries([
+    ...Object.entries(read?.data ?? {}).filter(([key]) => !remove.includes(key)),
+    ...Object.entries(text).map(([key, value]) => [key, toBase64(value)] as const),
+  ]);
+  if (!read) {
+    const annotations = annotation && { [annotation.key]: annotation.value };
+    return api.create(
+      SECRETS,
+      { namespace: at.namespace },
+      { metadata: { ...at, labels: MADE_BY_US, annotations }, type, data },
+    );
+  }
+  return api.patch(SECRETS, { ...at, resourceVersion: read.metadata.resourceVersion }, [
+    { op: 'add', path: '/data', value: data },
+    ...(annotation ? [annotate(read.metadata.annotations !== undefined, annotation)] : []),
+  ]);
+}

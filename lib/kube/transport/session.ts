@@ -1,0 +1,140 @@
+import { setMaxListeners } from 'node:events';
+import { systemCode } from '../../util/errors.js';
+import { type Clock, SECOND, systemClock } from '../../util/time.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import type { Credentials } from '../auth/credentials.js';
+import { KubeError } from '../errors.js';
+import { BrokenConnection, type Reply } from './exchange.js';
+import { createPool, type Request } from './pool.js';
+import { type Access, parseJson, refusal } from './refusal.js';
+import { type ClockOffset, createOffsetGauge } from './server-time.js';
+
+const MAX_RETRIES = 3;
+const FIRST_BACKOFF = 200;
+const MAX_RETRY_AFTER = 30 * SECOND;
+const MAX_REPLY_BYTES = 128 * 1024 * 1024;
+
+export interface ConnectOptions {
+  /** For each attempt at a request, in milliseconds. */
+  readonly requestTimeout: number;
+  /** Requests fail with its reason if that is a `KubeError`, and as `Cancelled` otherwise. */
+  readonly signal?: AbortSignal;
+  /** Called for each reply, whatever its status. */
+  readonly onReply?: () => void;
+  /** Share sockets with the other warm connections to this cluster, and leave them open for a while. */
+  readonly keepWarm?: boolean;
+  /** Times the pauses between retries. */
+  readonly clock?: Clock;
+  readonly maxReplyBytes?: number;
+}
+
+export type Call = Request &
+  Access & {
+    readonly retry?: boolean;
+    /** Told the size of a successful reply before it is parsed. What it throws fails the call. */
+    readonly onSize?: (bytes: number) => void;
+  };
+
+/** Authenticated requests to one cluster, retried where that can help. */
+export interface Session {
+  /** The JSON of a successful reply. */
+  call(call: Call): Promise<unknown>;
+  clockOffset(): ClockOffset;
+  close(): void;
+}
+
+export function openSession(
+  credentials: Credentials,
+  authenticator: Authenticator,
+  options: ConnectOptions,
+): Session {
+  const { requestTimeout, signal, onReply, clock = systemClock } = options;
+  const maxBytes = options.maxReplyBytes ?? MAX_REPLY_BYTES;
+  const pool = createPool(credentials, { timeout: requestTimeout, maxBytes }, options.keepWarm);
+  const gauge = createOffsetGauge();
+  const lifetime = new AbortController();
+  setMaxListeners(0, lifetime.signal);
+
+  function close(): void {
+    const given: unknown = signal?.reason;
+    const reason = given instanceof KubeError ? given : CANCELLED;
+    signal?.removeEventListener('abort', close);
+    lifetime.abort(reason);
+    pool.close(reason);
+  }
+  if (signal?.aborted) close();
+  else signal?.addEventListener('abort', close);
+
+  async function persist(call: Call): Promise<unknown> {
+    let retries = 0;
+    let timedOut = false;
+    let reauthenticated = false;
+    const pauseOrThrow = async (error: unknown, atLeast = 0): Promise<void> => {
+      if (call.retry === false || retries === MAX_RETRIES) throw error;
+      const backoff = FIRST_BACKOFF * 2 ** retries++ * (0.5 + Math.random() / 2);
+      await clock.sleep(atLeast + backoff, lifetime.signal);
+    };
+
+    for (;;) {
+      const identity = await authenticator.identity(lifetime.signal);
+      const sentAt = clock.now();
+      let reply: Reply;
+      try {
+        reply = await pool.send(call, identity);
+      } catch (error) {
+        // A cluster that has never answered is more likely gone than busy.
+        if (isTimeout(error) && pool.hasAnswered() && !timedOut) timedOut = true;
+        else if (!(error instanceof BrokenConnection)) throw error;
+        await pauseOrThrow(error);
+        continue;
+      }
+      onReply?.();
+      gauge.note(reply.date, sentAt, clock.now());
+      if (reply.status >= 200 && reply.status < 300) {
+        call.onSize?.(reply.body.length);
+        return parseJson(reply.body);
+      }
+
+      const error = refusal(reply, call, identity);
+      if (error.code === 'ServerError') {
+        await pauseOrThrow(error, retryAfter(reply, clock.now()));
+      } else if (error.code === 'Unauthorized' && !reauthenticated) {
+        if (!authenticator.refused(identity)) throw error;
+        reauthenticated = true;
+      } else {
+        throw error;
+      }
+    }
+  }
+
+  return {
+    async call(call) {
+      try {
+        lifetime.signal.throwIfAborted();
+        return await persist(call);
+      } catch (error) {
+        lifetime.signal.throwIfAborted();
+        // Node refuses a header or an argument by throwing, and its message may quote the value.
+        const code = systemCode(error);
+        if (!code?.startsWith('ERR_')) throw error;
+        throw new KubeError(
+          'BadCredentials',
+          `no request can be made with this credential (${code})`,
+        );
+      }
+    },
+    clockOffset: () => gauge.read(),
+    close,
+  };
+}
+
+const CANCELLED = new KubeError('Cancelled', 'the run was stopped');
+
+function isTimeout(error: unknown): boolean {
+  return error instanceof KubeError && error.code === 'Timeout';
+}
+
+function retryAfter({ retryAfter: header = '0' }: Reply, now: number): number {
+  const wait = /^\d+$/.test(header) ? Number(header) * SECOND : Date.parse(header) - now;
+  return wait > 0 ? Math.min(wait, MAX_RETRY_AFTER) : 0;
+}

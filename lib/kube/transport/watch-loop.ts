@@ -1,0 +1,84 @@
+import { messageOf } from '../../util/errors.js';
+import { type Clock, MINUTE, SECOND } from '../../util/time.js';
+import type { Resource } from '../api.js';
+import type { Connection } from '../client.js';
+import { KubeError } from '../errors.js';
+import { redact } from '../redact.js';
+import type { WatchOptions } from './watch.js';
+
+/** Short, because only a watch that fails to end on time shows that its connection is dead. */
+const LIFETIME = 2 * MINUTE;
+/** A watch that lasted this long was no failure, however it ended. */
+const STEADY = 10 * SECOND;
+const BACKOFF = { first: 250, most: 15 * SECOND, whileRefused: MINUTE };
+
+export interface Subject extends Pick<WatchOptions, 'namespace' | 'name'> {
+  readonly resource: Resource<unknown>;
+}
+
+export interface LoopOptions extends Pick<WatchOptions, 'onChange'> {
+  /** Called anew after a failure, so that changed certificate files are read. */
+  readonly connect: () => Connection;
+  readonly clock: Clock;
+  /** Must end the connections too. */
+  readonly signal: AbortSignal;
+  /** `afterGap`: changes before this moment may have been missed. */
+  readonly onOpen: (afterGap: boolean) => void;
+  /** The watch has lost its place. */
+  readonly onLost: (error: KubeError) => void;
+  readonly lifetime?: number;
+}
+
+/** Watches until the signal aborts. Never rejects. */
+export async function keepWatching(
+  { resource, ...where }: Subject,
+  { connect, clock, signal, onChange, onOpen, onLost, lifetime = LIFETIME }: LoopOptions,
+): Promise<void> {
+  const stopped = (): boolean => signal.aborted;
+  let api: Connection | undefined;
+  let since: string | undefined;
+  let setbacks = 0;
+
+  while (!stopped()) {
+    const afterGap = since === undefined;
+    let openedAt: number | undefined;
+    let longestPause = BACKOFF.most;
+    try {
+      await (api ??= connect()).watch(resource, {
+        ...where,
+        since,
+        lasts: jittered(lifetime),
+        onChange,
+        onVersion: (version) => (since = version),
+        onOpen() {
+          openedAt = clock.now();
+          onOpen(afterGap);
+        },
+      });
+    } catch (thrown) {
+      if (stopped()) break;
+      api?.close();
+      api = undefined;
+      const error =
+        thrown instanceof KubeError
+          ? thrown
+          : new KubeError('BadResponse', redact(messageOf(thrown)));
+      // A server that was away may be back with other data, where our version means nothing.
+      const dropped =
+        openedAt !== undefined && ['ConnectionFailed', 'Timeout'].includes(error.code);
+      if (!dropped) {
+        since = undefined;
+        onLost(error);
+      }
+      if (['Forbidden', 'NotFound'].includes(error.code)) longestPause = BACKOFF.whileRefused;
+    }
+    if (openedAt !== undefined && clock.now() - openedAt >= STEADY) setbacks = 0;
+    const pause = Math.min(BACKOFF.first * 2 ** setbacks++, longestPause);
+    await clock.sleep(jittered(pause), signal).catch(() => undefined);
+  }
+  api?.close();
+}
+
+function jittered(time: number): number {
+  return time * (0.5 + Math.random() / 2);
+}

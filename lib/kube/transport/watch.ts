@@ -1,0 +1,101 @@
+// One watch request. `keepWatching` strings them together.
+
+import { z } from 'zod';
+import { SECOND } from '../../util/time.js';
+import { KubeError } from '../errors.js';
+import type { Stream } from './exchange.js';
+import { parseJson } from './refusal.js';
+
+const METADATA_ONLY =
+  'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
+/** Several times the largest object that etcd stores. */
+const MAX_EVENT_BYTES = 16 * 1024 * 1024;
+const NEWLINE = 0x0a;
+
+export interface WatchOptions {
+  readonly namespace?: string;
+  /** One object alone, in the way that RBAC's `resourceNames` can allow. */
+  readonly name?: string;
+  /** The version to go on from. Default: now, which takes the `list` verb as well. */
+  readonly since?: string;
+  /** When the server is to end the watch, in milliseconds. */
+  readonly lasts: number;
+  readonly onOpen: () => void;
+  /** Where a later watch can go on from. */
+  readonly onVersion: (version: string) => void;
+  readonly onChange: (name: string, namespace?: string) => void;
+}
+
+interface WatchRequest {
+  readonly parameters: Record<string, string>;
+  readonly accept: string;
+  readonly stream: Stream;
+}
+
+const eventSchema = z.discriminatedUnion('type', [
+  z.object({
+    type: z.enum(['ADDED', 'MODIFIED', 'DELETED']),
+    object: z.object({
+      metadata: z.object({
+        name: z.string(),
+        namespace: z.string().optional(),
+        resourceVersion: z.string(),
+      }),
+    }),
+  }),
+  z.object({
+    type: z.literal('BOOKMARK'),
+    object: z.object({ metadata: z.object({ resourceVersion: z.string() }) }),
+  }),
+  z.object({
+    type: z.literal('ERROR'),
+    object: z.object({ code: z.number().optional() }),
+  }),
+]);
+
+/** Rejects as `Stale` when the server no longer has the changes after `since`. */
+export async function watchOnce(
+  { since, lasts, onOpen, onVersion, onChange }: WatchOptions & { readonly since: string },
+  send: (request: WatchRequest) => Promise<unknown>,
+): Promise<void> {
+  function take(line: Buffer): void {
+    const event = eventSchema.safeParse(parseJson(line)).data;
+    if (!event) throw new KubeError('BadResponse', "the server's reply is not a watch event");
+    if (event.type === 'ERROR') {
+      // Its message is left out: a gateway may have echoed our token into it.
+      const { code } = event.object;
+      throw new KubeError(
+        code === 410 ? 'Stale' : 'ServerError',
+        `the watch was ended with status ${code ?? 'unknown'}`,
+      );
+    }
+    if (event.type !== 'BOOKMARK')
+      onChange(event.object.metadata.name, event.object.metadata.namespace);
+    onVersion(event.object.metadata.resourceVersion);
+  }
+
+  onVersion(since);
+  await send({
+    parameters: {
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      resourceVersion: since,
+      timeoutSeconds: String(Math.ceil(lasts / SECOND)),
+    },
+    accept: METADATA_ONLY,
+    stream: { lasts, opened: onOpen, received: byLine(take) },
+  });
+}
+
+function byLine(take: (line: Buffer) => void): (chunk: Buffer) => void {
+  let rest: Buffer = Buffer.alloc(0);
+  return (chunk) => {
+    rest = Buffer.concat([rest, chunk]);
+    for (let end = rest.indexOf(NEWLINE); end >= 0; end = rest.indexOf(NEWLINE)) {
+      if (end > 0) take(rest.subarray(0, end));
+      rest = rest.subarray(end + 1);
+    }
+    if (rest.length > MAX_EVENT_BYTES)
+      throw new KubeError('BadResponse', `a watch event is over ${MAX_EVENT_BYTES} bytes`);
+  };
+}

@@ -1,0 +1,68 @@
+import type { Result } from '../../job/result.js';
+import { roughly, timestamp } from '../../util/time.js';
+import { ADVICE } from '../advice.js';
+import { expiryOf, relativeTime } from '../summary.js';
+import { markup, type Markup } from './markup.js';
+
+const STEPS = ['Stage', 'Switch', 'Retire'] as const;
+/** The share of a lifetime below which its bar is red, whatever the state. */
+const NEARLY_OVER = 0.1;
+
+export interface Shown extends Result {
+  /** For a result that is older than the page. */
+  readonly checkedAt?: number;
+}
+
+export function rowOf(result: Shown, now: number): Markup {
+  const { cluster, kind, name, state, reason, checkedAt } = result;
+  const checked =
+    checkedAt === undefined
+      ? undefined
+      : markup`<small>checked ${roughly(now - checkedAt)} ago</small>`;
+  const words = [cluster, kind, name, state, reason].join(' ').toLowerCase();
+  return markup`<tr data-state="${state}" data-words="${words}">\
+<td class="state"><span>${state}</span></td>\
+<td class="name"><b>${name}</b>${kind === 'Certificate' ? undefined : markup`<small>${kind}</small>`}</td>\
+<td class="cluster">${cluster}${checked}</td>\
+<td class="life">${lifetime(result, now)}</td>\
+<td class="steps">${steps(result, now)}</td>\
+<td class="reason">${explanation(result)}${warnings(result)}</td></tr>
+`;
+}
+
+function lifetime(result: Result, now: number): Markup | undefined {
+  const [notBefore, notAfter] = [result.notBefore, expiryOf(result)];
+  if (notAfter === undefined) return undefined;
+  const text = notAfter > now ? roughly(notAfter - now) : `expired ${relativeTime(notAfter, now)}`;
+  const end = timestamp(notAfter);
+  const label = markup`<b>${text}</b> <time datetime="${end}" title="${end}">${end.slice(0, 10)}</time>`;
+  if (notBefore === undefined || notBefore >= notAfter) return label;
+  const left = Math.min(Math.max((notAfter - now) / (notAfter - notBefore), 0), 1);
+  const percent = Math.ceil(left * 100);
+  // The width is an attribute, since the policy forbids inline styles.
+  return markup`${label}<svg class="${left < NEARLY_OVER ? 'low' : ''}" role="img" aria-label="${percent}% of its lifetime is left"><rect width="${percent}%" height="100%"/></svg>`;
+}
+
+function steps({ step, state, resumeAt }: Result, now: number): Markup | undefined {
+  if (!step) return undefined;
+  const next = STEPS.indexOf(step);
+  const dots = STEPS.map(
+    (_, index) => markup`<i class="${index < next ? 'done' : index === next ? 'next' : ''}"></i>`,
+  );
+  const waits = state === 'Rotating' && resumeAt !== undefined && resumeAt > now;
+  return markup`<span role="img" aria-label="Next is step ${next + 1} of ${STEPS.length}:">${dots}</span>${step}${waits ? markup`<small>${relativeTime(resumeAt, now)}</small>` : undefined}`;
+}
+
+function explanation({ state, reason, message }: Result): Markup {
+  if (state === 'Healthy' && ['Valid', 'Synced'].includes(reason))
+    return markup`<span>${message}</span>`;
+  const [first, ...rest] = message.trimEnd().split('\n');
+  const advice = ADVICE.get(reason);
+  return markup`<code>${reason}</code><p>${first}</p>\
+${rest.length > 0 ? markup`<pre>${rest.join('\n')}</pre>` : undefined}\
+${advice === undefined ? undefined : markup`<p class="advice">${advice}</p>`}`;
+}
+
+function warnings({ warnings = [] }: Result): Markup[] {
+  return warnings.map((warning) => markup`<p class="advice">Warning: ${warning}</p>`);
+}

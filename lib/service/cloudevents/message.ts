@@ -1,0 +1,65 @@
+import { printable } from '../../kube/redact.js';
+
+const MAX_QUOTED = 253;
+
+/** All of a request but its body. Header names may be in any case. */
+export interface RequestHead {
+  /** A path with its query, or a whole URL. It may hold a token: never log it. */
+  readonly url: string;
+  readonly headers: Readonly<Record<string, string | readonly string[] | undefined>>;
+}
+
+export interface EventRequest extends RequestHead {
+  readonly body: Buffer;
+}
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string;
+}
+
+/** Knative retries 404, 408, 409 and 429, and its sources do not retry 500, so none is here. */
+type RefusalStatus = 400 | 401 | 403 | 413 | 415 | 422 | 503;
+
+/** Why an event was not handled. The message is for the sender. Only a 503 is worth a retry. */
+export class Refusal extends Error {
+  override readonly name = 'Refusal';
+
+  constructor(
+    readonly status: RefusalStatus,
+    message: string,
+    readonly retryAfterSeconds?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** A Broker turns a success into a 502 if its body is not an event. */
+export const HANDLED: Reply = { status: 204, headers: {}, body: '' };
+
+export function replyTo({ status, message, retryAfterSeconds }: Refusal): Reply {
+  return {
+    status,
+    headers: {
+      'content-type': 'text/plain; charset=utf-8',
+      'x-content-type-options': 'nosniff',
+      ...(status === 401 && { 'www-authenticate': 'Bearer realm="certrotor"' }),
+      ...(retryAfterSeconds !== undefined && { 'retry-after': String(retryAfterSeconds) }),
+    },
+    body: `${message}\n`,
+  };
+}
+
+export function headersOf({ headers }: Pick<RequestHead, 'headers'>): Map<string, string> {
+  return new Map(
+    Object.entries(headers).flatMap(([name, value]) =>
+      value === undefined ? [] : [[name.toLowerCase(), [value].flat().join(', ')]],
+    ),
+  );
+}
+
+/** A sender's text, fit for a reply or a log. */
+export function quoted(text: string): string {
+  return JSON.stringify(printable(text.slice(0, MAX_QUOTED)));
+}

@@ -1,0 +1,157 @@
+import { Counter, Gauge, Registry } from 'prom-client';
+import { isFailure } from '../../job/result.js';
+import { decisionIn, worstFirst } from '../../report/summary.js';
+import { SECOND } from '../../util/time.js';
+import type { Service } from '../service.js';
+import { registryOf } from './prometheus.js';
+import type { Board, Posted } from './result-cache.js';
+import type { Figures } from './sweep-metrics.js';
+
+export interface Queue {
+  /** How many items are waiting. */
+  depth(): number;
+  /** How many are being worked on. */
+  active(): number;
+}
+
+/** The metrics of a process that keeps running. */
+export interface Monitor {
+  swept(figures: Figures): void;
+  addQueue(name: string, queue: Queue): void;
+  /** Made anew for each scrape, so that no series outlives its subject. */
+  registry(options: { readonly named: boolean }): Registry;
+}
+
+export function createMonitor(service: Pick<Service, 'listen' | 'config'>, board: Board): Monitor {
+  const queues = new Map<string, Queue>();
+  let figures: Figures | undefined;
+  let lastSuccess = 0;
+
+  const counters = new Registry();
+  const counter = (name: string, help: string): Counter =>
+    new Counter({
+      name: `certrotor_${name}`,
+      help,
+      labelNames: ['kind', 'reason'],
+      registers: [counters],
+    });
+  const writes = counter('writes_total', 'Writes made to clusters.');
+  const errors = counter('errors_total', 'Results that were Broken or Unreachable.');
+  const decisions = new Counter({
+    name: 'certrotor_csr_decisions_total',
+    help: 'CertificateSigningRequests that certrotor approved or denied.',
+    labelNames: ['decision'],
+    registers: [counters],
+  });
+  // From zero, or a rate would miss the first of each.
+  for (const decision of ['approved', 'denied']) decisions.inc({ decision }, 0);
+  service.listen((results) => {
+    for (const result of results) {
+      const { kind, reason, actions } = result;
+      for (const action of actions) writes.inc({ kind, reason: action.reason });
+      if (isFailure(result)) errors.inc({ kind, reason });
+      const decision = decisionIn(result);
+      if (decision) decisions.inc({ decision });
+    }
+  });
+
+  return {
+    swept(latest) {
+      figures = latest;
+      if (succeeded(latest)) lastSuccess = latest.endedAt;
+    },
+    addQueue: (name, queue) => void queues.set(name, queue),
+    registry({ named }) {
+      const registry = Registry.merge([registryOf(figures), counters]);
+      const gauge: NewGauge = (name, help, labelNames = []) =>
+        new Gauge({ name: `certrotor_${name}`, help, labelNames, registers: [registry] });
+
+      gauge(
+        'sweep_success_timestamp_seconds',
+        'When a sweep last had time for every cluster and reached any. 0 until then.',
+      ).set(lastSuccess / SECOND);
+      const depth = gauge('queue_depth', 'Items that wait for a worker.', ['queue']);
+      const active = gauge('active_workers', 'Items that are being worked on.', ['queue']);
+      for (const [name, queue] of queues) {
+        depth.set({ queue: name }, queue.depth());
+        active.set({ queue: name }, queue.active());
+      }
+      if (named) describe(withRequestsAsOne(board.results()), gauge);
+      // With rules alone and no request pending, an empty board is no sign of trouble.
+      const rules = service.config.csrApprovals?.length;
+      if (named && rules)
+        gauge('approval_rules', 'How many approval rules are configured.').set(rules);
+      return registry;
+    },
+  };
+}
+
+type NewGauge = (name: string, help: string, labelNames?: string[]) => Gauge;
+
+/** One cluster's outage has its own alert, and is no failure of the sweep. */
+function succeeded({ states, unreached }: Figures): boolean {
+  const total = Object.values(states).reduce((sum, count) => sum + count, 0);
+  return unreached === 0 && (total === 0 || states.Unreachable < total);
+}
+
+/** The worst of a cluster's requests stands for them all, since each name would be a new series. */
+function withRequestsAsOne(results: readonly Posted[]): Posted[] {
+  const isRequest = ({ kind }: Posted): boolean => kind === 'CertificateSigningRequest';
+  const worst = new Map<string, Posted>();
+  for (const request of worstFirst(results.filter(isRequest)).reverse())
+    worst.set(request.cluster, {
+      ...request,
+      name: '*',
+      notBefore: undefined,
+      notAfter: undefined,
+    });
+  return [...results.filter((result) => !isRequest(result)), ...worst.values()];
+}
+
+function describe(results: readonly Posted[], gauge: NewGauge): void {
+  const subject = ['cluster', 'kind', 'name'];
+  const states = gauge('state', 'Always 1. The labels hold the latest verdict.', [
+    ...subject,
+    'state',
+    'reason',
+  ]);
+  const checked = gauge('checked_timestamp_seconds', 'When it was last judged.', subject);
+  const synced = gauge(
+    'bundle_synced',
+    '1 if the trust bundle is as configured in the cluster, else 0.',
+    ['cluster', 'name', 'reason'],
+  );
+  const times = [
+    ['notAfter', gauge('expiry_timestamp_seconds', 'When it expires.', subject)],
+    ['notBefore', gauge('issued_timestamp_seconds', 'When it was issued.', subject)],
+  ] as const;
+  const credentialTimes = [
+    [
+      'notAfter',
+      gauge('credential_expiry_timestamp_seconds', "When the cluster's credential expires.", [
+        'cluster',
+      ]),
+    ],
+    [
+      'notBefore',
+      gauge('credential_issued_timestamp_seconds', "When the cluster's credential was issued.", [
+        'cluster',
+      ]),
+    ],
+  ] as const;
+  for (const result of results) {
+    const { cluster, kind, name, state, reason } = result;
+    states.set({ cluster, kind, name, state, reason }, 1);
+    checked.set({ cluster, kind, name }, result.checkedAt / SECOND);
+    if (kind === 'TrustBundle') {
+      synced.set({ cluster, name, reason }, Number(state === 'Healthy'));
+      continue;
+    }
+    const isCredential = kind === 'Credential';
+    const labels = isCredential ? { cluster } : { cluster, kind, name };
+    for (const [field, metric] of isCredential ? credentialTimes : times) {
+      const time = result[field];
+      if (time !== undefined) metric.set(labels, time / SECOND);
+    }
+  }
+}

@@ -1,0 +1,47 @@
+import { systemCode } from '../../util/errors.js';
+import { SECOND } from '../../util/time.js';
+import type { Service } from '../service.js';
+import type { Figures } from './sweep-metrics.js';
+
+const PUSH_TIMEOUT = 5 * SECOND;
+
+export interface PushOptions {
+  /** As `--cluster`. Each part of a fleet has its own group, so that none replaces another's. */
+  readonly globs?: readonly string[];
+  /** In milliseconds. */
+  readonly timeout?: number;
+}
+
+/** Does nothing without `metrics.pushgateway`. Never rejects: a failure is logged. */
+export async function pushFigures(
+  { config, log }: Pick<Service, 'config' | 'log'>,
+  figures: Figures,
+  { globs = [], timeout = PUSH_TIMEOUT }: PushOptions = {},
+): Promise<void> {
+  const { pushgateway } = config.metrics;
+  if (!pushgateway) return;
+  const [{ Pushgateway }, { registryOf }] = await Promise.all([
+    import('prom-client'),
+    import('./prometheus.js'),
+  ]);
+  // A glob may hold a slash, which the Pushgateway takes only in base64.
+  const clusters = Buffer.from(globs.join(',')).toString('base64url');
+  const groupings: Record<string, string> = clusters ? { 'clusters@base64': clusters } : {};
+  const signal = AbortSignal.timeout(timeout);
+  // prom-client never settles when a reply breaks off, so the deadline is kept here too.
+  const late = new Promise<never>((_, reject) =>
+    signal.addEventListener('abort', () => reject(new Error('timed out'))),
+  );
+  try {
+    const gateway = new Pushgateway(pushgateway, { signal }, registryOf(figures));
+    await Promise.race([gateway.push({ jobName: 'certrotor', groupings }), late]);
+  } catch (error) {
+    const cause = signal.aborted ? `no answer within ${timeout}ms` : causeOf(error);
+    log.warn(`the figures were not pushed to ${new URL(pushgateway).host}: ${cause}`);
+  }
+}
+
+/** prom-client's message quotes the reply, which might echo the password in the address. */
+function causeOf(error: unknown): string {
+  return systemCode(error) ?? /status \d+/.exec(String(error))?.[0] ?? 'the request failed';
+}

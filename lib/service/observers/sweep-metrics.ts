@@ -1,0 +1,50 @@
+import type { Result, State } from '../../job/result.js';
+import { certificateExpiryOf } from '../../report/summary.js';
+
+export interface Swept {
+  readonly results: readonly Result[];
+  readonly unreached: readonly string[];
+  readonly startedAt: number;
+  readonly endedAt: number;
+}
+
+/** A sweep in numbers. Times are in milliseconds. */
+export interface Figures {
+  readonly states: Readonly<Record<State, number>>;
+  /** How many clusters the sweep had no time for. */
+  readonly unreached: number;
+  readonly writes: number;
+  /** Undefined when no certificate could be read. */
+  readonly soonestExpiry?: number;
+  readonly soonestCredentialExpiry?: number;
+  readonly endedAt: number;
+  readonly duration: number;
+}
+
+export function figuresOf({ results, unreached, startedAt, endedAt }: Swept): Figures {
+  const states = { Broken: 0, Unreachable: 0, Due: 0, Rotating: 0, Skipped: 0, Healthy: 0 };
+  let writes = 0;
+  let soonestExpiry: number | undefined;
+  let soonestCredentialExpiry: number | undefined;
+  for (const result of results) {
+    states[result.state]++;
+    writes += result.actions.length;
+    soonestExpiry = sooner(soonestExpiry, certificateExpiryOf(result));
+    if (result.kind === 'Credential')
+      soonestCredentialExpiry = sooner(soonestCredentialExpiry, result.notAfter);
+  }
+  const duration = endedAt - startedAt;
+  return {
+    states,
+    unreached: unreached.length,
+    writes,
+    soonestExpiry,
+    soonestCredentialExpiry,
+    endedAt,
+    duration,
+  };
+}
+
+function sooner(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
+}

@@ -1,0 +1,102 @@
+import { setMaxListeners } from 'node:events';
+import type { Cluster } from '../../clusters/cluster.js';
+import type { Result } from '../../job/result.js';
+import type { Focus } from '../../job/run.js';
+import { Refusal } from '../cloudevents/message.js';
+import type { Service } from '../service.js';
+import { createBursts } from './bursts.js';
+import { createQueue, type Queue } from './queue.js';
+import { bundlesIn, type ObjectRef, route } from './route.js';
+
+const RECONCILES = { running: 4, waiting: 1000 };
+/** At this rate a full share drains in 10 s, which is within the grace of a shutdown. */
+const APPROVALS = { running: 2, waiting: 200, rate: 20 };
+/** With this many namespaces of a cluster in hand, further ones are a burst. */
+const MAX_NAMESPACES = 4;
+
+/**
+ * `changed` and `request` resolve with the results of a reconcile that began after the call. They
+ * reject with a `Refusal` (503) when too much is waiting, and once `drain` has been called.
+ */
+export interface Dispatcher {
+  changed(cluster: Cluster, object: ObjectRef): Promise<Result[]>;
+  request(cluster: Cluster, certificate?: string): Promise<Result[]>;
+  /** How many reconciles are waiting. */
+  depth(): number;
+  /** How many are running. */
+  active(): number;
+  /** CertificateSigningRequests, which the figures above leave out. */
+  readonly approvals: Pick<Queue, 'depth' | 'active'>;
+  /** Takes no more, and resolves when all that was taken is done. The signal cancels that work. */
+  drain(signal?: AbortSignal): Promise<void>;
+}
+
+/** Whether the same request could go better a little later. */
+export function isRetryable({ state, reason, resumeAt }: Result): boolean {
+  return (
+    state === 'Unreachable' ||
+    reason === 'NotSettled' ||
+    (reason === 'Conflict' && resumeAt !== undefined)
+  );
+}
+
+export function createDispatcher(service: Service): Dispatcher {
+  const { concurrency } = service.config;
+  const cancel = new AbortController();
+  setMaxListeners(0, cancel.signal);
+  const reconciles = createQueue(
+    service,
+    { noun: 'reconciles', cluster: RECONCILES, fleet: { running: concurrency, waiting: 20_000 } },
+    cancel.signal,
+  );
+  // Any node can make signing requests, and a flood of them must not hold up a repair.
+  const approvals = createQueue(
+    service,
+    {
+      noun: 'signing requests',
+      cluster: APPROVALS,
+      fleet: { running: Math.ceil(concurrency / 4), waiting: 5000 },
+    },
+    cancel.signal,
+  );
+  let draining = false;
+
+  const bursts = createBursts(service.clock, cancel.signal, (cluster, name) =>
+    reconciles.add(cluster, { kind: 'bundle', name }),
+  );
+
+  function submit(cluster: Cluster, focus?: Focus): Promise<Result[]> {
+    if (draining) return Promise.reject(new Refusal(503, 'certrotor is shutting down'));
+    if (focus?.kind === 'request') return approvals.add(cluster, focus);
+    if (focus?.kind === 'bundle') return bursts.join(cluster, [focus.name]);
+    const crowded = bursts.has(cluster) || reconciles.namespaces(cluster) >= MAX_NAMESPACES;
+    if (focus?.kind !== 'namespace' || !crowded) return reconciles.add(cluster, focus);
+    return bursts.join(
+      cluster,
+      bundlesIn(service.config, cluster).map(({ name }) => name),
+    );
+  }
+
+  return {
+    changed(cluster, object) {
+      const foci = route(service.config, cluster, object);
+      const all = [...new Set(foci.map((focus) => submit(cluster, focus)))];
+      // Handing out the shared promise itself is what keeps a burst from costing memory.
+      return all.length === 1 && all[0] ? all[0] : Promise.all(all).then((each) => each.flat());
+    },
+    request: (cluster, name) =>
+      submit(cluster, name === undefined ? undefined : { kind: 'certificate', name }),
+    depth: () => reconciles.depth(),
+    active: () => reconciles.active(),
+    approvals,
+    async drain(signal) {
+      draining = true;
+      const stop = (): void => cancel.abort(signal?.reason);
+      if (signal?.aborted) stop();
+      signal?.addEventListener('abort', stop);
+      await bursts.ended();
+      await Promise.all([reconciles.emptied(), approvals.emptied()]);
+      signal?.removeEventListener('abort', stop);
+    },
+  };
+}

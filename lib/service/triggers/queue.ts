@@ -1,0 +1,125 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { Cluster } from '../../clusters/cluster.js';
+import { createSlots } from '../../clusters/limiter.js';
+import type { Result } from '../../job/result.js';
+import type { Focus } from '../../job/run.js';
+import { SECOND } from '../../util/time.js';
+import { Refusal } from '../cloudevents/message.js';
+import type { Service } from '../service.js';
+
+const STALLING = { patience: SECOND, maxStalled: 256 };
+
+export interface Limits {
+  /** What waits here, for the refusal. */
+  readonly noun: string;
+  readonly fleet: { readonly running: number; readonly waiting: number };
+  /** One cluster gets a small share of each limit, so that it cannot use up the others'. */
+  readonly cluster: {
+    readonly running: number;
+    readonly waiting: number;
+    /** How many may start in a second. Omitted: any number. */
+    readonly rate?: number;
+  };
+}
+
+export interface Queue {
+  /** The results of a reconcile that begins after the call, or a `Refusal` (503) when full. */
+  add(cluster: Cluster, focus?: Focus): Promise<Result[]>;
+  /** How many of a cluster's turns, waiting or running, are for one namespace. */
+  namespaces(cluster: Cluster): number;
+  /** How many reconciles are waiting. */
+  depth(): number;
+  /** How many are running. */
+  active(): number;
+  /** Resolves when all that has been added so far is done. */
+  emptied(): Promise<unknown>;
+}
+
+interface Turn {
+  /** As the latest caller gave it, which has the freshest credentials. */
+  cluster: Cluster;
+  started: boolean;
+  readonly results: Promise<Result[]>;
+}
+
+interface Lane {
+  readonly limit: LimitFunction;
+  /** The last turn of each focus. */
+  readonly turns: Map<string, Turn>;
+  waiting: number;
+  namespaces: number;
+}
+
+/** Queues share no worker, so a full one holds up no other. The signal cancels the work. */
+export function createQueue(service: Service, limits: Limits, signal: AbortSignal): Queue {
+  const slots = createSlots({ concurrency: limits.fleet.running, ...STALLING });
+  const lanes = new Map<string, Lane>();
+  /** Outlives a lane, which ends whenever a sender waits for its reply. */
+  const nextStart = new Map<string, number>();
+  let waiting = 0;
+  let running = 0;
+
+  async function pace({ name }: Cluster, rate: number): Promise<void> {
+    const now = service.clock.now();
+    const start = Math.max(now, nextStart.get(name) ?? now);
+    nextStart.set(name, start + SECOND / rate);
+    if (start > now) await service.clock.sleep(start - now, signal).catch(() => undefined);
+  }
+
+  function add(cluster: Cluster, focus?: Focus): Promise<Result[]> {
+    const lane = lanes.get(cluster.name) ?? {
+      limit: pLimit(limits.cluster.running),
+      turns: new Map<string, Turn>(),
+      waiting: 0,
+      namespaces: 0,
+    };
+    const key = JSON.stringify(focus ?? null);
+    const last = lane.turns.get(key);
+    // A turn that has started may already have read the object, so only one that has not is shared.
+    if (last && !last.started) {
+      last.cluster = cluster;
+      return last.results;
+    }
+    if (lane.waiting >= limits.cluster.waiting || waiting >= limits.fleet.waiting)
+      return Promise.reject(new Refusal(503, `too many ${limits.noun} are waiting`));
+
+    async function run(): Promise<Result[]> {
+      turn.started = true;
+      lane.waiting--;
+      waiting--;
+      running++;
+      try {
+        return await service.reconcile({ clusters: [turn.cluster], focus, signal, keepWarm: true });
+      } finally {
+        running--;
+        if (focus?.kind === 'namespace') lane.namespaces--;
+        if (lane.turns.get(key) === turn) lane.turns.delete(key);
+        if (lane.turns.size === 0) lanes.delete(cluster.name);
+      }
+    }
+    const queue = (): Promise<Result[]> =>
+      lane.limit(async () => {
+        if (limits.cluster.rate) await pace(cluster, limits.cluster.rate);
+        return slots(run);
+      });
+    const results = (last?.results ?? Promise.resolve()).then(queue, queue);
+    const turn: Turn = { cluster, started: false, results };
+    lane.turns.set(key, turn);
+    lanes.set(cluster.name, lane);
+    if (focus?.kind === 'namespace') lane.namespaces++;
+    lane.waiting++;
+    waiting++;
+    return results;
+  }
+
+  return {
+    add,
+    namespaces: ({ name }) => lanes.get(name)?.namespaces ?? 0,
+    depth: () => waiting,
+    active: () => running,
+    emptied() {
+      const turns = [...lanes.values()].flatMap((lane) => [...lane.turns.values()]);
+      return Promise.allSettled(turns.map(({ results }) => results));
+    },
+  };
+}

@@ -1,0 +1,123 @@
+import { setMaxListeners } from 'node:events';
+import type { Cluster } from '../../clusters/cluster.js';
+import type { Connection } from '../../kube/client.js';
+import { isClusterWide, KubeError } from '../../kube/errors.js';
+import { CSRS } from '../../kube/resources/csr.js';
+import { keepWatching, type Subject } from '../../kube/transport/watch-loop.js';
+import { messageOf } from '../../util/errors.js';
+import { SECOND } from '../../util/time.js';
+import type { Service } from '../service.js';
+import { type ObjectRef, subjectsOf } from './route.js';
+
+const FOLLOW_EVERY = 10 * SECOND;
+
+export interface FleetWatch {
+  readonly signal: AbortSignal;
+  readonly onChange: (cluster: Cluster, object: ObjectRef) => void;
+  /** The cluster is watched from now on, but changes before now may have been missed. */
+  readonly onGap: (cluster: Cluster) => void;
+}
+
+/** Watches every cluster of the fleet, as they come and go, until the signal aborts. */
+export async function watchFleet(service: Service, options: FleetWatch): Promise<void> {
+  const { clock, log } = service;
+  const watched = new Map<Cluster, AbortController>();
+  let complaint: string | undefined;
+
+  function follow(clusters: ReadonlySet<Cluster>): void {
+    for (const [cluster, end] of watched) {
+      if (clusters.has(cluster)) continue;
+      end.abort();
+      watched.delete(cluster);
+    }
+    for (const cluster of clusters) {
+      if (watched.has(cluster)) continue;
+      const end = new AbortController();
+      setMaxListeners(0, end.signal);
+      watched.set(cluster, end);
+      watchCluster(service, cluster, { ...options, signal: end.signal });
+    }
+  }
+
+  while (!options.signal.aborted) {
+    try {
+      follow(new Set(await service.clusters()));
+      complaint = undefined;
+    } catch (error) {
+      if (complaint !== messageOf(error))
+        log.warn(`the watches stay with the clusters last known: ${messageOf(error)}`);
+      complaint = messageOf(error);
+    }
+    await clock.sleep(FOLLOW_EVERY, options.signal).catch(() => undefined);
+  }
+  follow(new Set());
+}
+
+function watchCluster(
+  { config, clock, log }: Service,
+  cluster: Cluster,
+  { signal, onChange, onGap }: FleetWatch,
+): void {
+  const subjects = subjectsOf(config, cluster);
+  /** Watches that are about to open. The gap is closed once, when the last of them has. */
+  const awaited = new Set(subjects);
+  const faults = new Map<Subject, KubeError>();
+  let gap = false;
+
+  function closeGap(): void {
+    if (!gap || awaited.size > 0) return;
+    gap = false;
+    const watches = subjects.length - faults.size;
+    log.info({ cluster: cluster.name, watches, failing: faults.size }, 'watching');
+    onGap(cluster);
+  }
+
+  function complain(subject: Subject, error: KubeError): void {
+    const peers = isClusterWide(error) ? [...faults.values()] : [faults.get(subject)];
+    faults.set(subject, error);
+    if (peers.some((known) => known?.code === error.code)) return;
+    const { resource, namespace, name } = subject;
+    log.warn(
+      { cluster: cluster.name, kind: resource.kind, namespace, name, reason: error.code },
+      `cannot watch, and will keep trying: ${error.message}`,
+    );
+  }
+
+  for (const subject of subjects) {
+    const { apiVersion, kind } = subject.resource;
+    void keepWatching(subject, {
+      // One connection each, since a watch keeps its socket and a connection has only a few.
+      connect: () =>
+        withBetaRequests(cluster.connect({ requestTimeout: config.requestTimeout, signal })),
+      clock,
+      signal,
+      onChange: (name, namespace) => onChange(cluster, { apiVersion, kind, namespace, name }),
+      onOpen(afterGap) {
+        gap ||= afterGap;
+        faults.delete(subject);
+        awaited.delete(subject);
+        closeGap();
+      },
+      onLost(error) {
+        if (error.code !== 'Stale') complain(subject, error);
+        // A watch that is refused on its own may never open, and must not hold up the rest.
+        if (error.code === 'Stale' || isClusterWide(error)) awaited.add(subject);
+        else awaited.delete(subject);
+        closeGap();
+      },
+    });
+  }
+}
+
+/** Kubernetes 1.18 serves signing requests as v1beta1 alone. */
+function withBetaRequests(api: Connection): Connection {
+  return {
+    ...api,
+    watch: (resource, options) =>
+      api.watch(resource, options).catch((error: unknown) => {
+        const unserved = error instanceof KubeError && error.code === 'NotFound';
+        if (resource !== CSRS || !unserved) throw error;
+        return api.watch({ ...CSRS, apiVersion: `${CSRS.apiVersion}beta1` }, options);
+      }),
+  };
+}

@@ -1,0 +1,40 @@
+import type { CertificateConfig, ClusterSource, Config } from '../config/config.js';
+import { hubPermissions as toStoreRenewed } from '../credentials/permissions.js';
+import { SECRETS } from '../kube/resources/secrets.js';
+import { allow, onSources, type Permission, withoutCovered } from './permissions.js';
+
+const CAPI_CLUSTERS = { apiVersion: 'cluster.x-k8s.io/v1beta2', plural: 'clusters' };
+
+/** What the clusters' credentials, the bundles' sources and the issuers need in the hub. RBAC cannot confine a list to a label. */
+export function hubPermissions({
+  clusters = [],
+  certificates,
+  trustBundles = [],
+}: Pick<Config, 'clusters' | 'certificates' | 'trustBundles'>): Permission[] {
+  return withoutCovered([
+    ...clusters.flatMap(toRead),
+    ...clusters.flatMap(toStoreRenewed),
+    ...trustBundles.flatMap((bundle) => onSources(['get'], bundle, 'hub')),
+    ...certificates.flatMap(toReadIssuer),
+  ]);
+}
+
+function toReadIssuer({ issuer, issuerBundle }: CertificateConfig): Permission[] {
+  if (issuer?.kind === 'caSecret') return allow(['get'], SECRETS, issuer.secret);
+  return issuerBundle ? onSources(['get'], issuerBundle, 'hub') : [];
+}
+
+function toRead(source: ClusterSource): Permission[] {
+  switch (source.type) {
+    case 'kubeconfig':
+    case 'awsSecretsManager':
+      return [];
+    case 'secrets':
+    case 'argocd':
+      return allow(['list'], SECRETS, { namespace: source.namespace });
+    case 'clusterApi': {
+      const scope = { namespace: source.namespace };
+      return [...allow(['get', 'list'], SECRETS, scope), ...allow(['list'], CAPI_CLUSTERS, scope)];
+    }
+  }
+}

@@ -1,0 +1,27 @@
+import { createHash, randomInt } from 'node:crypto';
+
+/** SHA-256, in hexadecimal. */
+export function digest(data: string | Uint8Array): string {
+  return createHash('sha256').update(data).digest('hex');
+}
+
+/** Undefined for anything but JSON. The parser's own error quotes the text, which may hold a key. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * For work that a deadline may cut short: every item has the same chance in every run, with nothing
+ * stored. An offset taken from the clock would fall in step with some schedule, and leave out the
+ * same items for ever.
+ */
+export function shuffled<T>(items: readonly T[]): T[] {
+  return items
+    .map((item) => ({ item, place: randomInt(2 ** 47) }))
+    .sort((a, b) => a.place - b.place)
+    .map(({ item }) => item);
+}

@@ -1,0 +1,184 @@
+import { expect } from 'vitest';
+import { encode } from '../../support/cluster/client.js';
+import { isAllowed } from '../../support/cluster/rbac.js';
+import { eventually } from '../../support/eventually.js';
+import { createOperator, type Operator } from '../../support/operator.js';
+import { trusts } from '../../support/pki.js';
+import { reconcilePastEveryWait, warningsOf } from '../../support/runs.js';
+import { useCluster } from '../../support/scenario.js';
+import { admissionChecks } from '../../support/webhook/callers.js';
+import type { Install } from '../../support/webhook/install.js';
+import { crdManifest, CRDS } from '../../support/webhook/targets.js';
+
+const { plane, admin, test } = await useCluster();
+const { admission, expectOldAndNewPodAdmitted } = admissionChecks(admin);
+
+const GATEKEEPER = 'externaldata.gatekeeper.sh';
+const PROVIDERS = `/apis/${GATEKEEPER}/v1beta1/providers`;
+await admin.create(CRDS, crdManifest(GATEKEEPER, 'Provider', ['v1beta1']));
+await eventually('Providers are served', () => admin.get(PROVIDERS));
+
+const pause = ({ secretPath }: Install) =>
+  admin.merge(secretPath, { metadata: { annotations: { 'certrotor/paused': 'true' } } });
+
+async function remove(...paths: string[]): Promise<void> {
+  for (const path of paths) await admin.delete(path);
+}
+
+test.concurrent.for([
+  ['a wiped caBundle', { days: [-1, 365], wiped: true }, 'Broken'],
+  ['an expired leaf', { days: [-10, -1], wiped: false }, 'Broken'],
+  ['a leaf near its end', { days: [-300, 10], wiped: false }, 'Due'],
+] as const)(
+  'pausing stops the writes but not the verdict on %s',
+  async ([, { days, wiped }, state], { scenario }) => {
+    const { shop, cli, observe } = await scenario({ leaf: { days } });
+    await pause(shop);
+    if (wiped) await shop.setBundles('');
+
+    const { outcome, written } = await observe(() => cli.run('reconcile'));
+
+    expect((await admission(shop)) === 'admitted').toBe(state === 'Due');
+    expect(written).toEqual([]);
+    expect(outcome).toMatchObject({
+      code: state === 'Broken' ? 1 : 0,
+      result: { state, message: expect.stringMatching(/paused/i) },
+    });
+  },
+);
+
+test.concurrent('a paused certificate that works is Skipped', async ({ scenario }) => {
+  const { shop, cli, observe } = await scenario();
+  await pause(shop);
+
+  expect(await observe(() => cli.run('reconcile'))).toMatchObject({
+    outcome: { code: 0, result: { state: 'Skipped', reason: 'Paused' } },
+    written: [],
+  });
+});
+
+test.concurrent.for([
+  ['nothing', undefined, 0, 'Skipped', 'NotInstalled'],
+  ['a CRD with conversion', 'crd', 0, 'Skipped', 'NotInstalled'],
+  ['an admission webhook', 'validating', 1, 'Broken', 'ServiceMissing'],
+] as const)(
+  'the Secret stays gone after an uninstall that leaves %s behind',
+  async ([, leftover, code, state, reason], { scenario }) => {
+    const targets = ['validating', 'crd'] as const;
+    const { shop, cli } = await scenario({ targets });
+    await cli.succeed('reconcile');
+    const removed = targets.filter((kind) => kind !== leftover).map(shop.target);
+    await remove(...removed.map(({ path }) => path), shop.servicePath, shop.secretPath);
+    for (const { path } of removed)
+      await eventually('it is gone', async () => (await admin.send('GET', path)).status === 404);
+
+    const outcome = await reconcilePastEveryWait(cli);
+
+    expect((await admin.send('GET', shop.secretPath)).status).toBe(404);
+    expect(outcome).toMatchObject({ code, result: { state, reason } });
+  },
+);
+
+test.concurrent('a Service that nothing calls is not Healthy', async ({ scenario }) => {
+  const { cli } = await scenario({ targets: [] });
+
+  expect(await cli.run('reconcile')).toMatchObject({
+    code: 0,
+    result: { state: 'Skipped', reason: 'NoTargets' },
+  });
+});
+
+test.concurrent('a first Secret is made ahead of its Service', async ({ scenario }) => {
+  const { shop, cli } = await scenario({ secret: 'absent', targets: [] });
+  await remove(shop.servicePath);
+
+  const { result } = await cli.succeed('reconcile');
+
+  const { ca, cert } = await shop.stored();
+  expect(trusts(ca, cert)).toBe(true);
+  expect(result).toMatchObject({ state: 'Healthy', reason: 'NoTargets' });
+});
+
+test.concurrent('awaitInstall writes nothing ahead of the Service', async ({ scenario }) => {
+  const settings = { awaitInstall: true };
+  const { shop, cli, observe } = await scenario({ secret: 'absent', targets: [], settings });
+  await remove(shop.servicePath);
+
+  expect(await observe(() => cli.run('reconcile'))).toMatchObject({
+    outcome: { code: 0, result: { state: 'Skipped', reason: 'NotInstalled' } },
+    written: [],
+  });
+});
+
+test.concurrent(
+  'an unlisted Provider that calls the Service holds a CA switch',
+  async ({ scenario }) => {
+    const { shop, cli } = await scenario();
+    await admin.create(PROVIDERS, {
+      apiVersion: `${GATEKEEPER}/v1beta1`,
+      kind: 'Provider',
+      metadata: { name: 'scanner' },
+      spec: { url: `https://${shop.dnsName}:8443/scan`, caBundle: encode(shop.original.ca.cert) },
+    });
+
+    await cli.run('rotate shop --ca');
+    const { code, result } = await reconcilePastEveryWait(cli);
+
+    expect(result).toMatchObject({ state: 'Broken', reason: 'UnlistedTarget' });
+    expect(result?.message).toContain('Provider/scanner');
+    expect([code, (await shop.stored()).cert]).toEqual([1, shop.original.leaf.cert]);
+    await expectOldAndNewPodAdmitted(shop);
+  },
+);
+
+/** Someone who may neither read Services nor list Providers, as earlier manifests had it. */
+async function withEarlierRights(shop: Install): Promise<Operator> {
+  const name = `earlier-${shop.namespace}`;
+  const main = await plane.limitedUser(name, [
+    {
+      apiGroups: ['admissionregistration.k8s.io', 'apiextensions.k8s.io', 'apiregistration.k8s.io'],
+      resources: ['*'],
+      verbs: ['get', 'list', 'patch'],
+    },
+    { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
+    { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'create', 'patch'] },
+    { apiGroups: [''], resources: ['events'], verbs: ['create'] },
+  ]);
+  const right = { verb: 'get', group: '', resource: 'secrets' };
+  await eventually('the role is in force', () =>
+    isAllowed(admin, `system:serviceaccount:default:${name}`, right),
+  );
+  return createOperator(plane.folder, { main }, { certificates: [shop.certificate] });
+}
+
+test.concurrent(
+  'without the right to list Providers a CA is still replaced, and the right is named',
+  async ({ scenario }) => {
+    const { shop } = await scenario({ secret: 'empty' });
+    const cli = await withEarlierRights(shop);
+    await cli.succeed('reconcile');
+    await shop.pod.restart();
+    const first = await shop.stored();
+
+    const staged = await cli.succeed('rotate shop --ca');
+    cli.advance();
+    const switched = await cli.succeed('reconcile');
+
+    await expectOldAndNewPodAdmitted(shop);
+    expect(switched.result?.state).toBe('Healthy');
+    expect(trusts(first.ca, (await shop.stored()).cert)).toBe(false);
+    expect(warningsOf(staged, switched)).toMatch(/list\b.*providers/i);
+  },
+);
+
+test.concurrent(
+  'without the right to get Services, the check for an uninstall names that right',
+  async ({ scenario }) => {
+    const { shop } = await scenario({ targets: ['validating'] });
+    const cli = await withEarlierRights(shop);
+    await cli.succeed('reconcile');
+    await remove(shop.target('validating').path, shop.servicePath, shop.secretPath);
+
+    expect(warningsOf(await cli.succeed('reconcile'))).toMatch(/get\b.*services/i);
+  },
+);

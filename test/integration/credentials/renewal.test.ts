@@ -1,0 +1,448 @@
+import { X509Certificate } from 'node:crypto';
+import { appendFile, mkdtemp, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import {
+  CreateSecretCommand,
+  GetSecretValueCommand,
+  PutSecretValueCommand,
+  SecretsManagerClient,
+} from '@aws-sdk/client-secrets-manager';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { hubPermissions, memberPermissions } from '../../../lib/credentials/permissions.js';
+import { awsVault } from '../../../lib/credentials/stores/secrets-manager.js';
+import { rbacManifests, type Subject } from '../../../lib/manifests/rbac.js';
+import { type CliOptions, runCli } from '../../support/cli.js';
+import {
+  type Access,
+  createClient,
+  decode,
+  encode,
+  type Json,
+} from '../../support/cluster/client.js';
+import { type ControlPlane, startControlPlane } from '../../support/cluster/control-plane.js';
+import { startSigner } from '../../support/cluster/controller-manager.js';
+import { kubeconfig } from '../../support/cluster/kubeconfig.js';
+import { type Faults, startProxy } from '../../support/cluster/proxy.js';
+import { applyManifest, isAllowed } from '../../support/cluster/rbac.js';
+import { eventually } from '../../support/eventually.js';
+import { DAY, makeLeaf } from '../../support/pki.js';
+import { startMoto } from '../../support/programs/moto.js';
+import { startServe } from '../../support/serve.js';
+
+const CSRS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
+const ACCOUNTS = '/api/v1/namespaces/default/serviceaccounts';
+const RENEW = { renewBefore: { fraction: 0.33 }, duration: 90 * DAY, approve: true };
+/** The tokens here last an hour, so they are due on a clock that is this far ahead. */
+const LATE = { clockAhead: 50 * 60_000 };
+
+let plane: ControlPlane;
+let moto: Awaited<ReturnType<typeof startMoto>>;
+const running: { stop(): Promise<void> }[] = [];
+beforeAll(async () => {
+  plane = await startControlPlane();
+  await Promise.all([
+    startSigner(plane).then((signer) => running.push(signer)),
+    startMoto(plane.folder).then((started) => running.push((moto = started))),
+  ]);
+  for (const [name, value] of Object.entries(moto.env)) vi.stubEnv(name, value);
+});
+afterAll(async () => {
+  await Promise.all(running.map((each) => each.stop()));
+  await plane.stop();
+});
+
+let count = 0;
+const unique = () => `renewal-${++count}`;
+
+async function grant(subject: Subject, user: string, permissions: Json[]) {
+  for (const manifest of rbacManifests(unique(), [subject], permissions))
+    await applyManifest(plane.admin, manifest);
+  for (const { resource: path, ...rest } of permissions) {
+    const [resource, subresource] = path.split('/');
+    const question = { ...rest, resource, subresource };
+    await eventually('the role is in force', () => isAllowed(plane.admin, user, question));
+  }
+}
+
+const source = (approve = true): Json => ({ type: 'kubeconfig', renew: { ...RENEW, approve } });
+
+/** With 10 of its 100 days left, and no right but those that renewal lists. */
+async function ageing({ approve = true, groups = 'O=ops, O=dev', days = 10 } = {}) {
+  const name = unique();
+  const subject = { kind: 'User', name } as const;
+  await grant(subject, name, memberPermissions(source(approve), subject));
+  const credentials = await makeLeaf(plane.ca, {
+    subject: `${groups}, CN=${name}`,
+    usage: 'clientAuth',
+    days: [days - 100, days],
+  });
+  return { name, access: { ...plane.product, credentials } };
+}
+
+async function account(spec: object = {}) {
+  const name = unique();
+  const subject = { kind: 'ServiceAccount', namespace: 'default', name } as const;
+  await grant(
+    subject,
+    `system:serviceaccount:default:${name}`,
+    memberPermissions(source(), subject),
+  );
+  const { status } = await plane.admin.create(`${ACCOUNTS}/${name}/token`, { spec });
+  return { name, access: { ...plane.product, credentials: { token: status.token } } };
+}
+
+function accessIn(text: string, index = 0): Access {
+  const { user } = parse(text).users[index];
+  const pair = {
+    cert: decode(user['client-certificate-data']),
+    key: decode(user['client-key-data']),
+  };
+  return { ...plane.product, credentials: user.token ? { token: user.token } : pair };
+}
+
+async function whoIs(access: Access) {
+  const reviews = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
+  const { username, groups } = (await createClient(access).create(reviews, {})).status.userInfo;
+  return { username, groups: groups.toSorted() };
+}
+
+async function expectRenewed(text: string, old: Access, index = 0) {
+  const now = accessIn(text, index);
+  for (const value of Object.values(old.credentials))
+    expect(Object.values(now.credentials)).not.toContain(value);
+  expect(await whoIs(now)).toEqual(await whoIs(old));
+  expect(text).not.toContain('next-key');
+}
+
+const requestsBy = async (user: string) =>
+  (await plane.admin.get(CSRS)).items.filter((csr: Json) => csr.spec.username === user);
+
+async function fleet(entry: object, text: string, settings: object = {}) {
+  const folder = await mkdtemp(join(plane.folder, 'fleet-'));
+  const file = join(folder, 'kubeconfig');
+  await writeFile(file, text, { mode: 0o600 });
+  const header = { apiVersion: 'certrotor/v1', kind: 'Fleet', requestTimeout: '60s' };
+  await writeFile(
+    join(folder, 'certrotor.yaml'),
+    stringify({ ...header, clusters: [entry], certificates: [], ...settings }),
+  );
+  async function run(command = 'reconcile', options: Partial<CliOptions> = {}) {
+    const exit = await runCli([command, '-o', 'json'], { folder, env: moto.env, ...options });
+    expect(exit.stdout + exit.stderr).not.toMatch(/PRIVATE KEY|LS0tLS1|eyJ[\w-]+\.eyJ/);
+    if (exit.code === 2) throw new Error(exit.stderr);
+    const results: Json[] = exit.stdout ? JSON.parse(exit.stdout).results : [];
+    return { ...exit, results, ...results[0] };
+  }
+  return { folder, file, run, stored: () => readFile(file, 'utf8') };
+}
+
+const inFile = (text: string, renew: object = {}, settings?: object) =>
+  fleet({ kubeconfig: './kubeconfig', renew }, text, settings);
+
+async function through(faults: Faults) {
+  const proxy = await startProxy(plane, faults);
+  running.push(proxy);
+  return proxy.access.server;
+}
+
+/** The hub is reached through a proxy, with the right to list and what renewal adds. */
+async function inHub(member: Access, faults: Faults = {}) {
+  const namespace = unique();
+  const secrets = `/api/v1/namespaces/${namespace}/secrets`;
+  await plane.admin.create('/api/v1/namespaces', { metadata: { name: namespace } });
+  await plane.admin.create(secrets, {
+    metadata: { name: 'edge', labels: { 'certrotor/cluster': 'true' } },
+    stringData: { value: kubeconfig({ edge: member }) },
+  });
+  const { name, access } = await account();
+  await grant(
+    { kind: 'ServiceAccount', namespace: 'default', name },
+    `system:serviceaccount:default:${name}`,
+    [
+      { verb: 'list', group: '', resource: 'secrets', namespace },
+      ...hubPermissions({ ...source(), type: 'secrets', namespace }),
+    ],
+  );
+  const hub = kubeconfig({ hub: { ...access, server: await through(faults) } });
+  const settings = { hub: { kubeconfig: './kubeconfig' } };
+  const { run } = await fleet({ secrets: { namespace }, renew: {} }, hub, settings);
+  const path = `${secrets}/edge`;
+  return { run, path, stored: async () => decode((await plane.admin.get(path)).data.value) };
+}
+
+describe('a client certificate', () => {
+  test('is only announced by plan, then renewed once as the same user with a new key', async () => {
+    const { name, access } = await ageing();
+    const text = `# ours\n${kubeconfig({ edge: access })}`;
+    const { run, stored } = await inFile(text, { duration: '60d' });
+
+    expect(await run('plan')).toMatchObject({ state: 'Due', actions: [{ verb: 'update' }] });
+    expect([await stored(), await requestsBy(name)]).toEqual([text, []]);
+
+    expect(await run()).toMatchObject({ code: 0, kind: 'Credential', reason: 'CredentialRenewed' });
+    await expectRenewed(await stored(), access);
+    const { validTo } = new X509Certificate((accessIn(await stored()).credentials as Json).cert);
+    expect(Math.round((Date.parse(validTo) - Date.now()) / DAY)).toBe(60);
+    const blanked = (each: string) => each.replace(/(client-\w+-data): \S+/g, '$1');
+    expect(blanked(await stored())).toBe(blanked(text));
+    expect(await run()).toMatchObject({ reason: 'CredentialValid', actions: [] });
+  });
+
+  test('is not renewed again when the signer grants far less than was asked', async () => {
+    const { name, access } = await ageing();
+    const { run } = await inFile(kubeconfig({ edge: access }), {
+      duration: '3000d',
+      renewBefore: '2000d',
+    });
+    const first = await run();
+    expect(first.reason).toBe('CredentialRenewed');
+    expect(Date.parse(first.notAfter)).toBeLessThan(Date.now() + 366 * DAY);
+    expect(await run()).toMatchObject({ reason: 'CredentialValid' });
+    expect(await requestsBy(name)).toHaveLength(1);
+  });
+
+  test.each([
+    ['Approved', 'CredentialRenewed'],
+    ['Denied', 'RenewalDenied'],
+  ])('waits on one request when we may not approve, until it is %s', async (type, reason) => {
+    const { name, access } = await ageing({ approve: false });
+    const { run, stored } = await inFile(kubeconfig({ edge: access }));
+    expect(await run()).toMatchObject({ code: 0, reason: 'RenewalPending' });
+    const second = await run();
+    const [csr, ...more] = await requestsBy(name);
+    expect([second.actions, more]).toEqual([[], []]);
+    expect(second.message).toContain(`kubectl certificate approve ${csr.metadata.name}`);
+    expect(accessIn(await stored())).toEqual(access);
+
+    await plane.admin.merge(`${CSRS}/${csr.metadata.name}/approval`, {
+      status: { conditions: [{ type, status: 'True' }] },
+    });
+    expect(await run()).toMatchObject({ reason });
+    expect((await whoIs(accessIn(await stored()))).username).toBe(name);
+  });
+
+  test('does not approve a request that only has the name of ours', async () => {
+    const { name, access } = await ageing();
+    const waiting = await inFile(kubeconfig({ edge: access }), { approve: false });
+    const other = await inFile(kubeconfig({ edge: access }), { approve: false });
+    await waiting.run();
+    const [{ metadata }] = await requestsBy(name);
+    await plane.admin.delete(`${CSRS}/${metadata.name}`);
+    await other.run();
+    const [{ spec }] = await requestsBy(name);
+    await plane.admin.create(CSRS, { metadata: { name: metadata.name }, spec });
+
+    const { run } = await inFile(await waiting.stored());
+    expect(await run()).toMatchObject({ code: 1, reason: 'RenewalFailed' });
+    expect((await plane.admin.get(`${CSRS}/${metadata.name}`)).status).toEqual({});
+  });
+
+  test('is left alone, with the cause, when it cannot be renewed', async () => {
+    const [masters, split, shared] = await Promise.all([
+      ageing({ groups: 'O=system:masters' }),
+      ageing(),
+      ageing(),
+    ]);
+    const config = parse(
+      kubeconfig({
+        masters: masters.access,
+        split: split.access,
+        shared: shared.access,
+        twin: { ...shared.access, server: await through({}) },
+      }),
+    );
+    config.users[1].user = { 'client-certificate': 'tls.crt', 'client-key': 'tls.key' };
+    config.contexts[3].context.user = 'shared';
+    const { run, stored, folder } = await inFile(stringify(config));
+    await writeFile(join(folder, 'tls.crt'), split.access.credentials.cert);
+    await writeFile(join(folder, 'tls.key'), split.access.credentials.key);
+
+    const { results } = await run();
+    const about = (cluster: string) => results.find((each: Json) => each.cluster === cluster);
+    expect(results.map(({ reason }: Json) => reason)).toEqual(Array(4).fill('RenewalImpossible'));
+    expect(about('masters').message).toContain('system:masters');
+    expect(about('split').message).toContain('--flatten');
+    expect(about('shared').message).toContain('"twin"');
+    expect(await stored()).toBe(stringify(config));
+  });
+
+  test('is renewed once for each user when two runs work on many contexts of one file', async () => {
+    const users = await Promise.all(Array.from({ length: 6 }, () => ageing()));
+    const config = parse(kubeconfig(Object.fromEntries(users.map((u) => [u.name, u.access]))));
+    config.contexts.push({ name: 'again', context: { ...config.contexts[0].context } });
+    const { run, stored } = await inFile(stringify(config));
+
+    expect((await Promise.all([run(), run()])).map(({ code }) => code)).toEqual([0, 0]);
+    for (const [index, { name, access }] of users.entries()) {
+      await expectRenewed(await stored(), access, index);
+      expect(await requestsBy(name)).toHaveLength(1);
+    }
+  });
+});
+
+describe('a token', () => {
+  const claims = ({ credentials }: Json) => JSON.parse(decode(credentials.token.split('.')[1]));
+
+  test('keeps its account, its audiences and the Secret that it is bound to', async () => {
+    const name = unique();
+    await plane.admin.create('/api/v1/namespaces/default/secrets', { metadata: { name } });
+    const { access } = await account({
+      audiences: ['https://127.0.0.1', 'vault'],
+      boundObjectRef: { apiVersion: 'v1', kind: 'Secret', name },
+    });
+    const { run, stored } = await inFile(kubeconfig({ edge: access }));
+    expect(await run()).toMatchObject({ reason: 'CredentialValid' });
+    expect(await run('reconcile', LATE)).toMatchObject({ reason: 'CredentialRenewed' });
+    await expectRenewed(await stored(), access);
+    const now = claims(accessIn(await stored()));
+    expect(now.aud).toEqual(['https://127.0.0.1', 'vault']);
+    expect(now['kubernetes.io']).toEqual(claims(access)['kubernetes.io']);
+  });
+
+  test('is not stored when the cluster refuses the new one', async () => {
+    let reviews = 0;
+    const server = await through({
+      before: ({ path }) =>
+        path.includes('selfsubjectreviews') && ++reviews > 1 ? 401 : undefined,
+    });
+    const text = kubeconfig({ edge: { ...(await account()).access, server } });
+    const { run, stored } = await inFile(text);
+    expect(await run('reconcile', LATE)).toMatchObject({ code: 1, reason: 'RenewalUnproven' });
+    expect(await stored()).toBe(text);
+  });
+
+  test('is not replaced by one that ends sooner', async () => {
+    const text = kubeconfig({ edge: (await account()).access });
+    const { run, stored } = await inFile(text, { duration: '45m' });
+    expect(await run('reconcile', LATE)).toMatchObject({ reason: 'RenewalNotLonger' });
+    expect(await stored()).toBe(text);
+  });
+
+  test("is renewed without SelfSubjectReview, and keeps another writer's edit", async () => {
+    const { access } = await account();
+    const server = await through({
+      async before({ path }) {
+        if (path.includes('/token')) await appendFile(file, '# theirs\n');
+        return path.includes('selfsubjectreviews') ? 404 : undefined;
+      },
+    });
+    const { run, stored, file } = await inFile(kubeconfig({ edge: { ...access, server } }));
+    expect(await run('reconcile', LATE)).toMatchObject({ reason: 'CredentialRenewed' });
+    await expectRenewed(await stored(), access);
+    expect(await stored()).toContain('# theirs');
+  });
+});
+
+describe('in a hub Secret', () => {
+  // List, read, read, put the key aside, read, read, store.
+  test.each([3, 4, 5, 6, 7])(
+    'a crash after request %i leaves a credential that works',
+    async (at) => {
+      const { name, access } = await ageing();
+      const crash = new AbortController();
+      let requests = 0;
+      const { run, stored } = await inHub(access, {
+        after: () => (++requests === at ? (crash.abort(), 'drop') : undefined),
+      });
+      expect((await run('reconcile', { kill: crash.signal })).code).toBeNull();
+      expect((await whoIs(accessIn(await stored()))).username).toBe(name);
+
+      expect(await run()).toMatchObject({ state: 'Healthy' });
+      await expectRenewed(await stored(), access);
+      expect(await requestsBy(name)).toHaveLength(1);
+    },
+  );
+
+  test('a credential that someone puts there just before our write is the one that stays', async () => {
+    const theirs = kubeconfig({ edge: (await ageing({ days: 90 })).access });
+    let writes = 0;
+    const hub = await inHub((await ageing()).access, {
+      async before({ method }): Promise<undefined> {
+        if (method === 'PATCH' && ++writes === 2)
+          await plane.admin.merge(hub.path, { data: { value: encode(theirs) } });
+      },
+    });
+    expect(await hub.run()).toMatchObject({ reason: 'CredentialValid' });
+    expect(await hub.stored()).toBe(theirs);
+  });
+
+  test("Cluster API's credentials are reported near their end, and never written", async () => {
+    const namespace = unique();
+    await plane.admin.create('/api/v1/namespaces', { metadata: { name: namespace } });
+    for (const [name, days] of Object.entries({ fresh: 60, near: 3, past: -1 })) {
+      await plane.admin.create(`/api/v1/namespaces/${namespace}/secrets`, {
+        metadata: { name: `${name}-kubeconfig`, labels: { 'cluster.x-k8s.io/cluster-name': name } },
+        stringData: { value: kubeconfig({ [name]: (await ageing({ days })).access }) },
+      });
+    }
+    const { run } = await fleet({ clusterApi: { namespace } }, kubeconfig({ hub: plane.product }), {
+      hub: { kubeconfig: './kubeconfig' },
+    });
+    const { results } = await run();
+    expect(results.map((each: Json) => [each.cluster, each.reason, each.actions]).sort()).toEqual([
+      ['near', 'CredentialExpiring', []],
+      ['past', 'CredentialExpired', []],
+    ]);
+  });
+});
+
+describe('in Secrets Manager', () => {
+  async function secret(SecretString: string) {
+    const client = new SecretsManagerClient();
+    const prefix = `${unique()}/`;
+    const made = await client.send(
+      new CreateSecretCommand({ Name: `${prefix}edge`, SecretString }),
+    );
+    const SecretId = made.ARN ?? '';
+    return {
+      prefix,
+      arn: SecretId,
+      put: (SecretString: string, VersionStages?: string[]) =>
+        client.send(new PutSecretValueCommand({ SecretId, SecretString, VersionStages })),
+      stored: async () =>
+        (await client.send(new GetSecretValueCommand({ SecretId, VersionStage: 'AWSCURRENT' })))
+          .SecretString ?? '',
+    };
+  }
+
+  test('a certificate is renewed, past a version that a crash left staged', async () => {
+    const { access } = await ageing();
+    const { prefix, stored, put } = await secret(kubeconfig({ edge: access }));
+    await put('left behind', ['CERTROTOR']);
+    const { run } = await fleet({ awsSecretsManager: { prefix }, renew: {} }, '');
+    expect(await run()).toMatchObject({ reason: 'CredentialRenewed' });
+    await expectRenewed(await stored(), access);
+    expect(await run()).toMatchObject({ reason: 'CredentialValid' });
+  });
+
+  test("another writer's version stays current", async () => {
+    const { arn, stored, put } = await secret('first');
+    const racing = awsVault({ arn }, 60_000).open(async (version) => {
+      await put('theirs');
+      await version.replace(Buffer.from('ours'));
+    });
+    await expect(racing).rejects.toMatchObject({ code: 'Stale' });
+    expect(await stored()).toBe('theirs');
+  });
+});
+
+test('serve renews a certificate once, and goes on past the end of the old one', async () => {
+  const { name, access } = await ageing({ days: 40 / 86_400 });
+  const { validTo } = new X509Certificate(access.credentials.cert);
+  const { folder, stored } = await inFile(
+    kubeconfig({ edge: access }),
+    {},
+    { schedule: '*/2 * * * * *' },
+  );
+  const serve = await startServe([], { folder });
+  try {
+    await eventually('the old one has expired', () => Date.now() > Date.parse(validTo));
+    const sweeps = serve.matching(/^swept/).length;
+    expect(await serve.logged(/^swept/, sweeps + 2)).toMatchObject({ clusters: 1, failures: 0 });
+    expect((await whoIs(accessIn(await stored()))).username).toBe(name);
+    expect(await requestsBy(name)).toHaveLength(1);
+  } finally {
+    await serve.stop();
+  }
+});

@@ -1,0 +1,220 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { cleanupPermissions } from '../../../lib/certificates/permissions.js';
+import { loadConfig } from '../../../lib/config/load.js';
+import { rbacManifests } from '../../../lib/manifests/rbac.js';
+import { permissionsFor, withoutCovered } from '../../../lib/sweep/permissions.js';
+import { decode, type Json } from '../../support/cluster/client.js';
+import { kubeconfig } from '../../support/cluster/kubeconfig.js';
+import { eventually } from '../../support/eventually.js';
+import { createHelm } from '../../support/programs/helm.js';
+import { useCluster } from '../../support/scenario.js';
+import { startServe } from '../../support/serve.js';
+import { startPod } from '../../support/webhook/pod.js';
+
+const { plane, admin, test } = await useCluster();
+const helm = await createHelm(plane);
+
+const image = { repository: 'registry.example.com/certrotor' };
+const plain = { name: 'shop', secret: 'tls', service: 'hook' };
+const hooks = (...certificates: object[]) => ({ image, hooks: { certificates } });
+const podOf = (objects: Json[]): Json => objects.find(({ kind }) => kind === 'Job').spec.template;
+
+function createRestrictedNamespace(name: string) {
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  return admin.create('/api/v1/namespaces', { metadata: { name, labels } });
+}
+
+/** A line for each verb that the roles grant on each object. */
+function granted(objects: readonly Json[]): string[] {
+  const lines = objects.flatMap(({ metadata, rules = [] }) =>
+    rules.flatMap(({ apiGroups, resources, verbs, resourceNames = ['*'] }: Json) =>
+      verbs.flatMap((verb: string) =>
+        resourceNames.map((name: string) =>
+          [metadata.namespace, apiGroups, resources, name, verb].join(' '),
+        ),
+      ),
+    ),
+  );
+  return lines.sort();
+}
+
+test('both charts pass strict lint', async () => {
+  const server = { enabled: true, config: { certificates: [plain] } };
+  expect(await helm.run('lint --strict ./certrotor', { ...hooks(plain), server })).toContain(
+    '0 chart(s) failed',
+  );
+  expect(await helm.run('lint --strict ./example')).toContain('0 chart(s) failed');
+});
+
+const listed = {
+  name: 'listed',
+  secret: 'other/{{ .Release.Name }}-tls',
+  service: ['other/a', '{{ .Release.Namespace }}/b'],
+  targets: [
+    'vwc/{{ .Release.Name }}/one.example.com',
+    'MutatingWebhookConfigurations.admissionregistration.k8s.io/m',
+    'crd/carts.example.com',
+    'apiservice/v1.example.com',
+    'provider/p',
+  ],
+  restart: ['deploy/a', 'statefulset.apps/b', 'ds/c'],
+};
+
+test.for([
+  ['found targets', [plain]],
+  ['listed targets', [listed]],
+  ['both', [plain, listed]],
+] as const)('the roles equal the computed ones, for %s', async ([, entries]) => {
+  const objects = await helm.render(hooks(...entries));
+  const file = join(plane.folder, `${randomUUID()}.yaml`);
+  await writeFile(file, podOf(objects).metadata.annotations['certrotor/config']);
+  const { certificates } = await loadConfig(file);
+
+  for (const [duty, permissions] of Object.entries({
+    reconcile: permissionsFor({ certificates, watch: false }),
+    cleanup: withoutCovered(certificates.flatMap(cleanupPermissions)),
+  })) {
+    const own = objects.filter(({ metadata }) => metadata.name.endsWith(duty));
+    expect(granted(own)).toEqual(granted(rbacManifests(duty, [], permissions)));
+  }
+});
+
+test('values stay text', async () => {
+  const text = '--x "$(HOME)" \'a\': #b\n---\nkind: Pod';
+  const objects = await helm.render({
+    ...hooks({ ...plain, name: text }),
+    podAnnotations: { text },
+  });
+  const { metadata, spec } = podOf(objects);
+
+  expect(objects.map(({ kind }) => kind)).not.toContain('Pod');
+  expect(metadata.annotations.text).toBe(text);
+  expect(JSON.parse(metadata.annotations['certrotor/config']).certificates[0].name).toBe(text);
+  expect(spec.containers[0].args).toEqual(['cleanup', '--', text.replace('$', () => '$$')]);
+});
+
+test('the longest release name leaves valid Job names', async () => {
+  const jobs = (await helm.render(hooks(plain), 'r'.repeat(53))).filter((o) => o.kind === 'Job');
+  expect(jobs.map(({ metadata }) => metadata.name.length <= 63)).toEqual([true, true]);
+});
+
+test.for([
+  [hooks({ ...plain, servcie: 'a' }), /servcie/],
+  [hooks({ ...plain, secret: 'a/{{ "" }}' }), /certificates\[0\]\.secret: "a\/" must be/],
+  [hooks({ ...plain, targets: ['vwc/'] }), /certificates\[0\]\.targets: "vwc\/" must be/],
+  [hooks({ ...plain, issuer: { caSecret: 'a/b' } }), /certificates\[0\]\.issuer: a hook cannot/],
+  [{ hooks: { certificates: [plain] } }, /image\.repository is required/],
+  [{ image, server: { enabled: true } }, /server\.config\.certificates is required/],
+] as const)('bad values are refused with their place: %#', async ([values, message]) => {
+  await expect(helm.render(values)).rejects.toThrow(message);
+});
+
+test('a parent chart is installed, upgraded and uninstalled', async ({ onTestFinished }) => {
+  await createRestrictedNamespace('store');
+  const base = '/api/v1/namespaces/store';
+  const webhook = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/shop';
+  const secret = async () => (await admin.send('GET', `${base}/secrets/shop-tls`)).body.data;
+  const pod = await startPod(async () => {
+    const data = await secret();
+    return data && { cert: decode(data['tls.crt']), key: decode(data['tls.key']) };
+  }, 'never');
+  onTestFinished(pod.stop);
+  async function admitted(): Promise<boolean> {
+    const name = randomUUID();
+    await admin.create(`${base}/configmaps?dryRun=All`, { metadata: { name } });
+    return pod.reviewed(name).length > 0;
+  }
+  const values = { externalName: '127.0.0.1', port: pod.port };
+
+  const stages: object[] = [];
+  await helm.release('store', 'install shop ./example', values, async () => {
+    const deployment = await admin.send('GET', '/apis/apps/v1/namespaces/store/deployments/shop');
+    stages.push({ secret: Boolean(await secret()), pods: deployment.status === 200 });
+    if (stages.length === 1) await pod.restart();
+  });
+  expect(stages).toEqual([
+    { secret: true, pods: false },
+    { secret: true, pods: true },
+  ]);
+  await eventually('the webhook admits', admitted);
+  const first = await secret();
+
+  const admissions: boolean[] = [];
+  await helm.release('store', 'upgrade shop ./example', { ...values, image: 'next' }, async () =>
+    admissions.push(await admitted()),
+  );
+  expect(admissions).toEqual([true, true]);
+  expect(await secret()).toEqual(first);
+
+  await admin.patch(webhook, [{ op: 'remove', path: '/webhooks/0/clientConfig/caBundle' }]);
+  await helm.release('store', 'rollback shop 1');
+  expect((await admin.get(webhook)).webhooks[0].clientConfig.caBundle).toBe(first['ca.crt']);
+  expect(await secret()).toEqual(first);
+
+  await helm.release('store', 'uninstall shop');
+  const rbac = '/apis/rbac.authorization.k8s.io/v1';
+  const left = await Promise.all(
+    [
+      ...['secrets', 'serviceaccounts'].map((plural) => `${base}/${plural}`),
+      ...['roles', 'rolebindings', 'clusterroles', 'clusterrolebindings'].map(
+        (plural) => `${rbac}/${plural}?labelSelector=app.kubernetes.io/instance=shop`,
+      ),
+    ].map(async (path) => (await admin.get(path)).items),
+  );
+  expect(left.flat().map(({ metadata }) => metadata.name)).toEqual([]);
+});
+
+test('the central service runs as installed, and keeps its token', async ({
+  scenario,
+  onTestFinished,
+}) => {
+  const { shop } = await scenario({ secret: 'absent' });
+  await createRestrictedNamespace('hub');
+  const base = '/api/v1/namespaces/hub';
+  const config = { concurrency: 8, certificates: [shop.certificate] };
+  const server = { enabled: true, watch: true, kubeconfigSecrets: ['fleet'], config };
+  const token = async () => decode((await admin.get(`${base}/secrets/certrotor-token`)).data.token);
+
+  await helm.release('hub', 'install certrotor ./certrotor', { image, server });
+  const CERTROTOR_TOKEN = await token();
+  await helm.release('hub', 'upgrade certrotor ./certrotor', { image, server });
+  expect(await token()).toBe(CERTROTOR_TOKEN);
+
+  const deployment = await admin.get('/apis/apps/v1/namespaces/hub/deployments/certrotor');
+  const { spec } = deployment.spec.template;
+  await admin.create(`${base}/pods?dryRun=All`, { metadata: { name: 'server' }, spec });
+
+  // A folder stands for the volumes, and loopback for the pod's address.
+  const folder = await mkdtemp(join(plane.folder, 'server-'));
+  const [{ args, volumeMounts }] = spec.containers;
+  const { data } = await admin.get(`${base}/configmaps/certrotor`);
+  await mkdir(join(folder, 'fleet'));
+  await writeFile(join(folder, 'fleet/main'), kubeconfig({ main: plane.product }));
+  await writeFile(
+    join(folder, 'certrotor.yaml'),
+    data['certrotor.yaml'].replace(volumeMounts[1].mountPath, './fleet'),
+  );
+  expect(args).toEqual(['serve', '--host', '0.0.0.0', '--port', '8080', '--watch']);
+  const serving = await startServe(['--watch'], { folder, env: { CERTROTOR_TOKEN } });
+  onTestFinished(async () => void (await serving.stop()));
+
+  await eventually('the Secret is made', async () => (await shop.stored()).cert);
+  await shop.pod.restart();
+  await shop.untilWorking();
+});
+
+test('the ServiceMonitor selects the Service', async () => {
+  const serviceMonitor = { enabled: true, labels: { release: 'prometheus' } };
+  const server = { enabled: true, serviceMonitor, config: { certificates: [plain] } };
+  const objects = await helm.render({ image, server });
+  const [service, monitor] = ['Service', 'ServiceMonitor'].map((wanted) =>
+    objects.find(({ kind }) => kind === wanted),
+  );
+
+  expect(service.metadata.labels).toMatchObject(monitor.spec.selector.matchLabels);
+  expect(monitor.spec.endpoints[0].port).toBe(service.spec.ports[0].name);
+  expect(monitor.metadata.labels.release).toBe('prometheus');
+});

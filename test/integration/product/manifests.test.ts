@@ -1,0 +1,213 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { beforeAll, describe, expect } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { runCli } from '../../support/cli.js';
+import { createClient, type Json } from '../../support/cluster/client.js';
+import { accountAccess, applyManifest } from '../../support/cluster/rbac.js';
+import { eventually } from '../../support/eventually.js';
+import { createOperator } from '../../support/operator.js';
+import { ROOT } from '../../support/programs/cache.js';
+import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { install, type Install } from '../../support/webhook/install.js';
+import { CRDS } from '../../support/webhook/targets.js';
+
+const { plane, admin, test } = await useCluster();
+const { KNATIVE_CRDS = '' } = process.env;
+const NO_CRDS = "KNATIVE_CRDS is not set to a folder that holds Knative's CRDs";
+const SINK = '--cluster main --sink https://127.0.0.1/';
+
+const documents = (text: string): Json[] => parseAllDocuments(text).map((each) => each.toJS());
+const isKnative = ({ apiVersion }: Json) => apiVersion.includes('knative.dev');
+
+async function printed(shop: Install, flags: string, settings = {}): Promise<Json[]> {
+  const certificates = [{ ...shop.certificate, ...settings }];
+  const { folder } = await createOperator(plane.folder, { main: plane.product }, { certificates });
+  const args = `manifests --name ${shop.namespace} --namespace default ${flags}`.trim().split(' ');
+  const { code, stdout, stderr } = await runCli(args, { folder });
+  expect(code, stderr).toBe(0);
+  return documents(stdout);
+}
+
+async function applyAll(manifests: Json[]): Promise<void> {
+  for (const manifest of manifests) {
+    const { status, body } = await applyManifest(admin, manifest);
+    expect(status, `${manifest.kind}: ${body.message}`).toBeLessThan(300);
+  }
+}
+
+/** Applies the printed RBAC, and acts as one of its service accounts once that is in force. */
+async function account(shop: Install, flags = '', settings = {}, name = shop.namespace) {
+  await applyAll((await printed(shop, flags, settings)).filter((each) => !isKnative(each)));
+  const access = await accountAccess(plane, 'default', name);
+  const client = createClient(access);
+  await eventually('the cluster role is in force', () => client.get(CRDS));
+  await eventually('the role is in force', () => client.get(shop.secretPath));
+  const certificates = [{ ...shop.certificate, ...settings }];
+  const status = async (method: string, path: string) => {
+    const body = { POST: { metadata: { name: 'new' } }, PATCH: {}, PUT: {} }[method];
+    const type = method === 'PATCH' ? 'application/merge-patch+json' : undefined;
+    return (await client.send(method, path, body, type)).status;
+  };
+  return {
+    status,
+    secrets: `/api/v1/namespaces/${shop.namespace}/secrets`,
+    cli: await createOperator(plane.folder, { main: access }, { certificates }),
+  };
+}
+
+describe('the printed RBAC', () => {
+  test('suffices for a CA rotation over every kind found by service, with its Events', async ({
+    onTestFinished,
+  }) => {
+    const shop = await install(plane, { targets: ['validating', 'mutating', 'crd', 'apiservice'] });
+    onTestFinished(shop.remove);
+    const { cli } = await account(shop);
+
+    await cli.succeed('rotate shop --ca');
+    await cli.settle();
+
+    expect((await shop.stored()).cert).not.toBe(shop.original.leaf.cert);
+    await expectNewPodToWork(shop);
+    expect((await admin.get(`/api/v1/namespaces/${shop.namespace}/events`)).items).not.toEqual([]);
+  });
+
+  test('denies other Secrets, unlisted targets, deletion and watches', async ({ scenario }) => {
+    const { shop } = await scenario();
+    const [listed, unlisted] = [shop.target('validating').path, shop.target('mutating').path];
+    const targets = [`validatingwebhookconfiguration/${shop.namespace}`];
+    const { status, secrets } = await account(shop, '', { targets });
+
+    expect(await status('PATCH', listed)).toBe(200);
+    expect(await status('PATCH', shop.secretPath)).toBe(200);
+    for (const [method, path] of [
+      ['GET', `${secrets}/other`],
+      ['PATCH', `${secrets}/other`],
+      ['GET', secrets],
+      ['GET', `${secrets}?fieldSelector=metadata.name=tls`],
+      ['GET', '/api/v1/namespaces/default/secrets/tls'],
+      ['POST', '/api/v1/namespaces/default/secrets'],
+      ['DELETE', shop.secretPath],
+      ['PATCH', unlisted],
+      ['PUT', listed],
+      ['DELETE', listed],
+      ['GET', `${CRDS}?watch=true&timeoutSeconds=1`],
+      ['GET', '/api/v1/namespaces/default'],
+    ])
+      expect(await status(method, path), `${method} ${path}`).toBe(403);
+  });
+
+  test('lets a monitor give its verdict and write nothing', async ({ scenario }) => {
+    const { shop } = await scenario();
+    const { status, secrets, cli } = await account(shop, '', { mode: 'monitor' });
+
+    expect((await cli.succeed('reconcile')).result?.state).toBe('Healthy');
+    expect(await status('PATCH', shop.secretPath)).toBe(403);
+    expect(await status('POST', secrets)).toBe(403);
+    expect(await status('PATCH', shop.target('validating').path)).toBe(403);
+  });
+
+  test('with --watch, lists the configured Secrets by name and no other', async ({ scenario }) => {
+    const { shop } = await scenario();
+    const { status, secrets } = await account(shop, '--watch');
+
+    expect(await status('GET', `${secrets}?fieldSelector=metadata.name=tls-certrotor`)).toBe(200);
+    expect(await status('GET', `${secrets}?fieldSelector=metadata.name=other`)).toBe(403);
+    expect(await status('GET', secrets)).toBe(403);
+  });
+
+  test("lets Knative's adapter read in the configured namespaces only", async ({ scenario }) => {
+    const { shop } = await scenario();
+    const { status, secrets } = await account(shop, SINK, {}, `${shop.namespace}-source`);
+
+    expect(await status('GET', secrets)).toBe(200);
+    expect(await status('GET', '/api/v1/namespaces/default/secrets')).toBe(403);
+    expect(await status('PATCH', shop.secretPath)).toBe(403);
+  });
+});
+
+/** Knative leaves several specs open to any field, for its own webhook to judge. Here none is. */
+function closeObjects(_key: unknown, schema: Json): Json {
+  if (schema?.properties) delete schema['x-kubernetes-preserve-unknown-fields'];
+  return schema;
+}
+
+async function shipped(): Promise<Json[]> {
+  const infra = join(ROOT, 'infra');
+  const files = (await readdir(infra, { recursive: true })).filter((file) =>
+    /^(base|cronjob|knative)\/(?!kustomization|certrotor\.yaml).*\.yaml$/.test(file),
+  );
+  const texts = await Promise.all(files.sort().map((file) => readFile(join(infra, file), 'utf8')));
+  return texts.flatMap(documents);
+}
+
+describe('infra/', () => {
+  beforeAll(async () => applyAll((await shipped()).filter((each) => !isKnative(each))));
+
+  test('its pods meet the restricted Pod Security Standard, and one that runs as root does not', async () => {
+    const pods = '/api/v1/namespaces/certrotor/pods?dryRun=All&fieldValidation=Strict';
+    const send = (spec: Json) => admin.send('POST', pods, { metadata: { name: 'trial' }, spec });
+    const all = await shipped();
+    const job = all.find(({ kind }) => kind === 'CronJob').spec.jobTemplate.spec.template.spec;
+    const { containers, volumes, serviceAccountName } = all.find(({ kind }) => kind === 'Service')
+      .spec.template.spec;
+    // Knative gives each probe its port.
+    for (const probe of ['readinessProbe', 'livenessProbe'])
+      containers[0][probe].httpGet.port = 8080;
+
+    for (const spec of [job, { containers, volumes, serviceAccountName }]) {
+      const { status, body } = await send(spec);
+      expect(status, body.message).toBe(201);
+    }
+    job.containers[0].securityContext.runAsNonRoot = false;
+    expect((await send(job)).body.message).toContain('violates PodSecurity');
+  });
+
+  describe("under Knative's CRDs", () => {
+    beforeAll(async () => {
+      for (const file of KNATIVE_CRDS ? await readdir(KNATIVE_CRDS) : []) {
+        const crd = parse(await readFile(join(KNATIVE_CRDS, file), 'utf8'), closeObjects);
+        // Knative's conversion webhook does not run here.
+        delete crd.spec.conversion;
+        await admin.create(CRDS, crd);
+        await eventually(`${file} is served`, () =>
+          admin.get(`/apis/${crd.spec.group}/v1/${crd.spec.names.plural}`),
+        );
+      }
+    });
+
+    test('every shipped and printed manifest passes strict validation', async ({
+      scenario,
+      skip,
+    }) => {
+      skip(!KNATIVE_CRDS, NO_CRDS);
+      const all = [...(await shipped()), ...(await printed((await scenario()).shop, SINK))];
+
+      await applyAll(all);
+
+      expect(new Set(all.filter(isKnative).map(({ kind }) => kind))).toEqual(
+        new Set(['Service', 'PingSource', 'Broker', 'Trigger', 'ApiServerSource']),
+      );
+    });
+
+    test('a misspelt field is refused in each', async ({ scenario, skip }) => {
+      skip(!KNATIVE_CRDS, NO_CRDS);
+      const all = [...(await shipped()), ...(await printed((await scenario()).shop, SINK))];
+      const typos: Record<string, [string, string]> = {
+        Service: ['"volumeMounts"', '"volumeMount"'],
+        PingSource: ['"schedule"', '"shedule"'],
+        Broker: ['"delivery"', '"delivry"'],
+        Trigger: ['"attributes"', '"atributes"'],
+        ApiServerSource: ['"ceOverrides"', '"ceOverides"'],
+      };
+
+      for (const [kind, [right, wrong]] of Object.entries(typos)) {
+        const manifest = all.find((each) => each.kind === kind);
+        const misspelt = JSON.parse(JSON.stringify(manifest).replace(right, wrong));
+        const { status, body } = await applyManifest(admin, misspelt);
+        expect(status, manifest.kind).toBeGreaterThanOrEqual(400);
+        expect(body.message).toContain(JSON.parse(wrong));
+      }
+    });
+  });
+});

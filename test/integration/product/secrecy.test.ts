@@ -1,0 +1,326 @@
+import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { expect, onTestFinished } from 'vitest';
+import { stringify } from 'yaml';
+import { runCli } from '../../support/cli.js';
+import { encode, type Json } from '../../support/cluster/client.js';
+import { event, startSink } from '../../support/events.js';
+import { eventually } from '../../support/eventually.js';
+import { makeCa, makeLeaf } from '../../support/pki.js';
+import { useCluster } from '../../support/scenario.js';
+import {
+  createSearch,
+  denySecretsIn,
+  type Form,
+  FORMS,
+  startEchoingGateway,
+  startEchoingProxy,
+  valuesOf,
+} from '../../support/secrecy.js';
+import { startServe } from '../../support/serve.js';
+import { install } from '../../support/webhook/install.js';
+
+const { plane, admin, test } = await useCluster();
+const forms = Object.keys(FORMS) as Form[];
+const hub = { kubeconfig: './clusters/main' };
+
+function kubeconfigOf(name: string, server: string, user: object, cluster: object = {}): string {
+  const authority = { 'certificate-authority-data': encode(plane.product.ca) };
+  return stringify({
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': name,
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    clusters: [{ name, cluster: { server, ...authority, ...cluster } }],
+    users: [{ name, user }],
+  });
+}
+
+/** A folder with a working cluster `main`, and a CLI whose every output is kept for the search. */
+async function workplace() {
+  const search = createSearch();
+  const folder = await mkdtemp(join(plane.folder, 'secrecy-'));
+  const write = (name: string, content: string) => writeFile(join(folder, name), content);
+  const { server, credentials } = plane.product;
+  if (!('token' in credentials)) throw new Error('The product signs in with a token');
+  search.plant('working token', credentials.token);
+  await mkdir(join(folder, 'clusters'));
+  await write('clusters/main', kubeconfigOf('main', server, credentials));
+
+  async function run(command: string, env?: NodeJS.ProcessEnv) {
+    const exit = await runCli(command.split(' '), { folder, env });
+    search.saw(`stdout of ${command}`, exit.stdout);
+    search.saw(`stderr of ${command}`, exit.stderr);
+    return exit;
+  }
+  return {
+    search,
+    folder,
+    write,
+    run,
+    configure: (settings: object) => write('certrotor.yaml', stringify(settings)),
+    async results(command: string): Promise<Json[]> {
+      const { stdout, stderr } = await run(`${command} -o json`);
+      return JSON.parse(stdout || expect.fail(stderr)).results;
+    },
+  };
+}
+
+function hold(namespace: string, name: string, values: Record<string, string>, labels = {}) {
+  const data = Object.fromEntries(Object.entries(values).map(([key, text]) => [key, encode(text)]));
+  const secret = { metadata: { name, labels }, data };
+  return admin.create(`/api/v1/namespaces/${namespace}/secrets`, secret);
+}
+
+test.for(forms)('the search finds a token and a key that are shown as %s', async (form) => {
+  const search = createSearch();
+  const token = search.plant('token');
+  const key = search.plant('key', (await makeCa()).key);
+  search.saw('a clean line', FORMS[form]('nothing that was planted is in this line'));
+  expect(search.leaks()).toEqual([]);
+
+  search.saw('a log', `refused: ${FORMS[form](`Bearer ${token}, and ${key.slice(0, 90)}`)}`);
+
+  const found = search.leaks().map((leak) => leak.split(',')[0]);
+  expect(new Set(found)).toEqual(new Set(['token', 'key']));
+});
+
+test('the search finds a secret that the CLI does print', async () => {
+  const { search, configure, run } = await workplace();
+  const name = search.plant('name');
+  await configure({ certificates: [{ name: 'shop', secret: 'shop/tls', service: 'shop/hook' }] });
+  await run(`manifests --name ${name}`);
+  expect(search.leaks()).toEqual([`name, as raw, in stdout of manifests --name ${name}`]);
+});
+
+test('a configuration that is refused is not quoted', async () => {
+  const { search, write, run } = await workplace();
+  const token = search.plant('token');
+  const key = search.plant('key', (await makeCa()).key);
+  const certificates = [{ name: 'shop', secret: 'shop/tls', service: 'shop/hook' }];
+  const target = { configMap: 'ca', key: 'ca.crt' };
+  const kubeconfig = kubeconfigOf('pasted', plane.product.server, { token });
+  const files = {
+    syntax: `events:\n  auth: { token: "${token}\n`,
+    alias: `events:\n  auth:\n    token: *${token}\n`,
+    'inline-token': stringify({ certificates, events: { auth: { token } } }),
+    'inline-key': stringify({ trustBundles: [{ name: 'ca', sources: [{ inline: key }], target }] }),
+    'sink-password': stringify({ certificates, events: { sink: `ftp://me:${token}@127.0.0.1/` } }),
+    'pasted-kubeconfig': stringify({ certificates, clusters: [{ kubeconfig }] }),
+    kubeconfig,
+    key,
+  };
+
+  for (const [name, content] of Object.entries(files)) {
+    await write(name, content);
+    expect([name, (await run(`plan --config ${name}`)).code]).toEqual([name, 2]);
+  }
+  await write('certrotor.yaml', stringify({ certificates }));
+  expect((await run('status', { KUBECONFIG: encode(kubeconfig) })).code).toBe(2);
+
+  expect(search.leaks()).toEqual([]);
+});
+
+test('a key that is pasted where a name belongs is not quoted', async () => {
+  const { search, configure, run } = await workplace();
+  const issuer = { caSecret: search.plant('key', (await makeCa()).key) };
+  await configure({ certificates: [{ name: 'a', secret: 'a/tls', service: 'a/hook', issuer }] });
+  await run('plan');
+  expect(search.leaks()).toEqual([]);
+});
+
+test('no credential of a failing cluster is shown by any command, or by serve', async () => {
+  const { search, folder, write, configure, run, results } = await workplace();
+  const { plant } = search;
+  const shop = await install(plane, { secret: 'empty', targets: ['validating'] });
+  onTestFinished(shop.remove);
+  const gateway = await startEchoingGateway(plane, search);
+  const { server } = plane.product;
+  const stranger = await makeLeaf(await makeCa(), { usage: 'clientAuth' });
+  const pair = (key: string) => ({
+    'client-certificate-data': encode(stranger.cert),
+    'client-key-data': key,
+  });
+  const plugin = (script: string, secret: string) => ({
+    exec: {
+      apiVersion: 'client.authentication.k8s.io/v1',
+      command: process.execPath,
+      args: ['-e', script, `t${secret}`],
+      env: [{ name: 'PASSWORD', value: plant('plugin variable') }],
+    },
+  });
+  const shout = 'for (const to of ["log", "error"]) console[to](process.argv[1]);';
+  const answer =
+    'console.log(JSON.stringify({kind:"ExecCredential",status:{token:process.argv[1]}}))';
+  const proxy = `http://me:${plant('proxy password')}@127.0.0.1:${await startEchoingProxy()}`;
+  const token = () => ({ token: plant('kubeconfig token') });
+  const clientKey = plant('client key', stranger.key);
+
+  const echoing: Record<string, [server: string, user: object]> = {
+    password: [gateway.at(401, 'raw', 'all'), { username: 'me', password: plant('password') }],
+    plugin: [gateway.at(403, 'raw', 'all'), plugin(answer, plant('plugin token'))],
+  };
+  for (const [index, form] of forms.entries()) {
+    echoing[`reads-${form}`] = [gateway.at([401, 403, 500][index % 3]!, form, 'all'), token()];
+    echoing[`writes-${form}`] = [gateway.at([422, 403][index % 2]!, form, 'writes'), token()];
+  }
+  const failing: Record<string, [server: string, user: object, cluster?: object]> = {
+    ...echoing,
+    'no-status': [gateway.at(502, 'raw', 'all'), token()],
+    'wrong-token': [server, token()],
+    'wrong-certificate': [server, pair(encode(clientKey))],
+    'key-not-base64': [server, pair(clientKey)],
+    'key-cut-short': [server, pair(encode(clientKey.slice(0, 120)))],
+    'key-as-path': [server, { 'client-certificate': 'none', 'client-key': clientKey }],
+    'token-as-path': [server, { tokenFile: plant('token as a path') }],
+    'token-of-two-lines': [server, { token: `${plant('token of two lines')}\nmore` }],
+    'token-as-list': [server, { token: [plant('token in a list')] }],
+    'plugin-fails': [server, plugin(`${shout} process.exit(1)`, plant('plugin output'))],
+    'plugin-babbles': [server, plugin(shout, plant('plugin output'))],
+    proxy: [server, token(), { 'proxy-url': proxy }],
+    'proxy-malformed': [server, token(), { 'proxy-url': proxy.replace('http:', 'ftp:') }],
+  };
+  for (const [name, settings] of Object.entries(failing))
+    await write(`clusters/${name}`, kubeconfigOf(name, ...settings));
+  await write('broken.yaml', `users:\n- user: { token: "${plant('token in bad YAML')}\n`);
+  const stored = {
+    'stored-echo': kubeconfigOf('a', gateway.at(401, 'base64', 'all'), token()),
+    'stored-plugin': kubeconfigOf('a', server, plugin(shout, plant('stored argument'))),
+    'stored-broken': `token: ${plant('stored token')}: [`,
+    'stored-key': clientKey,
+  };
+  for (const [name, value] of Object.entries(stored))
+    await hold(shop.namespace, name, { value }, { 'certrotor/cluster': 'true' });
+  await configure({
+    hub,
+    schedule: 'off',
+    clusters: [
+      { kubeconfig: './clusters', contexts: Object.keys(failing) },
+      { kubeconfig: './broken.yaml' },
+      { secrets: { namespace: shop.namespace } },
+    ],
+    certificates: [shop.certificate],
+    events: { auth: { token: { env: 'TOKEN' }, clusterTokenKey: { env: 'KEY' } } },
+  });
+
+  const found = await results('reconcile');
+  const about = (name: string) => found.find(({ cluster }) => cluster === name);
+  for (const name of [...Object.keys(failing), ...Object.keys(stored)])
+    expect(`${name} ${about(name)?.state}`).toMatch(/ (Broken|Unreachable)$/);
+  for (const name of Object.keys(echoing)) expect(about(name).message).toContain('echo: ');
+  expect(gateway.keysSeen()).toBeGreaterThanOrEqual(forms.length);
+  for (const command of ['plan', 'status -o html', 'clusters'])
+    expect((await run(command)).code).toBe(1);
+  expect((await run('discover --kubeconfig clusters/reads-base64')).code).not.toBe(0);
+
+  const sink = await startSink(500);
+  const [TOKEN, KEY] = [plant('event token'), plant('cluster token key')];
+  const wrong = plant('mistyped event token');
+  const env = { TOKEN, KEY, K_SINK: `${sink.url}?token=${plant('sink token')}` };
+  const serve = await startServe([], { folder, env });
+  async function ask(path: string, token: string, body?: string, type = 'cloudevents+json') {
+    const headers = { authorization: `Bearer ${token}`, 'content-type': `application/${type}` };
+    const reply = await fetch(serve.url + path, { method: body ? 'POST' : 'GET', headers, body });
+    const text = await reply.text();
+    search.saw(`a ${reply.status} from serve`, [...reply.headers, text]);
+    return { status: reply.status, text };
+  }
+  const ping = JSON.stringify(event({ type: 'dev.knative.sources.ping' }));
+  const withKey = { cluster: 'writes-raw', data: { data: { 'tls.key': encode(clientKey) } } };
+  const replies = [
+    await ask('/', TOKEN, ping),
+    await ask('/', wrong, ping),
+    await ask(`/?cluster=proxy&token=${wrong}`, wrong, ping),
+    await ask('/', TOKEN, `{"token": ${wrong}}`),
+    await ask('/', TOKEN, JSON.stringify(event({ ...withKey, specversion: undefined }))),
+    await ask('/', TOKEN, clientKey, 'x-pem-file'),
+    await ask(`/missing?token=${TOKEN}`, TOKEN),
+  ];
+  expect(replies.map(({ status }) => status)).toEqual([503, 401, 401, 400, 400, 415, 404]);
+  expect((await ask('/status', TOKEN)).text).toContain('echo: ');
+  expect((await ask('/metrics', TOKEN)).text).toContain('wrong-token');
+  await eventually('a failure is sent', () => JSON.stringify(sink.received).includes('echo: '));
+  await serve.stop();
+  expect(JSON.stringify(serve.logs)).toContain('echo: ');
+  search.saw('the log', serve.logs);
+  search.saw('CloudEvents', sink.received);
+
+  expect(search.leaks()).toEqual([]);
+});
+
+test('no key is shown when writes succeed, are denied, or meet a corrupt record', async () => {
+  const { search, write, configure, run, results } = await workplace();
+  const shop = await install(plane, { targets: ['validating'] });
+  onTestFinished(shop.remove);
+  const { namespace } = shop;
+  const secrets = `/api/v1/namespaces/${namespace}/secrets`;
+  const plantStoredKeys = async () =>
+    search.plantKeysIn('stored key', (await admin.get(secrets)).items.flatMap(valuesOf));
+  const [organisation, other] = [await makeCa(), await makeCa()];
+  await hold(namespace, 'org', { 'tls.crt': organisation.cert, 'tls.key': organisation.key });
+  await hold(namespace, 'mismatched', { 'tls.crt': organisation.key, 'tls.key': other.key });
+  await write('roots.pem', other.cert + other.key);
+  const named = (name: string, ca?: string) => ({
+    name,
+    secret: `${namespace}/${name}`,
+    service: `${namespace}/${name}`,
+    issuer: ca && { caSecret: `${namespace}/${ca}` },
+  });
+  const bundle = (name: string, source: object) => ({
+    name,
+    sources: [source],
+    target: { configMap: name, key: 'ca.crt' },
+  });
+  await configure({
+    hub,
+    clusters: [hub],
+    certificates: [
+      shop.certificate,
+      named('own'),
+      named('cart', 'org'),
+      named('bad', 'mismatched'),
+    ],
+    trustBundles: [
+      bundle('from-file', { file: './roots.pem' }),
+      bundle('from-secret', { secret: `${namespace}/org`, key: 'tls.key' }),
+    ],
+  });
+  const byName = async (command: string) =>
+    Object.fromEntries((await results(command)).map((result) => [result.name, result]));
+
+  await plantStoredKeys();
+  expect(await byName('reconcile')).toMatchObject({
+    cart: { actions: expect.arrayContaining([expect.objectContaining({ verb: 'create' })]) },
+    bad: { reason: 'IssuerUnavailable' },
+    'from-file': { message: expect.stringContaining('private key') },
+    'from-secret': { message: expect.stringContaining('private key') },
+  });
+  await run('rotate shop --ca');
+  // Four came with the CAs and the chart. The rest are certrotor's own.
+  expect(await plantStoredKeys()).toBeGreaterThanOrEqual(8);
+
+  const record = (await admin.get(shop.recordPath)).data['record.json'];
+  const corrupt = Buffer.from(record, 'base64').toString().replace('"-----BEGIN PRIVATE', '-');
+  await admin.merge(shop.recordPath, { data: { 'record.json': encode(corrupt) } });
+  await admin.merge(`${secrets}/own`, { data: { 'tls.crt': encode(other.key) } });
+  await admin.delete(`${secrets}/cart`);
+  await denySecretsIn(plane, namespace, search);
+  await eventually('the webhook denies', async () => {
+    const trial = await admin.send('POST', `${secrets}?dryRun=All`, { metadata: { name: 'a' } });
+    return trial.body.message?.includes('echo: ');
+  });
+
+  expect(await byName('reconcile')).toMatchObject({
+    shop: { reason: 'RecordUnreadable' },
+    own: { message: expect.stringContaining('echo: ') },
+    cart: { message: expect.stringContaining('echo: ') },
+  });
+  for (const command of ['status', 'rotate own', 'retire shop'])
+    expect([command, (await run(command)).code]).toEqual([command, 1]);
+  await run('cleanup own');
+  const { items: events } = await admin.get('/api/v1/events');
+  expect(events.filter(({ source }: Json) => source?.component === 'certrotor')).not.toEqual([]);
+  search.saw('Kubernetes Events', events);
+
+  expect(search.leaks()).toEqual([]);
+});

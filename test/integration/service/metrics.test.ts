@@ -1,0 +1,109 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { clusterToken } from '../../../lib/service/cloudevents/tokens.js';
+import { ROOT } from '../../support/programs/cache.js';
+import { findPromtool } from '../../support/programs/promtool.js';
+import { useCluster } from '../../support/scenario.js';
+import { startServe } from '../../support/serve.js';
+
+const promtool = await findPromtool();
+const { test } = await useCluster();
+const textAt = async (url: string, init?: RequestInit) => (await fetch(url, init)).text();
+const namesIn = (text: string) => [...new Set(text.match(/\bcertrotor_\w+/g))];
+const namesInFile = async (path: string) => namesIn(await readFile(join(ROOT, path), 'utf8'));
+
+test('the alert rules pass their tests', () => {
+  const { code, output } = promtool(['test', 'rules', 'infra/alerts/rules.test.yaml']);
+  expect(code, output).toBe(0);
+});
+
+test.concurrent(
+  'a scrape passes promtool, serves every rule, and follows events',
+  async ({ scenario }) => {
+    const { shop, cli } = await scenario();
+    await cli.configure({
+      schedule: '0 0 29 2 *',
+      clusters: [{ kubeconfig: './kubeconfig', renew: { approve: false } }],
+      csrApprovals: [{ name: 'seeds', preset: 'gardener-seed' }],
+      certificates: [{ ...shop.certificate, mode: 'monitor' }],
+      trustBundles: [
+        {
+          name: 'roots',
+          sources: [{ publicRoots: true }],
+          target: { configMap: 'roots', key: 'ca.crt', namespaceSelector: 'nowhere' },
+        },
+      ],
+    });
+    const serve = await startServe([], cli);
+    await serve.logged(/^swept/);
+    const healthy = await textAt(`${serve.url}/metrics`);
+    expect(healthy).toMatch(
+      /^certrotor_state\{cluster="main",.*state="Healthy",reason="Valid"\} 1$/m,
+    );
+    expect(healthy).toMatch(/^certrotor_sweep_success_timestamp_seconds [1-9]/m);
+
+    await shop.setBundles('');
+    const headers = {
+      'ce-specversion': '1.0',
+      'ce-id': '1',
+      'ce-source': 'test',
+      'ce-type': 'certrotor.reconcile',
+    };
+    expect((await fetch(serve.url, { method: 'POST', headers })).status).toBe(204);
+
+    const broken = await textAt(`${serve.url}/metrics`);
+    expect(broken.match(/^certrotor_state\{.*"Certificate".*/gm)).toEqual([
+      expect.stringContaining('"Broken"'),
+    ]);
+    expect(broken).toContain(
+      'certrotor_errors_total{kind="Certificate",reason="CABundleMismatch"} 1',
+    );
+    expect(promtool(['check', 'metrics'], broken)).toEqual({ code: 0, output: '' });
+    const sampled = namesIn(broken.replace(/^#.*/gm, ''));
+    const used = await namesInFile('infra/alerts/rules.yaml');
+    expect(used).toContain('certrotor_state');
+    expect(sampled).toEqual(expect.arrayContaining(used));
+    const documented = await Promise.all(['docs/monitoring.md', 'docs/serve.md'].map(namesInFile));
+    expect(documented.flat()).toEqual(expect.arrayContaining(namesIn(broken)));
+
+    const status = await fetch(`${serve.url}/status`, { headers: { accept: 'application/json' } });
+    expect(await status.json()).toMatchObject({
+      results: [
+        { reason: 'CABundleMismatch' },
+        { kind: 'Credential' },
+        { kind: 'TrustBundle', reason: 'Synced' },
+      ],
+    });
+    await serve.stop();
+  },
+);
+
+test.concurrent(
+  'only a fleet-wide credential is told the names of clusters',
+  async ({ scenario }) => {
+    const { shop, cli } = await scenario();
+    const env = { TOKEN: crypto.randomUUID(), KEY: crypto.randomUUID() };
+    const auth = { token: { env: 'TOKEN' }, clusterTokenKey: { env: 'KEY' } };
+    await cli.configure({ events: { auth }, certificates: [shop.certificate] });
+    await shop.setBundles('');
+    const serve = await startServe([], { ...cli, env });
+    await serve.logged(/^swept/);
+
+    const totals = await textAt(`${serve.url}/metrics`);
+    expect(totals).toMatch(/^certrotor_writes_total\{kind="Certificate",.* [1-9]/m);
+    expect(totals).not.toMatch(/main|shop/);
+    expect((await fetch(`${serve.url}/status`)).status).toBe(401);
+    for (const url of [`${serve.url}/metrics`, `${serve.url}/status`]) {
+      expect((await fetch(`${url}?token=wrong`)).status).toBe(401);
+      expect(
+        (await fetch(`${url}?cluster=main&token=${clusterToken('main', env.KEY)}`)).status,
+      ).toBe(403);
+      expect(await textAt(url, { headers: { authorization: `Bearer ${env.TOKEN}` } })).toContain(
+        'shop',
+      );
+      expect(await textAt(`${url}?token=${env.TOKEN}`)).toContain('shop');
+    }
+    await serve.stop();
+  },
+);

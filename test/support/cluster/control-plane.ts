@@ -1,0 +1,164 @@
+import { randomUUID } from 'node:crypto';
+import { rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { eventually } from '../eventually.js';
+import { makeCa, makeLeaf, type Pair } from '../pki.js';
+import { type Binaries, controlPlaneBinaries } from '../programs/binaries.js';
+import { type Daemon, freePort, startDaemon, temporaryFolder } from '../programs/processes.js';
+import { AUDIT_POLICY, type AuditedRequest, readAuditLog } from './audit.js';
+import { type Access, type Client, createClient } from './client.js';
+
+export interface Rule {
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly verbs: readonly string[];
+}
+
+export interface ControlPlane {
+  /** For a test's own files too. `stop` removes it. */
+  readonly folder: string;
+  /** The test's own client. Its requests stay out of the audit log. */
+  readonly admin: Client;
+  readonly adminAccess: Access;
+  /** The user `certrotor`, with a token and every right. */
+  readonly product: Access;
+  /** The API server's pair, for a proxy that stands in front of it. */
+  readonly serving: Pair;
+  /** Issued `serving`, and is trusted for client certificates. */
+  readonly ca: Pair;
+  /** A user with a client certificate. The default group has every right, and others have none. */
+  certificateUser(name: string, group?: string): Promise<Access>;
+  /** The service account `default/<name>`, with a token and only these rights. */
+  limitedUser(name: string, rules: readonly Rule[]): Promise<Access>;
+  /** Every request that this user has made so far. */
+  requests(user?: string): Promise<AuditedRequest[]>;
+  /** Kills the API server, and starts it again on the same port with the same data. */
+  restart(whileDown?: () => Promise<void>): Promise<void>;
+  stop(): Promise<void>;
+}
+
+const RBAC = '/apis/rbac.authorization.k8s.io/v1';
+const PRODUCT = 'certrotor';
+
+/** A real etcd and kube-apiserver on loopback. No controllers and no nodes. */
+export async function startControlPlane(binaries?: Binaries): Promise<ControlPlane> {
+  const programs = binaries ?? (await controlPlaneBinaries());
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await start(programs);
+    } catch (error) {
+      // Something else can take a free port between our finding it and the server binding it.
+      if (attempt === 3 || !String(error).includes('address already in use')) throw error;
+    }
+  }
+}
+
+async function start(binaries: Binaries): Promise<ControlPlane> {
+  const folder = temporaryFolder();
+  const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
+  const ca = await makeCa({ subject: 'CN=kubernetes' });
+  const serving = await makeLeaf(ca, { names: ['127.0.0.1', 'localhost'] });
+  const [adminToken, productToken] = [randomUUID(), randomUUID()];
+  const access = { server: `https://127.0.0.1:${port}`, ca: ca.cert };
+  const adminAccess = { ...access, credentials: { token: adminToken } };
+  const admin = createClient(adminAccess);
+  const auditLog = join(folder, 'audit.log');
+
+  async function file(name: string, content: string): Promise<string> {
+    await writeFile(join(folder, name), content, { mode: 0o600 });
+    return join(folder, name);
+  }
+  const tokens = `${adminToken},admin,1,system:masters\n${productToken},${PRODUCT},2,${PRODUCT}\n`;
+  const accountKey = await file('accounts.key', (await makeCa({ encoding: 'sec1' })).key);
+  const etcdArgs = [
+    `--data-dir=${join(folder, 'etcd')}`,
+    `--listen-client-urls=http://127.0.0.1:${etcdPort}`,
+    `--advertise-client-urls=http://127.0.0.1:${etcdPort}`,
+    `--listen-peer-urls=http://127.0.0.1:${peerPort}`,
+    '--unsafe-no-fsync',
+  ];
+  const apiServerArgs = [
+    `--etcd-servers=http://127.0.0.1:${etcdPort}`,
+    '--bind-address=127.0.0.1',
+    '--advertise-address=127.0.0.1',
+    `--secure-port=${port}`,
+    '--endpoint-reconciler-type=none',
+    // The API server dials ClusterIPs, so they must be loopback. Its port makes the range unique.
+    `--service-cluster-ip-range=127.${port >> 8}.${port & 255}.0/24`,
+    `--cert-dir=${folder}`,
+    `--tls-cert-file=${await file('serving.crt', serving.cert)}`,
+    `--tls-private-key-file=${await file('serving.key', serving.key)}`,
+    `--client-ca-file=${await file('ca.crt', ca.cert)}`,
+    `--token-auth-file=${await file('tokens.csv', tokens)}`,
+    '--authorization-mode=RBAC',
+    '--service-account-issuer=https://127.0.0.1',
+    `--service-account-key-file=${accountKey}`,
+    `--service-account-signing-key-file=${accountKey}`,
+    `--audit-policy-file=${await file('audit-policy.json', JSON.stringify(AUDIT_POLICY))}`,
+    `--audit-log-path=${auditLog}`,
+    ...(binaries.apiServerFlags ?? []),
+  ];
+
+  const etcd = startDaemon(binaries.etcd, etcdArgs, join(folder, 'etcd.log'));
+  let apiServer: Daemon | undefined;
+
+  async function startApiServer(): Promise<void> {
+    apiServer = startDaemon(binaries.apiServer, apiServerArgs, join(folder, 'apiserver.log'));
+    const daemons = [etcd, apiServer];
+    const dead = () => daemons.find((daemon) => !daemon.running());
+    await eventually('the API server is ready', () => dead() ?? admin.get('/readyz'));
+    if (dead()) throw new Error(`The control plane did not start:\n${dead()?.output()}`);
+  }
+
+  async function stop(): Promise<void> {
+    await Promise.all([apiServer?.stop(), etcd.stop()]);
+    await rm(folder, { recursive: true, force: true });
+  }
+
+  async function bind(role: string, subject: { kind: string; name: string; namespace?: string }) {
+    await admin.create(`${RBAC}/clusterrolebindings`, {
+      metadata: { name: subject.name },
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
+      subjects: [subject],
+    });
+  }
+
+  try {
+    await startApiServer();
+    await bind('cluster-admin', { kind: 'Group', name: PRODUCT });
+    await eventually('there is a default namespace', () => admin.get('/api/v1/namespaces/default'));
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+
+  return {
+    folder,
+    admin,
+    adminAccess,
+    product: { ...access, credentials: { token: productToken } },
+    serving,
+    ca,
+    stop,
+    async certificateUser(name, group = PRODUCT) {
+      const subject = `O=${group}, CN=${name}`;
+      return { ...access, credentials: await makeLeaf(ca, { subject, usage: 'clientAuth' }) };
+    },
+    async limitedUser(name, rules) {
+      const accounts = '/api/v1/namespaces/default/serviceaccounts';
+      await admin.create(accounts, { metadata: { name } });
+      await admin.create(`${RBAC}/clusterroles`, { metadata: { name }, rules });
+      await bind(name, { kind: 'ServiceAccount', namespace: 'default', name });
+      const { status } = await admin.create(`${accounts}/${name}/token`, { spec: {} });
+      return { ...access, credentials: { token: status.token } };
+    },
+    async requests(user = PRODUCT) {
+      return (await readAuditLog(auditLog)).filter((request) => request.user === user);
+    },
+    async restart(whileDown) {
+      await apiServer?.stop();
+      await whileDown?.();
+      await startApiServer();
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import { mkdtemp, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { eventually } from '../eventually.js';
+import { controllerManagerBinary } from '../programs/binaries.js';
+import { startDaemon } from '../programs/processes.js';
+import type { ControlPlane } from './control-plane.js';
+import { writeKubeconfig } from './kubeconfig.js';
+
+/**
+ * A real kube-controller-manager that only signs approved requests for the `kubernetes.io/`
+ * signers, with the control plane's CA. It listens on nothing. Stop it before the control plane.
+ */
+export async function startSigner(plane: ControlPlane): Promise<{ stop(): Promise<void> }> {
+  const program = await controllerManagerBinary();
+  const folder = await mkdtemp(join(plane.folder, 'signer-'));
+  const path = (name: string) => join(folder, name);
+  await writeKubeconfig(path('kubeconfig'), { main: plane.adminAccess });
+  await writeFile(path('ca.crt'), plane.ca.cert);
+  await writeFile(path('ca.key'), plane.ca.key, { mode: 0o600 });
+
+  const args = [
+    `--kubeconfig=${path('kubeconfig')}`,
+    '--controllers=csrsigning',
+    `--cluster-signing-cert-file=${path('ca.crt')}`,
+    `--cluster-signing-key-file=${path('ca.key')}`,
+    '--leader-elect=false',
+    '--bind-address=127.0.0.1',
+    '--secure-port=0',
+  ];
+  const daemon = startDaemon(program, args, path('log'));
+  try {
+    const synced = async () => /caches are synced/i.test(await readFile(path('log'), 'utf8'));
+    await eventually('the signer is ready', () => !daemon.running() || synced());
+    if (!daemon.running()) throw new Error(`The signer did not start:\n${daemon.output()}`);
+  } catch (error) {
+    await daemon.stop();
+    throw error;
+  }
+  return { stop: daemon.stop };
+}

@@ -1,0 +1,24 @@
+import { join } from 'node:path';
+import { awsEnvironment } from '../aws.js';
+import { eventually } from '../eventually.js';
+import { condaBin } from './conda.js';
+import { freePort, startDaemon } from './processes.js';
+
+export const motoBin = () => condaBin(['moto', 'flask', 'flask-cors']);
+
+/** moto, a stand-in for AWS, on loopback. `env` points an AWS SDK at it. */
+export async function startMoto(folder: string) {
+  const port = await freePort();
+  const endpoint = `http://127.0.0.1:${port}`;
+  const daemon = startDaemon(
+    join(await motoBin(), 'moto_server'),
+    ['--host', '127.0.0.1', '--port', String(port)],
+    join(folder, `moto-${port}.log`),
+  );
+  await eventually(
+    'moto answers',
+    () => !daemon.running() || fetch(`${endpoint}/moto-api/data.json`),
+  );
+  if (!daemon.running()) throw new Error(`moto did not start\n${daemon.output()}`);
+  return { endpoint, env: awsEnvironment(endpoint), stop: daemon.stop };
+}

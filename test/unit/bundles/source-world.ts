@@ -1,0 +1,90 @@
+import type { Content } from '../../../lib/bundles/content.js';
+import { createSources } from '../../../lib/bundles/sources.js';
+import { encodeRecord } from '../../../lib/certificates/observe/record-format.js';
+import { EMPTY_RECORD } from '../../../lib/certificates/plan/record.js';
+import { parseConfig } from '../../../lib/config/load.js';
+import { toBase64 } from '../../../lib/kube/resources/secrets.js';
+import { type Certificate, readCertificates } from '../../../lib/pki/certificate.js';
+import { type Gate, MemoryCluster } from '../../support/memory-api.js';
+
+const SHOP = { name: 'shop', secret: 'shop/tls', service: 'shop/hook' };
+
+export class Member extends MemoryCluster {
+  labels: Record<string, string> = {};
+  unreadable = false;
+  failure?: Error;
+  reads = 0;
+
+  constructor() {
+    super();
+    this.put('namespaces', { metadata: { name: 'shop' } });
+  }
+
+  readonly gate: Gate = async (_, perform) => {
+    this.reads += 1;
+    if (this.failure) throw this.failure;
+    return perform();
+  };
+
+  secret(name: string, text: Record<string, string>) {
+    const data = Object.fromEntries(Object.entries(text).map(([k, v]) => [k, toBase64(v)]));
+    this.put('secrets', { metadata: { namespace: 'shop', name }, data });
+  }
+
+  record(cas: { signer: string; staged?: string; earlier?: string[] }) {
+    const authority = (pem: string) => ({ certificate: parse(pem), neededUntil: 0, replacedAt: 0 });
+    this.secret(
+      'tls-certrotor',
+      encodeRecord({
+        ...EMPTY_RECORD,
+        signer: authority(cas.signer),
+        staged: cas.staged ? authority(cas.staged) : undefined,
+        earlier: (cas.earlier ?? []).map(authority),
+      }),
+    );
+  }
+}
+
+export const parse = (pem: string): Certificate => readCertificates(pem)[0]!;
+
+/** One bundle in the clusters a, b and c, which are stand-ins, as is the hub. */
+export function world(sources: object[], { bundle = {}, target = {}, certificate = {} } = {}) {
+  const { certificates, trustBundles } = parseConfig(
+    JSON.stringify({
+      certificates: [{ ...SHOP, ...certificate }],
+      trustBundles: [
+        { name: 'corp', sources, target: { configMap: 'out', key: 'pem', ...target }, ...bundle },
+      ],
+    }),
+    'f',
+  );
+  const members = { a: new Member(), b: new Member(), c: new Member() };
+  const hub = new Member();
+  let created: ReturnType<typeof createSources> | undefined;
+  function content(cluster: keyof typeof members = 'a', fresh = false) {
+    created ??= createSources({
+      clock: hub.clock,
+      certificates,
+      clusters: Object.entries(members).map(([name, member]) => ({
+        name,
+        labels: member.labels,
+        unreadable: member.unreadable,
+        use: (work) => work(member.api(member.gate)),
+      })),
+      useHub: (work) => work(hub.api(hub.gate)),
+    });
+    const api = members[cluster].api(members[cluster].gate);
+    return created.content(trustBundles![0]!, { cluster, api }, { fresh });
+  }
+  return { ...members, hub, content, policy: certificates[0]! };
+}
+
+export function usable(content: Content) {
+  if (!content.usable) throw new Error(content.problem.message);
+  return content;
+}
+
+export function refusal(content: Content) {
+  if (content.usable) throw new Error('it is usable');
+  return `${content.problem.state} ${content.problem.reason}: ${content.problem.message}`;
+}

@@ -1,0 +1,29 @@
+import { expect, it } from 'vitest';
+import { reconcileCertificates } from '../../../../lib/certificates/apply/reconcile.js';
+import { KubeError } from '../../../../lib/kube/errors.js';
+import { POLICY, Shop } from '../../../support/certificates.js';
+
+it('reaches every certificate in time, though each run is stopped after the first', async () => {
+  const shop = new Shop();
+  const policies = ['a', 'b', 'c'].map((name) => ({
+    ...POLICY,
+    name,
+    secret: { namespace: 'shop', name },
+  }));
+  const reached = new Set<string>();
+  for (let run = 0; run < 80; run++) {
+    let first: string | undefined;
+    const api = shop.api(async ({ plural, name = '' }, perform) => {
+      if (plural === 'secrets' && !name.startsWith((first ??= name)))
+        throw new KubeError('Cancelled', 'out of time');
+      return perform();
+    });
+    const results = await reconcileCertificates(
+      { cluster: 'test', api, clock: shop.clock, mode: 'status' },
+      policies,
+    );
+    expect(results.map(({ name }) => name)).toEqual(['a', 'b', 'c']);
+    for (const { name, reason } of results) if (reason !== 'Cancelled') reached.add(name);
+  }
+  expect(reached.size).toBe(3);
+});

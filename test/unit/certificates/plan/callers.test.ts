@@ -1,0 +1,195 @@
+// Who counts as a caller, and what a wrong configuration may and may not do to them.
+import { describe, expect, it } from 'vitest';
+import type { Policy } from '../../../../lib/certificates/plan/spec.js';
+import { KubeError } from '../../../../lib/kube/errors.js';
+import { DAY } from '../../../../lib/util/time.js';
+import { foreignPair, HOST, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
+import { encode } from '../../../support/cluster/client.js';
+import type { Gate } from '../../../support/memory-api.js';
+import { makeCa, makeLeaf, trusts } from '../../../support/pki.js';
+
+const [VALIDATING, MUTATING] = TARGETS as [string, string];
+const SERVICE = { service: POLICY.services[0] };
+const LISTED: Partial<Policy> = {
+  targets: [{ kind: 'ValidatingWebhookConfiguration', name: 'shop' }],
+};
+
+/** One configuration with these entries is all that calls the server. */
+function calledBy(settings: Partial<Policy>, ...clients: object[]) {
+  const shop = new Shop(settings);
+  for (const plural of TARGETS) shop.delete(plural, 'shop');
+  const webhooks = clients.map((clientConfig, index) => ({
+    name: `w${index}.example`,
+    clientConfig,
+  }));
+  shop.put(VALIDATING, { metadata: { name: 'shop' }, webhooks });
+  return shop;
+}
+
+describe('a URL entry of a listed configuration', () => {
+  it('is repaired whatever its caBundle holds, if its host is configured', async () => {
+    const shop = calledBy(
+      { ...LISTED, ipAddresses: ['127.0.0.9'] },
+      { url: 'https://127.0.0.9/a' },
+      SERVICE,
+    );
+    await shop.run();
+    shop.setBundles((await makeCa()).cert, [VALIDATING]);
+    await shop.run();
+    expect(trusts(shop.bundle(), shop.leaf)).toBe(true);
+  });
+
+  it('keeps the public roots that it relies on, even under a wildcard of the leaf', async () => {
+    const pair = await foreignPair({ names: [HOST, '*.corp.example'] });
+    const shop = calledBy(
+      LISTED,
+      { url: 'https://policy.corp.example' },
+      { ...SERVICE, caBundle: encode(pair.ca.cert) },
+    );
+    shop.setPair(pair);
+    expect([(await shop.run()).state, shop.bundle()]).toEqual(['Healthy', '']);
+  });
+
+  it('is Broken at a first install if no leaf will cover its host', async () => {
+    const shop = calledBy(
+      LISTED,
+      { url: 'https://hook.example/a' },
+      { url: 'https://hook.example/b' },
+    );
+    expect(await shop.run()).toMatchObject({
+      reason: 'HostNotCovered',
+      message: expect.stringContaining('hook.example to dnsNames'),
+    });
+  });
+});
+
+describe('a caller that fails is never passed as Due or Skipped', () => {
+  it.each([[{}], [LISTED]])('when it is pointed at another Service, under %j', async (settings) => {
+    const shop = calledBy(settings, SERVICE);
+    await shop.run();
+    shop.edit(
+      VALIDATING,
+      'shop',
+      ({ webhooks }) => (webhooks[0].clientConfig.service.name = 'renamed'),
+    );
+    expect(await shop.run()).toMatchObject({
+      state: 'Broken',
+      message: expect.stringContaining('shop/renamed'),
+    });
+  });
+
+  it('when it dials a name that a monitored leaf lacks', async () => {
+    const pair = await foreignPair();
+    const caBundle = encode(pair.ca.cert);
+    const shop = calledBy(
+      { mode: 'monitor' },
+      { ...SERVICE, caBundle },
+      { url: `https://${HOST}.cluster.local`, caBundle },
+    );
+    shop.setPair(pair);
+    expect(await shop.run()).toMatchObject({ state: 'Broken', reason: 'NameMissing' });
+  });
+});
+
+describe('an unlisted caller', () => {
+  it('is warned of before it holds anything back', async () => {
+    const shop = new Shop(LISTED).install(await foreignPair());
+    expect(await shop.run()).toMatchObject({
+      state: 'Healthy',
+      warnings: [expect.stringContaining('apiservice/shop to targets')],
+    });
+  });
+
+  it('holds the switch when the Secret is lost, and its intermediate with it', async () => {
+    const root = await makeCa({ subject: 'CN=root' });
+    const intermediate = await makeCa({}, root);
+    const leaf = await makeLeaf(intermediate, { names: [HOST] });
+    const shop = new Shop(LISTED).install({
+      ca: root,
+      leaf: { ...leaf, cert: leaf.cert + intermediate.cert },
+    });
+    await shop.run();
+    shop.delete('secrets', 'shop/tls');
+    expect([(await shop.runAndWait()).state, shop.leaf]).toEqual(['Broken', '']);
+  });
+
+  it('is not blamed on this certificate when another accounts for it', async () => {
+    const shop = new Shop({
+      targets: [...LISTED.targets!, { kind: 'APIService', name: 'shop' }],
+    }).install(await foreignPair());
+    shop.setBundles((await makeCa()).cert, [MUTATING]);
+    const other = {
+      ...POLICY,
+      name: 'other',
+      targets: [{ kind: 'MutatingWebhookConfiguration', name: 'shop' }],
+    } as const;
+    expect((await shop.run()).reason).toBe('UnlistedTarget');
+    expect((await shop.run({ neighbours: [other] })).reason).toBe('Valid');
+  });
+});
+
+describe('a wrong secret', () => {
+  const secret = { namespace: 'shop', name: 'tsl' };
+  const mayNotList: Gate = async ({ verb, plural }, perform) => {
+    if (verb === 'list' && plural === 'secrets')
+      throw new KubeError('Forbidden', 'cannot list secrets');
+    return perform();
+  };
+
+  it('is refused, and the Secret that is served is named', async () => {
+    const shop = new Shop({ secret }).install(await foreignPair());
+    expect(await shop.run()).toMatchObject({
+      reason: 'WrongSecret',
+      message: expect.stringContaining('Secret shop/tls'),
+      actions: [],
+    });
+  });
+
+  it.each([
+    ['it does not exist under awaitInstall', { awaitInstall: true }, undefined],
+    ['it holds something else', {}, { password: 'x' }],
+  ])('is refused with no right to look further when %s', async (_, settings, data) => {
+    const shop = new Shop({ secret, ...settings }).install(await foreignPair());
+    if (data) shop.setSecret(data, secret.name);
+    expect(await shop.run({ gate: mayNotList })).toMatchObject({
+      reason: 'WrongSecret',
+      actions: [],
+    });
+  });
+
+  it('is otherwise taken for a lost one, with a warning that names the right', async () => {
+    const shop = new Shop({ secret }).install(await foreignPair());
+    expect(await shop.run({ gate: mayNotList })).toMatchObject({
+      state: 'Rotating',
+      warnings: [expect.stringContaining('cannot list secrets')],
+    });
+  });
+
+  it('is made for an install hook, which may be moving the server to it', async () => {
+    const shop = new Shop({ secret, awaitInstall: false }).install(await foreignPair());
+    expect((await shop.runAndWait()).state).toBe('Healthy');
+    expect(
+      [shop.leaf, shop.secret('tsl')['tls.crt']!].map((leaf) => trusts(shop.bundle(), leaf)),
+    ).toEqual([true, true]);
+  });
+
+  it("is not replaced when it is an Ingress's, from a CA that the callers trust too", async () => {
+    const shop = new Shop().install(await foreignPair({ names: ['shop.example.com'] }));
+    expect(await shop.run()).toMatchObject({ reason: 'WrongSecret', actions: [] });
+  });
+});
+
+describe('after an uninstall', () => {
+  it.each([
+    [undefined, 'NotInstalled'],
+    [false, 'NoTargets'],
+  ])('awaitInstall: %s gives %s', async (awaitInstall, reason) => {
+    const shop = new Shop({ awaitInstall });
+    await shop.run();
+    for (const plural of TARGETS) shop.delete(plural, 'shop');
+    shop.delete('services', 'shop/hook');
+    shop.delete('secrets', 'shop/tls');
+    shop.now += DAY;
+    expect([(await shop.run()).reason, shop.leaf !== '']).toEqual([reason, awaitInstall === false]);
+  });
+});

@@ -1,0 +1,181 @@
+import { rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { stringify } from 'yaml';
+import type { Cluster } from '../../../lib/clusters/cluster.js';
+import { loadClusters, selectClusters } from '../../../lib/clusters/load.js';
+import { listCurrentContext } from '../../../lib/clusters/sources/current-context.js';
+import { UsageError } from '../../../lib/util/errors.js';
+import { at, ca, failure, folderWith, secrets, standIn } from '../kube/stand-in.js';
+
+const ARN = 'arn:aws:eks:eu-west-1:111122223333:cluster/prod-eu';
+
+function kubeconfig(contexts: string[], server = 'https://127.0.0.1:1', user: object = {}) {
+  return stringify({
+    kind: 'Config',
+    'current-context': contexts[0],
+    clusters: [{ name: 'c', cluster: { server, 'certificate-authority-data': btoa(ca.cert) } }],
+    users: [{ name: 'u', user }],
+    contexts: contexts.map((name) => ({ name, context: { cluster: 'c', user: 'u' } })),
+  });
+}
+const load = (path: string, contexts: string[] = []) =>
+  loadClusters({ clusters: [{ type: 'kubeconfig', path, contexts, labels: { env: 'prod' } }] }, {});
+const names = (clusters: Cluster[]) => clusters.map(({ name }) => name);
+
+async function read(cluster?: Cluster) {
+  const api = cluster!.connect({ requestTimeout: 30_000 });
+  return api.get(secrets, at).finally(() => api.close());
+}
+
+describe('kubeconfig sources', () => {
+  test('a folder gives its kubeconfigs once each, whatever else lies in it', async () => {
+    const folder = folderWith({
+      '..2026_01_01/mounted': kubeconfig(['mounted']),
+      '.DS_Store': Buffer.from([0, 0, 1]),
+      'README.md': 'contexts: are listed here',
+      'a.yaml': kubeconfig(['a']),
+      'a.yaml.bak': kubeconfig(['a']),
+      'ca.pem': ca.cert,
+      'certrotor.yaml': 'kind: Fleet\nclusters: [{kubeconfig: .}]',
+      'old/a.yaml': kubeconfig(['a']),
+      windows: Buffer.from(`\ufeff${kubeconfig(['w']).replaceAll('\n', '\r\n')}`, 'utf16le'),
+    });
+    symlinkSync('..2026_01_01', join(folder, '..data'));
+    symlinkSync('..data/mounted', join(folder, 'mounted'));
+    const clusters = await load(folder);
+    expect(names(clusters)).toEqual(['a', 'mounted', 'w']);
+    expect(clusters[0]).toMatchObject({ labels: { env: 'prod' }, source: join(folder, 'a.yaml') });
+  });
+
+  test('files with the same user name each keep their own credential', async () => {
+    const { url, requests } = await standIn();
+    const folder = folderWith({
+      a: kubeconfig(['a'], url, { token: 'for-a' }),
+      b: kubeconfig(['b'], url, { token: 'for-b', as: 'bot', 'as-user-extra': { 'x/y': ['z'] } }),
+    });
+    for (const cluster of await load(folder)) await read(cluster);
+    expect(requests.map(({ headers }) => headers)).toMatchObject([
+      { authorization: 'Bearer for-a' },
+      { authorization: 'Bearer for-b', 'impersonate-user': 'bot', 'impersonate-extra-x%2fy': 'z' },
+    ]);
+  });
+
+  test('a bad context, a corrupt file and an empty one each fail alone', async () => {
+    const { url } = await standIn();
+    const folder = folderWith({
+      'a.yaml': `${kubeconfig(['good'], url)}  - {name: bad, context: {cluster: gone}}\n`,
+      'b.yaml': 'contexts: [',
+      'c.yaml': '',
+    });
+    const [good, ...bad] = await load(folder);
+    expect(await read(good)).toBeDefined();
+    const errors = await Promise.all(bad.map((cluster) => failure(read(cluster))));
+    expect(errors.map(({ message }) => message)).toEqual([
+      expect.stringMatching(/a\.yaml:\d+: there is no cluster named "gone"/),
+      expect.stringMatching(/b\.yaml:1: not valid YAML/),
+      expect.stringMatching(/c\.yaml has no context/),
+    ]);
+  });
+
+  test('two clusters with one name are refused, naming both files', async () => {
+    const error = await failure(load(folderWith({ a: kubeconfig(['x']), b: kubeconfig(['x']) })));
+    expect(error).toBeInstanceOf(UsageError);
+    expect(error.message).toMatch(/"x", one in .*a and one in .*b:/);
+  });
+
+  test('globs cross slashes and colons, and take everything else literally', async () => {
+    const file = join(folderWith({ a: kubeconfig([ARN, 'a.b', 'axb', 'me@(lab)']) }), 'a');
+    expect(names(await load(file, ['*prod-*', 'a.b']))).toEqual([ARN, 'a.b']);
+    const all = await load(file);
+    expect(names(selectClusters(all, ['*(lab)', 'a?b']))).toEqual(['a.b', 'axb', 'me@(lab)']);
+    expect(selectClusters(all, [])).toEqual(all);
+    expect(() => selectClusters(all, ['a.b', 'prod'])).toThrow('no cluster matches "prod"');
+  });
+
+  test('a source that is missing, or gives no cluster, is a usage error', async () => {
+    const folder = folderWith({ a: kubeconfig(['a']) });
+    await expect(load(join(folder, 'absent'))).rejects.toThrow(UsageError);
+    await expect(load(folder, ['prod-*'])).rejects.toThrow('no kubeconfig context that matches');
+  });
+});
+
+describe('a fleet that is read again', () => {
+  async function twoSources() {
+    const folder = folderWith({ 'one/a': kubeconfig(['a']), 'two/b.yaml': kubeconfig(['b']) });
+    const clusters = ['one', 'two'].map((name) => ({
+      type: 'kubeconfig' as const,
+      path: join(folder, name),
+      contexts: [],
+      labels: {},
+    }));
+    const again = (before?: Cluster[]) => loadClusters({ clusters }, {}, before);
+    return { two: join(folder, 'two'), again, first: await again() };
+  }
+
+  test('keeps the clusters of a source that has gone, and says so under any glob', async () => {
+    const { two, again, first } = await twoSources();
+    rmSync(two, { recursive: true });
+    const later = await again(await again(first));
+    expect(names(later)).toEqual(['a', two, 'b']);
+    expect(later[2]).toBe(first[1]);
+    expect(names(selectClusters(await again(), ['b']))).toEqual([two]);
+  });
+
+  test('keeps the clusters of a corrupt file, but not of a deleted one', async () => {
+    const { two, again, first } = await twoSources();
+    writeFileSync(join(two, 'b.yaml'), 'contexts: [');
+    const later = await again(first);
+    expect(names(later)).toEqual(['a', join(two, 'b.yaml'), 'b']);
+    rmSync(join(two, 'b.yaml'));
+    expect(names(await again(later))).toEqual(['a', two]);
+  });
+
+  test('stays as it was while two clusters share a name, and reports both', async () => {
+    const { two, again, first } = await twoSources();
+    writeFileSync(join(two, 'copy'), kubeconfig(['a']));
+    const later = await again(await again(first));
+    expect(names(later)).toEqual(['a', 'b', '(fleet)']);
+    expect(later[2].unreadable?.message).toMatch(/"a", one in .*one.a and one in .*copy/);
+    rmSync(join(two, 'copy'));
+    expect(await again(later)).toEqual(first);
+  });
+});
+
+describe('with no clusters configured', () => {
+  const pod = { KUBERNETES_SERVICE_HOST: '::1', KUBERNETES_SERVICE_PORT: '6443' };
+
+  test('the current context alone is used', async () => {
+    const HOME = folderWith({ '.kube/config': kubeconfig(['current', 'other']) });
+    expect(names(await loadClusters({}, { HOME, ...pod }))).toEqual(['current']);
+  });
+
+  test('in a KUBECONFIG list the first file wins, and keeps its own relative paths', async () => {
+    const folder = folderWith({
+      'one/config': 'users: [{name: u, user: {tokenFile: token}}]',
+      'two/config': kubeconfig(['two'], undefined, { token: 'shadowed' }),
+      'three/config': kubeconfig(['three']),
+    });
+    const files = ['absent', 'one', 'two', 'three'].map((name) => join(folder, name, 'config'));
+    expect(await listCurrentContext({ KUBECONFIG: files.join(delimiter) })).toMatchObject({
+      name: 'two',
+      credentials: { login: { file: join(folder, 'one', 'token') } },
+    });
+  });
+
+  test('a pod uses its service account', async () => {
+    expect(await listCurrentContext(pod)).toMatchObject({
+      name: 'in-cluster',
+      credentials: { server: 'https://[::1]:6443', login: { kind: 'tokenFile' } },
+    });
+  });
+
+  test('nothing is fallen back on', async () => {
+    const folder = folderWith({ '.kube/config': kubeconfig(['home']), empty: '', corrupt: '[' });
+    for (const name of ['absent', 'empty', 'corrupt']) {
+      const env = { ...pod, HOME: folder, KUBECONFIG: join(folder, name) };
+      await expect(loadClusters({}, env)).rejects.toThrow(UsageError);
+    }
+    await expect(loadClusters({}, {})).rejects.toThrow('no cluster to work on');
+  });
+});

@@ -1,0 +1,47 @@
+import * as fs from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { afterEach, beforeEach, expect, test } from 'vitest';
+import { fileVault } from '../../../lib/credentials/stores/file.js';
+
+let folder: string;
+let file: string;
+beforeEach(async () => {
+  folder = await fs.mkdtemp(join(tmpdir(), 'certrotor-vault-'));
+  file = join(folder, 'config');
+  await fs.writeFile(file, 'old');
+});
+afterEach(() => fs.rm(folder, { recursive: true }));
+
+const write = (path: string) => fileVault(path).open(({ replace }) => replace(Buffer.from('new')));
+const content = () => fs.readFile(file, 'utf8');
+
+test('a link stays a link, the mode is kept, and nothing is left behind', async () => {
+  await fs.chmod(file, 0o640);
+  await fs.symlink('config', join(folder, 'link'));
+  await write(join(folder, 'link'));
+  expect(await content()).toBe('new');
+  expect(await fs.readlink(join(folder, 'link'))).toBe('config');
+  expect((await fs.stat(file)).mode & 0o777).toBe(0o640);
+  expect(await fs.readdir(folder)).toEqual(['config', 'link']);
+});
+
+test('a write by someone who takes no lock is not overwritten', async () => {
+  const racing = fileVault(file).open(async ({ replace }) => {
+    await fs.writeFile(file, 'theirs');
+    await replace(Buffer.from('new'));
+  });
+  await expect(racing).rejects.toMatchObject({ code: 'Stale' });
+  expect([await content(), await fs.readdir(folder)]).toEqual(['theirs', ['config']]);
+});
+
+test('a lock is waited for, until it is so old that a crash must have left it', async () => {
+  await fs.writeFile(`${file}.lock`, '');
+  const writing = write(file);
+  await setTimeout(300);
+  expect(await content()).toBe('old');
+  await fs.utimes(`${file}.lock`, 1, 1);
+  await writing;
+  expect([await content(), await fs.readdir(folder)]).toEqual(['new', ['config']]);
+});

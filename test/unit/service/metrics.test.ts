@@ -1,0 +1,56 @@
+import { createServer, type RequestListener } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { expect, test } from 'vitest';
+import type { Config } from '../../../lib/config/config.js';
+import type { Result } from '../../../lib/job/result.js';
+import { createLog } from '../../../lib/service/log.js';
+import { embeddedMetrics } from '../../../lib/service/observers/embedded.js';
+import { pushFigures } from '../../../lib/service/observers/push.js';
+import { figuresOf } from '../../../lib/service/observers/sweep-metrics.js';
+import { listen } from '../kube/stand-in.js';
+
+const results = [
+  { state: 'Healthy', notAfter: 90_000, actions: [] },
+  { state: 'Due', notAfter: 62_000, actions: [] },
+  { state: 'Unreachable', actions: [] },
+] as unknown as Result[];
+const swept = { results, unreached: ['far'], startedAt: 0, endedAt: 2000 };
+
+async function push(gateway: RequestListener, timeout?: number) {
+  const { port } = await listen(createServer(gateway));
+  const config = { metrics: { pushgateway: `http://me:hush@127.0.0.1:${port}` } } as Config;
+  let logged = '';
+  const log = createLog({ write: (line) => (logged += line) });
+  await pushFigures({ config, log }, figuresOf(swept), { timeout });
+  return logged;
+}
+
+test('the embedded line gives a value for each metric that it declares', () => {
+  const line = JSON.parse(embeddedMetrics(figuresOf(swept)));
+  const [{ Namespace, Metrics }] = line._aws.CloudWatchMetrics;
+  expect(Namespace).toBe('certrotor');
+  expect(line).toMatchObject({ SecondsToExpiry: 60, Failures: 1, Unreached: 1, Broken: 0 });
+  for (const { Name } of Metrics) expect(line[Name]).toBeTypeOf('number');
+});
+
+test('an unknown expiry is left out', () => {
+  expect(embeddedMetrics(figuresOf({ ...swept, results: [] }))).not.toContain('Expiry');
+});
+
+test('a push replaces the group of the job', async () => {
+  let seen = '';
+  const logged = await push(async (request, response) => {
+    seen = `${request.method} ${request.url}\n${await text(request)}`;
+    response.end();
+  });
+  expect(logged).toBe('');
+  expect(seen).toMatch(/^PUT \/metrics\/job\/certrotor\n/);
+  expect(seen).toContain('certrotor_soonest_expiry_timestamp_seconds 62\n');
+});
+
+test('a gateway that refuses or hangs is logged, without its password', async () => {
+  const refused = await push((_, response) => response.writeHead(500).end('hush'));
+  expect(refused).toContain('status 500');
+  expect(refused).not.toContain('hush');
+  expect(await push(() => undefined, 50)).toContain('no answer within 50ms');
+});
