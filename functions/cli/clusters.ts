@@ -4,12 +4,12 @@ import { formatClustersJson, formatClustersTable } from '../../lib/report/cluste
 import { painterFor } from '../../lib/report/terminal.js';
 import { probeClusters } from '../../lib/sweep/access.js';
 import { findConfig } from '../find-config.js';
-import type { CommonFlags, Host, Outcome } from './command.js';
+import type { CommonFlags, ExitStatus, Host } from './command.js';
 
 export async function reportClusters(
   flags: CommonFlags & { readonly watch: boolean },
   { env, stdout, clock, signal }: Host,
-): Promise<Outcome> {
+): Promise<ExitStatus> {
   const config = await findConfig(env, flags.config);
   const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
   const results = await probeClusters(clusters, { config, watch: flags.watch, clock, signal });

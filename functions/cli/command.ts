@@ -21,9 +21,9 @@ export interface CommonFlags {
   readonly output: 'table' | 'json' | 'yaml' | 'html';
 }
 
-export type Outcome = 'fine' | 'failed';
+export type ExitStatus = 'fine' | 'failed';
 
-export interface SweepRequest {
+export interface CommandRequest {
   readonly mode: Mode;
   readonly wait?: boolean;
   readonly live?: boolean;
@@ -37,9 +37,9 @@ export interface Context {
   readonly host: Host;
   readonly flags: () => CommonFlags;
   /** Sets the program's outcome, for a command that does not go through `sweep`. */
-  readonly conclude: (outcome: Outcome) => void;
+  readonly conclude: (outcome: ExitStatus) => void;
   /** Visits the fleet and prints the report. Its outcome is the program's. */
-  readonly sweep: (request: SweepRequest) => Promise<Outcome>;
+  readonly sweep: (request: CommandRequest) => Promise<ExitStatus>;
 }
 
 /** Each file in commands/ exports one, and imports anything heavy only inside its action. */

@@ -12,7 +12,7 @@ import { parseConfig } from '../../lib/config/load.js';
 import { oneLine, plural } from '../../lib/report/terminal.js';
 import { SECOND } from '../../lib/util/time.js';
 import { findConfig } from '../find-config.js';
-import type { CommonFlags, Host, Outcome } from './command.js';
+import type { CommonFlags, ExitStatus, Host } from './command.js';
 
 const DEFAULT_CONFIG = 'certrotor.yaml';
 const DEFAULTS = { concurrency: 32, requestTimeout: 10 * SECOND };
@@ -36,7 +36,7 @@ async function findFleet({ kubeconfig, config }: Flags, env: Host['env']): Promi
 export async function discover(
   flags: Flags,
   { env, stdout, stderr, signal }: Host,
-): Promise<Outcome> {
+): Promise<ExitStatus> {
   const fleet = await findFleet(flags, env);
   const clusters = await loadClusters(fleet, env);
   const selected = new Set(selectClusters(clusters, flags.cluster ?? []));

@@ -8,7 +8,7 @@ import { sourceManifests } from '../../lib/manifests/sources.js';
 import { printable } from '../../lib/report/terminal.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
 import { hubPermissions } from '../../lib/sweep/hub-permissions.js';
-import { type Duties, dutiesIn, everyDuty } from '../../lib/sweep/job-config.js';
+import { everyItem, type JobConfig, jobConfigIn } from '../../lib/sweep/job-config.js';
 import { permissionsFor } from '../../lib/sweep/permissions.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { globMatcher } from '../../lib/util/glob.js';
@@ -40,7 +40,7 @@ export async function printManifests(
   const toRenew = sources.flatMap((source) =>
     subjects.flatMap((subject) => memberPermissions(source, subject)),
   );
-  if (everyDuty(duties).length + toRenew.length === 0) {
+  if (everyItem(duties).length + toRenew.length === 0) {
     throw new UsageError(
       cluster === undefined
         ? 'the configuration has no certificate or trust bundle, and approves and renews nothing'
@@ -123,16 +123,16 @@ async function chooseDuties(
   config: Config,
   cluster: string | undefined,
   host: Host,
-): Promise<{ duties: Duties; sources: readonly ClusterSource[] }> {
+): Promise<{ duties: JobConfig; sources: readonly ClusterSource[] }> {
   if (cluster !== undefined) {
     const places = await possiblePlaces(config, cluster, host);
     const labels = places.map((place) => place.labels);
     return {
-      duties: dutiesIn(config, cluster, labels),
+      duties: jobConfigIn(config, cluster, labels),
       sources: places.flatMap(({ source }) => source ?? []),
     };
   }
-  if (everyDuty(config).some(({ clusterSelector }) => clusterSelector))
+  if (everyItem(config).some(({ clusterSelector }) => clusterSelector))
     note(
       host,
       'this covers every certificate and trust bundle; add --cluster NAME to apply clusterSelector',

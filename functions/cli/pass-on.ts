@@ -1,9 +1,9 @@
 import type { Config } from '../../lib/config/config.js';
 import type { Result } from '../../lib/job/result.js';
 import { createLog } from '../../lib/service/log.js';
-import { pushFigures } from '../../lib/service/observers/push.js';
+import { pushMetrics } from '../../lib/service/observers/push.js';
 import { publishResults } from '../../lib/service/observers/sink.js';
-import { figuresOf } from '../../lib/service/observers/sweep-metrics.js';
+import { sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
 import { createService, type Listener } from '../../lib/service/service.js';
 import { reportOf } from '../../lib/service/triggers/scheduled-sweep.js';
 import type { Host } from './command.js';
@@ -25,7 +25,7 @@ export function passOn(
   return async (results) => {
     const report = reportOf(results, { startedAt, endedAt: clock.now() });
     await Promise.all([
-      pushFigures(service, figuresOf(report), { globs }),
+      pushMetrics(service, sweepMetricsOf(report), { globs }),
       ...listeners.map(async (listener) => listener(report.results, { clusters: [] })),
     ]);
   };

@@ -1,6 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { examples } from './command.js';
-import type { CommonFlags, Context, Host, Outcome } from './command.js';
+import { type CommonFlags, type Context, examples, type ExitStatus, type Host } from './command.js';
 import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
 import { addDiscover } from './commands/discover.js';
@@ -40,7 +39,7 @@ function given(value: string): string {
 }
 
 /** Rejects with a `CommanderError` after help, the version or a malformed command line. */
-export async function runProgram(args: readonly string[], host: Host): Promise<Outcome> {
+export async function runProgram(args: readonly string[], host: Host): Promise<ExitStatus> {
   const program = new Command('certrotor')
     .description('Keeps Kubernetes webhook certificates valid across a fleet of clusters.')
     .option(
@@ -86,7 +85,7 @@ export async function runProgram(args: readonly string[], host: Host): Promise<O
       ),
     );
 
-  let outcome: Outcome = 'fine';
+  let outcome: ExitStatus = 'fine';
   const context: Context = {
     host,
     flags: () => program.opts<CommonFlags>(),

@@ -14,15 +14,15 @@ import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { suggest } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
-import type { CommonFlags, Host, Outcome, SweepRequest } from './command.js';
+import type { CommandRequest, CommonFlags, ExitStatus, Host } from './command.js';
 import { passOn } from './pass-on.js';
 
 /** What every command comes down to. All checks of usage come before the first request. */
 export async function sweepAndReport(
-  { mode, wait, live, order, cleanup }: SweepRequest,
+  { mode, wait, live, order, cleanup }: CommandRequest,
   flags: CommonFlags,
   host: Host,
-): Promise<Outcome> {
+): Promise<ExitStatus> {
   const { env, stdout, stderr, clock, signal } = host;
   const config = await findConfig(env, flags.config);
   const name = order?.name ?? cleanup;

@@ -4,7 +4,7 @@ import { oneLine, painterFor } from '../../lib/report/terminal.js';
 import { untilReady } from '../../lib/sweep/ready.js';
 import { formatDuration } from '../../lib/util/duration.js';
 import { findConfig } from '../find-config.js';
-import type { CommonFlags, Host, Outcome } from './command.js';
+import type { CommonFlags, ExitStatus, Host } from './command.js';
 
 export interface WaitFlags {
   readonly timeout: number;
@@ -15,7 +15,7 @@ export async function waitAndReport(
   name: string,
   flags: CommonFlags & WaitFlags,
   { env, stdout, stderr, clock, signal }: Host,
-): Promise<Outcome> {
+): Promise<ExitStatus> {
   const { timeout, certDir, cluster: globs } = flags;
   const config = await findConfig(env, flags.config);
 

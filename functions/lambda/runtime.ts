@@ -1,7 +1,7 @@
 import type { Context } from 'aws-lambda';
 import { createLog } from '../../lib/service/log.js';
 import { embeddedMetrics } from '../../lib/service/observers/embedded.js';
-import { figuresOf } from '../../lib/service/observers/sweep-metrics.js';
+import { sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
 import { createService, type Service } from '../../lib/service/service.js';
 import {
   scheduledSweep,
@@ -37,7 +37,7 @@ export async function startRuntime(): Promise<Runtime> {
     async sweep(options) {
       const report = await scheduledSweep(service, options);
       // Not console.log, whose prefix on Lambda would hide the line from CloudWatch.
-      stdout.write(`${embeddedMetrics(figuresOf(report), dimensions)}\n`);
+      stdout.write(`${embeddedMetrics(sweepMetricsOf(report), dimensions)}\n`);
       return report;
     },
   };

@@ -3,10 +3,10 @@ import type { Result } from '../../lib/job/result.js';
 import { createEventFunction, type EventFunction } from '../../lib/service/cloudevents/function.js';
 import { createLog } from '../../lib/service/log.js';
 import { createMonitor } from '../../lib/service/observers/monitor.js';
-import { pushFigures } from '../../lib/service/observers/push.js';
-import { withBoard } from '../../lib/service/observers/result-cache.js';
+import { pushMetrics } from '../../lib/service/observers/push.js';
+import { withResultCache } from '../../lib/service/observers/result-cache.js';
 import { publishResults } from '../../lib/service/observers/sink.js';
-import { figuresOf } from '../../lib/service/observers/sweep-metrics.js';
+import { sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
 import { createService, type Service } from '../../lib/service/service.js';
 import { isRetryable } from '../../lib/service/triggers/dispatcher.js';
 import { createScheduler, type Scheduler } from '../../lib/service/triggers/scheduler.js';
@@ -40,7 +40,7 @@ export async function serve(
   const port = portOf(options.port, env);
   const config = await findConfig(env, options.config);
   const log = createLog(stderr);
-  const { service, board } = withBoard(createService({ config, clock, log, env, globs }));
+  const { service, board } = withResultCache(createService({ config, clock, log, env, globs }));
   const monitor = createMonitor(service, board);
   const cancel = new AbortController();
 
@@ -48,9 +48,9 @@ export async function serve(
   const scheduler = createScheduler(service, {
     signal: cancel.signal,
     onSwept(report) {
-      const figures = figuresOf(report);
+      const figures = sweepMetricsOf(report);
       monitor.swept(figures);
-      return pushFigures(service, figures, { globs });
+      return pushMetrics(service, figures, { globs });
     },
   });
   const events = await createEventFunction(service, { env, sweep: () => scheduler.sweep() });

@@ -3,7 +3,7 @@ import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.
 import { formatJson } from '../../lib/report/json.js';
 import type { EventFunction, Reply } from '../../lib/service/cloudevents/function.js';
 import type { Monitor } from '../../lib/service/observers/monitor.js';
-import type { Board } from '../../lib/service/observers/result-cache.js';
+import type { ResultCache } from '../../lib/service/observers/result-cache.js';
 import type { Service } from '../../lib/service/service.js';
 import type { Handler } from './http.js';
 
@@ -23,7 +23,7 @@ const AS_PAGE = {
 export interface Views {
   readonly service: Pick<Service, 'config' | 'clock'>;
   readonly events: EventFunction;
-  readonly board: Board;
+  readonly board: ResultCache;
   readonly monitor: Monitor;
 }
 

@@ -5,8 +5,8 @@ import { type Csr, CSRS, decideCsr } from '../kube/resources/csr.js';
 import { leaveEvents } from '../kube/resources/events.js';
 import { oneLine, plural } from '../report/terminal.js';
 import { messageOf } from '../util/errors.js';
-import { judge, type Judgement } from './judge.js';
-import { createInquiry } from './lookups.js';
+import { judge, type RuleDecision } from './judge.js';
+import { createLookups } from './lookups.js';
 import { pendingRequests } from './pending.js';
 import { type ApprovalReason, quote } from './reasons.js';
 import type { ApprovalRule } from './rule.js';
@@ -26,19 +26,19 @@ const WORDS = {
   deny: { type: 'Denied', done: 'AutoDenied', due: 'AwaitingDenial' },
 } as const;
 
-interface Verdict {
+interface RequestResult {
   readonly state: State;
   readonly reason: ApprovalReason;
   readonly message: string;
   readonly actions?: readonly Action[];
 }
-type Row = Verdict & { readonly name: string };
+type Row = RequestResult & { readonly name: string };
 
 function nameOf({ metadata }: Csr): string {
   return oneLine(metadata.name).slice(0, LONGEST_NAME);
 }
 
-function explain({ spec }: Csr, judgement: Exclude<Judgement, { kind: 'unknown' }>): string {
+function explain({ spec }: Csr, judgement: Exclude<RuleDecision, { kind: 'unknown' }>): string {
   const request = `The request of ${quote(spec.username ?? '')}`;
   const rule = `the rule ${judgement.rule.name}`;
   if (judgement.kind === 'approve') return `${request} meets ${rule}.`;
@@ -50,7 +50,7 @@ async function decide(
   csr: Csr,
   kind: keyof typeof WORDS,
   message: string,
-): Promise<Verdict> {
+): Promise<RequestResult> {
   const { type, done: reason, due } = WORDS[kind];
   const object = `${CSRS.kind}/${nameOf(csr)}`;
   const actions = [{ verb: 'update', object, reason, message } as const];
@@ -73,12 +73,12 @@ async function decide(
 }
 
 async function* work(run: Run, rules: readonly ApprovalRule[]): AsyncGenerator<Row> {
-  const inquiry = createInquiry(run.api);
+  const lookups = createLookups(run.api);
   const taken = { approve: 0, deny: 0 };
   let deferred = 0;
 
   for (const csr of await pendingRequests(run, rules)) {
-    const judgement = taken.approve < MAX_WRITES.approve && (await judge(csr, rules, inquiry));
+    const judgement = taken.approve < MAX_WRITES.approve && (await judge(csr, rules, lookups));
     const name = nameOf(csr);
     if (judgement === undefined) continue;
     if (judgement === false) deferred++;
@@ -100,7 +100,7 @@ async function* work(run: Run, rules: readonly ApprovalRule[]): AsyncGenerator<R
   yield { name: MANY, state: 'Due', reason: 'RequestsDeferred', message };
 }
 
-function failureOf(error: unknown): Verdict {
+function failureOf(error: unknown): RequestResult {
   if (error instanceof KubeError)
     return { state: 'Unreachable', reason: error.code, message: error.message };
   const message = `This is a bug in certrotor: ${messageOf(error)}`;

@@ -6,13 +6,13 @@ import { formatDuration } from '../util/duration.js';
 import { SECOND } from '../util/time.js';
 import { inRange, matchesGlob, matchesParts } from './patterns.js';
 import { quote, type Refusal } from './reasons.js';
-import { readRequest, type Request } from './request.js';
+import { type CertificateRequest, readRequest } from './request.js';
 import { type ApprovalRule, CA_USAGES, hasPurpose, MASTERS } from './rule.js';
 
 interface Case {
   readonly rule: ApprovalRule;
   readonly spec: Csr['spec'];
-  readonly request: Request;
+  readonly request: CertificateRequest;
 }
 type Check = (about: Case) => Refusal | undefined;
 
@@ -159,7 +159,7 @@ function admitsRequester({ requester }: ApprovalRule, { username, groups }: Csr[
 }
 
 export type Finding =
-  | { readonly refusal?: undefined; readonly request: Request }
+  | { readonly refusal?: undefined; readonly request: CertificateRequest }
   /** `concernsRule`: the request is one of those that the rule was written for. */
   | { readonly refusal: Refusal; readonly concernsRule: boolean };
 

@@ -1,18 +1,22 @@
 import { type KubeError, requestFailure } from '../kube/errors.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { check } from './checks.js';
-import type { Inquiry, Objection } from './lookups.js';
+import type { ClusterLookups, Objection } from './lookups.js';
 import { type Refusal, REFUSALS } from './reasons.js';
 import type { ApprovalRule } from './rule.js';
 
-export type Judgement =
+export type RuleDecision =
   | { readonly kind: 'approve'; readonly rule: ApprovalRule }
   | { readonly kind: 'deny' | 'leave'; readonly rule: ApprovalRule; readonly refusal: Refusal }
   | { readonly kind: 'unknown'; readonly error: KubeError };
 
 type Miss = Objection & { readonly concernsRule: boolean };
 
-async function missOf(rule: ApprovalRule, { spec }: Csr, ask: Inquiry): Promise<Miss | undefined> {
+async function missOf(
+  rule: ApprovalRule,
+  { spec }: Csr,
+  ask: ClusterLookups,
+): Promise<Miss | undefined> {
   const finding = check(rule, spec);
   if (finding.refusal) return { ...finding.refusal, concernsRule: finding.concernsRule };
   const objection =
@@ -25,13 +29,13 @@ async function missOf(rule: ApprovalRule, { spec }: Csr, ask: Inquiry): Promise<
 export async function judge(
   csr: Csr,
   rules: readonly ApprovalRule[],
-  inquiry: Inquiry,
-): Promise<Judgement | undefined> {
+  lookups: ClusterLookups,
+): Promise<RuleDecision | undefined> {
   const misses: { rule: ApprovalRule; refusal: Miss }[] = [];
   let error: KubeError | undefined;
   for (const rule of rules.filter(({ signerName }) => signerName === csr.spec.signerName)) {
     try {
-      const refusal = await missOf(rule, csr, inquiry);
+      const refusal = await missOf(rule, csr, lookups);
       if (!refusal) return { kind: 'approve', rule };
       misses.push({ rule, refusal });
     } catch (failure) {

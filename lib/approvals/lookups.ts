@@ -6,7 +6,7 @@ import type { KubeApi, Resource } from '../kube/api.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { canonicalIp, type Names } from '../pki/names.js';
 import { quote, type Refusal } from './reasons.js';
-import { NODE_USER, type Permission } from './rule.js';
+import { NODE_USER, type RequiredAccess } from './rule.js';
 
 const nodeFields = z.object({
   status: z
@@ -36,9 +36,9 @@ const MAX_REFUSED_REVIEWS = 10;
 /** `unsure`: the answer may well be another in a moment, so nothing is denied on it. */
 export type Objection = Refusal & { readonly unsure?: boolean };
 
-export interface Inquiry {
+export interface ClusterLookups {
   node(spec: Csr['spec'], names: Names): Promise<Objection | undefined>;
-  access(spec: Csr['spec'], permission: Permission): Promise<Objection | undefined>;
+  access(spec: Csr['spec'], permission: RequiredAccess): Promise<Objection | undefined>;
 }
 
 function strangerTo({ status }: Node, { dns, ip }: Names): string | undefined {
@@ -56,7 +56,7 @@ function once<T>(answers: Map<string, T>, key: string, ask: () => T): T {
 }
 
 /** For one run. It asks nothing twice, so that many requests from one requester cost little. */
-export function createInquiry(api: KubeApi): Inquiry {
+export function createLookups(api: KubeApi): ClusterLookups {
   const nodes = new Map<string, Promise<Node | undefined>>();
   const reviews = new Map<string, Promise<Objection | undefined>>();
   const refused = new Map<string, number>();
@@ -64,7 +64,7 @@ export function createInquiry(api: KubeApi): Inquiry {
   async function review(
     asker: string,
     spec: object,
-    { verb, resource, subresource }: Permission,
+    { verb, resource, subresource }: RequiredAccess,
   ): Promise<Objection | undefined> {
     const reason = 'AccessReviewRefused';
     const count = refused.get(asker) ?? 0;

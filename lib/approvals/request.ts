@@ -5,7 +5,7 @@ import { createPublicKey, type KeyObject, verify } from 'node:crypto';
 import { type Element, elements, nth, objectId, TAG } from '../pki/der.js';
 import { type Names, NO_NAMES, readNames } from '../pki/names.js';
 
-export interface Request {
+export interface CertificateRequest {
   readonly commonNames: readonly string[];
   readonly organizations: readonly string[];
   /** Object identifiers, here and in the next two. */
@@ -116,7 +116,7 @@ function isSignedBy(key: KeyObject, request: readonly Element[]): boolean {
   return verify(scheme.hash, nth(request, 0).encoded, key, content.subarray(1));
 }
 
-function inspect(der: Buffer): Request {
+function inspect(der: Buffer): CertificateRequest {
   const request = inside(only(der), TAG.sequence, 3);
   const body = inside(nth(request, 0), TAG.sequence, 4);
   expect(nth(body, 0).encoded.toString('hex') === '020100');
@@ -158,7 +158,7 @@ function inspect(der: Buffer): Request {
 }
 
 /** Undefined unless the text is one request in PEM and nothing else. */
-export function readRequest(pem: string): Request | undefined {
+export function readRequest(pem: string): CertificateRequest | undefined {
   const [, base64] = ONE_BLOCK.exec(pem.trim().replaceAll('\r\n', '\n')) ?? [];
   try {
     return base64 === undefined ? undefined : inspect(Buffer.from(base64, 'base64'));

@@ -1,7 +1,7 @@
 import type { Selector } from '../util/selector.js';
 
 /** What a SubjectAccessReview asks about the requester. */
-export interface Permission {
+export interface RequiredAccess {
   readonly verb: string;
   readonly group: string;
   readonly resource: string;
@@ -37,7 +37,7 @@ export interface ApprovalRule {
   readonly maxDuration: number;
   /** A request that states no duration gets the longest that its signer grants. */
   readonly allowUnstatedDuration: boolean;
-  readonly accessReview?: Permission;
+  readonly accessReview?: RequiredAccess;
   /** Deny what this rule is about and no rule approves. */
   readonly deny: boolean;
 }

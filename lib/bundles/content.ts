@@ -1,4 +1,4 @@
-import type { Policy } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { Result } from '../job/result.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Bundle } from '../pki/bundle.js';
@@ -25,7 +25,7 @@ export type Content =
 /** What lies beyond the cluster that a bundle goes to. Connections are closed by whoever lends them. */
 export interface World {
   readonly clock: Clock;
-  readonly certificates: readonly (Policy & { readonly clusterSelector?: Selector })[];
+  readonly certificates: readonly (CertificateSpec & { readonly clusterSelector?: Selector })[];
   /** The whole fleet. One that is `unreadable` stands for clusters whose labels are unknown. */
   readonly clusters: readonly {
     readonly name: string;

@@ -3,7 +3,7 @@
 import type { Cluster } from '../clusters/cluster.js';
 import { createVisitor } from '../clusters/session.js';
 import type { Result } from '../job/result.js';
-import type { Carry, Focus } from '../job/run.js';
+import type { Focus, SyncBundles } from '../job/run.js';
 import { holds } from '../pki/bundle.js';
 import type { SweepOptions } from '../sweep/sweep.js';
 import { latest } from '../util/async.js';
@@ -16,7 +16,7 @@ export interface Distributor {
   /** Syncs the bundles in focus. Those that gather CAs from other clusters wait for `certificates`. */
   sync(cluster: Cluster, certificates: () => Promise<unknown>): Promise<Result[]>;
   /** For the certificates of one cluster. */
-  carryFrom(origin: Cluster): Carry;
+  carryFrom(origin: Cluster): SyncBundles;
   /** What came of the syncs that certificates asked for. */
   readonly carried: readonly Result[];
 }

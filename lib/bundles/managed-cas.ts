@@ -6,7 +6,7 @@ import {
 } from '../certificates/observe/record-format.js';
 import { readContents } from '../certificates/plan/facts/layout.js';
 import { type RotationRecord, trust } from '../certificates/plan/record.js';
-import type { Policy } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { KubeApi } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
 import { namespaceIsGone } from '../kube/resources/core.js';
@@ -25,7 +25,7 @@ export interface ManagedCas extends Part {
 export async function readManagedCas(
   api: KubeApi,
   cluster: string,
-  policy: Policy,
+  policy: CertificateSpec,
 ): Promise<ManagedCas> {
   const place = `The certificate ${policy.name} in ${cluster}`;
   try {
@@ -50,7 +50,7 @@ export async function readManagedCas(
 async function readRecord(
   api: KubeApi,
   cluster: string,
-  policy: Policy,
+  policy: CertificateSpec,
 ): Promise<RotationRecord | undefined> {
   const object = `${recordObject(policy)} in ${cluster}`;
   const secret = await api.get(SECRETS, recordLocation(policy));
@@ -62,7 +62,11 @@ async function readRecord(
   );
 }
 
-async function readCaEntry(api: KubeApi, cluster: string, policy: Policy): Promise<Bundle> {
+async function readCaEntry(
+  api: KubeApi,
+  cluster: string,
+  policy: CertificateSpec,
+): Promise<Bundle> {
   const object = `Secret/${policy.secret.namespace}/${policy.secret.name} in ${cluster}`;
   const secret = await api.get(SECRETS, policy.secret);
   const serving = secret && { type: secret.type, data: secretText(secret) };

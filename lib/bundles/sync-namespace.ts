@@ -9,7 +9,7 @@ import { type Bundle, effective, type FoundBundle, without } from '../pki/bundle
 import { matchesSelector } from '../util/selector.js';
 import type { TrustBundle } from './spec.js';
 import { count, type Failure, type Journal, type SyncReason } from './sync-result.js';
-import { type Field, isAsWritten, marksOf, resourceOf, type TargetObject } from './targets.js';
+import { type BundleObject, type Field, isAsWritten, marksOf, resourceOf } from './targets.js';
 import { type Change, changeFor, disown, holdsField, type Wish } from './targets-change.js';
 
 const MAX_ATTEMPTS = 5;
@@ -121,9 +121,9 @@ function describe(
 async function write(
   pass: Pass,
   at: Wish['at'],
-  read: TargetObject | undefined,
+  read: BundleObject | undefined,
   change: Change,
-): Promise<TargetObject | undefined> {
+): Promise<BundleObject | undefined> {
   const { api } = pass.run;
   const resource = resourceOf(pass.bundle.target);
   if (change.verb === 'create')
@@ -151,7 +151,7 @@ async function write(
 /** The certificates that the object's readers gain, and whether they may lose any. */
 function effectOf(
   { bundle: { target }, certificates, parse }: Pass,
-  object: TargetObject,
+  object: BundleObject,
   { set, removed }: Change & { verb: 'update' },
 ): { readonly gains: Bundle; readonly loses: boolean } {
   if (set.length === 0) return { gains: [], loses: removed.length > 0 };

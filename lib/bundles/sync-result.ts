@@ -38,7 +38,7 @@ export interface Journal {
   readonly added: Set<string>;
 }
 
-export type Outcome =
+export type SyncOutcome =
   | { readonly kind: 'stopped'; readonly problem: Problem }
   | {
       readonly kind: 'done';
@@ -70,7 +70,7 @@ export function syncOf(
   run: Run,
   { name }: TrustBundle,
   { actions: unsorted, added }: Journal,
-  outcome: Outcome,
+  outcome: SyncOutcome,
 ): Sync | undefined {
   const actions = unsorted.toSorted((a, b) => a.object.localeCompare(b.object));
   const about = { cluster: run.cluster, kind: 'TrustBundle', name } as const;

@@ -17,10 +17,10 @@ import {
   count,
   type Failure,
   type Journal,
-  type Outcome,
   problemOf,
   someOf,
   syncOf,
+  type SyncOutcome,
   type SyncProblem,
   type Usable,
 } from './sync-result.js';
@@ -52,7 +52,7 @@ export async function syncBundles(
   let outage: KubeError | undefined;
   for (const bundle of bundles) {
     const journal: Journal = { actions: [], added: new Set() };
-    let outcome: Outcome | undefined;
+    let outcome: SyncOutcome | undefined;
     try {
       if (outage) throw outage;
       namespaces ??= readNamespaces(run);
@@ -96,7 +96,7 @@ async function readObjects({ run, bundle: { target } }: Job): Promise<Map<string
 }
 
 /** Undefined if the namespace in focus has nothing to do with the bundle. */
-async function settle(job: Job, namespaces: readonly Metadata[]): Promise<Outcome | undefined> {
+async function settle(job: Job, namespaces: readonly Metadata[]): Promise<SyncOutcome | undefined> {
   const { run, bundle, sources } = job;
   const matches = ({ labels = {} }: Metadata): boolean =>
     matchesSelector(bundle.target.namespaceSelector, labels);

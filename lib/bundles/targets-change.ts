@@ -3,6 +3,7 @@
 import { FIELD_MANAGER, type PatchOperation } from '../kube/api.js';
 import { MADE_BY_US } from '../kube/resources/secrets.js';
 import {
+  type BundleObject,
   encodeMarks,
   type Field,
   isAsWritten,
@@ -13,7 +14,6 @@ import {
   ownsField,
   sectionOf,
   SECTIONS,
-  type TargetObject,
 } from './targets.js';
 
 /** What one bundle wants of one object. */
@@ -38,7 +38,7 @@ export type Change =
     };
 
 /** Undefined when a write would change nothing. */
-export function changeFor(object: TargetObject | undefined, wish: Wish): Change | undefined {
+export function changeFor(object: BundleObject | undefined, wish: Wish): Change | undefined {
   if (!object) return wish.fields.length > 0 ? { verb: 'create', body: bodyOf(wish) } : undefined;
 
   const { bundle, fields, spared } = wish;
@@ -63,12 +63,12 @@ export function changeFor(object: TargetObject | undefined, wish: Wish): Change 
   return { verb: 'update', resourceVersion, operations, set, removed };
 }
 
-export function holdsField(object: TargetObject, { section, key, value }: Field): boolean {
+export function holdsField(object: BundleObject, { section, key, value }: Field): boolean {
   return object[section]?.[key] === value;
 }
 
 /** The server credits us with what admission altered, so the mark must stop vouching for it. */
-export function disown(written: TargetObject, wish: Wish): PatchOperation {
+export function disown(written: BundleObject, wish: Wish): PatchOperation {
   const fields = wish.fields.map((field) =>
     holdsField(written, field) ? field : { ...field, sha256: '' },
   );
@@ -100,7 +100,7 @@ function bodyOf(wish: Wish): object {
   };
 }
 
-function isDisposable(object: TargetObject, removed: readonly string[]): boolean {
+function isDisposable(object: BundleObject, removed: readonly string[]): boolean {
   const { labels, deletionTimestamp } = object.metadata;
   return (
     deletionTimestamp === undefined &&
@@ -110,7 +110,7 @@ function isDisposable(object: TargetObject, removed: readonly string[]): boolean
 }
 
 function dataOperations(
-  object: TargetObject,
+  object: BundleObject,
   differing: readonly Field[],
   removed: readonly string[],
 ): PatchOperation[] {
@@ -130,7 +130,7 @@ function dataOperations(
   ];
 }
 
-function markOperation({ metadata }: TargetObject, marks: Marks): PatchOperation {
+function markOperation({ metadata }: BundleObject, marks: Marks): PatchOperation {
   const path = `/metadata/annotations/${MARK.replace('/', '~1')}`;
   if (marks.size === 0) return { op: 'remove', path };
   return metadata.annotations
@@ -142,7 +142,7 @@ function markOperation({ metadata }: TargetObject, marks: Marks): PatchOperation
  * A writer becomes the manager only of what it changes. Where the right bytes were there already
  * we ask for a share, or `isSettled` could never tell and every sweep would download the object.
  */
-function ownershipOperations(object: TargetObject, { bundle, fields }: Wish): PatchOperation[] {
+function ownershipOperations(object: BundleObject, { bundle, fields }: Wish): PatchOperation[] {
   const { metadata } = object;
   const adopts = fields.some((field) => holdsField(object, field) && !ownsField(metadata, field));
   if (!adopts || !metadata.managedFields?.length) return [];

@@ -19,9 +19,9 @@ const targetObject = z.object({
   data: values,
   binaryData: values,
 });
-export type TargetObject = z.infer<typeof targetObject>;
+export type BundleObject = z.infer<typeof targetObject>;
 
-export function resourceOf({ kind }: BundleTarget): Resource<TargetObject> {
+export function resourceOf({ kind }: BundleTarget): Resource<BundleObject> {
   return { ...(kind === 'Secret' ? SECRETS : CONFIG_MAPS), schema: targetObject };
 }
 
@@ -68,11 +68,11 @@ export function keysOf(marks: Marks, bundle: string): string[] {
   return [...marks].flatMap(([key, mark]) => (mark.bundle === bundle ? key : []));
 }
 
-export function sectionOf(object: TargetObject, key: string): Section | undefined {
+export function sectionOf(object: BundleObject, key: string): Section | undefined {
   return SECTIONS.find((section) => Object.hasOwn(object[section] ?? {}, key));
 }
 
-export function isAsWritten(object: TargetObject, marks: Marks, key: string): boolean {
+export function isAsWritten(object: BundleObject, marks: Marks, key: string): boolean {
   const section = sectionOf(object, key);
   return section !== undefined && digest(object[section]?.[key] ?? '') === marks.get(key)?.sha256;
 }

@@ -2,14 +2,14 @@ import type { Cluster } from '../clusters/cluster.js';
 import type { Visit } from '../clusters/session.js';
 import type { IssuerReader } from '../issuers/index.js';
 import type { Result } from '../job/result.js';
-import type { Carry } from '../job/run.js';
+import type { SyncBundles } from '../job/run.js';
 import { redact } from '../kube/redact.js';
 import type { SweepOptions } from '../sweep/sweep.js';
 import { createLocks, type Locks } from '../util/async.js';
 import { matchesSelector } from '../util/selector.js';
 import { cleanUp } from './apply/cleanup.js';
 import { reconcileCertificates } from './apply/reconcile.js';
-import type { Policy } from './plan/spec.js';
+import type { CertificateSpec } from './plan/spec.js';
 
 /** A cluster stays the same object while it is listed as before, so every trigger finds the same locks. */
 const locks = new WeakMap<Cluster, Locks>();
@@ -23,8 +23,8 @@ function locksOf(cluster: Cluster): Locks {
 export function certificatesFor(
   { labels }: Cluster,
   { config, focus, starting }: SweepOptions,
-): Policy[] {
-  const inFocus = ({ name }: Policy): boolean =>
+): CertificateSpec[] {
+  const inFocus = ({ name }: CertificateSpec): boolean =>
     !focus || focus.kind === 'target' || (focus.kind === 'certificate' && focus.name === name);
   return config.certificates.filter(
     (policy) =>
@@ -37,10 +37,10 @@ export function certificatesFor(
 /** One visit to a cluster for its certificates. It never rejects. */
 export function certificatesJob(
   cluster: Cluster,
-  policies: readonly Policy[],
+  policies: readonly CertificateSpec[],
   options: SweepOptions & {
     readonly visit: Visit;
-    readonly carry: Carry;
+    readonly carry: SyncBundles;
     readonly readIssuer: IssuerReader;
   },
 ): () => Promise<Result[]> {
@@ -67,7 +67,7 @@ export function certificatesJob(
           ),
           locks: locksOf(cluster),
           carry,
-          issuerOf: (policy: Policy) => readIssuer(policy, cluster.name, api),
+          issuerOf: (policy: CertificateSpec) => readIssuer(policy, cluster.name, api),
         };
         return (cleanup ? cleanUp : reconcileCertificates)(run, policies);
       });

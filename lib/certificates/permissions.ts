@@ -1,9 +1,9 @@
 import { SECRETS } from '../kube/resources/secrets.js';
 import { allow, type Permission, permissionsFor } from '../sweep/permissions.js';
-import { type Policy, RECORD_SUFFIX } from './plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from './plan/spec.js';
 
 /** All that `cleanup` asks for. It can change no target and make no Secret. */
-export function cleanupPermissions(policy: Policy): Permission[] {
+export function cleanupPermissions(policy: CertificateSpec): Permission[] {
   if (policy.mode === 'monitor') return [];
   const { namespace, name } = policy.secret;
   return [
@@ -18,7 +18,7 @@ export function cleanupPermissions(policy: Policy): Permission[] {
 }
 
 /** What `status --live` and `retire` need to see the pods. Configured addresses need nothing. */
-export function livePermissions({ services, liveAddresses }: Policy): Permission[] {
+export function livePermissions({ services, liveAddresses }: CertificateSpec): Permission[] {
   if (liveAddresses.length > 0) return [];
   return services.flatMap(({ namespace, name }): Permission[] => [
     { verb: 'get', group: '', resource: 'services', namespace, name },

@@ -9,7 +9,7 @@ import { contextCredentials } from '../kube/auth/context.js';
 import type { Credentials, Pem } from '../kube/auth/credentials.js';
 import { type Entry, type Kubeconfig, parseKubeconfig } from '../kube/auth/kubeconfig.js';
 import { KubeError } from '../kube/errors.js';
-import { printable, shownPath } from '../kube/redact.js';
+import { sanitised, shownPath } from '../kube/redact.js';
 import { globMatcher } from '../util/glob.js';
 
 /** A stored kubeconfig has no folder. Its relative paths land in this one, which cannot exist. */
@@ -25,7 +25,7 @@ interface Demand {
 }
 
 export function badEntry(where: string, cause: string): KubeError {
-  return new KubeError('BadCredentials', printable(`${where} ${cause}`));
+  return new KubeError('BadCredentials', sanitised(`${where} ${cause}`));
 }
 
 /** The current context of a stored kubeconfig, or its only one. Throws `BadCredentials`. */

@@ -10,7 +10,7 @@ import { systemClock } from '../util/time.js';
 import { digest } from '../util/values.js';
 
 /** Where a credential is kept, for whoever renews it. */
-export type Store =
+export type CredentialLocation =
   | { readonly kind: 'file'; readonly path: string; readonly context: string }
   | {
       /** A Secret in the hub, by the type of source that found it. */
@@ -26,7 +26,7 @@ export interface Cluster {
   readonly labels: Labels;
   /** Where it was found, for messages. */
   readonly source: string;
-  readonly store?: Store;
+  readonly store?: CredentialLocation;
   /** Set when its source has `renew`. `allow` is there for every source but your own files. */
   readonly renewal?: { readonly renew: Renew; readonly allow?: Allow };
   /** The index of its source in the configuration. */

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 
-export interface SlotOptions {
+export interface LimiterOptions {
   readonly concurrency: number;
   /** How long a task may show no sign of life before another starts beside it. */
   readonly patience: number;
@@ -9,13 +9,13 @@ export interface SlotOptions {
 }
 
 /** Runs a task when its turn comes. The task calls `alive` whenever it gets somewhere. */
-export type Slots = <T>(task: (alive: () => void) => Promise<T>) => Promise<T>;
+export type Limiter = <T>(task: (alive: () => void) => Promise<T>) => Promise<T>;
 
 /**
  * Bounded fan-out that hanging tasks cannot clog. Slots ration CPU and memory, and a task that is
  * only waiting on a silent server uses little of either, so it carries on without one.
  */
-export function createSlots({ concurrency, patience, maxStalled }: SlotOptions): Slots {
+export function createLimiter({ concurrency, patience, maxStalled }: LimiterOptions): Limiter {
   const underWay = pLimit(concurrency + maxStalled);
   const active = pLimit(concurrency);
   const takeSlot = (): Promise<() => void> =>

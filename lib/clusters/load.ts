@@ -1,7 +1,7 @@
 import type { ClusterSource } from '../config/config.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
-import { printable } from '../kube/redact.js';
+import { sanitised } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
 import { globMatcher } from '../util/glob.js';
 import { type Cluster, type Listing, toCluster, toClusters, unreadable } from './cluster.js';
@@ -87,7 +87,7 @@ function nameClash(listings: readonly Listing[]): string | undefined {
   for (const listing of listings.filter((each) => !each.unreadable)) {
     const other = byName.get(listing.name);
     if (other) {
-      return printable(
+      return sanitised(
         `two clusters are named "${listing.name}", one in ${other.source} and one in ${listing.source}: rename one, or leave it out with "contexts" or "selector"`,
       );
     }
@@ -103,7 +103,7 @@ export function selectClusters(clusters: readonly Cluster[], globs: readonly str
   if (unmatched !== undefined && !clusters.some((cluster) => cluster.unreadable)) {
     const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
     const known = names.slice(0, NAMES_SHOWN).join(', ') + more;
-    throw new UsageError(printable(`no cluster matches "${unmatched}"; there are: ${known}`));
+    throw new UsageError(sanitised(`no cluster matches "${unmatched}"; there are: ${known}`));
   }
   return matchingClusters(clusters, globs);
 }

@@ -2,7 +2,7 @@ import type { Connection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { MINUTE, roughly, SECOND } from '../util/time.js';
 import type { Cluster } from './cluster.js';
-import { createSlots } from './limiter.js';
+import { createLimiter } from './limiter.js';
 
 const PATIENCE = SECOND;
 const MAX_STALLED = 128;
@@ -23,7 +23,7 @@ export type Visit = <T>(cluster: Cluster, work: (api: Connection) => Promise<T>)
 /** Each has its own turns. A visit that waits for others must not share theirs. */
 export function createVisitor({ config, keepWarm, signal, visitTimeout }: VisitOptions): Visit {
   const { concurrency, requestTimeout } = config;
-  const slots = createSlots({ concurrency, patience: PATIENCE, maxStalled: MAX_STALLED });
+  const slots = createLimiter({ concurrency, patience: PATIENCE, maxStalled: MAX_STALLED });
   const limit = visitTimeout ?? Math.max(MIN_VISIT_TIMEOUT, 10 * requestTimeout);
 
   return (cluster, work) =>

@@ -1,4 +1,4 @@
-import type { Lifetime, Policy } from '../certificates/plan/spec.js';
+import type { CertificateSpec, Lifetime } from '../certificates/plan/spec.js';
 import { formatDuration } from '../util/duration.js';
 
 /** Settings that are each well formed but cannot all hold. */
@@ -8,7 +8,7 @@ export interface Contradiction {
   readonly message: string;
 }
 
-export function contradictions(policy: Policy): Contradiction[] {
+export function contradictions(policy: CertificateSpec): Contradiction[] {
   return [
     ...renewsForever(policy, ''),
     ...renewsForever(policy.ca, 'ca.'),
@@ -30,7 +30,7 @@ function renewsForever({ duration, renewBefore }: Lifetime, prefix: string): Con
   ];
 }
 
-function renewsBeyondCa({ duration, renewBefore, ca }: Policy): Contradiction[] {
+function renewsBeyondCa({ duration, renewBefore, ca }: CertificateSpec): Contradiction[] {
   if ('fraction' in renewBefore) return [];
   if (renewBefore.milliseconds < ca.duration || renewBefore.milliseconds >= duration) return [];
   return [
@@ -43,7 +43,7 @@ function renewsBeyondCa({ duration, renewBefore, ca }: Policy): Contradiction[] 
   ];
 }
 
-function overlapTooShort({ ca, propagationDelay }: Policy): Contradiction[] {
+function overlapTooShort({ ca, propagationDelay }: CertificateSpec): Contradiction[] {
   if (ca.maxOverlap === undefined || ca.maxOverlap >= propagationDelay) return [];
   return [
     {
@@ -55,7 +55,7 @@ function overlapTooShort({ ca, propagationDelay }: Policy): Contradiction[] {
   ];
 }
 
-function keysCoincide({ keys }: Policy): Contradiction[] {
+function keysCoincide({ keys }: CertificateSpec): Contradiction[] {
   // A key that is not named gets its usual name in a new Secret.
   const names = { cert: 'tls.crt', key: 'tls.key', ca: 'ca.crt', ...keys };
   const pairs = [

@@ -1,6 +1,6 @@
 import type { ApprovalRule } from '../approvals/rule.js';
 import type { TrustBundle } from '../bundles/spec.js';
-import type { Policy, RenewBefore } from '../certificates/plan/spec.js';
+import type { CertificateSpec, RenewBefore } from '../certificates/plan/spec.js';
 import type { Labels, Selector } from '../util/selector.js';
 import type { EventsConfig } from './events.js';
 import type { ScheduleConfig } from './schedule.js';
@@ -81,7 +81,7 @@ export type HubConfig =
       readonly roleArn?: string;
     };
 
-export type CertificateConfig = Policy & {
+export type CertificateConfig = CertificateSpec & {
   readonly clusterSelector?: Selector;
   /** `issuer.caBundle`, which is read as a trust bundle is but written nowhere. */
   readonly issuerBundle?: TrustBundle;

@@ -1,5 +1,5 @@
 import { badEntry, readStored } from '../clusters/allow.js';
-import type { Cluster, Store } from '../clusters/cluster.js';
+import type { Cluster, CredentialLocation } from '../clusters/cluster.js';
 import type { Visit } from '../clusters/session.js';
 import type { Renew } from '../config/config.js';
 import type { Action, Result } from '../job/result.js';
@@ -9,17 +9,17 @@ import type { Credentials } from '../kube/auth/credentials.js';
 import { parseKubeconfig } from '../kube/auth/kubeconfig.js';
 import { connect } from '../kube/client.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
-import { printable } from '../kube/redact.js';
+import { sanitised } from '../kube/redact.js';
 import type { SweepOptions } from '../sweep/sweep.js';
 import { UsageError } from '../util/errors.js';
 import { inspect, type Term } from './held.js';
 import { renewCredential } from './renew.js';
 import type { Reading } from './stored-user.js';
-import { fileVault } from './stores/file.js';
-import { secretVault, type Vault } from './stores/store.js';
-import { judge, judgeForeign, Setback, type Verdict, verdict } from './verdict.js';
+import { fileStore } from './stores/file.js';
+import { type CredentialStore, secretStore } from './stores/store.js';
+import { type CredentialStatus, judge, judgeForeign, Setback, verdict } from './verdict.js';
 
-const OWNERS: Partial<Record<Store['kind'], string>> = {
+const OWNERS: Partial<Record<CredentialLocation['kind'], string>> = {
   argocd: 'Argo CD',
   clusterApi: 'Cluster API',
 };
@@ -43,7 +43,7 @@ export async function renewalJob(
   const actions: Action[] = [];
   let term: Term = {};
 
-  async function attend(at: Store): Promise<Verdict | undefined> {
+  async function attend(at: CredentialLocation): Promise<CredentialStatus | undefined> {
     const credentials = cluster.credentials?.();
     const held = credentials && (await inspect(credentials));
     if (!held) return undefined;
@@ -53,7 +53,7 @@ export async function renewalJob(
     const settled = judge(held, renew, clock.now());
     if (settled) return settled;
 
-    const vault = await vaultOf(at, options, visit);
+    const vault = await storeOf(at, options, visit);
     if (mode === 'apply') return renewIn(vault, at, renew);
     const message = `Renew the ${held.kind}.`;
     if (mode === 'plan')
@@ -61,9 +61,13 @@ export async function renewalJob(
     return verdict('CredentialExpiring', 'The next reconcile renews it.', held);
   }
 
-  const renewIn = (vault: Vault, at: Store, renew: Renew): Promise<Verdict> =>
+  const renewIn = (
+    vault: CredentialStore,
+    at: CredentialLocation,
+    renew: Renew,
+  ): Promise<CredentialStatus> =>
     renewCredential({
-      vault,
+      store: vault,
       renew,
       clock,
       record: (action) => actions.push(action),
@@ -77,17 +81,21 @@ export async function renewalJob(
     : [];
 }
 
-async function vaultOf(store: Store, options: SweepOptions, visit: Visit): Promise<Vault> {
+async function storeOf(
+  store: CredentialLocation,
+  options: SweepOptions,
+  visit: Visit,
+): Promise<CredentialStore> {
   const { config, signal, surroundings } = options;
-  if (store.kind === 'file') return fileVault(store.path, signal);
+  if (store.kind === 'file') return fileStore(store.path, signal);
   if (store.kind !== 'awsSecretsManager')
-    return secretVault(store, async (work) => visit(await surroundings.hub(), work));
-  const { awsVault } = await import('./stores/secrets-manager.js');
+    return secretStore(store, async (work) => visit(await surroundings.hub(), work));
+  const { secretsManagerStore: awsVault } = await import('./stores/secrets-manager.js');
   return awsVault(store, config.requestTimeout, signal);
 }
 
 /** What is stored now is trusted no more than what was listed. */
-function reread(text: string, { source, renewal }: Cluster, store: Store): Reading {
+function reread(text: string, { source, renewal }: Cluster, store: CredentialLocation): Reading {
   if (renewal?.allow) return readStored(text, source, renewal.allow);
   const config = parseKubeconfig(text, source);
   const context = store.kind === 'file' ? config.contexts.get(store.context) : undefined;
@@ -103,9 +111,9 @@ function signedInAs(cluster: Cluster, credentials: Credentials, { clock }: Sweep
   };
 }
 
-function failure(error: unknown, term: Term): Verdict {
+function failure(error: unknown, term: Term): CredentialStatus {
   if (error instanceof Setback) {
-    const lines = error.message.split('\n').map((line) => printable(line));
+    const lines = error.message.split('\n').map((line) => sanitised(line));
     return verdict(error.reason, lines.join('\n'), term);
   }
   // Any other error's message may quote what was being parsed.

@@ -23,15 +23,15 @@ import {
   saveUser,
   type StoredUser,
 } from './stored-user.js';
-import type { Vault } from './stores/store.js';
+import type { CredentialStore } from './stores/store.js';
 import type { Changes } from './user-entry.js';
-import { judge, Setback, type Verdict, verdict } from './verdict.js';
+import { type CredentialStatus, judge, Setback, verdict } from './verdict.js';
 
 /** One to put a key aside, one to use it, and the rest for other writers. */
 const MAX_ROUNDS = 5;
 
 export interface Renewal extends Asking {
-  readonly vault: Vault;
+  readonly store: CredentialStore;
   readonly read: (text: string) => Reading;
   /** Lends a connection that shares no socket with any other. */
   readonly signIn: <T>(credentials: Credentials, work: (api: KubeApi) => Promise<T>) => Promise<T>;
@@ -46,8 +46,8 @@ interface Successor {
  * Starts from what is stored now, which another run may have renewed already.
  * Rejects with a `Setback` or a `KubeError`.
  */
-export async function renewCredential(renewal: Renewal): Promise<Verdict> {
-  const { vault, read, renew, clock, record } = renewal;
+export async function renewCredential(renewal: Renewal): Promise<CredentialStatus> {
+  const { store: vault, read, renew, clock, record } = renewal;
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const user = await loadUser(vault, read);
     const held = await inspect(user.credentials);
@@ -90,7 +90,7 @@ async function nextCertificate(
   user: StoredUser,
   renewal: Renewal,
 ): Promise<Successor | undefined> {
-  const { vault, signIn, record } = renewal;
+  const { store: vault, signIn, record } = renewal;
   const next = nextKeyIn(user.fields, certificate);
   if (!next) {
     if (await saveUser(vault, user, withNextKey(user.fields, await makeNextKey(certificate)))) {

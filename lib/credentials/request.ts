@@ -5,7 +5,7 @@ import type { Renew } from '../config/config.js';
 import type { Action } from '../job/result.js';
 import type { KubeApi, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
-import { printable } from '../kube/redact.js';
+import { sanitised } from '../kube/redact.js';
 import { createCsr, type Csr, decideCsr, decisionOf, getCsr } from '../kube/resources/csr.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Clock, SECOND } from '../util/time.js';
@@ -67,7 +67,7 @@ export async function requestCertificate(
       throw new Setback('RenewalFailed', `The request ${name} is not certrotor's. Delete it.`);
     const decision = decisionOf(csr);
     if (decision && decision.type !== 'Approved') {
-      const said = printable([decision.reason, decision.message].filter(Boolean).join(': '));
+      const said = sanitised([decision.reason, decision.message].filter(Boolean).join(': '));
       throw new Setback(
         'RenewalDenied',
         `The request ${name} is ${decision.type} (${said}). To ask again: kubectl delete csr ${name}`,

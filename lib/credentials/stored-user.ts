@@ -3,7 +3,7 @@ import type { Credentials } from '../kube/auth/credentials.js';
 import { type Entry, entryName, type Kubeconfig } from '../kube/auth/kubeconfig.js';
 import { KubeError } from '../kube/errors.js';
 import { decodeText } from '../util/text.js';
-import type { Vault } from './stores/store.js';
+import type { CredentialStore } from './stores/store.js';
 import { type Changes, changeUser, type UserFields, userIn } from './user-entry.js';
 import { Setback } from './verdict.js';
 
@@ -24,7 +24,10 @@ export interface StoredUser extends Reading {
   readonly fields: UserFields;
 }
 
-export function loadUser(vault: Vault, read: (text: string) => Reading): Promise<StoredUser> {
+export function loadUser(
+  vault: CredentialStore,
+  read: (text: string) => Reading,
+): Promise<StoredUser> {
   return vault.open(({ bytes }) => {
     const reading = read(decodeText(bytes));
     const name = reading.context.read(contextSchema).user ?? '';
@@ -54,7 +57,11 @@ export function refuseIfShared({ config, context, name }: StoredUser): void {
 }
 
 /** False, with nothing written, if someone has changed this user. Their other changes are kept. */
-export async function saveUser(vault: Vault, user: StoredUser, changes: Changes): Promise<boolean> {
+export async function saveUser(
+  vault: CredentialStore,
+  user: StoredUser,
+  changes: Changes,
+): Promise<boolean> {
   for (let attempt = 1; ; attempt++) {
     try {
       return await vault.open(async (version) => {

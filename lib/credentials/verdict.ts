@@ -20,9 +20,12 @@ export const CREDENTIAL_REASONS = {
 } as const satisfies Record<string, State>;
 type Reason = keyof typeof CREDENTIAL_REASONS;
 
-export type Verdict = Pick<Result, 'state' | 'reason' | 'message' | 'notBefore' | 'notAfter'>;
+export type CredentialStatus = Pick<
+  Result,
+  'state' | 'reason' | 'message' | 'notBefore' | 'notAfter'
+>;
 
-export function verdict(reason: Reason, message: string, term: Term): Verdict {
+export function verdict(reason: Reason, message: string, term: Term): CredentialStatus {
   const { issuedAt: notBefore, expiresAt: notAfter } = term;
   return { state: CREDENTIAL_REASONS[reason], reason, message, notBefore, notAfter };
 }
@@ -40,7 +43,7 @@ export class Setback extends Error {
 }
 
 /** Undefined when it is time to renew, and that can be tried. */
-export function judge(held: Held, renew: Renew, now: number): Verdict | undefined {
+export function judge(held: Held, renew: Renew, now: number): CredentialStatus | undefined {
   const { expiresAt } = held;
   if (expiresAt === undefined) return verdict('CredentialValid', 'It names no expiry.', held);
   if (now >= expiresAt) return expired(expiresAt, 'Replace it by hand', held);
@@ -54,7 +57,7 @@ export function judge(held: Held, renew: Renew, now: number): Verdict | undefine
 }
 
 /** For a credential that `owner` writes. Undefined while there is nothing to say. */
-export function judgeForeign(term: Term, owner: string, now: number): Verdict | undefined {
+export function judgeForeign(term: Term, owner: string, now: number): CredentialStatus | undefined {
   const { expiresAt } = term;
   if (expiresAt === undefined || now < noticeAt(term)) return undefined;
   const advice = `${owner} owns it, so renew it there`;
@@ -62,6 +65,6 @@ export function judgeForeign(term: Term, owner: string, now: number): Verdict | 
   return verdict('CredentialExpiring', `It expires at ${timestamp(expiresAt)}. ${advice}.`, term);
 }
 
-function expired(at: number, advice: string, term: Term): Verdict {
+function expired(at: number, advice: string, term: Term): CredentialStatus {
   return verdict('CredentialExpired', `It expired at ${timestamp(at)}. ${advice}.`, term);
 }

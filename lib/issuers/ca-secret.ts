@@ -1,4 +1,4 @@
-import type { Issuer } from '../certificates/plan/snapshot.js';
+import type { IssuerState } from '../certificates/plan/snapshot.js';
 import { union } from '../pki/bundle.js';
 import { readCertificates } from '../pki/certificate.js';
 import { lineageOf } from '../pki/chain.js';
@@ -13,8 +13,11 @@ export function readOrganisationCa(
   data: Readonly<Record<string, string>>,
   where: string,
   now: number,
-): Issuer {
-  const unusable = (problem: string): Issuer => ({ roots: [], problem: `${where} ${problem}` });
+): IssuerState {
+  const unusable = (problem: string): IssuerState => ({
+    roots: [],
+    problem: `${where} ${problem}`,
+  });
   const all = union(
     readCertificates(data['tls.crt'] ?? ''),
     readCertificates(data['ca.crt'] ?? ''),

@@ -1,6 +1,6 @@
 import type { Sources, World } from '../bundles/content.js';
-import type { Issuer } from '../certificates/plan/snapshot.js';
-import type { NamespacedName, Policy } from '../certificates/plan/spec.js';
+import type { IssuerState } from '../certificates/plan/snapshot.js';
+import type { CertificateSpec, NamespacedName } from '../certificates/plan/spec.js';
 import type { CertificateConfig } from '../config/config.js';
 import type { KubeApi } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
@@ -9,10 +9,10 @@ import { UsageError } from '../util/errors.js';
 import { readOrganisationCa } from './ca-secret.js';
 
 export type IssuerReader = (
-  policy: Policy,
+  policy: CertificateSpec,
   cluster: string,
   api: KubeApi,
-) => Promise<Issuer | undefined>;
+) => Promise<IssuerState | undefined>;
 
 /** Reads each CA in the hub once for the whole sweep. A failure is that issuer's problem alone. */
 export function issuerReader(
@@ -20,9 +20,9 @@ export function issuerReader(
   world: () => World,
   sources: () => Sources,
 ): IssuerReader {
-  const fromHub = new Map<string, Promise<Issuer>>();
+  const fromHub = new Map<string, Promise<IssuerState>>();
 
-  async function readCa(at: NamespacedName): Promise<Issuer> {
+  async function readCa(at: NamespacedName): Promise<IssuerState> {
     const where = `the Secret ${at.namespace}/${at.name} in the hub`;
     try {
       const secret = await world().useHub((api) => api.get(SECRETS, at));

@@ -1,6 +1,11 @@
 import type { Inputs } from '../certificates/plan/situation.js';
-import type { Caller, Carriers, Intent, Issuer } from '../certificates/plan/snapshot.js';
-import type { Policy } from '../certificates/plan/spec.js';
+import type {
+  BundlePropagation,
+  Caller,
+  Intent,
+  IssuerState,
+} from '../certificates/plan/snapshot.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { KubeApi } from '../kube/api.js';
 import type { TargetRef } from '../kube/resources/targets.js';
 import type { Certificate } from '../pki/certificate.js';
@@ -31,7 +36,7 @@ export interface Served {
 
 /** Rejects only with a failure of the whole cluster. */
 export type Probe = (about: {
-  readonly policy: Policy;
+  readonly policy: CertificateSpec;
   /** The leaf in the Secret. */
   readonly leaf: Certificate;
   readonly targets: readonly Caller[];
@@ -39,7 +44,7 @@ export type Probe = (about: {
 }) => Promise<Served>;
 
 /** Syncs the trust bundles that carry a certificate's CAs, and tells how they stand with `ca`. */
-export type Carry = (certificate: string, ca?: Certificate) => Promise<Carriers>;
+export type SyncBundles = (certificate: string, ca?: Certificate) => Promise<BundlePropagation>;
 
 /** One visit to one cluster. */
 export interface Run {
@@ -52,11 +57,11 @@ export interface Run {
   /** Given for `status --live`, and for a `retire` that needs proof. */
   readonly probe?: Probe;
   /** Every certificate of the cluster, in focus or not. */
-  readonly neighbours?: readonly Policy[];
+  readonly neighbours?: readonly CertificateSpec[];
   /** Shared by the runs in this process that write to the cluster. */
   readonly locks?: Locks;
-  readonly carry?: Carry;
-  readonly issuerOf?: (policy: Policy) => Promise<Issuer | undefined>;
+  readonly syncBundles?: SyncBundles;
+  readonly issuerOf?: (policy: CertificateSpec) => Promise<IssuerState | undefined>;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean;
 }

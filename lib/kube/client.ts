@@ -11,7 +11,7 @@ import {
 import type { Authenticator } from './auth/authenticator.js';
 import type { Credentials } from './auth/credentials.js';
 import { KubeError } from './errors.js';
-import { printable } from './redact.js';
+import { sanitised } from './redact.js';
 import { openTunnel } from './transport/port-forward.js';
 import type { Access } from './transport/refusal.js';
 import { IN_STEP } from './transport/server-time.js';
@@ -238,7 +238,7 @@ function address(
 /** The API server decodes a path before it splits it, so an encoded slash is still a slash. */
 function segment(name: string): string {
   if (/^\.{0,2}$|[/\p{Cs}]/u.test(name)) {
-    throw new KubeError('Rejected', `"${printable(name)}" cannot be the name of an object`);
+    throw new KubeError('Rejected', `"${sanitised(name)}" cannot be the name of an object`);
   }
   return encodeURIComponent(name);
 }
@@ -246,7 +246,7 @@ function segment(name: string): string {
 function read<T>(schema: ZodType<T>, value: unknown, kind: string): T {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  const field = printable(parsed.error.issues[0]?.path.join('.') ?? '');
+  const field = sanitised(parsed.error.issues[0]?.path.join('.') ?? '');
   const detail = field ? `: ${field} is missing or malformed` : '';
   throw new KubeError('BadResponse', `the server's reply is not a ${kind}${detail}`);
 }

@@ -5,7 +5,7 @@ const OMITTED = '[omitted]';
 const MIN_SECRET_LENGTH = 4;
 
 /** One line with nothing that a terminal would act on. */
-export function printable(text: string): string {
+export function sanitised(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\s]+/gu, ' ').trim();
 }
 
@@ -21,7 +21,7 @@ export function redact(message: string, secrets: readonly string[] = []): string
   // Between words, or the stump of a key would be too short to recognise.
   if (text.length > MAX_SEARCHED)
     text = `${text.slice(0, text.lastIndexOf(' ', MAX_SEARCHED) + 1)}…`;
-  text = printable(text)
+  text = sanitised(text)
     .replace(/-----BEGIN .*?(-----END [A-Z\d ]+-----|$)/g, OMITTED)
     // A header or a JWT. Plain words, as in "Basic authentication", are neither.
     .replace(/\b(Bearer|Basic) (?![a-z]+\b(?![-.]\w))[\w.~+/=-]{8,}/g, `$1 ${OMITTED}`)
@@ -81,5 +81,5 @@ function strings(value: unknown, secret: boolean): string[] {
 export function shownPath(path: string): string {
   return /[\n{]|[A-Za-z\d+/=]{100}/.test(path)
     ? 'it looks like content, where a path belongs'
-    : printable(path);
+    : sanitised(path);
 }

@@ -4,7 +4,7 @@ import { CONFIG_MAPS, NAMESPACES } from '../kube/resources/core.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { TARGET_TYPES } from '../kube/resources/targets.js';
-import { type Duties, followsRequests } from '../sweep/job-config.js';
+import { followsRequests, type JobConfig } from '../sweep/job-config.js';
 import { allow, targetKinds } from '../sweep/permissions.js';
 import { type Manifest, metadataFor } from './manifest.js';
 import { rbacManifests } from './rbac.js';
@@ -28,7 +28,7 @@ const ADAPTER_VERBS = ['get', 'list', 'watch'] as const;
  * requests have their own, so that a flood of them does not queue ahead of a target in the adapter.
  */
 export function sourceManifests(
-  duties: Duties,
+  duties: JobConfig,
   { name, namespace, cluster, sink, secretEvents }: SourceOptions,
 ): Manifest[] {
   const { certificates, trustBundles = [] } = duties;

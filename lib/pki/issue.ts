@@ -6,24 +6,24 @@ import { decodeCertificate } from './certificate.js';
 import { isSignedBy } from './chain.js';
 import { keyTypeOf, PrivateKey } from './key.js';
 import { type Names, writeNameConstraints } from './names.js';
-import { type KeyPair, newSerial, type Spec, type Subject } from './spec.js';
+import { type KeyPair, newSerial, type Subject, type Template } from './spec.js';
 
 const MAX_COMMON_NAME = 64;
 
 /** Keys are made on libuv's four threads, which DNS and gzip need too. */
 const inTurn = pLimit(2);
 
-export function issueCa(spec: Spec): Promise<KeyPair> {
+export function issueCa(spec: Template): Promise<KeyPair> {
   return inTurn(() => issue(spec));
 }
 
-export function issueLeaf(spec: Spec, ca: KeyPair): Promise<KeyPair> {
+export function issueLeaf(spec: Template, ca: KeyPair): Promise<KeyPair> {
   return inTurn(() => issue(spec, ca));
 }
 
 /** PKCS #10, in PEM. */
 export async function signingRequest(
-  { subject, names }: Pick<Spec, 'subject' | 'names'>,
+  { subject, names }: Pick<Template, 'subject' | 'names'>,
   key: PrivateKey,
 ): Promise<string> {
   const algorithm = signatureAlgorithm(key.toKeyObject());
@@ -46,7 +46,7 @@ export async function signingRequest(
   return `${request.toString('pem')}\n`;
 }
 
-async function issue(spec: Spec, ca?: KeyPair): Promise<KeyPair> {
+async function issue(spec: Template, ca?: KeyPair): Promise<KeyPair> {
   const key = await PrivateKey.generate(spec.keyType, spec.keyEncoding);
   const publicKey = new x509.PublicKey(new Uint8Array(key.publicKey()));
   const signingKey = (ca?.key ?? key).toKeyObject();

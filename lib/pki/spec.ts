@@ -8,7 +8,7 @@ import type { NameConstraints, Names } from './names.js';
 export type Subject = Buffer | { readonly commonName: string; readonly organization?: string };
 
 /** Everything about a certificate to be made, except its key and serial number. */
-export interface Spec {
+export interface Template {
   readonly subject: Subject;
   readonly names: Names;
   readonly nameConstraints?: NameConstraints | undefined;

@@ -13,7 +13,7 @@ import { type Clock, SECOND } from '../util/time.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
 
-export type Request = Pick<
+export type SweepRequest = Pick<
   SweepOptions,
   'clusters' | 'focus' | 'signal' | 'onProgress' | 'keepWarm'
 > & {
@@ -24,7 +24,7 @@ export type Request = Pick<
 };
 
 /** Hears of every reconcile before its trigger does. Its failure is logged and fails nothing. */
-export type Listener = (results: readonly Result[], request: Request) => void | Promise<void>;
+export type Listener = (results: readonly Result[], request: SweepRequest) => void | Promise<void>;
 
 /** What every trigger holds: the schedule, an event, a watch and a queue all reconcile through it. */
 export interface Service {
@@ -33,7 +33,7 @@ export interface Service {
   readonly log: Logger;
   /** The fleet, read again from its sources when it is no longer fresh. */
   clusters(): Promise<readonly Cluster[]>;
-  reconcile(request: Request): Promise<Result[]>;
+  reconcile(request: SweepRequest): Promise<Result[]>;
   listen(listener: Listener): void;
 }
 

@@ -2,7 +2,7 @@
 
 import pLimit from 'p-limit';
 import type { Cluster } from '../clusters/cluster.js';
-import { createSlots } from '../clusters/limiter.js';
+import { createLimiter } from '../clusters/limiter.js';
 import type { Config } from '../config/config.js';
 import { inspect } from '../credentials/held.js';
 import { memberPermissions } from '../credentials/permissions.js';
@@ -16,7 +16,7 @@ import type { Subject } from '../manifests/rbac.js';
 import type { ClusterResult } from '../report/clusters.js';
 import { type Clock, DAY, SECOND, timestamp } from '../util/time.js';
 import { shellQuote } from '../util/words.js';
-import { type Duties, dutiesFor } from './job-config.js';
+import { type JobConfig, jobConfigFor } from './job-config.js';
 import { allow, type Permission, permissionsFor } from './permissions.js';
 
 const PATIENCE = SECOND;
@@ -25,21 +25,21 @@ const REVIEWS_AT_ONCE = 4;
 const EXPIRY_NOTICE = 7 * DAY;
 
 export interface ProbeOptions {
-  readonly config: Duties & Pick<Config, 'clusters' | 'concurrency' | 'requestTimeout'>;
+  readonly config: JobConfig & Pick<Config, 'clusters' | 'concurrency' | 'requestTimeout'>;
   /** Whether `serve --watch` is to run. */
   readonly watch: boolean;
   readonly clock: Clock;
   readonly signal: AbortSignal;
 }
 
-type Verdict = Pick<Result, 'state' | 'reason' | 'message'>;
+type AccessStatus = Pick<Result, 'state' | 'reason' | 'message'>;
 
 export function probeClusters(
   clusters: readonly Cluster[],
   options: ProbeOptions,
 ): Promise<ClusterResult[]> {
   const { concurrency } = options.config;
-  const slots = createSlots({ concurrency, patience: PATIENCE, maxStalled: MAX_STALLED });
+  const slots = createLimiter({ concurrency, patience: PATIENCE, maxStalled: MAX_STALLED });
   return Promise.all(clusters.map((cluster) => slots((alive) => probe(cluster, options, alive))));
 }
 
@@ -54,11 +54,11 @@ async function probe(
   const api = cluster.connect({ requestTimeout: config.requestTimeout, signal, onReply });
   let credential: CredentialSummary | undefined;
   let missing: Permission[] | undefined;
-  let verdict: Verdict;
+  let verdict: AccessStatus;
   try {
     credential = await cluster.credential?.(signal);
     const renewal = await toRenew(cluster, config);
-    const duties = { ...dutiesFor(config, labels), watch };
+    const duties = { ...jobConfigFor(config, labels), watch };
     missing = await missingIn(api, permissionsFor(duties, renewal));
     verdict =
       missing.length > 0
@@ -127,7 +127,7 @@ function asAttributes(permission: Permission): Permission & { readonly subresour
   return { verb, group, namespace, name, resource, subresource };
 }
 
-function lacking(missing: readonly Permission[], cluster: string, watch: boolean): Verdict {
+function lacking(missing: readonly Permission[], cluster: string, watch: boolean): AccessStatus {
   const verbs = new Map<string, string[]>();
   for (const { verb, group, resource, namespace, name } of missing) {
     const object = [resource, group && `.${group}`, name && `/${name}`].join('');
@@ -147,7 +147,7 @@ function judgeExpiry(
   credential: CredentialSummary | undefined,
   now: number,
   renewed: boolean,
-): Verdict {
+): AccessStatus {
   const { expiresAt = Infinity, renews = false } = credential ?? {};
   // Whether certrotor's own renewal is late is for `status` to say.
   if (renews || renewed || expiresAt - now > EXPIRY_NOTICE) {

@@ -3,17 +3,17 @@ import { UsageError } from '../util/errors.js';
 import { type Labels, matchesSelector, type Selector } from '../util/selector.js';
 
 /** What is to be done in one cluster. A whole configuration stands for a cluster that has it all. */
-export type Duties = Pick<Config, 'certificates' | 'trustBundles' | 'csrApprovals'>;
+export type JobConfig = Pick<Config, 'certificates' | 'trustBundles' | 'csrApprovals'>;
 
-interface Duty {
+interface JobItem {
   readonly name: string;
   readonly clusterSelector?: Selector;
 }
 
 function keeping(
-  { certificates, trustBundles = [], csrApprovals = [] }: Duties,
-  applies: (duty: Duty, noun: string) => boolean,
-): Duties {
+  { certificates, trustBundles = [], csrApprovals = [] }: JobConfig,
+  applies: (duty: JobItem, noun: string) => boolean,
+): JobConfig {
   return {
     certificates: certificates.filter((each) => applies(each, 'certificate')),
     trustBundles: trustBundles.filter((each) => applies(each, 'trust bundle')),
@@ -21,16 +21,20 @@ function keeping(
   };
 }
 
-export function everyDuty({ certificates, trustBundles = [], csrApprovals = [] }: Duties): Duty[] {
+export function everyItem({
+  certificates,
+  trustBundles = [],
+  csrApprovals = [],
+}: JobConfig): JobItem[] {
   return [...certificates, ...trustBundles, ...csrApprovals];
 }
 
 /** Whether a change to a CertificateSigningRequest can call for anything. */
-export function followsRequests({ certificates, csrApprovals = [] }: Duties): boolean {
+export function followsRequests({ certificates, csrApprovals = [] }: JobConfig): boolean {
   return csrApprovals.length > 0 || certificates.some(({ issuer }) => issuer?.kind === 'signer');
 }
 
-export function dutiesFor(all: Duties, labels: Labels): Duties {
+export function jobConfigFor(all: JobConfig, labels: Labels): JobConfig {
   return keeping(all, ({ clusterSelector }) => matchesSelector(clusterSelector, labels));
 }
 
@@ -38,7 +42,11 @@ export function dutiesFor(all: Duties, labels: Labels): Duties {
  * The duties of a cluster that has one of these sets of labels. Before its kubeconfig exists,
  * more than one source may be able to claim it, which matters only if they disagree.
  */
-export function dutiesIn(all: Duties, cluster: string, possibleLabels: readonly Labels[]): Duties {
+export function jobConfigIn(
+  all: JobConfig,
+  cluster: string,
+  possibleLabels: readonly Labels[],
+): JobConfig {
   if (possibleLabels.length === 0) {
     throw new UsageError(
       `no source under "clusters" has contexts that match "${cluster}"; check --cluster`,

@@ -1,7 +1,7 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { KNOWN_KEY_NAMES } from '../certificates/plan/facts/layout.js';
-import type { Policy } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
 import { messageOf, systemCode } from '../util/errors.js';
@@ -14,7 +14,7 @@ const MAX_BYTES = 1024 * 1024;
 export async function mountFault(
   folder: string,
   fingerprint: string | undefined,
-  keys: Policy['keys'],
+  keys: CertificateSpec['keys'],
 ): Promise<string | undefined> {
   try {
     // Kubelet swaps the link `..data`. Followed once, it gives files that all belong to one version.

@@ -2,7 +2,7 @@
 
 import { approvalPermissions } from '../approvals/permissions.js';
 import type { TrustBundle } from '../bundles/spec.js';
-import { type Policy, RECORD_SUFFIX, type TargetKind } from '../certificates/plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX, type TargetKind } from '../certificates/plan/spec.js';
 import type { CertificateConfig } from '../config/config.js';
 import type { Resource } from '../kube/api.js';
 import { CONFIG_MAPS, NAMESPACES, SERVICES } from '../kube/resources/core.js';
@@ -10,7 +10,7 @@ import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { TARGET_TYPES } from '../kube/resources/targets.js';
 import { WORKLOADS } from '../kube/resources/workloads.js';
-import { type Duties, followsRequests } from './job-config.js';
+import { followsRequests, type JobConfig } from './job-config.js';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'approve';
 
@@ -44,7 +44,7 @@ const FOUND_BY_SERVICE: readonly TargetKind[] = [
 
 /** The least that these duties need, with nothing that another entry already covers. */
 export function permissionsFor(
-  duties: Duties & { readonly watch: boolean },
+  duties: JobConfig & { readonly watch: boolean },
   extra: readonly Permission[] = [],
 ): Permission[] {
   const { certificates, trustBundles = [], csrApprovals = [], watch } = duties;
@@ -62,7 +62,7 @@ export function permissionsFor(
 }
 
 /** The kinds of target in which a change can matter to these certificates. */
-export function targetKinds(certificates: readonly Policy[]): TargetKind[] {
+export function targetKinds(certificates: readonly CertificateSpec[]): TargetKind[] {
   const kinds = certificates.flatMap(({ targets }) => [
     ...FOUND_BY_SERVICE,
     ...targets.map(({ kind }) => kind),
@@ -79,7 +79,7 @@ export function allow(
   return verbs.map((verb) => ({ verb, group, resource: plural, ...scope }));
 }
 
-function toRead(policy: Policy): Permission[] {
+function toRead(policy: CertificateSpec): Permission[] {
   return [
     ...FOUND_BY_SERVICE.flatMap((kind) => allow(['get', 'list'], TARGET_TYPES[kind].resource)),
     ...allow(['get', 'list'], TARGET_TYPES.Provider.resource, { optional: true }),
@@ -92,7 +92,7 @@ function toRead(policy: Policy): Permission[] {
   ];
 }
 
-function toWrite(policy: Policy): Permission[] {
+function toWrite(policy: CertificateSpec): Permission[] {
   const { namespace } = policy.secret;
   return [
     ...(policy.targets.length > 0
@@ -118,7 +118,7 @@ function toOrder({ issuer, issuerBundle, mode }: CertificateConfig): Permission[
 }
 
 /** RBAC takes the name of a list or a watch from its metadata.name field selector. */
-function toWatch(certificates: readonly Policy[]): Permission[] {
+function toWatch(certificates: readonly CertificateSpec[]): Permission[] {
   return [
     ...targetKinds(certificates).flatMap((kind) => allow(WATCH, TARGET_TYPES[kind].resource)),
     ...certificates.flatMap((policy) => onSecrets(WATCH, policy)),
@@ -162,11 +162,14 @@ export function onSources(
   );
 }
 
-function onListedTargets(verbs: readonly Verb[], { targets }: Policy): Permission[] {
+function onListedTargets(verbs: readonly Verb[], { targets }: CertificateSpec): Permission[] {
   return targets.flatMap(({ kind, name }) => allow(verbs, TARGET_TYPES[kind].resource, { name }));
 }
 
-function onSecrets(verbs: readonly Verb[], { secret: { namespace, name } }: Policy): Permission[] {
+function onSecrets(
+  verbs: readonly Verb[],
+  { secret: { namespace, name } }: CertificateSpec,
+): Permission[] {
   return [name, name + RECORD_SUFFIX].flatMap((each) =>
     allow(verbs, SECRETS, { namespace, name: each }),
   );

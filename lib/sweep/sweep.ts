@@ -6,7 +6,7 @@ import { createSources } from '../bundles/sources.js';
 import { worldOf } from '../bundles/world.js';
 import { certificatesFor, certificatesJob } from '../certificates/job.js';
 import type { Intent } from '../certificates/plan/snapshot.js';
-import type { Policy } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { Cluster } from '../clusters/cluster.js';
 import type { Surroundings } from '../clusters/fleet.js';
 import { createVisitor, type VisitOptions } from '../clusters/session.js';
@@ -158,7 +158,7 @@ function unreadableResult(name: string, { code, message }: KubeError): Result {
  */
 function resumeTime(
   results: readonly Result[],
-  policies: readonly Policy[],
+  policies: readonly CertificateSpec[],
   now: number,
 ): number | undefined {
   const horizon = now + 2 * Math.max(0, ...policies.map((each) => each.propagationDelay)) + MINUTE;

@@ -4,7 +4,7 @@ import { KEY_USAGE, SERVER_AUTH } from '../../lib/pki/certificate.js';
 import { issueCa, issueLeaf } from '../../lib/pki/issue.js';
 import type { KeyType } from '../../lib/pki/key.js';
 import { NO_NAMES } from '../../lib/pki/names.js';
-import { BACKDATE, type Spec } from '../../lib/pki/spec.js';
+import { BACKDATE, type Template } from '../../lib/pki/spec.js';
 import { DAY } from '../../lib/util/time.js';
 import { atMost, duration, type Figure } from './measure.js';
 
@@ -13,7 +13,7 @@ const LIFETIME = { duration: 365 * DAY, renewBefore: { fraction: 0.33 } };
 
 async function issueTogether(keyType: KeyType) {
   const now = Date.now();
-  const spec: Spec = {
+  const spec: Template = {
     subject: { commonName: 'webhook' },
     names: { ...NO_NAMES, dns: ['webhook.shop.svc'] },
     keyType,

@@ -1,6 +1,6 @@
 // One certificate's install in a MemoryCluster.
 import { reconcileCertificates } from '../../lib/certificates/apply/reconcile.js';
-import type { Policy } from '../../lib/certificates/plan/spec.js';
+import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
 import type { Result } from '../../lib/job/result.js';
 import type { Run } from '../../lib/job/run.js';
 import { DAY, MINUTE } from '../../lib/util/time.js';
@@ -15,7 +15,7 @@ export const TARGETS = [
   'apiservices',
 ];
 
-export const POLICY: Policy = {
+export const POLICY: CertificateSpec = {
   name: 'shop',
   secret: { namespace: 'shop', name: 'tls' },
   services: [{ namespace: 'shop', name: 'hook' }],
@@ -42,12 +42,12 @@ export async function foreignPair(leafOptions: PairOptions = {}, caOptions: Pair
   return { ca, leaf: await makeLeaf(ca, { names: [HOST], ...leafOptions }) };
 }
 
-export type RunOptions = Partial<Run> & { gate?: Gate; skew?: number; policy?: Policy };
+export type RunOptions = Partial<Run> & { gate?: Gate; skew?: number; policy?: CertificateSpec };
 
 export class Shop extends MemoryCluster {
   policy = POLICY;
 
-  constructor(settings: Partial<Policy> = {}) {
+  constructor(settings: Partial<CertificateSpec> = {}) {
     super();
     this.set(settings);
     this.put('namespaces', { metadata: { name: 'shop' } });
@@ -62,7 +62,7 @@ export class Shop extends MemoryCluster {
     }
   }
 
-  set(settings: Partial<Policy>) {
+  set(settings: Partial<CertificateSpec>) {
     this.policy = { ...this.policy, ...settings };
   }
 

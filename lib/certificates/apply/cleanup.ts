@@ -12,15 +12,15 @@ import { takeInventory } from '../observe/inventory.js';
 import { PAUSED } from '../observe/observe.js';
 import { OPTIONAL_ENTRIES, recordLocation } from '../observe/record-format.js';
 import { selectCallers } from '../observe/select-callers.js';
-import { type NamespacedName, type Policy, serviceHost } from '../plan/spec.js';
+import { type CertificateSpec, type NamespacedName, serviceHost } from '../plan/spec.js';
 import { namespaceMissing } from './halt.js';
 
-type Outcome = Pick<Result, 'state' | 'reason' | 'message'>;
+type Removal = Pick<Result, 'state' | 'reason' | 'message'>;
 
 const MAX_ATTEMPTS = 5;
 
 /** One result for each certificate, whatever goes wrong with the cluster. */
-export async function cleanUp(run: Run, policies: readonly Policy[]): Promise<Result[]> {
+export async function cleanUp(run: Run, policies: readonly CertificateSpec[]): Promise<Result[]> {
   const results: Result[] = [];
   for (const policy of policies) {
     const actions: Action[] = [];
@@ -39,7 +39,11 @@ export async function cleanUp(run: Run, policies: readonly Policy[]): Promise<Re
 }
 
 /** A Secret that changed after it was read may be paused by now, or someone else's. */
-async function untilSettled(run: Run, policy: Policy, actions: Action[]): Promise<Outcome> {
+async function untilSettled(
+  run: Run,
+  policy: CertificateSpec,
+  actions: Action[],
+): Promise<Removal> {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     try {
       return await remove(run, policy, actions);
@@ -52,7 +56,7 @@ async function untilSettled(run: Run, policy: Policy, actions: Action[]): Promis
   return { state: 'Broken', reason: 'NotSettled', message };
 }
 
-async function remove(run: Run, policy: Policy, actions: Action[]): Promise<Outcome> {
+async function remove(run: Run, policy: CertificateSpec, actions: Action[]): Promise<Removal> {
   const { api } = run;
   const secret = await api.get(SECRETS, policy.secret);
   if (secret?.metadata.annotations?.[PAUSED] === 'true') {
@@ -96,9 +100,9 @@ function shared({ metadata }: Secret): string | undefined {
 /** Without the Secret, the next pod of a webhook that is still called could not start. */
 async function objectionTo(
   run: Run,
-  policy: Policy,
+  policy: CertificateSpec,
   secret: Secret | undefined,
-): Promise<Outcome | undefined> {
+): Promise<Removal | undefined> {
   const { api, neighbours = [] } = run;
   const inventory = await takeInventory(api, [policy]);
   const server = serverOf(policy, secret && { type: secret.type, data: secretText(secret) });
@@ -129,7 +133,11 @@ async function objectionTo(
   return undefined;
 }
 
-async function failureOf(api: KubeApi, { secret }: Policy, error: unknown): Promise<Outcome> {
+async function failureOf(
+  api: KubeApi,
+  { secret }: CertificateSpec,
+  error: unknown,
+): Promise<Removal> {
   if (!(error instanceof KubeError)) throw error;
   const { code, message } = error;
   if (code === 'Rejected') return { state: 'Broken', reason: 'WriteRejected', message };

@@ -19,7 +19,7 @@ import { pairData } from '../plan/facts/pairs.js';
 import type { Finding } from '../plan/reasons.js';
 import type { RotationRecord, Write } from '../plan/record.js';
 import { secretObject } from '../plan/situation.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import type { SecretData, SecretStep, Step, TargetsStep } from '../plan/step.js';
 import { sendRequest, withOrder } from './ordering.js';
 import { rollWorkloads } from './restart.js';
@@ -52,7 +52,7 @@ export function noProgress(): Progress {
 
 interface Execution {
   readonly api: KubeApi;
-  readonly policy: Policy;
+  readonly policy: CertificateSpec;
   readonly observation: Observation;
   readonly progress: Progress;
 }

@@ -11,11 +11,11 @@ import { pemBlocks } from '../../pki/pem.js';
 import { digest } from '../../util/values.js';
 import type { RotationRecord } from '../plan/record.js';
 import type { SigningRequest } from '../plan/snapshot.js';
-import { type Policy, requestPrefix } from '../plan/spec.js';
+import { type CertificateSpec, requestPrefix } from '../plan/spec.js';
 import type { Step } from '../plan/step.js';
 import { Halt } from './halt.js';
 
-function requestName(policy: Policy, key: PrivateKey): string {
+function requestName(policy: CertificateSpec, key: PrivateKey): string {
   return requestPrefix(policy) + digest(key.publicKey()).slice(0, 16);
 }
 
@@ -32,7 +32,7 @@ function isFor(key: PrivateKey, pem: string): boolean {
 
 export async function readRequest(
   api: KubeApi,
-  policy: Policy,
+  policy: CertificateSpec,
   record: RotationRecord | undefined,
 ): Promise<SigningRequest | undefined> {
   const order = record?.order;
@@ -93,7 +93,7 @@ export async function withOrder({
 
 export async function sendRequest(
   api: KubeApi,
-  policy: Policy,
+  policy: CertificateSpec,
   { key, spec, signerName, reason, message }: Step & { kind: 'request' },
 ): Promise<Action> {
   const name = requestName(policy, key);

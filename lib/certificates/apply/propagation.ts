@@ -1,13 +1,13 @@
 import type { Run } from '../../job/run.js';
-import type { Carriers, Snapshot } from '../plan/snapshot.js';
-import type { Policy } from '../plan/spec.js';
+import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
+import type { CertificateSpec } from '../plan/spec.js';
 
 /** Brings a staged CA to the trust bundles, once in a run. */
-export function carriersFor(
-  { carry }: Run,
-  policy: Policy,
-): (snapshot: Snapshot) => Promise<Carriers | undefined> {
-  const asked = new Map<string, { since: number | undefined; carriers: Carriers }>();
+export function propagationFor(
+  { syncBundles: carry }: Run,
+  policy: CertificateSpec,
+): (snapshot: Snapshot) => Promise<BundlePropagation | undefined> {
+  const asked = new Map<string, { since: number | undefined; carriers: BundlePropagation }>();
   return async ({ record, secret }) => {
     const staged = record?.staged;
     if (!carry || !staged || secret?.paused || policy.mode === 'monitor') return undefined;

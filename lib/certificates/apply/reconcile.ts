@@ -10,7 +10,7 @@ import { shuffled } from '../../util/values.js';
 import { crdsToRemember, rememberCrds } from '../observe/crd-memory.js';
 import { inventoryOf, takeInventory } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import { noProgress } from './execute.js';
 import { Halt } from './halt.js';
 import { type Outcome, repairFirst, settle, type Work } from './settle.js';
@@ -18,7 +18,10 @@ import { type Outcome, repairFirst, settle, type Work } from './settle.js';
 const LARGE_SKEW = MINUTE;
 
 /** One result for each certificate in focus, whatever goes wrong with the cluster. */
-export async function reconcileCertificates(given: Run, all: readonly Policy[]): Promise<Result[]> {
+export async function reconcileCertificates(
+  given: Run,
+  all: readonly CertificateSpec[],
+): Promise<Result[]> {
   const run = given.mode === 'plan' ? { ...given, api: dryRun(given.api) } : given;
   const outcomes = new Map<Work, Outcome>();
   let failure: unknown;
@@ -33,13 +36,13 @@ export async function reconcileCertificates(given: Run, all: readonly Policy[]):
     if (run.focus?.kind === 'target') {
       const { target } = run.focus;
       const since = locks.moment();
-      const glimpse = await inventoryOf(run.api, target);
+      const partialInventory = await inventoryOf(run.api, target);
       work = work.filter(({ policy }) =>
-        relevantObjects(glimpse, policy).map(objectName).includes(objectName(target)),
+        relevantObjects(partialInventory, policy).map(objectName).includes(objectName(target)),
       );
       for (const each of work)
         await locks.hold(each.policy.name, since, (overtaken) =>
-          repairFirst(run, glimpse, each, overtaken),
+          repairFirst(run, partialInventory, each, overtaken),
         );
     }
     if (work.length === 0) return [];

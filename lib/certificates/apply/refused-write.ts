@@ -1,13 +1,13 @@
 import type { KubeError } from '../../kube/errors.js';
 import { shellQuote } from '../../util/words.js';
 import type { Observation } from '../observe/observe.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
 import { Halt, namespaceMissing } from './halt.js';
 
 interface Attempt {
   readonly cluster: string;
-  readonly policy: Policy;
+  readonly policy: CertificateSpec;
   readonly observation: Observation;
   readonly verdict: Verdict;
 }
@@ -32,7 +32,7 @@ export function explainRefusal(error: KubeError, attempt: Attempt): Halt {
 function deadlock(error: KubeError, { cluster, observation, verdict }: Attempt): Halt | undefined {
   const guards = observation.snapshot.targets.flatMap(({ object, path }) => {
     const target = observation.objects.get(object);
-    const slot = target?.slots.find((candidate) => candidate.path === path);
+    const slot = target?.fields.find((candidate) => candidate.path === path);
     return target && slot?.guardsSecrets && slot.webhook ? [{ target, webhook: slot.webhook }] : [];
   });
   const blocker = guards.find(({ webhook }) =>

@@ -5,7 +5,7 @@ import { SECRETS } from '../../kube/resources/secrets.js';
 import { TARGET_TYPES } from '../../kube/resources/targets.js';
 import type { Observation } from '../observe/observe.js';
 import { secretObject } from '../plan/situation.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import type { Progress } from './execute.js';
 
 /**
@@ -14,7 +14,7 @@ import type { Progress } from './execute.js';
  */
 export async function releaseClaims(
   api: KubeApi,
-  policy: Policy,
+  policy: CertificateSpec,
   { snapshot, objects, secret }: Observation,
   progress: Progress,
 ): Promise<{ stale: boolean; warnings: string[] }> {

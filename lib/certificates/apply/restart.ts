@@ -2,7 +2,7 @@ import type { KubeApi } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { annotatePods, type WorkloadObject, WORKLOADS } from '../../kube/resources/workloads.js';
 import type { Rollable } from '../plan/snapshot.js';
-import type { Policy, Workload } from '../plan/spec.js';
+import type { CertificateSpec, Workload } from '../plan/spec.js';
 import type { Step } from '../plan/step.js';
 import type { Progress } from './execute.js';
 
@@ -13,11 +13,11 @@ export interface ReadWorkload extends Rollable {
 }
 
 /** One for each certificate, since a pod may mount several. */
-function annotationOf({ name }: Policy): string {
+function annotationOf({ name }: CertificateSpec): string {
   return `restart.certrotor/${name}`;
 }
 
-export function readWorkloads(api: KubeApi, policy: Policy): Promise<ReadWorkload[]> {
+export function readWorkloads(api: KubeApi, policy: CertificateSpec): Promise<ReadWorkload[]> {
   return Promise.all(
     policy.restart.map(async ({ kind, namespace, name }) => {
       const read = await api
@@ -37,7 +37,7 @@ export function readWorkloads(api: KubeApi, policy: Policy): Promise<ReadWorkloa
 
 export async function rollWorkloads(
   api: KubeApi,
-  policy: Policy,
+  policy: CertificateSpec,
   workloads: readonly ReadWorkload[],
   progress: Progress,
   { objects, fingerprint, reason, message }: Step & { kind: 'restart' },

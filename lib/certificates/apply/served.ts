@@ -2,13 +2,13 @@ import { STATES } from '../../job/result.js';
 import { type Run, type Served, timeIn } from '../../job/run.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { Snapshot } from '../plan/snapshot.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
 
 /** Looks at the pods once for each leaf, and only in a run that was given a probe. */
 export function proberFor(
   run: Run,
-  policy: Policy,
+  policy: CertificateSpec,
 ): (snapshot: Snapshot) => Promise<Served | undefined> {
   const { probe } = run;
   const seen = new Map<string, Served>();

@@ -5,12 +5,12 @@ import type { Server } from '../observe/attribution.js';
 import { type Inventory, refresh } from '../observe/inventory.js';
 import { observe, observeAgain } from '../observe/observe.js';
 import { decide } from '../plan/plan.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import { isRepair } from '../plan/step.js';
 import type { Verdict } from '../plan/verdict.js';
 import { execute, type Progress } from './execute.js';
 import { Halt } from './halt.js';
-import { carriersFor } from './propagation.js';
+import { propagationFor } from './propagation.js';
 import { explainRefusal } from './refused-write.js';
 import { releaseClaims } from './release-claims.js';
 import { proberFor, withServed } from './served.js';
@@ -22,7 +22,7 @@ export type Outcome = Pick<Result, 'state' | 'reason' | 'message' | 'resumeAt' |
 
 /** One certificate in one run. */
 export interface Work {
-  readonly policy: Policy;
+  readonly policy: CertificateSpec;
   readonly progress: Progress;
   /** Every verdict so far, so that a failure can still report the expiry. */
   readonly verdicts: Verdict[];
@@ -35,14 +35,14 @@ export interface Work {
  */
 export async function repairFirst(
   run: Run,
-  glimpse: Inventory,
+  partialInventory: Inventory,
   { policy, progress }: Work,
   overtaken: boolean,
 ): Promise<void> {
   const { api } = run;
   try {
-    if (overtaken) await refresh(api, glimpse, [...glimpse.objects.values()]);
-    const observation = await observe(run, glimpse, policy);
+    if (overtaken) await refresh(api, partialInventory, [...partialInventory.objects.values()]);
+    const observation = await observe(run, partialInventory, policy);
     const { step } = decide({
       snapshot: observation.snapshot,
       policy,
@@ -67,7 +67,7 @@ export async function settle(
 ): Promise<Outcome> {
   const { api, cluster, intent, deferring } = run;
   const servedIn = proberFor(run, policy);
-  const carriersOf = carriersFor(run, policy);
+  const carriersOf = propagationFor(run, policy);
   let observation = await (overtaken
     ? observeAgain(run, inventory, policy, undefined)
     : observe(run, inventory, policy));
@@ -91,7 +91,13 @@ export async function settle(
         served?.state === 'Healthy'
           ? undefined
           : (served?.message ?? 'it is not known what the pods serve');
-      const { step, verdict } = decide({ ...inputs, issuer, doubt, carriers, ...timeIn(run) });
+      const { step, verdict } = decide({
+        ...inputs,
+        issuer,
+        unprovenReason: doubt,
+        propagation: carriers,
+        ...timeIn(run),
+      });
       verdicts.push(verdict);
       for (const warning of observation.warnings) warnings.add(warning);
       if (run.mode === 'status') return withServed(verdict, served);

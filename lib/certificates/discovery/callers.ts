@@ -2,7 +2,7 @@
 
 import type { KubeApi } from '../../kube/api.js';
 import { fromBase64 } from '../../kube/resources/secrets.js';
-import { hostOf, type Slot, type TargetObject } from '../../kube/resources/targets.js';
+import { type CaBundleField, hostOf, type TargetObject } from '../../kube/resources/targets.js';
 import type { Bundle } from '../../pki/bundle.js';
 import { readCertificates } from '../../pki/certificate.js';
 import { listOf } from '../../util/words.js';
@@ -10,7 +10,7 @@ import { takeInventory } from '../observe/inventory.js';
 import type { NamespacedName } from '../plan/spec.js';
 
 /** One caBundle, and whom it is for. */
-export interface Caller extends Pick<TargetObject, 'owner' | 'controller'> {
+export interface FoundCaller extends Pick<TargetObject, 'owner' | 'controller'> {
   /** The whole object and this one entry, as `targets` names them. */
   readonly object: string;
   readonly target: string;
@@ -23,7 +23,7 @@ export interface Caller extends Pick<TargetObject, 'owner' | 'controller'> {
 }
 
 export interface Callers {
-  readonly callers: readonly Caller[];
+  readonly callers: readonly FoundCaller[];
   readonly open: readonly string[];
   readonly failures: readonly string[];
 }
@@ -38,7 +38,7 @@ export async function listCallers(api: KubeApi): Promise<Callers> {
     ? [`Gatekeeper Providers were not looked for: ${providersForbidden}`]
     : [];
   const callers = [...inventory.objects.values()].flatMap((object) =>
-    object.slots.flatMap((slot) => {
+    object.fields.flatMap((slot) => {
       if (!slot.service && !slot.url) return [];
       const caller = toCaller(object, slot);
       if (slot.inert) open.push(`${caller.object} ${slot.inert}`);
@@ -48,7 +48,10 @@ export async function listCallers(api: KubeApi): Promise<Callers> {
   return { callers, open, failures };
 }
 
-function toCaller({ kind, name, owner, controller, slots }: TargetObject, slot: Slot): Caller {
+function toCaller(
+  { kind, name, owner, controller, fields: slots }: TargetObject,
+  slot: CaBundleField,
+): FoundCaller {
   const { service, webhook, caBundle } = slot;
   const object = `${kind === 'CustomResourceDefinition' ? 'crd' : kind.toLowerCase()}/${name}`;
   const host = hostOf(slot) ?? '';
@@ -66,6 +69,6 @@ function toCaller({ kind, name, owner, controller, slots }: TargetObject, slot: 
   };
 }
 
-export function objectsOf(callers: readonly Caller[]): string {
+export function objectsOf(callers: readonly FoundCaller[]): string {
   return listOf(distinct(callers.map(({ object }) => object)));
 }

@@ -6,12 +6,12 @@ import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { covers } from '../../pki/names.js';
 import { CA_KEY, KNOWN_KEY_NAMES } from '../plan/facts/layout.js';
 import { caKeyEntry, namesCa, signsFor } from './authority.js';
-import type { Caller } from './callers.js';
+import type { FoundCaller } from './callers.js';
 import type { Facts } from './decision.js';
 import type { Evidence } from './evidence.js';
 import type { Serving } from './serving-secret.js';
 
-export function gatherFacts(serving: Serving, callers: readonly Caller[]): Facts {
+export function gatherFacts(serving: Serving, callers: readonly FoundCaller[]): Facts {
   const { stored, evidence, neighbours, hasRecord } = serving;
   const metadata = stored.secret?.metadata;
   const trust = union(...callers.map((caller) => caller.trust));

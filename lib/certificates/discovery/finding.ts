@@ -2,7 +2,7 @@
 
 import { isIP } from 'node:net';
 import { covers } from '../../pki/names.js';
-import { type Caller, distinct, objectsOf } from './callers.js';
+import { distinct, type FoundCaller, objectsOf } from './callers.js';
 import { decide, type Decision, whyServed } from './decision.js';
 import type { KeyNames } from './evidence.js';
 import { gatherFacts } from './facts.js';
@@ -29,7 +29,7 @@ export interface Finding {
 export interface Served {
   readonly id: string;
   readonly serving: Serving;
-  readonly callers: Caller[];
+  readonly callers: FoundCaller[];
 }
 
 /** The Services behind which one Secret was found. */
@@ -110,9 +110,9 @@ function explain(decision: Decision): string[] {
 }
 
 /** An object that calls nothing else is listed whole, which covers the webhooks of an upgrade. */
-function targetsOf(callers: readonly Caller[]): string[] {
+function targetsOf(callers: readonly FoundCaller[]): string[] {
   const hasUrl = callers.some(({ byUrl }) => byUrl);
-  const isWhole = ({ object, entries }: Caller): boolean =>
+  const isWhole = ({ object, entries }: FoundCaller): boolean =>
     !hasUrl && callers.filter((other) => other.object === object).length === entries;
   return distinct(callers.map((caller) => (isWhole(caller) ? caller.object : caller.target)));
 }

@@ -9,7 +9,7 @@ import type { Mount } from './mounts.js';
 import type { Backend, NamespaceReader, Search } from './namespace.js';
 import type { Stored } from './stored.js';
 
-export interface Server {
+export interface CalledService {
   readonly name: string;
   readonly hosts: readonly string[];
   readonly trust: Bundle;
@@ -41,7 +41,7 @@ const namesOf = (candidates: readonly Candidate[]): string =>
 /** The Secret, or why there is no telling. */
 export async function findServing(
   reader: NamespaceReader,
-  server: Server,
+  server: CalledService,
 ): Promise<Serving | string> {
   const backend = await reader.backend(server.name);
   if (!backend) return 'the Service does not exist';
@@ -77,7 +77,11 @@ function overLimit({ unread }: Search): string | undefined {
   return unread.some(namesCa) ? `more than ${MAX_SEARCHED} are called a CA` : undefined;
 }
 
-function toCandidate(stored: Stored, { hosts, trust }: Server, all: readonly Mount[]): Candidate {
+function toCandidate(
+  stored: Stored,
+  { hosts, trust }: CalledService,
+  all: readonly Mount[],
+): Candidate {
   const evidence = examine(stored, hosts, trust);
   const key = evidence?.entries.key;
   // A pod that takes only the CA entry is a client of the server, and cannot be the server.
@@ -89,7 +93,7 @@ function toCandidate(stored: Stored, { hosts, trust }: Server, all: readonly Mou
 }
 
 /** The candidates of the most telling kind that there is. */
-function shortlist(candidates: readonly Candidate[], { hosts, trust }: Server): Candidate[] {
+function shortlist(candidates: readonly Candidate[], { hosts, trust }: CalledService): Candidate[] {
   const mounted = candidates.filter(({ mounts }) => mounts.length > 0);
   const named = candidates.filter(({ evidence }) => evidence?.named);
   const empty = mounted.filter(({ stored, mounts }) => awaitedKeys(stored.data, mounts));
@@ -115,7 +119,7 @@ function best(candidates: readonly Candidate[]): Candidate[] {
 
 function whyNone(
   candidates: readonly Candidate[],
-  { hosts, trust }: Server,
+  { hosts, trust }: CalledService,
   search: Search | KubeError,
 ): string {
   const authorities = candidates.filter(({ stored }) => signsFor(stored, hosts, trust));

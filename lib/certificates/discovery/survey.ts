@@ -8,7 +8,7 @@ import { paths } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
 import { messageOf } from '../../util/errors.js';
 import { memoize } from '../../util/memo.js';
-import { type Caller, distinct, listCallers, objectsOf } from './callers.js';
+import { distinct, type FoundCaller, listCallers, objectsOf } from './callers.js';
 import {
   type Finding,
   type FindingOptions,
@@ -45,7 +45,7 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
   const [open, failures] = [[...listed.open], [...listed.failures]];
   const readerOf = memoize(Infinity, (namespace) => readNamespace(api, namespace));
 
-  const idOf = ({ service }: Caller): string =>
+  const idOf = ({ service }: FoundCaller): string =>
     service ? `${service.namespace}/${service.name}` : '';
   const results = await pLimit(SERVICES_AT_ONCE).map(distinct(callers.map(idOf)), async (id) => {
     const own = callers.filter((caller) => idOf(caller) === id);
@@ -61,7 +61,7 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
   });
 
   const groups = new Map<string, Group>();
-  const strays: Caller[] = [];
+  const strays: FoundCaller[] = [];
   for (const { id, own, ...result } of results) {
     if ('failure' in result) failures.push(`Service ${id}: ${result.failure}`);
     else if (!('serving' in result)) strays.push(...own);
@@ -96,7 +96,7 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
   };
 }
 
-function answers({ serving }: Served, { host, trust }: Caller): boolean {
+function answers({ serving }: Served, { host, trust }: FoundCaller): boolean {
   const chain = serving.evidence?.chain ?? [];
   return chain[0] !== undefined && covers(chain[0].names, host) && paths(chain, trust).length > 0;
 }

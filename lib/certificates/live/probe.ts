@@ -7,7 +7,7 @@ import { KubeError, type KubeErrorCode, requestFailure } from '../../kube/errors
 import { redact } from '../../kube/redact.js';
 import { systemCode } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
-import { type NamespacedName, type Policy, requiredNames } from '../plan/spec.js';
+import { type CertificateSpec, type NamespacedName, requiredNames } from '../plan/spec.js';
 import { backendsOf, type Calls } from './backends.js';
 import { servedChain } from './handshake.js';
 import { judge, type Sighting } from './judge.js';
@@ -41,7 +41,7 @@ export function probeThrough(connection: Connection): Probe {
     });
   }
 
-  function atAddresses(policy: Policy): Promise<Sighting>[] {
+  function atAddresses(policy: CertificateSpec): Promise<Sighting>[] {
     const [name] = requiredNames(policy);
     return policy.liveAddresses.map(({ host, port }) =>
       look(`${isIPv6(host) ? `[${host}]` : host}:${port}`, name ?? host, () => connect(port, host)),

@@ -3,8 +3,8 @@
 
 import { isIP } from 'node:net';
 import {
+  type CaBundleField,
   hostOf,
-  type Slot,
   type TargetObject,
   type TargetRef,
 } from '../../kube/resources/targets.js';
@@ -17,7 +17,7 @@ import { confinedNames } from '../plan/facts/confinement.js';
 import { readContents } from '../plan/facts/layout.js';
 import { type RotationRecord, trust } from '../plan/record.js';
 import type { Caller, ServingSecret } from '../plan/snapshot.js';
-import { type Policy, type TargetName, usualDnsNames } from '../plan/spec.js';
+import { type CertificateSpec, type TargetName, usualDnsNames } from '../plan/spec.js';
 
 /** What the configuration, the Secret and the record tell of a server. */
 export interface Server {
@@ -31,7 +31,7 @@ export interface Server {
 }
 
 export function serverOf(
-  policy: Policy,
+  policy: CertificateSpec,
   secret?: Pick<ServingSecret, 'type' | 'data'>,
   record?: RotationRecord,
 ): Server {
@@ -53,7 +53,7 @@ export function serverOf(
 }
 
 /** By reference, or by a URL with one of its names in the cluster. */
-export function callsService(slot: Slot, { services }: Policy): boolean {
+export function callsService(slot: CaBundleField, { services }: CertificateSpec): boolean {
   const host = hostOf(slot);
   return services.some(({ namespace, name }) =>
     ['', '.svc', '.svc.cluster.local'].some((suffix) => host === `${name}.${namespace}${suffix}`),
@@ -63,7 +63,7 @@ export function callsService(slot: Slot, { services }: Policy): boolean {
 export function isNamedBy(
   { kind, name, webhook }: TargetName,
   object: TargetRef,
-  slot: Slot,
+  slot: CaBundleField,
 ): boolean {
   return (
     kind === object.kind &&
@@ -73,7 +73,11 @@ export function isNamedBy(
 }
 
 /** An entry that names another Service is never meant, however it was listed. */
-export function isConfigured(policy: Policy, object: TargetObject, slot: Slot): boolean {
+export function isConfigured(
+  policy: CertificateSpec,
+  object: TargetObject,
+  slot: CaBundleField,
+): boolean {
   if (policy.targets.length === 0) return object.kind !== 'Provider' && callsService(slot, policy);
   return (
     policy.targets.some((target) => isNamedBy(target, object, slot)) &&
@@ -83,15 +87,15 @@ export function isConfigured(policy: Policy, object: TargetObject, slot: Slot): 
 
 export interface Candidate {
   readonly object: TargetObject;
-  readonly slot: Slot;
+  readonly slot: CaBundleField;
   readonly caller: Caller;
 }
 
 export interface Question {
-  readonly policy: Policy;
+  readonly policy: CertificateSpec;
   readonly server: Server;
   /** The certificates of the cluster, one of which may account for a caller. */
-  readonly neighbours: readonly Policy[];
+  readonly neighbours: readonly CertificateSpec[];
   readonly now: number;
 }
 
@@ -127,14 +131,14 @@ function roleOfListed(
   { object, slot, caller }: Candidate,
   { policy, server, now }: Question,
 ): Role {
-  const isLikelier = (other: Slot): boolean =>
+  const isLikelier = (other: CaBundleField): boolean =>
     hostOf(other) !== caller.host &&
     isConfigured(policy, object, other) &&
     covers(server.names, hostOf(other) ?? '');
   const isMeant =
     callsService(slot, policy) ||
     covers(server.configuredNames, caller.host) ||
-    !object.slots.some(isLikelier) ||
+    !object.fields.some(isLikelier) ||
     policy.targets.some(
       (target) => target.webhook !== undefined && isNamedBy(target, object, slot),
     ) ||

@@ -8,9 +8,9 @@ import type { KubeApi } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { FEW_CRDS } from '../../kube/resources/conversions.js';
 import { fromBase64, type Secret, SECRETS, writeSecret } from '../../kube/resources/secrets.js';
-import type { Slot } from '../../kube/resources/targets.js';
+import type { CaBundleField } from '../../kube/resources/targets.js';
 import { parseJson } from '../../util/values.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import { callsService } from './attribution.js';
 import type { Inventory } from './inventory.js';
 import { recordLocation, recordObject } from './record-format.js';
@@ -31,11 +31,11 @@ const slot = z.object({
 /** Hundreds of CRDs share one client, so they are grouped by it. */
 const stored = z.array(z.object({ slot, generations: z.array(z.string()) }));
 
-function isOurs(slot: Slot, policies: readonly Policy[]): boolean {
+function isOurs(slot: CaBundleField, policies: readonly CertificateSpec[]): boolean {
   return policies.some((policy) => callsService(slot, policy));
 }
 
-async function readRecord(api: KubeApi, policy: Policy): Promise<Secret | undefined> {
+async function readRecord(api: KubeApi, policy: CertificateSpec): Promise<Secret | undefined> {
   return api
     .get(SECRETS, recordLocation(policy))
     .catch((error: unknown) => void requestFailure(error));
@@ -43,8 +43,8 @@ async function readRecord(api: KubeApi, policy: Policy): Promise<Secret | undefi
 
 export async function recallCrds(
   api: KubeApi,
-  policies: readonly Policy[],
-): Promise<Map<string, Slot[]>> {
+  policies: readonly CertificateSpec[],
+): Promise<Map<string, CaBundleField[]>> {
   for (const policy of policies) {
     const groups = stored.safeParse(
       parseJson(fromBase64((await readRecord(api, policy))?.data?.[KEY])),
@@ -68,14 +68,14 @@ export async function recallCrds(
 /** The text to store, if this run had to download more than a few CRDs. */
 export function crdsToRemember(
   { objects, unlistable, recalled }: Inventory,
-  policies: readonly Policy[],
+  policies: readonly CertificateSpec[],
 ): string | undefined {
   const crds = [...objects.values()].filter(({ kind }) => kind === 'CustomResourceDefinition');
   const unknown = crds.filter(({ generation }) => !recalled.has(generation));
   if (unknown.length <= FEW_CRDS || unlistable.has('CustomResourceDefinition')) return undefined;
 
   const groups = new Map<string, z.infer<typeof stored>[number]>();
-  for (const { generation, slots } of crds) {
+  for (const { generation, fields: slots } of crds) {
     for (const { path, service, url, caBundle, inert } of slots) {
       const slot = { path, service: service ?? undefined, url: url ?? undefined, inert };
       const kept = isOurs(slot, policies) ? { ...slot, caBundle: caBundle ?? '' } : slot;
@@ -91,7 +91,11 @@ export function crdsToRemember(
 }
 
 /** A failure is passed over: the next run downloads the CRDs and tries again. */
-export async function rememberCrds(api: KubeApi, policy: Policy, text: string): Promise<Action[]> {
+export async function rememberCrds(
+  api: KubeApi,
+  policy: CertificateSpec,
+  text: string,
+): Promise<Action[]> {
   try {
     const read = await readRecord(api, policy);
     if (!read || fromBase64(read.data?.[KEY]) === text) return [];

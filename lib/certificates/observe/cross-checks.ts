@@ -9,7 +9,7 @@ import { readCertificates } from '../../pki/certificate.js';
 import { paths } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
 import type { Caller, Snapshot } from '../plan/snapshot.js';
-import type { NamespacedName, Policy } from '../plan/spec.js';
+import type { CertificateSpec, NamespacedName } from '../plan/spec.js';
 import type { Server } from './attribution.js';
 import { likelyNames, MAX_SEARCHED } from './likely-secrets.js';
 
@@ -30,7 +30,7 @@ async function findMissing(
 /** Another Secret of the namespace, with a certificate that these callers accept. */
 async function findServing(
   api: KubeApi,
-  { secret }: Policy,
+  { secret }: CertificateSpec,
   callers: readonly Caller[],
 ): Promise<string | undefined> {
   const isAccepted = (text: string): boolean => {
@@ -50,7 +50,7 @@ async function findServing(
 
 export async function crossCheck(
   api: KubeApi,
-  policy: Policy,
+  policy: CertificateSpec,
   callers: readonly Caller[],
   { chains: [chain] }: Server,
   hasRecord: boolean,

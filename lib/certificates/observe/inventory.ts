@@ -8,7 +8,7 @@ import {
   type TargetObject,
   type TargetRef,
 } from '../../kube/resources/targets.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import { recallCrds } from './crd-memory.js';
 
 /** A cluster's objects with a caBundle, found once for all of its certificates and kept fresh. */
@@ -27,7 +27,10 @@ export interface Inventory {
 const NOT_BUILT_IN = '!kube-aggregator.kubernetes.io/automanaged';
 const PROVIDERS_CRD = 'providers.externaldata.gatekeeper.sh';
 
-export async function takeInventory(api: KubeApi, policies: readonly Policy[]): Promise<Inventory> {
+export async function takeInventory(
+  api: KubeApi,
+  policies: readonly CertificateSpec[],
+): Promise<Inventory> {
   const inventory: Inventory = {
     objects: new Map(),
     unlistable: new Map(),
@@ -73,7 +76,7 @@ export async function takeInventory(api: KubeApi, policies: readonly Policy[]): 
 export function isKnown(object: TargetObject | undefined): boolean {
   return (
     object !== undefined &&
-    (!object.recalled || object.slots.every(({ caBundle }) => caBundle !== undefined))
+    (!object.recalled || object.fields.every(({ caBundle }) => caBundle !== undefined))
   );
 }
 

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { Annotation } from '../../kube/resources/metadata.js';
 import { digest, parseJson } from '../../util/values.js';
 import type { Mark } from '../plan/snapshot.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 
 const stored = z.object({
   at: z.string().max(64),
@@ -12,17 +12,17 @@ const stored = z.object({
 });
 
 /** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */
-function keyOf({ secret }: Policy): string {
+function keyOf({ secret }: CertificateSpec): string {
   return `trust.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
 }
 
-export function encodeMark(policy: Policy, mark: Mark, at: number): Annotation {
+export function encodeMark(policy: CertificateSpec, mark: Mark, at: number): Annotation {
   return { key: keyOf(policy), value: JSON.stringify({ at: new Date(at), ...mark }) };
 }
 
 /** One that cannot be read says nothing. */
 export function decodeMark(
-  policy: Policy,
+  policy: CertificateSpec,
   annotations: Readonly<Record<string, string>> | undefined,
 ): (Mark & { readonly at: string }) | undefined {
   const text = annotations?.[keyOf(policy)];

@@ -11,7 +11,7 @@ import { type ReadWorkload, readWorkloads } from '../apply/restart.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { RotationRecord } from '../plan/record.js';
 import type { ServingSecret, Snapshot } from '../plan/snapshot.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import { type Server, serverOf } from './attribution.js';
 import { crossCheck, GRANT } from './cross-checks.js';
 import { type Inventory, isKnown, refresh } from './inventory.js';
@@ -43,7 +43,7 @@ type Reader = Pick<Run, 'api' | 'clock' | 'neighbours'>;
 export async function observe(
   reader: Reader,
   inventory: Inventory,
-  policy: Policy,
+  policy: CertificateSpec,
 ): Promise<Observation> {
   const { api, neighbours = [] } = reader;
   const { namespace } = policy.secret;
@@ -129,7 +129,7 @@ export async function observe(
 export async function observeAgain(
   reader: Reader,
   inventory: Inventory,
-  policy: Policy,
+  policy: CertificateSpec,
   server: Server | undefined,
 ): Promise<Observation | undefined> {
   const { api } = reader;
@@ -144,7 +144,7 @@ export async function observeAgain(
 function toServing(
   secret: Secret,
   record: RotationRecord | undefined,
-  policy: Policy,
+  policy: CertificateSpec,
 ): ServingSecret {
   const { metadata, type } = secret;
   const data = secretText(secret);

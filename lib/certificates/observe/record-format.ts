@@ -7,13 +7,13 @@ import { SECOND } from '../../util/time.js';
 import { parseJson } from '../../util/values.js';
 import { Halt } from '../apply/halt.js';
 import type { ReplacedPair, RotationRecord } from '../plan/record.js';
-import { type NamespacedName, type Policy, RECORD_SUFFIX } from '../plan/spec.js';
+import { type CertificateSpec, type NamespacedName, RECORD_SUFFIX } from '../plan/spec.js';
 
-export function recordLocation({ secret }: Policy): NamespacedName {
+export function recordLocation({ secret }: CertificateSpec): NamespacedName {
   return { namespace: secret.namespace, name: secret.name + RECORD_SUFFIX };
 }
 
-export function recordObject(policy: Policy): string {
+export function recordObject(policy: CertificateSpec): string {
   const { namespace, name } = recordLocation(policy);
   return `Secret/${namespace}/${name}`;
 }

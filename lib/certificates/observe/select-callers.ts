@@ -2,9 +2,9 @@
 
 import { fromBase64 } from '../../kube/resources/secrets.js';
 import {
+  type CaBundleField,
   hostOf,
   objectName,
-  type Slot,
   type TargetObject,
   type TargetRef,
 } from '../../kube/resources/targets.js';
@@ -12,7 +12,7 @@ import { type FoundBundle, readBundle } from '../../pki/bundle.js';
 import { covers } from '../../pki/names.js';
 import { namesOf } from '../plan/facts/callers.js';
 import type { Caller, Snapshot } from '../plan/snapshot.js';
-import type { Policy } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import {
   callsService,
   isConfigured,
@@ -33,31 +33,31 @@ export type Selection = Pick<
 /** The objects that have to be read to judge this certificate. */
 export function relevantObjects(
   { objects }: Inventory,
-  policy: Policy,
+  policy: CertificateSpec,
   server = serverOf(policy),
 ): TargetRef[] {
-  const mayCall = (slot: Slot): boolean =>
+  const mayCall = (slot: CaBundleField): boolean =>
     covers(server.names, hostOf(slot) ?? '') || callsService(slot, policy);
   const calling = [...objects.values()].filter(
-    ({ slots, annotations }) => slots.some(mayCall) || decodeMark(policy, annotations),
+    ({ fields: slots, annotations }) => slots.some(mayCall) || decodeMark(policy, annotations),
   );
   return [...policy.targets, ...calling];
 }
 
 /** Why an entry, or a whole target, verifies nothing of ours. */
-function idleIn(object: TargetObject, policy: Policy): string[] {
+function idleIn(object: TargetObject, policy: CertificateSpec): string[] {
   const id = objectName(object);
-  const isMeant = (slot: Slot): boolean => isConfigured(policy, object, slot);
+  const isMeant = (slot: CaBundleField): boolean => isConfigured(policy, object, slot);
   const empty = policy.targets.filter(
     (target) =>
       objectName(target) === id &&
-      !object.slots.some((slot) => isNamedBy(target, object, slot) && isMeant(slot)),
+      !object.fields.some((slot) => isNamedBy(target, object, slot) && isMeant(slot)),
   );
   return [
     ...empty.map(
       ({ webhook }) => `${id} has no entry ${webhook ? `${webhook} ` : ''}for this service`,
     ),
-    ...object.slots.flatMap((slot) =>
+    ...object.fields.flatMap((slot) =>
       slot.inert && (isMeant(slot) || callsService(slot, policy)) ? `${id} ${slot.inert}` : [],
     ),
   ];
@@ -77,7 +77,7 @@ export function selectCallers(inventory: Inventory, question: Question): Selecti
     if (failure || !object) continue;
 
     passedOver.push(...idleIn(object, policy));
-    for (const slot of object.slots) {
+    for (const slot of object.fields) {
       const host = hostOf(slot);
       if (host === undefined || slot.inert) continue;
       const caller = toCaller(policy, object, slot, host);
@@ -98,10 +98,10 @@ export function selectCallers(inventory: Inventory, question: Question): Selecti
   };
 }
 
-function nearby({ objects }: Inventory, policy: Policy): string[] {
+function nearby({ objects }: Inventory, policy: CertificateSpec): string[] {
   const namespaces = [policy.secret, ...policy.services].map(({ namespace }) => namespace);
   return [...objects.values()]
-    .flatMap(({ slots }) => slots.filter((slot) => !callsService(slot, policy)))
+    .flatMap(({ fields: slots }) => slots.filter((slot) => !callsService(slot, policy)))
     .flatMap(({ service }) =>
       service && namespaces.includes(service.namespace)
         ? `${service.namespace}/${service.name}`
@@ -109,7 +109,12 @@ function nearby({ objects }: Inventory, policy: Policy): string[] {
     );
 }
 
-function toCaller(policy: Policy, object: TargetObject, slot: Slot, host: string): Caller {
+function toCaller(
+  policy: CertificateSpec,
+  object: TargetObject,
+  slot: CaBundleField,
+  host: string,
+): Caller {
   const { path, webhook, caBundle, writer, service, guardsSecrets } = slot;
   const mark = decodeMark(policy, object.annotations);
   let bundle: FoundBundle | undefined;

@@ -15,7 +15,7 @@ import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
 import { repairCaEntry, syncCaEntry } from './steps/ca-entry.js';
 import { reissue, renew, stage, switchCa } from './steps/issue.js';
-import { deliver, placeOrder, sendRequest, stageAnchor } from './steps/order.js';
+import { deliver, placeOrder, requestSignature, stageAnchor } from './steps/order.js';
 import { restart } from './steps/restart.js';
 import { repair, syncTargets } from './steps/targets.js';
 import { isWritable, judge, type Verdict } from './verdict.js';
@@ -50,7 +50,7 @@ const RULES_WITH_ISSUER: readonly Rule[] = [
   ...REPAIRS,
   saveRecord,
   placeOrder,
-  sendRequest,
+  requestSignature,
   stageAnchor,
   syncCaEntry,
   syncTargets,

@@ -5,12 +5,19 @@ import { judgeLeaf, type Leaf } from './facts/leaf.js';
 import { retiredKeysOf } from './facts/marks.js';
 import type { Finding, Hold } from './reasons.js';
 import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
-import type { Caller, Carriers, Intent, Issuer, Journal, Snapshot } from './snapshot.js';
-import type { Policy } from './spec.js';
+import type {
+  BundlePropagation,
+  Caller,
+  Intent,
+  IssuerState,
+  Journal,
+  Snapshot,
+} from './snapshot.js';
+import type { CertificateSpec } from './spec.js';
 
 export interface Inputs {
   readonly snapshot: Snapshot;
-  readonly policy: Policy;
+  readonly policy: CertificateSpec;
   /** By the cluster's clock. */
   readonly now: number;
   /** Given where our own clock differs: what it shows, and by how much `now` may be early. */
@@ -20,11 +27,11 @@ export interface Inputs {
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean | undefined;
   /** Asked for whenever the stored record has a staged CA. */
-  readonly carriers?: Carriers | undefined;
+  readonly propagation?: BundlePropagation | undefined;
   /** Given whenever the policy names one. */
-  readonly issuer?: Issuer | undefined;
+  readonly issuer?: IssuerState | undefined;
   /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
-  readonly doubt?: string | undefined;
+  readonly unprovenReason?: string | undefined;
 }
 
 /** The inputs, parsed once. Every rule is a function of this. */
@@ -47,7 +54,7 @@ export function survey(inputs: Inputs): Situation {
   const { snapshot, now } = inputs;
   const marked = [snapshot.secret, ...snapshot.targets].find((each) => each?.owner);
   const owner = inputs.policy.takeOver ? undefined : marked?.owner;
-  const policy: Policy = owner ? { ...inputs.policy, mode: 'monitor' } : inputs.policy;
+  const policy: CertificateSpec = owner ? { ...inputs.policy, mode: 'monitor' } : inputs.policy;
   const record = { ...(snapshot.record ?? EMPTY_RECORD), retiredKeys: retiredKeysOf(snapshot) };
   const callers = [...snapshot.targets, ...snapshot.unlisted];
   const contents = readContents(snapshot.secret, policy, record.layout);
@@ -78,7 +85,7 @@ export function survey(inputs: Inputs): Situation {
   return { ...inputs, journal, policy, owner, callers, contents, leaf, inSight, record };
 }
 
-export function secretObject({ secret }: Policy): string {
+export function secretObject({ secret }: CertificateSpec): string {
   return `Secret/${secret.namespace}/${secret.name}`;
 }
 

@@ -51,7 +51,7 @@ export interface ServingSecret {
 }
 
 /** How the trust bundles that carry this certificate's CAs stand with the staged one. */
-export interface Carriers {
+export interface BundlePropagation {
   /** Where it is not known to be, described for people. */
   readonly lacking: readonly string[];
   /** One of those cannot be synced. */
@@ -61,7 +61,7 @@ export interface Carriers {
 }
 
 /** An outside issuer as it stands. */
-export interface Issuer {
+export interface IssuerState {
   /** What its certificates must chain to. */
   readonly roots: Bundle;
   /** Where we sign for it: its pair, the CAs above that, and the first expiry among them all. */

@@ -41,7 +41,7 @@ export type IssuerSettings =
   | { readonly kind: 'caSecret'; readonly secret: NamespacedName };
 
 /** One certificate's settings with every default applied. Times are in milliseconds. */
-export interface Policy extends Lifetime {
+export interface CertificateSpec extends Lifetime {
   readonly name: string;
   readonly secret: NamespacedName;
   readonly services: readonly NamespacedName[];
@@ -78,12 +78,12 @@ export function serviceHost({ name, namespace }: NamespacedName): string {
 }
 
 /** The names without which a leaf is not valid. */
-export function requiredNames(policy: Policy): string[] {
+export function requiredNames(policy: CertificateSpec): string[] {
   return [...policy.services.map(serviceHost), ...policy.dnsNames, ...policy.ipAddresses];
 }
 
 /** The DNS names that every new leaf gets. */
-export function usualDnsNames(policy: Policy): string[] {
+export function usualDnsNames(policy: CertificateSpec): string[] {
   const services = policy.services.flatMap(({ name, namespace }) => [
     `${name}.${namespace}.svc`,
     `${name}.${namespace}.svc.cluster.local`,
@@ -94,6 +94,6 @@ export function usualDnsNames(policy: Policy): string[] {
 }
 
 /** How the name of each of its CertificateSigningRequests starts. */
-export function requestPrefix({ name }: Pick<Policy, 'name'>): string {
+export function requestPrefix({ name }: Pick<CertificateSpec, 'name'>): string {
   return `certrotor-${name.toLowerCase().replace(/[^a-z\d]/g, '-')}-`;
 }

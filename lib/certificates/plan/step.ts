@@ -1,11 +1,11 @@
 import type { Bundle } from '../../pki/bundle.js';
 import type { Certificate } from '../../pki/certificate.js';
 import type { PrivateKey } from '../../pki/key.js';
-import type { KeyPair, Spec } from '../../pki/spec.js';
+import type { KeyPair, Template } from '../../pki/spec.js';
 import type { Layout } from './facts/layout.js';
 import type { Finding, StepReason } from './reasons.js';
 import type { Order, RotationRecord, Write } from './record.js';
-import type { Caller, Issuer, Mark } from './snapshot.js';
+import type { Caller, IssuerState, Mark } from './snapshot.js';
 
 export interface BundleUpdate {
   readonly caller: Caller;
@@ -44,14 +44,14 @@ export type Step = Finding<StepReason> &
         readonly kind: 'order';
         readonly record: RotationRecord;
         readonly order: Pick<Order, 'terms' | 'placedAt'>;
-        readonly spec: Spec;
-        readonly ca: Issuer['ca'];
+        readonly spec: Template;
+        readonly ca: IssuerState['ca'];
         readonly flawIn: (key: PrivateKey, chain: Bundle) => string | undefined;
       }
     | {
         readonly kind: 'request';
         readonly key: PrivateKey;
-        readonly spec: Spec;
+        readonly spec: Template;
         readonly signerName: string;
       }
     /** Store the record, which has the ordered leaf's expiry, and then the Secret. */
@@ -62,14 +62,14 @@ export type Step = Finding<StepReason> &
         readonly chain: readonly [Certificate, ...Bundle];
       })
     /** Make a CA, and store the record with it staged. */
-    | { readonly kind: 'stage'; readonly record: RotationRecord; readonly spec: Spec }
+    | { readonly kind: 'stage'; readonly record: RotationRecord; readonly spec: Template }
     | (SecretWrite & { readonly kind: 'caEntry' })
     /** Store the record, which has the new leaf's expiry, and then the leaf along with `data`. */
     | (SecretWrite & {
         readonly kind: 'issue';
         readonly record: RotationRecord;
         readonly ca: KeyPair;
-        readonly spec: Spec;
+        readonly spec: Template;
         readonly entries: PairEntries;
         readonly intermediates: Bundle;
       })

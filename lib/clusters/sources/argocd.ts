@@ -6,7 +6,7 @@ import { contextCredentials } from '../../kube/auth/context.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
 import type { Entry } from '../../kube/auth/kubeconfig.js';
 import { eksRegionOf } from '../../kube/auth/providers/eks/index.js';
-import { printable } from '../../kube/redact.js';
+import { sanitised } from '../../kube/redact.js';
 import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
 import { badEntry, NO_FILE, refusal, vetted } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
@@ -55,7 +55,7 @@ export async function listArgoCdSource(
     const { name, labels } = secret.metadata;
     const where = `the Argo CD Secret ${namespace}/${name}`;
     return {
-      name: printable(textAt(secret, 'name')) || name,
+      name: sanitised(textAt(secret, 'name')) || name,
       labels: { ...labels, ...source.labels },
       source: where,
       store: { kind: 'argocd', namespace, name, key: 'config' },

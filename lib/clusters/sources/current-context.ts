@@ -6,7 +6,7 @@ import { contextCredentials } from '../../kube/auth/context.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { type Kubeconfig, mergeKubeconfigs, parseKubeconfig } from '../../kube/auth/kubeconfig.js';
 import { KubeError } from '../../kube/errors.js';
-import { printable, shownPath } from '../../kube/redact.js';
+import { sanitised, shownPath } from '../../kube/redact.js';
 import { UsageError } from '../../util/errors.js';
 import { type Listing, orFailure } from '../cluster.js';
 
@@ -50,7 +50,7 @@ export async function listContext(
   const name = named ?? config.currentContext;
   const context = name === undefined ? undefined : config.contexts.get(name);
   if (name === undefined || !context) {
-    const fault = name ? `no context "${printable(name)}"` : 'no current-context';
+    const fault = name ? `no context "${sanitised(name)}"` : 'no current-context';
     throw new UsageError(
       `there is ${fault} in ${files.join(', ')}: run "kubectl config use-context NAME", or ${remedy}`,
     );

@@ -7,7 +7,7 @@ import { KubeError } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';
 import { systemCode } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
-import type { Vault } from './store.js';
+import type { CredentialStore } from './store.js';
 
 /** A lock is held for milliseconds, so one this old was left by a crash. */
 const ABANDONED_AFTER = 30 * SECOND;
@@ -17,7 +17,7 @@ const LOCK_TRIES = (2 * ABANDONED_AFTER) / LOCK_POLL;
 /** One at a time, or the contexts of one file would keep making each other's reads stale. */
 const inTurn = pLimit(1);
 
-export function fileVault(path: string, signal?: AbortSignal): Vault {
+export function fileStore(path: string, signal?: AbortSignal): CredentialStore {
   function explain(error: unknown): never {
     if (signal?.aborted) throw new KubeError('Cancelled', 'the run was stopped');
     const code = systemCode(error);

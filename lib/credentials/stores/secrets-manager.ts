@@ -10,7 +10,7 @@ import {
 import pLimit from 'p-limit';
 import { call } from '../../clusters/aws-call.js';
 import { KubeError } from '../../kube/errors.js';
-import type { Vault, Version } from './store.js';
+import type { CredentialStore, Version } from './store.js';
 
 const CURRENT = 'AWSCURRENT';
 /** Not AWSPENDING, which would stall a rotation function. */
@@ -18,11 +18,11 @@ const STAGED = 'CERTROTOR';
 
 const inTurn = pLimit(8);
 
-export function awsVault(
+export function secretsManagerStore(
   { arn: SecretId, region }: { readonly arn: string; readonly region?: string },
   timeout: number,
   signal?: AbortSignal,
-): Vault {
+): CredentialStore {
   async function read(client: SecretsManagerClient): Promise<Version> {
     const get = new GetSecretValueCommand({ SecretId, VersionStage: CURRENT });
     const current = (): Promise<GetSecretValueResponse> =>

@@ -11,7 +11,7 @@ export interface Version {
 }
 
 /** Where a kubeconfig is kept. Its failures are `KubeError`s. */
-export interface Vault {
+export interface CredentialStore {
   /** As an action names it. */
   readonly object: string;
   open<T>(work: (version: Version) => Promise<T> | T): Promise<T>;
@@ -20,10 +20,10 @@ export interface Vault {
 /** Lends a connection for as long as the work takes. */
 export type Lend = <T>(work: (api: KubeApi) => Promise<T>) => Promise<T>;
 
-export function secretVault(
+export function secretStore(
   { namespace, name, key }: Readonly<Record<'namespace' | 'name' | 'key', string>>,
   inHub: Lend,
-): Vault {
+): CredentialStore {
   return {
     object: `Secret/${namespace}/${name}`,
     open: (work) =>

@@ -2,7 +2,7 @@ import { messageOf, systemCode } from '../../util/errors.js';
 import { readTextFile } from '../../util/text.js';
 import { type Clock, MINUTE, SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
-import { printable } from '../redact.js';
+import { sanitised } from '../redact.js';
 import type { Environment, Identity, Login } from './credentials.js';
 import { runExecPlugin } from './exec-plugin.js';
 import { eksIdentity } from './providers/eks/index.js';
@@ -64,7 +64,7 @@ export async function readCredentialFile(file: string): Promise<string> {
   try {
     return await readTextFile(file);
   } catch (error) {
-    throw new KubeError('BadCredentials', printable(messageOf(error)));
+    throw new KubeError('BadCredentials', sanitised(messageOf(error)));
   }
 }
 

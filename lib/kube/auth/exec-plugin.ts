@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { decodeText } from '../../util/text.js';
 import { roughly } from '../../util/time.js';
 import { KubeError } from '../errors.js';
-import { printable } from '../redact.js';
+import { sanitised } from '../redact.js';
 import type { Environment, ExecPlugin } from './credentials.js';
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
@@ -82,5 +82,5 @@ function capture(plugin: ExecPlugin, { env, timeout, signal }: ExecOptions): Pro
 }
 
 function failure({ command }: ExecPlugin, cause: string): KubeError {
-  return new KubeError('BadCredentials', `the credential plugin ${printable(command)} ${cause}`);
+  return new KubeError('BadCredentials', `the credential plugin ${sanitised(command)} ${cause}`);
 }

@@ -1,7 +1,7 @@
 import { z, type ZodType } from 'zod';
 import { parseYaml, type Path, type Position } from '../../util/yaml.js';
 import { KubeError } from '../errors.js';
-import { printable } from '../redact.js';
+import { sanitised } from '../redact.js';
 
 /** A cluster, user or context. It is checked only when used, so that a bad one fails alone. */
 export interface Entry {
@@ -32,7 +32,7 @@ const outline = z.object({
 /** Throws `BadCredentials` with a file and line. No error quotes the text, which holds secrets. */
 export function parseKubeconfig(text: string, file: string): Kubeconfig {
   const errorAt = ({ line }: Position, cause: string): KubeError =>
-    new KubeError('BadCredentials', printable(`${file}:${line}: ${cause}`));
+    new KubeError('BadCredentials', sanitised(`${file}:${line}: ${cause}`));
   const yaml = parseYaml(text, file, { confidential: true, errorAt });
   const problem = (path: Path, cause: string): KubeError => errorAt(yaml.locate(path), cause);
 

@@ -3,7 +3,7 @@
 
 import type { KubeApi } from '../api.js';
 import { type Metadata, metadataOnly, owners } from './metadata.js';
-import { type Slot, TARGET_TYPES, type TargetObject, targetObject } from './targets.js';
+import { type CaBundleField, TARGET_TYPES, type TargetObject, targetObject } from './targets.js';
 
 const CRDS = TARGET_TYPES.CustomResourceDefinition;
 
@@ -11,7 +11,7 @@ const CRDS = TARGET_TYPES.CustomResourceDefinition;
 export const FEW_CRDS = 2;
 
 /** The slots of a CRD by its `generation`, which changes whenever its spec does. */
-export type Recall = () => Promise<ReadonlyMap<string, readonly Slot[]>>;
+export type Recall = () => Promise<ReadonlyMap<string, readonly CaBundleField[]>>;
 
 /** Managed fields outline an object. Where they do not cover the spec, they prove nothing. */
 function mayHaveWebhook(metadata: Metadata): boolean {
@@ -39,7 +39,7 @@ export async function readConversions(
     candidates.map(async (metadata) => {
       const outline = targetObject('CustomResourceDefinition', metadata, []);
       const slots = known?.get(outline.generation);
-      return slots ? { ...outline, slots, recalled: true } : CRDS.get(api, metadata.name);
+      return slots ? { ...outline, fields: slots, recalled: true } : CRDS.get(api, metadata.name);
     }),
   );
   return found.filter((definition) => definition !== undefined);

@@ -24,7 +24,7 @@ const clientConfig = z.object({
 type ClientConfig = z.infer<typeof clientConfig>;
 
 /** One client of a service, and its caBundle in base64. */
-export interface Slot extends ClientConfig {
+export interface CaBundleField extends ClientConfig {
   /** A JSON pointer to the caBundle. */
   readonly path: string;
   readonly writer?: Writer | undefined;
@@ -52,7 +52,7 @@ export interface TargetObject {
   readonly controller: string | undefined;
   /** The slots come from memory, not from the object. */
   readonly recalled?: boolean;
-  readonly slots: readonly Slot[];
+  readonly fields: readonly CaBundleField[];
 }
 
 export type TargetRef = Pick<TargetObject, 'kind' | 'name'>;
@@ -71,7 +71,10 @@ const webhookConfiguration = z.object({
     .default([]),
 });
 
-function webhookSlots({ metadata, webhooks }: z.infer<typeof webhookConfiguration>): Slot[] {
+function webhookFields({
+  metadata,
+  webhooks,
+}: z.infer<typeof webhookConfiguration>): CaBundleField[] {
   return webhooks.map(({ name, clientConfig, failurePolicy, rules }, index) => {
     const fields = ['f:webhooks', `k:${JSON.stringify({ name })}`, 'f:clientConfig'];
     return {
@@ -95,7 +98,7 @@ const definition = z.object({
   }),
 });
 
-function conversionSlots({ metadata, spec }: z.infer<typeof definition>): Slot[] {
+function conversionFields({ metadata, spec }: z.infer<typeof definition>): CaBundleField[] {
   const config = spec.conversion?.webhook?.clientConfig;
   const fields = ['f:spec', 'f:conversion', 'f:webhook', 'f:clientConfig'];
   return [
@@ -113,10 +116,10 @@ const inSpec = z.object({
   spec: clientConfig.extend({ insecureSkipTLSVerify: z.boolean().optional() }).default({}),
 });
 
-function specSlots({
+function specFields({
   metadata,
   spec: { insecureSkipTLSVerify, ...config },
-}: z.infer<typeof inSpec>): Slot[] {
+}: z.infer<typeof inSpec>): CaBundleField[] {
   const local = config.service || config.url ? undefined : 'calls no service';
   return [
     {
@@ -144,7 +147,7 @@ export interface TargetType {
 export function targetObject(
   kind: TargetKind,
   metadata: Metadata,
-  slots: readonly Slot[],
+  slots: readonly CaBundleField[],
 ): TargetObject {
   const { name, resourceVersion, uid = '', generation = resourceVersion } = metadata;
   return {
@@ -162,13 +165,13 @@ export function targetObject(
     generation: `${uid}/${generation}`,
     owner: foreignOwner(metadata.annotations),
     controller: likelyController(metadata),
-    slots,
+    fields: slots,
   };
 }
 
 function targetType<T extends { metadata: Metadata }>(
   resource: Resource<T> & { kind: TargetKind },
-  slots: (object: T) => Slot[],
+  slots: (object: T) => CaBundleField[],
 ): TargetType {
   const reduce = (object: T): TargetObject =>
     targetObject(resource.kind, object.metadata, slots(object));
@@ -191,11 +194,11 @@ export const TARGET_TYPES: Readonly<Record<TargetKind, TargetType>> = {
       kind: 'ValidatingWebhookConfiguration',
       plural: 'validatingwebhookconfigurations',
     },
-    webhookSlots,
+    webhookFields,
   ),
   MutatingWebhookConfiguration: targetType(
     { ...webhooks, kind: 'MutatingWebhookConfiguration', plural: 'mutatingwebhookconfigurations' },
-    webhookSlots,
+    webhookFields,
   ),
   CustomResourceDefinition: targetType(
     {
@@ -204,7 +207,7 @@ export const TARGET_TYPES: Readonly<Record<TargetKind, TargetType>> = {
       plural: 'customresourcedefinitions',
       schema: definition,
     },
-    conversionSlots,
+    conversionFields,
   ),
   APIService: targetType(
     {
@@ -213,7 +216,7 @@ export const TARGET_TYPES: Readonly<Record<TargetKind, TargetType>> = {
       plural: 'apiservices',
       schema: inSpec,
     },
-    specSlots,
+    specFields,
   ),
   Provider: targetType(
     {
@@ -222,12 +225,12 @@ export const TARGET_TYPES: Readonly<Record<TargetKind, TargetType>> = {
       plural: 'providers',
       schema: inSpec,
     },
-    specSlots,
+    specFields,
   ),
 };
 
 /** The name that it verifies. Undefined if it calls nothing. */
-export function hostOf({ service, url }: Slot): string | undefined {
+export function hostOf({ service, url }: CaBundleField): string | undefined {
   if (service) return serviceHost(service);
   return url && URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$|\.$/g, '') : undefined;
 }

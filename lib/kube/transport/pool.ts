@@ -15,7 +15,7 @@ import {
 
 const WARM_FOR = 5 * MINUTE;
 
-export interface Request {
+export interface HttpRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   /** Encoded, with its query. */
   readonly path: string;
@@ -29,7 +29,7 @@ export interface Request {
 /** The connections to one cluster. */
 export interface Pool {
   /** One attempt. Its deadline starts when a connection is free for it. */
-  send(request: Request, identity: Identity): Promise<Reply>;
+  send(request: HttpRequest, identity: Identity): Promise<Reply>;
   hasAnswered(): boolean;
   /** Fails what is under way, and whatever is asked later, with this error. */
   close(reason: KubeError): void;
@@ -74,7 +74,7 @@ export function createPool(credentials: Credentials, limits: Limits, keepWarm = 
     return agent;
   }
 
-  async function attempt(request: Request, identity: Identity): Promise<Reply> {
+  async function attempt(request: HttpRequest, identity: Identity): Promise<Reply> {
     const agent = await agentFor(identity).catch((error: unknown) => {
       agents.clear();
       throw error;

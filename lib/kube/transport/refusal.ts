@@ -4,7 +4,7 @@ import type { Identity } from '../auth/credentials.js';
 import { KubeError } from '../errors.js';
 import { redact, secretsIn } from '../redact.js';
 import type { Reply } from './exchange.js';
-import type { Request } from './pool.js';
+import type { HttpRequest } from './pool.js';
 
 /** A request in RBAC's terms. */
 export interface Access {
@@ -29,7 +29,11 @@ export function parseJson(body: Buffer): unknown {
 }
 
 /** The error for a reply that is not a success. A body that is no `Status` is never quoted. */
-export function refusal(reply: Reply, request: Request & Access, identity: Identity): KubeError {
+export function refusal(
+  reply: Reply,
+  request: HttpRequest & Access,
+  identity: Identity,
+): KubeError {
   const { status } = reply;
   const said = statusSchema.safeParse(parseJson(reply.body)).data?.message;
   const message = said

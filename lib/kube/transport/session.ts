@@ -5,7 +5,7 @@ import type { Authenticator } from '../auth/authenticator.js';
 import type { Credentials } from '../auth/credentials.js';
 import { KubeError } from '../errors.js';
 import { BrokenConnection, type Reply } from './exchange.js';
-import { createPool, type Request } from './pool.js';
+import { createPool, type HttpRequest } from './pool.js';
 import { type Access, parseJson, refusal } from './refusal.js';
 import { type ClockOffset, createOffsetGauge } from './server-time.js';
 
@@ -28,7 +28,7 @@ export interface ConnectOptions {
   readonly maxReplyBytes?: number;
 }
 
-export type Call = Request &
+export type Call = HttpRequest &
   Access & {
     readonly retry?: boolean;
     /** Told the size of a successful reply before it is parsed. What it throws fails the call. */

@@ -1,4 +1,4 @@
-import { printable } from '../../kube/redact.js';
+import { sanitised } from '../../kube/redact.js';
 
 const MAX_QUOTED = 253;
 
@@ -61,5 +61,5 @@ export function headersOf({ headers }: Pick<RequestHead, 'headers'>): Map<string
 
 /** A sender's text, fit for a reply or a log. */
 export function quoted(text: string): string {
-  return JSON.stringify(printable(text.slice(0, MAX_QUOTED)));
+  return JSON.stringify(sanitised(text.slice(0, MAX_QUOTED)));
 }

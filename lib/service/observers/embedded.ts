@@ -1,12 +1,20 @@
 import { STATES } from '../../job/result.js';
 import { SECOND } from '../../util/time.js';
-import type { Figures } from './sweep-metrics.js';
+import type { SweepMetrics } from './sweep-metrics.js';
 
 type Metric = readonly [name: string, unit: 'Count' | 'Seconds', value: number];
 
 /** One line, without its newline, that CloudWatch Logs turns into metrics in `certrotor`. */
 export function embeddedMetrics(
-  { states, unreached, writes, soonestExpiry, soonestCredentialExpiry, endedAt, duration }: Figures,
+  {
+    states,
+    unreached,
+    writes,
+    soonestExpiry,
+    soonestCredentialExpiry,
+    endedAt,
+    duration,
+  }: SweepMetrics,
   dimensions: Readonly<Record<string, string>> = {},
 ): string {
   const metrics: Metric[] = [

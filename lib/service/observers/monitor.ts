@@ -4,8 +4,8 @@ import { decisionIn, worstFirst } from '../../report/summary.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
 import { registryOf } from './prometheus.js';
-import type { Board, Posted } from './result-cache.js';
-import type { Figures } from './sweep-metrics.js';
+import type { CachedResult, ResultCache } from './result-cache.js';
+import type { SweepMetrics } from './sweep-metrics.js';
 
 export interface Queue {
   /** How many items are waiting. */
@@ -16,15 +16,18 @@ export interface Queue {
 
 /** The metrics of a process that keeps running. */
 export interface Monitor {
-  swept(figures: Figures): void;
+  swept(figures: SweepMetrics): void;
   addQueue(name: string, queue: Queue): void;
   /** Made anew for each scrape, so that no series outlives its subject. */
   registry(options: { readonly named: boolean }): Registry;
 }
 
-export function createMonitor(service: Pick<Service, 'listen' | 'config'>, board: Board): Monitor {
+export function createMonitor(
+  service: Pick<Service, 'listen' | 'config'>,
+  board: ResultCache,
+): Monitor {
   const queues = new Map<string, Queue>();
-  let figures: Figures | undefined;
+  let figures: SweepMetrics | undefined;
   let lastSuccess = 0;
 
   const counters = new Registry();
@@ -89,15 +92,15 @@ export function createMonitor(service: Pick<Service, 'listen' | 'config'>, board
 type NewGauge = (name: string, help: string, labelNames?: string[]) => Gauge;
 
 /** One cluster's outage has its own alert, and is no failure of the sweep. */
-function succeeded({ states, unreached }: Figures): boolean {
+function succeeded({ states, unreached }: SweepMetrics): boolean {
   const total = Object.values(states).reduce((sum, count) => sum + count, 0);
   return unreached === 0 && (total === 0 || states.Unreachable < total);
 }
 
 /** The worst of a cluster's requests stands for them all, since each name would be a new series. */
-function withRequestsAsOne(results: readonly Posted[]): Posted[] {
-  const isRequest = ({ kind }: Posted): boolean => kind === 'CertificateSigningRequest';
-  const worst = new Map<string, Posted>();
+function withRequestsAsOne(results: readonly CachedResult[]): CachedResult[] {
+  const isRequest = ({ kind }: CachedResult): boolean => kind === 'CertificateSigningRequest';
+  const worst = new Map<string, CachedResult>();
   for (const request of worstFirst(results.filter(isRequest)).reverse())
     worst.set(request.cluster, {
       ...request,
@@ -108,7 +111,7 @@ function withRequestsAsOne(results: readonly Posted[]): Posted[] {
   return [...results.filter((result) => !isRequest(result)), ...worst.values()];
 }
 
-function describe(results: readonly Posted[], gauge: NewGauge): void {
+function describe(results: readonly CachedResult[], gauge: NewGauge): void {
   const subject = ['cluster', 'kind', 'name'];
   const states = gauge('state', 'Always 1. The labels hold the latest verdict.', [
     ...subject,

@@ -1,10 +1,10 @@
 import { Gauge, Registry } from 'prom-client';
 import { STATES } from '../../job/result.js';
 import { SECOND } from '../../util/time.js';
-import type { Figures } from './sweep-metrics.js';
+import type { SweepMetrics } from './sweep-metrics.js';
 
 /** What is not known is absent: a zero would read as an expiry in 1970. */
-export function registryOf(figures: Figures | undefined): Registry {
+export function registryOf(figures: SweepMetrics | undefined): Registry {
   const registry = new Registry();
   if (!figures) return registry;
   const { states, unreached, writes, soonestExpiry, soonestCredentialExpiry, endedAt, duration } =

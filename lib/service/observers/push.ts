@@ -1,7 +1,7 @@
 import { systemCode } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
-import type { Figures } from './sweep-metrics.js';
+import type { SweepMetrics } from './sweep-metrics.js';
 
 const PUSH_TIMEOUT = 5 * SECOND;
 
@@ -13,9 +13,9 @@ export interface PushOptions {
 }
 
 /** Does nothing without `metrics.pushgateway`. Never rejects: a failure is logged. */
-export async function pushFigures(
+export async function pushMetrics(
   { config, log }: Pick<Service, 'config' | 'log'>,
-  figures: Figures,
+  figures: SweepMetrics,
   { globs = [], timeout = PUSH_TIMEOUT }: PushOptions = {},
 ): Promise<void> {
   const { pushgateway } = config.metrics;

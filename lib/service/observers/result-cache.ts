@@ -1,21 +1,21 @@
 import { isFailure, type Result, STATES } from '../../job/result.js';
-import type { Request, Service } from '../service.js';
+import type { Service, SweepRequest } from '../service.js';
 
 /** Of one cluster. Their names never recur, and anyone with a credential may make more. */
 const MAX_REQUESTS = 10;
 
-export interface Posted extends Result {
+export interface CachedResult extends Result {
   /** When the reconcile that gave this result ended. */
   readonly checkedAt: number;
 }
 
 /** The latest that is known of the fleet, whichever trigger found it out. */
-export interface Board {
-  results(): Posted[];
+export interface ResultCache {
+  results(): CachedResult[];
 }
 
 interface Entry {
-  readonly result: Posted;
+  readonly result: CachedResult;
   /** The place of its reconcile, in the order in which they began. */
   readonly turn: number;
   /** Set when its reconcile looked at this namespace alone. */
@@ -26,12 +26,12 @@ interface Entry {
  * The same service, with its results kept. A listener would not do: it hears neither when a
  * reconcile began nor which clusters it left unfinished.
  */
-export function withBoard(inner: Service): { service: Service; board: Board } {
+export function withResultCache(inner: Service): { service: Service; board: ResultCache } {
   const clusters = new Map<string, Map<string, Entry>>();
   let fleet: ReadonlySet<string> | undefined;
   let turns = 0;
 
-  function post(results: readonly Result[], request: Request, turn: number): void {
+  function post(results: readonly Result[], request: SweepRequest, turn: number): void {
     const checkedAt = inner.clock.now();
     const namespace = request.focus?.kind === 'namespace' ? request.focus.name : undefined;
     const unfinished = new Set<string>();
@@ -62,7 +62,7 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
   }
 
   /** A request that has been deleted or decided elsewhere may give no result at all. */
-  function forget(request: Request, name: string, turn: number): void {
+  function forget(request: SweepRequest, name: string, turn: number): void {
     const key = `CertificateSigningRequest/${name}`;
     for (const entries of request.clusters.map((cluster) => clusters.get(cluster.name)))
       if ((entries?.get(key)?.turn ?? turn) < turn) entries?.delete(key);
@@ -83,7 +83,7 @@ export function withBoard(inner: Service): { service: Service; board: Board } {
       return results;
     },
   };
-  const results = (): Posted[] =>
+  const results = (): CachedResult[] =>
     [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
   return { service, board: { results } };
 }

@@ -9,7 +9,7 @@ export interface Swept {
 }
 
 /** A sweep in numbers. Times are in milliseconds. */
-export interface Figures {
+export interface SweepMetrics {
   readonly states: Readonly<Record<State, number>>;
   /** How many clusters the sweep had no time for. */
   readonly unreached: number;
@@ -21,7 +21,7 @@ export interface Figures {
   readonly duration: number;
 }
 
-export function figuresOf({ results, unreached, startedAt, endedAt }: Swept): Figures {
+export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept): SweepMetrics {
   const states = { Broken: 0, Unreachable: 0, Due: 0, Rotating: 0, Skipped: 0, Healthy: 0 };
   let writes = 0;
   let soonestExpiry: number | undefined;

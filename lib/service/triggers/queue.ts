@@ -1,6 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Cluster } from '../../clusters/cluster.js';
-import { createSlots } from '../../clusters/limiter.js';
+import { createLimiter } from '../../clusters/limiter.js';
 import type { Result } from '../../job/result.js';
 import type { Focus } from '../../job/run.js';
 import { SECOND } from '../../util/time.js';
@@ -52,7 +52,7 @@ interface Lane {
 
 /** Queues share no worker, so a full one holds up no other. The signal cancels the work. */
 export function createQueue(service: Service, limits: Limits, signal: AbortSignal): Queue {
-  const slots = createSlots({ concurrency: limits.fleet.running, ...STALLING });
+  const slots = createLimiter({ concurrency: limits.fleet.running, ...STALLING });
   const lanes = new Map<string, Lane>();
   /** Outlives a lane, which ends whenever a sender waits for its reply. */
   const nextStart = new Map<string, number>();

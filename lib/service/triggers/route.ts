@@ -1,7 +1,11 @@
 // Which objects matter in a cluster. Events are routed by this list, and `--watch` watches it.
 
 import type { TrustBundle } from '../../bundles/spec.js';
-import { type Policy, RECORD_SUFFIX, requestPrefix } from '../../certificates/plan/spec.js';
+import {
+  type CertificateSpec,
+  RECORD_SUFFIX,
+  requestPrefix,
+} from '../../certificates/plan/spec.js';
 import type { Cluster } from '../../clusters/cluster.js';
 import type { Config } from '../../config/config.js';
 import type { Focus } from '../../job/run.js';
@@ -60,7 +64,7 @@ function interestsOf(config: Config, cluster: Cluster): Interest[] {
   ];
 }
 
-function ofCertificates(policies: readonly Policy[]): Interest[] {
+function ofCertificates(policies: readonly CertificateSpec[]): Interest[] {
   if (policies.length === 0) return [];
   const listed = policies.flatMap(({ targets }) => targets.map(({ kind }) => kind));
   const targets = Object.keys(TARGET_TYPES)
@@ -82,7 +86,7 @@ function ofCertificates(policies: readonly Policy[]): Interest[] {
 }
 
 /** The rest of a request's name is a digest of its key, which only the record knows. */
-function ofOwnRequests({ name }: Policy): Interest {
+function ofOwnRequests({ name }: CertificateSpec): Interest {
   const prefix = requestPrefix({ name });
   const isOwn = (request: string): boolean =>
     request.startsWith(prefix) && /^[\da-f]+$/.test(request.slice(prefix.length));

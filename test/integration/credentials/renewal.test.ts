@@ -10,7 +10,7 @@ import {
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { hubPermissions, memberPermissions } from '../../../lib/credentials/permissions.js';
-import { awsVault } from '../../../lib/credentials/stores/secrets-manager.js';
+import { secretsManagerStore } from '../../../lib/credentials/stores/secrets-manager.js';
 import { rbacManifests, type Subject } from '../../../lib/manifests/rbac.js';
 import { type CliOptions, runCli } from '../../support/cli.js';
 import {
@@ -418,7 +418,7 @@ describe('in Secrets Manager', () => {
 
   test("another writer's version stays current", async () => {
     const { arn, stored, put } = await secret('first');
-    const racing = awsVault({ arn }, 60_000).open(async (version) => {
+    const racing = secretsManagerStore({ arn }, 60_000).open(async (version) => {
       await put('theirs');
       await version.replace(Buffer.from('ours'));
     });

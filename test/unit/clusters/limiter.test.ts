@@ -1,11 +1,11 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { createSlots } from '../../../lib/clusters/limiter.js';
+import { createLimiter } from '../../../lib/clusters/limiter.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
 function tenEndlessTasks(body: (alive: () => void) => unknown) {
-  const slots = createSlots({ concurrency: 2, patience: 1000, maxStalled: 3 });
+  const slots = createLimiter({ concurrency: 2, patience: 1000, maxStalled: 3 });
   const task = vi.fn((alive: () => void) => new Promise(() => body(alive)));
   for (let i = 0; i < 10; i++) void slots(task);
   return task;
@@ -28,7 +28,7 @@ test('tasks that are getting somewhere keep theirs', async () => {
 });
 
 test('a task that fails frees its slot', async () => {
-  const slots = createSlots({ concurrency: 1, patience: 1000, maxStalled: 0 });
+  const slots = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 0 });
   await expect(slots(() => Promise.reject(new Error('no')))).rejects.toThrow('no');
   expect(await slots(async () => 'next')).toBe('next');
 });

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { fileVault } from '../../../lib/credentials/stores/file.js';
+import { fileStore } from '../../../lib/credentials/stores/file.js';
 
 let folder: string;
 let file: string;
@@ -14,7 +14,7 @@ beforeEach(async () => {
 });
 afterEach(() => fs.rm(folder, { recursive: true }));
 
-const write = (path: string) => fileVault(path).open(({ replace }) => replace(Buffer.from('new')));
+const write = (path: string) => fileStore(path).open(({ replace }) => replace(Buffer.from('new')));
 const content = () => fs.readFile(file, 'utf8');
 
 test('a link stays a link, the mode is kept, and nothing is left behind', async () => {
@@ -28,7 +28,7 @@ test('a link stays a link, the mode is kept, and nothing is left behind', async 
 });
 
 test('a write by someone who takes no lock is not overwritten', async () => {
-  const racing = fileVault(file).open(async ({ replace }) => {
+  const racing = fileStore(file).open(async ({ replace }) => {
     await fs.writeFile(file, 'theirs');
     await replace(Buffer.from('new'));
   });

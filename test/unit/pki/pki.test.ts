@@ -12,11 +12,11 @@ import { chainsTo } from '../../../lib/pki/chain.js';
 import { issueCa, issueLeaf } from '../../../lib/pki/issue.js';
 import { ALGORITHMS, keyTypeIn, PrivateKey } from '../../../lib/pki/key.js';
 import { canonicalIp, covers, ipBytes, NO_NAMES, permits } from '../../../lib/pki/names.js';
-import type { Spec } from '../../../lib/pki/spec.js';
+import type { Template } from '../../../lib/pki/spec.js';
 import { DAY, makeCa, makeLeaf } from '../../support/pki.js';
 
 const now = Math.floor(Date.now() / 1000) * 1000;
-const CA: Spec = {
+const CA: Template = {
   subject: { commonName: 'ca' },
   names: NO_NAMES,
   keyType: 'ecdsa-p256',
@@ -26,7 +26,7 @@ const CA: Spec = {
   notBefore: now - DAY,
   notAfter: now + 36500 * DAY,
 };
-const LEAF: Spec = {
+const LEAF: Template = {
   ...CA,
   subject: { commonName: 'x'.repeat(130) },
   names: {

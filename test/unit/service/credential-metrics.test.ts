@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { soonestExpiry } from '../../../lib/report/summary.js';
 import { embeddedMetrics } from '../../../lib/service/observers/embedded.js';
-import { figuresOf } from '../../../lib/service/observers/sweep-metrics.js';
+import { sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
 import { result } from '../../support/events.js';
 import { ROOT } from '../../support/programs/cache.js';
 
@@ -12,7 +12,7 @@ test("a credential has its own figure and alarm, and is not the certificates' so
     result({ notAfter: 9000 }),
     result({ kind: 'Credential', name: 'ours', notAfter: 2000 }),
   ];
-  const figures = figuresOf({ results, unreached: [], startedAt: 0, endedAt: 0 });
+  const figures = sweepMetricsOf({ results, unreached: [], startedAt: 0, endedAt: 0 });
   const template = readFileSync(join(ROOT, 'serverless.yml'), 'utf8');
   const alarmed = /CredentialExpiryAlarm:.*?MetricName: (\w+)/s.exec(template)![1]!;
 

@@ -5,8 +5,8 @@ import type { Config } from '../../../lib/config/config.js';
 import type { Result } from '../../../lib/job/result.js';
 import { createLog } from '../../../lib/service/log.js';
 import { embeddedMetrics } from '../../../lib/service/observers/embedded.js';
-import { pushFigures } from '../../../lib/service/observers/push.js';
-import { figuresOf } from '../../../lib/service/observers/sweep-metrics.js';
+import { pushMetrics } from '../../../lib/service/observers/push.js';
+import { sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
 import { listen } from '../kube/stand-in.js';
 
 const results = [
@@ -21,12 +21,12 @@ async function push(gateway: RequestListener, timeout?: number) {
   const config = { metrics: { pushgateway: `http://me:hush@127.0.0.1:${port}` } } as Config;
   let logged = '';
   const log = createLog({ write: (line) => (logged += line) });
-  await pushFigures({ config, log }, figuresOf(swept), { timeout });
+  await pushMetrics({ config, log }, sweepMetricsOf(swept), { timeout });
   return logged;
 }
 
 test('the embedded line gives a value for each metric that it declares', () => {
-  const line = JSON.parse(embeddedMetrics(figuresOf(swept)));
+  const line = JSON.parse(embeddedMetrics(sweepMetricsOf(swept)));
   const [{ Namespace, Metrics }] = line._aws.CloudWatchMetrics;
   expect(Namespace).toBe('certrotor');
   expect(line).toMatchObject({ SecondsToExpiry: 60, Failures: 1, Unreached: 1, Broken: 0 });
@@ -34,7 +34,7 @@ test('the embedded line gives a value for each metric that it declares', () => {
 });
 
 test('an unknown expiry is left out', () => {
-  expect(embeddedMetrics(figuresOf({ ...swept, results: [] }))).not.toContain('Expiry');
+  expect(embeddedMetrics(sweepMetricsOf({ ...swept, results: [] }))).not.toContain('Expiry');
 });
 
 test('a push replaces the group of the job', async () => {

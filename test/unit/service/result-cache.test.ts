@@ -2,9 +2,9 @@ import { expect, test } from 'vitest';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import type { Result } from '../../../lib/job/result.js';
 import { createMonitor } from '../../../lib/service/observers/monitor.js';
-import { withBoard } from '../../../lib/service/observers/result-cache.js';
-import { figuresOf } from '../../../lib/service/observers/sweep-metrics.js';
-import type { Request, Service } from '../../../lib/service/service.js';
+import { withResultCache } from '../../../lib/service/observers/result-cache.js';
+import { sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
+import type { Service, SweepRequest } from '../../../lib/service/service.js';
 import { NOW, resultOf } from '../../support/sample-fleet.js';
 
 const focus = { kind: 'certificate', name: 'a' } as const;
@@ -15,7 +15,7 @@ const away: Result = { ...a, state: 'Unreachable', notBefore: undefined, notAfte
 function setUp() {
   const fleet = [{ name: 'eu' }] as Cluster[];
   let next: Result[] | Promise<Result[]>;
-  const { service, board } = withBoard({
+  const { service, board } = withResultCache({
     config: {},
     clock: { now: () => NOW },
     clusters: async () => fleet,
@@ -30,7 +30,7 @@ function setUp() {
     monitor,
     scrape: () => monitor.registry({ named: true }).metrics(),
     shown: () => board.results().map(({ name, state }) => `${name} ${state}`),
-    find(results: typeof next, request?: Partial<Request>) {
+    find(results: typeof next, request?: Partial<SweepRequest>) {
       next = results;
       return service.reconcile({ clusters: [...fleet], ...request });
     },
@@ -82,7 +82,7 @@ test('a cluster that leaves takes its series along, and a late result does not b
 test('a sweep that ran out of time, or reached nothing, is no success', async () => {
   const { monitor, scrape } = setUp();
   const swept = (endedAt: number, results: Result[], unreached: string[] = []) =>
-    monitor.swept(figuresOf({ results, unreached, startedAt: 0, endedAt }));
+    monitor.swept(sweepMetricsOf({ results, unreached, startedAt: 0, endedAt }));
   swept(1000, [b, away]);
   swept(2000, [away]);
   swept(3000, [a], ['us']);
@@ -131,7 +131,7 @@ test('a bundle has a Synced gauge, and its expired root is no expiry', async () 
   expect(text).toContain('certrotor_bundle_synced{cluster="eu",name="other",reason="Forbidden"} 0');
   expect(text).not.toContain('certrotor_expiry_timestamp_seconds{');
   const swept = { results: [corp, a], unreached: [], startedAt: NOW, endedAt: NOW };
-  expect(figuresOf(swept).soonestExpiry).toBe(a.notAfter);
+  expect(sweepMetricsOf(swept).soonestExpiry).toBe(a.notAfter);
 });
 
 const request = (name: string, state: Result['state']): Result => ({

@@ -58,7 +58,7 @@ export function dropUnneeded(situation: Situation): Amendment | undefined {
 
 /** Why `retire` would not be safe now. */
 export function objectionToRetiring(situation: Situation): string | undefined {
-  const { record, leaf, intent, doubt } = situation;
+  const { record, leaf, intent, unprovenReason: doubt } = situation;
   if (intent?.kind !== 'retire' || replacedCas(situation).length === 0) return undefined;
   if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
     return 'the Secret has gone back to a CA that was replaced, so run rotate --ca again first';

@@ -62,7 +62,7 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
  * ours to a target, so a repair restarts the wait even if its run died before it could say so.
  */
 export function timePropagation(situation: Situation): Amendment | undefined {
-  const { record, snapshot, journal, carriers, skew, now } = situation;
+  const { record, snapshot, journal, propagation: carriers, skew, now } = situation;
   const { staged } = record;
   if (!staged || nothingServedWorks(situation)) return undefined;
   const { held } = staged;
@@ -102,7 +102,7 @@ export function timePropagation(situation: Situation): Amendment | undefined {
 
 /** What keeps the switch from happening, however long we wait. */
 export function hold(situation: Situation, staged: Authority): Finding<Hold> | undefined {
-  const { record, snapshot, journal, carriers, now } = situation;
+  const { record, snapshot, journal, propagation: carriers, now } = situation;
   const conflict = findConflict(record.writes, now);
   if (conflict)
     return { reason: 'Conflict', message: `${conflict.object} keeps being changed back` };

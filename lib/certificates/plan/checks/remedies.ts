@@ -5,7 +5,7 @@ import { listOf } from '../../../util/words.js';
 import type { Conflict } from '../facts/conflict.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { type Policy, serviceHost } from '../spec.js';
+import { type CertificateSpec, serviceHost } from '../spec.js';
 
 const WEBHOOKS = {
   group: 'admissionregistration.k8s.io',
@@ -50,7 +50,7 @@ export function trustRemedy({ policy, contents }: Situation, callers: readonly C
   return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}; or copy ${contents.layout.ca} of ${secretObject(policy)} into its caBundle; or delete it, if it is left over`;
 }
 
-function forArgoCd({ object }: Conflict, { secret }: Policy): string {
+function forArgoCd({ object }: Conflict, { secret }: CertificateSpec): string {
   const [kind = '', name = ''] = object.split('/');
   const field = BUNDLE_FIELDS[kind];
   return [
@@ -75,7 +75,7 @@ function forArgoCd({ object }: Conflict, { secret }: Policy): string {
 /** By the name of the field manager. */
 const ADVICE: readonly {
   readonly writer: RegExp;
-  advise(conflict: Conflict, policy: Policy): string;
+  advise(conflict: Conflict, policy: CertificateSpec): string;
 }[] = [
   { writer: /^argocd/i, advise: forArgoCd },
   {
@@ -97,7 +97,7 @@ const ADVICE: readonly {
 const FOR_ANY_OTHER =
   "If it is the product's own rotator, switch that off, or leave the certificate to it with mode: monitor.";
 
-export function conflictRemedy(conflict: Conflict, policy: Policy): string {
+export function conflictRemedy(conflict: Conflict, policy: CertificateSpec): string {
   const { object, by, guessed } = conflict;
   const manager = `field manager ${JSON.stringify(by)}`;
   const writer = by === undefined || guessed ? 'Another writer' : `The ${manager}`;

@@ -9,7 +9,7 @@ import {
   type Names,
   NO_NAMES,
 } from '../../../pki/names.js';
-import type { Policy } from '../spec.js';
+import type { CertificateSpec } from '../spec.js';
 
 const EVERY_IP = [Buffer.alloc(8), Buffer.alloc(32)];
 
@@ -17,7 +17,7 @@ const EVERY_IP = [Buffer.alloc(8), Buffer.alloc(32)];
  * A constraint takes in every name below it, so the short forms are left out: a Service called
  * `app` must not open up that top-level domain.
  */
-export function confinedNames({ services, dnsNames, ipAddresses }: Policy): Names {
+export function confinedNames({ services, dnsNames, ipAddresses }: CertificateSpec): Names {
   const inCluster = services.flatMap(({ name, namespace }) => [
     `${name}.${namespace}.svc`,
     `${name}.${namespace}.svc.cluster.local`,
@@ -30,7 +30,7 @@ export function confinedNames({ services, dnsNames, ipAddresses }: Policy): Name
 }
 
 /** A kind of name that has no constraint is free, so URIs and mailboxes are tied down as well. */
-export function constraintsFor(policy: Policy): NameConstraints {
+export function constraintsFor(policy: CertificateSpec): NameConstraints {
   const { dns, ip } = confinedNames(policy);
   const hosts = [...new Set(dns.map((name) => name.replace(/^\*\./, '')))];
   const exactly = (address: Buffer): Buffer =>
@@ -47,7 +47,10 @@ export function constraintsFor(policy: Policy): NameConstraints {
 }
 
 /** Whether a client that trusts `ca` can be shown no name but this certificate's. */
-export function isConfined({ nameConstraints, names }: Certificate, policy: Policy): boolean {
+export function isConfined(
+  { nameConstraints, names }: Certificate,
+  policy: CertificateSpec,
+): boolean {
   if (!nameConstraints) return false;
   const { permitted, excluded } = nameConstraints;
   const ours = constraintsFor(policy).permitted;

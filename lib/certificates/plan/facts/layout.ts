@@ -1,7 +1,7 @@
 import { type Bundle, type FoundBundle, readBundle } from '../../../pki/bundle.js';
 import { type KeyEncoding, PrivateKey } from '../../../pki/key.js';
 import type { ServingSecret } from '../snapshot.js';
-import type { Policy } from '../spec.js';
+import type { CertificateSpec } from '../spec.js';
 
 /** How a Secret keeps its certificate: the type, and the names of the keys in its data. */
 export interface Layout {
@@ -39,7 +39,7 @@ export const KNOWN_KEY_NAMES = [
 /** Names come from the configuration, else the Secret, else the record's memory of the Secret. */
 export function readContents(
   secret: Pick<ServingSecret, 'type' | 'data'> | undefined,
-  policy: Policy,
+  policy: CertificateSpec,
   remembered: Layout | undefined,
 ): Contents {
   const data = secret?.data ?? {};

@@ -4,7 +4,7 @@ import { allowsServerAuth, isCurrent, type Path, paths } from '../../../pki/chai
 import { covers } from '../../../pki/names.js';
 import { timestamp } from '../../../util/time.js';
 import type { Finding, LeafFault } from '../reasons.js';
-import { type Policy, requiredNames } from '../spec.js';
+import { type CertificateSpec, requiredNames } from '../spec.js';
 import type { Contents } from './layout.js';
 
 /** The pair in the Secret, judged against every CA in sight. */
@@ -27,7 +27,7 @@ interface Evidence {
   /** In order of preference. */
   readonly cas: Bundle;
   readonly retiredKeys: readonly string[];
-  readonly policy: Policy;
+  readonly policy: CertificateSpec;
   /** What its callers dial. Undefined if not all of them could be seen. */
   readonly hosts: readonly string[] | undefined;
   readonly now: number;

@@ -1,7 +1,7 @@
 import type { Certificate } from '../../../pki/certificate.js';
 import { isOurs, issuedAt } from '../../../pki/spec.js';
 import { DAY, roughly } from '../../../util/time.js';
-import type { Lifetime, Policy, RenewBefore } from '../spec.js';
+import type { CertificateSpec, Lifetime, RenewBefore } from '../spec.js';
 import type { Layout } from './layout.js';
 
 /** cert-controller replaces a leaf or CA with this much left, and the caBundles with it. */
@@ -13,7 +13,7 @@ function lead(renewBefore: RenewBefore, lifetime: number): number {
   return 'fraction' in renewBefore ? renewBefore.fraction * lifetime : renewBefore.milliseconds;
 }
 
-export function sharesWithCertController(layout: Layout, policy: Policy): boolean {
+export function sharesWithCertController(layout: Layout, policy: CertificateSpec): boolean {
   return layout.certController && !policy.takeOver;
 }
 
@@ -43,7 +43,7 @@ export function dueAt(
 }
 
 /** The setting that would make a running cert-controller replace what we issue. */
-export function clashWithCertController(policy: Policy): string | undefined {
+export function clashWithCertController(policy: CertificateSpec): string | undefined {
   if (policy.issuer) return "it wants the CA's key in the Secret, which an issuer does not give";
   if (policy.ca.nameConstraints)
     return 'it wants its own name in the CA, which ca.nameConstraints forbids';

@@ -4,10 +4,10 @@ import { type Certificate, CLIENT_AUTH, KEY_USAGE, SERVER_AUTH } from '../../../
 import { mayVouchFor } from '../../../pki/chain.js';
 import { type KeyType, keyTypeIn } from '../../../pki/key.js';
 import { canonicalIp, type Names, NO_NAMES } from '../../../pki/names.js';
-import { BACKDATE, isOurs, type Spec, type Subject } from '../../../pki/spec.js';
+import { BACKDATE, isOurs, type Subject, type Template } from '../../../pki/spec.js';
 import { SECOND } from '../../../util/time.js';
 import { type Situation, surelyPast } from '../situation.js';
-import { type Policy, requiredNames, usualDnsNames } from '../spec.js';
+import { type CertificateSpec, requiredNames, usualDnsNames } from '../spec.js';
 import { confinedNames, constraintsFor } from './confinement.js';
 
 const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
@@ -28,7 +28,10 @@ function subjectOf(certificate: Certificate | undefined): Buffer | undefined {
  * It is valid by our own clock too, in case that is the right one, unless the earlier start would
  * bring its renewal much forward. X.509 has whole seconds.
  */
-function validity(situation: Situation, notAfter: number): Pick<Spec, 'notBefore' | 'notAfter'> {
+function validity(
+  situation: Situation,
+  notAfter: number,
+): Pick<Template, 'notBefore' | 'notAfter'> {
   const { now } = situation;
   const start = Math.max(surelyPast(situation), now - (notAfter - now) * EARLY_SHARE);
   const whole = (time: number): number => Math.ceil(time / SECOND) * SECOND;
@@ -45,7 +48,7 @@ function model(situation: Situation): Certificate | undefined {
   return situation.policy.issuer ? undefined : previousLeaf(situation);
 }
 
-export function configuredUsages({ usages = [] }: Policy): string[] {
+export function configuredUsages({ usages = [] }: CertificateSpec): string[] {
   return usages.includes('client auth') ? [SERVER_AUTH, CLIENT_AUTH] : [SERVER_AUTH];
 }
 
@@ -66,7 +69,7 @@ export function leafNames(situation: Situation): Names {
 }
 
 /** `ca` is undefined when a signer in the cluster is to issue it. */
-export function leafSpec(situation: Situation, ca: Certificate | undefined): Spec {
+export function leafTemplate(situation: Situation, ca: Certificate | undefined): Template {
   const { policy, contents, issuer, now } = situation;
   const previous = model(situation);
   const keyType =
@@ -107,7 +110,7 @@ export function leafSpec(situation: Situation, ca: Certificate | undefined): Spe
   };
 }
 
-export function caSpec(situation: Situation): Spec {
+export function caTemplate(situation: Situation): Template {
   const { policy, contents, record, now } = situation;
   const { layout } = contents;
   const constraints = policy.ca.nameConstraints ? constraintsFor(policy) : undefined;

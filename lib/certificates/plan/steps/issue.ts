@@ -17,7 +17,7 @@ import {
   signingPair,
 } from '../facts/needs.js';
 import { entriesOfPair } from '../facts/pairs.js';
-import { caSpec, leafSpec } from '../facts/templates.js';
+import { caTemplate, leafTemplate } from '../facts/templates.js';
 import { isFutile } from '../facts/urgency.js';
 import type { Finding, StepReason } from '../reasons.js';
 import { type Authority, type RotationRecord, trust, type Write, writtenBy } from '../record.js';
@@ -53,7 +53,7 @@ function intermediatesFrom({ contents, record, inSight, now }: Situation, ca: Ce
 }
 
 function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<StepReason>): Step {
-  const spec = leafSpec(situation, ca.certificate);
+  const spec = leafTemplate(situation, ca.certificate);
   return {
     kind: 'issue',
     reason,
@@ -96,7 +96,7 @@ export function stage(situation: Situation): Step | undefined {
       reason: 'CAStaged',
       message: `stage a new CA: ${need.message}`,
       record,
-      spec: caSpec(situation),
+      spec: caTemplate(situation),
     };
   }
   return {

@@ -9,7 +9,7 @@ import { markOf } from '../facts/marks.js';
 import { needForLeaf } from '../facts/needs.js';
 import { flawIn, intermediatesOf, orderedAnchor, termsOf } from '../facts/order.js';
 import { entriesOfPair, pairData } from '../facts/pairs.js';
-import { leafSpec } from '../facts/templates.js';
+import { leafTemplate } from '../facts/templates.js';
 import { isFutile } from '../facts/urgency.js';
 import type { Situation } from '../situation.js';
 import type { Step } from '../step.js';
@@ -41,14 +41,14 @@ export function placeOrder(situation: Situation): Step | undefined {
     message: `order a certificate: ${need.message}`,
     record,
     order: { terms: termsOf(situation), placedAt: now },
-    spec: leafSpec(situation, issuer?.ca?.certificate),
+    spec: leafTemplate(situation, issuer?.ca?.certificate),
     ca: issuer?.ca,
     flawIn: (key, chain) => flawIn(situation, { key }, chain),
   };
 }
 
 /** The request is named after the key, which is stored first, so no run can make a second one. */
-export function sendRequest(situation: Situation): Step | undefined {
+export function requestSignature(situation: Situation): Step | undefined {
   const {
     record: { order },
     policy,
@@ -62,7 +62,7 @@ export function sendRequest(situation: Situation): Step | undefined {
     reason: 'SignatureRequested',
     message: `ask ${signerName} for a certificate`,
     key: order.key,
-    spec: leafSpec(situation, undefined),
+    spec: leafTemplate(situation, undefined),
     signerName,
   };
 }

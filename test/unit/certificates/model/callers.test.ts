@@ -1,7 +1,7 @@
 // The two promises about callers, under configurations that are wrong and change from run to run.
 import { describe, expect, it } from 'vitest';
 import type { Intent } from '../../../../lib/certificates/plan/snapshot.js';
-import { type Policy, requiredNames } from '../../../../lib/certificates/plan/spec.js';
+import { type CertificateSpec, requiredNames } from '../../../../lib/certificates/plan/spec.js';
 import type { Result } from '../../../../lib/job/result.js';
 import { DAY, HOUR, SECOND } from '../../../../lib/util/time.js';
 import { DELAY, type RunOptions } from '../../../support/certificates.js';
@@ -55,7 +55,7 @@ class Oracle {
   }
 
   /** Healthy means that every caller works which the leaf or the configuration speaks of. */
-  verdict({ state }: Result, policy: Policy) {
+  verdict({ state }: Result, policy: CertificateSpec) {
     if (state !== 'Healthy') return;
     const { estate } = this;
     const callers = estate.callers.filter(

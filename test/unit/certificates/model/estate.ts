@@ -2,7 +2,7 @@
 // right and wrong, that someone might write for it. It judges callers without lib/pki.
 import { createPrivateKey, type X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import type { Policy, TargetName } from '../../../../lib/certificates/plan/spec.js';
+import type { CertificateSpec, TargetName } from '../../../../lib/certificates/plan/spec.js';
 import { readOrganisationCa } from '../../../../lib/issuers/ca-secret.js';
 import { HOST, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
 import { decode, encode } from '../../../support/cluster/client.js';
@@ -110,11 +110,11 @@ export class Estate extends Shop {
     this.setBundle(BYSTANDER, material.others.bystander['ca.crt']);
   }
 
-  readonly issuerOf = async ({ issuer }: Policy) =>
+  readonly issuerOf = async ({ issuer }: CertificateSpec) =>
     issuer && readOrganisationCa(tls(this.material.organisation), 'the hub', this.now);
 
   /** It names every caller. */
-  get rightPolicy(): Policy {
+  get rightPolicy(): CertificateSpec {
     return {
       ...POLICY,
       services: [...POLICY.services, SECOND_SERVICE],
@@ -124,10 +124,10 @@ export class Estate extends Shop {
     };
   }
 
-  drawPolicy(): Policy {
+  drawPolicy(): CertificateSpec {
     const { chance, pick } = this.random;
     const secret = (name: string) => ({ secret: { namespace: 'shop', name }, awaitInstall: true });
-    const mistakes: Partial<Policy>[] = [
+    const mistakes: Partial<CertificateSpec>[] = [
       { services: [{ namespace: 'shop', name: 'hok' }], awaitInstall: true },
       {
         services: [{ namespace: 'shop', name: 'bystander' }],

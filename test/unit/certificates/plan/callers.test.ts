@@ -1,6 +1,6 @@
 // Who counts as a caller, and what a wrong configuration may and may not do to them.
 import { describe, expect, it } from 'vitest';
-import type { Policy } from '../../../../lib/certificates/plan/spec.js';
+import type { CertificateSpec } from '../../../../lib/certificates/plan/spec.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
 import { DAY } from '../../../../lib/util/time.js';
 import { foreignPair, HOST, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
@@ -10,12 +10,12 @@ import { makeCa, makeLeaf, trusts } from '../../../support/pki.js';
 
 const [VALIDATING, MUTATING] = TARGETS as [string, string];
 const SERVICE = { service: POLICY.services[0] };
-const LISTED: Partial<Policy> = {
+const LISTED: Partial<CertificateSpec> = {
   targets: [{ kind: 'ValidatingWebhookConfiguration', name: 'shop' }],
 };
 
 /** One configuration with these entries is all that calls the server. */
-function calledBy(settings: Partial<Policy>, ...clients: object[]) {
+function calledBy(settings: Partial<CertificateSpec>, ...clients: object[]) {
   const shop = new Shop(settings);
   for (const plural of TARGETS) shop.delete(plural, 'shop');
   const webhooks = clients.map((clientConfig, index) => ({

@@ -5,7 +5,7 @@ import { systemCode } from '../../../../util/errors.js';
 import { memoize } from '../../../../util/memo.js';
 import { type Clock, MINUTE, roughly, SECOND } from '../../../../util/time.js';
 import { KubeError } from '../../../errors.js';
-import { printable, redact } from '../../../redact.js';
+import { redact, sanitised } from '../../../redact.js';
 
 const DEADLINE = 15 * SECOND;
 const RENEW_BEFORE = 5 * MINUTE;
@@ -68,7 +68,7 @@ async function assume(sts: STSClient, RoleArn: string, clock: Clock): Promise<Aw
     sts.send(new AssumeRoleCommand({ RoleArn, RoleSessionName: 'certrotor' }), { abortSignal }),
   );
   if (!given?.AccessKeyId || !given.SecretAccessKey) {
-    throw new KubeError('BadCredentials', printable(`cannot ${attempt}: STS sent no credentials`));
+    throw new KubeError('BadCredentials', sanitised(`cannot ${attempt}: STS sent no credentials`));
   }
   const keys = {
     accessKeyId: given.AccessKeyId,
@@ -94,7 +94,7 @@ export async function askAws<T>(
     });
   } catch (error) {
     const cause = end.signal.aborted ? `no answer within ${roughly(DEADLINE)}` : causeOf(error);
-    throw new KubeError('BadCredentials', printable(`cannot ${attempt}: ${cause}`));
+    throw new KubeError('BadCredentials', sanitised(`cannot ${attempt}: ${cause}`));
   } finally {
     clearTimeout(timer);
   }

@@ -1,7 +1,7 @@
 import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import type { Clock } from '../../../../util/time.js';
 import { KubeError } from '../../../errors.js';
-import { printable } from '../../../redact.js';
+import { sanitised } from '../../../redact.js';
 import type { Credentials } from '../../credentials.js';
 import { askAws, awsSession } from './aws-session.js';
 import type { EksCluster } from './index.js';
@@ -20,7 +20,7 @@ export async function describe(wanted: EksCluster, clock: Clock): Promise<Creden
     const status = cluster?.status ?? 'unknown';
     throw new KubeError(
       'BadCredentials',
-      printable(`${subject} has no https:// address or no CA; its status is ${status}`),
+      sanitised(`${subject} has no https:// address or no CA; its status is ${status}`),
     );
   }
   return {
