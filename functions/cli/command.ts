@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
-import type { Intent } from '../../lib/certificates/plan/snapshot.js';
-import type { Mode } from '../../lib/job/run.js';
+import type { Intent, Mode } from '../../lib/job/operation.js';
 import type { Output } from '../../lib/report/terminal.js';
 import type { Clock } from '../../lib/util/time.js';
 

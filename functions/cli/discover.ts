@@ -9,8 +9,8 @@ import { type Member, merge } from '../../lib/config/generate/merge.js';
 import { printConfiguration, remarks } from '../../lib/config/generate/print.js';
 import { type Origin, sourcesFor } from '../../lib/config/generate/sources.js';
 import { parseConfig } from '../../lib/config/load.js';
-import { oneLine, plural } from '../../lib/report/terminal.js';
 import { SECOND } from '../../lib/util/time.js';
+import { oneLine, plural } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 

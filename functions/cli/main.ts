@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { constants } from 'node:os';
 import { CommanderError } from 'commander';
-import { printable } from '../../lib/report/terminal.js';
 import { messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
 import { systemClock } from '../../lib/util/time.js';
+import { printable } from '../../lib/util/words.js';
 import { runProgram } from './program.js';
 
 const EXIT = { fine: 0, failed: 1, usage: 2 } as const;

@@ -1,11 +1,12 @@
 import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
 import { loadClusters } from '../../lib/clusters/load.js';
-import type { ClusterSource, Config } from '../../lib/config/config.js';
+import type { ClusterSource } from '../../lib/clusters/settings.js';
+import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
+import type { Subject } from '../../lib/job/permission.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
-import { rbacManifests, type Subject } from '../../lib/manifests/rbac.js';
+import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
-import { printable } from '../../lib/report/terminal.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
 import { hubPermissions } from '../../lib/sweep/hub-permissions.js';
 import { everyItem, type JobConfig, jobConfigIn } from '../../lib/sweep/job-config.js';
@@ -13,6 +14,7 @@ import { permissionsFor } from '../../lib/sweep/permissions.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { globMatcher } from '../../lib/util/glob.js';
 import type { Labels } from '../../lib/util/selector.js';
+import { printable } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, Host } from './command.js';
 

@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
-import { plural } from '../../lib/report/terminal.js';
 import { makeRequestEvent } from '../../lib/service/cloudevents/request-event.js';
 import type { Service } from '../../lib/service/service.js';
 import { messageOf } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';
+import { plural } from '../../lib/util/words.js';
 
 /** The most that SQS takes in one call. */
 const BATCH_SIZE = 10;

@@ -1,8 +1,8 @@
 // The AWS rights that follow from a configuration. serverless.yml has those that all of them need.
 
+import { type ClusterSource, OWN_IDENTITY } from '../../lib/clusters/settings.js';
 import { listKubeconfigSource } from '../../lib/clusters/sources/kubeconfig.js';
-import type { ClusterSource, Config } from '../../lib/config/config.js';
-import { OWN_IDENTITY } from '../../lib/config/sources.js';
+import type { Config } from '../../lib/config/config.js';
 import { KubeError } from '../../lib/kube/errors.js';
 import { UsageError } from '../../lib/util/errors.js';
 

@@ -2,11 +2,11 @@
 
 import type { Csr } from '../kube/resources/csr.js';
 import { CLIENT_AUTH, SERVER_AUTH } from '../pki/certificate.js';
+import { type CertificateRequest, readRequest } from '../pki/request.js';
 import { formatDuration } from '../util/duration.js';
 import { SECOND } from '../util/time.js';
 import { inRange, matchesGlob, matchesParts } from './patterns.js';
 import { quote, type Refusal } from './reasons.js';
-import { type CertificateRequest, readRequest } from './request.js';
 import { type ApprovalRule, CA_USAGES, hasPurpose, MASTERS } from './rule.js';
 
 interface Case {

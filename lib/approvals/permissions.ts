@@ -1,4 +1,4 @@
-import type { Permission } from '../sweep/permissions.js';
+import type { Permission } from '../job/permission.js';
 import type { ApprovalRule } from './rule.js';
 
 const group = 'certificates.k8s.io';

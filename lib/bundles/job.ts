@@ -1,9 +1,10 @@
 // Trust bundles across the fleet: which go where, and what a CA rotation has to wait for.
 
+import type { SyncBundles } from '../certificates/run.js';
 import type { Cluster } from '../clusters/cluster.js';
 import { createVisitor } from '../clusters/session.js';
+import type { Focus } from '../job/operation.js';
 import type { Result } from '../job/result.js';
-import type { Focus, SyncBundles } from '../job/run.js';
 import { holds } from '../pki/bundle.js';
 import type { SweepOptions } from '../sweep/sweep.js';
 import { latest } from '../util/async.js';

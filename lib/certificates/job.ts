@@ -1,15 +1,16 @@
+import type { TrustBundle } from '../bundles/spec.js';
 import type { Cluster } from '../clusters/cluster.js';
 import type { Visit } from '../clusters/session.js';
 import type { IssuerReader } from '../issuers/index.js';
 import type { Result } from '../job/result.js';
-import type { SyncBundles } from '../job/run.js';
 import { redact } from '../kube/redact.js';
 import type { SweepOptions } from '../sweep/sweep.js';
 import { createLocks, type Locks } from '../util/async.js';
-import { matchesSelector } from '../util/selector.js';
+import { matchesSelector, type Selector } from '../util/selector.js';
 import { cleanUp } from './apply/cleanup.js';
 import { reconcileCertificates } from './apply/reconcile.js';
 import type { CertificateSpec } from './plan/spec.js';
+import type { SyncBundles } from './run.js';
 
 /** A cluster stays the same object while it is listed as before, so every trigger finds the same locks. */
 const locks = new WeakMap<Cluster, Locks>();
@@ -92,3 +93,9 @@ export function certificatesJob(
     }
   };
 }
+
+export type CertificateConfig = CertificateSpec & {
+  readonly clusterSelector?: Selector;
+  /** `issuer.caBundle`, which is read as a trust bundle is but written nowhere. */
+  readonly issuerBundle?: TrustBundle;
+};

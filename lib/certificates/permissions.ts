@@ -1,5 +1,6 @@
+import { allow, type Permission } from '../job/permission.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { allow, type Permission, permissionsFor } from '../sweep/permissions.js';
+import { permissionsFor } from '../sweep/permissions.js';
 import { type CertificateSpec, RECORD_SUFFIX } from './plan/spec.js';
 
 /** All that `cleanup` asks for. It can change no target and make no Secret. */

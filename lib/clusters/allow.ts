@@ -2,15 +2,13 @@
 // files or spend its identity.
 
 import { join, resolve } from 'node:path';
-import type { Allow } from '../config/config.js';
-import { OWN_IDENTITY } from '../config/sources.js';
-import type { Reading } from '../credentials/stored-user.js';
 import { contextCredentials } from '../kube/auth/context.js';
 import type { Credentials, Pem } from '../kube/auth/credentials.js';
 import { type Entry, type Kubeconfig, parseKubeconfig } from '../kube/auth/kubeconfig.js';
 import { KubeError } from '../kube/errors.js';
 import { sanitised, shownPath } from '../kube/redact.js';
 import { globMatcher } from '../util/glob.js';
+import { type Allow, OWN_IDENTITY } from './settings.js';
 
 /** A stored kubeconfig has no folder. Its relative paths land in this one, which cannot exist. */
 const NOWHERE = resolve('/\0');
@@ -141,4 +139,11 @@ function refuseRelative(path: string, field: string, where: string): void {
     where,
     `is refused: its ${field} is a relative path, and it has no folder. Embed the content, or give an absolute path and list it under "allow"`,
   );
+}
+
+/** One cluster in a kubeconfig, read by the rules of its source. */
+export interface Reading {
+  readonly config: Kubeconfig;
+  readonly context: Entry;
+  readonly credentials: Credentials;
 }

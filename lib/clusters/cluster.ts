@@ -1,4 +1,3 @@
-import type { Allow, Renew } from '../config/config.js';
 import { type Authenticator, createAuthenticator } from '../kube/auth/authenticator.js';
 import type { Credentials, Environment } from '../kube/auth/credentials.js';
 import { type CredentialSummary, summariseCredential } from '../kube/auth/expiry.js';
@@ -8,6 +7,7 @@ import type { ConnectOptions } from '../kube/transport/session.js';
 import type { Labels } from '../util/selector.js';
 import { systemClock } from '../util/time.js';
 import { digest } from '../util/values.js';
+import type { Allow, Renew } from './settings.js';
 
 /** Where a credential is kept, for whoever renews it. */
 export type CredentialLocation =

@@ -1,7 +1,7 @@
-import type { Config } from '../config/config.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import type { Cluster } from './cluster.js';
 import { loadHub } from './hub.js';
+import type { FleetSettings } from './settings.js';
 
 /** What a sweep of some clusters may need of the rest. */
 export interface Surroundings {
@@ -13,7 +13,7 @@ export interface Surroundings {
 }
 
 export function surroundingsOf(
-  config: Pick<Config, 'hub'>,
+  config: Pick<FleetSettings, 'hub'>,
   env: Environment,
   all: readonly Cluster[],
   chosen = all,

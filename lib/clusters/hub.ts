@@ -1,10 +1,10 @@
-import type { Config } from '../config/config.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import { describeEksCluster } from '../kube/auth/providers/eks/index.js';
 import { asFailure, type Cluster, type Listing, toCluster } from './cluster.js';
+import type { FleetSettings } from './settings.js';
 import { listContext, listCurrentContext } from './sources/current-context.js';
 
-type HubSettings = Pick<Config, 'hub'>;
+type HubSettings = Pick<FleetSettings, 'hub'>;
 
 const latest = new WeakMap<HubSettings, Cluster>();
 

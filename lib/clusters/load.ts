@@ -1,10 +1,10 @@
-import type { ClusterSource } from '../config/config.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { sanitised } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
 import { globMatcher } from '../util/glob.js';
 import { type Cluster, type Listing, toCluster, toClusters, unreadable } from './cluster.js';
+import type { ClusterSource } from './settings.js';
 import { listCurrentContext } from './sources/current-context.js';
 import { type FleetConfig, sourceName, sourceReader, whyEmpty } from './sources/index.js';
 

@@ -1,9 +1,9 @@
 import type { BundleTarget, TrustBundle } from '../bundles/spec.js';
+import type { CertificateConfig } from '../certificates/job.js';
 import { RECORD_SUFFIX } from '../certificates/plan/spec.js';
 import { areDisjoint } from '../util/selector.js';
 import { suggest } from '../util/words.js';
 import type { Path } from '../util/yaml.js';
-import type { CertificateConfig } from './config.js';
 import type { Problem } from './problems.js';
 
 /** The API server gives every namespace this label. */

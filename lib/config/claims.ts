@@ -1,7 +1,8 @@
-import { type NamespacedName, RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import type { CertificateConfig } from '../certificates/job.js';
+import { RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import type { NamespacedName } from '../kube/api.js';
 import { areDisjoint } from '../util/selector.js';
 import type { Contradiction } from './checks.js';
-import type { CertificateConfig } from './config.js';
 
 /** Something that a certificate would write. Two that wrote the same thing would undo each other. */
 interface Claim {

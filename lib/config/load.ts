@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
 import type { TrustBundle } from '../bundles/spec.js';
+import type { CertificateConfig } from '../certificates/job.js';
 import { UsageError } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 import { parseYaml, type Path } from '../util/yaml.js';
@@ -7,7 +8,7 @@ import { bundleCollisions } from './bundle-claims.js';
 import { bundleSchema, resolveBundle } from './bundles.js';
 import { contradictions } from './checks.js';
 import { collisions } from './claims.js';
-import type { CertificateConfig, Config } from './config.js';
+import type { Config } from './config.js';
 import { formatProblems, type Problem, problemsOf, wording } from './problems.js';
 import { resolveCertificate, resolveConfig } from './resolve.js';
 import { certificateSchema, fileSchema, settingsSchema } from './schema.js';

@@ -1,11 +1,7 @@
 import { isIP } from 'node:net';
-import {
-  type NamespacedName,
-  RECORD_SUFFIX,
-  type TargetKind,
-  type TargetName,
-  type Workload,
-} from '../certificates/plan/spec.js';
+import { RECORD_SUFFIX, type TargetName, type Workload } from '../certificates/plan/spec.js';
+import type { NamespacedName } from '../kube/api.js';
+import type { TargetKind } from '../kube/resources/targets.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelValue } from '../util/selector.js';
 import { suggest } from '../util/words.js';

@@ -1,9 +1,10 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
+import type { CertificateConfig } from '../certificates/job.js';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
-import { resolveBundle } from './bundles.js';
 import { resolveApprovals } from './approvals.js';
-import type { CertificateConfig, Config } from './config.js';
+import { resolveBundle } from './bundles.js';
+import type { Config } from './config.js';
 import { resolveEvents } from './events.js';
 import { resolveIssuer } from './issuer.js';
 import { resolveSchedule } from './schedule.js';

@@ -1,14 +1,17 @@
 import { z } from 'zod';
+import {
+  type Allow,
+  type ClusterSource,
+  type HubConfig,
+  OWN_IDENTITY,
+  type Renew,
+} from '../clusters/settings.js';
 import { parseSelector } from '../util/selector.js';
 import { DAY, MINUTE } from '../util/time.js';
-import type { Allow, ClusterSource, HubConfig, Renew } from './config.js';
-import { duration, labels, parsedBy, renewBefore, refuser, soleKind } from './fields.js';
+import { duration, labels, parsedBy, refuser, renewBefore, soleKind } from './fields.js';
 import { parseSecretKey } from './names.js';
 
 const KINDS = ['kubeconfig', 'secrets', 'argocd', 'clusterApi', 'awsSecretsManager'] as const;
-
-/** In `allow.eksRoles`: an entry that assumes no role. No glob stands for it. */
-export const OWN_IDENTITY = 'own-identity';
 
 const text = z.string().min(1, 'is empty; give it a value');
 const list = (item: z.ZodString): z.ZodOptional<z.ZodNullable<z.ZodArray<z.ZodString>>> =>

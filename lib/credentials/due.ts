@@ -1,4 +1,4 @@
-import type { Renew } from '../config/config.js';
+import type { Renew } from '../clusters/settings.js';
 import { DAY } from '../util/time.js';
 import type { Term } from './held.js';
 

@@ -1,7 +1,7 @@
-import { badEntry, readStored } from '../clusters/allow.js';
+import { badEntry, type Reading, readStored } from '../clusters/allow.js';
 import type { Cluster, CredentialLocation } from '../clusters/cluster.js';
 import type { Visit } from '../clusters/session.js';
-import type { Renew } from '../config/config.js';
+import type { Renew } from '../clusters/settings.js';
 import type { Action, Result } from '../job/result.js';
 import { createAuthenticator } from '../kube/auth/authenticator.js';
 import { contextCredentials } from '../kube/auth/context.js';
@@ -14,7 +14,6 @@ import type { SweepOptions } from '../sweep/sweep.js';
 import { UsageError } from '../util/errors.js';
 import { inspect, type Term } from './held.js';
 import { renewCredential } from './renew.js';
-import type { Reading } from './stored-user.js';
 import { fileStore } from './stores/file.js';
 import { type CredentialStore, secretStore } from './stores/store.js';
 import { type CredentialStatus, judge, judgeForeign, Setback, verdict } from './verdict.js';

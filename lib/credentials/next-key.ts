@@ -3,11 +3,11 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { readRequest } from '../approvals/request.js';
 import type { Certificate } from '../pki/certificate.js';
 import { signingRequest } from '../pki/issue.js';
 import { keyTypeIn, PrivateKey } from '../pki/key.js';
 import { NO_NAMES } from '../pki/names.js';
+import { readRequest } from '../pki/request.js';
 import { partsOf } from './held.js';
 import type { Changes, UserFields } from './user-entry.js';
 

@@ -1,8 +1,7 @@
-import type { ClusterSource, Renew } from '../config/config.js';
+import type { ClusterSource, Renew } from '../clusters/settings.js';
+import { allow, type Permission, type Subject } from '../job/permission.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import type { Subject } from '../manifests/rbac.js';
-import { allow, type Permission } from '../sweep/permissions.js';
 
 const TOKENS = { apiVersion: 'v1', plural: 'serviceaccounts/token' };
 const APPROVALS = { ...CSRS, plural: `${CSRS.plural}/approval` };

@@ -1,5 +1,6 @@
 // Read, ask, prove, store. Only the last step touches the credential in use, and it is atomic.
 
+import type { Reading } from '../clusters/allow.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Credentials } from '../kube/auth/credentials.js';
 import { KubeError } from '../kube/errors.js';
@@ -16,13 +17,7 @@ import {
 import { whoAmI } from './identity.js';
 import { makeNextKey, nextKeyIn, withNextKey } from './next-key.js';
 import { type Asking, requestCertificate, requestToken } from './request.js';
-import {
-  loadUser,
-  type Reading,
-  refuseIfShared,
-  saveUser,
-  type StoredUser,
-} from './stored-user.js';
+import { loadUser, refuseIfShared, saveUser, type StoredUser } from './stored-user.js';
 import type { CredentialStore } from './stores/store.js';
 import type { Changes } from './user-entry.js';
 import { type CredentialStatus, judge, Setback, verdict } from './verdict.js';

@@ -1,7 +1,7 @@
 // Asks a cluster for the next credential.
 
 import { z } from 'zod';
-import type { Renew } from '../config/config.js';
+import type { Renew } from '../clusters/settings.js';
 import type { Action } from '../job/result.js';
 import type { KubeApi, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Credentials } from '../kube/auth/credentials.js';
-import { type Entry, entryName, type Kubeconfig } from '../kube/auth/kubeconfig.js';
+import type { Reading } from '../clusters/allow.js';
+import { type Entry, entryName } from '../kube/auth/kubeconfig.js';
 import { KubeError } from '../kube/errors.js';
 import { decodeText } from '../util/text.js';
 import type { CredentialStore } from './stores/store.js';
@@ -11,13 +11,6 @@ const MAX_WRITES = 5;
 
 const contextSchema = z.object({ cluster: entryName, user: entryName.nullish() });
 const serverSchema = z.object({ server: z.string() });
-
-/** One cluster in a kubeconfig, read by the rules of its source. */
-export interface Reading {
-  readonly config: Kubeconfig;
-  readonly context: Entry;
-  readonly credentials: Credentials;
-}
 
 export interface StoredUser extends Reading {
   readonly name: string;

@@ -1,4 +1,4 @@
-import type { Renew } from '../config/config.js';
+import type { Renew } from '../clusters/settings.js';
 import type { Result, State } from '../job/result.js';
 import { timestamp } from '../util/time.js';
 import { dueAt, noticeAt } from './due.js';

@@ -1,8 +1,8 @@
 import type { Sources, World } from '../bundles/content.js';
+import type { CertificateConfig } from '../certificates/job.js';
 import type { IssuerState } from '../certificates/plan/snapshot.js';
-import type { CertificateSpec, NamespacedName } from '../certificates/plan/spec.js';
-import type { CertificateConfig } from '../config/config.js';
-import type { KubeApi } from '../kube/api.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { KubeApi, NamespacedName } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
 import { SECRETS, secretText } from '../kube/resources/secrets.js';
 import { UsageError } from '../util/errors.js';

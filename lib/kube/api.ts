@@ -56,3 +56,12 @@ export interface KubeApi {
   /** By the replies so far. */
   clockOffset(): ClockOffset;
 }
+
+export interface NamespacedName {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export function serviceHost({ name, namespace }: NamespacedName): string {
+  return `${name}.${namespace}.svc`;
+}

@@ -1,11 +1,7 @@
-import type { Permission } from '../sweep/permissions.js';
+import type { Permission, Subject } from '../job/permission.js';
 import { type Manifest, metadataFor } from './manifest.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
-
-export type Subject =
-  | { readonly kind: 'ServiceAccount'; readonly name: string; readonly namespace: string }
-  | { readonly kind: 'User' | 'Group'; readonly name: string };
 
 interface Rule {
   readonly apiGroups: readonly string[];

@@ -1,11 +1,12 @@
 // Knative's ApiServerSources, which tell the event function of changes in one cluster.
 
+import { allow } from '../job/permission.js';
 import { CONFIG_MAPS, NAMESPACES } from '../kube/resources/core.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { TARGET_TYPES } from '../kube/resources/targets.js';
 import { followsRequests, type JobConfig } from '../sweep/job-config.js';
-import { allow, targetKinds } from '../sweep/permissions.js';
+import { targetKinds } from '../sweep/permissions.js';
 import { type Manifest, metadataFor } from './manifest.js';
 import { rbacManifests } from './rbac.js';
 

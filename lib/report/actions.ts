@@ -1,6 +1,6 @@
 import type { Action, Result } from '../job/result.js';
+import { oneLine, plural } from '../util/words.js';
 import { type ReportMode, verbOf } from './summary.js';
-import { oneLine, plural } from './terminal.js';
 
 const MAX_ALIKE = 5;
 

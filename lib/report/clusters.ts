@@ -1,30 +1,11 @@
-import { type Result, STATES } from '../job/result.js';
-import type { Labels } from '../util/selector.js';
+import { STATES } from '../job/result.js';
+import type { ClusterResult } from '../sweep/access.js';
 import { timestamp } from '../util/time.js';
+import { plural } from '../util/words.js';
 import { columns, explanation } from './columns.js';
 import { resultsJson } from './json.js';
 import { relativeTime, worstFirst } from './summary.js';
-import { type Paint, plural } from './terminal.js';
-
-export interface MissingPermission {
-  readonly verb: string;
-  readonly group: string;
-  readonly resource: string;
-  readonly namespace?: string;
-  readonly name?: string;
-}
-
-/** The verdict on our access to one cluster. `notAfter` is the end of the credential. */
-export interface ClusterResult extends Result {
-  readonly kind: 'Cluster';
-  readonly source: string;
-  readonly labels: Labels;
-  readonly reachable: boolean;
-  /** Omitted: the cluster could not be asked. */
-  readonly missingPermissions?: readonly MissingPermission[];
-  /** Omitted: none could be had. */
-  readonly credential?: { readonly kind: string; readonly renews: boolean };
-}
+import type { Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'STATE', 'REASON', 'CREDENTIAL', 'EXPIRES', 'LABELS', 'SOURCE'];
 

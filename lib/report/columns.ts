@@ -1,5 +1,6 @@
 import type { State } from '../job/result.js';
-import { type Colour, oneLine, type Paint, printable } from './terminal.js';
+import { oneLine, printable } from '../util/words.js';
+import type { Colour, Paint } from './terminal.js';
 
 const INDENT = '    ';
 

@@ -1,5 +1,5 @@
 import { SECOND } from '../util/time.js';
-import { oneLine } from './terminal.js';
+import { oneLine } from '../util/words.js';
 import type { Output } from './terminal.js';
 
 const ERASE_LINE = '\r\x1b[K';

@@ -1,6 +1,6 @@
 import { type Action, type Result, STATES } from '../job/result.js';
 import { roughly, timestamp } from '../util/time.js';
-import { oneLine, plural } from './terminal.js';
+import { oneLine, plural } from '../util/words.js';
 
 const natural = new Intl.Collator('en', { numeric: true });
 

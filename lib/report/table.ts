@@ -1,8 +1,9 @@
 import type { Result } from '../job/result.js';
+import { oneLine } from '../util/words.js';
 import { actionLines } from './actions.js';
 import { columns, explanation } from './columns.js';
 import { expiryOf, relativeTime, type ReportMode, summarise, worstFirst } from './summary.js';
-import { oneLine, type Paint } from './terminal.js';
+import type { Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];
 

@@ -21,16 +21,3 @@ export function painterFor(output: Output, env: Environment): Paint {
     ? (colour, text) => `\x1b[${COLOURS[colour]}m${text}\x1b[0m`
     : (_colour, text) => text;
 }
-
-/** Keeps line breaks, and drops whatever could move the cursor or reorder what is shown. */
-export function printable(text: string): string {
-  return text.replaceAll('\t', ' ').replace(/(?!\n)[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, '');
-}
-
-export function oneLine(text: string): string {
-  return printable(text).replaceAll('\n', ' ');
-}
-
-export function plural(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}

@@ -6,18 +6,18 @@ import { createLimiter } from '../clusters/limiter.js';
 import type { Config } from '../config/config.js';
 import { inspect } from '../credentials/held.js';
 import { memberPermissions } from '../credentials/permissions.js';
+import { allow, type Permission, type Subject } from '../job/permission.js';
 import type { Result } from '../job/result.js';
 import type { KubeApi } from '../kube/api.js';
 import type { CredentialSummary } from '../kube/auth/expiry.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
 import { isAllowed } from '../kube/resources/access-review.js';
 import { NAMESPACES } from '../kube/resources/core.js';
-import type { Subject } from '../manifests/rbac.js';
-import type { ClusterResult } from '../report/clusters.js';
+import type { Labels } from '../util/selector.js';
 import { type Clock, DAY, SECOND, timestamp } from '../util/time.js';
 import { shellQuote } from '../util/words.js';
 import { type JobConfig, jobConfigFor } from './job-config.js';
-import { allow, type Permission, permissionsFor } from './permissions.js';
+import { permissionsFor } from './permissions.js';
 
 const PATIENCE = SECOND;
 const MAX_STALLED = 128;
@@ -155,4 +155,24 @@ function judgeExpiry(
   }
   const message = `Replace the credential before ${timestamp(expiresAt)}, when it expires.`;
   return { state: 'Due', reason: 'CredentialExpiring', message };
+}
+
+export interface MissingPermission {
+  readonly verb: string;
+  readonly group: string;
+  readonly resource: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+/** The verdict on our access to one cluster. `notAfter` is the end of the credential. */
+export interface ClusterResult extends Result {
+  readonly kind: 'Cluster';
+  readonly source: string;
+  readonly labels: Labels;
+  readonly reachable: boolean;
+  /** Omitted: the cluster could not be asked. */
+  readonly missingPermissions?: readonly MissingPermission[];
+  /** Omitted: none could be had. */
+  readonly credential?: { readonly kind: string; readonly renews: boolean };
 }

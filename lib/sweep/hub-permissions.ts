@@ -1,7 +1,10 @@
-import type { CertificateConfig, ClusterSource, Config } from '../config/config.js';
+import type { CertificateConfig } from '../certificates/job.js';
+import type { ClusterSource } from '../clusters/settings.js';
+import type { Config } from '../config/config.js';
 import { hubPermissions as toStoreRenewed } from '../credentials/permissions.js';
+import { allow, type Permission, withoutCovered } from '../job/permission.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { allow, onSources, type Permission, withoutCovered } from './permissions.js';
+import { onSources } from './permissions.js';
 
 const CAPI_CLUSTERS = { apiVersion: 'cluster.x-k8s.io/v1beta2', plural: 'clusters' };
 

@@ -2,33 +2,15 @@
 
 import { approvalPermissions } from '../approvals/permissions.js';
 import type { TrustBundle } from '../bundles/spec.js';
-import { type CertificateSpec, RECORD_SUFFIX, type TargetKind } from '../certificates/plan/spec.js';
-import type { CertificateConfig } from '../config/config.js';
-import type { Resource } from '../kube/api.js';
+import type { CertificateConfig } from '../certificates/job.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import { allow, type Permission, type Type, type Verb, withoutCovered } from '../job/permission.js';
 import { CONFIG_MAPS, NAMESPACES, SERVICES } from '../kube/resources/core.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { TARGET_TYPES } from '../kube/resources/targets.js';
+import { TARGET_TYPES, type TargetKind } from '../kube/resources/targets.js';
 import { WORKLOADS } from '../kube/resources/workloads.js';
 import { followsRequests, type JobConfig } from './job-config.js';
-
-export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'approve';
-
-/** One verb on one resource: what a single access review can ask about. */
-export interface Permission {
-  readonly verb: Verb;
-  /** Empty for the core group. */
-  readonly group: string;
-  readonly resource: string;
-  /** Omitted: cluster-wide. */
-  readonly namespace?: string;
-  /** Omitted: every object. */
-  readonly name?: string;
-  /** Without it a check is left out, with a warning, and all else works. */
-  readonly optional?: true;
-}
-
-type Type = Pick<Resource<unknown>, 'apiVersion' | 'plural'>;
 
 const EVENTS: Type = { apiVersion: 'v1', plural: 'events' };
 const HOLDERS = { ConfigMap: CONFIG_MAPS, Secret: SECRETS };
@@ -68,15 +50,6 @@ export function targetKinds(certificates: readonly CertificateSpec[]): TargetKin
     ...targets.map(({ kind }) => kind),
   ]);
   return [...new Set(kinds)];
-}
-
-export function allow(
-  verbs: readonly Verb[],
-  { apiVersion, plural }: Type,
-  scope: Pick<Permission, 'namespace' | 'name' | 'optional'> = {},
-): Permission[] {
-  const group = apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
-  return verbs.map((verb) => ({ verb, group, resource: plural, ...scope }));
 }
 
 function toRead(policy: CertificateSpec): Permission[] {
@@ -173,18 +146,4 @@ function onSecrets(
   return [name, name + RECORD_SUFFIX].flatMap((each) =>
     allow(verbs, SECRETS, { namespace, name: each }),
   );
-}
-
-export function withoutCovered(permissions: readonly Permission[]): Permission[] {
-  const id = ({ verb, group, resource, namespace, name }: Permission): string =>
-    JSON.stringify([verb, group, resource, namespace, name]);
-  const distinct = new Map(permissions.map((permission) => [id(permission), permission]));
-  return [...distinct].flatMap(([own, permission]) => {
-    const wider = [
-      { ...permission, name: undefined },
-      { ...permission, namespace: undefined },
-      { ...permission, name: undefined, namespace: undefined },
-    ].map(id);
-    return wider.some((other) => other !== own && distinct.has(other)) ? [] : permission;
-  });
 }

@@ -1,8 +1,9 @@
 import { setMaxListeners } from 'node:events';
+import type { CertificateConfig } from '../certificates/job.js';
 import { type Cluster, toCluster, unreadable } from '../clusters/cluster.js';
 import { surroundingsOf } from '../clusters/fleet.js';
 import { loadClusters, selectClusters } from '../clusters/load.js';
-import type { CertificateConfig, Config } from '../config/config.js';
+import type { Config } from '../config/config.js';
 import type { Result } from '../job/result.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import type { Connection } from '../kube/client.js';

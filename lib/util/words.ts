@@ -37,3 +37,16 @@ export function suggest(word: string, choices: readonly string[]): string {
   const rest = choices.length > MOST_LISTED ? ', ...' : '';
   return `choose from ${choices.slice(0, MOST_LISTED).join(', ')}${rest}`;
 }
+
+/** Keeps line breaks, and drops whatever could move the cursor or reorder what is shown. */
+export function printable(text: string): string {
+  return text.replaceAll('\t', ' ').replace(/(?!\n)[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, '');
+}
+
+export function oneLine(text: string): string {
+  return printable(text).replaceAll('\n', ' ');
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}

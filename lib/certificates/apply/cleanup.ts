@@ -1,8 +1,8 @@
 // Removal at uninstall. Its only writes are two deletions, so no caBundle ever loses a CA here.
 
 import type { Action, Result } from '../../job/result.js';
-import { type Run, timeIn } from '../../job/run.js';
-import type { KubeApi } from '../../kube/api.js';
+import type { Run } from '../../job/run.js';
+import { type KubeApi, type NamespacedName, serviceHost } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { namespaceIsGone, SERVICES } from '../../kube/resources/core.js';
 import { otherWriter } from '../../kube/resources/metadata.js';
@@ -12,7 +12,8 @@ import { takeInventory } from '../observe/inventory.js';
 import { PAUSED } from '../observe/observe.js';
 import { OPTIONAL_ENTRIES, recordLocation } from '../observe/record-format.js';
 import { selectCallers } from '../observe/select-callers.js';
-import { type CertificateSpec, type NamespacedName, serviceHost } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
+import { timeIn } from '../run.js';
 import { namespaceMissing } from './halt.js';
 
 type Removal = Pick<Result, 'state' | 'reason' | 'message'>;

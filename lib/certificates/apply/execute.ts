@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import type { Action } from '../../job/result.js';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { claimIn } from '../../kube/resources/claims.js';
@@ -22,33 +21,8 @@ import { secretObject } from '../plan/situation.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import type { SecretData, SecretStep, Step, TargetsStep } from '../plan/step.js';
 import { sendRequest, withOrder } from './ordering.js';
+import type { Progress } from './progress.js';
 import { rollWorkloads } from './restart.js';
-
-/** What one run has done for one certificate. The planner sees it as its `Journal`. */
-export interface Progress {
-  readonly actions: Action[];
-  readonly writes: Write[];
-  readonly unrecorded: Write[];
-  readonly refusals: Map<string, string>;
-  readonly restartFailures: Map<string, string>;
-  /** The revision at which each target last refused a write. */
-  readonly refusedAt: Map<string, string>;
-  caEntryRefusedAfter?: number;
-  /** What this run wrote while someone else applied it. Our write may have taken all their fields. */
-  readonly applied: Set<string>;
-}
-
-export function noProgress(): Progress {
-  return {
-    actions: [],
-    writes: [],
-    unrecorded: [],
-    refusals: new Map(),
-    restartFailures: new Map(),
-    refusedAt: new Map(),
-    applied: new Set(),
-  };
-}
 
 interface Execution {
   readonly api: KubeApi;

@@ -1,5 +1,5 @@
 import type { Result } from '../../job/result.js';
-import { type Run, timeIn } from '../../job/run.js';
+import type { Run } from '../../job/run.js';
 import { dryRun } from '../../kube/dry-run.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { leaveEvents } from '../../kube/resources/events.js';
@@ -11,8 +11,9 @@ import { crdsToRemember, rememberCrds } from '../observe/crd-memory.js';
 import { inventoryOf, takeInventory } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import { noProgress } from './execute.js';
+import { timeIn } from '../run.js';
 import { Halt } from './halt.js';
+import { noProgress } from './progress.js';
 import { type Outcome, repairFirst, settle, type Work } from './settle.js';
 
 const LARGE_SKEW = MINUTE;

@@ -6,7 +6,7 @@ import { TARGET_TYPES } from '../../kube/resources/targets.js';
 import type { Observation } from '../observe/observe.js';
 import { secretObject } from '../plan/situation.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import type { Progress } from './execute.js';
+import type { Progress } from './progress.js';
 
 /**
  * Gives back the fields that this run has taken from an owner who applies them, or an earlier one that

@@ -1,9 +1,10 @@
 import { STATES } from '../../job/result.js';
-import { type Run, type Served, timeIn } from '../../job/run.js';
+import type { Run } from '../../job/run.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { Snapshot } from '../plan/snapshot.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
+import { type Served, timeIn } from '../run.js';
 
 /** Looks at the pods once for each leaf, and only in a run that was given a probe. */
 export function proberFor(

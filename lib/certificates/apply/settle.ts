@@ -1,5 +1,5 @@
 import type { Result } from '../../job/result.js';
-import { type Run, timeIn } from '../../job/run.js';
+import type { Run } from '../../job/run.js';
 import { requestFailure } from '../../kube/errors.js';
 import type { Server } from '../observe/attribution.js';
 import { type Inventory, refresh } from '../observe/inventory.js';
@@ -8,8 +8,10 @@ import { decide } from '../plan/plan.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import { isRepair } from '../plan/step.js';
 import type { Verdict } from '../plan/verdict.js';
-import { execute, type Progress } from './execute.js';
+import { timeIn } from '../run.js';
+import { execute } from './execute.js';
 import { Halt } from './halt.js';
+import type { Progress } from './progress.js';
 import { propagationFor } from './propagation.js';
 import { explainRefusal } from './refused-write.js';
 import { releaseClaims } from './release-claims.js';

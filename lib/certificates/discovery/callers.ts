@@ -1,13 +1,12 @@
 // Everything in a cluster that has a caBundle, and whom it calls.
 
-import type { KubeApi } from '../../kube/api.js';
+import type { KubeApi, NamespacedName } from '../../kube/api.js';
 import { fromBase64 } from '../../kube/resources/secrets.js';
 import { type CaBundleField, hostOf, type TargetObject } from '../../kube/resources/targets.js';
 import type { Bundle } from '../../pki/bundle.js';
 import { readCertificates } from '../../pki/certificate.js';
 import { listOf } from '../../util/words.js';
 import { takeInventory } from '../observe/inventory.js';
-import type { NamespacedName } from '../plan/spec.js';
 
 /** One caBundle, and whom it is for. */
 export interface FoundCaller extends Pick<TargetObject, 'owner' | 'controller'> {

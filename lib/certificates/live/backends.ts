@@ -1,8 +1,7 @@
 // Which pods, and which of their ports, a call to a Service can reach.
 
 import { z } from 'zod';
-import type { KubeApi, Resource } from '../../kube/api.js';
-import type { NamespacedName } from '../plan/spec.js';
+import type { KubeApi, NamespacedName, Resource } from '../../kube/api.js';
 
 const HTTPS = 443;
 const protocol = z.string().default('TCP');

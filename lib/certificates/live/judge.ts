@@ -1,9 +1,9 @@
-import type { Probe, Served } from '../../job/run.js';
 import { type Bundle, effective, same } from '../../pki/bundle.js';
 import { isExpired, shortId } from '../../pki/certificate.js';
 import { allowsServerAuth, chainsTo } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
 import { listOf } from '../../util/words.js';
+import type { Probe, Served } from '../run.js';
 
 export type LiveReason =
   /** Healthy: every ready pod, or every address, serves the Secret's leaf. */

@@ -1,13 +1,14 @@
 import { connect, isIPv6 } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pLimit from 'p-limit';
-import type { Probe } from '../../job/run.js';
+import type { NamespacedName } from '../../kube/api.js';
 import type { Connection } from '../../kube/client.js';
 import { KubeError, type KubeErrorCode, requestFailure } from '../../kube/errors.js';
 import { redact } from '../../kube/redact.js';
 import { systemCode } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
-import { type CertificateSpec, type NamespacedName, requiredNames } from '../plan/spec.js';
+import { type CertificateSpec, requiredNames } from '../plan/spec.js';
+import type { Probe } from '../run.js';
 import { backendsOf, type Calls } from './backends.js';
 import { servedChain } from './handshake.js';
 import { judge, type Sighting } from './judge.js';

@@ -1,7 +1,7 @@
 // What is read only when the Secret or the callers give cause, so that a healthy sweep pays nothing
 // for it. Each read may lack its right, and is then left out with a warning.
 
-import type { KubeApi } from '../../kube/api.js';
+import type { KubeApi, NamespacedName } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { SERVICES } from '../../kube/resources/core.js';
 import { SECRETS, secretText } from '../../kube/resources/secrets.js';
@@ -9,7 +9,7 @@ import { readCertificates } from '../../pki/certificate.js';
 import { paths } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
 import type { Caller, Snapshot } from '../plan/snapshot.js';
-import type { CertificateSpec, NamespacedName } from '../plan/spec.js';
+import type { CertificateSpec } from '../plan/spec.js';
 import type { Server } from './attribution.js';
 import { likelyNames, MAX_SEARCHED } from './likely-secrets.js';
 

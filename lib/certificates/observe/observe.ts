@@ -1,4 +1,4 @@
-import { type Run, timeIn } from '../../job/run.js';
+import type { Run } from '../../job/run.js';
 import { KubeError } from '../../kube/errors.js';
 import { namespaceIsGone } from '../../kube/resources/core.js';
 import { writerOf } from '../../kube/resources/metadata.js';
@@ -12,6 +12,7 @@ import { readContents } from '../plan/facts/layout.js';
 import type { RotationRecord } from '../plan/record.js';
 import type { ServingSecret, Snapshot } from '../plan/snapshot.js';
 import type { CertificateSpec } from '../plan/spec.js';
+import { timeIn } from '../run.js';
 import { type Server, serverOf } from './attribution.js';
 import { crossCheck, GRANT } from './cross-checks.js';
 import { type Inventory, isKnown, refresh } from './inventory.js';

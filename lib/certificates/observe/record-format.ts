@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { NamespacedName } from '../../kube/api.js';
 import { lastOwnWrite, type Metadata, otherWriter } from '../../kube/resources/metadata.js';
 import { bundlePem } from '../../pki/bundle.js';
 import { type Certificate, readCertificates } from '../../pki/certificate.js';
@@ -7,7 +8,7 @@ import { SECOND } from '../../util/time.js';
 import { parseJson } from '../../util/values.js';
 import { Halt } from '../apply/halt.js';
 import type { ReplacedPair, RotationRecord } from '../plan/record.js';
-import { type CertificateSpec, type NamespacedName, RECORD_SUFFIX } from '../plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../plan/spec.js';
 
 export function recordLocation({ secret }: CertificateSpec): NamespacedName {
   return { namespace: secret.namespace, name: secret.name + RECORD_SUFFIX };

@@ -1,3 +1,4 @@
+import type { Writer } from '../../kube/resources/metadata.js';
 import { type Bundle, union } from '../../pki/bundle.js';
 import type { Certificate } from '../../pki/certificate.js';
 import type { PrivateKey } from '../../pki/key.js';
@@ -37,12 +38,6 @@ export interface Order {
   readonly placedAt: number;
   /** Once it has been signed and checked. */
   readonly chain?: Bundle | undefined;
-}
-
-/** The field manager of a field. One that removed the field leaves no name, so that is a guess. */
-export interface Writer {
-  readonly name: string;
-  readonly guessed: boolean;
 }
 
 /** One of our writes, kept in order to notice a writer that undoes them. */

@@ -1,18 +1,12 @@
+import type { Intent } from '../../job/operation.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { isSelfSigned } from '../../pki/chain.js';
 import { type Contents, readContents } from './facts/layout.js';
 import { judgeLeaf, type Leaf } from './facts/leaf.js';
 import { retiredKeysOf } from './facts/marks.js';
-import type { Finding, Hold } from './reasons.js';
+import type { Finding, Hold, StepReason } from './reasons.js';
 import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
-import type {
-  BundlePropagation,
-  Caller,
-  Intent,
-  IssuerState,
-  Journal,
-  Snapshot,
-} from './snapshot.js';
+import type { BundlePropagation, Caller, IssuerState, Journal, Snapshot } from './snapshot.js';
 import type { CertificateSpec } from './spec.js';
 
 export interface Inputs {
@@ -92,4 +86,10 @@ export function secretObject({ secret }: CertificateSpec): string {
 /** A time that both clocks have reached. What cannot be undone waits for it, in case a proxy's Date is wrong. */
 export function surelyPast({ now, skew }: Situation): number {
   return Math.min(now, skew?.ownNow ?? now);
+}
+
+/** A change to the record. One with a note is worth a write of its own; the rest ride along. */
+export interface Amendment {
+  readonly record: RotationRecord;
+  readonly note?: Finding<StepReason>;
 }

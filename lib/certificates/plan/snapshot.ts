@@ -1,7 +1,8 @@
+import type { NamespacedName } from '../../kube/api.js';
+import type { Writer } from '../../kube/resources/metadata.js';
 import type { Bundle, FoundBundle } from '../../pki/bundle.js';
 import type { KeyPair } from '../../pki/spec.js';
-import type { RotationRecord, Write, Writer } from './record.js';
-import type { NamespacedName } from './spec.js';
+import type { RotationRecord, Write } from './record.js';
 
 /** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
 export interface Mark {
@@ -121,8 +122,3 @@ export interface Journal {
   readonly caEntryRefusedAfter?: number | undefined;
   readonly restartFailures: ReadonlyMap<string, string>;
 }
-
-/** What a person asked for, on top of keeping the certificate valid. */
-export type Intent =
-  | { readonly kind: 'rotate'; readonly scope: 'leaf' | 'ca'; readonly requestId: string }
-  | { readonly kind: 'retire'; readonly force: boolean };

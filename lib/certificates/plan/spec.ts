@@ -1,16 +1,6 @@
+import { type NamespacedName, serviceHost } from '../../kube/api.js';
+import type { TargetKind } from '../../kube/resources/targets.js';
 import type { Algorithm } from '../../pki/key.js';
-
-export interface NamespacedName {
-  readonly namespace: string;
-  readonly name: string;
-}
-
-export type TargetKind =
-  | 'ValidatingWebhookConfiguration'
-  | 'MutatingWebhookConfiguration'
-  | 'CustomResourceDefinition'
-  | 'APIService'
-  | 'Provider';
 
 export interface TargetName {
   readonly kind: TargetKind;
@@ -72,10 +62,6 @@ export interface CertificateSpec extends Lifetime {
 }
 
 export const RECORD_SUFFIX = '-certrotor';
-
-export function serviceHost({ name, namespace }: NamespacedName): string {
-  return `${name}.${namespace}.svc`;
-}
 
 /** The names without which a leaf is not valid. */
 export function requiredNames(policy: CertificateSpec): string[] {

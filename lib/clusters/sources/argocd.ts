@@ -1,6 +1,5 @@
 import { parseArgs } from 'node:util';
 import { z, type ZodType } from 'zod';
-import type { Allow, ArgoCdSource } from '../../config/config.js';
 import type { KubeApi } from '../../kube/api.js';
 import { contextCredentials } from '../../kube/auth/context.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
@@ -10,6 +9,7 @@ import { sanitised } from '../../kube/redact.js';
 import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
 import { badEntry, NO_FILE, refusal, vetted } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
+import type { Allow, ArgoCdSource } from '../settings.js';
 import { textAt } from './secrets.js';
 
 const CLUSTER_SECRETS = 'argocd.argoproj.io/secret-type=cluster';

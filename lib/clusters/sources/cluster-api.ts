@@ -1,10 +1,10 @@
-import type { ClusterApiSource } from '../../config/config.js';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
 import { metadataOnly } from '../../kube/resources/metadata.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
 import type { Labels } from '../../util/selector.js';
 import type { Listing } from '../cluster.js';
+import type { ClusterApiSource } from '../settings.js';
 import { kubeconfigSecret } from './secrets.js';
 import { fetchChanged, type Versioned } from './versioned.js';
 

@@ -1,17 +1,17 @@
-import type { ClusterSource, Config, HubSource } from '../../config/config.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { KubeError } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';
 import { SECOND } from '../../util/time.js';
 import type { Listing } from '../cluster.js';
 import { findHub } from '../hub.js';
+import type { ClusterSource, FleetSettings, HubSource } from '../settings.js';
 import { listArgoCdSource } from './argocd.js';
 import { listClusterApiSource } from './cluster-api.js';
 import { listKubeconfigSource } from './kubeconfig.js';
 import { listSecretsSource } from './secrets.js';
 
-export type FleetConfig = Pick<Config, 'clusters' | 'hub'> &
-  Partial<Pick<Config, 'requestTimeout'>>;
+export type FleetConfig = Pick<FleetSettings, 'clusters' | 'hub'> &
+  Partial<Pick<FleetSettings, 'requestTimeout'>>;
 
 /** Reads sources, looking for the hub once at most. Each rejects with a `KubeError` or `UsageError`. */
 export function sourceReader(

@@ -1,7 +1,6 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import pLimit from 'p-limit';
-import type { KubeconfigSource } from '../../config/config.js';
 import { readCredentialFile } from '../../kube/auth/authenticator.js';
 import { contextCredentials } from '../../kube/auth/context.js';
 import { parseKubeconfig } from '../../kube/auth/kubeconfig.js';
@@ -10,6 +9,7 @@ import { shownPath } from '../../kube/redact.js';
 import { systemCode, UsageError } from '../../util/errors.js';
 import { globMatcher } from '../../util/glob.js';
 import { type Listing, orFailure, unreadable } from '../cluster.js';
+import type { KubeconfigSource } from '../settings.js';
 
 const OPEN_FILES = 16;
 /** Dot files, which include the `..data` of a mounted Secret; documents; editors' leavings. */

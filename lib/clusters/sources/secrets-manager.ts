@@ -6,12 +6,12 @@ import {
   type SecretListEntry,
   SecretsManagerClient,
 } from '@aws-sdk/client-secrets-manager';
-import type { AwsSecretsManagerSource } from '../../config/config.js';
 import { KubeError } from '../../kube/errors.js';
 import { decodeText } from '../../util/text.js';
 import { badEntry, storedCredentials } from '../allow.js';
 import { call } from '../aws-call.js';
 import { asFailure, type Listing, orFailure } from '../cluster.js';
+import type { AwsSecretsManagerSource } from '../settings.js';
 import { fetchChanged, type Versioned } from './versioned.js';
 
 const PAGE_SIZE = 100;

@@ -1,9 +1,9 @@
-import type { SecretsSource, UntrustedSource } from '../../config/config.js';
 import type { KubeApi } from '../../kube/api.js';
 import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
 import { decodeText } from '../../util/text.js';
 import { badEntry, storedCredentials } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
+import type { SecretsSource, UntrustedSource } from '../settings.js';
 
 /** Flux's two first. */
 const USUAL_KEYS = ['value', 'value.yaml', 'kubeconfig', 'config'];

@@ -2,11 +2,11 @@
 
 import type { Settings } from '../../certificates/discovery/finding.js';
 import type { Survey } from '../../certificates/discovery/survey.js';
+import type { CertificateConfig } from '../../certificates/job.js';
 import type { Labels } from '../../util/selector.js';
 import { digest, parseJson } from '../../util/values.js';
 import { contradictions } from '../checks.js';
 import { collisions } from '../claims.js';
-import type { CertificateConfig } from '../config.js';
 import { resolveCertificate } from '../resolve.js';
 import { certificateSchema } from '../schema.js';
 

@@ -1,6 +1,5 @@
 import { stringify } from 'yaml';
-import { oneLine } from '../../report/terminal.js';
-import { listOf } from '../../util/words.js';
+import { listOf, oneLine } from '../../util/words.js';
 import type { Member, Merged, Proposal } from './merge.js';
 
 const NAMES_SHOWN = 5;

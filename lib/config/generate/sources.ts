@@ -1,7 +1,8 @@
 // The `clusters` and `hub` of the printed file, which lead back to the clusters that were read.
 
 import { isAbsolute, relative } from 'node:path';
-import type { ClusterSource, Config } from '../config.js';
+import type { ClusterSource } from '../../clusters/settings.js';
+import type { Config } from '../config.js';
 import type { Member } from './merge.js';
 
 export type Origin = Pick<Config, 'clusters' | 'hub'>;

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { Writer } from '../../certificates/plan/record.js';
 import { FIELD_MANAGER, type PatchOperation } from '../api.js';
 
 const strings = z.record(z.string(), z.string());
@@ -74,4 +73,10 @@ export function annotate(hasAnnotations: boolean, { key, value }: Annotation): P
 /** By the cluster's clock, so good only for telling whether it has changed. */
 export function lastOwnWrite({ managedFields = [] }: Metadata): string {
   return managedFields.find(({ manager }) => manager === FIELD_MANAGER)?.time ?? '';
+}
+
+/** The field manager of a field. One that removed the field leaves no name, so that is a guess. */
+export interface Writer {
+  readonly name: string;
+  readonly guessed: boolean;
 }

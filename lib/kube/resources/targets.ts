@@ -1,9 +1,7 @@
 // The kinds of object that carry a caBundle, each reduced to the same shape.
 
 import { z } from 'zod';
-import type { Writer } from '../../certificates/plan/record.js';
-import { serviceHost } from '../../certificates/plan/spec.js';
-import type { KubeApi, ListOptions, Resource } from '../api.js';
+import { type KubeApi, type ListOptions, type Resource, serviceHost } from '../api.js';
 import { type Claim, claimIn } from './claims.js';
 import {
   annotate,
@@ -11,6 +9,7 @@ import {
   lastOwnWrite,
   type Metadata,
   metadata,
+  type Writer,
   writerOf,
 } from './metadata.js';
 import { foreignOwner, likelyController } from './ownership.js';

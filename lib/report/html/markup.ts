@@ -1,4 +1,4 @@
-import { printable } from '../terminal.js';
+import { printable } from '../../util/words.js';
 
 export interface Markup {
   readonly html: string;

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { isFailure, STATES } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
+import { plural } from '../../util/words.js';
 import { soonestExpiry, worstFirst } from '../summary.js';
-import { plural } from '../terminal.js';
 import { markup, type Markup } from './markup.js';
 import { rowOf, type Shown } from './row.js';
 import { SCRIPT } from './script.js';

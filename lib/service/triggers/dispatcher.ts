@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Cluster } from '../../clusters/cluster.js';
+import type { Focus } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
-import type { Focus } from '../../job/run.js';
 import { Refusal } from '../cloudevents/message.js';
 import type { Service } from '../service.js';
 import { createBursts } from './bursts.js';

@@ -1,8 +1,8 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Cluster } from '../../clusters/cluster.js';
 import { createLimiter } from '../../clusters/limiter.js';
+import type { Focus } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
-import type { Focus } from '../../job/run.js';
 import { SECOND } from '../../util/time.js';
 import { Refusal } from '../cloudevents/message.js';
 import type { Service } from '../service.js';

@@ -8,7 +8,7 @@ import {
 } from '../../certificates/plan/spec.js';
 import type { Cluster } from '../../clusters/cluster.js';
 import type { Config } from '../../config/config.js';
-import type { Focus } from '../../job/run.js';
+import type { Focus } from '../../job/operation.js';
 import { CONFIG_MAPS, NAMESPACES } from '../../kube/resources/core.js';
 import { CSRS } from '../../kube/resources/csr.js';
 import { SECRETS } from '../../kube/resources/secrets.js';

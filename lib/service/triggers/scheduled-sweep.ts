@@ -1,8 +1,8 @@
 import type { Cluster } from '../../clusters/cluster.js';
 import { isFailure, type Result } from '../../job/result.js';
-import { plural } from '../../report/terminal.js';
 import { SECOND } from '../../util/time.js';
 import { shuffled } from '../../util/values.js';
+import { plural } from '../../util/words.js';
 import { type Service, withoutCancelled } from '../service.js';
 
 /** The end of the time allowed is kept for passing on the results. */

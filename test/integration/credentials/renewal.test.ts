@@ -11,7 +11,8 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { hubPermissions, memberPermissions } from '../../../lib/credentials/permissions.js';
 import { secretsManagerStore } from '../../../lib/credentials/stores/secrets-manager.js';
-import { rbacManifests, type Subject } from '../../../lib/manifests/rbac.js';
+import type { Subject } from '../../../lib/job/permission.js';
+import { rbacManifests } from '../../../lib/manifests/rbac.js';
 import { type CliOptions, runCli } from '../../support/cli.js';
 import {
   type Access,

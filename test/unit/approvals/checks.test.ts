@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { check } from '../../../lib/approvals/checks.js';
 import { matchesGlob } from '../../../lib/approvals/patterns.js';
-import { readRequest } from '../../../lib/approvals/request.js';
+import { readRequest } from '../../../lib/pki/request.js';
 
 const { cn, o, dns, ip, uri, email, der, hex, sequence, extension, teamSpec, TEAM_SUBJECT } = r;
 const [rule] = r.rulesOf(r.TEAM_RULE);

@@ -1,8 +1,8 @@
 import { beforeEach, expect, test, vi } from 'vitest';
 import { reconcileCertificates } from '../../../lib/certificates/apply/reconcile.js';
+import type { CertificateConfig } from '../../../lib/certificates/job.js';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { surroundingsOf } from '../../../lib/clusters/fleet.js';
-import type { CertificateConfig } from '../../../lib/config/config.js';
 import type { Result } from '../../../lib/job/result.js';
 import type { Run } from '../../../lib/job/run.js';
 import { refusedConnection } from '../../../lib/kube/client.js';

@@ -1,14 +1,13 @@
 // Pods may still serve a leaf of any CA that was there before we came.
 
+import { serviceHost } from '../../../kube/api.js';
 import { same, union, without } from '../../../pki/bundle.js';
 import { isExpired, shortId } from '../../../pki/certificate.js';
 import { covers } from '../../../pki/names.js';
 import { isOurs } from '../../../pki/spec.js';
 import { digest } from '../../../util/values.js';
 import { type Authority, type EarlierAuthority, trust } from '../record.js';
-import type { Situation } from '../situation.js';
-import { serviceHost } from '../spec.js';
-import type { Amendment } from './amend.js';
+import type { Amendment, Situation } from '../situation.js';
 import { inherited, setAside } from './signer.js';
 import { bundlesInSight, trustStoreIn } from './strangers.js';
 

@@ -1,8 +1,7 @@
 import { remember } from '../facts/conflict.js';
 import { closeOrder, collectOrder } from '../facts/order.js';
 import type { Finding, StepReason } from '../reasons.js';
-import type { RotationRecord } from '../record.js';
-import type { Situation } from '../situation.js';
+import type { Amendment, Situation } from '../situation.js';
 import { abandonOrder } from '../steps/order.js';
 import { closeRestart } from '../steps/restart.js';
 import { adoptNewcomers, disinheritTrustStore, inherit, readoptAfterRestore } from './adoption.js';
@@ -14,12 +13,6 @@ import { dropUnneeded, forgetRetired, retireOnRequest } from './retirement.js';
 import { follow, promoteStaged, rememberLeaf, takeCaKey } from './signer.js';
 import { abandonStaged, timePropagation } from './staging.js';
 import { noteStrangers } from './strangers.js';
-
-/** A change to the record. One with a note is worth a write of its own; the rest ride along. */
-export interface Amendment {
-  readonly record: RotationRecord;
-  readonly note?: Finding<StepReason>;
-}
 
 function noteWrites({ record, journal, now }: Situation): Amendment {
   return {

@@ -8,9 +8,8 @@ import { digest } from '../../../util/values.js';
 import { isDue, type Need, needForCa, needForLeaf } from '../facts/needs.js';
 import { isUrgent } from '../facts/urgency.js';
 import { isOwnWork, type RotationRecord } from '../record.js';
-import type { Situation } from '../situation.js';
+import type { Amendment, Situation } from '../situation.js';
 import { requiredNames } from '../spec.js';
-import type { Amendment } from './amend.js';
 
 const REMEMBERED = { changes: 8, for: 30 * DAY };
 /** A rival comes back with its next run. A person who changes their mind mostly takes longer. */

@@ -5,9 +5,8 @@ import { isExpired, shortId } from '../../../pki/certificate.js';
 import { PrivateKey } from '../../../pki/key.js';
 import { holdsKey } from '../facts/pairs.js';
 import { isOwnWork, type ReplacedPair, trust } from '../record.js';
-import { type Situation, surelyPast } from '../situation.js';
+import { type Amendment, type Situation, surelyPast } from '../situation.js';
 import type { Step } from '../step.js';
-import type { Amendment } from './amend.js';
 
 /** The record must always have room in its Secret. */
 const MAX_KEPT = { certificates: 6, keyLength: 16 * 1024 };

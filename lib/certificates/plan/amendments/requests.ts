@@ -2,8 +2,7 @@
 
 import { renewingOwner } from '../facts/ownership.js';
 import { withFormerKeys } from '../record.js';
-import type { Situation } from '../situation.js';
-import type { Amendment } from './amend.js';
+import type { Amendment, Situation } from '../situation.js';
 import { setAside } from './signer.js';
 
 const REMEMBERED_IDS = 50;

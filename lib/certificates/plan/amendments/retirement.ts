@@ -11,8 +11,7 @@ import {
   trust,
   withFormerKeys,
 } from '../record.js';
-import { type Situation, surelyPast } from '../situation.js';
-import type { Amendment } from './amend.js';
+import { type Amendment, type Situation, surelyPast } from '../situation.js';
 import { bundlesInSight, LONG_AGO, trustStoreIn } from './strangers.js';
 
 /** The root above an intermediate that still signs is no earlier CA, whatever the record calls it. */

@@ -10,8 +10,7 @@ import {
   type RotationRecord,
   writtenBy,
 } from '../record.js';
-import { secretObject, type Situation } from '../situation.js';
-import type { Amendment } from './amend.js';
+import { type Amendment, secretObject, type Situation } from '../situation.js';
 
 export function inherited(certificate: Certificate): Authority {
   return { certificate, neededUntil: certificate.notAfter };

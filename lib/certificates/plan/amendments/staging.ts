@@ -11,9 +11,8 @@ import { orderedAnchor } from '../facts/order.js';
 import { distrust } from '../guard.js';
 import type { Finding, Hold } from '../reasons.js';
 import { type Authority, servingTrust } from '../record.js';
-import type { Situation } from '../situation.js';
+import type { Amendment, Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import type { Amendment } from './amend.js';
 import { setAside } from './signer.js';
 
 const SHOWN = 3;

@@ -6,8 +6,7 @@ import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
 import { isOurs } from '../../../pki/spec.js';
 import { trust } from '../record.js';
-import type { Situation } from '../situation.js';
-import type { Amendment } from './amend.js';
+import type { Amendment, Situation } from '../situation.js';
 
 /** Makes a stranger of a CA that we dropped ourselves, with no grace left. */
 export const LONG_AGO = 0;

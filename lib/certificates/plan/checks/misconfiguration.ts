@@ -1,5 +1,6 @@
 // Where the Secret is not what the configuration takes it for, nothing at all is written.
 
+import { serviceHost } from '../../../kube/api.js';
 import { effective, same } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { isSelfSigned, paths } from '../../../pki/chain.js';
@@ -12,7 +13,7 @@ import type { Finding, Misconfiguration } from '../reasons.js';
 import { isOwnWork } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { requiredNames, serviceHost } from '../spec.js';
+import { requiredNames } from '../spec.js';
 
 const IN_CLUSTER = /\.svc(\.|$)/;
 

@@ -1,11 +1,12 @@
 // What to change, in the words of the configuration or of the tool that is in the way.
 
 import { isIP } from 'node:net';
+import { serviceHost } from '../../../kube/api.js';
 import { listOf } from '../../../util/words.js';
 import type { Conflict } from '../facts/conflict.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { type CertificateSpec, serviceHost } from '../spec.js';
+import type { CertificateSpec } from '../spec.js';
 
 const WEBHOOKS = {
   group: 'admissionregistration.k8s.io',

@@ -2,6 +2,7 @@
 // caBundle. What may be written, and what counts as healthy, both rest on that and not on the
 // configuration, which may be wrong.
 
+import { serviceHost } from '../../../kube/api.js';
 import { type Bundle, effective, same } from '../../../pki/bundle.js';
 import { isExpired, isInDate } from '../../../pki/certificate.js';
 import { allowsServerAuth, chainsTo, paths } from '../../../pki/chain.js';
@@ -10,7 +11,6 @@ import { listOf } from '../../../util/words.js';
 import { trust } from '../record.js';
 import type { Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { serviceHost } from '../spec.js';
 
 /**
  * A pod that cannot load the Secret's pair goes on serving the last good one. Undefined when that is

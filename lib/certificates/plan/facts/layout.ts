@@ -1,6 +1,5 @@
 import { type Bundle, type FoundBundle, readBundle } from '../../../pki/bundle.js';
 import { type KeyEncoding, PrivateKey } from '../../../pki/key.js';
-import type { ServingSecret } from '../snapshot.js';
 import type { CertificateSpec } from '../spec.js';
 
 /** How a Secret keeps its certificate: the type, and the names of the keys in its data. */
@@ -38,7 +37,7 @@ export const KNOWN_KEY_NAMES = [
 
 /** Names come from the configuration, else the Secret, else the record's memory of the Secret. */
 export function readContents(
-  secret: Pick<ServingSecret, 'type' | 'data'> | undefined,
+  secret: { readonly type: string; readonly data: Readonly<Record<string, string>> } | undefined,
   policy: CertificateSpec,
   remembered: Layout | undefined,
 ): Contents {

@@ -7,9 +7,8 @@ import { allowsServerAuth, isCurrent, isSignedBy, type Path, paths } from '../..
 import { covers } from '../../../pki/names.js';
 import { timestamp } from '../../../util/time.js';
 import { digest } from '../../../util/values.js';
-import type { Amendment } from '../amendments/amend.js';
 import type { Order } from '../record.js';
-import type { Situation } from '../situation.js';
+import type { Amendment, Situation } from '../situation.js';
 import { requiredNames } from '../spec.js';
 import { leafNames } from './templates.js';
 

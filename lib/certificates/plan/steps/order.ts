@@ -3,7 +3,6 @@
 import { same } from '../../../pki/bundle.js';
 import { shortId } from '../../../pki/certificate.js';
 import { timestamp } from '../../../util/time.js';
-import type { Amendment } from '../amendments/amend.js';
 import { maySwitch } from '../amendments/staging.js';
 import { markOf } from '../facts/marks.js';
 import { needForLeaf } from '../facts/needs.js';
@@ -11,7 +10,7 @@ import { flawIn, intermediatesOf, orderedAnchor, termsOf } from '../facts/order.
 import { entriesOfPair, pairData } from '../facts/pairs.js';
 import { leafTemplate } from '../facts/templates.js';
 import { isFutile } from '../facts/urgency.js';
-import type { Situation } from '../situation.js';
+import type { Amendment, Situation } from '../situation.js';
 import type { Step } from '../step.js';
 import { caData } from './ca-entry.js';
 import { leafWrite, reserved } from './issue.js';

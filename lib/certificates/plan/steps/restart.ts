@@ -4,10 +4,9 @@
 import { effective, holds } from '../../../pki/bundle.js';
 import { shortId } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
-import type { Amendment } from '../amendments/amend.js';
 import { findConflict } from '../facts/conflict.js';
 import { trust } from '../record.js';
-import type { Situation } from '../situation.js';
+import type { Amendment, Situation } from '../situation.js';
 import type { Step } from '../step.js';
 
 /** The workloads that have yet to be rolled for the leaf in the Secret. */

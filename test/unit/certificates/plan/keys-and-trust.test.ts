@@ -1,7 +1,7 @@
 // What is kept, and what is let go: keys in the Secret, and CAs in the bundles.
 import { createHash, createPrivateKey } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
-import type { Intent } from '../../../../lib/certificates/plan/snapshot.js';
+import type { Intent } from '../../../../lib/job/operation.js';
 import { DAY, HOUR } from '../../../../lib/util/time.js';
 import { DELAY, foreignPair, HOST, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
 import { encode } from '../../../support/cluster/client.js';

@@ -1,6 +1,6 @@
 // The rules that turn on time or on a failure at one exact point, against the in-memory cluster.
 import { describe, expect, it } from 'vitest';
-import type { Intent } from '../../../../lib/certificates/plan/snapshot.js';
+import type { Intent } from '../../../../lib/job/operation.js';
 import { KubeError, type KubeErrorCode } from '../../../../lib/kube/errors.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../../../../lib/util/time.js';
 import { DELAY, foreignPair, POLICY, Shop, TARGETS } from '../../../support/certificates.js';

@@ -2,8 +2,8 @@
 // see different things in the same bytes, this one refuses them.
 
 import { createPublicKey, type KeyObject, verify } from 'node:crypto';
-import { type Element, elements, nth, objectId, TAG } from '../pki/der.js';
-import { type Names, NO_NAMES, readNames } from '../pki/names.js';
+import { type Element, elements, nth, objectId, TAG } from './der.js';
+import { type Names, NO_NAMES, readNames } from './names.js';
 
 export interface CertificateRequest {
   readonly commonNames: readonly string[];

@@ -1,0 +1,32 @@
+import type { Run } from '../job/run.js';
+import type { Certificate } from '../pki/certificate.js';
+import type { Inputs } from './plan/situation.js';
+import type { BundlePropagation, Caller } from './plan/snapshot.js';
+import type { CertificateSpec } from './plan/spec.js';
+
+/** What a certificate's pods were seen to serve. */
+export interface Served {
+  /** `Healthy` only if every ready pod, and at least one, was seen to serve the Secret's leaf. */
+  readonly state: 'Healthy' | 'Due' | 'Broken' | 'Unreachable';
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** Rejects only with a failure of the whole cluster. */
+export type Probe = (about: {
+  readonly policy: CertificateSpec;
+  /** The leaf in the Secret. */
+  readonly leaf: Certificate;
+  readonly targets: readonly Caller[];
+  readonly now: number;
+}) => Promise<Served>;
+
+/** Syncs the trust bundles that carry a certificate's CAs, and tells how they stand with `ca`. */
+export type SyncBundles = (certificate: string, ca?: Certificate) => Promise<BundlePropagation>;
+
+/** Validity and waits are judged by the cluster's clock, as the replies so far have shown it. */
+export function timeIn({ api, clock }: Pick<Run, 'api' | 'clock'>): Pick<Inputs, 'now' | 'skew'> {
+  const { offset, margin } = api.clockOffset();
+  const ownNow = clock.now();
+  return { now: ownNow + offset, skew: offset === 0 ? undefined : { ownNow, margin } };
+}

@@ -1,0 +1,46 @@
+import type { Resource } from '../kube/api.js';
+
+export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'approve';
+
+/** One verb on one resource: what a single access review can ask about. */
+export interface Permission {
+  readonly verb: Verb;
+  /** Empty for the core group. */
+  readonly group: string;
+  readonly resource: string;
+  /** Omitted: cluster-wide. */
+  readonly namespace?: string;
+  /** Omitted: every object. */
+  readonly name?: string;
+  /** Without it a check is left out, with a warning, and all else works. */
+  readonly optional?: true;
+}
+
+export type Type = Pick<Resource<unknown>, 'apiVersion' | 'plural'>;
+
+export function allow(
+  verbs: readonly Verb[],
+  { apiVersion, plural }: Type,
+  scope: Pick<Permission, 'namespace' | 'name' | 'optional'> = {},
+): Permission[] {
+  const group = apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
+  return verbs.map((verb) => ({ verb, group, resource: plural, ...scope }));
+}
+
+export function withoutCovered(permissions: readonly Permission[]): Permission[] {
+  const id = ({ verb, group, resource, namespace, name }: Permission): string =>
+    JSON.stringify([verb, group, resource, namespace, name]);
+  const distinct = new Map(permissions.map((permission) => [id(permission), permission]));
+  return [...distinct].flatMap(([own, permission]) => {
+    const wider = [
+      { ...permission, name: undefined },
+      { ...permission, namespace: undefined },
+      { ...permission, name: undefined, namespace: undefined },
+    ].map(id);
+    return wider.some((other) => other !== own && distinct.has(other)) ? [] : permission;
+  });
+}
+
+export type Subject =
+  | { readonly kind: 'ServiceAccount'; readonly name: string; readonly namespace: string }
+  | { readonly kind: 'User' | 'Group'; readonly name: string };
