@@ -67,7 +67,7 @@ export function certificatesJob(
             matchesSelector(clusterSelector, cluster.labels),
           ),
           locks: locksOf(cluster),
-          carry,
+          syncBundles: carry,
           issuerOf: (policy: CertificateSpec) => readIssuer(policy, cluster.name, api),
         };
         return (cleanup ? cleanUp : reconcileCertificates)(run, policies);
