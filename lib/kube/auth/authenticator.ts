@@ -4,7 +4,7 @@ import { type Clock, MINUTE, SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
 import { sanitised } from '../redact.js';
 import type { Environment, Identity, Login } from './credentials.js';
-import { runExecPlugin } from './exec-plugin.js';
+import { runExecPlugin } from './providers/exec.js';
 import { eksIdentity } from './providers/eks/index.js';
 
 const EXEC_TIMEOUT = 30 * SECOND;

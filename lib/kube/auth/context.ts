@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { decodeText } from '../../util/text.js';
 import type { Credentials, ExecPlugin, Impersonation, Login, Pem } from './credentials.js';
 import { type Entry, entryName, type Kubeconfig } from './kubeconfig.js';
-import { eksLoginOf } from './providers/eks/exec-entry.js';
+import { eksLoginOf } from './providers/eks/login.js';
 
 /** Tools that write kubeconfigs spell "not set" as null or as an empty string. */
 const text = z

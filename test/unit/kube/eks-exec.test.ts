@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { eksLoginOf } from '../../../lib/kube/auth/providers/eks/exec-entry.js';
+import { eksLoginOf } from '../../../lib/kube/auth/providers/eks/login.js';
 import { eksRegionOf } from '../../../lib/kube/auth/providers/eks/index.js';
 
 // Only ever parsed.

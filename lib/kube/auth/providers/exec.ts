@@ -1,10 +1,10 @@
 import { spawn } from 'node:child_process';
 import { z } from 'zod';
-import { decodeText } from '../../util/text.js';
-import { roughly } from '../../util/time.js';
-import { KubeError } from '../errors.js';
-import { sanitised } from '../redact.js';
-import type { Environment, ExecPlugin } from './credentials.js';
+import { decodeText } from '../../../util/text.js';
+import { roughly } from '../../../util/time.js';
+import { KubeError } from '../../errors.js';
+import { sanitised } from '../../redact.js';
+import type { Environment, ExecPlugin } from '../credentials.js';
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
 
