@@ -3,23 +3,22 @@
 
 import { join, resolve } from 'node:path';
 import { contextCredentials } from '../kube/auth/context.js';
-import type { Credentials, Pem } from '../kube/auth/credentials.js';
+import type { Credentials } from '../kube/auth/credentials.js';
+import { type Allow, type Demand, fileDemand } from '../kube/auth/demand.js';
 import { type Entry, type Kubeconfig, parseKubeconfig } from '../kube/auth/kubeconfig.js';
+import { providerOf } from '../kube/auth/providers/index.js';
 import { KubeError } from '../kube/errors.js';
-import { sanitised, shownPath } from '../kube/redact.js';
-import { globMatcher } from '../util/glob.js';
-import { type Allow, OWN_IDENTITY } from './settings.js';
+import { sanitised } from '../kube/redact.js';
 
 /** A stored kubeconfig has no folder. Its relative paths land in this one, which cannot exist. */
 const NOWHERE = resolve('/\0');
 export const NO_FILE = join(NOWHERE, 'kubeconfig');
 
-/** Something that an entry asks for and may not have, with the setting that would grant it. */
-interface Demand {
-  readonly what: string;
-  readonly key: keyof Allow;
-  /** Omitted for a switch. */
-  readonly item?: string;
+/** One cluster in a kubeconfig, read by the rules of its source. */
+export interface Reading {
+  readonly config: Kubeconfig;
+  readonly context: Entry;
+  readonly credentials: Credentials;
 }
 
 export function badEntry(where: string, cause: string): KubeError {
@@ -57,17 +56,32 @@ function chosenContext({ contexts, currentContext }: Kubeconfig, where: string):
 
 /** Throws `BadCredentials` with all that `allow` does not cover, and the line that would. */
 export function vetted(credentials: Credentials, where: string, allow: Allow): Credentials {
+  const { login } = credentials;
   const demands = [
-    ...fileDemands(credentials, where, allow),
-    ...loginDemands(credentials, where, allow),
-    ...tlsDemands(credentials, allow),
+    ...fileDemands(credentials),
+    ...providerOf(login).demands(login),
+    ...tlsDemands(credentials),
   ];
-  if (demands.length > 0) throw refusal(where, demands, allow);
+  enforce(demands, where, allow);
   return credentials;
 }
 
+/** As `vetted`, for any demands. */
+export function enforce(demands: readonly Demand[], where: string, allow: Allow): void {
+  const relative = demands.find(({ local }) => local?.path.startsWith(NOWHERE))?.local;
+  if (relative) {
+    // The path is not shown: it may be a token in the wrong field.
+    throw badEntry(
+      where,
+      `is refused: its ${relative.field} is a relative path, and it has no folder. Embed the content, or give an absolute path and list it under "allow"`,
+    );
+  }
+  const unmet = demands.filter((demand) => !demand.isGranted(allow));
+  if (unmet.length > 0) throw refusal(where, unmet, allow);
+}
+
 /** The line keeps what is allowed already, so that it can take the place of the present one. */
-export function refusal(where: string, demands: readonly Demand[], allow: Allow): KubeError {
+function refusal(where: string, demands: readonly Demand[], allow: Allow): KubeError {
   const settings = Object.entries(allow).flatMap(([key, present]: [string, unknown]) => {
     const wanted = demands.filter((demand) => demand.key === key);
     if (!Array.isArray(present)) return present === true || wanted[0] ? `${key}: true` : [];
@@ -83,67 +97,22 @@ export function refusal(where: string, demands: readonly Demand[], allow: Allow)
   );
 }
 
-function fileDemands({ ca, client, login }: Credentials, where: string, allow: Allow): Demand[] {
-  const fileOf = (pem?: Pem): string | undefined => (pem && 'file' in pem ? pem.file : undefined);
+function fileDemands({ ca, client }: Credentials): Demand[] {
   const named = {
-    'certificate-authority': fileOf(ca),
-    'client-certificate': fileOf(client?.cert),
-    'client-key': fileOf(client?.key),
-    tokenFile: login.kind === 'tokenFile' ? login.file : undefined,
+    'certificate-authority': ca,
+    'client-certificate': client?.cert,
+    'client-key': client?.key,
   };
-  // Each path is already resolved, so no ".." can lead out of a glob.
-  const allowed = globMatcher(allow.files);
-  return Object.entries(named).flatMap(([field, file]): Demand[] => {
-    if (file === undefined) return [];
-    refuseRelative(file, field, where);
-    if (allowed(file)) return [];
-    return [{ what: `names a local file as ${field}`, key: 'files', item: shownPath(file) }];
-  });
-}
-
-function loginDemands({ login }: Credentials, where: string, allow: Allow): Demand[] {
-  if (login.kind === 'eks') {
-    const { roleArn } = login;
-    const covered = roleArn
-      ? globMatcher(allow.eksRoles.filter((glob) => glob !== OWN_IDENTITY))(roleArn)
-      : allow.eksRoles.includes(OWN_IDENTITY);
-    const how = roleArn ? `to assume ${roleArn}` : 'with no role';
-    const what = `signs in to EKS using certrotor's own AWS identity ${how}`;
-    return covered ? [] : [{ what, key: 'eksRoles', item: roleArn || OWN_IDENTITY }];
-  }
-  if (login.kind !== 'exec') return [];
-  refuseRelative(login.command, 'exec.command', where);
-  const command = shownPath(login.command);
-  const demands: Demand[] = allow.commands.includes(login.command)
-    ? []
-    : [{ what: `runs the command ${command} (exec)`, key: 'commands', item: command }];
-  // Too many variables choose what a command loads or who it is for a list of bad ones to hold.
-  for (const name of Object.keys(login.env)) {
-    if (!allow.env.includes(name))
-      demands.push({ what: `sets ${name} for its command`, key: 'env', item: name });
-  }
-  return demands;
-}
-
-function tlsDemands({ server, insecureSkipTlsVerify }: Credentials, allow: Allow): Demand[] {
-  const plain = server.startsWith('http:');
-  if (allow.insecureSkipTlsVerify || !(plain || insecureSkipTlsVerify)) return [];
-  const what = plain ? 'uses http://' : 'skips the TLS check (insecure-skip-tls-verify)';
-  return [{ what, key: 'insecureSkipTlsVerify' }];
-}
-
-/** The path is not shown: it may be a token in the wrong field. */
-function refuseRelative(path: string, field: string, where: string): void {
-  if (!path.startsWith(NOWHERE)) return;
-  throw badEntry(
-    where,
-    `is refused: its ${field} is a relative path, and it has no folder. Embed the content, or give an absolute path and list it under "allow"`,
+  return Object.entries(named).flatMap(([field, content]) =>
+    content && 'file' in content ? fileDemand(content.file, field) : [],
   );
 }
 
-/** One cluster in a kubeconfig, read by the rules of its source. */
-export interface Reading {
-  readonly config: Kubeconfig;
-  readonly context: Entry;
-  readonly credentials: Credentials;
+function tlsDemands({ server, insecureSkipTlsVerify }: Credentials): Demand[] {
+  const plain = server.startsWith('http:');
+  if (!plain && !insecureSkipTlsVerify) return [];
+  const what = plain ? 'uses http://' : 'skips the TLS check (insecure-skip-tls-verify)';
+  return [
+    { what, key: 'insecureSkipTlsVerify', isGranted: (allow) => allow.insecureSkipTlsVerify },
+  ];
 }

@@ -1,5 +1,4 @@
 import type { Environment } from '../kube/auth/credentials.js';
-import { describeEksCluster } from '../kube/auth/providers/eks/index.js';
 import { asFailure, type Cluster, type Listing, toCluster } from './cluster.js';
 import type { FleetSettings } from './settings.js';
 import { listContext, listCurrentContext } from './sources/current-context.js';
@@ -31,6 +30,8 @@ async function listHub({ hub }: HubSettings, env: Environment): Promise<Listing>
   if (!hub) return listCurrentContext(env, 'set "hub" in the configuration');
   if (hub.type === 'kubeconfig') return listContext([hub.path], 'set "hub.context"', hub.context);
   const { name, region, roleArn } = hub;
+  // The AWS SDK is slow to load.
+  const { describeEksCluster } = await import('../kube/auth/providers/eks/describe.js');
   const credentials = await describeEksCluster({ name, region, roleArn }).catch(asFailure);
   return { name, labels: {}, source: `the EKS cluster ${name}`, credentials };
 }

@@ -1,5 +1,8 @@
 import type { RenewBefore } from '../certificates/plan/spec.js';
+import type { Allow } from '../kube/auth/demand.js';
 import type { Labels } from '../util/selector.js';
+
+export { type Allow, OWN_IDENTITY } from '../kube/auth/demand.js';
 
 /** How the credentials of a source are renewed. */
 export interface Renew {
@@ -18,18 +21,6 @@ export interface KubeconfigSource {
   readonly contexts: readonly string[];
   readonly renew?: Renew;
   readonly labels: Labels;
-}
-
-/** What a credential that someone else can write may ask for. */
-export interface Allow {
-  /** Bare names, or absolute paths. */
-  readonly commands: readonly string[];
-  readonly env: readonly string[];
-  /** Absolute globs. */
-  readonly files: readonly string[];
-  readonly insecureSkipTlsVerify: boolean;
-  readonly eksRoles: readonly string[];
-  readonly hub: boolean;
 }
 
 export interface UntrustedSource {
@@ -76,9 +67,6 @@ export type HubConfig =
       readonly region?: string;
       readonly roleArn?: string;
     };
-
-/** In `allow.eksRoles`: an entry that assumes no role. No glob stands for it. */
-export const OWN_IDENTITY = 'own-identity';
 
 /** What the configuration says of the fleet. Times are in milliseconds. */
 export interface FleetSettings {

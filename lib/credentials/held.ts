@@ -2,8 +2,10 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { readNamedFile } from '../kube/auth/authenticator.js';
-import type { Credentials, Pem } from '../kube/auth/credentials.js';
+import type { Credentials } from '../kube/auth/credentials.js';
+import { readContent } from '../kube/auth/files.js';
+import type { ClientCertificate } from '../kube/auth/provider.js';
+import { providerOf } from '../kube/auth/providers/index.js';
 import { KubeError } from '../kube/errors.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
 import { MINUTE, SECOND } from '../util/time.js';
@@ -57,11 +59,12 @@ const claimsSchema = z.object({
 /** Undefined for a login that has no end of its own, such as a plugin or a password. */
 export async function inspect({ client, login }: Credentials): Promise<Held | undefined> {
   const certificate = client && (await inspectCertificate(client));
-  if (login.kind === 'tokenFile' && !certificate) {
-    const token = inspectToken(await readNamedFile(login.file, 'tokenFile'));
+  const stored = providerOf(login).storedToken?.(login);
+  if (stored && 'file' in stored && !certificate) {
+    const token = inspectToken(await readContent(stored, 'tokenFile'));
     return unrenewable(token, 'a tokenFile belongs to whatever writes it; embed the token');
   }
-  const token = login.kind === 'token' ? inspectToken(login.token) : undefined;
+  const token = stored && 'text' in stored ? inspectToken(stored.text) : undefined;
   if (!certificate || login.kind === 'none') return certificate ?? token;
   const first = (token?.expiresAt ?? Infinity) < (certificate.expiresAt ?? 0) ? token : undefined;
   return unrenewable(
@@ -74,9 +77,8 @@ function unrenewable({ issuedAt, expiresAt }: Term, why: string): Held {
   return { kind: 'unrenewable', issuedAt, expiresAt, why };
 }
 
-async function inspectCertificate({ cert, key }: { cert: Pem; key: Pem }): Promise<Held> {
-  const text = 'text' in cert ? cert.text : await readNamedFile(cert.file, 'client-certificate');
-  const [certificate] = readCertificates(text);
+async function inspectCertificate({ cert, key }: ClientCertificate): Promise<Held> {
+  const [certificate] = readCertificates(await readContent(cert, 'client-certificate'));
   if (!certificate) throw new KubeError('BadCredentials', 'the client certificate cannot be read');
   const { notBefore, notAfter: expiresAt } = certificate;
   const term = { issuedAt: Math.min(notBefore + BACKDATE, expiresAt), expiresAt };

@@ -4,10 +4,10 @@ import type { KubeApi } from '../../kube/api.js';
 import { contextCredentials } from '../../kube/auth/context.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
 import type { Entry } from '../../kube/auth/kubeconfig.js';
-import { eksRegionOf } from '../../kube/auth/providers/eks/index.js';
+import { eksRegionOf } from '../../kube/auth/providers/eks/login.js';
 import { sanitised } from '../../kube/redact.js';
 import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
-import { badEntry, NO_FILE, refusal, vetted } from '../allow.js';
+import { badEntry, enforce, NO_FILE, vetted } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
 import type { Allow, ArgoCdSource } from '../settings.js';
 import { textAt } from './secrets.js';
@@ -87,9 +87,9 @@ function credentialsOf(secret: Secret, where: string, allow: Allow, hub: Credent
     vetted({ server: own.server, login, client }, where, allow);
     return { ...hub, login, client, impersonate: undefined };
   }
-  if (allow.hub) return hub;
   const what = "stands for the hub with no credential, and would use certrotor's own";
-  throw refusal(where, [{ what, key: 'hub' }], allow);
+  enforce([{ what, key: 'hub', isGranted: (granted) => granted.hub }], where, allow);
+  return hub;
 }
 
 function parseConfig(json: string, where: string): ArgoConfig {

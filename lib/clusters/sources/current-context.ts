@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { delimiter, join, resolve } from 'node:path';
-import { readCredentialFile } from '../../kube/auth/authenticator.js';
 import { contextCredentials } from '../../kube/auth/context.js';
 import type { Environment } from '../../kube/auth/credentials.js';
+import { readCredentialFile } from '../../kube/auth/files.js';
 import { type Kubeconfig, mergeKubeconfigs, parseKubeconfig } from '../../kube/auth/kubeconfig.js';
 import { KubeError } from '../../kube/errors.js';
 import { sanitised, shownPath } from '../../kube/redact.js';

@@ -1,8 +1,8 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import pLimit from 'p-limit';
-import { readCredentialFile } from '../../kube/auth/authenticator.js';
 import { contextCredentials } from '../../kube/auth/context.js';
+import { readCredentialFile } from '../../kube/auth/files.js';
 import { parseKubeconfig } from '../../kube/auth/kubeconfig.js';
 import { KubeError } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';

@@ -1,15 +1,9 @@
-import { messageOf, systemCode } from '../../util/errors.js';
-import { readTextFile } from '../../util/text.js';
-import { type Clock, MINUTE, SECOND } from '../../util/time.js';
+import { type Clock, SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
-import { sanitised } from '../redact.js';
-import type { Environment, Identity, Login } from './credentials.js';
-import { runExecPlugin } from './providers/exec.js';
-import { eksIdentity } from './providers/eks/index.js';
+import type { Environment, Identity } from './provider.js';
+import { type Login, providerOf } from './providers/index.js';
 
 const EXEC_TIMEOUT = 30 * SECOND;
-/** kubelet replaces a projected token well over a minute before it expires. */
-const TOKEN_FILE_LIFETIME = MINUTE;
 /** A token must outlast the request that carries it. */
 const EXPIRY_MARGIN = 10 * SECOND;
 
@@ -29,67 +23,19 @@ export interface AuthenticatorOptions {
 
 export function createAuthenticator(login: Login, options: AuthenticatorOptions): Authenticator {
   const { env, clock, execTimeout: timeout = EXEC_TIMEOUT } = options;
-  switch (login.kind) {
-    case 'none':
-      return fixed(() => ({}));
-    case 'token':
-      return fixed(() => ({ authorization: bearer(login.token) }));
-    case 'basic': {
-      const pair = Buffer.from(`${login.username}:${login.password}`).toString('base64');
-      return fixed(() => ({ authorization: `Basic ${pair}` }));
-    }
-    case 'tokenFile':
-      return renewable(clock, async () => ({
-        authorization: bearer(await readNamedFile(login.file, 'tokenFile')),
-        expiresAt: clock.now() + TOKEN_FILE_LIFETIME,
-      }));
-    case 'eks':
-      return renewable(clock, (_signal, afterRefusal) => eksIdentity(login, clock, afterRefusal));
-    case 'exec':
-      return renewable(clock, async (signal) => {
-        const status = await runExecPlugin(login, { env, timeout, signal });
-        const { token, clientCertificateData: cert, clientKeyData: key } = status;
-        return {
-          authorization: token ? bearer(token) : undefined,
-          client: cert && key ? { cert: { text: cert }, key: { text: key } } : undefined,
-          expiresAt: status.expirationTimestamp
-            ? Date.parse(status.expirationTimestamp)
-            : undefined,
-        };
-      });
-  }
+  const provider = providerOf(login);
+  const obtain: Obtain = async (signal, afterRefusal) =>
+    provider.identity(login, { env, clock, timeout, signal, afterRefusal });
+  return provider.renewal === 'never' ? fixed(obtain) : renewable(clock, obtain);
 }
 
-export async function readCredentialFile(file: string): Promise<string> {
-  try {
-    return await readTextFile(file);
-  } catch (error) {
-    throw new KubeError('BadCredentials', sanitised(messageOf(error)));
-  }
-}
+type Obtain = (signal: AbortSignal, afterRefusal: boolean) => Promise<Identity>;
 
-/** For a path out of a kubeconfig. It is never shown: it may be a key or token in the wrong field. */
-export async function readNamedFile(file: string, field: string): Promise<string> {
-  try {
-    return await readTextFile(file);
-  } catch (error) {
-    const code = (error instanceof Error && systemCode(error.cause)) || 'too large, or not text';
-    throw new KubeError(
-      'BadCredentials',
-      `cannot read the file that the kubeconfig names as ${field} (${code})`,
-    );
-  }
-}
-
-function bearer(text: string): string {
-  const token = text.trim();
-  if (/^[ -~]+$/.test(token)) return `Bearer ${token}`;
-  throw new KubeError('BadCredentials', 'the token is empty, or is not one line of ASCII');
-}
-
-function fixed(obtain: () => Identity): Authenticator {
+function fixed(obtain: Obtain): Authenticator {
   let identity: Promise<Identity> | undefined;
-  return { identity: () => (identity ??= Promise.resolve().then(obtain)), refused: () => false };
+  // The outcome is kept for good, so no one caller may abort it.
+  const { signal } = new AbortController();
+  return { identity: () => (identity ??= obtain(signal, false)), refused: () => false };
 }
 
 interface Renewal {
@@ -98,10 +44,7 @@ interface Renewal {
   readonly controller: AbortController;
 }
 
-function renewable(
-  clock: Clock,
-  obtain: (signal: AbortSignal, afterRefusal: boolean) => Promise<Identity>,
-): Authenticator {
+function renewable(clock: Clock, obtain: Obtain): Authenticator {
   let held: Identity | undefined;
   let renewal: Renewal | undefined;
   let afterRefusal = false;

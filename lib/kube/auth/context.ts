@@ -1,9 +1,11 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { decodeText } from '../../util/text.js';
-import type { Credentials, ExecPlugin, Impersonation, Login, Pem } from './credentials.js';
+import type { Credentials, Impersonation } from './credentials.js';
+import type { Content } from './files.js';
 import { type Entry, entryName, type Kubeconfig } from './kubeconfig.js';
-import { eksLoginOf } from './providers/eks/login.js';
+import type { ExecPlugin } from './providers/exec.js';
+import { type Login, loginOfPlugin } from './providers/index.js';
 
 /** Tools that write kubeconfigs spell "not set" as null or as an empty string. */
 const text = z
@@ -122,8 +124,7 @@ function loginOf(user: Entry, fields: UserFields, cluster: ClusterFields): Login
   if (token) return { kind: 'token', token };
   if (username) return { kind: 'basic', username, password };
   if (!exec) return { kind: 'none' };
-  const plugin = pluginOf(user, exec, cluster);
-  return eksLoginOf(plugin, cluster.server) ?? plugin;
+  return loginOfPlugin(pluginOf(user, exec, cluster), cluster.server);
 }
 
 function pluginOf(
@@ -159,7 +160,11 @@ function impersonationOf(user: Entry, fields: UserFields): Impersonation | undef
   return undefined;
 }
 
-function pem(entry: Entry, data: string | undefined, file: string | undefined): Pem | undefined {
+function pem(
+  entry: Entry,
+  data: string | undefined,
+  file: string | undefined,
+): Content | undefined {
   if (data) return { text: decodeText(Buffer.from(data, 'base64')) };
   return file ? { file: beside(entry, file) } : undefined;
 }

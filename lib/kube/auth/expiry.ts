@@ -2,8 +2,9 @@ import { X509Certificate } from 'node:crypto';
 import { z } from 'zod';
 import { SECOND } from '../../util/time.js';
 import { parseJson } from '../transport/refusal.js';
-import { readNamedFile } from './authenticator.js';
-import type { Credentials, Identity, Login, Pem } from './credentials.js';
+import type { Credentials, Identity } from './credentials.js';
+import { type Content, readContent } from './files.js';
+import { type Login, providerOf } from './providers/index.js';
 
 /** What can be said of a credential without showing it. */
 export interface CredentialSummary {
@@ -19,7 +20,7 @@ const claimsSchema = z.object({ exp: z.number().min(0).max(253_402_300_799) });
 
 /** Of a client certificate and a token together, the one that ends first. */
 export async function summariseCredential(
-  { login: { kind }, client }: Credentials,
+  { login, client }: Credentials,
   identity: Identity,
 ): Promise<CredentialSummary> {
   const ownCertificate = identity.client ? undefined : client?.cert;
@@ -28,18 +29,18 @@ export async function summariseCredential(
     renews: false,
     expiresAt: await endOfCertificate(ownCertificate),
   };
-  const renews = kind === 'exec' || kind === 'eks';
+  const { kind } = login;
+  const renews = providerOf(login).renewal === 'automatic';
   const ends = [
-    // For a token file, this is only when it is read again.
     renews ? identity.expiresAt : undefined,
     endOfToken(identity.authorization),
     identity.client && (await endOfCertificate(identity.client.cert)),
   ].flatMap((end) => end ?? []);
-  const login = { kind, renews, expiresAt: ends.length > 0 ? Math.min(...ends) : undefined };
+  const summary = { kind, renews, expiresAt: ends.length > 0 ? Math.min(...ends) : undefined };
 
-  if (!certificate) return login;
-  const endsFirst = (certificate.expiresAt ?? Infinity) < (login.expiresAt ?? Infinity);
-  return kind === 'none' || renews || endsFirst ? certificate : login;
+  if (!certificate) return summary;
+  const endsFirst = (certificate.expiresAt ?? Infinity) < (summary.expiresAt ?? Infinity);
+  return kind === 'none' || renews || endsFirst ? certificate : summary;
 }
 
 function endOfToken(authorization = ''): number | undefined {
@@ -48,8 +49,8 @@ function endOfToken(authorization = ''): number | undefined {
   return claims.success ? claims.data.exp * SECOND : undefined;
 }
 
-async function endOfCertificate(pem: Pem): Promise<number | undefined> {
-  const text = 'text' in pem ? pem.text : await readNamedFile(pem.file, 'client-certificate');
+async function endOfCertificate(pem: Content): Promise<number | undefined> {
+  const text = await readContent(pem, 'client-certificate');
   try {
     return Date.parse(new X509Certificate(text).validTo);
   } catch {

@@ -7,8 +7,8 @@ import {
   type SecureContext,
 } from 'node:tls';
 import { SECOND } from '../../util/time.js';
-import { readNamedFile } from '../auth/authenticator.js';
-import type { Credentials, Pem } from '../auth/credentials.js';
+import type { Credentials } from '../auth/credentials.js';
+import { type Content, readContent } from '../auth/files.js';
 import { KubeError } from '../errors.js';
 
 export const MAX_CONNECTIONS = 8;
@@ -84,9 +84,9 @@ function secureContext({ ca, cert, key }: https.RequestOptions): SecureContext {
   }
 }
 
-async function base64(pem: Pem | undefined, what: string): Promise<string | undefined> {
+async function base64(pem: Content | undefined, what: string): Promise<string | undefined> {
   if (!pem) return undefined;
-  const text = 'text' in pem ? pem.text : await readNamedFile(pem.file, what);
+  const text = await readContent(pem, what);
   if (!text.includes('-----BEGIN '))
     throw new KubeError('BadCredentials', `the ${what} is not PEM`);
   return Buffer.from(text).toString('base64');

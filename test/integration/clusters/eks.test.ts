@@ -8,7 +8,7 @@ import { buffer } from 'node:stream/consumers';
 import { afterAll, expect, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
-import { describeEksCluster } from '../../../lib/kube/auth/providers/eks/index.js';
+import { describeEksCluster } from '../../../lib/kube/auth/providers/eks/describe.js';
 import { MINUTE, systemClock } from '../../../lib/util/time.js';
 import { awsEnvironment } from '../../support/aws.js';
 import { runCli } from '../../support/cli.js';

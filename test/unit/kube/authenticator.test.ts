@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
-import type { ExecPlugin } from '../../../lib/kube/auth/credentials.js';
+import type { ExecPlugin } from '../../../lib/kube/auth/providers/exec.js';
 import { systemClock } from '../../../lib/util/time.js';
 import { makeLeaf } from '../../support/pki.js';
 import { at, ca, failure, folderWith, ok, secrets, standIn, status } from './stand-in.js';

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { eksLoginOf } from '../../../lib/kube/auth/providers/eks/login.js';
-import { eksRegionOf } from '../../../lib/kube/auth/providers/eks/index.js';
+import { eksLoginOf, eksRegionOf } from '../../../lib/kube/auth/providers/eks/login.js';
 
 // Only ever parsed.
 const SERVER = 'https://0A1B.gr7.eu-north-1.eks.amazonaws.com';
@@ -8,7 +7,7 @@ const ROLE = 'arn:aws:iam::111122223333:role/certrotor';
 
 function loginOf(line: string, env = {}) {
   const [command = '', ...args] = line.split(' ');
-  return eksLoginOf({ kind: 'exec', apiVersion: 'v1', command, args, env }, SERVER);
+  return eksLoginOf({ command, args, env }, SERVER);
 }
 
 test.each([

@@ -3,8 +3,23 @@ import { z } from 'zod';
 import { decodeText } from '../../../util/text.js';
 import { roughly } from '../../../util/time.js';
 import { KubeError } from '../../errors.js';
-import { sanitised } from '../../redact.js';
-import type { Environment, ExecPlugin } from '../credentials.js';
+import { sanitised, shownPath } from '../../redact.js';
+import type { Demand } from '../demand.js';
+import {
+  bearer,
+  type CredentialProvider,
+  type Identity,
+  type IdentityRequest,
+  type PluginCommand,
+} from '../provider.js';
+
+/** A program that prints an `ExecCredential`. */
+export interface ExecPlugin extends PluginCommand {
+  readonly kind: 'exec';
+  readonly apiVersion: string;
+  /** Present when the plugin asked to be told about the cluster. */
+  readonly clusterInfo?: object;
+}
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
 
@@ -21,17 +36,40 @@ const execCredential = z.object({
     .refine((status) => Boolean(status.token) || Boolean(status.clientKeyData)),
 });
 
-export type ExecStatus = z.infer<typeof execCredential>['status'];
+export const exec: CredentialProvider<ExecPlugin> = { renewal: 'automatic', demands, identity };
 
-export interface ExecOptions {
-  readonly env: Environment;
-  readonly timeout: number;
-  readonly signal: AbortSignal;
+function demands({ command, env }: ExecPlugin): Demand[] {
+  const shown = shownPath(command);
+  return [
+    {
+      what: `runs the command ${shown} (exec)`,
+      key: 'commands',
+      item: shown,
+      local: { path: command, field: 'exec.command' },
+      isGranted: (allow) => allow.commands.includes(command),
+    },
+    // Too many variables choose what a command loads or who it is for a list of bad ones to hold.
+    ...Object.keys(env).map((name): Demand => ({
+      what: `sets ${name} for its command`,
+      key: 'env',
+      item: name,
+      isGranted: (allow) => allow.env.includes(name),
+    })),
+  ];
 }
 
-/** Runs a credential plugin. What it prints may hold a credential, so no error quotes it. */
-export async function runExecPlugin(plugin: ExecPlugin, options: ExecOptions): Promise<ExecStatus> {
-  const output = await capture(plugin, options);
+async function identity(plugin: ExecPlugin, request: IdentityRequest): Promise<Identity> {
+  const status = statusOf(plugin, await capture(plugin, request));
+  const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
+  return {
+    authorization: token ? bearer(token) : undefined,
+    client: cert && key ? { cert: { text: cert }, key: { text: key } } : undefined,
+    expiresAt: expirationTimestamp ? Date.parse(expirationTimestamp) : undefined,
+  };
+}
+
+/** What a plugin prints may hold a credential, so no error quotes it. */
+function statusOf(plugin: ExecPlugin, output: Buffer): z.infer<typeof execCredential>['status'] {
   try {
     return execCredential.parse(JSON.parse(decodeText(output))).status;
   } catch {
@@ -39,7 +77,7 @@ export async function runExecPlugin(plugin: ExecPlugin, options: ExecOptions): P
   }
 }
 
-function capture(plugin: ExecPlugin, { env, timeout, signal }: ExecOptions): Promise<Buffer> {
+function capture(plugin: ExecPlugin, { env, timeout, signal }: IdentityRequest): Promise<Buffer> {
   const info = {
     apiVersion: plugin.apiVersion,
     kind: 'ExecCredential',

@@ -1,14 +1,20 @@
 import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
-import type { Clock } from '../../../../util/time.js';
+import { systemClock } from '../../../../util/time.js';
 import { KubeError } from '../../../errors.js';
 import { sanitised } from '../../../redact.js';
 import type { Credentials } from '../../credentials.js';
 import { askAws, awsSession } from './aws-session.js';
-import type { EksCluster } from './index.js';
 
-export async function describe(wanted: EksCluster, clock: Clock): Promise<Credentials> {
+export interface EksCluster {
+  readonly name: string;
+  readonly region?: string;
+  readonly roleArn?: string;
+}
+
+/** Asks EKS for a cluster's address and CA, as the role if there is one. Rejects with a `KubeError`. */
+export async function describeEksCluster(wanted: EksCluster): Promise<Credentials> {
   const { name, roleArn } = wanted;
-  const { region, keys } = await awsSession(wanted, clock);
+  const { region, keys } = await awsSession(wanted, systemClock);
   const eks = new EKSClient({ region, credentials: { ...keys } });
   const subject = `the EKS cluster "${name}" in ${region}`;
   const { cluster } = await askAws(`describe ${subject}`, (abortSignal) =>

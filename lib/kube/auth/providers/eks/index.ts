@@ -1,32 +1,25 @@
-// What the rest of certrotor asks of EKS. The AWS SDK is loaded by the first call that needs it.
+import { globMatcher } from '../../../../util/glob.js';
+import { type Demand, OWN_IDENTITY } from '../../demand.js';
+import type { CredentialProvider } from '../../provider.js';
+import { type EksLogin, eksLoginOf } from './login.js';
 
-import { type Clock, systemClock } from '../../../../util/time.js';
-import type { Credentials, EksLogin, Identity } from '../../credentials.js';
+export const eks: CredentialProvider<EksLogin> = {
+  renewal: 'automatic',
+  demands: ({ roleArn }) => [roleDemand(roleArn)],
+  // The AWS SDK is slow to load, so only a fleet with such a login pays for it.
+  identity: async (login, request) => (await import('./token.js')).signIn(login, request),
+  fromPlugin: eksLoginOf,
+};
 
-export interface EksCluster {
-  readonly name: string;
-  readonly region?: string;
-  readonly roleArn?: string;
-}
-
-const EKS_HOST =
-  /\.([a-z]+(?:-[a-z]+)+-\d+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws|api\.amazonwebservices\.com\.cn)$/;
-
-/** The region in the address of an EKS API server. Undefined for any other address. */
-export function eksRegionOf(server: string): string | undefined {
-  return URL.canParse(server) ? EKS_HOST.exec(new URL(server).hostname)?.[1] : undefined;
-}
-
-/** Asks EKS for a cluster's address and CA, as the role if there is one. Rejects with a `KubeError`. */
-export async function describeEksCluster(cluster: EksCluster): Promise<Credentials> {
-  return (await import('./describe.js')).describe(cluster, systemClock);
-}
-
-/** `afterRefusal`: the last token got a 401, so the role's session may have been revoked. */
-export async function eksIdentity(
-  login: EksLogin,
-  clock: Clock,
-  afterRefusal: boolean,
-): Promise<Identity> {
-  return (await import('./token.js')).signIn(login, clock, afterRefusal);
+function roleDemand(roleArn: string | undefined): Demand {
+  const how = roleArn ? `to assume ${roleArn}` : 'with no role';
+  return {
+    what: `signs in to EKS using certrotor's own AWS identity ${how}`,
+    key: 'eksRoles',
+    item: roleArn || OWN_IDENTITY,
+    isGranted: ({ eksRoles }) =>
+      roleArn
+        ? globMatcher(eksRoles.filter((glob) => glob !== OWN_IDENTITY))(roleArn)
+        : eksRoles.includes(OWN_IDENTITY),
+  };
 }

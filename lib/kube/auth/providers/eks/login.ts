@@ -1,17 +1,34 @@
-// Recognises the two commands that make EKS tokens, since Lambda has neither of them.
-
 import { parseArgs, type ParseArgsConfig } from 'node:util';
-import type { EksLogin, ExecPlugin } from '../../credentials.js';
-import { eksRegionOf } from './index.js';
+import type { PluginCommand } from '../../provider.js';
+
+/** A token for EKS, made in-process. It spends the process's own AWS identity. */
+export interface EksLogin {
+  readonly kind: 'eks';
+  /** The cluster's name in EKS, which is signed into the token. */
+  readonly cluster: string;
+  /** Whose STS is used. Omitted: the process's own region. */
+  readonly region?: string;
+  /** Omitted: the process's own identity, as it is. */
+  readonly roleArn?: string;
+}
 
 type Request = Partial<Omit<EksLogin, 'kind'>>;
 
+const EKS_HOST =
+  /\.([a-z]+(?:-[a-z]+)+-\d+)\.(?:eks\.amazonaws\.com(?:\.cn)?|api\.aws|api\.amazonwebservices\.com\.cn)$/;
+
+/** The region in the address of an EKS API server. Undefined for any other address. */
+export function eksRegionOf(server: string): string | undefined {
+  return URL.canParse(server) ? EKS_HOST.exec(new URL(server).hostname)?.[1] : undefined;
+}
+
 /**
+ * Recognises the two commands that make EKS tokens, since Lambda has neither of them.
  * Undefined unless the whole entry is understood. A profile, a key in `env`, an unknown flag or a
  * path to a wrapper could each mean another identity, so such an entry stays a plugin.
  */
 export function eksLoginOf(
-  { command, args, env }: ExecPlugin,
+  { command, args, env }: PluginCommand,
   server: string,
 ): EksLogin | undefined {
   const {

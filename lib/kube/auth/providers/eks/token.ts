@@ -1,9 +1,10 @@
 // An EKS token is a signed request to STS, which the cluster sends on to learn who signed it.
 
 import { SignatureV4 } from '@smithy/signature-v4';
-import { type Clock, MINUTE } from '../../../../util/time.js';
-import type { EksLogin, Identity } from '../../credentials.js';
+import { MINUTE } from '../../../../util/time.js';
+import type { Identity, IdentityRequest } from '../../provider.js';
 import { awsSession } from './aws-session.js';
+import type { EksLogin } from './login.js';
 
 /** STS honours the signature for 15 minutes, whatever the request says. The rest is for skew. */
 const LIFETIME = 10 * MINUTE;
@@ -12,8 +13,7 @@ const STATED_SECONDS = 60;
 
 export async function signIn(
   login: EksLogin,
-  clock: Clock,
-  afterRefusal: boolean,
+  { clock, afterRefusal }: IdentityRequest,
 ): Promise<Identity> {
   const { sts, region, keys } = await awsSession(login, clock, afterRefusal);
   const { endpointProvider, useFipsEndpoint, sha256 } = sts.config;

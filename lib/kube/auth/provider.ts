@@ -1,0 +1,62 @@
+import type { Clock } from '../../util/time.js';
+import { KubeError } from '../errors.js';
+import type { Demand } from './demand.js';
+import type { Content } from './files.js';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+export interface ClientCertificate {
+  readonly cert: Content;
+  readonly key: Content;
+}
+
+/** What is presented to the server at one moment. */
+export interface Identity {
+  /** The value of the Authorization header. */
+  readonly authorization?: string;
+  /** Takes the place of the client certificate in the credentials. */
+  readonly client?: ClientCertificate;
+  readonly expiresAt?: number;
+}
+
+export interface IdentityRequest {
+  readonly env: Environment;
+  readonly clock: Clock;
+  /** For a program or service that has to be asked. */
+  readonly timeout: number;
+  /** Aborted once nobody waits for the identity any more. */
+  readonly signal: AbortSignal;
+  /** The last identity got a 401, so whatever it was made from may have been revoked. */
+  readonly afterRefusal: boolean;
+}
+
+/** What a kubeconfig's `exec` entry runs. */
+export interface PluginCommand {
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly env: Environment;
+}
+
+/** All that certrotor knows of one kind of login. A login is plain data, compared as JSON. */
+export interface CredentialProvider<L> {
+  /**
+   * - `never`: the identity is made once, and a 401 is final.
+   * - `reread`: something else may replace it, so its `expiresAt` only says when to look again.
+   * - `automatic`: the provider obtains the next one, so its expiry calls for nothing.
+   */
+  readonly renewal: 'never' | 'reread' | 'automatic';
+  /** All that the login makes this process run, read or spend. It must do none of that yet. */
+  demands(login: L): Demand[];
+  /** Fails with a `KubeError` that quotes no credential. The caller caches the result. */
+  identity(login: L, request: IdentityRequest): Identity | Promise<Identity>;
+  /** The bearer token that the kubeconfig holds or names, whose expiry is watched. */
+  storedToken?(login: L): Content;
+  /** The login that does this plugin's work in-process, if the whole entry is understood. */
+  fromPlugin?(plugin: PluginCommand, server: string): L | undefined;
+}
+
+export function bearer(text: string): string {
+  const token = text.trim();
+  if (/^[ -~]+$/.test(token)) return `Bearer ${token}`;
+  throw new KubeError('BadCredentials', 'the token is empty, or is not one line of ASCII');
+}
