@@ -1,14 +1,15 @@
-import type { Action, Result, State } from '../job/result.js';
+import { statusOf } from '../job/failure.js';
+import type { ResultReason } from '../job/reasons.js';
+import type { Action, Result, State, Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
-import { KubeError, requestFailure } from '../kube/errors.js';
+import { requestFailure } from '../kube/errors.js';
 import { type Csr, CSRS, decideCsr } from '../kube/resources/csr.js';
 import { leaveEvents } from '../kube/resources/events.js';
-import { messageOf } from '../util/errors.js';
 import { oneLine, plural } from '../util/words.js';
 import { judge, type RuleDecision } from './judge.js';
 import { createLookups } from './lookups.js';
 import { pendingRequests } from './pending.js';
-import { type ApprovalReason, quote } from './reasons.js';
+import { quote } from './refusal.js';
 import type { ApprovalRule } from './rule.js';
 
 /** For one cluster in one run. Denials have their own, so that junk uses up no approvals. */
@@ -26,10 +27,7 @@ const WORDS = {
   deny: { type: 'Denied', done: 'AutoDenied', due: 'AwaitingDenial' },
 } as const;
 
-interface RequestResult {
-  readonly state: State;
-  readonly reason: ApprovalReason;
-  readonly message: string;
+interface RequestResult extends Status {
   readonly actions?: readonly Action[];
 }
 type Row = RequestResult & { readonly name: string };
@@ -100,17 +98,10 @@ async function* work(run: Run, rules: readonly ApprovalRule[]): AsyncGenerator<R
   yield { name: MANY, state: 'Due', reason: 'RequestsDeferred', message };
 }
 
-function failureOf(error: unknown): RequestResult {
-  if (error instanceof KubeError)
-    return { state: 'Unreachable', reason: error.code, message: error.message };
-  const message = `This is a bug in certrotor: ${messageOf(error)}`;
-  return { state: 'Broken', reason: 'InternalError', message };
-}
-
 /** Every write is listed. Of the rest, whatever is too much to read becomes one count. */
 function abridge(rows: readonly Row[]): Row[] {
   const seen = new Map<State, number>();
-  const left = new Map<ApprovalReason, number>();
+  const left = new Map<ResultReason, number>();
   const listed = rows.filter(({ name, state, reason, actions }) => {
     if (name === MANY || actions?.length) return true;
     const count = (seen.get(state) ?? 0) + 1;
@@ -130,7 +121,7 @@ export async function approveRequests(run: Run, rules: readonly ApprovalRule[]):
   try {
     for await (const row of work(run, rules)) rows.push(row);
   } catch (error) {
-    rows.push({ name: MANY, ...failureOf(error) });
+    rows.push({ name: MANY, ...statusOf(error) });
   }
   const about = { cluster: run.cluster, kind: 'CertificateSigningRequest' } as const;
   return abridge(rows).map(({ actions = [], ...row }) => ({ ...about, ...row, actions }));

@@ -6,7 +6,7 @@ import { type CertificateRequest, readRequest } from '../pki/request.js';
 import { formatDuration } from '../util/duration.js';
 import { SECOND } from '../util/time.js';
 import { inRange, matchesGlob, matchesParts } from './patterns.js';
-import { quote, type Refusal } from './reasons.js';
+import { quote, type Refusal } from './refusal.js';
 import { type ApprovalRule, CA_USAGES, hasPurpose, MASTERS } from './rule.js';
 
 interface Case {

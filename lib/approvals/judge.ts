@@ -1,8 +1,9 @@
+import { compareReasons } from '../job/reasons.js';
 import { type KubeError, requestFailure } from '../kube/errors.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { check } from './checks.js';
 import type { ClusterLookups, Objection } from './lookups.js';
-import { type Refusal, REFUSALS } from './reasons.js';
+import type { Refusal } from './refusal.js';
 import type { ApprovalRule } from './rule.js';
 
 export type RuleDecision =
@@ -45,7 +46,7 @@ export async function judge(
   if (error) return { kind: 'unknown', error };
 
   // The rule that it came nearest to meeting says most about what is wrong.
-  misses.sort((a, b) => REFUSALS.indexOf(b.refusal.reason) - REFUSALS.indexOf(a.refusal.reason));
+  misses.sort((a, b) => compareReasons(b.refusal.reason, a.refusal.reason));
   const denial = misses.find(({ rule, refusal }) => rule.deny && refusal.concernsRule);
   if (denial && !misses.some(({ refusal }) => refusal.unsure)) return { kind: 'deny', ...denial };
   return misses[0] && { kind: 'leave', ...misses[0] };

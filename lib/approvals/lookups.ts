@@ -5,7 +5,7 @@ import { z } from 'zod';
 import type { KubeApi, Resource } from '../kube/api.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { canonicalIp, type Names } from '../pki/names.js';
-import { quote, type Refusal } from './reasons.js';
+import { quote, type Refusal } from './refusal.js';
 import { NODE_USER, type RequiredAccess } from './rule.js';
 
 const nodeFields = z.object({

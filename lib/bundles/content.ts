@@ -1,12 +1,10 @@
 import type { CertificateSpec } from '../certificates/plan/spec.js';
-import type { Result } from '../job/result.js';
+import type { Result, Status } from '../job/result.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Bundle } from '../pki/bundle.js';
 import type { Labels, Selector } from '../util/selector.js';
 import type { Clock } from '../util/time.js';
 import type { TrustBundle } from './spec.js';
-
-export type Problem = Pick<Result, 'state' | 'reason' | 'message'>;
 
 /** What a bundle should hold in one cluster, or why that cannot be told. */
 export type Content =
@@ -18,9 +16,9 @@ export type Content =
       /** The fingerprints of managed CAs that may not leave their cluster. */
       readonly withheld: ReadonlySet<string>;
       /** To be reported, though the rest is written. */
-      readonly problem?: Problem | undefined;
+      readonly problem?: Status | undefined;
     }
-  | { readonly usable: false; readonly problem: Problem };
+  | { readonly usable: false; readonly problem: Status };
 
 /** What lies beyond the cluster that a bundle goes to. Connections are closed by whoever lends them. */
 export interface World {

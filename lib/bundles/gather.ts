@@ -1,15 +1,16 @@
 // A certificate's CAs from many clusters, and which of them may go to the others.
 
 import { isConfined } from '../certificates/plan/facts/confinement.js';
+import { ReconcileError } from '../job/failure.js';
+import type { Status } from '../job/result.js';
 import { KubeError } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { UsageError } from '../util/errors.js';
 import { matchesSelector } from '../util/selector.js';
-import type { Problem, World } from './content.js';
+import type { World } from './content.js';
 import { type ManagedCas, readManagedCas } from './managed-cas.js';
 import { type Part, sizeOf } from './render.js';
 import type { BundleSource } from './spec.js';
-import { type SourceReason, Unusable } from './unusable.js';
 
 /** What one cluster may send to the others, so that it cannot fill their bundle. */
 const SHARE = { certificates: 50, bytes: 64 * 1024 };
@@ -46,7 +47,7 @@ export async function gather(
           .catch(unreachable(`The CAs of ${policy.name} in ${name}`));
         return contribution(name, cas, source, policy);
       } catch (error) {
-        if (error instanceof Unusable) return { cluster: name, error };
+        if (error instanceof ReconcileError) return { cluster: name, error };
         throw error;
       }
     }),
@@ -56,7 +57,7 @@ export async function gather(
   if (!first) return outcomes.filter((outcome) => 'leaving' in outcome);
   const more =
     others.length > 0 ? ` Also at fault: ${some(others.map(({ cluster }) => cluster))}.` : '';
-  throw new Unusable(
+  throw new ReconcileError(
     first.error.reason,
     `${first.error.message}${more} To go on without a cluster, leave it out of the source's clusterSelector.`,
   );
@@ -67,12 +68,12 @@ export function unreachable(what: string): (error: unknown) => never {
   return (error) => {
     if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
     const cause = error.message.replace(/\.$/, '');
-    throw new Unusable('SourceUnreachable', `${what} could not be read: ${cause}.`);
+    throw new ReconcileError('SourceUnreachable', `${what} could not be read: ${cause}.`);
   };
 }
 
-function unlisted(place: string, { name }: Certificate): Unusable {
-  return new Unusable(
+function unlisted(place: string, { name }: Certificate): ReconcileError {
+  return new ReconcileError(
     'SourceUnreachable',
     `The clusters of ${place} could not be listed, and any of them may have a CA of ${name}.`,
   );
@@ -88,7 +89,7 @@ function contribution(
     (ca) => insecureAllowUnconstrained || isConfined(ca, policy),
   );
   if (leaving.length > SHARE.certificates || sizeOf(leaving) > SHARE.bytes) {
-    throw new Unusable(
+    throw new ReconcileError(
       'SourceTooLarge',
       `${cas.place} has ${leaving.length} CAs in ${sizeOf(leaving)} bytes, and one cluster may add ${SHARE.certificates} in ${SHARE.bytes}. Find out who put them there, and run: certrotor retire ${policy.name}.`,
     );
@@ -117,9 +118,9 @@ export function shareOf(destination: string, contributions: readonly Contributio
   };
 }
 
-export function unconstrained(restrained: readonly Contribution[]): Problem | undefined {
+export function unconstrained(restrained: readonly Contribution[]): Status | undefined {
   if (restrained.length === 0) return undefined;
-  const reason: SourceReason = 'UnconstrainedCA';
+  const reason = 'UnconstrainedCA';
   const lasting = restrained.filter(({ newest, staying }) => !newest || staying.includes(newest));
   const list = (those: readonly Contribution[]): string =>
     some(those.map(({ certificate, cluster }) => `${certificate} in ${cluster}`));

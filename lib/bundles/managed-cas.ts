@@ -1,4 +1,3 @@
-import { Halt } from '../certificates/apply/halt.js';
 import {
   decodeRecord,
   recordLocation,
@@ -7,6 +6,7 @@ import {
 import { readContents } from '../certificates/plan/facts/layout.js';
 import { type RotationRecord, trust } from '../certificates/plan/record.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
+import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
 import { namespaceIsGone } from '../kube/resources/core.js';
@@ -14,7 +14,6 @@ import { SECRETS, secretText } from '../kube/resources/secrets.js';
 import { type Bundle, union } from '../pki/bundle.js';
 import { readPem, standsAlone } from './read-pem.js';
 import type { Part } from './render.js';
-import { Unusable } from './unusable.js';
 
 export interface ManagedCas extends Part {
   /** The one that will sign once any rotation under way is over, where a record tells. */
@@ -40,10 +39,13 @@ export async function readManagedCas(
     // Without the namespace, its Role is missing too.
     const mayBeGone =
       (error instanceof KubeError && error.code === 'Forbidden') ||
-      (error instanceof Unusable && error.reason === 'SourceMissing');
+      (error instanceof ReconcileError && error.reason === 'SourceMissing');
     if (mayBeGone && (await namespaceIsGone(api, policy.secret.namespace)))
       return { place, certificates: [] };
-    throw error instanceof Halt ? new Unusable('SourceCorrupt', error.message) : error;
+    const badRecord =
+      error instanceof ReconcileError &&
+      ['RecordTooNew', 'RecordUnreadable'].includes(error.reason);
+    throw badRecord ? new ReconcileError('SourceCorrupt', error.message) : error;
   }
 }
 
@@ -56,7 +58,7 @@ async function readRecord(
   const secret = await api.get(SECRETS, recordLocation(policy));
   const record = secret && decodeRecord(secretText(secret), object);
   if (!record || trust(record).every(standsAlone)) return record;
-  throw new Unusable(
+  throw new ReconcileError(
     'SourceCorrupt',
     `${object} has a CA with other data after it. Restore the record, or delete it.`,
   );
@@ -72,7 +74,7 @@ async function readCaEntry(
   const serving = secret && { type: secret.type, data: secretText(secret) };
   const { layout, caEntry } = readContents(serving, policy, undefined);
   if (caEntry?.text.trim()) return readPem(caEntry.text, `The key ${layout.ca} of ${object}`);
-  throw new Unusable(
+  throw new ReconcileError(
     'SourceMissing',
     `${object} ${secret ? `has nothing under ${layout.ca}` : 'does not exist'}, so the CA of ${policy.name} is unknown. Reconcile it there.`,
   );

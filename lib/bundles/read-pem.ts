@@ -1,10 +1,10 @@
 // Elsewhere, what is not a certificate is passed over. Here that would take a CA away from every
 // client, so a source is read whole or not at all.
 
+import { ReconcileError } from '../job/failure.js';
 import type { Bundle } from '../pki/bundle.js';
 import { type Certificate, decodeCertificate } from '../pki/certificate.js';
 import { elements } from '../pki/der.js';
-import { Unusable } from './unusable.js';
 
 export const MAX_CERTIFICATES = 2000;
 
@@ -22,17 +22,18 @@ const REMAINS = [
 /** The certificates of a source. Comments between them are fine. `place` begins each complaint. */
 export function readPem(text: string, place: string): Bundle {
   const lineAt = (offset: number): number => text.slice(0, offset).split('\n').length;
-  const corrupt = (fault: string): Unusable => new Unusable('SourceCorrupt', `${place} ${fault}`);
+  const corrupt = (fault: string): ReconcileError =>
+    new ReconcileError('SourceCorrupt', `${place} ${fault}`);
 
   const key = text.search(PRIVATE_KEY);
   if (key >= 0) {
-    throw new Unusable(
+    throw new ReconcileError(
       'SourceHoldsKey',
       `${place} holds a private key, at its line ${lineAt(key)}. Leave only certificates in it.`,
     );
   }
   if (text.trim() === '')
-    throw new Unusable('SourceMissing', `${place} is empty. Put PEM certificates in it.`);
+    throw new ReconcileError('SourceMissing', `${place} is empty. Put PEM certificates in it.`);
 
   const between = text.replace(BLOCK, (block) => '#'.repeat(block.length));
   const remains = REMAINS.map((pattern) => between.search(pattern)).filter((at) => at >= 0);
@@ -46,7 +47,7 @@ export function readPem(text: string, place: string): Bundle {
   if (blocks.length === 0)
     throw corrupt('holds no PEM certificate. If it is DER, convert it: openssl x509 -inform der');
   if (blocks.length > MAX_CERTIFICATES) {
-    throw new Unusable(
+    throw new ReconcileError(
       'SourceTooLarge',
       `${place} holds ${blocks.length} certificates, and the limit is ${MAX_CERTIFICATES}. Remove some.`,
     );

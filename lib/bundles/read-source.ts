@@ -1,6 +1,7 @@
 // The sources that are PEM text somewhere.
 
 import { rootCertificates } from 'node:tls';
+import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import { CONFIG_MAPS } from '../kube/resources/core.js';
 import { SECRETS } from '../kube/resources/secrets.js';
@@ -10,7 +11,6 @@ import { decodeText, readTextFile } from '../util/text.js';
 import { readPem } from './read-pem.js';
 import type { Part } from './render.js';
 import type { BundleSource } from './spec.js';
-import { Unusable } from './unusable.js';
 
 export type ObjectSource = Extract<BundleSource, { type: 'object' }>;
 
@@ -25,7 +25,7 @@ export function readInline(pem: string): Part {
 export async function readFile(path: string): Promise<Part> {
   const text = await readTextFile(path).catch((error: unknown) => {
     if (!(error instanceof UsageError)) throw error;
-    throw new Unusable('SourceMissing', `certrotor ${error.message}.`);
+    throw new ReconcileError('SourceMissing', `certrotor ${error.message}.`);
   });
   return partOf(text, `The file ${path}`);
 }
@@ -44,9 +44,9 @@ export async function readObject(api: KubeApi, source: ObjectSource): Promise<Pa
   const { kind, from, namespace, name, key } = source;
   const object = `${kind}/${namespace}/${name}${from === 'hub' ? ' in the hub' : ''}`;
   const values = await valuesOf(api, source);
-  if (!values) throw new Unusable('SourceMissing', `${object} does not exist. Create it.`);
+  if (!values) throw new ReconcileError('SourceMissing', `${object} does not exist. Create it.`);
   const value = values.get(key);
-  if (!value) throw new Unusable('SourceMissing', `${object} has no key ${key}. Add it.`);
+  if (!value) throw new ReconcileError('SourceMissing', `${object} has no key ${key}. Add it.`);
   return partOf(decodeText(value), `The key ${key} of ${object}`);
 }
 

@@ -1,10 +1,10 @@
+import { ReconcileError } from '../job/failure.js';
 import { type Bundle, bundlePem, union } from '../pki/bundle.js';
 import { isExpired } from '../pki/certificate.js';
 import { memoize } from '../util/memo.js';
 import { digest } from '../util/values.js';
 import { MAX_CERTIFICATES } from './read-pem.js';
 import type { TrustBundle } from './spec.js';
-import { Unusable } from './unusable.js';
 
 /** The API server's limit on the values of one ConfigMap or Secret, taken together. */
 const MAX_BYTES = 1024 * 1024;
@@ -72,8 +72,8 @@ export function sizeOf(certificates: Bundle): number {
   return certificates.reduce((sum, { der }) => sum + der.length, 0);
 }
 
-function empty(found: Bundle): Unusable {
-  return new Unusable(
+function empty(found: Bundle): ReconcileError {
+  return new ReconcileError(
     'BundleEmpty',
     found.length > 0
       ? 'Every certificate in the bundle has expired. Put a current one in a source.'
@@ -81,11 +81,11 @@ function empty(found: Bundle): Unusable {
   );
 }
 
-function tooLarge(size: string, limit: string, parts: readonly Part[]): Unusable {
+function tooLarge(size: string, limit: string, parts: readonly Part[]): ReconcileError {
   const { place } = parts.reduce((a, b) =>
     sizeOf(b.certificates) > sizeOf(a.certificates) ? b : a,
   );
-  return new Unusable(
+  return new ReconcileError(
     'BundleTooLarge',
     `The bundle comes to ${size}, and ${limit}. ${place} adds the most. Remove certificates, or split the bundle.`,
   );

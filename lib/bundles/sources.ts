@@ -1,5 +1,6 @@
 // From a bundle's sources to what it should hold in one cluster.
 
+import { ReconcileError, statusOf } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import { requestFailure } from '../kube/errors.js';
 import { latest } from '../util/async.js';
@@ -18,9 +19,6 @@ import { readManagedCas } from './managed-cas.js';
 import { publicRoots, readFile, readInline, readObject } from './read-source.js';
 import { createRenderer, type Part } from './render.js';
 import type { BundleSource, TrustBundle } from './spec.js';
-import { Unusable } from './unusable.js';
-
-export type { SourceReason } from './unusable.js';
 
 interface Request {
   readonly cluster: string;
@@ -60,7 +58,8 @@ export function createSources(world: World): Sources {
       return { parts: [await readText(source, request)], restrained: [] };
     const { cluster, api, fresh } = request;
     const policy = world.certificates.find(({ name }) => name === source.name);
-    if (!policy) throw new Unusable('SourceMissing', `No certificate is named ${source.name}.`);
+    if (!policy)
+      throw new ReconcileError('SourceMissing', `No certificate is named ${source.name}.`);
     if (source.clusters)
       return shareOf(cluster, await sharedCas(source, fresh, () => gather(world, source, policy)));
     const isHere = matchesSelector(policy.clusterSelector, labels.get(cluster) ?? {});
@@ -89,7 +88,7 @@ export function createSources(world: World): Sources {
       try {
         return await contentOf(bundle, { ...destination, fresh });
       } catch (error) {
-        if (error instanceof Unusable) return { usable: false, problem: error.problem };
+        if (error instanceof ReconcileError) return { usable: false, problem: statusOf(error) };
         const { code, message } = requestFailure(error);
         return { usable: false, problem: { state: 'Broken', reason: code, message } };
       }

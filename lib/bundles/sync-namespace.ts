@@ -8,7 +8,7 @@ import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Bundle, effective, type FoundBundle, without } from '../pki/bundle.js';
 import { matchesSelector } from '../util/selector.js';
 import type { TrustBundle } from './spec.js';
-import { count, type Failure, type Journal, type SyncReason } from './sync-result.js';
+import { count, type Failure, type Journal } from './sync-result.js';
 import { type BundleObject, type Field, isAsWritten, marksOf, resourceOf } from './targets.js';
 import { type Change, changeFor, disown, holdsField, type Wish } from './targets-change.js';
 
@@ -56,7 +56,7 @@ export async function syncNamespace(
   const at = { namespace: namespace.name, name: target.name };
   const object = `${target.kind}/${at.namespace}/${at.name}`;
   let wish = wishIn(pass, namespace);
-  const failure = (reason: SyncReason, message: string): Failure => ({
+  const failure = (reason: Failure['reason'], message: string): Failure => ({
     namespace: at.namespace,
     lacking: wish.fields.length > 0,
     reason,

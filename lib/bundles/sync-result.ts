@@ -1,45 +1,29 @@
 // The Synced condition of one bundle in one cluster.
 
-import type { Action } from '../job/result.js';
+import type { ReasonOf } from '../job/reasons.js';
+import type { Action, Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
-import { KubeError, type KubeErrorCode } from '../kube/errors.js';
-import { messageOf } from '../util/errors.js';
-import type { Content, Problem, Sync } from './content.js';
+import type { Content, Sync } from './content.js';
 import type { TrustBundle } from './spec.js';
 
-/** The reasons of a result. Those of unusable content come from its sources. */
-export type SyncReason =
-  | 'Synced'
-  | 'NamespaceSynced'
-  | 'OutOfSync'
-  | 'TargetImmutable'
-  | 'WriteRejected'
-  | 'NotSettled'
-  | 'InternalError'
-  | KubeErrorCode;
-
-/** The reasons of an action or an Event. */
-export type SyncActionReason = 'BundleWritten' | 'BundleRemoved';
-
-export type SyncProblem = Problem & { readonly reason: SyncReason };
 export type Usable = Content & { readonly usable: true };
 
 export interface Failure {
   readonly namespace: string;
   /** False if all that failed was to take the bundle away. */
   readonly lacking: boolean;
-  readonly reason: SyncReason;
+  readonly reason: ReasonOf<'TrustBundle'>;
   readonly message: string;
 }
 
 /** What outlasts a pass, however it ends. */
 export interface Journal {
-  readonly actions: (Action & { readonly reason: SyncActionReason })[];
+  readonly actions: Action[];
   readonly added: Set<string>;
 }
 
 export type SyncOutcome =
-  | { readonly kind: 'stopped'; readonly problem: Problem }
+  | { readonly kind: 'stopped'; readonly problem: Status }
   | {
       readonly kind: 'done';
       readonly content: Usable;
@@ -48,13 +32,6 @@ export type SyncOutcome =
     };
 
 const EXAMPLES = 3;
-
-export function problemOf(error: unknown): SyncProblem {
-  if (error instanceof KubeError)
-    return { state: 'Unreachable', reason: error.code, message: error.message };
-  const message = `This is a bug in certrotor: ${messageOf(error)}`;
-  return { state: 'Broken', reason: 'InternalError', message };
-}
 
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
@@ -98,7 +75,7 @@ export function syncOf(
   };
 }
 
-function failed(failures: readonly Failure[]): SyncProblem | undefined {
+function failed(failures: readonly Failure[]): Status | undefined {
   const sorted = failures.toSorted((a, b) => a.namespace.localeCompare(b.namespace));
   const [first] = sorted;
   if (!first) return undefined;
@@ -110,14 +87,14 @@ function failed(failures: readonly Failure[]): SyncProblem | undefined {
   return { state: 'Broken', reason: first.reason, message };
 }
 
-function outOfSync(pending: readonly Action[]): SyncProblem | undefined {
+function outOfSync(pending: readonly Action[]): Status | undefined {
   if (pending.length === 0) return undefined;
   const objects = someOf(pending.map(({ object }) => object));
   const message = `Out of sync in ${count(pending.length, 'namespace')}: ${objects}. Run certrotor reconcile.`;
   return { state: 'Due', reason: 'OutOfSync', message };
 }
 
-function synced({ focus }: Run, { certificates }: Usable, matching: number): SyncProblem {
+function synced({ focus }: Run, { certificates }: Usable, matching: number): Status {
   if (focus?.kind === 'namespace') {
     const message = `Synced in ${focus.name}. No other namespace was looked at.`;
     return { state: 'Healthy', reason: 'NamespaceSynced', message };

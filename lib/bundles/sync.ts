@@ -1,6 +1,8 @@
 // Brings trust bundles to the namespaces of one cluster.
 
 import pLimit from 'p-limit';
+import { statusOf } from '../job/failure.js';
+import type { Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { NAMESPACES } from '../kube/resources/core.js';
@@ -17,20 +19,16 @@ import {
   count,
   type Failure,
   type Journal,
-  problemOf,
   someOf,
   syncOf,
   type SyncOutcome,
-  type SyncProblem,
   type Usable,
 } from './sync-result.js';
 import { fieldsOf, isSettled, keysOf, marksOf, resourceOf } from './targets.js';
 
-export type { SyncActionReason, SyncReason } from './sync-result.js';
-
 const PARALLEL_WRITES = 8;
 const MAX_PASSES = 4;
-const NOT_SETTLED: SyncProblem = {
+const NOT_SETTLED: Status = {
   state: 'Broken',
   reason: 'NotSettled',
   message: 'Its sources kept changing while it was being written.',
@@ -59,7 +57,7 @@ export async function syncBundles(
       outcome = await settle({ run, bundle, bundles, journal, sources }, await namespaces);
     } catch (error) {
       if (error instanceof KubeError && isClusterWide(error)) outage = error;
-      outcome = { kind: 'stopped', problem: problemOf(error) };
+      outcome = { kind: 'stopped', problem: statusOf(error) };
     }
     const sync = outcome && syncOf(run, bundle, journal, outcome);
     if (!sync) continue;

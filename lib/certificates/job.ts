@@ -2,8 +2,8 @@ import type { TrustBundle } from '../bundles/spec.js';
 import type { Cluster } from '../clusters/cluster.js';
 import type { Visit } from '../clusters/session.js';
 import type { IssuerReader } from '../issuers/index.js';
+import { statusOf } from '../job/failure.js';
 import type { Result } from '../job/result.js';
-import { redact } from '../kube/redact.js';
 import type { SweepOptions } from '../sweep/sweep.js';
 import { createLocks, type Locks } from '../util/async.js';
 import { matchesSelector, type Selector } from '../util/selector.js';
@@ -80,14 +80,11 @@ export function certificatesJob(
       await Promise.all(changed.map(({ name }) => carry(name)));
       return results;
     } catch (error) {
-      const message = `This is a bug in certrotor; please report it: ${redact(String(error))}`;
       return policies.map(({ name }) => ({
         cluster: cluster.name,
         kind: 'Certificate',
         name,
-        state: 'Broken',
-        reason: 'InternalError',
-        message,
+        ...statusOf(error),
         actions: [],
       }));
     }

@@ -1,3 +1,4 @@
+import type { ReasonIn } from '../job/reasons.js';
 import type { Run } from '../job/run.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { Inputs } from './plan/situation.js';
@@ -8,7 +9,7 @@ import type { CertificateSpec } from './plan/spec.js';
 export interface Served {
   /** `Healthy` only if every ready pod, and at least one, was seen to serve the Secret's leaf. */
   readonly state: 'Healthy' | 'Due' | 'Broken' | 'Unreachable';
-  readonly reason: string;
+  readonly reason: ReasonIn<'live'>;
   readonly message: string;
 }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { readPem } from '../bundles/read-pem.js';
 import type { BundleSource, TrustBundle } from '../bundles/spec.js';
-import { Unusable } from '../bundles/unusable.js';
+import { ReconcileError } from '../job/failure.js';
 import { UsageError } from '../util/errors.js';
 import { parseSelector } from '../util/selector.js';
 import { parsedBy, refuser, soleKind } from './fields.js';
@@ -40,7 +40,7 @@ function parseInline(text: string): string {
     readPem(text, 'this text');
     return text;
   } catch (error) {
-    throw error instanceof Unusable ? new UsageError(error.message) : error;
+    throw error instanceof ReconcileError ? new UsageError(error.message) : error;
   }
 }
 

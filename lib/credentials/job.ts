@@ -2,6 +2,7 @@ import { badEntry, type Reading, readStored } from '../clusters/allow.js';
 import type { Cluster, CredentialLocation } from '../clusters/cluster.js';
 import type { Visit } from '../clusters/session.js';
 import type { Renew } from '../clusters/settings.js';
+import { ReconcileError, statusOf } from '../job/failure.js';
 import type { Action, Result } from '../job/result.js';
 import { createAuthenticator } from '../kube/auth/authenticator.js';
 import { contextCredentials } from '../kube/auth/context.js';
@@ -16,7 +17,7 @@ import { inspect, type Term } from './held.js';
 import { renewCredential } from './renew.js';
 import { fileStore } from './stores/file.js';
 import { type CredentialStore, secretStore } from './stores/store.js';
-import { type CredentialStatus, judge, judgeForeign, Setback, verdict } from './verdict.js';
+import { type CredentialStatus, judge, judgeForeign, verdict } from './verdict.js';
 
 const OWNERS: Partial<Record<CredentialLocation['kind'], string>> = {
   argocd: 'Argo CD',
@@ -111,17 +112,10 @@ function signedInAs(cluster: Cluster, credentials: Credentials, { clock }: Sweep
 }
 
 function failure(error: unknown, term: Term): CredentialStatus {
-  if (error instanceof Setback) {
-    const lines = error.message.split('\n').map((line) => sanitised(line));
-    return verdict(error.reason, lines.join('\n'), term);
-  }
-  // Any other error's message may quote what was being parsed.
-  const safe = error instanceof KubeError || error instanceof UsageError;
-  const cause = safe
-    ? error.message
-    : `an unexpected ${error instanceof Error ? error.name : 'fault'}`;
+  const { state, reason, message } = statusOf(error, { confidential: true });
+  const cause = error instanceof UsageError ? error.message : message;
   const failed = verdict('RenewalFailed', `It was not renewed: ${cause}`, term);
-  return error instanceof KubeError && isClusterWide(error)
-    ? { ...failed, state: 'Unreachable', reason: error.code }
-    : failed;
+  if (error instanceof ReconcileError)
+    return { ...failed, state, reason, message: message.split('\n').map(sanitised).join('\n') };
+  return error instanceof KubeError && isClusterWide(error) ? { ...failed, state, reason } : failed;
 }

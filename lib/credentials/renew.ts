@@ -1,6 +1,7 @@
 // Read, ask, prove, store. Only the last step touches the credential in use, and it is atomic.
 
 import type { Reading } from '../clusters/allow.js';
+import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Credentials } from '../kube/auth/credentials.js';
 import { KubeError } from '../kube/errors.js';
@@ -20,7 +21,7 @@ import { type Asking, requestCertificate, requestToken } from './request.js';
 import { loadUser, refuseIfShared, saveUser, type StoredUser } from './stored-user.js';
 import type { CredentialStore } from './stores/store.js';
 import type { Changes } from './user-entry.js';
-import { type CredentialStatus, judge, Setback, verdict } from './verdict.js';
+import { type CredentialStatus, judge, verdict } from './verdict.js';
 
 /** One to put a key aside, one to use it, and the rest for other writers. */
 const MAX_ROUNDS = 5;
@@ -39,7 +40,7 @@ interface Successor {
 
 /**
  * Starts from what is stored now, which another run may have renewed already.
- * Rejects with a `Setback` or a `KubeError`.
+ * Rejects with a `ReconcileError` or a `KubeError`.
  */
 export async function renewCredential(renewal: Renewal): Promise<CredentialStatus> {
   const { store: vault, read, renew, clock, record } = renewal;
@@ -66,7 +67,7 @@ export async function renewCredential(renewal: Renewal): Promise<CredentialStatu
     record({ verb: 'update', object: vault.object, reason: 'CredentialRenewed', message });
     return verdict('CredentialRenewed', message, term);
   }
-  throw new Setback('RenewalFailed', 'Something else keeps changing this credential.');
+  throw new ReconcileError('RenewalFailed', 'Something else keeps changing this credential.');
 }
 
 async function nextToken(
@@ -112,8 +113,8 @@ async function prove(
   next: Credentials,
   { signIn }: Renewal,
 ): Promise<Term & { expiresAt: number }> {
-  const unproven = (why: string): Setback =>
-    new Setback('RenewalUnproven', `The new ${held.kind} was not stored: ${why}.`);
+  const unproven = (why: string): ReconcileError =>
+    new ReconcileError('RenewalUnproven', `The new ${held.kind} was not stored: ${why}.`);
   const refused = (error: unknown): never => {
     if (error instanceof KubeError && error.code !== 'Cancelled') throw unproven(error.message);
     throw error;
@@ -124,7 +125,7 @@ async function prove(
     throw unproven('it is not what was asked for');
   const { issuedAt, expiresAt } = issued;
   if (expiresAt <= (held.expiresAt ?? Infinity)) {
-    throw new Setback(
+    throw new ReconcileError(
       'RenewalNotLonger',
       `The cluster grants a ${held.kind} only until ${timestamp(expiresAt)}, so the present one stays.`,
     );

@@ -2,6 +2,7 @@
 
 import { z } from 'zod';
 import type { Renew } from '../clusters/settings.js';
+import { ReconcileError } from '../job/failure.js';
 import type { Action } from '../job/result.js';
 import type { KubeApi, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
@@ -11,7 +12,6 @@ import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Clock, SECOND } from '../util/time.js';
 import { digest } from '../util/values.js';
 import type { HeldToken } from './held.js';
-import { Setback } from './verdict.js';
 
 const SIGNER = 'kubernetes.io/kube-apiserver-client';
 const POLL = 250;
@@ -64,11 +64,14 @@ export async function requestCertificate(
     if (!csr) continue;
     // The name is no secret, and approving whatever bears it could make an administrator of anyone.
     if (fromBase64(csr.spec.request) !== request || csr.spec.signerName !== SIGNER)
-      throw new Setback('RenewalFailed', `The request ${name} is not certrotor's. Delete it.`);
+      throw new ReconcileError(
+        'RenewalFailed',
+        `The request ${name} is not certrotor's. Delete it.`,
+      );
     const decision = decisionOf(csr);
     if (decision && decision.type !== 'Approved') {
       const said = sanitised([decision.reason, decision.message].filter(Boolean).join(': '));
-      throw new Setback(
+      throw new ReconcileError(
         'RenewalDenied',
         `The request ${name} is ${decision.type} (${said}). To ask again: kubectl delete csr ${name}`,
       );
@@ -77,7 +80,7 @@ export async function requestCertificate(
     if (decision) await asking.clock.sleep(POLL);
     else await approve(api, csr, asking);
   }
-  throw new Setback(
+  throw new ReconcileError(
     'RenewalPending',
     `The request ${name} is not signed yet. If that lasts, check that the cluster signs for ${SIGNER}.`,
   );
@@ -106,8 +109,8 @@ async function submit(
 
 async function approve(api: KubeApi, csr: Csr, { renew, record }: Asking): Promise<void> {
   const { name } = csr.metadata;
-  const pending = (why: string): Setback =>
-    new Setback(
+  const pending = (why: string): ReconcileError =>
+    new ReconcileError(
       'RenewalPending',
       `The request waits for approval${why}:\n  kubectl certificate approve ${name}`,
     );

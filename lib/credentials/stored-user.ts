@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import type { Reading } from '../clusters/allow.js';
+import { ReconcileError } from '../job/failure.js';
 import { type Entry, entryName } from '../kube/auth/kubeconfig.js';
 import { KubeError } from '../kube/errors.js';
 import { decodeText } from '../util/text.js';
 import type { CredentialStore } from './stores/store.js';
 import { type Changes, changeUser, type UserFields, userIn } from './user-entry.js';
-import { Setback } from './verdict.js';
 
 const MAX_WRITES = 5;
 
@@ -43,7 +43,7 @@ export function refuseIfShared({ config, context, name }: StoredUser): void {
   const own = serverOf(context);
   const other = [...config.contexts].find(([, entry]) => (serverOf(entry) ?? own) !== own);
   if (!other) return;
-  throw new Setback(
+  throw new ReconcileError(
     'RenewalImpossible',
     `The context "${other[0]}" uses the same user for another server. Give each its own user.`,
   );

@@ -3,10 +3,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isMap, isNode, isScalar, parseDocument, type YAMLMap } from 'yaml';
 import { z } from 'zod';
+import { ReconcileError } from '../job/failure.js';
 import { entryName } from '../kube/auth/kubeconfig.js';
 import { decodeText } from '../util/text.js';
 import { parseYaml } from '../util/yaml.js';
-import { Setback } from './verdict.js';
 
 const fields = z.record(z.string(), z.unknown());
 export type UserFields = z.infer<typeof fields>;
@@ -53,7 +53,7 @@ export function changeUser(
   );
   const wanted = { ...before, users: before.users.with(index, { ...entry, user }) };
   if (isDeepStrictEqual(read(changed), wanted)) return changed;
-  throw new Setback(
+  throw new ReconcileError(
     'RenewalImpossible',
     `The user "${name}" cannot be changed alone. Write its entry out in full, without YAML anchors or aliases.`,
   );

@@ -1,45 +1,22 @@
 import type { Renew } from '../clusters/settings.js';
-import type { Result, State } from '../job/result.js';
+import { type ReasonOf, REASONS } from '../job/reasons.js';
+import type { Result } from '../job/result.js';
 import { timestamp } from '../util/time.js';
 import { dueAt, noticeAt } from './due.js';
 import type { Held, Term } from './held.js';
-
-/** Stable codes. docs/credentials.md explains each. */
-export const CREDENTIAL_REASONS = {
-  CredentialValid: 'Healthy',
-  CredentialRenewed: 'Healthy',
-  CredentialExpiring: 'Due',
-  RenewalPending: 'Due',
-  RenewalNotLonger: 'Due',
-  NotRenewable: 'Skipped',
-  RenewalImpossible: 'Broken',
-  RenewalDenied: 'Broken',
-  RenewalUnproven: 'Broken',
-  RenewalFailed: 'Broken',
-  CredentialExpired: 'Broken',
-} as const satisfies Record<string, State>;
-type Reason = keyof typeof CREDENTIAL_REASONS;
 
 export type CredentialStatus = Pick<
   Result,
   'state' | 'reason' | 'message' | 'notBefore' | 'notAfter'
 >;
 
-export function verdict(reason: Reason, message: string, term: Term): CredentialStatus {
+export function verdict(
+  reason: ReasonOf<'Credential'>,
+  message: string,
+  term: Term,
+): CredentialStatus {
   const { issuedAt: notBefore, expiresAt: notAfter } = term;
-  return { state: CREDENTIAL_REASONS[reason], reason, message, notBefore, notAfter };
-}
-
-/** Ends a renewal, and leaves the present credential in use. */
-export class Setback extends Error {
-  override readonly name = 'Setback';
-
-  constructor(
-    readonly reason: Reason,
-    message: string,
-  ) {
-    super(message);
-  }
+  return { state: REASONS[reason].state, reason, message, notBefore, notAfter };
 }
 
 /** Undefined when it is time to renew, and that can be tried. */

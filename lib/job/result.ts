@@ -1,26 +1,23 @@
-/** Worst first. */
-export const STATES = ['Broken', 'Unreachable', 'Due', 'Rotating', 'Skipped', 'Healthy'] as const;
-export type State = (typeof STATES)[number];
+import type { ActionReason, Kind, ResultReason, State } from './reasons.js';
+
+export { type State, STATES } from './reasons.js';
 
 /** A write that was made or, in a plan, would be. */
 export interface Action {
   readonly verb: 'create' | 'update' | 'delete';
   /** `Secret/shop/tls`, `APIService/v1.shop.example.com`. */
   readonly object: string;
-  /** A stable CamelCase code. */
-  readonly reason: string;
+  readonly reason: ActionReason;
   readonly message: string;
 }
 
 /** The verdict on one thing in one cluster. Times are in milliseconds since the epoch. */
 export interface Result {
   readonly cluster: string;
-  readonly kind:
-    'Certificate' | 'TrustBundle' | 'CertificateSigningRequest' | 'Credential' | 'Cluster';
+  readonly kind: Kind;
   readonly name: string;
   readonly state: State;
-  /** A stable CamelCase code. */
-  readonly reason: string;
+  readonly reason: ResultReason;
   /** What to do. It may run to several lines, with commands to paste. */
   readonly message: string;
   /** What does not change the state, but someone should see to. */
@@ -39,6 +36,8 @@ export interface Result {
   readonly resumeAt?: number;
   readonly actions: readonly Action[];
 }
+
+export type Status = Pick<Result, 'state' | 'reason' | 'message'>;
 
 export function isFailure({ state }: Result): boolean {
   return state === 'Broken' || state === 'Unreachable';

@@ -6,8 +6,9 @@ import { createLimiter } from '../clusters/limiter.js';
 import type { Config } from '../config/config.js';
 import { inspect } from '../credentials/held.js';
 import { memberPermissions } from '../credentials/permissions.js';
+import { statusOf } from '../job/failure.js';
 import { allow, type Permission, type Subject } from '../job/permission.js';
-import type { Result } from '../job/result.js';
+import type { Result, Status } from '../job/result.js';
 import type { KubeApi } from '../kube/api.js';
 import type { CredentialSummary } from '../kube/auth/expiry.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
@@ -32,8 +33,6 @@ export interface ProbeOptions {
   readonly signal: AbortSignal;
 }
 
-type AccessStatus = Pick<Result, 'state' | 'reason' | 'message'>;
-
 export function probeClusters(
   clusters: readonly Cluster[],
   options: ProbeOptions,
@@ -54,7 +53,7 @@ async function probe(
   const api = cluster.connect({ requestTimeout: config.requestTimeout, signal, onReply });
   let credential: CredentialSummary | undefined;
   let missing: Permission[] | undefined;
-  let verdict: AccessStatus;
+  let verdict: Status;
   try {
     credential = await cluster.credential?.(signal);
     const renewal = await toRenew(cluster, config);
@@ -65,12 +64,13 @@ async function probe(
         ? lacking(missing, name, watch)
         : judgeExpiry(credential, clock.now(), renewal.length > 0);
   } catch (error) {
-    if (!(error instanceof KubeError || signal.aborted)) throw error;
-    const { code, message } =
-      error instanceof KubeError ? error : new KubeError('Cancelled', 'the run was stopped');
+    const stopped = signal.aborted && !(error instanceof KubeError);
+    const failed = statusOf(stopped ? new KubeError('Cancelled', 'the run was stopped') : error, {
+      confidential: true,
+    });
     const { expiresAt = Infinity } = credential ?? {};
     const expired = expiresAt < clock.now() ? `\nIt expired at ${timestamp(expiresAt)}.` : '';
-    verdict = { state: 'Unreachable', reason: code, message: message + expired };
+    verdict = { ...failed, message: failed.message + expired };
   } finally {
     api.close();
   }
@@ -127,7 +127,7 @@ function asAttributes(permission: Permission): Permission & { readonly subresour
   return { verb, group, namespace, name, resource, subresource };
 }
 
-function lacking(missing: readonly Permission[], cluster: string, watch: boolean): AccessStatus {
+function lacking(missing: readonly Permission[], cluster: string, watch: boolean): Status {
   const verbs = new Map<string, string[]>();
   for (const { verb, group, resource, namespace, name } of missing) {
     const object = [resource, group && `.${group}`, name && `/${name}`].join('');
@@ -147,7 +147,7 @@ function judgeExpiry(
   credential: CredentialSummary | undefined,
   now: number,
   renewed: boolean,
-): AccessStatus {
+): Status {
   const { expiresAt = Infinity, renews = false } = credential ?? {};
   // Whether certrotor's own renewal is late is for `status` to say.
   if (renews || renewed || expiresAt - now > EXPIRY_NOTICE) {

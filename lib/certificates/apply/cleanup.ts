@@ -1,9 +1,10 @@
 // Removal at uninstall. Its only writes are two deletions, so no caBundle ever loses a CA here.
 
-import type { Action, Result } from '../../job/result.js';
+import { namespaceMissing, statusOf } from '../../job/failure.js';
+import type { Action, Result, Status } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
 import { type KubeApi, type NamespacedName, serviceHost } from '../../kube/api.js';
-import { KubeError, requestFailure } from '../../kube/errors.js';
+import { requestFailure } from '../../kube/errors.js';
 import { namespaceIsGone, SERVICES } from '../../kube/resources/core.js';
 import { otherWriter } from '../../kube/resources/metadata.js';
 import { MADE_BY_US, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
@@ -14,9 +15,6 @@ import { OPTIONAL_ENTRIES, recordLocation } from '../observe/record-format.js';
 import { selectCallers } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import { timeIn } from '../run.js';
-import { namespaceMissing } from './halt.js';
-
-type Removal = Pick<Result, 'state' | 'reason' | 'message'>;
 
 const MAX_ATTEMPTS = 5;
 
@@ -40,11 +38,7 @@ export async function cleanUp(run: Run, policies: readonly CertificateSpec[]): P
 }
 
 /** A Secret that changed after it was read may be paused by now, or someone else's. */
-async function untilSettled(
-  run: Run,
-  policy: CertificateSpec,
-  actions: Action[],
-): Promise<Removal> {
+async function untilSettled(run: Run, policy: CertificateSpec, actions: Action[]): Promise<Status> {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     try {
       return await remove(run, policy, actions);
@@ -57,7 +51,7 @@ async function untilSettled(
   return { state: 'Broken', reason: 'NotSettled', message };
 }
 
-async function remove(run: Run, policy: CertificateSpec, actions: Action[]): Promise<Removal> {
+async function remove(run: Run, policy: CertificateSpec, actions: Action[]): Promise<Status> {
   const { api } = run;
   const secret = await api.get(SECRETS, policy.secret);
   if (secret?.metadata.annotations?.[PAUSED] === 'true') {
@@ -103,7 +97,7 @@ async function objectionTo(
   run: Run,
   policy: CertificateSpec,
   secret: Secret | undefined,
-): Promise<Removal | undefined> {
+): Promise<Status | undefined> {
   const { api, neighbours = [] } = run;
   const inventory = await takeInventory(api, [policy]);
   const server = serverOf(policy, secret && { type: secret.type, data: secretText(secret) });
@@ -138,16 +132,14 @@ async function failureOf(
   api: KubeApi,
   { secret }: CertificateSpec,
   error: unknown,
-): Promise<Removal> {
-  if (!(error instanceof KubeError)) throw error;
-  const { code, message } = error;
-  if (code === 'Rejected') return { state: 'Broken', reason: 'WriteRejected', message };
-  if (code !== 'Forbidden') return { state: 'Unreachable', reason: code, message };
+): Promise<Status> {
+  const status = statusOf(error);
+  const { reason, message } = status;
+  if (reason === 'Rejected') return { state: 'Broken', reason: 'WriteRejected', message };
+  if (reason !== 'Forbidden') return status;
   // Without the namespace, its Role is missing too.
-  if (await namespaceIsGone(api, secret.namespace).catch(() => false)) {
-    const { state, reason, message } = namespaceMissing(secret.namespace);
-    return { state, reason, message };
-  }
+  if (await namespaceIsGone(api, secret.namespace).catch(() => false))
+    return statusOf(namespaceMissing(secret.namespace));
   const remedy = 'certrotor manifests --cleanup prints the rights that cleanup needs.';
   return { state: 'Broken', reason: 'Forbidden', message: `${message}\n${remedy}` };
 }

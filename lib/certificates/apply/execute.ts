@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { ActionReason, Finding } from '../../job/reasons.js';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { claimIn } from '../../kube/resources/claims.js';
@@ -15,7 +16,6 @@ import {
   recordObject,
 } from '../observe/record-format.js';
 import { pairData } from '../plan/facts/pairs.js';
-import type { Finding } from '../plan/reasons.js';
 import type { RotationRecord, Write } from '../plan/record.js';
 import { secretObject } from '../plan/situation.js';
 import type { CertificateSpec } from '../plan/spec.js';
@@ -31,7 +31,7 @@ interface Execution {
   readonly progress: Progress;
 }
 
-const RESERVATION = {
+const RESERVATION: Finding<ActionReason> = {
   reason: 'RecordUpdated',
   message: 'keep the CA trusted until the new certificate expires',
 };
@@ -87,7 +87,7 @@ function noteWrite({ writes, unrecorded }: Progress, write: Write): void {
 async function writeRecord(
   { api, policy, observation, progress }: Execution,
   record: RotationRecord,
-  { reason, message }: Finding<string>,
+  { reason, message }: Finding<ActionReason>,
 ): Promise<void> {
   const read = observation.recordSecret;
   await writeSecret(api, {

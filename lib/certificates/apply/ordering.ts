@@ -1,5 +1,6 @@
 // The reads and writes behind an order with an outside issuer.
 
+import { ReconcileError } from '../../job/failure.js';
 import type { Action } from '../../job/result.js';
 import type { KubeApi } from '../../kube/api.js';
 import { createCsr, decisionOf, getCsr } from '../../kube/resources/csr.js';
@@ -13,7 +14,6 @@ import type { RotationRecord } from '../plan/record.js';
 import type { SigningRequest } from '../plan/snapshot.js';
 import { type CertificateSpec, requestPrefix } from '../plan/spec.js';
 import type { Step } from '../plan/step.js';
-import { Halt } from './halt.js';
 
 function requestName(policy: CertificateSpec, key: PrivateKey): string {
   return requestPrefix(policy) + digest(key.publicKey()).slice(0, 16);
@@ -83,8 +83,7 @@ export async function withOrder({
   const chain = [certificate, ca.certificate, ...ca.above];
   const flaw = flawIn(key, chain);
   if (flaw)
-    throw new Halt(
-      'Broken',
+    throw new ReconcileError(
       'BadCertificateIssued',
       `A certificate from issuer.caSecret cannot be used: ${flaw}.`,
     );

@@ -1,3 +1,4 @@
+import { statusOf } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
 import { dryRun } from '../../kube/dry-run.js';
@@ -12,7 +13,6 @@ import { inventoryOf, takeInventory } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import { timeIn } from '../run.js';
-import { Halt } from './halt.js';
 import { noProgress } from './progress.js';
 import { type Outcome, repairFirst, settle, type Work } from './settle.js';
 
@@ -58,7 +58,7 @@ export async function reconcileCertificates(
       );
       const outcome = await settled.catch((error: unknown) => {
         if (error instanceof KubeError && isClusterWide(error)) throw error;
-        return outcomeOf(error);
+        return statusOf(error);
       });
       outcomes.set(each, outcome);
       await announce(run, each);
@@ -77,7 +77,7 @@ export async function reconcileCertificates(
   } catch (error) {
     failure = error;
   }
-  return work.map((each) => resultOf(run, each, outcomes.get(each) ?? outcomeOf(failure)));
+  return work.map((each) => resultOf(run, each, outcomes.get(each) ?? statusOf(failure)));
 }
 
 /** A plan says how things stand now, beside the writes that would change that, unless one would be held. */
@@ -131,16 +131,4 @@ async function announce(run: Run, { policy, progress }: Work): Promise<void> {
       at: timeIn(run).now,
     }));
   await leaveEvents(run.api, { apiVersion: 'v1', kind: 'Secret', ...policy.secret }, happenings);
-}
-
-function outcomeOf(error: unknown): Outcome {
-  if (error instanceof Halt)
-    return { state: error.state, reason: error.reason, message: error.message };
-  if (error instanceof KubeError)
-    return { state: 'Unreachable', reason: error.code, message: error.message };
-  return {
-    state: 'Broken',
-    reason: 'InternalError',
-    message: `This is a bug in certrotor: ${error instanceof Error ? error.message : 'unknown error'}`,
-  };
 }

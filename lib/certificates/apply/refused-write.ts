@@ -1,9 +1,9 @@
+import { namespaceMissing, ReconcileError } from '../../job/failure.js';
 import type { KubeError } from '../../kube/errors.js';
 import { shellQuote } from '../../util/words.js';
 import type { Observation } from '../observe/observe.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
-import { Halt, namespaceMissing } from './halt.js';
 
 interface Attempt {
   readonly cluster: string;
@@ -13,23 +13,26 @@ interface Attempt {
 }
 
 /** Explains why a write to the Secret or the record was refused. */
-export function explainRefusal(error: KubeError, attempt: Attempt): Halt {
+export function explainRefusal(error: KubeError, attempt: Attempt): ReconcileError {
   const { policy, verdict } = attempt;
   if (error.code === 'NotFound' || error.message.includes('because it is being terminated'))
     return namespaceMissing(policy.secret.namespace);
   const standing = `As it stands: ${verdict.state} (${verdict.reason}).`;
   return (
     deadlock(error, attempt) ??
-    new Halt(
-      'Broken',
+    new ReconcileError(
       error.code === 'Forbidden' ? 'Forbidden' : 'WriteRejected',
       `${error.message.replace(/\.$/, '')}. ${standing}`,
+      'Broken',
     )
   );
 }
 
 /** The webhook guards Secrets and fails closed, so it blocks the write that would mend it. */
-function deadlock(error: KubeError, { cluster, observation, verdict }: Attempt): Halt | undefined {
+function deadlock(
+  error: KubeError,
+  { cluster, observation, verdict }: Attempt,
+): ReconcileError | undefined {
   const guards = observation.snapshot.targets.flatMap(({ object, path }) => {
     const target = observation.objects.get(object);
     const slot = target?.fields.find((candidate) => candidate.path === path);
@@ -48,8 +51,7 @@ function deadlock(error: KubeError, { cluster, observation, verdict }: Attempt):
       const patch = JSON.stringify({ webhooks: [{ name: webhook, failurePolicy }] });
       return `  ${['kubectl', '--context', cluster, 'patch', target.kind.toLowerCase(), target.name, '-p', patch].map(shellQuote).join(' ')}`;
     });
-  return new Halt(
-    'Broken',
+  return new ReconcileError(
     'AdmissionDeadlock',
     [
       `The webhook ${blocker.webhook} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). certrotor weakens no failurePolicy. To get out, run:`,

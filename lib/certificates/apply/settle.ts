@@ -1,3 +1,4 @@
+import { ReconcileError } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
 import { requestFailure } from '../../kube/errors.js';
@@ -10,7 +11,6 @@ import { isRepair } from '../plan/step.js';
 import type { Verdict } from '../plan/verdict.js';
 import { timeIn } from '../run.js';
 import { execute } from './execute.js';
-import { Halt } from './halt.js';
 import type { Progress } from './progress.js';
 import { propagationFor } from './propagation.js';
 import { explainRefusal } from './refused-write.js';
@@ -53,7 +53,7 @@ export async function repairFirst(
     });
     if (step && isRepair(step)) await execute({ api, policy, observation, progress }, step);
   } catch (error) {
-    if (!(error instanceof Halt)) requestFailure(error);
+    if (!(error instanceof ReconcileError)) requestFailure(error);
   }
 }
 
@@ -127,8 +127,7 @@ export async function settle(
     }
     observation = await observeAgain(run, inventory, policy, server);
   }
-  throw new Halt(
-    'Broken',
+  throw new ReconcileError(
     'NotSettled',
     'The objects kept changing during this run. The next one goes on from here.',
   );

@@ -1,21 +1,10 @@
+import { compareReasons, REASONS } from '../../job/reasons.js';
 import { type Bundle, effective, same } from '../../pki/bundle.js';
 import { isExpired, shortId } from '../../pki/certificate.js';
 import { allowsServerAuth, chainsTo } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
 import { listOf } from '../../util/words.js';
 import type { Probe, Served } from '../run.js';
-
-export type LiveReason =
-  /** Healthy: every ready pod, or every address, serves the Secret's leaf. */
-  | 'CertificateServed'
-  /** Due: one serves another leaf, which every target still trusts. */
-  | 'StaleCertificateServed'
-  /** Broken: one serves a leaf that is out of date, lacks the name, or that a target distrusts. */
-  | 'BadCertificateServed'
-  /** Unreachable: the Service is missing, has no such port, or selects no ready pod. */
-  | 'NoReadyPod'
-  /** Unreachable: a pod or an address could not be asked, or gave no handshake. */
-  | 'ProbeFailed';
 
 export type Question = Parameters<Probe>[0];
 
@@ -26,19 +15,11 @@ export type Sighting =
   | { readonly kind: 'nobody'; readonly why: string };
 
 interface Finding {
-  readonly reason: LiveReason;
+  readonly reason: Served['reason'];
   readonly who?: string;
   readonly what: string;
 }
 
-const STATE_OF: Record<LiveReason, Served['state']> = {
-  BadCertificateServed: 'Broken',
-  NoReadyPod: 'Unreachable',
-  ProbeFailed: 'Unreachable',
-  StaleCertificateServed: 'Due',
-  CertificateServed: 'Healthy',
-};
-const WORST_FIRST = Object.keys(STATE_OF);
 const MAX_NAMED = 5;
 const NOTHING_SEEN: Finding = {
   reason: 'NoReadyPod',
@@ -51,14 +32,14 @@ const REMEDY =
 export function judge(sightings: readonly Sighting[], question: Question): Served {
   const [worst = NOTHING_SEEN, ...others] = sightings
     .map((sighting) => findingOf(sighting, question))
-    .sort((a, b) => WORST_FIRST.indexOf(a.reason) - WORST_FIRST.indexOf(b.reason));
+    .sort((a, b) => compareReasons(a.reason, b.reason));
   const groups = new Map<string, string[]>();
   for (const { what, who } of [worst, ...others])
     groups.set(what, [...(groups.get(what) ?? []), ...(who ? [who] : [])]);
   const lines = [...groups].map(([what, who]) =>
     who.length > 0 ? `${listOf(who, MAX_NAMED)}: ${what}` : what,
   );
-  return { state: STATE_OF[worst.reason], reason: worst.reason, message: lines.join('\n') };
+  return { state: REASONS[worst.reason].state, reason: worst.reason, message: lines.join('\n') };
 }
 
 function findingOf(sighting: Sighting, question: Question): Finding {

@@ -1,3 +1,4 @@
+import { namespaceMissing } from '../../job/failure.js';
 import type { Run } from '../../job/run.js';
 import { KubeError } from '../../kube/errors.js';
 import { namespaceIsGone } from '../../kube/resources/core.js';
@@ -5,7 +6,6 @@ import { writerOf } from '../../kube/resources/metadata.js';
 import { foreignOwner, likelyController } from '../../kube/resources/ownership.js';
 import { type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import { objectName, type TargetObject } from '../../kube/resources/targets.js';
-import { namespaceMissing } from '../apply/halt.js';
 import { readRequest } from '../apply/ordering.js';
 import { type ReadWorkload, readWorkloads } from '../apply/restart.js';
 import { readContents } from '../plan/facts/layout.js';

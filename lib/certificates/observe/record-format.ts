@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { ReconcileError } from '../../job/failure.js';
 import type { NamespacedName } from '../../kube/api.js';
 import { lastOwnWrite, type Metadata, otherWriter } from '../../kube/resources/metadata.js';
 import { bundlePem } from '../../pki/bundle.js';
@@ -6,7 +7,6 @@ import { type Certificate, readCertificates } from '../../pki/certificate.js';
 import { PrivateKey } from '../../pki/key.js';
 import { SECOND } from '../../util/time.js';
 import { parseJson } from '../../util/values.js';
-import { Halt } from '../apply/halt.js';
 import type { ReplacedPair, RotationRecord } from '../plan/record.js';
 import { type CertificateSpec, RECORD_SUFFIX } from '../plan/spec.js';
 
@@ -136,8 +136,7 @@ export function decodeRecord(
   const json = parseJson(data[RECORD_KEY] ?? '');
   const version = versioned.safeParse(json).data?.version;
   if (version !== undefined && version > FORMAT_VERSION) {
-    throw new Halt(
-      'Broken',
+    throw new ReconcileError(
       'RecordTooNew',
       `${object} has format version ${version}, and this release knows ${FORMAT_VERSION}. Upgrade certrotor.`,
     );
@@ -150,8 +149,7 @@ export function decodeRecord(
       replacedCa: decodePair(REPLACED.replacedCa, data),
     };
   const where = parsed.error?.issues[0]?.path.join('.');
-  throw new Halt(
-    'Broken',
+  throw new ReconcileError(
     'RecordUnreadable',
     `${object} is not a record that certrotor can read (${RECORD_KEY}${where ? `, at ${where}` : ''}). Restore it, or delete it: the CAs in use are then inherited.`,
   );

@@ -2,6 +2,7 @@
 // one. It knows nothing of why a step was chosen. A CA that was retired protects no caller, and a
 // leaf that has expired has none that works, so neither holds anything back.
 
+import type { Finding, Hold } from '../../job/reasons.js';
 import { type Bundle, effective } from '../../pki/bundle.js';
 import { wouldChainTo } from '../../pki/chain.js';
 import { covers, type Names } from '../../pki/names.js';
@@ -10,7 +11,6 @@ import { nameRemedy, trustRemedy } from './checks/remedies.js';
 import { accepts, namesOf, servedChain, works } from './facts/callers.js';
 import { damageToPairs } from './facts/pairs.js';
 import { leafNames } from './facts/templates.js';
-import type { Finding, Hold } from './reasons.js';
 import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 import type { Step } from './step.js';

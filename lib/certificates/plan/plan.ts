@@ -2,6 +2,7 @@
 // picks the first step below that has something to do and breaks no caller (guard.ts). The executor takes that one step, reads the
 // cluster again and asks again, so every run, and every retry of one, goes the same way.
 
+import type { ActionReason, Finding, Hold, Obstacle } from '../../job/reasons.js';
 import { amend } from './amendments/amend.js';
 import { disagreement } from './amendments/disagreement.js';
 import { keepBefore } from './amendments/replaced-keys.js';
@@ -10,7 +11,6 @@ import { obstacle } from './facts/needs.js';
 import { renewingOwner } from './facts/ownership.js';
 import { deferred } from './facts/urgency.js';
 import { harmOf } from './guard.js';
-import type { Finding, Hold, Obstacle, StepReason } from './reasons.js';
 import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
 import { repairCaEntry, syncCaEntry } from './steps/ca-entry.js';
@@ -27,7 +27,7 @@ export interface Decision {
   readonly verdict: Verdict;
 }
 
-type Rule = (situation: Situation, notes: readonly Finding<StepReason>[]) => Step | undefined;
+type Rule = (situation: Situation, notes: readonly Finding<ActionReason>[]) => Step | undefined;
 
 const REPAIRS: readonly Rule[] = [repairCaEntry, repair];
 
@@ -97,7 +97,7 @@ function rulesFor(situation: Situation): readonly Rule[] {
 
 function saveRecord(
   { record }: Situation,
-  notes: readonly Finding<StepReason>[],
+  notes: readonly Finding<ActionReason>[],
 ): Step | undefined {
   if (notes.length === 0) return undefined;
   const reason = notes.find((note) => note.reason !== 'RecordUpdated')?.reason ?? 'RecordUpdated';

@@ -1,10 +1,10 @@
 import type { Intent } from '../../job/operation.js';
+import type { ActionReason, Finding, Hold } from '../../job/reasons.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { isSelfSigned } from '../../pki/chain.js';
 import { type Contents, readContents } from './facts/layout.js';
 import { judgeLeaf, type Leaf } from './facts/leaf.js';
 import { retiredKeysOf } from './facts/marks.js';
-import type { Finding, Hold, StepReason } from './reasons.js';
 import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
 import type { BundlePropagation, Caller, IssuerState, Journal, Snapshot } from './snapshot.js';
 import type { CertificateSpec } from './spec.js';
@@ -91,5 +91,5 @@ export function surelyPast({ now, skew }: Situation): number {
 /** A change to the record. One with a note is worth a write of its own; the rest ride along. */
 export interface Amendment {
   readonly record: RotationRecord;
-  readonly note?: Finding<StepReason>;
+  readonly note?: Finding<ActionReason>;
 }

@@ -1,9 +1,9 @@
+import type { ActionReason, Finding } from '../../job/reasons.js';
 import type { Bundle } from '../../pki/bundle.js';
 import type { Certificate } from '../../pki/certificate.js';
 import type { PrivateKey } from '../../pki/key.js';
 import type { KeyPair, Template } from '../../pki/spec.js';
 import type { Layout } from './facts/layout.js';
-import type { Finding, StepReason } from './reasons.js';
 import type { Order, RotationRecord, Write } from './record.js';
 import type { Caller, IssuerState, Mark } from './snapshot.js';
 
@@ -30,7 +30,7 @@ interface SecretWrite extends ClusterWrite {
 }
 
 /** The next thing to do. After it, the cluster is read again. */
-export type Step = Finding<StepReason> &
+export type Step = Finding<ActionReason> &
   (
     | (ClusterWrite & { readonly kind: 'targets'; readonly updates: readonly BundleUpdate[] })
     | { readonly kind: 'record'; readonly record: RotationRecord }

@@ -57,7 +57,7 @@ function explanation({ state, reason, message }: Result): Markup {
   if (state === 'Healthy' && ['Valid', 'Synced'].includes(reason))
     return markup`<span>${message}</span>`;
   const [first, ...rest] = message.trimEnd().split('\n');
-  const advice = ADVICE.get(reason);
+  const advice = ADVICE[reason];
   return markup`<code>${reason}</code><p>${first}</p>\
 ${rest.length > 0 ? markup`<pre>${rest.join('\n')}</pre>` : undefined}\
 ${advice === undefined ? undefined : markup`<p class="advice">${advice}</p>`}`;

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { CloudEvent } from 'cloudevents';
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import type { StepReason } from '../../certificates/plan/reasons.js';
+import type { ActionReason } from '../../job/reasons.js';
 import { isFailure, type Result } from '../../job/result.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { decisionIn } from '../../report/summary.js';
@@ -21,8 +21,8 @@ const RESULTS_DEADLINE = 5 * SECOND;
 /** A bundle may be written in thousands of namespaces, and brokers limit an event's size. */
 const MAX_ACTIONS = 100;
 
-const ROTATED: readonly StepReason[] = ['LeafIssued', 'CASwitched'];
-const REPAIRED: readonly StepReason[] = ['TrustRepaired'];
+const ROTATED: readonly ActionReason[] = ['LeafIssued', 'CASwitched'];
+const REPAIRED: readonly ActionReason[] = ['TrustRepaired'];
 const RENEWED = ['CredentialRenewed'];
 
 type Event = CloudEvent<unknown>;

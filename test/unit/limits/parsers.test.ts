@@ -5,9 +5,9 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { readPem } from '../../../lib/bundles/read-pem.js';
-import { Unusable } from '../../../lib/bundles/unusable.js';
 import { storedCredentials } from '../../../lib/clusters/allow.js';
 import { listArgoCdSource } from '../../../lib/clusters/sources/argocd.js';
+import { ReconcileError } from '../../../lib/job/failure.js';
 import type { KubeApi } from '../../../lib/kube/api.js';
 import { summariseCredential } from '../../../lib/kube/auth/expiry.js';
 import { KubeError } from '../../../lib/kube/errors.js';
@@ -167,7 +167,7 @@ describe('damage causes a refusal at worst, to', () => {
       const lenient = readBundle(text).certificates;
       expect(readPem(text, 'It')).toHaveLength(lenient.length);
     };
-    return acceptsOrRefuses(damaged(`# one\n${ca.cert}\n# two\n${ca.cert}`), read, Unusable);
+    return acceptsOrRefuses(damaged(`# one\n${ca.cert}\n# two\n${ca.cert}`), read, ReconcileError);
   });
 
   test('DER', () => {

@@ -1,6 +1,6 @@
+import type { ActionReason, Finding } from '../../../job/reasons.js';
 import { remember } from '../facts/conflict.js';
 import { closeOrder, collectOrder } from '../facts/order.js';
-import type { Finding, StepReason } from '../reasons.js';
 import type { Amendment, Situation } from '../situation.js';
 import { abandonOrder } from '../steps/order.js';
 import { closeRestart } from '../steps/restart.js';
@@ -49,9 +49,9 @@ const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] =
 ];
 
 /** Brings the record up to date with the cluster and the clock, in memory. */
-export function amend(found: Situation): { situation: Situation; notes: Finding<StepReason>[] } {
+export function amend(found: Situation): { situation: Situation; notes: Finding<ActionReason>[] } {
   let situation = found;
-  const notes: Finding<StepReason>[] = [];
+  const notes: Finding<ActionReason>[] = [];
   for (const rule of AMENDMENTS) {
     const amendment = rule(situation);
     if (amendment) situation = { ...situation, record: amendment.record };

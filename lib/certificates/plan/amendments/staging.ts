@@ -1,5 +1,6 @@
 // When the leaf may switch to the staged CA.
 
+import type { Finding, Hold } from '../../../job/reasons.js';
 import { effective, holds, same } from '../../../pki/bundle.js';
 import { isExpired, shortId } from '../../../pki/certificate.js';
 import { MINUTE } from '../../../util/time.js';
@@ -9,7 +10,6 @@ import { findConflict } from '../facts/conflict.js';
 import { cannotTell, isAsConfigured, needForCa, signingPair } from '../facts/needs.js';
 import { orderedAnchor } from '../facts/order.js';
 import { distrust } from '../guard.js';
-import type { Finding, Hold } from '../reasons.js';
 import { type Authority, servingTrust } from '../record.js';
 import type { Amendment, Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';

@@ -1,7 +1,7 @@
-import type { Finding, VerdictReason } from '../reasons.js';
+import type { Finding, ReasonOf } from '../../../job/reasons.js';
 import type { Situation } from '../situation.js';
 
-export interface Judgement extends Finding<VerdictReason> {
+export interface Judgement extends Finding<ReasonOf<'Certificate'>> {
   readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Skipped';
   /** When a step that only waits for time can be taken. */
   readonly resumeAt?: number | undefined;

@@ -1,5 +1,6 @@
 // Where the Secret is not what the configuration takes it for, nothing at all is written.
 
+import type { Finding, Misconfiguration } from '../../../job/reasons.js';
 import { serviceHost } from '../../../kube/api.js';
 import { effective, same } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
@@ -9,7 +10,6 @@ import { listOf } from '../../../util/words.js';
 import { namesOf, works } from '../facts/callers.js';
 import { CA_KEY, KNOWN_KEY_NAMES } from '../facts/layout.js';
 import { type Pair, pairsIn } from '../facts/pairs.js';
-import type { Finding, Misconfiguration } from '../reasons.js';
 import { isOwnWork } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';

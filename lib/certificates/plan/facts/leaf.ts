@@ -1,9 +1,9 @@
+import type { Finding, LeafFault } from '../../../job/reasons.js';
 import type { Bundle } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { allowsServerAuth, isCurrent, type Path, paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
 import { timestamp } from '../../../util/time.js';
-import type { Finding, LeafFault } from '../reasons.js';
 import { type CertificateSpec, requiredNames } from '../spec.js';
 import type { Contents } from './layout.js';
 

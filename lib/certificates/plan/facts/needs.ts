@@ -1,12 +1,12 @@
 // What has to be replaced, and what stands in the way.
 
+import type { Finding, LeafFault, Obstacle, RenewalCause } from '../../../job/reasons.js';
 import { type Certificate, isInDate } from '../../../pki/certificate.js';
 import { mayVouchFor } from '../../../pki/chain.js';
 import { keyTypeIn } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
 import type { KeyPair } from '../../../pki/spec.js';
 import { timestamp } from '../../../util/time.js';
-import type { Finding, LeafFault, Obstacle, RenewalCause } from '../reasons.js';
 import type { Authority } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
 import { isConfined } from './confinement.js';

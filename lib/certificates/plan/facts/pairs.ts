@@ -1,10 +1,10 @@
 // A Secret may hold more than the entries that the configuration names, and the names may be wrong.
 // So what a write would leave is read back by content.
 
+import type { Finding } from '../../../job/reasons.js';
 import { type Bundle, bundlePem, same } from '../../../pki/bundle.js';
 import { type Certificate, readCertificates } from '../../../pki/certificate.js';
 import { PrivateKey } from '../../../pki/key.js';
-import type { Finding } from '../reasons.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { PairEntries, SecretData, SecretStep } from '../step.js';
 

@@ -1,5 +1,6 @@
 // The steps that make a CA or a leaf.
 
+import type { ActionReason, Finding } from '../../../job/reasons.js';
 import { type Bundle, same, union } from '../../../pki/bundle.js';
 import { type Certificate, shortId } from '../../../pki/certificate.js';
 import { isSelfSigned, lineageOf } from '../../../pki/chain.js';
@@ -19,7 +20,6 @@ import {
 import { entriesOfPair } from '../facts/pairs.js';
 import { caTemplate, leafTemplate } from '../facts/templates.js';
 import { isFutile } from '../facts/urgency.js';
-import type { Finding, StepReason } from '../reasons.js';
 import { type Authority, type RotationRecord, trust, type Write, writtenBy } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Step } from '../step.js';
@@ -52,7 +52,11 @@ function intermediatesFrom({ contents, record, inSight, now }: Situation, ca: Ce
   return lineageOf(ca, pool, now).filter((each) => !isSelfSigned(each));
 }
 
-function issue(situation: Situation, ca: KeyPair, { reason, message }: Finding<StepReason>): Step {
+function issue(
+  situation: Situation,
+  ca: KeyPair,
+  { reason, message }: Finding<ActionReason>,
+): Step {
   const spec = leafTemplate(situation, ca.certificate);
   return {
     kind: 'issue',

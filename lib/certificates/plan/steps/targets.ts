@@ -1,5 +1,6 @@
 // The steps that carry trust to the targets.
 
+import type { ActionReason, Finding } from '../../../job/reasons.js';
 import { effective, holds, sameSet, union, without } from '../../../pki/bundle.js';
 import { digest } from '../../../util/values.js';
 import {
@@ -12,7 +13,6 @@ import {
 } from '../facts/bundles.js';
 import { markOf } from '../facts/marks.js';
 import { pinning } from '../facts/ownership.js';
-import type { Finding, StepReason } from '../reasons.js';
 import { trust, writtenBy } from '../record.js';
 import type { Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
@@ -33,7 +33,7 @@ function sharers({ snapshot }: Situation, { object }: Caller): number {
 function targetsStep(
   situation: Situation,
   updates: readonly BundleUpdate[],
-  finding: Finding<StepReason>,
+  finding: Finding<ActionReason>,
   undone: boolean,
 ): TargetsStep | undefined {
   const first = updates[0]?.caller;
@@ -108,7 +108,7 @@ export function syncTargets(situation: Situation): Step | undefined {
   const removed = union(
     ...updates.map(({ caller, bundle }) => without(caller.bundle.certificates, bundle)),
   );
-  const finding: Finding<StepReason> =
+  const finding: Finding<ActionReason> =
     added.length > 0
       ? { reason: 'TrustPublished', message: `add ${describeCas(added)}` }
       : { reason: 'TrustRemoved', message: `remove ${describeCas(removed)}` };

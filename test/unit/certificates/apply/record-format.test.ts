@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { Halt } from '../../../../lib/certificates/apply/halt.js';
 import { decodeRecord, encodeRecord } from '../../../../lib/certificates/observe/record-format.js';
+import { ReconcileError } from '../../../../lib/job/failure.js';
 import { foreignPair, Shop } from '../../../support/certificates.js';
 import { makeCa } from '../../../support/pki.js';
 
@@ -100,7 +100,7 @@ describe('the stored record', () => {
         try {
           expect(decodeRecord(stored({ ...json, [field]: value }), 'r')).toHaveProperty('earlier');
         } catch (error) {
-          expect(error).toBeInstanceOf(Halt);
+          expect(error).toBeInstanceOf(ReconcileError);
         }
       }),
       { seed: 1, numRuns: 300 },
