@@ -98,7 +98,7 @@ async function inspectCertificate({ cert, key }: ClientCertificate): Promise<Hel
 
 /** Node gives a line for each part of a name, with " + " between the members of a set. */
 export function partsOf(certificate: Certificate, type: 'CN' | 'O'): string[] {
-  const subject = z.string().catch('').parse(certificate.load().subject);
+  const subject = z.string().catch('').parse(certificate.x509.subject);
   return subject
     .split(/\n| \+ /)
     .flatMap((part) => (part.startsWith(`${type}=`) ? part.slice(type.length + 1) : []))

@@ -10,7 +10,6 @@ import {
   readNames,
 } from './names.js';
 import { pemBlocks } from './pem.js';
-import { type Plain, readPlain } from './plain.js';
 
 /** The facts of a certificate that decide whether the API server accepts it. */
 export interface Certificate {
@@ -36,9 +35,7 @@ export interface Certificate {
   readonly nameConstraints: NameConstraints | undefined;
   readonly hasWeakSignature: boolean;
   readonly hasUnknownCriticalExtension: boolean;
-  readonly plain: Plain | undefined;
-  /** Slow the first time, for a plain certificate. */
-  load(): X509Certificate;
+  readonly x509: X509Certificate;
 }
 
 export const KEY_USAGE = { digitalSignature: 0x80, keyEncipherment: 0x20, certSign: 0x04 } as const;
@@ -83,8 +80,7 @@ function readExtensions(list: Buffer): Extension[] {
 }
 
 function inspect(der: Buffer): Certificate {
-  const plain = readPlain(der);
-  let x509 = plain ? undefined : new X509Certificate(der);
+  const x509 = new X509Certificate(der);
   const body = elements(nth(members(der), 0).content);
   const versioned = nth(body, 0).tag !== TAG.integer;
   const field = (index: number): Element => nth(body, versioned ? index + 1 : index);
@@ -126,8 +122,7 @@ function inspect(der: Buffer): Certificate {
     hasUnknownCriticalExtension: extensions.some(
       ({ id, critical }) => critical && !UNDERSTOOD.has(id),
     ),
-    plain,
-    load: () => (x509 ??= new X509Certificate(der)),
+    x509,
   };
 }
 

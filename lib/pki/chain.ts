@@ -1,7 +1,6 @@
 import { type Bundle, holds, without } from './bundle.js';
 import { type Certificate, isInDate, SERVER_AUTH } from './certificate.js';
 import { type Names, permits } from './names.js';
-import { verifyPlain } from './plain.js';
 
 // These are the rules of Go's crypto/x509, which the API server verifies with. OpenSSL's differ:
 // it folds case in names, falls back on the common name, and refuses a leaf with its CA's subject.
@@ -25,8 +24,7 @@ export function isSelfSigned(certificate: Certificate): boolean {
 
 function checkSignature(child: Certificate, parent: Certificate): boolean {
   try {
-    if (child.plain && parent.plain) return verifyPlain(child.plain, parent.plain);
-    return child.load().verify(parent.load().publicKey);
+    return child.x509.verify(parent.x509.publicKey);
   } catch {
     return false;
   }

@@ -1,9 +1,15 @@
-import { createPrivateKey, createPublicKey, generateKeyPair, type KeyObject } from 'node:crypto';
+import {
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPair,
+  type KeyObject,
+  sign,
+  verify,
+} from 'node:crypto';
 import { promisify } from 'node:util';
 import { digest } from '../util/values.js';
 import type { Certificate } from './certificate.js';
 import { members, nth, TAG } from './der.js';
-import { isP256KeyOf } from './p256.js';
 import { pemBlocks } from './pem.js';
 
 export const ALGORITHMS = ['rsa-2048', 'rsa-3072', 'rsa-4096', 'ecdsa-p256', 'ecdsa-p384'] as const;
@@ -51,11 +57,10 @@ export class PrivateKey {
     return this.#pem;
   }
 
-  matches(certificate: Certificate): boolean {
-    const known = isP256KeyOf(derOf(this.#pem), certificate.keyId);
-    if (known !== undefined) return known;
+  matches({ x509 }: Certificate): boolean {
     const key = this.#parse();
-    return key !== null && certificate.load().checkPrivateKey(key);
+    if (!key || !x509.checkPrivateKey(key)) return false;
+    return key.asymmetricKeyType !== 'ec' || signsFor(key, x509.publicKey);
   }
 
   /** The `keyId` of its certificates. Undefined if the text holds no key that can be read. */
@@ -96,6 +101,16 @@ function parse(key: Buffer): KeyObject | null {
   }
 }
 
+/** OpenSSL believes the copy of the public point that an EC key carries. Go goes by the secret. */
+function signsFor(key: KeyObject, publicKey: KeyObject): boolean {
+  const message = Buffer.alloc(0);
+  try {
+    return verify('sha256', message, publicKey, sign('sha256', message, key));
+  } catch {
+    return false;
+  }
+}
+
 const generate = promisify(generateKeyPair);
 
 function generatePair(type: KeyType): Promise<{ privateKey: KeyObject }> {
@@ -118,9 +133,8 @@ export function keyTypeOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject
 }
 
 export function keyTypeIn(certificate: Certificate | undefined): KeyType | undefined {
-  if (certificate?.plain) return 'ecdsa-p256';
   try {
-    return certificate && keyTypeOf(certificate.load().publicKey);
+    return certificate && keyTypeOf(certificate.x509.publicKey);
   } catch {
     return undefined;
   }

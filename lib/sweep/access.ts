@@ -101,7 +101,7 @@ async function toRenew(
   const subject: Subject =
     held.kind === 'token'
       ? { kind: 'ServiceAccount', namespace: held.namespace, name: held.account }
-      : { kind: 'User', name: held.certificate.load().subject };
+      : { kind: 'User', name: held.certificate.x509.subject };
   return memberPermissions(source, subject);
 }
 

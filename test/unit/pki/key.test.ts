@@ -1,8 +1,7 @@
-import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { createPrivateKey } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { readCertificates } from '../../../lib/pki/certificate.js';
 import { PrivateKey } from '../../../lib/pki/key.js';
-import { isP256KeyOf } from '../../../lib/pki/p256.js';
 import { toPem } from '../../../lib/pki/pem.js';
 import { makeCa } from '../../support/pki.js';
 
@@ -11,19 +10,9 @@ describe.each(['pkcs8', 'sec1'] as const)('a P-256 key in %s', async (encoding) 
   const certificate = readCertificates(own.cert)[0]!;
   const der = createPrivateKey(own.key).export({ format: 'der', type: encoding });
 
-  test('is matched to its certificate, and to no other, without being loaded', () => {
-    expect(isP256KeyOf(der, certificate.keyId)).toBe(true);
-    expect(isP256KeyOf(der, readCertificates(other.cert)[0]!.keyId)).toBe(false);
-  });
-
-  test('with any one byte damaged matches only where OpenSSL says so too', () => {
-    for (let at = 0; at < der.length; at++) {
-      const key = Buffer.from(der.map((byte, index) => (index === at ? byte ^ 1 : byte)));
-      expect(isP256KeyOf(key, certificate.keyId)).not.toBe(true);
-      if (!new PrivateKey(toPem('PRIVATE KEY', key)).matches(certificate)) continue;
-      const loaded = createPrivateKey({ key, format: 'der', type: encoding });
-      expect(new X509Certificate(own.cert).checkPrivateKey(loaded)).toBe(true);
-    }
+  test('matches its certificate, and no other', () => {
+    expect(new PrivateKey(own.key).matches(certificate)).toBe(true);
+    expect(new PrivateKey(other.key).matches(certificate)).toBe(false);
   });
 
   test.each([0x00, 0x11, 0xff])('does not match once its scalar is filled with %i', (byte) => {
