@@ -25,9 +25,8 @@ export interface Reading {
 export function soleDocument(text: string, reading: Reading): Document.Parsed | undefined {
   // The library's own check for repeated keys takes quadratic time, and its log quotes the text.
   const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' });
-  keepFirstErrorOnly(composer);
   let sole: Document.Parsed | undefined;
-  for (const document of composer.compose(tokensOf(text, reading), true, text.length)) {
+  for (const document of untraced(composer.compose(tokensOf(text, reading), true, text.length))) {
     const error = document.errors[0] ?? document.warnings[0];
     if (error) reading.refuse([pastingSlip(text, error) ?? explain(error, reading)]);
     if (isBlank(document)) continue;
@@ -39,15 +38,17 @@ export function soleDocument(text: string, reading: Reading): Document.Parsed | 
 }
 
 /**
- * What follows a syntax error is mostly its echo, and each costs a stack trace. The library has no
- * option for this, so its private handler is wrapped; without that handler, only the saving is lost.
+ * The library makes an `Error` of every echo of a syntax error, and cannot be told to stop.
+ * `MAX_TOKENS` bounds their number, and without stack traces that many fit in a small heap.
  */
-function keepFirstErrorOnly(composer: Composer): void {
-  let report: unknown = Reflect.get(composer, 'onError');
-  Reflect.set(composer, 'onError', (...details: unknown[]) => {
-    if (typeof report === 'function') Reflect.apply(report, composer, details);
-    report = undefined;
-  });
+function* untraced<T>(items: Iterable<T>): Generator<T> {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    yield* items;
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
 }
 
 function* tokensOf(text: string, { lines, refuse }: Reading): Generator<CST.Token> {
@@ -57,16 +58,26 @@ function* tokensOf(text: string, { lines, refuse }: Reading): Generator<CST.Toke
   let count = 0;
   let previous = '';
   for (const lexeme of new Lexer().lex(text)) {
-    if (++count > MAX_TOKENS) stop(`more than ${MAX_TOKENS} YAML tokens; split the file`);
+    const isPlain = previous === CST.SCALAR;
+    count += 1 + (isPlain ? 0 : escapesIn(lexeme));
+    if (count > MAX_TOKENS) stop(`more than ${MAX_TOKENS} YAML tokens; split the file`);
     // Beside the collections, the stack holds the document and a scalar.
     if (parser.stack.length > MAX_DEPTH + 2) stop(TOO_DEEP);
-    for (const token of parser.next(previous === CST.SCALAR ? lexeme : cheaplyQuoted(lexeme))) {
+    for (const token of parser.next(isPlain ? lexeme : cheaplyQuoted(lexeme))) {
       yield token;
       if (token.type === 'error') return;
     }
     previous = lexeme;
   }
   yield* parser.end();
+}
+
+/** Each can be a syntax error of its own, so each counts as a token. */
+function escapesIn(lexeme: string): number {
+  if (!lexeme.startsWith('"')) return 0;
+  let count = 0;
+  for (let at = lexeme.indexOf('\\'); at >= 0; at = lexeme.indexOf('\\', at + 2)) count++;
+  return count;
 }
 
 /** Double quotes cost the library some 30 bytes a character, and JSON has certificates in them. */

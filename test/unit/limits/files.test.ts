@@ -54,6 +54,9 @@ describe.each([
     ['tiny values', `[${filled('1,')}]`, 'more than 500000 YAML tokens'],
     ['stray brackets', filled(']'), 'not valid YAML'],
     ['stray commas', `[${','.repeat(490_000)}]`, 'not valid YAML'],
+    ['unknown tags', '- !x\n'.repeat(120_000), 'is a YAML tag'],
+    ['bad escapes', `"${'\\q'.repeat(490_000)}"`, 'not valid YAML'],
+    ['too many escapes', `"${filled('\\q')}"`, 'more than 500000 YAML tokens'],
     ['one key over and over', 'a: 1\n'.repeat(50_000), 'given twice'],
   ])('is refused for %s', async (_, text, cause) => {
     const outcome = await read(kind, text);

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { UsageError } from '../../../lib/util/errors.js';
 import { parseYaml } from '../../../lib/util/yaml.js';
 
 it('locates a key through aliases and merges, preferring its own', () => {
@@ -43,3 +44,13 @@ it.each([
   ['deep nesting', '['.repeat(100) + ']'.repeat(100), 'levels deep'],
   ['nesting past the stack', '['.repeat(20_000) + ']'.repeat(20_000), /^f:1:\d+: /],
 ])('refuses %s', (_, text, message) => expect(() => parseYaml(text, 'f')).toThrow(message));
+
+it.each(['a: 1', '[,,]', 'a: 1\n---\nb: 2'])('leaves stack traces on after reading %j', (text) => {
+  const before = Error.stackTraceLimit;
+  try {
+    parseYaml(text, 'f');
+  } catch (error) {
+    expect(error).toBeInstanceOf(UsageError);
+  }
+  expect(Error.stackTraceLimit).toBe(before);
+});
