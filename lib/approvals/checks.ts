@@ -16,7 +16,7 @@ interface Case {
 }
 type Check = (about: Case) => Refusal | undefined;
 
-const MAX_BYTES = 32 * 1024;
+export const MAX_BYTES = 32 * 1024;
 const HOST_NAME = /^[\w-]{1,63}(\.[\w-]{1,63})*$/;
 const PLAIN_TEXT = /^[!-~]+$/;
 const USAGE_OF = new Map([

@@ -7,7 +7,7 @@ import { MAX_CERTIFICATES } from './read-pem.js';
 import type { TrustBundle } from './spec.js';
 
 /** The API server's limit on the values of one ConfigMap or Secret, taken together. */
-const MAX_BYTES = 1024 * 1024;
+export const MAX_BYTES = 1024 * 1024;
 /** Where each cluster has a content of its own, there is no use in keeping them all. */
 const REMEMBERED = 64;
 

@@ -13,9 +13,9 @@ import { formatProblems, type Problem, problemsOf, wording } from './problems.js
 import { resolveCertificate, resolveConfig } from './resolve.js';
 import { certificateSchema, fileSchema, settingsSchema } from './schema.js';
 
-const MAX_BYTES = 1024 * 1024;
+export const MAX_BYTES = 1024 * 1024;
 /** Fewer than a kubeconfig may have: every one is checked, and every fault is kept. */
-const MAX_VALUES = 100_000;
+export const MAX_VALUES = 100_000;
 /** A file needs at least one of these. */
 const JOBS = ['certificates', 'trustBundles', 'csrApprovals'];
 

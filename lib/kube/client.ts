@@ -19,9 +19,9 @@ import { type ConnectOptions, openSession, type Session } from './transport/sess
 import { watchOnce, type WatchOptions } from './transport/watch.js';
 
 const PAGE_SIZE = 500;
-const MAX_LIST_ITEMS = 250_000;
-const MAX_LIST_PAGES = 2000;
-const MAX_LIST_BYTES = 1024 * 1024 * 1024;
+export const MAX_LIST_ITEMS = 250_000;
+export const MAX_LIST_PAGES = 2000;
+export const MAX_LIST_BYTES = 1024 * 1024 * 1024;
 const METADATA_ONLY =
   'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const WRITE_QUERY = `?fieldManager=${FIELD_MANAGER}`;

@@ -5,7 +5,7 @@ import { Composer, CST, isScalar, Lexer, Parser } from 'yaml';
 import type { Document, LineCounter, YAMLError } from 'yaml';
 
 export const MAX_DEPTH = 64;
-const MAX_TOKENS = 500_000;
+export const MAX_TOKENS = 500_000;
 
 export const TOO_DEEP = `nested more than ${MAX_DEPTH} levels deep`;
 

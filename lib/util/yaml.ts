@@ -3,8 +3,8 @@ import type { Alias, Document, Node, Pair } from 'yaml';
 import { UsageError } from './errors.js';
 import { type Fault, MAX_DEPTH, type Reading, soleDocument, TOO_DEEP } from './yaml-syntax.js';
 
-const MAX_ALIASES = 5000;
-const MAX_VALUES = 500_000;
+export const MAX_ALIASES = 5000;
+export const MAX_VALUES = 500_000;
 /** Long text counts as many values, or aliases could repeat it into gigabytes. */
 const CHARACTERS_PER_VALUE = 64;
 const MAX_FAULTS = 20;

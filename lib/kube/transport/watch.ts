@@ -9,7 +9,7 @@ import { parseJson } from './refusal.js';
 const METADATA_ONLY =
   'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 /** Several times the largest object that etcd stores. */
-const MAX_EVENT_BYTES = 16 * 1024 * 1024;
+export const MAX_EVENT_BYTES = 16 * 1024 * 1024;
 const NEWLINE = 0x0a;
 
 export interface WatchOptions {

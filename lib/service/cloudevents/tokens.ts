@@ -6,7 +6,7 @@ import { readTextFile } from '../../util/text.js';
 
 /** Whoever holds one cluster's token can try guesses at the key offline. */
 const MIN_SECRET_LENGTH = 16;
-const MAX_SECRET_BYTES = 64 * 1024;
+export const MAX_SECRET_BYTES = 64 * 1024;
 
 /** The token that speaks for one cluster or, with `undefined`, for the whole fleet. */
 export function clusterToken(cluster: string | undefined, key: string): string {

@@ -21,7 +21,7 @@ export interface ExecPlugin extends PluginCommand {
   readonly clusterInfo?: object;
 }
 
-const MAX_OUTPUT_BYTES = 1024 * 1024;
+export const MAX_OUTPUT_BYTES = 1024 * 1024;
 
 const execCredential = z.object({
   kind: z.literal('ExecCredential'),
