@@ -6,7 +6,7 @@ import { globMatcher } from '../util/glob.js';
 import { type Cluster, type Listing, toCluster, toClusters, unreadable } from './cluster.js';
 import type { ClusterSource } from './settings.js';
 import { listCurrentContext } from './sources/current-context.js';
-import { type FleetConfig, sourceName, sourceReader, whyEmpty } from './sources/index.js';
+import { type FleetConfig, sourceProvider, sourceReader } from './sources/index.js';
 
 const NAMES_SHOWN = 10;
 /** Stands in a report for a fault of no one source. */
@@ -60,13 +60,14 @@ async function read(
   before: readonly Cluster[],
 ): Promise<Reading> {
   const earlier = before.filter((cluster) => cluster.origin === origin && !cluster.unreadable);
-  const name = sourceName(source);
+  const provider = sourceProvider(source.type);
+  const name = provider.name(source);
   const failed = (cause: KubeError): Listing[] => [unreadable(name, source.labels, cause)];
   try {
     const listings = (await list(source)).map((listing) => ({ ...listing, origin }));
     if (listings.length === 0) {
-      const cause = whyEmpty(source);
-      const misconfigured = source.type === 'kubeconfig' ? new UsageError(cause) : undefined;
+      const cause = provider.whyEmpty(source);
+      const misconfigured = provider.mustHaveClusters ? new UsageError(cause) : undefined;
       return { listings: failed(new KubeError('BadCredentials', cause)), kept: [], misconfigured };
     }
     const files = new Set(listings.flatMap((each) => (each.unreadable ? each.source : [])));

@@ -54,10 +54,9 @@ export interface AwsSecretsManagerSource extends UntrustedSource {
   readonly renew?: Renew;
 }
 
-export type HubSource = SecretsSource | ArgoCdSource | ClusterApiSource;
-
 /** Where clusters and their credentials come from, told apart by `type`. */
-export type ClusterSource = KubeconfigSource | HubSource | AwsSecretsManagerSource;
+export type ClusterSource =
+  KubeconfigSource | SecretsSource | ArgoCdSource | ClusterApiSource | AwsSecretsManagerSource;
 
 export type HubConfig =
   | { readonly type: 'kubeconfig'; readonly path: string; readonly context?: string }

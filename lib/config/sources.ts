@@ -6,6 +6,7 @@ import {
   OWN_IDENTITY,
   type Renew,
 } from '../clusters/settings.js';
+import { sourceProvider } from '../clusters/sources/index.js';
 import { parseSelector } from '../util/selector.js';
 import { DAY, MINUTE } from '../util/time.js';
 import { duration, labels, parsedBy, refuser, renewBefore, soleKind } from './fields.js';
@@ -132,8 +133,8 @@ const source = sourceFields.superRefine((fields, context) => {
   if (!kind) return;
   if (fields.contexts && kind !== 'kubeconfig')
     refuse(`is for kubeconfig sources, not ${kind}; remove it`, 'contexts');
-  if (fields.renew && (kind === 'argocd' || kind === 'clusterApi')) {
-    const owner = kind === 'argocd' ? 'Argo CD' : 'Cluster API';
+  const { owner } = sourceProvider(kind);
+  if (fields.renew && owner) {
     refuse(`${owner} owns these credentials, so their expiry is only reported; remove it`, 'renew');
   }
   if (fields.allow && kind === 'kubeconfig')

@@ -1,12 +1,11 @@
 import type { CertificateConfig } from '../certificates/job.js';
 import type { ClusterSource } from '../clusters/settings.js';
+import { sourceProvider } from '../clusters/sources/index.js';
 import type { Config } from '../config/config.js';
 import { hubPermissions as toStoreRenewed } from '../credentials/permissions.js';
 import { allow, type Permission, withoutCovered } from '../job/permission.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { onSources } from './permissions.js';
-
-const CAPI_CLUSTERS = { apiVersion: 'cluster.x-k8s.io/v1beta2', plural: 'clusters' };
 
 /** What the clusters' credentials, the bundles' sources and the issuers need in the hub. RBAC cannot confine a list to a label. */
 export function hubPermissions({
@@ -28,16 +27,7 @@ function toReadIssuer({ issuer, issuerBundle }: CertificateConfig): Permission[]
 }
 
 function toRead(source: ClusterSource): Permission[] {
-  switch (source.type) {
-    case 'kubeconfig':
-    case 'awsSecretsManager':
-      return [];
-    case 'secrets':
-    case 'argocd':
-      return allow(['list'], SECRETS, { namespace: source.namespace });
-    case 'clusterApi': {
-      const scope = { namespace: source.namespace };
-      return [...allow(['get', 'list'], SECRETS, scope), ...allow(['list'], CAPI_CLUSTERS, scope)];
-    }
-  }
+  return sourceProvider(source.type)
+    .hubRights(source)
+    .flatMap(({ verbs, resource, namespace }) => allow(verbs, resource, { namespace }));
 }

@@ -11,6 +11,7 @@ import { badEntry, enforce, NO_FILE, vetted } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
 import type { Allow, ArgoCdSource } from '../settings.js';
 import { textAt } from './secrets.js';
+import type { SourceProvider } from './source.js';
 
 const CLUSTER_SECRETS = 'argocd.argoproj.io/secret-type=cluster';
 const HUB_ADDRESS = /^https:\/\/kubernetes\.default(\.svc(\.cluster\.local)?)?\.?$/;
@@ -44,7 +45,18 @@ const configSchema = z.object({
 });
 type ArgoConfig = z.infer<typeof configSchema>;
 
-export async function listArgoCdSource(
+export const argocd: SourceProvider<ArgoCdSource> = {
+  owner: 'Argo CD',
+  name: ({ type, namespace }) => `${type}:${namespace}`,
+  list: (source, { inHub }) => inHub((api, hub) => listClusters(source, api, hub)),
+  whyEmpty({ namespace, selector }) {
+    const matching = selector ? ` that matches ${selector}` : '';
+    return `the hub's namespace ${namespace} has no Argo CD cluster Secret${matching}`;
+  },
+  hubRights: ({ namespace }) => [{ verbs: ['list'], resource: SECRETS, namespace }],
+};
+
+async function listClusters(
   source: ArgoCdSource,
   api: KubeApi,
   hub: Credentials,

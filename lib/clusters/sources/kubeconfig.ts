@@ -10,6 +10,7 @@ import { systemCode, UsageError } from '../../util/errors.js';
 import { globMatcher } from '../../util/glob.js';
 import { type Listing, orFailure, unreadable } from '../cluster.js';
 import type { KubeconfigSource } from '../settings.js';
+import type { SourceProvider } from './source.js';
 
 const OPEN_FILES = 16;
 /** Dot files, which include the `..data` of a mounted Secret; documents; editors' leavings. */
@@ -17,6 +18,17 @@ const NEVER_A_KUBECONFIG = /^\.|^readme|\.(md|bak|orig|swp|lock)$|~$/i;
 const NAMED_AS_KUBECONFIG = /\.(ya?ml|json|conf)$|config$/i;
 const HAS_KUBECONFIG_KEYS = /^(contexts|clusters):|"(contexts|clusters)"\s*:/m;
 const OF_ANOTHER_KIND = /^kind: *["']?(?!Config\b)\w/m;
+
+export const kubeconfig: SourceProvider<KubeconfigSource> = {
+  mustHaveClusters: true,
+  name: ({ path }) => shownPath(path),
+  list: listKubeconfigSource,
+  whyEmpty({ path, contexts }) {
+    const matching = contexts.length > 0 ? ` that matches ${contexts.join(' or ')}` : '';
+    return `${path} has no kubeconfig context${matching}`;
+  },
+  hubRights: () => [],
+};
 
 /** Every context in a kubeconfig file, or in a folder of them. */
 export async function listKubeconfigSource(source: KubeconfigSource): Promise<Listing[]> {

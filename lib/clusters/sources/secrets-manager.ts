@@ -1,33 +1,38 @@
-// Imported only when a configuration has this source, since the AWS SDK is slow to load.
-
-import {
-  GetSecretValueCommand,
-  ListSecretsCommand,
-  type SecretListEntry,
-  SecretsManagerClient,
-} from '@aws-sdk/client-secrets-manager';
+import type * as Sdk from '@aws-sdk/client-secrets-manager';
 import { KubeError } from '../../kube/errors.js';
 import { decodeText } from '../../util/text.js';
 import { badEntry, storedCredentials } from '../allow.js';
 import { call } from '../aws-call.js';
 import { asFailure, type Listing, orFailure } from '../cluster.js';
 import type { AwsSecretsManagerSource } from '../settings.js';
+import type { SourceContext, SourceProvider } from './source.js';
 import { fetchChanged, type Versioned } from './versioned.js';
 
 const PAGE_SIZE = 100;
 
+export const awsSecretsManager: SourceProvider<AwsSecretsManagerSource> = {
+  name: ({ type, prefix }) => `${type}:${prefix}`,
+  list: listClusters,
+  whyEmpty: ({ prefix }) => `no secret in Secrets Manager has a name that starts with ${prefix}`,
+  hubRights: () => [],
+};
+
 interface Session {
+  readonly sdk: typeof Sdk;
   readonly source: AwsSecretsManagerSource;
-  readonly client: SecretsManagerClient;
+  readonly client: Sdk.SecretsManagerClient;
   readonly timeout: number;
 }
 
 /** One cluster for each secret, named by what follows the prefix, with its tags as labels. */
-export async function listSecretsManagerSource(
+async function listClusters(
   source: AwsSecretsManagerSource,
-  timeout: number,
+  { requestTimeout: timeout }: SourceContext,
 ): Promise<Listing[]> {
-  const session = { source, timeout, client: new SecretsManagerClient({ region: source.region }) };
+  // It is slow to load, so only a configuration with this source pays for it.
+  const sdk = await import('@aws-sdk/client-secrets-manager');
+  const client = new sdk.SecretsManagerClient({ region: source.region });
+  const session = { sdk, source, client, timeout };
   try {
     const secrets = await listSecrets(session);
     return await fetchChanged(
@@ -35,19 +40,24 @@ export async function listSecretsManagerSource(
       secrets.map((secret) => entryOf(secret, session)),
     );
   } finally {
-    session.client.destroy();
+    client.destroy();
   }
 }
 
-async function listSecrets({ source, client, timeout }: Session): Promise<SecretListEntry[]> {
+async function listSecrets({
+  sdk,
+  source,
+  client,
+  timeout,
+}: Session): Promise<Sdk.SecretListEntry[]> {
   // By name, since a secret that changes meanwhile can be on two pages.
-  const found = new Map<string, SecretListEntry>();
+  const found = new Map<string, Sdk.SecretListEntry>();
   const tokens = new Set<string | undefined>();
   let token: string | undefined;
   do {
     if (tokens.has(token)) throw new KubeError('BadResponse', 'ListSecrets repeats a page');
     tokens.add(token);
-    const command = new ListSecretsCommand({
+    const command = new sdk.ListSecretsCommand({
       Filters: [{ Key: 'name', Values: [source.prefix] }],
       MaxResults: PAGE_SIZE,
       NextToken: token,
@@ -62,13 +72,16 @@ async function listSecrets({ source, client, timeout }: Session): Promise<Secret
   return [...found].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, secret]) => secret);
 }
 
-function entryOf(secret: SecretListEntry, { source, client, timeout }: Session): Versioned {
+function entryOf(
+  secret: Sdk.SecretListEntry,
+  { sdk, source, client, timeout }: Session,
+): Versioned {
   const { Name: name = '', ARN: arn = name, Tags = [], SecretVersionsToStages: stages } = secret;
   const where = `the AWS secret ${name}`;
   const tags = Object.fromEntries(Tags.map(({ Key = '', Value = '' }) => [Key, Value]));
 
   async function credentials(): Promise<Listing['credentials']> {
-    const command = new GetSecretValueCommand({ SecretId: arn, VersionStage: 'AWSCURRENT' });
+    const command = new sdk.GetSecretValueCommand({ SecretId: arn, VersionStage: 'AWSCURRENT' });
     const value = await call('GetSecretValue', timeout, (options) =>
       client.send(command, options),
     ).catch(asFailure);

@@ -4,15 +4,24 @@ import { decodeText } from '../../util/text.js';
 import { badEntry, storedCredentials } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
 import type { SecretsSource, UntrustedSource } from '../settings.js';
+import type { SourceProvider } from './source.js';
 
 /** Flux's two first. */
 const USUAL_KEYS = ['value', 'value.yaml', 'kubeconfig', 'config'];
 
+export const secrets: SourceProvider<SecretsSource> = {
+  name: ({ type, namespace }) => `${type}:${namespace}`,
+  list: (source, { inHub }) => inHub((hub) => listClusters(source, hub)),
+  whyEmpty: ({ namespace, selector }) =>
+    `no Secret in the hub's namespace ${namespace} matches ${selector}`,
+  hubRights: ({ namespace }) => [{ verbs: ['list'], resource: SECRETS, namespace }],
+};
+
 /** One cluster for each Secret, named after it: the contexts inside tend to share one name. */
-export async function listSecretsSource(source: SecretsSource, hub: KubeApi): Promise<Listing[]> {
+async function listClusters(source: SecretsSource, hub: KubeApi): Promise<Listing[]> {
   const { namespace, selector } = source;
-  const secrets = await hub.list(SECRETS, { namespace, labelSelector: selector });
-  return secrets.map((secret) => kubeconfigSecret(secret, source.key ?? keyOf(secret), source));
+  const found = await hub.list(SECRETS, { namespace, labelSelector: selector });
+  return found.map((secret) => kubeconfigSecret(secret, source.key ?? keyOf(secret), source));
 }
 
 function keyOf({ data = {} }: Secret): string {

@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { readPem } from '../../../lib/bundles/read-pem.js';
 import { storedCredentials } from '../../../lib/clusters/allow.js';
-import { listArgoCdSource } from '../../../lib/clusters/sources/argocd.js';
+import { argocd } from '../../../lib/clusters/sources/argocd.js';
 import { ReconcileError } from '../../../lib/job/failure.js';
 import type { KubeApi } from '../../../lib/kube/api.js';
 import { summariseCredential } from '../../../lib/kube/auth/expiry.js';
@@ -120,9 +120,9 @@ describe('damage causes a refusal at worst, to', () => {
       const data = { server: btoa(SERVER), config: Buffer.from(config).toString('base64') };
       const api = { list: async () => [{ metadata: { name: 'c' }, data }] } as unknown as KubeApi;
       const source = { type: 'argocd', namespace: 'argocd', labels: {}, allow: NOTHING } as const;
-      const [found] = await listArgoCdSource(source, api, {
-        server: SERVER,
-        login: { kind: 'none' },
+      const [found] = await argocd.list(source, {
+        requestTimeout: 1000,
+        inHub: (work) => work(api, { server: SERVER, login: { kind: 'none' } }),
       });
       if (found!.credentials instanceof KubeError) throw found!.credentials;
     }
