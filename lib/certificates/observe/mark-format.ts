@@ -9,6 +9,7 @@ import type { CertificateSpec } from '../plan/spec.js';
 const stored = z.object({
   at: z.string().max(64),
   retiredKeys: z.array(z.hex().length(64)).max(64),
+  stagedAt: z.number().optional(),
 });
 
 /** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */

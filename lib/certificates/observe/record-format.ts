@@ -52,6 +52,7 @@ const record = z.object({
   signer: authority.optional(),
   staged: authority
     .extend({
+      stagedAt: time.optional(),
       held: z
         .object({ since: time, evidence: z.string(), stamps: z.string().optional() })
         .optional(),

@@ -1,6 +1,7 @@
-// The whole rotation rule, from the top. `decide` brings the record up to date (amendments.ts) and
-// picks the first step below that has something to do and breaks no caller (guard.ts). The executor takes that one step, reads the
-// cluster again and asks again, so every run, and every retry of one, goes the same way.
+// The whole rotation rule, from the top. `decide` brings the record up to date (amendments/) and
+// picks the first step below that has something to do and breaks no caller (guard.ts). The executor
+// takes that one step, reads the cluster again and asks again, so every run, and every retry of one,
+// goes the same way.
 
 import type { ActionReason, Finding, Hold, Obstacle } from '../../job/reasons.js';
 import { amend } from './amendments/amend.js';

@@ -21,6 +21,8 @@ interface Held {
 }
 
 export interface StagedAuthority extends Authority {
+  /** When it was staged, if it is not new, so that targets may hold it from an earlier time. */
+  readonly stagedAt?: number | undefined;
   /** Since when every target has held it, and the state of the targets that showed this. */
   readonly held?: Held | undefined;
 }

@@ -7,6 +7,8 @@ import type { RotationRecord, Write } from './record.js';
 /** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
 export interface Mark {
   readonly retiredKeys: readonly string[];
+  /** That of the CA which was staged at the time. */
+  readonly stagedAt?: number | undefined;
 }
 
 /** An entry with a caBundle: a webhook, a CRD's conversion, an APIService or a Provider. */

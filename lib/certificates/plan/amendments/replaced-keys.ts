@@ -22,13 +22,21 @@ function worthKeeping(
   return { chain: chain.slice(0, MAX_KEPT.certificates), key };
 }
 
+/** A key that was pasted into the certificate's entry is written over too. */
+function keysOfPair({ snapshot, contents: { key, layout } }: Situation): PrivateKey | undefined {
+  const pasted = snapshot.secret?.data[layout.cert] ?? '';
+  if (!holdsKey(pasted) || new PrivateKey(pasted).id() === key?.id()) return key;
+  return new PrivateKey(`${key?.reveal() ?? ''}\n${pasted}`);
+}
+
 /** The step that must come first, if this one is to replace a key that someone else made. */
 export function keepBefore(situation: Situation, step: Step): Step | undefined {
   if (!('data' in step)) return undefined;
   const { record, contents, inSight } = situation;
-  const { chain, key, caKey, layout } = contents;
+  const { chain, caKey, layout } = contents;
   const replaced =
-    record.replaced ?? (step.kind === 'caEntry' ? undefined : worthKeeping(situation, chain, key));
+    record.replaced ??
+    (step.kind === 'caEntry' ? undefined : worthKeeping(situation, chain, keysOfPair(situation)));
 
   const nextCaKey = layout.caKey && step.data[layout.caKey];
   const losesCaKey = nextCaKey && new PrivateKey(nextCaKey).id() !== caKey?.id();

@@ -60,26 +60,32 @@ const leafIsCa: Check = (situation) => {
   return wasServed ? undefined : holdsCa(situation, contents.layout.cert);
 };
 
-const wrongKeys: Check = (situation) => {
-  const { snapshot, contents, leaf, policy } = situation;
-  const { cert, key, ca, caKey } = contents.layout;
-  const roles = [cert, key, ca, CA_KEY];
-  const wrong = (what: string): Finding<Misconfiguration> => ({
+function wrongKeys({ policy }: Situation, what: string): Finding<Misconfiguration> {
+  return {
     reason: 'WrongKeys',
     message: `${secretObject(policy)} ${what}. Make the setting keys name the entries that the server reads`,
-  });
+  };
+}
+
+const rolesMixedUp: Check = (situation) => {
+  const { snapshot, contents } = situation;
+  const { cert, key, ca } = contents.layout;
+  const roles = [cert, key, ca, CA_KEY];
   if (new Set(roles).size < roles.length)
-    return wrong(`would have one entry in two roles, among ${roles.join(', ')}`);
-
-  const data = snapshot.secret?.data ?? {};
+    return wrongKeys(situation, `would have one entry in two roles, among ${roles.join(', ')}`);
   const usualCa = KNOWN_KEY_NAMES.find((known) => known.cert === cert)?.ca ?? ca;
-  if (!contents.caEntry && data[usualCa] && !snapshot.record)
-    return wrong(`has its CA in ${usualCa}, and no entry ${ca}`);
+  return !contents.caEntry && snapshot.secret?.data[usualCa] && !snapshot.record
+    ? wrongKeys(situation, `has its CA in ${usualCa}, and no entry ${ca}`)
+    : undefined;
+};
 
+const pairElsewhere: Check = (situation) => {
+  const { snapshot, contents, leaf } = situation;
+  const { cert, key, ca, caKey } = contents.layout;
   const swapped = KNOWN_KEY_NAMES.some((known) => known.cert === ca);
   if (leaf.loads && !swapped) return undefined;
 
-  const others = pairsIn(data).filter(
+  const others = pairsIn(snapshot.secret?.data ?? {}).filter(
     (pair) =>
       !(pair.cert === cert && pair.key === key) &&
       pair.key !== caKey &&
@@ -90,7 +96,8 @@ const wrongKeys: Check = (situation) => {
     !isAuthority(situation, certificate) && coversAny(certificate, wantedHosts(situation));
   const serving = others.find(isServing);
   if (serving)
-    return wrong(
+    return wrongKeys(
+      situation,
       `has the Service's certificate in ${serving.cert} and its key in ${serving.key}, not in ${cert} and ${key}`,
     );
   const authority = others.find(({ certificate }) => isAuthority(situation, certificate));
@@ -171,7 +178,7 @@ const missingSecret: Check = (situation) => {
   };
 };
 
-const CHECKS = [wrongKeys, leafIsCa, wrongService, wrongSecret, missingSecret];
+const CHECKS = [pairElsewhere, leafIsCa, rolesMixedUp, wrongService, wrongSecret, missingSecret];
 
 export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
   let found: Finding<Misconfiguration> | undefined;

@@ -2,12 +2,20 @@
 // also noted on the Secret and the targets, with each write to them.
 
 import type { RotationRecord } from '../record.js';
-import type { Mark, Snapshot } from '../snapshot.js';
+import type { Caller, Mark, Snapshot } from '../snapshot.js';
 
 const MAX_MARKED = 32;
 
-export function markOf({ retiredKeys }: RotationRecord): Mark {
-  return { retiredKeys: retiredKeys.slice(-MAX_MARKED) };
+export function markOf({ retiredKeys, staged }: RotationRecord): Mark {
+  return { retiredKeys: retiredKeys.slice(-MAX_MARKED), stagedAt: staged?.stagedAt };
+}
+
+/**
+ * A slow run may still be about to remove the staged CA from a target that holds it from an earlier
+ * time. Any write there makes that one stale.
+ */
+export function predatesStaging({ staged }: RotationRecord, { mark }: Caller): boolean {
+  return staged?.stagedAt !== undefined && mark !== undefined && mark.stagedAt !== staged.stagedAt;
 }
 
 /**

@@ -86,7 +86,8 @@ export function damageToPairs(
     message: `the write to ${secretObject(policy)} would ${what}. Make the setting keys name the entries that the server reads`,
   });
 
-  const roles = [...entries.keys, layout.caKey];
+  // What these hold is copied to the record first.
+  const roles = [...entries.keys, layout.caKey, ...(step.kind === 'caEntry' ? [] : [layout.cert])];
   const overwritten = [...Object.keys(step.data), ...entries.certs].find(
     (name) => holdsKey(before[name]) && !roles.includes(name),
   );

@@ -107,7 +107,11 @@ export function stage(situation: Situation): Step | undefined {
     kind: 'record',
     reason: 'CAStaged',
     message: `stage CA ${shortId(spare.certificate)} again: ${need.message}`,
-    record: { ...record, staged: spare, earlier: record.earlier.filter((ca) => ca !== spare) },
+    record: {
+      ...record,
+      staged: { ...spare, stagedAt: situation.now },
+      earlier: record.earlier.filter((ca) => ca !== spare),
+    },
   };
 }
 

@@ -78,7 +78,7 @@ export function stageAnchor(situation: Situation): Step | undefined {
     message: `stage the issuer's CA ${shortId(certificate)}`,
     record: {
       ...record,
-      staged: { certificate, neededUntil: known?.neededUntil ?? 0 },
+      staged: { certificate, neededUntil: known?.neededUntil ?? 0, stagedAt: situation.now },
       earlier: record.earlier.filter((ca) => ca !== known),
     },
   };

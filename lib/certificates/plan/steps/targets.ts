@@ -11,7 +11,7 @@ import {
   knownTrust,
   stillAlive,
 } from '../facts/bundles.js';
-import { markOf } from '../facts/marks.js';
+import { markOf, predatesStaging } from '../facts/marks.js';
 import { pinning } from '../facts/ownership.js';
 import { trust, writtenBy } from '../record.js';
 import type { Situation } from '../situation.js';
@@ -100,7 +100,9 @@ export function syncTargets(situation: Situation): Step | undefined {
     }))
     .filter(
       ({ caller, bundle }) =>
-        !caller.bundle.wellFormed || !sameSet(caller.bundle.certificates, bundle),
+        !caller.bundle.wellFormed ||
+        !sameSet(caller.bundle.certificates, bundle) ||
+        predatesStaging(record, caller),
     );
   const added = union(
     ...updates.map(({ caller, bundle }) => without(bundle, effective(caller.bundle))),
@@ -108,9 +110,10 @@ export function syncTargets(situation: Situation): Step | undefined {
   const removed = union(
     ...updates.map(({ caller, bundle }) => without(caller.bundle.certificates, bundle)),
   );
+  const published = added.length > 0 ? `add ${describeCas(added)}` : 'write the same CAs again';
   const finding: Finding<ActionReason> =
-    added.length > 0
-      ? { reason: 'TrustPublished', message: `add ${describeCas(added)}` }
-      : { reason: 'TrustRemoved', message: `remove ${describeCas(removed)}` };
+    added.length === 0 && removed.length > 0
+      ? { reason: 'TrustRemoved', message: `remove ${describeCas(removed)}` }
+      : { reason: 'TrustPublished', message: published };
   return targetsStep(situation, updates, finding, false);
 }

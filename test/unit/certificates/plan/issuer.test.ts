@@ -86,6 +86,38 @@ describe("an organisation's CA", () => {
     expect(trusts(next.cert, shop.leaf)).toBe(true);
   });
 
+  it('is not lost to a slow removal when it is staged again', async () => {
+    const [first, second] = [await makeCa(), await makeCa()];
+    const shop = new Member().issueFrom(first);
+    await shop.run();
+    await shop.issueFrom(second).runAndWait();
+    shop.now += 300 * DAY;
+    await shop.run();
+
+    // This run sets out to remove the first CA, and dies while its write to a target is on its way.
+    shop.now += 66 * DAY;
+    let delayed = (): unknown => undefined;
+    await shop.run({
+      gate: async (request, perform) => {
+        if (!isWrite(request) || !TARGETS.includes(request.plural)) return perform();
+        delayed = perform;
+        throw new KubeError('Cancelled', 'killed');
+      },
+    });
+
+    await shop.issueFrom(first).run();
+    shop.now += DELAY;
+    let arrival: Promise<unknown> | undefined;
+    await shop.run({
+      gate: async (request, perform) => {
+        if (isWrite(request) && request.name === 'tls')
+          await (arrival ??= Promise.resolve().then(delayed).catch(String));
+        return perform();
+      },
+    });
+    expect([await arrival, trusts(first.cert, shop.leaf)]).toEqual(['KubeError: changed', true]);
+  });
+
   it("signs no name that a member's Secret held, and adopts no stranger's pair", async () => {
     const ca = await makeCa();
     const found = await foreignPair({ names: [HOST, 'bank.example'], subject: 'CN=admin' });

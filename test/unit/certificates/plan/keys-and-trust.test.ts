@@ -43,6 +43,14 @@ describe('a key that certrotor replaces', () => {
     expect(shop.secret(RECORD)['replaced-ca.key']).toBe(encrypted);
   });
 
+  it('is kept if it was pasted in place of the certificate', async () => {
+    const [pair, other] = [await foreignPair(), await makeCa()];
+    const shop = new Shop().install(pair, { 'tls.crt': other.key });
+    expect((await shop.runAndWait()).state).toBe('Healthy');
+    expect(shop.secret(RECORD)['replaced.key']).toContain(pair.leaf.key);
+    expect(shop.secret(RECORD)['replaced.key']).toContain(other.key);
+  });
+
   it('is replaced in every entry that a server might read it from', async () => {
     const pair = await foreignPair(DUE);
     const { cert, key } = pair.leaf;
