@@ -64,8 +64,8 @@ test.concurrent(
     const used = await namesInFile('infra/alerts/rules.yaml');
     expect(used).toContain('certrotor_state');
     expect(sampled).toEqual(expect.arrayContaining(used));
-    const documented = await Promise.all(['docs/monitoring.md', 'docs/serve.md'].map(namesInFile));
-    expect(documented.flat()).toEqual(expect.arrayContaining(namesIn(broken)));
+    const documented = await namesInFile('docs/monitoring.md');
+    expect(documented).toEqual(expect.arrayContaining(namesIn(broken)));
 
     const status = await fetch(`${serve.url}/status`, { headers: { accept: 'application/json' } });
     expect(await status.json()).toMatchObject({
