@@ -7,7 +7,7 @@ import {
   MAX_BYTES as MAX_CONFIG_BYTES,
   MAX_VALUES as MAX_CONFIG_VALUES,
 } from '../../../lib/config/load.js';
-import { MAX_OUTPUT_BYTES } from '../../../lib/kube/auth/exec-plugin.js';
+import { MAX_OUTPUT_BYTES } from '../../../lib/kube/auth/providers/exec.js';
 import { MAX_LIST_BYTES, MAX_LIST_ITEMS, MAX_LIST_PAGES } from '../../../lib/kube/client.js';
 import { MAX_REPLY_BYTES } from '../../../lib/kube/transport/session.js';
 import { MAX_EVENT_BYTES } from '../../../lib/kube/transport/watch.js';
