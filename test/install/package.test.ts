@@ -7,10 +7,11 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect } from 'vitest';
 import { ROOT } from '../support/programs/cache.js';
-import { condaBin } from '../support/programs/conda.js';
+import { nodeBin } from '../support/programs/tools.js';
 import { expectNewPodToWork, useCluster } from '../support/scenario.js';
 import { release, run } from './release.js';
 
+const nodes = { '20.19': await nodeBin('20.19'), '24': await nodeBin('24') };
 const { test } = await useCluster();
 const outside = await mkdtemp(join(tmpdir(), 'certrotor-install-'));
 afterAll(() => rm(outside, { recursive: true, force: true }));
@@ -51,7 +52,7 @@ describe.for([
   const env = { PATH: '', HOME: cwd };
 
   beforeAll(async () => {
-    env.PATH = [await condaBin([`nodejs=${version}`]), ...inherited].join(delimiter);
+    env.PATH = [nodes[version], ...inherited].join(delimiter);
     expect((await run('node', ['--version'], { env })).stdout).toContain(`v${version}.`);
     await writeFile(join(cwd, 'package.json'), '{"private": true, "type": "module"}');
     // An install from git would hold the build tools to their `engines` too.

@@ -28,7 +28,8 @@ import { type Faults, startProxy } from '../../support/cluster/proxy.js';
 import { applyManifest, isAllowed } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { DAY, makeLeaf } from '../../support/pki.js';
-import { startMoto } from '../../support/programs/moto.js';
+import { controllerManagerBinary, controlPlaneBinaries } from '../../support/programs/binaries.js';
+import { motoBin, startMoto } from '../../support/programs/moto.js';
 import { startServe } from '../../support/serve.js';
 
 const CSRS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
@@ -37,6 +38,7 @@ const RENEW = { renewBefore: { fraction: 0.33 }, duration: 90 * DAY, approve: tr
 /** The tokens here last an hour, so they are due on a clock that is this far ahead. */
 const LATE = { clockAhead: 50 * 60_000 };
 
+await Promise.all([controlPlaneBinaries(), controllerManagerBinary(), motoBin()]);
 let plane: ControlPlane;
 let moto: Awaited<ReturnType<typeof startMoto>>;
 const running: { stop(): Promise<void> }[] = [];

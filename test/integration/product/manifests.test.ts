@@ -2,19 +2,19 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { beforeAll, describe, expect } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
+import { once } from '../../../lib/util/memo.js';
 import { runCli } from '../../support/cli.js';
 import { createClient, type Json } from '../../support/cluster/client.js';
 import { accountAccess, applyManifest } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
 import { ROOT } from '../../support/programs/cache.js';
+import { knativeCrds } from '../../support/programs/tools.js';
 import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
 import { install, type Install } from '../../support/webhook/install.js';
 import { CRDS } from '../../support/webhook/targets.js';
 
 const { plane, admin, test } = await useCluster();
-const { KNATIVE_CRDS = '' } = process.env;
-const NO_CRDS = "KNATIVE_CRDS is not set to a folder that holds Knative's CRDs";
 const SINK = '--cluster main --sink https://127.0.0.1/';
 
 const documents = (text: string): Json[] => parseAllDocuments(text).map((each) => each.toJS());
@@ -164,9 +164,10 @@ describe('infra/', () => {
   });
 
   describe("under Knative's CRDs", () => {
-    beforeAll(async () => {
-      for (const file of KNATIVE_CRDS ? await readdir(KNATIVE_CRDS) : []) {
-        const crd = parse(await readFile(join(KNATIVE_CRDS, file), 'utf8'), closeObjects);
+    const installCrds = once(async () => {
+      const folder = await knativeCrds();
+      for (const file of await readdir(folder)) {
+        const crd = parse(await readFile(join(folder, file), 'utf8'), closeObjects);
         // Knative's conversion webhook does not run here.
         delete crd.spec.conversion;
         await admin.create(CRDS, crd);
@@ -176,11 +177,8 @@ describe('infra/', () => {
       }
     });
 
-    test('every shipped and printed manifest passes strict validation', async ({
-      scenario,
-      skip,
-    }) => {
-      skip(!KNATIVE_CRDS, NO_CRDS);
+    test('every shipped and printed manifest passes strict validation', async ({ scenario }) => {
+      await installCrds();
       const all = [...(await shipped()), ...(await printed((await scenario()).shop, SINK))];
 
       await applyAll(all);
@@ -190,8 +188,8 @@ describe('infra/', () => {
       );
     });
 
-    test('a misspelt field is refused in each', async ({ scenario, skip }) => {
-      skip(!KNATIVE_CRDS, NO_CRDS);
+    test('a misspelt field is refused in each', async ({ scenario }) => {
+      await installCrds();
       const all = [...(await shipped()), ...(await printed((await scenario()).shop, SINK))];
       const typos: Record<string, [string, string]> = {
         Service: ['"volumeMounts"', '"volumeMount"'],

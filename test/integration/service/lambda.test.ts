@@ -7,18 +7,19 @@ import { afterAll, describe, expect } from 'vitest';
 import { bundle } from '../../../scripts/bundle.js';
 import { writeFleet } from '../../support/operator.js';
 import { ROOT } from '../../support/programs/cache.js';
-import { condaBin } from '../../support/programs/conda.js';
-import { startMoto } from '../../support/programs/moto.js';
+import { motoBin, startMoto } from '../../support/programs/moto.js';
 import { freePort } from '../../support/programs/processes.js';
+import { nodeBin, systemProgram } from '../../support/programs/tools.js';
 import { useCluster } from '../../support/scenario.js';
 import { install } from '../../support/webhook/install.js';
 
 const run = promisify(execFile);
+const [unzip, bin24] = await Promise.all([systemProgram('unzip'), nodeBin('24'), motoBin()]);
+const node24 = join(bin24, 'node');
 const { plane, test } = await useCluster();
 const project = join(plane.folder, 'project');
-const [moto, node24, shop, inputs] = await Promise.all([
+const [moto, shop, inputs] = await Promise.all([
   startMoto(plane.folder),
-  condaBin(['nodejs=24']).then((bin) => join(bin, 'node')),
   install(plane),
   bundle('lambda', join(project, 'dist/bundle/lambda')).then(({ outputs }) =>
     Object.values(outputs).flatMap((output) => Object.keys(output.inputs)),
@@ -64,7 +65,7 @@ async function pack(...parameters: string[]) {
     env: { ...moto.env, HOME: plane.folder, SLS_TELEMETRY_DISABLED: '1', TOKEN },
   }).catch((error) => Promise.reject(new Error(`${error.stdout}${error.stderr}`)));
   const task = join(output, 'task');
-  await run('unzip', ['-q', join(output, 'certrotor.zip'), '-d', task]);
+  await run(unzip, ['-q', join(output, 'certrotor.zip'), '-d', task]);
   const text = await readFile(join(output, 'cloudformation-template-update-stack.json'), 'utf8');
   return { task, text, resources: applyConditions(JSON.parse(text)) };
 }

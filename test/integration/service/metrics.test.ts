@@ -1,20 +1,26 @@
+import { spawnSync } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { clusterToken } from '../../../lib/service/cloudevents/tokens.js';
 import { ROOT } from '../../support/programs/cache.js';
-import { findPromtool } from '../../support/programs/promtool.js';
+import { promtoolBinary } from '../../support/programs/tools.js';
 import { useCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
 
-const promtool = await findPromtool();
 const { test } = await useCluster();
 const textAt = async (url: string, init?: RequestInit) => (await fetch(url, init)).text();
 const namesIn = (text: string) => [...new Set(text.match(/\bcertrotor_\w+/g))];
 const namesInFile = async (path: string) => namesIn(await readFile(join(ROOT, path), 'utf8'));
 
-test('the alert rules pass their tests', () => {
-  const { code, output } = promtool(['test', 'rules', 'infra/alerts/rules.test.yaml']);
+async function promtool(args: readonly string[], input = '') {
+  const run = spawnSync(await promtoolBinary(), args, { cwd: ROOT, input, encoding: 'utf8' });
+  if (run.error) throw run.error;
+  return { code: run.status, output: run.stdout + run.stderr };
+}
+
+test('the alert rules pass their tests', async () => {
+  const { code, output } = await promtool(['test', 'rules', 'infra/alerts/rules.test.yaml']);
   expect(code, output).toBe(0);
 });
 
@@ -59,7 +65,7 @@ test.concurrent(
     expect(broken).toContain(
       'certrotor_errors_total{kind="Certificate",reason="CABundleMismatch"} 1',
     );
-    expect(promtool(['check', 'metrics'], broken)).toEqual({ code: 0, output: '' });
+    expect(await promtool(['check', 'metrics'], broken)).toEqual({ code: 0, output: '' });
     const sampled = namesIn(broken.replace(/^#.*/gm, ''));
     const used = await namesInFile('infra/alerts/rules.yaml');
     expect(used).toContain('certrotor_state');

@@ -3,27 +3,26 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { BrowserContextOptions, Page } from 'playwright-core';
-import { afterAll, beforeEach, expect } from 'vitest';
+import { afterAll, expect } from 'vitest';
 import type { Result } from '../../../lib/job/result.js';
 import { formatHtml } from '../../../lib/report/html/page.js';
 import { runCli } from '../../support/cli.js';
-import { launchBrowser, NO_BROWSER } from '../../support/programs/browser.js';
+import { launchBrowser } from '../../support/programs/browser.js';
 import { daysLeft, NOW, resultOf, SAMPLE } from '../../support/sample-fleet.js';
 import { useCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
 
-const browser = await launchBrowser();
 const { test } = await useCluster();
+const browser = await launchBrowser();
 const folder = await mkdtemp(join(tmpdir(), 'certrotor-page-'));
-beforeEach(({ skip }) => skip(!browser, NO_BROWSER));
 afterAll(async () => {
-  await browser?.close();
+  await browser.close();
   await rm(folder, { recursive: true });
 });
 
 /** `problems` gets script errors, breaches of the policy, and any request but the page's own. */
 async function visit(url: string, options?: BrowserContextOptions) {
-  const page = await browser!.newPage(options);
+  const page = await browser.newPage(options);
   const problems: string[] = [];
   page.on('pageerror', ({ message }) => problems.push(message));
   page.on('console', (line) => problems.push(line.text()));

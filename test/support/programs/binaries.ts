@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { CACHE } from './cache.js';
-import { condaBin, type Machine } from './conda.js';
+import { condaBin, type Machine, WITH_CONDA } from './conda.js';
 import { type Archive, envtestBin, officialArchive } from './envtest.js';
+import { obtain } from './obtain.js';
 
 export interface Binaries {
   readonly etcd: string;
@@ -27,46 +28,30 @@ export async function controlPlaneBinaries({
 }: Machine & { readonly archive?: Archive } = {}): Promise<Binaries> {
   if (env.KUBEBUILDER_ASSETS) return binariesIn(resolve(env.KUBEBUILDER_ASSETS));
 
-  const sources = {
-    'conda-forge': () => condaBin(PACKAGES, { env, cache }),
-    envtest: () => envtestBin(archive ?? officialArchive(), cache),
-  };
-  const failures: string[] = [];
-  for (const [name, source] of Object.entries(sources)) {
-    try {
-      return binariesIn(await source());
-    } catch (error) {
-      failures.push(`  ${name}: ${error instanceof Error ? error.message : String(error)}`);
-    }
-  }
-  throw new Error(
-    [
-      'Cannot get etcd and kube-apiserver.',
-      ...failures,
-      'Install micromamba, or set KUBEBUILDER_ASSETS to a folder that holds both programs.',
-    ].join('\n'),
-  );
+  const advice =
+    'Install micromamba, or set KUBEBUILDER_ASSETS to a folder that holds both programs.';
+  const sources = [
+    () => condaBin(PACKAGES, { env, cache }),
+    () => envtestBin(archive ?? officialArchive(), cache),
+  ];
+  return binariesIn(await obtain({ name: 'etcd and kube-apiserver', advice }, sources, env));
 }
 
 /** From KUBEBUILDER_ASSETS if it is there, else conda-forge. The envtest archive has none. */
-export async function controllerManagerBinary({
-  env = process.env,
-  cache = CACHE,
-}: Machine = {}): Promise<string> {
-  const program = 'kube-controller-manager';
-  const given = env.KUBEBUILDER_ASSETS && resolve(env.KUBEBUILDER_ASSETS, program);
+export async function controllerManagerBinary(): Promise<string> {
+  const name = 'kube-controller-manager';
+  const { KUBEBUILDER_ASSETS } = process.env;
+  const given = KUBEBUILDER_ASSETS && resolve(KUBEBUILDER_ASSETS, name);
   if (given && existsSync(given)) return given;
-  try {
-    return join(await condaBin(PACKAGES, { env, cache }), program);
-  } catch (cause) {
-    const advice = 'Install micromamba, or put it in the folder that KUBEBUILDER_ASSETS names.';
-    throw new Error(`Cannot get ${program}. ${advice}`, { cause });
-  }
+  const advice = 'Install micromamba, or put it in the folder that KUBEBUILDER_ASSETS names.';
+  return join(await obtain({ name, advice }, [() => condaBin(PACKAGES)]), name);
 }
 
 /** Kubernetes 1.18, the last to serve certificates.k8s.io as v1beta1 alone. */
 export async function oldControlPlaneBinaries(): Promise<Binaries> {
   const { etcd } = await controlPlaneBinaries();
-  const apiServer = join(await condaBin(['kubernetes-server=1.18.4']), 'kube-apiserver');
-  return { etcd, apiServer, apiServerFlags: ['--insecure-port=0'] };
+  const bin = await obtain({ name: 'kube-apiserver 1.18', advice: WITH_CONDA }, [
+    () => condaBin(['kubernetes-server=1.18.4']),
+  ]);
+  return { etcd, apiServer: join(bin, 'kube-apiserver'), apiServerFlags: ['--insecure-port=0'] };
 }

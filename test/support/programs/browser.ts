@@ -1,5 +1,5 @@
 import { type Browser, chromium } from 'playwright-core';
-import { onPath } from './promtool.js';
+import { obtain, onPath } from './obtain.js';
 
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 /** Keeps the browser from calling its maker, or anyone else. */
@@ -13,13 +13,10 @@ const OFFLINE = [
   '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
 ];
 
-export const NO_BROWSER = 'Chromium was not found: put it on PATH, or name it in CHROMIUM_PATH';
-
-/** Undefined on a machine without Chromium, unless CI is set. */
-export async function launchBrowser(env = process.env): Promise<Browser | undefined> {
-  const executablePath = env.CHROMIUM_PATH || onPath(NAMES, env);
-  if (executablePath) return chromium.launch({ executablePath, args: OFFLINE });
-  if (env.CI && env.CI !== 'false') throw new Error(NO_BROWSER);
-  process.stderr.write(`The browser tests are SKIPPED. ${NO_BROWSER}.\n`);
-  return undefined;
+export async function launchBrowser(): Promise<Browser> {
+  const advice = 'Put it on PATH, or name it in CHROMIUM_PATH.';
+  const executablePath =
+    process.env.CHROMIUM_PATH ||
+    (await obtain({ name: 'Chromium', advice }, [() => onPath(NAMES)]));
+  return chromium.launch({ executablePath, args: OFFLINE });
 }

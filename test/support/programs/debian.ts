@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { CACHE, cached } from './cache.js';
 import type { Machine } from './conda.js';
+import { onPath } from './obtain.js';
 
 /**
  * A program from the first of these packages that the machine's apt sources have. The package is
@@ -16,6 +17,7 @@ export async function debianProgram(
 ): Promise<string> {
   const path = join('usr/bin', program);
   const root = await cached(cache, `debian-${program}`, async (folder) => {
+    const apt = onPath(['apt-get'], env);
     const work = join(folder, 'apt');
     await mkdir(join(work, 'lists/partial'), { recursive: true });
     const run = (command: string, ...args: string[]) =>
@@ -24,7 +26,7 @@ export async function debianProgram(
     const own = ['-o', `Dir::State::Lists=${join(work, 'lists')}`, '-o', `Dir::Cache=${work}`];
     const failures: unknown[] = [];
     const succeeds = (...args: string[]) =>
-      run('apt-get', '-qq', ...own, ...args).catch((error: unknown) => void failures.push(error));
+      run(apt, '-qq', ...own, ...args).catch((error: unknown) => void failures.push(error));
 
     console.error(`Fetching ${program} with apt-get (once)`);
     // One broken source fails the update, though the others may have the package.

@@ -3,7 +3,10 @@ import { createHash } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { gunzipSync } from 'node:zlib';
+import { messageOf } from '../../../lib/util/errors.js';
 import { cached } from './cache.js';
+import { onPath } from './obtain.js';
 
 export interface Archive {
   readonly url: string;
@@ -30,20 +33,30 @@ export function officialArchive(): Archive {
   return { url: `${releases}/${RELEASE}/${RELEASE}-${platform}.tar.gz`, sha512 };
 }
 
+async function download(url: string): Promise<Buffer> {
+  console.error(`Downloading ${url} (once)`);
+  const response = await fetch(url, { signal: AbortSignal.timeout(600_000) }).catch(
+    (error: Error) => {
+      // Its own message is only "fetch failed".
+      throw new Error(`cannot download ${url}: ${messageOf(error.cause ?? error)}`);
+    },
+  );
+  if (!response.ok) throw new Error(`${url} answered ${response.status}`);
+  return Buffer.from(await response.arrayBuffer());
+}
+
 /** The folder that holds the archive's programs. Nothing is unpacked unless its sum is right. */
 export function envtestBin({ url, sha512 }: Archive, cache: string): Promise<string> {
   return cached(cache, `envtest-${sha512.slice(0, 12)}`, async (folder) => {
-    console.error(`Downloading ${url} (once)`);
-    const response = await fetch(url, { signal: AbortSignal.timeout(600_000) });
-    if (!response.ok) throw new Error(`${url} answered ${response.status}`);
-    const bytes = Buffer.from(await response.arrayBuffer());
+    const tar = onPath(['tar']);
+    const bytes = await download(url);
     const actual = createHash('sha512').update(bytes).digest('hex');
     if (actual !== sha512) throw new Error(`${url} has SHA-512 ${actual}, not ${sha512}`);
 
-    const file = join(folder, 'envtest.tar.gz');
+    const file = join(folder, 'envtest.tar');
     await mkdir(folder);
-    await writeFile(file, bytes);
-    await promisify(execFile)('tar', ['-xzf', file, '-C', folder, '--strip-components=2']);
+    await writeFile(file, gunzipSync(bytes));
+    await promisify(execFile)(tar, ['-xf', file, '-C', folder, '--strip-components=2']);
     await rm(file);
   });
 }

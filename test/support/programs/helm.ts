@@ -10,11 +10,15 @@ import type { Json } from '../cluster/client.js';
 import type { ControlPlane } from '../cluster/control-plane.js';
 import { writeKubeconfig } from '../cluster/kubeconfig.js';
 import { accountAccess } from '../cluster/rbac.js';
-import { condaBin } from './conda.js';
+import { condaBin, WITH_CONDA } from './conda.js';
+import { obtain } from './obtain.js';
 
 /** Real helm, in a copy of infra/helm, with this control plane as its only cluster. */
 export async function createHelm(plane: ControlPlane) {
-  const program = join(await condaBin(['kubernetes-helm']), 'helm');
+  const bin = await obtain({ name: 'helm', advice: WITH_CONDA }, [
+    () => condaBin(['kubernetes-helm']),
+  ]);
+  const program = join(bin, 'helm');
   const folder = await mkdtemp(join(plane.folder, 'helm-'));
   await cp(new URL('../../../infra/helm', import.meta.url), folder, { recursive: true });
   const KUBECONFIG = await writeKubeconfig(join(folder, 'admin'), { main: plane.adminAccess });

@@ -1,10 +1,15 @@
 import { join } from 'node:path';
 import { awsEnvironment } from '../aws.js';
 import { eventually } from '../eventually.js';
-import { condaBin } from './conda.js';
+import { condaBin, WITH_CONDA } from './conda.js';
+import { obtain } from './obtain.js';
 import { freePort, startDaemon } from './processes.js';
 
-export const motoBin = () => condaBin(['moto', 'flask', 'flask-cors']);
+export function motoBin(): Promise<string> {
+  return obtain({ name: 'moto', advice: WITH_CONDA }, [
+    () => condaBin(['moto', 'flask', 'flask-cors']),
+  ]);
+}
 
 /** moto, a stand-in for AWS, on loopback. `env` points an AWS SDK at it. */
 export async function startMoto(folder: string) {

@@ -1,9 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, describe, expect, test, type TestContext } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
 import { fingerprints, makeCa } from '../../support/pki.js';
 import { temporaryFolder } from '../../support/programs/processes.js';
+import { opensslBinary, systemProgram } from '../../support/programs/tools.js';
 import { usable, world } from './source-world.js';
 
 const folder = temporaryFolder();
@@ -11,10 +12,8 @@ afterAll(() => rmSync(folder, { recursive: true }));
 // These two have one subject, as a CA and its successor do.
 const inline = (await makeCa()).cert + (await makeCa()).cert;
 
-function run({ skip }: TestContext, tool: string, ...args: string[]) {
+function run(tool: string, ...args: string[]) {
   const result = spawnSync(tool, args, { encoding: 'utf8', maxBuffer: 2 ** 24 });
-  if (result.error && 'code' in result.error && result.error.code === 'ENOENT')
-    skip(!process.env.CI, `${tool} is not installed`);
   if (result.error) throw result.error;
   return result;
 }
@@ -32,11 +31,11 @@ describe.each([undefined, 'a longer pass phrase, past the 32 characters of one b
     test(
       'is read by keytool as trusted certificates, under their fingerprints',
       { timeout: 60_000 },
-      (context) => {
+      async () => {
+        const keytool = await systemProgram('keytool');
         const list = (secret: string) =>
           run(
-            context,
-            'keytool',
+            keytool,
             '-J-Duser.language=en',
             '-list',
             '-rfc',
@@ -56,9 +55,10 @@ describe.each([undefined, 'a longer pass phrase, past the 32 characters of one b
       },
     );
 
-    test('is read by OpenSSL, which checks its MAC', (context) => {
+    test('is read by OpenSSL, which checks its MAC', async () => {
+      const openssl = await opensslBinary();
       const read = (secret: string) =>
-        run(context, 'openssl', 'pkcs12', '-nokeys', '-in', path, '-passin', `pass:${secret}`);
+        run(openssl, 'pkcs12', '-nokeys', '-in', path, '-passin', `pass:${secret}`);
       const { status, stdout } = read(password ?? 'changeit');
       expect(status).toBe(0);
       expect(fingerprints(stdout)).toEqual(fingerprints(pem));

@@ -3,17 +3,20 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
 import { controlPlaneBinaries } from '../../support/programs/binaries.js';
 import { listen, temporaryFolder } from '../../support/programs/processes.js';
+import { systemProgram } from '../../support/programs/tools.js';
 
 /** A machine with nothing installed, and a local server with an archive shaped like envtest's. */
 async function bareMachine() {
+  const tar = await systemProgram('tar');
   const folder = temporaryFolder();
   const assets = join(folder, 'controller-tools/envtest');
   mkdirSync(assets, { recursive: true });
   for (const name of ['etcd', 'kube-apiserver']) writeFileSync(join(assets, name), name);
-  const bytes = execFileSync('tar', ['-czf', '-', '-C', folder, 'controller-tools']);
+  const bytes = gzipSync(execFileSync(tar, ['-cf', '-', '-C', folder, 'controller-tools']));
   let downloads = 0;
   const server = createServer((request, response) => {
     downloads++;

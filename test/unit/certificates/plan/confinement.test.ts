@@ -7,6 +7,7 @@ import { readCertificates } from '../../../../lib/pki/certificate.js';
 import { foreignPair, HOST, POLICY, Shop } from '../../../support/certificates.js';
 import { makeLeaf, type Pair } from '../../../support/pki.js';
 import { temporaryFolder } from '../../../support/programs/processes.js';
+import { opensslBinary } from '../../../support/programs/tools.js';
 
 const CONFINED = { ca: { ...POLICY.ca, nameConstraints: true } };
 
@@ -15,11 +16,12 @@ function signerOf(shop: Shop): Pair {
   return { cert: certificate, key };
 }
 
-function opensslAccepts(ca: string, leaf: string) {
+async function opensslAccepts(ca: string, leaf: string) {
+  const openssl = await opensslBinary();
   const file = join(temporaryFolder(), 'ca.pem');
   writeFileSync(file, ca);
   try {
-    return execFileSync('openssl', ['verify', '-CAfile', file], {
+    return execFileSync(openssl, ['verify', '-CAfile', file], {
       input: leaf,
       stdio: 'pipe',
     }).includes('OK');
@@ -39,7 +41,7 @@ describe('ca.nameConstraints', () => {
     const ca = signerOf(shop);
     const accepted = async (name: string) =>
       opensslAccepts(ca.cert, (await makeLeaf(ca, { names: [name] })).cert);
-    expect(opensslAccepts(ca.cert, shop.leaf)).toBe(true);
+    expect(await opensslAccepts(ca.cert, shop.leaf)).toBe(true);
     expect(await Promise.all([HOST, 'a.shop.example', '127.0.0.9'].map(accepted))).toEqual([
       true,
       true,
