@@ -1,6 +1,8 @@
 // Changes one user of a kubeconfig by splicing its text, so that every other byte stays as it was.
 
+import { isUtf8 } from 'node:buffer';
 import { isDeepStrictEqual } from 'node:util';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { isMap, isNode, isScalar, parseDocument, type YAMLMap } from 'yaml';
 import { z } from 'zod';
 import { ReconcileError } from '../job/failure.js';
@@ -60,11 +62,10 @@ export function changeUser(
 }
 
 function losslessly(bytes: Buffer): { text: string; encode: (text: string) => Buffer } {
-  const [first, second] = bytes;
-  const bigEndian = first === 0 || (first === 0xfe && second === 0xff);
-  const wide = bigEndian || second === 0 || (first === 0xff && second === 0xfe);
-  const isUtf8 = Buffer.from(bytes.toString()).equals(bytes);
-  const encoding = wide ? 'utf16le' : isUtf8 ? 'utf8' : 'latin1';
+  const marked = getBOMEncoding(bytes);
+  const bigEndian = marked === 'utf-16be';
+  // Latin-1 gives back any bytes as they were.
+  const encoding = marked?.startsWith('utf-16') ? 'utf16le' : isUtf8(bytes) ? 'utf8' : 'latin1';
   const ordered = (given: Buffer): Buffer => (bigEndian ? Buffer.from(given).swap16() : given);
   return {
     text: ordered(bytes).toString(encoding),

@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf, systemCode, UsageError } from './errors.js';
 
 const MEBIBYTE = 1024 * 1024;
@@ -12,18 +13,11 @@ const READ_FAILURES: Readonly<Record<string, string>> = {
 };
 
 /**
- * Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark. Lines end in `\n`.
+ * Text as editors save it: UTF-8, or the UTF-16 that a byte order mark announces. Lines end in `\n`.
  * Bytes that are not valid become U+FFFD, so that a Latin-1 comment does no harm.
  */
 export function decodeText(bytes: Uint8Array): string {
-  return new TextDecoder(encodingOf(bytes)).decode(bytes).replace(/\r{1,2}\n|\r/g, '\n');
-}
-
-// Without a mark, UTF-16 shows by the zero half of its first character, which is ASCII in our formats.
-function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
-  if ((first === 0xff && second === 0xfe) || second === 0) return 'utf-16le';
-  return 'utf-8';
+  return legacyHookDecode(bytes).replace(/\r{1,2}\n|\r/g, '\n');
 }
 
 /** Reads a file or a pipe through `decodeText`. Rejects with a `UsageError` that names the path. */

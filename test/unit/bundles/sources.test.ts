@@ -117,7 +117,7 @@ test("a member's object is its own, as text or binary, and the hub's is read onc
   ]);
   const metadata = { namespace: 'shop', name: 'roots' };
   a.put('configmaps', { metadata, data: { k: one.cert } });
-  const k = Buffer.from(two.cert, 'utf16le').toString('base64');
+  const k = Buffer.from(`\ufeff${two.cert}`, 'utf16le').toString('base64');
   b.put('configmaps', { metadata, binaryData: { k } });
   hub.secret('roots', { k: three.cert, 'tls.key': three.key });
   const held = async (cluster: 'a' | 'b', fresh = false) =>

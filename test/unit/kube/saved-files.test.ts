@@ -28,7 +28,7 @@ const anyText: [string, Save][] = [
   ['CRLF', crlf],
   ['a byte order mark', (text) => `\ufeff${text}`],
   ['UTF-16 from PowerShell', (text) => Buffer.from(`\ufeff${crlf(text)}`, 'utf16le')],
-  ['big-endian UTF-16 without a mark', (text) => Buffer.from(text, 'utf16le').swap16()],
+  ['big-endian UTF-16', (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16()],
   ['trailing spaces', (text) => text.replaceAll('\n', '  \n')],
   ['no last newline', (text) => text.trimEnd()],
 ];

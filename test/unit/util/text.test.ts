@@ -14,10 +14,10 @@ it('reads the same text from every encoding, mark and line ending', () => {
     fc.property(
       fc.array(line, { minLength: 1 }),
       fc.constantFrom('\n', '\r\n', '\r'),
-      fc.constantFrom('', '\ufeff'),
-      (lines, ending, mark) => {
-        const saved = mark + lines.join(ending);
+      (lines, ending) => {
+        const saved = `\ufeff${lines.join(ending)}`;
         for (const bytes of [
+          Buffer.from(saved.slice(1)),
           Buffer.from(saved),
           Buffer.from(saved, 'utf16le'),
           Buffer.from(saved, 'utf16le').swap16(),
