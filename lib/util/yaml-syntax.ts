@@ -8,6 +8,10 @@ export const MAX_DEPTH = 64;
 export const MAX_TOKENS = 500_000;
 
 export const TOO_DEEP = `nested more than ${MAX_DEPTH} levels deep`;
+const NO_BREAK_SPACE = 'a no-break space (U+00A0); replace it with an ordinary space';
+
+/** A key and its value that YAML takes for one piece of text, with no error. */
+const SWALLOWED_KEY = /^[A-Za-z][\w-]*:\u00a0/;
 
 export interface Fault {
   readonly offset: number;
@@ -59,6 +63,8 @@ function* tokensOf(text: string, { lines, refuse }: Reading): Generator<CST.Toke
   let previous = '';
   for (const lexeme of new Lexer().lex(text)) {
     const isPlain = previous === CST.SCALAR;
+    if (isPlain && SWALLOWED_KEY.test(lexeme))
+      refuse([{ offset: parser.offset + lexeme.indexOf('\u00a0'), message: NO_BREAK_SPACE }]);
     count += 1 + (isPlain ? 0 : escapesIn(lexeme));
     if (count > MAX_TOKENS) stop(`more than ${MAX_TOKENS} YAML tokens; split the file`);
     // Beside the collections, the stack holds the document and a scalar.
@@ -96,7 +102,7 @@ function pastingSlip(text: string, { pos: [start, end] }: YAMLError): Fault | un
   const slips = [
     { pattern: /^```/m, message: 'a Markdown fence; remove the ``` lines' },
     { pattern: /^ *\/\//m, message: 'a comment starts with #, not //' },
-    { pattern: /\u00a0/, message: 'a no-break space (U+00A0); replace it with an ordinary space' },
+    { pattern: /\u00a0/, message: NO_BREAK_SPACE },
   ];
   return slips
     .map(({ pattern, message }) => ({ offset: lineStart + suspect.search(pattern), message }))

@@ -34,6 +34,7 @@ it.each([
   ['an unquoted negation', 'a: !canary', /f:1:4: .* in quotes/],
   ['a Markdown fence', '```yaml\na: 1\n```', 'f:1:1: a Markdown fence'],
   ['a no-break space', 'a: 1\nb:\u00a02\nc: 3', 'f:2:3: a no-break space'],
+  ['a no-break space after the only key', 'a:\n  - b:\u00a02', 'f:2:7: a no-break space'],
   ['a comment in the style of C', '// note\n{"a": 1,\n"b": 2}', 'f:1:1: a comment starts with #'],
   ['a template', 'a: {{ .Values.a }}', 'template'],
   ['a cycle', 'a: &a [*a]', 'inside the value'],
