@@ -79,7 +79,7 @@ const full = await pack(
 const INVOKE = `
 const [path, event, time] = process.argv.slice(1);
 const [, file, name] = /(.*)\\.(\\w+)$/.exec(path);
-const handler = (await import('..' + file + '.js'))[name];
+const handler = (await import('./' + file + '.js'))[name];
 const reply = await handler(JSON.parse(event), { getRemainingTimeInMillis: () => Number(time) });
 process.stdout.write(JSON.stringify({ reply }) + '\\n', () => process.exit());`;
 
