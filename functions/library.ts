@@ -14,9 +14,8 @@ import { worstFirst } from '../lib/report/summary.js';
 import { untilReady } from '../lib/sweep/ready.js';
 import { sweepAndRollOut } from '../lib/sweep/rollout.js';
 import { orAbort } from '../lib/util/async.js';
-import { formatDuration } from '../lib/util/duration.js';
 import { messageOf, UsageError } from '../lib/util/errors.js';
-import { MINUTE, systemClock as clock } from '../lib/util/time.js';
+import { formatDuration, MINUTE, systemClock as clock } from '../lib/util/time.js';
 
 /** What {@link reconcile} and {@link ready} both take. */
 export interface Options {

@@ -2,7 +2,7 @@ import { formatJson } from '../../lib/report/json.js';
 import { formatTable } from '../../lib/report/table.js';
 import { painterFor } from '../../lib/report/terminal.js';
 import { untilReady } from '../../lib/sweep/ready.js';
-import { formatDuration } from '../../lib/util/duration.js';
+import { formatDuration } from '../../lib/util/time.js';
 import { oneLine } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';

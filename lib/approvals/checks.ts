@@ -3,8 +3,7 @@
 import type { Csr } from '../kube/resources/csr.js';
 import { CLIENT_AUTH, SERVER_AUTH } from '../pki/certificate.js';
 import { type CertificateRequest, readRequest } from '../pki/request.js';
-import { formatDuration } from '../util/duration.js';
-import { SECOND } from '../util/time.js';
+import { formatDuration, SECOND } from '../util/time.js';
 import { inRange, matchesGlob, matchesParts } from './patterns.js';
 import { quote, type Refusal } from './refusal.js';
 import { type ApprovalRule, CA_USAGES, hasPurpose, MASTERS } from './rule.js';

@@ -1,5 +1,5 @@
 import type { CertificateSpec, Lifetime } from '../certificates/plan/spec.js';
-import { formatDuration } from '../util/duration.js';
+import { formatDuration } from '../util/time.js';
 
 /** Settings that are each well formed but cannot all hold. */
 export interface Contradiction {

@@ -1,9 +1,8 @@
 import { z } from 'zod';
 import type { RenewBefore } from '../certificates/plan/spec.js';
-import { formatDuration, parseDuration } from '../util/duration.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelKey, isLabelValue } from '../util/selector.js';
-import { SECOND } from '../util/time.js';
+import { formatDuration, parseDuration, SECOND } from '../util/time.js';
 
 type Field<T> = z.ZodType<T, string>;
 

@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import { UsageError } from './errors.js';
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
@@ -30,3 +31,48 @@ export const systemClock: Clock = {
   now: () => Date.now(),
   sleep: (milliseconds, signal) => setTimeout(milliseconds, undefined, { signal }),
 };
+
+const UNITS = new Map([
+  ['d', DAY],
+  ['h', HOUR],
+  ['m', MINUTE],
+  ['s', SECOND],
+  ['ms', 1],
+]);
+
+/** Far enough below the year 9999, where X.509 dates end. */
+const LONGEST = 365_000 * DAY;
+
+/** Milliseconds, from Go's notation with days added: `90d`, `1h30m`, `1.5h`, `500ms`. */
+export function parseDuration(text: string): number {
+  const trimmed = text.trim();
+  if (/^\d+(\.\d+)?$/.test(trimmed)) {
+    throw new UsageError(
+      `${trimmed} has no unit; write ${trimmed}s, ${trimmed}m, ${trimmed}h or ${trimmed}d`,
+    );
+  }
+  const terms = [...trimmed.matchAll(/(\d+(?:\.\d+)?)(ms|[dhms]) ?/gy)];
+  if (trimmed === '' || terms.map(([term]) => term).join('') !== trimmed) {
+    throw new UsageError(
+      `"${text}" is not a duration; write numbers with the units d, h, m, s or ms, such as 90d or 1h30m`,
+    );
+  }
+  const total = terms.reduce(
+    (sum, [, count, unit = '']) => sum + Number(count) * (UNITS.get(unit) ?? 0),
+    0,
+  );
+  if (total > LONGEST)
+    throw new UsageError(`"${text}" is too long; the most is ${formatDuration(LONGEST)}`);
+  return Math.round(total);
+}
+
+/** The exact inverse of `parseDuration`. */
+export function formatDuration(milliseconds: number): string {
+  let rest = milliseconds;
+  let text = '';
+  for (const [unit, length] of UNITS) {
+    if (rest >= length) text += `${Math.floor(rest / length)}${unit}`;
+    rest %= length;
+  }
+  return text || '0s';
+}

@@ -1,7 +1,6 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../../../lib/util/duration.js';
 import { messageOf } from '../../../lib/util/errors.js';
-import { MINUTE } from '../../../lib/util/time.js';
+import { MINUTE, parseDuration } from '../../../lib/util/time.js';
 import { examples } from '../command.js';
 import type { AddCommand } from '../command.js';
 import type { WaitFlags } from '../wait.js';

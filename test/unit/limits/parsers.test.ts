@@ -17,7 +17,7 @@ import { elements, encode } from '../../../lib/pki/der.js';
 import { pemBlocks, toPem } from '../../../lib/pki/pem.js';
 import { decode } from '../../../lib/service/cloudevents/decode.js';
 import { Refusal } from '../../../lib/service/cloudevents/message.js';
-import { parseDuration } from '../../../lib/util/duration.js';
+import { parseDuration } from '../../../lib/util/time.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { globMatcher } from '../../../lib/util/glob.js';
 import { parseSelector } from '../../../lib/util/selector.js';

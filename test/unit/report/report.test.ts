@@ -2,10 +2,9 @@ import fc from 'fast-check';
 import { expect, it, vi } from 'vitest';
 import type { Action, Result } from '../../../lib/job/result.js';
 import { formatJson } from '../../../lib/report/json.js';
-import { statusLine } from '../../../lib/report/progress.js';
 import type { ReportMode } from '../../../lib/report/summary.js';
 import { formatTable } from '../../../lib/report/table.js';
-import { painterFor } from '../../../lib/report/terminal.js';
+import { painterFor, statusLine } from '../../../lib/report/terminal.js';
 import { DAY, MINUTE } from '../../../lib/util/time.js';
 
 const now = Date.UTC(2030, 0, 1);

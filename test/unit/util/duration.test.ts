@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { formatDuration, parseDuration } from '../../../lib/util/duration.js';
+import { formatDuration, parseDuration } from '../../../lib/util/time.js';
 
 it.each([
   ['90d', 7_776_000_000],
