@@ -128,3 +128,10 @@ export function trusts(bundle: string, leaf: string): boolean {
     (ca) => Date.parse(ca.validTo) > Date.now() && certificate.verify(ca.publicKey),
   );
 }
+
+/** A serving certificate that is its own issuer, with or without CA:TRUE. */
+export async function makeSelfSigned(options: PairOptions, { isCa = false } = {}): Promise<Pair> {
+  const ca = await makeCa({ days: [-1, 365], ...options });
+  const { subject } = new x509.X509Certificate(ca.cert);
+  return isCa ? ca : makeLeaf(ca, { ...options, subject, key: ca.key });
+}

@@ -10,13 +10,12 @@ import { parseAllDocuments } from 'yaml';
 import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
 import { describeEksCluster } from '../../../lib/kube/auth/providers/eks/describe.js';
 import { MINUTE, systemClock } from '../../../lib/util/time.js';
-import { awsEnvironment } from '../../support/aws.js';
 import { runCli } from '../../support/cli.js';
 import { encode } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { applyManifest } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
-import { motoBin, startMoto } from '../../support/programs/moto.js';
+import { awsEnvironment, motoBin, startMoto } from '../../support/programs/moto.js';
 import { listen } from '../../support/programs/processes.js';
 
 const plane = await startControlPlane();

@@ -8,7 +8,7 @@ import { CertrotorError, ready, reconcile } from '../../../functions/library.js'
 import { eventually } from '../../support/eventually.js';
 import { CACHE } from '../../support/programs/cache.js';
 import { useCluster } from '../../support/scenario.js';
-import { mount } from '../../support/webhook/volume.js';
+import { mount } from '../../support/cluster/kubelet.js';
 
 const { test, admin } = await useCluster();
 const run = promisify(execFile);

@@ -4,7 +4,7 @@ import { runCli } from '../../support/cli.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
 import { useCluster } from '../../support/scenario.js';
-import { mount } from '../../support/webhook/volume.js';
+import { mount } from '../../support/cluster/kubelet.js';
 
 const { test, plane } = await useCluster();
 

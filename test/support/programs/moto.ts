@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { awsEnvironment } from '../aws.js';
 import { eventually } from '../eventually.js';
 import { condaBin, WITH_CONDA } from './conda.js';
 import { obtain } from './obtain.js';
@@ -26,4 +25,17 @@ export async function startMoto(folder: string) {
   );
   if (!daemon.running()) throw new Error(`moto did not start\n${daemon.output()}`);
   return { endpoint, env: awsEnvironment(endpoint), stop: daemon.stop };
+}
+
+/** Keeps every AWS client on loopback, and away from the developer's own account. */
+export function awsEnvironment(endpoint: string) {
+  return {
+    AWS_ENDPOINT_URL: endpoint,
+    AWS_REGION: 'us-east-1',
+    AWS_ACCESS_KEY_ID: 'testing',
+    AWS_SECRET_ACCESS_KEY: 'testing',
+    AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_CONFIG_FILE: '/dev/null',
+    AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
+  };
 }

@@ -1,9 +1,8 @@
 // Stand-ins for how products keep their certificates. None of the products runs.
 
-import { makeCa, makeLeaf, type Pair, type PairOptions } from '../pki.js';
 import { type Layout, LAYOUTS, secretData } from './layouts.js';
 import type { Maker } from './product.js';
-import { makeSelfSigned } from './self-signed.js';
+import { makeCa, makeLeaf, makeSelfSigned, type Pair, type PairOptions } from '../pki.js';
 
 /** Far enough through its life that certrotor would renew it. */
 export const DUE: PairOptions = { days: [-300, 65] };

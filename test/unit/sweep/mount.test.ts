@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { mountFault } from '../../../lib/sweep/mount.js';
 import { makeCa, makeLeaf } from '../../support/pki.js';
-import { mount } from '../../support/webhook/volume.js';
+import { mount } from '../../support/cluster/kubelet.js';
 
 const root = await mkdtemp(join(tmpdir(), 'mount-'));
 afterAll(() => rm(root, { recursive: true }));
