@@ -1,8 +1,9 @@
 // The two checks that ask the cluster.
 
 import { isIP } from 'node:net';
+import type { V1SubjectAccessReviewSpec } from '@kubernetes/client-node';
 import { z } from 'zod';
-import type { KubeApi, Resource } from '../kube/api.js';
+import type { KubeApi, Model, Resource } from '../kube/api.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { canonicalIp, type Names } from '../pki/names.js';
 import { quote, type Refusal } from './refusal.js';
@@ -92,7 +93,13 @@ export function createLookups(api: KubeApi): ClusterLookups {
       return { reason: 'SanNotOnNode', message, unsure: node.status.addresses.length === 0 };
     },
     access({ username: user, uid, groups, extra }, permission) {
-      const spec = { user, uid, groups, extra, resourceAttributes: permission };
+      const spec = {
+        user,
+        uid,
+        groups,
+        extra,
+        resourceAttributes: permission,
+      } satisfies Model<V1SubjectAccessReviewSpec>;
       const asker = JSON.stringify([user, permission]);
       return once(reviews, JSON.stringify(spec), () => review(asker, spec, permission));
     },

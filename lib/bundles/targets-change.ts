@@ -1,6 +1,7 @@
 // What to write to one object, decided without I/O.
 
-import { FIELD_MANAGER, type PatchOperation } from '../kube/api.js';
+import type { V1ConfigMap, V1ManagedFieldsEntry, V1Secret } from '@kubernetes/client-node';
+import { FIELD_MANAGER, type Model, type PatchOperation } from '../kube/api.js';
 import { MADE_BY_US } from '../kube/resources/secrets.js';
 import {
   type BundleObject,
@@ -92,7 +93,7 @@ function bySection<T>(
   });
 }
 
-function bodyOf(wish: Wish): object {
+function bodyOf(wish: Wish): Model<V1ConfigMap | V1Secret> {
   const annotations = { [MARK]: encodeMarks(marksFor(wish)) };
   return {
     metadata: { ...wish.at, labels: MADE_BY_US, annotations },
@@ -154,7 +155,7 @@ function ownershipOperations(object: BundleObject, { bundle, fields }: Wish): Pa
       apiVersion: 'v1',
       fieldsType: 'FieldsV1',
       fieldsV1: Object.fromEntries(sections.map(([section, keys]) => [`f:${section}`, keys])),
-    }),
+    } satisfies Model<V1ManagedFieldsEntry>),
   ];
 }
 

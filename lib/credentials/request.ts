@@ -1,10 +1,11 @@
 // Asks a cluster for the next credential.
 
+import type { AuthenticationV1TokenRequest } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { Renew } from '../clusters/settings.js';
 import { ReconcileError } from '../job/failure.js';
 import type { Action } from '../job/result.js';
-import type { KubeApi, Resource } from '../kube/api.js';
+import type { KubeApi, Model, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
 import { sanitised } from '../kube/redact.js';
 import { createCsr, type Csr, decideCsr, decisionOf, getCsr } from '../kube/resources/csr.js';
@@ -40,13 +41,15 @@ export async function requestToken(
   { namespace, account: name, audiences, boundTo }: HeldToken,
   { duration }: Renew,
 ): Promise<string> {
-  const spec = {
-    audiences,
-    expirationSeconds: Math.ceil(duration / SECOND),
-    boundObjectRef: boundTo && { apiVersion: 'v1', ...boundTo },
-  };
+  const body = {
+    apiVersion: 'authentication.k8s.io/v1',
+    spec: {
+      audiences,
+      expirationSeconds: Math.ceil(duration / SECOND),
+      boundObjectRef: boundTo && { apiVersion: 'v1', ...boundTo },
+    },
+  } satisfies Model<AuthenticationV1TokenRequest>;
   const at = { namespace, name, subresource: 'token' };
-  const body = { apiVersion: 'authentication.k8s.io/v1', spec };
   return (await api.create(TOKEN_REQUESTS, at, body)).status.token;
 }
 

@@ -10,6 +10,16 @@ export interface Resource<T> {
   readonly schema: ZodType<T>;
 }
 
+/**
+ * One of client-node's models as plain, read-only data, for `satisfies` on what is written or printed.
+ * The models are classes, and to make an instance would load every generated API with them.
+ */
+export type Model<T> = T extends Date
+  ? T
+  : T extends object
+    ? { readonly [K in keyof T]: Model<T[K]> }
+    : T;
+
 export interface Location {
   readonly namespace?: string;
   readonly name: string;

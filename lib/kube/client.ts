@@ -1,10 +1,12 @@
 import type { Duplex } from 'node:stream';
+import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { z, type ZodType } from 'zod';
 import {
   FIELD_MANAGER,
   type KubeApi,
   type ListOptions,
   type Location,
+  type Model,
   type Resource,
   type Revision,
 } from './api.js';
@@ -145,7 +147,10 @@ function clientOf(session: Session): Connection {
 
     async delete(resource, at) {
       const preconditions = { resourceVersion: at.resourceVersion };
-      const body = { type: 'application/json', value: { preconditions } };
+      const body = {
+        type: 'application/json',
+        value: { preconditions } satisfies Model<V1DeleteOptions>,
+      };
       await session
         .call({ method: 'DELETE', ...address('delete', resource, at), body })
         .catch((error: unknown) => {

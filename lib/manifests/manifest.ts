@@ -1,4 +1,6 @@
+import type { KubernetesListObject } from '@kubernetes/client-node';
 import { stringify } from 'yaml';
+import type { Model } from '../kube/api.js';
 
 export interface Manifest {
   readonly apiVersion: string;
@@ -26,5 +28,8 @@ export function toYaml(manifests: readonly Manifest[]): string {
 }
 
 export function toJsonList(items: readonly Manifest[]): string {
-  return `${JSON.stringify({ apiVersion: 'v1', kind: 'List', items }, undefined, 2)}\n`;
+  const list = { apiVersion: 'v1', kind: 'List', items } satisfies Model<
+    KubernetesListObject<Manifest>
+  >;
+  return `${JSON.stringify(list, undefined, 2)}\n`;
 }

@@ -1,14 +1,16 @@
+import type {
+  V1ClusterRole,
+  V1ClusterRoleBinding,
+  V1PolicyRule,
+  V1Role,
+  V1RoleBinding,
+  V1ServiceAccount,
+} from '@kubernetes/client-node';
 import type { Permission, Subject } from '../job/permission.js';
+import type { Model } from '../kube/api.js';
 import { type Manifest, metadataFor } from './manifest.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
-
-interface Rule {
-  readonly apiGroups: readonly string[];
-  readonly resources: readonly string[];
-  readonly resourceNames?: readonly string[];
-  readonly verbs: readonly string[];
-}
 
 /** The subjects' service accounts, then a role and its binding for the cluster and each namespace. */
 export function rbacManifests(
@@ -18,17 +20,22 @@ export function rbacManifests(
 ): Manifest[] {
   const accounts = subjects
     .filter((subject) => subject.kind === 'ServiceAccount')
-    .map(({ kind, name, namespace }) => ({
-      apiVersion: 'v1',
-      kind,
-      metadata: metadataFor(name, namespace),
-    }));
+    .map(
+      ({ kind, name, namespace }) =>
+        ({
+          apiVersion: 'v1',
+          kind,
+          metadata: metadataFor(name, namespace),
+        }) satisfies Model<V1ServiceAccount>,
+    );
   const roles = groupBy(permissions, ({ namespace }) => namespace).flatMap((inScope) => {
     const { namespace } = inScope[0];
     const kind = namespace === undefined ? 'ClusterRole' : 'Role';
     const [apiVersion, metadata] = [`${RBAC}/v1`, metadataFor(name, namespace)];
     return [
-      { apiVersion, kind, metadata, rules: toRules(inScope) },
+      { apiVersion, kind, metadata, rules: toRules(inScope) } satisfies Model<
+        V1Role | V1ClusterRole
+      >,
       {
         apiVersion,
         kind: `${kind}Binding`,
@@ -37,14 +44,14 @@ export function rbacManifests(
         subjects: subjects.map((subject) =>
           subject.kind === 'ServiceAccount' ? subject : { apiGroup: RBAC, ...subject },
         ),
-      },
+      } satisfies Model<V1RoleBinding | V1ClusterRoleBinding>,
     ];
   });
   return [...accounts, ...roles];
 }
 
 /** A rule grants each of its verbs on each of its names, so only names with equal verbs share one. */
-function toRules(permissions: readonly Permission[]): Rule[] {
+function toRules(permissions: readonly Permission[]): Model<V1PolicyRule>[] {
   const objects = groupBy(permissions, ({ group, resource, name }) => [group, resource, name]).map(
     (same) => ({ ...same[0], verbs: same.map(({ verb }) => verb).sort() }),
   );

@@ -1,6 +1,8 @@
 // Knative's ApiServerSources, which tell the event function of changes in one cluster.
 
+import type { V1LabelSelector } from '@kubernetes/client-node';
 import { allow } from '../job/permission.js';
+import type { Model } from '../kube/api.js';
 import { CONFIG_MAPS, NAMESPACES } from '../kube/resources/core.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
@@ -75,7 +77,7 @@ export function sourceManifests(
       sink: { uri: sink },
     },
   });
-  const within = (values: readonly string[]): object => ({
+  const within = (values: readonly string[]): { namespaceSelector: Model<V1LabelSelector> } => ({
     namespaceSelector: {
       matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values }],
     },

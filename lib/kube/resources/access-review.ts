@@ -1,5 +1,6 @@
+import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { z } from 'zod';
-import type { KubeApi, Resource } from '../api.js';
+import type { KubeApi, Model, Resource } from '../api.js';
 
 export interface Question {
   readonly verb: string;
@@ -23,6 +24,8 @@ const REVIEWS: Resource<{ status: { allowed: boolean } }> = {
 export async function isAllowed(api: KubeApi, question: Question): Promise<boolean> {
   // To the authorizer, a namespace lies within itself.
   const namespace = question.resource === 'namespaces' ? question.name : question.namespace;
-  const spec = { resourceAttributes: { ...question, namespace } };
-  return (await api.create(REVIEWS, {}, { spec })).status.allowed;
+  const review = {
+    spec: { resourceAttributes: { ...question, namespace } },
+  } satisfies Model<V1SelfSubjectAccessReview>;
+  return (await api.create(REVIEWS, {}, review)).status.allowed;
 }

@@ -1,5 +1,9 @@
+import type {
+  V1CertificateSigningRequest,
+  V1CertificateSigningRequestCondition,
+} from '@kubernetes/client-node';
 import { z } from 'zod';
-import type { KubeApi, ListOptions, Resource } from '../api.js';
+import type { KubeApi, ListOptions, Model, Resource } from '../api.js';
 import { KubeError } from '../errors.js';
 import { metadata } from './metadata.js';
 import { MADE_BY_US, toBase64 } from './secrets.js';
@@ -78,10 +82,11 @@ export function createCsr(
     Math.max(Math.ceil(duration / 1000), LEAST_SECONDS),
     2 ** 31 - 1,
   );
-  const spec = { request: toBase64(request), signerName, usages, expirationSeconds };
-  return inEitherVersion((resource) =>
-    api.create(resource, {}, { metadata: { name, labels: MADE_BY_US }, spec }),
-  );
+  const csr = {
+    metadata: { name, labels: MADE_BY_US },
+    spec: { request: toBase64(request), signerName, usages, expirationSeconds },
+  } satisfies Model<V1CertificateSigningRequest>;
+  return inEitherVersion((resource) => api.create(resource, {}, csr));
 }
 
 /** The condition that settles it, if any. A request that was approved can still fail. */
@@ -102,7 +107,11 @@ export function decideCsr(
     readonly message: string;
   },
 ): Promise<Csr> {
-  const conditions = [...status.conditions, { ...decision, status: 'True' }];
+  const added = {
+    ...decision,
+    status: 'True',
+  } satisfies Model<V1CertificateSigningRequestCondition>;
+  const conditions = [...status.conditions, added];
   const at = { name, resourceVersion, subresource: 'approval' };
   return inEitherVersion(async (resource) => {
     if (resource === CSRS)

@@ -1,5 +1,6 @@
+import type { CoreV1Event } from '@kubernetes/client-node';
 import { z } from 'zod';
-import { FIELD_MANAGER, type KubeApi, type Location, type Resource } from '../api.js';
+import { FIELD_MANAGER, type KubeApi, type Location, type Model, type Resource } from '../api.js';
 
 const EVENTS: Resource<unknown> = {
   kind: 'Event',
@@ -34,7 +35,7 @@ export async function leaveEvents(
         firstTimestamp: new Date(at),
         lastTimestamp: new Date(at),
         count: 1,
-      };
+      } satisfies Model<CoreV1Event>;
       await api.create(EVENTS, { namespace }, event, { retry: false });
     }
   } catch {

@@ -1,5 +1,6 @@
+import type { V1Secret } from '@kubernetes/client-node';
 import { z } from 'zod';
-import type { KubeApi, Location, Resource } from '../api.js';
+import type { KubeApi, Location, Model, Resource } from '../api.js';
 import { annotate, type Annotation, metadata } from './metadata.js';
 
 const secret = z.object({
@@ -49,18 +50,20 @@ export function writeSecret(
   api: KubeApi,
   { at, read, type, text, remove = [], annotation }: SecretWrite,
 ): Promise<Secret> {
-  const data = Object.fromEntries([
-    ...Object.entries(read?.data ?? {}).filter(([key]) => !remove.includes(key)),
-    ...Object.entries(text).map(([key, value]) => [key, toBase64(value)] as const),
-  ]);
+  const written = Object.fromEntries(
+    Object.entries(text).map(([key, value]) => [key, toBase64(value)]),
+  );
   if (!read) {
     const annotations = annotation && { [annotation.key]: annotation.value };
-    return api.create(
-      SECRETS,
-      { namespace: at.namespace },
-      { metadata: { ...at, labels: MADE_BY_US, annotations }, type, data },
-    );
+    const created = {
+      metadata: { ...at, labels: MADE_BY_US, annotations },
+      type,
+      data: written,
+    } satisfies Model<V1Secret>;
+    return api.create(SECRETS, { namespace: at.namespace }, created);
   }
+  const kept = Object.entries(read.data ?? {}).filter(([key]) => !remove.includes(key));
+  const data = { ...Object.fromEntries(kept), ...written };
   return api.patch(SECRETS, { ...at, resourceVersion: read.metadata.resourceVersion }, [
     { op: 'add', path: '/data', value: data },
     ...(annotation ? [annotate(read.metadata.annotations !== undefined, annotation)] : []),
