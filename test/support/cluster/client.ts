@@ -1,6 +1,11 @@
-// Shares no code with lib/kube: tests see the cluster through other eyes than the product's.
-import { request } from 'node:https';
-import { text } from 'node:stream/consumers';
+// The official client, which shares no request code with lib/kube: tests see the cluster through
+// other eyes than the product's.
+import {
+  createConfiguration,
+  HttpMethod,
+  KubeConfig,
+  ServerConfiguration,
+} from '@kubernetes/client-node';
 import type { Pair } from '../pki.js';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- tests reach into objects of every kind
@@ -22,27 +27,45 @@ export interface Reply {
 
 export type Client = ReturnType<typeof createClient>;
 
-/** A bare API client. `send` returns any reply; the other methods throw unless it is a success. */
-export function createClient({ server, ca, credentials }: Access) {
-  function send(method: string, path: string, body?: unknown, type = 'application/json') {
-    const headers = { 'content-type': type, accept: 'application/json', 'user-agent': 'test' };
-    const identity =
-      'token' in credentials
-        ? { headers: { ...headers, authorization: `Bearer ${credentials.token}` } }
-        : { headers, ...credentials };
-    return new Promise<Reply>((resolve, reject) => {
-      request(server + path, { method, ca, ...identity }, (response) => {
-        const isJson = response.headers['content-type']?.includes('json');
-        text(response)
-          .then((raw) => ({
-            status: response.statusCode ?? 0,
-            body: isJson ? JSON.parse(raw) : raw,
-          }))
-          .then(resolve, reject);
-      })
-        .on('error', reject)
-        .end(body === undefined ? undefined : JSON.stringify(body));
-    });
+/** For client-node's typed APIs, through `makeApiClient`. */
+export function kubeConfigOf({ server, ca, credentials }: Access): KubeConfig {
+  const config = new KubeConfig();
+  config.loadFromClusterAndUser(
+    { name: 'cluster', server, caData: encode(ca), skipTLSVerify: false },
+    'token' in credentials
+      ? { name: 'user', token: credentials.token }
+      : { name: 'user', certData: encode(credentials.cert), keyData: encode(credentials.key) },
+  );
+  return config;
+}
+
+/**
+ * Requests by path, through the layer beneath the typed APIs. Their models drop the fields that they
+ * do not know, and tests must see an object as it is stored, and send ones that are wrong.
+ * `send` returns any reply; the other methods throw unless it is a success.
+ */
+export function createClient(access: Access) {
+  const config = kubeConfigOf(access);
+  const server = new ServerConfiguration(access.server, {});
+  const { httpApi } = createConfiguration();
+
+  async function send(
+    method: keyof typeof HttpMethod,
+    path: string,
+    body?: unknown,
+    type = 'application/json',
+  ): Promise<Reply> {
+    const request = server.makeRequestContext(path, HttpMethod[method]);
+    request.setHeaderParam('Content-Type', type);
+    request.setHeaderParam('Accept', 'application/json');
+    // The API server takes this for the field manager of a write that names none.
+    request.setHeaderParam('User-Agent', 'test');
+    if (body !== undefined) request.setBody(JSON.stringify(body));
+    await config.applySecurityAuthentication(request);
+    const reply = await httpApi.send(request).toPromise();
+    const text = await reply.body.text();
+    const isJson = reply.headers['content-type']?.includes('json');
+    return { status: reply.httpStatusCode, body: isJson ? JSON.parse(text) : text };
   }
 
   async function succeed(...args: Parameters<typeof send>): Promise<Json> {

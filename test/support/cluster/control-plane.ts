@@ -1,18 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import {
+  CoreV1Api,
+  RbacAuthorizationV1Api,
+  type RbacV1Subject,
+  type V1PolicyRule,
+} from '@kubernetes/client-node';
 import { eventually } from '../eventually.js';
 import { makeCa, makeLeaf, type Pair } from '../pki.js';
 import { type Binaries, controlPlaneBinaries } from '../programs/binaries.js';
 import { type Daemon, freePort, startDaemon, temporaryFolder } from '../programs/processes.js';
 import { AUDIT_POLICY, type AuditedRequest, readAuditLog } from './audit.js';
-import { type Access, type Client, createClient } from './client.js';
-
-export interface Rule {
-  readonly apiGroups: readonly string[];
-  readonly resources: readonly string[];
-  readonly verbs: readonly string[];
-}
+import { type Access, type Client, createClient, kubeConfigOf } from './client.js';
 
 export interface ControlPlane {
   /** For a test's own files too. `stop` removes it. */
@@ -29,7 +29,7 @@ export interface ControlPlane {
   /** A user with a client certificate. The default group has every right, and others have none. */
   certificateUser(name: string, group?: string): Promise<Access>;
   /** The service account `default/<name>`, with a token and only these rights. */
-  limitedUser(name: string, rules: readonly Rule[]): Promise<Access>;
+  limitedUser(name: string, rules: V1PolicyRule[]): Promise<Access>;
   /** Every request that this user has made so far. */
   requests(user?: string): Promise<AuditedRequest[]>;
   /** Kills the API server, and starts it again on the same port with the same data. */
@@ -37,7 +37,6 @@ export interface ControlPlane {
   stop(): Promise<void>;
 }
 
-const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const PRODUCT = 'certrotor';
 
 /** A real etcd and kube-apiserver on loopback. No controllers and no nodes. */
@@ -62,6 +61,8 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
   const access = { server: `https://127.0.0.1:${port}`, ca: ca.cert };
   const adminAccess = { ...access, credentials: { token: adminToken } };
   const admin = createClient(adminAccess);
+  const core = kubeConfigOf(adminAccess).makeApiClient(CoreV1Api);
+  const rbac = kubeConfigOf(adminAccess).makeApiClient(RbacAuthorizationV1Api);
   const auditLog = join(folder, 'audit.log');
 
   async function file(name: string, content: string): Promise<string> {
@@ -115,18 +116,20 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
     await rm(folder, { recursive: true, force: true });
   }
 
-  async function bind(role: string, subject: { kind: string; name: string; namespace?: string }) {
-    await admin.create(`${RBAC}/clusterrolebindings`, {
-      metadata: { name: subject.name },
-      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
-      subjects: [subject],
+  async function bind(role: string, subject: RbacV1Subject): Promise<void> {
+    await rbac.createClusterRoleBinding({
+      body: {
+        metadata: { name: subject.name },
+        roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
+        subjects: [subject],
+      },
     });
   }
 
   try {
     await startApiServer();
     await bind('cluster-admin', { kind: 'Group', name: PRODUCT });
-    await eventually('there is a default namespace', () => admin.get('/api/v1/namespaces/default'));
+    await eventually('there is a default namespace', () => core.readNamespace({ name: 'default' }));
   } catch (error) {
     await stop();
     throw error;
@@ -145,11 +148,15 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
       return { ...access, credentials: await makeLeaf(ca, { subject, usage: 'clientAuth' }) };
     },
     async limitedUser(name, rules) {
-      const accounts = '/api/v1/namespaces/default/serviceaccounts';
-      await admin.create(accounts, { metadata: { name } });
-      await admin.create(`${RBAC}/clusterroles`, { metadata: { name }, rules });
-      await bind(name, { kind: 'ServiceAccount', namespace: 'default', name });
-      const { status } = await admin.create(`${accounts}/${name}/token`, { spec: {} });
+      const account = { namespace: 'default', name };
+      await core.createNamespacedServiceAccount({ ...account, body: { metadata: { name } } });
+      await rbac.createClusterRole({ body: { metadata: { name }, rules } });
+      await bind(name, { kind: 'ServiceAccount', ...account });
+      const { status } = await core.createNamespacedServiceAccountToken({
+        ...account,
+        body: { spec: { audiences: [] } },
+      });
+      if (!status) throw new Error(`${name} was given no token`);
       return { ...access, credentials: { token: status.token } };
     },
     async requests(user = PRODUCT) {
