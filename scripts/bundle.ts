@@ -91,6 +91,9 @@ export async function bundle(name: keyof typeof BUNDLES, folder: string): Promis
     banner: { js: REQUIRE },
     // The SDK warns that its later releases will drop Node 20, which cannot affect a bundled one.
     define: { 'process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED': '"true"' },
+    // client-node loads node-fetch, which loads this polyfill and then prefers Node's own URL to it.
+    // The polyfill requires Node's deprecated punycode, and Node warns of that outside node_modules.
+    alias: { 'whatwg-url': 'node:url' },
     plugins: [withoutGeneratedApis, withoutTranslations, namedCommonJsExports],
     metafile: true,
     write: false,

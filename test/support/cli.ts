@@ -16,6 +16,8 @@ export interface CliOptions {
   /** The working folder, and HOME too, so that the developer's own kubeconfig is out of reach. */
   readonly folder: string;
   readonly env?: NodeJS.ProcessEnv;
+  /** The program that runs it. Default: the one that runs the tests. */
+  readonly node?: string;
   /** Stands in for time passing: moves the process's clock, and the `Date` of every reply. */
   readonly clockAhead?: number;
   /** How many milliseconds the process's clock is ahead of the cluster's. */
@@ -34,11 +36,11 @@ export interface Exit {
 /** Runs the real CLI as a child process, with none of this process's environment. */
 export async function runCli(
   args: readonly string[],
-  { folder, env, clockAhead = 0, clockSkew = 0, kill }: CliOptions,
+  { folder, env, node = process.execPath, clockAhead = 0, clockSkew = 0, kill }: CliOptions,
 ): Promise<Exit> {
   const clock = new URL(`clock.js?passed=${clockAhead}&skew=${clockSkew}`, import.meta.url);
   const preload = clockAhead || clockSkew ? ['--import', clock.href] : [];
-  const child = spawn(process.execPath, [...preload, CLI, ...args], {
+  const child = spawn(node, [...preload, CLI, ...args], {
     cwd: folder,
     env: { HOME: folder, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],

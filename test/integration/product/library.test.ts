@@ -7,6 +7,7 @@ import { afterAll, beforeAll, expect } from 'vitest';
 import { CertrotorError, ready, reconcile } from '../../../functions/library.js';
 import { eventually } from '../../support/eventually.js';
 import { CACHE } from '../../support/programs/cache.js';
+import { nodeBin } from '../../support/programs/tools.js';
 import { useCluster } from '../../support/scenario.js';
 import { mount } from '../../support/cluster/kubelet.js';
 
@@ -97,6 +98,18 @@ test.concurrent(
     });
   },
 );
+
+test.concurrent('on Node 24 it causes no warning', async ({ scenario }) => {
+  const node = join(await nodeBin('24'), 'node');
+  const { cli } = await scenario({ secret: 'absent' });
+  const script = `const { reconcile } = await import('certrotor');
+                  console.log((await reconcile({ config: process.argv[1] }))[0].state);`;
+  const args = ['--input-type=module', '-e', script, join(cli.folder, 'certrotor.yaml')];
+
+  const output = await run(node, args, { cwd: project, env: {} });
+
+  expect(output).toEqual({ stdout: 'Healthy\n', stderr: '' });
+});
 
 test.concurrent('its types stand alone, and check without skipLibCheck', async () => {
   await writeFile(

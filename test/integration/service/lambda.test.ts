@@ -86,7 +86,7 @@ process.stdout.write(JSON.stringify({ reply }) + '\\n', () => process.exit());`;
 /** Calls a packaged handler on Node 24, by the name and with the variables that the template gives. */
 async function invoke(name: string, event: object, env: object = {}, time = 120_000) {
   const { Handler, Environment } = full.resources[`${name}LambdaFunction`].Properties;
-  const { stdout } = await run(
+  const { stdout, stderr } = await run(
     node24,
     ['--input-type=module', '-e', INVOKE, Handler, JSON.stringify(event), String(time)],
     {
@@ -95,6 +95,7 @@ async function invoke(name: string, event: object, env: object = {}, time = 120_
     },
   );
   expect(stdout).not.toContain(TOKEN);
+  expect(stderr).not.toContain('Warning');
   const lines = stdout
     .trim()
     .split('\n')
