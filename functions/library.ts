@@ -5,14 +5,14 @@
  *
  * @packageDocumentation
  */
-import { surroundingsOf } from '../lib/clusters/fleet.js';
-import { loadClusters } from '../lib/clusters/load.js';
+import { loadFleet } from '../lib/clusters/fleet.js';
 import type { Config } from '../lib/config/config.js';
 import { loadConfig, parseConfig } from '../lib/config/load.js';
 import type { Result as InnerResult } from '../lib/job/result.js';
 import { worstFirst } from '../lib/report/summary.js';
 import { untilReady } from '../lib/sweep/ready.js';
 import { sweepAndRollOut } from '../lib/sweep/rollout.js';
+import { collect } from '../lib/sweep/sweep.js';
 import { orAbort } from '../lib/util/async.js';
 import { messageOf, UsageError } from '../lib/util/errors.js';
 import { formatDuration, MINUTE, systemClock as clock } from '../lib/util/time.js';
@@ -98,16 +98,8 @@ export class CertrotorError extends Error {
  */
 export function reconcile(options: Options): Promise<Result[]> {
   return withConfig(options, async (config, signal) => {
-    const clusters = await orAbort(loadClusters(config, process.env), signal);
-    const surroundings = surroundingsOf(config, process.env, clusters);
-    const results = await sweepAndRollOut({
-      config,
-      clusters,
-      surroundings,
-      mode: 'apply',
-      clock,
-      signal,
-    });
+    const fleet = await orAbort(loadFleet(config, { env: process.env, clock }), signal);
+    const results = await collect(sweepAndRollOut(fleet, { kind: 'reconcile' }, { signal }));
     signal.throwIfAborted();
     return published(results);
   });

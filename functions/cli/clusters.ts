@@ -1,4 +1,4 @@
-import { loadClusters, selectClusters } from '../../lib/clusters/load.js';
+import { loadFleet } from '../../lib/clusters/fleet.js';
 import { isFailure } from '../../lib/job/result.js';
 import { formatClustersJson, formatClustersTable } from '../../lib/report/clusters.js';
 import { painterFor } from '../../lib/report/terminal.js';
@@ -11,8 +11,8 @@ export async function reportClusters(
   { env, stdout, clock, signal }: Host,
 ): Promise<ExitStatus> {
   const config = await findConfig(env, flags.config);
-  const clusters = selectClusters(await loadClusters(config, env), flags.cluster ?? []);
-  const results = await probeClusters(clusters, { config, watch: flags.watch, clock, signal });
+  const fleet = await loadFleet(config, { env, clock }, flags.cluster);
+  const results = await probeClusters(fleet, { watch: flags.watch, signal });
   stdout.write(
     flags.output === 'json'
       ? formatClustersJson(results)

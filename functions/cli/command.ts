@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Intent, Mode } from '../../lib/job/operation.js';
+import type { Operation } from '../../lib/job/operation.js';
 import type { Output } from '../../lib/report/terminal.js';
 import type { Clock } from '../../lib/util/time.js';
 
@@ -22,23 +22,13 @@ export interface CommonFlags {
 
 export type ExitStatus = 'fine' | 'failed';
 
-export interface CommandRequest {
-  readonly mode: Mode;
-  readonly wait?: boolean;
-  readonly live?: boolean;
-  /** The certificate whose objects are to be removed. */
-  readonly cleanup?: string;
-  /** What a person asked for, and of which certificate. */
-  readonly order?: { readonly name: string; readonly intent: Intent };
-}
-
 export interface Context {
   readonly host: Host;
   readonly flags: () => CommonFlags;
   /** Sets the program's outcome, for a command that does not go through `sweep`. */
   readonly conclude: (outcome: ExitStatus) => void;
   /** Visits the fleet and prints the report. Its outcome is the program's. */
-  readonly sweep: (request: CommandRequest) => Promise<ExitStatus>;
+  readonly sweep: (operation: Operation) => Promise<ExitStatus>;
 }
 
 /** Each file in commands/ exports one, and imports anything heavy only inside its action. */

@@ -1,13 +1,12 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import pLimit from 'p-limit';
 import { surveyCluster } from '../../lib/certificates/discovery/survey.js';
 import type { Cluster } from '../../lib/clusters/cluster.js';
-import { loadClusters, selectClusters } from '../../lib/clusters/load.js';
-import type { Config } from '../../lib/config/config.js';
+import { loadFleet } from '../../lib/clusters/fleet.js';
+import type { FleetSettings } from '../../lib/clusters/settings.js';
 import { type Member, merge } from '../../lib/config/generate/merge.js';
 import { printConfiguration, remarks } from '../../lib/config/generate/print.js';
-import { type Origin, sourcesFor } from '../../lib/config/generate/sources.js';
+import { sourcesFor } from '../../lib/config/generate/sources.js';
 import { parseConfig } from '../../lib/config/load.js';
 import { SECOND } from '../../lib/util/time.js';
 import { oneLine, plural } from '../../lib/util/words.js';
@@ -21,9 +20,11 @@ type Flags = CommonFlags & {
   readonly kubeconfig?: string | undefined;
   readonly targets?: boolean | undefined;
 };
-type Fleet = Origin & Pick<Config, 'concurrency' | 'requestTimeout'>;
 
-async function findFleet({ kubeconfig, config }: Flags, env: Host['env']): Promise<Fleet> {
+async function findSettings(
+  { kubeconfig, config }: Flags,
+  env: Host['env'],
+): Promise<FleetSettings> {
   if (kubeconfig) {
     const path = resolve(kubeconfig);
     return { ...DEFAULTS, clusters: [{ type: 'kubeconfig', path, contexts: [], labels: {} }] };
@@ -35,32 +36,28 @@ async function findFleet({ kubeconfig, config }: Flags, env: Host['env']): Promi
 
 export async function discover(
   flags: Flags,
-  { env, stdout, stderr, signal }: Host,
+  { env, stdout, stderr, clock, signal }: Host,
 ): Promise<ExitStatus> {
-  const fleet = await findFleet(flags, env);
-  const clusters = await loadClusters(fleet, env);
-  const selected = new Set(selectClusters(clusters, flags.cluster ?? []));
-  const unlisted = clusters.flatMap(({ unreadable }) => unreadable?.message ?? []);
+  const settings = await findSettings(flags, env);
+  const { all, chosen, sessions } = await loadFleet(settings, { env, clock }, flags.cluster);
+  const selected = new Set(chosen);
+  const unlisted = all.flatMap(({ unreadable }) => unreadable?.message ?? []);
+  const visit = sessions.visitor({ signal });
 
-  async function visit(cluster: Cluster): Promise<Member[]> {
+  async function memberOf(cluster: Cluster): Promise<Member[]> {
     const { name, labels, store } = cluster;
-    const file = fleet.clusters && store?.kind === 'file' ? store.path : undefined;
+    const file = settings.clusters && store?.kind === 'file' ? store.path : undefined;
     if (cluster.unreadable) return [];
     if (!selected.has(cluster)) return file ? [] : [{ name, labels }];
-    const { requestTimeout } = fleet;
-    const api = cluster.connect({ requestTimeout, signal: AbortSignal.any([signal]) });
-    try {
-      return [
-        { name, labels, file, survey: await surveyCluster(api, { listTargets: flags.targets }) },
-      ];
-    } finally {
-      api.close();
-    }
+    const survey = await visit(cluster, ({ api }) =>
+      surveyCluster(api, { listTargets: flags.targets }),
+    );
+    return [{ name, labels, file, survey }];
   }
 
-  const merged = merge((await pLimit(fleet.concurrency).map(clusters, visit)).flat());
+  const merged = merge((await Promise.all(all.map(memberOf))).flat());
   const { members, proposals } = merged;
-  const text = printConfiguration(merged, sourcesFor(fleet, members, process.cwd()), unlisted);
+  const text = printConfiguration(merged, sourcesFor(settings, members, process.cwd()), unlisted);
   const ready = proposals.filter(({ withheld }) => !withheld).length;
   if (ready > 0) parseConfig(text, DEFAULT_CONFIG);
   stdout.write(text);

@@ -90,10 +90,10 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     host,
     flags: () => program.opts<CommonFlags>(),
     conclude: (given) => (outcome = given),
-    async sweep(request) {
+    async sweep(operation) {
       // Loaded late, so that help does not wait for the Kubernetes and X.509 libraries.
       const { sweepAndReport } = await import('./sweep.js');
-      outcome = await sweepAndReport(request, program.opts<CommonFlags>(), host);
+      outcome = await sweepAndReport(operation, program.opts<CommonFlags>(), host);
       return outcome;
     },
   };

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { loadConfig } from '../../lib/config/load.js';
+import { hubPermissions } from '../../lib/sweep/permissions.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { type Statement, statementsFor } from './osls-rights.js';
 
@@ -75,28 +76,15 @@ export interface Additions {
 export async function additionsFor(folder: string, parameters: Parameters): Promise<Additions> {
   checkParameters(parameters);
   const file = inside(folder, parameters.config, 'config');
-  const {
-    clusters,
-    hub,
-    events,
-    certificates,
-    trustBundles = [],
-  } = await loadConfig(resolve(folder, file));
+  const config = await loadConfig(resolve(folder, file));
+  const { clusters, hub, events, certificates, trustBundles = [] } = config;
   if (!clusters)
     throw new UsageError(`${file} must list "clusters": Lambda has no current context`);
   if (clusters.some((source) => source.type === 'kubeconfig' && source.renew))
     throw new UsageError(
       `${file} renews a kubeconfig file, which Lambda cannot write; keep it in Secrets Manager or the hub, or remove "renew"`,
     );
-  const bundled = [
-    ...trustBundles,
-    ...certificates.flatMap(({ issuerBundle }) => issuerBundle ?? []),
-  ].flatMap(({ sources }) => sources);
-  const readsHub =
-    clusters.some((source) => 'namespace' in source) ||
-    certificates.some(({ issuer }) => issuer?.kind === 'caSecret') ||
-    bundled.some((source) => source.type === 'object' && source.from === 'hub');
-  if (!hub && readsHub)
+  if (!hub && hubPermissions(config).length > 0)
     throw new UsageError(`${file} must name its "hub": Lambda has no current context`);
 
   const { token, clusterTokenKey, oidc = [] } = events?.auth ?? {};
@@ -106,7 +94,10 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   const needed = [
     ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
     ...(hub?.type === 'kubeconfig' ? [hub.path] : []),
-    ...bundled.flatMap((source) => (source.type === 'file' ? source.path : [])),
+    ...trustBundles
+      .flatMap(({ sources }) => sources)
+      .flatMap((source) => (source.type === 'file' ? source.path : [])),
+    ...certificates.flatMap(({ issuer }) => issuer?.files ?? []),
     ...secrets.flatMap((ref) => ('file' in ref ? ref.file : [])),
     ...oidc.flatMap(({ jwksFile, caFile }) => [jwksFile ?? [], caFile ?? []].flat()),
   ];

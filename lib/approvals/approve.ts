@@ -20,7 +20,7 @@ const PAUSE = 100;
 const MAX_LISTED = 20;
 const LONGEST_NAME = 253;
 /** The name of a result that stands for many requests. No request can have a slash in its name. */
-const MANY = 'csr/*';
+export const MANY = 'csr/*';
 
 const WORDS = {
   approve: { type: 'Approved', done: 'AutoApproved', due: 'AwaitingApproval' },
@@ -52,9 +52,6 @@ async function decide(
   const { type, done: reason, due } = WORDS[kind];
   const object = `${CSRS.kind}/${nameOf(csr)}`;
   const actions = [{ verb: 'update', object, reason, message } as const];
-  if (mode !== 'apply')
-    return { state: 'Due', reason: due, message, actions: mode === 'plan' ? actions : [] };
-
   try {
     await decideCsr(api, csr, { type, reason, message });
   } catch (error) {
@@ -67,6 +64,7 @@ async function decide(
   const { name, uid } = csr.metadata;
   const involved = { apiVersion: CSRS.apiVersion, kind: CSRS.kind, name, uid };
   await leaveEvents(api, involved, [{ reason, message, at: clock.now() }]);
+  if (mode !== 'apply') return { state: 'Due', reason: due, message, actions };
   return { state: kind === 'approve' ? 'Healthy' : 'Skipped', reason, message, actions };
 }
 
@@ -99,11 +97,11 @@ async function* work(run: Run, rules: readonly ApprovalRule[]): AsyncGenerator<R
 }
 
 /** Every write is listed. Of the rest, whatever is too much to read becomes one count. */
-function abridge(rows: readonly Row[]): Row[] {
+function abridge(rows: readonly Row[], { mode }: Run): Row[] {
   const seen = new Map<State, number>();
   const left = new Map<ResultReason, number>();
   const listed = rows.filter(({ name, state, reason, actions }) => {
-    if (name === MANY || actions?.length) return true;
+    if (name === MANY || (actions?.length && mode !== 'status')) return true;
     const count = (seen.get(state) ?? 0) + 1;
     seen.set(state, count);
     if (count > MAX_LISTED) left.set(reason, (left.get(reason) ?? 0) + 1);
@@ -115,7 +113,7 @@ function abridge(rows: readonly Row[]): Row[] {
   return [...listed, { name: 'csr/more', state: 'Skipped', reason: 'MoreRequests', message }];
 }
 
-/** Decides one cluster's pending requests. It never rejects, and writes only in `apply`. */
+/** Decides one cluster's pending requests. It never rejects. */
 export async function approveRequests(run: Run, rules: readonly ApprovalRule[]): Promise<Result[]> {
   const rows: Row[] = [];
   try {
@@ -123,6 +121,6 @@ export async function approveRequests(run: Run, rules: readonly ApprovalRule[]):
   } catch (error) {
     rows.push({ name: MANY, ...statusOf(error) });
   }
-  const about = { cluster: run.cluster, kind: 'CertificateSigningRequest' } as const;
-  return abridge(rows).map(({ actions = [], ...row }) => ({ ...about, ...row, actions }));
+  const about = { cluster: run.cluster.name, kind: 'CertificateSigningRequest' } as const;
+  return abridge(rows, run).map(({ actions = [], ...row }) => ({ ...about, ...row, actions }));
 }

@@ -26,6 +26,7 @@ const REVIEWS: Resource<{ status: { allowed: boolean; evaluationError?: string }
   kind: 'SubjectAccessReview',
   apiVersion: 'authorization.k8s.io/v1',
   plural: 'subjectaccessreviews',
+  isReview: true,
   schema: z.object({
     status: z.object({ allowed: z.boolean(), evaluationError: z.string().optional() }),
   }),

@@ -1,9 +1,6 @@
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { Visit } from '../clusters/sessions.js';
 import type { Result, Status } from '../job/result.js';
-import type { KubeApi } from '../kube/api.js';
 import type { Bundle } from '../pki/bundle.js';
-import type { Labels, Selector } from '../util/selector.js';
-import type { Clock } from '../util/time.js';
 import type { TrustBundle } from './spec.js';
 
 /** What a bundle should hold in one cluster, or why that cannot be told. */
@@ -20,28 +17,14 @@ export type Content =
     }
   | { readonly usable: false; readonly problem: Status };
 
-/** What lies beyond the cluster that a bundle goes to. Connections are closed by whoever lends them. */
-export interface World {
-  readonly clock: Clock;
-  readonly certificates: readonly (CertificateSpec & { readonly clusterSelector?: Selector })[];
-  /** The whole fleet. One that is `unreadable` stands for clusters whose labels are unknown. */
-  readonly clusters: readonly {
-    readonly name: string;
-    readonly labels: Labels;
-    readonly unreadable: boolean;
-    use<T>(work: (api: KubeApi) => Promise<T>): Promise<T>;
-  }[];
-  useHub<T>(work: (api: KubeApi) => Promise<T>): Promise<T>;
-}
-
 export interface Sources {
   /**
    * What is the same for every cluster is read once. With `fresh`, everything is read after this
-   * call began. Rejects only when `api` fails as a whole.
+   * call began. Rejects only when the destination fails as a whole.
    */
   content(
     bundle: TrustBundle,
-    destination: { readonly cluster: string; readonly api: KubeApi },
+    destination: Visit,
     options?: { readonly fresh: boolean },
   ): Promise<Content>;
 }

@@ -1,13 +1,14 @@
 // A certificate's CAs from many clusters, and which of them may go to the others.
 
 import { isConfined } from '../certificates/plan/facts/confinement.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { ReconcileError } from '../job/failure.js';
 import type { Status } from '../job/result.js';
+import type { Sweep } from '../job/run.js';
 import { KubeError } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { UsageError } from '../util/errors.js';
 import { matchesSelector } from '../util/selector.js';
-import type { World } from './content.js';
 import { type ManagedCas, readManagedCas } from './managed-cas.js';
 import { type Part, sizeOf } from './render.js';
 import type { BundleSource } from './spec.js';
@@ -17,7 +18,6 @@ const SHARE = { certificates: 50, bytes: 64 * 1024 };
 const MOST_NAMED = 5;
 
 export type CertificateSource = Extract<BundleSource, { type: 'certificate' }>;
-type Certificate = World['certificates'][number];
 
 export interface Contribution extends ManagedCas {
   readonly cluster: string;
@@ -28,23 +28,24 @@ export interface Contribution extends ManagedCas {
 
 /** Fails if any cluster that may have the certificate cannot tell: its clients would be cut off. */
 export async function gather(
-  { clusters }: World,
+  sweep: Sweep,
   source: CertificateSource,
-  policy: Certificate,
+  policy: CertificateSpec,
 ): Promise<Contribution[]> {
   const selectors = [source.clusters, policy.clusterSelector];
-  const chosen = clusters.filter(
+  const visit = sweep.visitor();
+  const chosen = sweep.fleet.all.filter(
     ({ labels, unreadable }) =>
-      unreadable || selectors.every((selector) => matchesSelector(selector, labels)),
+      unreadable ?? selectors.every((selector) => matchesSelector(selector, labels)),
   );
   const outcomes = await Promise.all(
     chosen.map(async (cluster) => {
       const { name } = cluster;
       try {
         if (cluster.unreadable) throw unlisted(name, policy);
-        const cas = await cluster
-          .use((api) => readManagedCas(api, name, policy))
-          .catch(unreachable(`The CAs of ${policy.name} in ${name}`));
+        const cas = await visit(cluster, ({ api }) => readManagedCas(api, name, policy)).catch(
+          unreachable(`The CAs of ${policy.name} in ${name}`),
+        );
         return contribution(name, cas, source, policy);
       } catch (error) {
         if (error instanceof ReconcileError) return { cluster: name, error };
@@ -72,7 +73,7 @@ export function unreachable(what: string): (error: unknown) => never {
   };
 }
 
-function unlisted(place: string, { name }: Certificate): ReconcileError {
+function unlisted(place: string, { name }: CertificateSpec): ReconcileError {
   return new ReconcileError(
     'SourceUnreachable',
     `The clusters of ${place} could not be listed, and any of them may have a CA of ${name}.`,
@@ -83,7 +84,7 @@ function contribution(
   cluster: string,
   cas: ManagedCas,
   { insecureAllowUnconstrained }: CertificateSource,
-  policy: Certificate,
+  policy: CertificateSpec,
 ): Contribution {
   const leaving = cas.certificates.filter(
     (ca) => insecureAllowUnconstrained || isConfined(ca, policy),

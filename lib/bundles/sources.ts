@@ -1,11 +1,13 @@
 // From a bundle's sources to what it should hold in one cluster.
 
+import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { Visit } from '../clusters/sessions.js';
 import { ReconcileError, statusOf } from '../job/failure.js';
-import type { KubeApi } from '../kube/api.js';
+import type { Sweep } from '../job/run.js';
 import { requestFailure } from '../kube/errors.js';
 import { latest } from '../util/async.js';
 import { matchesSelector } from '../util/selector.js';
-import type { Content, Sources, World } from './content.js';
+import type { Content, Sources } from './content.js';
 import {
   type CertificateSource,
   type Contribution,
@@ -20,17 +22,12 @@ import { publicRoots, readFile, readInline, readObject } from './read-source.js'
 import { createRenderer, type Part } from './render.js';
 import type { BundleSource, TrustBundle } from './spec.js';
 
-interface Request {
-  readonly cluster: string;
-  readonly api: KubeApi;
-  readonly fresh: boolean;
-}
+type Request = Visit & { readonly fresh: boolean };
 
-export function createSources(world: World): Sources {
+export function createSources(sweep: Sweep, certificates: readonly CertificateSpec[]): Sources {
   const render = createRenderer();
   const sharedPart = sharedReads<Part>();
   const sharedCas = sharedReads<Contribution[]>();
-  const labels = new Map(world.clusters.map(({ name, labels }) => [name, labels]));
 
   async function readText(
     source: Exclude<BundleSource, CertificateSource>,
@@ -46,7 +43,7 @@ export function createSources(world: World): Sources {
       case 'object':
         if (source.from === 'member') return readObject(api, source);
         return sharedPart(source, fresh, () =>
-          world
+          sweep
             .useHub((hub) => readObject(hub, source))
             .catch(unreachable(`${source.kind}/${source.namespace}/${source.name} in the hub`)),
         );
@@ -56,14 +53,19 @@ export function createSources(world: World): Sources {
   async function read(source: BundleSource, request: Request): Promise<Share> {
     if (source.type !== 'certificate')
       return { parts: [await readText(source, request)], restrained: [] };
-    const { cluster, api, fresh } = request;
-    const policy = world.certificates.find(({ name }) => name === source.name);
+    const { cluster, api, aside, fresh } = request;
+    const policy = certificates.find(({ name }) => name === source.name);
     if (!policy)
       throw new ReconcileError('SourceMissing', `No certificate is named ${source.name}.`);
-    if (source.clusters)
-      return shareOf(cluster, await sharedCas(source, fresh, () => gather(world, source, policy)));
-    const isHere = matchesSelector(policy.clusterSelector, labels.get(cluster) ?? {});
-    return { parts: isHere ? [await readManagedCas(api, cluster, policy)] : [], restrained: [] };
+    if (source.clusters) {
+      const gathered = aside(() => sharedCas(source, fresh, () => gather(sweep, source, policy)));
+      return shareOf(cluster.name, await gathered);
+    }
+    const isHere = matchesSelector(policy.clusterSelector, cluster.labels);
+    return {
+      parts: isHere ? [await readManagedCas(api, cluster.name, policy)] : [],
+      restrained: [],
+    };
   }
 
   async function contentOf(bundle: TrustBundle, request: Request): Promise<Content> {
@@ -80,7 +82,12 @@ export function createSources(world: World): Sources {
     const problem = unconstrained(restrained);
     const withheld = new Set(restrained.flatMap(({ staying }) => staying));
     if (problem && present.size === 0) return { usable: false, problem };
-    return { usable: true, ...(await render(bundle, parts, world.clock.now())), withheld, problem };
+    return {
+      usable: true,
+      ...(await render(bundle, parts, sweep.fleet.clock.now())),
+      withheld,
+      problem,
+    };
   }
 
   return {

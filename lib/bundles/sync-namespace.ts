@@ -9,8 +9,8 @@ import { type Bundle, effective, type FoundBundle, without } from '../pki/bundle
 import { matchesSelector } from '../util/selector.js';
 import type { TrustBundle } from './spec.js';
 import { count, type Failure, type Journal } from './sync-result.js';
-import { type BundleObject, type Field, isAsWritten, marksOf, resourceOf } from './targets.js';
 import { type Change, changeFor, disown, holdsField, type Wish } from './targets-change.js';
+import { type BundleObject, type Field, isAsWritten, marksOf, resourceOf } from './targets.js';
 
 const MAX_ATTEMPTS = 5;
 
@@ -51,7 +51,7 @@ export async function syncNamespace(
   namespace: Metadata,
   exists: boolean,
 ): Promise<Failure | undefined> {
-  const { api, mode } = pass.run;
+  const { api } = pass.run;
   const { target } = pass.bundle;
   const at = { namespace: namespace.name, name: target.name };
   const object = `${target.kind}/${at.namespace}/${at.name}`;
@@ -80,7 +80,7 @@ export async function syncNamespace(
           `${object} is immutable. Delete it, or pick another name.`,
         );
 
-      const written = mode === 'apply' ? await write(pass, at, read, change) : undefined;
+      const written = await write(pass, at, read, change);
       pass.journal.actions.push({ verb: change.verb, object, ...describe(pass, wish) });
       if (!written || wish.fields.every((field) => holdsField(written, field))) return undefined;
       const { resourceVersion } = written.metadata;

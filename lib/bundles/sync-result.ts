@@ -50,10 +50,9 @@ export function syncOf(
   outcome: SyncOutcome,
 ): Sync | undefined {
   const actions = unsorted.toSorted((a, b) => a.object.localeCompare(b.object));
-  const about = { cluster: run.cluster, kind: 'TrustBundle', name } as const;
-  const listed = run.mode === 'status' ? [] : actions;
+  const about = { cluster: run.cluster.name, kind: 'TrustBundle', name } as const;
   if (outcome.kind === 'stopped')
-    return { result: { ...about, ...outcome.problem, actions: listed }, added };
+    return { result: { ...about, ...outcome.problem, actions }, added };
 
   const { content, failures, matching } = outcome;
   const partial = run.focus?.kind === 'namespace';
@@ -69,7 +68,7 @@ export function syncOf(
     !failures.some(({ lacking }) => lacking) &&
     !pending.some(({ reason }) => reason === 'BundleWritten');
   return {
-    result: { ...about, ...verdict, notAfter, actions: listed },
+    result: { ...about, ...verdict, notAfter, actions },
     delivered: everywhere ? content : undefined,
     added,
   };

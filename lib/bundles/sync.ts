@@ -34,7 +34,7 @@ const NOT_SETTLED: Status = {
   message: 'Its sources kept changing while it was being written.',
 };
 
-type Job = Pick<Pass, 'run' | 'bundle' | 'bundles' | 'journal'> & { readonly sources: Sources };
+type Task = Pick<Pass, 'run' | 'bundle' | 'bundles' | 'journal'> & { readonly sources: Sources };
 
 /** Ends a pass whose content turned out to be out of date. */
 class Superseded extends Error {}
@@ -62,7 +62,7 @@ export async function syncBundles(
     const sync = outcome && syncOf(run, bundle, journal, outcome);
     if (!sync) continue;
     syncs.push(sync);
-    if (run.mode === 'apply' && !outage) await announce(run, sync);
+    if (!outage) await announce(run, sync);
   }
   return syncs;
 }
@@ -76,7 +76,7 @@ async function readNamespaces({ api, focus }: Run): Promise<Metadata[]> {
 }
 
 /** The metadata of the target in each namespace that has one. */
-async function readObjects({ run, bundle: { target } }: Job): Promise<Map<string, Metadata>> {
+async function readObjects({ run, bundle: { target } }: Task): Promise<Map<string, Metadata>> {
   const { api, focus } = run;
   const { name } = target;
   const found =
@@ -94,14 +94,17 @@ async function readObjects({ run, bundle: { target } }: Job): Promise<Map<string
 }
 
 /** Undefined if the namespace in focus has nothing to do with the bundle. */
-async function settle(job: Job, namespaces: readonly Metadata[]): Promise<SyncOutcome | undefined> {
-  const { run, bundle, sources } = job;
+async function settle(
+  task: Task,
+  namespaces: readonly Metadata[],
+): Promise<SyncOutcome | undefined> {
+  const { run, bundle, sources } = task;
   const matches = ({ labels = {} }: Metadata): boolean =>
     matchesSelector(bundle.target.namespaceSelector, labels);
   const read = (fresh: boolean): Promise<Content> => sources.content(bundle, run, { fresh });
 
   for (let pass = 1; pass <= MAX_PASSES; pass++) {
-    const objects = await readObjects(job);
+    const objects = await readObjects(task);
     const concerned = namespaces.filter((namespace) => {
       const object = objects.get(namespace.name);
       return matches(namespace) || (object && keysOf(marksOf(object), bundle.name).length > 0);
@@ -112,7 +115,7 @@ async function settle(job: Job, namespaces: readonly Metadata[]): Promise<SyncOu
     if (!content.usable) return { kind: 'stopped', problem: content.problem };
     const guard = guardAgainstStale(content, objects, () => read(true), pass > 1);
     try {
-      const failures = await spread(job, content, guard.confirm, concerned, objects);
+      const failures = await spread(task, content, guard.confirm, concerned, objects);
       const matching = concerned.filter(matches).length;
       return { kind: 'done', content: guard.newest(), matching, failures };
     } catch (error) {
@@ -150,18 +153,18 @@ function guardAgainstStale(
 }
 
 async function spread(
-  job: Job,
+  task: Task,
   content: Usable,
   confirm: Pass['confirm'],
   namespaces: readonly Metadata[],
   objects: ReadonlyMap<string, Metadata>,
 ): Promise<Failure[]> {
   const { certificates } = content;
-  const fields = fieldsOf(job.bundle.target, content);
-  const pass = { ...job, certificates, fields, confirm, parse: memoize(4, readBundle) };
+  const fields = fieldsOf(task.bundle.target, content);
+  const pass = { ...task, certificates, fields, confirm, parse: memoize(4, readBundle) };
   const unsettled = namespaces.filter((namespace) => {
     const object = objects.get(namespace.name);
-    return !object || !isSettled(object, job.bundle.name, wishIn(pass, namespace).fields);
+    return !object || !isSettled(object, task.bundle.name, wishIn(pass, namespace).fields);
   });
 
   // Writes that are under way are waited for, so that every one of them is reported.

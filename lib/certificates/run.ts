@@ -1,3 +1,4 @@
+import type { Intent } from '../job/operation.js';
 import type { ReasonIn } from '../job/reasons.js';
 import type { Run } from '../job/run.js';
 import type { Certificate } from '../pki/certificate.js';
@@ -23,7 +24,20 @@ export type Probe = (about: {
 }) => Promise<Served>;
 
 /** Syncs the trust bundles that carry a certificate's CAs, and tells how they stand with `ca`. */
-export type SyncBundles = (certificate: string, ca?: Certificate) => Promise<BundlePropagation>;
+export type SyncBundles = (
+  run: Run,
+  certificate: string,
+  ca?: Certificate,
+) => Promise<BundlePropagation>;
+
+export interface CertificateRun extends Run {
+  readonly intent?: Intent | undefined;
+  /** Given for `status --live`, and for a `retire` that needs proof. */
+  readonly probe?: Probe | undefined;
+  /** Every certificate of the cluster, in focus or not. */
+  readonly neighbours: readonly CertificateSpec[];
+  readonly syncBundles: SyncBundles;
+}
 
 /** Validity and waits are judged by the cluster's clock, as the replies so far have shown it. */
 export function timeIn({ api, clock }: Pick<Run, 'api' | 'clock'>): Pick<Inputs, 'now' | 'skew'> {

@@ -1,23 +1,44 @@
 import type { Environment } from '../kube/auth/credentials.js';
+import type { Clock } from '../util/time.js';
 import type { Cluster } from './cluster.js';
 import { loadHub } from './hub.js';
+import { loadClusters, selectClusters } from './load.js';
+import { createSessions, type Sessions } from './sessions.js';
 import type { FleetSettings } from './settings.js';
 
-/** What a sweep of some clusters may need of the rest. */
-export interface Surroundings {
-  /** The whole fleet, which may be read. */
+/** The clusters as they were listed at one time. A later listing keeps the same sessions. */
+export interface Fleet<Config extends FleetSettings = FleetSettings> {
+  readonly config: Config;
+  readonly clock: Clock;
+  /** Any of these may be read. */
   readonly all: readonly Cluster[];
   /** Those that `--cluster` leaves, which may be written. */
   readonly chosen: readonly Cluster[];
-  hub(): Promise<Cluster>;
+  readonly sessions: Sessions;
+  /** Looks for it anew. Rejects with a `UsageError` if there is none. */
+  findHub(): Promise<Cluster>;
 }
 
-export function surroundingsOf(
-  config: Pick<FleetSettings, 'hub'>,
-  env: Environment,
-  all: readonly Cluster[],
-  chosen = all,
-): Surroundings {
-  let hub: Promise<Cluster> | undefined;
-  return { all, chosen, hub: () => (hub ??= loadHub(config, env)) };
+interface Ambient {
+  readonly env: Environment;
+  readonly clock: Clock;
+}
+
+export function fleetOf<Config extends FleetSettings>(
+  config: Config,
+  { env, clock }: Ambient,
+  all: readonly Cluster[] = [],
+): Fleet<Config> {
+  const sessions = createSessions(config);
+  return { config, clock, all, chosen: all, sessions, findHub: () => loadHub(config, env) };
+}
+
+/** Reads the sources. It contacts none of the clusters. */
+export async function loadFleet<Config extends FleetSettings>(
+  config: Config,
+  ambient: Ambient,
+  globs: readonly string[] = [],
+): Promise<Fleet<Config>> {
+  const all = await loadClusters(config, ambient.env);
+  return { ...fleetOf(config, ambient, all), chosen: selectClusters(all, globs) };
 }

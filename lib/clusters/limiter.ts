@@ -4,32 +4,79 @@ export interface LimiterOptions {
   readonly concurrency: number;
   /** How long a task may show no sign of life before another starts beside it. */
   readonly patience: number;
-  /** How many tasks may go on without a slot. */
+  /** How many tasks of one queue may go on without a permit. */
   readonly maxStalled: number;
 }
 
-/** Runs a task when its turn comes. The task calls `alive` whenever it gets somewhere. */
-export type Limiter = <T>(task: (alive: () => void) => Promise<T>) => Promise<T>;
+export interface Turn {
+  /** For the task to call whenever it gets somewhere. */
+  readonly alive: () => void;
+  /** Gives up the permit while the task waits for others, which may need it. */
+  readonly aside: <T>(wait: () => Promise<T>) => Promise<T>;
+}
+
+/** Runs a task when its turn comes. */
+export type Queue = <T>(task: (turn: Turn) => Promise<T>) => Promise<T>;
+
+export interface Limiter {
+  /** Queues take turns, so a long one does not hold up a short one. */
+  queue(): Queue;
+}
+
+interface Permit {
+  renew(): void;
+  release(): void;
+}
 
 /**
- * Bounded fan-out that hanging tasks cannot clog. Slots ration CPU and memory, and a task that is
+ * Bounded fan-out that hanging tasks cannot clog. Permits ration CPU and memory, and a task that is
  * only waiting on a silent server uses little of either, so it carries on without one.
  */
 export function createLimiter({ concurrency, patience, maxStalled }: LimiterOptions): Limiter {
-  const underWay = pLimit(concurrency + maxStalled);
-  const active = pLimit(concurrency);
-  const takeSlot = (): Promise<() => void> =>
-    new Promise((granted) => void active(() => new Promise<void>((release) => granted(release))));
+  const permits = pLimit(concurrency);
 
-  return (task) =>
-    underWay(async () => {
-      const release = await takeSlot();
-      const timer = setTimeout(release, patience);
-      try {
-        return await task(() => timer.refresh());
-      } finally {
-        clearTimeout(timer);
-        release();
-      }
+  function takePermit(): Promise<Permit> {
+    return new Promise((grant) => {
+      const hold = (giveBack: () => void): void => {
+        const timer = setTimeout(giveBack, patience);
+        grant({
+          renew: () => timer.refresh(),
+          release() {
+            clearTimeout(timer);
+            giveBack();
+          },
+        });
+      };
+      void permits(() => new Promise<void>(hold));
     });
+  }
+
+  async function runWith<T>(first: Permit, task: (turn: Turn) => Promise<T>): Promise<T> {
+    let permit = first;
+    let waits = 0;
+    const aside: Turn['aside'] = async (wait) => {
+      waits++;
+      permit.release();
+      try {
+        return await wait();
+      } finally {
+        if (waits === 1) permit = await takePermit();
+        // Another wait may have begun meanwhile.
+        if (--waits > 0) permit.release();
+      }
+    };
+    try {
+      return await task({ alive: () => permit.renew(), aside });
+    } finally {
+      permit.release();
+    }
+  }
+
+  return {
+    queue() {
+      const underWay = pLimit(concurrency + maxStalled);
+      const nextInLine = pLimit(1);
+      return (task) => underWay(async () => runWith(await nextInLine(takePermit), task));
+    },
+  };
 }

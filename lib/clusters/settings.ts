@@ -1,6 +1,6 @@
-import type { RenewBefore } from '../certificates/plan/spec.js';
 import type { Allow } from '../kube/auth/demand.js';
 import type { Labels } from '../util/selector.js';
+import type { RenewBefore } from '../util/time.js';
 
 export { type Allow, OWN_IDENTITY } from '../kube/auth/demand.js';
 

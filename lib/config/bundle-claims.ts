@@ -1,6 +1,5 @@
 import type { BundleTarget, TrustBundle } from '../bundles/spec.js';
-import type { CertificateConfig } from '../certificates/job.js';
-import { RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/plan/spec.js';
 import { areDisjoint } from '../util/selector.js';
 import { suggest } from '../util/words.js';
 import type { Path } from '../util/yaml.js';
@@ -12,7 +11,7 @@ const NAME_LABEL = 'kubernetes.io/metadata.name';
 /** How each bundle collides with those before it, with the certificates, and with itself. */
 export function bundleCollisions(
   places: ReadonlyMap<TrustBundle, Path>,
-  certificates: readonly CertificateConfig[],
+  certificates: readonly CertificateSpec[],
   certificateNames: readonly string[],
 ): Problem[] {
   const bundles = [...places.keys()];
@@ -57,7 +56,7 @@ function rivalry(bundle: TrustBundle, earlier: TrustBundle): Problem[] {
 
 function overwritesSecret(
   { target, clusterSelector }: TrustBundle,
-  certificate: CertificateConfig,
+  certificate: CertificateSpec,
 ): Problem[] {
   const { namespace, name } = certificate.secret;
   if (target.kind !== 'Secret' || ![name, name + RECORD_SUFFIX].includes(target.name)) return [];

@@ -1,12 +1,11 @@
-import type { CertificateConfig } from '../certificates/job.js';
-import { RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/plan/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { areDisjoint } from '../util/selector.js';
 import type { Contradiction } from './checks.js';
 
 /** Something that a certificate would write. Two that wrote the same thing would undo each other. */
 interface Claim {
-  readonly owner: CertificateConfig;
+  readonly owner: CertificateSpec;
   readonly key: 'secret' | 'service' | 'targets';
   readonly object: string;
   /** Omitted: the whole object. */
@@ -22,12 +21,12 @@ const REMEDIES = {
 
 /** For each certificate, how it collides with those before it. */
 export function collisions(
-  certificates: readonly CertificateConfig[],
-): Map<CertificateConfig, Contradiction[]> {
+  certificates: readonly CertificateSpec[],
+): Map<CertificateSpec, Contradiction[]> {
   const names = new Set<string>();
   const claimed = new Map<string, Claim[]>();
 
-  function admit(certificate: CertificateConfig): Contradiction[] {
+  function admit(certificate: CertificateSpec): Contradiction[] {
     const found: Contradiction[] = [];
     if (names.has(certificate.name)) {
       found.push({
@@ -50,7 +49,7 @@ export function collisions(
   return new Map(certificates.map((certificate) => [certificate, admit(certificate)]));
 }
 
-function claimsOf(owner: CertificateConfig): Claim[] {
+function claimsOf(owner: CertificateSpec): Claim[] {
   const path = ({ namespace, name }: NamespacedName): string => `${namespace}/${name}`;
   const secret = `Secret ${path(owner.secret)}`;
   return [

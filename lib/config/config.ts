@@ -1,13 +1,13 @@
 import type { ApprovalRule } from '../approvals/rule.js';
 import type { TrustBundle } from '../bundles/spec.js';
-import type { CertificateConfig } from '../certificates/job.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { FleetSettings } from '../clusters/settings.js';
 import type { EventsConfig } from './events.js';
 import type { ScheduleConfig } from './schedule.js';
 
 /** A checked configuration with every default applied. Times are in milliseconds. */
 export interface Config extends FleetSettings, ScheduleConfig, EventsConfig {
-  readonly certificates: readonly CertificateConfig[];
+  readonly certificates: readonly CertificateSpec[];
   readonly trustBundles?: readonly TrustBundle[];
   readonly csrApprovals?: readonly ApprovalRule[];
   readonly rollout?: { readonly maxClusters: number };

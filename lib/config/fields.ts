@@ -1,8 +1,7 @@
 import { z } from 'zod';
-import type { RenewBefore } from '../certificates/plan/spec.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelKey, isLabelValue } from '../util/selector.js';
-import { formatDuration, parseDuration, SECOND } from '../util/time.js';
+import { formatDuration, parseDuration, type RenewBefore, SECOND } from '../util/time.js';
 
 type Field<T> = z.ZodType<T, string>;
 

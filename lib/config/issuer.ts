@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import type { TrustBundle } from '../bundles/spec.js';
-import type { IssuerSettings } from '../certificates/plan/spec.js';
+import type { Issuer } from '../certificates/issuer.js';
+import { caSecretIssuer } from '../issuers/ca-secret.js';
+import { signerIssuer } from '../issuers/signer.js';
 import { resolveSource, sourceSchema } from './bundles.js';
 import { parsedBy, refuser } from './fields.js';
 import { parseObject } from './names.js';
@@ -44,22 +45,18 @@ export const issuerSchema = z
       refuse("cannot be a certificate's own CAs; name the signer's CA", 'caBundle');
   });
 
-/** Paths are left as they were written. */
 export function resolveIssuer(
-  name: string,
+  certificate: string,
   fields: z.output<typeof issuerSchema> | null | undefined,
-): { issuer?: IssuerSettings; issuerBundle?: TrustBundle } {
+  resolvePath: (path: string) => string,
+): Issuer | undefined {
   const { signerName, caBundle, subject, caSecret } = fields ?? {};
-  if (caSecret) return { issuer: { kind: 'caSecret', secret: caSecret } };
-  if (!signerName || !caBundle) return {};
-  const sources = [resolveSource(caBundle, (path) => path)];
-  return {
-    issuer: { kind: 'signer', signerName, subject },
-    issuerBundle: {
-      name: `issuer of ${name}`,
-      sources,
-      filterExpired: true,
-      target: { kind: 'Secret', name, key: 'ca.crt' },
-    },
-  };
+  if (caSecret) return caSecretIssuer(caSecret);
+  if (signerName && caBundle)
+    return signerIssuer(certificate, {
+      signerName,
+      subject,
+      caBundle: resolveSource(caBundle, resolvePath),
+    });
+  return undefined;
 }

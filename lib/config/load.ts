@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import type { TrustBundle } from '../bundles/spec.js';
-import type { CertificateConfig } from '../certificates/job.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { UsageError } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 import { parseYaml, type Path } from '../util/yaml.js';
@@ -33,7 +33,7 @@ export function parseConfig(text: string, file: string): Config {
     );
   }
   const parsed = fileSchema.safeParse(yaml.value, { error: wording });
-  const { certificates, problems } = checkCertificates(yaml.value);
+  const { certificates, problems } = checkCertificates(yaml.value, dirname(file));
   problems.push(...checkBundles(yaml.value, certificates), ...lacksWork(yaml.value));
   if (parsed.success && problems.length === 0)
     return resolveConfig(parsed.data, certificates, dirname(file));
@@ -43,12 +43,15 @@ export function parseConfig(text: string, file: string): Config {
 }
 
 /** Takes each certificate by itself, so that a typing error in one hides nothing about the others. */
-function checkCertificates(root: unknown): {
-  certificates: CertificateConfig[];
+function checkCertificates(
+  root: unknown,
+  folder: string,
+): {
+  certificates: CertificateSpec[];
   problems: Problem[];
 } {
   const defaults = settingsSchema.safeParse(valueAt(root, ['defaults']) ?? {}).data;
-  const places = new Map<CertificateConfig, Path>();
+  const places = new Map<CertificateSpec, Path>();
   const problems: Problem[] = [];
 
   for (const [index, raw] of listAt(root, 'certificates').entries()) {
@@ -59,7 +62,7 @@ function checkCertificates(root: unknown): {
       problems.push({ path: [...place, key], message: `is required; add ${key}: NAMESPACE/NAME` });
     }
     const entry = certificateSchema.safeParse(raw).data;
-    const certificate = entry && defaults && resolveCertificate(entry, defaults);
+    const certificate = entry && defaults && resolveCertificate(entry, defaults, folder);
     if (certificate) places.set(certificate, place);
   }
 
@@ -76,7 +79,7 @@ function checkCertificates(root: unknown): {
   return { certificates, problems };
 }
 
-function checkBundles(root: unknown, certificates: readonly CertificateConfig[]): Problem[] {
+function checkBundles(root: unknown, certificates: readonly CertificateSpec[]): Problem[] {
   const places = new Map<TrustBundle, Path>();
   for (const [index, raw] of listAt(root, 'trustBundles').entries()) {
     const entry = bundleSchema.safeParse(raw).data;

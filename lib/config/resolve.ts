@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
-import type { CertificateConfig } from '../certificates/job.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
 import { resolveApprovals } from './approvals.js';
 import { resolveBundle } from './bundles.js';
@@ -17,7 +17,8 @@ const RENEW_BEFORE = { fraction: 0.33 };
 export function resolveCertificate(
   entry: CertificateEntry,
   defaults: Settings,
-): CertificateConfig | undefined {
+  folder = '.',
+): CertificateSpec | undefined {
   const settings = { ...defaults, ...entry };
   if (!settings.secret || !settings.service) return undefined;
   const { namespace } = settings.secret;
@@ -32,7 +33,7 @@ export function resolveCertificate(
     keys: { ...defaults.keys, ...entry.keys },
     algorithm: settings.algorithm,
     usages: settings.usages ?? undefined,
-    ...resolveIssuer(entry.name, settings.issuer),
+    issuer: resolveIssuer(entry.name, settings.issuer, (path) => resolvePath(folder, path)),
     duration: settings.duration ?? 365 * DAY,
     renewBefore: settings.renewBefore ?? RENEW_BEFORE,
     ca: { duration: 1825 * DAY, renewBefore: RENEW_BEFORE, ...defaults.ca, ...entry.ca },
@@ -48,14 +49,14 @@ export function resolveCertificate(
 /** Relative paths start from `folder`. */
 export function resolveConfig(
   file: ConfigFile,
-  certificates: readonly CertificateConfig[],
+  certificates: readonly CertificateSpec[],
   folder: string,
 ): Config {
   return {
     ...resolveSources(file, (path) => resolvePath(folder, path)),
     ...resolveSchedule(file),
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
-    certificates: certificates.map((certificate) => withPathsFrom(folder, certificate)),
+    certificates,
     trustBundles: file.trustBundles?.map((entry) =>
       resolveBundle(entry, (path) => resolvePath(folder, path)),
     ),
@@ -64,15 +65,6 @@ export function resolveConfig(
     concurrency: file.concurrency ?? 32,
     requestTimeout: file.requestTimeout ?? 10 * SECOND,
   };
-}
-
-function withPathsFrom(folder: string, certificate: CertificateConfig): CertificateConfig {
-  const { issuerBundle } = certificate;
-  if (!issuerBundle) return certificate;
-  const sources = issuerBundle.sources.map((source) =>
-    source.type === 'file' ? { ...source, path: resolvePath(folder, source.path) } : source,
-  );
-  return { ...certificate, issuerBundle: { ...issuerBundle, sources } };
 }
 
 function resolvePath(folder: string, path: string): string {

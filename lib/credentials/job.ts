@@ -1,9 +1,11 @@
 import { badEntry, type Reading, readStored } from '../clusters/allow.js';
 import type { Cluster, CredentialLocation } from '../clusters/cluster.js';
-import type { Visit } from '../clusters/session.js';
 import type { Renew } from '../clusters/settings.js';
 import { ReconcileError, statusOf } from '../job/failure.js';
-import type { Action, Result } from '../job/result.js';
+import type { Job, JobItem } from '../job/job.js';
+import type { Action } from '../job/result.js';
+import type { Run } from '../job/run.js';
+import type { KubeApi } from '../kube/api.js';
 import { createAuthenticator } from '../kube/auth/authenticator.js';
 import { contextCredentials } from '../kube/auth/context.js';
 import type { Credentials } from '../kube/auth/credentials.js';
@@ -11,87 +13,84 @@ import { parseKubeconfig } from '../kube/auth/kubeconfig.js';
 import { connect } from '../kube/client.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { sanitised } from '../kube/redact.js';
-import type { SweepOptions } from '../sweep/sweep.js';
 import { UsageError } from '../util/errors.js';
-import { inspect, type Term } from './held.js';
+import { type Held, inspect, type Term } from './held.js';
+import { renewalPermissions, subjectOf } from './permissions.js';
 import { renewCredential } from './renew.js';
 import { fileStore } from './stores/file.js';
 import { type CredentialStore, secretStore } from './stores/store.js';
-import { type CredentialStatus, judge, judgeForeign, verdict } from './verdict.js';
+import { awaitingRenewal, type CredentialStatus, judge, judgeForeign, verdict } from './verdict.js';
 
 const OWNERS: Partial<Record<CredentialLocation['kind'], string>> = {
   argocd: 'Argo CD',
   clusterApi: 'Cluster API',
 };
 
-/** Whether this sweep looks at the cluster's credential, to renew it or only to report it. */
-export function isRenewed({ store, renewal }: Cluster, options: SweepOptions): boolean {
-  const { focus, starting, intent, cleanup } = options;
-  if (!store || focus || starting || intent || cleanup) return false;
-  return renewal !== undefined || store.kind in OWNERS;
+const ABOUT = { kind: 'Credential', name: 'credential' } as const;
+
+/** The credential by which a cluster is reached, where it is ours to renew or another tool's to watch. */
+interface Credential extends JobItem {
+  readonly store: CredentialLocation;
+  readonly held: Held;
+  readonly renew?: Renew | undefined;
 }
 
-/** Makes no request until a credential is due. Never rejects. */
-export async function renewalJob(
-  cluster: Cluster,
-  options: SweepOptions,
-  visit: Visit,
-): Promise<Result[]> {
-  const { name, store, renewal } = cluster;
-  if (!store || !isRenewed(cluster, options)) return [];
-  const { clock, mode } = options;
-  const actions: Action[] = [];
-  let term: Term = {};
-
-  async function attend(at: CredentialLocation): Promise<CredentialStatus | undefined> {
+/** It makes no request until a credential is due. */
+export const credentialsJob: Job<Credential> = {
+  about: ABOUT,
+  configured: [],
+  async items({ cluster, focus }) {
+    const { store, renewal } = cluster;
+    if (focus || !store || !(renewal || store.kind in OWNERS)) return [];
     const credentials = cluster.credentials?.();
-    const held = credentials && (await inspect(credentials));
-    if (!held) return undefined;
-    term = held;
-    if (!renewal) return judgeForeign(held, OWNERS[at.kind] ?? at.kind, clock.now());
-    const { renew } = renewal;
-    const settled = judge(held, renew, clock.now());
-    if (settled) return settled;
-
-    const vault = await storeOf(at, options, visit);
-    if (mode === 'apply') return renewIn(vault, at, renew);
-    const message = `Renew the ${held.kind}.`;
-    if (mode === 'plan')
-      actions.push({ verb: 'update', object: vault.object, reason: 'CredentialExpiring', message });
-    return verdict('CredentialExpiring', 'The next reconcile renews it.', held);
-  }
-
-  const renewIn = (
-    vault: CredentialStore,
-    at: CredentialLocation,
-    renew: Renew,
-  ): Promise<CredentialStatus> =>
-    renewCredential({
-      store: vault,
-      renew,
-      clock,
-      record: (action) => actions.push(action),
-      read: (text) => reread(text, cluster, at),
-      signIn: (credentials, work) => visit(signedInAs(cluster, credentials, options), work),
+    const held = await (credentials && inspect(credentials))?.catch((error: unknown) => {
+      const { reason, message, state } = failure(error, {});
+      throw new ReconcileError(reason, message, state);
     });
+    return held ? [{ name: ABOUT.name, store, held, renew: renewal?.renew }] : [];
+  },
+  async reconcile(run, [credential]) {
+    if (!credential) return [];
+    const actions: Action[] = [];
+    const status = await attend(run, credential, actions).catch((error: unknown) =>
+      failure(error, credential.held),
+    );
+    return status ? [{ cluster: run.cluster.name, ...ABOUT, ...status, actions }] : [];
+  },
+  permissions: ({ held, renew }) =>
+    held.kind === 'unrenewable' ? [] : renewalPermissions(renew, subjectOf(held)),
+  watches: () => [],
+};
 
-  const found = await attend(store).catch((error: unknown) => failure(error, term));
-  return found
-    ? [{ cluster: name, kind: 'Credential', name: 'credential', ...found, actions }]
-    : [];
+async function attend(
+  run: Run,
+  { store, held, renew }: Credential,
+  actions: Action[],
+): Promise<CredentialStatus | undefined> {
+  const { cluster, clock, mode } = run;
+  if (!renew) return judgeForeign(held, OWNERS[store.kind] ?? store.kind, clock.now());
+  const settled = judge(held, renew, clock.now());
+  if (settled) return settled;
+  if (mode === 'status') return awaitingRenewal(held);
+  return renewCredential({
+    store: await storeOf(store, run),
+    renew,
+    clock,
+    dryRun: mode === 'plan',
+    record: (action) => actions.push(action),
+    read: (text) => reread(text, cluster, store),
+    signIn: (credentials, work) => signIn(run, credentials, work),
+  });
 }
 
 async function storeOf(
   store: CredentialLocation,
-  options: SweepOptions,
-  visit: Visit,
+  { sweep, signal }: Run,
 ): Promise<CredentialStore> {
-  const { config, signal, surroundings } = options;
   if (store.kind === 'file') return fileStore(store.path, signal);
-  if (store.kind !== 'awsSecretsManager')
-    return secretStore(store, async (work) => visit(await surroundings.hub(), work));
-  const { secretsManagerStore: awsVault } = await import('./stores/secrets-manager.js');
-  return awsVault(store, config.requestTimeout, signal);
+  if (store.kind !== 'awsSecretsManager') return secretStore(store, (work) => sweep.useHub(work));
+  const { secretsManagerStore } = await import('./stores/secrets-manager.js');
+  return secretsManagerStore(store, sweep.fleet.config.requestTimeout, signal);
 }
 
 /** What is stored now is trusted no more than what was listed. */
@@ -103,12 +102,16 @@ function reread(text: string, { source, renewal }: Cluster, store: CredentialLoc
   return { config, context, credentials: contextCredentials(config, context) };
 }
 
-function signedInAs(cluster: Cluster, credentials: Credentials, { clock }: SweepOptions): Cluster {
+/** Not through the cluster's session: a socket that is already signed in would prove nothing. */
+async function signIn<T>(
+  { sweep, clock, signal }: Run,
+  credentials: Credentials,
+  work: (api: KubeApi) => Promise<T>,
+): Promise<T> {
+  const { requestTimeout } = sweep.fleet.config;
   const authenticator = createAuthenticator(credentials.login, { env: {}, clock });
-  return {
-    ...cluster,
-    connect: (options) => connect(credentials, authenticator, { ...options, keepWarm: false }),
-  };
+  const api = connect(credentials, authenticator, { requestTimeout, signal });
+  return work(api).finally(() => api.close());
 }
 
 function failure(error: unknown, term: Term): CredentialStatus {

@@ -2,21 +2,25 @@ import type { ClusterSource, Renew } from '../clusters/settings.js';
 import { allow, type Permission, type Subject } from '../job/permission.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
+import type { Renewable } from './held.js';
 
 const TOKENS = { apiVersion: 'v1', plural: 'serviceaccounts/token' };
 const APPROVALS = { ...CSRS, plural: `${CSRS.plural}/approval` };
 const SIGNERS = { ...CSRS, plural: 'signers' };
 
-function renewOf(source: ClusterSource): Renew | undefined {
-  return 'renew' in source ? source.renew : undefined;
+export function subjectOf(held: Renewable): Subject {
+  return held.kind === 'token'
+    ? { kind: 'ServiceAccount', namespace: held.namespace, name: held.account }
+    : { kind: 'User', name: held.certificate.x509.subject };
 }
 
-/**
- * What a subject needs in a cluster of this source to renew its own credential: a token if it is a
- * service account, and otherwise a client certificate. Nothing unless the source has `renew`.
- */
+/** As `renewalPermissions`, for a cluster of this source whose credential may not exist yet. */
 export function memberPermissions(source: ClusterSource, subject: Subject): Permission[] {
-  const renew = renewOf(source);
+  return renewalPermissions('renew' in source ? source.renew : undefined, subject);
+}
+
+/** What a subject needs to renew its own token if it is a service account, and else its certificate. */
+export function renewalPermissions(renew: Renew | undefined, subject: Subject): Permission[] {
   if (!renew) return [];
   if (subject.kind === 'ServiceAccount')
     return allow(['create'], TOKENS, { namespace: subject.namespace, name: subject.name });

@@ -21,13 +21,15 @@ import { type Asking, requestCertificate, requestToken } from './request.js';
 import { loadUser, refuseIfShared, saveUser, type StoredUser } from './stored-user.js';
 import type { CredentialStore } from './stores/store.js';
 import type { Changes } from './user-entry.js';
-import { type CredentialStatus, judge, verdict } from './verdict.js';
+import { awaitingRenewal, type CredentialStatus, judge, verdict } from './verdict.js';
 
 /** One to put a key aside, one to use it, and the rest for other writers. */
 const MAX_ROUNDS = 5;
 
 export interface Renewal extends Asking {
   readonly store: CredentialStore;
+  /** Stop short of asking for a credential, which no dry run can stand in for. */
+  readonly dryRun: boolean;
   readonly read: (text: string) => Reading;
   /** Lends a connection that shares no socket with any other. */
   readonly signIn: <T>(credentials: Credentials, work: (api: KubeApi) => Promise<T>) => Promise<T>;
@@ -43,15 +45,20 @@ interface Successor {
  * Rejects with a `ReconcileError` or a `KubeError`.
  */
 export async function renewCredential(renewal: Renewal): Promise<CredentialStatus> {
-  const { store: vault, read, renew, clock, record } = renewal;
+  const { store, read, renew, clock, record } = renewal;
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    const user = await loadUser(vault, read);
+    const user = await loadUser(store, read);
     const held = await inspect(user.credentials);
     if (!held) return verdict('CredentialValid', 'It names no expiry.', {});
     const settled = judge(held, renew, clock.now());
     if (settled) return settled;
     if (held.kind === 'unrenewable') break;
     refuseIfShared(user);
+    if (renewal.dryRun) {
+      const message = `Renew the ${held.kind}.`;
+      record({ verb: 'update', object: store.object, reason: 'CredentialExpiring', message });
+      return awaitingRenewal(held);
+    }
 
     // It is the user behind an impersonation who is renewed.
     const own = { ...user.credentials, impersonate: undefined };
@@ -61,10 +68,10 @@ export async function renewCredential(renewal: Renewal): Promise<CredentialStatu
         : await nextCertificate(own, held, user, renewal);
     if (!next) continue;
     const term = await prove(own, held, next.credentials, renewal);
-    if (!(await saveUser(vault, user, next.changes))) continue;
+    if (!(await saveUser(store, user, next.changes))) continue;
 
     const message = `The new ${held.kind} works, and expires at ${timestamp(term.expiresAt)}.`;
-    record({ verb: 'update', object: vault.object, reason: 'CredentialRenewed', message });
+    record({ verb: 'update', object: store.object, reason: 'CredentialRenewed', message });
     return verdict('CredentialRenewed', message, term);
   }
   throw new ReconcileError('RenewalFailed', 'Something else keeps changing this credential.');
@@ -86,12 +93,12 @@ async function nextCertificate(
   user: StoredUser,
   renewal: Renewal,
 ): Promise<Successor | undefined> {
-  const { store: vault, signIn, record } = renewal;
+  const { store, signIn, record } = renewal;
   const next = nextKeyIn(user.fields, certificate);
   if (!next) {
-    if (await saveUser(vault, user, withNextKey(user.fields, await makeNextKey(certificate)))) {
+    if (await saveUser(store, user, withNextKey(user.fields, await makeNextKey(certificate)))) {
       const message = 'Keep a new key beside the one in use.';
-      record({ verb: 'update', object: vault.object, reason: 'CredentialExpiring', message });
+      record({ verb: 'update', object: store.object, reason: 'CredentialExpiring', message });
     }
     return undefined;
   }

@@ -18,10 +18,10 @@ export interface StoredUser extends Reading {
 }
 
 export function loadUser(
-  vault: CredentialStore,
+  store: CredentialStore,
   read: (text: string) => Reading,
 ): Promise<StoredUser> {
-  return vault.open(({ bytes }) => {
+  return store.open(({ bytes }) => {
     const reading = read(decodeText(bytes));
     const name = reading.context.read(contextSchema).user ?? '';
     return { ...reading, name, fields: userIn(bytes, name) ?? {} };
@@ -51,13 +51,13 @@ export function refuseIfShared({ config, context, name }: StoredUser): void {
 
 /** False, with nothing written, if someone has changed this user. Their other changes are kept. */
 export async function saveUser(
-  vault: CredentialStore,
+  store: CredentialStore,
   user: StoredUser,
   changes: Changes,
 ): Promise<boolean> {
   for (let attempt = 1; ; attempt++) {
     try {
-      return await vault.open(async (version) => {
+      return await store.open(async (version) => {
         const bytes = changeUser(version.bytes, user.name, user.fields, changes);
         if (bytes) await version.replace(bytes);
         return bytes !== undefined;

@@ -19,6 +19,10 @@ export function verdict(
   return { state: REASONS[reason].state, reason, message, notBefore, notAfter };
 }
 
+export function awaitingRenewal(term: Term): CredentialStatus {
+  return verdict('CredentialExpiring', 'The next reconcile renews it.', term);
+}
+
 /** Undefined when it is time to renew, and that can be tried. */
 export function judge(held: Held, renew: Renew, now: number): CredentialStatus | undefined {
   const { expiresAt } = held;

@@ -1,5 +1,24 @@
 import type { TargetRef } from '../kube/resources/targets.js';
 
+/** What a sweep is for. `wait` stays until the steps that wait on `propagationDelay` are done. */
+export type Operation =
+  | {
+      readonly kind: 'reconcile';
+      readonly plan?: boolean;
+      readonly focus?: Focus;
+      readonly wait?: boolean;
+    }
+  /** `live` also sees what the pods serve. */
+  | { readonly kind: 'status'; readonly live?: boolean; readonly focus?: Focus }
+  | {
+      readonly kind: 'request';
+      readonly certificate: string;
+      readonly intent: Intent;
+      readonly wait?: boolean;
+    }
+  /** Removes what certrotor made. */
+  | { readonly kind: 'cleanup'; readonly certificate: string };
+
 /** What a person asked for, on top of keeping the certificate valid. */
 export type Intent =
   | { readonly kind: 'rotate'; readonly scope: 'leaf' | 'ca'; readonly requestId: string }
@@ -11,6 +30,10 @@ export type Mode = 'apply' | 'plan' | 'status';
 /** The part of a cluster's work that a command or an event is about. */
 export type Focus =
   | { readonly kind: 'certificate'; readonly name: string }
+  /** Every certificate, and nothing else. */
+  | { readonly kind: 'certificates' }
+  /** The certificates that the rollout gate lets through. */
+  | { readonly kind: 'wave' }
   /** Whichever certificates this object is a target of. */
   | { readonly kind: 'target'; readonly target: TargetRef }
   /** One CertificateSigningRequest. */
@@ -18,3 +41,19 @@ export type Focus =
   | { readonly kind: 'bundle'; readonly name: string }
   /** Every trust bundle, in this namespace alone. */
   | { readonly kind: 'namespace'; readonly name: string };
+
+/** Decides whether a rotation that could wait may start. Repairs and urgent renewals do not ask. */
+export interface RolloutGate {
+  mayStart(cluster: string, certificate: string): boolean;
+}
+
+export function modeOf(operation: Operation): Mode {
+  if (operation.kind === 'status') return 'status';
+  return operation.kind === 'reconcile' && operation.plan ? 'plan' : 'apply';
+}
+
+export function focusOf(operation: Operation): Focus | undefined {
+  return 'certificate' in operation
+    ? { kind: 'certificate', name: operation.certificate }
+    : operation.focus;
+}

@@ -42,3 +42,14 @@ export type Status = Pick<Result, 'state' | 'reason' | 'message'>;
 export function isFailure({ state }: Result): boolean {
   return state === 'Broken' || state === 'Unreachable';
 }
+
+/** One result for each thing: the last verdict on it, with every write that was reported. */
+export function merged(results: Iterable<Result>): Result[] {
+  const latest = new Map<string, Result>();
+  for (const result of results) {
+    const id = JSON.stringify([result.cluster, result.kind, result.name]);
+    const earlier = latest.get(id)?.actions ?? [];
+    latest.set(id, { ...result, actions: [...earlier, ...result.actions] });
+  }
+  return [...latest.values()];
+}

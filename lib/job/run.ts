@@ -1,27 +1,67 @@
-import type { IssuerState } from '../certificates/plan/snapshot.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
-import type { Probe, SyncBundles } from '../certificates/run.js';
+import type { Cluster } from '../clusters/cluster.js';
+import type { Fleet } from '../clusters/fleet.js';
+import type { Visit, VisitOptions, Visitor } from '../clusters/sessions.js';
 import type { KubeApi } from '../kube/api.js';
-import type { Locks } from '../util/async.js';
+import { dryRun } from '../kube/dry-run.js';
+import { once } from '../util/memo.js';
 import type { Clock } from '../util/time.js';
-import type { Focus, Intent, Mode } from './operation.js';
+import {
+  type Focus,
+  focusOf,
+  type Mode,
+  modeOf,
+  type Operation,
+  type RolloutGate,
+} from './operation.js';
+import type { Result } from './result.js';
 
-/** One visit to one cluster. */
-export interface Run {
-  readonly cluster: string;
-  readonly api: KubeApi;
+/** One operation on the fleet: what all its runs share. */
+export interface Sweep {
+  readonly fleet: Fleet;
+  readonly operation: Operation;
+  readonly gate: RolloutGate;
+  /** Hands in a result, for any cluster. */
+  report(result: Result): void;
+  /** A queue of its own. Visits that others wait for must not stand behind those. */
+  visitor(): Visitor;
+  /** Rejects with a `UsageError` if there is no hub. */
+  useHub<T>(work: (api: KubeApi) => Promise<T>): Promise<T>;
+}
+
+/** A sweep's visit to one cluster. Unless its mode is `apply`, its `api` is a dry run. */
+export interface Run extends Visit {
+  readonly sweep: Sweep;
   readonly clock: Clock;
   readonly mode: Mode;
-  readonly intent?: Intent;
-  readonly focus?: Focus;
-  /** Given for `status --live`, and for a `retire` that needs proof. */
-  readonly probe?: Probe;
-  /** Every certificate of the cluster, in focus or not. */
-  readonly neighbours?: readonly CertificateSpec[];
-  /** Shared by the runs in this process that write to the cluster. */
-  readonly locks?: Locks;
-  readonly syncBundles?: SyncBundles;
-  readonly issuerOf?: (policy: CertificateSpec) => Promise<IssuerState | undefined>;
-  /** Start no rotation that can wait for its turn in a rollout. */
-  readonly deferring?: boolean;
+  readonly focus?: Focus | undefined;
+}
+
+export function startSweep(
+  given: Pick<Sweep, 'fleet' | 'operation' | 'gate' | 'report'>,
+  options: VisitOptions,
+): Sweep {
+  const { fleet } = given;
+  const hub = once((): Promise<Cluster> => fleet.findHub());
+  const visitHub = fleet.sessions.outOfTurn(options);
+  return {
+    ...given,
+    visitor: () => fleet.sessions.visitor(options),
+    useHub: async (work) => visitHub(await hub(), ({ api }) => work(api)),
+  };
+}
+
+export function startRun(sweep: Sweep, visit: Visit, operation = sweep.operation): Run {
+  const mode = modeOf(operation);
+  const api = mode === 'apply' ? visit.api : dryRun(visit.api);
+  return { ...visit, api, sweep, clock: sweep.fleet.clock, mode, focus: focusOf(operation) };
+}
+
+/** Something that each sweep makes once, such as a reading that is the same for every cluster. */
+export function perSweep<T>(create: (sweep: Sweep) => T): (sweep: Sweep) => T {
+  const made = new WeakMap<Sweep, () => T>();
+  return (sweep) => {
+    const own = made.get(sweep) ?? once(() => create(sweep));
+    made.set(sweep, own);
+    return own();
+  };
 }

@@ -8,6 +8,8 @@ export interface Resource<T> {
   readonly apiVersion: string;
   readonly plural: string;
   readonly schema: ZodType<T>;
+  /** To create one only asks a question, so a dry run does it for real. */
+  readonly isReview?: boolean;
 }
 
 /**
@@ -59,7 +61,7 @@ export interface KubeApi {
   ): Promise<T>;
   /** A JSON patch, refused with `Stale` if the object has changed since that revision. */
   patch<T>(resource: Resource<T>, at: Revision, operations: readonly PatchOperation[]): Promise<T>;
-  /** A PUT of the whole object, for what takes no patch. Only a real connection has it. */
+  /** A PUT of the whole object, for what takes no patch. A stand-in need not have it. */
   replace?<T>(resource: Resource<T>, at: Revision, body: { metadata: object }): Promise<T>;
   /** Refused with `Stale` if the object has changed since that revision. One that is gone is fine. */
   delete(resource: Resource<unknown>, at: Revision): Promise<void>;

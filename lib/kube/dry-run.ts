@@ -9,7 +9,7 @@ const named = z.object({ metadata: z.looseObject({ name: z.string().default('') 
  * A view of a cluster in which writes happen only in memory, and `get` sees them. A plan is the
  * real reconcile run against this. It needs no right to write, as a server-side dry run would.
  */
-export function dryRun(api: KubeApi): KubeApi {
+export function dryRun<Api extends KubeApi>(api: Api): Api {
   const written = new Map<string, unknown>();
   const keyOf = ({ plural }: Resource<unknown>, { namespace = '', name }: Location): string =>
     `${plural}/${namespace}/${name}`;
@@ -23,11 +23,11 @@ export function dryRun(api: KubeApi): KubeApi {
     return object === undefined ? api.get(resource, at) : resource.schema.parse(object);
   };
 
-  return {
+  const view: Required<Omit<KubeApi, 'list' | 'clockOffset'>> = {
     get,
-    clockOffset: () => api.clockOffset(),
-    list: (resource, options) => api.list(resource, options),
-    create: (resource, { namespace }, body) => {
+    create: (resource, at, body) => {
+      if (resource.isReview) return api.create(resource, at, body);
+      const { namespace } = at;
       const { metadata } = named.parse(body);
       return Promise.resolve(
         keep(
@@ -37,6 +37,7 @@ export function dryRun(api: KubeApi): KubeApi {
         ),
       );
     },
+    replace: (resource, at, body) => Promise.resolve(keep(resource, at, body)),
     delete: (resource, at) => Promise.resolve(void written.set(keyOf(resource, at), null)),
     patch: async (resource, at, operations) => {
       const object = structuredClone(await get(resource, at));
@@ -46,4 +47,5 @@ export function dryRun(api: KubeApi): KubeApi {
       return keep(resource, at, object);
     },
   };
+  return { ...api, ...view };
 }

@@ -33,6 +33,8 @@ export class KubeError extends Error {
   }
 }
 
+export const CANCELLED = new KubeError('Cancelled', 'the run was stopped');
+
 const CLUSTER_WIDE: readonly KubeErrorCode[] = [
   'ConnectionFailed',
   'Timeout',

@@ -3,12 +3,11 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { allow } from '../job/permission.js';
 import type { Model } from '../kube/api.js';
-import { CONFIG_MAPS, NAMESPACES } from '../kube/resources/core.js';
+import { CONFIG_MAPS } from '../kube/resources/core.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { TARGET_TYPES } from '../kube/resources/targets.js';
-import { followsRequests, type JobConfig } from '../sweep/job-config.js';
-import { targetKinds } from '../sweep/permissions.js';
+import type { JobConfig } from '../sweep/job-config.js';
+import { interestsOf } from '../sweep/jobs.js';
 import { type Manifest, metadataFor } from './manifest.js';
 import { rbacManifests } from './rbac.js';
 
@@ -34,30 +33,23 @@ export function sourceManifests(
   duties: JobConfig,
   { name, namespace, cluster, sink, secretEvents }: SourceOptions,
 ): Manifest[] {
-  const { certificates, trustBundles = [] } = duties;
   const account = `${name}-source`;
-  const spreadsConfigMaps = trustBundles.some(({ target }) => target.kind === 'ConfigMap');
-  const targets = [
-    ...targetKinds(certificates).map((kind) => TARGET_TYPES[kind].resource),
-    ...(trustBundles.length > 0 ? [NAMESPACES] : []),
-    ...(spreadsConfigMaps ? [CONFIG_MAPS] : []),
-  ];
-  const requests = followsRequests(duties) ? [CSRS] : [];
-  const sourcesIn = (kind: string): string[] =>
-    trustBundles
-      .flatMap(({ sources }) => sources)
-      .flatMap((each) =>
-        each.type === 'object' && each.from === 'member' && each.kind === kind
-          ? each.namespace
-          : [],
+  const watched = interestsOf(duties).filter(({ unwatched }) => !unwatched);
+  const everywhere = new Set(
+    watched.flatMap(({ resource, namespace }) => (namespace ? [] : resource)),
+  );
+  everywhere.delete(SECRETS);
+  const requests = everywhere.delete(CSRS) ? [CSRS] : [];
+  const targets = [...everywhere];
+  const confined = [...(secretEvents ? [SECRETS] : []), CONFIG_MAPS]
+    .filter((type) => !everywhere.has(type))
+    .map((type) => {
+      const found = watched.flatMap((each) =>
+        each.resource === type ? (each.namespace ?? []) : [],
       );
-  const secretsIn = [...certificates.map(({ secret }) => secret.namespace), ...sourcesIn('Secret')];
-  const confined = [
-    { type: SECRETS, namespaces: secretEvents ? secretsIn : [] },
-    { type: CONFIG_MAPS, namespaces: spreadsConfigMaps ? [] : sourcesIn('ConfigMap') },
-  ]
-    .filter(({ namespaces }) => namespaces.length > 0)
-    .map(({ type, namespaces }) => ({ type, namespaces: [...new Set(namespaces)].sort() }));
+      return { type, namespaces: [...new Set(found)].sort() };
+    })
+    .filter(({ namespaces }) => namespaces.length > 0);
 
   const source = (
     suffix: string,

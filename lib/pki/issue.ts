@@ -17,8 +17,9 @@ export function issueCa(spec: Template): Promise<KeyPair> {
   return inTurn(() => issue(spec));
 }
 
-export function issueLeaf(spec: Template, ca: KeyPair): Promise<KeyPair> {
-  return inTurn(() => issue(spec, ca));
+/** Without a key, it makes one. */
+export function issueLeaf(spec: Template, ca: KeyPair, key?: PrivateKey): Promise<KeyPair> {
+  return inTurn(() => issue(spec, ca, key));
 }
 
 /** PKCS #10, in PEM. */
@@ -46,8 +47,8 @@ export async function signingRequest(
   return `${request.toString('pem')}\n`;
 }
 
-async function issue(spec: Template, ca?: KeyPair): Promise<KeyPair> {
-  const key = await PrivateKey.generate(spec.keyType, spec.keyEncoding);
+async function issue(spec: Template, ca?: KeyPair, given?: PrivateKey): Promise<KeyPair> {
+  const key = given ?? (await PrivateKey.generate(spec.keyType, spec.keyEncoding));
   const publicKey = new x509.PublicKey(new Uint8Array(key.publicKey()));
   const signingKey = (ca?.key ?? key).toKeyObject();
   const authorityKeyId = ca?.certificate.subjectKeyId?.toString('hex');

@@ -1,22 +1,22 @@
 import type { Logger } from 'pino';
 import type { Cluster } from '../clusters/cluster.js';
-import { surroundingsOf } from '../clusters/fleet.js';
+import { fleetOf } from '../clusters/fleet.js';
 import { loadClusters, matchingClusters, selectClusters } from '../clusters/load.js';
 import type { Config } from '../config/config.js';
+import type { Focus } from '../job/operation.js';
 import { isFailure, type Result } from '../job/result.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import { type RolloutOptions, sweepAndRollOut } from '../sweep/rollout.js';
-import { sweep, type SweepOptions } from '../sweep/sweep.js';
+import { collect, sweep, type SweepOptions } from '../sweep/sweep.js';
 import { endsWithin } from '../util/async.js';
 import { messageOf } from '../util/errors.js';
 import { type Clock, SECOND } from '../util/time.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
 
-export type SweepRequest = Pick<
-  SweepOptions,
-  'clusters' | 'focus' | 'signal' | 'onProgress' | 'keepWarm'
-> & {
+export type SweepRequest = Pick<SweepOptions, 'signal' | 'keepWarm'> & {
+  readonly clusters: readonly Cluster[];
+  readonly focus?: Focus | undefined;
   /** When to stop waiting for the listeners, in milliseconds since the epoch. */
   readonly deadline?: number;
   /** For a sweep of the whole fleet, the only kind that takes a rollout further. */
@@ -45,40 +45,36 @@ export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log'
 
 export function createService({ config, clock, log, env, globs = [] }: ServiceOptions): Service {
   const listeners: Listener[] = [(results) => logResults(log, results)];
-  let known: readonly Cluster[] = [];
-  let chosen: readonly Cluster[] = [];
+  let fleet = fleetOf(config, { env, clock });
   let started = false;
-  let fleet: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
+  let listing: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
 
   return {
     config,
     clock,
     log,
     clusters() {
-      if (fleet && clock.now() < fleet.until) return fleet.clusters;
+      if (listing && clock.now() < listing.until) return listing.clusters;
       // A glob that matches nothing is a mistake at the start. Later, its cluster has left.
       const select = started ? matchingClusters : selectClusters;
-      const clusters = loadClusters(config, env, known).then((all) => {
-        chosen = select(all, globs);
-        known = all;
+      const clusters = loadClusters(config, env, fleet.all).then((all) => {
+        fleet = { ...fleet, all, chosen: select(all, globs) };
         started = true;
-        return chosen;
+        return fleet.chosen;
       });
-      clusters.catch(() => (fleet = undefined));
-      fleet = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
+      clusters.catch(() => (listing = undefined));
+      listing = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
       return clusters;
     },
     async reconcile(request) {
-      const surroundings = surroundingsOf(config, env, known, chosen);
-      const options = {
-        ...request,
-        ...request.rollout,
-        surroundings,
-        config,
-        clock,
-        mode: 'apply',
-      } as const;
-      const results = await (request.rollout ? sweepAndRollOut : sweep)(options);
+      const { focus, rollout } = request;
+      const results = await collect(
+        (rollout ? sweepAndRollOut : sweep)(
+          fleet,
+          { kind: 'reconcile', focus },
+          { ...request, ...rollout },
+        ),
+      );
       const told = withoutCancelled(results);
       const heard = listeners.map(async (listener) => {
         try {

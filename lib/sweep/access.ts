@@ -1,78 +1,73 @@
 // Asks each cluster whether a sweep would get in and be allowed its work. Changes nothing.
 
 import pLimit from 'p-limit';
-import type { Cluster } from '../clusters/cluster.js';
-import { createLimiter } from '../clusters/limiter.js';
-import type { Config } from '../config/config.js';
-import { inspect } from '../credentials/held.js';
-import { memberPermissions } from '../credentials/permissions.js';
+import type { Fleet } from '../clusters/fleet.js';
+import { credentialsJob } from '../credentials/job.js';
 import { statusOf } from '../job/failure.js';
-import { allow, type Permission, type Subject } from '../job/permission.js';
+import type { Job } from '../job/job.js';
+import { allow, type Permission, withoutCovered } from '../job/permission.js';
 import type { Result, Status } from '../job/result.js';
+import { type Run, startRun, startSweep } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
 import type { CredentialSummary } from '../kube/auth/expiry.js';
-import { KubeError, requestFailure } from '../kube/errors.js';
+import { CANCELLED, KubeError, requestFailure } from '../kube/errors.js';
 import { isAllowed } from '../kube/resources/access-review.js';
 import { NAMESPACES } from '../kube/resources/core.js';
 import type { Labels } from '../util/selector.js';
-import { type Clock, DAY, SECOND, timestamp } from '../util/time.js';
+import { DAY, timestamp } from '../util/time.js';
 import { shellQuote } from '../util/words.js';
-import { type JobConfig, jobConfigFor } from './job-config.js';
-import { permissionsFor } from './permissions.js';
+import { jobsFor } from './jobs.js';
+import { neededBy } from './permissions.js';
+import type { SweepConfig } from './sweep.js';
 
-const PATIENCE = SECOND;
-const MAX_STALLED = 128;
 const REVIEWS_AT_ONCE = 4;
 const EXPIRY_NOTICE = 7 * DAY;
 
 export interface ProbeOptions {
-  readonly config: JobConfig & Pick<Config, 'clusters' | 'concurrency' | 'requestTimeout'>;
   /** Whether `serve --watch` is to run. */
   readonly watch: boolean;
-  readonly clock: Clock;
   readonly signal: AbortSignal;
 }
 
 export function probeClusters(
-  clusters: readonly Cluster[],
-  options: ProbeOptions,
+  fleet: Fleet<SweepConfig>,
+  { watch, signal }: ProbeOptions,
 ): Promise<ClusterResult[]> {
-  const { concurrency } = options.config;
-  const slots = createLimiter({ concurrency, patience: PATIENCE, maxStalled: MAX_STALLED });
-  return Promise.all(clusters.map((cluster) => slots((alive) => probe(cluster, options, alive))));
+  const gate = { mayStart: () => false };
+  const sweep = startSweep(
+    { fleet, operation: { kind: 'status' }, gate, report: () => undefined },
+    { signal },
+  );
+  const [visit, jobs] = [sweep.visitor(), jobsFor(fleet.config)];
+  return Promise.all(
+    fleet.chosen.map((cluster) =>
+      visit(cluster, (stay) => probe(startRun(sweep, stay), jobs, watch)),
+    ),
+  );
 }
 
-async function probe(
-  cluster: Cluster,
-  { config, watch, clock, signal: shared }: ProbeOptions,
-  onReply: () => void,
-): Promise<ClusterResult> {
+async function probe(run: Run, jobs: readonly Job[], watch: boolean): Promise<ClusterResult> {
+  const { cluster, api, clock, signal } = run;
   const { name, source, labels } = cluster;
-  // A copy, since a signal that every cluster listened to would warn of a leak.
-  const signal = AbortSignal.any([shared]);
-  const api = cluster.connect({ requestTimeout: config.requestTimeout, signal, onReply });
   let credential: CredentialSummary | undefined;
   let missing: Permission[] | undefined;
   let verdict: Status;
   try {
     credential = await cluster.credential?.(signal);
-    const renewal = await toRenew(cluster, config);
-    const duties = { ...jobConfigFor(config, labels), watch };
-    missing = await missingIn(api, permissionsFor(duties, renewal));
+    const needs = new Map<Job, Permission[]>();
+    for (const job of jobs) needs.set(job, neededBy(job, await job.items(run), watch));
+    missing = await missingIn(api, withoutCovered([...needs.values()].flat()));
+    const isRenewed = Boolean(needs.get(credentialsJob)?.length);
     verdict =
       missing.length > 0
         ? lacking(missing, name, watch)
-        : judgeExpiry(credential, clock.now(), renewal.length > 0);
+        : judgeExpiry(credential, clock.now(), isRenewed);
   } catch (error) {
     const stopped = signal.aborted && !(error instanceof KubeError);
-    const failed = statusOf(stopped ? new KubeError('Cancelled', 'the run was stopped') : error, {
-      confidential: true,
-    });
+    const status = statusOf(stopped ? CANCELLED : error, { confidential: true });
     const { expiresAt = Infinity } = credential ?? {};
     const expired = expiresAt < clock.now() ? `\nIt expired at ${timestamp(expiresAt)}.` : '';
-    verdict = { ...failed, message: failed.message + expired };
-  } finally {
-    api.close();
+    verdict = { ...status, message: status.message + expired };
   }
   return {
     cluster: name,
@@ -87,22 +82,6 @@ async function probe(
     missingPermissions: missing,
     credential,
   };
-}
-
-/** Nothing unless its source has `renew` and the credential is of a kind that can be renewed. */
-async function toRenew(
-  cluster: Cluster,
-  { clusters }: ProbeOptions['config'],
-): Promise<Permission[]> {
-  const source = cluster.origin === undefined ? undefined : clusters?.[cluster.origin];
-  const credentials = cluster.renewal && cluster.credentials?.();
-  const held = credentials && (await inspect(credentials));
-  if (!source || !held || held.kind === 'unrenewable') return [];
-  const subject: Subject =
-    held.kind === 'token'
-      ? { kind: 'ServiceAccount', namespace: held.namespace, name: held.account }
-      : { kind: 'User', name: held.certificate.x509.subject };
-  return memberPermissions(source, subject);
 }
 
 async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<Permission[]> {

@@ -1,18 +1,14 @@
 import type { Config } from '../config/config.js';
+import type { JobItem } from '../job/job.js';
 import { UsageError } from '../util/errors.js';
-import { type Labels, matchesSelector, type Selector } from '../util/selector.js';
+import { type Labels, matchesSelector } from '../util/selector.js';
 
 /** What is to be done in one cluster. A whole configuration stands for a cluster that has it all. */
 export type JobConfig = Pick<Config, 'certificates' | 'trustBundles' | 'csrApprovals'>;
 
-interface JobItem {
-  readonly name: string;
-  readonly clusterSelector?: Selector;
-}
-
 function keeping(
   { certificates, trustBundles = [], csrApprovals = [] }: JobConfig,
-  applies: (duty: JobItem, noun: string) => boolean,
+  applies: (item: JobItem, noun: string) => boolean,
 ): JobConfig {
   return {
     certificates: certificates.filter((each) => applies(each, 'certificate')),
@@ -29,17 +25,12 @@ export function everyItem({
   return [...certificates, ...trustBundles, ...csrApprovals];
 }
 
-/** Whether a change to a CertificateSigningRequest can call for anything. */
-export function followsRequests({ certificates, csrApprovals = [] }: JobConfig): boolean {
-  return csrApprovals.length > 0 || certificates.some(({ issuer }) => issuer?.kind === 'signer');
-}
-
 export function jobConfigFor(all: JobConfig, labels: Labels): JobConfig {
   return keeping(all, ({ clusterSelector }) => matchesSelector(clusterSelector, labels));
 }
 
 /**
- * The duties of a cluster that has one of these sets of labels. Before its kubeconfig exists,
+ * The work of a cluster that has one of these sets of labels. Before its kubeconfig exists,
  * more than one source may be able to claim it, which matters only if they disagree.
  */
 export function jobConfigIn(

@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import type { CertificateConfig } from '../certificates/job.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { type Cluster, toCluster, unreadable } from '../clusters/cluster.js';
-import { surroundingsOf } from '../clusters/fleet.js';
+import { fleetOf } from '../clusters/fleet.js';
 import { loadClusters, selectClusters } from '../clusters/load.js';
 import type { Config } from '../config/config.js';
+import type { Focus } from '../job/operation.js';
 import type { Result } from '../job/result.js';
 import type { Environment } from '../kube/auth/credentials.js';
-import type { Connection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { orAbort } from '../util/async.js';
 import { UsageError } from '../util/errors.js';
@@ -14,7 +14,7 @@ import { matchesSelector } from '../util/selector.js';
 import { type Clock, DAY, formatDuration, SECOND } from '../util/time.js';
 import { suggest } from '../util/words.js';
 import { mountFault } from './mount.js';
-import { sweep } from './sweep.js';
+import { collect, sweep } from './sweep.js';
 
 const FIRST_PAUSE = 250;
 const LONGEST_PAUSE = 5 * SECOND;
@@ -46,7 +46,7 @@ export interface Readiness {
 
 /** Looks, and never writes, until all is ready or the time is up. Rejects when the signal aborts. */
 export async function untilReady(options: ReadyOptions): Promise<Readiness> {
-  const { config, env, clock, timeout, certDir } = options;
+  const { config, env, clock, name, timeout, certDir } = options;
   const certificates = chooseCertificates(options);
   if (!(timeout > 0 && timeout <= LONGEST_TIMEOUT))
     throw new UsageError(`the timeout must be above 0 and at most ${LONGEST_TIMEOUT / DAY} days`);
@@ -62,23 +62,21 @@ export async function untilReady(options: ReadyOptions): Promise<Readiness> {
 
   // Listing the fleet cannot be cancelled, so its requests get no longer than we have.
   const listing = { ...config, requestTimeout: Math.min(config.requestTimeout, timeout) };
-  const keptOpen = keepingOpen(signal);
+  // A rotation's wait for its trust bundles has no bearing on whether it is ready.
+  const base = fleetOf({ ...config, trustBundles: [] }, { env, clock });
+  const focus: Focus =
+    name === undefined ? { kind: 'certificates' } : { kind: 'certificate', name };
   const seen = new Map<string, Result[]>();
   let fleet: Cluster[] = [];
 
   async function look(clusters: readonly Cluster[]): Promise<void> {
-    const found = await sweep({
-      config: {
-        concurrency: config.concurrency,
-        requestTimeout: config.requestTimeout,
-        certificates,
-      },
-      surroundings: surroundingsOf(config, env, clusters),
-      clusters: clusters.map(keptOpen),
-      mode: 'status',
-      clock,
-      signal,
-    });
+    const found = await collect(
+      sweep(
+        { ...base, all: clusters, chosen: clusters },
+        { kind: 'status', focus },
+        { signal, keepWarm: true },
+      ),
+    );
     const fresh = new Map<string, Result[]>();
     for (const result of found) {
       const checked = certDir ? await withMount(result, certDir, certificates) : result;
@@ -122,13 +120,14 @@ export async function untilReady(options: ReadyOptions): Promise<Readiness> {
     }
   } finally {
     end.abort();
+    base.sessions.close();
   }
 }
 
 const isReady = ({ ready }: Result): boolean => ready === true;
 const isUnreachable = ({ state }: Result): boolean => state === 'Unreachable';
 
-function chooseCertificates({ config, name, certDir }: ReadyOptions): CertificateConfig[] {
+function chooseCertificates({ config, name, certDir }: ReadyOptions): CertificateSpec[] {
   const chosen = config.certificates.filter((each) => name === undefined || each.name === name);
   if (name !== undefined && chosen.length === 0) {
     const names = config.certificates.map((each) => each.name);
@@ -142,7 +141,7 @@ function chooseCertificates({ config, name, certDir }: ReadyOptions): Certificat
 
 function chooseClusters(
   fleet: readonly Cluster[],
-  certificates: readonly CertificateConfig[],
+  certificates: readonly CertificateSpec[],
   { name, globs = [], certDir }: ReadyOptions,
 ): Cluster[] {
   const chosen = selectClusters(fleet, globs).filter(
@@ -164,26 +163,10 @@ function chooseClusters(
   return chosen;
 }
 
-/** Gives each cluster one connection for all its visits. The signal closes them. */
-function keepingOpen(signal: AbortSignal): (cluster: Cluster) => Cluster {
-  const open = new Map<Cluster, Connection>();
-  const listeners = new Map<Cluster, (() => void) | undefined>();
-  return (cluster) => ({
-    ...cluster,
-    connect(options) {
-      listeners.set(cluster, options.onReply);
-      const onReply = (): void => listeners.get(cluster)?.();
-      const connection = open.get(cluster) ?? cluster.connect({ ...options, signal, onReply });
-      open.set(cluster, connection);
-      return { ...connection, close: () => undefined };
-    },
-  });
-}
-
 async function withMount(
   result: Result,
   folder: string,
-  [policy]: readonly CertificateConfig[],
+  [policy]: readonly CertificateSpec[],
 ): Promise<Result> {
   const fault =
     policy && result.ready && (await mountFault(folder, result.fingerprint, policy.keys));

@@ -76,3 +76,6 @@ export function formatDuration(milliseconds: number): string {
   }
   return text || '0s';
 }
+
+/** A share of a lifetime (above 0, below 1), or a fixed time. */
+export type RenewBefore = { readonly fraction: number } | { readonly milliseconds: number };

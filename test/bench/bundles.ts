@@ -2,10 +2,9 @@ import { Agent, request } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { createSources } from '../../lib/bundles/sources.js';
-import { syncBundles } from '../../lib/bundles/sync.js';
-import { loadClusters } from '../../lib/clusters/load.js';
+import { loadFleet } from '../../lib/clusters/fleet.js';
 import { loadConfig } from '../../lib/config/load.js';
+import { collect, sweep } from '../../lib/sweep/sweep.js';
 import { systemClock as clock } from '../../lib/util/time.js';
 import { CLI } from '../support/cli.js';
 import { isWrite } from '../support/cluster/audit.js';
@@ -55,18 +54,9 @@ async function bareWrites({ server, ca, credentials }: Access, name: string, pem
 
 async function syncHere(folder: string): Promise<void> {
   const config = await loadConfig(join(folder, 'certrotor.yaml'));
-  const [cluster] = await loadClusters(config, {});
-  const api = cluster!.connect({ requestTimeout: config.requestTimeout });
-  const sources = createSources({
-    clock,
-    certificates: [],
-    clusters: [],
-    useHub: (work) => work(api),
-  });
-  const run = { cluster: 'main', api, clock, mode: 'apply' } as const;
-  const [sync] = await syncBundles(run, config.trustBundles ?? [], sources);
-  api.close();
-  if (sync?.result.actions.length !== NAMESPACES.length) throw new Error(sync?.result.message);
+  const fleet = await loadFleet(config, { env: {}, clock });
+  const [result] = await collect(sweep(fleet, { kind: 'reconcile' }));
+  if (result?.actions.length !== NAMESPACES.length) throw new Error(result?.message);
 }
 
 async function reconcile(folder: string, writes: number) {

@@ -1,9 +1,11 @@
 // One certificate's install in a MemoryCluster.
 import { reconcileCertificates } from '../../lib/certificates/apply/reconcile.js';
 import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
+import type { CertificateRun } from '../../lib/certificates/run.js';
+import { caSecretIssuer } from '../../lib/issuers/ca-secret.js';
 import type { Result } from '../../lib/job/result.js';
-import type { Run } from '../../lib/job/run.js';
 import { DAY, MINUTE } from '../../lib/util/time.js';
+import { standInRun } from './fleet.js';
 import { type Gate, MemoryCluster, type Stored } from './memory-api.js';
 import { makeCa, makeLeaf, type Pair, type PairOptions } from './pki.js';
 
@@ -33,6 +35,8 @@ export const POLICY: CertificateSpec = {
   takeOver: false,
 };
 
+export const ORGANISATION = caSecretIssuer({ namespace: 'pki', name: 'ca' });
+
 const encode = (text: string) => Buffer.from(text).toString('base64');
 const decode = (base64 = '') => Buffer.from(base64, 'base64').toString();
 const clientConfig = (target: Stored) => target.spec ?? target.webhooks[0].clientConfig;
@@ -42,10 +46,21 @@ export async function foreignPair(leafOptions: PairOptions = {}, caOptions: Pair
   return { ca, leaf: await makeLeaf(ca, { names: [HOST], ...leafOptions }) };
 }
 
-export type RunOptions = Partial<Run> & { gate?: Gate; skew?: number; policy?: CertificateSpec };
+export type RunOptions = Partial<CertificateRun> & {
+  gate?: Gate;
+  skew?: number;
+  policy?: CertificateSpec;
+};
+
+/** What a certificate's run has beyond any other, where no trust bundle carries its CAs. */
+export const ALONE = {
+  neighbours: [],
+  syncBundles: async () => ({ lacking: [], failing: false, drifted: false }),
+};
 
 export class Shop extends MemoryCluster {
   policy = POLICY;
+  readonly hub = new MemoryCluster();
 
   constructor(settings: Partial<CertificateSpec> = {}) {
     super();
@@ -73,14 +88,22 @@ export class Shop extends MemoryCluster {
     policy = this.policy,
     ...options
   }: RunOptions = {}): Promise<Result> {
+    const { mode, focus } = options;
+    const clock = { ...this.clock, now: () => this.now + skew };
+    const hub = () => this.hub.api();
     const run = {
-      cluster: 'test',
-      api: this.api(gate, skew),
-      clock: { ...this.clock, now: () => this.now + skew },
-      mode: 'apply' as const,
+      ...standInRun({ api: this.api(gate, skew), clock, mode, focus, hub }),
+      ...ALONE,
       ...options,
     };
     return (await reconcileCertificates(run, [policy]))[0]!;
+  }
+
+  /** Puts this CA where `ORGANISATION` finds it. */
+  issueFrom(ca: Pair, root = '') {
+    const data = { 'tls.crt': encode(ca.cert), 'tls.key': encode(ca.key), 'ca.crt': encode(root) };
+    this.hub.put('secrets', { metadata: { namespace: 'pki', name: 'ca' }, data });
+    return this;
   }
 
   /** A run, and another once the delay has passed. */

@@ -1,5 +1,4 @@
-import { examples } from '../command.js';
-import type { AddCommand } from '../command.js';
+import { type AddCommand, examples } from '../command.js';
 
 export const addCleanup: AddCommand = (program, { sweep }) => {
   program
@@ -17,6 +16,6 @@ export const addCleanup: AddCommand = (program, { sweep }) => {
       }),
     )
     .action(async (name: string) => {
-      await sweep({ mode: 'apply', cleanup: name });
+      await sweep({ kind: 'cleanup', certificate: name });
     });
 };

@@ -1,5 +1,4 @@
-import { examples } from '../command.js';
-import type { AddCommand } from '../command.js';
+import { type AddCommand, examples } from '../command.js';
 
 export const addPlan: AddCommand = (program, { sweep }) => {
   program
@@ -17,6 +16,6 @@ export const addPlan: AddCommand = (program, { sweep }) => {
       ),
     )
     .action(async () => {
-      await sweep({ mode: 'plan' });
+      await sweep({ kind: 'reconcile', plan: true });
     });
 };

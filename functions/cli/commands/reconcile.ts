@@ -1,5 +1,4 @@
-import { examples, WAIT_HELP } from '../command.js';
-import type { AddCommand } from '../command.js';
+import { type AddCommand, examples, WAIT_HELP } from '../command.js';
 
 export const addReconcile: AddCommand = (program, { sweep }) => {
   program
@@ -20,6 +19,6 @@ export const addReconcile: AddCommand = (program, { sweep }) => {
       ),
     )
     .action(async ({ wait }: { wait?: boolean }) => {
-      await sweep({ mode: 'apply', wait });
+      await sweep({ kind: 'reconcile', wait });
     });
 };

@@ -1,5 +1,4 @@
-import { examples } from '../command.js';
-import type { AddCommand } from '../command.js';
+import { type AddCommand, examples } from '../command.js';
 
 export const addRetire: AddCommand = (program, { sweep }) => {
   program
@@ -18,6 +17,6 @@ export const addRetire: AddCommand = (program, { sweep }) => {
       ),
     )
     .action(async (name: string, { force = false }: { force?: boolean }) => {
-      await sweep({ mode: 'apply', order: { name, intent: { kind: 'retire', force } } });
+      await sweep({ kind: 'request', certificate: name, intent: { kind: 'retire', force } });
     });
 };

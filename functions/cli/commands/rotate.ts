@@ -1,7 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import { InvalidArgumentError } from 'commander';
-import { examples, WAIT_HELP } from '../command.js';
-import type { AddCommand } from '../command.js';
+import { randomUUID } from 'node:crypto';
+import { type AddCommand, examples, WAIT_HELP } from '../command.js';
 
 interface Flags {
   readonly ca?: boolean;
@@ -42,7 +41,7 @@ export const addRotate: AddCommand = (program, { host, sweep }) => {
     .action(async (name: string, flags: Flags) => {
       const requestId = flags.requestId ?? randomUUID();
       const intent = { kind: 'rotate', scope: flags.ca ? 'ca' : 'leaf', requestId } as const;
-      const outcome = await sweep({ mode: 'apply', wait: flags.wait, order: { name, intent } });
+      const outcome = await sweep({ kind: 'request', certificate: name, intent, wait: flags.wait });
       if (outcome === 'failed' && flags.requestId === undefined) {
         host.stderr.write(
           `To try again without rotating any cluster twice, add --request-id ${requestId}\n`,

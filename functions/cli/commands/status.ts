@@ -1,5 +1,4 @@
-import { examples } from '../command.js';
-import type { AddCommand } from '../command.js';
+import { type AddCommand, examples } from '../command.js';
 
 export const addStatus: AddCommand = (program, { sweep }) => {
   program
@@ -19,6 +18,6 @@ export const addStatus: AddCommand = (program, { sweep }) => {
       ),
     )
     .action(async ({ live }: { live?: boolean }) => {
-      await sweep({ mode: 'status', live });
+      await sweep({ kind: 'status', live });
     });
 };

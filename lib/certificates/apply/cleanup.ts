@@ -2,7 +2,6 @@
 
 import { namespaceMissing, statusOf } from '../../job/failure.js';
 import type { Action, Result, Status } from '../../job/result.js';
-import type { Run } from '../../job/run.js';
 import { type KubeApi, type NamespacedName, serviceHost } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { namespaceIsGone, SERVICES } from '../../kube/resources/core.js';
@@ -14,12 +13,15 @@ import { PAUSED } from '../observe/observe.js';
 import { OPTIONAL_ENTRIES, recordLocation } from '../observe/record-format.js';
 import { selectCallers } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import { timeIn } from '../run.js';
+import { type CertificateRun, timeIn } from '../run.js';
 
 const MAX_ATTEMPTS = 5;
 
 /** One result for each certificate, whatever goes wrong with the cluster. */
-export async function cleanUp(run: Run, policies: readonly CertificateSpec[]): Promise<Result[]> {
+export async function cleanUp(
+  run: CertificateRun,
+  policies: readonly CertificateSpec[],
+): Promise<Result[]> {
   const results: Result[] = [];
   for (const policy of policies) {
     const actions: Action[] = [];
@@ -27,7 +29,7 @@ export async function cleanUp(run: Run, policies: readonly CertificateSpec[]): P
       failureOf(run.api, policy, error),
     );
     results.push({
-      cluster: run.cluster,
+      cluster: run.cluster.name,
       kind: 'Certificate',
       name: policy.name,
       ...outcome,
@@ -38,7 +40,11 @@ export async function cleanUp(run: Run, policies: readonly CertificateSpec[]): P
 }
 
 /** A Secret that changed after it was read may be paused by now, or someone else's. */
-async function untilSettled(run: Run, policy: CertificateSpec, actions: Action[]): Promise<Status> {
+async function untilSettled(
+  run: CertificateRun,
+  policy: CertificateSpec,
+  actions: Action[],
+): Promise<Status> {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     try {
       return await remove(run, policy, actions);
@@ -51,7 +57,11 @@ async function untilSettled(run: Run, policy: CertificateSpec, actions: Action[]
   return { state: 'Broken', reason: 'NotSettled', message };
 }
 
-async function remove(run: Run, policy: CertificateSpec, actions: Action[]): Promise<Status> {
+async function remove(
+  run: CertificateRun,
+  policy: CertificateSpec,
+  actions: Action[],
+): Promise<Status> {
   const { api } = run;
   const secret = await api.get(SECRETS, policy.secret);
   if (secret?.metadata.annotations?.[PAUSED] === 'true') {
@@ -94,7 +104,7 @@ function shared({ metadata }: Secret): string | undefined {
 
 /** Without the Secret, the next pod of a webhook that is still called could not start. */
 async function objectionTo(
-  run: Run,
+  run: CertificateRun,
   policy: CertificateSpec,
   secret: Secret | undefined,
 ): Promise<Status | undefined> {

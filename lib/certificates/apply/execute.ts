@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { ActionReason, Finding } from '../../job/reasons.js';
-import type { KubeApi } from '../../kube/api.js';
+import type { Run } from '../../job/run.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { claimIn } from '../../kube/resources/claims.js';
 import type { Annotation } from '../../kube/resources/metadata.js';
@@ -25,7 +25,7 @@ import type { Progress } from './progress.js';
 import { rollWorkloads } from './restart.js';
 
 interface Execution {
-  readonly api: KubeApi;
+  readonly run: Run;
   readonly policy: CertificateSpec;
   readonly observation: Observation;
   readonly progress: Progress;
@@ -51,14 +51,14 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
       return writeRecord(execution, { ...step.record, staged: { ...ca, neededUntil: 0 } }, step);
     }
     case 'restart': {
-      const { api, policy, observation, progress } = execution;
-      return rollWorkloads(api, policy, observation.workloads, progress, step);
+      const { run, policy, observation, progress } = execution;
+      return rollWorkloads(run.api, policy, observation.workloads, progress, step);
     }
     case 'order':
-      return writeRecord(execution, await withOrder(step), step);
+      return writeRecord(execution, await withOrder(execution.run, execution.policy, step), step);
     case 'request':
       return void execution.progress.actions.push(
-        await sendRequest(execution.api, execution.policy, step),
+        ...(await sendRequest(execution.run, execution.policy, step)),
       );
     case 'deliver':
       await writeRecord(execution, step.record, RESERVATION);
@@ -85,7 +85,7 @@ function noteWrite({ writes, unrecorded }: Progress, write: Write): void {
 }
 
 async function writeRecord(
-  { api, policy, observation, progress }: Execution,
+  { run: { api }, policy, observation, progress }: Execution,
   record: RotationRecord,
   { reason, message }: Finding<ActionReason>,
 ): Promise<void> {
@@ -107,7 +107,7 @@ async function writeRecord(
 }
 
 async function writeServing(
-  { api, policy, observation, progress }: Execution,
+  { run: { api }, policy, observation, progress }: Execution,
   { layout, write, mark, reason, message }: SecretStep,
   text: SecretData,
 ): Promise<void> {
@@ -148,7 +148,7 @@ async function withOrWithout(
 }
 
 async function writeTargets(
-  { api, policy, observation, progress }: Execution,
+  { run: { api }, policy, observation, progress }: Execution,
   { updates, write, mark, reason, message }: TargetsStep,
 ): Promise<void> {
   const before = progress.actions.length;

@@ -1,24 +1,24 @@
-import type { Run } from '../../job/run.js';
 import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
 import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateRun } from '../run.js';
 
 /** Brings a staged CA to the trust bundles, once in a run. */
 export function propagationFor(
-  { syncBundles: carry }: Run,
+  run: CertificateRun,
   policy: CertificateSpec,
 ): (snapshot: Snapshot) => Promise<BundlePropagation | undefined> {
-  const asked = new Map<string, { since: number | undefined; carriers: BundlePropagation }>();
+  const asked = new Map<string, BundlePropagation & { since: number | undefined }>();
   return async ({ record, secret }) => {
     const staged = record?.staged;
-    if (!carry || !staged || secret?.paused || policy.mode === 'monitor') return undefined;
+    if (!staged || secret?.paused || policy.mode === 'monitor') return undefined;
     const { fingerprint } = staged.certificate;
     const since = staged.held?.since;
     const first = asked.get(fingerprint) ?? {
       since,
-      carriers: await carry(policy.name, staged.certificate),
+      ...(await run.syncBundles(run, policy.name, staged.certificate)),
     };
     asked.set(fingerprint, first);
     // Drift counts until the wait has been started again.
-    return { ...first.carriers, drifted: first.carriers.drifted && since === first.since };
+    return { ...first, drifted: first.drifted && since === first.since };
   };
 }

@@ -1,7 +1,5 @@
 import { statusOf } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
-import type { Run } from '../../job/run.js';
-import { dryRun } from '../../kube/dry-run.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { leaveEvents } from '../../kube/resources/events.js';
 import { objectName } from '../../kube/resources/targets.js';
@@ -12,7 +10,7 @@ import { crdsToRemember, rememberCrds } from '../observe/crd-memory.js';
 import { inventoryOf, takeInventory } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import { timeIn } from '../run.js';
+import { type CertificateRun, timeIn } from '../run.js';
 import { noProgress } from './progress.js';
 import { type Outcome, repairFirst, settle, type Work } from './settle.js';
 
@@ -20,10 +18,9 @@ const LARGE_SKEW = MINUTE;
 
 /** One result for each certificate in focus, whatever goes wrong with the cluster. */
 export async function reconcileCertificates(
-  given: Run,
+  run: CertificateRun,
   all: readonly CertificateSpec[],
 ): Promise<Result[]> {
-  const run = given.mode === 'plan' ? { ...given, api: dryRun(given.api) } : given;
   const outcomes = new Map<Work, Outcome>();
   let failure: unknown;
   let work = all.map((policy): Work => ({
@@ -32,7 +29,7 @@ export async function reconcileCertificates(
     verdicts: [],
     warnings: new Set(),
   }));
-  const locks = (run.mode === 'apply' ? run.locks : undefined) ?? createLocks();
+  const locks = run.mode === 'apply' ? run.locks : createLocks();
   try {
     if (run.focus?.kind === 'target') {
       const { target } = run.focus;
@@ -82,7 +79,7 @@ export async function reconcileCertificates(
 
 /** A plan says how things stand now, beside the writes that would change that, unless one would be held. */
 function resultOf(
-  { api, cluster, mode }: Run,
+  { api, cluster, mode }: CertificateRun,
   { policy, progress, verdicts, warnings }: Work,
   outcome: Outcome,
 ): Result {
@@ -95,7 +92,7 @@ function resultOf(
   const { offset } = api.clockOffset();
   const cautions = [...(last?.warnings ?? []), ...warnings, ...skewWarning(offset)];
   const { notBefore, notAfter, rotatedAt, step, leaf } = (planned ? first : last) ?? {};
-  const about = { cluster, kind: 'Certificate', name: policy.name } as const;
+  const about = { cluster: cluster.name, kind: 'Certificate', name: policy.name } as const;
   return {
     ...about,
     state,
@@ -121,8 +118,7 @@ function skewWarning(offset: number): string[] {
   ];
 }
 
-async function announce(run: Run, { policy, progress }: Work): Promise<void> {
-  if (run.mode !== 'apply') return;
+async function announce(run: CertificateRun, { policy, progress }: Work): Promise<void> {
   const happenings = progress.actions
     .filter(({ reason }) => reason !== 'RecordUpdated' && reason !== 'OwnershipReleased')
     .map(({ reason, object, message }) => ({

@@ -1,14 +1,13 @@
 import { STATES } from '../../job/result.js';
-import type { Run } from '../../job/run.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { Snapshot } from '../plan/snapshot.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
-import { type Served, timeIn } from '../run.js';
+import { type CertificateRun, type Served, timeIn } from '../run.js';
 
 /** Looks at the pods once for each leaf, and only in a run that was given a probe. */
 export function proberFor(
-  run: Run,
+  run: CertificateRun,
   policy: CertificateSpec,
 ): (snapshot: Snapshot) => Promise<Served | undefined> {
   const { probe } = run;

@@ -1,6 +1,5 @@
 import { ReconcileError } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
-import type { Run } from '../../job/run.js';
 import { requestFailure } from '../../kube/errors.js';
 import type { Server } from '../observe/attribution.js';
 import { type Inventory, refresh } from '../observe/inventory.js';
@@ -9,7 +8,7 @@ import { decide } from '../plan/plan.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import { isRepair } from '../plan/step.js';
 import type { Verdict } from '../plan/verdict.js';
-import { timeIn } from '../run.js';
+import { type CertificateRun, timeIn } from '../run.js';
 import { execute } from './execute.js';
 import type { Progress } from './progress.js';
 import { propagationFor } from './propagation.js';
@@ -36,7 +35,7 @@ export interface Work {
  * caBundle is broken, every request counts. Whatever goes wrong here, `settle` meets again.
  */
 export async function repairFirst(
-  run: Run,
+  run: CertificateRun,
   partialInventory: Inventory,
   { policy, progress }: Work,
   overtaken: boolean,
@@ -51,7 +50,7 @@ export async function repairFirst(
       journal: progress,
       ...timeIn(run),
     });
-    if (step && isRepair(step)) await execute({ api, policy, observation, progress }, step);
+    if (step && isRepair(step)) await execute({ run, policy, observation, progress }, step);
   } catch (error) {
     if (!(error instanceof ReconcileError)) requestFailure(error);
   }
@@ -62,12 +61,14 @@ export async function repairFirst(
  * run has worked on this certificate since the inventory was taken.
  */
 export async function settle(
-  run: Run,
+  run: CertificateRun,
   inventory: Inventory,
   { policy, progress, verdicts, warnings }: Work,
   overtaken: boolean,
 ): Promise<Outcome> {
-  const { api, cluster, intent, deferring } = run;
+  const { api, intent } = run;
+  const cluster = run.cluster.name;
+  const deferring = !run.sweep.gate.mayStart(cluster, policy.name);
   const servedIn = proberFor(run, policy);
   const carriersOf = propagationFor(run, policy);
   let observation = await (overtaken
@@ -75,7 +76,7 @@ export async function settle(
     : observe(run, inventory, policy));
   let server: Server | undefined;
 
-  const issuer = await run.issuerOf?.(policy);
+  const issuer = await policy.issuer?.state(run);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
     if (observation) {
@@ -115,7 +116,7 @@ export async function settle(
       const firstHand = snapshot.targets.every(({ object }) => !objects.get(object)?.recalled);
       if (step && (round > 0 || (isRepair(step) && firstHand))) {
         try {
-          await execute({ api, policy, observation, progress }, step);
+          await execute({ run, policy, observation, progress }, step);
         } catch (error) {
           const failure = requestFailure(error);
           const deleted =

@@ -1,18 +1,17 @@
 import { namespaceMissing } from '../../job/failure.js';
-import type { Run } from '../../job/run.js';
 import { KubeError } from '../../kube/errors.js';
 import { namespaceIsGone } from '../../kube/resources/core.js';
 import { writerOf } from '../../kube/resources/metadata.js';
 import { foreignOwner, likelyController } from '../../kube/resources/ownership.js';
 import { type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import { objectName, type TargetObject } from '../../kube/resources/targets.js';
-import { readRequest } from '../apply/ordering.js';
 import { type ReadWorkload, readWorkloads } from '../apply/restart.js';
+import type { SigningRequest } from '../issuer.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { RotationRecord } from '../plan/record.js';
 import type { ServingSecret, Snapshot } from '../plan/snapshot.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import { timeIn } from '../run.js';
+import { type CertificateRun, timeIn } from '../run.js';
 import { type Server, serverOf } from './attribution.js';
 import { crossCheck, GRANT } from './cross-checks.js';
 import { type Inventory, isKnown, refresh } from './inventory.js';
@@ -34,19 +33,17 @@ export interface Observation {
   readonly warnings: readonly string[];
 }
 
-type Reader = Pick<Run, 'api' | 'clock' | 'neighbours'>;
-
 /**
  * Reads the Secret and then the record, after the targets that the inventory already has. The
  * order matters. Trust flows from the record to the Secret to the targets, so each thing read is
  * at least as new as what it will be used to write, and that write's resourceVersion does the rest.
  */
 export async function observe(
-  reader: Reader,
+  run: CertificateRun,
   inventory: Inventory,
   policy: CertificateSpec,
 ): Promise<Observation> {
-  const { api, neighbours = [] } = reader;
+  const { api, neighbours } = run;
   const { namespace } = policy.secret;
   const secret = await api.get(SECRETS, policy.secret).catch(async (error: unknown) => {
     // Without the namespace, its Role is missing too.
@@ -74,14 +71,14 @@ export async function observe(
   });
   if (outlines.length > 0) {
     await refresh(api, inventory, outlines);
-    return observe(reader, inventory, policy);
+    return observe(run, inventory, policy);
   }
 
   const selection = selectCallers(inventory, {
     policy,
     server,
     neighbours,
-    now: timeIn(reader).now,
+    now: timeIn(run).now,
   });
   const callers = [...selection.targets, ...selection.unlisted];
   const { warnings, ...checked } = await crossCheck(
@@ -93,7 +90,7 @@ export async function observe(
   );
   const workloads =
     record?.restartOwed && policy.mode === 'manage' ? await readWorkloads(api, policy) : undefined;
-  const request = await readRequest(api, policy, record);
+  const request = await readRequest(run, policy, record);
   const restore =
     record && wasRestored(recordSecret.metadata)
       ? recordSecret.metadata.resourceVersion
@@ -128,14 +125,14 @@ export async function observe(
  * look as if someone had undone another run's switch.
  */
 export async function observeAgain(
-  reader: Reader,
+  run: CertificateRun,
   inventory: Inventory,
   policy: CertificateSpec,
   server: Server | undefined,
 ): Promise<Observation | undefined> {
-  const { api } = reader;
+  const { api } = run;
   await refresh(api, inventory, relevantObjects(inventory, policy, server));
-  const observation = await observe(reader, inventory, policy);
+  const observation = await observe(run, inventory, policy);
   const secret = await api.get(SECRETS, policy.secret);
   return secret?.metadata.resourceVersion === observation.secret?.metadata.resourceVersion
     ? observation
@@ -163,4 +160,13 @@ function toServing(
       return writers.find((each) => each && !each.guessed) ?? writers[0];
     },
   };
+}
+
+async function readRequest(
+  run: CertificateRun,
+  { issuer }: CertificateSpec,
+  record: RotationRecord | undefined,
+): Promise<SigningRequest | undefined> {
+  const order = record?.order;
+  return order && !order.chain && issuer?.deferred ? issuer.answer(order.key, run) : undefined;
 }

@@ -1,7 +1,7 @@
 import type { NamespacedName } from '../../kube/api.js';
 import type { Writer } from '../../kube/resources/metadata.js';
-import type { Bundle, FoundBundle } from '../../pki/bundle.js';
-import type { KeyPair } from '../../pki/spec.js';
+import type { FoundBundle } from '../../pki/bundle.js';
+import type { SigningRequest } from '../issuer.js';
 import type { RotationRecord, Write } from './record.js';
 
 /** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
@@ -61,23 +61,6 @@ export interface BundlePropagation {
   readonly failing: boolean;
   /** It has only just been added to one. */
   readonly drifted: boolean;
-}
-
-/** An outside issuer as it stands. */
-export interface IssuerState {
-  /** What its certificates must chain to. */
-  readonly roots: Bundle;
-  /** Where we sign for it: its pair, the CAs above that, and the first expiry among them all. */
-  readonly ca?: KeyPair & { readonly above: Bundle; readonly notAfter: number };
-  /** Why it cannot be used now. */
-  readonly problem?: string;
-}
-
-export interface SigningRequest {
-  readonly name: string;
-  readonly approved?: boolean;
-  readonly refusal?: { readonly type: 'Denied' | 'Failed'; readonly cause: string };
-  readonly chain?: Bundle | undefined;
 }
 
 export interface Rollable {

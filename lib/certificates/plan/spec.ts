@@ -1,6 +1,9 @@
 import { type NamespacedName, serviceHost } from '../../kube/api.js';
 import type { TargetKind } from '../../kube/resources/targets.js';
 import type { Algorithm } from '../../pki/key.js';
+import type { Selector } from '../../util/selector.js';
+import type { RenewBefore } from '../../util/time.js';
+import type { Issuer } from '../issuer.js';
 
 export interface TargetName {
   readonly kind: TargetKind;
@@ -13,26 +16,15 @@ export interface Workload extends NamespacedName {
   readonly kind: 'Deployment' | 'StatefulSet' | 'DaemonSet';
 }
 
-/** A share of the certificate's own lifetime (above 0, below 1), or a fixed time. */
-export type RenewBefore = { readonly fraction: number } | { readonly milliseconds: number };
-
 export interface Lifetime {
   readonly duration: number;
   readonly renewBefore: RenewBefore;
 }
 
-export type IssuerSettings =
-  | {
-      readonly kind: 'signer';
-      readonly signerName: string;
-      readonly subject?: { readonly commonName: string; readonly organization?: string };
-    }
-  /** In the hub. */
-  | { readonly kind: 'caSecret'; readonly secret: NamespacedName };
-
 /** One certificate's settings with every default applied. Times are in milliseconds. */
 export interface CertificateSpec extends Lifetime {
   readonly name: string;
+  readonly clusterSelector?: Selector | undefined;
   readonly secret: NamespacedName;
   readonly services: readonly NamespacedName[];
   /** In lower case. */
@@ -45,7 +37,7 @@ export interface CertificateSpec extends Lifetime {
   /** Every leaf allows server authentication, listed or not. */
   readonly usages?: readonly ('server auth' | 'client auth')[];
   /** Omitted: a CA of its own. */
-  readonly issuer?: IssuerSettings;
+  readonly issuer?: Issuer;
   readonly ca: Lifetime & { readonly maxOverlap?: number; readonly nameConstraints?: boolean };
   readonly propagationDelay: number;
   readonly restart: readonly Workload[];
@@ -77,9 +69,4 @@ export function usualDnsNames(policy: CertificateSpec): string[] {
     name,
   ]);
   return [...services, ...policy.dnsNames];
-}
-
-/** How the name of each of its CertificateSigningRequests starts. */
-export function requestPrefix({ name }: Pick<CertificateSpec, 'name'>): string {
-  return `certrotor-${name.toLowerCase().replace(/[^a-z\d]/g, '-')}-`;
 }

@@ -5,7 +5,7 @@ import type { PrivateKey } from '../../pki/key.js';
 import type { KeyPair, Template } from '../../pki/spec.js';
 import type { Layout } from './facts/layout.js';
 import type { Order, RotationRecord, Write } from './record.js';
-import type { Caller, IssuerState, Mark } from './snapshot.js';
+import type { Caller, Mark } from './snapshot.js';
 
 export interface BundleUpdate {
   readonly caller: Caller;
@@ -39,20 +39,18 @@ export type Step = Finding<ActionReason> &
         readonly objects: readonly string[];
         readonly fingerprint: string;
       }
-    /** Make a key, sign for it where we hold the issuer's CA, and store the record with that order. */
+    /** Make a key, have it signed if the issuer does that on the spot, and store the record with that order. */
     | {
         readonly kind: 'order';
         readonly record: RotationRecord;
         readonly order: Pick<Order, 'terms' | 'placedAt'>;
         readonly spec: Template;
-        readonly ca: IssuerState['ca'];
         readonly flawIn: (key: PrivateKey, chain: Bundle) => string | undefined;
       }
     | {
         readonly kind: 'request';
         readonly key: PrivateKey;
         readonly spec: Template;
-        readonly signerName: string;
       }
     /** Store the record, which has the ordered leaf's expiry, and then the Secret. */
     | (SecretWrite & {

@@ -2,7 +2,7 @@
 
 import type { Settings } from '../../certificates/discovery/finding.js';
 import type { Survey } from '../../certificates/discovery/survey.js';
-import type { CertificateConfig } from '../../certificates/job.js';
+import type { CertificateSpec } from '../../certificates/plan/spec.js';
 import type { Labels } from '../../util/selector.js';
 import { digest, parseJson } from '../../util/values.js';
 import { contradictions } from '../checks.js';
@@ -60,7 +60,7 @@ export function merge(fleet: readonly Member[]): Merged {
 
   const all = [...variants.values()].sort((a, b) => (identity(a) < identity(b) ? -1 : 1));
   const everySettings = all.map(({ settings }) => settings);
-  const accepted: CertificateConfig[] = [];
+  const accepted: CertificateSpec[] = [];
   const proposals = all.map(({ settings, notes, at }): Proposal => {
     const others = members.filter((member) => !at.includes(member));
     const clusterSelector = others.length > 0 ? selectorFor(at, others) : undefined;
@@ -119,7 +119,7 @@ function nameFor(settings: Settings, all: readonly Settings[]): string {
 }
 
 /** Adds it to `accepted`, or says why a configuration may not hold it. */
-function admit(entry: Proposal['entry'], accepted: CertificateConfig[]): string | undefined {
+function admit(entry: Proposal['entry'], accepted: CertificateSpec[]): string | undefined {
   // It is judged as it will be read. A key that is undefined here would hide its default.
   const { data, error } = certificateSchema.safeParse(parseJson(JSON.stringify(entry)));
   const certificate = data && resolveCertificate(data, {});

@@ -14,6 +14,7 @@ const REVIEWS: Resource<{ status: { allowed: boolean } }> = {
   kind: 'SelfSubjectAccessReview',
   apiVersion: 'authorization.k8s.io/v1',
   plural: 'selfsubjectaccessreviews',
+  isReview: true,
   schema: z.object({ status: z.object({ allowed: z.boolean() }) }),
 };
 

@@ -2,7 +2,7 @@ import type { CoreV1Event } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { FIELD_MANAGER, type KubeApi, type Location, type Model, type Resource } from '../api.js';
 
-const EVENTS: Resource<unknown> = {
+export const EVENTS: Resource<unknown> = {
   kind: 'Event',
   apiVersion: 'v1',
   plural: 'events',

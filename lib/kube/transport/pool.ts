@@ -1,9 +1,8 @@
-import type { Agent, OutgoingHttpHeaders } from 'node:http';
+import type { OutgoingHttpHeaders } from 'node:http';
 import pLimit from 'p-limit';
-import { MINUTE } from '../../util/time.js';
 import type { Credentials, Identity, Impersonation } from '../auth/credentials.js';
 import { KubeError } from '../errors.js';
-import { createAgent, hostOf, MAX_CONNECTIONS } from './agent.js';
+import { hostOf, MAX_CONNECTIONS } from './agent.js';
 import {
   type Abort,
   BrokenConnection,
@@ -12,8 +11,7 @@ import {
   type Reply,
   type Stream,
 } from './exchange.js';
-
-const WARM_FOR = 5 * MINUTE;
+import { createSockets, type Sockets } from './sockets.js';
 
 export interface HttpRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -35,21 +33,8 @@ export interface Pool {
   close(reason: KubeError): void;
 }
 
-/** By client certificate: a plugin may bring a new one, and a connection keeps its first. */
-type Agents = Map<Identity['client'], Promise<Agent>>;
-
-const warm = new WeakMap<Credentials, { agents: Agents; until: number }>();
-
-/** They are made anew now and then, so that a changed certificate file is read. */
-function warmAgents(credentials: Credentials): Agents {
-  const known = warm.get(credentials);
-  if (known && known.until > performance.now()) return known.agents;
-  const agents: Agents = new Map();
-  warm.set(credentials, { agents, until: performance.now() + WARM_FOR });
-  return agents;
-}
-
-export function createPool(credentials: Credentials, limits: Limits, keepWarm = false): Pool {
+/** Without `lent`, it has sockets of its own, which close with it. */
+export function createPool(credentials: Credentials, limits: Limits, lent?: Sockets): Pool {
   const url = new URL(credentials.server);
   const { protocol } = url;
   const hostname = hostOf(url);
@@ -63,22 +48,13 @@ export function createPool(credentials: Credentials, limits: Limits, keepWarm = 
 
   const slot = pLimit(MAX_CONNECTIONS);
   const inFlight = new Set<Abort>();
-  const agents: Agents = keepWarm ? warmAgents(credentials) : new Map<never, never>();
+  const sockets = lent ?? createSockets();
   let answered = false;
   let closed: KubeError | undefined;
   let lastFailure: KubeError | undefined;
 
-  function agentFor({ client = credentials.client }: Identity): Promise<Agent> {
-    const agent = agents.get(client) ?? createAgent({ ...credentials, client }, limits.timeout);
-    agents.set(client, agent);
-    return agent;
-  }
-
   async function attempt(request: HttpRequest, identity: Identity): Promise<Reply> {
-    const agent = await agentFor(identity).catch((error: unknown) => {
-      agents.clear();
-      throw error;
-    });
+    const agent = await sockets.agentFor(credentials, identity, limits.timeout);
     if (closed) throw closed;
     const {
       method,
@@ -122,12 +98,7 @@ export function createPool(credentials: Credentials, limits: Limits, keepWarm = 
     close(reason) {
       closed ??= reason;
       for (const abort of inFlight) abort(closed);
-      for (const agent of keepWarm ? [] : agents.values()) {
-        agent.then(
-          (made) => made.destroy(),
-          () => undefined,
-        );
-      }
+      if (!lent) sockets.close();
     },
   };
 }

@@ -3,11 +3,12 @@ import { systemCode } from '../../util/errors.js';
 import { type Clock, SECOND, systemClock } from '../../util/time.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import type { Credentials } from '../auth/credentials.js';
-import { KubeError } from '../errors.js';
+import { CANCELLED, KubeError } from '../errors.js';
 import { BrokenConnection, type Reply } from './exchange.js';
 import { createPool, type HttpRequest } from './pool.js';
 import { type Access, parseJson, refusal } from './refusal.js';
 import { type ClockOffset, createOffsetGauge } from './server-time.js';
+import type { Sockets } from './sockets.js';
 
 const MAX_RETRIES = 3;
 const FIRST_BACKOFF = 200;
@@ -21,8 +22,8 @@ export interface ConnectOptions {
   readonly signal?: AbortSignal;
   /** Called for each reply, whatever its status. */
   readonly onReply?: () => void;
-  /** Share sockets with the other warm connections to this cluster, and leave them open for a while. */
-  readonly keepWarm?: boolean;
+  /** Shared with other connections to this cluster, and closed by whoever lends them. */
+  readonly sockets?: Sockets;
   /** Times the pauses between retries. */
   readonly clock?: Clock;
   readonly maxReplyBytes?: number;
@@ -50,7 +51,7 @@ export function openSession(
 ): Session {
   const { requestTimeout, signal, onReply, clock = systemClock } = options;
   const maxBytes = options.maxReplyBytes ?? MAX_REPLY_BYTES;
-  const pool = createPool(credentials, { timeout: requestTimeout, maxBytes }, options.keepWarm);
+  const pool = createPool(credentials, { timeout: requestTimeout, maxBytes }, options.sockets);
   const gauge = createOffsetGauge();
   const lifetime = new AbortController();
   setMaxListeners(0, lifetime.signal);
@@ -127,8 +128,6 @@ export function openSession(
     close,
   };
 }
-
-const CANCELLED = new KubeError('Cancelled', 'the run was stopped');
 
 function isTimeout(error: unknown): boolean {
   return error instanceof KubeError && error.code === 'Timeout';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { ObjectRef } from '../triggers/route.js';
+import type { ObjectRef } from '../../job/job.js';
 import { parsed, type Received } from './decode.js';
 import { clusterOf, type ReconcileRequest, REQUEST_TYPE, requestOf } from './request-event.js';
 

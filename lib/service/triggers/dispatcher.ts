@@ -1,12 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import type { Cluster } from '../../clusters/cluster.js';
+import { itemsIn, type ObjectRef } from '../../job/job.js';
 import type { Focus } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import { Refusal } from '../cloudevents/message.js';
 import type { Service } from '../service.js';
 import { createBursts } from './bursts.js';
 import { createQueue, type Queue } from './queue.js';
-import { bundlesIn, type ObjectRef, route } from './route.js';
+import { route } from './route.js';
 
 const RECONCILES = { running: 4, waiting: 1000 };
 /** At this rate a full share drains in 10 s, which is within the grace of a shutdown. */
@@ -73,7 +74,7 @@ export function createDispatcher(service: Service): Dispatcher {
     if (focus?.kind !== 'namespace' || !crowded) return reconciles.add(cluster, focus);
     return bursts.join(
       cluster,
-      bundlesIn(service.config, cluster).map(({ name }) => name),
+      itemsIn(cluster, service.config.trustBundles ?? []).map(({ name }) => name),
     );
   }
 

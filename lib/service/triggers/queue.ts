@@ -52,7 +52,7 @@ interface Lane {
 
 /** Queues share no worker, so a full one holds up no other. The signal cancels the work. */
 export function createQueue(service: Service, limits: Limits, signal: AbortSignal): Queue {
-  const slots = createLimiter({ concurrency: limits.fleet.running, ...STALLING });
+  const slots = createLimiter({ concurrency: limits.fleet.running, ...STALLING }).queue();
   const lanes = new Map<string, Lane>();
   /** Outlives a lane, which ends whenever a sender waits for its reply. */
   const nextStart = new Map<string, number>();

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Cluster } from '../../clusters/cluster.js';
+import type { ObjectRef } from '../../job/job.js';
 import type { Connection } from '../../kube/client.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { CSRS } from '../../kube/resources/csr.js';
@@ -7,7 +8,7 @@ import { keepWatching, type Subject } from '../../kube/transport/watch-loop.js';
 import { messageOf } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
-import { type ObjectRef, subjectsOf } from './route.js';
+import { subjectsOf } from './route.js';
 
 const FOLLOW_EVERY = 10 * SECOND;
 

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { approveRequests } from '../../../lib/approvals/approve.js';
 import type { Run } from '../../../lib/job/run.js';
 import { KubeError } from '../../../lib/kube/errors.js';
+import { standInRun } from '../../support/fleet.js';
 import { type Gate, MemoryCluster, type Stored } from '../../support/memory-api.js';
 import { cn, o, rulesOf, TEAM_RULE, teamSpec } from './requests.js';
 
@@ -28,10 +29,7 @@ function setUp(...rules: object[]) {
       return resource.schema.parse({ status: { allowed: body.spec.uid === 'allowed' } });
     };
     const { clock } = cluster;
-    return approveRequests(
-      { cluster: 'main', api, clock, mode: 'apply', ...options },
-      rulesOf(...rules),
-    );
+    return approveRequests(standInRun({ name: 'main', api, clock, ...options }), rulesOf(...rules));
   }
   const reasons = async (...args: Parameters<typeof run>) =>
     Object.fromEntries((await run(...args)).map(({ name, reason }) => [name, reason]));

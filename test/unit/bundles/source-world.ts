@@ -3,8 +3,10 @@ import { createSources } from '../../../lib/bundles/sources.js';
 import { encodeRecord } from '../../../lib/certificates/observe/record-format.js';
 import { EMPTY_RECORD } from '../../../lib/certificates/plan/record.js';
 import { parseConfig } from '../../../lib/config/load.js';
+import { KubeError } from '../../../lib/kube/errors.js';
 import { toBase64 } from '../../../lib/kube/resources/secrets.js';
 import { type Certificate, readCertificates } from '../../../lib/pki/certificate.js';
+import { standInCluster, standInRun } from '../../support/fleet.js';
 import { type Gate, MemoryCluster } from '../../support/memory-api.js';
 
 const SHOP = { name: 'shop', secret: 'shop/tls', service: 'shop/hook' };
@@ -62,19 +64,15 @@ export function world(sources: object[], { bundle = {}, target = {}, certificate
   const hub = new Member();
   let created: ReturnType<typeof createSources> | undefined;
   function content(cluster: keyof typeof members = 'a', fresh = false) {
-    created ??= createSources({
-      clock: hub.clock,
-      certificates,
-      clusters: Object.entries(members).map(([name, member]) => ({
-        name,
-        labels: member.labels,
-        unreadable: member.unreadable,
-        use: (work) => work(member.api(member.gate)),
-      })),
-      useHub: (work) => work(hub.api(hub.gate)),
-    });
+    const clusters = Object.entries(members).map(([name, member]) => ({
+      ...standInCluster(name, () => member.api(member.gate), member.labels),
+      unreadable: member.unreadable ? new KubeError('Forbidden', 'no') : undefined,
+    }));
     const api = members[cluster].api(members[cluster].gate);
-    return created.content(trustBundles![0]!, { cluster, api }, { fresh });
+    const run = standInRun({ api, clock: hub.clock, clusters, hub: () => hub.api(hub.gate) });
+    created ??= createSources(run.sweep, certificates);
+    const here = { ...run, cluster: clusters.find(({ name }) => name === cluster)! };
+    return created.content(trustBundles![0]!, here, { fresh });
   }
   return { ...members, hub, content, policy: certificates[0]! };
 }

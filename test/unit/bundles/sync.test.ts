@@ -6,6 +6,7 @@ import type { Run } from '../../../lib/job/run.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { readCertificates } from '../../../lib/pki/certificate.js';
 import { parseSelector } from '../../../lib/util/selector.js';
+import { standInRun } from '../../support/fleet.js';
 import { type Gate, isWrite, MemoryCluster } from '../../support/memory-api.js';
 import { makeCa } from '../../support/pki.js';
 
@@ -41,7 +42,13 @@ function setUp(namespaces = ['a', 'b'], more: Partial<BundleTarget> = {}) {
 
   async function sync(pem: string, { mode = 'apply', focus, fresh, gate }: Options = {}) {
     let freshReads = 0;
-    const run = { cluster: 'main', api: cluster.api(gate), clock: cluster.clock, mode, focus };
+    const run = standInRun({
+      name: 'main',
+      api: cluster.api(gate),
+      clock: cluster.clock,
+      mode,
+      focus,
+    });
     const [outcome] = await syncBundles(run, [bundle], {
       async content(_bundle, _destination, options) {
         if (!options?.fresh) return contentOf(pem);
@@ -160,7 +167,7 @@ test.for(['plan', 'status'] as const)('%s neither writes nor delivers', async (m
   const { cluster, sync } = setUp();
   const { result, delivered } = await sync(OLD, { mode });
   expect([result?.reason, delivered, cluster.writes]).toEqual(['OutOfSync', undefined, []]);
-  expect(result?.actions).toHaveLength(mode === 'plan' ? 2 : 0);
+  expect(result?.actions).toHaveLength(2);
 });
 
 test('a run on one namespace lists nothing, delivers nothing, and reports only news', async () => {

@@ -1,17 +1,17 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { createLimiter } from '../../../lib/clusters/limiter.js';
+import { createLimiter, type Turn } from '../../../lib/clusters/limiter.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
 function tenEndlessTasks(body: (alive: () => void) => unknown) {
-  const slots = createLimiter({ concurrency: 2, patience: 1000, maxStalled: 3 });
-  const task = vi.fn((alive: () => void) => new Promise(() => body(alive)));
-  for (let i = 0; i < 10; i++) void slots(task);
+  const queue = createLimiter({ concurrency: 2, patience: 1000, maxStalled: 3 }).queue();
+  const task = vi.fn(({ alive }: Turn) => new Promise(() => body(alive)));
+  for (let i = 0; i < 10; i++) void queue(task);
   return task;
 }
 
-test('silent tasks give up their slots, up to the cap', async () => {
+test('silent tasks give up their permits, up to the cap', async () => {
   const task = tenEndlessTasks(() => undefined);
   await vi.advanceTimersByTimeAsync(999);
   expect(task).toHaveBeenCalledTimes(2);
@@ -27,8 +27,39 @@ test('tasks that are getting somewhere keep theirs', async () => {
   expect(task).toHaveBeenCalledTimes(2);
 });
 
-test('a task that fails frees its slot', async () => {
-  const slots = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 0 });
-  await expect(slots(() => Promise.reject(new Error('no')))).rejects.toThrow('no');
-  expect(await slots(async () => 'next')).toBe('next');
+test('a task that fails frees its permit', async () => {
+  const queue = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 0 }).queue();
+  await expect(queue(() => Promise.reject(new Error('no')))).rejects.toThrow('no');
+  expect(await queue(async () => 'next')).toBe('next');
+});
+
+test('a short queue does not wait for the end of a long one', async () => {
+  const limiter = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 100 });
+  const [long, short] = [limiter.queue(), limiter.queue()];
+  const order: string[] = [];
+  const note = (name: string) => async () => void order.push(name);
+  await Promise.all([
+    ...Array.from({ length: 50 }, () => long(note('long'))),
+    short(note('short')),
+  ]);
+  expect(order.indexOf('short')).toBeLessThan(3);
+});
+
+test('a task that waits for others lends them its permit, and takes it back', async () => {
+  const limiter = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 10 });
+  const outer = limiter.queue();
+  let working = 0;
+  const work = async () => {
+    expect(++working).toBe(1);
+    for (let tick = 0; tick < 20; tick++) await Promise.resolve();
+    working--;
+  };
+  const task = async ({ aside }: Turn) => {
+    await work();
+    await Promise.all([1, 2].map(() => aside(() => limiter.queue()(work))));
+    await work();
+  };
+  // No timer runs here, so no permit is freed for want of patience.
+  await Promise.all([1, 2, 3].map(() => outer(task)));
+  expect.assertions(12);
 });

@@ -18,7 +18,9 @@ afterAll(() => rmSync(folder, { recursive: true }));
 beforeAll(async () => {
   await build({
     entryPoints: [fileURLToPath(new URL('reader.ts', import.meta.url))],
-    outfile: reader,
+    outdir: folder,
+    outExtension: { '.js': '.mjs' },
+    splitting: true,
     bundle: true,
     platform: 'node',
     format: 'esm',

@@ -1,14 +1,17 @@
+import { once } from 'node:events';
 import { beforeEach, expect, test, vi } from 'vitest';
 import { reconcileCertificates } from '../../../lib/certificates/apply/reconcile.js';
-import type { CertificateConfig } from '../../../lib/certificates/job.js';
+import type { CertificateSpec } from '../../../lib/certificates/plan/spec.js';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
-import { surroundingsOf } from '../../../lib/clusters/fleet.js';
+import { createSessions } from '../../../lib/clusters/sessions.js';
+import type { Operation } from '../../../lib/job/operation.js';
 import type { Result } from '../../../lib/job/result.js';
 import type { Run } from '../../../lib/job/run.js';
 import { refusedConnection } from '../../../lib/kube/client.js';
 import { KubeError } from '../../../lib/kube/errors.js';
-import { sweep, type SweepOptions } from '../../../lib/sweep/sweep.js';
+import { collect, sweep, type SweepOptions } from '../../../lib/sweep/sweep.js';
 import { parseSelector } from '../../../lib/util/selector.js';
+import { standInFleet } from '../../support/fleet.js';
 import { at, failure, hang, secrets, standIn } from '../kube/stand-in.js';
 
 vi.mock('../../../lib/certificates/apply/reconcile.js', () => ({ reconcileCertificates: vi.fn() }));
@@ -17,7 +20,7 @@ const DELAY = 120_000;
 
 function answer(verdict: (run: Run) => Partial<Result> | Promise<Partial<Result>>) {
   reconcile.mockImplementation(async (run, policies) => {
-    const base = { cluster: run.cluster, kind: 'Certificate', state: 'Healthy' } as const;
+    const base = { cluster: run.cluster.name, kind: 'Certificate', state: 'Healthy' } as const;
     const rest = { reason: 'Valid', message: '', actions: [], ...(await verdict(run)) };
     return policies.map(({ name }) => ({ ...base, name, ...rest }));
   });
@@ -35,36 +38,47 @@ const certificate = (name: string, selector = '') =>
     name,
     propagationDelay: DELAY,
     clusterSelector: parseSelector(selector),
-  }) as CertificateConfig;
+  }) as CertificateSpec;
 const write = (reason: string) =>
   ({ verb: 'update', object: 'Secret', reason, message: '' }) as const;
 
-function run(options: Partial<SweepOptions>, certificates = [certificate('web')]) {
+interface Options extends SweepOptions {
+  readonly operation?: Operation;
+  readonly timeLimit?: number;
+}
+
+function stream(
+  { operation = { kind: 'reconcile' }, timeLimit, ...options }: Options,
+  certificates = [certificate('web')],
+) {
   let now = 0;
   const clock = { now: () => now, sleep: async (time: number) => void (now += time) };
-  const config = { certificates, concurrency: 1, requestTimeout: 30_000 };
-  return sweep({
-    config,
-    clusters: [cluster('a')],
-    surroundings: surroundingsOf({}, {}, []),
-    mode: 'apply',
-    clock,
-    ...options,
-  });
+  const config = { certificates, concurrency: 1 };
+  const fleet = standInFleet({ clock, config, clusters: [cluster('a')] });
+  const sessions = createSessions({ ...fleet.config, timeLimit });
+  return sweep({ ...fleet, sessions }, operation, options);
 }
+const run = (...given: Parameters<typeof stream>) => collect(stream(...given));
+const waiting = { kind: 'reconcile', wait: true } as const;
 
 beforeEach(() => {
   vi.clearAllMocks();
   answer(() => ({}));
 });
 
-test('a cluster gets the certificates that select it, and no visit if there are none', async () => {
+test('a cluster gets the certificates that select it, and no reconcile if there are none', async () => {
   const clusters = [cluster('a', { env: 'prod' }), cluster('b')];
   const certificates = [certificate('all'), certificate('prod', 'env=prod')];
   const pairs = async (only?: string) =>
     (
       await run(
-        { clusters, focus: only ? { kind: 'certificate', name: only } : undefined },
+        {
+          clusters,
+          operation: {
+            kind: 'reconcile',
+            focus: only ? { kind: 'certificate', name: only } : undefined,
+          },
+        },
         certificates,
       )
     ).map((each) => `${each.cluster}/${each.name}`);
@@ -74,7 +88,7 @@ test('a cluster gets the certificates that select it, and no visit if there are 
 });
 
 test('an exception fails its own cluster, and every connection is closed', async () => {
-  answer(({ cluster }) => (cluster === 'a' ? Promise.reject(new TypeError('oops')) : {}));
+  answer(({ cluster }) => (cluster.name === 'a' ? Promise.reject(new TypeError('oops')) : {}));
   const onProgress = vi.fn();
   expect(await run({ clusters: [cluster('a'), cluster('b')], onProgress })).toMatchObject([
     { cluster: 'a', name: 'web', state: 'Broken', reason: 'InternalError' },
@@ -84,19 +98,35 @@ test('an exception fails its own cluster, and every connection is closed', async
   expect(onProgress.mock.calls.map(([{ done }]) => done)).toEqual([0, 1, 2]);
 });
 
-test('a hanging cluster lets the next one by, and keeps its place in the results', async () => {
+test('a hanging cluster holds up neither the next one nor its results', async () => {
   let finishFirst = () => {};
-  answer(({ cluster }) => {
-    if (cluster === 'a') return new Promise((resolve) => (finishFirst = () => resolve({})));
-    setTimeout(finishFirst);
-    return {};
-  });
-  const results = await run({ clusters: [cluster('a'), cluster('b')] });
-  expect(results.map(({ cluster }) => cluster)).toEqual(['a', 'b']);
+  answer(({ cluster }) =>
+    cluster.name === 'a' ? new Promise((resolve) => (finishFirst = () => resolve({}))) : {},
+  );
+  const order: string[] = [];
+  for await (const result of stream({ clusters: [cluster('a'), cluster('b')] })) {
+    order.push(result.cluster);
+    finishFirst();
+  }
+  expect(order).toEqual(['b', 'a']);
+});
+
+test('a sweep that nobody reads any more is stopped', async () => {
+  const stopped = new Promise((resolve) =>
+    answer(async ({ cluster, signal }) => {
+      if (cluster.name === 'b') resolve(signal.aborted || (await once(signal, 'abort')).length > 0);
+      return {};
+    }),
+  );
+  for await (const result of stream({ clusters: [cluster('a'), cluster('b')] })) {
+    expect(result.cluster).toBe('a');
+    break;
+  }
+  expect(await stopped).toBe(true);
 });
 
 test.each([
-  ['Timeout', { visitTimeout: 100 }],
+  ['Timeout', { timeLimit: 100 }],
   ['Cancelled', { signal: AbortSignal.abort() }],
 ])("a visit's requests end with %s", async (reason, options) => {
   const { client } = await standIn(hang);
@@ -112,18 +142,23 @@ test('waiting gives the last verdict and every write, under the same intent', as
       : { actions: [write('Switch')] },
   );
   const intent = { kind: 'rotate', scope: 'ca', requestId: '1' } as const;
-  expect(await run({ wait: true, intent })).toMatchObject([
-    { state: 'Healthy', actions: [write('Stage'), write('Switch')] },
-  ]);
+  expect(
+    await run({ operation: { kind: 'request', certificate: 'web', intent, wait: true } }),
+  ).toMatchObject([{ state: 'Healthy', actions: [write('Stage'), write('Switch')] }]);
   expect(reconcile.mock.calls.map(([visit]) => visit.intent)).toEqual([intent, intent]);
 });
 
-test.each<[string, Partial<SweepOptions>, number, number]>([
-  ['a wait that keeps restarting ends', { wait: true }, DELAY, 10],
-  ['a step that is a day off is not waited for', { wait: true }, 86_400_000, 1],
-  ['a plan does not wait', { wait: true, mode: 'plan' }, DELAY, 1],
+test.each<[string, Options, number, number]>([
+  ['a wait that keeps restarting ends', { operation: waiting }, DELAY, 10],
+  ['a step that is a day off is not waited for', { operation: waiting }, 86_400_000, 1],
+  ['a plan does not wait', { operation: { ...waiting, plan: true } }, DELAY, 1],
   ['nothing waits unasked', {}, DELAY, 1],
-  ['a stopped sweep keeps what it has', { wait: true, signal: AbortSignal.abort() }, DELAY, 1],
+  [
+    'a stopped sweep keeps what it has',
+    { operation: waiting, signal: AbortSignal.abort() },
+    DELAY,
+    1,
+  ],
 ])('%s', async (_, options, away, visits) => {
   answer(({ clock }) => ({ state: 'Rotating', resumeAt: clock.now() + away }));
   expect(await run(options)).toMatchObject([{ state: 'Rotating' }]);

@@ -24,10 +24,9 @@ const BY_SETTINGS: readonly Need['reason'][] = [
 
 function digestOf({ policy, issuer }: Situation): string {
   const { algorithm, usages, duration, renewBefore, ca } = policy;
-  const signer = [policy.issuer, issuer?.ca?.certificate.fingerprint];
   const lifetimes = [duration, renewBefore, ca.duration, ca.renewBefore];
   const names = [requiredNames(policy).sort(), ca.nameConstraints ?? false];
-  return digest(JSON.stringify([signer, lifetimes, names, algorithm, usages])).slice(0, 16);
+  return digest(JSON.stringify([issuer?.id, lifetimes, names, algorithm, usages])).slice(0, 16);
 }
 
 function recent(

@@ -69,7 +69,7 @@ export function needForLeaf(situation: Situation): Need | undefined {
   const usages = leaf.certificate.extendedKeyUsages;
   // A signer decides the usages itself, and asking again would change nothing.
   if (
-    policy.issuer?.kind !== 'signer' &&
+    !policy.issuer?.deferred &&
     usages.length > 0 &&
     policy.usages &&
     configuredUsages(policy).some((usage) => !usages.includes(usage))

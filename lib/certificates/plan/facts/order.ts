@@ -15,13 +15,9 @@ import { leafNames } from './templates.js';
 /** What an order was for. One that was placed under other settings is given up. */
 export function termsOf(situation: Situation): string {
   const { policy, issuer, record } = situation;
-  const signer =
-    policy.issuer?.kind === 'signer'
-      ? [policy.issuer.signerName, policy.issuer.subject]
-      : issuer?.ca?.certificate.fingerprint;
   return digest(
     JSON.stringify([
-      signer,
+      issuer?.id,
       leafNames(situation),
       policy.usages,
       policy.algorithm,

@@ -78,12 +78,11 @@ export function leafTemplate(situation: Situation, ca: Certificate | undefined):
     keyTypeIn(policy.issuer ? undefined : ca) ??
     DEFAULT_KEY_TYPE;
   const kept = subjectOf(previous);
-  const configured = policy.issuer?.kind === 'signer' ? policy.issuer.subject : undefined;
   // OpenSSL takes a leaf with its CA's subject for self-signed.
   const subject: Subject =
     kept && !ca?.subject.equals(kept)
       ? kept
-      : (configured ?? {
+      : (policy.issuer?.subject ?? {
           organization: 'certrotor',
           commonName: requiredNames(policy)[0] ?? policy.name,
         });

@@ -41,7 +41,6 @@ export function placeOrder(situation: Situation): Step | undefined {
     record,
     order: { terms: termsOf(situation), placedAt: now },
     spec: leafTemplate(situation, issuer?.ca?.certificate),
-    ca: issuer?.ca,
     flawIn: (key, chain) => flawIn(situation, { key }, chain),
   };
 }
@@ -53,16 +52,13 @@ export function requestSignature(situation: Situation): Step | undefined {
     policy,
     snapshot,
   } = situation;
-  if (!order || order.chain || snapshot.request || policy.issuer?.kind !== 'signer')
-    return undefined;
-  const { signerName } = policy.issuer;
+  if (!order || order.chain || snapshot.request || !policy.issuer?.deferred) return undefined;
   return {
     kind: 'request',
     reason: 'SignatureRequested',
-    message: `ask ${signerName} for a certificate`,
+    message: `ask ${policy.issuer.name} for a certificate`,
     key: order.key,
     spec: leafTemplate(situation, undefined),
-    signerName,
   };
 }
 

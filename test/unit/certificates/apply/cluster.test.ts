@@ -1,7 +1,8 @@
 import { expect, it } from 'vitest';
 import { reconcileCertificates } from '../../../../lib/certificates/apply/reconcile.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
-import { POLICY, Shop } from '../../../support/certificates.js';
+import { ALONE, POLICY, Shop } from '../../../support/certificates.js';
+import { standInRun } from '../../../support/fleet.js';
 
 it('reaches every certificate in time, though each run is stopped after the first', async () => {
   const shop = new Shop();
@@ -19,7 +20,7 @@ it('reaches every certificate in time, though each run is stopped after the firs
       return perform();
     });
     const results = await reconcileCertificates(
-      { cluster: 'test', api, clock: shop.clock, mode: 'status' },
+      { ...standInRun({ api, clock: shop.clock, mode: 'status' }), ...ALONE },
       policies,
     );
     expect(results.map(({ name }) => name)).toEqual(['a', 'b', 'c']);

@@ -76,7 +76,7 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
   const estate = new Estate(material, random);
   const oracle = new Oracle(estate);
   const checked: Gate = async (request, act) => oracle.write(request, act);
-  const run = (options: RunOptions) => estate.run({ issuerOf: estate.issuerOf, ...options });
+  const run = (options: RunOptions) => estate.run(options);
   const backups: Stored[][] = [];
   let policy = estate.drawPolicy();
   /** Goes up with everything that happens, so that a run can tell that it was alone. */

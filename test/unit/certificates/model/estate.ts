@@ -3,8 +3,7 @@
 import { createPrivateKey, type X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { CertificateSpec, TargetName } from '../../../../lib/certificates/plan/spec.js';
-import { readOrganisationCa } from '../../../../lib/issuers/ca-secret.js';
-import { HOST, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
+import { HOST, ORGANISATION, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
 import { decode, encode } from '../../../support/cluster/client.js';
 import { makeCa, makeLeaf, type Pair } from '../../../support/pki.js';
 import { parse, type Random, signed } from './scheduler.js';
@@ -107,11 +106,9 @@ export class Estate extends Shop {
     for (const caller of this.callers) this.setBundle(caller, trusted);
     if (secret) this.setSecret(secret);
     for (const [name, data] of Object.entries(material.others)) this.setSecret(data, name);
+    this.issueFrom(material.organisation);
     this.setBundle(BYSTANDER, material.others.bystander['ca.crt']);
   }
-
-  readonly issuerOf = async ({ issuer }: CertificateSpec) =>
-    issuer && readOrganisationCa(tls(this.material.organisation), 'the hub', this.now);
 
   /** It names every caller. */
   get rightPolicy(): CertificateSpec {
@@ -150,7 +147,7 @@ export class Estate extends Shop {
         ]),
       },
       { ca: { ...POLICY.ca, nameConstraints: true } },
-      { issuer: { kind: 'caSecret', secret: { namespace: 'pki', name: 'ca' } } },
+      { issuer: ORGANISATION },
       { algorithm: pick(['ecdsa-p256', 'ecdsa-p384'] as const) },
     ];
     const base = chance(0.6) ? this.rightPolicy : POLICY;

@@ -1,32 +1,18 @@
 import { describe, expect, it } from 'vitest';
-import { readOrganisationCa } from '../../../../lib/issuers/ca-secret.js';
-import type { Run } from '../../../../lib/job/run.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
 import { DAY } from '../../../../lib/util/time.js';
-import { DELAY, foreignPair, HOST, Shop, TARGETS } from '../../../support/certificates.js';
+import {
+  DELAY,
+  foreignPair,
+  HOST,
+  ORGANISATION,
+  Shop,
+  TARGETS,
+} from '../../../support/certificates.js';
 import { type Gate, isWrite } from '../../../support/memory-api.js';
-import { certificatesIn, fingerprints, makeCa, type Pair, trusts } from '../../../support/pki.js';
+import { certificatesIn, fingerprints, makeCa, trusts } from '../../../support/pki.js';
 
-/** A shop whose issuer is whatever `hub` holds. */
-class Member extends Shop {
-  hub: Record<string, string> = {};
-
-  constructor() {
-    super({ issuer: { kind: 'caSecret', secret: { namespace: 'pki', name: 'ca' } } });
-  }
-
-  issueFrom(ca: Pair, root = '') {
-    this.hub = { 'tls.crt': ca.cert, 'tls.key': ca.key, 'ca.crt': root };
-    return this;
-  }
-
-  override run(options: Partial<Run> & { gate?: Gate } = {}) {
-    return super.run({
-      issuerOf: async () => readOrganisationCa(this.hub, 'the hub', this.now),
-      ...options,
-    });
-  }
-}
+const member = () => new Shop({ issuer: ORGANISATION });
 
 describe("an organisation's CA", () => {
   it('serves its chain, keeps its key in the hub, and changes intermediates without touching a target', async () => {
@@ -35,7 +21,7 @@ describe("an organisation's CA", () => {
       await makeCa({ subject: 'CN=one' }, root),
       await makeCa({ subject: 'CN=two' }, root),
     ];
-    const shop = new Member().issueFrom(one, root.cert);
+    const shop = member().issueFrom(one, root.cert);
     expect((await shop.run()).state).toBe('Healthy');
     expect([shop.bundle(), shop.leaf.endsWith(one.cert), certificatesIn(shop.leaf).length]).toEqual(
       [root.cert, true, 2],
@@ -55,7 +41,7 @@ describe("an organisation's CA", () => {
 
   it('is changed in stages, whichever write the run dies after', async () => {
     const [old, next] = [await makeCa(), await makeCa()];
-    const shop = new Member().issueFrom(old);
+    const shop = member().issueFrom(old);
     await shop.run();
     const first = shop.leaf;
     shop.issueFrom(next);
@@ -88,7 +74,7 @@ describe("an organisation's CA", () => {
 
   it('is not lost to a slow removal when it is staged again', async () => {
     const [first, second] = [await makeCa(), await makeCa()];
-    const shop = new Member().issueFrom(first);
+    const shop = member().issueFrom(first);
     await shop.run();
     await shop.issueFrom(second).runAndWait();
     shop.now += 300 * DAY;
@@ -121,7 +107,7 @@ describe("an organisation's CA", () => {
   it("signs no name that a member's Secret held, and adopts no stranger's pair", async () => {
     const ca = await makeCa();
     const found = await foreignPair({ names: [HOST, 'bank.example'], subject: 'CN=admin' });
-    const shop = new Member().issueFrom(ca).install(found, { 'ca.key': found.ca.key });
+    const shop = member().issueFrom(ca).install(found, { 'ca.key': found.ca.key });
     expect((await shop.run()).state).toBe('Rotating');
     await shop.runAndWait();
     const stranger = await foreignPair({ names: [HOST, 'bank.example'] });
@@ -138,10 +124,10 @@ describe("an organisation's CA", () => {
 
   it("keeps the CA of a stranger's pair in a caBundle until that pair has been replaced for the delay", async () => {
     const ca = await makeCa();
-    const shop = new Member().issueFrom(ca);
+    const shop = member().issueFrom(ca);
     await shop.run();
     const stranger = await foreignPair();
-    shop.install(stranger).hub = {};
+    shop.install(stranger).hub.delete('secrets', 'pki/ca');
     await shop.runAndWait();
     shop.issueFrom(ca).now += DELAY;
     await shop.run();
@@ -155,7 +141,7 @@ describe("an organisation's CA", () => {
 
   it('moves to a root that was extended with the same key', async () => {
     const root = await makeCa({ days: [-1, 400] });
-    const shop = new Member().issueFrom(root);
+    const shop = member().issueFrom(root);
     shop.set({ ca: { ...shop.policy.ca, maxOverlap: DAY } });
     await shop.run();
     const extended = await makeCa({ key: root.key });
@@ -167,7 +153,7 @@ describe("an organisation's CA", () => {
 
   it('still repairs while the CA cannot be read, and does not loop near its end', async () => {
     const ca = await makeCa({ days: [-1, 100] });
-    const shop = new Member().issueFrom(ca);
+    const shop = member().issueFrom(ca);
     await shop.run();
     shop.issueFrom({ cert: ca.cert, key: (await makeCa()).key }).setBundles('');
     expect([(await shop.run()).reason, shop.bundle()]).toEqual(['IssuerUnavailable', ca.cert]);

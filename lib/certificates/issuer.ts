@@ -1,0 +1,71 @@
+// What a rotation needs of a CA that is not the certificate's own. lib/issuers/ has one file for each.
+
+import type { Interest } from '../job/job.js';
+import type { Permission } from '../job/permission.js';
+import type { Action } from '../job/result.js';
+import type { Run } from '../job/run.js';
+import type { Bundle } from '../pki/bundle.js';
+import type { Certificate } from '../pki/certificate.js';
+import type { PrivateKey } from '../pki/key.js';
+import type { Template } from '../pki/spec.js';
+
+/** An issuer as it stands. */
+export interface IssuerState {
+  /** Who signs. It is part of a stored digest, so its form must never change. */
+  readonly id?: unknown;
+  /** What its certificates must chain to. */
+  readonly roots: Bundle;
+  /** Where it is known beforehand: the CA that signs, those above it, and their first expiry. */
+  readonly ca?: {
+    readonly certificate: Certificate;
+    readonly above: Bundle;
+    readonly notAfter: number;
+  };
+  /** Why it cannot be used now. */
+  readonly problem?: string;
+}
+
+export interface SigningOrder {
+  readonly key: PrivateKey;
+  readonly template: Template;
+  readonly duration: number;
+}
+
+/** How a request to a deferred issuer stands. */
+export interface SigningRequest {
+  readonly name: string;
+  readonly approved?: boolean;
+  readonly refusal?: { readonly type: 'Denied' | 'Failed'; readonly cause: string };
+  readonly chain?: Bundle | undefined;
+}
+
+interface CommonIssuer {
+  /** For messages. */
+  readonly name: string;
+  /** Omitted: the usual one. */
+  readonly subject?: { readonly commonName: string; readonly organization?: string } | undefined;
+  /** The local files that it reads. */
+  readonly files: readonly string[];
+  /** Rejects only with a failure of the run's whole cluster. */
+  state(run: Run): Promise<IssuerState>;
+  permissions(mode: 'manage' | 'monitor'): Permission[];
+  hubPermissions(): Permission[];
+  watches(): Interest[];
+}
+
+/** It signs on the spot, just what it is asked to. */
+interface DirectIssuer extends CommonIssuer {
+  readonly deferred: false;
+  /** The leaf, then its CAs. The planner checks it before it is used. */
+  sign(order: SigningOrder, run: Run): Promise<Bundle>;
+}
+
+/** It answers in its own time and on its own terms. The key is stored before it is asked. */
+interface DeferredIssuer extends CommonIssuer {
+  readonly deferred: true;
+  request(order: SigningOrder, run: Run): Promise<Pick<Action, 'verb' | 'object'>>;
+  /** Undefined if there is no request for this key. It only reads. */
+  answer(key: PrivateKey, run: Run): Promise<SigningRequest | undefined>;
+}
+
+export type Issuer = DirectIssuer | DeferredIssuer;

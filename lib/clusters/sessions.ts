@@ -1,0 +1,137 @@
+// Who is connected to which cluster, and whose turn it is.
+
+import { setMaxListeners } from 'node:events';
+import type { Connection } from '../kube/client.js';
+import { KubeError } from '../kube/errors.js';
+import { createSockets, type Sockets } from '../kube/transport/sockets.js';
+import { createLocks, type Locks } from '../util/async.js';
+import { MINUTE, roughly, SECOND } from '../util/time.js';
+import type { Cluster } from './cluster.js';
+import { createLimiter, type Turn } from './limiter.js';
+
+const STALLING = { patience: SECOND, maxStalled: 128 };
+const LEAST_TIME_LIMIT = 5 * MINUTE;
+const WARM_FOR = 5 * MINUTE;
+const OUT_OF_TURN: Turn = { alive: () => undefined, aside: (wait) => wait() };
+
+/** A stay in one cluster. */
+export interface Visit {
+  readonly cluster: Cluster;
+  readonly api: Connection;
+  /** Aborts when the visit is stopped or out of time. */
+  readonly signal: AbortSignal;
+  /** Shared by all the visits to this cluster in the process. */
+  readonly locks: Locks;
+  /** Whatever waits for a visit to another cluster goes through this, or the two could deadlock. */
+  readonly aside: Turn['aside'];
+  /** Starts the time limit again, for the next piece of work. */
+  readonly extend: () => void;
+}
+
+export type Visitor = <T>(cluster: Cluster, work: (visit: Visit) => Promise<T>) => Promise<T>;
+
+export interface VisitOptions {
+  readonly signal?: AbortSignal | undefined;
+  /** Leave the session open for a while, since another visit is likely. */
+  readonly keepWarm?: boolean | undefined;
+}
+
+/** One session for each cluster that is in use, however many visits it has at once. */
+export interface Sessions {
+  /** All visitors share `concurrency`, and take turns. */
+  visitor(options: VisitOptions): Visitor;
+  /** For the hub, which is no member and which members wait for. */
+  outOfTurn(options: VisitOptions): Visitor;
+  /** Ends the sessions that were kept warm. */
+  close(): void;
+}
+
+export interface SessionSettings {
+  readonly concurrency: number;
+  readonly requestTimeout: number;
+  /** For one piece of work in one cluster. */
+  readonly timeLimit?: number;
+}
+
+interface Session {
+  readonly sockets: Sockets;
+  readonly locks: Locks;
+  visits: number;
+  /** Running while the session is kept warm. */
+  warmth?: NodeJS.Timeout | undefined;
+}
+
+export function createSessions(settings: SessionSettings): Sessions {
+  const { concurrency, requestTimeout } = settings;
+  const { timeLimit = Math.max(LEAST_TIME_LIMIT, 10 * requestTimeout) } = settings;
+  const limiter = createLimiter({ concurrency, ...STALLING });
+  const sessions = new Map<Cluster, Session>();
+
+  function join(cluster: Cluster, keepWarm = false): Session {
+    const session = sessions.get(cluster) ?? {
+      sockets: createSockets(),
+      locks: createLocks(),
+      visits: 0,
+    };
+    sessions.set(cluster, session);
+    session.visits++;
+    if (keepWarm)
+      session.warmth =
+        session.warmth?.refresh() ?? setTimeout(cool, WARM_FOR, cluster, session).unref();
+    return session;
+  }
+
+  function cool(cluster: Cluster, session: Session): void {
+    clearTimeout(session.warmth);
+    session.warmth = undefined;
+    closeIfUnused(cluster, session);
+  }
+
+  function closeIfUnused(cluster: Cluster, session: Session): void {
+    if (session.visits > 0 || session.warmth) return;
+    sessions.delete(cluster);
+    session.sockets.close();
+  }
+
+  async function visit<T>(
+    cluster: Cluster,
+    { signal: outer, keepWarm }: VisitOptions,
+    { alive, aside }: Turn,
+    work: (visit: Visit) => Promise<T>,
+  ): Promise<T> {
+    const end = new AbortController();
+    const { signal } = end;
+    const stop = (): void => end.abort(outer?.reason);
+    const deadline = setTimeout(() => {
+      const message = `the cluster was not finished within ${roughly(timeLimit)}`;
+      end.abort(new KubeError('Timeout', message));
+    }, timeLimit);
+    if (outer?.aborted) stop();
+    outer?.addEventListener('abort', stop);
+
+    const session = join(cluster, keepWarm);
+    const { sockets, locks } = session;
+    const api = cluster.connect({ requestTimeout, signal, onReply: alive, sockets });
+    try {
+      return await work({ cluster, api, signal, locks, aside, extend: () => deadline.refresh() });
+    } finally {
+      clearTimeout(deadline);
+      outer?.removeEventListener('abort', stop);
+      api.close();
+      session.visits--;
+      closeIfUnused(cluster, session);
+    }
+  }
+
+  return {
+    visitor(options) {
+      if (options.signal) setMaxListeners(0, options.signal);
+      const queue = limiter.queue();
+      return (cluster, work) => queue((turn) => visit(cluster, options, turn, work));
+    },
+    outOfTurn: (options) => (cluster, work) => visit(cluster, options, OUT_OF_TURN, work),
+    close() {
+      for (const [cluster, session] of sessions) cool(cluster, session);
+    },
+  };
+}

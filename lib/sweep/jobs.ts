@@ -1,0 +1,22 @@
+import { approvalsJob } from '../approvals/job.js';
+import { bundlesJob } from '../bundles/job.js';
+import { propagator } from '../bundles/propagation.js';
+import { certificatesJob } from '../certificates/job.js';
+import { credentialsJob } from '../credentials/job.js';
+import type { Interest, Job } from '../job/job.js';
+import type { JobConfig } from './job-config.js';
+
+/** In the order in which a cluster gets them. */
+export function jobsFor({ certificates, trustBundles = [], csrApprovals = [] }: JobConfig): Job[] {
+  return [
+    certificatesJob(certificates, propagator(trustBundles, certificates)),
+    // A rule may approve the very request that a certificate is waiting on.
+    approvalsJob(csrApprovals),
+    bundlesJob(trustBundles, certificates),
+    credentialsJob,
+  ];
+}
+
+export function interestsOf(config: JobConfig): Interest[] {
+  return jobsFor(config).flatMap((job) => job.configured.flatMap((item) => job.watches(item)));
+}

@@ -1,0 +1,41 @@
+import { statusOf } from '../job/failure.js';
+import type { Job, JobItem } from '../job/job.js';
+import type { Result } from '../job/result.js';
+import type { Run } from '../job/run.js';
+
+export interface Round {
+  readonly results: Result[];
+  /** The jobs that must wait for the rest of the fleet. */
+  readonly postponed: Job[];
+}
+
+/** The jobs of one cluster, one after another. It never rejects, and no job's failure stops the next. */
+export async function runJobs(
+  run: Run,
+  jobs: readonly Job[],
+  { mayPostpone = false } = {},
+): Promise<Round> {
+  const { name: cluster, unreadable } = run.cluster;
+  if (unreadable) {
+    const about = { cluster, kind: 'Cluster', name: cluster } as const;
+    return { results: [{ ...about, ...statusOf(unreadable), actions: [] }], postponed: [] };
+  }
+
+  const results: Result[] = [];
+  const postponed: Job[] = [];
+  for (const job of jobs) {
+    let items: readonly JobItem[] = [job.about];
+    try {
+      run.extend();
+      items = await job.items(run);
+      if (mayPostpone && job.comesAfterFleet?.(items)) postponed.push(job);
+      else if (items.length > 0) results.push(...(await job.reconcile(run, items)));
+    } catch (error) {
+      const failure = { cluster, kind: job.about.kind, ...statusOf(error), actions: [] };
+      results.push(...items.map(({ name }) => ({ ...failure, name })));
+    }
+  }
+  // A status is a dry run too, but it is not asked what would be written.
+  const shown = run.mode === 'status' ? results.map((each) => ({ ...each, actions: [] })) : results;
+  return { results: shown, postponed };
+}
