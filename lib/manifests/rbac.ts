@@ -60,7 +60,7 @@ function toRules(permissions: readonly Permission[]): Model<V1PolicyRule>[] {
     resource,
     name === undefined,
     verbs,
-  ]).map((alike) => {
+  ]).map((alike): Model<V1PolicyRule> => {
     const { group, resource, verbs } = alike[0];
     const resourceNames = alike.flatMap(({ name }) => name ?? []).sort();
     return {
