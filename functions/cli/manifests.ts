@@ -36,19 +36,19 @@ export async function printManifests(
   const { name, namespace, secretEvents, watch = false } = flags;
   const cluster = oneCluster(flags.cluster ?? []);
   const config = await findConfig(host.env, flags.config);
-  const { duties, sources } = await chooseDuties(config, cluster, host);
+  const { jobConfig, sources } = await chooseJobConfig(config, cluster, host);
   const subjects = subjectsOf(flags);
   const toRenew = sources.flatMap((source) =>
     subjects.flatMap((subject) => memberPermissions(source, subject)),
   );
-  if (everyItem(duties).length + toRenew.length === 0) {
+  if (everyItem(jobConfig).length + toRenew.length === 0) {
     throw new UsageError(
       cluster === undefined
         ? 'the configuration has no certificate or trust bundle, and approves and renews nothing'
         : `"${cluster}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
     );
   }
-  const { certificates, trustBundles = [] } = duties;
+  const { certificates, trustBundles = [] } = jobConfig;
   for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
     note(
       host,
@@ -63,7 +63,7 @@ export async function printManifests(
       ? certificates.filter(({ mode }) => mode === 'manage').flatMap(cleanupPermissions)
       : []),
   ];
-  const permissions = permissionsFor({ ...duties, watch }, extra);
+  const permissions = permissionsFor({ ...jobConfig, watch }, extra);
   const signers = permissions.flatMap(({ verb, name }) => (verb === 'approve' ? (name ?? []) : []));
   if (signers.length > 0)
     note(
@@ -75,7 +75,7 @@ export async function printManifests(
     if (cluster === undefined)
       throw new UsageError('--sink needs --cluster NAME, since each event names its cluster');
     const sink = await sinkFor(flags.sink, cluster, config, host);
-    manifests.push(...sourceManifests(duties, { name, namespace, cluster, sink, secretEvents }));
+    manifests.push(...sourceManifests(jobConfig, { name, namespace, cluster, sink, secretEvents }));
   }
   host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
 }
@@ -120,16 +120,16 @@ function subjectsOf({ name, namespace, user = [], group = [] }: ManifestFlags): 
   return named.length > 0 ? named : [{ kind: 'ServiceAccount', name, namespace }];
 }
 
-async function chooseDuties(
+async function chooseJobConfig(
   config: Config,
   cluster: string | undefined,
   host: Host,
-): Promise<{ duties: JobConfig; sources: readonly ClusterSource[] }> {
+): Promise<{ jobConfig: JobConfig; sources: readonly ClusterSource[] }> {
   if (cluster !== undefined) {
     const places = await possiblePlaces(config, cluster, host);
     const labels = places.map((place) => place.labels);
     return {
-      duties: jobConfigIn(config, cluster, labels),
+      jobConfig: jobConfigIn(config, cluster, labels),
       sources: places.flatMap(({ source }) => source ?? []),
     };
   }
@@ -138,7 +138,7 @@ async function chooseDuties(
       host,
       'this covers every certificate and trust bundle; add --cluster NAME to apply clusterSelector',
     );
-  return { duties: config, sources: config.clusters ?? [] };
+  return { jobConfig: config, sources: config.clusters ?? [] };
 }
 
 /** A cluster's kubeconfig is usually made from these very manifests, so it may not exist yet. */

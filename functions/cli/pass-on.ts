@@ -10,7 +10,7 @@ import type { Host } from './command.js';
 
 /**
  * For a one-off run: call it before the sweep, since an unusable sink is a `UsageError`, and give
- * what it returns the results. That publishes them and pushes their figures, where configured.
+ * what it returns the results. That publishes them and pushes their metrics, where configured.
  */
 export function passOn(
   config: Config,

@@ -8,7 +8,7 @@ import { formatJson } from '../../lib/report/json.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { sweepAndRollOut } from '../../lib/sweep/rollout.js';
-import { collect, type Progress } from '../../lib/sweep/sweep.js';
+import { collect, type SweepProgress } from '../../lib/sweep/sweep.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
@@ -40,7 +40,7 @@ export async function sweepAndReport(
 
   const tell = mode === 'apply' && !chosen ? passOn(config, host, flags.cluster) : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
-  const onProgress = (progress: Progress): void =>
+  const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
   const results = await collect(sweepAndRollOut(fleet, operation, { signal, onProgress })).finally(
     () => line?.clear(),
@@ -66,7 +66,7 @@ function managedCertificate({ certificates }: Config, name: string): Certificate
   return certificate;
 }
 
-function describe({ total, done, waiting, resumeAt }: Progress, now: number): string {
+function describe({ total, done, waiting, resumeAt }: SweepProgress, now: number): string {
   const count = `${done} of ${plural(total, 'cluster')} done`;
   if (resumeAt === undefined) return count;
   const left = roughly(Math.max(resumeAt - now, 0));

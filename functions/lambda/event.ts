@@ -1,12 +1,12 @@
 import type { APIGatewayProxyEventV2, APIGatewayProxyStructuredResultV2 } from 'aws-lambda';
 import { createEventFunction } from '../../lib/service/cloudevents/function.js';
-import { Refusal, replyTo } from '../../lib/service/cloudevents/message.js';
+import { HttpError, replyTo } from '../../lib/service/cloudevents/message.js';
 import { SECOND } from '../../lib/util/time.js';
 import { type Invocation, startRuntime } from './runtime.js';
 
 /** Time to reply, since a sender learns nothing from a function that is killed. */
 const RESERVE = 2 * SECOND;
-const CLOSED = new Refusal(403, 'no sender is allowed; set events.auth in the configuration');
+const CLOSED = new HttpError(403, 'no sender is allowed; set events.auth in the configuration');
 
 const { service, sweep } = await startRuntime();
 const events = await createEventFunction(service, {

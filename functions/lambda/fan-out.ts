@@ -13,7 +13,7 @@ const RESERVE = SECOND;
 const NAMES_SHOWN = 10;
 
 /** Sends one batch, and resolves with the cause for each index that the queue did not take. */
-export type Queue = (
+export type SendBatch = (
   bodies: readonly string[],
   signal: AbortSignal,
 ) => Promise<ReadonlyMap<number, string>>;
@@ -26,7 +26,7 @@ interface Unsent {
 /** Queues a request for each cluster. Rejects if any is left out, once all the others are sent. */
 export async function fanOut(
   service: Pick<Service, 'clusters' | 'clock' | 'log'>,
-  queue: Queue,
+  queue: SendBatch,
   deadline: number,
 ): Promise<void> {
   const { clock, log } = service;

@@ -16,7 +16,7 @@ export type Invocation = Pick<Context, 'getRemainingTimeInMillis'>;
 export interface Runtime {
   readonly service: Service;
   readonly deadlineOf: (invocation: Invocation) => number;
-  /** Sweeps, and writes the figures for CloudWatch. */
+  /** Sweeps, and writes the metrics for CloudWatch. */
   readonly sweep: (options: ScheduledSweepOptions) => Promise<SweepReport>;
 }
 

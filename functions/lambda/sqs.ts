@@ -1,12 +1,12 @@
 import { SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { SECOND } from '../../lib/util/time.js';
-import type { Queue } from './fan-out.js';
+import type { SendBatch } from './fan-out.js';
 
 const client = new SQSClient({
   requestHandler: { connectionTimeout: 5 * SECOND, socketTimeout: 10 * SECOND },
 });
 
-export function queueAt(QueueUrl: string): Queue {
+export function queueAt(QueueUrl: string): SendBatch {
   return async (bodies, abortSignal) => {
     const Entries = bodies.map((MessageBody, index) => ({ Id: String(index), MessageBody }));
     const command = new SendMessageBatchCommand({ QueueUrl, Entries });

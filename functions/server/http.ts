@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import { isIPv6 } from 'node:net';
 import type { Logger } from 'pino';
 import { redact } from '../../lib/kube/redact.js';
-import type { Reply } from '../../lib/service/cloudevents/function.js';
+import type { HttpReply } from '../../lib/service/cloudevents/function.js';
 import { messageOf } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';
 
@@ -16,7 +16,7 @@ const TIMEOUTS = {
   keepAliveTimeout: 120 * SECOND,
 };
 
-export type Handler = (request: IncomingMessage) => Reply | Promise<Reply>;
+export type Handler = (request: IncomingMessage) => HttpReply | Promise<HttpReply>;
 
 /** By path, then by method. GET serves HEAD too. */
 export type Routes = ReadonlyMap<string, Readonly<Partial<Record<'GET' | 'POST', Handler>>>>;
@@ -28,7 +28,7 @@ export interface HttpServer {
   close(): void;
 }
 
-export function plain(status: number, text: string, headers: Reply['headers'] = {}): Reply {
+export function plain(status: number, text: string, headers: HttpReply['headers'] = {}): HttpReply {
   const type = { 'content-type': 'text/plain; charset=utf-8' };
   return { status, headers: { ...type, ...headers }, body: `${text}\n` };
 }
@@ -64,7 +64,7 @@ export async function listen(
   };
 }
 
-async function dispatch(routes: Routes, request: IncomingMessage): Promise<Reply> {
+async function dispatch(routes: Routes, request: IncomingMessage): Promise<HttpReply> {
   const [path = ''] = (request.url ?? '').split('?', 1);
   const methods = routes.get(path);
   if (!methods) return plain(404, `nothing is here; there are ${[...routes.keys()].join(', ')}`);

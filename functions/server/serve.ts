@@ -40,17 +40,17 @@ export async function serve(
   const port = portOf(options.port, env);
   const config = await findConfig(env, options.config);
   const log = createLog(stderr);
-  const { service, board } = withResultCache(createService({ config, clock, log, env, globs }));
-  const monitor = createMonitor(service, board);
+  const { service, cache } = withResultCache(createService({ config, clock, log, env, globs }));
+  const monitor = createMonitor(service, cache);
   const cancel = new AbortController();
 
   publishResults(service, env);
   const scheduler = createScheduler(service, {
     signal: cancel.signal,
     onSwept(report) {
-      const figures = sweepMetricsOf(report);
-      monitor.swept(figures);
-      return pushMetrics(service, figures, { globs });
+      const metrics = sweepMetricsOf(report);
+      monitor.swept(metrics);
+      return pushMetrics(service, metrics, { globs });
     },
   });
   const events = await createEventFunction(service, { env, sweep: () => scheduler.sweep() });
@@ -59,7 +59,7 @@ export async function serve(
 
   monitor.addQueue('reconcile', events.dispatcher);
   monitor.addQueue('approval', events.dispatcher.approvals);
-  const routes = routesOf({ service, events, board, monitor, draining: signal });
+  const routes = routesOf({ service, events, cache, monitor, draining: signal });
   const server = await listen(routes, { host, port, log });
   log.info({ url: server.url, clusters }, `listening on ${server.url}`);
   scheduler.start();

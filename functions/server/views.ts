@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
-import type { EventFunction, Reply } from '../../lib/service/cloudevents/function.js';
+import type { EventFunction, HttpReply } from '../../lib/service/cloudevents/function.js';
 import type { Monitor } from '../../lib/service/observers/monitor.js';
 import type { ResultCache } from '../../lib/service/observers/result-cache.js';
 import type { Service } from '../../lib/service/service.js';
@@ -23,15 +23,15 @@ const AS_PAGE = {
 export interface Views {
   readonly service: Pick<Service, 'config' | 'clock'>;
   readonly events: EventFunction;
-  readonly board: ResultCache;
+  readonly cache: ResultCache;
   readonly monitor: Monitor;
 }
 
-export function statusRoute({ service, events, board }: Views): Handler {
+export function statusRoute({ service, events, cache }: Views): Handler {
   return async (request) => {
     const refusal = await refuse(events, request);
     if (refusal) return refusal;
-    const results = board.results();
+    const results = cache.results();
     return /^\s*application\/json\b/i.test(request.headers.accept ?? '')
       ? { status: 200, headers: AS_JSON, body: formatJson(results) }
       : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: service.clock.now() }) };
@@ -55,6 +55,6 @@ export function metricsRoute({ service, events, monitor }: Views): Handler {
 function refuse(
   events: EventFunction,
   { url = '/', headers }: IncomingMessage,
-): Promise<Reply | undefined> {
+): Promise<HttpReply | undefined> {
   return events.authorize({ url, headers }, { fleetWide: true });
 }

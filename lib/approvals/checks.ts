@@ -157,13 +157,13 @@ function admitsRequester({ requester }: ApprovalRule, { username, groups }: Csr[
   return !!username && admits(requester?.users, [username]) && admits(requester?.groups, groups);
 }
 
-export type Finding =
+export type CheckOutcome =
   | { readonly refusal?: undefined; readonly request: CertificateRequest }
   /** `concernsRule`: the request is one of those that the rule was written for. */
   | { readonly refusal: Refusal; readonly concernsRule: boolean };
 
 /** The first check that fails. The requester comes first, so a stranger's bytes are never parsed. */
-export function check(rule: ApprovalRule, spec: Csr['spec']): Finding {
+export function check(rule: ApprovalRule, spec: Csr['spec']): CheckOutcome {
   if (!admitsRequester(rule, spec)) {
     const refusal = refuse(
       'RequesterNotAllowed',

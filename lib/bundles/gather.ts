@@ -30,9 +30,9 @@ export interface Contribution extends ManagedCas {
 export async function gather(
   sweep: Sweep,
   source: CertificateSource,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): Promise<Contribution[]> {
-  const selectors = [source.clusters, policy.clusterSelector];
+  const selectors = [source.clusters, spec.clusterSelector];
   const visit = sweep.visitor();
   const chosen = sweep.fleet.all.filter(
     ({ labels, unreadable }) =>
@@ -42,11 +42,11 @@ export async function gather(
     chosen.map(async (cluster) => {
       const { name } = cluster;
       try {
-        if (cluster.unreadable) throw unlisted(name, policy);
-        const cas = await visit(cluster, ({ api }) => readManagedCas(api, name, policy)).catch(
-          unreachable(`The CAs of ${policy.name} in ${name}`),
+        if (cluster.unreadable) throw unlisted(name, spec);
+        const cas = await visit(cluster, ({ api }) => readManagedCas(api, name, spec)).catch(
+          unreachable(`The CAs of ${spec.name} in ${name}`),
         );
-        return contribution(name, cas, source, policy);
+        return contribution(name, cas, source, spec);
       } catch (error) {
         if (error instanceof ReconcileError) return { cluster: name, error };
         throw error;
@@ -84,21 +84,21 @@ function contribution(
   cluster: string,
   cas: ManagedCas,
   { insecureAllowUnconstrained }: CertificateSource,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): Contribution {
   const leaving = cas.certificates.filter(
-    (ca) => insecureAllowUnconstrained || isConfined(ca, policy),
+    (ca) => insecureAllowUnconstrained || isConfined(ca, spec),
   );
   if (leaving.length > SHARE.certificates || sizeOf(leaving) > SHARE.bytes) {
     throw new ReconcileError(
       'SourceTooLarge',
-      `${cas.place} has ${leaving.length} CAs in ${sizeOf(leaving)} bytes, and one cluster may add ${SHARE.certificates} in ${SHARE.bytes}. Find out who put them there, and run: certrotor retire ${policy.name}.`,
+      `${cas.place} has ${leaving.length} CAs in ${sizeOf(leaving)} bytes, and one cluster may add ${SHARE.certificates} in ${SHARE.bytes}. Find out who put them there, and run: certrotor retire ${spec.name}.`,
     );
   }
   const staying = cas.certificates
     .filter((ca) => !leaving.includes(ca))
     .map(({ fingerprint }) => fingerprint);
-  return { ...cas, cluster, certificate: policy.name, leaving, staying };
+  return { ...cas, cluster, certificate: spec.name, leaving, staying };
 }
 
 export interface Share {

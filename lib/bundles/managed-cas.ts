@@ -24,15 +24,15 @@ export interface ManagedCas extends Part {
 export async function readManagedCas(
   api: KubeApi,
   cluster: string,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): Promise<ManagedCas> {
-  const place = `The certificate ${policy.name} in ${cluster}`;
+  const place = `The certificate ${spec.name} in ${cluster}`;
   try {
-    const record = await readRecord(api, cluster, policy);
+    const record = await readRecord(api, cluster, spec);
     const recorded = record ? trust(record) : [];
     // Nothing keeps the record of a monitored certificate up to date.
-    if (recorded.length === 0 || policy.mode === 'monitor')
-      return { place, certificates: union(await readCaEntry(api, cluster, policy), recorded) };
+    if (recorded.length === 0 || spec.mode === 'monitor')
+      return { place, certificates: union(await readCaEntry(api, cluster, spec), recorded) };
     const newest = (record?.staged ?? record?.signer)?.certificate.fingerprint;
     return { place, certificates: recorded, newest };
   } catch (error) {
@@ -40,7 +40,7 @@ export async function readManagedCas(
     const mayBeGone =
       (error instanceof KubeError && error.code === 'Forbidden') ||
       (error instanceof ReconcileError && error.reason === 'SourceMissing');
-    if (mayBeGone && (await namespaceIsGone(api, policy.secret.namespace)))
+    if (mayBeGone && (await namespaceIsGone(api, spec.secret.namespace)))
       return { place, certificates: [] };
     const badRecord =
       error instanceof ReconcileError &&
@@ -52,10 +52,10 @@ export async function readManagedCas(
 async function readRecord(
   api: KubeApi,
   cluster: string,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): Promise<RotationRecord | undefined> {
-  const object = `${recordObject(policy)} in ${cluster}`;
-  const secret = await api.get(SECRETS, recordLocation(policy));
+  const object = `${recordObject(spec)} in ${cluster}`;
+  const secret = await api.get(SECRETS, recordLocation(spec));
   const record = secret && decodeRecord(secretText(secret), object);
   if (!record || trust(record).every(standsAlone)) return record;
   throw new ReconcileError(
@@ -64,18 +64,14 @@ async function readRecord(
   );
 }
 
-async function readCaEntry(
-  api: KubeApi,
-  cluster: string,
-  policy: CertificateSpec,
-): Promise<Bundle> {
-  const object = `Secret/${policy.secret.namespace}/${policy.secret.name} in ${cluster}`;
-  const secret = await api.get(SECRETS, policy.secret);
+async function readCaEntry(api: KubeApi, cluster: string, spec: CertificateSpec): Promise<Bundle> {
+  const object = `Secret/${spec.secret.namespace}/${spec.secret.name} in ${cluster}`;
+  const secret = await api.get(SECRETS, spec.secret);
   const serving = secret && { type: secret.type, data: secretText(secret) };
-  const { layout, caEntry } = readContents(serving, policy, undefined);
+  const { layout, caEntry } = readContents(serving, spec, undefined);
   if (caEntry?.text.trim()) return readPem(caEntry.text, `The key ${layout.ca} of ${object}`);
   throw new ReconcileError(
     'SourceMissing',
-    `${object} ${secret ? `has nothing under ${layout.ca}` : 'does not exist'}, so the CA of ${policy.name} is unknown. Reconcile it there.`,
+    `${object} ${secret ? `has nothing under ${layout.ca}` : 'does not exist'}, so the CA of ${spec.name} is unknown. Reconcile it there.`,
   );
 }

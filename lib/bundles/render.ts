@@ -31,7 +31,7 @@ export type Render = (
 
 /** The same certificates give the same bytes, however they came. Each such set is encoded once. */
 export function createRenderer(): Render {
-  const slotFor = memoize(REMEMBERED, (): { rendered?: Promise<Rendered> } => ({}));
+  const entryFor = memoize(REMEMBERED, (): { rendered?: Promise<Rendered> } => ({}));
 
   return async ({ filterExpired, target }, parts, now) => {
     const found = union(parts.flatMap(({ certificates }) => certificates));
@@ -47,10 +47,10 @@ export function createRenderer(): Render {
       );
 
     const password = target.pkcs12?.password;
-    const slot = slotFor(
+    const entry = entryFor(
       digest(JSON.stringify([password, ...certificates.map(({ fingerprint }) => fingerprint)])),
     );
-    const rendered = await (slot.rendered ??= encode(certificates, password));
+    const rendered = await (entry.rendered ??= encode(certificates, password));
     const size = rendered.pem.length + (rendered.pkcs12?.length ?? 0);
     if (size <= MAX_BYTES) return rendered;
     throw tooLarge(

@@ -54,16 +54,15 @@ export function createSources(sweep: Sweep, certificates: readonly CertificateSp
     if (source.type !== 'certificate')
       return { parts: [await readText(source, request)], restrained: [] };
     const { cluster, api, aside, fresh } = request;
-    const policy = certificates.find(({ name }) => name === source.name);
-    if (!policy)
-      throw new ReconcileError('SourceMissing', `No certificate is named ${source.name}.`);
+    const spec = certificates.find(({ name }) => name === source.name);
+    if (!spec) throw new ReconcileError('SourceMissing', `No certificate is named ${source.name}.`);
     if (source.clusters) {
-      const gathered = aside(() => sharedCas(source, fresh, () => gather(sweep, source, policy)));
+      const gathered = aside(() => sharedCas(source, fresh, () => gather(sweep, source, spec)));
       return shareOf(cluster.name, await gathered);
     }
-    const isHere = matchesSelector(policy.clusterSelector, cluster.labels);
+    const isHere = matchesSelector(spec.clusterSelector, cluster.labels);
     return {
-      parts: isHere ? [await readManagedCas(api, cluster.name, policy)] : [],
+      parts: isHere ? [await readManagedCas(api, cluster.name, spec)] : [],
       restrained: [],
     };
   }

@@ -8,7 +8,7 @@ import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Bundle, effective, type FoundBundle, without } from '../pki/bundle.js';
 import { matchesSelector } from '../util/selector.js';
 import type { TrustBundle } from './spec.js';
-import { count, type Failure, type Journal } from './sync-result.js';
+import { count, type Failure, type SyncJournal } from './sync-result.js';
 import { type Change, changeFor, disown, holdsField, type Wish } from './targets-change.js';
 import { type BundleObject, type Field, isAsWritten, marksOf, resourceOf } from './targets.js';
 
@@ -20,7 +20,7 @@ export interface Pass {
   readonly bundle: TrustBundle;
   /** Every bundle of this run. */
   readonly bundles: readonly TrustBundle[];
-  readonly journal: Journal;
+  readonly journal: SyncJournal;
   readonly certificates: Bundle;
   readonly fields: readonly Field[];
   readonly parse: (pem: string) => FoundBundle;
@@ -107,7 +107,7 @@ function touchesData({ set, removed }: Change & { verb: 'update' }): boolean {
 function describe(
   { certificates, bundle }: Pass,
   { fields }: Wish,
-): Pick<Journal['actions'][number], 'reason' | 'message'> {
+): Pick<SyncJournal['actions'][number], 'reason' | 'message'> {
   if (fields.length === 0)
     return {
       reason: 'BundleRemoved',

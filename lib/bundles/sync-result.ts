@@ -17,7 +17,7 @@ export interface Failure {
 }
 
 /** What outlasts a pass, however it ends. */
-export interface Journal {
+export interface SyncJournal {
   readonly actions: Action[];
   readonly added: Set<string>;
 }
@@ -46,7 +46,7 @@ export function someOf(items: readonly string[], separator = ', '): string {
 export function syncOf(
   run: Run,
   { name }: TrustBundle,
-  { actions: unsorted, added }: Journal,
+  { actions: unsorted, added }: SyncJournal,
   outcome: SyncOutcome,
 ): Sync | undefined {
   const actions = unsorted.toSorted((a, b) => a.object.localeCompare(b.object));

@@ -18,8 +18,8 @@ import { type Pass, syncNamespace, wishIn } from './sync-namespace.js';
 import {
   count,
   type Failure,
-  type Journal,
   someOf,
+  type SyncJournal,
   syncOf,
   type SyncOutcome,
   type Usable,
@@ -49,7 +49,7 @@ export async function syncBundles(
   let namespaces: Promise<Metadata[]> | undefined;
   let outage: KubeError | undefined;
   for (const bundle of bundles) {
-    const journal: Journal = { actions: [], added: new Set() };
+    const journal: SyncJournal = { actions: [], added: new Set() };
     let outcome: SyncOutcome | undefined;
     try {
       if (outage) throw outage;

@@ -17,22 +17,22 @@ const BUILT_IN: readonly TargetKind[] = [
   'APIService',
 ];
 
-export function permissions(policy: CertificateSpec): Permission[] {
+export function permissions(spec: CertificateSpec): Permission[] {
   return [
-    ...toRead(policy),
-    ...(policy.mode === 'manage' ? toWrite(policy) : []),
-    ...(policy.issuer?.permissions(policy.mode) ?? []),
+    ...toRead(spec),
+    ...(spec.mode === 'manage' ? toWrite(spec) : []),
+    ...(spec.issuer?.permissions(spec.mode) ?? []),
   ];
 }
 
-export function watches(policy: CertificateSpec): Interest[] {
-  const { name, secret, targets, issuer } = policy;
+export function watches(spec: CertificateSpec): Interest[] {
+  const { name, secret, targets, issuer } = spec;
   const ofTargets = [...BUILT_IN, 'Provider' as const].map((kind): Interest => ({
     resource: TARGET_TYPES[kind].resource,
     unwatched: !BUILT_IN.includes(kind) && !targets.some((target) => target.kind === kind),
     focus: ({ name }) => ({ kind: 'target', target: { kind, name } }),
   }));
-  const ofSecrets = secretNames(policy).map((each): Interest => ({
+  const ofSecrets = secretNames(spec).map((each): Interest => ({
     resource: SECRETS,
     namespace: secret.namespace,
     name: each,
@@ -42,8 +42,8 @@ export function watches(policy: CertificateSpec): Interest[] {
 }
 
 /** All that `cleanup` asks for. It can change no target and make no Secret. */
-export function cleanupPermissions(policy: CertificateSpec): Permission[] {
-  return policy.mode === 'monitor' ? [] : [...toRead(policy), ...onSecrets(['delete'], policy)];
+export function cleanupPermissions(spec: CertificateSpec): Permission[] {
+  return spec.mode === 'monitor' ? [] : [...toRead(spec), ...onSecrets(['delete'], spec)];
 }
 
 /** What `status --live` and `retire` need to see the pods. Configured addresses need nothing. */
@@ -58,30 +58,28 @@ export function livePermissions({ services, liveAddresses }: CertificateSpec): P
   ]);
 }
 
-function toRead(policy: CertificateSpec): Permission[] {
+function toRead(spec: CertificateSpec): Permission[] {
   return [
     ...BUILT_IN.flatMap((kind) => allow(['get', 'list'], TARGET_TYPES[kind].resource)),
     ...allow(['get', 'list'], TARGET_TYPES.Provider.resource, { optional: true }),
-    ...policy.services.flatMap((service) =>
-      allow(['get'], SERVICES, { ...service, optional: true }),
-    ),
+    ...spec.services.flatMap((service) => allow(['get'], SERVICES, { ...service, optional: true })),
     // Not in the namespace's own Role, which would be missing along with it.
-    ...allow(['get'], NAMESPACES, { name: policy.secret.namespace }),
-    ...onSecrets(['get'], policy),
+    ...allow(['get'], NAMESPACES, { name: spec.secret.namespace }),
+    ...onSecrets(['get'], spec),
   ];
 }
 
-function toWrite(policy: CertificateSpec): Permission[] {
-  const { namespace } = policy.secret;
+function toWrite(spec: CertificateSpec): Permission[] {
+  const { namespace } = spec.secret;
   const targets: readonly { kind: TargetKind; name?: string }[] =
-    policy.targets.length > 0 ? policy.targets : BUILT_IN.map((kind) => ({ kind }));
+    spec.targets.length > 0 ? spec.targets : BUILT_IN.map((kind) => ({ kind }));
   return [
     ...targets.flatMap(({ kind, name }) => allow(['patch'], TARGET_TYPES[kind].resource, { name })),
-    ...onSecrets(['patch'], policy),
+    ...onSecrets(['patch'], spec),
     // The authorizer sees no name in a create request, so RBAC cannot limit it to one.
     ...allow(['create'], SECRETS, { namespace }),
     ...allow(['create'], EVENTS, { namespace }),
-    ...policy.restart.flatMap(({ kind, name }) =>
+    ...spec.restart.flatMap(({ kind, name }) =>
       allow(['get', 'patch'], WORKLOADS[kind], { namespace, name }),
     ),
   ];
@@ -91,7 +89,7 @@ function secretNames({ secret }: CertificateSpec): string[] {
   return [secret.name, secret.name + RECORD_SUFFIX];
 }
 
-function onSecrets(verbs: readonly Verb[], policy: CertificateSpec): Permission[] {
-  const { namespace } = policy.secret;
-  return secretNames(policy).flatMap((name) => allow(verbs, SECRETS, { namespace, name }));
+function onSecrets(verbs: readonly Verb[], spec: CertificateSpec): Permission[] {
+  const { namespace } = spec.secret;
+  return secretNames(spec).flatMap((name) => allow(verbs, SECRETS, { namespace, name }));
 }

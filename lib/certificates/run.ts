@@ -16,7 +16,7 @@ export interface Served {
 
 /** Rejects only with a failure of the whole cluster. */
 export type Probe = (about: {
-  readonly policy: CertificateSpec;
+  readonly spec: CertificateSpec;
   /** The leaf in the Secret. */
   readonly leaf: Certificate;
   readonly targets: readonly Caller[];

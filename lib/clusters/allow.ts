@@ -15,7 +15,7 @@ const NOWHERE = resolve('/\0');
 export const NO_FILE = join(NOWHERE, 'kubeconfig');
 
 /** One cluster in a kubeconfig, read by the rules of its source. */
-export interface Reading {
+export interface ContextReading {
   readonly config: Kubeconfig;
   readonly context: Entry;
   readonly credentials: Credentials;
@@ -31,7 +31,7 @@ export function storedCredentials(text: string, where: string, allow: Allow): Cr
 }
 
 /** As `storedCredentials`, with the context that they come from. */
-export function readStored(text: string, where: string, allow: Allow): Reading {
+export function readStored(text: string, where: string, allow: Allow): ContextReading {
   const parsed = parseKubeconfig(text, where);
   const config = { ...parsed, clusters: homeless(parsed.clusters), users: homeless(parsed.users) };
   const context = chosenContext(config, where);

@@ -2,7 +2,7 @@ import type { BundleTarget, TrustBundle } from '../bundles/spec.js';
 import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/plan/spec.js';
 import { areDisjoint } from '../util/selector.js';
 import { suggest } from '../util/words.js';
-import type { Path } from '../util/yaml.js';
+import type { KeyPath } from '../util/yaml.js';
 import type { Problem } from './problems.js';
 
 /** The API server gives every namespace this label. */
@@ -10,7 +10,7 @@ const NAME_LABEL = 'kubernetes.io/metadata.name';
 
 /** How each bundle collides with those before it, with the certificates, and with itself. */
 export function bundleCollisions(
-  places: ReadonlyMap<TrustBundle, Path>,
+  places: ReadonlyMap<TrustBundle, KeyPath>,
   certificates: readonly CertificateSpec[],
   certificateNames: readonly string[],
 ): Problem[] {

@@ -8,13 +8,13 @@ export interface Contradiction {
   readonly message: string;
 }
 
-export function contradictions(policy: CertificateSpec): Contradiction[] {
+export function contradictions(spec: CertificateSpec): Contradiction[] {
   return [
-    ...renewsForever(policy, ''),
-    ...renewsForever(policy.ca, 'ca.'),
-    ...renewsBeyondCa(policy),
-    ...overlapTooShort(policy),
-    ...keysCoincide(policy),
+    ...renewsForever(spec, ''),
+    ...renewsForever(spec.ca, 'ca.'),
+    ...renewsBeyondCa(spec),
+    ...overlapTooShort(spec),
+    ...keysCoincide(spec),
   ];
 }
 

@@ -3,7 +3,7 @@ import type { TrustBundle } from '../bundles/spec.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { UsageError } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
-import { parseYaml, type Path } from '../util/yaml.js';
+import { type KeyPath, parseYaml } from '../util/yaml.js';
 import { bundleCollisions } from './bundle-claims.js';
 import { bundleSchema, resolveBundle } from './bundles.js';
 import { contradictions } from './checks.js';
@@ -51,7 +51,7 @@ function checkCertificates(
   problems: Problem[];
 } {
   const defaults = settingsSchema.safeParse(valueAt(root, ['defaults']) ?? {}).data;
-  const places = new Map<CertificateSpec, Path>();
+  const places = new Map<CertificateSpec, KeyPath>();
   const problems: Problem[] = [];
 
   for (const [index, raw] of listAt(root, 'certificates').entries()) {
@@ -80,7 +80,7 @@ function checkCertificates(
 }
 
 function checkBundles(root: unknown, certificates: readonly CertificateSpec[]): Problem[] {
-  const places = new Map<TrustBundle, Path>();
+  const places = new Map<TrustBundle, KeyPath>();
   for (const [index, raw] of listAt(root, 'trustBundles').entries()) {
     const entry = bundleSchema.safeParse(raw).data;
     if (entry)
@@ -109,13 +109,13 @@ function listAt(root: unknown, key: string): unknown[] {
 }
 
 /** Where the first of these settings is written: in the certificate, else in `defaults`. */
-function origin(root: unknown, certificate: Path, keys: readonly string[]): Path | undefined {
+function origin(root: unknown, certificate: KeyPath, keys: readonly string[]): KeyPath | undefined {
   return [certificate, ['defaults']]
     .flatMap((base) => keys.map((key) => [...base, ...key.split('.')]))
     .find((path) => valueAt(root, path) !== undefined);
 }
 
-function valueAt(root: unknown, path: Path): unknown {
+function valueAt(root: unknown, path: KeyPath): unknown {
   return path.reduce<unknown>(
     (value, step) =>
       typeof value === 'object' && value !== null ? Reflect.get(value, step) : undefined,

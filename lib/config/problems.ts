@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { suggest } from '../util/words.js';
-import type { Path, YamlFile } from '../util/yaml.js';
+import type { KeyPath, YamlFile } from '../util/yaml.js';
 
 const MOST_SHOWN = 100;
 
 /** One thing wrong with the file. The message gives the cause, then what to do. */
 export interface Problem {
-  readonly path: Path;
+  readonly path: KeyPath;
   readonly message: string;
 }
 
@@ -37,7 +37,7 @@ export function wording(issue: z.core.$ZodRawIssue): string | undefined {
 export function problemsOf(
   issues: readonly z.core.$ZodIssue[],
   root: z.ZodType,
-  base: Path = [],
+  base: KeyPath = [],
 ): Problem[] {
   return issues.flatMap((issue) => {
     const path = [...base, ...issue.path];
@@ -69,7 +69,7 @@ export function problemsOf(
 }
 
 /** The keys that the schema allows in the mapping at this path. */
-function keysAt(schema: unknown, path: Path): string[] {
+function keysAt(schema: unknown, path: KeyPath): string[] {
   const [step, ...rest] = path;
   if (schema instanceof z.ZodOptional || schema instanceof z.ZodNullable)
     return keysAt(schema.unwrap(), path);

@@ -70,10 +70,10 @@ export const scheduleKeys = {
     .strictObject({
       pushgateway: parsedBy(parsePushgateway)
         .optional()
-        .describe('A Prometheus Pushgateway that is sent the figures of each sweep.'),
+        .describe('A Prometheus Pushgateway that is sent the metrics of each sweep.'),
     })
     .nullish()
-    .describe('Where figures go.'),
+    .describe('Where metrics go.'),
 };
 
 export interface ScheduleConfig {

@@ -1,4 +1,4 @@
-import { badEntry, type Reading, readStored } from '../clusters/allow.js';
+import { badEntry, type ContextReading, readStored } from '../clusters/allow.js';
 import type { Cluster, CredentialLocation } from '../clusters/cluster.js';
 import type { Renew } from '../clusters/settings.js';
 import { ReconcileError, statusOf } from '../job/failure.js';
@@ -94,7 +94,11 @@ async function storeOf(
 }
 
 /** What is stored now is trusted no more than what was listed. */
-function reread(text: string, { source, renewal }: Cluster, store: CredentialLocation): Reading {
+function reread(
+  text: string,
+  { source, renewal }: Cluster,
+  store: CredentialLocation,
+): ContextReading {
   if (renewal?.allow) return readStored(text, source, renewal.allow);
   const config = parseKubeconfig(text, source);
   const context = store.kind === 'file' ? config.contexts.get(store.context) : undefined;

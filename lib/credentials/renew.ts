@@ -1,6 +1,6 @@
 // Read, ask, prove, store. Only the last step touches the credential in use, and it is atomic.
 
-import type { Reading } from '../clusters/allow.js';
+import type { ContextReading } from '../clusters/allow.js';
 import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Credentials } from '../kube/auth/credentials.js';
@@ -30,7 +30,7 @@ export interface Renewal extends Asking {
   readonly store: CredentialStore;
   /** Stop short of asking for a credential, which no dry run can stand in for. */
   readonly dryRun: boolean;
-  readonly read: (text: string) => Reading;
+  readonly read: (text: string) => ContextReading;
   /** Lends a connection that shares no socket with any other. */
   readonly signIn: <T>(credentials: Credentials, work: (api: KubeApi) => Promise<T>) => Promise<T>;
 }

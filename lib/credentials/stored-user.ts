@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Reading } from '../clusters/allow.js';
+import type { ContextReading } from '../clusters/allow.js';
 import { ReconcileError } from '../job/failure.js';
 import { type Entry, entryName } from '../kube/auth/kubeconfig.js';
 import { KubeError } from '../kube/errors.js';
@@ -12,14 +12,14 @@ const MAX_WRITES = 5;
 const contextSchema = z.object({ cluster: entryName, user: entryName.nullish() });
 const serverSchema = z.object({ server: z.string() });
 
-export interface StoredUser extends Reading {
+export interface StoredUser extends ContextReading {
   readonly name: string;
   readonly fields: UserFields;
 }
 
 export function loadUser(
   store: CredentialStore,
-  read: (text: string) => Reading,
+  read: (text: string) => ContextReading,
 ): Promise<StoredUser> {
   return store.open(({ bytes }) => {
     const reading = read(decodeText(bytes));

@@ -30,11 +30,11 @@ const ADAPTER_VERBS = ['get', 'list', 'watch'] as const;
  * requests have their own, so that a flood of them does not queue ahead of a target in the adapter.
  */
 export function sourceManifests(
-  duties: JobConfig,
+  jobConfig: JobConfig,
   { name, namespace, cluster, sink, secretEvents }: SourceOptions,
 ): Manifest[] {
   const account = `${name}-source`;
-  const watched = interestsOf(duties).filter(({ unwatched }) => !unwatched);
+  const watched = interestsOf(jobConfig).filter(({ unwatched }) => !unwatched);
   const everywhere = new Set(
     watched.flatMap(({ resource, namespace }) => (namespace ? [] : resource)),
   );

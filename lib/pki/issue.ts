@@ -6,20 +6,20 @@ import { decodeCertificate } from './certificate.js';
 import { isSignedBy } from './chain.js';
 import { keyTypeOf, PrivateKey } from './key.js';
 import { type Names, writeNameConstraints } from './names.js';
-import { type KeyPair, newSerial, type Subject, type Template } from './spec.js';
+import { type KeyPair, newSerial, type SubjectName, type Template } from './spec.js';
 
 const MAX_COMMON_NAME = 64;
 
 /** Keys are made on libuv's four threads, which DNS and gzip need too. */
 const inTurn = pLimit(2);
 
-export function issueCa(spec: Template): Promise<KeyPair> {
-  return inTurn(() => issue(spec));
+export function issueCa(template: Template): Promise<KeyPair> {
+  return inTurn(() => issue(template));
 }
 
 /** Without a key, it makes one. */
-export function issueLeaf(spec: Template, ca: KeyPair, key?: PrivateKey): Promise<KeyPair> {
-  return inTurn(() => issue(spec, ca, key));
+export function issueLeaf(template: Template, ca: KeyPair, key?: PrivateKey): Promise<KeyPair> {
+  return inTurn(() => issue(template, ca, key));
 }
 
 /** PKCS #10, in PEM. */
@@ -47,8 +47,8 @@ export async function signingRequest(
   return `${request.toString('pem')}\n`;
 }
 
-async function issue(spec: Template, ca?: KeyPair, given?: PrivateKey): Promise<KeyPair> {
-  const key = given ?? (await PrivateKey.generate(spec.keyType, spec.keyEncoding));
+async function issue(template: Template, ca?: KeyPair, given?: PrivateKey): Promise<KeyPair> {
+  const key = given ?? (await PrivateKey.generate(template.keyType, template.keyEncoding));
   const publicKey = new x509.PublicKey(new Uint8Array(key.publicKey()));
   const signingKey = (ca?.key ?? key).toKeyObject();
   const authorityKeyId = ca?.certificate.subjectKeyId?.toString('hex');
@@ -56,28 +56,28 @@ async function issue(spec: Template, ca?: KeyPair, given?: PrivateKey): Promise<
   const made = await x509.X509CertificateGenerator.create(
     {
       serialNumber: newSerial().toString('hex'),
-      subject: toName(spec.subject),
-      issuer: toName(ca?.certificate.subject ?? spec.subject),
-      notBefore: new Date(spec.notBefore),
-      notAfter: new Date(spec.notAfter),
+      subject: toName(template.subject),
+      issuer: toName(ca?.certificate.subject ?? template.subject),
+      notBefore: new Date(template.notBefore),
+      notAfter: new Date(template.notAfter),
       publicKey,
       signingKey: await toCryptoKey(signingKey),
       signingAlgorithm: signatureAlgorithm(signingKey),
       extensions: [
         new x509.BasicConstraintsExtension(!ca, ca ? undefined : 0, true),
-        keyUsageExtension(spec.keyUsage),
+        keyUsageExtension(template.keyUsage),
         await x509.SubjectKeyIdentifierExtension.create(publicKey, false, crypto),
         ...(authorityKeyId ? [new x509.AuthorityKeyIdentifierExtension(authorityKeyId)] : []),
-        ...(spec.extendedKeyUsages.length > 0
-          ? [new x509.ExtendedKeyUsageExtension([...spec.extendedKeyUsages])]
+        ...(template.extendedKeyUsages.length > 0
+          ? [new x509.ExtendedKeyUsageExtension([...template.extendedKeyUsages])]
           : []),
-        ...namesExtension(spec.names),
-        ...(spec.nameConstraints
+        ...namesExtension(template.names),
+        ...(template.nameConstraints
           ? [
               new x509.Extension(
                 '2.5.29.30',
                 true,
-                new Uint8Array(writeNameConstraints(spec.nameConstraints)),
+                new Uint8Array(writeNameConstraints(template.nameConstraints)),
               ),
             ]
           : []),
@@ -94,7 +94,7 @@ async function issue(spec: Template, ca?: KeyPair, given?: PrivateKey): Promise<
   return { certificate, key };
 }
 
-function toName(subject: Subject): x509.Name {
+function toName(subject: SubjectName): x509.Name {
   if (Buffer.isBuffer(subject)) return new x509.Name(new Uint8Array(subject));
   return new x509.Name([
     ...(subject.organization ? [{ O: [{ utf8String: subject.organization }] }] : []),

@@ -5,11 +5,11 @@ import type { KeyEncoding, KeyType, PrivateKey } from './key.js';
 import type { NameConstraints, Names } from './names.js';
 
 /** The encoded name of a predecessor, kept byte for byte, or the parts of a new one. */
-export type Subject = Buffer | { readonly commonName: string; readonly organization?: string };
+export type SubjectName = Buffer | { readonly commonName: string; readonly organization?: string };
 
 /** Everything about a certificate to be made, except its key and serial number. */
 export interface Template {
-  readonly subject: Subject;
+  readonly subject: SubjectName;
   readonly names: Names;
   readonly nameConstraints?: NameConstraints | undefined;
   readonly keyType: KeyType;

@@ -166,10 +166,9 @@ function chooseClusters(
 async function withMount(
   result: Result,
   folder: string,
-  [policy]: readonly CertificateSpec[],
+  [spec]: readonly CertificateSpec[],
 ): Promise<Result> {
-  const fault =
-    policy && result.ready && (await mountFault(folder, result.fingerprint, policy.keys));
+  const fault = spec && result.ready && (await mountFault(folder, result.fingerprint, spec.keys));
   if (!fault) return result;
   const message = `The Secret is ready, but ${fault}. Kubelet can take a minute or two to update a volume, and never updates a subPath mount.`;
   return { ...result, ready: false, state: 'Broken', reason: 'NotMounted', message };

@@ -19,7 +19,7 @@ const WAKE_MARGIN = 50;
 
 export type SweepConfig = FleetSettings & JobConfig & Pick<Config, 'rollout'>;
 
-export interface Progress {
+export interface SweepProgress {
   readonly total: number;
   readonly done: number;
   /** Clusters that are waiting for `propagationDelay` to pass. */
@@ -36,7 +36,7 @@ export interface SweepOptions {
   readonly clusters?: readonly Cluster[];
   /** Leave the sessions open for the next sweep of the same clusters. */
   readonly keepWarm?: boolean;
-  readonly onProgress?: (progress: Progress) => void;
+  readonly onProgress?: (progress: SweepProgress) => void;
 }
 
 /**

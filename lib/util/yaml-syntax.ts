@@ -1,8 +1,16 @@
 // The library builds a whole syntax tree before it judges anything, at hundreds of bytes for each
 // token. Feeding its parser by hand lets a file be refused before it has used up the memory.
 
-import { Composer, CST, isScalar, Lexer, Parser } from 'yaml';
-import type { Document, LineCounter, YAMLError } from 'yaml';
+import {
+  Composer,
+  CST,
+  type Document,
+  isScalar,
+  Lexer,
+  type LineCounter,
+  Parser,
+  type YAMLError,
+} from 'yaml';
 
 export const MAX_DEPTH = 64;
 export const MAX_TOKENS = 500_000;
@@ -18,7 +26,7 @@ export interface Fault {
   readonly message: string;
 }
 
-export interface Reading {
+export interface YamlReading {
   readonly lines: LineCounter;
   /** No message may quote the text. */
   readonly confidential: boolean;
@@ -26,7 +34,7 @@ export interface Reading {
 }
 
 /** The one document that is not empty, if there is one. */
-export function soleDocument(text: string, reading: Reading): Document.Parsed | undefined {
+export function soleDocument(text: string, reading: YamlReading): Document.Parsed | undefined {
   // The library's own check for repeated keys takes quadratic time, and its log quotes the text.
   const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' });
   let sole: Document.Parsed | undefined;
@@ -55,7 +63,7 @@ function* untraced<T>(items: Iterable<T>): Generator<T> {
   }
 }
 
-function* tokensOf(text: string, { lines, refuse }: Reading): Generator<CST.Token> {
+function* tokensOf(text: string, { lines, refuse }: YamlReading): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   const stop = (message: string): never => refuse([{ offset: parser.offset, message }]);
   lines.addNewLine(0);
@@ -115,7 +123,10 @@ const PLAIN_WORDS: Partial<Record<YAMLError['code'], string>> = {
   BAD_ALIAS: 'a value that starts with * or & must be in quotes',
 };
 
-function explain({ code, message, pos: [offset] }: YAMLError, { confidential }: Reading): Fault {
+function explain(
+  { code, message, pos: [offset] }: YAMLError,
+  { confidential }: YamlReading,
+): Fault {
   const cause = confidential ? code : message.slice(0, 120);
   return { offset, message: PLAIN_WORDS[code] ?? `not valid YAML or JSON: ${cause}` };
 }

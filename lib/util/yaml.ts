@@ -1,7 +1,17 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter } from 'yaml';
-import type { Alias, Document, Node, Pair } from 'yaml';
+import {
+  type Alias,
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  type Pair,
+} from 'yaml';
 import { UsageError } from './errors.js';
-import { type Fault, MAX_DEPTH, type Reading, soleDocument, TOO_DEEP } from './yaml-syntax.js';
+import { type Fault, MAX_DEPTH, soleDocument, TOO_DEEP, type YamlReading } from './yaml-syntax.js';
 
 export const MAX_ALIASES = 5000;
 export const MAX_VALUES = 500_000;
@@ -9,7 +19,7 @@ export const MAX_VALUES = 500_000;
 const CHARACTERS_PER_VALUE = 64;
 const MAX_FAULTS = 20;
 
-export type Path = readonly PropertyKey[];
+export type KeyPath = readonly PropertyKey[];
 
 export interface Position {
   readonly line: number;
@@ -19,7 +29,7 @@ export interface Position {
 export interface YamlFile {
   readonly value: unknown;
   /** Where the key or list item is written, through aliases and merges; else its nearest parent. */
-  locate(path: Path): Position;
+  locate(path: KeyPath): Position;
 }
 
 type Anchors = ReadonlyMap<Alias, Node>;
@@ -70,7 +80,11 @@ function offsetOf(node: unknown): number {
 }
 
 /** Resolves aliases and measures what they expand to, without expanding them. */
-function survey(document: Document, { confidential, refuse }: Reading, maxValues: number): Anchors {
+function survey(
+  document: Document,
+  { confidential, refuse }: YamlReading,
+  maxValues: number,
+): Anchors {
   const anchors = new Map<Alias, Node>();
   const named = new Map<string, Node>();
   const extents = new Map<Node, { values: number; height: number }>();
@@ -149,7 +163,7 @@ function survey(document: Document, { confidential, refuse }: Reading, maxValues
   return faults.length > 0 ? refuse(faults) : anchors;
 }
 
-function offsetAt(root: unknown, path: Path, anchors: Anchors): number {
+function offsetAt(root: unknown, path: KeyPath, anchors: Anchors): number {
   let node = root;
   let offset = offsetOf(root);
   for (const step of path) {

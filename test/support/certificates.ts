@@ -17,7 +17,7 @@ export const TARGETS = [
   'apiservices',
 ];
 
-export const POLICY: CertificateSpec = {
+export const SPEC: CertificateSpec = {
   name: 'shop',
   secret: { namespace: 'shop', name: 'tls' },
   services: [{ namespace: 'shop', name: 'hook' }],
@@ -49,7 +49,7 @@ export async function foreignPair(leafOptions: PairOptions = {}, caOptions: Pair
 export type RunOptions = Partial<CertificateRun> & {
   gate?: Gate;
   skew?: number;
-  policy?: CertificateSpec;
+  spec?: CertificateSpec;
 };
 
 /** What a certificate's run has beyond any other, where no trust bundle carries its CAs. */
@@ -59,15 +59,15 @@ export const ALONE = {
 };
 
 export class Shop extends MemoryCluster {
-  policy = POLICY;
+  spec = SPEC;
   readonly hub = new MemoryCluster();
 
   constructor(settings: Partial<CertificateSpec> = {}) {
     super();
     this.set(settings);
     this.put('namespaces', { metadata: { name: 'shop' } });
-    this.put('services', { metadata: POLICY.services[0] });
-    const config = { service: POLICY.services[0] };
+    this.put('services', { metadata: SPEC.services[0] });
+    const config = { service: SPEC.services[0] };
     for (const plural of TARGETS) {
       const body =
         plural === 'apiservices'
@@ -78,16 +78,11 @@ export class Shop extends MemoryCluster {
   }
 
   set(settings: Partial<CertificateSpec>) {
-    this.policy = { ...this.policy, ...settings };
+    this.spec = { ...this.spec, ...settings };
   }
 
   /** `skew` is how far this run's clock is ahead of the cluster's. */
-  async run({
-    gate,
-    skew = 0,
-    policy = this.policy,
-    ...options
-  }: RunOptions = {}): Promise<Result> {
+  async run({ gate, skew = 0, spec = this.spec, ...options }: RunOptions = {}): Promise<Result> {
     const { mode, focus } = options;
     const clock = { ...this.clock, now: () => this.now + skew };
     const hub = () => this.hub.api();
@@ -96,7 +91,7 @@ export class Shop extends MemoryCluster {
       ...ALONE,
       ...options,
     };
-    return (await reconcileCertificates(run, [policy]))[0]!;
+    return (await reconcileCertificates(run, [spec]))[0]!;
   }
 
   /** Puts this CA where `ORGANISATION` finds it. */

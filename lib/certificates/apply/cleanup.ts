@@ -20,18 +20,18 @@ const MAX_ATTEMPTS = 5;
 /** One result for each certificate, whatever goes wrong with the cluster. */
 export async function cleanUp(
   run: CertificateRun,
-  policies: readonly CertificateSpec[],
+  specs: readonly CertificateSpec[],
 ): Promise<Result[]> {
   const results: Result[] = [];
-  for (const policy of policies) {
+  for (const spec of specs) {
     const actions: Action[] = [];
-    const outcome = await untilSettled(run, policy, actions).catch((error: unknown) =>
-      failureOf(run.api, policy, error),
+    const outcome = await untilSettled(run, spec, actions).catch((error: unknown) =>
+      failureOf(run.api, spec, error),
     );
     results.push({
       cluster: run.cluster.name,
       kind: 'Certificate',
-      name: policy.name,
+      name: spec.name,
       ...outcome,
       actions,
     });
@@ -42,12 +42,12 @@ export async function cleanUp(
 /** A Secret that changed after it was read may be paused by now, or someone else's. */
 async function untilSettled(
   run: CertificateRun,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   actions: Action[],
 ): Promise<Status> {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     try {
-      return await remove(run, policy, actions);
+      return await remove(run, spec, actions);
     } catch (error) {
       const { code } = requestFailure(error);
       if (code !== 'Stale' && code !== 'NotFound') throw error;
@@ -59,24 +59,24 @@ async function untilSettled(
 
 async function remove(
   run: CertificateRun,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   actions: Action[],
 ): Promise<Status> {
   const { api } = run;
-  const secret = await api.get(SECRETS, policy.secret);
+  const secret = await api.get(SECRETS, spec.secret);
   if (secret?.metadata.annotations?.[PAUSED] === 'true') {
-    const message = `Nothing is removed while ${nameOf(policy.secret)} has the annotation ${PAUSED}.`;
+    const message = `Nothing is removed while ${nameOf(spec.secret)} has the annotation ${PAUSED}.`;
     return { state: 'Skipped', reason: 'Paused', message };
   }
-  const record = await api.get(SECRETS, recordLocation(policy));
+  const record = await api.get(SECRETS, recordLocation(spec));
 
   // The record goes last: after a crash, a reconcile could still go on with the same CA.
   const found = [
-    ...(secret ? [{ at: policy.secret, secret, stays: notOurs(secret) ?? shared(secret) }] : []),
-    ...(record ? [{ at: recordLocation(policy), secret: record, stays: notOurs(record) }] : []),
+    ...(secret ? [{ at: spec.secret, secret, stays: notOurs(secret) ?? shared(secret) }] : []),
+    ...(record ? [{ at: recordLocation(spec), secret: record, stays: notOurs(record) }] : []),
   ];
   const ours = found.filter(({ secret, stays }) => !stays && !secret.metadata.deletionTimestamp);
-  const objection = ours.length > 0 ? await objectionTo(run, policy, secret) : undefined;
+  const objection = ours.length > 0 ? await objectionTo(run, spec, secret) : undefined;
   if (objection) return objection;
 
   for (const { at, secret } of ours) {
@@ -105,25 +105,25 @@ function shared({ metadata }: Secret): string | undefined {
 /** Without the Secret, the next pod of a webhook that is still called could not start. */
 async function objectionTo(
   run: CertificateRun,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   secret: Secret | undefined,
 ): Promise<Status | undefined> {
   const { api, neighbours = [] } = run;
-  const inventory = await takeInventory(api, [policy]);
-  const server = serverOf(policy, secret && { type: secret.type, data: secretText(secret) });
+  const inventory = await takeInventory(api, [spec]);
+  const server = serverOf(spec, secret && { type: secret.type, data: secretText(secret) });
   const { now } = timeIn(run);
   const { targets, unlisted, blindSpots } = selectCallers(inventory, {
-    policy,
+    spec,
     server,
     neighbours,
     now,
   });
-  const services = await Promise.all(policy.services.map((at) => api.get(SERVICES, at)));
+  const services = await Promise.all(spec.services.map((at) => api.get(SERVICES, at)));
   const served = services.some((service) => service && !service.metadata.deletionTimestamp);
 
   // A CRD outlives its chart, but calls nothing once the Service is gone. A URL needs no Service,
   // and the leaf may serve one that the configuration does not name.
-  const named = policy.services.map(serviceHost);
+  const named = spec.services.map(serviceHost);
   const callers = [...targets, ...unlisted]
     .filter(({ service, host }) => served || !service || !named.includes(host))
     .map(({ object }) => object);
@@ -131,7 +131,7 @@ async function objectionTo(
     const message = `Nothing was removed: the webhook is still called by ${[...new Set(callers)].join(', ')}. Uninstall it first.`;
     return { state: 'Broken', reason: 'StillInService', message };
   }
-  if (blindSpots.length > 0 && (served || policy.targets.length > 0)) {
+  if (blindSpots.length > 0 && (served || spec.targets.length > 0)) {
     const message = `Nothing was removed, since the webhook may still be in service: ${blindSpots.join('; ')}`;
     return { state: 'Broken', reason: 'DiscoveryIncomplete', message };
   }

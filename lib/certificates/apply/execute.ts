@@ -26,7 +26,7 @@ import { rollWorkloads } from './restart.js';
 
 interface Execution {
   readonly run: Run;
-  readonly policy: CertificateSpec;
+  readonly spec: CertificateSpec;
   readonly observation: Observation;
   readonly progress: Progress;
 }
@@ -47,18 +47,18 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
     case 'record':
       return writeRecord(execution, step.record, step);
     case 'stage': {
-      const ca = await (await issuer()).issueCa(step.spec);
+      const ca = await (await issuer()).issueCa(step.template);
       return writeRecord(execution, { ...step.record, staged: { ...ca, neededUntil: 0 } }, step);
     }
     case 'restart': {
-      const { run, policy, observation, progress } = execution;
-      return rollWorkloads(run.api, policy, observation.workloads, progress, step);
+      const { run, spec, observation, progress } = execution;
+      return rollWorkloads(run.api, spec, observation.workloads, progress, step);
     }
     case 'order':
-      return writeRecord(execution, await withOrder(execution.run, execution.policy, step), step);
+      return writeRecord(execution, await withOrder(execution.run, execution.spec, step), step);
     case 'request':
       return void execution.progress.actions.push(
-        ...(await sendRequest(execution.run, execution.policy, step)),
+        ...(await sendRequest(execution.run, execution.spec, step)),
       );
     case 'deliver':
       await writeRecord(execution, step.record, RESERVATION);
@@ -68,7 +68,7 @@ export async function execute(execution: Execution, step: Step): Promise<void> {
         ? repairCaEntry(execution, step)
         : writeServing(execution, step, step.data);
     case 'issue': {
-      const { certificate, key } = await (await issuer()).issueLeaf(step.spec, step.ca);
+      const { certificate, key } = await (await issuer()).issueLeaf(step.template, step.ca);
       await writeRecord(execution, step.record, RESERVATION);
       return writeServing(execution, step, {
         ...step.data,
@@ -85,13 +85,13 @@ function noteWrite({ writes, unrecorded }: Progress, write: Write): void {
 }
 
 async function writeRecord(
-  { run: { api }, policy, observation, progress }: Execution,
+  { run: { api }, spec, observation, progress }: Execution,
   record: RotationRecord,
   { reason, message }: Finding<ActionReason>,
 ): Promise<void> {
   const read = observation.recordSecret;
   await writeSecret(api, {
-    at: recordLocation(policy),
+    at: recordLocation(spec),
     read,
     type: 'Opaque',
     text: encodeRecord(record),
@@ -100,27 +100,27 @@ async function writeRecord(
   progress.unrecorded.length = 0;
   progress.actions.push({
     verb: read ? 'update' : 'create',
-    object: recordObject(policy),
+    object: recordObject(spec),
     reason,
     message,
   });
 }
 
 async function writeServing(
-  { run: { api }, policy, observation, progress }: Execution,
+  { run: { api }, spec, observation, progress }: Execution,
   { layout, write, mark, reason, message }: SecretStep,
   text: SecretData,
 ): Promise<void> {
   const read = observation.secret;
-  const annotation = encodeMark(policy, mark, write.at);
+  const annotation = encodeMark(spec, mark, write.at);
   await withOrWithout(annotation, (annotation) =>
-    writeSecret(api, { at: policy.secret, read, type: layout.type, text, annotation }),
+    writeSecret(api, { at: spec.secret, read, type: layout.type, text, annotation }),
   );
-  if (read && claimIn(read.metadata).isApplied) progress.applied.add(secretObject(policy));
+  if (read && claimIn(read.metadata).isApplied) progress.applied.add(secretObject(spec));
   noteWrite(progress, write);
   progress.actions.push({
     verb: read ? 'update' : 'create',
-    object: secretObject(policy),
+    object: secretObject(spec),
     reason,
     message,
   });
@@ -148,7 +148,7 @@ async function withOrWithout(
 }
 
 async function writeTargets(
-  { run: { api }, policy, observation, progress }: Execution,
+  { run: { api }, spec, observation, progress }: Execution,
   { updates, write, mark, reason, message }: TargetsStep,
 ): Promise<void> {
   const before = progress.actions.length;
@@ -159,7 +159,7 @@ async function writeTargets(
       .filter(({ caller }) => caller.object === object)
       .map(({ caller, bundle }) => ({ path: caller.path, value: toBase64(bundlePem(bundle)) }));
     try {
-      await withOrWithout(encodeMark(policy, mark, write.at), (annotation) =>
+      await withOrWithout(encodeMark(spec, mark, write.at), (annotation) =>
         writeBundles(api, target, bundles, annotation),
       );
       if (target.claim.isApplied) progress.applied.add(object);

@@ -12,7 +12,7 @@ import type { Step } from '../plan/step.js';
 export async function withOrder(
   run: Run,
   { issuer, duration }: CertificateSpec,
-  { record, order, spec: template, flawIn }: Step & { kind: 'order' },
+  { record, order, template, flawIn }: Step & { kind: 'order' },
 ): Promise<RotationRecord> {
   const key = await PrivateKey.generate(template.keyType, template.keyEncoding);
   if (!issuer || issuer.deferred) return { ...record, order: { ...order, key } };
@@ -26,7 +26,7 @@ export async function withOrder(
 export async function sendRequest(
   run: Run,
   { issuer, duration }: CertificateSpec,
-  { key, spec: template, reason, message }: Step & { kind: 'request' },
+  { key, template, reason, message }: Step & { kind: 'request' },
 ): Promise<Action[]> {
   if (!issuer?.deferred) return [];
   return [{ ...(await issuer.request({ key, template, duration }, run)), reason, message }];

@@ -23,8 +23,8 @@ export async function reconcileCertificates(
 ): Promise<Result[]> {
   const outcomes = new Map<Work, Outcome>();
   let failure: unknown;
-  let work = all.map((policy): Work => ({
-    policy,
+  let work = all.map((spec): Work => ({
+    spec,
     progress: noProgress(),
     verdicts: [],
     warnings: new Set(),
@@ -35,11 +35,11 @@ export async function reconcileCertificates(
       const { target } = run.focus;
       const since = locks.moment();
       const partialInventory = await inventoryOf(run.api, target);
-      work = work.filter(({ policy }) =>
-        relevantObjects(partialInventory, policy).map(objectName).includes(objectName(target)),
+      work = work.filter(({ spec }) =>
+        relevantObjects(partialInventory, spec).map(objectName).includes(objectName(target)),
       );
       for (const each of work)
-        await locks.hold(each.policy.name, since, (overtaken) =>
+        await locks.hold(each.spec.name, since, (overtaken) =>
           repairFirst(run, partialInventory, each, overtaken),
         );
     }
@@ -47,10 +47,10 @@ export async function reconcileCertificates(
     const since = locks.moment();
     const inventory = await takeInventory(
       run.api,
-      work.map(({ policy }) => policy),
+      work.map(({ spec }) => spec),
     );
     for (const each of shuffled(work)) {
-      const settled = locks.hold(each.policy.name, since, (overtaken) =>
+      const settled = locks.hold(each.spec.name, since, (overtaken) =>
         settle(run, inventory, each, overtaken),
       );
       const outcome = await settled.catch((error: unknown) => {
@@ -64,12 +64,12 @@ export async function reconcileCertificates(
       run.mode === 'apply' &&
       crdsToRemember(
         inventory,
-        work.map(({ policy }) => policy),
+        work.map(({ spec }) => spec),
       );
-    for (const { policy, progress, verdicts } of work) {
+    for (const { spec, progress, verdicts } of work) {
       const last = verdicts.at(-1);
       if (crds && last?.writable && last.state !== 'Broken')
-        progress.actions.push(...(await rememberCrds(run.api, policy, crds)));
+        progress.actions.push(...(await rememberCrds(run.api, spec, crds)));
     }
   } catch (error) {
     failure = error;
@@ -80,7 +80,7 @@ export async function reconcileCertificates(
 /** A plan says how things stand now, beside the writes that would change that, unless one would be held. */
 function resultOf(
   { api, cluster, mode }: CertificateRun,
-  { policy, progress, verdicts, warnings }: Work,
+  { spec, progress, verdicts, warnings }: Work,
   outcome: Outcome,
 ): Result {
   const [first] = verdicts;
@@ -92,7 +92,7 @@ function resultOf(
   const { offset } = api.clockOffset();
   const cautions = [...(last?.warnings ?? []), ...warnings, ...skewWarning(offset)];
   const { notBefore, notAfter, rotatedAt, step, leaf } = (planned ? first : last) ?? {};
-  const about = { cluster: cluster.name, kind: 'Certificate', name: policy.name } as const;
+  const about = { cluster: cluster.name, kind: 'Certificate', name: spec.name } as const;
   return {
     ...about,
     state,
@@ -118,7 +118,7 @@ function skewWarning(offset: number): string[] {
   ];
 }
 
-async function announce(run: CertificateRun, { policy, progress }: Work): Promise<void> {
+async function announce(run: CertificateRun, { spec, progress }: Work): Promise<void> {
   const happenings = progress.actions
     .filter(({ reason }) => reason !== 'RecordUpdated' && reason !== 'OwnershipReleased')
     .map(({ reason, object, message }) => ({
@@ -126,5 +126,5 @@ async function announce(run: CertificateRun, { policy, progress }: Work): Promis
       message: `${object}: ${message}`,
       at: timeIn(run).now,
     }));
-  await leaveEvents(run.api, { apiVersion: 'v1', kind: 'Secret', ...policy.secret }, happenings);
+  await leaveEvents(run.api, { apiVersion: 'v1', kind: 'Secret', ...spec.secret }, happenings);
 }

@@ -7,16 +7,16 @@ import type { Verdict } from '../plan/verdict.js';
 
 interface Attempt {
   readonly cluster: string;
-  readonly policy: CertificateSpec;
+  readonly spec: CertificateSpec;
   readonly observation: Observation;
   readonly verdict: Verdict;
 }
 
 /** Explains why a write to the Secret or the record was refused. */
 export function explainRefusal(error: KubeError, attempt: Attempt): ReconcileError {
-  const { policy, verdict } = attempt;
+  const { spec, verdict } = attempt;
   if (error.code === 'NotFound' || error.message.includes('because it is being terminated'))
-    return namespaceMissing(policy.secret.namespace);
+    return namespaceMissing(spec.secret.namespace);
   const standing = `As it stands: ${verdict.state} (${verdict.reason}).`;
   return (
     deadlock(error, attempt) ??
@@ -35,8 +35,10 @@ function deadlock(
 ): ReconcileError | undefined {
   const guards = observation.snapshot.targets.flatMap(({ object, path }) => {
     const target = observation.objects.get(object);
-    const slot = target?.fields.find((candidate) => candidate.path === path);
-    return target && slot?.guardsSecrets && slot.webhook ? [{ target, webhook: slot.webhook }] : [];
+    const field = target?.fields.find((candidate) => candidate.path === path);
+    return target && field?.guardsSecrets && field.webhook
+      ? [{ target, webhook: field.webhook }]
+      : [];
   });
   const blocker = guards.find(({ webhook }) =>
     error.message.includes(`failed calling webhook "${webhook}"`),

@@ -14,7 +14,7 @@ import type { Progress } from './progress.js';
  */
 export async function releaseClaims(
   api: KubeApi,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   { snapshot, objects, secret }: Observation,
   progress: Progress,
 ): Promise<{ stale: boolean; warnings: string[] }> {
@@ -27,7 +27,7 @@ export async function releaseClaims(
   const secrets = secret
     ? [
         {
-          object: secretObject(policy),
+          object: secretObject(spec),
           resource: SECRETS,
           at: secret.metadata,
           claim: claimIn(secret.metadata),

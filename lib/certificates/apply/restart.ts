@@ -17,15 +17,15 @@ function annotationOf({ name }: CertificateSpec): string {
   return `restart.certrotor/${name}`;
 }
 
-export function readWorkloads(api: KubeApi, policy: CertificateSpec): Promise<ReadWorkload[]> {
+export function readWorkloads(api: KubeApi, spec: CertificateSpec): Promise<ReadWorkload[]> {
   return Promise.all(
-    policy.restart.map(async ({ kind, namespace, name }) => {
+    spec.restart.map(async ({ kind, namespace, name }) => {
       const read = await api
         .get(WORKLOADS[kind], { namespace, name })
         .catch((error: unknown) => requestFailure(error).message);
       const rolledFor =
         typeof read === 'object'
-          ? read.spec.template.metadata.annotations?.[annotationOf(policy)]
+          ? read.spec.template.metadata.annotations?.[annotationOf(spec)]
           : undefined;
       return { object: `${kind}/${namespace}/${name}`, kind, found: read, rolledFor };
     }),
@@ -37,7 +37,7 @@ export function readWorkloads(api: KubeApi, policy: CertificateSpec): Promise<Re
 
 export async function rollWorkloads(
   api: KubeApi,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   workloads: readonly ReadWorkload[],
   progress: Progress,
   { objects, fingerprint, reason, message }: Step & { kind: 'restart' },
@@ -48,7 +48,7 @@ export async function rollWorkloads(
       continue;
     }
     try {
-      await annotatePods(api, WORKLOADS[kind], found, { [annotationOf(policy)]: fingerprint });
+      await annotatePods(api, WORKLOADS[kind], found, { [annotationOf(spec)]: fingerprint });
       progress.actions.push({ verb: 'update', object, reason, message });
     } catch (error) {
       const failure = requestFailure(error);

@@ -8,15 +8,15 @@ import { type CertificateRun, type Served, timeIn } from '../run.js';
 /** Looks at the pods once for each leaf, and only in a run that was given a probe. */
 export function proberFor(
   run: CertificateRun,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): (snapshot: Snapshot) => Promise<Served | undefined> {
   const { probe } = run;
   const seen = new Map<string, Served>();
   return async ({ secret, record, targets }) => {
-    const [leaf] = probe ? readContents(secret, policy, record?.layout).chain : [];
+    const [leaf] = probe ? readContents(secret, spec, record?.layout).chain : [];
     if (!probe || !leaf) return undefined;
     const served =
-      seen.get(leaf.fingerprint) ?? (await probe({ policy, leaf, targets, now: timeIn(run).now }));
+      seen.get(leaf.fingerprint) ?? (await probe({ spec, leaf, targets, now: timeIn(run).now }));
     seen.set(leaf.fingerprint, served);
     return served;
   };

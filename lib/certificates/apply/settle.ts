@@ -23,7 +23,7 @@ export type Outcome = Pick<Result, 'state' | 'reason' | 'message' | 'resumeAt' |
 
 /** One certificate in one run. */
 export interface Work {
-  readonly policy: CertificateSpec;
+  readonly spec: CertificateSpec;
   readonly progress: Progress;
   /** Every verdict so far, so that a failure can still report the expiry. */
   readonly verdicts: Verdict[];
@@ -37,20 +37,20 @@ export interface Work {
 export async function repairFirst(
   run: CertificateRun,
   partialInventory: Inventory,
-  { policy, progress }: Work,
+  { spec, progress }: Work,
   overtaken: boolean,
 ): Promise<void> {
   const { api } = run;
   try {
     if (overtaken) await refresh(api, partialInventory, [...partialInventory.objects.values()]);
-    const observation = await observe(run, partialInventory, policy);
+    const observation = await observe(run, partialInventory, spec);
     const { step } = decide({
       snapshot: observation.snapshot,
-      policy,
+      spec,
       journal: progress,
       ...timeIn(run),
     });
-    if (step && isRepair(step)) await execute({ run, policy, observation, progress }, step);
+    if (step && isRepair(step)) await execute({ run, spec, observation, progress }, step);
   } catch (error) {
     if (!(error instanceof ReconcileError)) requestFailure(error);
   }
@@ -63,42 +63,42 @@ export async function repairFirst(
 export async function settle(
   run: CertificateRun,
   inventory: Inventory,
-  { policy, progress, verdicts, warnings }: Work,
+  { spec, progress, verdicts, warnings }: Work,
   overtaken: boolean,
 ): Promise<Outcome> {
   const { api, intent } = run;
   const cluster = run.cluster.name;
-  const deferring = !run.sweep.gate.mayStart(cluster, policy.name);
-  const servedIn = proberFor(run, policy);
-  const carriersOf = propagationFor(run, policy);
+  const deferring = !run.sweep.gate.mayStart(cluster, spec.name);
+  const servedIn = proberFor(run, spec);
+  const propagationOf = propagationFor(run, spec);
   let observation = await (overtaken
-    ? observeAgain(run, inventory, policy, undefined)
-    : observe(run, inventory, policy));
+    ? observeAgain(run, inventory, spec, undefined)
+    : observe(run, inventory, spec));
   let server: Server | undefined;
 
-  const issuer = await policy.issuer?.state(run);
+  const issuer = await spec.issuer?.state(run);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
     if (observation) {
       ({ server } = observation);
       const inputs = {
         snapshot: observation.snapshot,
-        policy,
+        spec,
         journal: progress,
         intent,
         deferring,
       };
-      const carriers = await carriersOf(observation.snapshot);
+      const propagation = await propagationOf(observation.snapshot);
       const served = await servedIn(observation.snapshot);
-      const doubt =
+      const unprovenReason =
         served?.state === 'Healthy'
           ? undefined
           : (served?.message ?? 'it is not known what the pods serve');
       const { step, verdict } = decide({
         ...inputs,
         issuer,
-        unprovenReason: doubt,
-        propagation: carriers,
+        unprovenReason,
+        propagation,
         ...timeIn(run),
       });
       verdicts.push(verdict);
@@ -106,7 +106,7 @@ export async function settle(
       if (run.mode === 'status') return withServed(verdict, served);
       if (!step) {
         const released = verdict.writable
-          ? await releaseClaims(api, policy, observation, progress)
+          ? await releaseClaims(api, spec, observation, progress)
           : undefined;
         for (const warning of released?.warnings ?? []) warnings.add(warning);
         if (!released?.stale) return verdict;
@@ -116,17 +116,17 @@ export async function settle(
       const firstHand = snapshot.targets.every(({ object }) => !objects.get(object)?.recalled);
       if (step && (round > 0 || (isRepair(step) && firstHand))) {
         try {
-          await execute({ run, policy, observation, progress }, step);
+          await execute({ run, spec, observation, progress }, step);
         } catch (error) {
           const failure = requestFailure(error);
           const deleted =
             failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
           if (failure.code !== 'Stale' && !deleted)
-            throw explainRefusal(failure, { cluster, policy, observation, verdict });
+            throw explainRefusal(failure, { cluster, spec, observation, verdict });
         }
       }
     }
-    observation = await observeAgain(run, inventory, policy, server);
+    observation = await observeAgain(run, inventory, spec, server);
   }
   throw new ReconcileError(
     'NotSettled',

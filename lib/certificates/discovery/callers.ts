@@ -37,28 +37,28 @@ export async function listCallers(api: KubeApi): Promise<Callers> {
     ? [`Gatekeeper Providers were not looked for: ${providersForbidden}`]
     : [];
   const callers = [...inventory.objects.values()].flatMap((object) =>
-    object.fields.flatMap((slot) => {
-      if (!slot.service && !slot.url) return [];
-      const caller = toCaller(object, slot);
-      if (slot.inert) open.push(`${caller.object} ${slot.inert}`);
-      return slot.inert ? [] : [caller];
+    object.fields.flatMap((field) => {
+      if (!field.service && !field.url) return [];
+      const caller = toCaller(object, field);
+      if (field.inert) open.push(`${caller.object} ${field.inert}`);
+      return field.inert ? [] : [caller];
     }),
   );
   return { callers, open, failures };
 }
 
 function toCaller(
-  { kind, name, owner, controller, fields: slots }: TargetObject,
-  slot: CaBundleField,
+  { kind, name, owner, controller, fields }: TargetObject,
+  field: CaBundleField,
 ): FoundCaller {
-  const { service, webhook, caBundle } = slot;
+  const { service, webhook, caBundle } = field;
   const object = `${kind === 'CustomResourceDefinition' ? 'crd' : kind.toLowerCase()}/${name}`;
-  const host = hostOf(slot) ?? '';
+  const host = hostOf(field) ?? '';
   const [, first, namespace] = /^([\w-]+)\.([\w-]+)(\.svc(\..+)?)?$/.exec(host) ?? [];
   return {
     object,
     target: webhook === undefined ? object : `${object}/${webhook}`,
-    entries: slots.length,
+    entries: fields.length,
     host,
     byUrl: !service,
     owner,

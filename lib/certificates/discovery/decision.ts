@@ -37,7 +37,7 @@ export interface Facts {
   readonly knownMaker: boolean;
 }
 
-export type Decision =
+export type ModeChoice =
   | { readonly mode: 'manage'; readonly reason: string }
   | {
       readonly mode: 'monitor';
@@ -112,7 +112,7 @@ const GUESS: readonly Objection[] = [
     `its CA's key may be in another Secret, and those could not be read (${facts.caKey.cause})`,
 ];
 
-export function decide(facts: Facts): Decision {
+export function decide(facts: Facts): ModeChoice {
   const first = (objections: readonly Objection[]): string | undefined =>
     objections.map((objection) => objection(facts)).find((text) => typeof text === 'string');
   const owned = facts.owner ? `${facts.owner} owns it` : !facts.isOurs && first(LIVE_OWNER);

@@ -3,13 +3,13 @@
 import { isIP } from 'node:net';
 import { covers } from '../../pki/names.js';
 import { distinct, type FoundCaller, objectsOf } from './callers.js';
-import { decide, type Decision, whyServed } from './decision.js';
+import { decide, type ModeChoice, whyServed } from './decision.js';
 import type { KeyNames } from './evidence.js';
 import { gatherFacts } from './facts.js';
 import type { Serving } from './serving-secret.js';
 
 /** A certificate's settings, as the file spells them. */
-export interface Settings {
+export interface ProposedSettings {
   readonly secret: string;
   readonly service: string | readonly string[];
   readonly dnsNames?: readonly string[];
@@ -20,20 +20,20 @@ export interface Settings {
   readonly mode?: 'monitor';
 }
 
-export interface Finding {
-  readonly settings: Settings;
+export interface Discovered {
+  readonly settings: ProposedSettings;
   readonly notes: readonly string[];
 }
 
 /** A Service, the Secret that was found for it, and those who call it. */
-export interface Served {
+export interface CalledServer {
   readonly id: string;
   readonly serving: Serving;
   readonly callers: FoundCaller[];
 }
 
 /** The Services behind which one Secret was found. */
-export type Group = readonly [Served, ...Served[]];
+export type Group = readonly [CalledServer, ...CalledServer[]];
 
 export interface FindingOptions {
   /** List `targets` even where reconcile would find them by itself. */
@@ -42,7 +42,11 @@ export interface FindingOptions {
 
 const orOmitted = (items: string[]): string[] | undefined => (items.length > 0 ? items : undefined);
 
-export function toFinding(secret: string, group: Group, { listTargets }: FindingOptions): Finding {
+export function toFinding(
+  secret: string,
+  group: Group,
+  { listTargets }: FindingOptions,
+): Discovered {
   const { keys, users, evidence } = group[0].serving;
   const services = group.map(({ id }) => id);
   const callers = group.flatMap((served) => served.callers);
@@ -86,8 +90,8 @@ export function toFinding(secret: string, group: Group, { listTargets }: Finding
 }
 
 /** A Secret is managed only if it could be for each of its Services. */
-function decideForAll(group: Group): { decision: Decision; basis: string } {
-  const judge = ({ serving, callers }: Served): { decision: Decision; basis: string } => {
+function decideForAll(group: Group): { decision: ModeChoice; basis: string } {
+  const judge = ({ serving, callers }: CalledServer): { decision: ModeChoice; basis: string } => {
     const facts = gatherFacts(serving, callers);
     return { decision: decide(facts), basis: whyServed(facts) };
   };
@@ -99,7 +103,7 @@ function decideForAll(group: Group): { decision: Decision; basis: string } {
   return { ...weakest, decision: { mode: 'monitor', cause: 'doubt', reason } };
 }
 
-function explain(decision: Decision): string[] {
+function explain(decision: ModeChoice): string[] {
   if (decision.mode === 'manage') return [`Managed, because ${decision.reason}.`];
   return [
     `Only monitored, because ${decision.reason}.`,

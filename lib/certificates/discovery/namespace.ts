@@ -12,14 +12,14 @@ import { readStored, type Stored } from './stored.js';
 
 type Strings = Readonly<Record<string, string>>;
 
-export interface Template {
+export interface PodTemplate {
   /** As `restart` names the workload. */
   readonly id: string;
   readonly labels: Strings;
   readonly mounts: readonly Mount[];
 }
 
-export interface Backend {
+export interface ServiceMounts {
   /** The Service's own. */
   readonly annotations: Strings;
   /** Undefined: no pod or workload was found. */
@@ -34,8 +34,8 @@ export interface Search {
 
 export interface NamespaceReader {
   /** Undefined: there is no such Service. */
-  backend(service: string): Promise<Backend | undefined>;
-  templates(): Promise<Template[]>;
+  backend(service: string): Promise<ServiceMounts | undefined>;
+  templates(): Promise<PodTemplate[]>;
   secret(name: string): Promise<Stored>;
   /** The Secrets that may hold a certificate. */
   search(): Promise<Search>;
@@ -90,7 +90,7 @@ export function readNamespace(api: KubeApi, namespace: string): NamespaceReader 
   };
 }
 
-async function listTemplates(api: KubeApi, namespace: string): Promise<Template[]> {
+async function listTemplates(api: KubeApi, namespace: string): Promise<PodTemplate[]> {
   const lists = WORKLOADS.map(async (resource) =>
     (await api.list(resource, { namespace })).map(({ metadata, spec: { template } }) => ({
       id: `${resource.kind.toLowerCase()}/${metadata.name}`,

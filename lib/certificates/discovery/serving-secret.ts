@@ -6,7 +6,7 @@ import { MAX_SEARCHED } from '../observe/likely-secrets.js';
 import { namesCa, signsFor } from './authority.js';
 import { awaitedKeys, type Evidence, examine, type KeyNames, unusual, weight } from './evidence.js';
 import type { Mount } from './mounts.js';
-import type { Backend, NamespaceReader, Search } from './namespace.js';
+import type { NamespaceReader, Search, ServiceMounts } from './namespace.js';
 import type { Stored } from './stored.js';
 
 export interface CalledService {
@@ -25,7 +25,7 @@ interface Candidate {
 
 export interface Serving extends Candidate {
   readonly keys: KeyNames;
-  readonly backend: Backend;
+  readonly backend: ServiceMounts;
   /** The other Secrets that were read. */
   readonly neighbours: readonly Candidate[];
   /** Why the rest of the namespace is unknown. */

@@ -10,10 +10,10 @@ import { messageOf } from '../../util/errors.js';
 import { memoize } from '../../util/memo.js';
 import { distinct, type FoundCaller, listCallers, objectsOf } from './callers.js';
 import {
-  type Finding,
+  type CalledServer,
+  type Discovered,
   type FindingOptions,
   type Group,
-  type Served,
   toFinding,
 } from './finding.js';
 import { readNamespace } from './namespace.js';
@@ -22,7 +22,7 @@ import { findServing } from './serving-secret.js';
 const SERVICES_AT_ONCE = 4;
 
 export interface Survey {
-  readonly findings: readonly Finding[];
+  readonly findings: readonly Discovered[];
   /** What could not be worked out. */
   readonly open: readonly string[];
   /** What could not be read. */
@@ -96,7 +96,7 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
   };
 }
 
-function answers({ serving }: Served, { host, trust }: FoundCaller): boolean {
+function answers({ serving }: CalledServer, { host, trust }: FoundCaller): boolean {
   const chain = serving.evidence?.chain ?? [];
   return chain[0] !== undefined && covers(chain[0].names, host) && paths(chain, trust).length > 0;
 }

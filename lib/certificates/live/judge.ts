@@ -6,7 +6,7 @@ import { covers } from '../../pki/names.js';
 import { listOf } from '../../util/words.js';
 import type { Probe, Served } from '../run.js';
 
-export type Question = Parameters<Probe>[0];
+export type LiveCheck = Parameters<Probe>[0];
 
 /** `who` is a pod, a Service or an address, as people know it. */
 export type Sighting =
@@ -29,7 +29,7 @@ const REMEDY =
   'wait for the kubelet to update the volume, or restart the pods; `restart` in the configuration does that for each new certificate';
 
 /** The worst finding decides. Each has a line, which names everyone that it is true of. */
-export function judge(sightings: readonly Sighting[], question: Question): Served {
+export function judge(sightings: readonly Sighting[], question: LiveCheck): Served {
   const [worst = NOTHING_SEEN, ...others] = sightings
     .map((sighting) => findingOf(sighting, question))
     .sort((a, b) => compareReasons(a.reason, b.reason));
@@ -42,7 +42,7 @@ export function judge(sightings: readonly Sighting[], question: Question): Serve
   return { state: REASONS[worst.reason].state, reason: worst.reason, message: lines.join('\n') };
 }
 
-function findingOf(sighting: Sighting, question: Question): Finding {
+function findingOf(sighting: Sighting, question: LiveCheck): Finding {
   if (sighting.kind === 'nobody') return { reason: 'NoReadyPod', what: sighting.why };
   const { who } = sighting;
   if (sighting.kind === 'failure')
@@ -67,7 +67,7 @@ function findingOf(sighting: Sighting, question: Question): Finding {
       };
 }
 
-function faultOf(chain: Bundle, name: string, { targets, now }: Question): string | undefined {
+function faultOf(chain: Bundle, name: string, { targets, now }: LiveCheck): string | undefined {
   const [leaf] = chain;
   if (!leaf) return 'the API server cannot read it';
   if (isExpired(leaf, now)) return 'it has expired';

@@ -20,14 +20,14 @@ const ENDS_THE_VISIT: readonly KubeErrorCode[] = ['Cancelled', 'Unauthorized', '
 
 /** Shakes hands with every ready pod, or every configured address, and judges what they present. */
 export function probeThrough(connection: Connection): Probe {
-  const slot = pLimit(AT_ONCE);
+  const inTurn = pLimit(AT_ONCE);
 
   function look(
     who: string,
     name: string,
     open: () => Duplex | Promise<Duplex>,
   ): Promise<Sighting> {
-    return slot(async (): Promise<Sighting> => {
+    return inTurn(async (): Promise<Sighting> => {
       try {
         return {
           kind: 'chain',
@@ -42,9 +42,9 @@ export function probeThrough(connection: Connection): Probe {
     });
   }
 
-  function atAddresses(policy: CertificateSpec): Promise<Sighting>[] {
-    const [name] = requiredNames(policy);
-    return policy.liveAddresses.map(({ host, port }) =>
+  function atAddresses(spec: CertificateSpec): Promise<Sighting>[] {
+    const [name] = requiredNames(spec);
+    return spec.liveAddresses.map(({ host, port }) =>
       look(`${isIPv6(host) ? `[${host}]` : host}:${port}`, name ?? host, () => connect(port, host)),
     );
   }
@@ -65,15 +65,15 @@ export function probeThrough(connection: Connection): Probe {
   }
 
   return async (question) => {
-    const { policy, targets } = question;
+    const { spec, targets } = question;
     const calls = {
       ports: [...new Set(targets.flatMap(({ port }) => port ?? []))],
-      shared: policy.services.length > 1,
+      shared: spec.services.length > 1,
     };
     const sightings =
-      policy.liveAddresses.length > 0
-        ? await Promise.all(atAddresses(policy))
-        : (await Promise.all(policy.services.map((service) => behind(service, calls)))).flat();
+      spec.liveAddresses.length > 0
+        ? await Promise.all(atAddresses(spec))
+        : (await Promise.all(spec.services.map((service) => behind(service, calls)))).flat();
     return judge(sightings, question);
   };
 }

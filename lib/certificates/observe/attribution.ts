@@ -31,15 +31,15 @@ export interface Server {
 }
 
 export function serverOf(
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   secret?: Pick<ServingSecret, 'type' | 'data'>,
   record?: RotationRecord,
 ): Server {
-  const { chain, caEntry } = readContents(secret, policy, record?.layout);
+  const { chain, caEntry } = readContents(secret, spec, record?.layout);
   const recorded = record ? trust(record) : [];
-  const configuredNames = policy.ca.nameConstraints
-    ? confinedNames(policy)
-    : { ...NO_NAMES, dns: usualDnsNames(policy), ip: policy.ipAddresses.map(canonicalIp) };
+  const configuredNames = spec.ca.nameConstraints
+    ? confinedNames(spec)
+    : { ...NO_NAMES, dns: usualDnsNames(spec), ip: spec.ipAddresses.map(canonicalIp) };
   const all = [configuredNames, ...[chain[0], record?.leaf].flatMap((leaf) => leaf?.names ?? [])];
   return {
     chains: [chain, record?.leaf ? [record.leaf, ...recorded] : []],
@@ -53,8 +53,8 @@ export function serverOf(
 }
 
 /** By reference, or by a URL with one of its names in the cluster. */
-export function callsService(slot: CaBundleField, { services }: CertificateSpec): boolean {
-  const host = hostOf(slot);
+export function callsService(field: CaBundleField, { services }: CertificateSpec): boolean {
+  const host = hostOf(field);
   return services.some(({ namespace, name }) =>
     ['', '.svc', '.svc.cluster.local'].some((suffix) => host === `${name}.${namespace}${suffix}`),
   );
@@ -63,36 +63,36 @@ export function callsService(slot: CaBundleField, { services }: CertificateSpec)
 export function isNamedBy(
   { kind, name, webhook }: TargetName,
   object: TargetRef,
-  slot: CaBundleField,
+  field: CaBundleField,
 ): boolean {
   return (
     kind === object.kind &&
     name === object.name &&
-    (webhook === undefined || webhook === slot.webhook)
+    (webhook === undefined || webhook === field.webhook)
   );
 }
 
 /** An entry that names another Service is never meant, however it was listed. */
 export function isConfigured(
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   object: TargetObject,
-  slot: CaBundleField,
+  field: CaBundleField,
 ): boolean {
-  if (policy.targets.length === 0) return object.kind !== 'Provider' && callsService(slot, policy);
+  if (spec.targets.length === 0) return object.kind !== 'Provider' && callsService(field, spec);
   return (
-    policy.targets.some((target) => isNamedBy(target, object, slot)) &&
-    (!slot.service || callsService(slot, policy))
+    spec.targets.some((target) => isNamedBy(target, object, field)) &&
+    (!field.service || callsService(field, spec))
   );
 }
 
 export interface Candidate {
   readonly object: TargetObject;
-  readonly slot: CaBundleField;
+  readonly field: CaBundleField;
   readonly caller: Caller;
 }
 
-export interface Question {
-  readonly policy: CertificateSpec;
+export interface AttributionContext {
+  readonly spec: CertificateSpec;
   readonly server: Server;
   /** The certificates of the cluster, one of which may account for a caller. */
   readonly neighbours: readonly CertificateSpec[];
@@ -128,19 +128,19 @@ function isOnlyServerAt(host: string, { names }: Server): boolean {
 
 /** An object that is listed whole may also have URL entries for other servers. */
 function roleOfListed(
-  { object, slot, caller }: Candidate,
-  { policy, server, now }: Question,
+  { object, field, caller }: Candidate,
+  { spec, server, now }: AttributionContext,
 ): Role {
   const isLikelier = (other: CaBundleField): boolean =>
     hostOf(other) !== caller.host &&
-    isConfigured(policy, object, other) &&
+    isConfigured(spec, object, other) &&
     covers(server.names, hostOf(other) ?? '');
   const isMeant =
-    callsService(slot, policy) ||
+    callsService(field, spec) ||
     covers(server.configuredNames, caller.host) ||
     !object.fields.some(isLikelier) ||
-    policy.targets.some(
-      (target) => target.webhook !== undefined && isNamedBy(target, object, slot),
+    spec.targets.some(
+      (target) => target.webhook !== undefined && isNamedBy(target, object, field),
     ) ||
     trustsServer(caller, server) ||
     trustsNothing(caller, now);
@@ -148,13 +148,13 @@ function roleOfListed(
   return isOnlyServerAt(caller.host, server) ? 'unlisted' : 'elsewhere';
 }
 
-export function roleOf(candidate: Candidate, question: Question): Role {
-  const { object, slot, caller } = candidate;
-  const { policy, server, neighbours, now } = question;
-  if (isConfigured(policy, object, slot)) return roleOfListed(candidate, question);
-  const isNamed = covers(server.names, caller.host) || callsService(slot, policy);
+export function roleOf(candidate: Candidate, question: AttributionContext): Role {
+  const { object, field, caller } = candidate;
+  const { spec, server, neighbours, now } = question;
+  if (isConfigured(spec, object, field)) return roleOfListed(candidate, question);
+  const isNamed = covers(server.names, caller.host) || callsService(field, spec);
   if (isNamed && trustsServer(caller, server)) return 'unlisted';
-  if (neighbours.some((other) => other.name !== policy.name && isConfigured(other, object, slot)))
+  if (neighbours.some((other) => other.name !== spec.name && isConfigured(other, object, field)))
     return 'unrelated';
   if (isNamed)
     return isOnlyServerAt(caller.host, server) || trustsNothing(caller, now)

@@ -19,7 +19,7 @@ const KEY = 'crds.json';
 /** The record must always have room in its Secret. */
 const MAX_BYTES = 256 * 1024;
 
-const slot = z.object({
+const field = z.object({
   path: z.string(),
   service: z
     .object({ namespace: z.string(), name: z.string(), port: z.number().optional() })
@@ -28,37 +28,37 @@ const slot = z.object({
   caBundle: z.string().optional(),
   inert: z.string().optional(),
 });
-/** Hundreds of CRDs share one client, so they are grouped by it. */
-const stored = z.array(z.object({ slot, generations: z.array(z.string()) }));
+/** Hundreds of CRDs share one client, so they are grouped by it. `slot` is its stored name. */
+const stored = z.array(z.object({ slot: field, generations: z.array(z.string()) }));
 
-function isOurs(slot: CaBundleField, policies: readonly CertificateSpec[]): boolean {
-  return policies.some((policy) => callsService(slot, policy));
+function isOurs(field: CaBundleField, specs: readonly CertificateSpec[]): boolean {
+  return specs.some((spec) => callsService(field, spec));
 }
 
-async function readRecord(api: KubeApi, policy: CertificateSpec): Promise<Secret | undefined> {
+async function readRecord(api: KubeApi, spec: CertificateSpec): Promise<Secret | undefined> {
   return api
-    .get(SECRETS, recordLocation(policy))
+    .get(SECRETS, recordLocation(spec))
     .catch((error: unknown) => void requestFailure(error));
 }
 
 export async function recallCrds(
   api: KubeApi,
-  policies: readonly CertificateSpec[],
+  specs: readonly CertificateSpec[],
 ): Promise<Map<string, CaBundleField[]>> {
-  for (const policy of policies) {
+  for (const spec of specs) {
     const groups = stored.safeParse(
-      parseJson(fromBase64((await readRecord(api, policy))?.data?.[KEY])),
+      parseJson(fromBase64((await readRecord(api, spec))?.data?.[KEY])),
     ).data;
     if (!groups) continue;
     // The caBundles of other services are left out, and one of them may have become ours since.
     const usable = groups.filter(
-      ({ slot }) =>
-        (slot.service ?? slot.url ?? slot.inert) &&
-        (slot.caBundle !== undefined || !isOurs(slot, policies)),
+      ({ slot: field }) =>
+        (field.service ?? field.url ?? field.inert) &&
+        (field.caBundle !== undefined || !isOurs(field, specs)),
     );
     return new Map(
-      usable.flatMap(({ slot, generations }) =>
-        generations.map((generation) => [generation, [slot]]),
+      usable.flatMap(({ slot: field, generations }) =>
+        generations.map((generation) => [generation, [field]]),
       ),
     );
   }
@@ -68,17 +68,17 @@ export async function recallCrds(
 /** The text to store, if this run had to download more than a few CRDs. */
 export function crdsToRemember(
   { objects, unlistable, recalled }: Inventory,
-  policies: readonly CertificateSpec[],
+  specs: readonly CertificateSpec[],
 ): string | undefined {
   const crds = [...objects.values()].filter(({ kind }) => kind === 'CustomResourceDefinition');
   const unknown = crds.filter(({ generation }) => !recalled.has(generation));
   if (unknown.length <= FEW_CRDS || unlistable.has('CustomResourceDefinition')) return undefined;
 
   const groups = new Map<string, z.infer<typeof stored>[number]>();
-  for (const { generation, fields: slots } of crds) {
-    for (const { path, service, url, caBundle, inert } of slots) {
-      const slot = { path, service: service ?? undefined, url: url ?? undefined, inert };
-      const kept = isOurs(slot, policies) ? { ...slot, caBundle: caBundle ?? '' } : slot;
+  for (const { generation, fields } of crds) {
+    for (const { path, service, url, caBundle, inert } of fields) {
+      const field = { path, service: service ?? undefined, url: url ?? undefined, inert };
+      const kept = isOurs(field, specs) ? { ...field, caBundle: caBundle ?? '' } : field;
       const id = JSON.stringify(kept);
       groups.set(id, {
         slot: kept,
@@ -93,14 +93,14 @@ export function crdsToRemember(
 /** A failure is passed over: the next run downloads the CRDs and tries again. */
 export async function rememberCrds(
   api: KubeApi,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   text: string,
 ): Promise<Action[]> {
   try {
-    const read = await readRecord(api, policy);
+    const read = await readRecord(api, spec);
     if (!read || fromBase64(read.data?.[KEY]) === text) return [];
     await writeSecret(api, {
-      at: recordLocation(policy),
+      at: recordLocation(spec),
       read,
       type: read.type,
       text: { [KEY]: text },
@@ -108,7 +108,7 @@ export async function rememberCrds(
     return [
       {
         verb: 'update',
-        object: recordObject(policy),
+        object: recordObject(spec),
         reason: 'RecordUpdated',
         message: 'note which CRDs have conversion webhooks',
       },

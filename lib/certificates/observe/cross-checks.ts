@@ -50,7 +50,7 @@ async function findServing(
 
 export async function crossCheck(
   api: KubeApi,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   callers: readonly Caller[],
   { chains: [chain] }: Server,
   hasRecord: boolean,
@@ -72,7 +72,7 @@ export async function crossCheck(
     !hasLeaf || callers.every(({ object }) => object.startsWith('CustomResourceDefinition/'));
   const missingServices = mayBeGone
     ? await ifAllowed(
-        findMissing(api, policy.services),
+        findMissing(api, spec.services),
         (cause) =>
           `Whether the product is installed was judged by its callers alone: ${cause}. ${GRANT}`,
       )
@@ -81,11 +81,11 @@ export async function crossCheck(
   const mayBeMisspelt =
     !hasLeaf &&
     !hasRecord &&
-    policy.awaitInstall !== false &&
+    spec.awaitInstall !== false &&
     callers.some(({ bundle }) => bundle.certificates.length > 0);
   const servedFrom = mayBeMisspelt
     ? await ifAllowed(
-        findServing(api, policy, callers),
+        findServing(api, spec, callers),
         (cause) =>
           `The callers trust a CA, and this Secret had no certificate. Check that it is the one that the pods mount, since no other could be looked at: ${cause}.`,
       )

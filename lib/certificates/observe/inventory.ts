@@ -29,7 +29,7 @@ const PROVIDERS_CRD = 'providers.externaldata.gatekeeper.sh';
 
 export async function takeInventory(
   api: KubeApi,
-  policies: readonly CertificateSpec[],
+  specs: readonly CertificateSpec[],
 ): Promise<Inventory> {
   const inventory: Inventory = {
     objects: new Map(),
@@ -41,7 +41,7 @@ export async function takeInventory(
   const conversions = async (): Promise<TargetObject[]> => {
     const crds = await listCrds(api);
     hasProviders = crds.some(({ name }) => name === PROVIDERS_CRD);
-    return readConversions(api, crds, () => recallCrds(api, policies));
+    return readConversions(api, crds, () => recallCrds(api, specs));
   };
   const lists: [TargetKind, () => Promise<TargetObject[]>][] = [
     ['ValidatingWebhookConfiguration', () => TARGET_TYPES.ValidatingWebhookConfiguration.list(api)],
@@ -63,7 +63,7 @@ export async function takeInventory(
       else if (kind !== 'Provider' || code !== 'NotFound') inventory.unlistable.set(kind, message);
     }
   }
-  const listed = policies.flatMap(({ targets }) => targets);
+  const listed = specs.flatMap(({ targets }) => targets);
   await refresh(
     api,
     inventory,

@@ -17,15 +17,15 @@ function keyOf({ secret }: CertificateSpec): string {
   return `trust.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
 }
 
-export function encodeMark(policy: CertificateSpec, mark: Mark, at: number): Annotation {
-  return { key: keyOf(policy), value: JSON.stringify({ at: new Date(at), ...mark }) };
+export function encodeMark(spec: CertificateSpec, mark: Mark, at: number): Annotation {
+  return { key: keyOf(spec), value: JSON.stringify({ at: new Date(at), ...mark }) };
 }
 
 /** One that cannot be read says nothing. */
 export function decodeMark(
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   annotations: Readonly<Record<string, string>> | undefined,
 ): (Mark & { readonly at: string }) | undefined {
-  const text = annotations?.[keyOf(policy)];
+  const text = annotations?.[keyOf(spec)];
   return text === undefined ? undefined : stored.safeParse(parseJson(text)).data;
 }

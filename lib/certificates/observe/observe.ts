@@ -41,27 +41,27 @@ export interface Observation {
 export async function observe(
   run: CertificateRun,
   inventory: Inventory,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): Promise<Observation> {
   const { api, neighbours } = run;
-  const { namespace } = policy.secret;
-  const secret = await api.get(SECRETS, policy.secret).catch(async (error: unknown) => {
+  const { namespace } = spec.secret;
+  const secret = await api.get(SECRETS, spec.secret).catch(async (error: unknown) => {
     // Without the namespace, its Role is missing too.
     const forbidden = error instanceof KubeError && error.code === 'Forbidden';
     throw forbidden && (await namespaceIsGone(api, namespace))
       ? namespaceMissing(namespace)
       : error;
   });
-  const recordSecret = await api.get(SECRETS, recordLocation(policy));
+  const recordSecret = await api.get(SECRETS, recordLocation(spec));
   if (!(secret && recordSecret) && (await namespaceIsGone(api, namespace)))
     throw namespaceMissing(namespace);
 
-  const record = recordSecret && decodeRecord(secretText(recordSecret), recordObject(policy));
-  const serving = secret && toServing(secret, record, policy);
-  const server = serverOf(policy, serving, record);
+  const record = recordSecret && decodeRecord(secretText(recordSecret), recordObject(spec));
+  const serving = secret && toServing(secret, record, spec);
+  const server = serverOf(spec, serving, record);
 
   // Only the leaf tells which of the CRDs that were not downloaded depend on it.
-  const outlines = relevantObjects(inventory, policy, server).filter((target) => {
+  const outlines = relevantObjects(inventory, spec, server).filter((target) => {
     const id = objectName(target);
     return (
       inventory.objects.has(id) &&
@@ -71,11 +71,11 @@ export async function observe(
   });
   if (outlines.length > 0) {
     await refresh(api, inventory, outlines);
-    return observe(run, inventory, policy);
+    return observe(run, inventory, spec);
   }
 
   const selection = selectCallers(inventory, {
-    policy,
+    spec,
     server,
     neighbours,
     now: timeIn(run).now,
@@ -83,14 +83,14 @@ export async function observe(
   const callers = [...selection.targets, ...selection.unlisted];
   const { warnings, ...checked } = await crossCheck(
     api,
-    policy,
+    spec,
     callers,
     server,
     record !== undefined,
   );
   const workloads =
-    record?.restartOwed && policy.mode === 'manage' ? await readWorkloads(api, policy) : undefined;
-  const request = await readRequest(run, policy, record);
+    record?.restartOwed && spec.mode === 'manage' ? await readWorkloads(api, spec) : undefined;
+  const request = await readRequest(run, spec, record);
   const restore =
     record && wasRestored(recordSecret.metadata)
       ? recordSecret.metadata.resourceVersion
@@ -127,13 +127,13 @@ export async function observe(
 export async function observeAgain(
   run: CertificateRun,
   inventory: Inventory,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   server: Server | undefined,
 ): Promise<Observation | undefined> {
   const { api } = run;
-  await refresh(api, inventory, relevantObjects(inventory, policy, server));
-  const observation = await observe(run, inventory, policy);
-  const secret = await api.get(SECRETS, policy.secret);
+  await refresh(api, inventory, relevantObjects(inventory, spec, server));
+  const observation = await observe(run, inventory, spec);
+  const secret = await api.get(SECRETS, spec.secret);
   return secret?.metadata.resourceVersion === observation.secret?.metadata.resourceVersion
     ? observation
     : undefined;
@@ -142,7 +142,7 @@ export async function observeAgain(
 function toServing(
   secret: Secret,
   record: RotationRecord | undefined,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): ServingSecret {
   const { metadata, type } = secret;
   const data = secretText(secret);
@@ -153,9 +153,9 @@ function toServing(
     paused: metadata.annotations?.[PAUSED] === 'true',
     owner: foreignOwner(metadata.annotations),
     controller: likelyController(metadata),
-    mark: decodeMark(policy, metadata.annotations),
+    mark: decodeMark(spec, metadata.annotations),
     get writer() {
-      const { cert, ca } = readContents({ type, data }, policy, record?.layout).layout;
+      const { cert, ca } = readContents({ type, data }, spec, record?.layout).layout;
       const writers = [cert, ca].map((entry) => writerOf(metadata, ['f:data', `f:${entry}`]));
       return writers.find((each) => each && !each.guessed) ?? writers[0];
     },

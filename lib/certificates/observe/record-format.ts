@@ -14,8 +14,8 @@ export function recordLocation({ secret }: CertificateSpec): NamespacedName {
   return { namespace: secret.namespace, name: secret.name + RECORD_SUFFIX };
 }
 
-export function recordObject(policy: CertificateSpec): string {
-  const { namespace, name } = recordLocation(policy);
+export function recordObject(spec: CertificateSpec): string {
+  const { namespace, name } = recordLocation(spec);
   return `Secret/${namespace}/${name}`;
 }
 

@@ -14,10 +14,10 @@ import { namesOf } from '../plan/facts/callers.js';
 import type { Caller, Snapshot } from '../plan/snapshot.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import {
+  type AttributionContext,
   callsService,
   isConfigured,
   isNamedBy,
-  type Question,
   type Role,
   roleOf,
   serverOf,
@@ -33,55 +33,55 @@ export type Selection = Pick<
 /** The objects that have to be read to judge this certificate. */
 export function relevantObjects(
   { objects }: Inventory,
-  policy: CertificateSpec,
-  server = serverOf(policy),
+  spec: CertificateSpec,
+  server = serverOf(spec),
 ): TargetRef[] {
-  const mayCall = (slot: CaBundleField): boolean =>
-    covers(server.names, hostOf(slot) ?? '') || callsService(slot, policy);
+  const mayCall = (field: CaBundleField): boolean =>
+    covers(server.names, hostOf(field) ?? '') || callsService(field, spec);
   const calling = [...objects.values()].filter(
-    ({ fields: slots, annotations }) => slots.some(mayCall) || decodeMark(policy, annotations),
+    ({ fields, annotations }) => fields.some(mayCall) || decodeMark(spec, annotations),
   );
-  return [...policy.targets, ...calling];
+  return [...spec.targets, ...calling];
 }
 
 /** Why an entry, or a whole target, verifies nothing of ours. */
-function idleIn(object: TargetObject, policy: CertificateSpec): string[] {
+function idleIn(object: TargetObject, spec: CertificateSpec): string[] {
   const id = objectName(object);
-  const isMeant = (slot: CaBundleField): boolean => isConfigured(policy, object, slot);
-  const empty = policy.targets.filter(
+  const isMeant = (field: CaBundleField): boolean => isConfigured(spec, object, field);
+  const empty = spec.targets.filter(
     (target) =>
       objectName(target) === id &&
-      !object.fields.some((slot) => isNamedBy(target, object, slot) && isMeant(slot)),
+      !object.fields.some((field) => isNamedBy(target, object, field) && isMeant(field)),
   );
   return [
     ...empty.map(
       ({ webhook }) => `${id} has no entry ${webhook ? `${webhook} ` : ''}for this service`,
     ),
-    ...object.fields.flatMap((slot) =>
-      slot.inert && (isMeant(slot) || callsService(slot, policy)) ? `${id} ${slot.inert}` : [],
+    ...object.fields.flatMap((field) =>
+      field.inert && (isMeant(field) || callsService(field, spec)) ? `${id} ${field.inert}` : [],
     ),
   ];
 }
 
-export function selectCallers(inventory: Inventory, question: Question): Selection {
-  const { policy, server } = question;
+export function selectCallers(inventory: Inventory, question: AttributionContext): Selection {
+  const { spec, server } = question;
   const found: Record<Role, Caller[]> = { target: [], unlisted: [], elsewhere: [], unrelated: [] };
   const passedOver: string[] = [];
   const unreadable: string[] = [];
 
-  for (const id of new Set(relevantObjects(inventory, policy, server).map(objectName))) {
+  for (const id of new Set(relevantObjects(inventory, spec, server).map(objectName))) {
     const object = inventory.objects.get(id);
     const failure = inventory.unreadable.get(id);
     if (failure) unreadable.push(failure);
     else if (!object) passedOver.push(`${id} does not exist`);
     if (failure || !object) continue;
 
-    passedOver.push(...idleIn(object, policy));
-    for (const slot of object.fields) {
-      const host = hostOf(slot);
-      if (host === undefined || slot.inert) continue;
-      const caller = toCaller(policy, object, slot, host);
-      found[roleOf({ object, slot, caller }, question)].push(caller);
+    passedOver.push(...idleIn(object, spec));
+    for (const field of object.fields) {
+      const host = hostOf(field);
+      if (host === undefined || field.inert) continue;
+      const caller = toCaller(spec, object, field, host);
+      found[roleOf({ object, field, caller }, question)].push(caller);
     }
   }
   if (found.elsewhere.length > 0)
@@ -93,15 +93,15 @@ export function selectCallers(inventory: Inventory, question: Question): Selecti
     unlisted: found.unlisted,
     passedOver,
     blindSpots,
-    nearby: found.target.length > 0 ? [] : nearby(inventory, policy),
-    sawEveryTarget: (policy.targets.length > 0 ? unreadable : blindSpots).length === 0,
+    nearby: found.target.length > 0 ? [] : nearby(inventory, spec),
+    sawEveryTarget: (spec.targets.length > 0 ? unreadable : blindSpots).length === 0,
   };
 }
 
-function nearby({ objects }: Inventory, policy: CertificateSpec): string[] {
-  const namespaces = [policy.secret, ...policy.services].map(({ namespace }) => namespace);
+function nearby({ objects }: Inventory, spec: CertificateSpec): string[] {
+  const namespaces = [spec.secret, ...spec.services].map(({ namespace }) => namespace);
   return [...objects.values()]
-    .flatMap(({ fields: slots }) => slots.filter((slot) => !callsService(slot, policy)))
+    .flatMap(({ fields }) => fields.filter((field) => !callsService(field, spec)))
     .flatMap(({ service }) =>
       service && namespaces.includes(service.namespace)
         ? `${service.namespace}/${service.name}`
@@ -110,13 +110,13 @@ function nearby({ objects }: Inventory, policy: CertificateSpec): string[] {
 }
 
 function toCaller(
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   object: TargetObject,
-  slot: CaBundleField,
+  field: CaBundleField,
   host: string,
 ): Caller {
-  const { path, webhook, caBundle, writer, service, guardsSecrets } = slot;
-  const mark = decodeMark(policy, object.annotations);
+  const { path, webhook, caBundle, writer, service, guardsSecrets } = field;
+  const mark = decodeMark(spec, object.annotations);
   let bundle: FoundBundle | undefined;
   return {
     object: objectName(object),

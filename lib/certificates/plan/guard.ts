@@ -24,7 +24,7 @@ interface NextLeaf {
 function nextLeaf(situation: Situation, step: Step): NextLeaf | undefined {
   switch (step.kind) {
     case 'issue': {
-      const { names } = step.spec;
+      const { names } = step.template;
       const draft = { names, ca: step.ca.certificate, intermediates: step.intermediates };
       return {
         names,

@@ -92,7 +92,7 @@ function rulesFor(situation: Situation): readonly Rule[] {
   if (found) return RULES_DESPITE[found.reason];
   if (renewingOwner(situation)) return RULES_BESIDE_OWNER;
   if (disagreement(situation)) return REPAIRS;
-  const rules = situation.policy.issuer ? RULES_WITH_ISSUER : RULES;
+  const rules = situation.spec.issuer ? RULES_WITH_ISSUER : RULES;
   return deferred(situation) ? rules.filter((rule) => !STARTS.includes(rule)) : rules;
 }
 

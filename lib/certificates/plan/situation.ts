@@ -12,7 +12,7 @@ import type { CertificateSpec } from './spec.js';
 
 export interface Inputs {
   readonly snapshot: Snapshot;
-  readonly policy: CertificateSpec;
+  readonly spec: CertificateSpec;
   /** By the cluster's clock. */
   readonly now: number;
   /** Given where our own clock differs: what it shows, and by how much `now` may be early. */
@@ -23,7 +23,7 @@ export interface Inputs {
   readonly deferring?: boolean | undefined;
   /** Asked for whenever the stored record has a staged CA. */
   readonly propagation?: BundlePropagation | undefined;
-  /** Given whenever the policy names one. */
+  /** Given whenever the spec names one. */
   readonly issuer?: IssuerState | undefined;
   /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
   readonly unprovenReason?: string | undefined;
@@ -31,7 +31,7 @@ export interface Inputs {
 
 /** The inputs, parsed once. Every rule is a function of this. */
 export interface Situation extends Inputs {
-  /** The controller that this certificate is left to. Its policy is then to monitor. */
+  /** The controller that this certificate is left to. Its mode is then to monitor. */
   readonly owner: string | undefined;
   /** Listed or not. */
   readonly callers: readonly Caller[];
@@ -48,11 +48,11 @@ export interface Situation extends Inputs {
 export function survey(inputs: Inputs): Situation {
   const { snapshot, now } = inputs;
   const marked = [snapshot.secret, ...snapshot.targets].find((each) => each?.owner);
-  const owner = inputs.policy.takeOver ? undefined : marked?.owner;
-  const policy: CertificateSpec = owner ? { ...inputs.policy, mode: 'monitor' } : inputs.policy;
+  const owner = inputs.spec.takeOver ? undefined : marked?.owner;
+  const spec: CertificateSpec = owner ? { ...inputs.spec, mode: 'monitor' } : inputs.spec;
   const record = { ...(snapshot.record ?? EMPTY_RECORD), retiredKeys: retiredKeysOf(snapshot) };
   const callers = [...snapshot.targets, ...snapshot.unlisted];
-  const contents = readContents(snapshot.secret, policy, record.layout);
+  const contents = readContents(snapshot.secret, spec, record.layout);
   const inSight = union(
     contents.caEntry?.certificates ?? [],
     ...snapshot.targets.map(({ bundle }) => bundle.certificates),
@@ -64,7 +64,7 @@ export function survey(inputs: Inputs): Situation {
   const pinned = last && holds(inSight, last) ? contents.chain.slice(0, 1) : [];
   // Under an outside issuer, a pair that brings its own CA is not followed.
   const found =
-    policy.issuer && !record.inheriting ? [] : union(inSight, servedRoots, ...unlisted, pinned);
+    spec.issuer && !record.inheriting ? [] : union(inSight, servedRoots, ...unlisted, pinned);
   // A root that was extended keeps its key, so the ordered leaf chains to the old one as well.
   const ordered =
     record.staged && same(record.order?.chain?.[0], contents.chain[0])
@@ -72,12 +72,12 @@ export function survey(inputs: Inputs): Situation {
       : [];
   const cas = union(ordered, trust(record), found);
   const hosts = snapshot.blindSpots.length > 0 ? undefined : callers.map(({ host }) => host);
-  const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, policy, hosts, now });
+  const leaf = judgeLeaf({ contents, cas, retiredKeys: record.retiredKeys, spec, hosts, now });
   const unrecorded = inputs.journal.unrecorded.filter(
     ({ id }) => !record.writes.some((write) => write.id === id),
   );
   const journal = { ...inputs.journal, unrecorded };
-  return { ...inputs, journal, policy, owner, callers, contents, leaf, inSight, record };
+  return { ...inputs, journal, spec, owner, callers, contents, leaf, inSight, record };
 }
 
 export function secretObject({ secret }: CertificateSpec): string {

@@ -69,7 +69,7 @@ export interface Rollable {
   readonly rolledFor: string | undefined;
 }
 
-/** One certificate's world, read in the order targets, Secret, record. */
+/** All that bears on one certificate, read in the order targets, Secret, record. */
 export interface Snapshot {
   /** The callers whose caBundle is ours to keep. */
   readonly targets: readonly Caller[];

@@ -56,17 +56,17 @@ export interface CertificateSpec extends Lifetime {
 export const RECORD_SUFFIX = '-certrotor';
 
 /** The names without which a leaf is not valid. */
-export function requiredNames(policy: CertificateSpec): string[] {
-  return [...policy.services.map(serviceHost), ...policy.dnsNames, ...policy.ipAddresses];
+export function requiredNames(spec: CertificateSpec): string[] {
+  return [...spec.services.map(serviceHost), ...spec.dnsNames, ...spec.ipAddresses];
 }
 
 /** The DNS names that every new leaf gets. */
-export function usualDnsNames(policy: CertificateSpec): string[] {
-  const services = policy.services.flatMap(({ name, namespace }) => [
+export function usualDnsNames(spec: CertificateSpec): string[] {
+  const services = spec.services.flatMap(({ name, namespace }) => [
     `${name}.${namespace}.svc`,
     `${name}.${namespace}.svc.cluster.local`,
     `${name}.${namespace}`,
     name,
   ]);
-  return [...services, ...policy.dnsNames];
+  return [...services, ...spec.dnsNames];
 }

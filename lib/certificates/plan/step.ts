@@ -44,13 +44,13 @@ export type Step = Finding<ActionReason> &
         readonly kind: 'order';
         readonly record: RotationRecord;
         readonly order: Pick<Order, 'terms' | 'placedAt'>;
-        readonly spec: Template;
+        readonly template: Template;
         readonly flawIn: (key: PrivateKey, chain: Bundle) => string | undefined;
       }
     | {
         readonly kind: 'request';
         readonly key: PrivateKey;
-        readonly spec: Template;
+        readonly template: Template;
       }
     /** Store the record, which has the ordered leaf's expiry, and then the Secret. */
     | (SecretWrite & {
@@ -60,14 +60,14 @@ export type Step = Finding<ActionReason> &
         readonly chain: readonly [Certificate, ...Bundle];
       })
     /** Make a CA, and store the record with it staged. */
-    | { readonly kind: 'stage'; readonly record: RotationRecord; readonly spec: Template }
+    | { readonly kind: 'stage'; readonly record: RotationRecord; readonly template: Template }
     | (SecretWrite & { readonly kind: 'caEntry' })
     /** Store the record, which has the new leaf's expiry, and then the leaf along with `data`. */
     | (SecretWrite & {
         readonly kind: 'issue';
         readonly record: RotationRecord;
         readonly ca: KeyPair;
-        readonly spec: Template;
+        readonly template: Template;
         readonly entries: PairEntries;
         readonly intermediates: Bundle;
       })

@@ -31,7 +31,7 @@ export interface Verdict extends Judgement {
 }
 
 function healthy(situation: Situation): Judgement {
-  const { callers, policy } = situation;
+  const { callers, spec } = situation;
   const count = callers.length;
   if (!isCalled(situation) && !isAhead(situation)) return uncalled(situation);
   const owner = situation.owner ?? renewingOwner(situation);
@@ -42,7 +42,7 @@ function healthy(situation: Situation): Judgement {
       message: `Valid, and left to ${owner}. Set takeOver: true once that is switched off.`,
     };
   }
-  const resumeAt = policy.mode === 'manage' ? nextEviction(situation) : undefined;
+  const resumeAt = spec.mode === 'manage' ? nextEviction(situation) : undefined;
   if (count === 0)
     return {
       state: 'Healthy',
@@ -61,17 +61,17 @@ function healthy(situation: Situation): Judgement {
 }
 
 function pendingStep(situation: Situation): Verdict['step'] {
-  const { record, policy } = situation;
-  if (policy.mode === 'monitor' || renewingOwner(situation)) return undefined;
+  const { record, spec } = situation;
+  if (spec.mode === 'monitor' || renewingOwner(situation)) return undefined;
   if (record.staged) return switchAt(situation) === undefined ? 'Stage' : 'Switch';
   if (needForCa(situation)) return 'Stage';
   return record.earlier.length > 0 ? 'Retire' : undefined;
 }
 
 export function isWritable(situation: Situation): boolean {
-  const { policy, snapshot } = situation;
+  const { spec, snapshot } = situation;
   return (
-    policy.mode === 'manage' &&
+    spec.mode === 'manage' &&
     !snapshot.secret?.paused &&
     !isAbsent(situation) &&
     !misconfiguration(situation)
@@ -79,8 +79,8 @@ export function isWritable(situation: Situation): boolean {
 }
 
 /** Pausing stops writes. It hides nothing that is amiss. */
-function paused({ policy }: Situation, { state, reason, message }: Judgement): Judgement {
-  const note = `It is paused: remove the annotation certrotor/paused from ${secretObject(policy)} to resume.`;
+function paused({ spec }: Situation, { state, reason, message }: Judgement): Judgement {
+  const note = `It is paused: remove the annotation certrotor/paused from ${secretObject(spec)} to resume.`;
   return state === 'Healthy'
     ? { state: 'Skipped', reason: 'Paused', message: `${note} ${message}` }
     : { state, reason, message: `${message}\n${note}` };
@@ -89,7 +89,7 @@ function paused({ policy }: Situation, { state, reason, message }: Judgement): J
 /** What is no fault today, and will keep a renewal from happening. */
 function warningsOf(situation: Situation, { state }: Judgement): string[] {
   const { unlisted } = situation.snapshot;
-  if (state !== 'Healthy' || situation.policy.mode === 'monitor') return [];
+  if (state !== 'Healthy' || situation.spec.mode === 'monitor') return [];
   const owner = renewingOwner(situation);
   if (owner) return [`Renewal is left to ${owner}. If that does not renew it, set takeOver: true.`];
   if (unlisted.length === 0) return [];

@@ -1,6 +1,6 @@
 // The findings of many clusters as one list, each certificate confined to where it was found.
 
-import type { Settings } from '../../certificates/discovery/finding.js';
+import type { ProposedSettings } from '../../certificates/discovery/finding.js';
 import type { Survey } from '../../certificates/discovery/survey.js';
 import type { CertificateSpec } from '../../certificates/plan/spec.js';
 import type { Labels } from '../../util/selector.js';
@@ -22,7 +22,7 @@ export interface Member {
 }
 
 export interface Proposal {
-  readonly entry: Settings & {
+  readonly entry: ProposedSettings & {
     readonly name: string;
     readonly awaitInstall: true;
     readonly clusterSelector?: string;
@@ -38,7 +38,7 @@ export interface Merged {
   readonly proposals: readonly Proposal[];
 }
 
-const identity = ({ settings }: { settings: Settings }): string => JSON.stringify(settings);
+const identity = ({ settings }: { settings: ProposedSettings }): string => JSON.stringify(settings);
 const slug = (text: string): string =>
   text
     .replace(/[^\w.-]+/g, '-')
@@ -48,7 +48,10 @@ const tag = (text: string): string => digest(text).replace(/[\W_]/g, '').slice(0
 
 export function merge(fleet: readonly Member[]): Merged {
   const members = grouped([...fleet].sort((a, b) => (a.name < b.name ? -1 : 1)));
-  const variants = new Map<string, { settings: Settings; notes: Set<string>; at: Member[] }>();
+  const variants = new Map<
+    string,
+    { settings: ProposedSettings; notes: Set<string>; at: Member[] }
+  >();
   for (const member of members) {
     for (const finding of member.survey?.findings ?? []) {
       const variant = variants.get(identity(finding)) ?? { ...finding, notes: new Set(), at: [] };
@@ -104,15 +107,15 @@ function selectorFor(inside: readonly Member[], outside: readonly Member[]): str
   return undefined;
 }
 
-function namespaceOf({ secret }: Settings): string {
+function namespaceOf({ secret }: ProposedSettings): string {
   return secret.slice(0, secret.indexOf('/'));
 }
 
 /** The shortest form that no other certificate has, whatever the order of discovery. */
-function nameFor(settings: Settings, all: readonly Settings[]): string {
+function nameFor(settings: ProposedSettings, all: readonly ProposedSettings[]): string {
   const forms = [
-    (each: Settings): string => slug(namespaceOf(each).replace(/-system$/, '')),
-    (each: Settings): string => slug(each.secret.replace('/', '.')),
+    (each: ProposedSettings): string => slug(namespaceOf(each).replace(/-system$/, '')),
+    (each: ProposedSettings): string => slug(each.secret.replace('/', '.')),
   ];
   const unique = forms.find((form) => all.filter((s) => form(s) === form(settings)).length === 1);
   return unique?.(settings) ?? `${slug(settings.secret)}.${tag(identity({ settings }))}`;

@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { decodeText } from '../../util/text.js';
 import type { Credentials, Impersonation } from './credentials.js';
-import type { Content } from './files.js';
+import type { TextOrFile } from './files.js';
 import { type Entry, entryName, type Kubeconfig } from './kubeconfig.js';
 import type { ExecPlugin } from './providers/exec.js';
 import { type Login, loginOfPlugin } from './providers/index.js';
@@ -164,7 +164,7 @@ function pem(
   entry: Entry,
   data: string | undefined,
   file: string | undefined,
-): Content | undefined {
+): TextOrFile | undefined {
   if (data) return { text: decodeText(Buffer.from(data, 'base64')) };
   return file ? { file: beside(entry, file) } : undefined;
 }

@@ -1,4 +1,4 @@
-import type { Content } from './files.js';
+import type { TextOrFile } from './files.js';
 import type { ClientCertificate } from './provider.js';
 import type { Login } from './providers/index.js';
 
@@ -20,7 +20,7 @@ export interface Credentials {
   /** A URL, perhaps with a path prefix. */
   readonly server: string;
   /** Omitted: the system's roots. */
-  readonly ca?: Content;
+  readonly ca?: TextOrFile;
   readonly serverName?: string;
   readonly insecureSkipTlsVerify?: boolean;
   readonly proxyUrl?: string;

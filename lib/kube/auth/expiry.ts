@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { SECOND } from '../../util/time.js';
 import { parseJson } from '../transport/refusal.js';
 import type { Credentials, Identity } from './credentials.js';
-import { type Content, readContent } from './files.js';
+import { readContent, type TextOrFile } from './files.js';
 import { type Login, providerOf } from './providers/index.js';
 
 /** What can be said of a credential without showing it. */
@@ -49,7 +49,7 @@ function endOfToken(authorization = ''): number | undefined {
   return claims.success ? claims.data.exp * SECOND : undefined;
 }
 
-async function endOfCertificate(pem: Content): Promise<number | undefined> {
+async function endOfCertificate(pem: TextOrFile): Promise<number | undefined> {
   const text = await readContent(pem, 'client-certificate');
   try {
     return Date.parse(new X509Certificate(text).validTo);

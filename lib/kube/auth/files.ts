@@ -4,7 +4,7 @@ import { KubeError } from '../errors.js';
 import { sanitised } from '../redact.js';
 
 /** A certificate, key or token, given inline or by the absolute path of its file. */
-export type Content = { readonly text: string } | { readonly file: string };
+export type TextOrFile = { readonly text: string } | { readonly file: string };
 
 export async function readCredentialFile(file: string): Promise<string> {
   try {
@@ -15,7 +15,7 @@ export async function readCredentialFile(file: string): Promise<string> {
 }
 
 /** A path out of a kubeconfig is never shown: it may be a key or token in the wrong field. */
-export async function readContent(content: Content, field: string): Promise<string> {
+export async function readContent(content: TextOrFile, field: string): Promise<string> {
   if ('text' in content) return content.text;
   try {
     return await readTextFile(content.file);

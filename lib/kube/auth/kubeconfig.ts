@@ -1,5 +1,5 @@
 import { z, type ZodType } from 'zod';
-import { parseYaml, type Path, type Position } from '../../util/yaml.js';
+import { type KeyPath, parseYaml, type Position } from '../../util/yaml.js';
 import { KubeError } from '../errors.js';
 import { sanitised } from '../redact.js';
 
@@ -8,7 +8,7 @@ export interface Entry {
   readonly file: string;
   read<T>(schema: ZodType<T>): T;
   /** An error that points at one of the entry's keys. */
-  problem(path: Path, cause: string): KubeError;
+  problem(path: KeyPath, cause: string): KubeError;
 }
 
 export interface Kubeconfig {
@@ -34,9 +34,9 @@ export function parseKubeconfig(text: string, file: string): Kubeconfig {
   const errorAt = ({ line }: Position, cause: string): KubeError =>
     new KubeError('BadCredentials', sanitised(`${file}:${line}: ${cause}`));
   const yaml = parseYaml(text, file, { confidential: true, errorAt });
-  const problem = (path: Path, cause: string): KubeError => errorAt(yaml.locate(path), cause);
+  const problem = (path: KeyPath, cause: string): KubeError => errorAt(yaml.locate(path), cause);
 
-  function read<T>(schema: ZodType<T>, value: unknown, base: Path): T {
+  function read<T>(schema: ZodType<T>, value: unknown, base: KeyPath): T {
     const parsed = schema.safeParse(value);
     if (parsed.success) return parsed.data;
     const { path = [], message = 'invalid' } = parsed.error.issues[0] ?? {};

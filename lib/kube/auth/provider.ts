@@ -1,13 +1,13 @@
 import type { Clock } from '../../util/time.js';
 import { KubeError } from '../errors.js';
 import type { Demand } from './demand.js';
-import type { Content } from './files.js';
+import type { TextOrFile } from './files.js';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface ClientCertificate {
-  readonly cert: Content;
-  readonly key: Content;
+  readonly cert: TextOrFile;
+  readonly key: TextOrFile;
 }
 
 /** What is presented to the server at one moment. */
@@ -50,7 +50,7 @@ export interface CredentialProvider<L> {
   /** Fails with a `KubeError` that quotes no credential. The caller caches the result. */
   identity(login: L, request: IdentityRequest): Identity | Promise<Identity>;
   /** The bearer token that the kubeconfig holds or names, whose expiry is watched. */
-  storedToken?(login: L): Content;
+  storedToken?(login: L): TextOrFile;
   /** The login that does this plugin's work in-process, if the whole entry is understood. */
   fromPlugin?(plugin: PluginCommand, server: string): L | undefined;
 }

@@ -2,7 +2,7 @@ import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { KubeApi, Model, Resource } from '../api.js';
 
-export interface Question {
+export interface AccessQuestion {
   readonly verb: string;
   readonly group: string;
   readonly resource: string;
@@ -22,7 +22,7 @@ const REVIEWS: Resource<{ status: { allowed: boolean } }> = {
  * Stores nothing, and every signed-in user may ask. A rules review would take fewer requests, but
  * it knows nothing of what a webhook authorizer, such as that of EKS, grants or denies.
  */
-export async function isAllowed(api: KubeApi, question: Question): Promise<boolean> {
+export async function isAllowed(api: KubeApi, question: AccessQuestion): Promise<boolean> {
   // To the authorizer, a namespace lies within itself.
   const namespace = question.resource === 'namespaces' ? question.name : question.namespace;
   const review = {

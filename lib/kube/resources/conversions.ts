@@ -10,7 +10,7 @@ const CRDS = TARGET_TYPES.CustomResourceDefinition;
 /** Up to this many, downloading them costs about as much as looking them up. */
 export const FEW_CRDS = 2;
 
-/** The slots of a CRD by its `generation`, which changes whenever its spec does. */
+/** The caBundle fields of a CRD by its `generation`, which changes whenever its spec does. */
 export type Recall = () => Promise<ReadonlyMap<string, readonly CaBundleField[]>>;
 
 /** Managed fields outline an object. Where they do not cover the spec, they prove nothing. */
@@ -38,8 +38,8 @@ export async function readConversions(
   const found = await Promise.all(
     candidates.map(async (metadata) => {
       const outline = targetObject('CustomResourceDefinition', metadata, []);
-      const slots = known?.get(outline.generation);
-      return slots ? { ...outline, fields: slots, recalled: true } : CRDS.get(api, metadata.name);
+      const fields = known?.get(outline.generation);
+      return fields ? { ...outline, fields, recalled: true } : CRDS.get(api, metadata.name);
     }),
   );
   return found.filter((definition) => definition !== undefined);

@@ -49,7 +49,7 @@ export interface TargetObject {
   readonly owner: string | undefined;
   /** A controller that seems to look after it. */
   readonly controller: string | undefined;
-  /** The slots come from memory, not from the object. */
+  /** The fields come from memory, not from the object. */
   readonly recalled?: boolean;
   readonly fields: readonly CaBundleField[];
 }
@@ -146,7 +146,7 @@ export interface TargetType {
 export function targetObject(
   kind: TargetKind,
   metadata: Metadata,
-  slots: readonly CaBundleField[],
+  fields: readonly CaBundleField[],
 ): TargetObject {
   const { name, resourceVersion, uid = '', generation = resourceVersion } = metadata;
   return {
@@ -164,16 +164,16 @@ export function targetObject(
     generation: `${uid}/${generation}`,
     owner: foreignOwner(metadata.annotations),
     controller: likelyController(metadata),
-    fields: slots,
+    fields,
   };
 }
 
 function targetType<T extends { metadata: Metadata }>(
   resource: Resource<T> & { kind: TargetKind },
-  slots: (object: T) => CaBundleField[],
+  fields: (object: T) => CaBundleField[],
 ): TargetType {
   const reduce = (object: T): TargetObject =>
-    targetObject(resource.kind, object.metadata, slots(object));
+    targetObject(resource.kind, object.metadata, fields(object));
   return {
     resource,
     get: async (api, name) => {

@@ -8,7 +8,7 @@ import {
 } from 'node:tls';
 import { SECOND } from '../../util/time.js';
 import type { Credentials } from '../auth/credentials.js';
-import { type Content, readContent } from '../auth/files.js';
+import { readContent, type TextOrFile } from '../auth/files.js';
 import { KubeError } from '../errors.js';
 
 export const MAX_CONNECTIONS = 8;
@@ -84,7 +84,7 @@ function secureContext({ ca, cert, key }: https.RequestOptions): SecureContext {
   }
 }
 
-async function base64(pem: Content | undefined, what: string): Promise<string | undefined> {
+async function base64(pem: TextOrFile | undefined, what: string): Promise<string | undefined> {
   if (!pem) return undefined;
   const text = await readContent(pem, what);
   if (!text.includes('-----BEGIN '))

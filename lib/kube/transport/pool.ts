@@ -46,7 +46,7 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
     ...(credentials.impersonate && impersonationHeaders(credentials.impersonate)),
   };
 
-  const slot = pLimit(MAX_CONNECTIONS);
+  const inTurn = pLimit(MAX_CONNECTIONS);
   const inFlight = new Set<Abort>();
   const sockets = lent ?? createSockets();
   let answered = false;
@@ -88,7 +88,7 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
   return {
     send(request, identity) {
       const failureWhenQueued = lastFailure;
-      return slot(() => {
+      return inTurn(() => {
         // A silent cluster costs one timeout, and not one for every eight requests in the queue.
         if (!answered && lastFailure && lastFailure !== failureWhenQueued) throw lastFailure;
         return attempt(request, identity);

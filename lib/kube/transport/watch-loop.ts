@@ -12,7 +12,7 @@ const LIFETIME = 2 * MINUTE;
 const STEADY = 10 * SECOND;
 const BACKOFF = { first: 250, most: 15 * SECOND, whileRefused: MINUTE };
 
-export interface Subject extends Pick<WatchOptions, 'namespace' | 'name'> {
+export interface WatchScope extends Pick<WatchOptions, 'namespace' | 'name'> {
   readonly resource: Resource<unknown>;
 }
 
@@ -31,7 +31,7 @@ export interface LoopOptions extends Pick<WatchOptions, 'onChange'> {
 
 /** Watches until the signal aborts. Never rejects. */
 export async function keepWatching(
-  { resource, ...where }: Subject,
+  { resource, ...where }: WatchScope,
   { connect, clock, signal, onChange, onOpen, onLost, lifetime = LIFETIME }: LoopOptions,
 ): Promise<void> {
   const stopped = (): boolean => signal.aborted;

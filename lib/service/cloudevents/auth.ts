@@ -3,7 +3,7 @@ import type { Environment } from '../../kube/auth/credentials.js';
 import { messageOf, UsageError } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
-import { headersOf, Refusal, type RequestHead } from './message.js';
+import { headersOf, HttpError, type RequestHead } from './message.js';
 import { cached, createOidc } from './oidc.js';
 import { clusterToken, readSecrets, sameSecret } from './tokens.js';
 
@@ -15,7 +15,7 @@ export type Scope = readonly string[] | 'all';
 export interface Auth {
   /** Whether someone has decided who may send, even if the answer is anyone. */
   readonly configured: boolean;
-  /** Rejects with a 401 `Refusal`, or with another error if a secret or key could not be read. */
+  /** Rejects with a 401 `HttpError`, or with another error if a secret or key could not be read. */
   identify(request: RequestHead): Promise<Scope>;
 }
 
@@ -40,7 +40,10 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
     const bearer = /^bearer +(\S+) *$/i.exec(headersOf(request).get('authorization') ?? '')?.[1];
     const offered = [query.get('token'), bearer].flatMap((each) => each || []);
     if (offered.length === 0)
-      throw new Refusal(401, 'no credential; send a bearer token, or use an address with a token');
+      throw new HttpError(
+        401,
+        'no credential; send a bearer token, or use an address with a token',
+      );
     const isOffered = (secret: string): boolean => offered.some((each) => sameSecret(each, secret));
 
     // The narrowest first: a proxy that adds its own header must not widen a cluster's address.
@@ -49,7 +52,7 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
       return cluster === undefined ? 'all' : [cluster];
     if ((await tokens()).some(isOffered)) return 'all';
     const scopes = (bearer ? await sendersOf(bearer) : []).map(({ clusters }) => clusters);
-    if (scopes.length === 0) throw new Refusal(401, 'the credential is wrong or has expired');
+    if (scopes.length === 0) throw new HttpError(401, 'the credential is wrong or has expired');
     return scopes.includes('all') ? 'all' : [...new Set(scopes.flat())];
   }
 

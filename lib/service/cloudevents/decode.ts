@@ -1,11 +1,11 @@
 // The SDK's own reader makes up a missing id, refuses most spellings of a charset and quotes the
 // body in its errors, which may be a Secret. So the modes are unwrapped here and the SDK validates.
 
-import { isUtf8 } from 'node:buffer';
 import { CloudEvent, ValidationError } from 'cloudevents';
+import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
 import { decodeText } from '../../util/text.js';
-import { type EventRequest, headersOf, Refusal } from './message.js';
+import { type EventRequest, headersOf, HttpError } from './message.js';
 
 export interface Received {
   readonly type: string;
@@ -30,18 +30,18 @@ const envelope = z.looseObject(
   'must be a JSON object',
 );
 
-/** The events of a request in binary, structured or batch mode. Throws a `Refusal`. */
+/** The events of a request in binary, structured or batch mode. Throws an `HttpError`. */
 export function decode(request: EventRequest): Received[] {
   const headers = headersOf(request);
   if ((headers.get('content-encoding') ?? 'identity').toLowerCase() !== 'identity')
-    throw new Refusal(415, 'the body is compressed; send it without a Content-Encoding');
+    throw new HttpError(415, 'the body is compressed; send it without a Content-Encoding');
 
   const mediaType = headers.get('content-type')?.split(';')[0]?.trim().toLowerCase() ?? '';
   if (mediaType === 'application/cloudevents+json')
     return [fromStructured(parseJson(request.body, 'the body'))];
   if (mediaType === 'application/cloudevents-batch+json') {
     const batch = parseJson(request.body, 'the body');
-    if (!Array.isArray(batch)) throw new Refusal(400, 'a batch must be a JSON array');
+    if (!Array.isArray(batch)) throw new HttpError(400, 'a batch must be a JSON array');
     return batch.map((each, index) => inBatch(index, () => fromStructured(each)));
   }
 
@@ -49,7 +49,7 @@ export function decode(request: EventRequest): Received[] {
     .filter(([name]) => name.startsWith('ce-'))
     .map(([name, value]) => [name.slice('ce-'.length), headerText(value)] as const);
   if (attributes.length === 0 || mediaType.startsWith('application/cloudevents')) {
-    throw new Refusal(
+    throw new HttpError(
       415,
       'this is not a CloudEvent in JSON; send ce- headers, application/cloudevents+json or application/cloudevents-batch+json',
     );
@@ -68,7 +68,7 @@ export function fromStructured(value: unknown): Received {
     const faults = (error.errors ?? []).map((fault) =>
       typeof fault === 'string' ? fault : `${fault.instancePath.slice(1)} ${fault.message ?? ''}`,
     );
-    throw new Refusal(400, `the event: ${faults[0] ?? 'is not valid'}`);
+    throw new HttpError(400, `the event: ${faults[0] ?? 'is not valid'}`);
   }
   return {
     type,
@@ -82,8 +82,8 @@ export function inBatch<T>(index: number, attempt: () => T): T {
   try {
     return attempt();
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    throw new Refusal(error.status, `batch[${index}]: ${error.message}`);
+    if (!(error instanceof HttpError)) throw error;
+    throw new HttpError(error.status, `batch[${index}]: ${error.message}`);
   }
 }
 
@@ -91,14 +91,14 @@ export function parsed<T>(schema: z.ZodType<T>, value: unknown, what: string): T
   const outcome = schema.safeParse(value);
   if (outcome.success) return outcome.data;
   const faults = outcome.error.issues.map(({ path, message }) => [...path, message].join(' '));
-  throw new Refusal(400, `${what}: ${faults.join('; ')}`);
+  throw new HttpError(400, `${what}: ${faults.join('; ')}`);
 }
 
 export function parseJson(bytes: Buffer, what: string): unknown {
   try {
     return JSON.parse(decodeText(bytes));
   } catch {
-    throw new Refusal(400, `${what} is not valid JSON`);
+    throw new HttpError(400, `${what} is not valid JSON`);
   }
 }
 

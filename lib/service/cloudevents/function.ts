@@ -12,20 +12,20 @@ import { type Hint, hintOf } from './hint.js';
 import {
   type EventRequest,
   HANDLED,
+  HttpError,
+  type HttpReply,
   quoted,
-  Refusal,
-  type Reply,
   replyTo,
   type RequestHead,
 } from './message.js';
-import { createPing, type Sweep } from './ping.js';
+import { createPing, type StartSweep } from './ping.js';
 
-export type { EventRequest, Reply, RequestHead, Sweep };
+export type { EventRequest, HttpReply, RequestHead, StartSweep };
 
 export const MAX_BODY_BYTES = 1024 * 1024;
 /** For a server that stops reading a body at the limit. */
 export const TOO_LARGE = replyTo(
-  new Refusal(
+  new HttpError(
     413,
     `the body is over ${MAX_BODY_BYTES} bytes; put an ApiServerSource in Reference mode`,
   ),
@@ -39,18 +39,21 @@ export interface EventFunction {
    * The reply that refuses this sender, or undefined if it may go on. `handle` checks by itself.
    * A page that shows the fleet asks for `fleetWide`.
    */
-  authorize(request: RequestHead, options?: { fleetWide?: boolean }): Promise<Reply | undefined>;
+  authorize(
+    request: RequestHead,
+    options?: { fleetWide?: boolean },
+  ): Promise<HttpReply | undefined>;
   /**
    * Replies when the work is done, and never rejects. The signal stops a sweep. For other events it
    * ends the wait with a 503 and the reconcile goes on, since other senders may share it.
    */
-  handle(request: EventRequest, options?: { signal?: AbortSignal }): Promise<Reply>;
+  handle(request: EventRequest, options?: { signal?: AbortSignal }): Promise<HttpReply>;
 }
 
 /** Rejects with a `UsageError` if a secret or the sink that the configuration needs is missing. */
 export async function createEventFunction(
   service: Service,
-  { env, sweep }: { readonly env: Environment; readonly sweep: Sweep },
+  { env, sweep }: { readonly env: Environment; readonly sweep: StartSweep },
 ): Promise<EventFunction> {
   const { config, clock, log } = service;
   const auth = await createAuth(service, env);
@@ -64,24 +67,27 @@ export async function createEventFunction(
     if (hint.kind === 'changed') return until(signal, dispatcher.changed(cluster, hint.object));
     const { certificate } = hint;
     if (certificate !== undefined && !config.certificates.some(({ name }) => name === certificate))
-      throw new Refusal(422, `there is no certificate ${quoted(certificate)} in the configuration`);
+      throw new HttpError(
+        422,
+        `there is no certificate ${quoted(certificate)} in the configuration`,
+      );
     return until(signal, dispatcher.request(cluster, certificate));
   }
 
   /** Our own failures may name other clusters or files, so only the log gets their cause. */
-  function refusalOf(error: unknown): Refusal {
-    if (error instanceof Refusal) return error;
+  function refusalOf(error: unknown): HttpError {
+    if (error instanceof HttpError) return error;
     log.error(`an event could not be handled: ${redact(messageOf(error))}`);
-    return new Refusal(503, "the event could not be handled; certrotor's log has the cause");
+    return new HttpError(503, "the event could not be handled; certrotor's log has the cause");
   }
 
-  function refuse(error: unknown): Reply {
+  function refuse(error: unknown): HttpReply {
     const refusal = refusalOf(error);
     log.warn({ status: refusal.status }, `a request was refused: ${refusal.message}`);
     return replyTo(refusal);
   }
 
-  async function handle(request: EventRequest, signal?: AbortSignal): Promise<Reply> {
+  async function handle(request: EventRequest, signal?: AbortSignal): Promise<HttpReply> {
     const scope = await auth.identify(request);
     if (request.body.length > MAX_BODY_BYTES) return TOO_LARGE;
     // Every event of a batch is read and permitted before any is acted on.
@@ -104,7 +110,7 @@ export async function createEventFunction(
     async authorize(request, { fleetWide = false } = {}) {
       try {
         if ((await auth.identify(request)) === 'all' || !fleetWide) return undefined;
-        return refuse(new Refusal(403, 'this needs a fleet-wide credential'));
+        return refuse(new HttpError(403, 'this needs a fleet-wide credential'));
       } catch (error) {
         return refuse(error);
       }
@@ -116,9 +122,12 @@ export async function createEventFunction(
 /** It does not see the fleet, so its answer cannot tell a sender which other clusters exist. */
 function permit(hint: Hint, scope: Scope): Hint {
   if (scope === 'all' || hint.kind === 'irrelevant') return hint;
-  if (hint.kind === 'ping') throw new Refusal(403, 'a sweep needs a fleet-wide credential');
+  if (hint.kind === 'ping') throw new HttpError(403, 'a sweep needs a fleet-wide credential');
   if (hint.cluster === undefined || scope.includes(hint.cluster)) return hint;
-  throw new Refusal(403, `this credential does not speak for the cluster ${quoted(hint.cluster)}`);
+  throw new HttpError(
+    403,
+    `this credential does not speak for the cluster ${quoted(hint.cluster)}`,
+  );
 }
 
 function findCluster(fleet: readonly Cluster[], scope: Scope, named?: string): Cluster {
@@ -126,7 +135,7 @@ function findCluster(fleet: readonly Cluster[], scope: Scope, named?: string): C
   const found = visible.filter(({ name }) => named === undefined || name === named);
   if (found.length === 1 && found[0]) return found[0];
   const meant = named ?? (scope !== 'all' && scope.length === 1 ? scope[0] : undefined);
-  throw new Refusal(
+  throw new HttpError(
     422,
     meant === undefined
       ? 'the event names no cluster; set its cluster extension (ceOverrides.extensions.cluster)'
@@ -134,12 +143,12 @@ function findCluster(fleet: readonly Cluster[], scope: Scope, named?: string): C
   );
 }
 
-function unfinished(results: readonly Result[], now: number): Refusal | undefined {
+function unfinished(results: readonly Result[], now: number): HttpError | undefined {
   const [first, ...others] = results.filter(isRetryable);
   if (!first) return undefined;
   const { cluster, name, state, reason, resumeAt } = first;
   const more = others.length > 0 ? `, and ${others.length} more` : '';
-  return new Refusal(
+  return new HttpError(
     503,
     `${name} in ${quoted(cluster)} is ${state} (${reason})${more}`,
     resumeAt === undefined ? undefined : Math.max(Math.ceil((resumeAt - now) / SECOND), 1),
@@ -149,7 +158,7 @@ function unfinished(results: readonly Result[], now: number): Refusal | undefine
 function until<T>(signal: AbortSignal | undefined, work: Promise<T>): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
-    const giveUp = (): void => reject(new Refusal(503, 'the reconcile was not finished in time'));
+    const giveUp = (): void => reject(new HttpError(503, 'the reconcile was not finished in time'));
     if (signal.aborted) giveUp();
     signal.addEventListener('abort', giveUp);
     void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', giveUp));

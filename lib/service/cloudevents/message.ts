@@ -13,21 +13,21 @@ export interface EventRequest extends RequestHead {
   readonly body: Buffer;
 }
 
-export interface Reply {
+export interface HttpReply {
   readonly status: number;
   readonly headers: Readonly<Record<string, string>>;
   readonly body: string;
 }
 
 /** Knative retries 404, 408, 409 and 429, and its sources do not retry 500, so none is here. */
-type RefusalStatus = 400 | 401 | 403 | 413 | 415 | 422 | 503;
+type ErrorStatus = 400 | 401 | 403 | 413 | 415 | 422 | 503;
 
 /** Why an event was not handled. The message is for the sender. Only a 503 is worth a retry. */
-export class Refusal extends Error {
-  override readonly name = 'Refusal';
+export class HttpError extends Error {
+  override readonly name = 'HttpError';
 
   constructor(
-    readonly status: RefusalStatus,
+    readonly status: ErrorStatus,
     message: string,
     readonly retryAfterSeconds?: number,
   ) {
@@ -36,9 +36,9 @@ export class Refusal extends Error {
 }
 
 /** A Broker turns a success into a 502 if its body is not an event. */
-export const HANDLED: Reply = { status: 204, headers: {}, body: '' };
+export const HANDLED: HttpReply = { status: 204, headers: {}, body: '' };
 
-export function replyTo({ status, message, retryAfterSeconds }: Refusal): Reply {
+export function replyTo({ status, message, retryAfterSeconds }: HttpError): HttpReply {
   return {
     status,
     headers: {

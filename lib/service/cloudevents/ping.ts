@@ -6,29 +6,29 @@ import { shuffled } from '../../util/values.js';
 import { createSink } from '../observers/sink.js';
 import type { Service } from '../service.js';
 import { scheduledSweep } from '../triggers/scheduled-sweep.js';
-import { Refusal } from './message.js';
+import { HttpError } from './message.js';
 import { makeRequestEvent } from './request-event.js';
 
 const FAN_OUT_DEADLINE = 60 * SECOND;
 
-export type Sweep = (
+export type StartSweep = (
   signal?: AbortSignal,
 ) => Promise<{ readonly results: readonly Result[]; readonly unreached: readonly string[] }>;
 
 type Ping = (signal?: AbortSignal) => Promise<readonly Result[]>;
 
 /** What a PingSource event does. One that comes during another shares its outcome. */
-export function createPing(service: Service, env: Environment, sweep: Sweep): Ping {
+export function createPing(service: Service, env: Environment, sweep: StartSweep): Ping {
   const work = service.config.events?.fanOut ? fanOut(service, env) : sweepHere(sweep);
   let running: Promise<readonly Result[]> | undefined;
   return (signal) => (running ??= work(signal).finally(() => (running = undefined)));
 }
 
-function sweepHere(sweep: Sweep): Ping {
+function sweepHere(sweep: StartSweep): Ping {
   return async (signal) => {
     const { results, unreached } = await sweep(signal);
     if (unreached.length > 0)
-      throw new Refusal(503, `the sweep ended early; clusters not reached: ${unreached.length}`);
+      throw new HttpError(503, `the sweep ended early; clusters not reached: ${unreached.length}`);
     return results;
   };
 }
@@ -47,6 +47,6 @@ function fanOut(service: Service, env: Environment): Ping {
       return [];
     }
     const share = `${others.length + 1} of ${events.length}`;
-    throw new Refusal(503, `${share} requests did not reach the sink: ${cause}`);
+    throw new HttpError(503, `${share} requests did not reach the sink: ${cause}`);
   };
 }

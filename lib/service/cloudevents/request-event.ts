@@ -1,7 +1,7 @@
 import { CloudEvent } from 'cloudevents';
 import { z } from 'zod';
 import { fromStructured, parsed, parseJson, type Received } from './decode.js';
-import { quoted, Refusal } from './message.js';
+import { HttpError, quoted } from './message.js';
 
 export const REQUEST_TYPE = 'certrotor.reconcile';
 export const SOURCE = 'certrotor';
@@ -32,11 +32,11 @@ export function makeRequestEvent(cluster: string, certificate?: string): CloudEv
   });
 }
 
-/** Reads the structured form. Throws a `Refusal` that gives the cause. */
+/** Reads the structured form. Throws an `HttpError` that gives the cause. */
 export function parseRequestEvent(json: string): ReconcileRequest {
   const event = fromStructured(parseJson(Buffer.from(json), 'the message'));
   if (event.type !== REQUEST_TYPE)
-    throw new Refusal(400, `the event's type is ${quoted(event.type)}, not ${REQUEST_TYPE}`);
+    throw new HttpError(400, `the event's type is ${quoted(event.type)}, not ${REQUEST_TYPE}`);
   return requestOf(event);
 }
 

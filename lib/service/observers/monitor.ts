@@ -7,7 +7,7 @@ import { registryOf } from './prometheus.js';
 import type { CachedResult, ResultCache } from './result-cache.js';
 import type { SweepMetrics } from './sweep-metrics.js';
 
-export interface Queue {
+export interface QueueGauges {
   /** How many items are waiting. */
   depth(): number;
   /** How many are being worked on. */
@@ -16,18 +16,18 @@ export interface Queue {
 
 /** The metrics of a process that keeps running. */
 export interface Monitor {
-  swept(figures: SweepMetrics): void;
-  addQueue(name: string, queue: Queue): void;
+  swept(metrics: SweepMetrics): void;
+  addQueue(name: string, queue: QueueGauges): void;
   /** Made anew for each scrape, so that no series outlives its subject. */
   registry(options: { readonly named: boolean }): Registry;
 }
 
 export function createMonitor(
   service: Pick<Service, 'listen' | 'config'>,
-  board: ResultCache,
+  cache: ResultCache,
 ): Monitor {
-  const queues = new Map<string, Queue>();
-  let figures: SweepMetrics | undefined;
+  const queues = new Map<string, QueueGauges>();
+  let metrics: SweepMetrics | undefined;
   let lastSuccess = 0;
 
   const counters = new Registry();
@@ -60,12 +60,12 @@ export function createMonitor(
 
   return {
     swept(latest) {
-      figures = latest;
+      metrics = latest;
       if (succeeded(latest)) lastSuccess = latest.endedAt;
     },
     addQueue: (name, queue) => void queues.set(name, queue),
     registry({ named }) {
-      const registry = Registry.merge([registryOf(figures), counters]);
+      const registry = Registry.merge([registryOf(metrics), counters]);
       const gauge: NewGauge = (name, help, labelNames = []) =>
         new Gauge({ name: `certrotor_${name}`, help, labelNames, registers: [registry] });
 
@@ -79,8 +79,8 @@ export function createMonitor(
         depth.set({ queue: name }, queue.depth());
         active.set({ queue: name }, queue.active());
       }
-      if (named) describe(withRequestsAsOne(board.results()), gauge);
-      // With rules alone and no request pending, an empty board is no sign of trouble.
+      if (named) describe(withRequestsAsOne(cache.results()), gauge);
+      // With rules alone and no request pending, an empty cache is no sign of trouble.
       const rules = service.config.csrApprovals?.length;
       if (named && rules)
         gauge('approval_rules', 'How many approval rules are configured.').set(rules);

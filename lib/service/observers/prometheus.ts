@@ -4,11 +4,11 @@ import { SECOND } from '../../util/time.js';
 import type { SweepMetrics } from './sweep-metrics.js';
 
 /** What is not known is absent: a zero would read as an expiry in 1970. */
-export function registryOf(figures: SweepMetrics | undefined): Registry {
+export function registryOf(metrics: SweepMetrics | undefined): Registry {
   const registry = new Registry();
-  if (!figures) return registry;
+  if (!metrics) return registry;
   const { states, unreached, writes, soonestExpiry, soonestCredentialExpiry, endedAt, duration } =
-    figures;
+    metrics;
   const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
     new Gauge({ name: `certrotor_${name}`, help, labelNames, registers: [registry] });
 

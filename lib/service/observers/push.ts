@@ -15,7 +15,7 @@ export interface PushOptions {
 /** Does nothing without `metrics.pushgateway`. Never rejects: a failure is logged. */
 export async function pushMetrics(
   { config, log }: Pick<Service, 'config' | 'log'>,
-  figures: SweepMetrics,
+  metrics: SweepMetrics,
   { globs = [], timeout = PUSH_TIMEOUT }: PushOptions = {},
 ): Promise<void> {
   const { pushgateway } = config.metrics;
@@ -33,11 +33,11 @@ export async function pushMetrics(
     signal.addEventListener('abort', () => reject(new Error('timed out'))),
   );
   try {
-    const gateway = new Pushgateway(pushgateway, { signal }, registryOf(figures));
+    const gateway = new Pushgateway(pushgateway, { signal }, registryOf(metrics));
     await Promise.race([gateway.push({ jobName: 'certrotor', groupings }), late]);
   } catch (error) {
     const cause = signal.aborted ? `no answer within ${timeout}ms` : causeOf(error);
-    log.warn(`the figures were not pushed to ${new URL(pushgateway).host}: ${cause}`);
+    log.warn(`the metrics were not pushed to ${new URL(pushgateway).host}: ${cause}`);
   }
 }
 

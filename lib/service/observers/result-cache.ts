@@ -26,7 +26,7 @@ interface Entry {
  * The same service, with its results kept. A listener would not do: it hears neither when a
  * reconcile began nor which clusters it left unfinished.
  */
-export function withResultCache(inner: Service): { service: Service; board: ResultCache } {
+export function withResultCache(inner: Service): { service: Service; cache: ResultCache } {
   const clusters = new Map<string, Map<string, Entry>>();
   let fleet: ReadonlySet<string> | undefined;
   let turns = 0;
@@ -85,7 +85,7 @@ export function withResultCache(inner: Service): { service: Service; board: Resu
   };
   const results = (): CachedResult[] =>
     [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
-  return { service, board: { results } };
+  return { service, cache: { results } };
 }
 
 /** Drops the oldest of those in the best state, so that a flood cannot push a failure out. */

@@ -3,10 +3,10 @@ import type { Cluster } from '../../clusters/cluster.js';
 import { itemsIn, type ObjectRef } from '../../job/job.js';
 import type { Focus } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
-import { Refusal } from '../cloudevents/message.js';
+import { HttpError } from '../cloudevents/message.js';
 import type { Service } from '../service.js';
 import { createBursts } from './bursts.js';
-import { createQueue, type Queue } from './queue.js';
+import { createQueue, type WorkQueue } from './queue.js';
 import { route } from './route.js';
 
 const RECONCILES = { running: 4, waiting: 1000 };
@@ -17,7 +17,7 @@ const MAX_NAMESPACES = 4;
 
 /**
  * `changed` and `request` resolve with the results of a reconcile that began after the call. They
- * reject with a `Refusal` (503) when too much is waiting, and once `drain` has been called.
+ * reject with an `HttpError` (503) when too much is waiting, and once `drain` has been called.
  */
 export interface Dispatcher {
   changed(cluster: Cluster, object: ObjectRef): Promise<Result[]>;
@@ -27,7 +27,7 @@ export interface Dispatcher {
   /** How many are running. */
   active(): number;
   /** CertificateSigningRequests, which the figures above leave out. */
-  readonly approvals: Pick<Queue, 'depth' | 'active'>;
+  readonly approvals: Pick<WorkQueue, 'depth' | 'active'>;
   /** Takes no more, and resolves when all that was taken is done. The signal cancels that work. */
   drain(signal?: AbortSignal): Promise<void>;
 }
@@ -67,7 +67,7 @@ export function createDispatcher(service: Service): Dispatcher {
   );
 
   function submit(cluster: Cluster, focus?: Focus): Promise<Result[]> {
-    if (draining) return Promise.reject(new Refusal(503, 'certrotor is shutting down'));
+    if (draining) return Promise.reject(new HttpError(503, 'certrotor is shutting down'));
     if (focus?.kind === 'request') return approvals.add(cluster, focus);
     if (focus?.kind === 'bundle') return bursts.join(cluster, [focus.name]);
     const crowded = bursts.has(cluster) || reconciles.namespaces(cluster) >= MAX_NAMESPACES;

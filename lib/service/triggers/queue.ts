@@ -4,12 +4,12 @@ import { createLimiter } from '../../clusters/limiter.js';
 import type { Focus } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import { SECOND } from '../../util/time.js';
-import { Refusal } from '../cloudevents/message.js';
+import { HttpError } from '../cloudevents/message.js';
 import type { Service } from '../service.js';
 
 const STALLING = { patience: SECOND, maxStalled: 256 };
 
-export interface Limits {
+export interface QueueLimits {
   /** What waits here, for the refusal. */
   readonly noun: string;
   readonly fleet: { readonly running: number; readonly waiting: number };
@@ -22,8 +22,8 @@ export interface Limits {
   };
 }
 
-export interface Queue {
-  /** The results of a reconcile that begins after the call, or a `Refusal` (503) when full. */
+export interface WorkQueue {
+  /** The results of a reconcile that begins after the call, or an `HttpError` (503) when full. */
   add(cluster: Cluster, focus?: Focus): Promise<Result[]>;
   /** How many of a cluster's turns, waiting or running, are for one namespace. */
   namespaces(cluster: Cluster): number;
@@ -35,7 +35,7 @@ export interface Queue {
   emptied(): Promise<unknown>;
 }
 
-interface Turn {
+interface Pending {
   /** As the latest caller gave it, which has the freshest credentials. */
   cluster: Cluster;
   started: boolean;
@@ -45,14 +45,14 @@ interface Turn {
 interface Lane {
   readonly limit: LimitFunction;
   /** The last turn of each focus. */
-  readonly turns: Map<string, Turn>;
+  readonly turns: Map<string, Pending>;
   waiting: number;
   namespaces: number;
 }
 
 /** Queues share no worker, so a full one holds up no other. The signal cancels the work. */
-export function createQueue(service: Service, limits: Limits, signal: AbortSignal): Queue {
-  const slots = createLimiter({ concurrency: limits.fleet.running, ...STALLING }).queue();
+export function createQueue(service: Service, limits: QueueLimits, signal: AbortSignal): WorkQueue {
+  const inTurn = createLimiter({ concurrency: limits.fleet.running, ...STALLING }).queue();
   const lanes = new Map<string, Lane>();
   /** Outlives a lane, which ends whenever a sender waits for its reply. */
   const nextStart = new Map<string, number>();
@@ -69,7 +69,7 @@ export function createQueue(service: Service, limits: Limits, signal: AbortSigna
   function add(cluster: Cluster, focus?: Focus): Promise<Result[]> {
     const lane = lanes.get(cluster.name) ?? {
       limit: pLimit(limits.cluster.running),
-      turns: new Map<string, Turn>(),
+      turns: new Map<string, Pending>(),
       waiting: 0,
       namespaces: 0,
     };
@@ -81,7 +81,7 @@ export function createQueue(service: Service, limits: Limits, signal: AbortSigna
       return last.results;
     }
     if (lane.waiting >= limits.cluster.waiting || waiting >= limits.fleet.waiting)
-      return Promise.reject(new Refusal(503, `too many ${limits.noun} are waiting`));
+      return Promise.reject(new HttpError(503, `too many ${limits.noun} are waiting`));
 
     async function run(): Promise<Result[]> {
       turn.started = true;
@@ -100,10 +100,10 @@ export function createQueue(service: Service, limits: Limits, signal: AbortSigna
     const queue = (): Promise<Result[]> =>
       lane.limit(async () => {
         if (limits.cluster.rate) await pace(cluster, limits.cluster.rate);
-        return slots(run);
+        return inTurn(run);
       });
     const results = (last?.results ?? Promise.resolve()).then(queue, queue);
-    const turn: Turn = { cluster, started: false, results };
+    const turn: Pending = { cluster, started: false, results };
     lane.turns.set(key, turn);
     lanes.set(cluster.name, lane);
     if (focus?.kind === 'namespace') lane.namespaces++;

@@ -3,7 +3,7 @@
 import type { Cluster } from '../../clusters/cluster.js';
 import type { Interest, ObjectRef } from '../../job/job.js';
 import type { Focus } from '../../job/operation.js';
-import type { Subject } from '../../kube/transport/watch-loop.js';
+import type { WatchScope } from '../../kube/transport/watch-loop.js';
 import { type JobConfig, jobConfigFor } from '../../sweep/job-config.js';
 import { interestsOf } from '../../sweep/jobs.js';
 
@@ -15,11 +15,11 @@ export function route(config: JobConfig, { labels }: Cluster, object: ObjectRef)
   return distinct(foci, (focus) => focus);
 }
 
-export function subjectsOf(config: JobConfig, { labels }: Cluster): Subject[] {
-  const subjects = interestsOf(jobConfigFor(config, labels))
+export function scopesOf(config: JobConfig, { labels }: Cluster): WatchScope[] {
+  const scopes = interestsOf(jobConfigFor(config, labels))
     .filter(({ unwatched }) => !unwatched)
     .map(({ resource, namespace, name }) => ({ resource, namespace, name }));
-  return distinct(subjects, ({ resource, namespace, name }) => [resource.kind, namespace, name]);
+  return distinct(scopes, ({ resource, namespace, name }) => [resource.kind, namespace, name]);
 }
 
 function covers({ resource, namespace, name }: Interest, object: ObjectRef): boolean {

@@ -4,11 +4,11 @@ import type { ObjectRef } from '../../job/job.js';
 import type { Connection } from '../../kube/client.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { CSRS } from '../../kube/resources/csr.js';
-import { keepWatching, type Subject } from '../../kube/transport/watch-loop.js';
+import { keepWatching, type WatchScope } from '../../kube/transport/watch-loop.js';
 import { messageOf } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
-import { subjectsOf } from './route.js';
+import { scopesOf } from './route.js';
 
 const FOLLOW_EVERY = 10 * SECOND;
 
@@ -59,34 +59,34 @@ function watchCluster(
   cluster: Cluster,
   { signal, onChange, onGap }: FleetWatch,
 ): void {
-  const subjects = subjectsOf(config, cluster);
+  const scopes = scopesOf(config, cluster);
   /** Watches that are about to open. The gap is closed once, when the last of them has. */
-  const awaited = new Set(subjects);
-  const faults = new Map<Subject, KubeError>();
+  const awaited = new Set(scopes);
+  const faults = new Map<WatchScope, KubeError>();
   let gap = false;
 
   function closeGap(): void {
     if (!gap || awaited.size > 0) return;
     gap = false;
-    const watches = subjects.length - faults.size;
+    const watches = scopes.length - faults.size;
     log.info({ cluster: cluster.name, watches, failing: faults.size }, 'watching');
     onGap(cluster);
   }
 
-  function complain(subject: Subject, error: KubeError): void {
-    const peers = isClusterWide(error) ? [...faults.values()] : [faults.get(subject)];
-    faults.set(subject, error);
+  function complain(scope: WatchScope, error: KubeError): void {
+    const peers = isClusterWide(error) ? [...faults.values()] : [faults.get(scope)];
+    faults.set(scope, error);
     if (peers.some((known) => known?.code === error.code)) return;
-    const { resource, namespace, name } = subject;
+    const { resource, namespace, name } = scope;
     log.warn(
       { cluster: cluster.name, kind: resource.kind, namespace, name, reason: error.code },
       `cannot watch, and will keep trying: ${error.message}`,
     );
   }
 
-  for (const subject of subjects) {
-    const { apiVersion, kind } = subject.resource;
-    void keepWatching(subject, {
+  for (const scope of scopes) {
+    const { apiVersion, kind } = scope.resource;
+    void keepWatching(scope, {
       // One connection each, since a watch keeps its socket and a connection has only a few.
       connect: () =>
         withBetaRequests(cluster.connect({ requestTimeout: config.requestTimeout, signal })),
@@ -95,15 +95,15 @@ function watchCluster(
       onChange: (name, namespace) => onChange(cluster, { apiVersion, kind, namespace, name }),
       onOpen(afterGap) {
         gap ||= afterGap;
-        faults.delete(subject);
-        awaited.delete(subject);
+        faults.delete(scope);
+        awaited.delete(scope);
         closeGap();
       },
       onLost(error) {
-        if (error.code !== 'Stale') complain(subject, error);
+        if (error.code !== 'Stale') complain(scope, error);
         // A watch that is refused on its own may never open, and must not hold up the rest.
-        if (error.code === 'Stale' || isClusterWide(error)) awaited.add(subject);
-        else awaited.delete(subject);
+        if (error.code === 'Stale' || isClusterWide(error)) awaited.add(scope);
+        else awaited.delete(scope);
         closeGap();
       },
     });

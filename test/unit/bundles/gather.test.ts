@@ -16,7 +16,7 @@ async function confinedCa() {
   const { certificate } = await issueCa({
     subject: { commonName: 'ca' },
     names: { ...NO_NAMES, dns: ['hook.shop.svc'] },
-    nameConstraints: constraintsFor(world([OWN]).policy),
+    nameConstraints: constraintsFor(world([OWN]).spec),
     keyType: 'ecdsa-p256',
     keyEncoding: 'pkcs8',
     keyUsage: KEY_USAGE.certSign,

@@ -74,7 +74,7 @@ export function world(sources: object[], { bundle = {}, target = {}, certificate
     const here = { ...run, cluster: clusters.find(({ name }) => name === cluster)! };
     return created.content(trustBundles![0]!, here, { fresh });
   }
-  return { ...members, hub, content, policy: certificates[0]! };
+  return { ...members, hub, content, spec: certificates[0]! };
 }
 
 export function usable(content: Content) {

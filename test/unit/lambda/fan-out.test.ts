@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { fanOut, type Queue } from '../../../functions/lambda/fan-out.js';
+import { fanOut, type SendBatch } from '../../../functions/lambda/fan-out.js';
 import { createLog } from '../../../lib/service/log.js';
 
 const names = Array.from({ length: 25 }, (_, index) => `cluster-${index}`);
@@ -13,7 +13,7 @@ const service = {
 function standIn(refuses: (cluster: string, attempt: number) => boolean) {
   const offered: string[] = [];
   const taken: string[] = [];
-  const queue: Queue = async (bodies) => {
+  const queue: SendBatch = async (bodies) => {
     if (bodies.length > 10) throw new Error('TooManyEntriesInBatchRequest');
     const failed = new Map<number, string>();
     for (const [index, body] of bodies.entries()) {
@@ -37,7 +37,7 @@ test('only the refused part of a batch is sent again', async () => {
 test('a batch whose call fails is sent again', async () => {
   const { queue, taken } = standIn(() => false);
   let calls = 0;
-  const flaky: Queue = (...call) =>
+  const flaky: SendBatch = (...call) =>
     ++calls === 2 ? Promise.reject(new Error('reset')) : queue(...call);
   await fanOut(service, flaky, 60_000);
   expect(taken.sort()).toEqual(names.toSorted());

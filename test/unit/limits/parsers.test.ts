@@ -1,12 +1,12 @@
 // Each parser is given good input with damage done to it. It may accept or refuse, but only with
 // its own kind of error.
-import * as names from '../../../lib/config/names.js';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { readPem } from '../../../lib/bundles/read-pem.js';
 import { storedCredentials } from '../../../lib/clusters/allow.js';
 import { argocd } from '../../../lib/clusters/sources/argocd.js';
+import * as names from '../../../lib/config/names.js';
 import { ReconcileError } from '../../../lib/job/failure.js';
 import type { KubeApi } from '../../../lib/kube/api.js';
 import { summariseCredential } from '../../../lib/kube/auth/expiry.js';
@@ -16,11 +16,11 @@ import { readBundle } from '../../../lib/pki/bundle.js';
 import { elements, encode } from '../../../lib/pki/der.js';
 import { pemBlocks, toPem } from '../../../lib/pki/pem.js';
 import { decode } from '../../../lib/service/cloudevents/decode.js';
-import { Refusal } from '../../../lib/service/cloudevents/message.js';
-import { parseDuration } from '../../../lib/util/time.js';
+import { HttpError } from '../../../lib/service/cloudevents/message.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { globMatcher } from '../../../lib/util/glob.js';
 import { parseSelector } from '../../../lib/util/selector.js';
+import { parseDuration } from '../../../lib/util/time.js';
 import { parseYaml } from '../../../lib/util/yaml.js';
 import { makeCa } from '../../support/pki.js';
 
@@ -144,14 +144,14 @@ describe('damage causes a refusal at worst, to', () => {
     ['a batch of events', 'cloudevents-batch', [event, { ...event, data_base64: btoa('{}') }]],
   ])('%s', (_, type, sample) => {
     const read = (body: string) => decoded({ 'content-type': `application/${type}+json` }, body);
-    return acceptsOrRefuses(damagedJson(sample), read, Refusal);
+    return acceptsOrRefuses(damagedJson(sample), read, HttpError);
   });
 
   test("a binary event's headers", () => {
     const lines = Object.entries(event).map(([name, value]) => `ce-${name} ${value}`);
     const read = (text: string) =>
       decoded(Object.fromEntries(text.split('\n').map((line) => line.split(' '))), '{}');
-    return acceptsOrRefuses(damaged(lines.join('\n')), read, Refusal);
+    return acceptsOrRefuses(damaged(lines.join('\n')), read, HttpError);
   });
 
   test('a line of a watch', () => {

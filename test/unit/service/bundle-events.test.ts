@@ -2,7 +2,7 @@ import { setImmediate as tick } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import type { TrustBundle } from '../../../lib/bundles/spec.js';
 import { createDispatcher } from '../../../lib/service/triggers/dispatcher.js';
-import { route, subjectsOf } from '../../../lib/service/triggers/route.js';
+import { route, scopesOf } from '../../../lib/service/triggers/route.js';
 import { parseSelector } from '../../../lib/util/selector.js';
 import { standInService } from '../../support/events.js';
 
@@ -59,7 +59,7 @@ test.each([
 
 test('bundles share the watches that they have in common', () => {
   const { config, eu } = setUp();
-  const subjects = subjectsOf({ ...config, trustBundles: [corp, { ...corp, name: 'b' }] }, eu);
+  const subjects = scopesOf({ ...config, trustBundles: [corp, { ...corp, name: 'b' }] }, eu);
   expect(subjects.map(({ resource, namespace, name }) => [resource.kind, namespace, name])).toEqual(
     [
       ['Namespace', undefined, undefined],

@@ -1,7 +1,7 @@
 import { setImmediate as tick } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { createDispatcher } from '../../../lib/service/triggers/dispatcher.js';
-import { subjectsOf } from '../../../lib/service/triggers/route.js';
+import { scopesOf } from '../../../lib/service/triggers/route.js';
 import { standInService } from '../../support/events.js';
 
 const csr = (name: string, version = 'v1') => ({
@@ -50,7 +50,7 @@ test.each([
   [{ ...approving, ...ordering }, 1],
 ])('%j has %i watch of requests', (settings, count) => {
   const { service, eu } = setUp(settings);
-  const kinds = subjectsOf(service.config, eu).map(({ resource }) => resource.kind);
+  const kinds = scopesOf(service.config, eu).map(({ resource }) => resource.kind);
   expect(kinds.filter((kind) => kind === 'CertificateSigningRequest')).toHaveLength(count);
 });
 

@@ -3,7 +3,7 @@ import { KubeError } from '../../../lib/kube/errors.js';
 import { type RolloutOptions, sweepAndRollOut } from '../../../lib/sweep/rollout.js';
 import { collect, sweep, type SweepConfig, type SweepOptions } from '../../../lib/sweep/sweep.js';
 import { DAY } from '../../../lib/util/time.js';
-import { POLICY, Shop } from '../../support/certificates.js';
+import { Shop, SPEC } from '../../support/certificates.js';
 import { standInCluster, standInFleet } from '../../support/fleet.js';
 import { type Gate, isWrite } from '../../support/memory-api.js';
 import { trusts } from '../../support/pki.js';
@@ -28,7 +28,7 @@ async function fleet(daysLater = 300) {
     standInFleet({
       clock,
       clusters: clusters.toReversed(),
-      config: { certificates: [POLICY], rollout: { maxClusters: 3 }, ...config },
+      config: { certificates: [SPEC], rollout: { maxClusters: 3 }, ...config },
     });
   const rollOut = async ({ config, plan, ...options }: Options = {}) => {
     const results = await collect(
@@ -56,7 +56,7 @@ describe('a rollout', () => {
 
   it('spreads out a changed setting too', async () => {
     const { rollOut, rotated } = await fleet(10);
-    await rollOut({ config: { certificates: [{ ...POLICY, dnsNames: ['new.example'] }] } });
+    await rollOut({ config: { certificates: [{ ...SPEC, dnsNames: ['new.example'] }] } });
     expect(rotated()).toEqual([0, 1, 2]);
   });
 

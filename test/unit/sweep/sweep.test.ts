@@ -19,10 +19,10 @@ const reconcile = vi.mocked(reconcileCertificates);
 const DELAY = 120_000;
 
 function answer(verdict: (run: Run) => Partial<Result> | Promise<Partial<Result>>) {
-  reconcile.mockImplementation(async (run, policies) => {
+  reconcile.mockImplementation(async (run, specs) => {
     const base = { cluster: run.cluster.name, kind: 'Certificate', state: 'Healthy' } as const;
     const rest = { reason: 'Valid', message: '', actions: [], ...(await verdict(run)) };
-    return policies.map(({ name }) => ({ ...base, name, ...rest }));
+    return specs.map(({ name }) => ({ ...base, name, ...rest }));
   });
 }
 

@@ -16,11 +16,9 @@ const REMEMBERED = 100;
 const MOST_INHERITED_AT_ONCE = 10;
 
 /** A Service or target that is new to the configuration is adopted as the first ones were. */
-export function adoptNewcomers({ record, policy }: Situation): Amendment | undefined {
-  const hosts = policy.services.map(serviceHost);
-  const targets = policy.targets.map(
-    ({ kind, name, webhook = '' }) => `${kind}/${name}/${webhook}`,
-  );
+export function adoptNewcomers({ record, spec }: Situation): Amendment | undefined {
+  const hosts = spec.services.map(serviceHost);
+  const targets = spec.targets.map(({ kind, name, webhook = '' }) => `${kind}/${name}/${webhook}`);
   const configured = [...hosts, ...(targets.length > 0 ? targets : ['*'])].map((each) =>
     digest(each).slice(0, 12),
   );

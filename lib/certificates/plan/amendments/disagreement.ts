@@ -22,10 +22,10 @@ const BY_SETTINGS: readonly Need['reason'][] = [
   'UsageMissing',
 ];
 
-function digestOf({ policy, issuer }: Situation): string {
-  const { algorithm, usages, duration, renewBefore, ca } = policy;
+function digestOf({ spec, issuer }: Situation): string {
+  const { algorithm, usages, duration, renewBefore, ca } = spec;
   const lifetimes = [duration, renewBefore, ca.duration, ca.renewBefore];
-  const names = [requiredNames(policy).sort(), ca.nameConstraints ?? false];
+  const names = [requiredNames(spec).sort(), ca.nameConstraints ?? false];
   return digest(JSON.stringify([issuer?.id, lifetimes, names, algorithm, usages])).slice(0, 16);
 }
 

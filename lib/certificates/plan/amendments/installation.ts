@@ -13,29 +13,29 @@ export function isCalled(situation: Situation): boolean {
 }
 
 /** Undefined when it is not known. */
-function servicesAreGone({ snapshot, policy }: Situation): boolean | undefined {
-  return snapshot.missingServices && snapshot.missingServices.length === policy.services.length;
+function servicesAreGone({ snapshot, spec }: Situation): boolean | undefined {
+  return snapshot.missingServices && snapshot.missingServices.length === spec.services.length;
 }
 
 /** Whether the product is to be left as it is until it is installed. */
 export function isAbsent(situation: Situation): boolean {
-  const { snapshot, record, policy } = situation;
-  if (policy.awaitInstall === false) return false;
+  const { snapshot, record, spec } = situation;
+  if (spec.awaitInstall === false) return false;
   const gone = servicesAreGone(situation);
   if (isCalled(situation) || (snapshot.blindSpots.length > 0 && !gone)) return false;
   const wasRemoved = !snapshot.secret && record.leaf !== undefined && !record.ahead;
-  return wasRemoved || (policy.awaitInstall === true && gone !== false);
+  return wasRemoved || (spec.awaitInstall === true && gone !== false);
 }
 
 /** Whether it is the Secret that an install hook makes for pods that are still to come. */
-export function isAhead({ record, policy }: Situation): boolean {
-  return record.ahead === true && !policy.awaitInstall;
+export function isAhead({ record, spec }: Situation): boolean {
+  return record.ahead === true && !spec.awaitInstall;
 }
 
 export function noteAhead(situation: Situation): Amendment | undefined {
-  const { record, snapshot, leaf, policy } = situation;
+  const { record, snapshot, leaf, spec } = situation;
   const called = isCalled(situation);
-  if (!leaf.certificate && !called && (!snapshot.record || policy.awaitInstall === false))
+  if (!leaf.certificate && !called && (!snapshot.record || spec.awaitInstall === false))
     return { record: { ...record, ahead: true } };
   if (!record.ahead || !called) return undefined;
   return {
@@ -46,8 +46,8 @@ export function noteAhead(situation: Situation): Amendment | undefined {
 
 /** The verdict on a certificate that nothing calls, or whose Service is gone. */
 export function uncalled(situation: Situation): Judgement {
-  const { callers, snapshot, record, policy } = situation;
-  const services = listOf(policy.services.map(({ namespace, name }) => `${namespace}/${name}`));
+  const { callers, snapshot, record, spec } = situation;
+  const services = listOf(spec.services.map(({ namespace, name }) => `${namespace}/${name}`));
   const failing = callers.filter(({ object }) => !object.startsWith('CustomResourceDefinition/'));
   if (failing.length > 0) {
     const message = `${namesOf(failing)} calls the Service ${services}, which does not exist. Install the product, or remove what is left of it.`;
@@ -66,7 +66,7 @@ export function uncalled(situation: Situation): Judgement {
     : `Nothing calls the Service ${services}`;
   const wayBack =
     !snapshot.secret && record.leaf
-      ? ` ${secretObject(policy)} is not made again before the product is back, unless you delete ${secretObject(policy)}${RECORD_SUFFIX}.`
+      ? ` ${secretObject(spec)} is not made again before the product is back, unless you delete ${secretObject(spec)}${RECORD_SUFFIX}.`
       : '';
   return { state: 'Skipped', reason: 'NotInstalled', message: `${cause}.${hint}${wayBack}` };
 }

@@ -35,7 +35,7 @@ export function openRequest(situation: Situation): Amendment | undefined {
   const { record, intent, now } = situation;
   if (intent?.kind !== 'rotate' || record.requestIds.includes(intent.requestId)) return undefined;
   if (renewingOwner(situation)) return undefined;
-  const scope = situation.policy.issuer
+  const scope = situation.spec.issuer
     ? 'leaf'
     : record.requested?.scope === 'ca'
       ? 'ca'

@@ -22,8 +22,8 @@ function replacedCas({ record, now }: Situation): EarlierAuthority[] {
   );
 }
 
-function trustedUntil({ record, policy }: Situation, ca: EarlierAuthority): number {
-  const overlap = record.signer ? (policy.ca.maxOverlap ?? Infinity) : Infinity;
+function trustedUntil({ record, spec }: Situation, ca: EarlierAuthority): number {
+  const overlap = record.signer ? (spec.ca.maxOverlap ?? Infinity) : Infinity;
   return Math.min(ca.neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
 }
 
@@ -57,7 +57,7 @@ export function dropUnneeded(situation: Situation): Amendment | undefined {
 
 /** Why `retire` would not be safe now. */
 export function objectionToRetiring(situation: Situation): string | undefined {
-  const { record, leaf, intent, unprovenReason: doubt } = situation;
+  const { record, leaf, intent, unprovenReason } = situation;
   if (intent?.kind !== 'retire' || replacedCas(situation).length === 0) return undefined;
   if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
     return 'the Secret has gone back to a CA that was replaced, so run rotate --ca again first';
@@ -65,7 +65,7 @@ export function objectionToRetiring(situation: Situation): string | undefined {
   if (intent.force) return undefined;
   if (leaf.fault) return leaf.fault.message;
   if (record.staged ?? record.order ?? record.requested) return 'a rotation is not finished';
-  return doubt;
+  return unprovenReason;
 }
 
 export function retireOnRequest(situation: Situation): Amendment | undefined {

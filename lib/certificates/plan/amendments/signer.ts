@@ -53,7 +53,7 @@ export function promoteStaged({ record, leaf, now }: Situation): Amendment | und
 }
 
 /** Adopts the CA of a pair that someone else wrote. */
-export function follow({ record, leaf, snapshot, policy, now }: Situation): Amendment | undefined {
+export function follow({ record, leaf, snapshot, spec, now }: Situation): Amendment | undefined {
   const { certificate, path } = leaf;
   if (!certificate || !path || same(path.anchor, record.signer?.certificate)) return undefined;
   const known = record.earlier.find((ca) => same(ca.certificate, path.anchor));
@@ -62,7 +62,7 @@ export function follow({ record, leaf, snapshot, policy, now }: Situation): Amen
 
   const overwrite = {
     at: now,
-    object: secretObject(policy),
+    object: secretObject(spec),
     ...writtenBy(snapshot.secret?.writer),
     found: digest(`pair ${certificate.fingerprint}`),
     undone: true,
@@ -84,10 +84,10 @@ export function takeCaKey({
   record,
   contents: { caKey },
   snapshot,
-  policy,
+  spec,
   now,
 }: Situation): Amendment | undefined {
-  if (!caKey || record.signer?.key || policy.issuer) return undefined;
+  if (!caKey || record.signer?.key || spec.issuer) return undefined;
   const trustedEverywhere = ({ certificate }: Authority): boolean =>
     snapshot.sawEveryTarget &&
     snapshot.targets.every(({ bundle }) => holds(bundle.certificates, certificate));
@@ -107,14 +107,14 @@ export function rememberLeaf(situation: Situation): Amendment | undefined {
     leaf,
     contents: { layout },
     snapshot,
-    policy,
+    spec,
   } = situation;
   const { signer } = record;
   if (!signer || !leaf.certificate || !leaf.works || same(leaf.certificate, record.leaf))
     return undefined;
   const neededUntil = Math.max(signer.neededUntil, leaf.certificate.notAfter);
   // The pods already have the leaf that we find when we first come.
-  const restartOwed = (snapshot.record && policy.restart.length > 0) || undefined;
+  const restartOwed = (snapshot.record && spec.restart.length > 0) || undefined;
   return {
     record: {
       ...record,

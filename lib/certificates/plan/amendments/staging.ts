@@ -43,7 +43,7 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
   const { staged } = record;
   if (!staged) return undefined;
   const fit = signingPair(situation, staged) && isAsConfigured(situation, staged.certificate);
-  const wanted = situation.policy.issuer
+  const wanted = situation.spec.issuer
     ? same(orderedAnchor(situation), staged.certificate)
     : fit && needForCa(situation);
   if (wanted || situation.issuer?.problem) return undefined;
@@ -61,14 +61,18 @@ export function abandonStaged(situation: Situation): Amendment | undefined {
  * ours to a target, so a repair restarts the wait even if its run died before it could say so.
  */
 export function timePropagation(situation: Situation): Amendment | undefined {
-  const { record, snapshot, journal, propagation: carriers, skew, now } = situation;
+  const { record, snapshot, journal, propagation, skew, now } = situation;
   const { staged } = record;
   if (!staged || nothingServedWorks(situation)) return undefined;
   const { held } = staged;
   const missing =
-    [lacking(snapshot.targets, staged), stranded(situation, staged), carriers?.lacking ?? []].flat()
-      .length > 0;
-  const drifted = missing || carriers?.drifted || journal.unrecorded.some(({ undone }) => undone);
+    [
+      lacking(snapshot.targets, staged),
+      stranded(situation, staged),
+      propagation?.lacking ?? [],
+    ].flat().length > 0;
+  const drifted =
+    missing || propagation?.drifted || journal.unrecorded.some(({ undone }) => undone);
   const everywhere = snapshot.sawEveryTarget && !missing;
   const digestOf = (field: 'stamp' | 'managedStamp'): string =>
     digest(
@@ -101,7 +105,7 @@ export function timePropagation(situation: Situation): Amendment | undefined {
 
 /** What keeps the switch from happening, however long we wait. */
 export function hold(situation: Situation, staged: Authority): Finding<Hold> | undefined {
-  const { record, snapshot, journal, propagation: carriers, now } = situation;
+  const { record, snapshot, journal, propagation, now } = situation;
   const conflict = findConflict(record.writes, now);
   if (conflict)
     return { reason: 'Conflict', message: `${conflict.object} keeps being changed back` };
@@ -110,20 +114,20 @@ export function hold(situation: Situation, staged: Authority): Finding<Hold> | u
   if (refusals.length > 0) return { reason: 'TargetUnwritable', message: refusals.join('; ') };
   if (snapshot.blindSpots.length > 0)
     return { reason: 'DiscoveryIncomplete', message: snapshot.blindSpots.join('; ') };
-  if (carriers?.failing) {
-    const more = carriers.lacking.length > SHOWN ? ' and others' : '';
+  if (propagation?.failing) {
+    const more = propagation.lacking.length > SHOWN ? ' and others' : '';
     return {
       reason: 'BundleNotSynced',
-      message: `it has not reached ${carriers.lacking.slice(0, SHOWN).join(', ')}${more}`,
+      message: `it has not reached ${propagation.lacking.slice(0, SHOWN).join(', ')}${more}`,
     };
   }
   return distrust(situation, stranded(situation, staged));
 }
 
 /** Undefined until every target holds the staged CA. */
-export function switchAt({ record, policy }: Situation): number | undefined {
+export function switchAt({ record, spec }: Situation): number | undefined {
   const since = record.staged?.held?.since;
-  return since === undefined ? undefined : since + policy.propagationDelay;
+  return since === undefined ? undefined : since + spec.propagationDelay;
 }
 
 export function maySwitch(situation: Situation, staged: Authority): boolean {

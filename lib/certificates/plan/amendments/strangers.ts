@@ -39,10 +39,10 @@ function wasDropped({ record }: Situation, ca: Certificate): boolean {
 }
 
 /** Under an outside issuer a stranger's pair is replaced, not followed. Until then, pods serve it. */
-function isInUse({ policy, contents, leaf, now }: Situation, ca: Certificate): boolean {
+function isInUse({ spec, contents, leaf, now }: Situation, ca: Certificate): boolean {
   if (isExpired(ca, now)) return false;
   if (same(ca, leaf.certificate)) return true;
-  return policy.issuer !== undefined && !leaf.path && chainsTo(contents.chain, [ca], now);
+  return spec.issuer !== undefined && !leaf.path && chainsTo(contents.chain, [ca], now);
 }
 
 function stayingIn(situation: Situation, bundle: Bundle): Bundle {
@@ -87,20 +87,20 @@ export function noteStrangers(situation: Situation): Amendment | undefined {
 }
 
 /** When the next unknown CA is to be removed. */
-export function nextEviction({ record, policy, now }: Situation): number | undefined {
+export function nextEviction({ record, spec, now }: Situation): number | undefined {
   const times = record.strangers
-    .map(({ seenAt }) => seenAt + policy.propagationDelay)
+    .map(({ seenAt }) => seenAt + spec.propagationDelay)
     .filter((time) => time > now);
   return times.length > 0 ? Math.min(...times) : undefined;
 }
 
 /** The strangers that a bundle keeps, among them for a while those whose leaf may be on its way. */
 export function strangersToKeep(situation: Situation, found: Bundle): Bundle {
-  const { record, policy, now } = situation;
+  const { record, spec, now } = situation;
   const inGrace = leavingIn(situation, found).filter((ca) =>
     record.strangers.some(
       ({ fingerprint, seenAt }) =>
-        fingerprint === ca.fingerprint && now < seenAt + policy.propagationDelay,
+        fingerprint === ca.fingerprint && now < seenAt + spec.propagationDelay,
     ),
   );
   return union(stayingIn(situation, found), inGrace);

@@ -47,12 +47,12 @@ const pausedAgainstRequest: Check = ({ snapshot, intent }) =>
     : undefined;
 
 const inDisagreement: Check = (situation) => {
-  const cause = situation.policy.mode === 'manage' && disagreement(situation);
+  const cause = situation.spec.mode === 'manage' && disagreement(situation);
   if (!cause) return undefined;
   return {
     state: 'Broken',
     reason: 'Conflict',
-    message: `Another configuration of certrotor has other settings for ${secretObject(situation.policy)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other and run certrotor rotate.`,
+    message: `Another configuration of certrotor has other settings for ${secretObject(situation.spec)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other and run certrotor rotate.`,
   };
 };
 
@@ -74,14 +74,14 @@ const leftToOwner: Check = (situation) => {
   };
 };
 
-const inConflict: Check = ({ record, policy, now }) => {
+const inConflict: Check = ({ record, spec, now }) => {
   const conflict = findConflict(record.writes, now);
   if (!conflict) return undefined;
   const resumeAt = conflict.notBefore > now ? conflict.notBefore : undefined;
   return {
     state: 'Broken',
     reason: 'Conflict',
-    message: conflictRemedy(conflict, policy),
+    message: conflictRemedy(conflict, spec),
     resumeAt,
   };
 };
@@ -120,7 +120,7 @@ const retireRefused: Check = (situation) => {
 
 /** After a leak, an exit code of 0 must mean that the CA which is being replaced is gone. */
 const retireTooEarly: Check = (situation) => {
-  const { record, policy, intent } = situation;
+  const { record, spec, intent } = situation;
   if (intent?.kind !== 'retire') return undefined;
   const replacing =
     record.staged ??
@@ -129,7 +129,7 @@ const retireTooEarly: Check = (situation) => {
   return {
     state: 'Broken',
     reason: 'RetireRefused',
-    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. Finish its replacement with certrotor ${record.staged ? 'reconcile' : `rotate ${policy.name}`} --wait, and retire again.`,
+    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. Finish its replacement with certrotor ${record.staged ? 'reconcile' : `rotate ${spec.name}`} --wait, and retire again.`,
   };
 };
 
@@ -204,7 +204,7 @@ const restarting: Check = (situation) => {
 };
 
 const outOfSync: Check = (situation) => {
-  if (situation.policy.mode === 'monitor' || renewingOwner(situation)) return undefined;
+  if (situation.spec.mode === 'monitor' || renewingOwner(situation)) return undefined;
   const step = repair(situation) ?? syncTargets(situation) ?? syncCaEntry(situation);
   const conceded = step ? [] : damaged(situation);
   if (!step && conceded.length === 0) return undefined;

@@ -13,12 +13,12 @@ export function sentence(clause: string): string {
   return `${clause.replace(/^(the|a|it) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
 }
 
-export function cure({ policy, owner, snapshot }: Situation, verb: string): string {
+export function cure({ spec, owner, snapshot }: Situation, verb: string): string {
   if (owner)
     return `It belongs to ${owner}, which must ${verb}; or switch that off and set takeOver: true.`;
-  if (snapshot.secret?.paused && policy.mode === 'manage')
+  if (snapshot.secret?.paused && spec.mode === 'manage')
     return `Once it is resumed, a reconcile will ${verb}.`;
-  return policy.mode === 'monitor'
+  return spec.mode === 'monitor'
     ? `It is only monitored: whatever manages it must ${verb}.`
     : `Run certrotor reconcile to ${verb}.`;
 }

@@ -20,8 +20,8 @@ const IN_CLUSTER = /\.svc(\.|$)/;
 type Check = (situation: Situation) => Finding<Misconfiguration> | undefined;
 
 /** The callers that the configuration speaks of. */
-function configuredCallers({ callers, snapshot, policy }: Situation): Caller[] {
-  const names = requiredNames(policy);
+function configuredCallers({ callers, snapshot, spec }: Situation): Caller[] {
+  const names = requiredNames(spec);
   return callers.filter(
     (caller) => snapshot.targets.includes(caller) || names.includes(caller.host),
   );
@@ -31,8 +31,8 @@ function coversAny({ names }: Certificate, hosts: readonly string[]): boolean {
   return hosts.some((host) => covers(names, host));
 }
 
-function wantedHosts({ policy, callers }: Situation): string[] {
-  return [...requiredNames(policy), ...callers.map(({ host }) => host)];
+function wantedHosts({ spec, callers }: Situation): string[] {
+  return [...requiredNames(spec), ...callers.map(({ host }) => host)];
 }
 
 /** A CA that signed itself for the Service's name may well be served, as kubebuilder's is. */
@@ -45,10 +45,10 @@ function isAuthority(situation: Situation, certificate: Certificate): boolean {
   return certificate.maySign && !isNamed;
 }
 
-function holdsCa({ policy }: Situation, entry: string): Finding<Misconfiguration> {
+function holdsCa({ spec }: Situation, entry: string): Finding<Misconfiguration> {
   return {
     reason: 'SecretHoldsCA',
-    message: `${secretObject(policy)} holds a CA in ${entry}, and no serving certificate. Make the setting secret name the Secret that the server presents, or remove this certificate if the server issues its own`,
+    message: `${secretObject(spec)} holds a CA in ${entry}, and no serving certificate. Make the setting secret name the Secret that the server presents, or remove this certificate if the server issues its own`,
   };
 }
 
@@ -60,10 +60,10 @@ const leafIsCa: Check = (situation) => {
   return wasServed ? undefined : holdsCa(situation, contents.layout.cert);
 };
 
-function wrongKeys({ policy }: Situation, what: string): Finding<Misconfiguration> {
+function wrongKeys({ spec }: Situation, what: string): Finding<Misconfiguration> {
   return {
     reason: 'WrongKeys',
-    message: `${secretObject(policy)} ${what}. Make the setting keys name the entries that the server reads`,
+    message: `${secretObject(spec)} ${what}. Make the setting keys name the entries that the server reads`,
   };
 }
 
@@ -105,7 +105,7 @@ const pairElsewhere: Check = (situation) => {
 };
 
 const wrongService: Check = (situation) => {
-  const { callers, leaf, record, policy } = situation;
+  const { callers, leaf, record, spec } = situation;
   const certificate = leaf.certificate ?? record.leaf;
   if (!certificate) return undefined;
   const configured = configuredCallers(situation);
@@ -114,16 +114,16 @@ const wrongService: Check = (situation) => {
   const served = byService.length > 0 ? byService : covered;
   if (served.length === 0 || served.some((caller) => configured.includes(caller))) return undefined;
   // A server that is reached by URL alone still needs a Service in the configuration.
-  if (byService.length === 0 && coversAny(certificate, policy.services.map(serviceHost)))
+  if (byService.length === 0 && coversAny(certificate, spec.services.map(serviceHost)))
     return undefined;
 
   const users = served.map(({ service, host }) =>
     service ? `${service.namespace}/${service.name}` : host,
   );
-  const named = policy.services.map(({ namespace, name }) => `${namespace}/${name}`);
+  const named = spec.services.map(({ namespace, name }) => `${namespace}/${name}`);
   return {
     reason: 'WrongService',
-    message: `The configuration names the Service ${listOf(named)}, but ${secretObject(policy)} serves ${listOf(users)}, for ${namesOf(served)}. Correct the setting service or secret, or list both Services if they share this Secret`,
+    message: `The configuration names the Service ${listOf(named)}, but ${secretObject(spec)} serves ${listOf(users)}, for ${namesOf(served)}. Correct the setting service or secret, or list both Services if they share this Secret`,
   };
 };
 
@@ -132,7 +132,7 @@ const wrongService: Check = (situation) => {
  * that names no Service has its clients elsewhere, whoever trusts its CA.
  */
 const wrongSecret: Check = (situation) => {
-  const { snapshot, leaf, contents, record, policy, now } = situation;
+  const { snapshot, leaf, contents, record, spec, now } = situation;
   const { certificate } = leaf;
   if (!certificate || isExpired(certificate, now) || coversAny(certificate, wantedHosts(situation)))
     return undefined;
@@ -148,7 +148,7 @@ const wrongSecret: Check = (situation) => {
   if (isMeant) return undefined;
   return {
     reason: 'WrongSecret',
-    message: `${secretObject(policy)} holds a certificate for ${listOf(names)}, and nothing links it to ${listOf(requiredNames(policy))}. Correct the setting secret or service; or, if that certificate is of no use, remove it from the Secret`,
+    message: `${secretObject(spec)} holds a certificate for ${listOf(names)}, and nothing links it to ${listOf(requiredNames(spec))}. Correct the setting secret or service; or, if that certificate is of no use, remove it from the Secret`,
   };
 };
 
@@ -157,9 +157,9 @@ const wrongSecret: Check = (situation) => {
  * misspelt rather than lost. Only an install hook may be about to move the server to it.
  */
 const missingSecret: Check = (situation) => {
-  const { snapshot, contents, callers, policy } = situation;
+  const { snapshot, contents, callers, spec } = situation;
   const { secret, record, servedFrom } = snapshot;
-  if (policy.awaitInstall === false || record || contents.chain.length > 0) return undefined;
+  if (spec.awaitInstall === false || record || contents.chain.length > 0) return undefined;
   const trusting = callers.filter((caller) => works(situation, caller));
   if (trusting.length === 0) return undefined;
 
@@ -167,14 +167,14 @@ const missingSecret: Check = (situation) => {
   const entries = Object.keys(secret?.data ?? {});
   const isUnrelated =
     entries.length > 0 && ![cert, key, ca].some((entry) => entries.includes(entry));
-  const wasNeverThere = !secret && policy.awaitInstall && !callers.some(({ mark }) => mark);
+  const wasNeverThere = !secret && spec.awaitInstall && !callers.some(({ mark }) => mark);
   if (!servedFrom && !isUnrelated && !wasNeverThere) return undefined;
   const evidence = servedFrom
-    ? `accepts the certificate in the Secret ${policy.secret.namespace}/${servedFrom}`
+    ? `accepts the certificate in the Secret ${spec.secret.namespace}/${servedFrom}`
     : 'trusts a CA, so the server has its certificate from elsewhere';
   return {
     reason: 'WrongSecret',
-    message: `${secretObject(policy)} ${secret ? 'has no certificate' : 'does not exist'}, while ${namesOf(trusting)} ${evidence}. Correct the setting secret; or, if the server is to read this one, set awaitInstall: false`,
+    message: `${secretObject(spec)} ${secret ? 'has no certificate' : 'does not exist'}, while ${namesOf(trusting)} ${evidence}. Correct the setting secret; or, if the server is to read this one, set awaitInstall: false`,
   };
 };
 

@@ -34,8 +34,8 @@ export function nameRemedy(callers: readonly Caller[]): string {
 }
 
 /** For callers whose caBundle the configuration does not have certrotor keep. */
-export function trustRemedy({ policy, contents }: Situation, callers: readonly Caller[]): string {
-  const hosts = policy.services.map(serviceHost);
+export function trustRemedy({ spec, contents }: Situation, callers: readonly Caller[]): string {
+  const hosts = spec.services.map(serviceHost);
   const additions = callers.flatMap(({ service, host, object, webhook }) => {
     const isOther = service && !hosts.includes(host);
     const target = [object.replace(/^\w+/, (kind) => kind.toLowerCase()), webhook]
@@ -43,12 +43,12 @@ export function trustRemedy({ policy, contents }: Situation, callers: readonly C
       .join('/');
     return [
       ...(isOther ? [`${service.namespace}/${service.name} to service`] : []),
-      ...(isOther && policy.targets.length === 0 ? [] : [`${target} to targets`]),
+      ...(isOther && spec.targets.length === 0 ? [] : [`${target} to targets`]),
     ];
   });
   const firstList =
-    policy.targets.length === 0 && additions.some((each) => each.endsWith(' to targets'));
-  return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}; or copy ${contents.layout.ca} of ${secretObject(policy)} into its caBundle; or delete it, if it is left over`;
+    spec.targets.length === 0 && additions.some((each) => each.endsWith(' to targets'));
+  return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}; or copy ${contents.layout.ca} of ${secretObject(spec)} into its caBundle; or delete it, if it is left over`;
 }
 
 function forArgoCd({ object }: Conflict, { secret }: CertificateSpec): string {
@@ -76,7 +76,7 @@ function forArgoCd({ object }: Conflict, { secret }: CertificateSpec): string {
 /** By the name of the field manager. */
 const ADVICE: readonly {
   readonly writer: RegExp;
-  advise(conflict: Conflict, policy: CertificateSpec): string;
+  advise(conflict: Conflict, spec: CertificateSpec): string;
 }[] = [
   { writer: /^argocd/i, advise: forArgoCd },
   {
@@ -98,7 +98,7 @@ const ADVICE: readonly {
 const FOR_ANY_OTHER =
   "If it is the product's own rotator, switch that off, or leave the certificate to it with mode: monitor.";
 
-export function conflictRemedy(conflict: Conflict, policy: CertificateSpec): string {
+export function conflictRemedy(conflict: Conflict, spec: CertificateSpec): string {
   const { object, by, guessed } = conflict;
   const manager = `field manager ${JSON.stringify(by)}`;
   const writer = by === undefined || guessed ? 'Another writer' : `The ${manager}`;
@@ -109,7 +109,6 @@ export function conflictRemedy(conflict: Conflict, policy: CertificateSpec): str
           `It leaves no name, which the audit log has. It may be the ${manager}, which wrote the fields around it.`,
         ]
       : []),
-    ADVICE.find((advice) => advice.writer.test(by ?? ''))?.advise(conflict, policy) ??
-      FOR_ANY_OTHER,
+    ADVICE.find((advice) => advice.writer.test(by ?? ''))?.advise(conflict, spec) ?? FOR_ANY_OTHER,
   ].join('\n');
 }

@@ -30,8 +30,8 @@ export function confinedNames({ services, dnsNames, ipAddresses }: CertificateSp
 }
 
 /** A kind of name that has no constraint is free, so URIs and mailboxes are tied down as well. */
-export function constraintsFor(policy: CertificateSpec): NameConstraints {
-  const { dns, ip } = confinedNames(policy);
+export function constraintsFor(spec: CertificateSpec): NameConstraints {
+  const { dns, ip } = confinedNames(spec);
   const hosts = [...new Set(dns.map((name) => name.replace(/^\*\./, '')))];
   const exactly = (address: Buffer): Buffer =>
     Buffer.concat([address, Buffer.alloc(address.length, 0xff)]);
@@ -49,11 +49,11 @@ export function constraintsFor(policy: CertificateSpec): NameConstraints {
 /** Whether a client that trusts `ca` can be shown no name but this certificate's. */
 export function isConfined(
   { nameConstraints, names }: Certificate,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
 ): boolean {
   if (!nameConstraints) return false;
   const { permitted, excluded } = nameConstraints;
-  const ours = constraintsFor(policy).permitted;
+  const ours = constraintsFor(spec).permitted;
   const onlyOurs = (hosts: readonly string[]): boolean =>
     hosts.length > 0 && hosts.every((host) => ours.dns.includes(host.toLowerCase()));
   const among = (ranges: readonly Buffer[]) => (range: Buffer) =>

@@ -38,7 +38,7 @@ export const KNOWN_KEY_NAMES = [
 /** Names come from the configuration, else the Secret, else the record's memory of the Secret. */
 export function readContents(
   secret: { readonly type: string; readonly data: Readonly<Record<string, string>> } | undefined,
-  policy: CertificateSpec,
+  spec: CertificateSpec,
   remembered: Layout | undefined,
 ): Contents {
   const data = secret?.data ?? {};
@@ -48,7 +48,7 @@ export function readContents(
     remembered ??
     candidates.find(({ cert, key, ca }) => cert in data || key in data || ca in data) ??
     STANDARD;
-  const { cert = found.cert, key = found.key, ca = found.ca } = policy.keys;
+  const { cert = found.cert, key = found.key, ca = found.ca } = spec.keys;
   const standard = cert === STANDARD.cert && key === STANDARD.key;
 
   const privateKey = (name: string): PrivateKey | undefined =>

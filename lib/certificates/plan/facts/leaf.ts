@@ -27,13 +27,13 @@ interface Evidence {
   /** In order of preference. */
   readonly cas: Bundle;
   readonly retiredKeys: readonly string[];
-  readonly policy: CertificateSpec;
+  readonly spec: CertificateSpec;
   /** What its callers dial. Undefined if not all of them could be seen. */
   readonly hosts: readonly string[] | undefined;
   readonly now: number;
 }
 
-export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Evidence): Leaf {
+export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evidence): Leaf {
   const { chain, key, layout } = contents;
   const [certificate] = chain;
   if (!certificate || !contents.chainIsWellFormed) {
@@ -56,7 +56,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Ev
   );
   const path = allowed.find((way) => isCurrent(way, now));
   const loads = key?.matches(certificate) ?? false;
-  const required = requiredNames(policy);
+  const required = requiredNames(spec);
   const missing = required.filter((name) => !covers(certificate.names, name));
   const { dns, ip } = certificate.names;
 
@@ -112,7 +112,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, policy, hosts, now }: Ev
   const coversNothing = ![...required, ...(hosts ?? [])].some((name) =>
     covers(certificate.names, name),
   );
-  const tooEarly = certificate.notBefore > now + policy.propagationDelay;
+  const tooEarly = certificate.notBefore > now + spec.propagationDelay;
 
   return {
     certificate,

@@ -17,12 +17,12 @@ import { configuredUsages, leafNames } from './templates.js';
 export type Need = Finding<LeafFault | RenewalCause>;
 
 export function isDue(
-  { contents, record, policy, now }: Situation,
+  { contents, record, spec, now }: Situation,
   certificate: Certificate,
   role: 'leaf' | 'ca',
 ): boolean {
-  const shared = sharesWithCertController(contents.layout, policy);
-  const due = dueAt(certificate, role === 'ca' ? policy.ca : policy, shared);
+  const shared = sharesWithCertController(contents.layout, spec);
+  const due = dueAt(certificate, role === 'ca' ? spec.ca : spec, shared);
   const deliveredAt =
     record.delivered?.fingerprint === certificate.fingerprint ? record.delivered.at : -Infinity;
   // An issuer may grant so much less than was asked that the leaf is due on arrival.
@@ -52,7 +52,7 @@ export function hostsToAdd(situation: Situation): string[] {
 }
 
 export function needForLeaf(situation: Situation): Need | undefined {
-  const { leaf, record, policy } = situation;
+  const { leaf, record, spec } = situation;
   if (cannotTell(situation)) return undefined;
   if (leaf.fault || !leaf.certificate) return leaf.fault;
   const [host] = hostsToAdd(situation);
@@ -60,7 +60,7 @@ export function needForLeaf(situation: Situation): Need | undefined {
   if (record.requested?.scope === 'leaf') {
     return { reason: 'RotationRequested', message: 'a new certificate was requested' };
   }
-  if (policy.issuer && !situation.issuer?.problem && !isFromIssuer(situation)) {
+  if (spec.issuer && !situation.issuer?.problem && !isFromIssuer(situation)) {
     return {
       reason: 'IssuerChanged',
       message: 'the certificate is not one that was ordered from the present issuer',
@@ -69,10 +69,10 @@ export function needForLeaf(situation: Situation): Need | undefined {
   const usages = leaf.certificate.extendedKeyUsages;
   // A signer decides the usages itself, and asking again would change nothing.
   if (
-    !policy.issuer?.deferred &&
+    !spec.issuer?.deferred &&
     usages.length > 0 &&
-    policy.usages &&
-    configuredUsages(policy).some((usage) => !usages.includes(usage))
+    spec.usages &&
+    configuredUsages(spec).some((usage) => !usages.includes(usage))
   ) {
     return {
       reason: 'UsageMissing',
@@ -85,8 +85,8 @@ export function needForLeaf(situation: Situation): Need | undefined {
       message: `the certificate expires at ${timestamp(leaf.certificate.notAfter)}`,
     };
   }
-  if (policy.algorithm && policy.algorithm !== keyTypeIn(leaf.certificate)) {
-    return { reason: 'AlgorithmChanged', message: `the key is not ${policy.algorithm}` };
+  if (spec.algorithm && spec.algorithm !== keyTypeIn(leaf.certificate)) {
+    return { reason: 'AlgorithmChanged', message: `the key is not ${spec.algorithm}` };
   }
   return undefined;
 }
@@ -102,7 +102,7 @@ export function signingPair(
   if (!isInDate(certificate, situation.now)) return undefined;
   const usages = certificate.extendedKeyUsages;
   const wanted = [
-    ...configuredUsages(situation.policy),
+    ...configuredUsages(situation.spec),
     ...(situation.leaf.certificate?.extendedKeyUsages ?? []),
   ];
   return usages.length === 0 || wanted.every((usage) => usages.includes(usage))
@@ -117,13 +117,13 @@ export function renewer(situation: Situation, need: Need): KeyPair | undefined {
   return need.reason !== 'RenewalDue' || gainsTime ? pair : undefined;
 }
 
-export function isAsConfigured({ policy }: Situation, ca: Certificate): boolean {
-  return !policy.ca.nameConstraints || isConfined(ca, policy);
+export function isAsConfigured({ spec }: Situation, ca: Certificate): boolean {
+  return !spec.ca.nameConstraints || isConfined(ca, spec);
 }
 
 export function needForCa(situation: Situation): Need | undefined {
-  const { record, leaf, policy } = situation;
-  if (policy.issuer) return undefined;
+  const { record, leaf, spec } = situation;
+  if (spec.issuer) return undefined;
   if (record.requested?.scope === 'ca') {
     return { reason: 'RotationRequested', message: 'a new CA was requested' };
   }
@@ -151,10 +151,9 @@ function issuerOutOfDate({ issuer, now }: Situation): string | undefined {
 }
 
 export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
-  const { contents, policy, snapshot } = situation;
-  if (policy.mode === 'monitor') return undefined;
-  const clash =
-    sharesWithCertController(contents.layout, policy) && clashWithCertController(policy);
+  const { contents, spec, snapshot } = situation;
+  if (spec.mode === 'monitor') return undefined;
+  const clash = sharesWithCertController(contents.layout, spec) && clashWithCertController(spec);
   if (clash) {
     return {
       reason: 'IncompatibleSettings',
@@ -172,6 +171,6 @@ export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
   if (!need) return undefined;
   return {
     reason: 'SecretImmutable',
-    message: `${secretObject(policy)} is immutable, and ${need.message}. Create it again without "immutable: true"; certrotor deletes no Secret.`,
+    message: `${secretObject(spec)} is immutable, and ${need.message}. Create it again without "immutable: true"; certrotor deletes no Secret.`,
   };
 }

@@ -14,14 +14,14 @@ import { leafNames } from './templates.js';
 
 /** What an order was for. One that was placed under other settings is given up. */
 export function termsOf(situation: Situation): string {
-  const { policy, issuer, record } = situation;
+  const { spec, issuer, record } = situation;
   return digest(
     JSON.stringify([
       issuer?.id,
       leafNames(situation),
-      policy.usages,
-      policy.algorithm,
-      policy.duration,
+      spec.usages,
+      spec.algorithm,
+      spec.duration,
       record.requestIds.at(-1),
     ]),
   );
@@ -42,7 +42,7 @@ export function flawIn(
   { key }: Pick<Order, 'key'>,
   chain: Bundle,
 ): string | undefined {
-  const { policy, callers, now } = situation;
+  const { spec, callers, now } = situation;
   const [leaf] = chain;
   if (!leaf) return 'it is not a PEM certificate';
   if (!key.matches(leaf)) return 'it is for another key';
@@ -52,7 +52,7 @@ export function flawIn(
   if (!allowsServerAuth(leaf)) return 'it does not allow server authentication';
   const asked = leafNames(situation);
   const dialled = callers.map(({ host }) => host).filter((host) => covers(asked, host));
-  const missing = [...new Set([...requiredNames(policy), ...dialled])].filter(
+  const missing = [...new Set([...requiredNames(spec), ...dialled])].filter(
     (name) => !covers(leaf.names, name),
   );
   if (missing.length > 0) return `it does not cover ${missing.join(', ')}`;

@@ -11,11 +11,11 @@ import { isUrgent } from './urgency.js';
 
 /** An owner that has let the leaf come this near its end is taken not to renew it. */
 function mayBeOwned(situation: Situation): boolean {
-  const { leaf, record, policy } = situation;
+  const { leaf, record, spec } = situation;
   return (
     leaf.certificate !== undefined &&
-    policy.mode === 'manage' &&
-    !policy.takeOver &&
+    spec.mode === 'manage' &&
+    !spec.takeOver &&
     !isOwnWork(record, leaf.certificate) &&
     !isUrgent(situation)
   );

@@ -70,7 +70,7 @@ export function pairData({ certs, keys }: PairEntries, chain: Bundle, key: Priva
 
 /** Whether the write would leave a certificate without its key, or write over a key unawares. */
 export function damageToPairs(
-  { snapshot, leaf, policy }: Situation,
+  { snapshot, leaf, spec }: Situation,
   step: SecretStep,
 ): Finding<'WrongKeys'> | undefined {
   const { layout } = step;
@@ -83,7 +83,7 @@ export function damageToPairs(
   }
   const damage = (what: string): Finding<'WrongKeys'> => ({
     reason: 'WrongKeys',
-    message: `the write to ${secretObject(policy)} would ${what}. Make the setting keys name the entries that the server reads`,
+    message: `the write to ${secretObject(spec)} would ${what}. Make the setting keys name the entries that the server reads`,
   });
 
   // What these hold is copied to the record first.

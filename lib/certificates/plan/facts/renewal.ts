@@ -13,8 +13,8 @@ function lead(renewBefore: RenewBefore, lifetime: number): number {
   return 'fraction' in renewBefore ? renewBefore.fraction * lifetime : renewBefore.milliseconds;
 }
 
-export function sharesWithCertController(layout: Layout, policy: CertificateSpec): boolean {
-  return layout.certController && !policy.takeOver;
+export function sharesWithCertController(layout: Layout, spec: CertificateSpec): boolean {
+  return layout.certController && !spec.takeOver;
 }
 
 /**
@@ -43,16 +43,16 @@ export function dueAt(
 }
 
 /** The setting that would make a running cert-controller replace what we issue. */
-export function clashWithCertController(policy: CertificateSpec): string | undefined {
-  if (policy.issuer) return "it wants the CA's key in the Secret, which an issuer does not give";
-  if (policy.ca.nameConstraints)
+export function clashWithCertController(spec: CertificateSpec): string | undefined {
+  if (spec.issuer) return "it wants the CA's key in the Secret, which an issuer does not give";
+  if (spec.ca.nameConstraints)
     return 'it wants its own name in the CA, which ca.nameConstraints forbids';
-  if (policy.algorithm?.startsWith('ecdsa')) {
-    return `it cannot read the CA key that algorithm ${policy.algorithm} gives`;
+  if (spec.algorithm?.startsWith('ecdsa')) {
+    return `it cannot read the CA key that algorithm ${spec.algorithm} gives`;
   }
   for (const [prefix, { duration, renewBefore }] of [
-    ['', policy],
-    ['ca.', policy.ca],
+    ['', spec],
+    ['ca.', spec.ca],
   ] as const) {
     const left = lead(renewBefore, duration);
     if (left <= CERT_CONTROLLER_LOOKAHEAD) {

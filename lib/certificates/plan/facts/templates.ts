@@ -1,10 +1,10 @@
-// What a new CA and a new leaf look like: as much like their predecessors as the policy allows.
+// What a new CA and a new leaf look like: as much like their predecessors as the settings allow.
 
 import { type Certificate, CLIENT_AUTH, KEY_USAGE, SERVER_AUTH } from '../../../pki/certificate.js';
 import { mayVouchFor } from '../../../pki/chain.js';
 import { type KeyType, keyTypeIn } from '../../../pki/key.js';
 import { canonicalIp, type Names, NO_NAMES } from '../../../pki/names.js';
-import { BACKDATE, isOurs, type Subject, type Template } from '../../../pki/spec.js';
+import { BACKDATE, isOurs, type SubjectName, type Template } from '../../../pki/spec.js';
 import { SECOND } from '../../../util/time.js';
 import { type Situation, surelyPast } from '../situation.js';
 import { type CertificateSpec, requiredNames, usualDnsNames } from '../spec.js';
@@ -45,7 +45,7 @@ function previousLeaf({ leaf, record }: Situation): Certificate | undefined {
 
 /** An outside issuer signs what the configuration says, never what a member's Secret held. */
 function model(situation: Situation): Certificate | undefined {
-  return situation.policy.issuer ? undefined : previousLeaf(situation);
+  return situation.spec.issuer ? undefined : previousLeaf(situation);
 }
 
 export function configuredUsages({ usages = [] }: CertificateSpec): string[] {
@@ -53,38 +53,38 @@ export function configuredUsages({ usages = [] }: CertificateSpec): string[] {
 }
 
 export function leafNames(situation: Situation): Names {
-  const { policy } = situation;
-  if (policy.ca.nameConstraints) return confinedNames(policy);
+  const { spec } = situation;
+  if (spec.ca.nameConstraints) return confinedNames(spec);
   const kept = model(situation)?.names ?? NO_NAMES;
   const names = {
     ...kept,
-    dns: distinct([...usualDnsNames(policy), ...kept.dns]),
-    ip: distinct([...policy.ipAddresses.map(canonicalIp), ...kept.ip]),
+    dns: distinct([...usualDnsNames(spec), ...kept.dns]),
+    ip: distinct([...spec.ipAddresses.map(canonicalIp), ...kept.ip]),
   };
   // An organisation's CA is often confined to its own domains, which the short forms are not in.
   const { ca } = situation.issuer ?? {};
   return ca && ![ca.certificate, ...ca.above].every((each) => mayVouchFor(each, names))
-    ? confinedNames(policy)
+    ? confinedNames(spec)
     : names;
 }
 
 /** `ca` is undefined when a signer in the cluster is to issue it. */
 export function leafTemplate(situation: Situation, ca: Certificate | undefined): Template {
-  const { policy, contents, issuer, now } = situation;
+  const { spec, contents, issuer, now } = situation;
   const previous = model(situation);
   const keyType =
-    policy.algorithm ??
+    spec.algorithm ??
     keyTypeIn(previousLeaf(situation)) ??
-    keyTypeIn(policy.issuer ? undefined : ca) ??
+    keyTypeIn(spec.issuer ? undefined : ca) ??
     DEFAULT_KEY_TYPE;
   const kept = subjectOf(previous);
   // OpenSSL takes a leaf with its CA's subject for self-signed.
-  const subject: Subject =
+  const subject: SubjectName =
     kept && !ca?.subject.equals(kept)
       ? kept
-      : (policy.issuer?.subject ?? {
+      : (spec.issuer?.subject ?? {
           organization: 'certrotor',
-          commonName: requiredNames(policy)[0] ?? policy.name,
+          commonName: requiredNames(spec)[0] ?? spec.name,
         });
   const usages = previous?.extendedKeyUsages;
   // A cluster that says it is later than it is must not get a longer leaf from the organisation's CA.
@@ -101,30 +101,27 @@ export function leafTemplate(situation: Situation, ca: Certificate | undefined):
       (keyType.startsWith('rsa') ? KEY_USAGE.keyEncipherment : 0),
     // A leaf that lists no usages is good for all of them.
     extendedKeyUsages:
-      usages?.length === 0 ? [] : distinct([...configuredUsages(policy), ...(usages ?? [])]),
+      usages?.length === 0 ? [] : distinct([...configuredUsages(spec), ...(usages ?? [])]),
     ...validity(
       situation,
-      Math.min(start + policy.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
+      Math.min(start + spec.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
     ),
   };
 }
 
 export function caTemplate(situation: Situation): Template {
-  const { policy, contents, record, now } = situation;
+  const { spec, contents, record, now } = situation;
   const { layout } = contents;
-  const constraints = policy.ca.nameConstraints ? constraintsFor(policy) : undefined;
+  const constraints = spec.ca.nameConstraints ? constraintsFor(spec) : undefined;
   const previous = [record.signer?.certificate, ...(contents.caEntry?.certificates ?? [])].find(
     // An outside issuer's name is not ours to take.
     (ca) => ca?.maySign && (!record.delivered || isOurs(ca)),
   );
   const keyType =
-    policy.algorithm ??
-    keyTypeIn(previous) ??
-    keyTypeIn(previousLeaf(situation)) ??
-    DEFAULT_KEY_TYPE;
+    spec.algorithm ?? keyTypeIn(previous) ?? keyTypeIn(previousLeaf(situation)) ?? DEFAULT_KEY_TYPE;
 
   return {
-    subject: subjectOf(previous) ?? { commonName: `${policy.name} CA` },
+    subject: subjectOf(previous) ?? { commonName: `${spec.name} CA` },
     names: constraints
       ? { ...NO_NAMES, dns: constraints.permitted.dns.slice(0, 1) }
       : (previous?.names ?? NO_NAMES),
@@ -135,6 +132,6 @@ export function caTemplate(situation: Situation): Template {
       : (contents.caKey?.encoding ?? layout.keyEncoding),
     keyUsage: (previous?.keyUsage ?? 0) | KEY_USAGE.digitalSignature | KEY_USAGE.certSign,
     extendedKeyUsages: [],
-    ...validity(situation, now + policy.ca.duration),
+    ...validity(situation, now + spec.ca.duration),
   };
 }

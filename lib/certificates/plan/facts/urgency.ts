@@ -12,13 +12,13 @@ const LAST_SHARE = 0.1;
 const DELAYS_NEEDED = 3;
 
 export function isUrgent(situation: Situation): boolean {
-  const { leaf, record, policy, now } = situation;
+  const { leaf, record, spec, now } = situation;
   const { certificate, path } = leaf;
   if (!leaf.works || !certificate || !path || record.requested) return true;
   const lifetime = certificate.notAfter - issuedAt(certificate);
   const margin = Math.max(
     Math.min(LAST_DAYS, lifetime * LAST_SHARE),
-    DELAYS_NEEDED * policy.propagationDelay,
+    DELAYS_NEEDED * spec.propagationDelay,
   );
   return expiryOf(path) - now < margin;
 }
@@ -28,7 +28,7 @@ export function deferred(situation: Situation): Need | undefined {
   if (
     !situation.deferring ||
     (situation.record.staged ?? situation.record.order) ||
-    situation.policy.mode === 'monitor' ||
+    situation.spec.mode === 'monitor' ||
     isUrgent(situation) ||
     hostsToAdd(situation).length > 0
   )
@@ -38,6 +38,6 @@ export function deferred(situation: Situation): Need | undefined {
 
 /** Someone keeps putting the old leaf back, so a new one is pointless until that is about to run out. */
 export function isFutile(situation: Situation): boolean {
-  const { record, policy, now } = situation;
-  return findConflict(record.writes, now)?.object === secretObject(policy) && !isUrgent(situation);
+  const { record, spec, now } = situation;
+  return findConflict(record.writes, now)?.object === secretObject(spec) && !isUrgent(situation);
 }

@@ -34,7 +34,7 @@ export function caData(
   return {
     [layout.ca]: bundlePem(bundle),
     ...(layout.caKey &&
-      !situation.policy.issuer &&
+      !situation.spec.issuer &&
       signer?.key && { [layout.caKey]: signer.key.reveal() }),
   };
 }
@@ -44,11 +44,11 @@ function caEntryStep(
   wanted: Bundle,
   data: SecretData,
 ): SecretStep | undefined {
-  const { snapshot, contents, policy, now } = situation;
+  const { snapshot, contents, spec, now } = situation;
   const { layout, caEntry } = contents;
   const write = {
     at: now,
-    object: secretObject(policy),
+    object: secretObject(spec),
     ...writtenBy(snapshot.secret?.writer),
     found: digest(`${layout.ca} ${caEntry?.text ?? ''}`),
     undone: false,
@@ -88,17 +88,17 @@ export function repairCaEntry(situation: Situation): SecretStep | undefined {
 }
 
 export function syncCaEntry(situation: Situation): SecretStep | undefined {
-  const { snapshot, contents, record, policy, intent } = situation;
+  const { snapshot, contents, record, spec, intent } = situation;
   const { layout, caEntry, caKey } = contents;
   const { signer, staged } = record;
   if (!snapshot.secret || snapshot.secret.immutable || trust(record).length === 0) return undefined;
   const merelyAdopted = !staged && !signer?.key && !record.delivered;
-  if (!caEntry && !policy.keys.ca && merelyAdopted) return undefined;
+  if (!caEntry && !spec.keys.ca && merelyAdopted) return undefined;
 
   const wanted = desired(situation, caEntry);
   const differs = !caEntry?.wellFormed || !sameSet(caEntry.certificates, wanted);
   const keyIsOut =
-    !policy.issuer &&
+    !spec.issuer &&
     layout.caKey &&
     signer?.key &&
     !(
@@ -110,7 +110,7 @@ export function syncCaEntry(situation: Situation): SecretStep | undefined {
   const markIsOut =
     intent?.kind === 'retire' &&
     markOf(situation.record).retiredKeys.some((key) => !marked.includes(key)) &&
-    !situation.journal.writes.some(({ object }) => object === secretObject(policy));
+    !situation.journal.writes.some(({ object }) => object === secretObject(spec));
   if (!differs && !keyIsOut && !markIsOut) return undefined;
   return caEntryStep(situation, wanted, caData(situation, signer));
 }

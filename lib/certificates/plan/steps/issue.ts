@@ -34,12 +34,12 @@ export function reserved(record: RotationRecord, ca: Certificate, until: number)
   return { ...record, signer: extend(record.signer), staged: extend(record.staged) };
 }
 
-export function leafWrite({ record, snapshot, leaf, policy, now }: Situation): Write {
+export function leafWrite({ record, snapshot, leaf, spec, now }: Situation): Write {
   const found = digest(`leaf ${leaf.certificate?.fingerprint ?? ''}`);
   const undone = record.leaf !== undefined && !same(record.leaf, leaf.certificate);
   return {
     at: now,
-    object: secretObject(policy),
+    object: secretObject(spec),
     ...writtenBy(snapshot.secret?.writer),
     found,
     undone,
@@ -57,14 +57,14 @@ function issue(
   ca: KeyPair,
   { reason, message }: Finding<ActionReason>,
 ): Step {
-  const spec = leafTemplate(situation, ca.certificate);
+  const template = leafTemplate(situation, ca.certificate);
   return {
     kind: 'issue',
     reason,
-    message: `issue a certificate from CA ${shortId(ca.certificate)}, valid until ${timestamp(spec.notAfter)}: ${message}`,
-    record: reserved(situation.record, ca.certificate, spec.notAfter),
+    message: `issue a certificate from CA ${shortId(ca.certificate)}, valid until ${timestamp(template.notAfter)}: ${message}`,
+    record: reserved(situation.record, ca.certificate, template.notAfter),
     ca,
-    spec,
+    template,
     entries: entriesOfPair(situation),
     intermediates: intermediatesFrom(situation, ca.certificate),
     layout: situation.contents.layout,
@@ -100,7 +100,7 @@ export function stage(situation: Situation): Step | undefined {
       reason: 'CAStaged',
       message: `stage a new CA: ${need.message}`,
       record,
-      spec: caTemplate(situation),
+      template: caTemplate(situation),
     };
   }
   return {
@@ -129,11 +129,11 @@ export function switchCa(situation: Situation): Step | undefined {
 
 /** Renews a valid leaf under its present CA, unless a switch will replace it in good time. */
 export function renew(situation: Situation): Step | undefined {
-  const { record, leaf, policy } = situation;
+  const { record, leaf, spec } = situation;
   const need = needForLeaf(situation);
   const ca = need && renewer(situation, need);
   if (!ca || isFutile(situation)) return undefined;
-  const inPodsBy = (switchAt(situation) ?? Infinity) + 2 * policy.propagationDelay;
+  const inPodsBy = (switchAt(situation) ?? Infinity) + 2 * spec.propagationDelay;
   if (
     record.staged &&
     !hold(situation, record.staged) &&

@@ -16,11 +16,11 @@ import { caData } from './ca-entry.js';
 import { leafWrite, reserved } from './issue.js';
 
 export function abandonOrder(situation: Situation): Amendment | undefined {
-  const { record, policy, issuer } = situation;
+  const { record, spec, issuer } = situation;
   const { order } = record;
   if (!order || issuer?.problem) return undefined;
   const stillGood =
-    policy.issuer &&
+    spec.issuer &&
     order.terms === termsOf(situation) &&
     !(order.chain && flawIn(situation, order, order.chain));
   if (stillGood && needForLeaf(situation)) return undefined;
@@ -40,7 +40,7 @@ export function placeOrder(situation: Situation): Step | undefined {
     message: `order a certificate: ${need.message}`,
     record,
     order: { terms: termsOf(situation), placedAt: now },
-    spec: leafTemplate(situation, issuer?.ca?.certificate),
+    template: leafTemplate(situation, issuer?.ca?.certificate),
     flawIn: (key, chain) => flawIn(situation, { key }, chain),
   };
 }
@@ -49,16 +49,16 @@ export function placeOrder(situation: Situation): Step | undefined {
 export function requestSignature(situation: Situation): Step | undefined {
   const {
     record: { order },
-    policy,
+    spec,
     snapshot,
   } = situation;
-  if (!order || order.chain || snapshot.request || !policy.issuer?.deferred) return undefined;
+  if (!order || order.chain || snapshot.request || !spec.issuer?.deferred) return undefined;
   return {
     kind: 'request',
     reason: 'SignatureRequested',
-    message: `ask ${policy.issuer.name} for a certificate`,
+    message: `ask ${spec.issuer.name} for a certificate`,
     key: order.key,
-    spec: leafTemplate(situation, undefined),
+    template: leafTemplate(situation, undefined),
   };
 }
 

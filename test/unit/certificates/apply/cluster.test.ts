@@ -1,13 +1,13 @@
 import { expect, it } from 'vitest';
 import { reconcileCertificates } from '../../../../lib/certificates/apply/reconcile.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
-import { ALONE, POLICY, Shop } from '../../../support/certificates.js';
+import { ALONE, Shop, SPEC } from '../../../support/certificates.js';
 import { standInRun } from '../../../support/fleet.js';
 
 it('reaches every certificate in time, though each run is stopped after the first', async () => {
   const shop = new Shop();
-  const policies = ['a', 'b', 'c'].map((name) => ({
-    ...POLICY,
+  const specs = ['a', 'b', 'c'].map((name) => ({
+    ...SPEC,
     name,
     secret: { namespace: 'shop', name },
   }));
@@ -21,7 +21,7 @@ it('reaches every certificate in time, though each run is stopped after the firs
     });
     const results = await reconcileCertificates(
       { ...standInRun({ api, clock: shop.clock, mode: 'status' }), ...ALONE },
-      policies,
+      specs,
     );
     expect(results.map(({ name }) => name)).toEqual(['a', 'b', 'c']);
     for (const { name, reason } of results) if (reason !== 'Cancelled') reached.add(name);

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { judge, type Sighting } from '../../../../lib/certificates/live/judge.js';
 import { readBundle } from '../../../../lib/pki/bundle.js';
 import { readCertificates } from '../../../../lib/pki/certificate.js';
-import { HOST, POLICY } from '../../../support/certificates.js';
+import { HOST, SPEC } from '../../../support/certificates.js';
 import { makeCa, makeLeaf, type PairOptions } from '../../../support/pki.js';
 
 const ca = await makeCa();
@@ -17,7 +17,7 @@ const target = (object: string, pem: string) => ({
 });
 const current = await issue();
 const question = {
-  policy: POLICY,
+  spec: SPEC,
   leaf: current[0]!,
   targets: [target('APIService/a', ca.cert)],
   now: Date.now(),

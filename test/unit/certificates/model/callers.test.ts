@@ -55,16 +55,16 @@ class Oracle {
   }
 
   /** Healthy means that every caller works which the leaf or the configuration speaks of. */
-  verdict({ state }: Result, policy: CertificateSpec) {
+  verdict({ state }: Result, spec: CertificateSpec) {
     if (state !== 'Healthy') return;
     const { estate } = this;
     const callers = estate.callers.filter(
-      (caller) => estate.covers(estate.leaf, caller) || requiredNames(policy).includes(caller.host),
+      (caller) => estate.covers(estate.leaf, caller) || requiredNames(spec).includes(caller.host),
     );
     const failing = callers.find((caller) => !estate.accepts(caller, estate.served));
-    if (failing || callers.length === 0 || policy.secret.name !== 'tls')
+    if (failing || callers.length === 0 || spec.secret.name !== 'tls')
       throw new Error(
-        `Healthy while ${JSON.stringify(failing)} fails, under ${JSON.stringify(policy)}`,
+        `Healthy while ${JSON.stringify(failing)} fails, under ${JSON.stringify(spec)}`,
       );
     this.seen.healthy++;
   }
@@ -78,7 +78,7 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
   const checked: Gate = async (request, act) => oracle.write(request, act);
   const run = (options: RunOptions) => estate.run(options);
   const backups: Stored[][] = [];
-  let policy = estate.drawPolicy();
+  let spec = estate.drawSpec();
   /** Goes up with everything that happens, so that a run can tell that it was alone. */
   let happenings = 0;
   const sometimes = (p: number, happen: () => void) => {
@@ -95,8 +95,8 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
 
   const world: World = {
     async run(gate, step) {
-      if (chance(0.35)) policy = estate.drawPolicy();
-      const own = policy;
+      if (chance(0.35)) spec = estate.drawSpec();
+      const own = spec;
       const scope = chance(0.2) && pick(['leaf', 'ca', 'ca'] as const);
       const intent = scope
         ? ({ kind: 'rotate', scope, requestId: `r${step}` } as const)
@@ -108,7 +108,7 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
           return act();
         });
       const skew = pick([0, 0, 3 * HOUR, -3 * HOUR, 2 * DELAY, 400 * DAY]);
-      const result = await run({ gate: counting, policy: own, intent, skew });
+      const result = await run({ gate: counting, spec: own, intent, skew });
       if (alone === happenings) oracle.verdict(tamper?.(result, estate) ?? result, own);
       return result;
     },
@@ -135,10 +135,10 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
   expect(reasons).not.toContain('InternalError');
 
   for (let look = 0; look < 6; look++) {
-    const drawn = estate.drawPolicy();
-    oracle.verdict(await run({ policy: drawn, mode: 'status' }), drawn);
+    const drawn = estate.drawSpec();
+    oracle.verdict(await run({ spec: drawn, mode: 'status' }), drawn);
   }
-  const settle = (intent?: Intent) => run({ gate: checked, policy: estate.rightPolicy, intent });
+  const settle = (intent?: Intent) => run({ gate: checked, spec: estate.rightSpec, intent });
   // The other configurations have stopped, and this is what a Conflict then asks for.
   if ((await settle()).reason === 'Conflict')
     await settle({ kind: 'rotate', scope: 'leaf', requestId: 'last' });
@@ -149,7 +149,7 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
   }
   const last = await settle();
   expect(last, last.message).toMatchObject({ state: 'Healthy', actions: [] });
-  oracle.verdict(last, estate.rightPolicy);
+  oracle.verdict(last, estate.rightSpec);
   return { reasons, ...oracle.seen };
 }
 

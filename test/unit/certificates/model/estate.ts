@@ -3,7 +3,7 @@
 import { createPrivateKey, type X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { CertificateSpec, TargetName } from '../../../../lib/certificates/plan/spec.js';
-import { HOST, ORGANISATION, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
+import { HOST, ORGANISATION, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
 import { decode, encode } from '../../../support/cluster/client.js';
 import { makeCa, makeLeaf, type Pair } from '../../../support/pki.js';
 import { parse, type Random, signed } from './scheduler.js';
@@ -111,17 +111,17 @@ export class Estate extends Shop {
   }
 
   /** It names every caller. */
-  get rightPolicy(): CertificateSpec {
+  get rightSpec(): CertificateSpec {
     return {
-      ...POLICY,
-      services: [...POLICY.services, SECOND_SERVICE],
+      ...SPEC,
+      services: [...SPEC.services, SECOND_SERVICE],
       dnsNames: [URL_HOST],
       ipAddresses: [ADDRESS],
       targets: this.callers.map(({ target }) => target),
     };
   }
 
-  drawPolicy(): CertificateSpec {
+  drawSpec(): CertificateSpec {
     const { chance, pick } = this.random;
     const secret = (name: string) => ({ secret: { namespace: 'shop', name }, awaitInstall: true });
     const mistakes: Partial<CertificateSpec>[] = [
@@ -146,11 +146,11 @@ export class Estate extends Shop {
           { cert: 'ca.crt', ca: 'tls.crt' },
         ]),
       },
-      { ca: { ...POLICY.ca, nameConstraints: true } },
+      { ca: { ...SPEC.ca, nameConstraints: true } },
       { issuer: ORGANISATION },
       { algorithm: pick(['ecdsa-p256', 'ecdsa-p384'] as const) },
     ];
-    const base = chance(0.6) ? this.rightPolicy : POLICY;
+    const base = chance(0.6) ? this.rightSpec : SPEC;
     // Before there is a leaf, nothing in the cluster can contradict a configuration.
     if (!this.leaf) return base;
     return {

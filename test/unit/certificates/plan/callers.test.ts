@@ -3,13 +3,13 @@ import { describe, expect, it } from 'vitest';
 import type { CertificateSpec } from '../../../../lib/certificates/plan/spec.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
 import { DAY } from '../../../../lib/util/time.js';
-import { foreignPair, HOST, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
+import { foreignPair, HOST, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
 import { encode } from '../../../support/cluster/client.js';
 import type { Gate } from '../../../support/memory-api.js';
 import { makeCa, makeLeaf, trusts } from '../../../support/pki.js';
 
 const [VALIDATING, MUTATING] = TARGETS as [string, string];
-const SERVICE = { service: POLICY.services[0] };
+const SERVICE = { service: SPEC.services[0] };
 const LISTED: Partial<CertificateSpec> = {
   targets: [{ kind: 'ValidatingWebhookConfiguration', name: 'shop' }],
 };
@@ -119,7 +119,7 @@ describe('an unlisted caller', () => {
     }).install(await foreignPair());
     shop.setBundles((await makeCa()).cert, [MUTATING]);
     const other = {
-      ...POLICY,
+      ...SPEC,
       name: 'other',
       targets: [{ kind: 'MutatingWebhookConfiguration', name: 'shop' }],
     } as const;

@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { isConfined } from '../../../../lib/certificates/plan/facts/confinement.js';
 import { readCertificates } from '../../../../lib/pki/certificate.js';
-import { foreignPair, HOST, POLICY, Shop } from '../../../support/certificates.js';
+import { foreignPair, HOST, Shop, SPEC } from '../../../support/certificates.js';
 import { makeLeaf, type Pair } from '../../../support/pki.js';
 import { temporaryFolder } from '../../../support/programs/processes.js';
 import { opensslBinary } from '../../../support/programs/tools.js';
 
-const CONFINED = { ca: { ...POLICY.ca, nameConstraints: true } };
+const CONFINED = { ca: { ...SPEC.ca, nameConstraints: true } };
 
 function signerOf(shop: Shop): Pair {
   const { certificate, key } = JSON.parse(shop.secret('tls-certrotor')['record.json']!).signer;
@@ -56,7 +56,7 @@ describe('ca.nameConstraints', () => {
 
   it('replaces a free CA in stages, and again when a name is added or removed', async () => {
     const shop = new Shop(CONFINED).install(await foreignPair());
-    const confined = () => isConfined(readCertificates(signerOf(shop).cert)[0]!, shop.policy);
+    const confined = () => isConfined(readCertificates(signerOf(shop).cert)[0]!, shop.spec);
     expect((await shop.run({ mode: 'status' })).reason).toBe('ConstraintsChanged');
     for (const dnsNames of [[], ['a.example'], []]) {
       shop.set({ dnsNames });
@@ -85,9 +85,7 @@ describe('ca.nameConstraints', () => {
       { names: { ...ca.names, dns: ['bank.example'] } },
       { names: { ...ca.names, dns: [] } },
     ];
-    expect(isConfined(ca, shop.policy)).toBe(true);
-    expect(nearMisses.filter((change) => isConfined({ ...ca, ...change }, shop.policy))).toEqual(
-      [],
-    );
+    expect(isConfined(ca, shop.spec)).toBe(true);
+    expect(nearMisses.filter((change) => isConfined({ ...ca, ...change }, shop.spec))).toEqual([]);
   });
 });

@@ -142,7 +142,7 @@ describe("an organisation's CA", () => {
   it('moves to a root that was extended with the same key', async () => {
     const root = await makeCa({ days: [-1, 400] });
     const shop = member().issueFrom(root);
-    shop.set({ ca: { ...shop.policy.ca, maxOverlap: DAY } });
+    shop.set({ ca: { ...shop.spec.ca, maxOverlap: DAY } });
     await shop.run();
     const extended = await makeCa({ key: root.key });
     shop.issueFrom(extended).now += 300 * DAY;

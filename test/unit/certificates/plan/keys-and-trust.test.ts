@@ -3,7 +3,7 @@ import { createHash, createPrivateKey } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import type { Intent } from '../../../../lib/job/operation.js';
 import { DAY, HOUR } from '../../../../lib/util/time.js';
-import { DELAY, foreignPair, HOST, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
+import { DELAY, foreignPair, HOST, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
 import { encode } from '../../../support/cluster/client.js';
 import { certificatesIn, fingerprints, makeCa, makeLeaf, trusts } from '../../../support/pki.js';
 
@@ -94,7 +94,7 @@ it('a self-signed CA that has the Service as its common name alone is a faulty l
 describe('the bundles', () => {
   it.each([
     ['retire', {}, RETIRE],
-    ['ca.maxOverlap', { ca: { ...POLICY.ca, maxOverlap: HOUR } }, undefined],
+    ['ca.maxOverlap', { ca: { ...SPEC.ca, maxOverlap: HOUR } }, undefined],
   ])(
     'keep the root above an intermediate that still signs, despite %s',
     async (_, settings, intent) => {
@@ -113,7 +113,7 @@ describe('the bundles', () => {
 
   it('get the previous CA back, however many share one object', async () => {
     const shop = new Shop();
-    const clientConfig = { service: POLICY.services[0] };
+    const clientConfig = { service: SPEC.services[0] };
     const webhooks = Array.from({ length: 300 }, (_, index) => ({
       name: `w${index}.example`,
       clientConfig: { ...clientConfig },

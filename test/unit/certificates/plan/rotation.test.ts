@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import type { Intent } from '../../../../lib/job/operation.js';
 import { KubeError, type KubeErrorCode } from '../../../../lib/kube/errors.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../../../../lib/util/time.js';
-import { DELAY, foreignPair, POLICY, Shop, TARGETS } from '../../../support/certificates.js';
+import { DELAY, foreignPair, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
 import { type Gate, isWrite, type Request } from '../../../support/memory-api.js';
 import { certificatesIn, fingerprints, makeCa, trusts } from '../../../support/pki.js';
 
@@ -171,7 +171,7 @@ describe('an earlier CA', () => {
   });
 
   it('goes after maxOverlap', async () => {
-    const shop = await installed({ ca: { ...POLICY.ca, maxOverlap: HOUR } });
+    const shop = await installed({ ca: { ...SPEC.ca, maxOverlap: HOUR } });
     await shop.runAndWait({ intent: NEW_CA });
     shop.now += HOUR - SECOND;
     await shop.run();
@@ -195,7 +195,7 @@ describe('retire', () => {
   const RETIRE: Intent = { kind: 'retire', force: true };
 
   it('bans a CA that maxOverlap has already dropped', async () => {
-    const shop = await installed({ ca: { ...POLICY.ca, maxOverlap: HOUR } });
+    const shop = await installed({ ca: { ...SPEC.ca, maxOverlap: HOUR } });
     const backup = shop.secret();
     await shop.runAndWait({ intent: NEW_CA });
     shop.now += 2 * HOUR;
@@ -360,7 +360,7 @@ describe('renewal times', () => {
     const shop = new Shop().install(pair, { 'ca.key': pair.ca.key });
     expect((await shop.run({ mode: 'status' })).reason).toBe('RenewalDue');
     for (const settings of [{ duration: 90 * DAY }, { algorithm: 'ecdsa-p256' as const }]) {
-      shop.policy = { ...POLICY, ...settings };
+      shop.spec = { ...SPEC, ...settings };
       expect(await shop.run()).toMatchObject({ reason: 'IncompatibleSettings', actions: [] });
     }
     shop.set({ takeOver: true });
