@@ -1,6 +1,7 @@
 import { badEntry, type ContextReading, readStored } from '../clusters/allow.js';
 import type { Cluster, CredentialLocation } from '../clusters/cluster.js';
 import type { Renew } from '../clusters/settings.js';
+import { sourceProvider } from '../clusters/sources/index.js';
 import { ReconcileError, statusOf } from '../job/failure.js';
 import type { Job, JobItem } from '../job/job.js';
 import type { Action } from '../job/result.js';
@@ -21,11 +22,6 @@ import { fileStore } from './stores/file.js';
 import { type CredentialStore, secretStore } from './stores/store.js';
 import { awaitingRenewal, type CredentialStatus, judge, judgeForeign, verdict } from './verdict.js';
 
-const OWNERS: Partial<Record<CredentialLocation['kind'], string>> = {
-  argocd: 'Argo CD',
-  clusterApi: 'Cluster API',
-};
-
 const ABOUT = { kind: 'Credential', name: 'credential' } as const;
 
 /** The credential by which a cluster is reached, where it is ours to renew or another tool's to watch. */
@@ -41,7 +37,7 @@ export const credentialsJob: Job<Credential> = {
   configured: [],
   async items({ cluster, focus }) {
     const { store, renewal } = cluster;
-    if (focus || !store || !(renewal || store.kind in OWNERS)) return [];
+    if (focus || !store || !(renewal || ownerOf(store))) return [];
     const credentials = cluster.credentials?.();
     const held = await (credentials && inspect(credentials))?.catch((error: unknown) => {
       const { reason, message, state } = failure(error, {});
@@ -62,13 +58,17 @@ export const credentialsJob: Job<Credential> = {
   watches: () => [],
 };
 
+function ownerOf({ kind }: CredentialLocation): string | undefined {
+  return kind === 'file' ? undefined : sourceProvider(kind).owner;
+}
+
 async function attend(
   run: Run,
   { store, held, renew }: Credential,
   actions: Action[],
 ): Promise<CredentialStatus | undefined> {
   const { cluster, clock, mode } = run;
-  if (!renew) return judgeForeign(held, OWNERS[store.kind] ?? store.kind, clock.now());
+  if (!renew) return judgeForeign(held, ownerOf(store) ?? store.kind, clock.now());
   const settled = judge(held, renew, clock.now());
   if (settled) return settled;
   if (mode === 'status') return awaitingRenewal(held);

@@ -10,10 +10,10 @@ import { CLI } from '../support/cli.js';
 import { isWrite } from '../support/cluster/audit.js';
 import type { Access } from '../support/cluster/client.js';
 import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
+import { relay } from '../support/cluster/relay.js';
 import { writeFleet } from '../support/operator.js';
 import { makeCa } from '../support/pki.js';
 import { atMost, type Figure, median, ratio } from './measure.js';
-import { relay } from './network.js';
 import { runNode } from './process.js';
 
 const NAMESPACES = Array.from({ length: 1000 }, (_, index) => `team-${index}`);

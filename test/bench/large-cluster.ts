@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
 import type { ControlPlane } from '../support/cluster/control-plane.js';
+import { relay } from '../support/cluster/relay.js';
 import { crdManifest, CRDS } from '../support/webhook/targets.js';
 import { createFleet, serviceOf, settle, SHOPS, withCluster } from './fleet.js';
 import { atMost, type Figure } from './measure.js';
-import { relay } from './network.js';
 
 const DEFINITIONS = 300;
 const FIELDS = 100;

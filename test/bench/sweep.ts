@@ -2,10 +2,10 @@ import { execFile } from 'node:child_process';
 import { delimiter } from 'node:path';
 import { promisify } from 'node:util';
 import type { ControlPlane } from '../support/cluster/control-plane.js';
+import { hanging, relay } from '../support/cluster/relay.js';
 import { condaBin } from '../support/programs/conda.js';
 import { createFleet, SHOPS, withCluster } from './fleet.js';
 import { atMost, duration, type Figure, mean, ratio } from './measure.js';
-import { hanging, relay } from './network.js';
 import type { Usage } from './process.js';
 
 const CLUSTERS = Number(process.env.BENCH_CLUSTERS ?? 1000);

@@ -1,6 +1,6 @@
 import { connect, createServer, type Socket } from 'node:net';
-import type { Access } from '../support/cluster/client.js';
-import { listen } from '../support/programs/processes.js';
+import { listen } from '../programs/processes.js';
+import type { Access } from './client.js';
 
 export interface Link {
   readonly access: Access;
@@ -25,6 +25,7 @@ export function hanging(access: Access): Promise<Link> {
 /** A TCP relay that adds `roundTrip` milliseconds, half each way, and counts what the server sends. */
 export async function relay(access: Access, roundTrip = 0) {
   let downloaded = 0;
+  const connections = { made: 0, open: 0 };
   const later = (action: () => void) => (roundTrip ? setTimeout(action, roundTrip / 2) : action());
   function forward(from: Socket, to: Socket): void {
     from.on('data', (chunk) => later(() => to.write(chunk)));
@@ -32,6 +33,9 @@ export async function relay(access: Access, roundTrip = 0) {
   }
   const port = Number(new URL(access.server).port);
   const link = await serve(access, (client) => {
+    connections.made++;
+    connections.open++;
+    client.on('close', () => connections.open--);
     const upstream = connect({ host: '127.0.0.1', port, noDelay: true });
     upstream.on('error', () => undefined).on('data', ({ length }) => (downloaded += length));
     forward(client, upstream);
@@ -39,6 +43,7 @@ export async function relay(access: Access, roundTrip = 0) {
   });
   return {
     ...link,
+    connections,
     async bytesDuring(action: () => Promise<unknown>): Promise<number> {
       const before = downloaded;
       await action();
