@@ -1,7 +1,9 @@
 import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { Cluster } from '../clusters/cluster.js';
 import { itemsIn, type Job } from '../job/job.js';
 import type { Focus } from '../job/operation.js';
 import { perSweep } from '../job/run.js';
+import { matchesSelector } from '../util/selector.js';
 import { permissions, sourcePermissions, watches } from './permissions.js';
 import { createSources } from './sources.js';
 import type { TrustBundle } from './spec.js';
@@ -17,7 +19,7 @@ export function bundlesJob(
     configured,
     items: ({ cluster, focus }) =>
       Promise.resolve(itemsIn(cluster, configured).filter((each) => isInFocus(focus, each))),
-    comesAfterFleet: (bundles) => bundles.some(gathers),
+    readsFrom: (bundle) => gathersFrom(bundle, certificates),
     async reconcile(run, bundles) {
       const syncs = await syncBundles(run, bundles, sourcesOf(run.sweep));
       return syncs.map(({ result }) => result);
@@ -32,6 +34,18 @@ function isInFocus(focus: Focus | undefined, { name }: TrustBundle): boolean {
   return !focus || focus.kind === 'namespace' || (focus.kind === 'bundle' && focus.name === name);
 }
 
-function gathers({ sources }: TrustBundle): boolean {
-  return sources.some((source) => source.type === 'certificate' && source.clusters);
+function gathersFrom(
+  { sources }: TrustBundle,
+  certificates: readonly CertificateSpec[],
+): ((cluster: Cluster) => boolean) | undefined {
+  const gathered = sources.flatMap((source) =>
+    source.type === 'certificate' && source.clusters ? source : [],
+  );
+  if (gathered.length === 0) return undefined;
+  return (cluster) =>
+    gathered.some(
+      ({ name, clusters }) =>
+        matchesSelector(clusters, cluster.labels) &&
+        itemsIn(cluster, certificates).some((each) => each.name === name),
+    );
 }

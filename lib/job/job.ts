@@ -20,8 +20,8 @@ export interface Job<Item extends JobItem = JobItem> {
   readonly configured: readonly Item[];
   /** What this run is to do in its cluster. */
   items(run: Run): Promise<Item[]>;
-  /** Whether these read what earlier jobs write in other clusters, and so must come after them. */
-  comesAfterFleet?(items: readonly Item[]): boolean;
+  /** If the item reads what earlier jobs write in other clusters: which, so as to come after them. */
+  readsFrom?(item: Item): ((cluster: Cluster) => boolean) | undefined;
   reconcile(run: Run, items: readonly Item[]): Promise<Result[]>;
   /** The right to watch is not listed here. It follows from `watches`. */
   permissions(item: Item): Permission[];

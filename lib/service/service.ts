@@ -4,27 +4,36 @@ import { fleetOf } from '../clusters/fleet.js';
 import { loadClusters, matchingClusters, selectClusters } from '../clusters/load.js';
 import type { Config } from '../config/config.js';
 import type { Focus } from '../job/operation.js';
-import { isFailure, type Result } from '../job/result.js';
+import { isFailure, merged, type Result } from '../job/result.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import { type RolloutOptions, sweepAndRollOut } from '../sweep/rollout.js';
-import { collect, sweep, type SweepOptions } from '../sweep/sweep.js';
+import { type Batch, sweep, type SweepOptions } from '../sweep/sweep.js';
 import { endsWithin } from '../util/async.js';
 import { messageOf } from '../util/errors.js';
 import { type Clock, SECOND } from '../util/time.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
 
-export type SweepRequest = Pick<SweepOptions, 'signal' | 'keepWarm'> & {
+export type SweepRequest = Pick<SweepOptions, 'signal' | 'keepWarm' | 'onVisit'> & {
   readonly clusters: readonly Cluster[];
   readonly focus?: Focus | undefined;
+  /** Hears each batch as it is, cancelled work and repeats included, before the listeners. */
+  readonly onBatch?: ((batch: Batch) => void) | undefined;
   /** When to stop waiting for the listeners, in milliseconds since the epoch. */
   readonly deadline?: number;
   /** For a sweep of the whole fleet, the only kind that takes a rollout further. */
   readonly rollout?: Pick<RolloutOptions, 'firstPassSignal' | 'startsOnly'>;
 };
 
-/** Hears of every reconcile before its trigger does. Its failure is logged and fails nothing. */
-export type Listener = (results: readonly Result[], request: SweepRequest) => void | Promise<void>;
+/**
+ * Hears of every reconcile before its trigger does: as each cluster ends, and once more at the end,
+ * without `more`. Its failure is logged and fails nothing.
+ */
+export type Listener = (
+  results: readonly Result[],
+  request: SweepRequest,
+  more?: boolean,
+) => void | Promise<void>;
 
 /** What every trigger holds: the schedule, an event, a watch and a queue all reconcile through it. */
 export interface Service {
@@ -68,25 +77,35 @@ export function createService({ config, clock, log, env, globs = [] }: ServiceOp
     },
     async reconcile(request) {
       const { focus, rollout } = request;
-      const results = await collect(
-        (rollout ? sweepAndRollOut : sweep)(
-          fleet,
-          { kind: 'reconcile', focus },
-          { ...request, ...rollout },
-        ),
-      );
-      const told = withoutCancelled(results);
-      const heard = listeners.map(async (listener) => {
-        try {
-          await listener(told, request);
-        } catch (error) {
-          log.warn(`results were not passed on: ${messageOf(error)}`);
-        }
-      });
+      const heard: Promise<void>[] = [];
+      function tell(results: readonly Result[], more: boolean): void {
+        const hear = async (listener: Listener): Promise<void> => {
+          try {
+            await listener(results, request, more);
+          } catch (error) {
+            log.warn(`results were not passed on: ${messageOf(error)}`);
+          }
+        };
+        heard.push(...listeners.map(hear));
+      }
+
+      const start = rollout ? sweepAndRollOut : sweep;
+      const batches = start(fleet, { kind: 'reconcile', focus }, { ...request, ...rollout });
+      const results: Result[] = [];
+      const said = new Set<string>();
+      for await (const batch of batches) {
+        for (const result of batch.results) results.push(result);
+        request.onBatch?.(batch);
+        tell(
+          withoutCancelled(batch.results).flatMap((result) => newsIn(result, said)),
+          true,
+        );
+      }
+      tell([], false);
       const patience = request.deadline === undefined ? undefined : request.deadline - clock.now();
       if (!(await endsWithin(Promise.all(heard), patience)))
         log.warn('results were still being passed on at the deadline');
-      return results;
+      return merged(results);
     },
     listen: (listener) => void listeners.push(listener),
   };
@@ -98,6 +117,17 @@ export function withoutCancelled(results: readonly Result[]): Result[] {
     if (result.reason !== 'Cancelled') return [result];
     return result.actions.length > 0 ? [{ ...result, state: 'Skipped' }] : [];
   });
+}
+
+/** A rollout or a rotation may judge a thing twice in one reconcile. Its faults are told once. */
+function newsIn(result: Result, said: Set<string>): Result[] {
+  const { cluster, kind, name, reason, warnings, actions } = result;
+  function isNew(text: string): boolean {
+    const id = JSON.stringify([cluster, kind, name, text]);
+    return !said.has(id) && Boolean(said.add(id));
+  }
+  if (isFailure(result) && !isNew(reason) && actions.length === 0) return [];
+  return [warnings ? { ...result, warnings: warnings.filter(isNew) } : result];
 }
 
 /** One line for each write, warning and failure. A healthy fleet logs nothing here. */

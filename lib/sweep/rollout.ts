@@ -4,9 +4,9 @@
 
 import type { Fleet } from '../clusters/fleet.js';
 import { modeOf, type Operation } from '../job/operation.js';
-import { merged, type Result } from '../job/result.js';
+import type { Result } from '../job/result.js';
 import { DAY } from '../util/time.js';
-import { collect, sweep, type SweepConfig, type SweepOptions } from './sweep.js';
+import { type Batch, sweep, type SweepConfig, type SweepOptions } from './sweep.js';
 
 /** For how long a rotation is blamed when its certificate is broken. */
 const PROBATION = 7 * DAY;
@@ -18,17 +18,20 @@ export interface RolloutOptions extends Omit<SweepOptions, 'gate'> {
   readonly startsOnly?: boolean;
 }
 
-/** As `sweep`. Only a reconcile with no focus takes the rollout further. */
+/**
+ * As `sweep`. Only a reconcile with no focus takes the rollout further. A rotation that is deferred
+ * is reported as its cluster ends, and again when its wave has run or it is known to be left out.
+ */
 export async function* sweepAndRollOut(
   fleet: Fleet<SweepConfig>,
   operation: Operation,
   options: RolloutOptions = {},
-): AsyncIterable<Result> {
+): AsyncIterable<Batch> {
   const { rollout } = fleet.config;
   if (!rollout || operation.kind !== 'reconcile' || operation.focus)
     return yield* sweep(fleet, operation, options);
   const { signal, firstPassSignal = signal, startsOnly, clusters = fleet.chosen } = options;
-  // A wave that is only planned foretells the first pass's writes again.
+  // A wave that is only planned foretells the first pass's writes again, so those are kept back.
   const firstWritesStand = !startsOnly && modeOf(operation) === 'apply';
 
   /** For each certificate, a cluster where it is broken after a rotation. */
@@ -41,10 +44,16 @@ export async function* sweepAndRollOut(
 
   let deferred: Result[] = [];
   const firstPass = startsOnly ? { ...operation, plan: true } : operation;
-  for await (const result of sweep(fleet, firstPass, { ...options, signal: firstPassSignal })) {
-    noteCasualty(result);
-    if (result.reason === 'RolloutDeferred') deferred.push(result);
-    else if (!startsOnly) yield result;
+  for await (const batch of sweep(fleet, firstPass, { ...options, signal: firstPassSignal })) {
+    const results: Result[] = [];
+    for (const result of batch.results) {
+      noteCasualty(result);
+      const isDeferred = result.reason === 'RolloutDeferred';
+      const verdict = { ...result, actions: [] };
+      if (isDeferred) deferred.push(firstWritesStand || startsOnly ? verdict : result);
+      results.push(isDeferred && !firstWritesStand ? verdict : result);
+    }
+    if (!startsOnly) yield { ...batch, results };
   }
 
   const tried = new Set<string>();
@@ -55,49 +64,57 @@ export async function* sweepAndRollOut(
       ({ name, cluster }) => !casualties.has(name) && !tried.has(cluster),
     );
     const names = soonestClusters(eligible, Math.min(size, budget));
-    const wave = eligible.filter(({ cluster }) => names.includes(cluster));
-    if (wave.length === 0) break;
-
-    const mayStart = (cluster: string, name: string): boolean =>
-      wave.some((each) => each.cluster === cluster && each.name === name);
-    const outcome = await collect(
-      sweep(
-        fleet,
-        { ...operation, focus: { kind: 'wave' } },
-        {
-          ...options,
-          gate: { mayStart },
-          clusters: clusters.filter(({ name }) => names.includes(name)),
-        },
-      ),
+    const wave = new Set(
+      eligible
+        .filter(({ cluster }) => names.has(cluster))
+        .map(({ cluster, name }) => idOf(cluster, name)),
     );
-    outcome.forEach(noteCasualty);
-    yield* firstWritesStand ? merged([...wave, ...outcome]) : outcome;
+    if (wave.size === 0) break;
 
-    deferred = deferred.filter((each) => !wave.includes(each));
+    // A cluster that refuses every write has used up no one else's turn.
+    const started = new Set<string>();
+    const batches = sweep(
+      fleet,
+      { ...operation, focus: { kind: 'wave' } },
+      {
+        ...options,
+        onVisit: undefined,
+        gate: { mayStart: (cluster, name) => wave.has(idOf(cluster, name)) },
+        clusters: clusters.filter(({ name }) => names.has(name)),
+      },
+    );
+    for await (const { cluster, results } of batches) {
+      results.forEach(noteCasualty);
+      if (names.has(cluster) && !results.every(wasRefused)) started.add(cluster);
+      yield { cluster, results, complete: false };
+    }
+
+    deferred = deferred.filter(({ cluster, name }) => !wave.has(idOf(cluster, name)));
     for (const name of names) tried.add(name);
-    budget -= names.filter((name) => !refusedEveryWrite(name, outcome)).length;
+    budget -= started.size;
   }
 
   for (const result of deferred) {
     const casualty = casualties.get(result.name);
-    if (!startsOnly) yield casualty ? halted(result, casualty) : result;
-    else if (casualty) yield { ...halted(result, casualty), actions: [] };
+    if (startsOnly && !casualty) continue;
+    const results = [casualty ? halted(result, casualty) : result];
+    yield { cluster: result.cluster, results, complete: false };
   }
 }
 
-function soonestClusters(deferred: readonly Result[], count: number): string[] {
+function idOf(cluster: string, certificate: string): string {
+  return JSON.stringify([cluster, certificate]);
+}
+
+function soonestClusters(deferred: readonly Result[], count: number): Set<string> {
   const byExpiry = deferred.toSorted(
     (a, b) => (a.notAfter ?? 0) - (b.notAfter ?? 0) || a.cluster.localeCompare(b.cluster),
   );
-  return [...new Set(byExpiry.map(({ cluster }) => cluster))].slice(0, count);
+  return new Set([...new Set(byExpiry.map(({ cluster }) => cluster))].slice(0, count));
 }
 
-/** Such a cluster has used up no one else's turn. */
-function refusedEveryWrite(cluster: string, outcome: readonly Result[]): boolean {
-  return outcome
-    .filter((result) => result.cluster === cluster)
-    .every(({ state, actions }) => state === 'Broken' && actions.length === 0);
+function wasRefused({ state, actions }: Result): boolean {
+  return state === 'Broken' && actions.length === 0;
 }
 
 function halted(result: Result, casualty: Result): Result {

@@ -3,10 +3,15 @@ import type { Job, JobItem } from '../job/job.js';
 import type { Result } from '../job/result.js';
 import type { Run } from '../job/run.js';
 
+/** A job that must wait for other clusters, and the items that read from them. */
+export interface Postponed {
+  readonly job: Job;
+  readonly readers: readonly JobItem[];
+}
+
 export interface Round {
   readonly results: Result[];
-  /** The jobs that must wait for the rest of the fleet. */
-  readonly postponed: Job[];
+  readonly postponed: Postponed[];
 }
 
 /** The jobs of one cluster, one after another. It never rejects, and no job's failure stops the next. */
@@ -22,13 +27,14 @@ export async function runJobs(
   }
 
   const results: Result[] = [];
-  const postponed: Job[] = [];
+  const postponed: Postponed[] = [];
   for (const job of jobs) {
     let items: readonly JobItem[] = [job.about];
     try {
       run.extend();
       items = await job.items(run);
-      if (mayPostpone && job.comesAfterFleet?.(items)) postponed.push(job);
+      const readers = mayPostpone ? items.filter((item) => job.readsFrom?.(item)) : [];
+      if (readers.length > 0) postponed.push({ job, readers });
       else if (items.length > 0) results.push(...(await job.reconcile(run, items)));
     } catch (error) {
       const failure = { cluster, kind: job.about.kind, ...statusOf(error), actions: [] };

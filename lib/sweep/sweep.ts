@@ -4,13 +4,14 @@ import type { Fleet } from '../clusters/fleet.js';
 import type { FleetSettings } from '../clusters/settings.js';
 import type { Config } from '../config/config.js';
 import { statusOf } from '../job/failure.js';
+import type { Job, JobItem } from '../job/job.js';
 import { modeOf, type Operation, type RolloutGate } from '../job/operation.js';
 import { merged, type Result } from '../job/result.js';
 import { startRun, startSweep, type Sweep } from '../job/run.js';
 import { MINUTE } from '../util/time.js';
 import type { JobConfig } from './job-config.js';
 import { jobsFor } from './jobs.js';
-import { runJobs } from './run-jobs.js';
+import { type Postponed, runJobs } from './run-jobs.js';
 
 /** Drift restarts the wait, so a tool that keeps undoing our work could otherwise hold us for ever. */
 const MAX_ROUNDS = 10;
@@ -28,6 +29,14 @@ export interface SweepProgress {
   readonly resumeAt?: number;
 }
 
+/** Results of one cluster. Each write is in one batch alone, but a verdict may be given again. */
+export interface Batch {
+  readonly cluster: string;
+  readonly results: readonly Result[];
+  /** With this, everything that the operation covers in the cluster has had a result. */
+  readonly complete: boolean;
+}
+
 export interface SweepOptions {
   readonly signal?: AbortSignal | undefined;
   /** Default: under `rollout`, nothing starts that can wait. */
@@ -36,6 +45,8 @@ export interface SweepOptions {
   readonly clusters?: readonly Cluster[];
   /** Leave the sessions open for the next sweep of the same clusters. */
   readonly keepWarm?: boolean;
+  /** The cluster's turn has come, and nothing of its own work has been read yet. */
+  readonly onVisit?: (cluster: string) => void;
   readonly onProgress?: (progress: SweepProgress) => void;
 }
 
@@ -47,27 +58,29 @@ export function sweep(
   fleet: Fleet<SweepConfig>,
   operation: Operation,
   options: SweepOptions = {},
-): AsyncIterable<Result> {
-  const results = new Readable({ objectMode: true, read: () => undefined });
+): AsyncIterable<Batch> {
+  const batches = new Readable({ objectMode: true, read: () => undefined });
   const abandoned = new AbortController();
-  results.once('close', () => abandoned.abort());
+  batches.once('close', () => abandoned.abort());
   const signal = AbortSignal.any([abandoned.signal, ...(options.signal ? [options.signal] : [])]);
 
   const isOpen = !fleet.config.rollout || operation.kind === 'status';
   const { gate = { mayStart: () => isOpen }, keepWarm } = options;
-  const report = (result: Result): void => void results.push(result);
+  const give = (batch: Batch): void => void batches.push(batch);
+  const report = (result: Result): void =>
+    give({ cluster: result.cluster, results: [result], complete: false });
   const started = startSweep({ fleet, operation, gate, report }, { signal, keepWarm });
-  visitAll(started, fleet.config, { ...options, signal }).then(
-    () => results.push(null),
-    (error: unknown) => results.destroy(new Error(statusOf(error).message)),
+  visitAll(started, fleet.config, { ...options, signal }, give).then(
+    () => batches.push(null),
+    (error: unknown) => batches.destroy(new Error(statusOf(error).message)),
   );
-  return results;
+  return batches;
 }
 
 /** One result for each thing, in no particular order. */
-export async function collect(results: AsyncIterable<Result>): Promise<Result[]> {
+export async function collect(batches: AsyncIterable<Batch>): Promise<Result[]> {
   const all: Result[] = [];
-  for await (const result of results) all.push(result);
+  for await (const { results } of batches) for (const result of results) all.push(result);
   return merged(all);
 }
 
@@ -75,10 +88,11 @@ async function visitAll(
   sweep: Sweep,
   config: SweepConfig,
   options: SweepOptions & { readonly signal: AbortSignal },
+  give: (batch: Batch) => void,
 ): Promise<void> {
   const { fleet, operation } = sweep;
   const { clock } = fleet;
-  const { clusters = fleet.chosen, signal, onProgress } = options;
+  const { clusters = fleet.chosen, signal, onVisit, onProgress } = options;
   const jobs = jobsFor(config);
   const visit = sweep.visitor();
   const waits = 'wait' in operation && operation.wait && modeOf(operation) === 'apply';
@@ -94,12 +108,13 @@ async function visitAll(
     });
 
   /** Reports all that the cluster can do by itself, and resolves with the jobs that are left. */
-  async function settle(cluster: Cluster): Promise<typeof jobs> {
+  async function settle(cluster: Cluster): Promise<Postponed[]> {
     const seen: Result[] = [];
     for (let round = 1; ; round++) {
-      const { results, postponed } = await visit(cluster, (stay) =>
-        runJobs(startRun(sweep, stay), jobs, { mayPostpone: true }),
-      );
+      const { results, postponed } = await visit(cluster, (stay) => {
+        if (round === 1) onVisit?.(cluster.name);
+        return runJobs(startRun(sweep, stay), jobs, { mayPostpone: true });
+      });
       seen.push(...results);
       const resumeAt = waits && round < MAX_ROUNDS && resumeTime(results, config, clock.now());
       if (resumeAt) {
@@ -110,20 +125,32 @@ async function visitAll(
         waiting.delete(cluster);
         if (!signal.aborted) continue;
       }
-      for (const result of merged(seen)) sweep.report(result);
+      give({ cluster: cluster.name, results: merged(seen), complete: postponed.length === 0 });
       return postponed;
     }
   }
 
   tell();
   const settling = new Map(clusters.map((cluster) => [cluster, settle(cluster)]));
-  const fleetSettled = Promise.allSettled(settling.values());
+  const sources = new Map<JobItem, Promise<unknown>>();
+  function sourcesSettled(job: Job, item: JobItem): Promise<unknown> {
+    const known = sources.get(item);
+    if (known) return known;
+    const isRead = job.readsFrom?.(item);
+    const read = [...settling].flatMap(([cluster, settled]) => (isRead?.(cluster) ? settled : []));
+    const all = Promise.allSettled(read);
+    sources.set(item, all);
+    return all;
+  }
+
   const ends = Array.from(settling, async ([cluster, settled]) => {
     const postponed = await settled;
     if (postponed.length > 0) {
-      await fleetSettled;
-      const { results } = await visit(cluster, (stay) => runJobs(startRun(sweep, stay), postponed));
-      for (const result of results) sweep.report(result);
+      for (const { job, readers } of postponed)
+        for (const item of readers) await sourcesSettled(job, item);
+      const left = postponed.map(({ job }) => job);
+      const { results } = await visit(cluster, (stay) => runJobs(startRun(sweep, stay), left));
+      give({ cluster: cluster.name, results, complete: true });
     }
     done++;
     tell();

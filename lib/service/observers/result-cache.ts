@@ -1,11 +1,12 @@
 import { isFailure, type Result, STATES } from '../../job/result.js';
+import type { Batch } from '../../sweep/sweep.js';
 import type { Service, SweepRequest } from '../service.js';
 
 /** Of one cluster. Their names never recur, and anyone with a credential may make more. */
 const MAX_REQUESTS = 10;
 
 export interface CachedResult extends Result {
-  /** When the reconcile that gave this result ended. */
+  /** When its cluster's visit ended. */
   readonly checkedAt: number;
 }
 
@@ -16,7 +17,7 @@ export interface ResultCache {
 
 interface Entry {
   readonly result: CachedResult;
-  /** The place of its reconcile, in the order in which they began. */
+  /** The place of its visit, in the order in which they began. */
   readonly turn: number;
   /** Set when its reconcile looked at this namespace alone. */
   readonly namespace?: string;
@@ -24,48 +25,44 @@ interface Entry {
 
 /**
  * The same service, with its results kept. A listener would not do: it hears neither when a
- * reconcile began nor which clusters it left unfinished.
+ * visit began nor which clusters it left unfinished.
  */
 export function withResultCache(inner: Service): { service: Service; cache: ResultCache } {
   const clusters = new Map<string, Map<string, Entry>>();
   let fleet: ReadonlySet<string> | undefined;
   let turns = 0;
 
-  function post(results: readonly Result[], request: SweepRequest, turn: number): void {
+  function post({ cluster, results }: Batch, { focus, rollout }: SweepRequest, turn: number): void {
+    if (fleet?.has(cluster) === false) return;
     const checkedAt = inner.clock.now();
-    const namespace = request.focus?.kind === 'namespace' ? request.focus.name : undefined;
-    const unfinished = new Set<string>();
-    if (request.focus?.kind === 'request') forget(request, request.focus.name, turn);
+    const namespace = focus?.kind === 'namespace' ? focus.name : undefined;
+    const entries = clusters.get(cluster) ?? new Map<string, Entry>();
+    clusters.set(cluster, entries);
     for (const result of results) {
-      if (result.reason === 'Cancelled') unfinished.add(result.cluster);
-      if (result.reason === 'Cancelled' || fleet?.has(result.cluster) === false) continue;
-      const entries = clusters.get(result.cluster) ?? new Map<string, Entry>();
+      if (result.reason === 'Cancelled') continue;
       const key = `${result.kind}/${result.name}`;
       const last = entries.get(key);
-      // A sweep reports at its end, and must not undo what an event found in the meantime.
+      // A slow visit must not undo what an event found in the meantime.
       if (last && last.turn > turn) continue;
       if (namespace !== undefined && !speaksForAll(result, namespace, last)) continue;
+      const shown = rollout && last && last.turn < turn ? withHalt(result, last.result) : result;
       entries.set(key, {
-        result: { ...withDates(result, last?.result), checkedAt },
+        result: { ...withDates(shown, last?.result), checkedAt },
         turn,
         namespace,
       });
-      if (result.kind === 'CertificateSigningRequest') limitRequests(entries);
-      clusters.set(result.cluster, entries);
-    }
-    if (request.focus || request.rollout?.startsOnly) return;
-    // What a whole visit did not mention no longer applies to that cluster.
-    for (const { name } of request.clusters) {
-      const entries = unfinished.has(name) ? undefined : clusters.get(name);
-      for (const [key, entry] of entries ?? []) if (entry.turn < turn) entries?.delete(key);
     }
   }
 
-  /** A request that has been deleted or decided elsewhere may give no result at all. */
-  function forget(request: SweepRequest, name: string, turn: number): void {
-    const key = `CertificateSigningRequest/${name}`;
-    for (const entries of request.clusters.map((cluster) => clusters.get(cluster.name)))
-      if ((entries?.get(key)?.turn ?? turn) < turn) entries?.delete(key);
+  /**
+   * What a whole visit did not mention no longer applies. Nor does a request in focus, which may give
+   * no result once it has been deleted or decided elsewhere.
+   */
+  function dropUnmentioned(cluster: string, { focus }: SweepRequest, turn: number): void {
+    const entries = clusters.get(cluster);
+    const request = focus?.kind === 'request' && `CertificateSigningRequest/${focus.name}`;
+    for (const [key, entry] of entries ?? [])
+      if (entry.turn < turn && (!focus || key === request)) entries?.delete(key);
   }
 
   const service: Service = {
@@ -76,11 +73,23 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
       for (const name of clusters.keys()) if (!fleet.has(name)) clusters.delete(name);
       return current;
     },
-    async reconcile(request) {
-      const turn = ++turns;
-      const results = await inner.reconcile(request);
-      post(results, request, turn);
-      return results;
+    reconcile(request) {
+      const first = ++turns;
+      const visits = new Map<string, number>();
+      const unfinished = new Set<string>();
+      return inner.reconcile({
+        ...request,
+        onVisit: (cluster) => visits.set(cluster, ++turns),
+        onBatch(batch) {
+          const { cluster, results, complete } = batch;
+          const turn = visits.get(cluster) ?? first;
+          post(batch, request, turn);
+          if (results.some(({ reason }) => reason === 'Cancelled')) unfinished.add(cluster);
+          if (complete && !unfinished.has(cluster)) dropUnmentioned(cluster, request, turn);
+          limitRequests(clusters.get(cluster));
+          request.onBatch?.(batch);
+        },
+      });
     },
   };
   const results = (): CachedResult[] =>
@@ -89,7 +98,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
 }
 
 /** Drops the oldest of those in the best state, so that a flood cannot push a failure out. */
-function limitRequests(entries: Map<string, Entry>): void {
+function limitRequests(entries = new Map<string, Entry>()): void {
   const requests = [...entries].filter(
     ([, { result }]) => result.kind === 'CertificateSigningRequest',
   );
@@ -102,6 +111,12 @@ function limitRequests(entries: Map<string, Entry>): void {
 function speaksForAll(result: Result, namespace: string, last: Entry | undefined): boolean {
   if (last && isFailure(last.result)) return last.namespace === namespace;
   return isFailure(result);
+}
+
+/** A sweep learns only at its end whether a halt is over, and a flicker would reset the alerts. */
+function withHalt(result: Result, { reason, message }: Result): Result {
+  const isHalted = result.reason === 'RolloutDeferred' && reason === 'RolloutHalted';
+  return isHalted ? { ...result, reason, message } : result;
 }
 
 /** A certificate goes on expiring while its cluster is out of reach. */

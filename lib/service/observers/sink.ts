@@ -10,12 +10,12 @@ import { messageOf, UsageError } from '../../util/errors.js';
 import { SECOND, timestamp } from '../../util/time.js';
 import { call } from '../cloudevents/outbound.js';
 import { SOURCE } from '../cloudevents/request-event.js';
-import type { Service } from '../service.js';
+import type { Service, SweepRequest } from '../service.js';
 
 const CONCURRENCY = 16;
 const PAUSES = [100, 400];
 const ATTEMPT_TIMEOUT = 2 * SECOND;
-/** The trigger's reply waits for this: after it, a function may be frozen or killed. */
+/** For one cluster's events. The trigger's reply waits for this: after it, a function may be frozen or killed. */
 const RESULTS_DEADLINE = 5 * SECOND;
 
 /** A bundle may be written in thousands of namespaces, and brokers limit an event's size. */
@@ -34,13 +34,19 @@ export type Sink = (events: readonly Event[], deadline: AbortSignal) => Promise<
 export function publishResults(service: Service, env: Environment): void {
   const sink = createSink(service, env);
   if (!sink) return;
-  service.listen(async (results) => {
+  const runs = new WeakMap<SweepRequest, { total: number; deliveries: Promise<string[]>[] }>();
+  service.listen(async (results, request, more) => {
+    const run = runs.get(request) ?? { total: 0, deliveries: [] };
+    runs.set(request, run);
     const events = results.flatMap((result) => eventsOf(result, service.clock.now()));
-    if (events.length === 0) return;
-    const [cause, ...others] = await sink(events, AbortSignal.timeout(RESULTS_DEADLINE));
+    run.total += events.length;
+    if (events.length > 0) run.deliveries.push(sink(events, AbortSignal.timeout(RESULTS_DEADLINE)));
+    if (more) return;
+    runs.delete(request);
+    const [cause, ...others] = (await Promise.all(run.deliveries)).flat();
     if (cause === undefined) return;
     service.log.warn(
-      `${others.length + 1} of ${events.length} result events did not reach the sink: ${cause}`,
+      `${others.length + 1} of ${run.total} result events did not reach the sink: ${cause}`,
     );
   });
 }

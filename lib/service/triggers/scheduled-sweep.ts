@@ -3,7 +3,7 @@ import { isFailure, type Result } from '../../job/result.js';
 import { SECOND } from '../../util/time.js';
 import { shuffled } from '../../util/values.js';
 import { plural } from '../../util/words.js';
-import { type Service, withoutCancelled } from '../service.js';
+import { type Service, type SweepRequest, withoutCancelled } from '../service.js';
 
 /** The end of the time allowed is kept for passing on the results. */
 const RESERVE = { most: 5 * SECOND, share: 0.2 };
@@ -11,7 +11,7 @@ const RESERVE = { most: 5 * SECOND, share: 0.2 };
 const FIRST_PASS = 0.75;
 const MAX_NAMES_LOGGED = 50;
 
-export interface ScheduledSweepOptions {
+export interface ScheduledSweepOptions extends Pick<SweepRequest, 'onBatch'> {
   /** When to have returned, in milliseconds since the epoch. Default: after `sweepTimeout`. */
   readonly deadline?: number;
   readonly signal?: AbortSignal;
@@ -37,7 +37,7 @@ export async function scheduledSweep(
 ): Promise<SweepReport> {
   const { clock, config, log } = service;
   const startedAt = clock.now();
-  const { deadline = startedAt + config.sweepTimeout } = options;
+  const { deadline = startedAt + config.sweepTimeout, onBatch } = options;
   const clusters = shuffled(options.clusters ?? (await service.clusters()));
 
   const reserve = Math.min(RESERVE.most, Math.max(deadline - startedAt, 0) * RESERVE.share);
@@ -55,7 +55,7 @@ export async function scheduledSweep(
     ? undefined
     : { firstPassSignal, startsOnly: options.startsOnly };
   const all = await service
-    .reconcile({ clusters, signal: end.signal, deadline: deadline - reserve / 2, rollout })
+    .reconcile({ clusters, signal: end.signal, deadline: deadline - reserve / 2, rollout, onBatch })
     .finally(() => {
       clearTimeout(timer);
       options.signal?.removeEventListener('abort', stop);

@@ -1,5 +1,7 @@
 import pLimit from 'p-limit';
 import { cronOf } from '../../config/schedule.js';
+import type { Batch } from '../../sweep/sweep.js';
+import { endsWithin } from '../../util/async.js';
 import { messageOf } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
@@ -10,9 +12,11 @@ import { scheduledSweep, type SweepReport } from './scheduled-sweep.js';
 const WAKE_MARGIN = 50;
 /** So that a `resumeAt` that stays in the past cannot make a busy loop. */
 const LEAST_PAUSE = SECOND;
+/** Clusters that come due during a wake-up share the next, but wait no longer than this for it. */
+const PATIENCE = SECOND;
 const RETRY = { first: 5 * SECOND, times: 6 };
 
-/** Runs sweeps and wake-ups, one at a time. */
+/** Runs one sweep at a time, and beside it one wake-up at a time for each cluster. */
 export interface Scheduler {
   /** Follows the schedule, if there is one, beginning with a sweep now. */
   start(): void;
@@ -37,17 +41,28 @@ export function createScheduler(
 ): Scheduler {
   const { config, clock, log } = service;
   const inTurn = pLimit(1);
-  const alarms = createAlarms(clock, () => void inTurn(wakeUp));
+  const wakeUps = new Set<Promise<void>>();
+  const alarms = createAlarms(clock, () => {
+    void inTurn(() => {
+      const work: Promise<void> = wakeUp().finally(() => wakeUps.delete(work));
+      wakeUps.add(work);
+      return endsWithin(work, PATIENCE);
+    });
+  });
+  const awake = new Set<string>();
+  /** Clusters that came due while they were awake. */
+  const again = new Set<string>();
   const cron = config.schedule === undefined ? undefined : cronOf(config.schedule, config.timeZone);
   const retries = new Map<string, number>();
   let sweeping: Promise<SweepReport> | undefined;
 
   function sweep(): Promise<SweepReport> {
-    return (sweeping ??= inTurn(async () => {
-      const report = await scheduledSweep(service, { signal });
-      await onSwept(report);
-      return report;
-    }).finally(() => (sweeping = undefined)));
+    return (sweeping ??= scheduledSweep(service, { signal })
+      .then(async (report) => {
+        await onSwept(report);
+        return report;
+      })
+      .finally(() => (sweeping = undefined)));
   }
 
   function tick(): void {
@@ -56,24 +71,36 @@ export function createScheduler(
   }
 
   async function wakeUp(): Promise<void> {
-    const due = alarms.takeDue();
+    const due = new Set<string>();
+    for (const name of alarms.takeDue()) (awake.has(name) ? again : due).add(name);
     if (due.size === 0) return;
-    let missed = due;
+    for (const name of due) awake.add(name);
+
+    const missed = new Set<string>();
+    function onBatch({ cluster, results, complete }: Batch): void {
+      if (results.some(({ state, reason }) => state === 'Unreachable' || reason === 'Cancelled'))
+        missed.add(cluster);
+      if (complete && due.delete(cluster)) rest(cluster, missed.has(cluster));
+    }
+    let failed = false;
     try {
       const clusters = (await service.clusters()).filter(({ name }) => due.has(name));
-      const { results, unreached } = await scheduledSweep(service, { clusters, signal });
-      const failed = results.filter(({ state }) => state === 'Unreachable');
-      missed = new Set([...unreached, ...failed.map(({ cluster }) => cluster)]);
+      await scheduledSweep(service, { clusters, signal, onBatch });
     } catch (error) {
+      failed = true;
       log.error(`the wake-up failed: ${messageOf(error)}`);
     }
-    for (const name of due) {
-      const tries = retries.get(name) ?? 0;
-      retries.delete(name);
-      if (!missed.has(name) || tries === RETRY.times) continue;
-      retries.set(name, tries + 1);
-      alarms.set(name, clock.now() + RETRY.first * 2 ** tries);
-    }
+    for (const name of due) rest(name, failed);
+  }
+
+  function rest(name: string, missed: boolean): void {
+    awake.delete(name);
+    if (again.delete(name)) alarms.set(name, clock.now());
+    const tries = retries.get(name) ?? 0;
+    retries.delete(name);
+    if (!missed || tries === RETRY.times) return;
+    retries.set(name, tries + 1);
+    alarms.set(name, clock.now() + RETRY.first * 2 ** tries);
   }
 
   service.listen((results) => {
@@ -96,7 +123,7 @@ export function createScheduler(
     async stop() {
       cron?.stop();
       alarms.stop();
-      await inTurn(() => undefined);
+      await Promise.allSettled([sweeping, ...wakeUps]);
     },
   };
 }

@@ -15,11 +15,15 @@ const away: Result = { ...a, state: 'Unreachable', notBefore: undefined, notAfte
 function setUp() {
   const fleet = [{ name: 'eu' }] as Cluster[];
   let next: Result[] | Promise<Result[]>;
-  const { service, board } = withResultCache({
+  const { service, cache: board } = withResultCache({
     config: {},
     clock: { now: () => NOW },
     clusters: async () => fleet,
-    reconcile: async () => next,
+    async reconcile({ onBatch }: SweepRequest) {
+      const results = await next;
+      onBatch?.({ cluster: 'eu', results, complete: true });
+      return results;
+    },
     listen() {},
   } as unknown as Service);
   const monitor = createMonitor(service, board);

@@ -74,3 +74,13 @@ test("a bundle's writes are one event, of a size that a broker takes", async () 
     },
   ]);
 });
+
+test('the events that a sweep lost are one warning, however many clusters they came from', async () => {
+  const { service, listeners, logged } = standInService();
+  publishResults(service, { K_SINK: (await startSink(400, 400)).url });
+  const request = { clusters: [] };
+  for (const cluster of ['a', 'b', 'c'])
+    await listeners[0]!([{ ...failed, cluster }], request, true);
+  await listeners[0]!([], request);
+  expect(logged).toEqual([expect.stringContaining('2 of 3 result events')]);
+});

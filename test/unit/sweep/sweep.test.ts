@@ -104,8 +104,8 @@ test('a hanging cluster holds up neither the next one nor its results', async ()
     cluster.name === 'a' ? new Promise((resolve) => (finishFirst = () => resolve({}))) : {},
   );
   const order: string[] = [];
-  for await (const result of stream({ clusters: [cluster('a'), cluster('b')] })) {
-    order.push(result.cluster);
+  for await (const batch of stream({ clusters: [cluster('a'), cluster('b')] })) {
+    order.push(batch.cluster);
     finishFirst();
   }
   expect(order).toEqual(['b', 'a']);
@@ -118,8 +118,8 @@ test('a sweep that nobody reads any more is stopped', async () => {
       return {};
     }),
   );
-  for await (const result of stream({ clusters: [cluster('a'), cluster('b')] })) {
-    expect(result.cluster).toBe('a');
+  for await (const batch of stream({ clusters: [cluster('a'), cluster('b')] })) {
+    expect(batch.cluster).toBe('a');
     break;
   }
   expect(await stopped).toBe(true);
