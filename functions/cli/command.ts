@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { Shard } from '../../lib/clusters/shard.js';
 import type { Operation } from '../../lib/job/operation.js';
 import type { Output } from '../../lib/report/terminal.js';
 import type { Clock } from '../../lib/util/time.js';
@@ -17,6 +18,7 @@ export interface Host {
 export interface CommonFlags {
   readonly config?: string;
   readonly cluster?: readonly string[];
+  readonly shard?: Shard | undefined;
   readonly output: 'table' | 'json' | 'yaml' | 'html';
 }
 

@@ -6,7 +6,7 @@ import { publishResults } from '../../lib/service/observers/sink.js';
 import { sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
 import { createService, type Listener } from '../../lib/service/service.js';
 import { reportOf } from '../../lib/service/triggers/scheduled-sweep.js';
-import type { Host } from './command.js';
+import type { CommonFlags, Host } from './command.js';
 
 /**
  * For a one-off run: call it before the sweep, since an unusable sink is a `UsageError`, and give
@@ -15,10 +15,10 @@ import type { Host } from './command.js';
 export function passOn(
   config: Config,
   { env, stderr, clock }: Host,
-  globs?: readonly string[],
+  { cluster: globs, shard }: CommonFlags,
 ): (results: readonly Result[]) => Promise<void> {
   const startedAt = clock.now();
-  const service = createService({ config, clock, log: createLog(stderr), env, globs });
+  const service = createService({ config, clock, log: createLog(stderr), env, globs, shard });
   const listeners: Listener[] = [];
   publishResults({ ...service, listen: (listener) => void listeners.push(listener) }, env);
 

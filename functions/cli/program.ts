@@ -1,4 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { parseShard, type Shard } from '../../lib/clusters/shard.js';
+import { messageOf } from '../../lib/util/errors.js';
 import { type CommonFlags, type Context, examples, type ExitStatus, type Host } from './command.js';
 import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
@@ -32,10 +34,20 @@ const ONLY_FOR: Partial<Record<CommonFlags['output'], readonly string[]>> = {
   html: ['status'],
 };
 
+const UNSHARDED = ['discover', 'manifests', 'wait'];
+
 /** An unset shell variable must not quietly stand for the default file, or for every cluster. */
 function given(value: string): string {
   if (value === '') throw new InvalidArgumentError('It is empty.');
   return value;
+}
+
+function givenShard(text: string): Shard {
+  try {
+    return parseShard(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error)}.`);
+  }
 }
 
 /** Rejects with a `CommanderError` after help, the version or a malformed command line. */
@@ -52,6 +64,11 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
       'only the clusters with a matching name; repeatable',
       (glob, earlier = []) => [...earlier, given(glob)],
     )
+    .option(
+      '--shard <index/count>',
+      'only one of count parts of the fleet, by a hash of the name; the first is 0',
+      givenShard,
+    )
     .addOption(
       new Option(
         '-o, --output <format>',
@@ -61,7 +78,9 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
         .default('table'),
     )
     .hook('preAction', (root, command) => {
-      const { output } = root.opts<CommonFlags>();
+      const { output, shard } = root.opts<CommonFlags>();
+      if (shard && UNSHARDED.includes(command.name()))
+        command.error(`error: ${command.name()} does not take --shard; use --cluster`);
       const takers = ONLY_FOR[output];
       if (takers && !takers.includes(command.name()))
         command.error(
@@ -85,15 +104,21 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
       ),
     );
 
+  function flags(): CommonFlags {
+    const { shard, ...others } = program.opts<CommonFlags>();
+    // The only shard is the whole fleet, and has none of a shard's limits.
+    return shard?.count === 1 ? others : { ...others, shard };
+  }
+
   let outcome: ExitStatus = 'fine';
   const context: Context = {
     host,
-    flags: () => program.opts<CommonFlags>(),
+    flags,
     conclude: (given) => (outcome = given),
     async sweep(operation) {
       // Loaded late, so that help does not wait for the Kubernetes and X.509 libraries.
       const { sweepAndReport } = await import('./sweep.js');
-      outcome = await sweepAndReport(operation, program.opts<CommonFlags>(), host);
+      outcome = await sweepAndReport(operation, flags(), host);
       return outcome;
     },
   };

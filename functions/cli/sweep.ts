@@ -1,5 +1,6 @@
 import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
+import { matchingClusters } from '../../lib/clusters/load.js';
 import type { Config } from '../../lib/config/config.js';
 import { modeOf, type Operation } from '../../lib/job/operation.js';
 import { isFailure } from '../../lib/job/result.js';
@@ -16,6 +17,7 @@ import { plural, suggest } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 import { passOn } from './pass-on.js';
+import { refuseShardedRollout } from './shardable.js';
 
 /** What every command comes down to. All checks of usage come before the first request. */
 export async function sweepAndReport(
@@ -25,20 +27,20 @@ export async function sweepAndReport(
 ): Promise<ExitStatus> {
   const { env, stdout, stderr, clock, signal } = host;
   const config = await findConfig(env, flags.config);
+  if (operation.kind === 'reconcile') refuseShardedRollout(config, flags.shard);
   const mode = modeOf(operation);
   const chosen =
     'certificate' in operation ? managedCertificate(config, operation.certificate) : undefined;
-  const fleet = await loadFleet(config, host, flags.cluster);
-  if (
-    chosen &&
-    !fleet.chosen.some(({ labels }) => matchesSelector(chosen.clusterSelector, labels))
-  ) {
+  const fleet = await loadFleet(config, host, flags.cluster, flags.shard);
+  // It is no mistake if the clusters that have the certificate are all in other shards.
+  const selected = matchingClusters(fleet.all, flags.cluster ?? []);
+  if (chosen && !selected.some(({ labels }) => matchesSelector(chosen.clusterSelector, labels))) {
     throw new UsageError(
       `no selected cluster has the certificate "${chosen.name}"; check its clusterSelector, the clusters' labels and --cluster`,
     );
   }
 
-  const tell = mode === 'apply' && !chosen ? passOn(config, host, flags.cluster) : undefined;
+  const tell = mode === 'apply' && !chosen ? passOn(config, host, flags) : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
@@ -48,7 +50,7 @@ export async function sweepAndReport(
 
   const now = clock.now();
   if (flags.output === 'json') stdout.write(formatJson(results));
-  else if (flags.output === 'html') stdout.write(formatHtml(results, { now }));
+  else if (flags.output === 'html') stdout.write(formatHtml(results, { now, shard: flags.shard }));
   else stdout.write(formatTable(results, { mode, now, paint: painterFor(stdout, env) }));
   await tell?.(results);
   return results.some(isFailure) ? 'failed' : 'fine';

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import type { Shard } from '../../lib/clusters/shard.js';
 import type { Result } from '../../lib/job/result.js';
 import { createEventFunction, type EventFunction } from '../../lib/service/cloudevents/function.js';
 import { createLog } from '../../lib/service/log.js';
@@ -14,6 +15,7 @@ import { watchFleet } from '../../lib/service/triggers/watch.js';
 import { endsWithin } from '../../lib/util/async.js';
 import { SECOND } from '../../lib/util/time.js';
 import type { Host } from '../cli/command.js';
+import { refuseShardedRollout, refuseUnscheduledShard } from '../cli/shardable.js';
 import { findConfig } from '../find-config.js';
 import { hostOf, portOf } from './address.js';
 import { listen } from './http.js';
@@ -26,6 +28,7 @@ const RETRY_AFTER = 5 * SECOND;
 export interface ServeOptions {
   readonly config?: string;
   readonly globs?: readonly string[];
+  readonly shard?: Shard | undefined;
   readonly port?: string;
   readonly address: string;
   readonly watch?: boolean;
@@ -36,11 +39,15 @@ export async function serve(
   options: ServeOptions,
   { env, stderr, clock, signal }: Host,
 ): Promise<void> {
-  const { globs } = options;
+  const { globs, shard } = options;
   const port = portOf(options.port, env);
   const config = await findConfig(env, options.config);
+  refuseShardedRollout(config, shard);
+  refuseUnscheduledShard(config, shard);
   const log = createLog(stderr);
-  const { service, cache } = withResultCache(createService({ config, clock, log, env, globs }));
+  const { service, cache } = withResultCache(
+    createService({ config, clock, log, env, globs, shard }),
+  );
   const monitor = createMonitor(service, cache);
   const cancel = new AbortController();
 
@@ -61,7 +68,7 @@ export async function serve(
   monitor.addQueue('approval', events.dispatcher.approvals);
   const routes = routesOf({ service, events, cache, monitor, draining: signal });
   const server = await listen(routes, { host, port, log });
-  log.info({ url: server.url, clusters }, `listening on ${server.url}`);
+  log.info({ url: server.url, clusters, shard }, `listening on ${server.url}`);
   scheduler.start();
   if (options.watch) void repairOnChange(service, { events, scheduler, signal });
 

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { formatShard } from '../../lib/clusters/shard.js';
 import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
 import type { EventFunction, HttpReply } from '../../lib/service/cloudevents/function.js';
@@ -21,20 +22,22 @@ const AS_PAGE = {
 };
 
 export interface Views {
-  readonly service: Pick<Service, 'config' | 'clock'>;
+  readonly service: Pick<Service, 'config' | 'clock' | 'shard'>;
   readonly events: EventFunction;
   readonly cache: ResultCache;
   readonly monitor: Monitor;
 }
 
 export function statusRoute({ service, events, cache }: Views): Handler {
+  const { clock, shard } = service;
+  const asJson = shard ? { ...AS_JSON, 'certrotor-shard': formatShard(shard) } : AS_JSON;
   return async (request) => {
     const refusal = await refuse(events, request);
     if (refusal) return refusal;
     const results = cache.results();
     return /^\s*application\/json\b/i.test(request.headers.accept ?? '')
-      ? { status: 200, headers: AS_JSON, body: formatJson(results) }
-      : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: service.clock.now() }) };
+      ? { status: 200, headers: asJson, body: formatJson(results) }
+      : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: clock.now(), shard }) };
   };
 }
 

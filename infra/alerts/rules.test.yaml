@@ -92,6 +92,32 @@ tests:
             exp_annotations:
               summary: No sweep has succeeded for over an hour.
 
+  - name: healthy shards hide neither one that fails nor one that is gone
+    interval: 1m
+    input_series:
+      - series: 'certrotor_sweep_success_timestamp_seconds{shard="0"}'
+        values: '0+60x130'
+      - series: 'certrotor_sweep_success_timestamp_seconds{shard="1"}'
+        values: '0x90 stale'
+      - series: 'certrotor_shards{shard="0"}'
+        values: '2x130'
+      - series: 'certrotor_shards{shard="1"}'
+        values: '2x90 stale'
+    alert_rule_test:
+      - alertname: CertrotorSweepsFailing
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: '1' }
+            exp_annotations:
+              summary: No sweep has succeeded for over an hour.
+      - { alertname: CertrotorShardMissing, eval_time: 100m, exp_alerts: [] }
+      - alertname: CertrotorShardMissing
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: A shard is down, so its clusters are neither renewed nor reported.
+
   - name: a lasting backlog alerts, and a burst does not
     interval: 1m
     input_series:

@@ -61,7 +61,7 @@ groups:
           summary: 'The trust bundle {{ $labels.name }} in {{ $labels.cluster }} is not as configured. /status has the cause.'
 
       - alert: CertrotorSweepsFailing
-        expr: time() - max(certrotor_sweep_success_timestamp_seconds) > 3600
+        expr: time() - max by (shard) (certrotor_sweep_success_timestamp_seconds) > 3600
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -73,6 +73,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The {{ $labels.queue }} queue is not keeping up.'
+
+      - alert: CertrotorShardMissing
+        # The other shards' results keep CertrotorSilent quiet.
+        expr: count(count by (shard) (certrotor_shards)) < max(certrotor_shards)
+        for: 15m
+        labels: { severity: critical }
+        annotations:
+          summary: A shard is down, so its clusters are neither renewed nor reported.
 
       - alert: CertrotorSilent
         # Approval rules give results only while requests are pending.

@@ -5,6 +5,7 @@ import { loadHub } from './hub.js';
 import { loadClusters, selectClusters } from './load.js';
 import { createSessions, type Sessions } from './sessions.js';
 import type { FleetSettings } from './settings.js';
+import { inShard, type Shard } from './shard.js';
 
 /** The clusters as they were listed at one time. A later listing keeps the same sessions. */
 export interface Fleet<Config extends FleetSettings = FleetSettings> {
@@ -12,7 +13,7 @@ export interface Fleet<Config extends FleetSettings = FleetSettings> {
   readonly clock: Clock;
   /** Any of these may be read. */
   readonly all: readonly Cluster[];
-  /** Those that `--cluster` leaves, which may be written. */
+  /** Those that `--cluster` and `--shard` leave, which may be written. */
   readonly chosen: readonly Cluster[];
   readonly sessions: Sessions;
   /** Looks for it anew. Rejects with a `UsageError` if there is none. */
@@ -38,7 +39,8 @@ export async function loadFleet<Config extends FleetSettings>(
   config: Config,
   ambient: Ambient,
   globs: readonly string[] = [],
+  shard?: Shard,
 ): Promise<Fleet<Config>> {
   const all = await loadClusters(config, ambient.env);
-  return { ...fleetOf(config, ambient, all), chosen: selectClusters(all, globs) };
+  return { ...fleetOf(config, ambient, all), chosen: inShard(selectClusters(all, globs), shard) };
 }

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Cluster } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
 import { loadClusters, matchingClusters, selectClusters } from '../clusters/load.js';
+import { inShard, type Shard } from '../clusters/shard.js';
 import type { Config } from '../config/config.js';
 import type { Focus } from '../job/operation.js';
 import { isFailure, merged, type Result } from '../job/result.js';
@@ -40,41 +41,55 @@ export interface Service {
   readonly config: Config;
   readonly clock: Clock;
   readonly log: Logger;
-  /** The fleet, read again from its sources when it is no longer fresh. */
+  readonly shard?: Shard | undefined;
+  /** This shard of the fleet, read again from its sources when it is no longer fresh. */
   clusters(): Promise<readonly Cluster[]>;
+  /** As `clusters`, with those of the other shards. */
+  clustersOfEveryShard(): Promise<readonly Cluster[]>;
   reconcile(request: SweepRequest): Promise<Result[]>;
   listen(listener: Listener): void;
 }
 
-export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log'> {
+export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log' | 'shard'> {
   readonly env: Environment;
   /** As `--cluster`. */
   readonly globs?: readonly string[];
 }
 
-export function createService({ config, clock, log, env, globs = [] }: ServiceOptions): Service {
+export function createService(options: ServiceOptions): Service {
+  const { config, clock, log, env, globs = [], shard } = options;
   const listeners: Listener[] = [(results) => logResults(log, results)];
   let fleet = fleetOf(config, { env, clock });
   let started = false;
   let listing: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
 
+  function clustersOfEveryShard(): Promise<readonly Cluster[]> {
+    if (listing && clock.now() < listing.until) return listing.clusters;
+    // A glob that matches nothing is a mistake at the start. Later, its cluster has left.
+    const select = started ? matchingClusters : selectClusters;
+    const clusters = loadClusters(config, env, fleet.all).then((all) => {
+      const selected = select(all, globs);
+      fleet = { ...fleet, all, chosen: inShard(selected, shard) };
+      started = true;
+      return selected;
+    });
+    clusters.catch(() => (listing = undefined));
+    listing = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
+    return clusters;
+  }
+
+  /** An event may be about another shard's cluster, whose trust bundles are then ours to write. */
+  function fleetFor({ clusters }: SweepRequest): typeof fleet {
+    return shard ? { ...fleet, chosen: [...new Set([...fleet.chosen, ...clusters])] } : fleet;
+  }
+
   return {
     config,
     clock,
     log,
-    clusters() {
-      if (listing && clock.now() < listing.until) return listing.clusters;
-      // A glob that matches nothing is a mistake at the start. Later, its cluster has left.
-      const select = started ? matchingClusters : selectClusters;
-      const clusters = loadClusters(config, env, fleet.all).then((all) => {
-        fleet = { ...fleet, all, chosen: select(all, globs) };
-        started = true;
-        return fleet.chosen;
-      });
-      clusters.catch(() => (listing = undefined));
-      listing = { clusters, until: clock.now() + CLUSTERS_FRESH_FOR };
-      return clusters;
-    },
+    shard,
+    clusters: () => clustersOfEveryShard().then(() => fleet.chosen),
+    clustersOfEveryShard,
     async reconcile(request) {
       const { focus, rollout } = request;
       const heard: Promise<void>[] = [];
@@ -90,7 +105,11 @@ export function createService({ config, clock, log, env, globs = [] }: ServiceOp
       }
 
       const start = rollout ? sweepAndRollOut : sweep;
-      const batches = start(fleet, { kind: 'reconcile', focus }, { ...request, ...rollout });
+      const batches = start(
+        fleetFor(request),
+        { kind: 'reconcile', focus },
+        { ...request, ...rollout },
+      );
       const results: Result[] = [];
       const said = new Set<string>();
       for await (const batch of batches) {

@@ -62,6 +62,7 @@ export function standInService(settings: object = {}, names = ['prod-eu', 'prod-
     clock: { now: () => now, sleep: async () => undefined },
     log: createLog({ write: (line) => void logged.push(line) }),
     clusters: async () => fleet,
+    clustersOfEveryShard: async () => fleet,
     listen: (listener) => void listeners.push(listener),
   };
   return { service, fleet, reconcile, listeners, logged, advance: (time: number) => (now += time) };

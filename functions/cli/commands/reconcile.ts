@@ -16,6 +16,7 @@ export const addReconcile: AddCommand = (program, { sweep }) => {
           does: 'One cluster, staying until its rotations are done',
           run: 'reconcile --cluster staging --wait',
         },
+        { does: 'The first of four parts of a large fleet', run: 'reconcile --shard 0/4' },
       ),
     )
     .action(async ({ wait }: { wait?: boolean }) => {

@@ -41,6 +41,17 @@ server:
     interval: 1m
     labels: {}
 
+# `certrotor reconcile` on a schedule. It takes config, kubeconfigSecrets, env and
+# serviceAccountAnnotations from `server`, which need not be enabled.
+cronJob:
+  enabled: false
+  schedule: '*/5 * * * *'
+  activeDeadlineSeconds: 270
+
+# How many pods share the fleet. Above 1, the server is a StatefulSet and the CronJob's Job is
+# Indexed. That needs Kubernetes 1.29 or newer.
+shards: 1
+
 # For every pod.
 resources:
   requests: { cpu: 100m, memory: 128Mi }

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { formatShard, type Shard } from '../../clusters/shard.js';
 import { isFailure, STATES } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
 import { plural } from '../../util/words.js';
@@ -21,9 +22,12 @@ export const CONTENT_SECURITY_POLICY = [
 ].join('; ');
 
 /** One page that loads nothing. Its script only filters: every row can be read without it. */
-export function formatHtml(results: readonly Shown[], { now }: { readonly now: number }): string {
+export function formatHtml(
+  results: readonly Shown[],
+  { now, shard }: { readonly now: number; readonly shard?: Shard | undefined },
+): string {
   const sorted = worstFirst(results);
-  const title = headline(sorted);
+  const title = headline(sorted) + (shard ? ` in shard ${formatShard(shard)}` : '');
   const facts =
     sorted.length === 0
       ? 'No sweep has ended yet, or nothing applies to the selected clusters.'

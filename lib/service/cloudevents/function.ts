@@ -63,7 +63,8 @@ export async function createEventFunction(
   async function act(hint: Hint, scope: Scope, signal?: AbortSignal): Promise<readonly Result[]> {
     if (hint.kind === 'irrelevant') return [];
     if (hint.kind === 'ping') return ping(signal);
-    const cluster = findCluster(await service.clusters(), scope, hint.cluster);
+    // A Service hands an event to any shard, and two processes may reconcile one cluster.
+    const cluster = findCluster(await service.clustersOfEveryShard(), scope, hint.cluster);
     if (hint.kind === 'changed') return until(signal, dispatcher.changed(cluster, hint.object));
     const { certificate } = hint;
     if (certificate !== undefined && !config.certificates.some(({ name }) => name === certificate))

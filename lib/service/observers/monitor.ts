@@ -23,7 +23,7 @@ export interface Monitor {
 }
 
 export function createMonitor(
-  service: Pick<Service, 'listen' | 'config'>,
+  service: Pick<Service, 'listen' | 'config' | 'shard'>,
   cache: ResultCache,
 ): Monitor {
   const queues = new Map<string, QueueGauges>();
@@ -84,6 +84,9 @@ export function createMonitor(
       const rules = service.config.csrApprovals?.length;
       if (named && rules)
         gauge('approval_rules', 'How many approval rules are configured.').set(rules);
+      const { shard } = service;
+      gauge('shards', 'How many shards the fleet is split into.').set(shard?.count ?? 1);
+      if (shard) registry.setDefaultLabels({ shard: shard.index });
       return registry;
     },
   };

@@ -14,7 +14,7 @@ export interface PushOptions {
 
 /** Does nothing without `metrics.pushgateway`. Never rejects: a failure is logged. */
 export async function pushMetrics(
-  { config, log }: Pick<Service, 'config' | 'log'>,
+  { config, log, shard }: Pick<Service, 'config' | 'log' | 'shard'>,
   metrics: SweepMetrics,
   { globs = [], timeout = PUSH_TIMEOUT }: PushOptions = {},
 ): Promise<void> {
@@ -27,6 +27,8 @@ export async function pushMetrics(
   // A glob may hold a slash, which the Pushgateway takes only in base64.
   const clusters = Buffer.from(globs.join(',')).toString('base64url');
   const groupings: Record<string, string> = clusters ? { 'clusters@base64': clusters } : {};
+  // Without the count, so that a new count replaces the groups of the old one.
+  if (shard) groupings.shard = String(shard.index);
   const signal = AbortSignal.timeout(timeout);
   // prom-client never settles when a reply breaks off, so the deadline is kept here too.
   const late = new Promise<never>((_, reject) =>

@@ -8,6 +8,7 @@ import { withoutCovered } from '../../../lib/job/permission.js';
 import { rbacManifests } from '../../../lib/manifests/rbac.js';
 import { permissionsFor } from '../../../lib/sweep/permissions.js';
 import { decode, type Json } from '../../support/cluster/client.js';
+import { startControllers } from '../../support/cluster/controller-manager.js';
 import { kubeconfig } from '../../support/cluster/kubeconfig.js';
 import { eventually } from '../../support/eventually.js';
 import { createHelm } from '../../support/programs/helm.js';
@@ -41,6 +42,11 @@ function granted(objects: readonly Json[]): string[] {
   );
   return lines.sort();
 }
+
+const central = (server: object = {}, config: object = {}) => ({
+  image,
+  server: { enabled: true, config: { certificates: [plain], ...config }, ...server },
+});
 
 test('both charts pass strict lint', async () => {
   const server = { enabled: true, config: { certificates: [plain] } };
@@ -109,6 +115,11 @@ test.for([
   [hooks({ ...plain, issuer: { caSecret: 'a/b' } }), /certificates\[0\]\.issuer: a hook cannot/],
   [{ hooks: { certificates: [plain] } }, /image\.repository is required/],
   [{ image, server: { enabled: true } }, /server\.config\.certificates is required/],
+  [{ ...central(), shards: 0 }, /shards/],
+  [{ ...central({ replicas: 2 }), shards: 2 }, /shards cannot .* server\.replicas/],
+  [{ ...central({}, { rollout: { maxClusters: 1 } }), shards: 2 }, /shards cannot .*\.rollout/],
+  [{ ...central({}, { schedule: 'off' }), shards: 2 }, /shards cannot .*\.schedule/],
+  [{ ...central({}, { schedule: false }), shards: 2 }, /shards cannot .*\.schedule/],
 ] as const)('bad values are refused with their place: %#', async ([values, message]) => {
   await expect(helm.render(values)).rejects.toThrow(message);
 });
@@ -218,4 +229,56 @@ test('the ServiceMonitor selects the Service', async () => {
   expect(service.metadata.labels).toMatchObject(monitor.spec.selector.matchLabels);
   expect(monitor.spec.endpoints[0].port).toBe(service.spec.ports[0].name);
   expect(monitor.metadata.labels.release).toBe('prometheus');
+});
+
+test('shards are refused on a Kubernetes that would let one failure end them all', async () => {
+  const render = (version: string) =>
+    helm.run(`template shop ./certrotor --kube-version ${version}`, { ...central(), shards: 2 });
+  await expect(render('1.28.9')).rejects.toThrow(/shards: Kubernetes 1\.29 or newer/);
+  expect(await render('1.29.0-eks-1')).toContain('kind: StatefulSet');
+});
+
+test('the CronJob needs no server, and no token', async () => {
+  const objects = await helm.render({ ...central({ enabled: false }), cronJob: { enabled: true } });
+  expect(objects.map(({ kind }) => kind)).toEqual(['ServiceAccount', 'ConfigMap', 'CronJob']);
+  expect(objects[2].spec.jobTemplate.spec).toMatchObject({
+    backoffLimit: 0,
+    template: { spec: { containers: [{ args: ['reconcile'], env: [] }] } },
+  });
+});
+
+test('a release is split into shards, and the real controllers give each pod its index', async ({
+  onTestFinished,
+}) => {
+  await createRestrictedNamespace('split');
+  const [apps, batch] = ['apps', 'batch'].map((group) => `/apis/${group}/v1/namespaces/split`);
+  const pods = '/api/v1/namespaces/split/pods';
+  const values = { ...central(), cronJob: { enabled: true } };
+  await helm.release('split', 'install certrotor ./certrotor', values);
+  await helm.release('split', 'upgrade certrotor ./certrotor', { ...values, shards: 2 });
+  await helm.release('split', 'upgrade certrotor ./certrotor', { ...values, shards: 3 });
+  expect((await admin.get(`${apps}/deployments`)).items).toEqual([]);
+
+  const { spec } = (await admin.get(`${batch}/cronjobs/certrotor`)).spec.jobTemplate;
+  await admin.create(`${batch}/jobs`, { metadata: { name: 'sweep' }, spec });
+  onTestFinished((await startControllers(plane, ['job', 'statefulset'])).stop);
+  await eventually('every pod is made', async () => (await admin.get(pods)).items.length === 6);
+
+  /** As the kubelet would expand it. */
+  function commandOf({ metadata, spec: { containers } }: Json): string {
+    const [{ args, env }] = containers;
+    const { fieldPath } = env.find(({ name }: Json) => name === 'SHARD_INDEX').valueFrom.fieldRef;
+    const [, field, key] = fieldPath.match(/^metadata\.(\w+)\['(.+)'\]$/);
+    return [args[0], ...args.slice(-2)].join(' ').replace('$(SHARD_INDEX)', metadata[field][key]);
+  }
+  const { items } = await admin.get(pods);
+  expect(items.map(commandOf).sort()).toEqual(
+    ['reconcile', 'serve'].flatMap((name) => [0, 1, 2].map((i) => `${name} --shard ${i}/3`)),
+  );
+
+  const failing = items.find((pod: Json) => commandOf(pod) === 'reconcile --shard 1/3');
+  await admin.merge(`${pods}/${failing.metadata.name}/status`, { status: { phase: 'Failed' } });
+  const job = async () => (await admin.get(`${batch}/jobs/sweep`)).status;
+  await eventually('the failure is counted', async () => (await job()).failedIndexes === '1');
+  expect((await job()).active).toBe(2);
 });

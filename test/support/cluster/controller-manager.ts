@@ -6,13 +6,18 @@ import { startDaemon } from '../programs/processes.js';
 import type { ControlPlane } from './control-plane.js';
 import { writeKubeconfig } from './kubeconfig.js';
 
-/**
- * A real kube-controller-manager that only signs approved requests for the `kubernetes.io/`
- * signers, with the control plane's CA. It listens on nothing. Stop it before the control plane.
- */
-export async function startSigner(plane: ControlPlane): Promise<{ stop(): Promise<void> }> {
+/** Signs approved requests for the `kubernetes.io/` signers, with the control plane's CA. */
+export function startSigner(plane: ControlPlane): Promise<{ stop(): Promise<void> }> {
+  return startControllers(plane, ['csrsigning']);
+}
+
+/** A real kube-controller-manager that listens on nothing. Stop it before the control plane. */
+export async function startControllers(
+  plane: ControlPlane,
+  names: readonly string[],
+): Promise<{ stop(): Promise<void> }> {
   const program = await controllerManagerBinary();
-  const folder = await mkdtemp(join(plane.folder, 'signer-'));
+  const folder = await mkdtemp(join(plane.folder, 'controllers-'));
   const path = (name: string) => join(folder, name);
   await writeKubeconfig(path('kubeconfig'), { main: plane.adminAccess });
   await writeFile(path('ca.crt'), plane.ca.cert);
@@ -20,7 +25,7 @@ export async function startSigner(plane: ControlPlane): Promise<{ stop(): Promis
 
   const args = [
     `--kubeconfig=${path('kubeconfig')}`,
-    '--controllers=csrsigning',
+    `--controllers=${names.join()}`,
     `--cluster-signing-cert-file=${path('ca.crt')}`,
     `--cluster-signing-key-file=${path('ca.key')}`,
     '--leader-elect=false',
@@ -30,8 +35,8 @@ export async function startSigner(plane: ControlPlane): Promise<{ stop(): Promis
   const daemon = startDaemon(program, args, path('log'));
   try {
     const synced = async () => /caches are synced/i.test(await readFile(path('log'), 'utf8'));
-    await eventually('the signer is ready', () => !daemon.running() || synced());
-    if (!daemon.running()) throw new Error(`The signer did not start:\n${daemon.output()}`);
+    await eventually('the controllers are ready', () => !daemon.running() || synced());
+    if (!daemon.running()) throw new Error(`The controllers did not start:\n${daemon.output()}`);
   } catch (error) {
     await daemon.stop();
     throw error;

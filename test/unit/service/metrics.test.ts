@@ -1,6 +1,7 @@
 import { createServer, type RequestListener } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import type { Shard } from '../../../lib/clusters/shard.js';
 import type { Config } from '../../../lib/config/config.js';
 import type { Result } from '../../../lib/job/result.js';
 import { createLog } from '../../../lib/service/log.js';
@@ -16,12 +17,12 @@ const results = [
 ] as unknown as Result[];
 const swept = { results, unreached: ['far'], startedAt: 0, endedAt: 2000 };
 
-async function push(gateway: RequestListener, timeout?: number) {
+async function push(gateway: RequestListener, timeout?: number, shard?: Shard) {
   const { port } = await listen(createServer(gateway));
   const config = { metrics: { pushgateway: `http://me:hush@127.0.0.1:${port}` } } as Config;
   let logged = '';
   const log = createLog({ write: (line) => (logged += line) });
-  await pushMetrics({ config, log }, sweepMetricsOf(swept), { timeout });
+  await pushMetrics({ config, log, shard }, sweepMetricsOf(swept), { timeout });
   return logged;
 }
 
@@ -46,6 +47,13 @@ test('a push replaces the group of the job', async () => {
   expect(logged).toBe('');
   expect(seen).toMatch(/^PUT \/metrics\/job\/certrotor\n/);
   expect(seen).toContain('certrotor_soonest_expiry_timestamp_seconds 62\n');
+});
+
+test('each shard pushes to a group of its own', async () => {
+  const paths: unknown[] = [];
+  const gateway: RequestListener = ({ url }, response) => void (paths.push(url), response.end());
+  for (const index of [0, 1]) await push(gateway, undefined, { index, count: 2 });
+  expect(paths).toEqual(['/metrics/job/certrotor/shard/0', '/metrics/job/certrotor/shard/1']);
 });
 
 test('a gateway that refuses or hangs is logged, without its password', async () => {

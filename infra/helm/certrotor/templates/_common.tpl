@@ -50,3 +50,21 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: { drop: [ALL] }
 {{- end -}}
+
+{{- define "certrotor.fleetMounts" -}}
+volumeMounts:
+  - { name: config, mountPath: /etc/certrotor, readOnly: true }
+  {{- range $index, $secret := .Values.server.kubeconfigSecrets }}
+  - { name: clusters-{{ $index }}, mountPath: /etc/certrotor-clusters/{{ $secret }}, readOnly: true }
+  {{- end }}
+{{- end -}}
+
+{{- define "certrotor.fleetVolumes" -}}
+volumes:
+  - name: config
+    configMap: { name: {{ include "certrotor.name" . | quote }} }
+  {{- range $index, $secret := .Values.server.kubeconfigSecrets }}
+  - name: clusters-{{ $index }}
+    secret: { secretName: {{ quote $secret }} }
+  {{- end }}
+{{- end -}}

@@ -1,5 +1,8 @@
-{{- if .Values.server.enabled }}
 {{- $server := .Values.server }}
+{{- $cronJob := .Values.cronJob | default dict }}
+{{- if or $server.enabled $cronJob.enabled }}
+{{- $shards := include "certrotor.shards" . | int }}
+{{- $sharded := gt $shards 1 }}
 {{- $name := include "certrotor.name" . }}
 {{- $us := list . "certrotor-server" }}
 {{- $metadata := dict "name" $name "namespace" .Release.Namespace "labels" (include "certrotor.labels" $us | fromYaml) }}
@@ -19,7 +22,7 @@
 {{- /* Beyond loopback, serve does not start without a way to authenticate events. */}}
 {{- $env := $server.env | default list }}
 {{- $events := $config.events | default dict }}
-{{- if not $events.auth }}
+{{- if and $server.enabled (not $events.auth) }}
 {{- $_ := set $config "events" (set $events "auth" (dict "token" (dict "env" "CERTROTOR_TOKEN"))) }}
 {{- $secret := $server.tokenSecret | default (print $name "-token") }}
 {{- $env = append $env (dict "name" "CERTROTOR_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" $secret "key" "token"))) }}
@@ -42,6 +45,7 @@ kind: ConfigMap
 metadata: {{ toJson $metadata }}
 data:
   certrotor.yaml: {{ toPrettyJson $config | toJson }}
+{{- if $server.enabled }}
 ---
 apiVersion: v1
 kind: Service
@@ -53,10 +57,16 @@ spec:
     - { name: http, port: {{ int $server.port }}, targetPort: http }
 ---
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ $sharded | ternary "StatefulSet" "Deployment" }}
 metadata: {{ toJson $metadata }}
 spec:
-  replicas: {{ int $server.replicas }}
+  replicas: {{ mul $shards (int $server.replicas) }}
+  {{- if $sharded }}
+  {{- $env = append $env (include "certrotor.shardIndex" "metadata.labels['apps.kubernetes.io/pod-index']" | fromJson) }}
+  serviceName: {{ quote $name }}
+  {{- /* A shard that cannot start must not keep the later ones from starting. */}}
+  podManagementPolicy: Parallel
+  {{- end }}
   selector:
     matchLabels:
       {{- include "certrotor.selector" $us | nindent 6 }}
@@ -70,7 +80,7 @@ spec:
       {{- include "certrotor.pod" . | nindent 6 }}
       containers:
         - name: certrotor
-          args: [serve, --host, 0.0.0.0, --port, "8080"{{ if $server.watch }}, --watch{{ end }}]
+          args: [serve, --host, 0.0.0.0, --port, "8080"{{ if $server.watch }}, --watch{{ end }}{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
           env: {{ toJson $env }}
           {{- include "certrotor.container" . | nindent 10 }}
           ports:
@@ -81,18 +91,8 @@ spec:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 5
             failureThreshold: 6
-          volumeMounts:
-            - { name: config, mountPath: /etc/certrotor, readOnly: true }
-            {{- range $index, $secret := $server.kubeconfigSecrets }}
-            - { name: clusters-{{ $index }}, mountPath: /etc/certrotor-clusters/{{ $secret }}, readOnly: true }
-            {{- end }}
-      volumes:
-        - name: config
-          configMap: { name: {{ quote $name }} }
-        {{- range $index, $secret := $server.kubeconfigSecrets }}
-        - name: clusters-{{ $index }}
-          secret: { secretName: {{ quote $secret }} }
-        {{- end }}
+          {{- include "certrotor.fleetMounts" . | nindent 10 }}
+      {{- include "certrotor.fleetVolumes" . | nindent 6 }}
 {{- if $server.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -104,5 +104,47 @@ spec:
       {{- include "certrotor.selector" $us | nindent 6 }}
   endpoints:
     - { port: http, path: /metrics, interval: {{ toJson $server.serviceMonitor.interval }} }
+{{- end }}
+{{- end }}
+{{- if $cronJob.enabled }}
+{{- $us = list . "certrotor-sweep" }}
+{{- $env = $server.env | default list }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata: {{ merge (dict "labels" (include "certrotor.labels" $us | fromYaml)) $metadata | toJson }}
+spec:
+  schedule: {{ required "cronJob.schedule is required" $cronJob.schedule | toJson }}
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 240
+  jobTemplate:
+    spec:
+      {{- /* A run may stop anywhere, and the next one is the retry. */}}
+      activeDeadlineSeconds: {{ int $cronJob.activeDeadlineSeconds }}
+      {{- if $sharded }}
+      {{- $env = append $env (include "certrotor.shardIndex" "metadata.annotations['batch.kubernetes.io/job-completion-index']" | fromJson) }}
+      completionMode: Indexed
+      completions: {{ $shards }}
+      parallelism: {{ $shards }}
+      {{- /* Under backoffLimit, one broken cluster would end the pods of every other shard. */}}
+      backoffLimitPerIndex: 0
+      {{- else }}
+      backoffLimit: 0
+      {{- end }}
+      template:
+        metadata:
+          labels: {{ include "certrotor.podLabels" $us }}
+          annotations: {{ toJson .Values.podAnnotations }}
+        spec:
+          serviceAccountName: {{ quote $name }}
+          restartPolicy: Never
+          {{- include "certrotor.pod" . | nindent 10 }}
+          containers:
+            - name: certrotor
+              args: [reconcile{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
+              env: {{ toJson $env }}
+              {{- include "certrotor.container" . | nindent 14 }}
+              {{- include "certrotor.fleetMounts" . | nindent 14 }}
+          {{- include "certrotor.fleetVolumes" . | nindent 10 }}
 {{- end }}
 {{- end }}
