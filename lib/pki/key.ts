@@ -1,10 +1,9 @@
 import {
+  createECDH,
   createPrivateKey,
   createPublicKey,
   generateKeyPair,
   type KeyObject,
-  sign,
-  verify,
 } from 'node:crypto';
 import { promisify } from 'node:util';
 import { digest } from '../util/values.js';
@@ -60,7 +59,7 @@ export class PrivateKey {
   matches({ x509 }: Certificate): boolean {
     const key = this.#parse();
     if (!key || !x509.checkPrivateKey(key)) return false;
-    return key.asymmetricKeyType !== 'ec' || signsFor(key, x509.publicKey);
+    return key.asymmetricKeyType !== 'ec' || isWhole(key);
   }
 
   /** The `keyId` of its certificates. Undefined if the text holds no key that can be read. */
@@ -102,10 +101,13 @@ function parse(key: Buffer): KeyObject | null {
 }
 
 /** OpenSSL believes the copy of the public point that an EC key carries. Go goes by the secret. */
-function signsFor(key: KeyObject, publicKey: KeyObject): boolean {
-  const message = Buffer.alloc(0);
+function isWhole(key: KeyObject): boolean {
   try {
-    return verify('sha256', message, publicKey, sign('sha256', message, key));
+    const { d = '', x = '', y = '' } = key.export({ format: 'jwk' });
+    const pair = createECDH(key.asymmetricKeyDetails?.namedCurve ?? '');
+    pair.setPrivateKey(d, 'base64url');
+    const point = Buffer.concat([x, y].map((half) => Buffer.from(half, 'base64url')));
+    return pair.getPublicKey().subarray(1).equals(point);
   } catch {
     return false;
   }

@@ -73,7 +73,7 @@ function* tokensOf(text: string, { lines, refuse }: YamlReading): Generator<CST.
     const isPlain = previous === CST.SCALAR;
     if (isPlain && SWALLOWED_KEY.test(lexeme))
       refuse([{ offset: parser.offset + lexeme.indexOf('\u00a0'), message: NO_BREAK_SPACE }]);
-    count += 1 + (isPlain ? 0 : escapesIn(lexeme));
+    count += piecesOf(lexeme, isPlain);
     if (count > MAX_TOKENS) stop(`more than ${MAX_TOKENS} YAML tokens; split the file`);
     // Beside the collections, the stack holds the document and a scalar.
     if (parser.stack.length > MAX_DEPTH + 2) stop(TOO_DEEP);
@@ -86,11 +86,11 @@ function* tokensOf(text: string, { lines, refuse }: YamlReading): Generator<CST.
   yield* parser.end();
 }
 
-/** Each can be a syntax error of its own, so each counts as a token. */
-function escapesIn(lexeme: string): number {
-  if (!lexeme.startsWith('"')) return 0;
-  let count = 0;
-  for (let at = lexeme.indexOf('\\'); at >= 0; at = lexeme.indexOf('\\', at + 2)) count++;
+/** Each line and each escape within a scalar can be a syntax error of its own, so each counts. */
+function piecesOf(lexeme: string, isPlain: boolean): number {
+  const marks = !isPlain && lexeme.startsWith('"') ? /\\.|\n(?!$)/gs : /\n(?!$)/g;
+  let count = 1;
+  while (marks.test(lexeme)) count++;
   return count;
 }
 

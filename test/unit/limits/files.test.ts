@@ -1,10 +1,10 @@
+import { build } from 'esbuild';
 import { execFile } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { build } from 'esbuild';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { ca, folderWith } from '../kube/stand-in.js';
@@ -59,6 +59,11 @@ describe.each([
     ['unknown tags', '- !x\n'.repeat(120_000), 'is a YAML tag'],
     ['bad escapes', `"${'\\q'.repeat(490_000)}"`, 'not valid YAML'],
     ['too many escapes', `"${filled('\\q')}"`, 'more than 500000 YAML tokens'],
+    [
+      'a block of too many lines',
+      `a: |\n  x${'\n'.repeat(600_000)}  x`,
+      'more than 500000 YAML tokens',
+    ],
     ['one key over and over', 'a: 1\n'.repeat(50_000), 'given twice'],
   ])('is refused for %s', async (_, text, cause) => {
     const outcome = await read(kind, text);
