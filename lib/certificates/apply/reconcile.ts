@@ -7,7 +7,8 @@ import { createLocks } from '../../util/async.js';
 import { MINUTE, roughly } from '../../util/time.js';
 import { shuffled } from '../../util/values.js';
 import { crdsToRemember, rememberCrds } from '../observe/crd-memory.js';
-import { inventoryOf, takeInventory } from '../observe/inventory.js';
+import { takeFirstLook } from '../observe/first-look.js';
+import { inventoryOf } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import { type CertificateRun, timeIn } from '../run.js';
@@ -45,13 +46,13 @@ export async function reconcileCertificates(
     }
     if (work.length === 0) return [];
     const since = locks.moment();
-    const inventory = await takeInventory(
+    const firstLook = await takeFirstLook(
       run.api,
       work.map(({ spec }) => spec),
     );
     for (const each of shuffled(work)) {
       const settled = locks.hold(each.spec.name, since, (overtaken) =>
-        settle(run, inventory, each, overtaken),
+        settle(run, firstLook, each, overtaken),
       );
       const outcome = await settled.catch((error: unknown) => {
         if (error instanceof KubeError && isClusterWide(error)) throw error;
@@ -63,7 +64,7 @@ export async function reconcileCertificates(
     const crds =
       run.mode === 'apply' &&
       crdsToRemember(
-        inventory,
+        firstLook.inventory,
         work.map(({ spec }) => spec),
       );
     for (const { spec, progress, verdicts } of work) {

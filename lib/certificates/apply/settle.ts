@@ -1,7 +1,7 @@
 import { ReconcileError } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
-import type { Server } from '../observe/attribution.js';
+import type { FirstLook } from '../observe/first-look.js';
 import { type Inventory, refresh } from '../observe/inventory.js';
 import { observe, observeAgain } from '../observe/observe.js';
 import { decide } from '../plan/plan.js';
@@ -57,76 +57,62 @@ export async function repairFirst(
 }
 
 /**
- * Reads, decides and takes one step, until there is nothing left to do now. `overtaken` says that another
- * run has worked on this certificate since the inventory was taken.
+ * Reads, decides and takes one step, until there is nothing left to do now. `overtaken` says that
+ * another run has worked on this certificate since the first look.
  */
 export async function settle(
   run: CertificateRun,
-  inventory: Inventory,
+  firstLook: FirstLook<CertificateRun['api']>,
   { spec, progress, verdicts, warnings }: Work,
   overtaken: boolean,
 ): Promise<Outcome> {
   const { api, intent } = run;
+  const { inventory } = firstLook;
   const cluster = run.cluster.name;
   const deferring = !run.sweep.gate.mayStart(cluster, spec.name);
   const servedIn = proberFor(run, spec);
   const propagationOf = propagationFor(run, spec);
-  let observation = await (overtaken
-    ? observeAgain(run, inventory, spec, undefined)
-    : observe(run, inventory, spec));
-  let server: Server | undefined;
-
+  const first = overtaken
+    ? undefined
+    : await observe({ ...run, api: firstLook.api }, inventory, spec);
+  let server = first?.server;
   const issuer = await spec.issuer?.state(run);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    if (observation) {
-      ({ server } = observation);
-      const inputs = {
-        snapshot: observation.snapshot,
-        spec,
-        journal: progress,
-        intent,
-        deferring,
-      };
-      const propagation = await propagationOf(observation.snapshot);
-      const served = await servedIn(observation.snapshot);
-      const unprovenReason =
-        served?.state === 'Healthy'
-          ? undefined
-          : (served?.message ?? 'it is not known what the pods serve');
-      const { step, verdict } = decide({
-        ...inputs,
-        issuer,
-        unprovenReason,
-        propagation,
-        ...timeIn(run),
-      });
-      verdicts.push(verdict);
-      for (const warning of observation.warnings) warnings.add(warning);
-      if (run.mode === 'status') return withServed(verdict, served);
-      if (!step) {
-        const released = verdict.writable
-          ? await releaseClaims(api, spec, observation, progress)
-          : undefined;
-        for (const warning of released?.warnings ?? []) warnings.add(warning);
-        if (!released?.stale) return verdict;
-      }
-      // The inventory may have aged while other certificates had their turn. A repair cannot wait.
-      const { objects, snapshot } = observation;
-      const firstHand = snapshot.targets.every(({ object }) => !objects.get(object)?.recalled);
-      if (step && (round > 0 || (isRepair(step) && firstHand))) {
-        try {
-          await execute({ run, spec, observation, progress }, step);
-        } catch (error) {
-          const failure = requestFailure(error);
-          const deleted =
-            failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
-          if (failure.code !== 'Stale' && !deleted)
-            throw explainRefusal(failure, { cluster, spec, observation, verdict });
-        }
-      }
+    const unordered = round === 0 && !first?.snapshot.record?.staged ? first : undefined;
+    const observation = unordered ?? (await observeAgain(run, inventory, spec, server));
+    if (!observation) continue;
+    const { snapshot } = observation;
+    ({ server } = observation);
+    const propagation = await propagationOf(snapshot);
+    const served = await servedIn(snapshot);
+    const unprovenReason =
+      served?.state === 'Healthy'
+        ? undefined
+        : (served?.message ?? 'it is not known what the pods serve');
+    const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
+    const { step, verdict } = decide({ ...inputs, unprovenReason, ...timeIn(run) });
+    // Reads in no order may show a fault that is only another run's work, half seen.
+    if (unordered && (step ?? !['Healthy', 'Skipped'].includes(verdict.state))) continue;
+
+    verdicts.push(verdict);
+    for (const warning of observation.warnings) warnings.add(warning);
+    if (run.mode === 'status') return withServed(verdict, served);
+    if (!step) {
+      const released = verdict.writable
+        ? await releaseClaims(api, spec, observation, progress)
+        : undefined;
+      for (const warning of released?.warnings ?? []) warnings.add(warning);
+      if (released?.stale) continue;
+      return verdict;
     }
-    observation = await observeAgain(run, inventory, spec, server);
+    await execute({ run, spec, observation, progress }, step).catch((error: unknown) => {
+      const failure = requestFailure(error);
+      const deleted =
+        failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
+      if (failure.code !== 'Stale' && !deleted)
+        throw explainRefusal(failure, { cluster, spec, observation, verdict });
+    });
   }
   throw new ReconcileError(
     'NotSettled',

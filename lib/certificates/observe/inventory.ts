@@ -1,5 +1,5 @@
 import type { KubeApi } from '../../kube/api.js';
-import { requestFailure } from '../../kube/errors.js';
+import { KubeError, requestFailure } from '../../kube/errors.js';
 import { listCrds, readConversions } from '../../kube/resources/conversions.js';
 import {
   objectName,
@@ -37,30 +37,38 @@ export async function takeInventory(
     unreadable: new Map(),
     recalled: new Set(),
   };
-  let hasProviders = false;
-  const conversions = async (): Promise<TargetObject[]> => {
-    const crds = await listCrds(api);
-    hasProviders = crds.some(({ name }) => name === PROVIDERS_CRD);
-    return readConversions(api, crds, () => recallCrds(api, specs));
-  };
-  const lists: [TargetKind, () => Promise<TargetObject[]>][] = [
-    ['ValidatingWebhookConfiguration', () => TARGET_TYPES.ValidatingWebhookConfiguration.list(api)],
-    ['MutatingWebhookConfiguration', () => TARGET_TYPES.MutatingWebhookConfiguration.list(api)],
-    ['APIService', () => TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN })],
-    ['CustomResourceDefinition', conversions],
-    ['Provider', async () => (hasProviders ? TARGET_TYPES.Provider.list(api) : [])],
-  ];
-  for (const [kind, list] of lists) {
-    try {
-      for (const object of await list()) {
-        inventory.objects.set(objectName(object), object);
-        if (object.recalled) inventory.recalled.add(object.generation);
-      }
-    } catch (error) {
-      const { code, message } = requestFailure(error);
+  const crds = listCrds(api);
+  const lists = new Map<TargetKind, Promise<TargetObject[]>>([
+    ['ValidatingWebhookConfiguration', TARGET_TYPES.ValidatingWebhookConfiguration.list(api)],
+    ['MutatingWebhookConfiguration', TARGET_TYPES.MutatingWebhookConfiguration.list(api)],
+    ['APIService', TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN })],
+    [
+      'CustomResourceDefinition',
+      crds.then((all) => readConversions(api, all, () => recallCrds(api, specs))),
+    ],
+    [
+      'Provider',
+      crds.then(
+        (all) =>
+          all.some(({ name }) => name === PROVIDERS_CRD) ? TARGET_TYPES.Provider.list(api) : [],
+        () => [],
+      ),
+    ],
+  ]);
+  const outcomes = await Promise.all(
+    Array.from(lists, async ([kind, list]) => ({ kind, found: await list.catch(requestFailure) })),
+  );
+  for (const { kind, found } of outcomes) {
+    if (found instanceof KubeError) {
+      const { code, message } = found;
       // Roles that were granted without this right must go on working.
       if (kind === 'Provider' && code === 'Forbidden') inventory.providersForbidden = message;
       else if (kind !== 'Provider' || code !== 'NotFound') inventory.unlistable.set(kind, message);
+      continue;
+    }
+    for (const object of found) {
+      inventory.objects.set(objectName(object), object);
+      if (object.recalled) inventory.recalled.add(object.generation);
     }
   }
   const listed = specs.flatMap(({ targets }) => targets);

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { reconcileCertificates } from '../../../../lib/certificates/apply/reconcile.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
@@ -14,8 +15,9 @@ it('reaches every certificate in time, though each run is stopped after the firs
   const reached = new Set<string>();
   for (let run = 0; run < 80; run++) {
     let first: string | undefined;
+    let inFirstLook = 2 * specs.length;
     const api = shop.api(async ({ plural, name = '' }, perform) => {
-      if (plural === 'secrets' && !name.startsWith((first ??= name)))
+      if (plural === 'secrets' && inFirstLook-- <= 0 && !name.startsWith((first ??= name)))
         throw new KubeError('Cancelled', 'out of time');
       return perform();
     });
@@ -27,4 +29,32 @@ it('reaches every certificate in time, though each run is stopped after the firs
     for (const { name, reason } of results) if (reason !== 'Cancelled') reached.add(name);
   }
   expect(reached.size).toBe(3);
+});
+
+it('looks at a healthy cluster in one round trip, and reads in order before it writes', async () => {
+  const shop = new Shop();
+  await shop.run();
+  async function roundTrips() {
+    const trips: string[][] = [];
+    let reply: Promise<void> | undefined;
+    await shop.run({
+      async gate({ verb, plural, name }, perform) {
+        reply ??= (trips.push([]), setImmediate().then(() => (reply = undefined)));
+        trips.at(-1)!.push(plural === 'secrets' ? `${verb} ${name}` : `${verb} target`);
+        await reply;
+        return perform();
+      },
+    });
+    return trips.map((trip) => [...new Set(trip)].join());
+  }
+
+  expect(await roundTrips()).toEqual(['list target,get tls,get tls-certrotor']);
+  shop.setBundles('');
+  expect((await roundTrips()).slice(1, 6)).toEqual([
+    'get target',
+    'get tls',
+    'get tls-certrotor',
+    'get tls',
+    'patch target',
+  ]);
 });
