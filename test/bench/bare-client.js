@@ -1,29 +1,48 @@
-// The floor for a sweep: the same reads, over one connection a cluster, with nothing judged.
+// The floor for a sweep: the same reads, all at once over HTTP/2, and each leaf's signature and key.
+import { Buffer } from 'node:buffer';
+import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { Agent, get } from 'node:https';
+import { connect } from 'node:http2';
 import { argv } from 'node:process';
 
 const { clusters, reads, concurrency } = JSON.parse(readFileSync(argv[2], 'utf8'));
 
-function read(url, options) {
+function read(session, headers) {
   return new Promise((resolve, reject) => {
-    get(url, options, (reply) => {
-      if (reply.statusCode !== 200) reject(new Error(`${url}: ${reply.statusCode}`));
-      let body = '';
-      reply.setEncoding('utf8').on('data', (chunk) => (body += chunk));
-      reply.on('end', () => resolve(JSON.parse(body)));
-    }).on('error', reject);
+    let body = '';
+    session
+      .request(headers)
+      .setEncoding('utf8')
+      .on('response', (reply) => {
+        if (reply[':status'] !== 200) reject(new Error(`${headers[':path']}: ${reply[':status']}`));
+      })
+      .on('data', (chunk) => (body += chunk))
+      .on('end', () => resolve(JSON.parse(body)))
+      .on('error', reject);
   });
+}
+
+function check({ data = {} }) {
+  if (!data['tls.crt']) return;
+  const [leaf, ca, key] = ['tls.crt', 'ca.crt', 'tls.key'].map((name) =>
+    Buffer.from(data[name], 'base64'),
+  );
+  const certificate = new X509Certificate(leaf);
+  const signed = certificate.verify(new X509Certificate(ca).publicKey);
+  if (!signed || !certificate.checkPrivateKey(createPrivateKey(key))) throw new Error('A bad pair');
 }
 
 async function work() {
   while (clusters.length > 0) {
     const { server, ca, credentials } = clusters.pop();
-    const agent = new Agent({ ca, keepAlive: true, maxSockets: 1 });
+    const session = connect(server, { ca });
     const authorization = `Bearer ${credentials.token}`;
-    for (const { path, accept = 'application/json' } of reads)
-      await read(server + path, { agent, headers: { authorization, accept } });
-    agent.destroy();
+    await Promise.all(
+      reads.map(({ path, accept = 'application/json' }) =>
+        read(session, { ':path': path, authorization, accept }).then(check),
+      ),
+    );
+    session.close();
   }
 }
 

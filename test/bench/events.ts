@@ -103,7 +103,7 @@ async function repairs(plane: ControlPlane, serving: Serving, shops: Install[]):
       'Wiped caBundle to its repair, against a bare GET and PATCH',
       median(samples.map((each) => each.repaired)),
       floor,
-      3,
+      2.4,
     ),
     ratio(
       'The same, to the reply (all other targets checked, record and Event written)',

@@ -1,17 +1,24 @@
+import { spawnSync } from 'node:child_process';
 import { availableParallelism, cpus } from 'node:os';
+import { join } from 'node:path';
 import { bundleCli } from '../support/cli.js';
+import { condaBin } from '../support/programs/conda.js';
 import { measureBundles } from './bundles.js';
 import { measureColdStart } from './cold-start.js';
 import { measureEvents } from './events.js';
 import { measureIssuing } from './issuing.js';
 import { measureLargeCluster } from './large-cluster.js';
 import { type Figure, ratio } from './measure.js';
-import { measureHanging, measureLatency, measureSweep } from './sweep.js';
+import { measureHanging, measureHugeFleet, measureLatency, measureSweep } from './sweep.js';
+import { measureLargeWatch, measureWatch } from './watch.js';
 
 const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   sweep: measureSweep,
   latency: measureLatency,
   hanging: measureHanging,
+  'huge-fleet': measureHugeFleet,
+  watch: measureWatch,
+  'large-watch': measureLargeWatch,
   'large-cluster': measureLargeCluster,
   issuing: measureIssuing,
   events: measureEvents,
@@ -30,6 +37,14 @@ if (unknown)
   throw new Error(
     `No benchmark is named ${unknown}. There are: ${Object.keys(BENCHMARKS).join(', ')}`,
   );
+
+if (!process.version.startsWith('v24.')) {
+  const node = join(await condaBin(['nodejs=24']), 'node');
+  const again = spawnSync(node, [...process.execArgv, ...process.argv.slice(1)], {
+    stdio: 'inherit',
+  });
+  process.exit(again.status ?? 1);
+}
 
 await bundleCli();
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);

@@ -31,6 +31,14 @@ export function ratio(what: string, ours: number, floor: number, limit?: number)
   };
 }
 
+export function memory(what: string, mebibytes: number, limit: number): Figure {
+  return {
+    what,
+    measured: `${mebibytes.toFixed(0)} MiB`,
+    target: atMost(limit, mebibytes, ' MiB'),
+  };
+}
+
 export function residentMiB(pid: number): number {
   return Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)])) / 1024;
 }

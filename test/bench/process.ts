@@ -18,7 +18,7 @@ const PROBE = `
 import { subscribe } from 'node:diagnostics_channel';
 import { writeSync } from 'node:fs';
 let replies = 0, lastReplyMs = 0;
-subscribe('http.client.response.finish', () => { replies++; lastReplyMs = performance.now(); });
+subscribe('http2.client.stream.finish', () => { replies++; lastReplyMs = performance.now(); });
 process.on('exit', () => {
   const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
   const cpuMs = (userCPUTime + systemCPUTime) / 1000;

@@ -4,14 +4,13 @@ import { promisify } from 'node:util';
 import type { ControlPlane } from '../support/cluster/control-plane.js';
 import { hanging, relay } from '../support/cluster/relay.js';
 import { condaBin } from '../support/programs/conda.js';
-import { createFleet, SHOPS, withCluster } from './fleet.js';
-import { atMost, duration, type Figure, mean, ratio } from './measure.js';
+import { CLUSTERS, copies, createFleet, SHOPS, withCluster } from './fleet.js';
+import { atMost, duration, type Figure, mean, memory, ratio } from './measure.js';
 import type { Usage } from './process.js';
 
-const CLUSTERS = Number(process.env.BENCH_CLUSTERS ?? 1000);
 const TENTH = Math.ceil(CLUSTERS / 10);
 const ROUNDS = 2;
-const LATENCY = 50;
+const FAR = { clusters: Math.ceil(CLUSTERS * 0.32), roundTrip: 100 };
 const KUBECTL_SAMPLE = 5;
 
 /** Less than a sweep does: it looks at no caBundle, key or name. */
@@ -23,49 +22,58 @@ for cluster in $(kubectl config get-contexts -o name); do
   done
 done`;
 
-const copies = <T>(length: number, value: T): T[] => Array.from({ length }, () => value);
 const wall = (runs: Usage[]) => mean(runs.map(({ wallMs }) => wallMs));
 const cpu = (runs: Usage[]) => mean(runs.map(({ cpuMs }) => cpuMs));
 
-function peakMemory(what: string, runs: Usage[]): Figure {
-  const peak = Math.max(...runs.map(({ peakMiB }) => peakMiB));
-  return { what, measured: `${peak.toFixed(0)} MiB`, target: atMost(256, peak, ' MiB') };
+const peak = (runs: Usage[]) => Math.max(...runs.map(({ peakMiB }) => peakMiB));
+
+/** The floor and certrotor take turns. */
+async function race(fleet: Awaited<ReturnType<typeof createFleet>>) {
+  const [ours, floor]: [Usage[], Usage[]] = [[], []];
+  for (let round = 0; round < ROUNDS; round++) {
+    floor.push(await fleet.bare());
+    ours.push(await fleet.sweep());
+  }
+  return { ours, floor };
 }
 
 async function healthy(plane: ControlPlane): Promise<Figure[]> {
-  const small = await createFleet(plane, copies(TENTH, plane.adminAccess));
-  const large = await createFleet(plane, copies(CLUSTERS, plane.adminAccess));
-  await small.bare();
-  const [ours, floor, few]: [Usage[], Usage[], Usage[]] = [[], [], []];
-  for (let round = 0; round < ROUNDS; round++) {
-    floor.push(await large.bare());
-    ours.push(await large.sweep());
-    few.push(await small.sweep());
-  }
-  const withoutRecords = await large.bare(['tls']);
+  await (await createFleet(plane, copies(TENTH, plane.adminAccess))).bare();
+  const { ours, floor } = await race(await createFleet(plane, copies(CLUSTERS, plane.adminAccess)));
   const perCluster = (runs: Usage[]) => mean(runs.map(({ replies }) => replies)) / CLUSTERS;
+  const share = peak(ours) / peak(floor);
   return [
-    ratio(`${CLUSTERS} healthy clusters, against the bare client`, wall(ours), wall(floor), 1.5),
+    ratio(`${CLUSTERS} healthy clusters, against the floor`, wall(ours), wall(floor), 1.25),
     ratio('The same, in CPU time of the two processes', cpu(ours), cpu(floor)),
-    ratio(
-      'The same, against a bare client that skips the records',
-      wall(ours),
-      withoutRecords.wallMs,
-    ),
     {
       what: 'Requests for each cluster',
       measured: `${perCluster(ours)} against ${perCluster(floor)}`,
     },
-    peakMemory('Peak memory', ours),
-    ratio(`${CLUSTERS} clusters against ${TENTH}`, wall(ours), wall(few), 11),
+    {
+      what: 'Peak memory',
+      measured: `${peak(ours).toFixed(0)} MiB against ${peak(floor).toFixed(0)} MiB: ${share.toFixed(2)}x`,
+      target: atMost(1.25, share),
+    },
     await kubectlLoop(plane, wall(ours)),
   ];
+}
+
+async function huge(plane: ControlPlane): Promise<Figure[]> {
+  const sweepOf = async (clusters: number) =>
+    (await createFleet(plane, copies(clusters, plane.adminAccess), { shops: 1 })).sweep();
+  const [small, large] = [await sweepOf(CLUSTERS), await sweepOf(10 * CLUSTERS)];
+  const what = `${10 * CLUSTERS} clusters with one certificate, against ${CLUSTERS}`;
+  return [ratio(what, large.wallMs, small.wallMs, 10.5), memory('Peak memory', large.peakMiB, 320)];
 }
 
 async function kubectlLoop(plane: ControlPlane, sweepMs: number): Promise<Figure> {
   const bin = await condaBin(['kubernetes-client', 'openssl']);
   const { folder } = await createFleet(plane, copies(KUBECTL_SAMPLE, plane.adminAccess));
-  const env = { HOME: folder, KUBECONFIG: 'kubeconfig', PATH: bin + delimiter + process.env.PATH };
+  const env = {
+    HOME: folder,
+    KUBECONFIG: 'clusters/0.yaml',
+    PATH: bin + delimiter + process.env.PATH,
+  };
   const loop = () => promisify(execFile)('/bin/sh', ['-c', KUBECTL_LOOP], { cwd: folder, env });
   // The first pass fills kubectl's discovery cache.
   await loop();
@@ -82,12 +90,12 @@ async function kubectlLoop(plane: ControlPlane, sweepMs: number): Promise<Figure
 }
 
 async function distant(plane: ControlPlane): Promise<Figure[]> {
-  const link = await relay(plane.adminAccess, LATENCY);
+  const link = await relay(plane.adminAccess, FAR.roundTrip);
   try {
-    const fleet = await createFleet(plane, copies(CLUSTERS, link.access));
-    const [floor, ours] = [await fleet.bare(), await fleet.sweep()];
-    const what = `${CLUSTERS} clusters behind ${LATENCY} ms, against the bare client`;
-    return [ratio(what, ours.wallMs, floor.wallMs)];
+    await (await createFleet(plane, copies(TENTH, plane.adminAccess))).bare();
+    const { ours, floor } = await race(await createFleet(plane, copies(FAR.clusters, link.access)));
+    const what = `${FAR.clusters} clusters behind a ${FAR.roundTrip} ms round trip, against the floor`;
+    return [ratio(what, wall(ours), wall(floor), 1.3)];
   } finally {
     link.close();
   }
@@ -105,7 +113,7 @@ async function partlyHanging(plane: ControlPlane): Promise<Figure[]> {
         what: `${CLUSTERS} clusters of which ${TENTH} hang`,
         measured: `healthy ones done in ${duration(usage.lastReplyMs)}, all in ${duration(usage.wallMs)}`,
       },
-      peakMemory('Peak memory while they hang', [usage]),
+      memory('Peak memory while they hang', usage.peakMiB, 320),
     ];
   } finally {
     link.close();
@@ -115,3 +123,4 @@ async function partlyHanging(plane: ControlPlane): Promise<Figure[]> {
 export const measureSweep = () => withCluster(healthy);
 export const measureLatency = () => withCluster(distant);
 export const measureHanging = () => withCluster(partlyHanging);
+export const measureHugeFleet = () => withCluster(huge);

@@ -1,0 +1,74 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ControlPlane } from '../support/cluster/control-plane.js';
+import { relay } from '../support/cluster/relay.js';
+import { startServe } from '../support/serve.js';
+import { CLUSTERS, copies, createFleet, withCluster } from './fleet.js';
+import { duration, type Figure, memory, residentMiB } from './measure.js';
+
+const PATIENCE = 600_000;
+/** For the reconciles that follow the opening of the watches. */
+const QUIET = 3000;
+
+async function watching(
+  plane: ControlPlane,
+  { clusters, shops, limit }: Record<'clusters' | 'shops' | 'limit', number>,
+): Promise<Figure[]> {
+  const link = await relay(plane.adminAccess);
+  const fleet = await createFleet(plane, copies(clusters, link.access), { shops });
+  const serving = await startServe(['--watch'], fleet);
+  let peak = 0;
+  const sampler = setInterval(() => (peak = Math.max(peak, residentMiB(serving.pid!))), 250);
+
+  /** Until every cluster has been watched anew since then, and the process has gone quiet. */
+  async function settled(logged: number): Promise<string> {
+    const start = performance.now();
+    const watched = () =>
+      new Set(
+        serving.logs
+          .slice(logged)
+          .flatMap((line) => (line.msg === 'watching' ? [line.cluster] : [])),
+      );
+    while (watched().size < clusters) {
+      if (performance.now() - start > PATIENCE)
+        throw new Error(`Only ${watched().size} are watched`);
+      await sleep(250);
+    }
+    const time = duration(performance.now() - start);
+    while ((await link.bytesDuring(() => sleep(QUIET))) > 200 * clusters);
+    return time;
+  }
+  const connections = (what: string): Figure => ({
+    what,
+    measured: String(link.connections.open),
+    target: { text: 'one each', met: link.connections.open === clusters },
+  });
+
+  try {
+    const about = `${clusters} clusters with ${shops === 1 ? 'one certificate' : `${shops} certificates`}`;
+    const figures = [
+      { what: `${about}: until all are watched`, measured: await settled(0) },
+      connections('Connections'),
+      memory('Peak memory', peak, limit),
+    ];
+    const logged = serving.logs.length;
+    await plane.restart();
+    return [
+      ...figures,
+      {
+        what: 'From a restart of the API server until all are watched again',
+        measured: await settled(logged),
+      },
+      connections('Connections after it'),
+      memory('Peak memory through it', peak, limit),
+    ];
+  } finally {
+    clearInterval(sampler);
+    await serving.kill();
+    link.close();
+  }
+}
+
+export const measureWatch = () =>
+  withCluster((plane) => watching(plane, { clusters: CLUSTERS / 2, shops: 1, limit: 320 }));
+export const measureLargeWatch = () =>
+  withCluster((plane) => watching(plane, { clusters: CLUSTERS, shops: 5, limit: 512 }));
