@@ -1,4 +1,7 @@
 import pLimit from 'p-limit';
+import { SECOND } from '../util/time.js';
+
+export const STALLING = { patience: SECOND, maxStalled: 128 };
 
 export interface LimiterOptions {
   readonly concurrency: number;
@@ -78,5 +81,29 @@ export function createLimiter({ concurrency, patience, maxStalled }: LimiterOpti
       const nextInLine = pLimit(1);
       return (task) => underWay(async () => runWith(await nextInLine(takePermit), task));
     },
+  };
+}
+
+/** One turn for all who ask while it is awaited or held. It ends when each has called what it got. */
+export function sharedTurn(queue: Queue): () => Promise<() => void> {
+  let holders = 0;
+  let turn: Promise<() => void> | undefined;
+  const enqueue = (): Promise<() => void> =>
+    new Promise((grant) => {
+      void queue(
+        ({ alive }) =>
+          new Promise<void>((end) =>
+            grant(() => {
+              alive();
+              if (--holders > 0) return;
+              turn = undefined;
+              end();
+            }),
+          ),
+      );
+    });
+  return () => {
+    holders++;
+    return (turn ??= enqueue());
   };
 }

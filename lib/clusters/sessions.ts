@@ -5,11 +5,10 @@ import type { Connection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { createSockets, type Sockets } from '../kube/transport/sockets.js';
 import { createLocks, type Locks } from '../util/async.js';
-import { MINUTE, roughly, SECOND } from '../util/time.js';
+import { MINUTE, roughly } from '../util/time.js';
 import type { Cluster } from './cluster.js';
-import { createLimiter, type Turn } from './limiter.js';
+import { createLimiter, STALLING, type Turn } from './limiter.js';
 
-const STALLING = { patience: SECOND, maxStalled: 128 };
 const LEAST_TIME_LIMIT = 5 * MINUTE;
 const WARM_FOR = 5 * MINUTE;
 const OUT_OF_TURN: Turn = { alive: () => undefined, aside: (wait) => wait() };
@@ -24,8 +23,8 @@ export interface Visit {
   readonly locks: Locks;
   /** Whatever waits for a visit to another cluster goes through this, or the two could deadlock. */
   readonly aside: Turn['aside'];
-  /** Starts the time limit again, for the next piece of work. */
-  readonly extend: () => void;
+  /** The same turn and sockets under a time limit of its own, so that one slow job costs no other. */
+  readonly afresh: <T>(work: (visit: Visit) => Promise<T>) => Promise<T>;
 }
 
 export type Visitor = <T>(cluster: Cluster, work: (visit: Visit) => Promise<T>) => Promise<T>;
@@ -40,8 +39,10 @@ export interface VisitOptions {
 export interface Sessions {
   /** All visitors share `concurrency`, and take turns. */
   visitor(options: VisitOptions): Visitor;
-  /** For the hub, which is no member and which members wait for. */
+  /** For the hub, which members wait for, and for repairs, which have a bounded queue of their own. */
   outOfTurn(options: VisitOptions): Visitor;
+  /** Keeps the session open until the signal aborts, and gives connections on it that take no turn. */
+  hold(cluster: Cluster, signal: AbortSignal): () => Connection;
   /** Ends the sessions that were kept warm. */
   close(): void;
 }
@@ -56,7 +57,7 @@ export interface SessionSettings {
 interface Session {
   readonly sockets: Sockets;
   readonly locks: Locks;
-  visits: number;
+  users: number;
   /** Running while the session is kept warm. */
   warmth?: NodeJS.Timeout | undefined;
 }
@@ -71,14 +72,19 @@ export function createSessions(settings: SessionSettings): Sessions {
     const session = sessions.get(cluster) ?? {
       sockets: createSockets(),
       locks: createLocks(),
-      visits: 0,
+      users: 0,
     };
     sessions.set(cluster, session);
-    session.visits++;
+    session.users++;
     if (keepWarm)
       session.warmth =
         session.warmth?.refresh() ?? setTimeout(cool, WARM_FOR, cluster, session).unref();
     return session;
+  }
+
+  function leave(cluster: Cluster, session: Session): void {
+    session.users--;
+    closeIfUnused(cluster, session);
   }
 
   function cool(cluster: Cluster, session: Session): void {
@@ -88,17 +94,18 @@ export function createSessions(settings: SessionSettings): Sessions {
   }
 
   function closeIfUnused(cluster: Cluster, session: Session): void {
-    if (session.visits > 0 || session.warmth) return;
+    if (session.users > 0 || session.warmth) return;
     sessions.delete(cluster);
     session.sockets.close();
   }
 
   async function visit<T>(
     cluster: Cluster,
-    { signal: outer, keepWarm }: VisitOptions,
-    { alive, aside }: Turn,
+    options: VisitOptions,
+    turn: Turn,
     work: (visit: Visit) => Promise<T>,
   ): Promise<T> {
+    const { signal: outer, keepWarm } = options;
     const end = new AbortController();
     const { signal } = end;
     const stop = (): void => end.abort(outer?.reason);
@@ -111,15 +118,15 @@ export function createSessions(settings: SessionSettings): Sessions {
 
     const session = join(cluster, keepWarm);
     const { sockets, locks } = session;
-    const api = cluster.connect({ requestTimeout, signal, onReply: alive, sockets });
+    const api = cluster.connect({ requestTimeout, signal, onReply: turn.alive, sockets });
+    const afresh: Visit['afresh'] = (next) => visit(cluster, options, turn, next);
     try {
-      return await work({ cluster, api, signal, locks, aside, extend: () => deadline.refresh() });
+      return await work({ cluster, api, signal, locks, aside: turn.aside, afresh });
     } finally {
       clearTimeout(deadline);
       outer?.removeEventListener('abort', stop);
       api.close();
-      session.visits--;
-      closeIfUnused(cluster, session);
+      leave(cluster, session);
     }
   }
 
@@ -130,6 +137,11 @@ export function createSessions(settings: SessionSettings): Sessions {
       return (cluster, work) => queue((turn) => visit(cluster, options, turn, work));
     },
     outOfTurn: (options) => (cluster, work) => visit(cluster, options, OUT_OF_TURN, work),
+    hold(cluster, signal) {
+      const session = join(cluster);
+      signal.addEventListener('abort', () => leave(cluster, session), { once: true });
+      return () => cluster.connect({ requestTimeout, signal, sockets: session.sockets });
+    },
     close() {
       for (const [cluster, session] of sessions) cool(cluster, session);
     },

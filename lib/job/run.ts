@@ -30,6 +30,7 @@ export interface Sweep {
 
 /** A sweep's visit to one cluster. Unless its mode is `apply`, its `api` is a dry run. */
 export interface Run extends Visit {
+  readonly afresh: <T>(work: (run: Run) => Promise<T>) => Promise<T>;
   readonly sweep: Sweep;
   readonly clock: Clock;
   readonly mode: Mode;
@@ -52,8 +53,15 @@ export function startSweep(
 
 export function startRun(sweep: Sweep, visit: Visit, operation = sweep.operation): Run {
   const mode = modeOf(operation);
-  const api = mode === 'apply' ? visit.api : dryRun(visit.api);
-  return { ...visit, api, sweep, clock: sweep.fleet.clock, mode, focus: focusOf(operation) };
+  const connect = mode === 'apply' ? undefined : dryRun();
+  const about = { sweep, clock: sweep.fleet.clock, mode, focus: focusOf(operation) };
+  const runOf = (each: Visit): Run => ({
+    ...each,
+    ...about,
+    api: connect?.(each.api) ?? each.api,
+    afresh: (work) => each.afresh((next) => work(runOf(next))),
+  });
+  return runOf(visit);
 }
 
 /** Something that each sweep makes once, such as a reading that is the same for every cluster. */

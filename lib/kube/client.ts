@@ -1,5 +1,5 @@
-import type { Duplex } from 'node:stream';
 import type { V1DeleteOptions } from '@kubernetes/client-node';
+import type { Duplex } from 'node:stream';
 import { z, type ZodType } from 'zod';
 import {
   FIELD_MANAGER,
@@ -36,7 +36,7 @@ const pageSchema = z.object({
 });
 
 export interface Connection extends KubeApi {
-  /** Resolves when the server ends the watch. It holds one of the connection's few sockets. */
+  /** Resolves when the server ends the watch. Over HTTP/1.1 it holds a socket until then. */
   watch(resource: Resource<unknown>, options: WatchOptions): Promise<void>;
   /** A short-lived stream to a port of a pod, which the caller destroys. */
   portForward(pod: Location, port: number): Promise<Duplex>;

@@ -35,6 +35,11 @@ export class KubeError extends Error {
 
 export const CANCELLED = new KubeError('Cancelled', 'the run was stopped');
 
+/** Why work under this signal ends: its time limit, or else the run was stopped. */
+export function stoppedBy(signal: AbortSignal | undefined): KubeError {
+  return signal?.reason instanceof KubeError ? signal.reason : CANCELLED;
+}
+
 const CLUSTER_WIDE: readonly KubeErrorCode[] = [
   'ConnectionFailed',
   'Timeout',

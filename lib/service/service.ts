@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Cluster } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
 import { loadClusters, matchingClusters, selectClusters } from '../clusters/load.js';
+import type { Sessions } from '../clusters/sessions.js';
 import { inShard, type Shard } from '../clusters/shard.js';
 import type { Config } from '../config/config.js';
 import type { Focus } from '../job/operation.js';
@@ -41,6 +42,7 @@ export interface Service {
   readonly config: Config;
   readonly clock: Clock;
   readonly log: Logger;
+  readonly sessions: Sessions;
   readonly shard?: Shard | undefined;
   /** This shard of the fleet, read again from its sources when it is no longer fresh. */
   clusters(): Promise<readonly Cluster[]>;
@@ -87,6 +89,7 @@ export function createService(options: ServiceOptions): Service {
     config,
     clock,
     log,
+    sessions: fleet.sessions,
     shard,
     clusters: () => clustersOfEveryShard().then(() => fleet.chosen),
     clustersOfEveryShard,

@@ -10,7 +10,7 @@ import type { Result, Status } from '../job/result.js';
 import { type Run, startRun, startSweep } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
 import type { CredentialSummary } from '../kube/auth/expiry.js';
-import { CANCELLED, KubeError, requestFailure } from '../kube/errors.js';
+import { KubeError, requestFailure, stoppedBy } from '../kube/errors.js';
 import { isAllowed } from '../kube/resources/access-review.js';
 import { NAMESPACES } from '../kube/resources/core.js';
 import type { Labels } from '../util/selector.js';
@@ -64,7 +64,7 @@ async function probe(run: Run, jobs: readonly Job[], watch: boolean): Promise<Cl
         : judgeExpiry(credential, clock.now(), isRenewed);
   } catch (error) {
     const stopped = signal.aborted && !(error instanceof KubeError);
-    const status = statusOf(stopped ? CANCELLED : error, { confidential: true });
+    const status = statusOf(stopped ? stoppedBy(signal) : error, { confidential: true });
     const { expiresAt = Infinity } = credential ?? {};
     const expired = expiresAt < clock.now() ? `\nIt expired at ${timestamp(expiresAt)}.` : '';
     verdict = { ...status, message: status.message + expired };

@@ -31,11 +31,12 @@ export async function runJobs(
   for (const job of jobs) {
     let items: readonly JobItem[] = [job.about];
     try {
-      run.extend();
-      items = await job.items(run);
-      const readers = mayPostpone ? items.filter((item) => job.readsFrom?.(item)) : [];
-      if (readers.length > 0) postponed.push({ job, readers });
-      else if (items.length > 0) results.push(...(await job.reconcile(run, items)));
+      await run.afresh(async (own) => {
+        items = await job.items(own);
+        const readers = mayPostpone ? items.filter((item) => job.readsFrom?.(item)) : [];
+        if (readers.length > 0) postponed.push({ job, readers });
+        else if (items.length > 0) results.push(...(await job.reconcile(own, items)));
+      });
     } catch (error) {
       const failure = { cluster, kind: job.about.kind, ...statusOf(error), actions: [] };
       results.push(...items.map(({ name }) => ({ ...failure, name })));

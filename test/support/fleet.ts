@@ -1,6 +1,7 @@
 // Real fleets, sweeps and runs over stand-in clusters.
 import type { Cluster } from '../../lib/clusters/cluster.js';
 import { fleetOf } from '../../lib/clusters/fleet.js';
+import type { Visit } from '../../lib/clusters/sessions.js';
 import type { Focus, Mode, Operation } from '../../lib/job/operation.js';
 import { type Run, startRun, startSweep } from '../../lib/job/run.js';
 import type { KubeApi } from '../../lib/kube/api.js';
@@ -38,12 +39,13 @@ export function standInRun({ api, name = 'test', mode, focus, ...rest }: RunSett
   const operation: Operation =
     mode === 'status' ? { kind: mode, focus } : { kind: 'reconcile', plan: mode === 'plan', focus };
   const [fleet, gate] = [standInFleet(rest), { mayStart: () => true }];
-  return startRun(startSweep({ fleet, operation, gate, report() {} }, {}), {
+  const visit: Visit = {
     cluster: standInCluster(name, () => api),
     api: api as Connection,
     signal: new AbortController().signal,
     locks: createLocks(),
     aside: (wait) => wait(),
-    extend() {},
-  });
+    afresh: (work) => work(visit),
+  };
+  return startRun(startSweep({ fleet, operation, gate, report() {} }, {}), visit);
 }

@@ -3,7 +3,7 @@ import { open, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/p
 import { basename, dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import { KubeError } from '../../kube/errors.js';
+import { KubeError, stoppedBy } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';
 import { systemCode } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
@@ -19,7 +19,7 @@ const inTurn = pLimit(1);
 
 export function fileStore(path: string, signal?: AbortSignal): CredentialStore {
   function explain(error: unknown): never {
-    if (signal?.aborted) throw new KubeError('Cancelled', 'the run was stopped');
+    if (signal?.aborted) throw stoppedBy(signal);
     const code = systemCode(error);
     if (error instanceof KubeError || !code) throw error;
     throw new KubeError('Rejected', `cannot replace ${shownPath(path)} (${code})`);

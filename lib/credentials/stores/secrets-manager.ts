@@ -9,7 +9,7 @@ import {
 } from '@aws-sdk/client-secrets-manager';
 import pLimit from 'p-limit';
 import { call } from '../../clusters/aws-call.js';
-import { KubeError } from '../../kube/errors.js';
+import { KubeError, stoppedBy } from '../../kube/errors.js';
 import type { CredentialStore, Version } from './store.js';
 
 const CURRENT = 'AWSCURRENT';
@@ -56,7 +56,7 @@ export function secretsManagerStore(
     object: `AwsSecret/${SecretId}`,
     open: (work) =>
       inTurn(async () => {
-        if (signal?.aborted) throw new KubeError('Cancelled', 'the run was stopped');
+        if (signal?.aborted) throw stoppedBy(signal);
         const client = new SecretsManagerClient({ region });
         try {
           return await work(await read(client));

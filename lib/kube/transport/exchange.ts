@@ -1,9 +1,9 @@
-import http from 'node:http';
-import https from 'node:https';
+import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
-import { roughly, SECOND } from '../../util/time.js';
+import pLimit from 'p-limit';
 import { KubeError } from '../errors.js';
-import { redact } from '../redact.js';
+import type { Route } from './route.js';
+import { type Incoming, networkFailure, noAnswer, type Outgoing } from './wire.js';
 
 export interface Reply {
   readonly status: number;
@@ -16,7 +16,8 @@ export interface Reply {
 export interface Stream {
   /** When the server has been asked to end it. One that outlasts this by the timeout is dead. */
   readonly lasts: number;
-  opened(): void;
+  /** `pinged`: the death of its connection will be noticed long before that. */
+  opened(pinged: boolean): void;
   /** What it throws ends the request. */
   received(chunk: Buffer): void;
 }
@@ -24,113 +25,105 @@ export interface Stream {
 export interface Limits {
   /** For connecting, sending and the whole of the reply. */
   readonly timeout: number;
-  /** Before and after decompression. */
+  /** Of all the replies that are arriving at one time, and of each after decompression. */
   readonly maxBytes: number;
 }
 
-/** A connection that broke, as against one that could not be made: another may well work. */
-export class BrokenConnection extends KubeError {}
-
 export type Abort = (reason: KubeError) => void;
 
-/**
- * One request and its whole reply. While under way it can be ended through `inFlight`, which costs
- * far less than a listener on an AbortSignal for each request.
- */
+/** What the requests of one connection share. */
+export interface Traffic extends Limits {
+  /** Ends a request. It costs far less than a listener on an AbortSignal for each. */
+  readonly inFlight: Set<Abort>;
+  buffered: number;
+  onMultiplexed(): void;
+}
+
+/** One at a time, since each may come to the limit. */
+const inTurn = pLimit(1);
+
+/** One request and its whole reply. */
 export function exchange(
-  options: https.RequestOptions,
-  body: string | undefined,
-  { timeout, maxBytes }: Limits,
-  inFlight: Set<Abort>,
+  { server, send }: Route,
+  request: Outgoing,
+  traffic: Traffic,
   stream?: Stream,
 ): Promise<Reply> {
-  const server = (): string => `${options.hostname ?? ''}:${options.port ?? ''}`;
-  const tooLarge = (): KubeError =>
-    new KubeError('BadResponse', `${server()} sent a reply of over ${maxBytes} bytes`);
-
+  const { timeout, maxBytes, inFlight } = traffic;
   return new Promise((resolve, reject) => {
-    const request = (options.protocol === 'http:' ? http : https).request(options);
-    const finish = (): void => {
+    let size = 0;
+    let multiplexed = false;
+    let timer = setTimeout(() => abort(noAnswer(server, timeout)), timeout);
+
+    /** False if it was over already. */
+    function finish(): boolean {
+      if (!inFlight.delete(abort)) return false;
       clearTimeout(timer);
-      inFlight.delete(abort);
-    };
-    const abort: Abort = (reason) => {
-      finish();
-      request.destroy();
-      reject(reason);
-    };
-    const onError = (error: Error): void => abort(networkFailure(error, server()));
-    let timer = setTimeout(() => {
-      const limit = timeout < 2 * SECOND ? `${timeout}ms` : roughly(timeout);
-      abort(new KubeError('Timeout', `${server()} did not answer within ${limit}`));
-    }, timeout);
-    inFlight.add(abort);
+      traffic.buffered -= size;
+      return true;
+    }
 
-    request.on('error', onError);
-    request.on('response', (response) => {
-      const { statusCode: status = 0, headers } = response;
-      response.on('error', onError);
-      if (stream && status === 200) {
-        clearTimeout(timer);
-        const silent = (): void => abort(new KubeError('Timeout', `${server()} has gone silent`));
-        timer = setTimeout(silent, stream.lasts + timeout);
-        stream.opened();
-        response.on('data', (chunk: Buffer) => {
-          try {
-            stream.received(chunk);
-          } catch (error) {
-            abort(error instanceof KubeError ? error : new KubeError('BadResponse', 'unreadable'));
-          }
-        });
-        response.on('end', () => {
-          finish();
-          resolve({ status, body: Buffer.alloc(0) });
-        });
-        return;
-      }
+    function abort(reason: KubeError): void {
+      if (finish()) reject(cancel(reason));
+    }
 
+    function follow({ status, body }: Incoming, taker: Stream): void {
+      clearTimeout(timer);
+      const silent = (): void => abort(new KubeError('Timeout', `${server} has gone silent`));
+      timer = setTimeout(silent, taker.lasts + timeout);
+      taker.opened(multiplexed);
+      body.on('data', (chunk: Buffer) => {
+        try {
+          taker.received(chunk);
+        } catch (error) {
+          abort(error instanceof KubeError ? error : new KubeError('BadResponse', 'unreadable'));
+        }
+      });
+      body.on('end', () => {
+        if (finish()) resolve({ status, body: Buffer.alloc(0) });
+      });
+    }
+
+    function gather({ status, headers, body }: Incoming): void {
       const chunks: Buffer[] = [];
-      let size = 0;
-      response.on('data', (chunk: Buffer) => {
+      body.on('data', (chunk: Buffer) => {
+        if (!inFlight.has(abort)) return;
         size += chunk.length;
-        if (size > maxBytes) abort(tooLarge());
+        traffic.buffered += chunk.length;
+        if (traffic.buffered > maxBytes) abort(tooLarge(server, maxBytes));
         else chunks.push(chunk);
       });
-      response.on('end', () => {
-        finish();
+      body.on('end', () => {
+        if (!finish()) return;
         const { date, 'retry-after': retryAfter } = headers;
-        const reply = { status, retryAfter, date, body: Buffer.concat(chunks) };
-        if (headers['content-encoding'] !== 'gzip') {
-          resolve(reply);
-          return;
-        }
-        gunzip(reply.body, { maxOutputLength: maxBytes }, (error, plain) => {
-          if (!error) resolve({ ...reply, body: plain });
-          else if (error instanceof RangeError) reject(tooLarge());
-          else reject(new KubeError('BadResponse', `${server()} sent damaged gzip`));
-        });
+        const reply = { status, retryAfter, date, body: Buffer.concat(chunks.splice(0)) };
+        const isPacked = headers['content-encoding'] === 'gzip';
+        resolve(isPacked ? inTurn(unpack, reply, server, maxBytes) : reply);
       });
+    }
+
+    inFlight.add(abort);
+    const cancel = send(request, {
+      onMultiplexed() {
+        multiplexed = true;
+        traffic.onMultiplexed();
+      },
+      onResponse: (reply) =>
+        stream && reply.status === 200 ? follow(reply, stream) : gather(reply),
+      onError: (error) => abort(networkFailure(error, server)),
     });
-    // Node would send the body of a DELETE with no length, and its precondition would be lost.
-    if (body !== undefined) request.setHeader('content-length', Buffer.byteLength(body));
-    request.end(body);
   });
 }
 
-const TLS_CODE = /^ERR_(TLS|SSL|OSSL)_|CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^EPROTO$/;
+async function unpack(reply: Reply, server: string, maxBytes: number): Promise<Reply> {
+  try {
+    return { ...reply, body: await promisify(gunzip)(reply.body, { maxOutputLength: maxBytes }) };
+  } catch (error) {
+    if (error instanceof RangeError) throw tooLarge(server, maxBytes);
+    throw new KubeError('BadResponse', `${server} sent damaged gzip`);
+  }
+}
 
-function networkFailure(error: NodeJS.ErrnoException, server: string): KubeError {
-  const code = error.code ?? '';
-  if (TLS_CODE.test(code)) {
-    // OpenSSL's own messages are stack dumps; Node's say which name or which check failed.
-    const cause = error.message.includes('SSL routines') ? code : redact(error.message);
-    return new KubeError('TlsFailed', `TLS with ${server} failed: ${cause}`);
-  }
-  if (code.startsWith('HPE_')) return new KubeError('BadResponse', `${server} does not speak HTTP`);
-  if (code === 'ECONNRESET' || code === 'EPIPE') {
-    return new BrokenConnection('ConnectionFailed', `${server} dropped the connection`);
-  }
-  const Failure = code === 'EAI_AGAIN' ? BrokenConnection : KubeError;
-  const cause = redact(error.message) || code;
-  return new Failure('ConnectionFailed', `cannot connect to ${server}: ${cause}`);
+function tooLarge(server: string, maxBytes: number): KubeError {
+  return new KubeError('BadResponse', `${server} sent a reply of over ${maxBytes} bytes`);
 }

@@ -1,17 +1,14 @@
-import type { OutgoingHttpHeaders } from 'node:http';
+import { type OutgoingHttpHeaders, validateHeaderValue } from 'node:http';
 import pLimit from 'p-limit';
 import type { Credentials, Identity, Impersonation } from '../auth/credentials.js';
 import { KubeError } from '../errors.js';
-import { hostOf, MAX_CONNECTIONS } from './agent.js';
-import {
-  type Abort,
-  BrokenConnection,
-  exchange,
-  type Limits,
-  type Reply,
-  type Stream,
-} from './exchange.js';
+import { readMaterial, type TlsMaterial } from './agent.js';
+import { exchange, type Limits, type Reply, type Stream, type Traffic } from './exchange.js';
 import { createSockets, type Sockets } from './sockets.js';
+import { BrokenConnection } from './wire.js';
+
+/** How many requests may be under way. Over HTTP/1.1 each takes a socket. */
+export const AT_ONCE = { http1: 8, http2: 64 };
 
 export interface HttpRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -20,13 +17,13 @@ export interface HttpRequest {
   readonly accept?: string;
   readonly body?: { readonly type: string; readonly value: unknown };
   readonly stream?: Stream;
-  /** In place of plain HTTP, with the same agent, identity and limits. */
+  /** In place of plain HTTP, with the same route, identity and limits. */
   readonly transport?: typeof exchange;
 }
 
-/** The connections to one cluster. */
+/** The requests of one connection. */
 export interface Pool {
-  /** One attempt. Its deadline starts when a connection is free for it. */
+  /** One attempt. Its deadline starts when its turn has come. */
   send(request: HttpRequest, identity: Identity): Promise<Reply>;
   hasAnswered(): boolean;
   /** Fails what is under way, and whatever is asked later, with this error. */
@@ -35,26 +32,27 @@ export interface Pool {
 
 /** Without `lent`, it has sockets of its own, which close with it. */
 export function createPool(credentials: Credentials, limits: Limits, lent?: Sockets): Pool {
-  const url = new URL(credentials.server);
-  const { protocol } = url;
-  const hostname = hostOf(url);
-  const port = url.port || (protocol === 'http:' ? 80 : 443);
-  const prefix = url.pathname.replace(/\/+$/, '');
-  const commonHeaders = {
-    'user-agent': 'certrotor',
-    'accept-encoding': 'gzip',
-    ...(credentials.impersonate && impersonationHeaders(credentials.impersonate)),
+  const inTurn = pLimit(AT_ONCE.http1);
+  const traffic: Traffic = {
+    ...limits,
+    inFlight: new Set(),
+    buffered: 0,
+    onMultiplexed() {
+      if (inTurn.concurrency !== AT_ONCE.http2) inTurn.concurrency = AT_ONCE.http2;
+    },
   };
-
-  const inTurn = pLimit(MAX_CONNECTIONS);
-  const inFlight = new Set<Abort>();
+  /** Files are read once for each connection. A plugin may bring another certificate at any time. */
+  const materials = new Map<Identity['client'], Promise<TlsMaterial>>();
   const sockets = lent ?? createSockets();
   let answered = false;
   let closed: KubeError | undefined;
   let lastFailure: KubeError | undefined;
 
   async function attempt(request: HttpRequest, identity: Identity): Promise<Reply> {
-    const agent = await sockets.agentFor(credentials, identity, limits.timeout);
+    const { client = credentials.client } = identity;
+    const material = materials.get(client) ?? readMaterial(credentials.ca, client);
+    materials.set(client, material);
+    const route = await sockets.routeFor(credentials, await material, limits.timeout);
     if (closed) throw closed;
     const {
       method,
@@ -64,19 +62,23 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
       stream,
       transport = exchange,
     } = request;
-    const headers: OutgoingHttpHeaders = { ...commonHeaders, accept };
+    const headers: OutgoingHttpHeaders = {
+      'user-agent': 'certrotor',
+      'accept-encoding': stream ? 'identity' : 'gzip',
+      accept,
+      ...(credentials.impersonate && impersonationHeaders(credentials.impersonate)),
+    };
     if (identity.authorization) headers.authorization = identity.authorization;
-    if (stream) headers['accept-encoding'] = 'identity';
+    const text = body && JSON.stringify(body.value);
     if (body) headers['content-type'] = body.type;
-    const options = { protocol, hostname, port, agent, method, headers, path: prefix + path };
+    // Node would send the body of a DELETE with no length, and its precondition would be lost.
+    if (text) headers['content-length'] = Buffer.byteLength(text);
+    // node:http2 does not check, and a line break or a NUL would start another header.
+    for (const [name, value] of Object.entries(headers)) validateHeaderValue(name, String(value));
+    const prefix = route.url.pathname.replace(/\/+$/, '');
     try {
-      const reply = await transport(
-        options,
-        body && JSON.stringify(body.value),
-        limits,
-        inFlight,
-        stream,
-      );
+      const outgoing = { method, path: prefix + path, headers, body: text };
+      const reply = await transport(route, outgoing, traffic, stream);
       answered = true;
       return reply;
     } catch (error) {
@@ -97,7 +99,7 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
     hasAnswered: () => answered,
     close(reason) {
       closed ??= reason;
-      for (const abort of inFlight) abort(closed);
+      for (const abort of traffic.inFlight) abort(closed);
       if (!lent) sockets.close();
     },
   };

@@ -25,23 +25,18 @@ export async function openTunnel(
   let tunnel: Duplex | undefined;
 
   await send(
-    ({ protocol, hostname, port, path, agent, headers }, _body, { timeout }, inFlight) =>
+    ({ url, agent }, { path, headers }, { timeout, inFlight }) =>
       new Promise((resolve, reject) => {
-        const host = hostname?.includes(':') ? `[${hostname}]` : hostname;
-        const socket = new WebSocket(
-          `${protocol ?? ''}//${host ?? ''}:${port ?? ''}${path ?? ''}`,
-          PROTOCOL,
-          {
-            agent,
-            perMessageDeflate: false,
-            maxPayload: MAX_MESSAGE_BYTES,
-            finishRequest(request) {
-              for (const [name, value] of Object.entries(headers ?? {}))
-                if (value !== undefined) request.setHeader(name, value);
-              request.setHeader('accept-encoding', 'identity').end();
-            },
+        const socket = new WebSocket(url.origin + path, PROTOCOL, {
+          agent,
+          perMessageDeflate: false,
+          maxPayload: MAX_MESSAGE_BYTES,
+          finishRequest(request) {
+            for (const [name, value] of Object.entries(headers))
+              if (value !== undefined) request.setHeader(name, value);
+            request.setHeader('accept-encoding', 'identity').end();
           },
-        );
+        });
         const stream = streamOver(socket);
         const abort: Abort = (reason) => {
           reject(reason);

@@ -3,12 +3,13 @@ import { systemCode } from '../../util/errors.js';
 import { type Clock, SECOND, systemClock } from '../../util/time.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import type { Credentials } from '../auth/credentials.js';
-import { CANCELLED, KubeError } from '../errors.js';
-import { BrokenConnection, type Reply } from './exchange.js';
+import { KubeError, stoppedBy } from '../errors.js';
+import type { Reply } from './exchange.js';
 import { createPool, type HttpRequest } from './pool.js';
 import { type Access, parseJson, refusal } from './refusal.js';
 import { type ClockOffset, createOffsetGauge } from './server-time.js';
 import type { Sockets } from './sockets.js';
+import { BrokenConnection } from './wire.js';
 
 const MAX_RETRIES = 3;
 const FIRST_BACKOFF = 200;
@@ -57,8 +58,7 @@ export function openSession(
   setMaxListeners(0, lifetime.signal);
 
   function close(): void {
-    const given: unknown = signal?.reason;
-    const reason = given instanceof KubeError ? given : CANCELLED;
+    const reason = stoppedBy(signal);
     signal?.removeEventListener('abort', close);
     lifetime.abort(reason);
     pool.close(reason);

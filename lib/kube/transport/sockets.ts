@@ -1,43 +1,54 @@
-import type { Agent } from 'node:http';
-import { MINUTE } from '../../util/time.js';
 import type { Credentials } from '../auth/credentials.js';
-import type { Identity } from '../auth/provider.js';
-import { createAgent } from './agent.js';
-
-/** Agents are made anew now and then, so that a changed certificate file is read. */
-const MAX_AGE = 5 * MINUTE;
+import { createAgent, type TlsMaterial } from './agent.js';
+import { createRoute, type Route } from './route.js';
 
 /** The sockets to one cluster. Any number of connections may share them. */
 export interface Sockets {
-  agentFor(credentials: Credentials, identity: Identity, timeout: number): Promise<Agent>;
+  routeFor(credentials: Credentials, material: TlsMaterial, timeout: number): Promise<Route>;
   close(): void;
 }
 
+interface Entry {
+  readonly material: TlsMaterial;
+  readonly made: Promise<Route>;
+  route?: Route;
+}
+
+/**
+ * A socket keeps the certificates that it was opened with. When a file or a plugin gives new ones,
+ * new requests take a new route, and the old one stays for what is under way.
+ */
 export function createSockets(): Sockets {
-  /** By client certificate: a plugin may bring a new one, and a socket keeps its first. */
-  const agents = new Map<Identity['client'], Promise<Agent>>();
-  let madeAt = performance.now();
+  const entries = new Set<Entry>();
+
+  function add(credentials: Credentials, material: TlsMaterial, timeout: number): Entry {
+    for (const old of entries) {
+      if (!old.route || old.route.isInUse()) continue;
+      old.route.close();
+      entries.delete(old);
+    }
+    const entry: Entry = {
+      material,
+      made: createAgent(credentials, material, timeout).then(
+        (agent) => (entry.route = createRoute(new URL(credentials.server), agent, timeout)),
+      ),
+    };
+    entries.add(entry);
+    entry.made.catch(() => entries.delete(entry));
+    return entry;
+  }
 
   return {
-    agentFor(credentials, { client = credentials.client }, timeout) {
-      if (performance.now() - madeAt > MAX_AGE) {
-        agents.clear();
-        madeAt = performance.now();
-      }
-      const known = agents.get(client);
-      if (known) return known;
-      const agent = createAgent({ ...credentials, client }, timeout);
-      agents.set(client, agent);
-      agent.catch(() => agents.delete(client));
-      return agent;
+    routeFor(credentials, material, timeout) {
+      const known = [...entries].find(
+        ({ material: { ca, cert, key } }) =>
+          ca === material.ca && cert === material.cert && key === material.key,
+      );
+      return (known ?? add(credentials, material, timeout)).made;
     },
     close() {
-      for (const agent of agents.values()) {
-        agent.then(
-          (made) => made.destroy(),
-          () => undefined,
-        );
-      }
+      // One that is still being made has no socket, and whoever asked for it has been stopped.
+      for (const { route } of entries) route?.close();
     },
   };
 }

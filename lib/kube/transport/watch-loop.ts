@@ -6,8 +6,8 @@ import { KubeError } from '../errors.js';
 import { redact } from '../redact.js';
 import type { WatchOptions } from './watch.js';
 
-/** Short, because only a watch that fails to end on time shows that its connection is dead. */
-const LIFETIME = 2 * MINUTE;
+/** Without pings, only a watch that fails to end on time shows that its connection is dead. */
+const LIFETIME = { pinged: 10 * MINUTE, unpinged: 2 * MINUTE };
 /** A watch that lasted this long was no failure, however it ended. */
 const STEADY = 10 * SECOND;
 const BACKOFF = { first: 250, most: 15 * SECOND, whileRefused: MINUTE };
@@ -17,8 +17,12 @@ export interface WatchScope extends Pick<WatchOptions, 'namespace' | 'name'> {
 }
 
 export interface LoopOptions extends Pick<WatchOptions, 'onChange'> {
-  /** Called anew after a failure, so that changed certificate files are read. */
+  /** Called for each watch, so that changed certificate files are read. */
   readonly connect: () => Connection;
+  /** Resolves when the watch may be opened, with what to call once that has worked or failed. */
+  readonly takeTurn: () => Promise<() => void>;
+  /** From 0 to 1. Watches that share it come back together, and others at another time. */
+  readonly phase: number;
   readonly clock: Clock;
   /** Must end the connections too. */
   readonly signal: AbortSignal;
@@ -32,33 +36,36 @@ export interface LoopOptions extends Pick<WatchOptions, 'onChange'> {
 /** Watches until the signal aborts. Never rejects. */
 export async function keepWatching(
   { resource, ...where }: WatchScope,
-  { connect, clock, signal, onChange, onOpen, onLost, lifetime = LIFETIME }: LoopOptions,
+  options: LoopOptions,
 ): Promise<void> {
+  const { connect, takeTurn, phase, clock, signal, onChange, onOpen, onLost } = options;
   const stopped = (): boolean => signal.aborted;
-  let api: Connection | undefined;
   let since: string | undefined;
+  let lifetime = LIFETIME.unpinged;
   let setbacks = 0;
 
   while (!stopped()) {
     const afterGap = since === undefined;
     let openedAt: number | undefined;
     let longestPause = BACKOFF.most;
+    const endTurn = await takeTurn();
+    const api = connect();
     try {
-      await (api ??= connect()).watch(resource, {
+      await api.watch(resource, {
         ...where,
         since,
-        lasts: jittered(lifetime),
+        lasts: jittered(options.lifetime ?? lifetime, Math.random()),
         onChange,
         onVersion: (version) => (since = version),
-        onOpen() {
+        onOpen(pinged) {
+          endTurn();
+          lifetime = pinged ? LIFETIME.pinged : LIFETIME.unpinged;
           openedAt = clock.now();
           onOpen(afterGap);
         },
       });
     } catch (thrown) {
       if (stopped()) break;
-      api?.close();
-      api = undefined;
       const error =
         thrown instanceof KubeError
           ? thrown
@@ -71,14 +78,16 @@ export async function keepWatching(
         onLost(error);
       }
       if (['Forbidden', 'NotFound'].includes(error.code)) longestPause = BACKOFF.whileRefused;
+    } finally {
+      if (openedAt === undefined) endTurn();
+      api.close();
     }
     if (openedAt !== undefined && clock.now() - openedAt >= STEADY) setbacks = 0;
     const pause = Math.min(BACKOFF.first * 2 ** setbacks++, longestPause);
-    await clock.sleep(jittered(pause), signal).catch(() => undefined);
+    await clock.sleep(jittered(pause, phase), signal).catch(() => undefined);
   }
-  api?.close();
 }
 
-function jittered(time: number): number {
-  return time * (0.5 + Math.random() / 2);
+function jittered(time: number, phase: number): number {
+  return time * (0.5 + phase / 2);
 }

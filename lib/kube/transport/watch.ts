@@ -20,7 +20,7 @@ export interface WatchOptions {
   readonly since?: string;
   /** When the server is to end the watch, in milliseconds. */
   readonly lasts: number;
-  readonly onOpen: () => void;
+  readonly onOpen: Stream['opened'];
   /** Where a later watch can go on from. */
   readonly onVersion: (version: string) => void;
   readonly onChange: (name: string, namespace?: string) => void;
@@ -88,14 +88,18 @@ export async function watchOnce(
 }
 
 function byLine(take: (line: Buffer) => void): (chunk: Buffer) => void {
-  let rest: Buffer = Buffer.alloc(0);
+  const begun: Buffer[] = [];
+  let size = 0;
   return (chunk) => {
-    rest = Buffer.concat([rest, chunk]);
-    for (let end = rest.indexOf(NEWLINE); end >= 0; end = rest.indexOf(NEWLINE)) {
-      if (end > 0) take(rest.subarray(0, end));
-      rest = rest.subarray(end + 1);
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      const line = Buffer.concat([...begun.splice(0), chunk.subarray(start, end)]);
+      [start, size] = [end + 1, 0];
+      if (line.length > 0) take(line);
     }
-    if (rest.length > MAX_EVENT_BYTES)
+    if (start < chunk.length) begun.push(chunk.subarray(start));
+    size += chunk.length - start;
+    if (size > MAX_EVENT_BYTES)
       throw new KubeError('BadResponse', `a watch event is over ${MAX_EVENT_BYTES} bytes`);
   };
 }

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Cluster } from '../../clusters/cluster.js';
+import { createLimiter, type Queue, sharedTurn, STALLING } from '../../clusters/limiter.js';
 import type { ObjectRef } from '../../job/job.js';
 import type { Connection } from '../../kube/client.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
@@ -21,8 +22,10 @@ export interface FleetWatch {
 
 /** Watches every cluster of the fleet, as they come and go, until the signal aborts. */
 export async function watchFleet(service: Service, options: FleetWatch): Promise<void> {
-  const { clock, log } = service;
+  const { config, clock, log } = service;
   const watched = new Map<Cluster, AbortController>();
+  // After an outage, or at the start, the whole fleet would otherwise be dialled at once.
+  const opening = createLimiter({ concurrency: config.concurrency, ...STALLING }).queue();
   let complaint: string | undefined;
 
   function follow(clusters: ReadonlySet<Cluster>): void {
@@ -36,7 +39,7 @@ export async function watchFleet(service: Service, options: FleetWatch): Promise
       const end = new AbortController();
       setMaxListeners(0, end.signal);
       watched.set(cluster, end);
-      watchCluster(service, cluster, { ...options, signal: end.signal });
+      watchCluster(service, cluster, opening, { ...options, signal: end.signal });
     }
   }
 
@@ -55,8 +58,9 @@ export async function watchFleet(service: Service, options: FleetWatch): Promise
 }
 
 function watchCluster(
-  { config, clock, log }: Service,
+  { config, clock, log, sessions }: Service,
   cluster: Cluster,
+  opening: Queue,
   { signal, onChange, onGap }: FleetWatch,
 ): void {
   const scopes = scopesOf(config, cluster);
@@ -84,12 +88,13 @@ function watchCluster(
     );
   }
 
+  const connect = sessions.hold(cluster, signal);
+  const together = { takeTurn: sharedTurn(opening), phase: Math.random() };
   for (const scope of scopes) {
     const { apiVersion, kind } = scope.resource;
     void keepWatching(scope, {
-      // One connection each, since a watch keeps its socket and a connection has only a few.
-      connect: () =>
-        withBetaRequests(cluster.connect({ requestTimeout: config.requestTimeout, signal })),
+      ...together,
+      connect: () => withBetaRequests(connect()),
       clock,
       signal,
       onChange: (name, namespace) => onChange(cluster, { apiVersion, kind, namespace, name }),

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import type { IncomingHttpHeaders, RequestListener, ServerResponse } from 'node:http';
+import { createSecureServer, type SecureServerOptions } from 'node:http2';
 import { createServer } from 'node:https';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import { tmpdir } from 'node:os';
@@ -60,17 +61,20 @@ export async function listen(server: Server) {
   return { sockets, port: (server.address() as AddressInfo).port };
 }
 
-/** An HTTPS server for the faults that a real API server cannot be made to show. */
-export async function standIn(handler: Handler = ok) {
+/** An HTTPS server for the faults that a real API server cannot be made to show. HTTP/1.1 by default. */
+export async function standIn(handler: Handler = ok, http2?: SecureServerOptions) {
   const requests: Seen[] = [];
   const tls = { ...serving, ca: ca.cert, requestCert: true, rejectUnauthorized: false };
-  const server = createServer(tls, async (request, response) => {
+  const listener: RequestListener = async (request, response) => {
     const { method, url = '', headers } = request;
     const socket = request.socket as TLSSocket;
     const peer = socket.authorized ? socket.getPeerCertificate().subject?.CN : undefined;
     const seen = { method, url, headers, peer, body: await text(request).catch(() => '') };
     handler(response, seen, requests.push(seen));
-  });
+  };
+  const server: Server = http2
+    ? createSecureServer({ ...tls, ...http2 }, listener as never)
+    : createServer(tls, listener);
   const { sockets, port } = await listen(server);
   const url = `https://127.0.0.1:${port}`;
 

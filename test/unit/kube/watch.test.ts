@@ -17,6 +17,8 @@ async function story(...handlers: Handler[]) {
       connect: () => client({}, { signal: end.signal, requestTimeout: 3000 }),
       clock: { now: () => 0, sleep: async () => undefined },
       signal: end.signal,
+      takeTurn: async () => () => undefined,
+      phase: 0,
       lifetime: 100,
       onChange: (name) => told.push(name),
       onOpen: (afterGap) => told.push(afterGap ? 'gap' : 'resumed'),

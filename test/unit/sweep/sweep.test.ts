@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { beforeEach, expect, test, vi } from 'vitest';
+import type { TrustBundle } from '../../../lib/bundles/spec.js';
 import { reconcileCertificates } from '../../../lib/certificates/apply/reconcile.js';
 import type { CertificateSpec } from '../../../lib/certificates/plan/spec.js';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
@@ -11,8 +12,9 @@ import { refusedConnection } from '../../../lib/kube/client.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { collect, sweep, type SweepOptions } from '../../../lib/sweep/sweep.js';
 import { parseSelector } from '../../../lib/util/selector.js';
-import { standInFleet } from '../../support/fleet.js';
-import { at, failure, hang, secrets, standIn } from '../kube/stand-in.js';
+import { standInCluster, standInFleet } from '../../support/fleet.js';
+import { MemoryCluster } from '../../support/memory-api.js';
+import { at, ca, failure, hang, secrets, standIn } from '../kube/stand-in.js';
 
 vi.mock('../../../lib/certificates/apply/reconcile.js', () => ({ reconcileCertificates: vi.fn() }));
 const reconcile = vi.mocked(reconcileCertificates);
@@ -27,11 +29,15 @@ function answer(verdict: (run: Run) => Partial<Result> | Promise<Partial<Result>
 }
 
 const close = vi.fn();
+const connect = vi.fn(() => ({
+  ...refusedConnection(new KubeError('BadCredentials', 'none')),
+  close,
+}));
 const cluster = (name: string, labels = {}): Cluster => ({
   name,
   labels,
   source: 'test',
-  connect: () => ({ ...refusedConnection(new KubeError('BadCredentials', 'none')), close }),
+  connect,
 });
 const certificate = (name: string, selector = '') =>
   ({
@@ -45,15 +51,16 @@ const write = (reason: string) =>
 interface Options extends SweepOptions {
   readonly operation?: Operation;
   readonly timeLimit?: number;
+  readonly trustBundles?: readonly TrustBundle[];
 }
 
 function stream(
-  { operation = { kind: 'reconcile' }, timeLimit, ...options }: Options,
+  { operation = { kind: 'reconcile' }, timeLimit, trustBundles, ...options }: Options,
   certificates = [certificate('web')],
 ) {
   let now = 0;
   const clock = { now: () => now, sleep: async (time: number) => void (now += time) };
-  const config = { certificates, concurrency: 1 };
+  const config = { certificates, trustBundles, concurrency: 1 };
   const fleet = standInFleet({ clock, config, clusters: [cluster('a')] });
   const sessions = createSessions({ ...fleet.config, timeLimit });
   return sweep({ ...fleet, sessions }, operation, options);
@@ -94,7 +101,10 @@ test('an exception fails its own cluster, and every connection is closed', async
     { cluster: 'a', name: 'web', state: 'Broken', reason: 'InternalError' },
     { cluster: 'b', state: 'Healthy' },
   ]);
-  expect(close).toHaveBeenCalledTimes(2);
+  expect([connect.mock.calls.length > 0, close.mock.calls.length]).toEqual([
+    true,
+    connect.mock.calls.length,
+  ]);
   expect(onProgress.mock.calls.map(([{ done }]) => done)).toEqual([0, 1, 2]);
 });
 
@@ -133,6 +143,26 @@ test.each([
   answer(async ({ api }) => ({ reason: (await failure(api.get(secrets, at))).code }));
   const clusters: Cluster[] = [{ ...cluster('a'), connect: (given) => client({}, given) }];
   expect(await run({ clusters, ...options })).toMatchObject([{ reason }]);
+});
+
+test('a job that runs out of time leaves the next one its own', async () => {
+  answer(async ({ signal }) => (await once(signal, 'abort'), { reason: 'Timeout' }));
+  const shop = new MemoryCluster();
+  shop.put('namespaces', { metadata: { name: 'shop' } });
+  const connect: Cluster['connect'] = (options) =>
+    standInCluster('a', () =>
+      shop.api(async (_, perform) => (options.signal?.throwIfAborted(), perform())),
+    ).connect(options);
+  const target = { kind: 'ConfigMap', name: 'ca', key: 'pem' } as const;
+  const trustBundles = [
+    { name: 'roots', sources: [{ type: 'inline', pem: ca.cert }], filterExpired: false, target },
+  ] as const;
+  const results = await run({
+    clusters: [{ ...cluster('a'), connect }],
+    timeLimit: 2000,
+    trustBundles,
+  });
+  expect(results.map(({ reason }) => reason)).toEqual(['Timeout', 'Synced']);
 });
 
 test('waiting gives the last verdict and every write, under the same intent', async () => {

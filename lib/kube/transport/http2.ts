@@ -1,0 +1,122 @@
+// One HTTP/2 connection, and whether it is still fit for another request.
+
+import { connect, constants } from 'node:http2';
+import type { TLSSocket } from 'node:tls';
+import { SECOND } from '../../util/time.js';
+import { IDLE_TIMEOUT } from './agent.js';
+import { BrokenConnection, type Wire } from './wire.js';
+
+const MEBIBYTE = 1024 * 1024;
+/** The default of 64 KiB would cost a round trip for each 64 KiB of a long list. */
+const WINDOW = 4 * MEBIBYTE;
+/** What RFC 9113 lets a client assume until the server has said. */
+const USUAL_STREAMS = 100;
+/** In MiB. The default is too little for eight large writes at once. */
+const MAX_SESSION_MEMORY = 64;
+
+export interface Http2Connection {
+  /** False after a GOAWAY, at the server's limit on streams, and once it may be dead. */
+  hasRoom(): boolean;
+  readonly send: Wire;
+  close(): void;
+}
+
+/** It is pinged every `timeout`, and given up if the server says nothing until the next time. */
+export function openHttp2(
+  origin: string,
+  socket: TLSSocket,
+  timeout: number,
+  onClose: () => void,
+): Http2Connection {
+  const session = connect(origin, {
+    createConnection: () => socket,
+    maxSessionMemory: MAX_SESSION_MEMORY,
+    settings: { enablePush: false, initialWindowSize: WINDOW },
+  });
+  let maxStreams = USUAL_STREAMS;
+  let streams = 0;
+  let idleSince = Date.now();
+  /** Counts the signs of life. */
+  let heard = 0;
+  let heardAtPing = -1;
+  let suspect = false;
+  let severed = false;
+  let failure: Error | undefined;
+
+  const hear = (): void => void heard++;
+  // By the wall clock, which goes on while a function is frozen and its connections are dropped.
+  const isSpent = (): boolean =>
+    streams === 0 && (suspect || Date.now() - idleSince > IDLE_TIMEOUT);
+  const isOpen = (): boolean => !session.closed && !session.destroyed;
+  const sever = (): void => {
+    severed = true;
+    session.destroy();
+  };
+  const pinger = setInterval(
+    () => {
+      if (isSpent() || heard === heardAtPing) sever();
+      // Node sends no ping after a GOAWAY. Each stream still has its own deadline.
+      heardAtPing = isOpen() && session.ping(hear) ? heard : -1;
+    },
+    Math.max(timeout, SECOND),
+  ).unref();
+
+  session.on('connect', () => session.setLocalWindowSize(WINDOW));
+  session.on('remoteSettings', ({ maxConcurrentStreams = USUAL_STREAMS }) => {
+    maxStreams = Math.max(maxConcurrentStreams, 1);
+  });
+  session.on('error', (error: Error) => (failure = error));
+  session.on('close', () => {
+    clearInterval(pinger);
+    onClose();
+  });
+
+  const send: Wire = ({ method, path, headers, body }, receiver) => {
+    const stream = session.request(
+      { ...headers, ':method': method, ':path': path },
+      { endStream: body === undefined },
+    );
+    if (body !== undefined) stream.end(body);
+    if (streams++ === 0) session.ref();
+    const heardAtStart = heard;
+    let whole = false;
+    const fail = (error?: Error): void => {
+      const cause = error?.cause instanceof Error ? error.cause : error;
+      receiver.onError(failure ?? cause ?? Object.assign(new Error('closed'), { code: 'EPIPE' }));
+    };
+
+    stream.on('response', (reply) => {
+      hear();
+      receiver.onResponse({ status: reply[':status'] ?? 0, headers: reply, body: stream });
+      stream.on('data', hear);
+      // Node also ends a stream that was cut off.
+      stream.prependListener('end', () => {
+        whole = !stream.rstCode && !severed;
+        if (!whole) fail();
+      });
+    });
+    stream.on('error', fail);
+    stream.on('close', () => {
+      if (--streams === 0) {
+        idleSince = Date.now();
+        session.unref();
+      }
+      if (!whole) fail();
+    });
+    return (reason) => {
+      stream.close(constants.NGHTTP2_CANCEL);
+      stream.destroy();
+      if (reason.code !== 'Timeout' || heard > heardAtStart) return reason;
+      suspect = true;
+      // It worked before, so the fault may lie with it and not with the server.
+      return heardAtStart > 0 ? new BrokenConnection(reason.code, reason.message) : reason;
+    };
+  };
+
+  session.unref();
+  return {
+    hasRoom: () => isOpen() && !suspect && streams < maxStreams && !isSpent(),
+    send,
+    close: sever,
+  };
+}

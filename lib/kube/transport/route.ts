@@ -1,0 +1,102 @@
+// The way to one server under one set of TLS credentials: HTTP/2 where it is offered.
+
+import http from 'node:http';
+import https from 'node:https';
+import type { TLSSocket } from 'node:tls';
+import { CANCELLED } from '../errors.js';
+import { dialTls, hostOf } from './agent.js';
+import { type Http2Connection, openHttp2 } from './http2.js';
+import { noAnswer, type Wire } from './wire.js';
+
+export interface Route {
+  readonly url: URL;
+  /** Its host and port, for messages. */
+  readonly server: string;
+  /** For HTTP/1.1, which a WebSocket needs. */
+  readonly agent: http.Agent;
+  /** It reports every failure to the receiver, and none before it has returned. */
+  readonly send: Wire;
+  /** Whether a socket is open or being opened. */
+  isInUse(): boolean;
+  close(): void;
+}
+
+export function createRoute(url: URL, agent: http.Agent, timeout: number): Route {
+  const { protocol } = url;
+  const hostname = hostOf(url);
+  const port = Number(url.port || (protocol === 'http:' ? 80 : 443));
+  const server = `${hostname}:${port}`;
+  /** One, unless it is full or on its way out. */
+  const connections = new Set<Http2Connection>();
+  let offersHttp2 = protocol === 'https:';
+  let dialling: { readonly done: Promise<void>; readonly stop: AbortController } | undefined;
+
+  function adopt(socket: TLSSocket): void {
+    offersHttp2 = socket.alpnProtocol === 'h2';
+    if (!offersHttp2) return void socket.destroy();
+    const connection = openHttp2(url.origin, socket, timeout, () => connections.delete(connection));
+    connections.add(connection);
+  }
+
+  /** All who find no room wait for the same new connection. */
+  function dial(): Promise<void> {
+    if (dialling) return dialling.done;
+    const stop = new AbortController();
+    const timer = setTimeout(() => stop.abort(noAnswer(server, timeout)), timeout);
+    const done = dialTls(agent, hostname, port, stop.signal)
+      .then(adopt)
+      .finally(() => {
+        clearTimeout(timer);
+        dialling = undefined;
+      });
+    dialling = { done, stop };
+    return done;
+  }
+
+  const overHttp1: Wire = ({ body, ...head }, receiver) => {
+    const options = { ...head, protocol, hostname, port, agent };
+    const request = (protocol === 'http:' ? http : https).request(options);
+    const onError = (error: Error): void => receiver.onError(error);
+    request.on('error', onError).on('response', (response) => {
+      const { statusCode: status = 0, headers } = response;
+      receiver.onResponse({ status, headers, body: response.on('error', onError) });
+    });
+    request.end(body);
+    return (reason) => {
+      request.destroy();
+      return reason;
+    };
+  };
+
+  const send: Wire = (request, receiver) => {
+    let cancel: ReturnType<Wire> | undefined;
+    let cancelled = false;
+    async function start(): Promise<void> {
+      while (!cancelled && !cancel) {
+        const connection = [...connections].find((each) => each.hasRoom());
+        if (connection) receiver.onMultiplexed();
+        if (connection ?? !offersHttp2) cancel = (connection?.send ?? overHttp1)(request, receiver);
+        else await dial();
+      }
+    }
+    start().catch((error: unknown) => receiver.onError(error instanceof Error ? error : CANCELLED));
+    return (reason) => {
+      cancelled = true;
+      return cancel?.(reason) ?? reason;
+    };
+  };
+
+  return {
+    url,
+    server,
+    agent,
+    send,
+    isInUse: () =>
+      connections.size > 0 || dialling !== undefined || Object.keys(agent.sockets).length > 0,
+    close() {
+      dialling?.stop.abort(CANCELLED);
+      for (const connection of connections) connection.close();
+      agent.destroy();
+    },
+  };
+}
