@@ -16,7 +16,7 @@ import { type Clock, SECOND } from '../util/time.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
 
-export type SweepRequest = Pick<SweepOptions, 'signal' | 'keepWarm' | 'onVisit'> & {
+export type SweepRequest = Pick<SweepOptions, 'signal' | 'keepWarm' | 'outOfTurn' | 'onVisit'> & {
   readonly clusters: readonly Cluster[];
   readonly focus?: Focus | undefined;
   /** Hears each batch as it is, cancelled work and repeats included, before the listeners. */

@@ -45,6 +45,8 @@ export interface SweepOptions {
   readonly clusters?: readonly Cluster[];
   /** Leave the sessions open for the next sweep of the same clusters. */
   readonly keepWarm?: boolean;
+  /** For an event, which must not wait behind a sweep. Whoever sets it bounds how many run. */
+  readonly outOfTurn?: boolean;
   /** The cluster's turn has come, and nothing of its own work has been read yet. */
   readonly onVisit?: (cluster: string) => void;
   readonly onProgress?: (progress: SweepProgress) => void;
@@ -94,7 +96,7 @@ async function visitAll(
   const { clock } = fleet;
   const { clusters = fleet.chosen, signal, onVisit, onProgress } = options;
   const jobs = jobsFor(config);
-  const visit = sweep.visitor();
+  const visit = options.outOfTurn ? fleet.sessions.outOfTurn(options) : sweep.visitor();
   const waits = 'wait' in operation && operation.wait && modeOf(operation) === 'apply';
 
   let done = 0;

@@ -89,7 +89,13 @@ export function createQueue(service: Service, limits: QueueLimits, signal: Abort
       waiting--;
       running++;
       try {
-        return await service.reconcile({ clusters: [turn.cluster], focus, signal, keepWarm: true });
+        return await service.reconcile({
+          clusters: [turn.cluster],
+          focus,
+          signal,
+          keepWarm: true,
+          outOfTurn: true,
+        });
       } finally {
         running--;
         if (focus?.kind === 'namespace') lane.namespaces--;
