@@ -29,6 +29,8 @@ export interface Location {
 }
 
 export interface ListOptions {
+  /** The bytes of memory that the list may hold. Less than the default, if it is kept beside others. */
+  readonly maxWeight?: number;
   readonly namespace?: string;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;

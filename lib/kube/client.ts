@@ -19,11 +19,14 @@ import type { Access } from './transport/refusal.js';
 import { IN_STEP } from './transport/server-time.js';
 import { type ConnectOptions, openSession, type Session } from './transport/session.js';
 import { watchOnce, type WatchOptions } from './transport/watch.js';
+import { createScale } from './weight.js';
 
 const PAGE_SIZE = 500;
 export const MAX_LIST_ITEMS = 250_000;
 export const MAX_LIST_PAGES = 2000;
 export const MAX_LIST_BYTES = 1024 * 1024 * 1024;
+export const MAX_LIST_WEIGHT = 128 * 1024 * 1024;
+const MAX_TOKEN_LENGTH = 8192;
 const METADATA_ONLY =
   'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const WRITE_QUERY = `?fieldManager=${FIELD_MANAGER}`;
@@ -31,7 +34,7 @@ const PODS = { apiVersion: 'v1', plural: 'pods' };
 
 const versionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 const pageSchema = z.object({
-  metadata: z.object({ continue: z.string().optional() }),
+  metadata: z.object({ continue: z.string().max(MAX_TOKEN_LENGTH).optional() }),
   items: z.array(z.unknown()).nullable(),
 });
 
@@ -187,9 +190,17 @@ async function hasChanged(
 async function listPages<T>(
   session: Session,
   resource: Resource<T>,
-  { namespace, labelSelector, fieldSelector, metadataOnly }: ListOptions,
+  {
+    namespace,
+    labelSelector,
+    fieldSelector,
+    metadataOnly,
+    maxWeight = MAX_LIST_WEIGHT,
+  }: ListOptions,
 ): Promise<T[]> {
   const query = new URLSearchParams({ limit: String(PAGE_SIZE) });
+  let pageSize = PAGE_SIZE;
+  const weigh = createScale(`the list of ${resource.plural}`, maxWeight);
   if (labelSelector) query.set('labelSelector', labelSelector);
   if (fieldSelector) query.set('fieldSelector', fieldSelector);
   const items: T[] = [];
@@ -202,14 +213,26 @@ async function listPages<T>(
     if (size > MAX_LIST_BYTES) throw tooLong(`${MAX_LIST_BYTES} bytes`);
   };
   for (;;) {
-    const reply = await session.call({
-      method: 'GET',
-      ...address('list', resource, { namespace }, `?${query.toString()}`),
-      accept: metadataOnly ? METADATA_ONLY : undefined,
-      onSize,
-    });
+    let reply: unknown;
+    try {
+      reply = await session.call({
+        method: 'GET',
+        ...address('list', resource, { namespace }, `?${query.toString()}`),
+        accept: metadataOnly ? METADATA_ONLY : undefined,
+        onSize,
+      });
+    } catch (error) {
+      if (!isTooLarge(error) || pageSize === 1) throw error;
+      pageSize = Math.floor(pageSize / 4);
+      query.set('limit', String(pageSize));
+      continue;
+    }
     const page = read(pageSchema, reply, `${resource.kind}List`);
-    for (const item of page.items ?? []) items.push(read(resource.schema, item, resource.kind));
+    for (const given of page.items ?? []) {
+      const item = read(resource.schema, given, resource.kind);
+      weigh(item);
+      items.push(item);
+    }
     if (items.length > MAX_LIST_ITEMS) throw tooLong(`${MAX_LIST_ITEMS} objects`);
     const token = page.metadata.continue;
     if (!token) return items;
@@ -219,6 +242,14 @@ async function listPages<T>(
     if (tokens.add(token).size === MAX_LIST_PAGES) throw tooLong(`${MAX_LIST_PAGES} pages`);
     query.set('continue', token);
   }
+}
+
+function isTooLarge(error: unknown): boolean {
+  return (
+    error instanceof KubeError &&
+    error.code === 'BadResponse' &&
+    error.message.includes('sent a reply of over')
+  );
 }
 
 function address(

@@ -2,13 +2,32 @@
 // the rest, and without downloading again the ones that have not changed.
 
 import type { KubeApi } from '../api.js';
+import { createScale } from '../weight.js';
 import { type Metadata, metadataOnly, owners } from './metadata.js';
-import { type CaBundleField, TARGET_TYPES, type TargetObject, targetObject } from './targets.js';
+import {
+  type CaBundleField,
+  MAX_TARGETS_WEIGHT,
+  TARGET_TYPES,
+  type TargetObject,
+  targetObject,
+} from './targets.js';
 
 const CRDS = TARGET_TYPES.CustomResourceDefinition;
 
 /** Up to this many, downloading them costs about as much as looking them up. */
 export const FEW_CRDS = 2;
+
+export const MAX_CRDS_WEIGHT = 64 * 1024 * 1024;
+const CRDS_AT_ONCE = 250;
+const LONG_ANNOTATION = 1024;
+
+/** kubectl and its like keep a copy of the whole CRD in an annotation. */
+const crdOutline = metadataOnly.transform((crd) => {
+  const { annotations = {} } = crd.metadata;
+  for (const [key, value] of Object.entries(annotations))
+    if (value.length > LONG_ANNOTATION && !key.includes('certrotor/')) annotations[key] = '';
+  return crd;
+});
 
 /** The caBundle fields of a CRD by its `generation`, which changes whenever its spec does. */
 export type Recall = () => Promise<ReadonlyMap<string, readonly CaBundleField[]>>;
@@ -24,7 +43,10 @@ function mayHaveWebhook(metadata: Metadata): boolean {
 }
 
 export async function listCrds(api: KubeApi): Promise<Metadata[]> {
-  const all = await api.list({ ...CRDS.resource, schema: metadataOnly }, { metadataOnly: true });
+  const all = await api.list(
+    { ...CRDS.resource, schema: crdOutline },
+    { metadataOnly: true, maxWeight: MAX_CRDS_WEIGHT },
+  );
   return all.map(({ metadata }) => metadata);
 }
 
@@ -35,12 +57,17 @@ export async function readConversions(
 ): Promise<TargetObject[]> {
   const candidates = crds.filter(mayHaveWebhook);
   const known = candidates.length > FEW_CRDS ? await recall() : undefined;
-  const found = await Promise.all(
-    candidates.map(async (metadata) => {
-      const outline = targetObject('CustomResourceDefinition', metadata, []);
-      const fields = known?.get(outline.generation);
-      return fields ? { ...outline, fields, recalled: true } : CRDS.get(api, metadata.name);
-    }),
-  );
+  const weigh = createScale('the list of conversion webhooks', MAX_TARGETS_WEIGHT);
+  async function read(metadata: Metadata): Promise<TargetObject | undefined> {
+    const outline = targetObject('CustomResourceDefinition', metadata, []);
+    const fields = known?.get(outline.generation);
+    if (fields) return { ...outline, fields, recalled: true };
+    const definition = await CRDS.get(api, metadata.name);
+    weigh(definition);
+    return definition;
+  }
+  const found: (TargetObject | undefined)[] = [];
+  for (let from = 0; from < candidates.length; from += CRDS_AT_ONCE)
+    found.push(...(await Promise.all(candidates.slice(from, from + CRDS_AT_ONCE).map(read))));
   return found.filter((definition) => definition !== undefined);
 }

@@ -168,6 +168,9 @@ export function targetObject(
   };
 }
 
+/** For each kind. All the kinds of a cluster are in memory together. */
+export const MAX_TARGETS_WEIGHT = 24 * 1024 * 1024;
+
 function targetType<T extends { metadata: Metadata }>(
   resource: Resource<T> & { kind: TargetKind },
   fields: (object: T) => CaBundleField[],
@@ -180,7 +183,8 @@ function targetType<T extends { metadata: Metadata }>(
       const object = await api.get(resource, { name });
       return object && reduce(object);
     },
-    list: async (api, options) => (await api.list(resource, options)).map(reduce),
+    list: async (api, options) =>
+      (await api.list(resource, { ...options, maxWeight: MAX_TARGETS_WEIGHT })).map(reduce),
   };
 }
 

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Identity } from '../auth/credentials.js';
 import { KubeError } from '../errors.js';
 import { redact, secretsIn } from '../redact.js';
+import { hasMoreValues } from '../weight.js';
 import type { Reply } from './exchange.js';
 import type { HttpRequest } from './pool.js';
 
@@ -14,6 +15,8 @@ export interface Access {
   readonly namespace?: string;
 }
 
+export const MAX_REPLY_VALUES = 250_000;
+
 const statusSchema = z.object({ kind: z.literal('Status'), message: z.string().default('') });
 
 const ADMISSION_DENIAL = /admission webhook "[^"]*" denied the request|' denied request/;
@@ -21,6 +24,11 @@ const RBAC_DENIAL = /User "(.*?)" cannot (\w+) resource "/;
 
 /** Undefined for what is not JSON. The parser's own error would quote the text. */
 export function parseJson(body: Buffer): unknown {
+  if (hasMoreValues(body, MAX_REPLY_VALUES))
+    throw new KubeError(
+      'BadResponse',
+      `the server sent a reply of over ${MAX_REPLY_VALUES} values`,
+    );
   try {
     return JSON.parse(body.toString());
   } catch {

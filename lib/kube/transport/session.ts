@@ -14,7 +14,7 @@ import { BrokenConnection } from './wire.js';
 const MAX_RETRIES = 3;
 const FIRST_BACKOFF = 200;
 const MAX_RETRY_AFTER = 30 * SECOND;
-export const MAX_REPLY_BYTES = 128 * 1024 * 1024;
+export const MAX_REPLY_BYTES = 16 * 1024 * 1024;
 
 export interface ConnectOptions {
   /** For each attempt at a request, in milliseconds. */

@@ -8,7 +8,15 @@ import {
   MAX_VALUES as MAX_CONFIG_VALUES,
 } from '../../../lib/config/load.js';
 import { MAX_OUTPUT_BYTES } from '../../../lib/kube/auth/providers/exec.js';
-import { MAX_LIST_BYTES, MAX_LIST_ITEMS, MAX_LIST_PAGES } from '../../../lib/kube/client.js';
+import {
+  MAX_LIST_BYTES,
+  MAX_LIST_ITEMS,
+  MAX_LIST_PAGES,
+  MAX_LIST_WEIGHT,
+} from '../../../lib/kube/client.js';
+import { MAX_CRDS_WEIGHT } from '../../../lib/kube/resources/conversions.js';
+import { MAX_TARGETS_WEIGHT } from '../../../lib/kube/resources/targets.js';
+import { MAX_REPLY_VALUES } from '../../../lib/kube/transport/refusal.js';
 import { MAX_REPLY_BYTES } from '../../../lib/kube/transport/session.js';
 import { MAX_EVENT_BYTES } from '../../../lib/kube/transport/watch.js';
 import { MAX_BODY_BYTES } from '../../../lib/service/cloudevents/function.js';
@@ -31,9 +39,13 @@ const LIMITS: Record<string, number> = {
   'Values in a kubeconfig': MAX_VALUES,
   'Levels of nesting': MAX_DEPTH,
   'A reply from an API server': MAX_REPLY_BYTES,
+  'JSON values in a reply, or in an event of a watch': MAX_REPLY_VALUES,
   'Objects in a list': MAX_LIST_ITEMS,
   'Pages of a list': MAX_LIST_PAGES,
   'All the pages of a list together': MAX_LIST_BYTES,
+  'What is kept of a list': MAX_LIST_WEIGHT,
+  'What is kept of the list of CRDs': MAX_CRDS_WEIGHT,
+  'What is kept of each kind that has a `caBundle`': MAX_TARGETS_WEIGHT,
   'One event of a watch': MAX_EVENT_BYTES,
   'An incoming event, or a batch of them': MAX_BODY_BYTES,
   'Certificates in a trust bundle, or in one of its sources': MAX_CERTIFICATES,

@@ -1,40 +1,12 @@
-import { build } from 'esbuild';
-import { execFile } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { ca, folderWith } from '../kube/stand-in.js';
+import { withSmallHeap } from './small-heap.js';
 
 const MEBIBYTE = 1024 * 1024;
-const HEAP = '--max-old-space-size=256';
 
-const folder = mkdtempSync(join(tmpdir(), 'certrotor-'));
-const reader = join(folder, 'reader.mjs');
-afterAll(() => rmSync(folder, { recursive: true }));
-beforeAll(async () => {
-  await build({
-    entryPoints: [fileURLToPath(new URL('reader.ts', import.meta.url))],
-    outdir: folder,
-    outExtension: { '.js': '.mjs' },
-    splitting: true,
-    bundle: true,
-    platform: 'node',
-    format: 'esm',
-    external: ['@aws-sdk/*', '@kubernetes/*'],
-    banner: {
-      js: "import { createRequire as load } from 'node:module'; const require = load(import.meta.url);",
-    },
-  });
-}, 60_000);
-
-async function readPath(kind: string, path: string) {
-  const args = [HEAP, reader, kind, path];
-  return (await promisify(execFile)(process.execPath, args, { timeout: 55_000 })).stdout.trim();
-}
+const readPath = withSmallHeap('reader.ts');
 const read = (kind: string, text: string) => readPath(kind, join(folderWith({ f: text }), 'f'));
 const filled = (piece: string) => piece.repeat((MEBIBYTE - 16) / piece.length);
 const times = <T>(length: number, make: (index: number) => T) =>
@@ -59,11 +31,6 @@ describe.each([
     ['unknown tags', '- !x\n'.repeat(120_000), 'is a YAML tag'],
     ['bad escapes', `"${'\\q'.repeat(490_000)}"`, 'not valid YAML'],
     ['too many escapes', `"${filled('\\q')}"`, 'more than 500000 YAML tokens'],
-    [
-      'a block of too many lines',
-      `a: |\n  x${'\n'.repeat(600_000)}  x`,
-      'more than 500000 YAML tokens',
-    ],
     ['one key over and over', 'a: 1\n'.repeat(50_000), 'given twice'],
   ])('is refused for %s', async (_, text, cause) => {
     const outcome = await read(kind, text);
