@@ -53,14 +53,16 @@ function viewOf(
     },
     replace: (resource, at, body) => Promise.resolve(keep(resource, at, body)),
     delete: (resource, at) => Promise.resolve(void written.set(keyOf(resource, at), null)),
-    patch: async (resource, at, operations) => {
+    patch: async (resource, { namespace, name }, operations) => {
+      // Without its subresource, which takes another right to read.
+      const at = { namespace, name };
       const key = keyOf(resource, at);
       const object = structuredClone(
         (written.has(key) ? undefined : lastRead(key).object) ?? (await get(resource, at)),
       );
-      if (!object || applyPatch(object, [...operations]).some(Boolean)) {
-        throw new KubeError('Stale', `${resource.kind} ${at.name} has changed`);
-      }
+      if (!object) throw new KubeError('NotFound', `${resource.kind} ${name} is gone`);
+      if (applyPatch(object, [...operations]).some(Boolean))
+        throw new KubeError('Stale', `${resource.kind} ${name} has changed`);
       return keep(resource, at, object);
     },
   };

@@ -28,8 +28,10 @@ export async function* sweepAndRollOut(
   options: RolloutOptions = {},
 ): AsyncIterable<Batch> {
   const { rollout } = fleet.config;
-  if (!rollout || operation.kind !== 'reconcile' || operation.focus)
-    return yield* sweep(fleet, operation, options);
+  if (!rollout || operation.kind !== 'reconcile' || operation.focus) {
+    yield* sweep(fleet, operation, options);
+    return;
+  }
   const { signal, firstPassSignal = signal, startsOnly, clusters = fleet.chosen } = options;
   // A wave that is only planned foretells the first pass's writes again, so those are kept back.
   const firstWritesStand = !startsOnly && modeOf(operation) === 'apply';

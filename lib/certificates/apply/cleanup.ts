@@ -108,7 +108,7 @@ async function objectionTo(
   spec: CertificateSpec,
   secret: Secret | undefined,
 ): Promise<Status | undefined> {
-  const { api, neighbours = [] } = run;
+  const { api, neighbours } = run;
   const inventory = await takeInventory(api, [spec]);
   const server = serverOf(spec, secret && { type: secret.type, data: secretText(secret) });
   const { now } = timeIn(run);

@@ -8,11 +8,10 @@ import type { KubeApi } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { FEW_CRDS } from '../../kube/resources/conversions.js';
 import { fromBase64, type Secret, SECRETS, writeSecret } from '../../kube/resources/secrets.js';
-import type { CaBundleField } from '../../kube/resources/targets.js';
+import type { CaBundleField, TargetKind, TargetObject } from '../../kube/resources/targets.js';
 import { parseJson } from '../../util/values.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import { callsService } from './attribution.js';
-import type { Inventory } from './inventory.js';
 import { recordLocation, recordObject } from './record-format.js';
 
 const KEY = 'crds.json';
@@ -65,9 +64,16 @@ export async function recallCrds(
   return new Map();
 }
 
+/** The part of an inventory that tells what was downloaded. */
+interface Seen {
+  readonly objects: ReadonlyMap<string, TargetObject>;
+  readonly unlistable: ReadonlyMap<TargetKind, string>;
+  readonly recalled: ReadonlySet<string>;
+}
+
 /** The text to store, if this run had to download more than a few CRDs. */
 export function crdsToRemember(
-  { objects, unlistable, recalled }: Inventory,
+  { objects, unlistable, recalled }: Seen,
   specs: readonly CertificateSpec[],
 ): string | undefined {
   const crds = [...objects.values()].filter(({ kind }) => kind === 'CustomResourceDefinition');

@@ -1,6 +1,6 @@
 // One HTTP/2 connection, and whether it is still fit for another request.
 
-import { connect, constants } from 'node:http2';
+import { connect, constants, type Settings } from 'node:http2';
 import type { TLSSocket } from 'node:tls';
 import { SECOND } from '../../util/time.js';
 import { IDLE_TIMEOUT } from './agent.js';
@@ -43,7 +43,7 @@ export function openHttp2(
   let severed = false;
   let failure: Error | undefined;
 
-  const hear = (): void => void heard++;
+  const hear = (): number => heard++;
   // By the wall clock, which goes on while a function is frozen and its connections are dropped.
   const isSpent = (): boolean =>
     streams === 0 && (suspect || Date.now() - idleSince > IDLE_TIMEOUT);
@@ -62,7 +62,7 @@ export function openHttp2(
   ).unref();
 
   session.on('connect', () => session.setLocalWindowSize(WINDOW));
-  session.on('remoteSettings', ({ maxConcurrentStreams = USUAL_STREAMS }) => {
+  session.on('remoteSettings', ({ maxConcurrentStreams = USUAL_STREAMS }: Settings) => {
     maxStreams = Math.max(maxConcurrentStreams, 1);
   });
   session.on('error', (error: Error) => (failure = error));
