@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { constants } from 'node:os';
+import { setFlagsFromString } from 'node:v8';
 import { CommanderError } from 'commander';
 import { messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
 import { systemClock } from '../../lib/util/time.js';
@@ -8,6 +9,10 @@ import { runProgram } from './program.js';
 
 const EXIT = { fine: 0, failed: 1, usage: 2 } as const;
 const LAST_WRITES = 1000;
+
+// Dead certificates and connections hold native memory that V8 does not count, and only a full
+// collection frees it. Left alone, V8 lets the heap grow fourfold before the next one.
+setFlagsFromString('--heap-growing-percent=30');
 
 const { argv, env, stdout, stderr } = process;
 const stop = new AbortController();

@@ -114,8 +114,8 @@ export function wouldChainTo(
 
 /** `ca` and those above it, as far as `pool` has them. Among rivals, one that is in date. */
 export function lineageOf(ca: Certificate, pool: Bundle, now: number): Certificate[] {
-  if (isSelfSigned(ca)) return [ca];
   const others = without(pool, [ca]);
+  if (others.length === 0 || isSelfSigned(ca)) return [ca];
   const parents = others.filter((each) => isSignedBy(ca, each));
   const parent = parents.find((each) => isInDate(each, now)) ?? parents[0];
   return parent ? [ca, ...lineageOf(parent, others, now)] : [ca];

@@ -109,11 +109,19 @@ async function visitAll(
       resumeAt: waiting.size > 0 ? Math.min(...waiting.values()) : undefined,
     });
 
+  function pass(batch: Batch): void {
+    give(batch);
+    if (!batch.complete) return;
+    done++;
+    tell();
+  }
+
   /** Reports all that the cluster can do by itself, and resolves with the jobs that are left. */
-  async function settle(cluster: Cluster): Promise<Postponed[]> {
+  async function settle(cluster: Cluster, onBegin: () => void): Promise<Postponed[]> {
     const seen: Result[] = [];
     for (let round = 1; ; round++) {
       const { results, postponed } = await visit(cluster, (stay) => {
+        onBegin();
         if (round === 1) onVisit?.(cluster.name);
         return runJobs(startRun(sweep, stay), jobs, { mayPostpone: true });
       });
@@ -127,13 +135,21 @@ async function visitAll(
         waiting.delete(cluster);
         if (!signal.aborted) continue;
       }
-      give({ cluster: cluster.name, results: merged(seen), complete: postponed.length === 0 });
+      pass({ cluster: cluster.name, results: merged(seen), complete: postponed.length === 0 });
       return postponed;
     }
   }
 
   tell();
-  const settling = new Map(clusters.map((cluster) => [cluster, settle(cluster)]));
+  const settling = new Map<Cluster, Promise<Postponed[]>>();
+  // One at a time stands in line: ten thousand that wait there would take more memory than the work.
+  for (const cluster of clusters) {
+    await new Promise<void>((next) => {
+      const settled = settle(cluster, next);
+      settling.set(cluster, settled);
+      settled.catch(() => next());
+    });
+  }
   const sources = new Map<JobItem, Promise<unknown>>();
   function sourcesSettled(job: Job, item: JobItem): Promise<unknown> {
     const known = sources.get(item);
@@ -147,15 +163,12 @@ async function visitAll(
 
   const ends = Array.from(settling, async ([cluster, settled]) => {
     const postponed = await settled;
-    if (postponed.length > 0) {
-      for (const { job, readers } of postponed)
-        for (const item of readers) await sourcesSettled(job, item);
-      const left = postponed.map(({ job }) => job);
-      const { results } = await visit(cluster, (stay) => runJobs(startRun(sweep, stay), left));
-      give({ cluster: cluster.name, results, complete: true });
-    }
-    done++;
-    tell();
+    if (postponed.length === 0) return;
+    for (const { job, readers } of postponed)
+      for (const item of readers) await sourcesSettled(job, item);
+    const left = postponed.map(({ job }) => job);
+    const { results } = await visit(cluster, (stay) => runJobs(startRun(sweep, stay), left));
+    pass({ cluster: cluster.name, results, complete: true });
   });
   await Promise.all(ends);
 }

@@ -1,8 +1,8 @@
-import { createHash, randomInt } from 'node:crypto';
+import { hash, randomInt } from 'node:crypto';
 
 /** SHA-256, in hexadecimal. */
 export function digest(data: string | Uint8Array): string {
-  return createHash('sha256').update(data).digest('hex');
+  return hash('sha256', data);
 }
 
 /** Undefined for anything but JSON. The parser's own error quotes the text, which may hold a key. */

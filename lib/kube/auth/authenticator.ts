@@ -6,6 +6,7 @@ import { type Login, providerOf } from './providers/index.js';
 const EXEC_TIMEOUT = 30 * SECOND;
 /** A token must outlast the request that carries it. */
 const EXPIRY_MARGIN = 10 * SECOND;
+const NEVER = new AbortController().signal;
 
 /** Supplies an identity. It outlives connections, so a plugin is not run again for each visit. */
 export interface Authenticator {
@@ -34,8 +35,7 @@ type Obtain = (signal: AbortSignal, afterRefusal: boolean) => Promise<Identity>;
 function fixed(obtain: Obtain): Authenticator {
   let identity: Promise<Identity> | undefined;
   // The outcome is kept for good, so no one caller may abort it.
-  const { signal } = new AbortController();
-  return { identity: () => (identity ??= obtain(signal, false)), refused: () => false };
+  return { identity: () => (identity ??= obtain(NEVER, false)), refused: () => false };
 }
 
 interface Renewal {

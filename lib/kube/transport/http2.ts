@@ -102,6 +102,8 @@ export function openHttp2(
         session.unref();
       }
       if (!whole) fail();
+      // Its native half outlives it until a full collection, and would keep the reply alive.
+      stream.removeAllListeners();
     });
     return (reason) => {
       stream.close(constants.NGHTTP2_CANCEL);
