@@ -8,6 +8,13 @@ import { duration, type Figure, memory, residentMiB } from './measure.js';
 const PATIENCE = 600_000;
 /** For the reconciles that follow the opening of the watches. */
 const QUIET = 3000;
+const TARGET_KINDS = 4;
+
+async function openWatches({ admin }: ControlPlane): Promise<number> {
+  const metrics: string = await admin.get('/metrics');
+  const counts = metrics.matchAll(/^apiserver_longrunning_requests\{.*verb="WATCH".*\} (\d+)$/gm);
+  return Array.from(counts, ([, count]) => Number(count)).reduce((sum, count) => sum + count, 0);
+}
 
 async function watching(
   plane: ControlPlane,
@@ -19,19 +26,12 @@ async function watching(
   let peak = 0;
   const sampler = setInterval(() => (peak = Math.max(peak, residentMiB(serving.pid!))), 250);
 
-  /** Until every cluster has been watched anew since then, and the process has gone quiet. */
-  async function settled(logged: number): Promise<string> {
+  /** Until the API server holds our watches, give or take its own, and the process is quiet. */
+  async function settled(): Promise<string> {
     const start = performance.now();
-    const watched = () =>
-      new Set(
-        serving.logs
-          .slice(logged)
-          .flatMap((line) => (line.msg === 'watching' ? [line.cluster] : [])),
-      );
-    while (watched().size < clusters) {
-      if (performance.now() - start > PATIENCE)
-        throw new Error(`Only ${watched().size} are watched`);
-      await sleep(250);
+    while ((await openWatches(plane)) < clusters * (TARGET_KINDS + 2 * shops)) {
+      if (performance.now() - start > PATIENCE) throw new Error('Not all watches were opened');
+      await sleep(1000);
     }
     const time = duration(performance.now() - start);
     while ((await link.bytesDuring(() => sleep(QUIET))) > 200 * clusters);
@@ -46,17 +46,16 @@ async function watching(
   try {
     const about = `${clusters} clusters with ${shops === 1 ? 'one certificate' : `${shops} certificates`}`;
     const figures = [
-      { what: `${about}: until all are watched`, measured: await settled(0) },
+      { what: `${about}: until all are watched`, measured: await settled() },
       connections('Connections'),
       memory('Peak memory', peak, limit),
     ];
-    const logged = serving.logs.length;
     await plane.restart();
     return [
       ...figures,
       {
         what: 'From a restart of the API server until all are watched again',
-        measured: await settled(logged),
+        measured: await settled(),
       },
       connections('Connections after it'),
       memory('Peak memory through it', peak, limit),
