@@ -35,7 +35,7 @@ describe('a good file', () => {
           propagationDelay: 2 * MINUTE,
           mode: 'manage',
           takeOver: false,
-          },
+        },
       ],
     });
   });
