@@ -41,8 +41,8 @@ export interface Sessions {
   visitor(options: VisitOptions): Visitor;
   /** For the hub, which members wait for, and for repairs, which have a bounded queue of their own. */
   outOfTurn(options: VisitOptions): Visitor;
-  /** Keeps the session open until the signal aborts, and gives connections on it that take no turn. */
-  hold(cluster: Cluster, signal: AbortSignal): () => Connection;
+  /** Keeps the session open until the signal aborts, and gives a connection on it that takes no turn. */
+  hold(cluster: Cluster, signal: AbortSignal): Connection;
   /** Ends the sessions that were kept warm. */
   close(): void;
 }
@@ -140,7 +140,7 @@ export function createSessions(settings: SessionSettings): Sessions {
     hold(cluster, signal) {
       const session = join(cluster);
       signal.addEventListener('abort', () => leave(cluster, session), { once: true });
-      return () => cluster.connect({ requestTimeout, signal, sockets: session.sockets });
+      return cluster.connect({ requestTimeout, signal, sockets: session.sockets });
     },
     close() {
       for (const [cluster, session] of sessions) cool(cluster, session);

@@ -142,7 +142,7 @@ function clientOf(session: Session): Connection {
         return read(versionSchema, page, `${resource.kind}List`).metadata.resourceVersion;
       };
       const since = options.since ?? (await currentVersion());
-      await watchOnce({ ...options, since }, ({ parameters, ...request }) => {
+      return watchOnce({ ...options, since }, ({ parameters, ...request }) => {
         const at = address('watch', resource, { namespace }, extended(parameters));
         return session.call({ method: 'GET', ...at, ...request, retry: false });
       });

@@ -12,7 +12,10 @@ export interface Reply {
   readonly body: Buffer;
 }
 
-/** Takes a successful reply as it arrives, and leaves its `body` empty. */
+/**
+ * Takes a successful reply as it arrives. The exchange resolves at its head, with an empty `body`,
+ * so that thousands of open watches keep nothing of the calls that opened them.
+ */
 export interface Stream {
   /** When the server has been asked to end it. One that outlasts this by the timeout is dead. */
   readonly lasts: number;
@@ -20,6 +23,7 @@ export interface Stream {
   opened(pinged: boolean): void;
   /** What it throws ends the request. */
   received(chunk: Buffer): void;
+  ended(error?: KubeError): void;
 }
 
 export interface Limits {
@@ -41,8 +45,13 @@ export interface Traffic extends Limits {
 
 /** One at a time, since each may come to the limit. */
 const inTurn = pLimit(1);
+const NOTHING = Buffer.alloc(0);
 
-/** One request and its whole reply. */
+export function isSuccess({ status }: Pick<Reply, 'status'>): boolean {
+  return status >= 200 && status < 300;
+}
+
+/** One request and its reply. */
 export function exchange(
   { server, send }: Route,
   request: Outgoing,
@@ -53,6 +62,7 @@ export function exchange(
   return new Promise((resolve, reject) => {
     let size = 0;
     let multiplexed = false;
+    let fail: Abort = reject;
     let timer = setTimeout(() => abort(noAnswer(server, timeout)), timeout);
 
     /** False if it was over already. */
@@ -64,13 +74,15 @@ export function exchange(
     }
 
     function abort(reason: KubeError): void {
-      if (finish()) reject(cancel(reason));
+      if (finish()) fail(cancel(reason));
     }
 
     function follow({ status, body }: Incoming, taker: Stream): void {
       clearTimeout(timer);
       const silent = (): void => abort(new KubeError('Timeout', `${server} has gone silent`));
       timer = setTimeout(silent, taker.lasts + timeout);
+      fail = (error) => taker.ended(error);
+      resolve({ status, body: NOTHING });
       taker.opened(multiplexed);
       body.on('data', (chunk: Buffer) => {
         try {
@@ -80,7 +92,7 @@ export function exchange(
         }
       });
       body.on('end', () => {
-        if (finish()) resolve({ status, body: Buffer.alloc(0) });
+        if (finish()) taker.ended();
       });
     }
 
@@ -108,8 +120,7 @@ export function exchange(
         multiplexed = true;
         traffic.onMultiplexed();
       },
-      onResponse: (reply) =>
-        stream && reply.status === 200 ? follow(reply, stream) : gather(reply),
+      onResponse: (reply) => (stream && isSuccess(reply) ? follow(reply, stream) : gather(reply)),
       onError: (error) => abort(networkFailure(error, server)),
     });
   });

@@ -41,7 +41,7 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
       if (inTurn.concurrency !== AT_ONCE.http2) inTurn.concurrency = AT_ONCE.http2;
     },
   };
-  /** Files are read once for each connection. A plugin may bring another certificate at any time. */
+  /** By client certificate, since a plugin may bring another at any time. */
   const materials = new Map<Identity['client'], Promise<TlsMaterial>>();
   const sockets = lent ?? createSockets();
   let answered = false;
@@ -73,11 +73,12 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
     if (body) headers['content-type'] = body.type;
     // Node would send the body of a DELETE with no length, and its precondition would be lost.
     if (text) headers['content-length'] = Buffer.byteLength(text);
+    const wholePath = route.url.pathname.replace(/\/+$/, '') + path;
     // node:http2 does not check, and a line break or a NUL would start another header.
-    for (const [name, value] of Object.entries(headers)) validateHeaderValue(name, String(value));
-    const prefix = route.url.pathname.replace(/\/+$/, '');
+    for (const [name, value] of Object.entries({ ...headers, ':path': wholePath }))
+      validateHeaderValue(name, String(value));
     try {
-      const outgoing = { method, path: prefix + path, headers, body: text };
+      const outgoing = { method, path: wholePath, headers, body: text };
       const reply = await transport(route, outgoing, traffic, stream);
       answered = true;
       return reply;
@@ -88,13 +89,20 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
   }
 
   return {
-    send(request, identity) {
+    async send(request, identity) {
       const failureWhenQueued = lastFailure;
-      return inTurn(() => {
-        // A silent cluster costs one timeout, and not one for every eight requests in the queue.
-        if (!answered && lastFailure && lastFailure !== failureWhenQueued) throw lastFailure;
-        return attempt(request, identity);
-      });
+      let reply: Reply | undefined;
+      try {
+        reply = await inTurn(() => {
+          // A silent cluster costs one timeout, and not one for every eight requests in the queue.
+          if (!answered && lastFailure && lastFailure !== failureWhenQueued) throw lastFailure;
+          return attempt(request, identity);
+        });
+        return reply;
+      } finally {
+        // The files are read again when they may be what is wrong, and for each watch.
+        if (request.stream || !reply || reply.status === 401) materials.clear();
+      }
     },
     hasAnswered: () => answered,
     close(reason) {

@@ -4,7 +4,7 @@ import { type Clock, SECOND, systemClock } from '../../util/time.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import type { Credentials } from '../auth/credentials.js';
 import { KubeError, stoppedBy } from '../errors.js';
-import type { Reply } from './exchange.js';
+import { isSuccess, type Reply } from './exchange.js';
 import { createPool, type HttpRequest } from './pool.js';
 import { type Access, parseJson, refusal } from './refusal.js';
 import { type ClockOffset, createOffsetGauge } from './server-time.js';
@@ -91,7 +91,7 @@ export function openSession(
       }
       onReply?.();
       gauge.note(reply.date, sentAt, clock.now());
-      if (reply.status >= 200 && reply.status < 300) {
+      if (isSuccess(reply)) {
         call.onSize?.(reply.body.length);
         return parseJson(reply.body);
       }

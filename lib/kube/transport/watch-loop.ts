@@ -17,14 +17,13 @@ export interface WatchScope extends Pick<WatchOptions, 'namespace' | 'name'> {
 }
 
 export interface LoopOptions extends Pick<WatchOptions, 'onChange'> {
-  /** Called for each watch, so that changed certificate files are read. */
-  readonly connect: () => Connection;
+  readonly api: Pick<Connection, 'watch'>;
   /** Resolves when the watch may be opened, with what to call once that has worked or failed. */
   readonly takeTurn: () => Promise<() => void>;
   /** From 0 to 1. Watches that share it come back together, and others at another time. */
   readonly phase: number;
   readonly clock: Clock;
-  /** Must end the connections too. */
+  /** Must end the connection too. */
   readonly signal: AbortSignal;
   /** `afterGap`: changes before this moment may have been missed. */
   readonly onOpen: (afterGap: boolean) => void;
@@ -38,7 +37,7 @@ export async function keepWatching(
   { resource, ...where }: WatchScope,
   options: LoopOptions,
 ): Promise<void> {
-  const { connect, takeTurn, phase, clock, signal, onChange, onOpen, onLost } = options;
+  const { api, takeTurn, phase, clock, signal, onChange, onOpen, onLost } = options;
   const stopped = (): boolean => signal.aborted;
   let since: string | undefined;
   let lifetime = LIFETIME.unpinged;
@@ -49,7 +48,6 @@ export async function keepWatching(
     let openedAt: number | undefined;
     let longestPause = BACKOFF.most;
     const endTurn = await takeTurn();
-    const api = connect();
     try {
       await api.watch(resource, {
         ...where,
@@ -80,7 +78,6 @@ export async function keepWatching(
       if (['Forbidden', 'NotFound'].includes(error.code)) longestPause = BACKOFF.whileRefused;
     } finally {
       if (openedAt === undefined) endTurn();
-      api.close();
     }
     if (openedAt !== undefined && clock.now() - openedAt >= STEADY) setbacks = 0;
     const pause = Math.min(BACKOFF.first * 2 ** setbacks++, longestPause);

@@ -54,7 +54,7 @@ const eventSchema = z.discriminatedUnion('type', [
 ]);
 
 /** Rejects as `Stale` when the server no longer has the changes after `since`. */
-export async function watchOnce(
+export function watchOnce(
   { since, lasts, onOpen, onVersion, onChange }: WatchOptions & { readonly since: string },
   send: (request: WatchRequest) => Promise<unknown>,
 ): Promise<void> {
@@ -75,15 +75,16 @@ export async function watchOnce(
   }
 
   onVersion(since);
-  await send({
-    parameters: {
-      watch: 'true',
-      allowWatchBookmarks: 'true',
-      resourceVersion: since,
-      timeoutSeconds: String(Math.ceil(lasts / SECOND)),
-    },
-    accept: METADATA_ONLY,
-    stream: { lasts, opened: onOpen, received: byLine(take) },
+  const parameters = {
+    watch: 'true',
+    allowWatchBookmarks: 'true',
+    resourceVersion: since,
+    timeoutSeconds: String(Math.ceil(lasts / SECOND)),
+  };
+  return new Promise((resolve, reject) => {
+    const ended = (error?: KubeError): void => (error ? reject(error) : resolve());
+    const stream = { lasts, opened: onOpen, received: byLine(take), ended };
+    send({ parameters, accept: METADATA_ONLY, stream }).catch(reject);
   });
 }
 

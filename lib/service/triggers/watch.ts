@@ -88,13 +88,12 @@ function watchCluster(
     );
   }
 
-  const connect = sessions.hold(cluster, signal);
-  const together = { takeTurn: sharedTurn(opening), phase: Math.random() };
+  const api = withBetaRequests(sessions.hold(cluster, signal));
+  const together = { api, takeTurn: sharedTurn(opening), phase: Math.random() };
   for (const scope of scopes) {
     const { apiVersion, kind } = scope.resource;
     void keepWatching(scope, {
       ...together,
-      connect: () => withBetaRequests(connect()),
       clock,
       signal,
       onChange: (name, namespace) => onChange(cluster, { apiVersion, kind, namespace, name }),
@@ -116,9 +115,8 @@ function watchCluster(
 }
 
 /** Kubernetes 1.18 serves signing requests as v1beta1 alone. */
-function withBetaRequests(api: Connection): Connection {
+function withBetaRequests(api: Connection): Pick<Connection, 'watch'> {
   return {
-    ...api,
     watch: (resource, options) =>
       api.watch(resource, options).catch((error: unknown) => {
         const unserved = error instanceof KubeError && error.code === 'NotFound';

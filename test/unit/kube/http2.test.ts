@@ -141,3 +141,25 @@ test('a client certificate that changes on disk is used at once, and an open wat
   expect(requests.map(({ peer }) => peer)).toEqual(['old', 'old', 'new']);
   expect([sockets.length, onEnd.mock.calls]).toEqual([2, []]);
 });
+
+test('a connection that only watches reads its certificate files for each watch', async () => {
+  const { client, requests } = await s.standIn(watchable, {});
+  const folder = s.folderWith();
+  const files = { cert: { file: join(folder, 'crt') }, key: { file: join(folder, 'key') } };
+  const api = client({ client: files });
+  for (const name of ['old', 'new']) {
+    const pair = await makeLeaf(s.ca, { subject: `CN=${name}`, usage: 'clientAuth' });
+    writeFileSync(files.cert.file, pair.cert);
+    writeFileSync(files.key.file, pair.key);
+    await watch(api);
+  }
+  expect(requests.map(({ peer }) => peer)).toEqual(['old', 'new']);
+});
+
+test('open watches use up no turn of the requests on their connection', async () => {
+  const { client, sockets } = await s.standIn(watchable, {});
+  const api = client();
+  await Promise.all(Array.from({ length: 70 }, () => watch(api)));
+  expect(await api.get(secrets, at)).toEqual(object);
+  expect(sockets).toHaveLength(1);
+});

@@ -14,7 +14,7 @@ async function story(...handlers: Handler[]) {
   await keepWatching(
     { resource: secrets, namespace: 'shop', name: 'tls' },
     {
-      connect: () => client({}, { signal: end.signal, requestTimeout: 3000 }),
+      api: client({}, { signal: end.signal, requestTimeout: 3000 }),
       clock: { now: () => 0, sleep: async () => undefined },
       signal: end.signal,
       takeTurn: async () => () => undefined,
@@ -39,6 +39,11 @@ test('a watch goes on from its last bookmark after an end, a drop or silence', a
   expect(from).toEqual(['list', '1', '3', '4', '5']);
   expect(told).toEqual(['gap', 'tls', 'resumed', 'resumed']);
 }, 30_000);
+
+test('a success that is no stream ends the watch, which goes on from where it was', async () => {
+  const { from } = await story(list('1'), (response) => response.writeHead(204).end());
+  expect(from).toEqual(['list', '1', '1']);
+});
 
 test('after a 410 it starts from now, and tells of the gap', async () => {
   const { told, from } = await story(
