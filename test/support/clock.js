@@ -1,12 +1,10 @@
 // Preloaded into the CLI. `passed` moves its clock and the cluster's, and `skew` its own alone.
-import { subscribe } from 'node:diagnostics_channel';
-
 const { searchParams } = new URL(import.meta.url);
 const [passed, skew] = ['passed', 'skew'].map((name) => Number(searchParams.get(name)));
 
-const { now } = Date;
-Date.now = () => now() + passed + skew;
+/** The form of a `Date` header, which is how the cluster tells its time. */
+const HTTP_DATE = /^\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT$/;
 
-subscribe('http.client.response.finish', ({ response: { headers } }) => {
-  if (headers.date) headers.date = new Date(Date.parse(headers.date) + passed).toUTCString();
-});
+const { now, parse } = Date;
+Date.now = () => now() + passed + skew;
+Date.parse = (text) => parse(text) + (HTTP_DATE.test(text) ? passed : 0);
