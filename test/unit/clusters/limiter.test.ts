@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { createLimiter, type Turn } from '../../../lib/clusters/limiter.js';
+import { createLimiter, sharedTurn, type Turn } from '../../../lib/clusters/limiter.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
@@ -62,4 +62,25 @@ test('a task that waits for others lends them its permit, and takes it back', as
   // No timer runs here, so no permit is freed for want of patience.
   await Promise.all([1, 2, 3].map(() => outer(task)));
   expect.assertions(12);
+});
+
+test('a shared turn is one permit, held until the last of its takers is done', async () => {
+  const queue = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 10 }).queue();
+  const [ours, theirs] = [sharedTurn(queue), sharedTurn(queue)];
+  const granted: string[] = [];
+  const [endFirst, endSecond] = await Promise.all([ours(), ours()]);
+  const other = theirs().then((end) => (granted.push('theirs'), end));
+
+  endFirst();
+  await vi.advanceTimersByTimeAsync(999);
+  expect(granted).toEqual([]);
+
+  endSecond();
+  void ours().then(() => granted.push('ours again'));
+  await vi.advanceTimersByTimeAsync(0);
+  expect(granted).toEqual(['theirs']);
+
+  (await other)();
+  await vi.advanceTimersByTimeAsync(0);
+  expect(granted).toEqual(['theirs', 'ours again']);
 });

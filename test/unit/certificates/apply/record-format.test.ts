@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { decodeRecord, encodeRecord } from '../../../../lib/certificates/observe/record-format.js';
+import { parseConfig } from '../../../../lib/config/load.js';
 import { ReconcileError } from '../../../../lib/job/failure.js';
 import { foreignPair, Shop } from '../../../support/certificates.js';
 import { makeCa } from '../../../support/pki.js';
@@ -50,6 +51,29 @@ describe('the stored record', () => {
     const json = await version1();
     expect(JSON.parse(encodeRecord(decodeRecord(stored(json), 'r')!)['record.json']!)).toEqual(
       json,
+    );
+  });
+
+  it('names the terms of an order as version 1 did, so that an upgrade gives up no request', async () => {
+    const issuer = {
+      signerName: 'example.com/serving',
+      subject: { commonName: 'hook' },
+      caBundle: { inline: (await makeCa()).cert },
+    };
+    const certificate = {
+      name: 'shop',
+      secret: 'shop/tls',
+      service: 'shop/hook',
+      duration: '30d',
+      algorithm: 'ecdsa-p384',
+      ipAddresses: ['10.0.0.1'],
+      issuer,
+    };
+    const config = parseConfig(JSON.stringify({ certificates: [certificate] }), 'certrotor.yaml');
+    const shop = new Shop(config.certificates[0]);
+    await shop.run();
+    expect(decodeRecord(shop.secret('tls-certrotor'), 'r')?.order?.terms).toBe(
+      '146fe1844ea0587de9ad263acba3f4f77e5cfd664db60b01eb41ed4a4e4e7e72',
     );
   });
 
