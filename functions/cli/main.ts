@@ -29,6 +29,12 @@ function complain(message: string): void {
   stderr.write(`${printable(message)}\n`);
 }
 
+function runUntilStopped(): void {
+  command.runsUntilStopped = true;
+  // Opening thousands of watches would grow the young generation to 128 MiB, which then sits idle.
+  setFlagsFromString('--semi-space-growth-factor=1');
+}
+
 for (const name of ['SIGINT', 'SIGTERM'] as const) {
   // Once, so that a second signal kills at once. A rotation is safe to stop at any point.
   process.once(name, () => {
@@ -48,7 +54,6 @@ stderr.on('error', () => undefined);
 
 async function main(): Promise<number> {
   try {
-    const runUntilStopped = (): void => void (command.runsUntilStopped = true);
     const host = { env, stdout, stderr, clock: systemClock, signal: stop.signal, runUntilStopped };
     return EXIT[await runProgram(argv.slice(2), host)];
   } catch (error) {
