@@ -51,6 +51,8 @@ export function openHttp2(
   const sever = (): void => {
     severed = true;
     session.destroy();
+    // The session would first wait for its last bytes to leave, which a dead peer never allows.
+    socket.destroy();
   };
   const pinger = setInterval(
     () => {

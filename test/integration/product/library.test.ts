@@ -70,9 +70,13 @@ test.concurrent(
   async ({ scenario }) => {
     const { cli } = await scenario({ secret: 'absent' });
     const script = `
-    import { subscribe } from 'node:diagnostics_channel';
+    import { Socket } from 'node:net';
     const sockets = new Set();
-    subscribe('http.client.response.finish', ({ request }) => sockets.add(request.socket));
+    const { connect } = Socket.prototype;
+    Socket.prototype.connect = function (...args) {
+      sockets.add(this);
+      return connect.apply(this, args);
+    };
     const handlers = process.eventNames();
     const library = await import('certrotor');
     await library.reconcile({ config: process.argv[1] });
