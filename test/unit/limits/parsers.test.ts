@@ -195,7 +195,10 @@ async function watched(chunks: Buffer[]) {
       onVersion: ignore,
       onChange: (name) => changed.push(name),
     },
-    async ({ stream }) => chunks.forEach((chunk) => stream.received(chunk)),
+    async ({ stream }) => {
+      for (const chunk of chunks) stream.received(chunk);
+      stream.ended();
+    },
   );
   return changed;
 }
