@@ -63,7 +63,7 @@ test("a cluster's token cannot find out which others exist", async () => {
   const ask = (name: string) => handle(post(about(name), address('prod-eu')));
   const [real, invented] = [await ask('prod-us'), await ask('prod-xx')];
   expect({ ...invented, body: invented.body.replace('-xx', '-us') }).toEqual(real);
-  service.clusters = () => Promise.reject(new Error('two contexts are named prod-us'));
+  service.clustersOfEveryShard = () => Promise.reject(new Error('two contexts are named prod-us'));
   expect(await ask('prod-eu')).toMatchObject({
     status: 503,
     body: expect.not.stringContaining('prod-us'),

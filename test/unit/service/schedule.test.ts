@@ -18,15 +18,17 @@ function fleet(size: number, takes: number, yaml = '') {
   const clusters = Array.from({ length: size }, (_, index): Cluster => {
     const name = `c${index}`;
     const connect: Cluster['connect'] = ({ signal }) => {
-      if (!signal?.aborted) visits.push(name);
-      const answer = new Promise<never>((_, reject) => {
-        const cancel = () => reject(new KubeError('Cancelled', 'stopped'));
-        if (signal?.aborted) cancel();
-        signal?.addEventListener('abort', cancel);
-        setTimeout(reject, takes, new KubeError('Unauthorized', 'no'));
-      });
+      let refusal: Promise<never> | undefined;
+      const ask = () =>
+        (refusal ??= new Promise<never>((_, reject) => {
+          const cancel = () => reject(new KubeError('Cancelled', 'stopped'));
+          if (signal?.aborted) return cancel();
+          visits.push(name);
+          signal?.addEventListener('abort', cancel);
+          setTimeout(reject, takes, new KubeError('Unauthorized', 'no'));
+        }));
       const unused = refusedConnection(new KubeError('Rejected', 'unused'));
-      return { ...unused, get: () => answer, list: () => answer };
+      return { ...unused, get: ask, list: ask };
     };
     return { name, labels: {}, source: 'test', connect };
   });
