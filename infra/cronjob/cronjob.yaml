@@ -21,7 +21,7 @@ spec:
               image: certrotor
               args: [reconcile]
               resources:
-                requests: { cpu: 100m, memory: 128Mi }
+                requests: { cpu: 100m, memory: 256Mi }
                 limits: { memory: 512Mi }
               securityContext:
                 runAsNonRoot: true

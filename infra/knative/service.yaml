@@ -27,7 +27,7 @@ spec:
           livenessProbe:
             httpGet: { path: /healthz }
           resources:
-            requests: { cpu: 100m, memory: 128Mi }
+            requests: { cpu: 100m, memory: 256Mi }
             limits: { memory: 512Mi }
           securityContext:
             runAsNonRoot: true

@@ -30,7 +30,7 @@ const SHOPS: readonly InstallOptions[] = [
 
 async function startCluster(name: string, faults: Faults) {
   const plane = await startControlPlane();
-  const proxy = await startProxy(plane, faults);
+  const proxy = await startProxy(plane, faults, { http2: name === 'east' });
   const shops = await Promise.all(
     SHOPS.map(async (options) => ({
       ...(await install(plane, { ...options, secret: 'empty' })),

@@ -10,9 +10,10 @@ export interface Check {
 }
 
 const GROWTH = [
-  { field: 'heap', what: 'heap after GC, MiB', allowed: 2 },
-  { field: 'rss', what: 'resident memory, MiB', allowed: 16 },
-  { field: 'sockets', what: 'sockets', allowed: 4 },
+  { field: 'heap', what: 'heap after GC, MiB', allowed: 2, rank: 0.5 },
+  { field: 'rss', what: 'resident memory, MiB', allowed: 16, rank: 0.5 },
+  // A sweep under way has many, and only what stays open between sweeps is a leak.
+  { field: 'sockets', what: 'sockets', allowed: 4, rank: 0.2 },
 ];
 
 const shown = (value: number) => String(Math.round(value * 10) / 10);
@@ -27,16 +28,17 @@ function none(what: string, found: number): Check {
   return { what, found: String(found), wanted: '0', passed: found === 0 };
 }
 
-function median(values: readonly number[]): number {
-  return [...values].sort((a, b) => a - b)[values.length >> 1] ?? NaN;
+function quantile(values: readonly number[], rank: number): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length * rank)] ?? NaN;
 }
 
 /** The first third of a process's life is warm-up. The last is held against the second. */
 function flatness({ name, samples }: Replica): Check[] {
   const third = Math.floor(samples.length / 3);
-  const growth = GROWTH.map(({ field, what, allowed }) => {
+  const growth = GROWTH.map(({ field, what, allowed, rank }) => {
     const values = samples.map((sample) => Number(sample[field]));
-    const [before, after] = [median(values.slice(third, -third)), median(values.slice(-third))];
+    const before = quantile(values.slice(third, -third), rank);
+    const after = quantile(values.slice(-third), rank);
     return {
       what: `${name}: ${what}`,
       found: `${shown(before)} to ${shown(after)}`,

@@ -54,7 +54,7 @@ shards: 1
 
 # For every pod.
 resources:
-  requests: { cpu: 100m, memory: 128Mi }
+  requests: { cpu: 100m, memory: 256Mi }
   limits: { memory: 512Mi }
 podLabels: {}
 podAnnotations: {}

@@ -1,6 +1,8 @@
 import { once } from 'node:events';
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import { createSecureServer, type Http2ServerResponse } from 'node:http2';
 import { createServer, request } from 'node:https';
+import type { Server, Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { listen } from '../programs/processes.js';
@@ -32,15 +34,23 @@ export interface FaultProxy {
   stop(): Promise<void>;
 }
 
+/** Without those that belong to one hop, or to one version of HTTP. */
+function endToEnd(headers: IncomingHttpHeaders) {
+  const ofOneHop = /^(:|connection$|keep-alive$|transfer-encoding$)/;
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !ofOneHop.test(name)));
+}
+
 /** Stands between the product and a real API server, to inject faults at exact points. */
 export async function startProxy(
   { product, serving }: ControlPlane,
   faults: Faults,
+  { http2 = false } = {},
 ): Promise<FaultProxy> {
   const watches = new Set<ServerResponse>();
 
   async function relay(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { method = 'GET', url: path = '/', headers } = incoming;
+    const { method = 'GET', url: path = '/' } = incoming;
+    const headers = endToEnd(incoming.headers);
     const seen = { method, path, mutates: method !== 'GET' && !/\/events\b/.test(path) };
     const body = await buffer(incoming);
     const fault = await faults.before?.(seen);
@@ -58,7 +68,7 @@ export async function startProxy(
       response.destroy();
       return;
     }
-    response.writeHead(reply.statusCode, reply.headers);
+    response.writeHead(reply.statusCode, endToEnd(reply.headers));
     if (whole) {
       response.end(whole);
       return;
@@ -68,19 +78,27 @@ export async function startProxy(
     await pipeline(reply, response).finally(() => watches.delete(response));
   }
 
-  const server = createServer(serving, (incoming, response) => {
-    relay(incoming, response).catch(() => response.destroy());
-  });
+  const listener = (incoming: IncomingMessage, response: ServerResponse) =>
+    void relay(incoming, response).catch(() => response.destroy());
+  const server: Server = http2
+    ? createSecureServer(serving, listener as never)
+    : createServer(serving, listener);
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket) =>
+    sockets.add(socket.on('close', () => sockets.delete(socket))),
+  );
   const port = await listen(server);
   return {
     access: { ...product, server: `https://127.0.0.1:${port}` },
     cutWatches() {
       const open = [...watches];
-      for (const watch of open) watch.destroy();
+      for (const watch of open)
+        (http2 ? (watch as unknown as Http2ServerResponse).stream.session : watch)?.destroy();
       return open.length;
     },
     async stop() {
-      server.close().closeAllConnections();
+      server.close();
+      for (const socket of sockets) socket.destroy();
       await once(server, 'close');
     },
   };

@@ -61,3 +61,21 @@ test('the documented limits are those in the code', () => {
   ]);
   expect(documented).toEqual(Object.entries(LIMITS));
 });
+
+test.each([
+  'infra/helm/certrotor/values.yaml',
+  'infra/cronjob/cronjob.yaml',
+  'infra/knative/service.yaml',
+])('the sizing table agrees with the resources in %s', (file) => {
+  const [request = 0, limit = 0] = Array.from(read(file).matchAll(/memory: (\d+)Mi/g), ([, size]) =>
+    Number(size),
+  );
+  const page = read('docs/deployment.md');
+  expect(page).toContain(`ask for ${request} MiB and 100m of CPU, and are limited to ${limit} MiB`);
+  const rows = [...page.matchAll(/\| (\d+) MiB +\| (Fits the \w+|Needs)/g)];
+  expect(rows.map(([, , advice]) => advice)).toContain('Fits the request');
+  for (const [, peak, advice] of rows) {
+    const fits = Number(peak) <= request ? 'request' : Number(peak) <= limit && 'limit';
+    expect(advice).toBe(fits ? `Fits the ${fits}` : 'Needs');
+  }
+});
