@@ -51,6 +51,8 @@ export function readoptAfterRestore({ record, snapshot }: Situation): Amendment 
       staged: staged && doubted(staged),
       earlier: earlier.map(doubted),
       strangers: [],
+      // The run that notices may have fewer targets configured than the next.
+      adopted: [],
       inheriting: true,
       restore,
     },

@@ -9,7 +9,8 @@ import { type Gate, isWrite, type Request, type Stored } from '../../../support/
 import { Estate, makeMaterial } from './estate.js';
 import { generator, interleave, naming, parse, seeds, type World } from './scheduler.js';
 
-const SEEDS = seeds(40);
+const USUALLY = 40;
+const SEEDS = seeds(USUALLY);
 const REQUESTS = 500;
 const SECRETS = ['shop/tls', 'shop/tls-certrotor'];
 const material = await makeMaterial();
@@ -159,6 +160,8 @@ describe('wrong configurations, unlisted and URL callers, restores and wrong clo
     async () => {
       const runs = [];
       for (const seed of SEEDS) runs.push(await simulate(seed).catch(naming(seed)));
+      // A seed that is replayed alone need not draw everything.
+      if (SEEDS.length < USUALLY) return;
 
       expect(runs.flatMap(({ reasons }) => [...reasons])).toEqual(
         expect.arrayContaining([

@@ -182,6 +182,19 @@ describe('a restored record', () => {
     expect((await shop.run()).actions).toEqual([]);
   });
 
+  it('adopts the CAs of targets that the first run after it left out', async () => {
+    const shop = new Shop();
+    const misspelt = { ...SPEC, targets: [{ kind: 'APIService', name: 'shpo' }] } as const;
+    await shop.run();
+    const backup = ['shop/tls', `shop/${RECORD}`].map((name) => shop.get('secrets', name));
+    await shop.runAndWait({ intent: NEW_CA });
+    const { leaf } = shop;
+    for (const secret of backup) shop.restore(secret);
+    await shop.run({ spec: misspelt });
+    await shop.runAndWait();
+    expect(trusts(shop.bundle(), leaf)).toBe(true);
+  });
+
   it("is the only time that a target's annotation can retire a CA", async () => {
     const shop = new Shop();
     await shop.run();
