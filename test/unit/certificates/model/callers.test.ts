@@ -6,7 +6,7 @@ import type { Result } from '../../../../lib/job/result.js';
 import { DAY, HOUR, SECOND } from '../../../../lib/util/time.js';
 import { DELAY, type RunOptions } from '../../../support/certificates.js';
 import { type Gate, isWrite, type Request, type Stored } from '../../../support/memory-api.js';
-import { Estate, makeMaterial } from './estate.js';
+import { type Caller, Estate, makeMaterial } from './estate.js';
 import { generator, interleave, naming, parse, seeds, type World } from './scheduler.js';
 
 const USUALLY = 40;
@@ -22,13 +22,14 @@ class Oracle {
 
   constructor(readonly estate: Estate) {}
 
-  #working(): Set<string> {
+  #working(excused: ReadonlySet<Caller>): Set<string> {
     const { estate, lagging } = this;
     const { served } = estate;
     if (served) lagging.add(served);
     const chains = [...lagging];
     return new Set(
       estate.callers.flatMap((caller) => {
+        if (excused.has(caller)) return [];
         const roots = parse(estate.bundleOf(caller));
         const name = `${caller.plural}/${caller.target.name} (${caller.host})`;
         const slow = chains.filter((chain) => estate.accepts(caller, chain, roots));
@@ -41,11 +42,11 @@ class Oracle {
   }
 
   /** No write turns a working caller into a failing one, or touches what is someone else's. */
-  write<T>(request: Request, act: () => T): T {
+  write<T>(request: Request, act: () => T, excused = new Set<Caller>()): T {
     if (!isWrite(request)) return act();
-    const [before, foreign] = [this.#working(), this.estate.foreign];
+    const [before, foreign] = [this.#working(excused), this.estate.foreign];
     const reply = act();
-    const after = this.#working();
+    const after = this.#working(excused);
     const broken = [...before].find((caller) => !after.has(caller));
     const history = this.estate.writes.slice(-10).join(' ');
     if (broken) throw new Error(`a write broke ${broken}, after ${history}`);
@@ -79,6 +80,8 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
   const checked: Gate = async (request, act) => oracle.write(request, act);
   const run = (options: RunOptions) => estate.run(options);
   const backups: Stored[][] = [];
+  /** For each run, the failing callers that someone mended after it last read them. */
+  const unseenByRun: Set<Caller>[] = [];
   let spec = estate.drawSpec();
   /** Goes up with everything that happens, so that a run can tell that it was alone. */
   let happenings = 0;
@@ -103,10 +106,15 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
         ? ({ kind: 'rotate', scope, requestId: `r${step}` } as const)
         : undefined;
       let alone = happenings;
+      const unseen = new Set<Caller>();
+      unseenByRun.push(unseen);
       const counting: Gate = (request, act) =>
         gate(request, () => {
           if (isWrite(request)) alone++;
-          return act();
+          for (const caller of unseen)
+            if (caller.plural === request.plural && caller.target.name === request.name)
+              unseen.delete(caller);
+          return oracle.write(request, act, unseen);
         });
       const skew = pick([0, 0, 3 * HOUR, -3 * HOUR, 2 * DELAY, 400 * DAY]);
       const result = await run({ gate: counting, spec: own, intent, skew });
@@ -122,6 +130,8 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
       // Someone follows the advice for an unlisted caller.
       sometimes(0.015, () => {
         const caller = pick(estate.callers);
+        if (!estate.accepts(caller, estate.served))
+          for (const unseen of unseenByRun) unseen.add(caller);
         estate.setBundle(caller, estate.bundleOf(caller) + (estate.secret()['ca.crt'] ?? ''));
       });
       sometimes(0.004, restore);
@@ -129,7 +139,7 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
     },
     perform(request, act) {
       if (isWrite(request)) happenings++;
-      return oracle.write(request, act);
+      return act();
     },
   };
   const reasons = await interleave(world, random, REQUESTS);
