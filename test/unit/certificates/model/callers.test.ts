@@ -15,6 +15,10 @@ const REQUESTS = 500;
 const SECRETS = ['shop/tls', 'shop/tls-certrotor'];
 const material = await makeMaterial();
 
+function reaches({ verb, plural, name }: Request, caller: Caller) {
+  return plural === caller.plural && (verb === 'list' || name === caller.target.name);
+}
+
 class Oracle {
   /** Every chain that has been in the Secret. A pod that never reloads serves it until it expires. */
   readonly lagging = new Set<string>();
@@ -111,9 +115,7 @@ async function simulate(seed: number, tamper?: (result: Result, estate: Estate) 
       const counting: Gate = (request, act) =>
         gate(request, () => {
           if (isWrite(request)) alone++;
-          for (const caller of unseen)
-            if (caller.plural === request.plural && caller.target.name === request.name)
-              unseen.delete(caller);
+          for (const caller of unseen) if (reaches(request, caller)) unseen.delete(caller);
           return oracle.write(request, act, unseen);
         });
       const skew = pick([0, 0, 3 * HOUR, -3 * HOUR, 2 * DELAY, 400 * DAY]);
