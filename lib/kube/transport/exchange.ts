@@ -39,7 +39,8 @@ export type Abort = (reason: KubeError) => void;
 export interface Traffic extends Limits {
   /** Ends a request. It costs far less than a listener on an AbortSignal for each. */
   readonly inFlight: Set<Abort>;
-  buffered: number;
+  /** The bytes so far of each reply that is arriving. */
+  readonly buffered: Map<Abort, number>;
   onMultiplexed(): void;
 }
 
@@ -58,9 +59,8 @@ export function exchange(
   traffic: Traffic,
   stream?: Stream,
 ): Promise<Reply> {
-  const { timeout, maxBytes, inFlight } = traffic;
+  const { timeout, maxBytes, inFlight, buffered } = traffic;
   return new Promise((resolve, reject) => {
-    let size = 0;
     let multiplexed = false;
     let fail: Abort = reject;
     let timer = setTimeout(() => abort(noAnswer(server, timeout)), timeout);
@@ -69,7 +69,7 @@ export function exchange(
     function finish(): boolean {
       if (!inFlight.delete(abort)) return false;
       clearTimeout(timer);
-      traffic.buffered -= size;
+      buffered.delete(abort);
       return true;
     }
 
@@ -100,10 +100,9 @@ export function exchange(
       const chunks: Buffer[] = [];
       body.on('data', (chunk: Buffer) => {
         if (!inFlight.has(abort)) return;
-        size += chunk.length;
-        traffic.buffered += chunk.length;
-        if (traffic.buffered > maxBytes) abort(tooLarge(server, maxBytes));
-        else chunks.push(chunk);
+        chunks.push(chunk);
+        buffered.set(abort, (buffered.get(abort) ?? 0) + chunk.length);
+        toRefuse(traffic)?.(tooLarge(server, maxBytes));
       });
       body.on('end', () => {
         if (!finish()) return;
@@ -124,6 +123,13 @@ export function exchange(
       onError: (error) => abort(networkFailure(error, server)),
     });
   });
+}
+
+/** The largest reply, once all together are past the limit. The last to grow may be a small one. */
+function toRefuse({ buffered, maxBytes }: Traffic): Abort | undefined {
+  const sizes = [...buffered.values()];
+  if (sizes.reduce((sum, size) => sum + size, 0) <= maxBytes) return undefined;
+  return [...buffered.keys()][sizes.indexOf(Math.max(...sizes))];
 }
 
 async function unpack(reply: Reply, server: string, maxBytes: number): Promise<Reply> {

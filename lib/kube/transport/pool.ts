@@ -36,7 +36,7 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
   const traffic: Traffic = {
     ...limits,
     inFlight: new Set(),
-    buffered: 0,
+    buffered: new Map(),
     onMultiplexed() {
       if (inTurn.concurrency !== AT_ONCE.http2) inTurn.concurrency = AT_ONCE.http2;
     },
