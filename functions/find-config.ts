@@ -2,7 +2,7 @@ import type { Config } from '../lib/config/config.js';
 import { loadConfig } from '../lib/config/load.js';
 import { systemCode, UsageError } from '../lib/util/errors.js';
 
-const DEFAULT_CONFIG = 'certrotor.yaml';
+export const DEFAULT_CONFIG = 'certrotor.yaml';
 
 export async function findConfig(
   env: NodeJS.ProcessEnv,
@@ -14,7 +14,11 @@ export async function findConfig(
   } catch (error) {
     if (!(error instanceof UsageError) || systemCode(error.cause) !== 'ENOENT') throw error;
     throw new UsageError(
-      `there is no ${DEFAULT_CONFIG} in this folder; write one, or name another file with --config or CERTROTOR_CONFIG`,
+      [
+`there is no ${DEFAULT_CONFIG} in this folder; name another file with --config or CERTROTOR_CONFIG`,
+'to check every webhook without a configuration, run: certrotor scan',
+`to make a configuration of what is installed, run: certrotor discover > ${DEFAULT_CONFIG}`,
+].join('\n'),
     );
   }
 }

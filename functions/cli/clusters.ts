@@ -11,7 +11,7 @@ export async function reportClusters(
   { env, stdout, clock, signal }: Host,
 ): Promise<ExitStatus> {
   const config = await findConfig(env, flags.config);
-  const fleet = await loadFleet(config, { env, clock }, flags.cluster, flags.shard);
+  const fleet = await loadFleet(config, { env, clock }, flags.selection, flags.shard);
   const results = await probeClusters(fleet, { watch: flags.watch, signal });
   stdout.write(
     flags.output === 'json'

@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
+import type { Selection } from '../../lib/clusters/selection.js';
 import type { Shard } from '../../lib/clusters/shard.js';
 import type { Operation } from '../../lib/job/operation.js';
+import type { State } from '../../lib/job/result.js';
 import type { Output } from '../../lib/report/terminal.js';
 import type { Clock } from '../../lib/util/time.js';
 
@@ -17,9 +19,16 @@ export interface Host {
 
 export interface CommonFlags {
   readonly config?: string;
-  readonly cluster?: readonly string[];
+  readonly selection: Selection;
   readonly shard?: Shard | undefined;
-  readonly output: 'table' | 'json' | 'yaml' | 'html';
+  readonly output: 'table' | 'json' | 'yaml' | 'html' | 'csv';
+  readonly verbose?: boolean;
+}
+
+/** The part of the results that `status` was asked for. */
+export interface Narrowing {
+  readonly name?: string | undefined;
+  readonly states?: readonly State[] | undefined;
 }
 
 export type ExitStatus = 'fine' | 'failed';
@@ -30,7 +39,7 @@ export interface Context {
   /** Sets the program's outcome, for a command that does not go through `sweep`. */
   readonly conclude: (outcome: ExitStatus) => void;
   /** Visits the fleet and prints the report. Its outcome is the program's. */
-  readonly sweep: (operation: Operation) => Promise<ExitStatus>;
+  readonly sweep: (operation: Operation, narrowing?: Narrowing) => Promise<ExitStatus>;
 }
 
 /** Each file in commands/ exports one, and imports anything heavy only inside its action. */

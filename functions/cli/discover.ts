@@ -39,7 +39,7 @@ export async function discover(
   { env, stdout, stderr, clock, signal }: Host,
 ): Promise<ExitStatus> {
   const settings = await findSettings(flags, env);
-  const { all, chosen, sessions } = await loadFleet(settings, { env, clock }, flags.cluster);
+  const { all, chosen, sessions } = await loadFleet(settings, { env, clock }, flags.selection);
   const selected = new Set(chosen);
   const unlisted = all.flatMap(({ unreadable }) => unreadable?.message ?? []);
   const visit = sessions.visitor({ signal });

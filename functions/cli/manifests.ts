@@ -1,5 +1,6 @@
 import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
 import { loadClusters } from '../../lib/clusters/load.js';
+import { selectClusters, type Selection } from '../../lib/clusters/selection.js';
 import type { ClusterSource } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
@@ -8,7 +9,7 @@ import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
-import { everyItem, type JobConfig, jobConfigIn } from '../../lib/sweep/job-config.js';
+import { everyItem, type JobConfig, jobConfigFor, jobConfigIn } from '../../lib/sweep/job-config.js';
 import { hubPermissions, permissionsFor } from '../../lib/sweep/permissions.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { globMatcher } from '../../lib/util/glob.js';
@@ -34,18 +35,20 @@ export async function printManifests(
   host: Host,
 ): Promise<void> {
   const { name, namespace, secretEvents, watch = false } = flags;
-  const cluster = oneCluster(flags.cluster ?? []);
+  const { globs = [], selector } = flags.selection;
+  const cluster = oneCluster(globs);
   const config = await findConfig(host.env, flags.config);
-  const { jobConfig, sources } = await chooseJobConfig(config, cluster, host);
+  const { jobConfig, sources } = selector ? await jobConfigOfAll(config, flags.selection, host) : await chooseJobConfig(config, cluster, host);
   const subjects = subjectsOf(flags);
   const toRenew = sources.flatMap((source) =>
     subjects.flatMap((subject) => memberPermissions(source, subject)),
   );
   if (everyItem(jobConfig).length + toRenew.length === 0) {
+    const asked = cluster ?? selector?.text;
     throw new UsageError(
-      cluster === undefined
+      asked === undefined
         ? 'the configuration has no certificate or trust bundle, and approves and renews nothing'
-        : `"${cluster}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
+        : `"${asked}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
     );
   }
   const { certificates, trustBundles = [] } = jobConfig;
@@ -85,7 +88,7 @@ export async function printHubManifests(
   flags: CommonFlags & ManifestFlags,
   host: Host,
 ): Promise<void> {
-  if (flags.cluster) throw new UsageError('--hub is for the hub alone; remove --cluster');
+  if (flags.selection.globs ?? flags.selection.selector) throw new UsageError('--hub is for the hub alone; remove --cluster and --selector');
   const permissions = hubPermissions(await findConfig(host.env, flags.config));
   if (permissions.length === 0)
     throw new UsageError(
@@ -120,11 +123,27 @@ function subjectsOf({ name, namespace, user = [], group = [] }: ManifestFlags): 
   return named.length > 0 ? named : [{ kind: 'ServiceAccount', name, namespace }];
 }
 
+interface Scope {
+  readonly jobConfig: JobConfig;
+  readonly sources: readonly ClusterSource[];
+}
+
+/** One set of roles that will do for each of the selected clusters. */
+async function jobConfigOfAll(config: Config, selection: Selection, host: Host): Promise<Scope> {
+  const chosen = selectClusters(await loadClusters(config, host.env), selection);
+  // The roles might lack what a cluster of that source needs.
+  for (const { unreadable } of chosen) if (unreadable) throw unreadable;
+  return {
+    jobConfig: jobConfigFor(config, ...chosen.map(({ labels }) => labels)),
+    sources: config.clusters?.filter((_, at) => chosen.some(({ origin }) => origin === at)) ?? [],
+  };
+}
+
 async function chooseJobConfig(
   config: Config,
   cluster: string | undefined,
   host: Host,
-): Promise<{ jobConfig: JobConfig; sources: readonly ClusterSource[] }> {
+): Promise<Scope> {
   if (cluster !== undefined) {
     const places = await possiblePlaces(config, cluster, host);
     const labels = places.map((place) => place.labels);

@@ -15,17 +15,17 @@ import type { CommonFlags, Host } from './command.js';
 export function passOn(
   config: Config,
   { env, stderr, clock }: Host,
-  { cluster: globs, shard }: CommonFlags,
+  { selection, shard }: CommonFlags,
 ): (results: readonly Result[]) => Promise<void> {
   const startedAt = clock.now();
-  const service = createService({ config, clock, log: createLog(stderr), env, globs, shard });
+  const service = createService({ config, clock, log: createLog(stderr), env, selection, shard });
   const listeners: Listener[] = [];
   publishResults({ ...service, listen: (listener) => void listeners.push(listener) }, env);
 
   return async (results) => {
     const report = reportOf(results, { startedAt, endedAt: clock.now() });
     await Promise.all([
-      pushMetrics(service, sweepMetricsOf(report), { globs }),
+      pushMetrics(service, sweepMetricsOf(report), { selection }),
       ...listeners.map(async (listener) => listener(report.results, { clusters: [] })),
     ]);
   };

@@ -1,6 +1,8 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { parseShard, type Shard } from '../../lib/clusters/shard.js';
+import type { Selection } from '../../lib/clusters/selection.js';
+import { parseShard } from '../../lib/clusters/shard.js';
 import { messageOf } from '../../lib/util/errors.js';
+import { parseSelector } from '../../lib/util/selector.js';
 import { type CommonFlags, type Context, examples, type ExitStatus, type Host } from './command.js';
 import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
@@ -31,23 +33,36 @@ const COMMANDS = [
 
 const ONLY_FOR: Partial<Record<CommonFlags['output'], readonly string[]>> = {
   yaml: ['manifests', 'discover'],
-  html: ['status'],
+  html: ['status', 'scan'],
+  csv: ['status', 'scan'],
+};
+
+/** The common flags as they are typed. */
+type Typed = Omit<CommonFlags, 'selection'> & {
+  readonly cluster?: Selection['globs'];
+  readonly selector?: Selection['selector'];
 };
 
 const UNSHARDED = ['discover', 'manifests', 'wait'];
 
 /** An unset shell variable must not quietly stand for the default file, or for every cluster. */
 function given(value: string): string {
-  if (value === '') throw new InvalidArgumentError('It is empty.');
+  if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
   return value;
 }
 
-function givenShard(text: string): Shard {
+function parsed<T>(parse: (text: string) => T, text: string): T {
   try {
-    return parseShard(text);
+    return parse(text);
   } catch (error) {
     throw new InvalidArgumentError(`${messageOf(error)}.`);
   }
+}
+
+/** Both must hold. If the last one won, as in kubectl, a command would reach more than was meant. */
+function narrowerSelector(more: string, earlier: Selection['selector']): Selection['selector'] {
+  const text = earlier ? `${earlier.text},${given(more)}` : given(more);
+  return { text, requirements: parsed(parseSelector, text) };
 }
 
 /** Rejects with a `CommanderError` after help, the version or a malformed command line. */
@@ -65,26 +80,32 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
       (glob, earlier = []) => [...earlier, given(glob)],
     )
     .option(
+      '-l, --selector <labels>',
+      'only the clusters with matching labels, such as env=prod,tier!=edge',
+      narrowerSelector,
+    )
+    .option(
       '--shard <index/count>',
       'only one of count parts of the fleet, by a hash of the name; the first is 0',
-      givenShard,
+      (text) => parsed(parseShard, text),
     )
+    .option('--verbose', 'a table row for every result, and a line for every write')
     .addOption(
       new Option(
         '-o, --output <format>',
-        'how to print the results; html is for status, yaml for manifests',
+        'how to print the results; html and csv are for status and scan, yaml for manifests',
       )
-        .choices(['table', 'json', 'yaml', 'html'])
+        .choices(['table', 'json', 'yaml', 'html', 'csv'])
         .default('table'),
     )
     .hook('preAction', (root, command) => {
-      const { output, shard } = root.opts<CommonFlags>();
+      const { output, shard } = root.opts<Typed>();
       if (shard && UNSHARDED.includes(command.name()))
-        command.error(`error: ${command.name()} does not take --shard; use --cluster`);
+        command.error(`error: ${command.name()} does not take --shard; use --cluster or --selector`);
       const takers = ONLY_FOR[output];
       if (takers && !takers.includes(command.name()))
         command.error(
-          `error: -o ${output} is for ${takers.join(' and ')}; ${command.name()} prints table or json`,
+          `error: -o ${output} is for ${takers.join(' and ')}, not for ${command.name()}`,
         );
     })
     .version(version())
@@ -105,9 +126,9 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     );
 
   function flags(): CommonFlags {
-    const { shard, ...others } = program.opts<CommonFlags>();
+    const { cluster: globs, selector, shard, ...others } = program.opts<Typed>();
     // The only shard is the whole fleet, and has none of a shard's limits.
-    return shard?.count === 1 ? others : { ...others, shard };
+    return { ...others, selection: { globs, selector }, shard: shard?.count === 1 ? undefined : shard };
   }
 
   let outcome: ExitStatus = 'fine';
@@ -115,10 +136,10 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     host,
     flags,
     conclude: (given) => (outcome = given),
-    async sweep(operation) {
+    async sweep(operation, narrowing) {
       // Loaded late, so that help does not wait for the Kubernetes and X.509 libraries.
       const { sweepAndReport } = await import('./sweep.js');
-      outcome = await sweepAndReport(operation, flags(), host);
+      outcome = await sweepAndReport(operation, flags(), host, narrowing);
       return outcome;
     },
   };

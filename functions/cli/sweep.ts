@@ -1,11 +1,12 @@
 import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
-import { matchingClusters } from '../../lib/clusters/load.js';
+import { matchingClusters } from '../../lib/clusters/selection.js';
 import type { Config } from '../../lib/config/config.js';
 import { modeOf, type Operation } from '../../lib/job/operation.js';
 import { isFailure } from '../../lib/job/result.js';
 import { formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
+import { formatCsv } from '../../lib/report/results-csv.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { sweepAndRollOut } from '../../lib/sweep/rollout.js';
@@ -15,15 +16,17 @@ import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { plural, suggest } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
-import type { CommonFlags, ExitStatus, Host } from './command.js';
+import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
+import { subjectNamed } from './subject.js';
 
 /** What every command comes down to. All checks of usage come before the first request. */
 export async function sweepAndReport(
   operation: Operation,
   flags: CommonFlags,
   host: Host,
+  { name, states }: Narrowing = {},
 ): Promise<ExitStatus> {
   const { env, stdout, stderr, clock, signal } = host;
   const config = await findConfig(env, flags.config);
@@ -31,12 +34,14 @@ export async function sweepAndReport(
   const mode = modeOf(operation);
   const chosen =
     'certificate' in operation ? managedCertificate(config, operation.certificate) : undefined;
-  const fleet = await loadFleet(config, host, flags.cluster, flags.shard);
+  const subject = name === undefined ? undefined : subjectNamed(config, name);
+  const named = chosen ?? subject;
+  const fleet = await loadFleet(config, host, flags.selection, flags.shard);
   // It is no mistake if the clusters that have the certificate are all in other shards.
-  const selected = matchingClusters(fleet.all, flags.cluster ?? []);
-  if (chosen && !selected.some(({ labels }) => matchesSelector(chosen.clusterSelector, labels))) {
+  const selected = matchingClusters(fleet.all, flags.selection);
+  if (named && !selected.some(({ labels, unreadable }) => unreadable ?? matchesSelector(named.clusterSelector, labels))) {
     throw new UsageError(
-      `no selected cluster has the certificate "${chosen.name}"; check its clusterSelector, the clusters' labels and --cluster`,
+      `no selected cluster has "${named.name}"; check its clusterSelector, the clusters' labels, --cluster and --selector`,
     );
   }
 
@@ -44,14 +49,24 @@ export async function sweepAndReport(
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
-  const results = await collect(sweepAndRollOut(fleet, operation, { signal, onProgress })).finally(
+  const focused = subject ? { ...operation, focus: subject.focus } : operation;
+  const results = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(
     () => line?.clear(),
   );
 
   const now = clock.now();
-  if (flags.output === 'json') stdout.write(formatJson(results));
-  else if (flags.output === 'html') stdout.write(formatHtml(results, { now, shard: flags.shard }));
-  else stdout.write(formatTable(results, { mode, now, paint: painterFor(stdout, env) }));
+  const { output, shard, verbose } = flags;
+  const shown = results.filter(({ state }) => states?.includes(state) ?? true);
+  const keepSkipped = named !== undefined || states !== undefined;
+  const paint = painterFor(stdout, env);
+  if (output === 'json') stdout.write(formatJson(shown));
+  else if (output === 'csv') stdout.write(formatCsv(shown));
+  else if (output === 'html') stdout.write(formatHtml(shown, { now, shard }));
+  else stdout.write(formatTable(results, { mode, now, paint, verbose, keepSkipped, states }));
+
+  const hidden = results.filter(isFailure).length - shown.filter(isFailure).length;
+  if (hidden > 0)
+    stderr.write(`note: --state hides ${plural(hidden, 'Broken or Unreachable result')}\n`);
   await tell?.(results);
   return results.some(isFailure) ? 'failed' : 'fine';
 }

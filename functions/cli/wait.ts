@@ -17,7 +17,7 @@ export async function waitAndReport(
   flags: CommonFlags & WaitFlags,
   { env, stdout, stderr, clock, signal }: Host,
 ): Promise<ExitStatus> {
-  const { timeout, certDir, cluster: globs } = flags;
+  const { timeout, certDir, selection, verbose } = flags;
   const config = await findConfig(env, flags.config);
 
   // Lines and no spinner: this is mostly read in a pod's log.
@@ -26,13 +26,13 @@ export async function waitAndReport(
     if (summary !== said) stderr.write(`Waiting for ${oneLine(summary)}\n`);
     said = summary;
   }
-  const request = { config, name, globs, certDir, timeout };
+  const request = { config, name, selection, certDir, timeout };
   const { results, lacking } = await untilReady({ ...request, env, clock, signal, onLacking });
 
   stdout.write(
     flags.output === 'json'
       ? formatJson(results)
-      : formatTable(results, { mode: 'status', now: clock.now(), paint: painterFor(stdout, env) }),
+      : formatTable(results, { mode: 'status', now: clock.now(), paint: painterFor(stdout, env), verbose, keepSkipped: true }),
   );
   if (lacking === undefined) return 'fine';
   stderr.write(`error: not ready after ${formatDuration(timeout)}: ${oneLine(lacking)}\n`);

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import type { Selection } from '../../lib/clusters/selection.js';
 import type { Shard } from '../../lib/clusters/shard.js';
 import type { Result } from '../../lib/job/result.js';
 import { createEventFunction, type EventFunction } from '../../lib/service/cloudevents/function.js';
@@ -27,7 +28,7 @@ const RETRY_AFTER = 5 * SECOND;
 
 export interface ServeOptions {
   readonly config?: string;
-  readonly globs?: readonly string[];
+  readonly selection?: Selection;
   readonly shard?: Shard | undefined;
   readonly port?: string;
   readonly address: string;
@@ -39,14 +40,14 @@ export async function serve(
   options: ServeOptions,
   { env, stderr, clock, signal }: Host,
 ): Promise<void> {
-  const { globs, shard } = options;
+  const { selection, shard } = options;
   const port = portOf(options.port, env);
   const config = await findConfig(env, options.config);
   refuseShardedRollout(config, shard);
   refuseUnscheduledShard(config, shard);
   const log = createLog(stderr);
   const { service, cache } = withResultCache(
-    createService({ config, clock, log, env, globs, shard }),
+    createService({ config, clock, log, env, selection, shard }),
   );
   const monitor = createMonitor(service, cache);
   const cancel = new AbortController();
@@ -57,7 +58,7 @@ export async function serve(
     onSwept(report) {
       const metrics = sweepMetricsOf(report);
       monitor.swept(metrics);
-      return pushMetrics(service, metrics, { globs });
+      return pushMetrics(service, metrics, { selection });
     },
   });
   const events = await createEventFunction(service, { env, sweep: () => scheduler.sweep() });

@@ -2,7 +2,8 @@ import type { Environment } from '../kube/auth/credentials.js';
 import type { Clock } from '../util/time.js';
 import type { Cluster } from './cluster.js';
 import { loadHub } from './hub.js';
-import { loadClusters, selectClusters } from './load.js';
+import { loadClusters } from './load.js';
+import { selectClusters, type Selection } from './selection.js';
 import { createSessions, type Sessions } from './sessions.js';
 import type { FleetSettings } from './settings.js';
 import { inShard, type Shard } from './shard.js';
@@ -13,7 +14,7 @@ export interface Fleet<Config extends FleetSettings = FleetSettings> {
   readonly clock: Clock;
   /** Any of these may be read. */
   readonly all: readonly Cluster[];
-  /** Those that `--cluster` and `--shard` leave, which may be written. */
+  /** Those that `--cluster`, `--selector` and `--shard` leave, which may be written. */
   readonly chosen: readonly Cluster[];
   readonly sessions: Sessions;
   /** Looks for it anew. Rejects with a `UsageError` if there is none. */
@@ -38,9 +39,9 @@ export function fleetOf<Config extends FleetSettings>(
 export async function loadFleet<Config extends FleetSettings>(
   config: Config,
   ambient: Ambient,
-  globs: readonly string[] = [],
+  selection: Selection = {},
   shard?: Shard,
 ): Promise<Fleet<Config>> {
   const all = await loadClusters(config, ambient.env);
-  return { ...fleetOf(config, ambient, all), chosen: inShard(selectClusters(all, globs), shard) };
+  return { ...fleetOf(config, ambient, all), chosen: inShard(selectClusters(all, selection), shard) };
 }

@@ -2,13 +2,11 @@ import type { Environment } from '../kube/auth/credentials.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { sanitised } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
-import { globMatcher } from '../util/glob.js';
 import { type Cluster, type Listing, toCluster, toClusters, unreadable } from './cluster.js';
 import type { ClusterSource } from './settings.js';
 import { listCurrentContext } from './sources/current-context.js';
 import { type FleetConfig, sourceProvider, sourceReader } from './sources/index.js';
 
-const NAMES_SHOWN = 10;
 /** Stands in a report for a fault of no one source. */
 const WHOLE_FLEET = '(fleet)';
 
@@ -95,25 +93,4 @@ function nameClash(listings: readonly Listing[]): string | undefined {
     byName.set(listing.name, listing);
   }
   return undefined;
-}
-
-/** As `matchingClusters`, but a glob that is known to match nothing is a usage error. */
-export function selectClusters(clusters: readonly Cluster[], globs: readonly string[]): Cluster[] {
-  const names = clusters.map(({ name }) => name);
-  const unmatched = globs.find((glob) => !names.some(globMatcher([glob])));
-  if (unmatched !== undefined && !clusters.some((cluster) => cluster.unreadable)) {
-    const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
-    const known = names.slice(0, NAMES_SHOWN).join(', ') + more;
-    throw new UsageError(sanitised(`no cluster matches "${unmatched}"; there are: ${known}`));
-  }
-  return matchingClusters(clusters, globs);
-}
-
-/** The clusters that match any of the globs, or all of them when there is no glob. */
-export function matchingClusters(
-  clusters: readonly Cluster[],
-  globs: readonly string[],
-): Cluster[] {
-  const matches = globMatcher(globs.length > 0 ? globs : ['*']);
-  return clusters.filter((cluster) => cluster.unreadable !== undefined || matches(cluster.name));
 }

@@ -1,44 +1,76 @@
-import type { Action, Result } from '../job/result.js';
-import { oneLine, plural } from '../util/words.js';
-import { columns, explanation } from './columns.js';
-import {
-  expiryOf,
-  relativeTime,
-  type ReportMode,
-  summarise,
-  verbOf,
-  worstFirst,
-} from './summary.js';
+import { isFailure, type Result, type State, STATES } from '../job/result.js';
+import { listOf, oneLine, plural } from '../util/words.js';
+import { columns, type Row } from './columns.js';
+import { details } from './details.js';
+import { fold, type Folded } from './fold.js';
+import { type Described, type Group, groupEqual } from './group.js';
+import { expiryOf, relativeTime, type ReportMode, summarise, worstFirst } from './summary.js';
 import type { Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];
+const CLUSTERS_NAMED = 3;
 
 export interface TableOptions {
   readonly mode: ReportMode;
   readonly now: number;
   readonly paint: Paint;
+  /** A row for every result and a line for every write. */
+  readonly verbose?: boolean | undefined;
+  /** For someone who asked about a thing by name, or for that state. */
+  readonly keepSkipped?: boolean | undefined;
+  /** Only these get rows. The summary still counts all. */
+  readonly states?: readonly State[] | undefined;
 }
 
-/** One aligned row for each result, with its message and actions beneath it, then a summary. */
-export function formatTable(
-  results: readonly Result[],
-  { mode, now, paint }: TableOptions,
-): string {
+/** Aligned rows, each with its message and writes beneath it, then a summary. */
+export function formatTable(results: readonly Result[], options: TableOptions): string {
+  const { mode, now, paint, verbose = false, keepSkipped = false, states = STATES } = options;
   if (results.length === 0)
     return 'Nothing to do: no certificate or trust bundle applies to the selected clusters.\n';
 
   const sorted = worstFirst(results);
-  const rows = sorted.map((result) => ({
-    state: result.state,
-    cells: cellsOf(result, now),
-    details: details(result, mode),
-  }));
-  const lines = [...columns(HEADINGS, rows, paint), '', ...summarise(sorted, mode, now)];
+  const wanted = sorted.filter(({ state }) => states.includes(state));
+  const { shown, note }: Folded = verbose ? { shown: wanted } : fold(wanted, { keepSkipped });
+  const described = shown.map((result) => ({ result, details: details(result, mode) }));
+  const groups = verbose ? described.map((each): Group => [each]) : groupEqual(described);
+  const rows = groups.map((group) => rowOf(group, now));
+
+  const omissions = [
+    ...(note ? [note] : []),
+    ...(rows.length < shown.length ? ['Equal results share a row.'] : []),
+  ];
+  const lines = [
+    ...(rows.length > 0 ? [...columns(HEADINGS, rows, paint), ''] : []),
+    ...(wanted.length === 0 ? [`No result is ${states.join(' or ')}.`] : []),
+    ...(omissions.length > 0 ? [`${omissions.join(' ')} Add --verbose to see each.`] : []),
+    ...summarise(sorted, mode, now),
+  ];
   return `${lines.join('\n')}\n`;
 }
 
+/** A group is told through the member that expires first, so that its times agree with the row. */
+function rowOf(group: Group, now: number): Row {
+  const end = ({ result }: Described): number => expiryOf(result) ?? Infinity;
+  const example = group.reduce((soonest, each) => (end(each) < end(soonest) ? each : soonest));
+  const { result } = example;
+  const isShared = group.length > 1;
+  return {
+    state: result.state,
+    cells: [isShared ? plural(group.length, 'cluster') : result.cluster, ...cellsOf(result, now)],
+    details: [...(isShared ? [whereabouts(group, example)] : []), ...example.details],
+  };
+}
+
+/** Names every cluster that fails, and the one whose words and commands follow if theirs differ. */
+function whereabouts(group: Group, { result, details }: Described): string {
+  const names = group.map((each) => each.result.cluster);
+  const where = listOf(names, isFailure(result) ? Infinity : CLUSTERS_NAMED);
+  const holdsForAll = group.every((each) => each.details.join('\n') === details.join('\n'));
+  return oneLine(`In ${where}.${holdsForAll ? '' : ` For example, in ${result.cluster}:`}`);
+}
+
 function cellsOf(result: Result, now: number): string[] {
-  const { cluster, kind, name, state, reason } = result;
+  const { kind, name, state, reason } = result;
   const notAfter = expiryOf(result);
   const expires = notAfter === undefined ? '-' : relativeTime(notAfter, now);
   const shown = {
@@ -48,47 +80,5 @@ function cellsOf(result: Result, now: number): string[] {
     CertificateSigningRequest: name.startsWith('csr/') ? name : `csr/${name}`,
     Credential: 'credential',
   }[kind];
-  return [cluster, shown, state, reason, expires];
-}
-
-function details(result: Result, mode: ReportMode): string[] {
-  const warnings = (result.warnings ?? []).map((warning) => `Warning: ${oneLine(warning)}`);
-  return [
-    ...explanation(result),
-    ...warnings,
-    ...(mode === 'status' ? [] : actionLines(result, mode)),
-  ];
-}
-
-const MAX_ALIKE = 5;
-
-/** A line for each write, but one for a bundle's same write in many namespaces. */
-function actionLines({ kind, actions }: Result, mode: ReportMode): string[] {
-  const groups = new Map<unknown, [Action, ...Action[]]>();
-  for (const [index, action] of actions.entries()) {
-    const key =
-      kind === 'TrustBundle' ? `${action.verb} ${action.reason} ${nameOf(action)}` : index;
-    const group = groups.get(key);
-    if (group) group.push(action);
-    else groups.set(key, [action]);
-  }
-
-  return [...groups.values()].flatMap((alike) => {
-    const [first] = alike;
-    const line = (what: string, why: string): string =>
-      oneLine(`- ${verbOf(first, mode)} ${what}: ${why}`);
-    if (alike.length <= MAX_ALIKE) return alike.map(({ object, message }) => line(object, message));
-    const namespaces = [...new Set(alike.map(({ object }) => object.split('/')[1]))];
-    const some = namespaces.slice(0, MAX_ALIKE).join(', ');
-    const more = namespaces.length > MAX_ALIKE ? ', ...' : '';
-    return line(
-      `${nameOf(first)} in ${plural(namespaces.length, 'namespace')} (${some}${more})`,
-      alike.every(({ message }) => message === first.message) ? first.message : first.reason,
-    );
-  });
-}
-
-/** Without its namespace. */
-function nameOf({ object }: Action): string {
-  return object.replace(/\/.*\//, ' ');
+  return [shown, state, reason, expires];
 }

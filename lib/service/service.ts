@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
 import type { Cluster } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
-import { loadClusters, matchingClusters, selectClusters } from '../clusters/load.js';
+import { loadClusters } from '../clusters/load.js';
+import { matchingClusters, selectClusters, type Selection } from '../clusters/selection.js';
 import type { Sessions } from '../clusters/sessions.js';
 import { inShard, type Shard } from '../clusters/shard.js';
 import type { Config } from '../config/config.js';
@@ -54,12 +55,11 @@ export interface Service {
 
 export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log' | 'shard'> {
   readonly env: Environment;
-  /** As `--cluster`. */
-  readonly globs?: readonly string[];
+  readonly selection?: Selection;
 }
 
 export function createService(options: ServiceOptions): Service {
-  const { config, clock, log, env, globs = [], shard } = options;
+  const { config, clock, log, env, selection = {}, shard } = options;
   const listeners: Listener[] = [(results) => logResults(log, results)];
   let fleet = fleetOf(config, { env, clock });
   let started = false;
@@ -67,10 +67,10 @@ export function createService(options: ServiceOptions): Service {
 
   function clustersOfEveryShard(): Promise<readonly Cluster[]> {
     if (listing && clock.now() < listing.until) return listing.clusters;
-    // A glob that matches nothing is a mistake at the start. Later, its cluster has left.
+    // A selection that matches nothing is a mistake at the start. Later, its cluster has left.
     const select = started ? matchingClusters : selectClusters;
     const clusters = loadClusters(config, env, fleet.all).then((all) => {
-      const selected = select(all, globs);
+      const selected = select(all, selection);
       fleet = { ...fleet, all, chosen: inShard(selected, shard) };
       started = true;
       return selected;

@@ -25,8 +25,9 @@ export function everyItem({
   return [...certificates, ...trustBundles, ...csrApprovals];
 }
 
-export function jobConfigFor(all: JobConfig, labels: Labels): JobConfig {
-  return keeping(all, ({ clusterSelector }) => matchesSelector(clusterSelector, labels));
+/** The work of any of the clusters with these labels. */
+export function jobConfigFor(all: JobConfig, ...clusters: readonly Labels[]): JobConfig {
+  return keeping(all, ({ clusterSelector }) => clusters.some((labels) => matchesSelector(clusterSelector, labels)));
 }
 
 /**

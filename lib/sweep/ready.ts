@@ -2,7 +2,8 @@ import { setMaxListeners } from 'node:events';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { type Cluster, toCluster, unreadable } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
-import { loadClusters, selectClusters } from '../clusters/load.js';
+import { loadClusters } from '../clusters/load.js';
+import { selectClusters, type Selection } from '../clusters/selection.js';
 import type { Config } from '../config/config.js';
 import type { Focus } from '../job/operation.js';
 import type { Result } from '../job/result.js';
@@ -28,7 +29,7 @@ export interface ReadyOptions {
   readonly clock: Clock;
   /** Omitted: every certificate. */
   readonly name?: string;
-  readonly globs?: readonly string[];
+  readonly selection?: Selection;
   /** Where the certificate must be mounted too. */
   readonly certDir?: string;
   readonly timeout: number;
@@ -142,9 +143,9 @@ function chooseCertificates({ config, name, certDir }: ReadyOptions): Certificat
 function chooseClusters(
   fleet: readonly Cluster[],
   certificates: readonly CertificateSpec[],
-  { name, globs = [], certDir }: ReadyOptions,
+  { name, selection = {}, certDir }: ReadyOptions,
 ): Cluster[] {
-  const chosen = selectClusters(fleet, globs).filter(
+  const chosen = selectClusters(fleet, selection).filter(
     (cluster) =>
       cluster.unreadable ??
       certificates.some(({ clusterSelector }) => matchesSelector(clusterSelector, cluster.labels)),

@@ -25,7 +25,7 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     .command('manifests')
     .summary("print a cluster's least-privilege RBAC and Knative sources")
     .description(
-      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. It contacts no member. --cluster takes one name here; without it, every certificate is covered.',
+      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. It contacts no member. --cluster takes one name here, and --selector covers all the clusters that match; without either, every certificate is covered.',
     )
     .option('--name <name>', 'what the objects are called', dnsLabel(MAX_NAME), 'certrotor')
     .option(

@@ -27,7 +27,7 @@ export const addServe: AddCommand = (program, { host, flags }) => {
     .action(async ({ port, host: address, watch }: ServeFlags) => {
       host.runUntilStopped?.();
       const { serve } = await import('../../server/serve.js');
-      const { config, cluster: globs, shard } = flags();
-      await serve({ config, globs, shard, port, address, watch }, host);
+      const { config, selection, shard } = flags();
+      await serve({ config, selection, shard, port, address, watch }, host);
     });
 };

@@ -1,15 +1,43 @@
+import { InvalidArgumentError } from 'commander';
+import { type State, STATES } from '../../../lib/job/result.js';
+import { suggest } from '../../../lib/util/words.js';
 import { type AddCommand, examples } from '../command.js';
+
+interface Flags {
+  readonly live?: boolean;
+  readonly state?: readonly State[];
+}
+
+function moreStates(text: string, earlier: readonly State[] = []): State[] {
+  const states = text.split(',').map((part) => {
+    const word = part.trim();
+    const state = STATES.find((each) => each.toLowerCase() === word.toLowerCase());
+    if (!state) throw new InvalidArgumentError(`"${word}" is no state; ${suggest(word, STATES)}`);
+    return state;
+  });
+  return [...new Set([...earlier, ...states])];
+}
 
 export const addStatus: AddCommand = (program, { sweep }) => {
   program
     .command('status')
     .summary('judge each certificate in each cluster')
-    .description('Gives a verdict for each certificate in each cluster, worst first. Never writes.')
+    .description(
+      'Gives a verdict for each certificate in each cluster, worst first. A failure that --state hides still gives exit code 1. Never writes.',
+    )
+    .argument('[name]', 'only this certificate or trust bundle')
+    .option(
+      '--state <states>',
+      `only results in these states, repeated or with commas: ${STATES.join(', ')}`,
+      moreStates,
+    )
     .option('--live', 'also check what each ready pod really serves')
     .addHelpText(
       'after',
       examples(
         { does: 'The whole fleet', run: 'status' },
+        { does: 'One certificate in production', run: 'status kueue --selector env=prod' },
+        { does: 'What fails, for a spreadsheet', run: 'status --state broken,unreachable -o csv' },
         { does: 'What the pods serve, as a page', run: 'status --live -o html > status.html' },
         {
           does: 'Two regions, for a script',
@@ -17,7 +45,7 @@ export const addStatus: AddCommand = (program, { sweep }) => {
         },
       ),
     )
-    .action(async ({ live }: { live?: boolean }) => {
-      await sweep({ kind: 'status', live });
+    .action(async (name: string | undefined, { live, state }: Flags) => {
+      await sweep({ kind: 'status', live }, { name, states: state });
     });
 };

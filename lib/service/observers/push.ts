@@ -1,3 +1,4 @@
+import type { Selection } from '../../clusters/selection.js';
 import { systemCode } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
@@ -6,8 +7,8 @@ import type { SweepMetrics } from './sweep-metrics.js';
 const PUSH_TIMEOUT = 5 * SECOND;
 
 export interface PushOptions {
-  /** As `--cluster`. Each part of a fleet has its own group, so that none replaces another's. */
-  readonly globs?: readonly string[];
+  /** Each part of a fleet has its own group, so that none replaces another's. */
+  readonly selection?: Selection;
   /** In milliseconds. */
   readonly timeout?: number;
 }
@@ -16,7 +17,7 @@ export interface PushOptions {
 export async function pushMetrics(
   { config, log, shard }: Pick<Service, 'config' | 'log' | 'shard'>,
   metrics: SweepMetrics,
-  { globs = [], timeout = PUSH_TIMEOUT }: PushOptions = {},
+  { selection = {}, timeout = PUSH_TIMEOUT }: PushOptions = {},
 ): Promise<void> {
   const { pushgateway } = config.metrics;
   if (!pushgateway) return;
@@ -24,9 +25,11 @@ export async function pushMetrics(
     import('prom-client'),
     import('./prometheus.js'),
   ]);
-  // A glob may hold a slash, which the Pushgateway takes only in base64.
-  const clusters = Buffer.from(globs.join(',')).toString('base64url');
-  const groupings: Record<string, string> = clusters ? { 'clusters@base64': clusters } : {};
+  const groupings: Record<string, string> = {};
+  const parts = { clusters: selection.globs?.join(','), selector: selection.selector?.text };
+  // Either may hold a slash, which the Pushgateway takes only in base64.
+  for (const [label, value] of Object.entries(parts))
+    if (value) groupings[`${label}@base64`] = Buffer.from(value).toString('base64url');
   // Without the count, so that a new count replaces the groups of the old one.
   if (shard) groupings.shard = String(shard.index);
   const signal = AbortSignal.timeout(timeout);

@@ -3,7 +3,8 @@ import { delimiter, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
-import { loadClusters, selectClusters } from '../../../lib/clusters/load.js';
+import { loadClusters } from '../../../lib/clusters/load.js';
+import { selectClusters } from '../../../lib/clusters/selection.js';
 import { listCurrentContext } from '../../../lib/clusters/sources/current-context.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { at, ca, failure, folderWith, secrets, standIn } from '../kube/stand-in.js';
@@ -88,9 +89,9 @@ describe('kubeconfig sources', () => {
     const file = join(folderWith({ a: kubeconfig([ARN, 'a.b', 'axb', 'me@(lab)']) }), 'a');
     expect(names(await load(file, ['*prod-*', 'a.b']))).toEqual([ARN, 'a.b']);
     const all = await load(file);
-    expect(names(selectClusters(all, ['*(lab)', 'a?b']))).toEqual(['a.b', 'axb', 'me@(lab)']);
-    expect(selectClusters(all, [])).toEqual(all);
-    expect(() => selectClusters(all, ['a.b', 'prod'])).toThrow('no cluster matches "prod"');
+    expect(names(selectClusters(all, { globs: ['*(lab)', 'a?b'] }))).toEqual(['a.b', 'axb', 'me@(lab)']);
+    expect(selectClusters(all, { globs: [] })).toEqual(all);
+    expect(() => selectClusters(all, { globs: ['a.b', 'prod'] })).toThrow('no cluster matches "prod"');
   });
 
   test('a source that is missing, or gives no cluster, is a usage error', async () => {
@@ -119,7 +120,7 @@ describe('a fleet that is read again', () => {
     const later = await again(await again(first));
     expect(names(later)).toEqual(['a', two, 'b']);
     expect(later[2]).toBe(first[1]);
-    expect(names(selectClusters(await again(), ['b']))).toEqual([two]);
+    expect(names(selectClusters(await again(), { globs: ['b'] }))).toEqual([two]);
   });
 
   test('keeps the clusters of a corrupt file, but not of a deleted one', async () => {

@@ -1,0 +1,51 @@
+// Which results of different clusters say the same thing.
+
+import type { ResultReason } from '../job/reasons.js';
+import type { Result } from '../job/result.js';
+
+/** Up to this many equal results keep a row each. */
+const FEW = 3;
+
+const TIMESTAMP = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g;
+const SHORT_ID = /(?<= )[\da-f]{8}(?![\w/-]|\.\w)/g;
+const ADDRESS = /(?<![\w.-])(?:\[?[\da-f]*:[\da-f]*:[\da-f:]+\]?|[\w-]+(?:\.[\w-]+)+)(?::\d+)?/g;
+/** In their messages a dotted name is the API server's. In others it may be an object's. */
+const OF_THE_NETWORK: readonly ResultReason[] = ['ConnectionFailed', 'Timeout', 'TlsFailed'];
+/** No line of a table has it. */
+const BLANK = '\0';
+
+export interface Described {
+  readonly result: Result;
+  readonly details: readonly string[];
+}
+
+export type Group = readonly [Described, ...Described[]];
+
+/** In the order given, with each group where its first member was. */
+export function groupEqual(all: readonly Described[]): Group[] {
+  const byKey = new Map<string, [Described, ...Described[]]>();
+  const placed = all.map((each) => {
+    const key = keyOf(each);
+    const equals = byKey.get(key) ?? [each];
+    if (equals[0] !== each) equals.push(each);
+    byKey.set(key, equals);
+    return { each, equals };
+  });
+  return placed.flatMap(({ each, equals }): Group[] => {
+    if (equals.length <= FEW) return [[each]];
+    return equals[0] === each ? [equals] : [];
+  });
+}
+
+function keyOf({ result, details }: Described): string {
+  const { cluster, kind, name, state, reason } = result;
+  const text = details.join('\n').replace(TIMESTAMP, BLANK).replace(SHORT_ID, BLANK);
+  const unplaced = OF_THE_NETWORK.includes(reason) ? text.replace(ADDRESS, BLANK) : text;
+  return JSON.stringify([kind, name, state, reason, withoutWord(unplaced, cluster)]);
+}
+
+/** Not within a longer name: `prod-1` is no part of `prod-10`. */
+function withoutWord(text: string, word: string): string {
+  const literal = word.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  return text.replace(new RegExp(`(?<![\\w-])${literal}(?![\\w-])`, 'g'), BLANK);
+}
