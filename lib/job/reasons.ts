@@ -100,6 +100,12 @@ export const REASONS = {
   StaleCertificateServed: { of: ['Certificate'], state: 'Due', group: 'live', meaning: '`--live`: a pod serves another leaf, which every target still trusts' },
   CertificateServed: { of: ['Certificate'], state: 'Healthy', group: 'live', meaning: "`--live`: every ready pod serves the Secret's leaf" },
 
+  // Servers that were found, and are judged without a serving Secret.
+  CABundleValid: { of: ['Certificate'], state: 'Healthy', meaning: 'It keeps no certificate in a Secret. Its caBundles are in date, and nothing more was checked' },
+  CertificateUnseen: { of: ['Certificate'], state: 'Skipped', meaning: 'Its caBundles show no fault, but its certificate could not be looked at' },
+  NotVerified: { of: ['Certificate'], state: 'Skipped', meaning: 'Its APIServices have `insecureSkipTLSVerify`, so no certificate can fail them' },
+  CABundleMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A caller has no CA that the API server can read, for a name that no public CA signs' },
+
   // wait and cleanup.
   NotMounted: { of: ['Certificate'], state: 'Broken', meaning: '`wait --cert-dir`: the Secret is ready, but the files are not its certificate' },
   CleanedUp: { of: ['Certificate'], state: 'Healthy', meaning: '`cleanup` is done, or nothing was left. The message names each Secret that stays' },

@@ -3,13 +3,15 @@
 import type { KubeApi, NamespacedName } from '../../kube/api.js';
 import { fromBase64 } from '../../kube/resources/secrets.js';
 import { type CaBundleField, hostOf, type TargetObject } from '../../kube/resources/targets.js';
-import type { Bundle } from '../../pki/bundle.js';
-import { readCertificates } from '../../pki/certificate.js';
+import { type Bundle, type FoundBundle, readBundle } from '../../pki/bundle.js';
+import { once } from '../../util/memo.js';
 import { listOf } from '../../util/words.js';
-import { takeInventory } from '../observe/inventory.js';
+import { type Inventory, takeInventory } from '../observe/inventory.js';
 
 /** One caBundle, and whom it is for. */
 export interface FoundCaller extends Pick<TargetObject, 'owner' | 'controller'> {
+  readonly source: TargetObject;
+  readonly field: CaBundleField;
   /** The whole object and this one entry, as `targets` names them. */
   readonly object: string;
   readonly target: string;
@@ -18,6 +20,8 @@ export interface FoundCaller extends Pick<TargetObject, 'owner' | 'controller'> 
   readonly host: string;
   readonly byUrl: boolean;
   readonly service: NamespacedName | undefined;
+  readonly bundle: FoundBundle;
+  /** The certificates in it. */
   readonly trust: Bundle;
 }
 
@@ -29,33 +33,39 @@ export interface Callers {
 
 export const distinct = (items: readonly string[]): string[] => [...new Set(items)].sort();
 
-export async function listCallers(api: KubeApi): Promise<Callers> {
-  const inventory = await takeInventory(api, []);
-  const failures = [...inventory.unlistable.values()];
-  const { providersForbidden } = inventory;
-  const open = providersForbidden
-    ? [`Gatekeeper Providers were not looked for: ${providersForbidden}`]
-    : [];
-  const callers = [...inventory.objects.values()].flatMap((object) =>
-    object.fields.flatMap((field) => {
-      if (!field.service && !field.url) return [];
-      const caller = toCaller(object, field);
-      if (field.inert) open.push(`${caller.object} ${field.inert}`);
-      return field.inert ? [] : [caller];
-    }),
+/** Every entry that calls something, even one that verifies nothing. */
+export function callersIn({ objects }: Pick<Inventory, 'objects'>): FoundCaller[] {
+  return [...objects.values()].flatMap((object) =>
+    object.fields.flatMap((field) => ((field.service ?? field.url) ? toCaller(object, field) : [])),
   );
-  return { callers, open, failures };
 }
 
-function toCaller(
-  { kind, name, owner, controller, fields }: TargetObject,
-  field: CaBundleField,
-): FoundCaller {
+export async function listCallers(api: KubeApi): Promise<Callers> {
+  const inventory = await takeInventory(api, []);
+  const all = callersIn(inventory);
+  const { providersForbidden } = inventory;
+  return {
+    callers: all.filter(({ field }) => !field.inert),
+    open: [
+      ...(providersForbidden
+        ? [`Gatekeeper Providers were not looked for: ${providersForbidden}`]
+        : []),
+      ...all.flatMap(({ object, field }) => (field.inert ? `${object} ${field.inert}` : [])),
+    ],
+    failures: [...inventory.unlistable.values()],
+  };
+}
+
+function toCaller(source: TargetObject, field: CaBundleField): FoundCaller {
+  const { kind, name, owner, controller, fields } = source;
   const { service, webhook, caBundle } = field;
   const object = `${kind === 'CustomResourceDefinition' ? 'crd' : kind.toLowerCase()}/${name}`;
   const host = hostOf(field) ?? '';
   const [, first, namespace] = /^([\w-]+)\.([\w-]+)(\.svc(\..+)?)?$/.exec(host) ?? [];
+  const read = once(() => readBundle(fromBase64(caBundle)));
   return {
+    source,
+    field,
     object,
     target: webhook === undefined ? object : `${object}/${webhook}`,
     entries: fields.length,
@@ -64,7 +74,12 @@ function toCaller(
     owner,
     controller,
     service: service ?? (first && namespace ? { namespace, name: first } : undefined),
-    trust: readCertificates(fromBase64(caBundle)),
+    get bundle() {
+      return read();
+    },
+    get trust() {
+      return read().certificates;
+    },
   };
 }
 

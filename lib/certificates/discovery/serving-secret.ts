@@ -1,9 +1,10 @@
 // From a Service to the Secret that its pods most likely serve, and all that was seen on the way.
 
 import { KubeError, requestFailure } from '../../kube/errors.js';
-import type { Bundle } from '../../pki/bundle.js';
+import { type Bundle, union } from '../../pki/bundle.js';
 import { MAX_SEARCHED } from '../observe/likely-secrets.js';
 import { namesCa, signsFor } from './authority.js';
+import type { FoundCaller } from './callers.js';
 import { awaitedKeys, type Evidence, examine, type KeyNames, unusual, weight } from './evidence.js';
 import type { Mount } from './mounts.js';
 import type { NamespaceReader, Search, ServiceMounts } from './namespace.js';
@@ -38,13 +39,23 @@ export interface Serving extends Candidate {
 const namesOf = (candidates: readonly Candidate[]): string =>
   candidates.map(({ stored }) => stored.name).join(', ');
 
-/** The Secret, or why there is no telling. */
+/** `none`: no Secret holds its certificate. `unseen`: one may, and there is no telling which. */
+export interface NoSecret {
+  readonly kind: 'no-service' | 'none' | 'unseen';
+  readonly why: string;
+}
+
+export function calledService(name: string, callers: readonly FoundCaller[]): CalledService {
+  const hosts = callers.map(({ host }) => host);
+  return { name, hosts, trust: union(...callers.map(({ trust }) => trust)) };
+}
+
 export async function findServing(
   reader: NamespaceReader,
   server: CalledService,
-): Promise<Serving | string> {
+): Promise<Serving | NoSecret> {
   const backend = await reader.backend(server.name);
-  if (!backend) return 'the Service does not exist';
+  if (!backend) return { kind: 'no-service', why: 'the Service does not exist' };
   const { mounts = [] } = backend;
   const mountedNames = [...new Set(mounts.map(({ secret }) => secret))].sort();
   const mounted = await Promise.all(mountedNames.map((name) => reader.secret(name)));
@@ -56,7 +67,11 @@ export async function findServing(
 
   const [chosen, ...rivals] = shortlist(candidates, server);
   if (!chosen) return whyNone(candidates, server, search);
-  if (rivals.length > 0) return `these Secrets fit equally well: ${namesOf([chosen, ...rivals])}`;
+  if (rivals.length > 0)
+    return {
+      kind: 'unseen',
+      why: `these Secrets fit equally well: ${namesOf([chosen, ...rivals])}`,
+    };
 
   const { stored, evidence } = chosen;
   return {
@@ -121,11 +136,16 @@ function whyNone(
   candidates: readonly Candidate[],
   { hosts, trust }: CalledService,
   search: Search | KubeError,
-): string {
+): NoSecret {
   const authorities = candidates.filter(({ stored }) => signsFor(stored, hosts, trust));
-  if (authorities.length > 0)
-    return `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;
+  if (authorities.length > 0) {
+    const why = `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;
+    return { kind: 'none', why };
+  }
   if (search instanceof KubeError) throw search;
-  const where = search.unread.length > 0 ? `the first ${MAX_SEARCHED} in` : 'the rest of';
-  return `no Secret holds its certificate, among those mounted or ${where} the namespace; the server may make its own`;
+  const isWhole = search.unread.length === 0;
+  return {
+    kind: isWhole ? 'none' : 'unseen',
+    why: `no Secret holds its certificate, among those mounted or ${isWhole ? 'the rest of' : `the first ${MAX_SEARCHED} in`} the namespace; the server may make its own`,
+  };
 }

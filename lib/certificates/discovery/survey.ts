@@ -3,7 +3,6 @@
 import pLimit from 'p-limit';
 import type { KubeApi } from '../../kube/api.js';
 import { NAMESPACES } from '../../kube/resources/core.js';
-import { union } from '../../pki/bundle.js';
 import { paths } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
 import { messageOf } from '../../util/errors.js';
@@ -17,7 +16,7 @@ import {
   toFinding,
 } from './finding.js';
 import { readNamespace } from './namespace.js';
-import { findServing } from './serving-secret.js';
+import { calledService, findServing } from './serving-secret.js';
 
 const SERVICES_AT_ONCE = 4;
 
@@ -52,9 +51,7 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
     const service = own[0]?.service;
     if (!service) return { id, own };
     const { namespace, name } = service;
-    const hosts = own.map(({ host }) => host);
-    const trust = union(...own.map((caller) => caller.trust));
-    return findServing(readerOf(namespace), { name, hosts, trust }).then(
+    return findServing(readerOf(namespace), calledService(name, own)).then(
       (serving) => ({ id, own, namespace, serving }),
       (error: unknown) => ({ id, own, failure: messageOf(error) }),
     );
@@ -65,13 +62,13 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
   for (const { id, own, ...result } of results) {
     if ('failure' in result) failures.push(`Service ${id}: ${result.failure}`);
     else if (!('serving' in result)) strays.push(...own);
-    else if (typeof result.serving === 'object') {
+    else if ('stored' in result.serving) {
       const secret = `${result.namespace}/${result.serving.stored.name}`;
       const served = { id, serving: result.serving, callers: own };
       const earlier = groups.get(secret);
       groups.set(secret, earlier ? [...earlier, served] : [served]);
     } else if (own.every(({ byUrl, host }) => byUrl && !host.includes('.svc'))) strays.push(...own);
-    else open.push(`Service ${id}, called by ${objectsOf(own)}: ${result.serving}`);
+    else open.push(`Service ${id}, called by ${objectsOf(own)}: ${result.serving.why}`);
   }
   for (const stray of strays) {
     const served = [...groups.values()].flat().find((each) => answers(each, stray));

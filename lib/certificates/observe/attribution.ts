@@ -110,7 +110,7 @@ function trustsServer({ bundle: { certificates } }: Caller, { chains, keyIds }: 
 }
 
 /** No caBundle means the system's roots, which vouch for no name inside a cluster. */
-function mayUsePublicRoots({ host, bundle }: Caller): boolean {
+export function mayUsePublicRoots({ host, bundle }: Pick<Caller, 'host' | 'bundle'>): boolean {
   return bundle.text === '' && !isIP(host) && host.includes('.') && !/\.(svc|local)$/.test(host);
 }
 
