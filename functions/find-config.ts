@@ -15,10 +15,10 @@ export async function findConfig(
     if (!(error instanceof UsageError) || systemCode(error.cause) !== 'ENOENT') throw error;
     throw new UsageError(
       [
-`there is no ${DEFAULT_CONFIG} in this folder; name another file with --config or CERTROTOR_CONFIG`,
-'to check every webhook without a configuration, run: certrotor scan',
-`to make a configuration of what is installed, run: certrotor discover > ${DEFAULT_CONFIG}`,
-].join('\n'),
+        `there is no ${DEFAULT_CONFIG} in this folder; name another file with --config or CERTROTOR_CONFIG`,
+        'to check every webhook without a configuration, run: certrotor scan',
+        `to make a configuration of what is installed, run: certrotor discover > ${DEFAULT_CONFIG}`,
+      ].join('\n'),
     );
   }
 }

@@ -9,7 +9,12 @@ import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
-import { everyItem, type JobConfig, jobConfigFor, jobConfigIn } from '../../lib/sweep/job-config.js';
+import {
+  everyItem,
+  type JobConfig,
+  jobConfigFor,
+  jobConfigIn,
+} from '../../lib/sweep/job-config.js';
 import { hubPermissions, permissionsFor } from '../../lib/sweep/permissions.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { globMatcher } from '../../lib/util/glob.js';
@@ -38,7 +43,9 @@ export async function printManifests(
   const { globs = [], selector } = flags.selection;
   const cluster = oneCluster(globs);
   const config = await findConfig(host.env, flags.config);
-  const { jobConfig, sources } = selector ? await jobConfigOfAll(config, flags.selection, host) : await chooseJobConfig(config, cluster, host);
+  const { jobConfig, sources } = selector
+    ? await jobConfigOfAll(config, flags.selection, host)
+    : await chooseJobConfig(config, cluster, host);
   const subjects = subjectsOf(flags);
   const toRenew = sources.flatMap((source) =>
     subjects.flatMap((subject) => memberPermissions(source, subject)),
@@ -88,7 +95,8 @@ export async function printHubManifests(
   flags: CommonFlags & ManifestFlags,
   host: Host,
 ): Promise<void> {
-  if (flags.selection.globs ?? flags.selection.selector) throw new UsageError('--hub is for the hub alone; remove --cluster and --selector');
+  if (flags.selection.globs ?? flags.selection.selector)
+    throw new UsageError('--hub is for the hub alone; remove --cluster and --selector');
   const permissions = hubPermissions(await findConfig(host.env, flags.config));
   if (permissions.length === 0)
     throw new UsageError(

@@ -101,7 +101,9 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     .hook('preAction', (root, command) => {
       const { output, shard } = root.opts<Typed>();
       if (shard && UNSHARDED.includes(command.name()))
-        command.error(`error: ${command.name()} does not take --shard; use --cluster or --selector`);
+        command.error(
+          `error: ${command.name()} does not take --shard; use --cluster or --selector`,
+        );
       const takers = ONLY_FOR[output];
       if (takers && !takers.includes(command.name()))
         command.error(
@@ -128,7 +130,11 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
   function flags(): CommonFlags {
     const { cluster: globs, selector, shard, ...others } = program.opts<Typed>();
     // The only shard is the whole fleet, and has none of a shard's limits.
-    return { ...others, selection: { globs, selector }, shard: shard?.count === 1 ? undefined : shard };
+    return {
+      ...others,
+      selection: { globs, selector },
+      shard: shard?.count === 1 ? undefined : shard,
+    };
   }
 
   let outcome: ExitStatus = 'fine';

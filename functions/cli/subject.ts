@@ -24,5 +24,7 @@ export function subjectNamed({ certificates, trustBundles = [] }: Config, asked:
   const subject = known.find(({ name }) => name === asked || name === `bundle/${asked}`);
   if (subject) return subject;
   const names = [...known, ...trustBundles].map(({ name }) => name);
-  throw new UsageError(`no certificate or trust bundle is named "${asked}"; ${suggest(asked, names)}`);
+  throw new UsageError(
+    `no certificate or trust bundle is named "${asked}"; ${suggest(asked, names)}`,
+  );
 }

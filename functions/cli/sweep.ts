@@ -39,7 +39,12 @@ export async function sweepAndReport(
   const fleet = await loadFleet(config, host, flags.selection, flags.shard);
   // It is no mistake if the clusters that have the certificate are all in other shards.
   const selected = matchingClusters(fleet.all, flags.selection);
-  if (named && !selected.some(({ labels, unreadable }) => unreadable ?? matchesSelector(named.clusterSelector, labels))) {
+  if (
+    named &&
+    !selected.some(
+      ({ labels, unreadable }) => unreadable ?? matchesSelector(named.clusterSelector, labels),
+    )
+  ) {
     throw new UsageError(
       `no selected cluster has "${named.name}"; check its clusterSelector, the clusters' labels, --cluster and --selector`,
     );

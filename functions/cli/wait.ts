@@ -32,7 +32,13 @@ export async function waitAndReport(
   stdout.write(
     flags.output === 'json'
       ? formatJson(results)
-      : formatTable(results, { mode: 'status', now: clock.now(), paint: painterFor(stdout, env), verbose, keepSkipped: true }),
+      : formatTable(results, {
+          mode: 'status',
+          now: clock.now(),
+          paint: painterFor(stdout, env),
+          verbose,
+          keepSkipped: true,
+        }),
   );
   if (lacking === undefined) return 'fine';
   stderr.write(`error: not ready after ${formatDuration(timeout)}: ${oneLine(lacking)}\n`);

@@ -43,5 +43,8 @@ export async function loadFleet<Config extends FleetSettings>(
   shard?: Shard,
 ): Promise<Fleet<Config>> {
   const all = await loadClusters(config, ambient.env);
-  return { ...fleetOf(config, ambient, all), chosen: inShard(selectClusters(all, selection), shard) };
+  return {
+    ...fleetOf(config, ambient, all),
+    chosen: inShard(selectClusters(all, selection), shard),
+  };
 }

@@ -30,7 +30,9 @@ export function matchingClusters(
 /** As `matchingClusters`, but a glob or selector that is known to match nothing is a usage error. */
 export function selectClusters(clusters: readonly Cluster[], selection: Selection): Cluster[] {
   const { globs = [], selector } = selection;
-  const unmatched = globs.find((glob) => matchingClusters(clusters, { globs: [glob] }).length === 0);
+  const unmatched = globs.find(
+    (glob) => matchingClusters(clusters, { globs: [glob] }).length === 0,
+  );
   if (unmatched !== undefined) {
     const names = clusters.map(({ name }) => name);
     throw new UsageError(

@@ -13,7 +13,10 @@ export interface Folded {
   readonly note?: string;
 }
 
-export function fold(results: readonly Result[], { keepSkipped }: { keepSkipped: boolean }): Folded {
+export function fold(
+  results: readonly Result[],
+  { keepSkipped }: { keepSkipped: boolean },
+): Folded {
   const trimmed = results.map((result) => ({
     ...result,
     actions: result.actions.filter(({ reason }) => !BOOKKEEPING.includes(reason)),

@@ -27,7 +27,9 @@ export function everyItem({
 
 /** The work of any of the clusters with these labels. */
 export function jobConfigFor(all: JobConfig, ...clusters: readonly Labels[]): JobConfig {
-  return keeping(all, ({ clusterSelector }) => clusters.some((labels) => matchesSelector(clusterSelector, labels)));
+  return keeping(all, ({ clusterSelector }) =>
+    clusters.some((labels) => matchesSelector(clusterSelector, labels)),
+  );
 }
 
 /**

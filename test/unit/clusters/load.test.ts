@@ -89,9 +89,15 @@ describe('kubeconfig sources', () => {
     const file = join(folderWith({ a: kubeconfig([ARN, 'a.b', 'axb', 'me@(lab)']) }), 'a');
     expect(names(await load(file, ['*prod-*', 'a.b']))).toEqual([ARN, 'a.b']);
     const all = await load(file);
-    expect(names(selectClusters(all, { globs: ['*(lab)', 'a?b'] }))).toEqual(['a.b', 'axb', 'me@(lab)']);
+    expect(names(selectClusters(all, { globs: ['*(lab)', 'a?b'] }))).toEqual([
+      'a.b',
+      'axb',
+      'me@(lab)',
+    ]);
     expect(selectClusters(all, { globs: [] })).toEqual(all);
-    expect(() => selectClusters(all, { globs: ['a.b', 'prod'] })).toThrow('no cluster matches "prod"');
+    expect(() => selectClusters(all, { globs: ['a.b', 'prod'] })).toThrow(
+      'no cluster matches "prod"',
+    );
   });
 
   test('a source that is missing, or gives no cluster, is a usage error', async () => {
