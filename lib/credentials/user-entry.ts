@@ -1,13 +1,11 @@
 // Changes one user of a kubeconfig by splicing its text, so that every other byte stays as it was.
 
-import { isUtf8 } from 'node:buffer';
 import { isDeepStrictEqual } from 'node:util';
-import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { isMap, isNode, isScalar, parseDocument, type YAMLMap } from 'yaml';
 import { z } from 'zod';
 import { ReconcileError } from '../job/failure.js';
 import { entryName } from '../kube/auth/kubeconfig.js';
-import { decodeText } from '../util/text.js';
+import { decodeText, losslessly } from '../util/text.js';
 import { parseYaml } from '../util/yaml.js';
 
 const fields = z.record(z.string(), z.unknown());
@@ -59,18 +57,6 @@ export function changeUser(
     'RenewalImpossible',
     `The user "${name}" cannot be changed alone. Write its entry out in full, without YAML anchors or aliases.`,
   );
-}
-
-function losslessly(bytes: Buffer): { text: string; encode: (text: string) => Buffer } {
-  const marked = getBOMEncoding(bytes);
-  const bigEndian = marked === 'utf-16be';
-  // Latin-1 gives back any bytes as they were.
-  const encoding = marked?.startsWith('utf-16') ? 'utf16le' : isUtf8(bytes) ? 'utf8' : 'latin1';
-  const ordered = (given: Buffer): Buffer => (bigEndian ? Buffer.from(given).swap16() : given);
-  return {
-    text: ordered(bytes).toString(encoding),
-    encode: (text) => ordered(Buffer.from(text, encoding)),
-  };
 }
 
 /** Where a key starts, and where its value starts and ends. */

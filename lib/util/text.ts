@@ -1,5 +1,6 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf, systemCode, UsageError } from './errors.js';
 
 const MEBIBYTE = 1024 * 1024;
@@ -18,6 +19,24 @@ const READ_FAILURES: Readonly<Record<string, string>> = {
  */
 export function decodeText(bytes: Uint8Array): string {
   return legacyHookDecode(bytes).replace(/\r{1,2}\n|\r/g, '\n');
+}
+
+/** For changing part of a file: `encode` gives every other byte back as it was. */
+export function losslessly(bytes: Buffer): { text: string; encode: (text: string) => Buffer } {
+  const marked = getBOMEncoding(bytes);
+  const bigEndian = marked === 'utf-16be';
+  // Latin-1 gives back any bytes as they were.
+  const encoding = marked?.startsWith('utf-16') ? 'utf16le' : isUtf8(bytes) ? 'utf8' : 'latin1';
+  const ordered = (given: Buffer): Buffer => (bigEndian ? Buffer.from(given).swap16() : given);
+  return {
+    text: ordered(bytes).toString(encoding),
+    encode: (text) => ordered(Buffer.from(encoding === 'latin1' ? inLatin1(text) : text, encoding)),
+  };
+}
+
+/** Node would keep the low byte of any other character, and that may be a line break. */
+function inLatin1(text: string): string {
+  return text.replace(/[\u0100-\uffff]/g, '?');
 }
 
 /** Reads a file or a pipe through `decodeText`. Rejects with a `UsageError` that names the path. */
