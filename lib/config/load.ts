@@ -11,7 +11,7 @@ import { collisions } from './claims.js';
 import type { Config } from './config.js';
 import { formatProblems, type Problem, problemsOf, wording } from './problems.js';
 import { resolveCertificate, resolveConfig } from './resolve.js';
-import { certificateSchema, fileSchema, settingsSchema } from './schema.js';
+import { certificateSchema, fileSchema, type Settings, settingsSchema } from './schema.js';
 
 export const MAX_BYTES = 1024 * 1024;
 /** Fewer than a kubeconfig may have: every one is checked, and every fault is kept. */
@@ -24,8 +24,18 @@ export async function loadConfig(file: string): Promise<Config> {
   return parseConfig(await readTextFile(file, MAX_BYTES), file);
 }
 
+/** As `loadConfig`, for a file that is about to be added to, and so may have no work yet. */
+export async function loadUnfinished(
+  file: string,
+): Promise<{ text: string; config: Config; defaults: Settings }> {
+  const text = await readTextFile(file, MAX_BYTES);
+  const config = parseConfig(text, file, { mayLackWork: true });
+  const defaults = settingsSchema.parse(valueAt(parseYaml(text, file).value, ['defaults']) ?? {});
+  return { text, config, defaults };
+}
+
 /** As `loadConfig`, for text. `file` names it in errors and anchors its relative paths. */
-export function parseConfig(text: string, file: string): Config {
+export function parseConfig(text: string, file: string, { mayLackWork = false } = {}): Config {
   const yaml = parseYaml(text, file, { maxValues: MAX_VALUES });
   if (yaml.value === undefined) {
     throw new UsageError(
@@ -34,7 +44,8 @@ export function parseConfig(text: string, file: string): Config {
   }
   const parsed = fileSchema.safeParse(yaml.value, { error: wording });
   const { certificates, problems } = checkCertificates(yaml.value, dirname(file));
-  problems.push(...checkBundles(yaml.value, certificates), ...lacksWork(yaml.value));
+  problems.push(...checkBundles(yaml.value, certificates));
+  if (!mayLackWork) problems.push(...lacksWork(yaml.value));
   if (parsed.success && problems.length === 0)
     return resolveConfig(parsed.data, certificates, dirname(file));
 
