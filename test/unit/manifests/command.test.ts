@@ -228,3 +228,11 @@ test("renewal adds the subject's own kind of credential, for the clusters of tha
     'get,list,patch secrets',
   ]);
 });
+
+test('--selector covers what any matching cluster has, and refuses to guess at an unread source', async () => {
+  const present = { ...fleet, clusters: fleet.clusters.slice(1) };
+  const roles = (await run('--selector env=dev', present)).all('Role');
+  expect(roles.map(({ metadata }) => metadata.namespace)).toEqual(['all']);
+  await expect(run('--selector env=dev')).rejects.toThrow('are unknown');
+  await expect(run('--selector env=dev --hub')).rejects.toThrow('remove --cluster and --selector');
+});

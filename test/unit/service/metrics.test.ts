@@ -1,6 +1,7 @@
 import { createServer, type RequestListener } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import type { Selection } from '../../../lib/clusters/selection.js';
 import type { Shard } from '../../../lib/clusters/shard.js';
 import type { Config } from '../../../lib/config/config.js';
 import type { Result } from '../../../lib/job/result.js';
@@ -17,12 +18,17 @@ const results = [
 ] as unknown as Result[];
 const swept = { results, unreached: ['far'], startedAt: 0, endedAt: 2000 };
 
-async function push(gateway: RequestListener, timeout?: number, shard?: Shard) {
+async function push(
+  gateway: RequestListener,
+  timeout?: number,
+  shard?: Shard,
+  selection?: Selection,
+) {
   const { port } = await listen(createServer(gateway));
   const config = { metrics: { pushgateway: `http://me:hush@127.0.0.1:${port}` } } as Config;
   let logged = '';
   const log = createLog({ write: (line) => (logged += line) });
-  await pushMetrics({ config, log, shard }, sweepMetricsOf(swept), { timeout });
+  await pushMetrics({ config, log, shard }, sweepMetricsOf(swept), { timeout, selection });
   return logged;
 }
 
@@ -54,6 +60,20 @@ test('each shard pushes to a group of its own', async () => {
   const gateway: RequestListener = ({ url }, response) => void (paths.push(url), response.end());
   for (const index of [0, 1]) await push(gateway, undefined, { index, count: 2 });
   expect(paths).toEqual(['/metrics/job/certrotor/shard/0', '/metrics/job/certrotor/shard/1']);
+});
+
+test('each selection pushes to a group of its own', async () => {
+  const paths: string[] = [];
+  const gateway: RequestListener = ({ url = '' }, response) =>
+    void (paths.push(decodeURIComponent(url)), response.end());
+  const selector = { text: 'a/b=c', requirements: [] };
+  for (const selection of [{ globs: ['eu*'] }, { selector }, { globs: ['eu*'], selector }])
+    await push(gateway, undefined, undefined, selection);
+  expect(paths).toEqual([
+    '/metrics/job/certrotor/clusters@base64/ZXUq',
+    '/metrics/job/certrotor/selector@base64/YS9iPWM',
+    '/metrics/job/certrotor/clusters@base64/ZXUq/selector@base64/YS9iPWM',
+  ]);
 });
 
 test('a gateway that refuses or hangs is logged, without its password', async () => {
