@@ -1,10 +1,12 @@
+import { everywhere } from '../../lib/certificates/discovery/job/permissions.js';
 import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
+import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
 import { loadClusters } from '../../lib/clusters/load.js';
 import { selectClusters, type Selection } from '../../lib/clusters/selection.js';
 import type { ClusterSource } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
-import type { Subject } from '../../lib/job/permission.js';
+import type { Permission, Subject } from '../../lib/job/permission.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
@@ -35,6 +37,13 @@ export interface ManifestFlags {
   readonly secretEvents: boolean;
 }
 
+const REACH_OF_DISCOVERY = {
+  monitor:
+    'discovery can read every Secret in the cluster, keys and tokens included, since RBAC cannot name what has yet to be found; it can write nothing',
+  manage:
+    'discovery with mode: manage can read, create and change every Secret in the cluster, keys and tokens included, and change every webhook, CRD and APIService; guard this credential as you would a cluster-admin',
+};
+
 export async function printManifests(
   flags: CommonFlags & ManifestFlags,
   host: Host,
@@ -58,7 +67,8 @@ export async function printManifests(
         : `"${asked}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
     );
   }
-  const { certificates, trustBundles = [] } = jobConfig;
+  const { certificates, discovery, trustBundles = [] } = jobConfig;
+  if (discovery) note(host, REACH_OF_DISCOVERY[discovery.template.mode]);
   for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
     note(
       host,
@@ -66,12 +76,14 @@ export async function printManifests(
     );
   }
 
+  const askedFor = (spec: CertificateSpec): Permission[] => [
+    ...(flags.live ? livePermissions(spec) : []),
+    ...(flags.cleanup ? cleanupPermissions(spec) : []),
+  ];
   const extra = [
     ...toRenew,
-    ...(flags.live ? certificates.flatMap(livePermissions) : []),
-    ...(flags.cleanup
-      ? certificates.filter(({ mode }) => mode === 'manage').flatMap(cleanupPermissions)
-      : []),
+    ...certificates.flatMap(askedFor),
+    ...(discovery ? askedFor(discovery.template).map(everywhere) : []),
   ];
   const permissions = permissionsFor({ ...jobConfig, watch }, extra);
   const signers = permissions.flatMap(({ verb, name }) => (verb === 'approve' ? (name ?? []) : []));

@@ -1,8 +1,7 @@
 import type { Config } from '../../lib/config/config.js';
 import type { Focus } from '../../lib/job/operation.js';
-import { UsageError } from '../../lib/util/errors.js';
+import { certificateNamed, unknownName } from '../../lib/sweep/job-config.js';
 import type { Selector } from '../../lib/util/selector.js';
-import { suggest } from '../../lib/util/words.js';
 
 /** What the NAME of `status` stands for. */
 export interface Subject {
@@ -12,19 +11,16 @@ export interface Subject {
 }
 
 /** A bundle also answers to `bundle/NAME`, as in the table, since a certificate may share its name. */
-export function subjectNamed({ certificates, trustBundles = [] }: Config, asked: string): Subject {
-  const known = [
-    ...certificates.map(({ name, clusterSelector }): Subject => {
-      return { name, clusterSelector, focus: { kind: 'certificate', name } };
-    }),
-    ...trustBundles.map(({ name, clusterSelector }): Subject => {
-      return { name: `bundle/${name}`, clusterSelector, focus: { kind: 'bundle', name } };
-    }),
-  ];
-  const subject = known.find(({ name }) => name === asked || name === `bundle/${asked}`);
-  if (subject) return subject;
-  const names = [...known, ...trustBundles].map(({ name }) => name);
-  throw new UsageError(
-    `no certificate or trust bundle is named "${asked}"; ${suggest(asked, names)}`,
-  );
+export function subjectNamed(config: Config, asked: string): Subject {
+  const { trustBundles = [] } = config;
+  const bundle = trustBundles.find(({ name }) => asked === name || asked === `bundle/${name}`);
+  const certificate = certificateNamed(config, asked);
+  if (certificate && asked !== `bundle/${bundle?.name ?? ''}`)
+    return { ...certificate, focus: { kind: 'certificate', name: asked } };
+  if (bundle) {
+    const { name, clusterSelector } = bundle;
+    return { name: `bundle/${name}`, clusterSelector, focus: { kind: 'bundle', name } };
+  }
+  const names = trustBundles.flatMap(({ name }) => [`bundle/${name}`, name]);
+  throw unknownName(config, 'certificate or trust bundle', asked, names);
 }

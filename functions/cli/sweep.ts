@@ -1,4 +1,3 @@
-import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import { matchingClusters } from '../../lib/clusters/selection.js';
 import type { Config } from '../../lib/config/config.js';
@@ -9,19 +8,20 @@ import { formatJson } from '../../lib/report/json.js';
 import { formatCsv } from '../../lib/report/results-csv.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
+import { type NamedCertificate, requireCertificate } from '../../lib/sweep/job-config.js';
 import { sweepAndRollOut } from '../../lib/sweep/rollout.js';
 import { collect, type SweepProgress } from '../../lib/sweep/sweep.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
-import { plural, suggest } from '../../lib/util/words.js';
+import { plural } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
 import { subjectNamed } from './subject.js';
 
-/** What every command comes down to. All checks of usage come before the first request. */
+/** What every command comes down to. All checks of usage come before the first write. */
 export async function sweepAndReport(
   operation: Operation,
   flags: CommonFlags,
@@ -58,6 +58,15 @@ export async function sweepAndReport(
   const results = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(
     () => line?.clear(),
   );
+  if (
+    named &&
+    !flags.shard &&
+    results.every(({ reason }) => reason === 'NotDiscovered') &&
+    results.length > 0
+  )
+    throw new UsageError(
+      `discovery finds no "${named.name}" in any selected cluster; certrotor status lists what it finds`,
+    );
 
   const now = clock.now();
   const { output, shard, verbose } = flags;
@@ -76,12 +85,8 @@ export async function sweepAndReport(
   return results.some(isFailure) ? 'failed' : 'fine';
 }
 
-function managedCertificate({ certificates }: Config, name: string): CertificateSpec {
-  const certificate = certificates.find((each) => each.name === name);
-  if (!certificate) {
-    const names = certificates.map((each) => each.name);
-    throw new UsageError(`no certificate is named "${name}"; ${suggest(name, names)}`);
-  }
+function managedCertificate(config: Config, name: string): NamedCertificate {
+  const certificate = requireCertificate(config, name);
   if (certificate.mode === 'monitor') {
     throw new UsageError(`"${name}" has mode: monitor, which never writes; set mode: manage first`);
   }

@@ -4,6 +4,7 @@ import { quoted } from '../../lib/service/cloudevents/message.js';
 import { parseRequestEvent } from '../../lib/service/cloudevents/request-event.js';
 import type { Service } from '../../lib/service/service.js';
 import { isRetryable } from '../../lib/service/triggers/dispatcher.js';
+import { certificateNamed } from '../../lib/sweep/job-config.js';
 import { messageOf } from '../../lib/util/errors.js';
 import type { Runtime } from './runtime.js';
 
@@ -26,7 +27,7 @@ export async function handleBatch(
       const { cluster: name, certificate } = parseRequestEvent(body);
       if (name === undefined) throw new Error('it names no cluster');
       if (!fleet.has(name)) throw new Error(`there is no cluster ${quoted(name)} in the fleet`);
-      if (certificate && !service.config.certificates.some((each) => each.name === certificate))
+      if (certificate && !certificateNamed(service.config, certificate))
         throw new Error(`there is no certificate ${quoted(certificate)} in the configuration`);
       return fleet.get(name);
     } catch (error) {

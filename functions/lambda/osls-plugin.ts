@@ -77,7 +77,7 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   checkParameters(parameters);
   const file = inside(folder, parameters.config, 'config');
   const config = await loadConfig(resolve(folder, file));
-  const { clusters, hub, events, certificates, trustBundles = [] } = config;
+  const { clusters, hub, events, certificates, discovery, trustBundles = [] } = config;
   if (!clusters)
     throw new UsageError(`${file} must list "clusters": Lambda has no current context`);
   if (clusters.some((source) => source.type === 'kubeconfig' && source.renew))
@@ -98,6 +98,7 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
       .flatMap(({ sources }) => sources)
       .flatMap((source) => (source.type === 'file' ? source.path : [])),
     ...certificates.flatMap(({ issuer }) => issuer?.files ?? []),
+    ...(discovery?.issuerFor(discovery.name)?.files ?? []),
     ...secrets.flatMap((ref) => ('file' in ref ? ref.file : [])),
     ...oidc.flatMap(({ jwksFile, caFile }) => [jwksFile ?? [], caFile ?? []].flat()),
   ];

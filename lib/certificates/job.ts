@@ -1,11 +1,11 @@
-import { itemsIn, type Job } from '../job/job.js';
+import { itemsIn, type Job, type JobItem } from '../job/job.js';
 import type { Operation } from '../job/operation.js';
 import type { Run } from '../job/run.js';
 import { cleanUp } from './apply/cleanup.js';
 import { reconcileCertificates } from './apply/reconcile.js';
 import { permissions, watches } from './permissions.js';
 import type { CertificateSpec } from './plan/spec.js';
-import type { SyncBundles } from './run.js';
+import type { CertificateRun, SyncBundles } from './run.js';
 
 export function certificatesJob(
   configured: readonly CertificateSpec[],
@@ -20,17 +20,8 @@ export function certificatesJob(
     configured,
     items: async (run) => (await resolve(run)).filter((each) => isInFocus(run, each)),
     async reconcile(given, items) {
-      const { operation } = given.sweep;
-      const run = {
-        ...given,
-        intent: operation.kind === 'request' ? operation.intent : undefined,
-        probe: needsProbe(operation)
-          ? (await import('./live/probe.js')).probeThrough(given.api)
-          : undefined,
-        neighbours: await resolve(given),
-        syncBundles,
-      };
-      if (operation.kind === 'cleanup') return cleanUp(run, items);
+      const run = await certificateRun(given, await resolve(given), syncBundles);
+      if (run.sweep.operation.kind === 'cleanup') return cleanUp(run, items);
       const results = await reconcileCertificates(run, items);
       // A run with no focus comes to the bundles anyway. Here they must not keep a retired CA.
       const changed =
@@ -46,7 +37,24 @@ export function certificatesJob(
   };
 }
 
-function isInFocus({ focus, sweep, cluster }: Run, { name }: CertificateSpec): boolean {
+export async function certificateRun(
+  run: Run,
+  neighbours: readonly CertificateSpec[],
+  syncBundles: SyncBundles,
+): Promise<CertificateRun> {
+  const { operation } = run.sweep;
+  return {
+    ...run,
+    intent: operation.kind === 'request' ? operation.intent : undefined,
+    probe: needsProbe(operation)
+      ? (await import('./live/probe.js')).probeThrough(run.api)
+      : undefined,
+    neighbours,
+    syncBundles,
+  };
+}
+
+export function isInFocus({ focus, sweep, cluster }: Run, { name }: JobItem): boolean {
   if (focus?.kind === 'certificate') return focus.name === name;
   if (focus?.kind === 'wave') return sweep.gate.mayStart(cluster.name, name);
   return !focus || focus.kind === 'certificates' || focus.kind === 'target';

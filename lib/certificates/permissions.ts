@@ -25,20 +25,23 @@ export function permissions(spec: CertificateSpec): Permission[] {
   ];
 }
 
-export function watches(spec: CertificateSpec): Interest[] {
-  const { name, secret, targets, issuer } = spec;
-  const ofTargets = [...BUILT_IN, 'Provider' as const].map((kind): Interest => ({
+export function targetInterests({ targets }: CertificateSpec): Interest[] {
+  return [...BUILT_IN, 'Provider' as const].map((kind) => ({
     resource: TARGET_TYPES[kind].resource,
     unwatched: !BUILT_IN.includes(kind) && !targets.some((target) => target.kind === kind),
     focus: ({ name }) => ({ kind: 'target', target: { kind, name } }),
   }));
+}
+
+export function watches(spec: CertificateSpec): Interest[] {
+  const { name, secret, issuer } = spec;
   const ofSecrets = secretNames(spec).map((each): Interest => ({
     resource: SECRETS,
     namespace: secret.namespace,
     name: each,
     focus: () => ({ kind: 'certificate', name }),
   }));
-  return [...ofTargets, ...ofSecrets, ...(issuer?.watches() ?? [])];
+  return [...targetInterests(spec), ...ofSecrets, ...(issuer?.watches() ?? [])];
 }
 
 /** All that `cleanup` asks for. It can change no target and make no Secret. */

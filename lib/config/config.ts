@@ -1,5 +1,6 @@
 import type { ApprovalRule } from '../approvals/rule.js';
 import type { TrustBundle } from '../bundles/spec.js';
+import type { Discovery } from '../certificates/discovery/job/settings.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { FleetSettings } from '../clusters/settings.js';
 import type { EventsConfig } from './events.js';
@@ -8,6 +9,7 @@ import type { ScheduleConfig } from './schedule.js';
 /** A checked configuration with every default applied. Times are in milliseconds. */
 export interface Config extends FleetSettings, ScheduleConfig, EventsConfig {
   readonly certificates: readonly CertificateSpec[];
+  readonly discovery?: Discovery | undefined;
   readonly trustBundles?: readonly TrustBundle[];
   readonly csrApprovals?: readonly ApprovalRule[];
   readonly rollout?: { readonly maxClusters: number };

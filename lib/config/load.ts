@@ -9,15 +9,16 @@ import { bundleSchema, resolveBundle } from './bundles.js';
 import { contradictions } from './checks.js';
 import { collisions } from './claims.js';
 import type { Config } from './config.js';
+import { discoverySchema } from './discovery.js';
 import { formatProblems, type Problem, problemsOf, wording } from './problems.js';
-import { resolveCertificate, resolveConfig } from './resolve.js';
+import { resolveCertificate, resolveConfig, resolveDiscovery } from './resolve.js';
 import { certificateSchema, fileSchema, type Settings, settingsSchema } from './schema.js';
 
 export const MAX_BYTES = 1024 * 1024;
 /** Fewer than a kubeconfig may have: every one is checked, and every fault is kept. */
 export const MAX_VALUES = 100_000;
 /** A file needs at least one of these. */
-const JOBS = ['certificates', 'trustBundles', 'csrApprovals'];
+const JOBS = ['certificates', 'discovery', 'trustBundles', 'csrApprovals'];
 
 /** Reads and checks a configuration file. Rejects with a `UsageError` that lists all that is wrong. */
 export async function loadConfig(file: string): Promise<Config> {
@@ -44,7 +45,7 @@ export function parseConfig(text: string, file: string, { mayLackWork = false } 
   }
   const parsed = fileSchema.safeParse(yaml.value, { error: wording });
   const { certificates, problems } = checkCertificates(yaml.value, dirname(file));
-  problems.push(...checkBundles(yaml.value, certificates));
+  problems.push(...checkBundles(yaml.value, certificates), ...checkDiscovery(yaml.value));
   if (!mayLackWork) problems.push(...lacksWork(yaml.value));
   if (parsed.success && problems.length === 0)
     return resolveConfig(parsed.data, certificates, dirname(file));
@@ -105,6 +106,20 @@ function checkBundles(root: unknown, certificates: readonly CertificateSpec[]): 
     .map((raw) => valueAt(raw, ['name']))
     .filter((name) => typeof name === 'string');
   return bundleCollisions(places, certificates, names);
+}
+
+function checkDiscovery(root: unknown): Problem[] {
+  const place = ['discovery'];
+  // Elsewhere a key with nothing under it is as good as none. Here it may as well mean "on".
+  if (valueAt(root, place) === null)
+    return [{ path: place, message: 'is empty; write {} or give it a mode, or remove the key' }];
+  const defaults = settingsSchema.safeParse(valueAt(root, ['defaults']) ?? {}).data;
+  const discovery = discoverySchema.safeParse(valueAt(root, place)).data;
+  const { template } = resolveDiscovery({ discovery, defaults }, '.') ?? {};
+  return (template ? contradictions(template) : []).map(({ keys, message }) => ({
+    path: origin(root, place, keys) ?? place,
+    message,
+  }));
 }
 
 function lacksWork(root: unknown): Problem[] {

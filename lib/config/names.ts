@@ -1,16 +1,11 @@
 import { isIP } from 'node:net';
 import { RECORD_SUFFIX, type TargetName, type Workload } from '../certificates/plan/spec.js';
 import type { NamespacedName } from '../kube/api.js';
+import { isLabel, isObjectName, MAX_LABEL, MAX_NAME } from '../kube/names.js';
 import type { TargetKind } from '../kube/resources/targets.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelValue } from '../util/selector.js';
 import { suggest } from '../util/words.js';
-
-const MAX_LABEL = 63;
-const MAX_NAME = 253;
-const WORD = /^[a-z\d]([a-z\d-]*[a-z\d])?$/;
-
-const isLabel = (text: string): boolean => text.length <= MAX_LABEL && WORD.test(text);
 
 function label(text: string, what: string): string {
   if (isLabel(text)) return text;
@@ -20,7 +15,7 @@ function label(text: string, what: string): string {
 }
 
 export function objectName(text: string, what: string): string {
-  if (text.length <= MAX_NAME && text.split('.').every((part) => WORD.test(part))) return text;
+  if (isObjectName(text)) return text;
   throw new UsageError(
     `"${text}" is not a ${what} name; use up to ${MAX_NAME} lower-case letters, digits, inner hyphens and dots`,
   );

@@ -1,6 +1,9 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
+import { ALL, type Discovery } from '../certificates/discovery/job/settings.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { NamespacedName } from '../kube/api.js';
+import { memoize } from '../util/memo.js';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
 import { resolveApprovals } from './approvals.js';
 import { resolveBundle } from './bundles.js';
@@ -12,6 +15,8 @@ import type { CertificateEntry, ConfigFile, Settings } from './schema.js';
 import { resolveSources } from './sources.js';
 
 const RENEW_BEFORE = { fraction: 0.33 };
+/** An issuer reads its roots once in a sweep, so clusters with the same server share one. */
+const ISSUERS_KEPT = 1000;
 
 /** Applies `defaults`, then the built-in ones. Undefined when neither gives a Secret or a Service. */
 export function resolveCertificate(
@@ -19,8 +24,16 @@ export function resolveCertificate(
   defaults: Settings,
   folder = '.',
 ): CertificateSpec | undefined {
+  const { secret, service } = { ...defaults, ...entry };
+  return secret && service && specOf({ ...entry, secret, service }, defaults, folder);
+}
+
+function specOf(
+  entry: CertificateEntry & Required<Pick<Settings, 'secret' | 'service'>>,
+  defaults: Settings,
+  folder: string,
+): CertificateSpec {
   const settings = { ...defaults, ...entry };
-  if (!settings.secret || !settings.service) return undefined;
   const { namespace } = settings.secret;
   return {
     name: entry.name,
@@ -46,6 +59,31 @@ export function resolveCertificate(
   };
 }
 
+/** Of `defaults`, found certificates take what is not about one server or its owner, and no issuer. */
+export function resolveDiscovery(
+  { discovery, defaults }: Pick<ConfigFile, 'discovery' | 'defaults'>,
+  folder: string,
+): Discovery | undefined {
+  if (!discovery) return undefined;
+  const { keys, algorithm, usages, duration, renewBefore, ca, propagationDelay } = defaults ?? {};
+  const { mode = 'monitor', namespaceSelector, exclude, issuer } = discovery;
+  const anywhere: NamespacedName = { namespace: ALL, name: ALL };
+  return {
+    name: ALL,
+    clusterSelector: discovery.clusterSelector ?? defaults?.clusterSelector,
+    namespaceSelector,
+    exclude: exclude ?? [],
+    template: specOf(
+      { name: ALL, secret: anywhere, service: anywhere, mode },
+      { keys, algorithm, usages, duration, renewBefore, ca, propagationDelay },
+      folder,
+    ),
+    issuerFor: memoize(ISSUERS_KEPT, (name) =>
+      resolveIssuer(name, issuer, (path) => resolvePath(folder, path)),
+    ),
+  };
+}
+
 /** Relative paths start from `folder`. */
 export function resolveConfig(
   file: ConfigFile,
@@ -57,6 +95,7 @@ export function resolveConfig(
     ...resolveSchedule(file),
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
     certificates,
+    discovery: resolveDiscovery(file, folder),
     trustBundles: file.trustBundles?.map((entry) =>
       resolveBundle(entry, (path) => resolvePath(folder, path)),
     ),

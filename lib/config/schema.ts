@@ -4,6 +4,7 @@ import { parseSelector } from '../util/selector.js';
 import { HOUR, SECOND } from '../util/time.js';
 import { approvalKeys } from './approvals.js';
 import { bundleKeys } from './bundles.js';
+import { discoverySchema } from './discovery.js';
 import { eventKeys } from './events.js';
 import { duration, parsedBy, renewBefore } from './fields.js';
 import { issuerSchema } from './issuer.js';
@@ -162,6 +163,9 @@ export const fileSchema = z.strictObject({
     .nullish()
     .describe('Settings for each certificate that does not give its own.'),
   certificates: z.array(certificateSchema).nullish().describe('The certificates to keep valid.'),
+  discovery: discoverySchema
+    .nullish()
+    .describe('Finds, at each run, the webhooks that are not listed. Default: off.'),
 });
 
 export type Settings = z.output<typeof settingsSchema>;

@@ -36,6 +36,8 @@ export type Focus =
   | { readonly kind: 'wave' }
   /** Whichever certificates this object is a target of. */
   | { readonly kind: 'target'; readonly target: TargetRef }
+  /** What `discovery` finds, in one namespace or in all. */
+  | { readonly kind: 'discovery'; readonly namespace?: string | undefined }
   /** One CertificateSigningRequest. */
   | { readonly kind: 'request'; readonly name: string }
   | { readonly kind: 'bundle'; readonly name: string }
@@ -45,6 +47,12 @@ export type Focus =
 /** Decides whether a rotation that could wait may start. Repairs and urgent renewals do not ask. */
 export interface RolloutGate {
   mayStart(cluster: string, certificate: string): boolean;
+}
+
+/** The one namespace that it is confined to, if it is. */
+export function namespaceOf(focus: Focus | undefined): string | undefined {
+  if (focus?.kind === 'discovery') return focus.namespace;
+  return focus?.kind === 'namespace' ? focus.name : undefined;
 }
 
 export function modeOf(operation: Operation): Mode {

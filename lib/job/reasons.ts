@@ -106,6 +106,12 @@ export const REASONS = {
   NotVerified: { of: ['Certificate'], state: 'Skipped', meaning: 'Its APIServices have `insecureSkipTLSVerify`, so no certificate can fail them' },
   CABundleMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A caller has no CA that the API server can read, for a name that no public CA signs' },
 
+  // What discovery refuses.
+  BadAnnotation: { of: ['Certificate'], state: 'Broken', meaning: "A Service's `certrotor/secret` is not a name for a Secret, or that Secret is taken" },
+  DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services of one namespace ask for a certificate' },
+  NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server that discovery does not find in this cluster' },
+  OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate` or `retire` named a server that discovery does not manage' },
+
   // wait and cleanup.
   NotMounted: { of: ['Certificate'], state: 'Broken', meaning: '`wait --cert-dir`: the Secret is ready, but the files are not its certificate' },
   CleanedUp: { of: ['Certificate'], state: 'Healthy', meaning: '`cleanup` is done, or nothing was left. The message names each Secret that stays' },

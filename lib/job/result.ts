@@ -16,6 +16,8 @@ export interface Result {
   readonly cluster: string;
   readonly kind: Kind;
   readonly name: string;
+  /** `discovery` found it. Named `*` or `NAMESPACE/*`, it stands for what could not be found. */
+  readonly discovered?: true;
   readonly state: State;
   readonly reason: ResultReason;
   /** What to do. It may run to several lines, with commands to paste. */

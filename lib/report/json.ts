@@ -8,6 +8,7 @@ export function formatJson(results: readonly Result[]): string {
     cluster: result.cluster,
     kind: result.kind,
     name: result.name,
+    discovered: result.discovered,
     state: result.state,
     reason: result.reason,
     message: result.message,

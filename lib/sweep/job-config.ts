@@ -1,17 +1,25 @@
+import { isServerName } from '../certificates/discovery/job/settings.js';
+import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { Config } from '../config/config.js';
 import type { JobItem } from '../job/job.js';
 import { UsageError } from '../util/errors.js';
 import { type Labels, matchesSelector } from '../util/selector.js';
+import { suggest } from '../util/words.js';
 
 /** What is to be done in one cluster. A whole configuration stands for a cluster that has it all. */
-export type JobConfig = Pick<Config, 'certificates' | 'trustBundles' | 'csrApprovals'>;
+export type JobConfig = Pick<
+  Config,
+  'certificates' | 'discovery' | 'trustBundles' | 'csrApprovals'
+>;
 
 function keeping(
-  { certificates, trustBundles = [], csrApprovals = [] }: JobConfig,
+  { certificates, discovery, trustBundles = [], csrApprovals = [] }: JobConfig,
   applies: (item: JobItem, noun: string) => boolean,
 ): JobConfig {
   return {
     certificates: certificates.filter((each) => applies(each, 'certificate')),
+    discovery:
+      discovery && applies({ ...discovery, name: 'discovery' }, 'key') ? discovery : undefined,
     trustBundles: trustBundles.filter((each) => applies(each, 'trust bundle')),
     csrApprovals: csrApprovals.filter((each) => applies(each, 'approval rule')),
   };
@@ -19,10 +27,50 @@ function keeping(
 
 export function everyItem({
   certificates,
+  discovery,
   trustBundles = [],
   csrApprovals = [],
 }: JobConfig): JobItem[] {
-  return [...certificates, ...trustBundles, ...csrApprovals];
+  return [...certificates, ...(discovery ? [discovery] : []), ...trustBundles, ...csrApprovals];
+}
+
+/** What is known of a certificate before a cluster is asked. */
+export type NamedCertificate = Pick<CertificateSpec, 'name' | 'clusterSelector' | 'mode' | 'keys'>;
+
+/** What answers to a certificate's name: its entry, or else `discovery`, which may find it. */
+export function certificateNamed(
+  { certificates, discovery }: JobConfig,
+  name: string,
+): NamedCertificate | undefined {
+  const listed = certificates.find((each) => each.name === name);
+  if (listed || !discovery || !isServerName(name)) return listed;
+  return {
+    name,
+    clusterSelector: discovery.clusterSelector,
+    mode: discovery.template.mode,
+    keys: {},
+  };
+}
+
+/** `others` are further names that would have done. */
+export function unknownName(
+  { certificates, discovery }: JobConfig,
+  noun: string,
+  name: string,
+  others: readonly string[] = [],
+): UsageError {
+  const names = [...certificates.map((each) => each.name), ...others];
+  const hints = [
+    ...(discovery && names.length === 0 ? [] : [suggest(name, names)]),
+    ...(discovery ? ['one that discovery finds is named NAMESPACE/SERVICE'] : []),
+  ];
+  return new UsageError(`no ${noun} is named "${name}"; ${hints.join('; ')}`);
+}
+
+export function requireCertificate(config: JobConfig, name: string): NamedCertificate {
+  const certificate = certificateNamed(config, name);
+  if (!certificate) throw unknownName(config, 'certificate', name);
+  return certificate;
 }
 
 /** The work of any of the clusters with these labels. */

@@ -1,15 +1,22 @@
 import { approvalsJob } from '../approvals/job.js';
 import { bundlesJob } from '../bundles/job.js';
 import { propagator } from '../bundles/propagation.js';
+import { discoveryJob } from '../certificates/discovery/job/job.js';
 import { certificatesJob } from '../certificates/job.js';
 import { credentialsJob } from '../credentials/job.js';
 import type { Interest, Job } from '../job/job.js';
 import type { JobConfig } from './job-config.js';
 
 /** In the order in which a cluster gets them. */
-export function jobsFor({ certificates, trustBundles = [], csrApprovals = [] }: JobConfig): Job[] {
+export function jobsFor(config: JobConfig): Job[] {
+  const { certificates, discovery, trustBundles = [], csrApprovals = [] } = config;
+  const syncBundles = propagator(trustBundles, certificates);
+  const bundleSecrets = trustBundles.flatMap(({ target }) =>
+    target.kind === 'Secret' ? target.name : [],
+  );
   return [
-    certificatesJob(certificates, propagator(trustBundles, certificates)),
+    certificatesJob(certificates, syncBundles),
+    discoveryJob(discovery, { certificates, bundleSecrets, syncBundles }),
     // A rule may approve the very request that a certificate is waiting on.
     approvalsJob(csrApprovals),
     bundlesJob(trustBundles, certificates),

@@ -1,5 +1,4 @@
 import { setMaxListeners } from 'node:events';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
 import { type Cluster, toCluster, unreadable } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
 import { loadClusters } from '../clusters/load.js';
@@ -13,7 +12,7 @@ import { orAbort } from '../util/async.js';
 import { UsageError } from '../util/errors.js';
 import { matchesSelector } from '../util/selector.js';
 import { type Clock, DAY, formatDuration, SECOND } from '../util/time.js';
-import { suggest } from '../util/words.js';
+import { type NamedCertificate, requireCertificate } from './job-config.js';
 import { mountFault } from './mount.js';
 import { collect, sweep } from './sweep.js';
 
@@ -27,7 +26,7 @@ export interface ReadyOptions {
   readonly config: Config;
   readonly env: Environment;
   readonly clock: Clock;
-  /** Omitted: every certificate. */
+  /** Omitted: every certificate that is listed. */
   readonly name?: string;
   readonly selection?: Selection;
   /** Where the certificate must be mounted too. */
@@ -128,12 +127,8 @@ export async function untilReady(options: ReadyOptions): Promise<Readiness> {
 const isReady = ({ ready }: Result): boolean => ready === true;
 const isUnreachable = ({ state }: Result): boolean => state === 'Unreachable';
 
-function chooseCertificates({ config, name, certDir }: ReadyOptions): CertificateSpec[] {
-  const chosen = config.certificates.filter((each) => name === undefined || each.name === name);
-  if (name !== undefined && chosen.length === 0) {
-    const names = config.certificates.map((each) => each.name);
-    throw new UsageError(`no certificate is named "${name}"; ${suggest(name, names)}`);
-  }
+function chooseCertificates({ config, name, certDir }: ReadyOptions): readonly NamedCertificate[] {
+  const chosen = name === undefined ? config.certificates : [requireCertificate(config, name)];
   if (certDir === '') throw new UsageError('the name of the certificate folder is empty');
   if (certDir && chosen.length > 1)
     throw new UsageError(`${certDir} can hold one certificate; name the one to wait for`);
@@ -142,7 +137,7 @@ function chooseCertificates({ config, name, certDir }: ReadyOptions): Certificat
 
 function chooseClusters(
   fleet: readonly Cluster[],
-  certificates: readonly CertificateSpec[],
+  certificates: readonly NamedCertificate[],
   { name, selection = {}, certDir }: ReadyOptions,
 ): Cluster[] {
   const chosen = selectClusters(fleet, selection).filter(
@@ -167,7 +162,7 @@ function chooseClusters(
 async function withMount(
   result: Result,
   folder: string,
-  [spec]: readonly CertificateSpec[],
+  [spec]: readonly NamedCertificate[],
 ): Promise<Result> {
   const fault = spec && result.ready && (await mountFault(folder, result.fingerprint, spec.keys));
   if (!fault) return result;

@@ -179,12 +179,14 @@ async function visitAll(
  */
 function resumeTime(
   results: readonly Result[],
-  { certificates }: JobConfig,
+  { certificates, discovery }: JobConfig,
   now: number,
 ): number | undefined {
   const delays = certificates.flatMap(({ name, propagationDelay }) =>
     results.some((result) => result.name === name) ? propagationDelay : [],
   );
+  if (discovery && results.some(({ discovered }) => discovered))
+    delays.push(discovery.template.propagationDelay);
   const horizon = now + 2 * Math.max(0, ...delays) + MINUTE;
   const times = results.flatMap(({ resumeAt = Infinity }) => (resumeAt <= horizon ? resumeAt : []));
   return times.length > 0 ? Math.max(...times) : undefined;

@@ -7,7 +7,7 @@ import { createLocks } from '../../util/async.js';
 import { MINUTE, roughly } from '../../util/time.js';
 import { shuffled } from '../../util/values.js';
 import { crdsToRemember, rememberCrds } from '../observe/crd-memory.js';
-import { takeFirstLook } from '../observe/first-look.js';
+import { type FirstLook, takeFirstLook } from '../observe/first-look.js';
 import { inventoryOf } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
@@ -17,10 +17,14 @@ import { type Outcome, repairFirst, settle, type Work } from './settle.js';
 
 const LARGE_SKEW = MINUTE;
 
-/** One result for each certificate in focus, whatever goes wrong with the cluster. */
+/**
+ * One result for each certificate in focus, whatever goes wrong with the cluster. None for one that
+ * was found by a shortcut and needs more than a look. `look` is the one that found them.
+ */
 export async function reconcileCertificates(
   run: CertificateRun,
   all: readonly CertificateSpec[],
+  look?: FirstLook,
 ): Promise<Result[]> {
   const outcomes = new Map<Work, Outcome>();
   let failure: unknown;
@@ -45,31 +49,27 @@ export async function reconcileCertificates(
         );
     }
     if (work.length === 0) return [];
-    const since = locks.moment();
-    const firstLook = await takeFirstLook(
-      run.api,
-      work.map(({ spec }) => spec),
-    );
+    const specs = work.map(({ spec }) => spec);
+    const firstLook = look ?? (await takeFirstLook(run, specs));
     for (const each of shuffled(work)) {
-      const settled = locks.hold(each.spec.name, since, (overtaken) =>
+      const settled = locks.hold(each.spec.name, firstLook.since, (overtaken) =>
         settle(run, firstLook, each, overtaken),
       );
       const outcome = await settled.catch((error: unknown) => {
         if (error instanceof KubeError && isClusterWide(error)) throw error;
         return statusOf(error);
       });
-      outcomes.set(each, outcome);
+      if (outcome) outcomes.set(each, outcome);
+      else work = work.filter((other) => other !== each);
       await announce(run, each);
     }
     const crds =
-      run.mode === 'apply' &&
-      crdsToRemember(
-        firstLook.inventory,
-        work.map(({ spec }) => spec),
-      );
+      run.mode === 'apply' && crdsToRemember(firstLook.inventory, firstLook.recollection);
     for (const { spec, progress, verdicts } of work) {
       const last = verdicts.at(-1);
-      if (crds && last?.writable && last.state !== 'Broken')
+      // Anyone may have a certificate that nothing calls, and is not told of the cluster's CRDs.
+      const isTenants = spec.found && last?.reason === 'NoTargets';
+      if (crds && last?.writable && last.state !== 'Broken' && !isTenants)
         progress.actions.push(...(await rememberCrds(run.api, spec, crds)));
     }
   } catch (error) {

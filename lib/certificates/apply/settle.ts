@@ -58,14 +58,15 @@ export async function repairFirst(
 
 /**
  * Reads, decides and takes one step, until there is nothing left to do now. `overtaken` says that
- * another run has worked on this certificate since the first look.
+ * another run has worked on this certificate since the first look. Undefined for one that was found
+ * by a shortcut, and needs more than a look.
  */
 export async function settle(
   run: CertificateRun,
-  firstLook: FirstLook<CertificateRun['api']>,
+  firstLook: FirstLook,
   { spec, progress, verdicts, warnings }: Work,
   overtaken: boolean,
-): Promise<Outcome> {
+): Promise<Outcome | undefined> {
   const { api, intent } = run;
   const { inventory } = firstLook;
   const cluster = run.cluster.name;
@@ -80,6 +81,7 @@ export async function settle(
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const unordered = round === 0 && !first?.snapshot.record?.staged ? first : undefined;
+    if (!unordered && spec.found === 'shortcut') return undefined;
     const observation = unordered ?? (await observeAgain(run, inventory, spec, server));
     if (!observation) continue;
     const { snapshot } = observation;

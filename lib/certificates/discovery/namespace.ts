@@ -1,10 +1,13 @@
 // What discover reads of one namespace. Each thing is read once, however many Services ask.
 
+import { ReconcileError } from '../../job/failure.js';
 import type { KubeApi } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
-import { SECRETS } from '../../kube/resources/secrets.js';
+import { type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import { memoize, once } from '../../util/memo.js';
 import { likelyNames, MAX_SEARCHED } from '../observe/likely-secrets.js';
+import { decodeRecord } from '../observe/record-format.js';
+import type { RotationRecord } from '../plan/record.js';
 import { RECORD_SUFFIX } from '../plan/spec.js';
 import { namesCa } from './authority.js';
 import { type Mount, mountsOf, PODS, SERVICES, WORKLOADS } from './mounts.js';
@@ -33,20 +36,30 @@ export interface Search {
 }
 
 export interface NamespaceReader {
-  /** Undefined: there is no such Service. */
+  /** Undefined, for both: there is no such Service. */
+  annotations(service: string): Promise<Strings | undefined>;
   backend(service: string): Promise<ServiceMounts | undefined>;
   templates(): Promise<PodTemplate[]>;
   secret(name: string): Promise<Stored>;
   /** The Secrets that may hold a certificate. */
   search(): Promise<Search>;
   hasRecord(secret: string): Promise<boolean>;
+  /** Undefined if there is none that can be read. */
+  record(secret: string): Promise<RotationRecord | undefined>;
 }
 
 export function readNamespace(api: KubeApi, namespace: string): NamespaceReader {
   const templates = once(() => listTemplates(api, namespace));
+  const serviceNamed = memoize(Infinity, (name) => api.get(SERVICES, { namespace, name }));
   const secret = memoize(Infinity, async (name) =>
     readStored(name, await api.get(SECRETS, { namespace, name })),
   );
+
+  // A record that cannot be read is no evidence, and without evidence less is managed.
+  const recordOf = (name: string): Promise<Secret | undefined> =>
+    api
+      .get(SECRETS, { namespace, name: name + RECORD_SUFFIX })
+      .catch((error: unknown) => void requestFailure(error));
 
   async function mountsBehind(selector: Strings): Promise<Mount[] | undefined> {
     const wanted = Object.entries(selector);
@@ -66,12 +79,13 @@ export function readNamespace(api: KubeApi, namespace: string): NamespaceReader 
   return {
     templates,
     secret,
-    async backend(name) {
-      const service = await api.get(SERVICES, { namespace, name });
+    annotations: async (name) => (await serviceNamed(name))?.metadata.annotations,
+    backend: memoize(Infinity, async (name) => {
+      const service = await serviceNamed(name);
       if (!service) return undefined;
       const { metadata, spec } = service;
       return { annotations: metadata.annotations, mounts: await mountsBehind(spec.selector) };
-    },
+    }),
     search: once(async () => {
       const names = await likelyNames(api, namespace);
       // Those that are called a CA come first, since to miss one is to miss an owner.
@@ -79,14 +93,16 @@ export function readNamespace(api: KubeApi, namespace: string): NamespaceReader 
       const secrets = await Promise.all(names.slice(0, MAX_SEARCHED).map(secret));
       return { secrets, unread: names.slice(MAX_SEARCHED) };
     }),
-    // A record that cannot be read is no evidence, and without evidence less is managed.
-    hasRecord: (name) =>
-      api
-        .get(SECRETS, { namespace, name: name + RECORD_SUFFIX })
-        .then(Boolean, (error: unknown) => {
-          requestFailure(error);
-          return false;
-        }),
+    hasRecord: (name) => recordOf(name).then(Boolean),
+    record: memoize(Infinity, async (name) => {
+      const stored = await recordOf(name);
+      try {
+        return stored && decodeRecord(secretText(stored), name);
+      } catch (error) {
+        if (error instanceof ReconcileError) return undefined;
+        throw error;
+      }
+    }),
   };
 }
 

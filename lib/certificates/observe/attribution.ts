@@ -53,10 +53,12 @@ export function serverOf(
 }
 
 /** By reference, or by a URL with one of its names in the cluster. */
-export function callsService(field: CaBundleField, { services }: CertificateSpec): boolean {
+export function callsService(field: CaBundleField, { services, found }: CertificateSpec): boolean {
   const host = hostOf(field);
+  // Whoever has the namespace `com` could otherwise get their CA trusted for `example.com`.
+  const suffixes = ['.svc', '.svc.cluster.local', ...(found ? [] : [''])];
   return services.some(({ namespace, name }) =>
-    ['', '.svc', '.svc.cluster.local'].some((suffix) => host === `${name}.${namespace}${suffix}`),
+    suffixes.some((suffix) => host === `${name}.${namespace}${suffix}`),
   );
 }
 

@@ -4,7 +4,7 @@
 
 import { z } from 'zod';
 import type { Action } from '../../job/result.js';
-import type { KubeApi } from '../../kube/api.js';
+import type { KubeApi, NamespacedName } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { FEW_CRDS } from '../../kube/resources/conversions.js';
 import { fromBase64, type Secret, SECRETS, writeSecret } from '../../kube/resources/secrets.js';
@@ -30,30 +30,39 @@ const field = z.object({
 /** Hundreds of CRDs share one client, so they are grouped by it. `slot` is its stored name. */
 const stored = z.array(z.object({ slot: field, generations: z.array(z.string()) }));
 
-function isOurs(field: CaBundleField, specs: readonly CertificateSpec[]): boolean {
-  return specs.some((spec) => callsService(field, spec));
+async function readRecord(api: KubeApi, at: NamespacedName): Promise<Secret | undefined> {
+  return api.get(SECRETS, at).catch((error: unknown) => void requestFailure(error));
 }
 
-async function readRecord(api: KubeApi, spec: CertificateSpec): Promise<Secret | undefined> {
-  return api
-    .get(SECRETS, recordLocation(spec))
-    .catch((error: unknown) => void requestFailure(error));
+/** Where to look for the memory, and whose caBundles are wanted of it. */
+export interface Recollection {
+  /** It is told the objects of the other kinds. */
+  records(others: readonly TargetObject[]): Promise<readonly NamespacedName[]>;
+  needsBundle(field: CaBundleField): boolean;
+}
+
+export function recollectionOf(specs: readonly CertificateSpec[]): Recollection {
+  return {
+    records: () => Promise.resolve(specs.map(recordLocation)),
+    needsBundle: (field) => specs.some((spec) => callsService(field, spec)),
+  };
 }
 
 export async function recallCrds(
   api: KubeApi,
-  specs: readonly CertificateSpec[],
+  recollection: Recollection,
+  others: readonly TargetObject[],
 ): Promise<Map<string, CaBundleField[]>> {
-  for (const spec of specs) {
+  for (const at of await recollection.records(others)) {
     const groups = stored.safeParse(
-      parseJson(fromBase64((await readRecord(api, spec))?.data?.[KEY])),
+      parseJson(fromBase64((await readRecord(api, at))?.data?.[KEY])),
     ).data;
     if (!groups) continue;
     // The caBundles of other services are left out, and one of them may have become ours since.
     const usable = groups.filter(
       ({ slot: field }) =>
         (field.service ?? field.url ?? field.inert) &&
-        (field.caBundle !== undefined || !isOurs(field, specs)),
+        (field.caBundle !== undefined || !recollection.needsBundle(field)),
     );
     return new Map(
       usable.flatMap(({ slot: field, generations }) =>
@@ -74,7 +83,7 @@ interface Seen {
 /** The text to store, if this run had to download more than a few CRDs. */
 export function crdsToRemember(
   { objects, unlistable, recalled }: Seen,
-  specs: readonly CertificateSpec[],
+  recollection: Recollection,
 ): string | undefined {
   const crds = [...objects.values()].filter(({ kind }) => kind === 'CustomResourceDefinition');
   const unknown = crds.filter(({ generation }) => !recalled.has(generation));
@@ -84,7 +93,7 @@ export function crdsToRemember(
   for (const { generation, fields } of crds) {
     for (const { path, service, url, caBundle, inert } of fields) {
       const field = { path, service: service ?? undefined, url: url ?? undefined, inert };
-      const kept = isOurs(field, specs) ? { ...field, caBundle: caBundle ?? '' } : field;
+      const kept = recollection.needsBundle(field) ? { ...field, caBundle: caBundle ?? '' } : field;
       const id = JSON.stringify(kept);
       groups.set(id, {
         slot: kept,
@@ -103,7 +112,7 @@ export async function rememberCrds(
   text: string,
 ): Promise<Action[]> {
   try {
-    const read = await readRecord(api, spec);
+    const read = await readRecord(api, recordLocation(spec));
     if (!read || fromBase64(read.data?.[KEY]) === text) return [];
     await writeSecret(api, {
       at: recordLocation(spec),

@@ -1,36 +1,54 @@
 // Most visits find nothing to do, so the first look at a cluster takes one round trip. Its reads
 // are in no order, and nothing may be written on their word.
 
-import type { KubeApi } from '../../kube/api.js';
+import type { KubeApi, NamespacedName } from '../../kube/api.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../plan/spec.js';
+import type { CertificateRun } from '../run.js';
+import { type Recollection, recollectionOf } from './crd-memory.js';
 import { type Inventory, takeInventory } from './inventory.js';
-import { recordLocation } from './record-format.js';
 
-export interface FirstLook<Api> {
+export interface FirstLook {
   readonly inventory: Inventory;
-  /** It gives the certificates' Secrets and records as they were read with the inventory. */
-  readonly api: Api;
+  /** It gives each Secret as it was first read. */
+  readonly api: CertificateRun['api'];
+  /** When the look began, as the cluster's locks count. */
+  readonly since: number;
+  readonly recollection: Recollection;
 }
 
-export async function takeFirstLook<Api extends KubeApi>(
-  live: Api,
-  specs: readonly CertificateSpec[],
-): Promise<FirstLook<Api>> {
+export function readingSecretsOnce<Api extends KubeApi>(live: Api): Api {
   const secrets = new Map<string, Promise<unknown>>();
   const get: KubeApi['get'] = async (resource, at) => {
-    const read = resource === SECRETS ? secrets.get(`${at.namespace ?? ''}/${at.name}`) : undefined;
-    if (!read) return live.get(resource, at);
-    const found = await read;
-    return found === undefined ? found : resource.schema.parse(found);
+    if (resource !== SECRETS) return live.get(resource, at);
+    const id = `${at.namespace ?? ''}/${at.name}`;
+    const known = secrets.get(id);
+    if (known) return known.then((found) => (found ? resource.schema.parse(found) : undefined));
+    const read = live.get(resource, at);
+    secrets.set(id, read);
+    return read;
   };
-  const api = { ...live, get };
-  const inventory = takeInventory(api, specs);
-  for (const at of specs.flatMap((spec) => [spec.secret, recordLocation(spec)])) {
-    const read = live.get(SECRETS, at);
-    // Its failure is for whoever asks for it.
-    read.catch(() => undefined);
-    secrets.set(`${at.namespace}/${at.name}`, read);
-  }
-  return { inventory: await inventory, api };
+  return { ...live, get };
+}
+
+/** Begins to read these Secrets and their records. A failure is for whoever asks for them. */
+export function readAhead(api: KubeApi, secrets: readonly NamespacedName[]): void {
+  for (const { namespace, name } of secrets)
+    for (const each of [name, name + RECORD_SUFFIX])
+      api.get(SECRETS, { namespace, name: each }).catch(() => undefined);
+}
+
+export async function takeFirstLook(
+  run: CertificateRun,
+  specs: readonly CertificateSpec[],
+): Promise<FirstLook> {
+  const since = run.locks.moment();
+  const api = readingSecretsOnce(run.api);
+  const recollection = recollectionOf(specs);
+  const inventory = takeInventory(api, specs, recollection);
+  readAhead(
+    api,
+    specs.map(({ secret }) => secret),
+  );
+  return { inventory: await inventory, api, since, recollection };
 }

@@ -1,6 +1,6 @@
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
-import { listCrds, readConversions } from '../../kube/resources/conversions.js';
+import { listCrds, readConversions, type Recall } from '../../kube/resources/conversions.js';
 import {
   objectName,
   TARGET_TYPES,
@@ -9,7 +9,7 @@ import {
   type TargetRef,
 } from '../../kube/resources/targets.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import { recallCrds } from './crd-memory.js';
+import { recallCrds, recollectionOf } from './crd-memory.js';
 
 /** A cluster's objects with a caBundle, found once for all of its certificates and kept fresh. */
 export interface Inventory {
@@ -30,6 +30,7 @@ const PROVIDERS_CRD = 'providers.externaldata.gatekeeper.sh';
 export async function takeInventory(
   api: KubeApi,
   specs: readonly CertificateSpec[],
+  recollection = recollectionOf(specs),
 ): Promise<Inventory> {
   const inventory: Inventory = {
     objects: new Map(),
@@ -38,14 +39,18 @@ export async function takeInventory(
     recalled: new Set(),
   };
   const crds = listCrds(api);
-  const lists = new Map<TargetKind, Promise<TargetObject[]>>([
+  const plain = new Map<TargetKind, Promise<TargetObject[]>>([
     ['ValidatingWebhookConfiguration', TARGET_TYPES.ValidatingWebhookConfiguration.list(api)],
     ['MutatingWebhookConfiguration', TARGET_TYPES.MutatingWebhookConfiguration.list(api)],
     ['APIService', TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN })],
-    [
-      'CustomResourceDefinition',
-      crds.then((all) => readConversions(api, all, () => recallCrds(api, specs))),
-    ],
+  ]);
+  const recall: Recall = async () => {
+    const others = await Promise.all(Array.from(plain.values(), (list) => list.catch(() => [])));
+    return recallCrds(api, recollection, others.flat());
+  };
+  const lists = new Map<TargetKind, Promise<TargetObject[]>>([
+    ...plain,
+    ['CustomResourceDefinition', crds.then((all) => readConversions(api, all, recall))],
     [
       'Provider',
       crds.then(

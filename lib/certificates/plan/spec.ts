@@ -1,5 +1,6 @@
 import { type NamespacedName, serviceHost } from '../../kube/api.js';
 import type { TargetKind } from '../../kube/resources/targets.js';
+import type { Certificate } from '../../pki/certificate.js';
 import type { Algorithm } from '../../pki/key.js';
 import type { Selector } from '../../util/selector.js';
 import type { RenewBefore } from '../../util/time.js';
@@ -51,6 +52,11 @@ export interface CertificateSpec extends Lifetime {
    * one always is, as an install hook needs. Omitted: only a first one is.
    */
   readonly awaitInstall?: boolean | undefined;
+  /**
+   * How `discovery` came by it. A `shortcut` is enough to find it healthy, and for nothing else.
+   * Omitted: the configuration lists it.
+   */
+  readonly found?: 'shortcut' | 'search' | 'annotation';
 }
 
 export const RECORD_SUFFIX = '-certrotor';
@@ -58,6 +64,11 @@ export const RECORD_SUFFIX = '-certrotor';
 /** The names without which a leaf is not valid. */
 export function requiredNames(spec: CertificateSpec): string[] {
   return [...spec.services.map(serviceHost), ...spec.dnsNames, ...spec.ipAddresses];
+}
+
+/** By name. A wildcard covers a Service too, but is not its own. */
+export function isIssuedTo({ names }: Certificate, service: NamespacedName): boolean {
+  return names.dns.some((name) => name.toLowerCase() === serviceHost(service));
 }
 
 /** The DNS names that every new leaf gets. */

@@ -2,6 +2,7 @@ import type { Cluster } from '../../clusters/cluster.js';
 import type { Result } from '../../job/result.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { redact } from '../../kube/redact.js';
+import { certificateNamed } from '../../sweep/job-config.js';
 import { messageOf } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
@@ -67,7 +68,7 @@ export async function createEventFunction(
     const cluster = findCluster(await service.clustersOfEveryShard(), scope, hint.cluster);
     if (hint.kind === 'changed') return until(signal, dispatcher.changed(cluster, hint.object));
     const { certificate } = hint;
-    if (certificate !== undefined && !config.certificates.some(({ name }) => name === certificate))
+    if (certificate !== undefined && !certificateNamed(config, certificate))
       throw new HttpError(
         422,
         `there is no certificate ${quoted(certificate)} in the configuration`,

@@ -1,3 +1,5 @@
+import { isWithin, scopeFor } from '../../certificates/discovery/job/settings.js';
+import type { Focus } from '../../job/operation.js';
 import { isFailure, type Result, STATES } from '../../job/result.js';
 import type { Batch } from '../../sweep/sweep.js';
 import type { Service, SweepRequest } from '../service.js';
@@ -38,7 +40,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
     const namespace = focus?.kind === 'namespace' ? focus.name : undefined;
     const entries = clusters.get(cluster) ?? new Map<string, Entry>();
     clusters.set(cluster, entries);
-    for (const result of results) {
+    for (const result of results.flatMap((each) => [each, ...behind(each, entries)])) {
       if (result.reason === 'Cancelled') continue;
       const key = `${result.kind}/${result.name}`;
       const last = entries.get(key);
@@ -56,13 +58,12 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
 
   /**
    * What a whole visit did not mention no longer applies. Nor does a request in focus, which may give
-   * no result once it has been deleted or decided elsewhere.
+   * no result once it has been deleted or decided elsewhere, or what discovery no longer finds.
    */
   function dropUnmentioned(cluster: string, { focus }: SweepRequest, turn: number): void {
     const entries = clusters.get(cluster);
-    const request = focus?.kind === 'request' && `CertificateSigningRequest/${focus.name}`;
     for (const [key, entry] of entries ?? [])
-      if (entry.turn < turn && (!focus || key === request)) entries?.delete(key);
+      if (entry.turn < turn && wouldMention(focus, entry.result)) entries?.delete(key);
   }
 
   const service: Service = {
@@ -95,6 +96,20 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
   const results = (): CachedResult[] =>
     [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
   return { service, cache: { results } };
+}
+
+function wouldMention(focus: Focus | undefined, { kind, name, discovered }: Result): boolean {
+  if (focus?.kind === 'request') return kind === 'CertificateSigningRequest' && name === focus.name;
+  if (focus?.kind === 'discovery') return discovered === true && isWithin(scopeFor(focus), name);
+  return !focus;
+}
+
+/** What was found before is not gone just because its cluster cannot be asked. */
+function behind(result: Result, entries: ReadonlyMap<string, Entry>): Result[] {
+  if (!result.discovered || result.state !== 'Unreachable') return [];
+  return [...entries.values()].flatMap(({ result: { name, discovered } }) =>
+    discovered && name !== result.name && isWithin(result.name, name) ? { ...result, name } : [],
+  );
 }
 
 /** Drops the oldest of those in the best state, so that a flood cannot push a failure out. */

@@ -1,7 +1,9 @@
-// A sync into a thousand namespaces echoes as a thousand events. One pass over each bundle answers
-// them all with a few lists, and waiting for them to end keeps it from racing that sync.
+// A sync into a thousand namespaces echoes as a thousand events, and an upgrade may change as many
+// Services. One pass over the cluster answers them all with a few lists, and waiting for them to end
+// keeps it from racing their cause.
 
 import type { Cluster } from '../../clusters/cluster.js';
+import type { Focus } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import type { Clock } from '../../util/time.js';
 
@@ -10,14 +12,14 @@ const MAX_PAUSES = 20;
 
 interface Burst {
   cluster: Cluster;
-  readonly bundles: Set<string>;
+  readonly foci: Map<string, Focus>;
   quiet: boolean;
   readonly results: Promise<Result[]>;
 }
 
 export interface Bursts {
-  /** Syncs these bundles once the cluster's events pause, along with all others asked for by then. */
-  join(cluster: Cluster, bundles: readonly string[]): Promise<Result[]>;
+  /** Reconciles these once the cluster's events pause, along with all others asked for by then. */
+  join(cluster: Cluster, foci: readonly Focus[]): Promise<Result[]>;
   has(cluster: Cluster): boolean;
   /** Resolves when the bursts that are open now have been answered. */
   ended(): Promise<unknown>;
@@ -26,7 +28,7 @@ export interface Bursts {
 export function createBursts(
   clock: Clock,
   signal: AbortSignal,
-  sync: (cluster: Cluster, bundle: string) => Promise<Result[]>,
+  reconcile: (cluster: Cluster, focus: Focus) => Promise<Result[]>,
 ): Bursts {
   const open = new Map<string, Burst>();
 
@@ -37,7 +39,7 @@ export function createBursts(
       if (!burst) return [];
       if (burst.quiet || pauses === MAX_PAUSES) {
         open.delete(name);
-        const each = [...burst.bundles].map((bundle) => sync(burst.cluster, bundle));
+        const each = [...burst.foci.values()].map((focus) => reconcile(burst.cluster, focus));
         return (await Promise.all(each)).flat();
       }
       burst.quiet = true;
@@ -45,17 +47,17 @@ export function createBursts(
   }
 
   return {
-    join(cluster, bundles) {
+    join(cluster, foci) {
       const known = open.get(cluster.name);
       const burst = known ?? {
         cluster,
-        bundles: new Set<string>(),
+        foci: new Map<string, Focus>(),
         quiet: true,
         results: answer(cluster.name),
       };
       burst.cluster = cluster;
       burst.quiet = !known;
-      for (const bundle of bundles) burst.bundles.add(bundle);
+      for (const focus of foci) burst.foci.set(JSON.stringify(focus), focus);
       open.set(cluster.name, burst);
       return burst.results;
     },

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Cluster } from '../../clusters/cluster.js';
 import { itemsIn, type ObjectRef } from '../../job/job.js';
-import type { Focus } from '../../job/operation.js';
+import { type Focus, namespaceOf } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import { HttpError } from '../cloudevents/message.js';
 import type { Service } from '../service.js';
@@ -62,19 +62,23 @@ export function createDispatcher(service: Service): Dispatcher {
   );
   let draining = false;
 
-  const bursts = createBursts(service.clock, cancel.signal, (cluster, name) =>
-    reconciles.add(cluster, { kind: 'bundle', name }),
+  const bursts = createBursts(service.clock, cancel.signal, (cluster, focus) =>
+    reconciles.add(cluster, focus),
   );
 
   function submit(cluster: Cluster, focus?: Focus): Promise<Result[]> {
     if (draining) return Promise.reject(new HttpError(503, 'certrotor is shutting down'));
     if (focus?.kind === 'request') return approvals.add(cluster, focus);
-    if (focus?.kind === 'bundle') return bursts.join(cluster, [focus.name]);
+    if (focus?.kind === 'bundle') return bursts.join(cluster, [focus]);
     const crowded = bursts.has(cluster) || reconciles.namespaces(cluster) >= MAX_NAMESPACES;
-    if (focus?.kind !== 'namespace' || !crowded) return reconciles.add(cluster, focus);
+    if (!namespaceOf(focus) || !crowded) return reconciles.add(cluster, focus);
+    if (focus?.kind === 'discovery') return bursts.join(cluster, [{ kind: 'discovery' }]);
     return bursts.join(
       cluster,
-      itemsIn(cluster, service.config.trustBundles ?? []).map(({ name }) => name),
+      itemsIn(cluster, service.config.trustBundles ?? []).map(({ name }) => ({
+        kind: 'bundle',
+        name,
+      })),
     );
   }
 

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Cluster } from '../../clusters/cluster.js';
 import { createLimiter } from '../../clusters/limiter.js';
-import type { Focus } from '../../job/operation.js';
+import { type Focus, namespaceOf } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import { SECOND } from '../../util/time.js';
 import { HttpError } from '../cloudevents/message.js';
@@ -98,7 +98,7 @@ export function createQueue(service: Service, limits: QueueLimits, signal: Abort
         });
       } finally {
         running--;
-        if (focus?.kind === 'namespace') lane.namespaces--;
+        if (namespaceOf(focus)) lane.namespaces--;
         if (lane.turns.get(key) === turn) lane.turns.delete(key);
         if (lane.turns.size === 0) lanes.delete(cluster.name);
       }
@@ -112,7 +112,7 @@ export function createQueue(service: Service, limits: QueueLimits, signal: Abort
     const turn: Pending = { cluster, started: false, results };
     lane.turns.set(key, turn);
     lanes.set(cluster.name, lane);
-    if (focus?.kind === 'namespace') lane.namespaces++;
+    if (namespaceOf(focus)) lane.namespaces++;
     lane.waiting++;
     waiting++;
     return results;

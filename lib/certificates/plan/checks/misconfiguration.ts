@@ -13,7 +13,7 @@ import { type Pair, pairsIn } from '../facts/pairs.js';
 import { isOwnWork } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { requiredNames } from '../spec.js';
+import { isIssuedTo, RECORD_SUFFIX, requiredNames } from '../spec.js';
 
 const IN_CLUSTER = /\.svc(\.|$)/;
 
@@ -178,7 +178,34 @@ const missingSecret: Check = (situation) => {
   };
 };
 
-const CHECKS = [pairElsewhere, leafIsCa, rolesMixedUp, wrongService, wrongSecret, missingSecret];
+/** To annotate a Service takes no right to Secrets, so it must give none over an existing one. */
+const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
+  if (spec.found !== 'annotation') return undefined;
+  const { type = 'Opaque', data = {} } = snapshot.secret ?? {};
+  const { cert, key, ca } = contents.layout;
+  const own = snapshot.record ? [cert, key, ca, CA_KEY] : [];
+  const certificate = leaf.certificate ?? record.leaf;
+  const isTheirs =
+    ['Opaque', 'kubernetes.io/tls'].includes(type) &&
+    (!certificate || spec.services.every((service) => isIssuedTo(certificate, service))) &&
+    (leaf.certificate !== undefined ||
+      Object.entries(data).every(([entry, text]) => text === '' || own.includes(entry)));
+  if (isTheirs) return undefined;
+  return {
+    reason: 'WrongSecret',
+    message: `The Service asks for ${secretObject(spec)}, which holds something else. Name another Secret in its annotation; or, if that one is of no use, delete it and any ${spec.secret.name}${RECORD_SUFFIX}`,
+  };
+};
+
+const CHECKS = [
+  notTheirs,
+  pairElsewhere,
+  leafIsCa,
+  rolesMixedUp,
+  wrongService,
+  wrongSecret,
+  missingSecret,
+];
 
 export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
   let found: Finding<Misconfiguration> | undefined;

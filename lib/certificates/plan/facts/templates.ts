@@ -54,7 +54,8 @@ export function configuredUsages({ usages = [] }: CertificateSpec): string[] {
 
 export function leafNames(situation: Situation): Names {
   const { spec } = situation;
-  if (spec.ca.nameConstraints) return confinedNames(spec);
+  // A cluster chooses what is found, and must not get `example.com` signed for its Service `com/example`.
+  if (spec.ca.nameConstraints || (spec.found && spec.issuer)) return confinedNames(spec);
   const kept = model(situation)?.names ?? NO_NAMES;
   const names = {
     ...kept,

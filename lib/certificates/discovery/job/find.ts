@@ -1,0 +1,139 @@
+// Works out one namespace: which Service has which Secret, and who may not have the one it asks for.
+
+import { KubeError, requestFailure } from '../../../kube/errors.js';
+import { isIssuedTo } from '../../plan/spec.js';
+import { examine } from '../evidence.js';
+import type { Sight } from '../server-verdict.js';
+import { type FoundServer, idOf } from '../servers.js';
+import { calledService, type NoSecret } from '../serving-secret.js';
+import type { CalledServer, Candidates } from './candidates.js';
+import {
+  despite,
+  type Findings,
+  type Judged,
+  type Planned,
+  toJudged,
+  toPlanned,
+} from './finding.js';
+import { type Place, search, shortcut, type Tie } from './locate.js';
+import type { Overview } from './overview.js';
+import { refusal, requestsAmong } from './requests.js';
+import { ANNOTATIONS, type Discovery } from './settings.js';
+
+export interface Search {
+  readonly overview: Overview;
+  readonly discovery: Discovery;
+  /** Whether the configuration has another use for this Secret. */
+  readonly isTaken: (secret: string, namespace: string) => boolean;
+  readonly now: number;
+}
+
+type Annotations = Readonly<Record<string, string | undefined>>;
+
+const optsOut = (annotations: Annotations): boolean => annotations[ANNOTATIONS.ignore] === 'true';
+
+/** `hasty` allows shortcuts. It rejects only with a failure of the whole cluster. */
+export async function findIn(
+  { namespace, called, services, recorded }: Candidates,
+  context: Search,
+  { hasty }: { readonly hasty: boolean },
+): Promise<Findings> {
+  const { overview, discovery, now } = context;
+  const reader = overview.reader(namespace);
+  const place = { reader, recorded, mode: discovery.template.mode };
+  const requests = requestsAmong(
+    (services ?? []).filter(({ annotations }) => !optsOut(annotations)),
+    recorded,
+  );
+  const judged = [...requests.refusals];
+  const judge = (server: FoundServer, sight: Sight): Judged =>
+    toJudged(server, sight, discovery, now);
+
+  /** Undefined for a Service that has opted out, or whose request was refused. */
+  async function locate(server: CalledServer): Promise<Tie | NoSecret | undefined> {
+    const { name } = server.service;
+    if (requests.refusals.some((each) => each.name === server.name)) return undefined;
+    const request = requests.ties.find(({ service }) => service.name === name);
+    if (request) return { ...request, isAwaited: await isAwaited(place, request) };
+    const annotations = services
+      ? services.find((each) => each.name === name)?.annotations
+      : await reader.annotations(name);
+    if (!annotations) return { kind: 'no-service', why: 'the Service does not exist' };
+    if (optsOut(annotations)) return undefined;
+    if (server.callers.length === 0) return { kind: 'none', why: 'nothing verifies it' };
+    const tie =
+      (hasty ? await shortcut(place, server) : undefined) ?? (await search(place, server));
+    // It is past the limit, or the Services could not be listed. No search may grant it after all.
+    const isUngranted = 'secret' in tie && annotations[ANNOTATIONS.secret] !== undefined;
+    return isUngranted ? { ...tie, objection: 'its annotation was not granted' } : tie;
+  }
+
+  const ties: Tie[] = [];
+  const located = await Promise.all(called.map((server) => locate(server).catch(requestFailure)));
+  for (const [index, server] of called.entries()) {
+    const found = located[index];
+    if (found instanceof KubeError)
+      judged.push(despite(found, judge(server, { kind: 'unseen', why: found.message })));
+    else if (found && 'kind' in found) judged.push(judge(server, found));
+    else if (found?.found === 'annotation') ties.push(found);
+    else if (found && context.isTaken(found.secret, namespace))
+      judged.push(judge(server, await sightOf(place, found, server)));
+    else if (found) ties.push(found);
+  }
+  const isCalled = ({ service }: Tie): boolean => called.some(({ name }) => name === idOf(service));
+  ties.push(...requests.ties.filter((tie) => !isCalled(tie)));
+
+  const planned: Planned[] = [];
+  for (const secret of new Set(ties.map((tie) => tie.secret))) {
+    const claims = ties.filter((tie) => tie.secret === secret);
+    const holders = context.isTaken(secret, namespace) ? [] : await holdersOf(place, claims);
+    const holder = holders[0] ? `the Service ${idOf(holders[0].service)}` : 'the configuration';
+    for (const { service } of claims.filter((tie) => !holders.includes(tie)))
+      judged.push(refusal(idOf(service), `names the Secret ${secret}, which belongs to ${holder}`));
+    planned.push(...sharing(holders).map((group) => toPlanned(group, called, discovery)));
+  }
+  return { planned, judged };
+}
+
+async function isAwaited({ reader, recorded }: Place, { service, secret }: Tie): Promise<boolean> {
+  if (recorded.includes(secret)) return false;
+  const { mounts = [] } = (await reader.backend(service.name)) ?? {};
+  return mounts.some((mount) => mount.secret === secret && !mount.optional);
+}
+
+/** Asking never adds a name to another Service's certificate. A Secret that is nobody's goes to the first. */
+async function holdersOf({ reader }: Place, claims: readonly Tie[]): Promise<Tie[]> {
+  const [first, second] = claims;
+  if (!first || !second) return [...claims];
+  const stored = await reader
+    .secret(first.secret)
+    .catch((error: unknown) => void requestFailure(error));
+  const leaves = [
+    (await reader.record(first.secret))?.leaf,
+    ...(stored?.chains ?? []).map(({ chain }) => chain[0]),
+  ];
+  const holders = claims.filter(
+    ({ found, service }) =>
+      found !== 'annotation' || leaves.some((leaf) => leaf && isIssuedTo(leaf, service)),
+  );
+  return holders.length > 0 ? holders : [first];
+}
+
+/** Services whose certificates are in different entries of one Secret cannot share its record. */
+function sharing(ties: readonly Tie[]): [Tie, ...Tie[]][] {
+  const [first, ...others] = ties.toSorted((a, b) => (a.service.name < b.service.name ? -1 : 1));
+  const layouts = new Set(ties.flatMap(({ keys }) => (keys ? JSON.stringify(keys) : [])));
+  if (layouts.size <= 1) return first ? [[first, ...others]] : [];
+  const objection = 'its Secret holds a different certificate for each Service';
+  return ties.map((tie) => [{ ...tie, objection }]);
+}
+
+async function sightOf(
+  { reader }: Place,
+  { service, secret }: Tie,
+  { callers }: FoundServer,
+): Promise<Sight> {
+  const { hosts, trust } = calledService(service.name, callers);
+  const chain = examine(await reader.secret(secret), hosts, trust)?.chain ?? [];
+  return { kind: 'seen', chain, where: `in the Secret ${service.namespace}/${secret}` };
+}

@@ -1,0 +1,106 @@
+// What one round trip shows of a cluster: who is called, who asks, and what certrotor has managed.
+
+import { z } from 'zod';
+import type { Run } from '../../../job/run.js';
+import type { KubeApi, NamespacedName } from '../../../kube/api.js';
+import { KubeError, requestFailure } from '../../../kube/errors.js';
+import { MAX_NAME } from '../../../kube/names.js';
+import { NAMESPACES, SERVICES } from '../../../kube/resources/core.js';
+import { MADE_BY_US, SECRETS } from '../../../kube/resources/secrets.js';
+import { memoize } from '../../../util/memo.js';
+import type { Labels } from '../../../util/selector.js';
+import type { Recollection } from '../../observe/crd-memory.js';
+import { type FirstLook, readingSecretsOnce } from '../../observe/first-look.js';
+import { takeInventory } from '../../observe/inventory.js';
+import { RECORD_SUFFIX } from '../../plan/spec.js';
+import { type NamespaceReader, readNamespace } from '../namespace.js';
+import { ANNOTATIONS, type Discovery } from './settings.js';
+
+const named = z.object({ metadata: z.object({ namespace: z.string(), name: z.string() }) });
+/** Nothing much longer than a name is kept, so that no Service can fill the list. */
+const annotation = z
+  .string()
+  .transform((text) => (text.length > MAX_NAME ? '' : text))
+  .optional();
+const annotated = z.object({
+  metadata: named.shape.metadata.extend({
+    creationTimestamp: z.string().nullish(),
+    annotations: z
+      .object({ [ANNOTATIONS.secret]: annotation, [ANNOTATIONS.ignore]: annotation })
+      .default({}),
+  }),
+});
+export type ListedService = z.infer<typeof annotated>['metadata'];
+
+export interface Overview {
+  readonly look: FirstLook;
+  /** Undefined where none can ask, or they could not be listed. */
+  readonly services: readonly ListedService[] | undefined;
+  /** Empty where that is not known: it only saves a search. */
+  readonly records: readonly NamespacedName[];
+  /** Of each namespace. Empty without a `namespaceSelector`. */
+  readonly labels: ReadonlyMap<string, Labels>;
+  /** Why a server may have been missed. */
+  readonly blindSpots: readonly string[];
+  readonly reader: (namespace: string) => NamespaceReader;
+}
+
+async function listServices(api: KubeApi, namespace?: string): Promise<ListedService[]> {
+  const all = await api.list({ ...SERVICES, schema: annotated }, { namespace, metadataOnly: true });
+  return all.map(({ metadata }) => metadata);
+}
+
+async function listRecords(api: KubeApi, namespace?: string): Promise<NamespacedName[]> {
+  const labelSelector = Object.entries(MADE_BY_US)
+    .map((pair) => pair.join('='))
+    .join();
+  const ours = await api
+    .list({ ...SECRETS, schema: named }, { namespace, metadataOnly: true, labelSelector })
+    .catch((error: unknown) => void requestFailure(error));
+  return (ours ?? [])
+    .map(({ metadata }) => metadata)
+    .filter(({ name }) => name.endsWith(RECORD_SUFFIX));
+}
+
+async function listLabels(api: KubeApi, namespace?: string): Promise<Map<string, Labels>> {
+  const fieldSelector = namespace && `metadata.name=${namespace}`;
+  const all = await api.list(NAMESPACES, { metadataOnly: true, fieldSelector });
+  return new Map(all.map(({ metadata: { name, labels = {} } }) => [name, labels]));
+}
+
+/** With a `namespace`, the callers are still the whole cluster's. */
+export async function takeOverview(
+  run: Run,
+  { template, namespaceSelector }: Discovery,
+  namespace: string | undefined,
+): Promise<Overview> {
+  const since = run.locks.moment();
+  const api = readingSecretsOnce(run.api);
+  const listing = listRecords(api, namespace);
+  const recollection: Recollection = {
+    needsBundle: ({ inert }) => !inert,
+    // Anyone can make a record in their own namespace, and could hide others' CRDs with it.
+    async records(others) {
+      const called = new Set(
+        others.flatMap(({ fields }) => fields.map(({ service }) => service?.namespace)),
+      );
+      const all = await (namespace ? listRecords(api) : listing);
+      return all.filter((record) => called.has(record.namespace));
+    },
+  };
+  const [inventory, services, records, labels] = await Promise.all([
+    takeInventory(api, [], recollection),
+    template.mode === 'manage' ? listServices(api, namespace).catch(requestFailure) : undefined,
+    listing,
+    namespaceSelector ? listLabels(api, namespace) : new Map<string, Labels>(),
+  ]);
+  const unlisted = services instanceof KubeError;
+  return {
+    look: { inventory, api, since, recollection },
+    services: unlisted ? undefined : services,
+    records,
+    labels,
+    blindSpots: [...inventory.unlistable.values(), ...(unlisted ? [services.message] : [])],
+    reader: memoize(Infinity, (name) => readNamespace(api, name)),
+  };
+}
