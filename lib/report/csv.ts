@@ -1,7 +1,11 @@
 import { printable } from '../util/words.js';
 
-/** A spreadsheet skips leading space, and in some locales takes the full-width signs too. */
-const FORMULA = /^\s*[=+\-@＝＋－＠]/;
+/**
+ * Where a formula could start. A spreadsheet skips leading space, and in some locales takes the
+ * full-width signs too. One that splits at semicolons overlooks our quotes, and so starts a cell
+ * after each semicolon and line break.
+ */
+const FORMULA = /(?<=^|[;\n])(?=[\s"]*[=+\-@＝＋－＠])/g;
 
 /** RFC 4180, made safe for a spreadsheet and a terminal: cells may hold what a cluster said. */
 export function toCsv(headings: readonly string[], rows: readonly (readonly string[])[]): string {
@@ -9,8 +13,6 @@ export function toCsv(headings: readonly string[], rows: readonly (readonly stri
 }
 
 function field(cell: string): string {
-  const text = printable(cell);
-  const inert = FORMULA.test(text) ? `'${text}` : text;
-  // Some spreadsheets also split at a semicolon or a tab.
-  return /[",;\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+  const inert = printable(cell).replace(FORMULA, "'");
+  return /[",;\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }

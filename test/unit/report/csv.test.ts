@@ -30,6 +30,17 @@ describe('toCsv', () => {
     expect(written(cell)).not.toMatch(/^"?[\s\0]*=/);
   });
 
+  it.each([
+    ['a;=1', `"a;'=1"`],
+    ['a\n@b', `"a\n'@b"`],
+    ['a;"=1', `"a;'""=1"`],
+  ])(
+    'makes text of the formula in %j, for a spreadsheet that splits at semicolons',
+    (cell, expected) => {
+      expect(written(cell)).toBe(expected);
+    },
+  );
+
   it('passes no escape sequence on to a terminal', () => {
     expect(written('a\x1b[2Jb')).not.toContain('\x1b');
   });
