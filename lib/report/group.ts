@@ -1,7 +1,8 @@
-// Which results of different clusters say the same thing.
+// Which results say the same thing.
 
 import type { ResultReason } from '../job/reasons.js';
 import type { Result } from '../job/result.js';
+import { plural } from '../util/words.js';
 
 /** Up to this many equal results keep a row each. */
 const FEW = 3;
@@ -23,9 +24,17 @@ export type Group = readonly [Described, ...Described[]];
 
 /** In the order given, with each group where its first member was. */
 export function groupEqual(all: readonly Described[]): Group[] {
-  const byKey = new Map<string, [Described, ...Described[]]>();
+  return groupBy(groupBy(all, outageOf).map(asOne), keyOf);
+}
+
+/** What has no key stands alone. */
+function groupBy(
+  all: readonly Described[],
+  keyFor: (each: Described) => string | undefined,
+): Group[] {
+  const byKey = new Map<string | Described, [Described, ...Described[]]>();
   const placed = all.map((each) => {
-    const key = keyOf(each);
+    const key = keyFor(each) ?? each;
     const equals = byKey.get(key) ?? [each];
     if (equals[0] !== each) equals.push(each);
     byKey.set(key, equals);
@@ -35,6 +44,19 @@ export function groupEqual(all: readonly Described[]): Group[] {
     if (equals.length <= FEW) return [[each]];
     return equals[0] === each ? [equals] : [];
   });
+}
+
+/** A cluster that does not answer says so once for each of its certificates. */
+function outageOf({ result, details }: Described): string | undefined {
+  const { cluster, kind, state, reason, notAfter } = result;
+  if (kind !== 'Certificate' || state !== 'Unreachable') return undefined;
+  return JSON.stringify([cluster, reason, notAfter, details]);
+}
+
+function asOne(group: Group): Described {
+  const [first] = group;
+  if (group.length === 1) return first;
+  return { ...first, result: { ...first.result, name: plural(group.length, 'certificate') } };
 }
 
 function keyOf({ result, details }: Described): string {
