@@ -1,8 +1,5 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { surveyCluster } from '../../lib/certificates/discovery/survey.js';
-import type { Cluster } from '../../lib/clusters/cluster.js';
-import { loadFleet } from '../../lib/clusters/fleet.js';
 import type { FleetSettings } from '../../lib/clusters/settings.js';
 import { type Member, merge } from '../../lib/config/generate/merge.js';
 import { printConfiguration, remarks } from '../../lib/config/generate/print.js';
@@ -10,16 +7,13 @@ import { sourcesFor } from '../../lib/config/generate/sources.js';
 import { parseConfig } from '../../lib/config/load.js';
 import { SECOND } from '../../lib/util/time.js';
 import { oneLine, plural } from '../../lib/util/words.js';
-import { findConfig } from '../find-config.js';
-import type { CommonFlags, ExitStatus, Host } from './command.js';
+import { DEFAULT_CONFIG, findConfig } from '../find-config.js';
+import type { ExitStatus, Host } from './command.js';
+import { type SurveyFlags, surveyFleet } from './survey.js';
 
-const DEFAULT_CONFIG = 'certrotor.yaml';
 const DEFAULTS = { concurrency: 32, requestTimeout: 10 * SECOND };
 
-type Flags = CommonFlags & {
-  readonly kubeconfig?: string | undefined;
-  readonly targets?: boolean | undefined;
-};
+type Flags = SurveyFlags & { readonly kubeconfig?: string | undefined };
 
 async function findSettings(
   { kubeconfig, config }: Flags,
@@ -34,28 +28,18 @@ async function findSettings(
   return config || env.CERTROTOR_CONFIG || isWritten ? findConfig(env, config) : DEFAULTS;
 }
 
-export async function discover(
-  flags: Flags,
-  { env, stdout, stderr, clock, signal }: Host,
-): Promise<ExitStatus> {
+export async function discover(flags: Flags, host: Host): Promise<ExitStatus> {
+  const { env, stdout, stderr } = host;
   const settings = await findSettings(flags, env);
-  const { all, chosen, sessions } = await loadFleet(settings, { env, clock }, flags.selection);
-  const selected = new Set(chosen);
-  const unlisted = all.flatMap(({ unreadable }) => unreadable?.message ?? []);
-  const visit = sessions.visitor({ signal });
+  const surveyed = await surveyFleet(settings, flags, host);
+  const unlisted = surveyed.flatMap(({ cluster }) => cluster.unreadable?.message ?? []);
 
-  async function memberOf(cluster: Cluster): Promise<Member[]> {
-    const { name, labels, store } = cluster;
-    const file = settings.clusters && store?.kind === 'file' ? store.path : undefined;
-    if (cluster.unreadable) return [];
-    if (!selected.has(cluster)) return file ? [] : [{ name, labels }];
-    const survey = await visit(cluster, ({ api }) =>
-      surveyCluster(api, { listTargets: flags.targets }),
-    );
-    return [{ name, labels, file, survey }];
-  }
-
-  const merged = merge((await Promise.all(all.map(memberOf))).flat());
+  const merged = merge(
+    surveyed.flatMap(({ cluster: { name, labels, store, unreadable }, survey }): Member[] => {
+      const file = settings.clusters && store?.kind === 'file' ? store.path : undefined;
+      return unreadable || (file && !survey) ? [] : [{ name, labels, file, survey }];
+    }),
+  );
   const { members, proposals } = merged;
   const text = printConfiguration(merged, sourcesFor(settings, members, process.cwd()), unlisted);
   const ready = proposals.filter(({ withheld }) => !withheld).length;

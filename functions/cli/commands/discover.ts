@@ -4,6 +4,8 @@ import { type AddCommand, examples } from '../command.js';
 interface Options {
   readonly kubeconfig?: string;
   readonly targets?: boolean;
+  readonly merge?: boolean;
+  readonly dryRun?: boolean;
 }
 
 export const addDiscover: AddCommand = (program, { host, flags, conclude }) => {
@@ -11,25 +13,36 @@ export const addDiscover: AddCommand = (program, { host, flags, conclude }) => {
     .command('discover')
     .summary('print a configuration for the webhooks that are installed')
     .description(
-      "Finds each webhook service, its targets and its serving Secret, and prints a commented configuration. A Secret that is a guess, or that something else renews, gets mode: monitor. Looks in the clusters of --kubeconfig, else of the configuration if there is one, else in kubectl's current context. Never writes.",
+      "Finds each webhook service, its targets and its serving Secret, and prints a commented configuration. A Secret that is a guess, or that something else renews, gets mode: monitor. Looks in the clusters of --kubeconfig, else of the configuration if there is one, else in kubectl's current context. Never writes to a cluster.",
     )
     .option('--kubeconfig <path>', 'every context of this file, or of the files in this folder')
     .option('--targets', 'list the targets of every certificate, so that RBAC can name them')
+    .option('--merge', 'add what it lacks to the configuration file, in place')
+    .option('--dry-run', 'with --merge: print the outcome, and leave the file alone')
     .addHelpText(
       'after',
       examples(
         { does: 'The current context', run: 'discover > certrotor.yaml' },
         { does: 'For the narrowest RBAC', run: 'discover --targets > certrotor.yaml' },
+        { does: 'Add what was installed since', run: 'discover --merge' },
         { does: 'Part of a fleet', run: "discover --kubeconfig ./clusters --cluster 'prod-*'" },
       ),
     )
-    .action(async ({ kubeconfig, targets }: Options, command: Command) => {
+    .action(async ({ kubeconfig, targets, merge, dryRun }: Options, command: Command) => {
       if (kubeconfig === '') command.error('error: --kubeconfig is empty');
       if (kubeconfig && flags().config)
         command.error('error: give --kubeconfig or --config, not both');
       if (!['table', 'yaml'].includes(flags().output))
         command.error('error: discover prints YAML only; leave out -o');
-      const { discover } = await import('../discover.js');
-      conclude(await discover({ ...flags(), kubeconfig, targets }, host));
+      if (kubeconfig && merge)
+        command.error(
+          "error: --merge reads the configuration's own clusters; leave out --kubeconfig",
+        );
+      if (dryRun && !merge) command.error('error: --dry-run goes with --merge');
+      const run = merge
+        ? (await import('../discover-merge.js')).discoverAndMerge
+        : (await import('../discover.js')).discover;
+      const all = { ...flags(), kubeconfig, targets, dryRun };
+      conclude(await run(all, host));
     });
 };

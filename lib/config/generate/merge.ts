@@ -8,7 +8,8 @@ import { digest, parseJson } from '../../util/values.js';
 import { contradictions } from '../checks.js';
 import { collisions } from '../claims.js';
 import { resolveCertificate } from '../resolve.js';
-import { certificateSchema } from '../schema.js';
+import { certificateSchema, type Settings } from '../schema.js';
+import { type Existing, isCovered, keysFault, shielded } from './existing.js';
 
 const GROUP = 'certrotor/group';
 
@@ -46,7 +47,11 @@ const slug = (text: string): string =>
     .replace(/^[_.-]+|[_.-]+$/g, '');
 const tag = (text: string): string => digest(text).replace(/[\W_]/g, '').slice(0, 6);
 
-export function merge(fleet: readonly Member[]): Merged {
+/** Leaves out what `existing` covers, and fits the rest in beside it. */
+export function merge(
+  fleet: readonly Member[],
+  existing: Existing = { certificates: [], defaults: {} },
+): Merged {
   const members = grouped([...fleet].sort((a, b) => (a.name < b.name ? -1 : 1)));
   const variants = new Map<
     string,
@@ -54,6 +59,7 @@ export function merge(fleet: readonly Member[]): Merged {
   >();
   for (const member of members) {
     for (const finding of member.survey?.findings ?? []) {
+      if (isCovered(finding.settings, member.labels, existing)) continue;
       const variant = variants.get(identity(finding)) ?? { ...finding, notes: new Set(), at: [] };
       for (const note of finding.notes) variant.notes.add(note);
       variant.at.push(member);
@@ -63,21 +69,30 @@ export function merge(fleet: readonly Member[]): Merged {
 
   const all = [...variants.values()].sort((a, b) => (identity(a) < identity(b) ? -1 : 1));
   const everySettings = all.map(({ settings }) => settings);
-  const accepted: CertificateSpec[] = [];
+  const { certificates, defaults } = existing;
+  const accepted = [...certificates];
+  const taken = certificates.map(({ name }) => name);
   const proposals = all.map(({ settings, notes, at }): Proposal => {
+    const name = nameFor(settings, everySettings, taken);
+    const propose = (clusterSelector?: string): Proposal => {
+      // Not under `defaults`: people copy entries from one file to another.
+      const own = shielded(
+        { name, ...settings, awaitInstall: true as const, clusterSelector },
+        defaults,
+      );
+      const clusters = at.map((member) => member.name);
+      return { entry: own.entry, clusters, notes: [...notes, ...own.notes] };
+    };
     const others = members.filter((member) => !at.includes(member));
-    const clusterSelector = others.length > 0 ? selectorFor(at, others) : undefined;
-    const name = nameFor(settings, everySettings);
-    // Not under `defaults`: people copy entries from one file to another.
-    const entry: Proposal['entry'] = { name, ...settings, awaitInstall: true, clusterSelector };
-    // Reconcile passes over a cluster that lacks the namespace.
-    const isConfined =
-      clusterSelector !== undefined ||
-      others.every(({ survey }) => survey?.namespaces?.includes(namespaceOf(settings)) === false);
-    const withheld = isConfined
-      ? admit(entry, accepted)
-      : 'no label tells its clusters from the rest; label them, and add a clusterSelector';
-    return { entry, clusters: at.map(({ name }) => name), notes: [...notes], withheld };
+    const refused: Proposal[] = [];
+    for (const proposal of selectorsFor(at, others, namespaceOf(settings)).map(propose)) {
+      const withheld = keysFault(settings, defaults) ?? admit(proposal.entry, accepted, defaults);
+      if (!withheld) return proposal;
+      refused.push({ ...proposal, withheld });
+    }
+    const withheld =
+      'no label tells its clusters from the rest; label them, and add a clusterSelector';
+    return refused[0] ?? { ...propose(), withheld };
   });
   return { members, proposals };
 }
@@ -98,13 +113,35 @@ function grouped(members: readonly Member[]): readonly Member[] {
   });
 }
 
-function selectorFor(inside: readonly Member[], outside: readonly Member[]): string | undefined {
-  for (const key of [GROUP, ...Object.keys(inside[0]?.labels ?? {}).sort()]) {
-    const values = new Set(inside.map(({ labels }) => labels[key] ?? ''));
-    if (values.has('') || outside.some(({ labels }) => values.has(labels[key] ?? ''))) continue;
-    return `${key} in (${[...values].sort().join(',')})`;
-  }
-  return undefined;
+/** Each way to keep a certificate from the clusters outside, best first. Undefined: none is needed. */
+function selectorsFor(
+  inside: readonly Member[],
+  outside: readonly Member[],
+  namespace: string,
+): (string | undefined)[] {
+  if (outside.length === 0) return [undefined];
+  // Reconcile passes over a cluster that lacks the namespace.
+  const isHarmless = outside.every(
+    ({ survey }) => survey?.namespaces?.includes(namespace) === false,
+  );
+  return [
+    ...separators(inside, 'in', outside),
+    ...(isHarmless ? [undefined] : []),
+    ...separators(outside, 'notin', inside),
+  ];
+}
+
+/** A requirement for each label that all of `these` have, with values that none of `those` has. */
+function separators(
+  these: readonly Member[],
+  operator: string,
+  those: readonly Member[],
+): string[] {
+  return [...new Set([GROUP, ...Object.keys(these[0]?.labels ?? {}).sort()])].flatMap((key) => {
+    const values = new Set(these.map(({ labels }) => labels[key] ?? ''));
+    const fails = values.has('') || those.some(({ labels }) => values.has(labels[key] ?? ''));
+    return fails ? [] : `${key} ${operator} (${[...values].sort().join(',')})`;
+  });
 }
 
 function namespaceOf({ secret }: ProposedSettings): string {
@@ -112,20 +149,36 @@ function namespaceOf({ secret }: ProposedSettings): string {
 }
 
 /** The shortest form that no other certificate has, whatever the order of discovery. */
-function nameFor(settings: ProposedSettings, all: readonly ProposedSettings[]): string {
+function nameFor(
+  settings: ProposedSettings,
+  all: readonly ProposedSettings[],
+  taken: readonly string[],
+): string {
   const forms = [
     (each: ProposedSettings): string => slug(namespaceOf(each).replace(/-system$/, '')),
     (each: ProposedSettings): string => slug(each.secret.replace('/', '.')),
   ];
-  const unique = forms.find((form) => all.filter((s) => form(s) === form(settings)).length === 1);
-  return unique?.(settings) ?? `${slug(settings.secret)}.${tag(identity({ settings }))}`;
+  const unique = forms.find(
+    (form) =>
+      !taken.includes(form(settings)) && all.filter((s) => form(s) === form(settings)).length === 1,
+  );
+  if (unique) return unique(settings);
+  // A product that reaches the fleet in stages is added again at each, with the same settings.
+  for (let salt = ''; ; salt += '+') {
+    const name = `${slug(settings.secret)}.${tag(identity({ settings }) + salt)}`;
+    if (!taken.includes(name)) return name;
+  }
 }
 
 /** Adds it to `accepted`, or says why a configuration may not hold it. */
-function admit(entry: Proposal['entry'], accepted: CertificateSpec[]): string | undefined {
+function admit(
+  entry: Proposal['entry'],
+  accepted: CertificateSpec[],
+  defaults: Settings,
+): string | undefined {
   // It is judged as it will be read. A key that is undefined here would hide its default.
   const { data, error } = certificateSchema.safeParse(parseJson(JSON.stringify(entry)));
-  const certificate = data && resolveCertificate(data, {});
+  const certificate = data && resolveCertificate(data, defaults);
   if (!certificate) return error?.issues[0]?.message ?? 'it is incomplete';
   const [fault] = [
     ...contradictions(certificate),

@@ -30,7 +30,12 @@ function certificate({ entry, clusters, notes, withheld }: Proposal): string[] {
   return [
     ...[`Found in ${listOf(clusters, NAMES_SHOWN)}.`, ...notes].map(comment),
     ...(withheld ? [`Left out: ${withheld}.`, ...body].map(comment) : body),
-  ].map((line) => `  ${line}`);
+  ];
+}
+
+/** The lines of the list `certificates`, not indented. */
+export function listItems(proposals: readonly Proposal[]): string[] {
+  return proposals.flatMap((proposal, index) => [...(index ? [''] : []), ...certificate(proposal)]);
 }
 
 /** `unlisted` are the sources that could not be read, whose clusters are unknown. */
@@ -46,7 +51,7 @@ export function printConfiguration(
     ...('clusters' in sources ? [] : [comment("It applies to kubectl's current context.")]),
     ...yamlLines({ apiVersion: 'certrotor/v1', kind: 'Fleet', ...sources }),
     'certificates:',
-    ...proposals.flatMap((proposal, index) => [...(index ? [''] : []), ...certificate(proposal)]),
+    ...listItems(proposals).map((line) => line && `  ${line}`),
     ...section('Not worked out:', remarks(members, 'open')),
     ...section('Could not be read:', [...unlisted, ...remarks(members, 'failures')]),
     '',

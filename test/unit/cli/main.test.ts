@@ -106,9 +106,44 @@ describe('the program', () => {
     ['rotate shpo', 'did you mean "shop"?'],
     ['retire watched', 'mode: monitor'],
     ['rotate edge', 'no selected cluster has'],
+    ['status shpo', 'did you mean "shop"?'],
+    ['status edge', 'no selected cluster has'],
+    ...[
+      'status',
+      'plan',
+      'rotate shop',
+      'wait shop',
+      'clusters',
+      'discover',
+      'discover --merge',
+      'manifests',
+      'serve --port 0',
+    ].map((command) => [
+      `${command} --selector env=prod`,
+      'no cluster matches the selector "env=prod"',
+    ]),
   ])('refuses %s as bad usage', async (line, message) => {
     await expect(run(line)).rejects.toThrow(message);
     await expect(run(line)).rejects.toBeInstanceOf(UsageError);
+  });
+});
+
+describe('a malformed command line', () => {
+  it.each([
+    [['status', '--state', 'due,brokn'], 'did you mean "Broken"?'],
+    [['status', '--state', ''], 'choose from Broken'],
+    [['status', '--selector', ' '], 'It is empty'],
+    [['status', '-l', 'env in prod'], 'is not a label requirement'],
+    [['plan', '-o', 'csv'], '-o csv is for status and scan'],
+    [['discover', '--merge', '--kubeconfig', 'x'], 'leave out --kubeconfig'],
+    [['discover', '--dry-run'], 'goes with --merge'],
+  ])('%j is refused', async (args, message) => {
+    let printed = '';
+    const output = { write: (more: string) => (printed += more) };
+    const { signal } = new AbortController();
+    const host = { env: {}, stdout: output, stderr: output, clock: systemClock, signal };
+    await expect(runProgram(args, host)).rejects.toMatchObject({ exitCode: 1 });
+    expect(printed).toContain(message);
   });
 });
 
@@ -132,7 +167,7 @@ describe('the process', () => {
     [[], 2, 'Usage:'],
     [['stauts'], 2, 'Did you mean status?'],
     [['status', '--config', ''], 2, 'It is empty'],
-    [['status'], 2, 'there is no certrotor.yaml in this folder'],
+    [['status'], 2, /no certrotor.yaml in this folder.*certrotor scan.*certrotor discover/s],
   ])('given %j exits with %i', async (args, expected, message) => {
     const { child, stderr, code } = start(...args);
     const stdout = await text(child.stdout);
