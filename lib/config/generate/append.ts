@@ -85,7 +85,7 @@ function splicesFor(text: string, root: YAMLMap, proposals: readonly Proposal[])
   const [from, to] = spanOf(list);
   // JSON is YAML too, and keeps a JSON file valid. It has no place for the comments.
   const json = proposals.map(({ entry }) => JSON.stringify(entry));
-  if (isSeq(list) && list.flow && (root.flow || text.slice(from, to) !== '[]'))
+  if (isSeq(list) && list.flow && (root.flow || !/^\[ *]$/.test(text.slice(from, to))))
     return intoFlow(text, list, json);
   if (root.flow) {
     const whole = `[${json.join(', ')}]`;

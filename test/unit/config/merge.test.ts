@@ -128,6 +128,7 @@ describe('the text', () => {
     'an empty key': `certificates: # none«${block(2)}»\n  # - name: example\nconcurrency: 4\n`,
     'only the key': `certificates:«${block(2)}»`,
     'an empty list': `certificates:‹ []› # none«${block(2)}»\n`,
+    'an empty list with a space': `certificates:‹ [ ]›«${block(2)}»\n`,
     'a null': `certificates:‹ ~›«${block(2)}»\nconcurrency: 4\n`,
     'no key': `clusters:\n- kubeconfig: k\n  # labels: {}«\ncertificates:${block(0)}»\n# End\n---\n`,
     'no key, after a flow list': `clusters: [\n  {kubeconfig: k}\n]«\ncertificates:${block(2)}»\n`,
