@@ -3,12 +3,15 @@
 import type { ProposedSettings } from '../../certificates/discovery/finding.js';
 import type { CertificateSpec } from '../../certificates/plan/spec.js';
 import type { NamespacedName } from '../../kube/api.js';
+import { globMatcher } from '../../util/glob.js';
 import { type Labels, matchesSelector } from '../../util/selector.js';
 import type { Settings } from '../schema.js';
 
 export interface Existing {
   readonly certificates: readonly CertificateSpec[];
   readonly defaults: Settings;
+  /** The globs of `discovery.exclude`. */
+  readonly excluded?: readonly string[] | undefined;
 }
 
 /**
@@ -28,12 +31,13 @@ const NEUTRAL = {
 
 const path = ({ namespace, name }: NamespacedName): string => `${namespace}/${name}`;
 
-/** Whether a certificate of the cluster with these labels has that Secret, or one of its Services. */
+/** Whether the file already speaks of that Secret or one of its Services, in a cluster with these labels. */
 export function isCovered(
   { secret, service }: ProposedSettings,
   labels: Labels,
-  { certificates }: Existing,
+  { certificates, excluded = [] }: Existing,
 ): boolean {
+  if ([service].flat().some(globMatcher(excluded))) return true;
   return certificates.some(
     (each) =>
       matchesSelector(each.clusterSelector, labels) &&

@@ -48,6 +48,12 @@ describe('what is added', () => {
     },
   );
 
+  it('is nothing that discovery excludes', () => {
+    const existing = { certificates: [], defaults: {}, excluded: ['shop/*'] };
+    expect(merge([member('a')], existing).proposals).toEqual([]);
+    expect(merge([member('a')], { ...existing, excluded: ['cart/*'] }).proposals).toHaveLength(1);
+  });
+
   it('has a name of its own at each stage of a rollout', () => {
     const stages = ['a', 'b', 'c', 'd', 'e'];
     const certificates: object[] = [];
