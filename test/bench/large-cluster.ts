@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import type { ControlPlane } from '../support/cluster/control-plane.js';
 import { relay } from '../support/cluster/relay.js';
 import { crdManifest, CRDS } from '../support/webhook/targets.js';
+import { addServices } from './discovery.js';
 import { createFleet, serviceOf, settle, SHOPS, withCluster } from './fleet.js';
 import { atMost, type Figure } from './measure.js';
 
@@ -60,12 +61,16 @@ export function measureLargeCluster(): Promise<Figure[]> {
     try {
       const fleet = await createFleet(plane, [link.access]);
       const download = () => link.bytesDuring(() => fleet.sweep());
-      const empty = await download();
+      await addServices(plane);
+      const settings = { certificates: undefined, discovery: { mode: 'manage' } };
+      const finding = await createFleet(plane, [link.access], { settings });
+      const discover = () => link.bytesDuring(() => finding.sweep());
+      const [empty, foundInEmpty] = [await download(), await discover()];
       const secrets = await fill(plane, SECRETS, (index) => [
         `/api/v1/namespaces/${SHOPS[index % SHOPS.length]}/secrets`,
         secret(index),
       ]);
-      const withSecrets = await download();
+      const [withSecrets, foundWithSecrets] = [await download(), await discover()];
       const definitions = await fill(plane, DEFINITIONS, (index) => [CRDS, definition(index)]);
       await settle(plane);
       const withBoth = await download();
@@ -75,6 +80,11 @@ export function measureLargeCluster(): Promise<Figure[]> {
           what: `Download of a steady sweep with ${SECRETS} other Secrets (${size(secrets)}), against none`,
           measured: `${size(withSecrets)} against ${size(empty)}`,
           target: atMost(1.05, withSecrets / empty),
+        },
+        {
+          what: 'The same with `discovery` in place of the list',
+          measured: `${size(foundWithSecrets)} against ${size(foundInEmpty)}`,
+          target: atMost(1.05, foundWithSecrets / foundInEmpty),
         },
         {
           what: `With ${DEFINITIONS} CRDs too (${size(definitions)}; ${OURS} convert through our services, ${OTHERS} through another)`,

@@ -5,6 +5,7 @@ import { bundleCli } from '../support/cli.js';
 import { condaBin } from '../support/programs/conda.js';
 import { measureBundles } from './bundles.js';
 import { measureColdStart } from './cold-start.js';
+import { measureDiscovery } from './discovery.js';
 import { measureEvents } from './events.js';
 import { measureIssuing } from './issuing.js';
 import { measureLargeCluster } from './large-cluster.js';
@@ -20,6 +21,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   watch: measureWatch,
   'large-watch': measureLargeWatch,
   'large-cluster': measureLargeCluster,
+  discovery: measureDiscovery,
   issuing: measureIssuing,
   events: measureEvents,
   bundles: measureBundles,

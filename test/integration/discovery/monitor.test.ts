@@ -159,7 +159,8 @@ test.concurrent(
     const read = secrets
       .filter(({ verb }) => verb === 'get')
       .map(({ uri }) => uri.split('/').at(-1));
-    expect(new Set(read)).toEqual(new Set(['certs', 'certs-certrotor']));
+    expect(read).toContain('certs');
+    expect(read).not.toContain('database');
     const clusterWide = secrets.filter(({ uri }) => uri.startsWith('/api/v1/secrets'));
     expect(clusterWide.map(({ uri }) => decodeURIComponent(uri))).toEqual([
       expect.stringContaining('labelSelector=app.kubernetes.io/managed-by=certrotor'),

@@ -14,6 +14,7 @@ import { type FirstLook, readingSecretsOnce } from '../../observe/first-look.js'
 import { takeInventory } from '../../observe/inventory.js';
 import { RECORD_SUFFIX } from '../../plan/spec.js';
 import { type NamespaceReader, readNamespace } from '../namespace.js';
+import { idOf } from '../servers.js';
 import { ANNOTATIONS, type Discovery } from './settings.js';
 
 const named = z.object({ metadata: z.object({ namespace: z.string(), name: z.string() }) });
@@ -50,16 +51,31 @@ async function listServices(api: KubeApi, namespace?: string): Promise<ListedSer
   return all.map(({ metadata }) => metadata);
 }
 
-async function listRecords(api: KubeApi, namespace?: string): Promise<NamespacedName[]> {
+/** Undefined if they cannot be listed. */
+async function listRecords(
+  api: KubeApi,
+  namespace?: string,
+): Promise<NamespacedName[] | undefined> {
   const labelSelector = Object.entries(MADE_BY_US)
     .map((pair) => pair.join('='))
     .join();
   const ours = await api
     .list({ ...SECRETS, schema: named }, { namespace, metadataOnly: true, labelSelector })
     .catch((error: unknown) => void requestFailure(error));
-  return (ours ?? [])
-    .map(({ metadata }) => metadata)
-    .filter(({ name }) => name.endsWith(RECORD_SUFFIX));
+  return ours?.map(({ metadata }) => metadata).filter(({ name }) => name.endsWith(RECORD_SUFFIX));
+}
+
+/** Most servers have no record, and a first look need not ask for each one again. */
+function knowingRecords<Api extends KubeApi>(api: Api, records: readonly NamespacedName[]): Api {
+  const existing = new Set(records.map(idOf));
+  const get: KubeApi['get'] = (resource, at) => {
+    const { namespace = '', name } = at;
+    const isRecord = resource === SECRETS && name.endsWith(RECORD_SUFFIX);
+    return isRecord && !existing.has(idOf({ namespace, name }))
+      ? Promise.resolve(undefined)
+      : api.get(resource, at);
+  };
+  return { ...api, get };
 }
 
 async function listLabels(api: KubeApi, namespace?: string): Promise<Map<string, Labels>> {
@@ -85,7 +101,7 @@ export async function takeOverview(
         others.flatMap(({ fields }) => fields.map(({ service }) => service?.namespace)),
       );
       const all = await (namespace ? listRecords(api) : listing);
-      return all.filter((record) => called.has(record.namespace));
+      return (all ?? []).filter((record) => called.has(record.namespace));
     },
   };
   const [inventory, services, records, labels] = await Promise.all([
@@ -95,12 +111,13 @@ export async function takeOverview(
     namespaceSelector ? listLabels(api, namespace) : new Map<string, Labels>(),
   ]);
   const unlisted = services instanceof KubeError;
+  const informed = records ? knowingRecords(api, records) : api;
   return {
-    look: { inventory, api, since, recollection },
+    look: { inventory, api: informed, since, recollection },
     services: unlisted ? undefined : services,
-    records,
+    records: records ?? [],
     labels,
     blindSpots: [...inventory.unlistable.values(), ...(unlisted ? [services.message] : [])],
-    reader: memoize(Infinity, (name) => readNamespace(api, name)),
+    reader: memoize(Infinity, (name) => readNamespace(informed, name)),
   };
 }
