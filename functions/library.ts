@@ -31,7 +31,7 @@ export interface Options {
 
 /** What {@link ready} takes. */
 export interface ReadyOptions extends Options {
-  /** The certificate to wait for. The default is all of them. */
+  /** The certificate to wait for. The default is all that are listed. */
   readonly name?: string | undefined;
   /**
    * Also wait until this folder holds the certificate and its key, under any file names. It needs
@@ -48,7 +48,7 @@ export interface Result {
   readonly cluster: string;
   /** `Certificate`, or `Cluster` for a source of clusters that is unreadable. More may be added. */
   readonly kind: string;
-  /** The name in the configuration. */
+  /** The name in the configuration, or the one under which `discovery` found it. */
   readonly name: string;
   /** `Broken` and `Unreachable` are the failures. */
   readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Unreachable' | 'Skipped';

@@ -18,7 +18,7 @@ export const MAX_BYTES = 1024 * 1024;
 /** Fewer than a kubeconfig may have: every one is checked, and every fault is kept. */
 export const MAX_VALUES = 100_000;
 /** A file needs at least one of these. */
-const JOBS = ['certificates', 'discovery', 'trustBundles', 'csrApprovals'];
+const JOBS = ['certificates', 'trustBundles', 'csrApprovals', 'discovery'];
 
 /** Reads and checks a configuration file. Rejects with a `UsageError` that lists all that is wrong. */
 export async function loadConfig(file: string): Promise<Config> {

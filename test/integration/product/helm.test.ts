@@ -103,6 +103,15 @@ test('values stay text', async () => {
   expect(spec.containers[0].args).toEqual(['cleanup', '--', text.replace('$', () => '$$')]);
 });
 
+test('the central service takes a configuration with only discovery', async () => {
+  const objects = await helm.render({
+    image,
+    server: { enabled: true, config: { discovery: {} } },
+  });
+  const { data } = objects.find(({ kind }) => kind === 'ConfigMap');
+  expect(JSON.parse(data['certrotor.yaml']).discovery).toEqual({});
+});
+
 test('the longest release name leaves valid Job names', async () => {
   const jobs = (await helm.render(hooks(plain), 'r'.repeat(53))).filter((o) => o.kind === 'Job');
   expect(jobs.map(({ metadata }) => metadata.name.length <= 63)).toEqual([true, true]);

@@ -236,3 +236,33 @@ test('--selector covers what any matching cluster has, and refuses to guess at a
   await expect(run('--selector env=dev')).rejects.toThrow('are unknown');
   await expect(run('--selector env=dev --hub')).rejects.toThrow('remove --cluster and --selector');
 });
+
+test('discovery gets rights that follow its mode, and a plain word on Secrets', async () => {
+  async function granted(flags: string, discovery: object) {
+    const { all, stderr } = await run(flags, { discovery });
+    expect(all('Role')).toEqual([]);
+    const rules: Json[] = all('ClusterRole')[0].rules;
+    expect(rules.filter(({ resourceNames }) => resourceNames)).toEqual([]);
+    const on = (resource: string) =>
+      rules.find(({ resources }) => resources[0] === resource)?.verbs;
+    return { stderr, on, verbs: new Set(rules.flatMap(({ verbs }) => verbs)) };
+  }
+  const monitor = await granted('--cleanup', {});
+  expect(monitor.verbs).toEqual(new Set(['get', 'list']));
+  expect(monitor.stderr).toMatch(/can read every Secret.*can write nothing/);
+
+  const manage = await granted('--watch --live', { mode: 'manage' });
+  expect(manage.on('secrets')).toEqual(['create', 'get', 'list', 'patch']);
+  expect(manage.on('services')).toEqual(['get', 'list', 'watch']);
+  expect(manage.on('pods/portforward')).toEqual(['create', 'get']);
+  expect(manage.stderr).toContain('can read, create and change every Secret');
+});
+
+test('Knative is told to send changes of Services for discovery, and none of Secrets', async () => {
+  const { all } = await run(`--cluster a --sink ${SINK}`, { discovery: { mode: 'manage' } });
+  const kinds = all('ApiServerSource').flatMap(({ spec }) =>
+    spec.resources.map(({ kind }: Json) => kind),
+  );
+  expect(kinds).toContain('Service');
+  expect(kinds).not.toContain('Secret');
+});

@@ -108,3 +108,14 @@ test('draining finishes what was taken, refuses the rest, and can be cut short',
   await drained;
   expect([reconcile.mock.calls.length, dispatcher.active()]).toEqual([2, 0]);
 });
+
+test('a changed Service has its namespace searched, and many at once share one search', async () => {
+  const { dispatcher, reconcile, eu } = setUp({ discovery: {} });
+  const changed = (namespace: string) =>
+    dispatcher.changed(eu, { apiVersion: 'v1', kind: 'Service', namespace, name: 'hook' });
+  await Promise.all(Array.from({ length: 2000 }, (_, index) => changed(`team-${index}`)));
+  expect(reconcile.mock.calls.map(([{ focus }]) => focus)).toEqual([
+    ...[0, 1, 2, 3].map((index) => ({ kind: 'discovery', namespace: `team-${index}` })),
+    { kind: 'discovery' },
+  ]);
+});

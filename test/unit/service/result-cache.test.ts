@@ -170,3 +170,17 @@ test("a credential's expiry has series of its own", async () => {
     'certrotor_credential_issued_timestamp_seconds{cluster="eu"} 1',
   ]);
 });
+
+test('a search drops what it no longer finds, within its own namespace alone', async () => {
+  const { find, shown } = setUp();
+  const found = (name: string, of = a): Result => ({ ...of, name, discovered: true });
+  const within = (namespace?: string) => ({ focus: { kind: 'discovery', namespace } as const });
+  await find([a, found('shop/hook'), found('shop-2/hook'), found('cart/hook')]);
+
+  await find([found('shop/*', away)], within('shop'));
+  expect(shown()).toContain('shop/hook Unreachable');
+  await find([], within('shop'));
+  expect(shown()).toEqual(['a Healthy', 'shop-2/hook Healthy', 'cart/hook Healthy']);
+  await find([found('cart/hook')], within());
+  expect(shown()).toEqual(['a Healthy', 'cart/hook Healthy']);
+});

@@ -1,0 +1,28 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import {
+  MAX_REQUESTS,
+  requestsAmong,
+} from '../../../../lib/certificates/discovery/job/requests.js';
+
+const asking = (index: number, day: number) => ({
+  namespace: 'team',
+  name: `s${index}`,
+  creationTimestamp: new Date(day * 86_400_000).toISOString(),
+  annotations: { 'certrotor/secret': `s${index}-tls` },
+});
+
+test('no newcomer takes the place of a request that was served, whatever its age', () => {
+  const days = fc.array(fc.nat(9), { maxLength: 3 * MAX_REQUESTS, size: 'max' });
+  fc.assert(
+    fc.property(days, days, (first, later) => {
+      const all = [...first, ...later].map((day, index) => asking(index, day));
+      const served = requestsAmong(all.slice(0, first.length), []).ties.map(({ secret }) => secret);
+      const { ties, refusals } = requestsAmong(all.toReversed(), served);
+      expect(ties.map(({ secret }) => secret)).toEqual(expect.arrayContaining(served));
+      expect(ties).toHaveLength(Math.min(all.length, MAX_REQUESTS));
+      expect(refusals.map(({ name }) => name)).toEqual(all.length > MAX_REQUESTS ? ['team/*'] : []);
+    }),
+    { seed: 1 },
+  );
+});
