@@ -12,12 +12,14 @@ import { addPlan } from './commands/plan.js';
 import { addReconcile } from './commands/reconcile.js';
 import { addRetire } from './commands/retire.js';
 import { addRotate } from './commands/rotate.js';
+import { addScan } from './commands/scan.js';
 import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
 import { addWait } from './commands/wait.js';
 import { version } from './version.js';
 
 const COMMANDS = [
+  addScan,
   addReconcile,
   addPlan,
   addStatus,

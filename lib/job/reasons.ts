@@ -105,6 +105,7 @@ export const REASONS = {
   CertificateUnseen: { of: ['Certificate'], state: 'Skipped', meaning: 'Its caBundles show no fault, but its certificate could not be looked at' },
   NotVerified: { of: ['Certificate'], state: 'Skipped', meaning: 'Its APIServices have `insecureSkipTLSVerify`, so no certificate can fail them' },
   CABundleMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A caller has no CA that the API server can read, for a name that no public CA signs' },
+  Unavailable: { of: ['Certificate'], state: 'Broken', meaning: '`scan`: its Service has no ready endpoint, or the API server reports its APIService as not available' },
 
   // wait and cleanup.
   NotMounted: { of: ['Certificate'], state: 'Broken', meaning: '`wait --cert-dir`: the Secret is ready, but the files are not its certificate' },

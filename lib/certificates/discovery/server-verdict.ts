@@ -31,6 +31,8 @@ export interface ServerVerdict extends Status {
   readonly reason: ReasonOf<'Certificate'>;
   /** The first of what was seen whose end fails a call. Undefined if nothing with a date was. */
   readonly first: Expiring | undefined;
+  /** The one that makes it `Due`. It is not the first if something renews that. */
+  readonly due?: Expiring | undefined;
   /** The callers that fail now. */
   readonly failing: readonly FoundCaller[];
 }
@@ -50,15 +52,16 @@ function soonest(all: readonly Expiring[]): Expiring | undefined {
 }
 
 /** Without the leaf it is not known which CA signed it, and only the last one's end is certain. */
-function firstFor({ bundle }: FoundCaller, chain: Bundle, now: number): Expiring | undefined {
+function endsFor({ bundle }: FoundCaller, chain: Bundle, now: number): Expiring[] {
   const roots = effective(bundle);
   const all = paths(chain, roots).sort((a, b) => expiryOf(b) - expiryOf(a));
   const path = all.find((each) => isCurrent(each, now)) ?? all[0];
   const lastCa = roots.toSorted((a, b) => b.notAfter - a.notAfter).slice(0, 1);
   const members = path?.certificates ?? (chain.length > 0 ? chain.slice(0, 1) : lastCa);
-  return soonest(
-    members.map((certificate) => ({ role: certificate === chain[0] ? 'leaf' : 'ca', certificate })),
-  );
+  return members.map((certificate) => ({
+    role: certificate === chain[0] ? 'leaf' : 'ca',
+    certificate,
+  }));
 }
 
 function bundleFault(caller: FoundCaller, now: number): Fault | undefined {
@@ -111,12 +114,12 @@ export function judgeServer({ server, sight, now, isDue }: Question): ServerVerd
   if (sight.kind === 'no-service') return withoutService(server);
   const { callers, unverified } = server;
   const chain = sight.kind === 'seen' ? sight.chain : [];
-  const first = soonest(callers.flatMap((caller) => firstFor(caller, chain, now) ?? []));
+  const ends = callers.flatMap((caller) => endsFor(caller, chain, now));
   const faults = callers.flatMap((caller) => {
     const fault = bundleFault(caller, now) ?? leafFault(caller, sight, now);
     return fault ? [{ ...fault, caller }] : [];
   });
-  const facts = { first, failing: faults.map(({ caller }) => caller) };
+  const facts = { first: soonest(ends), failing: faults.map(({ caller }) => caller) };
 
   if (faults[0]) {
     const lines = [...new Set(faults.map(({ cause }) => cause))].map((cause) => {
@@ -130,8 +133,9 @@ export function judgeServer({ server, sight, now, isDue }: Question): ServerVerd
     return { ...facts, state: 'Skipped', reason: 'NotVerified', message };
   }
   const blind = sight.kind === 'seen' ? '' : ` Its own certificate was not seen: ${sight.why}.`;
-  if (first && isDue(first)) {
-    const { role, certificate } = first;
+  const due = soonest(ends.filter(isDue));
+  if (due) {
+    const { role, certificate } = due;
     const what =
       role === 'leaf' && sight.kind === 'seen'
         ? `The certificate ${sight.where}`
@@ -139,6 +143,7 @@ export function judgeServer({ server, sight, now, isDue }: Question): ServerVerd
     const message = `${what} expires at ${timestamp(certificate.notAfter)}.${blind}`;
     return {
       ...facts,
+      due,
       state: 'Due',
       reason: role === 'ca' ? 'CARenewalDue' : 'RenewalDue',
       message,

@@ -56,7 +56,10 @@ export interface Backend {
 }
 
 /** At least one backend, or why there is none and what to do about it. */
-export type Backends = { readonly found: readonly Backend[] } | { readonly none: string };
+export type Backends =
+  | { readonly found: readonly Backend[] }
+  /** `elsewhere`: the Service leads to something other than pods, which may well answer. */
+  | { readonly none: string; readonly elsewhere?: true };
 
 /** The ports that a certificate's targets call. With several services, each may be another's. */
 export interface Calls {
@@ -70,7 +73,9 @@ export async function backendsOf(
   calls: Calls,
 ): Promise<Backends> {
   const { namespace } = at;
-  const none = (why: string): Backends => ({ none: `Service ${namespace}/${at.name} ${why}` });
+  const none = (why: string): { none: string } => ({
+    none: `Service ${namespace}/${at.name} ${why}`,
+  });
   const service = await api.get(SERVICES, at);
   if (!service) return none('does not exist: create it, or set liveAddresses');
   const { type, selector, publishNotReadyAddresses } = service.spec;
@@ -78,7 +83,7 @@ export async function backendsOf(
     .map((pair) => pair.join('='))
     .join(',');
   if (type === 'ExternalName' || !labelSelector)
-    return none('does not select pods: set liveAddresses');
+    return { ...none('does not select pods: set liveAddresses'), elsewhere: true };
 
   const ports = targetPorts(service, calls);
   if (ports.length === 0)

@@ -12,7 +12,7 @@ export type LiveCheck = Parameters<Probe>[0];
 export type Sighting =
   | { readonly kind: 'chain'; readonly who: string; readonly name: string; readonly chain: Bundle }
   | { readonly kind: 'failure'; readonly who: string; readonly cause: string }
-  | { readonly kind: 'nobody'; readonly why: string };
+  | { readonly kind: 'nobody'; readonly why: string; readonly elsewhere?: true | undefined };
 
 interface Finding {
   readonly reason: Served['reason'];

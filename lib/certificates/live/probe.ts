@@ -7,7 +7,7 @@ import { KubeError, type KubeErrorCode, requestFailure } from '../../kube/errors
 import { redact } from '../../kube/redact.js';
 import { systemCode } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
-import { type CertificateSpec, requiredNames } from '../plan/spec.js';
+import { requiredNames } from '../plan/spec.js';
 import type { Probe } from '../run.js';
 import { backendsOf, type Calls } from './backends.js';
 import { servedChain } from './handshake.js';
@@ -18,8 +18,16 @@ const HANDSHAKE_TIMEOUT = 10 * SECOND;
 /** A timeout or a broken connection is not among them: here it is most likely one node's. */
 const ENDS_THE_VISIT: readonly KubeErrorCode[] = ['Cancelled', 'Unauthorized', 'BadCredentials'];
 
-/** Shakes hands with every ready pod, or every configured address, and judges what they present. */
-export function probeThrough(connection: Connection): Probe {
+/** Shakes hands for one cluster, a few at a time. Rejects only with a failure of the whole cluster. */
+export interface Prober {
+  /** Dialled from here, under this server name. */
+  at(address: { readonly host: string; readonly port: number }, name: string): Promise<Sighting>;
+  /** Every ready pod, through the API server. */
+  behind(service: NamespacedName, calls: Calls): Promise<Sighting[]>;
+}
+
+/** `grant` says how to get a right that is missing. */
+export function proberFor(connection: Connection, grant: string): Prober {
   const inTurn = pLimit(AT_ONCE);
 
   function look(
@@ -37,50 +45,54 @@ export function probeThrough(connection: Connection): Probe {
         };
       } catch (error) {
         if (error instanceof KubeError && ENDS_THE_VISIT.includes(error.code)) throw error;
-        return { kind: 'failure', who, cause: explain(error) };
+        return { kind: 'failure', who, cause: explain(error, grant) };
       }
     });
   }
 
-  function atAddresses(spec: CertificateSpec): Promise<Sighting>[] {
-    const [name] = requiredNames(spec);
-    return spec.liveAddresses.map(({ host, port }) =>
-      look(`${isIPv6(host) ? `[${host}]` : host}:${port}`, name ?? host, () => connect(port, host)),
-    );
-  }
-
-  async function behind(service: NamespacedName, calls: Calls): Promise<Sighting[]> {
-    const { namespace, name } = service;
-    const backends = await backendsOf(connection, service, calls).catch(requestFailure);
-    if (backends instanceof KubeError)
-      return [{ kind: 'failure', who: `Service ${namespace}/${name}`, cause: explain(backends) }];
-    if ('none' in backends) return [{ kind: 'nobody', why: backends.none }];
-    return Promise.all(
-      backends.found.map(({ pod, port }) =>
-        look(`pod ${namespace}/${pod.name}:${port}`, `${name}.${namespace}.svc`, () =>
-          connection.portForward(pod, port),
+  return {
+    at: ({ host, port }, name) =>
+      look(`${isIPv6(host) ? `[${host}]` : host}:${port}`, name, () => connect(port, host)),
+    async behind(service, calls) {
+      const { namespace, name } = service;
+      const backends = await backendsOf(connection, service, calls).catch(requestFailure);
+      if (backends instanceof KubeError)
+        return [
+          { kind: 'failure', who: `Service ${namespace}/${name}`, cause: explain(backends, grant) },
+        ];
+      if ('none' in backends)
+        return [{ kind: 'nobody', why: backends.none, elsewhere: backends.elsewhere }];
+      return Promise.all(
+        backends.found.map(({ pod, port }) =>
+          look(`pod ${namespace}/${pod.name}:${port}`, `${name}.${namespace}.svc`, () =>
+            connection.portForward(pod, port),
+          ),
         ),
-      ),
-    );
-  }
+      );
+    },
+  };
+}
 
+/** Shakes hands with every ready pod, or every configured address, and judges what they present. */
+export function probeThrough(connection: Connection): Probe {
+  const prober = proberFor(connection, 'apply what `certrotor manifests --live` prints');
   return async (question) => {
     const { spec, targets } = question;
+    const [name] = requiredNames(spec);
     const calls = {
       ports: [...new Set(targets.flatMap(({ port }) => port ?? []))],
       shared: spec.services.length > 1,
     };
     const sightings =
       spec.liveAddresses.length > 0
-        ? await Promise.all(atAddresses(spec))
-        : (await Promise.all(spec.services.map((service) => behind(service, calls)))).flat();
+        ? await Promise.all(spec.liveAddresses.map((each) => prober.at(each, name ?? each.host)))
+        : (await Promise.all(spec.services.map((each) => prober.behind(each, calls)))).flat();
     return judge(sightings, question);
   };
 }
 
-function explain(error: unknown): string {
-  if (error instanceof KubeError && error.code === 'Forbidden')
-    return `${error.message}; apply what \`certrotor manifests --live\` prints`;
+function explain(error: unknown, grant: string): string {
+  if (error instanceof KubeError && error.code === 'Forbidden') return `${error.message}; ${grant}`;
   const message = error instanceof Error ? error.message : String(error);
   // OpenSSL's own messages are stack dumps.
   const cause = message.includes('SSL routines')

@@ -21,6 +21,10 @@ export function foreignOwner(
 const INSTALLERS =
   /^(certrotor|helm|tiller|kubectl|kustomize|argo|flux|kapp|kpt|tanka|timoni|werf|terraform|opentofu|pulumi|ansible|puppet|skaffold|spinnaker)/i;
 
+export function isInstaller(manager: string): boolean {
+  return INSTALLERS.test(manager);
+}
+
 /**
  * A controller that seems to look after an object, by an owner reference or a managed-by label.
  * That is evidence and no proof: it may only have created the object.
@@ -33,7 +37,7 @@ export function likelyController({
   const owner = ownerReferences.find(({ kind }) => kind !== 'Namespace');
   const [, manager] =
     Object.entries(labels).find(
-      ([key, value]) => /(^|\/)managed-by$/.test(key) && value && !INSTALLERS.test(value),
+      ([key, value]) => /(^|\/)managed-by$/.test(key) && value && !isInstaller(value),
     ) ?? [];
   return manager ?? (owner && brief(`${owner.kind} ${owner.name}`));
 }

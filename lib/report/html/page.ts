@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { formatShard, type Shard } from '../../clusters/shard.js';
-import { isFailure, STATES } from '../../job/result.js';
+import { isFailure, type Result, STATES } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
 import { plural } from '../../util/words.js';
 import { soonestExpiry, worstFirst } from '../summary.js';
@@ -13,34 +13,59 @@ const hash = (text: string): string =>
   `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
 
 /** The page's own script and style, and nothing else. */
-export const CONTENT_SECURITY_POLICY = [
-  "default-src 'none'",
-  `script-src ${hash(SCRIPT)}`,
-  `style-src ${hash(STYLE)}`,
-  "base-uri 'none'",
-  "form-action 'none'",
-].join('; ');
+function policyFor(style: string): string {
+  return [
+    "default-src 'none'",
+    `script-src ${hash(SCRIPT)}`,
+    `style-src ${hash(style)}`,
+    "base-uri 'none'",
+    "form-action 'none'",
+  ].join('; ');
+}
 
-/** One page that loads nothing. Its script only filters: every row can be read without it. */
-export function formatHtml(
-  results: readonly Shown[],
-  { now, shard }: { readonly now: number; readonly shard?: Shard | undefined },
-): string {
+export const CONTENT_SECURITY_POLICY = policyFor(STYLE);
+
+const HEADINGS = ['State', 'Name', 'Cluster', 'Lifetime left', 'Next step', 'Reason'];
+
+export interface PageOptions {
+  readonly now: number;
+  readonly shard?: Shard | undefined;
+}
+
+export interface PageContent {
+  readonly heading: string;
+  readonly facts: string;
+  readonly main: Markup | undefined;
+  /** Added to the common style. It is not escaped. */
+  readonly style?: string;
+}
+
+export function formatHtml(results: readonly Shown[], options: PageOptions): string {
+  const { now } = options;
   const sorted = worstFirst(results);
-  const title = headline(sorted) + (shard ? ` in shard ${formatShard(shard)}` : '');
   const facts =
     sorted.length === 0
       ? 'No sweep has ended yet, or nothing applies to the selected clusters.'
       : `${plural(new Set(sorted.map(({ cluster }) => cluster)).size, 'cluster')}. ${soonestExpiry(sorted, now) ?? ''}`;
+  const main = listing(sorted, HEADINGS, (result) => rowOf(result, now));
+  return pageOf({ heading: headline(sorted), facts, main }, options);
+}
+
+/** One page that loads nothing. Its script only filters: every row can be read without it. */
+export function pageOf(
+  { heading, facts, main, style = '' }: PageContent,
+  { now, shard }: PageOptions,
+): string {
+  const title = heading + (shard ? ` in shard ${formatShard(shard)}` : '');
   return markup`<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="${CONTENT_SECURITY_POLICY}">
+<meta http-equiv="Content-Security-Policy" content="${policyFor(STYLE + style)}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="referrer" content="no-referrer">
 <title>${title} · certrotor</title>
-<style>${{ html: STYLE }}</style>
+<style>${{ html: STYLE + style }}</style>
 </head>
 <body>
 <header>
@@ -49,7 +74,7 @@ export function formatHtml(
 <p class="facts">${facts}</p>
 </header>
 <main>
-${sorted.length > 0 ? listing(sorted, now) : undefined}
+${main}
 </main>
 <script>${{ html: SCRIPT }}</script>
 </body>
@@ -68,7 +93,13 @@ function number(count: number): string {
   return count.toLocaleString('en');
 }
 
-function listing(results: readonly Shown[], now: number): Markup {
+/** The table, with its filter. */
+export function listing<T extends Result>(
+  results: readonly T[],
+  headings: readonly string[],
+  row: (result: T) => Markup,
+): Markup | undefined {
+  if (results.length === 0) return undefined;
   const toggles = STATES.flatMap((state) => {
     const { length } = results.filter((result) => result.state === state);
     if (length === 0) return [];
@@ -80,9 +111,9 @@ function listing(results: readonly Shown[], now: number): Markup {
 <output></output>
 </div>
 <table>
-<thead><tr><th>State</th><th>Name</th><th>Cluster</th><th>Lifetime left</th><th>Next step</th><th>Reason</th></tr></thead>
+<thead><tr>${headings.map((heading) => markup`<th>${heading}</th>`)}</tr></thead>
 <tbody>
-${results.map((result) => rowOf(result, now))}</tbody>
+${results.map(row)}</tbody>
 </table>
 <button id="more" type="button" hidden></button>
 <p id="none" hidden>Nothing matches. Escape clears the filter.</p>`;

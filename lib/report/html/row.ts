@@ -30,7 +30,7 @@ export function rowOf(result: Shown, now: number): Markup {
 `;
 }
 
-function lifetime(result: Result, now: number): Markup | undefined {
+export function lifetime(result: Result, now: number): Markup | undefined {
   const [notBefore, notAfter] = [result.notBefore, expiryOf(result)];
   if (notAfter === undefined) return undefined;
   const text = notAfter > now ? roughly(notAfter - now) : `expired ${relativeTime(notAfter, now)}`;
@@ -63,6 +63,6 @@ ${rest.length > 0 ? markup`<pre>${rest.join('\n')}</pre>` : undefined}\
 ${advice === undefined ? undefined : markup`<p class="advice">${advice}</p>`}`;
 }
 
-function warnings({ warnings = [] }: Result): Markup[] {
+export function warnings({ warnings = [] }: Result): Markup[] {
   return warnings.map((warning) => markup`<p class="advice">Warning: ${warning}</p>`);
 }

@@ -1,0 +1,52 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { messageOf } from '../../../lib/util/errors.js';
+import { DAY, parseDuration } from '../../../lib/util/time.js';
+import { type AddCommand, examples } from '../command.js';
+import type { ScanFlags } from '../scan.js';
+
+function duration(text: string): number {
+  try {
+    return parseDuration(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error)}.`);
+  }
+}
+
+export const addScan: AddCommand = (program, { host, flags, conclude }) => {
+  program
+    .command('scan')
+    .summary('tell which webhooks will break, when, and how badly; needs no configuration')
+    .description(
+      "Judges each server that an API server calls: what expires first, who owns it, whether anything renews it, and what fails with it. Looks in the clusters of --kubeconfig, else of the configuration if there is one, else in kubectl's current context. Works without access to Secrets, and says what it could not see. Never writes.",
+    )
+    .option('--kubeconfig <path>', 'every context of this file, or of the files in this folder')
+    .addOption(
+      new Option('--within <duration>', 'how soon an expiry that nothing renews is Due')
+        .argParser(duration)
+        .default(30 * DAY, '30d'),
+    )
+    .option('--live', 'also check what each ready pod really serves')
+    .option<string[] | undefined>(
+      '--dial <glob>',
+      'with --live, connect from here to the URL webhooks whose host matches; repeatable',
+      (glob, earlier = []) => [...earlier, glob],
+    )
+    .addHelpText(
+      'after',
+      examples(
+        { does: 'The current context', run: 'scan' },
+        { does: 'A fleet, a quarter ahead', run: 'scan --kubeconfig ./clusters --within 90d' },
+        { does: 'What the pods serve, as a page', run: 'scan --live -o html > scan.html' },
+        { does: 'For a spreadsheet', run: 'scan -o csv > scan.csv' },
+      ),
+    )
+    .action(async (options: ScanFlags, command: Command) => {
+      const { kubeconfig, live, dial } = options;
+      if (kubeconfig === '') command.error('error: --kubeconfig is empty');
+      if (kubeconfig && flags().config)
+        command.error('error: give --kubeconfig or --config, not both');
+      if (dial && !live) command.error('error: --dial needs --live');
+      const { scan } = await import('../scan.js');
+      conclude(await scan({ ...flags(), ...options }, host));
+    });
+};

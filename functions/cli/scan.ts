@@ -1,0 +1,45 @@
+import { scanCluster } from '../../lib/certificates/discovery/scan/scan.js';
+import { loadFleet } from '../../lib/clusters/fleet.js';
+import { isFailure } from '../../lib/job/result.js';
+import { formatScanCsv, formatScanJson } from '../../lib/report/scan/data.js';
+import { formatScanHtml } from '../../lib/report/scan/page.js';
+import { formatScanTable } from '../../lib/report/scan/table.js';
+import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
+import { globMatcher } from '../../lib/util/glob.js';
+import { plural } from '../../lib/util/words.js';
+import type { CommonFlags, ExitStatus, Host } from './command.js';
+import { findSettings } from './fleet-settings.js';
+
+export interface ScanFlags {
+  readonly kubeconfig?: string;
+  readonly within: number;
+  readonly live?: boolean;
+  readonly dial?: readonly string[];
+}
+
+export async function scan(
+  flags: CommonFlags & ScanFlags,
+  { env, stdout, stderr, clock, signal }: Host,
+): Promise<ExitStatus> {
+  const { selection, shard, within, output, verbose, dial = [] } = flags;
+  const settings = await findSettings(flags, env);
+  const { chosen, sessions } = await loadFleet(settings, { env, clock }, selection, shard);
+  const live = flags.live ? { mayDial: globMatcher(dial) } : undefined;
+  const visit = sessions.visitor({ signal });
+
+  const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
+  let done = 0;
+  line?.show(() => `${done} of ${plural(chosen.length, 'cluster')} done`);
+  const each = chosen.map((cluster) =>
+    visit(cluster, (stay) => scanCluster(stay, { within, live, clock })).finally(() => done++),
+  );
+  const results = (await Promise.all(each).finally(() => line?.clear())).flat();
+
+  const about = { now: clock.now(), within, clusters: chosen.length };
+  if (output === 'json') stdout.write(formatScanJson(results));
+  else if (output === 'csv') stdout.write(formatScanCsv(results));
+  else if (output === 'html') stdout.write(formatScanHtml(results, { ...about, shard }));
+  else
+    stdout.write(formatScanTable(results, { ...about, verbose, paint: painterFor(stdout, env) }));
+  return results.some(isFailure) ? 'failed' : 'fine';
+}

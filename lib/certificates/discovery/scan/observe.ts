@@ -1,0 +1,93 @@
+// Reads what there is to know of each server in one cluster.
+
+import { z } from 'zod';
+import type { KubeApi, NamespacedName, Resource } from '../../../kube/api.js';
+import type { Connection } from '../../../kube/client.js';
+import { KubeError, requestFailure } from '../../../kube/errors.js';
+import { memoize } from '../../../util/memo.js';
+import { proberFor } from '../../live/probe.js';
+import { type FoundServer, portOf } from '../servers.js';
+import { readCertificate } from './cert-manager.js';
+import { type Answers, type Details, markedObjects, type Observation } from './observation.js';
+import { lookAtSecret, readLeniently } from './secret.js';
+
+export interface LiveOptions {
+  /** Whoever can write to a cluster chooses a URL's host, so each needs the user's consent. */
+  readonly mayDial: (host: string) => boolean;
+}
+
+const slice = z.object({
+  endpoints: z
+    .array(z.object({ conditions: z.object({ ready: z.boolean().nullish() }).optional() }))
+    .nullish(),
+});
+const ENDPOINT_SLICES: Resource<z.infer<typeof slice>> = {
+  kind: 'EndpointSlice',
+  apiVersion: 'discovery.k8s.io/v1',
+  plural: 'endpointslices',
+  schema: slice,
+};
+
+/** A Service with no slice at all may be an ExternalName, which needs none. */
+async function lacksEndpoints(api: KubeApi, { namespace, name }: NamespacedName): Promise<boolean> {
+  const labelSelector = `kubernetes.io/service-name=${name}`;
+  const slices = await api.list(ENDPOINT_SLICES, { namespace, labelSelector });
+  const all = slices.flatMap(({ endpoints }) => endpoints ?? []);
+  return slices.length > 0 && all.every(({ conditions }) => conditions?.ready === false);
+}
+
+const BY_URL = {
+  kind: 'none',
+  why: 'it is called by URL, and only --live with --dial and its host contacts it',
+} as const;
+
+/** Rejects only with a failure of the whole cluster. */
+export function observerFor(
+  api: Connection,
+  details: ReadonlyMap<string, Details>,
+  live: LiveOptions | undefined,
+): (server: FoundServer) => Promise<Observation> {
+  const readerOf = memoize(Infinity, (namespace) => readLeniently(api, namespace));
+  const prober = proberFor(api, 'grant that, or leave out --live');
+
+  /** Each port may have a certificate of its own. */
+  async function ask({ service, callers }: FoundServer): Promise<Answers[]> {
+    const [{ host } = { host: '' }] = callers;
+    if (!live || !(service ?? live.mayDial(host))) return [];
+    const each = [...new Set(callers.map(portOf))].map(async (port) => ({
+      callers: callers.filter((caller) => portOf(caller) === port),
+      sightings: service
+        ? await prober.behind(service, { ports: [port], shared: false })
+        : [await prober.at({ host, port }, host)],
+    }));
+    return Promise.all(each);
+  }
+
+  async function behind(
+    server: FoundServer,
+    service: NamespacedName,
+  ): Promise<Pick<Observation, 'sight' | 'secret' | 'hasNoEndpoint' | 'unseen'>> {
+    const reader = readerOf(service.namespace);
+    const [look, lacks] = await Promise.all([
+      lookAtSecret(reader, service, server.callers),
+      lacksEndpoints(api, service).catch(requestFailure),
+    ]);
+    // What the pods mount matters only in choosing among Secrets that can be read.
+    const refusals = [...reader.refusals].filter(([what]) => look.secret ?? what === 'Service');
+    if (lacks instanceof KubeError) refusals.push(['endpoints', lacks.message]);
+    const unseen = refusals.sort().map(([what, why]) => `its ${what}: ${why}`);
+    return { ...look, hasNoEndpoint: lacks === true, unseen };
+  }
+
+  return async (server) => {
+    const { service } = server;
+    const found = service ? await behind(server, service) : { sight: BY_URL, unseen: [] };
+    const known = { ...found, server, details };
+    if (found.sight.kind === 'no-service') return { ...known, answers: [] };
+    const [certificate, answers] = await Promise.all([
+      readCertificate(api, markedObjects(known)),
+      ask(server),
+    ]);
+    return { ...known, certificate, answers };
+  };
+}

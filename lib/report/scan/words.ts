@@ -1,0 +1,152 @@
+// What every format says of a scanned server, in the same words.
+
+import type {
+  Findings,
+  Grounded,
+  Impact,
+  Renewal,
+  ScanResult,
+} from '../../certificates/discovery/scan/result.js';
+import { STATES } from '../../job/result.js';
+import { formatDuration } from '../../util/time.js';
+import { listOf, plural } from '../../util/words.js';
+import { soonestExpiry, worstFirst } from '../summary.js';
+
+const RESOURCES_NAMED = 6;
+const RULES_NAMED = 4;
+
+export interface ScanReport {
+  readonly now: number;
+  readonly within: number;
+  /** How many were scanned. One without webhooks has no result. */
+  readonly clusters: number;
+}
+
+/** Worst first, and within a state the soonest to expire. */
+export function byUrgency(results: readonly ScanResult[]): ScanResult[] {
+  const end = ({ notAfter = Number.MAX_SAFE_INTEGER }: ScanResult): number => notAfter;
+  return worstFirst(results).sort(
+    (a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || end(a) - end(b),
+  );
+}
+
+export const ROLES = { leaf: 'leaf', ca: 'CA' } as const;
+
+const RENEWALS: Readonly<Record<Renewal['status'], string>> = {
+  automatic: 'automatic',
+  overdue: 'overdue',
+  none: 'nothing renews it',
+  unknown: 'unknown',
+};
+
+export interface Statement extends Grounded {
+  readonly label: string;
+  readonly value: string;
+}
+
+/** A Secret that the pods are seen to need is in the message already. */
+export function statements({ owner, renewal, secret }: Findings): Statement[] {
+  return [
+    { ...owner, label: 'Owner', value: owner.name },
+    { ...renewal, label: 'Renewal', value: RENEWALS[renewal.status] },
+    ...(secret?.inferred ? [{ ...secret, label: 'Secret', value: secret.name }] : []),
+  ];
+}
+
+/** Where only some callers fail, theirs is the impact that matters. */
+function affected({ callers }: Findings): readonly Impact[] {
+  const failing = callers.filter((caller) => caller.failing);
+  return failing.length > 0 ? failing : callers;
+}
+
+/** Undefined: none is known to fail closed, and not all are known to fail open. */
+export function failsClosed(findings: Findings): boolean | undefined {
+  const each = affected(findings).map((caller) => caller.failsClosed);
+  if (each.includes(true)) return true;
+  return each.includes(undefined) ? undefined : false;
+}
+
+export function policyOf(findings: Findings): string {
+  const isClosed = failsClosed(findings);
+  if (isClosed === undefined) return 'unknown';
+  return isClosed ? 'fails closed' : 'fails open';
+}
+
+function requests(webhooks: readonly Impact[]): string {
+  const byOperations = new Map<string, Set<string>>();
+  for (const { operations, resources } of webhooks.flatMap(({ rules }) => rules)) {
+    const key = operations.includes('*') ? 'any operation' : listOf(operations);
+    const known = byOperations.get(key) ?? new Set<string>();
+    for (const resource of resources) known.add(resource.replace(/^\*\.\*(\/\*)?$/, 'everything'));
+    byOperations.set(key, known);
+  }
+  const parts = Array.from(
+    byOperations,
+    ([operations, resources]) => `${operations} on ${listOf([...resources], RESOURCES_NAMED)}`,
+  );
+  const more = parts.length - RULES_NAMED;
+  const where = webhooks.every(({ narrowed }) => narrowed) ? ', where its selectors match' : '';
+  return [...parts.slice(0, RULES_NAMED), ...(more > 0 ? [`${more} more`] : [])].join('; ') + where;
+}
+
+/** What stops when the calls fail, in a sentence for each kind of caller. */
+export function impactOf(findings: Findings): string[] {
+  const callers = affected(findings);
+  const of = (kind: Impact['kind']): Impact[] => callers.filter((each) => each.kind === kind);
+  const names = (some: readonly Impact[]): string => listOf(some.map(({ name }) => name));
+  const webhooks = callers.filter(({ kind }) => kind.endsWith('WebhookConfiguration'));
+  const ruled = webhooks.filter(({ rules }) => rules.length > 0);
+  const sentences: [readonly Impact[], (some: readonly Impact[]) => string][] = [
+    [ruled.filter((each) => each.failsClosed), (some) => `Refuses ${requests(some)}.`],
+    [
+      ruled.filter((each) => !each.failsClosed),
+      (some) => `Skips the webhook for ${requests(some)}.`,
+    ],
+    [
+      of('CustomResourceDefinition'),
+      (some) =>
+        `Objects of ${names(some)} cannot be read or written in another version than the stored one.`,
+    ],
+    [
+      of('APIService'),
+      (some) =>
+        `The API ${names(some)} does not answer, which can also hold up the deletion of namespaces.`,
+    ],
+    [of('Provider'), (some) => `Gatekeeper gets no data from ${names(some)}.`],
+    [
+      webhooks.filter((each) => each.failsClosed === undefined),
+      (some) => `The rules of ${names(some)} could not be read.`,
+    ],
+  ];
+  const told = sentences.flatMap(([some, tell]) => (some.length > 0 ? tell(some) : []));
+  return told.length > 0 ? told : ['None: its webhooks have no rules.'];
+}
+
+/** The blind spots that the message does not tell of already. */
+export function untold({ message, server }: ScanResult): string[] {
+  return (server?.unseen ?? []).filter((each) => !message.includes(each.replace(/^.*?: /, '')));
+}
+
+/** The closing sentences. */
+export function overview(results: readonly ScanResult[], report: ScanReport): string[] {
+  const servers = results.filter(({ kind }) => kind === 'Certificate');
+  const clusters = plural(report.clusters, 'cluster');
+  if (results.length === 0)
+    return [
+      `Nothing is called by the API server of ${clusters}: no webhook, conversion or aggregated API.`,
+    ];
+  const [first] = servers
+    .filter(({ notAfter }) => notAfter !== undefined)
+    .sort((a, b) => (a.notAfter ?? 0) - (b.notAfter ?? 0));
+  const blind = servers.filter(
+    ({ server, reason }) =>
+      server?.seen === 'nowhere' &&
+      !['NotVerified', 'NotInstalled', 'ServiceMissing'].includes(reason),
+  ).length;
+  return [
+    `${plural(servers.length, 'server')} in ${clusters}, looking ${formatDuration(report.within)} ahead.`,
+    first && soonestExpiry([first], first.server?.now ?? report.now),
+    blind > 0 &&
+      `The certificate of ${plural(blind, 'server')} was not seen, and may expire before what is shown.`,
+  ].filter((line) => typeof line === 'string');
+}
