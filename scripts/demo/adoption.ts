@@ -36,7 +36,7 @@ export async function adopt({
   owners,
 }: MixedCluster): Promise<Adoption> {
   console.log(
-    '\n4. A third cluster has the layouts of cert-controller, certgen, kubebuilder, Kyverno and Istio.',
+    '\n5. A third cluster has the layouts of cert-controller, certgen, kubebuilder, Kyverno and Istio.',
   );
   console.log(
     "   Stand-ins for cert-controller and Kyverno's operator keep writing their caBundles.",
@@ -53,6 +53,7 @@ export async function adopt({
     adoptable.every(({ pod }, index) => !trusts(oldBundles[index] ?? '', pod.serving() ?? ''));
 
   async function work(): Promise<void> {
+    await show(folder, 'scan --kubeconfig kubeconfig --within 90d');
     const managed = await discover(folder);
     await show(folder, 'reconcile');
     console.log();

@@ -12,6 +12,7 @@ function howToTry(folder: string): string {
 The fleet is still running. In another terminal, in this folder:
 
   export CERTROTOR_CONFIG=${shellQuote(join(folder, 'certrotor.yaml'))}
+  ${certrotor} scan -o html > scan.html
   ${certrotor} status
   ${certrotor} rotate shop --ca --wait
   kubectl --kubeconfig ${shellQuote(join(folder, 'kubeconfig'))} -n shop get secrets,events

@@ -6,7 +6,7 @@ import { report, show } from './terminal.js';
 
 const callsTo = (...shops: Install[]) => shops.flatMap((shop) => Object.values(shop.calls));
 
-/** Plays the four scenes. Returns the count for all the time in which no request should fail. */
+/** Plays the five scenes. Returns the count for all the time in which no request should fail. */
 export async function tellStory({ folder, eu, us, mixed }: DemoFleet): Promise<Adoption> {
   const counts: Count[] = [];
 
@@ -18,8 +18,11 @@ export async function tellStory({ folder, eu, us, mixed }: DemoFleet): Promise<A
     report(label, count);
   }
 
+  console.log('\n1. With a kubeconfig and nothing else: which webhooks will break, and how badly?');
+  await certrotor('scan --kubeconfig kubeconfig');
+
   console.log(
-    '\n1. The certificate in prod-eu expires in three days, and its CA key is long gone.',
+    '\n2. The certificate in prod-eu expires in three days, and its CA key is long gone.',
   );
   await counted('during the renewal', async () => {
     await certrotor('status');
@@ -27,7 +30,7 @@ export async function tellStory({ folder, eu, us, mixed }: DemoFleet): Promise<A
     await eu.untilReloaded();
   });
 
-  console.log('\n2. An upgrade wipes the caBundle of the admission webhooks in prod-us.');
+  console.log('\n3. An upgrade wipes the caBundle of the admission webhooks in prod-us.');
   await us.setBundles('', ['validating', 'mutating']);
   await us.untilRefused();
   const outage = await underTraffic([us.calls.admission], () => certrotor('status', 1));
@@ -37,7 +40,7 @@ export async function tellStory({ folder, eu, us, mixed }: DemoFleet): Promise<A
   await counted('after the repair', () => certrotor('status'));
 
   console.log(
-    '\n3. Both CAs are replaced. One pod sees its Secret late, and the other never does.',
+    '\n4. Both CAs are replaced. One pod sees its Secret late, and the other never does.',
   );
   await counted('during the CA rotation', async () => {
     await certrotor('rotate shop --ca --wait');

@@ -18,6 +18,7 @@ import {
   valuesOf,
 } from '../../support/secrecy.js';
 import { startServe } from '../../support/serve.js';
+import { extraWebhook } from '../../support/webhook/callers.js';
 import { install } from '../../support/webhook/install.js';
 
 const { plane, admin, test } = await useCluster();
@@ -209,8 +210,9 @@ test('no credential of a failing cluster is shown by any command, or by serve', 
     expect(`${name} ${about(name)?.state}`).toMatch(/ (Broken|Unreachable)$/);
   for (const name of Object.keys(echoing)) expect(about(name).message).toContain('echo: ');
   expect(gateway.keysSeen()).toBeGreaterThanOrEqual(forms.length);
-  for (const command of ['plan', 'status -o html', 'clusters'])
+  for (const command of ['plan', 'status -o html', 'clusters', 'scan', 'scan -o html'])
     expect((await run(command)).code).toBe(1);
+  expect((await run('scan -o csv')).stdout).toContain('echo: ');
   expect((await run('discover --kubeconfig clusters/reads-base64')).code).not.toBe(0);
 
   const sink = await startSink(500);
@@ -321,6 +323,38 @@ test('no key is shown when writes succeed, are denied, or meet a corrupt record'
   const { items: events } = await admin.get('/api/v1/events');
   expect(events.filter(({ source }: Json) => source?.component === 'certrotor')).not.toEqual([]);
   search.saw('Kubernetes Events', events);
+
+  expect(search.leaks()).toEqual([]);
+});
+
+test('scan shows no key, and nothing of an annotation or a URL that may hold a secret', async () => {
+  const { search, run, results } = await workplace();
+  const shop = await install(plane, { layout: 'cert-controller', targets: ['validating'] });
+  onTestFinished(shop.remove);
+  const secret = await admin.get(shop.secretPath);
+  expect(await search.plantKeysIn('stored key', valuesOf(secret))).toBe(2);
+  const annotations = {
+    'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify(secret),
+    'cert-manager.io/certificate-name': shop.original.leaf.key,
+  };
+  await admin.merge(shop.secretPath, { metadata: { annotations } });
+  const byUrl = extraWebhook(shop, 'url', {
+    url: `https://localhost:${shop.pod.port}/${search.plant('token in a path')}`,
+  });
+  await admin.patch(shop.target('validating').path, [
+    { op: 'add', path: '/webhooks/-', value: byUrl },
+    { op: 'add', path: '/webhooks/1/clientConfig/caBundle', value: encode(shop.original.ca.key) },
+  ]);
+  const scan = 'scan --kubeconfig clusters --live --dial localhost';
+
+  expect(await results(scan)).toEqual(
+    expect.arrayContaining([
+      expect.objectContaining({ name: `${shop.namespace}/webhook`, seen: 'secret' }),
+      expect.objectContaining({ name: 'localhost', seen: 'live', reason: 'CABundleMissing' }),
+    ]),
+  );
+  for (const format of ['table', 'csv', 'html'])
+    expect((await run(`${scan} -o ${format}`)).stdout).toContain(`${shop.namespace}/tls`);
 
   expect(search.leaks()).toEqual([]);
 });

@@ -84,7 +84,8 @@ function ofSecret(
       ? { ...stored, state: 'Broken', reason: 'KeyMismatch', message, failing: server.callers }
       : stored;
   if (!isOverruled) return [finding];
-  if (finding.state !== 'Broken' || secret?.facts.mount !== 'required') return [];
+  const isLikely = secret?.facts.mount === 'required' || secret?.facts.trust === 'trusted';
+  if (finding.state !== 'Broken' || !isLikely) return [];
   const later = `What is served works. Once the pods load the Secret: ${finding.message}`;
   return [{ state: 'Due', reason: finding.reason, message: later }];
 }

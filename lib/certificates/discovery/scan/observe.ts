@@ -36,10 +36,10 @@ async function lacksEndpoints(api: KubeApi, { namespace, name }: NamespacedName)
   return slices.length > 0 && all.every(({ conditions }) => conditions?.ready === false);
 }
 
-const BY_URL = {
-  kind: 'none',
-  why: 'it is called by URL, and only --live with --dial and its host contacts it',
-} as const;
+function byUrl(isDialled: boolean): Pick<Observation, 'sight' | 'unseen'> {
+  const hint = isDialled ? '' : ', which is contacted only with --live --dial HOST';
+  return { sight: { kind: 'none', why: `it is called by a URL${hint}` }, unseen: [] };
+}
 
 /** Rejects only with a failure of the whole cluster. */
 export function observerFor(
@@ -50,10 +50,13 @@ export function observerFor(
   const readerOf = memoize(Infinity, (namespace) => readLeniently(api, namespace));
   const prober = proberFor(api, 'grant that, or leave out --live');
 
+  const mayDial = ({ callers }: FoundServer): boolean => callers.some(({ host }) => live?.mayDial(host));
+
   /** Each port may have a certificate of its own. */
-  async function ask({ service, callers }: FoundServer): Promise<Answers[]> {
-    const [{ host } = { host: '' }] = callers;
-    if (!live || !(service ?? live.mayDial(host))) return [];
+  async function ask(server: FoundServer): Promise<Answers[]> {
+    const { service, callers } = server;
+    const host = callers[0]?.host ?? '';
+    if (!live || !(service ?? mayDial(server))) return [];
     const each = [...new Set(callers.map(portOf))].map(async (port) => ({
       callers: callers.filter((caller) => portOf(caller) === port),
       sightings: service
@@ -81,7 +84,7 @@ export function observerFor(
 
   return async (server) => {
     const { service } = server;
-    const found = service ? await behind(server, service) : { sight: BY_URL, unseen: [] };
+    const found = service ? await behind(server, service) : byUrl(mayDial(server));
     const known = { ...found, server, details };
     if (found.sight.kind === 'no-service') return { ...known, answers: [] };
     const [certificate, answers] = await Promise.all([

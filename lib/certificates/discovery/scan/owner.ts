@@ -3,7 +3,6 @@
 import type { Metadata } from '../../../kube/resources/metadata.js';
 import { isInstaller, likelyController } from '../../../kube/resources/ownership.js';
 import { type Bundle, union } from '../../../pki/bundle.js';
-import type { Certificate } from '../../../pki/certificate.js';
 import { paths } from '../../../pki/chain.js';
 import { isOurs } from '../../../pki/spec.js';
 import { brief } from '../../../util/words.js';
@@ -44,13 +43,10 @@ function byMark(kind: OwnerKind, name: string, mark: RegExp, { states = false } 
     })[0];
 }
 
-function byCa(
-  kind: OwnerKind,
-  name: string,
-  shape: string,
-  fits: (ca: Certificate) => boolean,
-): Detector {
-  return ({ cas }) => cas.some(fits) && guess(kind, name, `its CA has ${shape}`);
+function byOrganization(kind: OwnerKind, name: string, organization: string): Detector {
+  return ({ cas }) =>
+    cas.some(({ subject }) => subject.includes(organization)) &&
+    guess(kind, name, `its CA's subject has ${organization}`);
 }
 
 const issuedByUs: Detector = ({ secret, cas }) => {
@@ -67,6 +63,17 @@ const adoptedByUs: Detector = (clues) => {
   if (!secret) return byMark('certrotor', 'certrotor', CERTROTOR_MARK)(clues);
   const evidence = `the Secret ${secret.id} has a record beside it`;
   return secret.hasRecord && guess('certrotor', 'certrotor', evidence);
+};
+
+/** Other tools name a CA in this way too, so it takes the Secret's layout or the serial as well. */
+const certController: Detector = ({ cas, secret }) => {
+  const own = cas.filter(({ subject, names }) => names.dns.some((name) => subject.includes(name)));
+  const fits = secret
+    ? own.length > 0 && secret.facts.caKey.at === 'usual'
+    : own.some(({ serial }) => serial.every((byte) => byte === 0));
+  const more = secret ? "its key in the Secret's ca.key" : 'the serial number 0';
+  const evidence = `its CA has its own name as a DNS name, and ${more}`;
+  return fits && guess('cert-controller', 'cert-controller', evidence);
 };
 
 const controlled: Detector = ({ objects }) =>
@@ -113,19 +120,9 @@ const DETECTORS: readonly Detector[] = [
   byMark('cloud', 'GKE', /^components\.gke\.io\/component-name$/),
   byMark('cloud', 'EKS', /^eks\.amazonaws\.com\/component$/),
   byMark('cloud', 'AKS', /^kubernetes\.azure\.com\/managedby$/),
-  byCa(
-    'cert-controller',
-    'cert-controller',
-    'the serial number 0, and its own name as a DNS name',
-    ({ serial, subject, names }) =>
-      serial.every((byte) => byte === 0) && names.dns.some((name) => subject.includes(name)),
-  ),
-  byCa('certgen', 'a kube-webhook-certgen Job', 'the subject O=nil1', ({ subject }) =>
-    subject.includes('nil1'),
-  ),
-  byCa('operator', KNATIVE, 'the subject O=knative.dev', ({ subject }) =>
-    subject.includes('knative.dev'),
-  ),
+  certController,
+  byOrganization('certgen', 'a kube-webhook-certgen Job', 'nil1'),
+  byOrganization('operator', KNATIVE, 'knative.dev'),
   controlled,
   injecting,
   keepsCa,

@@ -23,9 +23,11 @@ const infer = (status: Renewal['status'], evidence: string): Renewal => ({
 });
 const unknown = (evidence: string): Renewal => ({ status: 'unknown', inferred: false, evidence });
 
-/** By an owner that acts with a third of the lifetime left, or with `most` if that is less. */
-function byHabit({ owner, expiry, now }: RenewalQuestion, most = Infinity): Renewal {
-  const lead = Math.min(most, (expiry.notAfter - expiry.notBefore) / 3);
+/** By an owner that usually acts with `lead` left. Most leave a third of the lifetime. */
+function byHabit(
+  { owner, expiry, now }: RenewalQuestion,
+  lead = (expiry.notAfter - expiry.notBefore) / 3,
+): Renewal {
   const at = expiry.notAfter - lead;
   const isLate = now > at + Math.min(DAY, lead / 10);
   const evidence = isLate
