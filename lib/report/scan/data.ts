@@ -34,7 +34,11 @@ function published(server: Findings): object {
       kind,
       failing,
       failsClosed: failsClosed ?? null,
-      rules: rules.map(({ operations, resources }) => ({ operations, resources })),
+      rules: rules.map(({ operations, apiGroups, resources }) => ({
+        operations,
+        apiGroups,
+        resources,
+      })),
       narrowed,
     })),
     seen,

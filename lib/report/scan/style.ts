@@ -6,7 +6,7 @@ export const SCAN_STYLE = `
 }
 .timeline ol { padding: 0 }
 .timeline li {
-  display: grid; grid-template-columns: minmax(0, 20rem) minmax(0, 1fr) 5.5rem; gap: 0 1rem; align-items: center;
+  display: grid; grid-template-columns: minmax(0, 23rem) minmax(0, 1fr) 5.5rem; gap: 0 1rem; align-items: center;
 }
 .timeline span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
 .timeline small { display: inline }
@@ -28,7 +28,7 @@ figcaption { margin-top: .375rem }
 em { border: 1px dashed var(--soft); color: var(--soft) }
 
 @media (min-width: 62.01rem) {
-  tr { grid-template-columns: 6.75rem minmax(0, 1.3fr) 11rem minmax(0, 1.7fr) minmax(0, 2.6fr) }
+  tr { grid-template-columns: 6.75rem minmax(0, 1.3fr) 12.5rem minmax(0, 1.7fr) minmax(0, 2.6fr) }
 }
 @media (max-width: 62rem) {
   .owner { grid-column: 1 / -1; order: 1 }

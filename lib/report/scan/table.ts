@@ -34,7 +34,7 @@ export function formatScanTable(results: readonly ScanResult[], options: ScanTab
     return length > 0 ? `${length} ${state}` : [];
   });
   const lines = [
-    ...(groups.length > 0 ? [...columns(HEADINGS, groups.map(rowOf), options.paint), ''] : []),
+    ...(groups.length > 0 ? columns(HEADINGS, groups.map(rowOf), options.paint) : []),
     ...(groups.length < results.length
       ? ['Equal results share a row. Add --verbose to see each.']
       : []),
@@ -56,6 +56,7 @@ function detailsOf(result: ScanResult): string[] {
     ),
     ...untold(result).map((what) => labelled('Not seen', `${what}.`)),
     ...warnings.map((warning) => labelled('Warning', warning)),
+    '',
   ];
 }
 

@@ -7,6 +7,7 @@ import type {
   Renewal,
   ScanResult,
 } from '../../certificates/discovery/scan/result.js';
+import type { Rule } from '../../certificates/discovery/scan/observation.js';
 import { STATES } from '../../job/result.js';
 import { formatDuration } from '../../util/time.js';
 import { listOf, plural } from '../../util/words.js';
@@ -14,6 +15,7 @@ import { soonestExpiry, worstFirst } from '../summary.js';
 
 const RESOURCES_NAMED = 6;
 const RULES_NAMED = 4;
+const LONGEST_GROUPS = 253;
 
 export interface ScanReport {
   readonly now: number;
@@ -72,12 +74,22 @@ export function policyOf(findings: Findings): string {
   return isClosed ? 'fails closed' : 'fails open';
 }
 
+/** As kubectl names them, with several groups in braces: `deployments.{apps, extensions}/scale`. */
+function resourcesOf({ apiGroups, resources }: Rule): string[] {
+  const groups = listOf(apiGroups.map((group) => group || 'core')).slice(0, LONGEST_GROUPS);
+  const suffix = apiGroups.length > 1 ? `.{${groups}}` : apiGroups[0] ? `.${groups}` : '';
+  return resources.map((resource) =>
+    resource.replace(/\/|$/, (end) => suffix + end).replace(/^\*\.\*(\/\*)?$/, 'everything'),
+  );
+}
+
 function requests(webhooks: readonly Impact[]): string {
   const byOperations = new Map<string, Set<string>>();
-  for (const { operations, resources } of webhooks.flatMap(({ rules }) => rules)) {
+  for (const rule of webhooks.flatMap(({ rules }) => rules)) {
+    const { operations } = rule;
     const key = operations.includes('*') ? 'any operation' : listOf(operations);
     const known = byOperations.get(key) ?? new Set<string>();
-    for (const resource of resources) known.add(resource.replace(/^\*\.\*(\/\*)?$/, 'everything'));
+    for (const resource of resourcesOf(rule)) known.add(resource);
     byOperations.set(key, known);
   }
   const parts = Array.from(
@@ -92,27 +104,35 @@ function requests(webhooks: readonly Impact[]): string {
 /** What stops when the calls fail, in a sentence for each kind of caller. */
 export function impactOf(findings: Findings): string[] {
   const callers = affected(findings);
+  const isFailing = callers.some(({ failing }) => failing);
+  const tense = (now: string, then: string): string => (isFailing ? now : then);
   const of = (kind: Impact['kind']): Impact[] => callers.filter((each) => each.kind === kind);
   const names = (some: readonly Impact[]): string => listOf(some.map(({ name }) => name));
   const webhooks = callers.filter(({ kind }) => kind.endsWith('WebhookConfiguration'));
   const ruled = webhooks.filter(({ rules }) => rules.length > 0);
   const sentences: [readonly Impact[], (some: readonly Impact[]) => string][] = [
-    [ruled.filter((each) => each.failsClosed), (some) => `Refuses ${requests(some)}.`],
+    [
+      ruled.filter((each) => each.failsClosed),
+      (some) => `${tense('Refuses', 'Would refuse')} ${requests(some)}.`,
+    ],
     [
       ruled.filter((each) => !each.failsClosed),
-      (some) => `Skips the webhook for ${requests(some)}.`,
+      (some) => `${tense('Skips', 'Would skip')} the webhook for ${requests(some)}.`,
     ],
     [
       of('CustomResourceDefinition'),
       (some) =>
-        `Objects of ${names(some)} cannot be read or written in another version than the stored one.`,
+        `Objects of ${names(some)} ${tense('cannot', 'could not')} be read or written in another version than the stored one.`,
     ],
     [
       of('APIService'),
       (some) =>
-        `The API ${names(some)} does not answer, which can also hold up the deletion of namespaces.`,
+        `The API ${names(some)} ${tense('does', 'would')} not answer, which can also hold up the deletion of namespaces.`,
     ],
-    [of('Provider'), (some) => `Gatekeeper gets no data from ${names(some)}.`],
+    [
+      of('Provider'),
+      (some) => `Gatekeeper ${tense('gets', 'would get')} no data from ${names(some)}.`,
+    ],
     [
       webhooks.filter((each) => each.failsClosed === undefined),
       (some) => `The rules of ${names(some)} could not be read.`,

@@ -107,7 +107,7 @@ test('a result tells what expires, who owns it, and what fails with it', async (
     seen: 'secret',
     unseen: [],
     impact: [
-      'Refuses CREATE, UPDATE on configmaps, where its selectors match.',
+      'Would refuse CREATE, UPDATE on configmaps, where its selectors match.',
       expect.stringContaining('Objects of widgets.shop.example.com'),
       expect.stringContaining('The API v1.api.shop.example.com'),
     ],
@@ -245,16 +245,18 @@ test('a Service with no ready endpoint is Broken, whatever its certificate', asy
   });
 });
 
-test('a mounted Secret that is wrong in every way, or has the wrong key, is not Healthy', async () => {
+test('a mounted Secret that is gone, wrong in every way, or has the wrong key is not Healthy', async () => {
   const [stray, keyless] = await Promise.all([
     add('stray/hook', mounted()),
     add('keyless/hook', mounted()),
   ]);
+  await admin.delete((await add('emptied/hook', mounted())).secretPath('certs'));
   const other = await makeLeaf(await makeCa(), { names: ['other.test'] });
   await admin.merge(stray.secretPath('certs'), { stringData: tlsData(other) });
   await admin.merge(keyless.secretPath('certs'), { stringData: { 'tls.key': other.key } });
 
   expect(verdicts((await owner.json()).results)).toMatchObject({
+    'emptied/hook': 'Due CertificateMissing',
     'stray/hook': 'Skipped CertificateUnseen',
     'keyless/hook': 'Broken KeyMismatch',
   });

@@ -63,7 +63,7 @@ export async function observed(sketch: Sketch = {}): Promise<Observation> {
   const chain = readCertificates((await makeLeaf(ca, { names: [HOST], ...sketch.leaf })).cert);
   const { webhook = 'pods' } = sketch.entry ?? {};
   const [server] = serversCalledBy({ pem: ca.cert, webhook, ...sketch.entry });
-  const rules = [{ operations: ['CREATE'], resources: ['pods'] }];
+  const rules = [{ operations: ['CREATE'], apiGroups: [''], resources: ['pods'] }];
   const webhooks = [{ name: webhook, failsClosed: true, rules, isNarrowed: false }];
   const metadata = metadataOf('c0', sketch.target);
   const details = new Map([['validatingwebhookconfiguration/c0', { metadata, webhooks }]]);

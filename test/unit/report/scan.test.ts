@@ -58,18 +58,26 @@ it('equal results share a row, told by the first to expire, and another owner ha
 
 it('the impact is that of the callers that fail, or else of all', () => {
   const [closed] = certgen.server.callers;
-  const rules = [{ operations: ['*'], resources: ['*.*'] }];
+  const rules = [{ operations: ['*'], apiGroups: ['*'], resources: ['*'] }];
   const open: Impact = { ...closed, failsClosed: false, rules };
   const told = (...callers: Impact[]) => {
     const findings = { ...certgen.server, callers };
     return [policyOf(findings), ...impactOf(findings)];
   };
-  const skips = 'Skips the webhook for any operation on everything.';
-  expect(told(closed, open)).toEqual(['fails closed', 'Refuses CREATE on pods.', skips]);
-  expect(told(closed, { ...open, failing: true })).toEqual(['fails open', skips]);
+  const skipped = 'the webhook for any operation on everything.';
+  expect(told(closed, open)).toEqual([
+    'fails closed',
+    'Would refuse CREATE on pods.',
+    `Would skip ${skipped}`,
+  ]);
+  expect(told(closed, { ...open, failing: true })).toEqual(['fails open', `Skips ${skipped}`]);
+  const scale = { operations: ['UPDATE'], apiGroups: ['', 'apps'], resources: ['*/scale'] };
+  expect(told({ ...closed, rules: [scale] })[1]).toBe(
+    'Would refuse UPDATE on *.{core, apps}/scale.',
+  );
   expect(told({ ...closed, kind: 'Provider', failsClosed: undefined, rules: [] })).toEqual([
     'unknown',
-    'Gatekeeper gets no data from c0.',
+    'Gatekeeper would get no data from c0.',
   ]);
 });
 

@@ -22,22 +22,7 @@ const selector = z
   .transform((each) => Object.keys(each.matchLabels).length + each.matchExpressions.length > 0)
   .default(false);
 
-function qualified(resource: string, group: string): string {
-  const [name = '', ...subresource] = resource.split('/');
-  return [group === '' ? name : `${name}.${group}`, ...subresource].join('/');
-}
-
-/** A rule names the product of its lists, which a cluster could make huge. */
-const MAX_LISTED = 50;
-
-const rule = z
-  .object({ operations: strings, apiGroups: strings, resources: strings })
-  .transform(({ operations, apiGroups, resources }) => ({
-    operations,
-    resources: (apiGroups.length > MAX_LISTED ? ['*'] : apiGroups).flatMap((group) =>
-      resources.map((resource) => qualified(resource, group)),
-    ),
-  }));
+const rule = z.object({ operations: strings, apiGroups: strings, resources: strings });
 
 const webhook = z
   .object({

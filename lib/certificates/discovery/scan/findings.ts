@@ -34,6 +34,13 @@ export function outages({ server, details, sight, hasNoEndpoint }: Observation):
   });
 }
 
+/** A pod that runs may still have its certificate in memory. */
+export function unfilled({ awaited }: Observation): Finding[] {
+  if (awaited === undefined) return [];
+  const message = `Its pods require the Secret ${awaited}, which holds no certificate. The next one to start will have none.`;
+  return [{ state: 'Due', reason: 'CertificateMissing', message }];
+}
+
 /** cert-manager's word on a certificate that was not seen. It can raise an alarm, but clear none. */
 export function reportedEnd(
   { certificate, server }: Observation,

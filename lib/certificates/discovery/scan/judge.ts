@@ -7,7 +7,7 @@ import { timestamp } from '../../../util/time.js';
 import type { FoundCaller } from '../callers.js';
 import { whyServed } from '../decision.js';
 import { type Expiring, judgeServer, type Question } from '../server-verdict.js';
-import { type Finding, liveFindings, outages, reportedEnd } from './findings.js';
+import { type Finding, liveFindings, outages, reportedEnd, unfilled } from './findings.js';
 import { allCallers, type Observation } from './observation.js';
 import { ownerOf } from './owner.js';
 import { renewalOf } from './renewal.js';
@@ -62,6 +62,7 @@ export function judgeObserved(
     ...live.findings,
     ...(seen === 'nowhere' ? reportedEnd(observation, now, isDue) : []),
     ...outages(observation),
+    ...unfilled(observation),
   ];
   if (!setting.isComplete && findings.every(({ state }) => state === 'Healthy'))
     findings.push(INCOMPLETE);

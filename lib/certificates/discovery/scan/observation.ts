@@ -10,7 +10,7 @@ import type { FoundServer } from '../servers.js';
 
 export interface Rule {
   readonly operations: readonly string[];
-  /** As kubectl names them: `pods`, `deployments.apps/scale`. */
+  readonly apiGroups: readonly string[];
   readonly resources: readonly string[];
 }
 
@@ -66,6 +66,8 @@ export interface Observation {
   /** Without `--live`. */
   readonly sight: Sight;
   readonly secret?: SecretSeen | undefined;
+  /** Its pods require this Secret for TLS, and it is empty or does not exist. */
+  readonly awaited?: string | undefined;
   readonly certificate?: NamedCertificate | undefined;
   readonly hasNoEndpoint?: boolean | undefined;
   readonly answers: readonly Answers[];

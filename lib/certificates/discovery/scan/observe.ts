@@ -50,7 +50,8 @@ export function observerFor(
   const readerOf = memoize(Infinity, (namespace) => readLeniently(api, namespace));
   const prober = proberFor(api, 'grant that, or leave out --live');
 
-  const mayDial = ({ callers }: FoundServer): boolean => callers.some(({ host }) => live?.mayDial(host));
+  const mayDial = ({ callers }: FoundServer): boolean =>
+    callers.some(({ host }) => live?.mayDial(host));
 
   /** Each port may have a certificate of its own. */
   async function ask(server: FoundServer): Promise<Answers[]> {
@@ -69,7 +70,7 @@ export function observerFor(
   async function behind(
     server: FoundServer,
     service: NamespacedName,
-  ): Promise<Pick<Observation, 'sight' | 'secret' | 'hasNoEndpoint' | 'unseen'>> {
+  ): Promise<Pick<Observation, 'sight' | 'secret' | 'awaited' | 'hasNoEndpoint' | 'unseen'>> {
     const reader = readerOf(service.namespace);
     const [look, lacks] = await Promise.all([
       lookAtSecret(reader, service, server.callers),

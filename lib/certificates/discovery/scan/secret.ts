@@ -12,7 +12,7 @@ import { type NamespaceReader, readNamespace } from '../namespace.js';
 import { type CalledService, calledService, findServing } from '../serving-secret.js';
 import type { Observation } from './observation.js';
 
-type Look = Pick<Observation, 'sight' | 'secret'>;
+type Look = Pick<Observation, 'sight' | 'secret' | 'awaited'>;
 
 export interface LenientReader extends NamespaceReader {
   /** The requests for Services, pods and workloads that have failed so far, by resource. */
@@ -66,7 +66,8 @@ async function search(
   const id = `${namespace}/${stored.name}`;
   if (!evidence || !stored.secret) {
     const why = `the Secret ${id}, which its pods mount, ${stored.secret ? 'is empty' : 'does not exist'}`;
-    return { sight: { kind: 'unseen', why } };
+    const isRequired = serving.mounts.some(({ optional }) => !optional);
+    return { sight: { kind: 'unseen', why }, awaited: isRequired ? id : undefined };
   }
   const { chain, paired: hasItsKey } = evidence;
   const facts = gatherFacts(serving, callers);
