@@ -1,15 +1,22 @@
+import { everywhere } from '../../lib/certificates/discovery/job/permissions.js';
 import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
+import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
 import { loadClusters } from '../../lib/clusters/load.js';
 import { selectClusters, type Selection } from '../../lib/clusters/selection.js';
 import type { ClusterSource } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
-import type { Subject } from '../../lib/job/permission.js';
+import type { Permission, Subject } from '../../lib/job/permission.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
-import { everyItem, type JobConfig, jobConfigFor, jobConfigIn } from '../../lib/sweep/job-config.js';
+import {
+  everyItem,
+  type JobConfig,
+  jobConfigFor,
+  jobConfigIn,
+} from '../../lib/sweep/job-config.js';
 import { hubPermissions, permissionsFor } from '../../lib/sweep/permissions.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { globMatcher } from '../../lib/util/glob.js';
@@ -30,6 +37,13 @@ export interface ManifestFlags {
   readonly secretEvents: boolean;
 }
 
+const REACH_OF_DISCOVERY = {
+  monitor:
+    'discovery can read every Secret in the cluster, keys and tokens included, since RBAC cannot name what has yet to be found; it can write nothing',
+  manage:
+    'discovery with mode: manage can read, create and change every Secret in the cluster, keys and tokens included, and change every webhook, CRD and APIService; guard this credential as you would a cluster-admin',
+};
+
 export async function printManifests(
   flags: CommonFlags & ManifestFlags,
   host: Host,
@@ -38,7 +52,9 @@ export async function printManifests(
   const { globs = [], selector } = flags.selection;
   const cluster = oneCluster(globs);
   const config = await findConfig(host.env, flags.config);
-  const { jobConfig, sources } = selector ? await jobConfigOfAll(config, flags.selection, host) : await chooseJobConfig(config, cluster, host);
+  const { jobConfig, sources } = selector
+    ? await jobConfigOfAll(config, flags.selection, host)
+    : await chooseJobConfig(config, cluster, host);
   const subjects = subjectsOf(flags);
   const toRenew = sources.flatMap((source) =>
     subjects.flatMap((subject) => memberPermissions(source, subject)),
@@ -51,7 +67,8 @@ export async function printManifests(
         : `"${asked}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
     );
   }
-  const { certificates, trustBundles = [] } = jobConfig;
+  const { certificates, discovery, trustBundles = [] } = jobConfig;
+  if (discovery) note(host, REACH_OF_DISCOVERY[discovery.template.mode]);
   for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
     note(
       host,
@@ -59,12 +76,14 @@ export async function printManifests(
     );
   }
 
+  const askedFor = (spec: CertificateSpec): Permission[] => [
+    ...(flags.live ? livePermissions(spec) : []),
+    ...(flags.cleanup ? cleanupPermissions(spec) : []),
+  ];
   const extra = [
     ...toRenew,
-    ...(flags.live ? certificates.flatMap(livePermissions) : []),
-    ...(flags.cleanup
-      ? certificates.filter(({ mode }) => mode === 'manage').flatMap(cleanupPermissions)
-      : []),
+    ...certificates.flatMap(askedFor),
+    ...(discovery ? askedFor(discovery.template).map(everywhere) : []),
   ];
   const permissions = permissionsFor({ ...jobConfig, watch }, extra);
   const signers = permissions.flatMap(({ verb, name }) => (verb === 'approve' ? (name ?? []) : []));
@@ -88,7 +107,8 @@ export async function printHubManifests(
   flags: CommonFlags & ManifestFlags,
   host: Host,
 ): Promise<void> {
-  if (flags.selection.globs ?? flags.selection.selector) throw new UsageError('--hub is for the hub alone; remove --cluster and --selector');
+  if (flags.selection.globs ?? flags.selection.selector)
+    throw new UsageError('--hub is for the hub alone; remove --cluster and --selector');
   const permissions = hubPermissions(await findConfig(host.env, flags.config));
   if (permissions.length === 0)
     throw new UsageError(
