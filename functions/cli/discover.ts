@@ -1,32 +1,14 @@
-import { statSync } from 'node:fs';
-import { resolve } from 'node:path';
-import type { FleetSettings } from '../../lib/clusters/settings.js';
 import { type Member, merge } from '../../lib/config/generate/merge.js';
 import { printConfiguration, remarks } from '../../lib/config/generate/print.js';
 import { sourcesFor } from '../../lib/config/generate/sources.js';
 import { parseConfig } from '../../lib/config/load.js';
-import { SECOND } from '../../lib/util/time.js';
 import { oneLine, plural } from '../../lib/util/words.js';
-import { DEFAULT_CONFIG, findConfig } from '../find-config.js';
+import { DEFAULT_CONFIG } from '../find-config.js';
 import type { ExitStatus, Host } from './command.js';
+import { findSettings } from './fleet-settings.js';
 import { type SurveyFlags, surveyFleet } from './survey.js';
 
-const DEFAULTS = { concurrency: 32, requestTimeout: 10 * SECOND };
-
 type Flags = SurveyFlags & { readonly kubeconfig?: string | undefined };
-
-async function findSettings(
-  { kubeconfig, config }: Flags,
-  env: Host['env'],
-): Promise<FleetSettings> {
-  if (kubeconfig) {
-    const path = resolve(kubeconfig);
-    return { ...DEFAULTS, clusters: [{ type: 'kubeconfig', path, contexts: [], labels: {} }] };
-  }
-  // With `discover > certrotor.yaml`, the shell has made an empty file before we start.
-  const isWritten = statSync(DEFAULT_CONFIG, { throwIfNoEntry: false })?.size;
-  return config || env.CERTROTOR_CONFIG || isWritten ? findConfig(env, config) : DEFAULTS;
-}
 
 export async function discover(flags: Flags, host: Host): Promise<ExitStatus> {
   const { env, stdout, stderr } = host;

@@ -2,6 +2,7 @@ import type { Intent } from '../job/operation.js';
 import type { ReasonIn } from '../job/reasons.js';
 import type { Run } from '../job/run.js';
 import type { Certificate } from '../pki/certificate.js';
+import { MINUTE, roughly } from '../util/time.js';
 import type { Inputs } from './plan/situation.js';
 import type { BundlePropagation, Caller } from './plan/snapshot.js';
 import type { CertificateSpec } from './plan/spec.js';
@@ -44,4 +45,13 @@ export function timeIn({ api, clock }: Pick<Run, 'api' | 'clock'>): Pick<Inputs,
   const { offset, margin } = api.clockOffset();
   const ownNow = clock.now();
   return { now: ownNow + offset, skew: offset === 0 ? undefined : { ownNow, margin } };
+}
+
+const LARGE_SKEW = MINUTE;
+
+export function skewWarning(offset: number): string[] {
+  if (Math.abs(offset) < LARGE_SKEW) return [];
+  return [
+    `The clock here is ${roughly(Math.round(offset / MINUTE) * MINUTE)} ${offset < 0 ? 'ahead of' : 'behind'} the API server's. certrotor went by the server's. Set the one that is wrong.`,
+  ];
 }

@@ -1,11 +1,12 @@
 // Which results say the same thing.
 
 import type { ResultReason } from '../job/reasons.js';
-import type { Result } from '../job/result.js';
-import { plural } from '../util/words.js';
+import { isFailure, type Result } from '../job/result.js';
+import { listOf, oneLine, plural } from '../util/words.js';
 
 /** Up to this many equal results keep a row each. */
 const FEW = 3;
+const CLUSTERS_NAMED = 3;
 
 const TIMESTAMP = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g;
 const SHORT_ID = /(?<= )[\da-f]{8}(?![\w/-]|\.\w)/g;
@@ -25,6 +26,14 @@ export type Group = readonly [Described, ...Described[]];
 /** In the order given, with each group where its first member was. */
 export function groupEqual(all: readonly Described[]): Group[] {
   return groupBy(groupBy(all, outageOf).map(asOne), keyOf);
+}
+
+/** Names every cluster that fails, and the one whose words and commands follow if theirs differ. */
+export function whereabouts(group: Group, { result, details }: Described): string {
+  const names = group.map((each) => each.result.cluster);
+  const where = listOf(names, isFailure(result) ? Infinity : CLUSTERS_NAMED);
+  const holdsForAll = group.every((each) => each.details.join('\n') === details.join('\n'));
+  return oneLine(`In ${where}.${holdsForAll ? '' : ` For example, in ${result.cluster}:`}`);
 }
 
 /** What has no key stands alone. */

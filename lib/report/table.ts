@@ -1,14 +1,13 @@
-import { isFailure, type Result, type State, STATES } from '../job/result.js';
-import { listOf, oneLine, plural } from '../util/words.js';
+import { type Result, type State, STATES } from '../job/result.js';
+import { plural } from '../util/words.js';
 import { columns, type Row } from './columns.js';
 import { details } from './details.js';
 import { fold, type Folded } from './fold.js';
-import { type Described, type Group, groupEqual } from './group.js';
+import { type Described, type Group, groupEqual, whereabouts } from './group.js';
 import { expiryOf, relativeTime, type ReportMode, summarise, worstFirst } from './summary.js';
 import type { Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];
-const CLUSTERS_NAMED = 3;
 
 export interface TableOptions {
   readonly mode: ReportMode;
@@ -59,14 +58,6 @@ function rowOf(group: Group, now: number): Row {
     cells: [isShared ? plural(group.length, 'cluster') : result.cluster, ...cellsOf(result, now)],
     details: [...(isShared ? [whereabouts(group, example)] : []), ...example.details],
   };
-}
-
-/** Names every cluster that fails, and the one whose words and commands follow if theirs differ. */
-function whereabouts(group: Group, { result, details }: Described): string {
-  const names = group.map((each) => each.result.cluster);
-  const where = listOf(names, isFailure(result) ? Infinity : CLUSTERS_NAMED);
-  const holdsForAll = group.every((each) => each.details.join('\n') === details.join('\n'));
-  return oneLine(`In ${where}.${holdsForAll ? '' : ` For example, in ${result.cluster}:`}`);
 }
 
 function cellsOf(result: Result, now: number): string[] {

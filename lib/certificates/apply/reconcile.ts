@@ -4,18 +4,15 @@ import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { leaveEvents } from '../../kube/resources/events.js';
 import { objectName } from '../../kube/resources/targets.js';
 import { createLocks } from '../../util/async.js';
-import { MINUTE, roughly } from '../../util/time.js';
 import { shuffled } from '../../util/values.js';
 import { crdsToRemember, rememberCrds } from '../observe/crd-memory.js';
 import { type FirstLook, takeFirstLook } from '../observe/first-look.js';
 import { inventoryOf } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import { type CertificateRun, timeIn } from '../run.js';
+import { type CertificateRun, skewWarning, timeIn } from '../run.js';
 import { noProgress } from './progress.js';
 import { type Outcome, repairFirst, settle, type Work } from './settle.js';
-
-const LARGE_SKEW = MINUTE;
 
 /**
  * One result for each certificate in focus, whatever goes wrong with the cluster. None for one that
@@ -110,13 +107,6 @@ function resultOf(
     fingerprint: leaf?.fingerprint,
     actions: progress.actions,
   };
-}
-
-function skewWarning(offset: number): string[] {
-  if (Math.abs(offset) < LARGE_SKEW) return [];
-  return [
-    `The clock here is ${roughly(Math.round(offset / MINUTE) * MINUTE)} ${offset < 0 ? 'ahead of' : 'behind'} the API server's. certrotor went by the server's. Set the one that is wrong.`,
-  ];
 }
 
 async function announce(run: CertificateRun, { spec, progress }: Work): Promise<void> {

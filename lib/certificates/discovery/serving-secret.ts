@@ -138,6 +138,17 @@ function whyNone(
   search: Search | KubeError,
 ): NoSecret {
   const authorities = candidates.filter(({ stored }) => signsFor(stored, hosts, trust));
+  // A certificate that is wrong in every way is not recognised, and yet may be the one served.
+  const suspects = candidates.filter(
+    (each) =>
+      each.mounts.length > 0 &&
+      !authorities.includes(each) &&
+      (each.stored.keys.length > 0 || each.stored.data['tls.crt']),
+  );
+  if (suspects.length > 0) {
+    const why = `its pods mount the Secret ${namesOf(suspects)}, which holds no pair that its callers would accept`;
+    return { kind: 'unseen', why };
+  }
   if (authorities.length > 0) {
     const why = `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;
     return { kind: 'none', why };

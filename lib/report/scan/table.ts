@@ -1,8 +1,8 @@
 import type { ScanResult } from '../../certificates/discovery/scan/result.js';
-import { isFailure, STATES } from '../../job/result.js';
-import { listOf, oneLine, plural, printable } from '../../util/words.js';
+import { STATES } from '../../job/result.js';
+import { oneLine, plural, printable } from '../../util/words.js';
 import { columns, type Row } from '../columns.js';
-import { type Group, groupEqual } from '../group.js';
+import { type Group, groupEqual, whereabouts } from '../group.js';
 import { relativeTime } from '../summary.js';
 import type { Paint } from '../terminal.js';
 import {
@@ -17,7 +17,6 @@ import {
 } from './words.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'FIRST EXPIRY', 'IMPACT'];
-const CLUSTERS_NAMED = 3;
 const LABEL_WIDTH = 'Not seen: '.length;
 
 export interface ScanTableOptions extends ScanReport {
@@ -76,16 +75,9 @@ function rowOf(group: Group): Row {
     server ? policyOf(server) : '-',
   ];
   if (group.length === 1) return { state, cells: [cluster, ...cells], details };
-
-  const names = group.map((each) => each.result.cluster);
-  const where = listOf(names, isFailure(result) ? Infinity : CLUSTERS_NAMED);
-  const holdsForAll = group.every((each) => each.details.join('\n') === details.join('\n'));
   return {
     state,
     cells: [plural(group.length, 'cluster'), ...cells],
-    details: [
-      oneLine(`In ${where}.${holdsForAll ? '' : ` For example, in ${cluster}:`}`),
-      ...details,
-    ],
+    details: [whereabouts(group, group[0]), ...details],
   };
 }

@@ -193,7 +193,7 @@ test('a fleet is discovered by reading, and reconciled with its healthy Secrets 
     ipAddresses: ['127.0.0.1'],
     targets: [0, 1].map((n) => `validatingwebhookconfiguration/shop/h${n}.example.com`),
   });
-  expect(stdout).toMatch(/# - east: Service lost\/hook.*no Secret holds/);
+  expect(stdout).toMatch(/# - east: Service lost\/hook.*a-metrics, which holds no pair/);
   const requests = await east.requests();
   expect(requests.filter(isWrite)).toEqual([]);
   expect(requests.filter(({ uri }) => /^\/api\/v1\/secrets|secrets\/db/.test(uri))).toEqual([]);

@@ -73,11 +73,17 @@ test.concurrent(
     const estate = await createEstate(plane, onTestFinished, {});
     const mesh = await estate.install('mesh', istio());
     await estate.install('kyverno', kyverno());
+    const junk = { secrets: { certs: { data: { 'tls.crt': 'junk', 'tls.key': 'junk' } } } };
+    await estate.install(
+      'junk',
+      altered(lasting, () => junk),
+    );
     const gone = await estate.install('gone', lasting);
     await admin.delete(`/api/v1/namespaces/${gone.namespace}/services/hook`);
     expect(estate.verdicts(await estate.cli.run('status'))).toEqual({
       'mesh/hook': 'Healthy CABundleValid',
       'kyverno/hook': 'Due RenewalDue',
+      'junk/hook': 'Skipped CertificateUnseen',
       'gone/hook': 'Broken ServiceMissing',
     });
 

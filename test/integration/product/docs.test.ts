@@ -39,7 +39,13 @@ async function follow(examples: readonly Invocation[]): Promise<string[]> {
 
 test("the README's first use adopts a webhook and leaves its Secret as it was", async () => {
   const examples = shellExamples(read('README.md'));
-  expect(examples.map(({ args }) => args[0])).toEqual(['discover', 'plan', 'reconcile', 'status']);
+  expect(examples.map(({ args }) => args[0])).toEqual([
+    'scan',
+    'discover',
+    'plan',
+    'reconcile',
+    'status',
+  ]);
   const before = await kueue.data();
 
   const printed = await follow(examples);

@@ -6,9 +6,9 @@ import { statusOf } from '../../../job/failure.js';
 import type { Status } from '../../../job/result.js';
 import type { KubeApi } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
-import { type Clock, MINUTE, roughly } from '../../../util/time.js';
+import type { Clock } from '../../../util/time.js';
 import { type Inventory, takeInventory } from '../../observe/inventory.js';
-import { timeIn } from '../../run.js';
+import { skewWarning, timeIn } from '../../run.js';
 import { callersIn } from '../callers.js';
 import { serversOf } from '../servers.js';
 import { crdNamed, readDetails } from './details.js';
@@ -19,7 +19,6 @@ import { ownerOf } from './owner.js';
 import type { OwnerKind, ScanResult } from './result.js';
 
 const SERVERS_AT_ONCE = 4;
-const LARGE_SKEW = MINUTE;
 /** No cluster that has the owner lacks its CRD. */
 const CRD_OF: Partial<Record<OwnerKind, string>> = {
   olm: 'clusterserviceversions.operators.coreos.com',
@@ -72,10 +71,9 @@ async function scan(
   );
   if (isLeftOver || !servers.some(isCertManager)) absent.add('cert-manager');
 
-  const { now, skew } = timeIn({ api, clock });
-  const offset = Math.abs(now - (skew?.ownNow ?? now));
-  const warning = `The clock here is ${roughly(offset)} off the API server's, by which this was judged.`;
-  const warnings = offset < LARGE_SKEW ? undefined : [warning];
+  const { now } = timeIn({ api, clock });
+  const cautions = skewWarning(api.clockOffset().offset);
+  const warnings = cautions.length > 0 ? cautions : undefined;
   const setting = { now, within, absent, isComplete: inventory.unlistable.size === 0 };
   return [
     ...failures,

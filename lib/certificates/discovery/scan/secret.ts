@@ -4,12 +4,10 @@ import type { KubeApi, NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
 import { memoize } from '../../../util/memo.js';
-import { listOf } from '../../../util/words.js';
-import { signsFor } from '../authority.js';
 import type { FoundCaller } from '../callers.js';
 import { gatherFacts } from '../facts.js';
 import { type NamespaceReader, readNamespace } from '../namespace.js';
-import { type CalledService, calledService, findServing } from '../serving-secret.js';
+import { calledService, findServing } from '../serving-secret.js';
 import type { Observation } from './observation.js';
 
 type Look = Pick<Observation, 'sight' | 'secret' | 'awaited'>;
@@ -56,11 +54,11 @@ async function search(
   { namespace, name }: NamespacedName,
   callers: readonly FoundCaller[],
 ): Promise<Look> {
-  const called = calledService(name, callers);
-  const serving = await findServing(reader, called);
+  const serving = await findServing(reader, calledService(name, callers));
   if (!('stored' in serving)) {
-    const doubt = serving.kind === 'none' ? await doubtOfNone(reader, called) : serving.why;
-    return { sight: doubt ? { kind: 'unseen', why: doubt } : { kind: 'none', why: serving.why } };
+    const isBlind = reader.refusals.size > 0 && !(await reader.backend(name))?.mounts;
+    const why = 'no Secret was found to hold it, and what its pods mount could not be read';
+    return { sight: serving.kind === 'none' && isBlind ? { kind: 'unseen', why } : serving };
   }
   const { stored, evidence, hasRecord } = serving;
   const id = `${namespace}/${stored.name}`;
@@ -75,22 +73,4 @@ async function search(
     sight: { kind: 'seen', chain, where: `in the Secret ${id}` },
     secret: { id, metadata: stored.secret.metadata, chain, facts, hasRecord, hasItsKey },
   };
-}
-
-/** A certificate that is wrong in every way is not recognised, and yet may be the one served. */
-async function doubtOfNone(
-  reader: LenientReader,
-  { name, hosts, trust }: CalledService,
-): Promise<string | undefined> {
-  const mounts = (await reader.backend(name))?.mounts;
-  if (!mounts && reader.refusals.size > 0)
-    return 'no Secret was found to hold it, and what its pods mount could not be read';
-  const mounted = await Promise.all((mounts ?? []).map(({ secret }) => reader.secret(secret)));
-  const suspects = mounted
-    .filter((stored) => stored.keys.length > 0 || stored.data['tls.crt'])
-    .filter((stored) => !signsFor(stored, hosts, trust))
-    .map((stored) => stored.name);
-  return suspects.length > 0
-    ? `its pods mount the Secret ${listOf(suspects)}, which holds no pair that its callers would accept`
-    : undefined;
 }
