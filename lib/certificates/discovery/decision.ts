@@ -18,7 +18,7 @@ export interface Facts {
   readonly combined: boolean;
   /** A second entry with the same certificate. */
   readonly copy?: string | undefined;
-  /** It has certrotor's label, or a record. */
+  /** It has a record that knows its certificate, or else certrotor's label. */
   readonly isOurs: boolean;
   /** Who has marked it, or a target, with their annotations. */
   readonly owner?: string | undefined;

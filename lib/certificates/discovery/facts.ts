@@ -4,6 +4,7 @@ import { foreignOwner, likelyController } from '../../kube/resources/ownership.j
 import { MADE_BY_US } from '../../kube/resources/secrets.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { covers } from '../../pki/names.js';
+import { isOurs } from '../../pki/spec.js';
 import { CA_KEY, KNOWN_KEY_NAMES } from '../plan/facts/layout.js';
 import { caKeyEntry, namesCa, signsFor } from './authority.js';
 import type { FoundCaller } from './callers.js';
@@ -12,7 +13,7 @@ import type { Evidence } from './evidence.js';
 import type { Serving } from './serving-secret.js';
 
 export function gatherFacts(serving: Serving, callers: readonly FoundCaller[]): Facts {
-  const { stored, evidence, neighbours, hasRecord } = serving;
+  const { stored, evidence, neighbours } = serving;
   const metadata = stored.secret?.metadata;
   const trust = union(...callers.map((caller) => caller.trust));
   const hosts = callers.map(({ host }) => host);
@@ -29,9 +30,7 @@ export function gatherFacts(serving: Serving, callers: readonly FoundCaller[]): 
     maySign: evidence?.chain[0]?.maySign ?? false,
     combined: cert !== undefined && cert === key,
     copy: evidence?.copy,
-    isOurs:
-      hasRecord ||
-      Object.entries(MADE_BY_US).every(([label, value]) => metadata?.labels?.[label] === value),
+    isOurs: isStillOurs(serving),
     owner: markedOwner(serving) ?? callers.find(({ owner }) => owner)?.owner,
     controller: controller
       ? { name: controller, of: 'the Secret' }
@@ -46,6 +45,14 @@ export function gatherFacts(serving: Serving, callers: readonly FoundCaller[]): 
       (known) => cert !== 'tls.crt' && known.cert === cert && known.key === key && known.ca === ca,
     ),
   };
+}
+
+/** A record outlives an install, and the next one may bring an owner of its own. */
+function isStillOurs({ stored, evidence, hasRecord, record }: Serving): boolean {
+  const { labels } = stored.secret?.metadata ?? {};
+  const isLabelled = Object.entries(MADE_BY_US).every(([key, value]) => labels?.[key] === value);
+  const leaf = evidence?.chain[0];
+  return hasRecord ? !leaf || isOurs(leaf) || same(leaf, record?.leaf) : isLabelled;
 }
 
 function mountOf({ backend, mounts }: Serving): Facts['mount'] {

@@ -37,8 +37,10 @@ export interface Search {
 
 export interface NamespaceReader {
   /** Undefined, for both: there is no such Service. */
-  annotations(service: string): Promise<Strings | undefined>;
+  service(name: string): Promise<Readonly<Record<'annotations' | 'selector', Strings>> | undefined>;
   backend(service: string): Promise<ServiceMounts | undefined>;
+  /** The mounts of the pods with these labels. Undefined if there is no such pod. */
+  running(selector: Strings): Promise<Mount[] | undefined>;
   templates(): Promise<PodTemplate[]>;
   secret(name: string): Promise<Stored>;
   /** The Secrets that may hold a certificate. */
@@ -50,7 +52,10 @@ export interface NamespaceReader {
 
 export function readNamespace(api: KubeApi, namespace: string): NamespaceReader {
   const templates = once(() => listTemplates(api, namespace));
-  const serviceNamed = memoize(Infinity, (name) => api.get(SERVICES, { namespace, name }));
+  const serviceNamed = memoize(Infinity, async (name) => {
+    const found = await api.get(SERVICES, { namespace, name });
+    return found && { ...found.metadata, ...found.spec };
+  });
   const secret = memoize(Infinity, async (name) =>
     readStored(name, await api.get(SECRETS, { namespace, name })),
   );
@@ -61,15 +66,20 @@ export function readNamespace(api: KubeApi, namespace: string): NamespaceReader 
       .get(SECRETS, { namespace, name: name + RECORD_SUFFIX })
       .catch((error: unknown) => void requestFailure(error));
 
-  async function mountsBehind(selector: Strings): Promise<Mount[] | undefined> {
+  const mountsOfPods = memoize(Infinity, async (labelSelector) => {
+    const fieldSelector = 'status.phase!=Succeeded,status.phase!=Failed';
+    const pods = await api.list(PODS, { namespace, labelSelector, fieldSelector });
+    return pods.length > 0 ? pods.flatMap(({ spec }) => mountsOf(spec)) : undefined;
+  });
+
+  async function running(selector: Strings): Promise<Mount[] | undefined> {
+    const pairs = Object.entries(selector).map((pair) => pair.join('='));
+    return pairs.length > 0 ? mountsOfPods(pairs.join(',')) : undefined;
+  }
+
+  async function planned(selector: Strings): Promise<Mount[] | undefined> {
     const wanted = Object.entries(selector);
     if (wanted.length === 0) return undefined;
-    const pods = await api.list(PODS, {
-      namespace,
-      labelSelector: wanted.map((pair) => pair.join('=')).join(','),
-      fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
-    });
-    if (pods.length > 0) return pods.flatMap(({ spec }) => mountsOf(spec));
     const selected = (await templates()).filter(({ labels }) =>
       wanted.every(([key, value]) => labels[key] === value),
     );
@@ -79,12 +89,13 @@ export function readNamespace(api: KubeApi, namespace: string): NamespaceReader 
   return {
     templates,
     secret,
-    annotations: async (name) => (await serviceNamed(name))?.metadata.annotations,
+    service: serviceNamed,
+    running,
     backend: memoize(Infinity, async (name) => {
       const service = await serviceNamed(name);
       if (!service) return undefined;
-      const { metadata, spec } = service;
-      return { annotations: metadata.annotations, mounts: await mountsBehind(spec.selector) };
+      const { annotations, selector } = service;
+      return { annotations, mounts: (await running(selector)) ?? (await planned(selector)) };
     }),
     search: once(async () => {
       const names = await likelyNames(api, namespace);

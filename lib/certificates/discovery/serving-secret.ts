@@ -2,7 +2,9 @@
 
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { type Bundle, union } from '../../pki/bundle.js';
+import { paths } from '../../pki/chain.js';
 import { MAX_SEARCHED } from '../observe/likely-secrets.js';
+import type { RotationRecord } from '../plan/record.js';
 import { namesCa, signsFor } from './authority.js';
 import type { FoundCaller } from './callers.js';
 import { awaitedKeys, type Evidence, examine, type KeyNames, unusual, weight } from './evidence.js';
@@ -32,6 +34,7 @@ export interface Serving extends Candidate {
   /** Why the rest of the namespace is unknown. */
   readonly unsearched: string | undefined;
   readonly hasRecord: boolean;
+  readonly record: RotationRecord | undefined;
   /** The workloads that mount it, as `restart` names them. */
   readonly users: readonly { readonly id: string; readonly frozen: boolean }[];
 }
@@ -43,6 +46,14 @@ const namesOf = (candidates: readonly Candidate[]): string =>
 export interface NoSecret {
   readonly kind: 'no-service' | 'none' | 'unseen';
   readonly why: string;
+  /** Its pods require this one, and its certificate is meant for the server but of no use. */
+  readonly spoilt?: Stored | undefined;
+}
+
+/** The Secret that the Service's annotation names, or that has a record of its certificate. */
+export interface Expected {
+  readonly secret: string;
+  readonly isAsked: boolean;
 }
 
 export function calledService(name: string, callers: readonly FoundCaller[]): CalledService {
@@ -53,11 +64,14 @@ export function calledService(name: string, callers: readonly FoundCaller[]): Ca
 export async function findServing(
   reader: NamespaceReader,
   server: CalledService,
+  expected?: Expected,
 ): Promise<Serving | NoSecret> {
   const backend = await reader.backend(server.name);
   if (!backend) return { kind: 'no-service', why: 'the Service does not exist' };
   const { mounts = [] } = backend;
-  const mountedNames = [...new Set(mounts.map(({ secret }) => secret))].sort();
+  const mountedNames = [
+    ...new Set([...mounts, expected ?? []].flat().map(({ secret }) => secret)),
+  ].sort();
   const mounted = await Promise.all(mountedNames.map((name) => reader.secret(name)));
   const search = await reader.search().catch(requestFailure);
   const others = search instanceof KubeError ? [] : search.secrets;
@@ -65,7 +79,7 @@ export async function findServing(
     toCandidate(stored, server, mounts),
   );
 
-  const [chosen, ...rivals] = shortlist(candidates, server);
+  const [chosen, ...rivals] = preferring(expected, candidates, shortlist(candidates, server));
   if (!chosen) return whyNone(candidates, server, search);
   if (rivals.length > 0)
     return {
@@ -81,6 +95,7 @@ export async function findServing(
     neighbours: candidates.filter((candidate) => candidate !== chosen),
     unsearched: search instanceof KubeError ? search.message : overLimit(search),
     hasRecord: await reader.hasRecord(stored.name),
+    record: await reader.record(stored.name),
     users: (await reader.templates()).flatMap(({ id, mounts }) => {
       const own = mounts.filter(({ secret }) => secret === stored.name);
       return own.length > 0 ? [{ id, frozen: own.some(({ frozen }) => frozen) }] : [];
@@ -126,6 +141,23 @@ function shortlist(candidates: readonly Candidate[], { hosts, trust }: CalledSer
   return kinds.find((kind) => kind.length > 0) ?? [];
 }
 
+/** The expected one, unless another has better evidence. While pods move, the one that is asked for. */
+function preferring(
+  expected: Expected | undefined,
+  all: readonly Candidate[],
+  likeliest: readonly Candidate[],
+): readonly Candidate[] {
+  const own = all.find(({ stored }) => stored.name === expected?.secret);
+  if (!own) return likeliest;
+  const isMounted = own.mounts.length > 0;
+  const isBeaten = likeliest.some(
+    ({ mounts, evidence }) => mounts.length > 0 || (!isMounted && evidence?.trusted),
+  );
+  return likeliest.includes(own) || (isMounted && expected?.isAsked) || !isBeaten
+    ? [own]
+    : likeliest;
+}
+
 function best(candidates: readonly Candidate[]): Candidate[] {
   const score = ({ evidence }: Candidate): number => (evidence ? weight(evidence) : 0);
   const top = Math.max(1, ...candidates.map(score));
@@ -147,7 +179,12 @@ function whyNone(
   );
   if (suspects.length > 0) {
     const why = `its pods mount the Secret ${namesOf(suspects)}, which holds no pair that its callers would accept`;
-    return { kind: 'unseen', why };
+    const spoilt = suspects.find(
+      ({ mounts, stored: { chains } }) =>
+        mounts.some(({ optional }) => !optional) &&
+        chains.some(({ name, chain }) => !namesCa(name) && paths(chain, trust).length > 0),
+    );
+    return { kind: 'unseen', why, spoilt: spoilt?.stored };
   }
   if (authorities.length > 0) {
     const why = `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;

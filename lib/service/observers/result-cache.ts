@@ -40,7 +40,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
     const namespace = focus?.kind === 'namespace' ? focus.name : undefined;
     const entries = clusters.get(cluster) ?? new Map<string, Entry>();
     clusters.set(cluster, entries);
-    for (const result of results.flatMap((each) => [each, ...behind(each, entries)])) {
+    for (const result of [...results.flatMap((each) => behind(each, entries)), ...results]) {
       if (result.reason === 'Cancelled') continue;
       const key = `${result.kind}/${result.name}`;
       const last = entries.get(key);
@@ -104,9 +104,13 @@ function wouldMention(focus: Focus | undefined, { kind, name, discovered }: Resu
   return !focus;
 }
 
-/** What was found before is not gone just because its cluster cannot be asked. */
+function isBlind({ state, reason }: Result): boolean {
+  return state === 'Unreachable' || reason === 'DiscoveryIncomplete';
+}
+
+/** What was found before is not gone just because its cluster, or a kind of caller, cannot be asked. */
 function behind(result: Result, entries: ReadonlyMap<string, Entry>): Result[] {
-  if (!result.discovered || result.state !== 'Unreachable') return [];
+  if (!result.discovered || !isBlind(result)) return [];
   return [...entries.values()].flatMap(({ result: { name, discovered } }) =>
     discovered && name !== result.name && isWithin(result.name, name) ? { ...result, name } : [],
   );
@@ -136,6 +140,6 @@ function withHalt(result: Result, { reason, message }: Result): Result {
 
 /** A certificate goes on expiring while its cluster is out of reach. */
 function withDates(result: Result, last: Result | undefined): Result {
-  if (result.state !== 'Unreachable' || result.notAfter !== undefined) return result;
+  if (!isBlind(result) || result.notAfter !== undefined) return result;
   return { ...result, notBefore: last?.notBefore, notAfter: last?.notAfter };
 }

@@ -94,6 +94,7 @@ test.concurrent(
       lapsed: await tls({ names: ['shop.example.com'], days: [-9, -1] }),
       neighbour: await tls({ names: [`other.${namespace}.svc`] }),
       wildcard: await tls({ names: [`*.${namespace}.svc`] }),
+      shared: await tls({ names: [`shared.${namespace}.svc`, 'shop.example.com'] }),
       nameless: await tls({}),
       authority: { stringData: tlsData(ca) },
       roots: { stringData: { 'ca.crt': ca.cert } },
@@ -130,7 +131,10 @@ test.concurrent(
     const estate = await createEstate(plane, onTestFinished, MANAGE);
     const shop = await estate.install(
       'shop',
-      altered(lasting, () => ({ secrets: { certs: {} }, caBundle: '' })),
+      altered(lasting, () => ({
+        secrets: { certs: { data: { 'tls.crt': '', 'tls.key': '' } } },
+        caBundle: '',
+      })),
     );
     const { namespace } = shop;
     const base = `/api/v1/namespaces/${namespace}`;
@@ -214,7 +218,7 @@ test.concurrent(
     await estate.ask(modest.namespace, 'api', 'tls');
     const { result, results } = await estate.cli.run('reconcile');
     expect(result).toMatchObject({ name: `${greedy.namespace}/*`, reason: 'DiscoveryLimit' });
-    expect(result?.message).toContain('from s10,');
+    expect(result?.message).toContain('for s10.');
     expect(results).toHaveLength(MAX_REQUESTS + 2);
     expect(await secretsIn(greedy.base)).toEqual(served);
     expect(await secretsIn(modest.base)).toHaveLength(2);

@@ -36,7 +36,13 @@ test('under --watch, servers come and go with no sweep', async ({ onTestFinished
 
   const shop = await estate.install(
     'shop',
-    altered(lasting, () => ({ secrets: {}, caBundle: '' })),
+    altered(lasting, () => ({
+      secrets: {},
+      caBundle: '',
+      mounts: [
+        { secretName: 'certs', items: ['tls.crt', 'tls.key'].map((key) => ({ key, path: key })) },
+      ],
+    })),
     0,
   );
   await shop.untilWorking();

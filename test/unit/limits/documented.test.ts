@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { MAX_BYTES as MAX_REQUEST_BYTES } from '../../../lib/approvals/checks.js';
 import { MAX_CERTIFICATES } from '../../../lib/bundles/read-pem.js';
 import { MAX_BYTES as MAX_BUNDLE_BYTES } from '../../../lib/bundles/render.js';
-import { MAX_REQUESTS } from '../../../lib/certificates/discovery/job/requests.js';
+import { MAX_RECORDS, MAX_REQUESTS } from '../../../lib/certificates/discovery/job/requests.js';
 import {
   MAX_BYTES as MAX_CONFIG_BYTES,
   MAX_VALUES as MAX_CONFIG_VALUES,
@@ -53,6 +53,7 @@ const LIMITS: Record<string, number> = {
   'A trust bundle, PEM and truststore together': MAX_BUNDLE_BYTES,
   'A certificate signing request': MAX_REQUEST_BYTES,
   'Services of one namespace that ask for a certificate': MAX_REQUESTS,
+  'Records in a namespace, for one more to be asked for': MAX_RECORDS,
 };
 
 test('the documented limits are those in the code', () => {

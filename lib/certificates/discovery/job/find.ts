@@ -15,10 +15,11 @@ import {
   toJudged,
   toPlanned,
 } from './finding.js';
-import { type Place, search, shortcut, type Tie } from './locate.js';
+import { type Misdirected, type Place, search, type Tie } from './locate.js';
 import type { Overview } from './overview.js';
-import { refusal, requestsAmong } from './requests.js';
+import { misdirected, refusal, requestsAmong } from './requests.js';
 import { ANNOTATIONS, type Discovery } from './settings.js';
+import { shortcut } from './shortcuts.js';
 
 export interface Search {
   readonly overview: Overview;
@@ -50,22 +51,26 @@ export async function findIn(
     toJudged(server, sight, discovery, now);
 
   /** Undefined for a Service that has opted out, or whose request was refused. */
-  async function locate(server: CalledServer): Promise<Tie | NoSecret | undefined> {
+  async function locate(server: CalledServer): Promise<Tie | NoSecret | Misdirected | undefined> {
     const { name } = server.service;
     if (requests.refusals.some((each) => each.name === server.name)) return undefined;
-    const request = requests.ties.find(({ service }) => service.name === name);
-    if (request) return { ...request, isAwaited: await isAwaited(place, request) };
-    const annotations = services
-      ? services.find((each) => each.name === name)?.annotations
-      : await reader.annotations(name);
-    if (!annotations) return { kind: 'no-service', why: 'the Service does not exist' };
+    const asked = requests.ties.find(({ service }) => service.name === name)?.secret;
+    const own = services ? services.find((each) => each.name === name) : await reader.service(name);
+    if (!own) return { kind: 'no-service', why: 'the Service does not exist' };
+    const { annotations, selector } = own;
     if (optsOut(annotations)) return undefined;
-    if (server.callers.length === 0) return { kind: 'none', why: 'nothing verifies it' };
-    const tie =
-      (hasty ? await shortcut(place, server) : undefined) ?? (await search(place, server));
+    if (server.callers.length === 0)
+      return asked === undefined
+        ? { kind: 'none', why: 'nothing verifies it' }
+        : { service: server.service, secret: asked, asks: true };
+    const found =
+      (hasty ? await shortcut(place, server, { selector, asked }) : undefined) ??
+      (await search(place, server, asked));
     // It is past the limit, or the Services could not be listed. No search may grant it after all.
-    const isUngranted = 'secret' in tie && annotations[ANNOTATIONS.secret] !== undefined;
-    return isUngranted ? { ...tie, objection: 'its annotation was not granted' } : tie;
+    const isUngranted = asked === undefined && annotations[ANNOTATIONS.secret] !== undefined;
+    return 'secret' in found && isUngranted
+      ? { ...found, objection: 'its annotation was not granted' }
+      : found;
   }
 
   const ties: Tie[] = [];
@@ -74,8 +79,11 @@ export async function findIn(
     const found = located[index];
     if (found instanceof KubeError)
       judged.push(despite(found, judge(server, { kind: 'unseen', why: found.message })));
-    else if (found && 'kind' in found) judged.push(judge(server, found));
-    else if (found?.found === 'annotation') ties.push(found);
+    else if (found && 'kind' in found)
+      judged.push(
+        found.kind === 'misdirected' ? misdirected(server.name, found) : judge(server, found),
+      );
+    else if (found?.asks) ties.push(found);
     else if (found && context.isTaken(found.secret, namespace))
       judged.push(judge(server, await sightOf(place, found, server)));
     else if (found) ties.push(found);
@@ -95,12 +103,6 @@ export async function findIn(
   return { planned, judged };
 }
 
-async function isAwaited({ reader, recorded }: Place, { service, secret }: Tie): Promise<boolean> {
-  if (recorded.includes(secret)) return false;
-  const { mounts = [] } = (await reader.backend(service.name)) ?? {};
-  return mounts.some((mount) => mount.secret === secret && !mount.optional);
-}
-
 /** Asking never adds a name to another Service's certificate. A Secret that is nobody's goes to the first. */
 async function holdersOf({ reader }: Place, claims: readonly Tie[]): Promise<Tie[]> {
   const [first, second] = claims;
@@ -113,8 +115,7 @@ async function holdersOf({ reader }: Place, claims: readonly Tie[]): Promise<Tie
     ...(stored?.chains ?? []).map(({ chain }) => chain[0]),
   ];
   const holders = claims.filter(
-    ({ found, service }) =>
-      found !== 'annotation' || leaves.some((leaf) => leaf && isIssuedTo(leaf, service)),
+    ({ asks, service }) => !asks || leaves.some((leaf) => leaf && isIssuedTo(leaf, service)),
   );
   return holders.length > 0 ? holders : [first];
 }

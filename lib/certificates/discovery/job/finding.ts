@@ -35,7 +35,8 @@ export function toPlanned(
   const [{ service, secret }] = ties;
   const services = ties.map((tie) => tie.service);
   const name = idOf(service);
-  const has = (found: Tie['found']): boolean => ties.some((tie) => tie.found === found);
+  const asks = ties.some((tie) => tie.asks);
+  const found = ties.some((tie) => tie.isShortcut) ? 'shortcut' : asks ? 'annotation' : 'search';
   const objection =
     template.mode === 'manage' ? ties.find((tie) => tie.objection)?.objection : undefined;
   const mode = objection ? 'monitor' : template.mode;
@@ -52,11 +53,11 @@ export function toPlanned(
     services,
     mode,
     // Else a caller that the leaf does not cover would be taken for another server's.
-    dnsNames: has('annotation') ? [] : [...new Set(hosts)],
-    keys: ties.find(({ keys }) => keys)?.keys ?? (has('annotation') ? template.keys : {}),
-    issuer: has('annotation') || mode === 'monitor' ? undefined : issuerFor(name),
+    dnsNames: asks ? [] : [...new Set(hosts)],
+    keys: ties.find(({ keys }) => keys)?.keys ?? (found === 'annotation' ? template.keys : {}),
+    issuer: asks || mode === 'monitor' ? undefined : issuerFor(name),
     awaitInstall: !ties.some(({ isAwaited }) => isAwaited),
-    found: has('shortcut') ? 'shortcut' : has('annotation') ? 'annotation' : 'search',
+    found,
   };
   return { spec, objection, isCalled: callers.length > 0 };
 }

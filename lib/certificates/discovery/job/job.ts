@@ -14,7 +14,7 @@ import { recordedFor } from './locate.js';
 import { takeOverview } from './overview.js';
 import { permissions, watches } from './permissions.js';
 import { reconcileFound, resultOf } from './reconcile.js';
-import { ALL, type Discovery, isServerName, namespaceIn, scopeFor } from './settings.js';
+import { ALL, type Discovery, isServerName, scopeFor } from './settings.js';
 
 /** What the rest of the configuration has. It wins over what is found. */
 export interface Listed {
@@ -61,13 +61,13 @@ async function cover(given: Run, discovery: Discovery, listed: Listed): Promise<
   const run = await certificateRun(given, certificates, listed.syncBundles);
   const { focus, sweep } = run;
   const scope = discovery.name;
-  const overview = await takeOverview(run, discovery, namespaceIn(scope));
   const isTaken = (name: string, namespace: string): boolean =>
     listed.bundleSecrets.includes(name) ||
     certificates.some(
       ({ secret }) =>
         secret.namespace === namespace && [name, name + RECORD_SUFFIX].includes(secret.name),
     );
+  const overview = await takeOverview(run, discovery, certificates);
   const search = { overview, discovery, isTaken, now: timeIn(run).now };
   if (sweep.operation.kind === 'cleanup') return cleanUpFound(run, search);
 
@@ -106,10 +106,8 @@ async function cleanUpFound(
     .map((record) => record.name.slice(0, -RECORD_SUFFIX.length))
     .filter((secret) => !isTaken(secret, namespace));
   const own = await recordedFor({ reader: overview.reader(namespace), recorded }, service);
-  if (own)
-    return cleanUp(run, [
-      toPlanned([{ service, secret: own.secret, found: 'search' }], [], discovery).spec,
-    ]);
+  const specs = own.map(({ secret }) => toPlanned([{ service, secret }], [], discovery).spec);
+  if (specs.length > 0) return cleanUp(run, specs);
   const message = 'There is nothing to remove: no record is for this Service.';
   return [resultOf(run, { name: discovery.name, state: 'Healthy', reason: 'CleanedUp', message })];
 }

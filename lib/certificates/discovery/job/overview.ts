@@ -12,10 +12,11 @@ import type { Labels } from '../../../util/selector.js';
 import type { Recollection } from '../../observe/crd-memory.js';
 import { type FirstLook, readingSecretsOnce } from '../../observe/first-look.js';
 import { takeInventory } from '../../observe/inventory.js';
-import { RECORD_SUFFIX } from '../../plan/spec.js';
+import { recordLocation } from '../../observe/record-format.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../../plan/spec.js';
 import { type NamespaceReader, readNamespace } from '../namespace.js';
 import { idOf } from '../servers.js';
-import { ANNOTATIONS, type Discovery } from './settings.js';
+import { ANNOTATIONS, type Discovery, namespaceIn } from './settings.js';
 
 const named = z.object({ metadata: z.object({ namespace: z.string(), name: z.string() }) });
 /** Nothing much longer than a name is kept, so that no Service can fill the list. */
@@ -23,15 +24,17 @@ const annotation = z
   .string()
   .transform((text) => (text.length > MAX_NAME ? '' : text))
   .optional();
-const annotated = z.object({
+const service = z.object({
   metadata: named.shape.metadata.extend({
     creationTimestamp: z.string().nullish(),
     annotations: z
       .object({ [ANNOTATIONS.secret]: annotation, [ANNOTATIONS.ignore]: annotation })
       .default({}),
   }),
+  spec: z.object({ selector: z.record(z.string(), z.string()).default({}) }),
 });
-export type ListedService = z.infer<typeof annotated>['metadata'];
+type Service = z.infer<typeof service>;
+export type ListedService = Service['metadata'] & Service['spec'];
 
 export interface Overview {
   readonly look: FirstLook;
@@ -47,8 +50,8 @@ export interface Overview {
 }
 
 async function listServices(api: KubeApi, namespace?: string): Promise<ListedService[]> {
-  const all = await api.list({ ...SERVICES, schema: annotated }, { namespace, metadataOnly: true });
-  return all.map(({ metadata }) => metadata);
+  const all = await api.list({ ...SERVICES, schema: service }, { namespace });
+  return all.map(({ metadata, spec }) => ({ ...metadata, ...spec }));
 }
 
 /** Undefined if they cannot be listed. */
@@ -84,12 +87,13 @@ async function listLabels(api: KubeApi, namespace?: string): Promise<Map<string,
   return new Map(all.map(({ metadata: { name, labels = {} } }) => [name, labels]));
 }
 
-/** With a `namespace`, the callers are still the whole cluster's. */
+/** However little of the cluster `discovery` is to cover, the callers are the whole cluster's. */
 export async function takeOverview(
   run: Run,
-  { template, namespaceSelector }: Discovery,
-  namespace: string | undefined,
+  { name: scope, template, namespaceSelector }: Discovery,
+  listed: readonly CertificateSpec[],
 ): Promise<Overview> {
+  const namespace = namespaceIn(scope);
   const since = run.locks.moment();
   const api = readingSecretsOnce(run.api);
   const listing = listRecords(api, namespace);
@@ -100,8 +104,12 @@ export async function takeOverview(
       const called = new Set(
         others.flatMap(({ fields }) => fields.map(({ service }) => service?.namespace)),
       );
+      // The memory of a listed certificate lacks the caBundles of all others.
+      const partial = listed.map(recordLocation).map(idOf);
       const all = await (namespace ? listRecords(api) : listing);
-      return (all ?? []).filter((record) => called.has(record.namespace));
+      return (all ?? []).filter(
+        (record) => called.has(record.namespace) && !partial.includes(idOf(record)),
+      );
     },
   };
   const [inventory, services, records, labels] = await Promise.all([

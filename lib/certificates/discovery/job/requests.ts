@@ -5,12 +5,14 @@ import { listOf } from '../../../util/words.js';
 import { RECORD_SUFFIX } from '../../plan/spec.js';
 import { idOf } from '../servers.js';
 import type { Judged } from './finding.js';
-import type { Tie } from './locate.js';
+import type { Misdirected, Tie } from './locate.js';
 import type { ListedService } from './overview.js';
 import { ANNOTATIONS, scopeFor } from './settings.js';
 
 /** How many Services of one namespace get a certificate by asking. */
 export const MAX_REQUESTS = 20;
+/** A Secret stays when its annotation changes, so those that are no longer asked for count too. */
+export const MAX_RECORDS = 2 * MAX_REQUESTS;
 
 export interface Requests {
   /** The oldest first. */
@@ -21,6 +23,11 @@ export interface Requests {
 export function refusal(name: string, cause: string): Judged {
   const message = `Its annotation ${ANNOTATIONS.secret} ${cause}. Nothing is written until it names another.`;
   return { name, state: 'Broken', reason: 'BadAnnotation', message };
+}
+
+export function misdirected(name: string, { why }: Misdirected): Judged {
+  const message = `The Service asks for a Secret that its server may not read: ${why}. Mount that Secret, or correct or remove the annotation ${ANNOTATIONS.secret}. Nothing is written until then.`;
+  return { name, state: 'Broken', reason: 'WrongSecret', message };
 }
 
 function isFreeName(secret: string): boolean {
@@ -45,21 +52,23 @@ export function requestsAmong(
     })
     .sort((a, b) => (a.rank < b.rank ? -1 : 1));
 
+  const served = asking.filter(({ secret }) => inUse.has(secret)).length;
+  const room = Math.min(MAX_REQUESTS, served + Math.max(MAX_RECORDS - inUse.size, 0));
   const ties: Tie[] = [];
   const refusals: Judged[] = [];
   const rule = `must be the name of a Secret, without a namespace, that does not end in ${RECORD_SUFFIX}`;
-  for (const { service, secret } of asking.slice(0, MAX_REQUESTS)) {
-    if (isFreeName(secret)) ties.push({ service, secret, found: 'annotation' });
+  for (const { service, secret } of asking.slice(0, room)) {
+    if (isFreeName(secret)) ties.push({ service, secret, asks: true });
     else refusals.push(refusal(idOf(service), rule));
   }
 
-  const surplus = asking.slice(MAX_REQUESTS).map(({ service }) => service);
+  const surplus = asking.slice(room).map(({ service }) => service);
   if (surplus[0]) {
     refusals.push({
       name: scopeFor(surplus[0]),
       state: 'Broken',
       reason: 'DiscoveryLimit',
-      message: `${asking.length} Services of this namespace ask for a certificate, and the limit is ${MAX_REQUESTS}. Remove the annotation from ${listOf(surplus.map(({ name }) => name))}, or list them under certificates.`,
+      message: `Nothing is issued for ${listOf(surplus.map(({ name }) => name))}. In one namespace ${MAX_REQUESTS} Services may ask, while it has fewer than ${MAX_RECORDS} Secrets named *${RECORD_SUFFIX}. Remove annotations or unused Secrets, or list the Services under certificates.`,
     });
   }
   return { ties, refusals };

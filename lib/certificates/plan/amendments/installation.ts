@@ -20,7 +20,8 @@ function servicesAreGone({ snapshot, spec }: Situation): boolean | undefined {
 /** Whether the product is to be left as it is until it is installed. */
 export function isAbsent(situation: Situation): boolean {
   const { snapshot, record, spec } = situation;
-  if (spec.awaitInstall === false) return false;
+  // A Service that asks is there, and its pods may register their webhook only once they run.
+  if (spec.awaitInstall === false || spec.found === 'annotation') return false;
   const gone = servicesAreGone(situation);
   if (isCalled(situation) || (snapshot.blindSpots.length > 0 && !gone)) return false;
   const wasRemoved = !snapshot.secret && record.leaf !== undefined && !record.ahead;

@@ -12,7 +12,7 @@ import {
   withFormerKeys,
 } from '../record.js';
 import { type Amendment, type Situation, surelyPast } from '../situation.js';
-import { bundlesInSight, LONG_AGO, trustStoreIn } from './strangers.js';
+import { bundlesInSight, LONG_AGO, othersIn } from './strangers.js';
 
 /** The root above an intermediate that still signs is no earlier CA, whatever the record calls it. */
 function replacedCas({ record, now }: Situation): EarlierAuthority[] {
@@ -76,7 +76,7 @@ export function retireOnRequest(situation: Situation): Amendment | undefined {
   const cas = replaced.map(({ certificate }) => certificate);
   // After a leak, whatever hides among many other CAs must go too. Those are not ours to ban.
   const others = bundlesInSight(situation).flatMap((bundle) =>
-    leaf.fault ? [] : trustStoreIn(situation, bundle),
+    leaf.fault ? [] : othersIn(situation, bundle),
   );
   const rest = evict(drop(record, replaced), others);
   const inUse = trust(rest).map(({ keyId }) => keyId);

@@ -29,6 +29,13 @@ export function trustStoreIn(situation: Situation, bundle: Bundle): Bundle {
   return foreign.length > MOST_OF_ONE_SERVER ? foreign : [];
 }
 
+/** That a found Secret is all that its server presents was inferred, so no other CA is removed unasked. */
+export function othersIn(situation: Situation, bundle: Bundle): Bundle {
+  const { spec, now } = situation;
+  const alive = spec.found ? unknownIn(situation, bundle).filter((ca) => !isExpired(ca, now)) : [];
+  return union(trustStoreIn(situation, bundle), alive);
+}
+
 function wasDropped({ record }: Situation, ca: Certificate): boolean {
   return (
     record.formerKeys.includes(ca.keyId) ||
@@ -47,7 +54,7 @@ function isInUse({ spec, contents, leaf, now }: Situation, ca: Certificate): boo
 
 function stayingIn(situation: Situation, bundle: Bundle): Bundle {
   return union(
-    trustStoreIn(situation, bundle).filter((ca) => !wasDropped(situation, ca)),
+    othersIn(situation, bundle).filter((ca) => !wasDropped(situation, ca)),
     unknownIn(situation, bundle).filter((ca) => isInUse(situation, ca)),
   );
 }

@@ -13,7 +13,7 @@ import { type Pair, pairsIn } from '../facts/pairs.js';
 import { isOwnWork } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { isIssuedTo, RECORD_SUFFIX, requiredNames } from '../spec.js';
+import { isIssuedTo, RECORD_SUFFIX, requiredNames, usualDnsNames } from '../spec.js';
 
 const IN_CLUSTER = /\.svc(\.|$)/;
 
@@ -185,7 +185,13 @@ const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
   const { cert, key, ca } = contents.layout;
   const own = snapshot.record ? [cert, key, ca, CA_KEY] : [];
   const certificate = leaf.certificate ?? record.leaf;
+  const usual = usualDnsNames(spec);
+  const isForOthersToo = (each: Certificate): boolean =>
+    !isOwnWork(record, each) &&
+    !same(each, snapshot.record?.leaf) &&
+    [...each.names.dns, ...each.names.ip].some((name) => !usual.includes(name.toLowerCase()));
   const isTheirs =
+    !(certificate && isForOthersToo(certificate)) &&
     ['Opaque', 'kubernetes.io/tls'].includes(type) &&
     (!certificate || spec.services.every((service) => isIssuedTo(certificate, service))) &&
     (leaf.certificate !== undefined ||

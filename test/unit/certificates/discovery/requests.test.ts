@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
+  MAX_RECORDS,
   MAX_REQUESTS,
   requestsAmong,
 } from '../../../../lib/certificates/discovery/job/requests.js';
@@ -9,7 +10,17 @@ const asking = (index: number, day: number) => ({
   namespace: 'team',
   name: `s${index}`,
   creationTimestamp: new Date(day * 86_400_000).toISOString(),
+  selector: {},
   annotations: { 'certrotor/secret': `s${index}-tls` },
+});
+
+test('Secrets that are no longer asked for count against a limit too', () => {
+  const left = (count: number) => Array.from({ length: count }, (_, index) => `old-${index}`);
+  const granted = (recorded: string[]) =>
+    requestsAmong([asking(1, 1), asking(2, 2)], recorded).ties.map(({ secret }) => secret);
+  expect(granted(left(MAX_RECORDS - 1))).toEqual(['s1-tls']);
+  expect(granted(left(MAX_RECORDS))).toEqual([]);
+  expect(granted([...left(MAX_RECORDS), 's2-tls'])).toEqual(['s2-tls']);
 });
 
 test('no newcomer takes the place of a request that was served, whatever its age', () => {
