@@ -1,4 +1,4 @@
-import { everywhere } from '../../lib/certificates/discovery/job/permissions.js';
+import { everywhere } from '../../lib/certificates/found/rights.js';
 import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
 import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
 import { loadClusters } from '../../lib/clusters/load.js';

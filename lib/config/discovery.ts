@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isServerName } from '../certificates/discovery/job/settings.js';
+import { isFoundName } from '../certificates/found/names.js';
 import { UsageError } from '../util/errors.js';
 import { parseSelector } from '../util/selector.js';
 import { parsedBy } from './fields.js';
@@ -7,7 +7,7 @@ import { issuerSchema } from './issuer.js';
 
 /** A pattern that can match nothing would leave a server managed that was meant to be left alone. */
 function parseExclusion(text: string): string {
-  if (isServerName(text.replace(/[*?]/g, 'x'))) return text;
+  if (isFoundName(text.replace(/[*?]/g, 'x'))) return text;
   const example = /^[a-z\d][a-z\d*?-]*$/.test(text) ? text : 'kube-system';
   throw new UsageError(
     `"${text}" must be NAMESPACE/SERVICE in lower case, such as ${example}/*, or a URL's host`,

@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
-import { ALL, type Discovery } from '../certificates/discovery/job/settings.js';
+import type { Discovery } from '../certificates/discovery/job/settings.js';
+import { ALL } from '../certificates/found/names.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { memoize } from '../util/memo.js';

@@ -1,4 +1,4 @@
-import { isServerName } from '../certificates/discovery/job/settings.js';
+import { isFoundName } from '../certificates/found/names.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { Config } from '../config/config.js';
 import type { JobItem } from '../job/job.js';
@@ -43,7 +43,7 @@ export function certificateNamed(
   name: string,
 ): NamedCertificate | undefined {
   const listed = certificates.find((each) => each.name === name);
-  if (listed || !discovery || !isServerName(name)) return listed;
+  if (listed || !discovery || !isFoundName(name)) return listed;
   return {
     name,
     clusterSelector: discovery.clusterSelector,

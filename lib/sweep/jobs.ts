@@ -1,7 +1,8 @@
 import { approvalsJob } from '../approvals/job.js';
 import { bundlesJob } from '../bundles/job.js';
 import { propagator } from '../bundles/propagation.js';
-import { discoveryJob } from '../certificates/discovery/job/job.js';
+import { discoveryFinder } from '../certificates/discovery/job/finder.js';
+import { foundJob } from '../certificates/found/job.js';
 import { certificatesJob } from '../certificates/job.js';
 import { credentialsJob } from '../credentials/job.js';
 import type { Interest, Job } from '../job/job.js';
@@ -14,9 +15,10 @@ export function jobsFor(config: JobConfig): Job[] {
   const bundleSecrets = trustBundles.flatMap(({ target }) =>
     target.kind === 'Secret' ? target.name : [],
   );
+  const finders = discovery ? [discoveryFinder(discovery)] : [];
   return [
     certificatesJob(certificates, syncBundles),
-    discoveryJob(discovery, { certificates, bundleSecrets, syncBundles }),
+    foundJob(finders, { certificates, bundleSecrets, syncBundles }),
     // A rule may approve the very request that a certificate is waiting on.
     approvalsJob(csrApprovals),
     bundlesJob(trustBundles, certificates),

@@ -2,13 +2,12 @@
 
 import type { NamespacedName } from '../../../kube/api.js';
 import { globMatcher } from '../../../util/glob.js';
-import { matchesSelector } from '../../../util/selector.js';
 import { isConfigured } from '../../observe/attribution.js';
 import { type CertificateSpec, RECORD_SUFFIX, requiredNames } from '../../plan/spec.js';
 import { callersIn, type FoundCaller } from '../callers.js';
 import { type FoundServer, idOf, serversOf } from '../servers.js';
 import type { ListedService, Overview } from './overview.js';
-import { type Discovery, namespaceIn } from './settings.js';
+import type { Discovery } from './settings.js';
 
 export type CalledServer = FoundServer & { readonly service: NamespacedName };
 
@@ -28,18 +27,14 @@ function isListed({ source, field, host }: FoundCaller, spec: CertificateSpec): 
 }
 
 export function candidatesIn(
-  { look, services, records, labels }: Overview,
-  { name: scope, exclude, namespaceSelector }: Discovery,
+  { look, services, records, isSelected }: Overview,
+  { exclude }: Discovery,
   listed: readonly CertificateSpec[],
 ): { namespaces: Candidates[]; byUrl: FoundServer[] } {
   const isExcluded = globMatcher(exclude);
-  const only = namespaceIn(scope);
   const taken = new Set(listed.flatMap((spec) => spec.services.map(idOf)));
-  const isWanted = (name: string, namespace = ''): boolean =>
-    (only === undefined || namespace === only) &&
-    !taken.has(name) &&
-    !isExcluded(name) &&
-    matchesSelector(namespaceSelector, labels.get(namespace) ?? {});
+  const isWanted = (name: string, namespace?: string): boolean =>
+    isSelected(namespace) && !taken.has(name) && !isExcluded(name);
 
   const namespaces = new Map<string, Candidates>();
   function of({ namespace }: NamespacedName): Candidates {

@@ -1,20 +1,14 @@
 // Works out one namespace: which Service has which Secret, and who may not have the one it asks for.
 
 import { KubeError, requestFailure } from '../../../kube/errors.js';
+import type { FindingRun, Judged } from '../../found/job.js';
 import { isIssuedTo } from '../../plan/spec.js';
 import { examine } from '../evidence.js';
 import type { Sight } from '../server-verdict.js';
 import { type FoundServer, idOf } from '../servers.js';
 import { calledService, type NoSecret } from '../serving-secret.js';
 import type { CalledServer, Candidates } from './candidates.js';
-import {
-  despite,
-  type Findings,
-  type Judged,
-  type Planned,
-  toJudged,
-  toPlanned,
-} from './finding.js';
+import { despite, type Findings, type Planned, toJudged, toPlanned } from './finding.js';
 import { type Misdirected, type Place, search, type Tie } from './locate.js';
 import type { Overview } from './overview.js';
 import { misdirected, refusal, requestsAmong } from './requests.js';
@@ -24,8 +18,7 @@ import { shortcut } from './shortcuts.js';
 export interface Search {
   readonly overview: Overview;
   readonly discovery: Discovery;
-  /** Whether the configuration has another use for this Secret. */
-  readonly isTaken: (secret: string, namespace: string) => boolean;
+  readonly isTaken: FindingRun['isTaken'];
   readonly now: number;
 }
 
@@ -84,7 +77,7 @@ export async function findIn(
         found.kind === 'misdirected' ? misdirected(server.name, found) : judge(server, found),
       );
     else if (found?.asks) ties.push(found);
-    else if (found && context.isTaken(found.secret, namespace))
+    else if (found && context.isTaken({ namespace, name: found.secret }))
       judged.push(judge(server, await sightOf(place, found, server)));
     else if (found) ties.push(found);
   }
@@ -94,7 +87,9 @@ export async function findIn(
   const planned: Planned[] = [];
   for (const secret of new Set(ties.map((tie) => tie.secret))) {
     const claims = ties.filter((tie) => tie.secret === secret);
-    const holders = context.isTaken(secret, namespace) ? [] : await holdersOf(place, claims);
+    const holders = context.isTaken({ namespace, name: secret })
+      ? []
+      : await holdersOf(place, claims);
     const holder = holders[0] ? `the Service ${idOf(holders[0].service)}` : 'the configuration';
     for (const { service } of claims.filter((tie) => !holders.includes(tie)))
       judged.push(refusal(idOf(service), `names the Secret ${secret}, which belongs to ${holder}`));

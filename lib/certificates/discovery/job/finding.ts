@@ -1,9 +1,9 @@
 // What discovery makes of a server: a certificate for the planner, or else a verdict of its own.
 
 import { statusOf } from '../../../job/failure.js';
-import type { Result, Status } from '../../../job/result.js';
 import type { KubeError } from '../../../kube/errors.js';
 import { issuedAt } from '../../../pki/spec.js';
+import type { Judged } from '../../found/job.js';
 import { dueAt } from '../../plan/facts/renewal.js';
 import type { CertificateSpec } from '../../plan/spec.js';
 import { judgeServer, type Sight } from '../server-verdict.js';
@@ -18,8 +18,6 @@ export interface Planned {
   readonly objection: string | undefined;
   readonly isCalled: boolean;
 }
-
-export type Judged = Status & Pick<Result, 'name' | 'notBefore' | 'notAfter' | 'ready'>;
 
 export interface Findings {
   readonly planned: readonly Planned[];

@@ -1,22 +1,23 @@
 // What one round trip shows of a cluster: who is called, who asks, and what certrotor has managed.
 
 import { z } from 'zod';
-import type { Run } from '../../../job/run.js';
 import type { KubeApi, NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { MAX_NAME } from '../../../kube/names.js';
-import { NAMESPACES, SERVICES } from '../../../kube/resources/core.js';
+import { SERVICES } from '../../../kube/resources/core.js';
 import { MADE_BY_US, SECRETS } from '../../../kube/resources/secrets.js';
 import { memoize } from '../../../util/memo.js';
-import type { Labels } from '../../../util/selector.js';
+import type { FindingRun } from '../../found/job.js';
+import { namespaceIn } from '../../found/names.js';
+import { selectNamespaces } from '../../found/settings.js';
 import type { Recollection } from '../../observe/crd-memory.js';
 import { type FirstLook, readingSecretsOnce } from '../../observe/first-look.js';
 import { takeInventory } from '../../observe/inventory.js';
 import { recordLocation } from '../../observe/record-format.js';
-import { type CertificateSpec, RECORD_SUFFIX } from '../../plan/spec.js';
+import { RECORD_SUFFIX } from '../../plan/spec.js';
 import { type NamespaceReader, readNamespace } from '../namespace.js';
 import { idOf } from '../servers.js';
-import { ANNOTATIONS, type Discovery, namespaceIn } from './settings.js';
+import { ANNOTATIONS, type Discovery } from './settings.js';
 
 const named = z.object({ metadata: z.object({ namespace: z.string(), name: z.string() }) });
 /** Nothing much longer than a name is kept, so that no Service can fill the list. */
@@ -42,8 +43,7 @@ export interface Overview {
   readonly services: readonly ListedService[] | undefined;
   /** Empty where that is not known: it only saves a search. */
   readonly records: readonly NamespacedName[];
-  /** Of each namespace. Empty without a `namespaceSelector`. */
-  readonly labels: ReadonlyMap<string, Labels>;
+  readonly isSelected: (namespace?: string) => boolean;
   /** Why a server may have been missed. */
   readonly blindSpots: readonly string[];
   readonly reader: (namespace: string) => NamespaceReader;
@@ -81,19 +81,9 @@ function knowingRecords<Api extends KubeApi>(api: Api, records: readonly Namespa
   return { ...api, get };
 }
 
-async function listLabels(api: KubeApi, namespace?: string): Promise<Map<string, Labels>> {
-  const fieldSelector = namespace && `metadata.name=${namespace}`;
-  const all = await api.list(NAMESPACES, { metadataOnly: true, fieldSelector });
-  return new Map(all.map(({ metadata: { name, labels = {} } }) => [name, labels]));
-}
-
 /** However little of the cluster `discovery` is to cover, the callers are the whole cluster's. */
-export async function takeOverview(
-  run: Run,
-  { name: scope, template, namespaceSelector }: Discovery,
-  listed: readonly CertificateSpec[],
-): Promise<Overview> {
-  const namespace = namespaceIn(scope);
+export async function takeOverview(run: FindingRun, discovery: Discovery): Promise<Overview> {
+  const namespace = namespaceIn(run.scope);
   const since = run.locks.moment();
   const api = readingSecretsOnce(run.api);
   const listing = listRecords(api, namespace);
@@ -105,18 +95,20 @@ export async function takeOverview(
         others.flatMap(({ fields }) => fields.map(({ service }) => service?.namespace)),
       );
       // The memory of a listed certificate lacks the caBundles of all others.
-      const partial = listed.map(recordLocation).map(idOf);
+      const partial = run.neighbours.map(recordLocation).map(idOf);
       const all = await (namespace ? listRecords(api) : listing);
       return (all ?? []).filter(
         (record) => called.has(record.namespace) && !partial.includes(idOf(record)),
       );
     },
   };
-  const [inventory, services, records, labels] = await Promise.all([
+  const [inventory, services, records, isSelected] = await Promise.all([
     takeInventory(api, [], recollection),
-    template.mode === 'manage' ? listServices(api, namespace).catch(requestFailure) : undefined,
+    discovery.template.mode === 'manage'
+      ? listServices(api, namespace).catch(requestFailure)
+      : undefined,
     listing,
-    namespaceSelector ? listLabels(api, namespace) : new Map<string, Labels>(),
+    selectNamespaces(api, discovery, namespace),
   ]);
   const unlisted = services instanceof KubeError;
   const informed = records ? knowingRecords(api, records) : api;
@@ -124,7 +116,7 @@ export async function takeOverview(
     look: { inventory, api: informed, since, recollection },
     services: unlisted ? undefined : services,
     records: records ?? [],
-    labels,
+    isSelected,
     blindSpots: [...inventory.unlistable.values(), ...(unlisted ? [services.message] : [])],
     reader: memoize(Infinity, (name) => readNamespace(informed, name)),
   };

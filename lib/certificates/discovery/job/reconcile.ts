@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import { merged, type Result } from '../../../job/result.js';
 import { requestFailure } from '../../../kube/errors.js';
 import { reconcileCertificates } from '../../apply/reconcile.js';
+import { type FindingRun, type Judged, resultOf, unmanaged } from '../../found/job.js';
 import { readAhead } from '../../observe/first-look.js';
 import { MAX_SEARCHED } from '../../observe/likely-secrets.js';
 import type { CertificateRun } from '../../run.js';
@@ -12,22 +13,15 @@ import { type FoundServer, idOf } from '../servers.js';
 import { calledService } from '../serving-secret.js';
 import { candidatesIn } from './candidates.js';
 import { findIn, type Search } from './find.js';
-import { type Findings, type Judged, type Planned, toJudged } from './finding.js';
+import { type Findings, type Planned, toJudged } from './finding.js';
 
 const NAMESPACES_AT_ONCE = 16;
 
 const isShortcut = ({ spec }: Planned): boolean => spec.found === 'shortcut';
 
-export function resultOf({ cluster }: Pick<CertificateRun, 'cluster'>, judged: Judged): Result {
-  return { cluster: cluster.name, kind: 'Certificate', ...judged, actions: [] };
-}
-
-/** One result for each server that `isWanted`. The run's neighbours are the listed certificates. */
-export async function reconcileFound(
-  run: CertificateRun,
-  search: Search,
-  isWanted: (name: string) => boolean,
-): Promise<Result[]> {
+/** One result for each server that is wanted. */
+export async function reconcileFound(run: FindingRun, search: Search): Promise<Result[]> {
+  const { isWanted } = run;
   const { overview, discovery } = search;
   const { namespaces, byUrl } = candidatesIn(overview, discovery, run.neighbours);
   for (const { namespace, called, recorded } of namespaces) {
@@ -113,13 +107,6 @@ function notesOn({ spec, objection }: Planned, { state }: Result): string[] {
   return state === 'Broken' && spec.mode === 'manage'
     ? ['Discovery found it. To give it a setting, list it under certificates.']
     : [];
-}
-
-/** `rotate` and `retire` must not seem to have worked. */
-function unmanaged<Verdict extends Judged>(verdict: Verdict): Verdict {
-  if (verdict.state === 'Unreachable') return verdict;
-  const message = `Nothing was changed: discovery does not manage it.\n${verdict.message}`;
-  return { ...verdict, state: 'Broken', reason: 'OnlyMonitored', message };
 }
 
 /** A URL may lead to a server whose Secret was found through its Service. */

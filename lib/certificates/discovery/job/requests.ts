@@ -2,12 +2,13 @@
 
 import { isObjectName } from '../../../kube/names.js';
 import { listOf } from '../../../util/words.js';
+import type { Judged } from '../../found/job.js';
+import { scopeFor } from '../../found/names.js';
 import { RECORD_SUFFIX } from '../../plan/spec.js';
 import { idOf } from '../servers.js';
-import type { Judged } from './finding.js';
 import type { Misdirected, Tie } from './locate.js';
 import type { ListedService } from './overview.js';
-import { ANNOTATIONS, scopeFor } from './settings.js';
+import { ANNOTATIONS } from './settings.js';
 
 /** How many Services of one namespace get a certificate by asking. */
 export const MAX_REQUESTS = 20;
