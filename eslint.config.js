@@ -14,6 +14,7 @@ const TIERS = [
   ['certificates'],
   ['bundles', 'approvals', 'credentials'],
   ['issuers'],
+  ['cert-manager'],
   ['config'],
   ['sweep'],
   ['report', 'manifests'],

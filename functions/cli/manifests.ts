@@ -7,6 +7,7 @@ import type { ClusterSource } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
 import type { Permission, Subject } from '../../lib/job/permission.js';
+import { certManagerCrds } from '../../lib/manifests/cert-manager-crds.js';
 import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
@@ -37,11 +38,11 @@ export interface ManifestFlags {
   readonly secretEvents: boolean;
 }
 
-const REACH_OF_DISCOVERY = {
+const REACH = {
   monitor:
-    'discovery can read every Secret in the cluster, keys and tokens included, since RBAC cannot name what has yet to be found; it can write nothing',
+    'can read every Secret in the cluster, keys and tokens included, since RBAC cannot name what has yet to be found; it can write nothing',
   manage:
-    'discovery with mode: manage can read, create and change every Secret in the cluster, keys and tokens included, and change every webhook, CRD and APIService; guard this credential as you would a cluster-admin',
+    'can read, create and change every Secret in the cluster, keys and tokens included, and change every webhook, CRD and APIService; guard this credential as you would a cluster-admin',
 };
 
 export async function printManifests(
@@ -67,8 +68,9 @@ export async function printManifests(
         : `"${asked}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
     );
   }
-  const { certificates, discovery, trustBundles = [] } = jobConfig;
-  if (discovery) note(host, REACH_OF_DISCOVERY[discovery.template.mode]);
+  const { certificates, discovery, certManager, trustBundles = [] } = jobConfig;
+  if (certManager) note(host, `certManager ${REACH.manage}`);
+  if (discovery) note(host, `discovery ${REACH[discovery.template.mode]}`);
   for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
     note(
       host,
@@ -84,6 +86,7 @@ export async function printManifests(
     ...toRenew,
     ...certificates.flatMap(askedFor),
     ...(discovery ? askedFor(discovery.template).map(everywhere) : []),
+    ...(certManager && flags.live ? livePermissions(certManager.template).map(everywhere) : []),
   ];
   const permissions = permissionsFor({ ...jobConfig, watch }, extra);
   const signers = permissions.flatMap(({ verb, name }) => (verb === 'approve' ? (name ?? []) : []));
@@ -100,6 +103,10 @@ export async function printManifests(
     manifests.push(...sourceManifests(jobConfig, { name, namespace, cluster, sink, secretEvents }));
   }
   host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
+}
+
+export function printCertManagerCrds({ output }: CommonFlags, { stdout }: Host): void {
+  stdout.write((output === 'json' ? toJsonList : toYaml)(certManagerCrds()));
 }
 
 /** The roles have a name of their own, since the hub may be a member too. */

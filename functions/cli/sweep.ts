@@ -65,7 +65,7 @@ export async function sweepAndReport(
     results.length > 0
   )
     throw new UsageError(
-      `discovery finds no "${named.name}" in any selected cluster; certrotor status lists what it finds`,
+      `no "${named.name}" is found in any selected cluster; certrotor status lists what is`,
     );
 
   const now = clock.now();

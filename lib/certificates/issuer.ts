@@ -21,6 +21,10 @@ export interface IssuerState {
     readonly above: Bundle;
     readonly notAfter: number;
   };
+  /** It makes CAs that sign themselves, so each is its own root. */
+  readonly signsItself?: boolean;
+  /** Its CA is renewed by certrotor too, so nobody need be told of its end. */
+  readonly isRenewed?: boolean;
   /** Why it cannot be used now. */
   readonly problem?: string;
 }

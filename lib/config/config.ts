@@ -1,5 +1,6 @@
 import type { ApprovalRule } from '../approvals/rule.js';
 import type { TrustBundle } from '../bundles/spec.js';
+import type { CertManager } from '../cert-manager/settings.js';
 import type { Discovery } from '../certificates/discovery/job/settings.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { FleetSettings } from '../clusters/settings.js';
@@ -10,6 +11,7 @@ import type { ScheduleConfig } from './schedule.js';
 export interface Config extends FleetSettings, ScheduleConfig, EventsConfig {
   readonly certificates: readonly CertificateSpec[];
   readonly discovery?: Discovery | undefined;
+  readonly certManager?: CertManager | undefined;
   readonly trustBundles?: readonly TrustBundle[];
   readonly csrApprovals?: readonly ApprovalRule[];
   readonly rollout?: { readonly maxClusters: number };

@@ -14,6 +14,16 @@ function parseExclusion(text: string): string {
   );
 }
 
+/** `certManager` has these too. */
+export const finderKeys = {
+  clusterSelector: parsedBy(parseSelector)
+    .optional()
+    .describe('A label selector for the clusters to search. Default: all.'),
+  namespaceSelector: parsedBy(parseSelector)
+    .optional()
+    .describe('A label selector for the namespaces to search. Default: all.'),
+};
+
 export const discoverySchema = z.strictObject({
   mode: z
     .enum(['monitor', 'manage'])
@@ -21,12 +31,7 @@ export const discoverySchema = z.strictObject({
     .describe(
       'manage also takes on what is proven safe, and Services that ask by annotation. Default: monitor.',
     ),
-  clusterSelector: parsedBy(parseSelector)
-    .optional()
-    .describe('A label selector for the clusters to search. Default: all.'),
-  namespaceSelector: parsedBy(parseSelector)
-    .optional()
-    .describe("A label selector for the Services' namespaces. Default: all."),
+  ...finderKeys,
   exclude: z
     .array(parsedBy(parseExclusion))
     .nullish()

@@ -6,19 +6,25 @@ import { readTextFile } from '../util/text.js';
 import { type KeyPath, parseYaml } from '../util/yaml.js';
 import { bundleCollisions } from './bundle-claims.js';
 import { bundleSchema, resolveBundle } from './bundles.js';
+import { certManagerSchema } from './cert-manager.js';
 import { contradictions } from './checks.js';
 import { collisions } from './claims.js';
 import type { Config } from './config.js';
 import { discoverySchema } from './discovery.js';
 import { formatProblems, type Problem, problemsOf, wording } from './problems.js';
-import { resolveCertificate, resolveConfig, resolveDiscovery } from './resolve.js';
+import {
+  resolveCertificate,
+  resolveCertManager,
+  resolveConfig,
+  resolveDiscovery,
+} from './resolve.js';
 import { certificateSchema, fileSchema, type Settings, settingsSchema } from './schema.js';
 
 export const MAX_BYTES = 1024 * 1024;
 /** Fewer than a kubeconfig may have: every one is checked, and every fault is kept. */
 export const MAX_VALUES = 100_000;
 /** A file needs at least one of these. */
-const JOBS = ['certificates', 'trustBundles', 'csrApprovals', 'discovery'];
+const JOBS = ['certificates', 'trustBundles', 'csrApprovals', 'discovery', 'certManager'];
 
 /** Reads and checks a configuration file. Rejects with a `UsageError` that lists all that is wrong. */
 export async function loadConfig(file: string): Promise<Config> {
@@ -45,7 +51,7 @@ export function parseConfig(text: string, file: string, { mayLackWork = false } 
   }
   const parsed = fileSchema.safeParse(yaml.value, { error: wording });
   const { certificates, problems } = checkCertificates(yaml.value, dirname(file));
-  problems.push(...checkBundles(yaml.value, certificates), ...checkDiscovery(yaml.value));
+  problems.push(...checkBundles(yaml.value, certificates), ...checkFinders(yaml.value));
   if (!mayLackWork) problems.push(...lacksWork(yaml.value));
   if (parsed.success && problems.length === 0)
     return resolveConfig(parsed.data, certificates, dirname(file));
@@ -108,18 +114,23 @@ function checkBundles(root: unknown, certificates: readonly CertificateSpec[]): 
   return bundleCollisions(places, certificates, names);
 }
 
-function checkDiscovery(root: unknown): Problem[] {
-  const place = ['discovery'];
-  // Elsewhere a key with nothing under it is as good as none. Here it may as well mean "on".
-  if (valueAt(root, place) === null)
-    return [{ path: place, message: 'is empty; write {} or give it a mode, or remove the key' }];
+function checkFinders(root: unknown): Problem[] {
   const defaults = settingsSchema.safeParse(valueAt(root, ['defaults']) ?? {}).data;
-  const discovery = discoverySchema.safeParse(valueAt(root, place)).data;
-  const { template } = resolveDiscovery({ discovery, defaults }, '.') ?? {};
-  return (template ? contradictions(template) : []).map(({ keys, message }) => ({
-    path: origin(root, place, keys) ?? place,
-    message,
-  }));
+  const discovery = discoverySchema.safeParse(valueAt(root, ['discovery'])).data;
+  const certManager = certManagerSchema.safeParse(valueAt(root, ['certManager'])).data;
+  const finders = {
+    discovery: resolveDiscovery({ discovery, defaults }, '.'),
+    certManager: resolveCertManager({ certManager, defaults }),
+  };
+  return Object.entries(finders).flatMap(([key, finder]): Problem[] => {
+    // Elsewhere a key with nothing under it is as good as none. Here it may as well mean "on".
+    if (valueAt(root, [key]) === null)
+      return [{ path: [key], message: 'is empty; write {} to switch it on, or remove the key' }];
+    return (finder ? contradictions(finder.template) : []).map(({ keys, message }) => ({
+      path: origin(root, [key], keys) ?? [key],
+      message,
+    }));
+  });
 }
 
 function lacksWork(root: unknown): Problem[] {

@@ -1,13 +1,16 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
+import type { CertManager } from '../cert-manager/settings.js';
 import type { Discovery } from '../certificates/discovery/job/settings.js';
 import { ALL } from '../certificates/found/names.js';
+import type { FinderSettings } from '../certificates/found/settings.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { memoize } from '../util/memo.js';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
 import { resolveApprovals } from './approvals.js';
 import { resolveBundle } from './bundles.js';
+import { resolveClusterIssuers } from './cert-manager.js';
 import type { Config } from './config.js';
 import { resolveEvents } from './events.js';
 import { resolveIssuer } from './issuer.js';
@@ -60,28 +63,62 @@ function specOf(
   };
 }
 
+/** `policy` is the part of `defaults` that applies. */
+function resolveFinder(
+  own: Pick<FinderSettings, 'clusterSelector' | 'namespaceSelector'>,
+  { clusterSelector, ...policy }: Settings,
+): FinderSettings {
+  const anywhere: NamespacedName = { namespace: ALL, name: ALL };
+  return {
+    name: ALL,
+    clusterSelector: own.clusterSelector ?? clusterSelector,
+    namespaceSelector: own.namespaceSelector,
+    template: specOf({ name: ALL, secret: anywhere, service: anywhere }, policy, '.'),
+  };
+}
+
 /** Of `defaults`, found certificates take what is not about one server or its owner, and no issuer. */
 export function resolveDiscovery(
   { discovery, defaults }: Pick<ConfigFile, 'discovery' | 'defaults'>,
   folder: string,
 ): Discovery | undefined {
   if (!discovery) return undefined;
-  const { keys, algorithm, usages, duration, renewBefore, ca, propagationDelay } = defaults ?? {};
-  const { mode = 'monitor', namespaceSelector, exclude, issuer } = discovery;
-  const anywhere: NamespacedName = { namespace: ALL, name: ALL };
+  const { clusterSelector, keys, algorithm, usages, duration, renewBefore, ca, propagationDelay } =
+    defaults ?? {};
+  const { mode = 'monitor', exclude, issuer } = discovery;
   return {
-    name: ALL,
-    clusterSelector: discovery.clusterSelector ?? defaults?.clusterSelector,
-    namespaceSelector,
+    ...resolveFinder(discovery, {
+      clusterSelector,
+      keys,
+      algorithm,
+      usages,
+      duration,
+      renewBefore,
+      ca,
+      propagationDelay,
+      mode,
+    }),
     exclude: exclude ?? [],
-    template: specOf(
-      { name: ALL, secret: anywhere, service: anywhere, mode },
-      { keys, algorithm, usages, duration, renewBefore, ca, propagationDelay },
-      folder,
-    ),
     issuerFor: memoize(ISSUERS_KEPT, (name) =>
       resolveIssuer(name, issuer, (path) => resolvePath(folder, path)),
     ),
+  };
+}
+
+/** A Certificate says all about its leaf, and its chart expects cert-manager's defaults for the rest. */
+export function resolveCertManager({
+  certManager,
+  defaults,
+}: Pick<ConfigFile, 'certManager' | 'defaults'>): CertManager | undefined {
+  if (!certManager) return undefined;
+  const { clusterSelector, ca, propagationDelay } = defaults ?? {};
+  return {
+    ...resolveFinder(certManager, {
+      clusterSelector,
+      ca: ca && { ...ca, nameConstraints: false },
+      propagationDelay,
+    }),
+    ...resolveClusterIssuers(certManager),
   };
 }
 
@@ -97,6 +134,7 @@ export function resolveConfig(
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
     certificates,
     discovery: resolveDiscovery(file, folder),
+    certManager: resolveCertManager(file),
     trustBundles: file.trustBundles?.map((entry) =>
       resolveBundle(entry, (path) => resolvePath(folder, path)),
     ),

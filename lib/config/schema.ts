@@ -4,6 +4,7 @@ import { parseSelector } from '../util/selector.js';
 import { HOUR, SECOND } from '../util/time.js';
 import { approvalKeys } from './approvals.js';
 import { bundleKeys } from './bundles.js';
+import { certManagerSchema } from './cert-manager.js';
 import { discoverySchema } from './discovery.js';
 import { eventKeys } from './events.js';
 import { duration, parsedBy, renewBefore } from './fields.js';
@@ -166,6 +167,9 @@ export const fileSchema = z.strictObject({
   discovery: discoverySchema
     .nullish()
     .describe('Finds, at each run, the webhooks that are not listed. Default: off.'),
+  certManager: certManagerSchema
+    .nullish()
+    .describe("Serves cert-manager's objects where it is not installed. Default: off."),
 });
 
 export type Settings = z.output<typeof settingsSchema>;

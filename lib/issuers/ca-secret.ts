@@ -3,10 +3,10 @@
 import type { Issuer, IssuerState } from '../certificates/issuer.js';
 import { ReconcileError } from '../job/failure.js';
 import { allow } from '../job/permission.js';
-import { perSweep, type Sweep } from '../job/run.js';
+import { perSweep, type Run, type Sweep } from '../job/run.js';
 import type { NamespacedName } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
-import { SECRETS, secretText } from '../kube/resources/secrets.js';
+import { type Secret, SECRETS, secretText } from '../kube/resources/secrets.js';
 import { union } from '../pki/bundle.js';
 import { readCertificates } from '../pki/certificate.js';
 import { lineageOf } from '../pki/chain.js';
@@ -23,37 +23,46 @@ const readings = perSweep((sweep) => memoize(Infinity, (path) => read(sweep, pat
 export function caSecretIssuer(secret: NamespacedName): Issuer {
   const path = `${secret.namespace}/${secret.name}`;
   return {
-    name: 'issuer.caSecret',
+    ...caIssuer('issuer.caSecret', ({ sweep }) => readings(sweep)(path)),
+    hubPermissions: () => allow(['get'], SECRETS, secret),
+  };
+}
+
+/** `read` must give one run the same reading each time. */
+export function caIssuer(name: string, read: (run: Run) => Promise<Reading>): Issuer {
+  return {
+    name,
     deferred: false,
     files: [],
-    state: ({ sweep }) => readings(sweep)(path),
-    async sign({ key, template }, { sweep }) {
-      const { ca, key: caKey, problem = '' } = await readings(sweep)(path);
+    state: read,
+    async sign({ key, template }, run) {
+      const { ca, key: caKey, problem = '' } = await read(run);
       if (!ca || !caKey) throw new ReconcileError('IssuerUnavailable', problem);
       const { issueLeaf } = await import('../pki/issue.js');
       const leaf = await issueLeaf(template, { certificate: ca.certificate, key: caKey }, key);
       return [leaf.certificate, ca.certificate, ...ca.above];
     },
     permissions: () => [],
-    hubPermissions: () => allow(['get'], SECRETS, secret),
+    hubPermissions: () => [],
     watches: () => [],
   };
 }
 
 async function read(sweep: Sweep, path: string): Promise<Reading> {
   const [namespace, name = ''] = path.split('/');
-  const found = await sweep
-    .useHub((api) => api.get(SECRETS, { namespace, name }))
-    .then(
-      (secret) => (secret ? caIn(secretText(secret), sweep.fleet.clock.now()) : 'does not exist'),
-      (error: unknown) => {
-        if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
-        return `cannot be read: ${error.message}`;
-      },
-    );
-  return typeof found === 'string'
-    ? { roots: [], problem: `the Secret ${path} in the hub ${found}` }
-    : found;
+  const place = `the Secret ${path} in the hub`;
+  try {
+    const secret = await sweep.useHub((api) => api.get(SECRETS, { namespace, name }));
+    return readCa(secret, place, sweep.fleet.clock.now());
+  } catch (error) {
+    if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
+    return { roots: [], problem: `${place} cannot be read: ${error.message}` };
+  }
+}
+
+export function readCa(secret: Secret | undefined, place: string, now: number): Reading {
+  const found = secret ? caIn(secretText(secret), now) : 'does not exist';
+  return typeof found === 'string' ? { roots: [], problem: `${place} ${found}` } : found;
 }
 
 /**

@@ -41,6 +41,8 @@ export interface Interest {
   readonly resource: Resource<unknown>;
   readonly namespace?: string;
   readonly name?: string;
+  /** Narrows the watch. An event from elsewhere has no labels, and counts whatever they are. */
+  readonly labelSelector?: string;
   /** The cluster may not serve this kind, so it is heard of but not watched. */
   readonly unwatched?: boolean;
   /** Undefined: this one of them does not matter after all. */

@@ -34,6 +34,7 @@ export const REASONS = {
   AlgorithmChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The key is not of the configured algorithm' },
   ConstraintsChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: "The CA's name constraints are not as configured" },
   IssuerChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf was not ordered from the present issuer' },
+  SpecChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf is not what its cert-manager Certificate asks for' },
   UsageMissing: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf lacks one of `usages`' },
   RotationRequested: { of: ['Certificate', 'Action'], state: 'Due', group: 'renewal', meaning: 'A new leaf or CA was asked for. The write notes that, so that any later run can finish it' },
 
@@ -112,6 +113,11 @@ export const REASONS = {
   DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services of one namespace ask for a certificate' },
   NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server that discovery does not find in this cluster' },
   OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate` or `retire` named a server that discovery does not manage' },
+
+  // cert-manager's objects.
+  NotServed: { of: ['Certificate'], state: 'Broken', meaning: 'It asks for something of cert-manager that certrotor does not do, or may not. `Skipped` for an issuer' },
+  InvalidRequest: { of: ['Certificate'], state: 'Broken', meaning: 'A field of the Certificate is wrong, or its Secret is taken' },
+  InjectionSourceMissing: { of: ['Certificate'], state: 'Broken', meaning: 'The Certificate or Secret that an injection annotation names is missing, or does not allow it' },
 
   // wait and cleanup.
   NotMounted: { of: ['Certificate'], state: 'Broken', meaning: '`wait --cert-dir`: the Secret is ready, but the files are not its certificate' },
@@ -205,6 +211,8 @@ export const REASONS = {
   CertificateOrdered: { of: ['Action'], meaning: 'Puts a key, or a signed pair, in the record' },
   SignatureRequested: { of: ['Action'], meaning: 'Creates a CertificateSigningRequest' },
   Restarted: { of: ['Action'], meaning: 'Rolls a workload for a new certificate' },
+  StatusUpdated: { of: ['Action'], meaning: "Writes the status of one of cert-manager's objects" },
+  SecretAnnotated: { of: ['Action'], meaning: "Gives a Certificate's Secret cert-manager's annotations, and its `secretTemplate`" },
   RecordUpdated: { of: ['Action'], meaning: "Changes only certrotor's own record" },
   BundleWritten: { of: ['Action'], meaning: 'Puts a trust bundle in a namespace, or updates it' },
   BundleRemoved: { of: ['Action'], meaning: 'Takes a trust bundle out of a namespace that no longer matches' },

@@ -127,8 +127,9 @@ function clientOf(session: Session): Connection {
     },
 
     async watch(resource, options) {
-      const { namespace, name } = options;
+      const { namespace, name, labelSelector } = options;
       const query = new URLSearchParams(name ? { fieldSelector: `metadata.name=${name}` } : {});
+      if (labelSelector) query.set('labelSelector', labelSelector);
       const extended = (more: Record<string, string>): string =>
         `?${new URLSearchParams([...query, ...Object.entries(more)]).toString()}`;
       const currentVersion = async (): Promise<string> => {

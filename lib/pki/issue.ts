@@ -4,6 +4,7 @@ import type { KeyObject } from 'node:crypto';
 import pLimit from 'p-limit';
 import { decodeCertificate } from './certificate.js';
 import { isSignedBy } from './chain.js';
+import { members } from './der.js';
 import { keyTypeOf, PrivateKey } from './key.js';
 import { type Names, writeNameConstraints } from './names.js';
 import { type KeyPair, newSerial, type SubjectName, type Template } from './spec.js';
@@ -13,8 +14,8 @@ const MAX_COMMON_NAME = 64;
 /** Keys are made on libuv's four threads, which DNS and gzip need too. */
 const inTurn = pLimit(2);
 
-export function issueCa(template: Template): Promise<KeyPair> {
-  return inTurn(() => issue(template));
+export function issueCa(template: Template, key?: PrivateKey): Promise<KeyPair> {
+  return inTurn(() => issue(template, undefined, key));
 }
 
 /** Without a key, it makes one. */
@@ -48,7 +49,10 @@ export async function signingRequest(
 }
 
 async function issue(template: Template, ca?: KeyPair, given?: PrivateKey): Promise<KeyPair> {
-  const key = given ?? (await PrivateKey.generate(template.keyType, template.keyEncoding));
+  const key =
+    given ?? template.key ?? (await PrivateKey.generate(template.keyType, template.keyEncoding));
+  const { isCa, subject } = template;
+  const hasNoSubject = Buffer.isBuffer(subject) && members(subject).length === 0;
   const publicKey = new x509.PublicKey(new Uint8Array(key.publicKey()));
   const signingKey = (ca?.key ?? key).toKeyObject();
   const authorityKeyId = ca?.certificate.subjectKeyId?.toString('hex');
@@ -64,14 +68,14 @@ async function issue(template: Template, ca?: KeyPair, given?: PrivateKey): Prom
       signingKey: await toCryptoKey(signingKey),
       signingAlgorithm: signatureAlgorithm(signingKey),
       extensions: [
-        new x509.BasicConstraintsExtension(!ca, ca ? undefined : 0, true),
-        keyUsageExtension(template.keyUsage),
+        new x509.BasicConstraintsExtension(isCa ?? !ca, ca || isCa ? undefined : 0, true),
+        ...(template.keyUsage === 0 ? [] : [keyUsageExtension(template.keyUsage)]),
         await x509.SubjectKeyIdentifierExtension.create(publicKey, false, crypto),
         ...(authorityKeyId ? [new x509.AuthorityKeyIdentifierExtension(authorityKeyId)] : []),
         ...(template.extendedKeyUsages.length > 0
           ? [new x509.ExtendedKeyUsageExtension([...template.extendedKeyUsages])]
           : []),
-        ...namesExtension(template.names),
+        ...namesExtension(template.names, hasNoSubject),
         ...(template.nameConstraints
           ? [
               new x509.Extension(
@@ -102,7 +106,8 @@ function toName(subject: SubjectName): x509.Name {
   ]);
 }
 
-function namesExtension({ dns, ip, uri, email }: Names): x509.Extension[] {
+/** RFC 5280 has it critical where the subject is empty. */
+function namesExtension({ dns, ip, uri, email }: Names, critical = false): x509.Extension[] {
   const typed = (type: x509.GeneralNameType, values: readonly string[]): x509.JsonGeneralName[] =>
     values.map((value) => ({ type, value }));
   const names = [
@@ -111,7 +116,7 @@ function namesExtension({ dns, ip, uri, email }: Names): x509.Extension[] {
     ...typed('url', uri),
     ...typed('email', email),
   ];
-  return names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : [];
+  return names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names, critical)] : [];
 }
 
 /** A BIT STRING, which DER ends at its last set bit. */

@@ -44,6 +44,10 @@ export class PrivateKey {
     );
   }
 
+  encodedAs(encoding: KeyEncoding): PrivateKey {
+    return PrivateKey.#from(this.toKeyObject(), encoding);
+  }
+
   get encoding(): KeyEncoding {
     return /BEGIN (RSA|EC) PRIVATE KEY/.test(this.#pem) ? 'traditional' : 'pkcs8';
   }

@@ -7,11 +7,15 @@ import type { NameConstraints, Names } from './names.js';
 /** The encoded name of a predecessor, kept byte for byte, or the parts of a new one. */
 export type SubjectName = Buffer | { readonly commonName: string; readonly organization?: string };
 
-/** Everything about a certificate to be made, except its key and serial number. */
+/** Everything about a certificate to be made, except its serial number. */
 export interface Template {
   readonly subject: SubjectName;
   readonly names: Names;
   readonly nameConstraints?: NameConstraints | undefined;
+  /** It may sign, with any number of CAs below it. Omitted: only one that signs itself may. */
+  readonly isCa?: boolean;
+  /** Omitted: a new one. */
+  readonly key?: PrivateKey | undefined;
   readonly keyType: KeyType;
   readonly keyEncoding: KeyEncoding;
   readonly keyUsage: number;

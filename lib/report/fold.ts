@@ -5,7 +5,13 @@ import type { Result } from '../job/result.js';
 import { oneLine, plural } from '../util/words.js';
 
 /** Writes that change no certificate and no trust. */
-const BOOKKEEPING: readonly ActionReason[] = ['RecordUpdated', 'OwnershipReleased', 'Adopted'];
+const BOOKKEEPING: readonly ActionReason[] = [
+  'RecordUpdated',
+  'OwnershipReleased',
+  'Adopted',
+  'StatusUpdated',
+  'SecretAnnotated',
+];
 
 export interface Folded {
   readonly shown: readonly Result[];

@@ -1,4 +1,5 @@
 import { isFoundName } from '../certificates/found/names.js';
+import type { FinderSettings } from '../certificates/found/settings.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { Config } from '../config/config.js';
 import type { JobItem } from '../job/job.js';
@@ -9,60 +10,59 @@ import { suggest } from '../util/words.js';
 /** What is to be done in one cluster. A whole configuration stands for a cluster that has it all. */
 export type JobConfig = Pick<
   Config,
-  'certificates' | 'discovery' | 'trustBundles' | 'csrApprovals'
+  'certificates' | 'discovery' | 'certManager' | 'trustBundles' | 'csrApprovals'
 >;
 
 function keeping(
-  { certificates, discovery, trustBundles = [], csrApprovals = [] }: JobConfig,
+  { certificates, discovery, certManager, trustBundles = [], csrApprovals = [] }: JobConfig,
   applies: (item: JobItem, noun: string) => boolean,
 ): JobConfig {
+  const ifApplies = <Item extends JobItem>(
+    item: Item | undefined,
+    name: string,
+  ): Item | undefined => (item && applies({ ...item, name }, 'key') ? item : undefined);
   return {
     certificates: certificates.filter((each) => applies(each, 'certificate')),
-    discovery:
-      discovery && applies({ ...discovery, name: 'discovery' }, 'key') ? discovery : undefined,
+    discovery: ifApplies(discovery, 'discovery'),
+    certManager: ifApplies(certManager, 'certManager'),
     trustBundles: trustBundles.filter((each) => applies(each, 'trust bundle')),
     csrApprovals: csrApprovals.filter((each) => applies(each, 'approval rule')),
   };
 }
 
-export function everyItem({
-  certificates,
-  discovery,
-  trustBundles = [],
-  csrApprovals = [],
-}: JobConfig): JobItem[] {
-  return [...certificates, ...(discovery ? [discovery] : []), ...trustBundles, ...csrApprovals];
+export function findersOf({ discovery, certManager }: JobConfig): FinderSettings[] {
+  return [discovery, certManager].filter((each) => each !== undefined);
+}
+
+export function everyItem(config: JobConfig): JobItem[] {
+  const { certificates, trustBundles = [], csrApprovals = [] } = config;
+  return [...certificates, ...findersOf(config), ...trustBundles, ...csrApprovals];
 }
 
 /** What is known of a certificate before a cluster is asked. */
 export type NamedCertificate = Pick<CertificateSpec, 'name' | 'clusterSelector' | 'mode' | 'keys'>;
 
-/** What answers to a certificate's name: its entry, or else `discovery`, which may find it. */
-export function certificateNamed(
-  { certificates, discovery }: JobConfig,
-  name: string,
-): NamedCertificate | undefined {
-  const listed = certificates.find((each) => each.name === name);
-  if (listed || !discovery || !isFoundName(name)) return listed;
-  return {
-    name,
-    clusterSelector: discovery.clusterSelector,
-    mode: discovery.template.mode,
-    keys: {},
-  };
+/** What answers to a certificate's name: its entry, or else whatever may find it. */
+export function certificateNamed(config: JobConfig, name: string): NamedCertificate | undefined {
+  const listed = config.certificates.find((each) => each.name === name);
+  const [finder, another] = findersOf(config);
+  if (listed || !finder || !isFoundName(name)) return listed;
+  const clusterSelector = another ? undefined : finder.clusterSelector;
+  return { name, clusterSelector, mode: (another ?? finder).template.mode, keys: {} };
 }
 
 /** `others` are further names that would have done. */
 export function unknownName(
-  { certificates, discovery }: JobConfig,
+  { certificates, discovery, certManager }: JobConfig,
   noun: string,
   name: string,
   others: readonly string[] = [],
 ): UsageError {
   const names = [...certificates.map((each) => each.name), ...others];
   const hints = [
-    ...(discovery && names.length === 0 ? [] : [suggest(name, names)]),
+    ...((discovery ?? certManager) && names.length === 0 ? [] : [suggest(name, names)]),
     ...(discovery ? ['one that discovery finds is named NAMESPACE/SERVICE'] : []),
+    ...(certManager ? ['a Certificate is named NAMESPACE/NAME'] : []),
   ];
   return new UsageError(`no ${noun} is named "${name}"; ${hints.join('; ')}`);
 }

@@ -1,6 +1,7 @@
 import { approvalsJob } from '../approvals/job.js';
 import { bundlesJob } from '../bundles/job.js';
 import { propagator } from '../bundles/propagation.js';
+import { certManagerFinder } from '../cert-manager/finder.js';
 import { discoveryFinder } from '../certificates/discovery/job/finder.js';
 import { foundJob } from '../certificates/found/job.js';
 import { certificatesJob } from '../certificates/job.js';
@@ -10,12 +11,15 @@ import type { JobConfig } from './job-config.js';
 
 /** In the order in which a cluster gets them. */
 export function jobsFor(config: JobConfig): Job[] {
-  const { certificates, discovery, trustBundles = [], csrApprovals = [] } = config;
+  const { certificates, discovery, certManager, trustBundles = [], csrApprovals = [] } = config;
   const syncBundles = propagator(trustBundles, certificates);
   const bundleSecrets = trustBundles.flatMap(({ target }) =>
     target.kind === 'Secret' ? target.name : [],
   );
-  const finders = discovery ? [discoveryFinder(discovery)] : [];
+  const finders = [
+    ...(discovery ? [discoveryFinder(discovery)] : []),
+    ...(certManager ? [certManagerFinder(certManager)] : []),
+  ];
   return [
     certificatesJob(certificates, syncBundles),
     foundJob(finders, { certificates, bundleSecrets, syncBundles }),

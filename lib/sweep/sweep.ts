@@ -9,7 +9,7 @@ import { modeOf, type Operation, type RolloutGate } from '../job/operation.js';
 import { merged, type Result } from '../job/result.js';
 import { startRun, startSweep, type Sweep } from '../job/run.js';
 import { MINUTE } from '../util/time.js';
-import type { JobConfig } from './job-config.js';
+import { findersOf, type JobConfig } from './job-config.js';
 import { jobsFor } from './jobs.js';
 import { type Postponed, runJobs } from './run-jobs.js';
 
@@ -179,14 +179,14 @@ async function visitAll(
  */
 function resumeTime(
   results: readonly Result[],
-  { certificates, discovery }: JobConfig,
+  config: JobConfig,
   now: number,
 ): number | undefined {
-  const delays = certificates.flatMap(({ name, propagationDelay }) =>
+  const delays = config.certificates.flatMap(({ name, propagationDelay }) =>
     results.some((result) => result.name === name) ? propagationDelay : [],
   );
-  if (discovery && results.some(({ discovered }) => discovered))
-    delays.push(discovery.template.propagationDelay);
+  if (results.some(({ discovered }) => discovered))
+    delays.push(...findersOf(config).map(({ template }) => template.propagationDelay));
   const horizon = now + 2 * Math.max(0, ...delays) + MINUTE;
   const times = results.flatMap(({ resumeAt = Infinity }) => (resumeAt <= horizon ? resumeAt : []));
   return times.length > 0 ? Math.max(...times) : undefined;

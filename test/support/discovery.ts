@@ -10,7 +10,7 @@ import { installProduct, type Maker } from './webhook/product.js';
 export type Estate = Awaited<ReturnType<typeof createEstate>>;
 
 /**
- * Some namespaces of a shared cluster, and an operator whose `discovery` selects just those. It has
+ * Some namespaces of a shared cluster, and an operator whose `discovery`, or other `key`, selects just those. It has
  * only what `certrotor manifests --watch` grants.
  */
 export async function createEstate(
@@ -18,12 +18,13 @@ export async function createEstate(
   onTestFinished: TestContext['onTestFinished'],
   discovery: object,
   others: object = {},
+  key = 'discovery',
 ) {
   const { admin } = plane;
   const id = `e${randomBytes(3).toString('hex')}`;
   const { user, access, grant } = await confinedUser(plane, id, { watch: true });
   const file = (own: object, rest: object) => ({
-    discovery: { namespaceSelector: `estate=${id}`, ...own },
+    [key]: { namespaceSelector: `estate=${id}`, ...own },
     ...rest,
   });
   const cli = await createOperator(plane.folder, { main: access }, file(discovery, others), grant);

@@ -42,6 +42,12 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
         "print what the hub needs instead: to read the sources' Secrets",
       ).conflicts(['watch', 'live', 'cleanup', 'sink']),
     )
+    .addOption(
+      new Option(
+        '--cert-manager-crds',
+        "print instead the CRDs that cert-manager's charts need; it takes no configuration",
+      ).conflicts(['hub', 'watch', 'live', 'cleanup', 'sink', 'user', 'group']),
+    )
     .option('--watch', 'add what `serve --watch` needs')
     .option('--live', 'add what `status --live` and `retire` need')
     .option('--cleanup', 'add what `cleanup` needs')
@@ -54,6 +60,10 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
           does: 'Prepare a cluster',
           run: 'manifests --cluster prod-1 | kubectl --context prod-1 apply -f -',
         },
+        {
+          does: 'Let charts ask for cert-manager',
+          run: 'manifests --cert-manager-crds | kubectl apply -f -',
+        },
         { does: 'Bind the group of an EKS access entry', run: 'manifests --group certrotor' },
         {
           does: "Let that group read Argo CD's clusters",
@@ -65,8 +75,14 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
         },
       ),
     )
-    .action(async (own: ManifestFlags & { readonly hub?: boolean }) => {
-      const { printHubManifests, printManifests } = await import('../manifests.js');
-      await (own.hub ? printHubManifests : printManifests)({ ...flags(), ...own }, host);
-    });
+    .action(
+      async (
+        own: ManifestFlags & { readonly hub?: boolean; readonly certManagerCrds?: boolean },
+      ) => {
+        const { printCertManagerCrds, printHubManifests, printManifests } =
+          await import('../manifests.js');
+        if (own.certManagerCrds) printCertManagerCrds(flags(), host);
+        else await (own.hub ? printHubManifests : printManifests)({ ...flags(), ...own }, host);
+      },
+    );
 };

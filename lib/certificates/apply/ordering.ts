@@ -14,7 +14,7 @@ export async function withOrder(
   { issuer, duration }: CertificateSpec,
   { record, order, template, flawIn }: Step & { kind: 'order' },
 ): Promise<RotationRecord> {
-  const key = await PrivateKey.generate(template.keyType, template.keyEncoding);
+  const key = template.key ?? (await PrivateKey.generate(template.keyType, template.keyEncoding));
   if (!issuer || issuer.deferred) return { ...record, order: { ...order, key } };
   const chain = await issuer.sign({ key, template, duration }, run);
   const flaw = flawIn(key, chain);

@@ -10,19 +10,26 @@ import { type FirstLook, takeFirstLook } from '../observe/first-look.js';
 import { inventoryOf } from '../observe/inventory.js';
 import { relevantObjects } from '../observe/select-callers.js';
 import type { CertificateSpec } from '../plan/spec.js';
+import type { Verdict } from '../plan/verdict.js';
 import { type CertificateRun, skewWarning, timeIn } from '../run.js';
 import { noProgress } from './progress.js';
 import { type Outcome, repairFirst, settle, type Work } from './settle.js';
 
+export interface Reconciled {
+  readonly result: Result;
+  /** The last, which in a plan is that after its writes. Undefined if the cluster could not be read. */
+  readonly verdict: Verdict | undefined;
+}
+
 /**
- * One result for each certificate in focus, whatever goes wrong with the cluster. None for one that
- * was found by a shortcut and needs more than a look. `look` is the one that found them.
+ * One for each certificate in focus, whatever goes wrong with the cluster. None for one that was
+ * found by a shortcut and needs more than a look. `look` is the one that found them.
  */
-export async function reconcileCertificates(
+export async function reconcileWithVerdicts(
   run: CertificateRun,
   all: readonly CertificateSpec[],
   look?: FirstLook,
-): Promise<Result[]> {
+): Promise<Reconciled[]> {
   const outcomes = new Map<Work, Outcome>();
   let failure: unknown;
   let work = all.map((spec): Work => ({
@@ -72,7 +79,16 @@ export async function reconcileCertificates(
   } catch (error) {
     failure = error;
   }
-  return work.map((each) => resultOf(run, each, outcomes.get(each) ?? statusOf(failure)));
+  return work.map((each) => ({
+    result: resultOf(run, each, outcomes.get(each) ?? statusOf(failure)),
+    verdict: each.verdicts.at(-1),
+  }));
+}
+
+export async function reconcileCertificates(
+  ...given: Parameters<typeof reconcileWithVerdicts>
+): Promise<Result[]> {
+  return (await reconcileWithVerdicts(...given)).map(({ result }) => result);
 }
 
 /** A plan says how things stand now, beside the writes that would change that, unless one would be held. */

@@ -10,7 +10,7 @@ export function proberFor(
   run: CertificateRun,
   spec: CertificateSpec,
 ): (snapshot: Snapshot) => Promise<Served | undefined> {
-  const { probe } = run;
+  const probe = spec.services.length > 0 ? run.probe : undefined;
   const seen = new Map<string, Served>();
   return async ({ secret, record, targets }) => {
     const [leaf] = probe ? readContents(secret, spec, record?.layout).chain : [];

@@ -88,8 +88,9 @@ export async function settle(
     ({ server } = observation);
     const propagation = await propagationOf(snapshot);
     const served = await servedIn(snapshot);
+    const hasNoPods = spec.services.length + snapshot.targets.length === 0;
     const unprovenReason =
-      served?.state === 'Healthy'
+      served?.state === 'Healthy' || hasNoPods
         ? undefined
         : (served?.message ?? 'it is not known what the pods serve');
     const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };

@@ -80,6 +80,8 @@ export function isConfigured(
   object: TargetObject,
   field: CaBundleField,
 ): boolean {
+  if (spec.found === 'object')
+    return spec.targets.some((target) => isNamedBy(target, object, field));
   if (spec.targets.length === 0) return object.kind !== 'Provider' && callsService(field, spec);
   return (
     spec.targets.some((target) => isNamedBy(target, object, field)) &&
@@ -153,7 +155,10 @@ function roleOfListed(
 export function roleOf(candidate: Candidate, question: AttributionContext): Role {
   const { object, field, caller } = candidate;
   const { spec, server, neighbours, now } = question;
-  if (isConfigured(spec, object, field)) return roleOfListed(candidate, question);
+  if (isConfigured(spec, object, field))
+    return spec.found === 'object' ? 'target' : roleOfListed(candidate, question);
+  // The callers of what a CA has signed belong to those certificates.
+  if (spec.request?.isCa) return 'unrelated';
   const isNamed = covers(server.names, caller.host) || callsService(field, spec);
   if (isNamed && trustsServer(caller, server)) return 'unlisted';
   if (neighbours.some((other) => other.name !== spec.name && isConfigured(other, object, field)))

@@ -94,7 +94,7 @@ export function selectCallers(inventory: Inventory, question: AttributionContext
     passedOver,
     blindSpots,
     nearby: found.target.length > 0 ? [] : nearby(inventory, spec),
-    sawEveryTarget: (spec.targets.length > 0 ? unreadable : blindSpots).length === 0,
+    sawEveryTarget: (spec.targets.length > 0 && !spec.found ? unreadable : blindSpots).length === 0,
   };
 }
 

@@ -8,7 +8,7 @@ import { wouldChainTo } from '../../pki/chain.js';
 import { covers, type Names } from '../../pki/names.js';
 import { listOf } from '../../util/words.js';
 import { nameRemedy, trustRemedy } from './checks/remedies.js';
-import { accepts, namesOf, servedChain, works } from './facts/callers.js';
+import { accepts, dialling, namesOf, servedChain, works } from './facts/callers.js';
 import { damageToPairs } from './facts/pairs.js';
 import { leafNames } from './facts/templates.js';
 import type { Situation } from './situation.js';
@@ -49,11 +49,13 @@ function harmOfLeaf(situation: Situation, next: NextLeaf): Finding<Hold> | undef
   const { callers, snapshot, leaf } = situation;
   const working = callers.filter((caller) => works(situation, caller));
 
-  const unnamed = working.filter(({ host }) => !covers(next.names, host));
+  const unnamed = dialling(situation).filter(
+    (caller) => working.includes(caller) && !covers(next.names, caller.host),
+  );
   if (unnamed.length > 0) {
     return {
       reason: 'CallerWouldFail',
-      message: `${namesOf(unnamed)} would fail, since the new certificate would not cover ${listOf(unnamed.map(({ host }) => host))}. ${nameRemedy(unnamed)}`,
+      message: `${namesOf(unnamed)} would fail, since the new certificate would not cover ${listOf(unnamed.map(({ host }) => host))}. ${nameRemedy(situation, unnamed)}`,
     };
   }
   const { dns = [], ip = [] } = (leaf.works ? leaf.certificate?.names : undefined) ?? {};

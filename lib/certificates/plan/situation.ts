@@ -57,7 +57,7 @@ export function survey(inputs: Inputs): Situation {
     contents.caEntry?.certificates ?? [],
     ...snapshot.targets.map(({ bundle }) => bundle.certificates),
   );
-  const servedRoots = contents.chain.slice(1).filter(isSelfSigned);
+  const servedRoots = contents.chain.slice(spec.request?.isCa ? 0 : 1).filter(isSelfSigned);
   const unlisted = snapshot.unlisted.map(({ bundle }) => bundle.certificates);
   // Callers that were given the last leaf itself have no CA for its successor either.
   const { leaf: last } = record;

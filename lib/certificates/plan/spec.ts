@@ -2,6 +2,7 @@ import { type NamespacedName, serviceHost } from '../../kube/api.js';
 import type { TargetKind } from '../../kube/resources/targets.js';
 import type { Certificate } from '../../pki/certificate.js';
 import type { Algorithm } from '../../pki/key.js';
+import type { Template } from '../../pki/spec.js';
 import type { Selector } from '../../util/selector.js';
 import type { RenewBefore } from '../../util/time.js';
 import type { Issuer } from '../issuer.js';
@@ -20,6 +21,17 @@ export interface Workload extends NamespacedName {
 export interface Lifetime {
   readonly duration: number;
   readonly renewBefore: RenewBefore;
+}
+
+/** What an object in the cluster asks for, in place of what a renewal would keep. */
+export interface Requested extends Pick<
+  Template,
+  'names' | 'keyType' | 'keyEncoding' | 'keyUsage' | 'extendedKeyUsages'
+> {
+  readonly subject: Buffer;
+  /** Its callers then need only trust it: the names that they dial are in what it signs. */
+  readonly isCa: boolean;
+  readonly keepsKey: boolean;
 }
 
 /** One certificate's settings with every default applied. Times are in milliseconds. */
@@ -53,10 +65,11 @@ export interface CertificateSpec extends Lifetime {
    */
   readonly awaitInstall?: boolean | undefined;
   /**
-   * How `discovery` came by it. A `shortcut` is enough to find it healthy, and for nothing else.
-   * Omitted: the configuration lists it.
+   * How it was found. A `shortcut` is enough to find it healthy, and for nothing else. A cert-manager
+   * `object` has just the `targets` that it lists, even none. Omitted: the configuration lists it.
    */
-  readonly found?: 'shortcut' | 'search' | 'annotation';
+  readonly found?: 'shortcut' | 'search' | 'annotation' | 'object';
+  readonly request?: Requested | undefined;
 }
 
 export const RECORD_SUFFIX = '-certrotor';

@@ -11,7 +11,10 @@ import { misconfiguration } from './checks/misconfiguration.js';
 import { trustRemedy } from './checks/remedies.js';
 import { namesOf, works } from './facts/callers.js';
 import { needForCa } from './facts/needs.js';
+import { isFromIssuer } from './facts/order.js';
 import { renewingOwner } from './facts/ownership.js';
+import { dueAt } from './facts/renewal.js';
+import { departure, endsWithItsCa, lifetimeOf } from './facts/request.js';
 import { secretObject, type Situation } from './situation.js';
 
 export interface Verdict extends Judgement {
@@ -25,9 +28,36 @@ export interface Verdict extends Judgement {
   /** The leaf is valid, and every caller verifies it. */
   readonly ready: boolean;
   readonly leaf: Certificate | undefined;
+  /** For a certificate that an object asks for. */
+  readonly fulfilment: Fulfilment | undefined;
   /** Whether anything at all may be written for it. */
   readonly writable: boolean;
   readonly warnings: readonly string[];
+}
+
+export interface Fulfilment {
+  /** The Secret has a valid pair that is as was asked, and every target accepts it. */
+  readonly isMet: boolean;
+  /** It has yet to come from the issuer as that now is. */
+  readonly awaitsIssuer: boolean;
+  /** Its CA's end has cut it short. */
+  readonly isShortened: boolean;
+  readonly renewAt: number;
+}
+
+function fulfilmentOf(situation: Situation): Fulfilment | undefined {
+  const { spec, leaf, snapshot } = situation;
+  if (!spec.request || !leaf.certificate) return undefined;
+  return {
+    isMet:
+      !leaf.fault &&
+      !departure(situation) &&
+      !misconfiguration(situation) &&
+      snapshot.targets.every((target) => works(situation, target)),
+    awaitsIssuer: spec.issuer !== undefined && !isFromIssuer(situation),
+    isShortened: endsWithItsCa(situation) && lifetimeOf(leaf.certificate) < spec.duration,
+    renewAt: dueAt(leaf.certificate, spec, false),
+  };
 }
 
 function healthy(situation: Situation): Judgement {
@@ -47,7 +77,7 @@ function healthy(situation: Situation): Judgement {
     return {
       state: 'Healthy',
       reason: 'NoTargets',
-      message: 'The certificate is valid, but nothing points at its service yet.',
+      message: `The certificate is valid, ${spec.found === 'object' ? 'and is injected nowhere' : 'but nothing points at its service yet'}.`,
       resumeAt,
     };
   const eviction =
@@ -117,6 +147,7 @@ export function judge(situation: Situation): Verdict {
       !misconfiguration(situation) &&
       situation.callers.every((caller) => works(situation, caller)),
     leaf: leaf.certificate,
+    fulfilment: fulfilmentOf(situation),
     writable: isWritable(situation),
     warnings: warningsOf(situation, found),
     rotatedAt: made && issuedAt(made),

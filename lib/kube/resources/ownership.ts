@@ -17,6 +17,24 @@ export function foreignOwner(
   return OWNERS.find(({ mark }) => keys.some((key) => mark.test(key)))?.owner;
 }
 
+/** Where cert-manager's annotations ask for an object's caBundles to come from. */
+export interface Injection {
+  readonly from: 'certificate' | 'secret' | 'apiserver';
+  /** As it was written. */
+  readonly source: string;
+}
+
+export function injectionOf(
+  annotations: Readonly<Record<string, string>> = {},
+): Injection | undefined {
+  const certificate = annotations['cert-manager.io/inject-ca-from'];
+  if (certificate) return { from: 'certificate', source: brief(certificate) };
+  const secret = annotations['cert-manager.io/inject-ca-from-secret'];
+  if (secret) return { from: 'secret', source: brief(secret) };
+  const ofServer = annotations['cert-manager.io/inject-apiserver-ca'] === 'true';
+  return ofServer ? { from: 'apiserver', source: '' } : undefined;
+}
+
 /** These apply manifests when they are asked to. They keep no CA, and renew nothing. */
 const INSTALLERS =
   /^(certrotor|helm|tiller|kubectl|kustomize|argo|flux|kapp|kpt|tanka|timoni|werf|terraform|opentofu|pulumi|ansible|puppet|skaffold|spinnaker)/i;

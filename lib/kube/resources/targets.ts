@@ -12,7 +12,7 @@ import {
   type Writer,
   writerOf,
 } from './metadata.js';
-import { foreignOwner, likelyController } from './ownership.js';
+import { foreignOwner, type Injection, injectionOf, likelyController } from './ownership.js';
 
 const service = z.object({ namespace: z.string(), name: z.string(), port: z.number().optional() });
 const clientConfig = z.object({
@@ -47,6 +47,7 @@ export interface TargetObject {
   readonly generation: string;
   /** The controller that injects its caBundles, if it is marked for one. */
   readonly owner: string | undefined;
+  readonly injection?: Injection | undefined;
   /** A controller that seems to look after it. */
   readonly controller: string | undefined;
   /** The fields come from memory, not from the object. */
@@ -163,6 +164,7 @@ export function targetObject(
     claim: claimIn(metadata),
     generation: `${uid}/${generation}`,
     owner: foreignOwner(metadata.annotations),
+    injection: injectionOf(metadata.annotations),
     controller: likelyController(metadata),
     fields,
   };

@@ -12,7 +12,7 @@ const LIFETIME = { pinged: 10 * MINUTE, unpinged: 2 * MINUTE };
 const STEADY = 10 * SECOND;
 const BACKOFF = { first: 250, most: 15 * SECOND, whileRefused: MINUTE };
 
-export interface WatchScope extends Pick<WatchOptions, 'namespace' | 'name'> {
+export interface WatchScope extends Pick<WatchOptions, 'namespace' | 'name' | 'labelSelector'> {
   readonly resource: Resource<unknown>;
 }
 

@@ -16,6 +16,7 @@ export interface WatchOptions {
   readonly namespace?: string;
   /** One object alone, in the way that RBAC's `resourceNames` can allow. */
   readonly name?: string;
+  readonly labelSelector?: string;
   /** The version to go on from. Default: now, which takes the `list` verb as well. */
   readonly since?: string;
   /** When the server is to end the watch, in milliseconds. */

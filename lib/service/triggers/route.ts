@@ -18,8 +18,13 @@ export function route(config: JobConfig, { labels }: Cluster, object: ObjectRef)
 export function scopesOf(config: JobConfig, { labels }: Cluster): WatchScope[] {
   const scopes = interestsOf(jobConfigFor(config, labels))
     .filter(({ unwatched }) => !unwatched)
-    .map(({ resource, namespace, name }) => ({ resource, namespace, name }));
-  return distinct(scopes, ({ resource, namespace, name }) => [resource.kind, namespace, name]);
+    .map(({ resource, namespace, name, labelSelector }) => ({
+      resource,
+      namespace,
+      name,
+      labelSelector,
+    }));
+  return distinct(scopes, ({ resource, ...where }) => [resource.kind, where]);
 }
 
 function covers({ resource, namespace, name }: Interest, object: ObjectRef): boolean {

@@ -91,7 +91,7 @@ test.concurrent(
 
     for (const command of ['rotate', 'retire', 'status']) {
       const { code, stderr } = await estate.cli.run(`${command} ${shop.namespace}/hok`);
-      expect([code, stderr]).toEqual([2, expect.stringContaining('discovery finds no')]);
+      expect([code, stderr]).toEqual([2, expect.stringContaining('is found in any')]);
     }
     expect((await estate.cli.run('rotate shop')).stderr).toContain('named NAMESPACE/SERVICE');
     const late = await estate.cli.run(`wait ${shop.namespace}/hok --timeout 3s`);

@@ -13,7 +13,7 @@ import { accountAccess } from '../cluster/rbac.js';
 import { condaBin, WITH_CONDA } from './conda.js';
 import { obtain } from './obtain.js';
 
-/** Real helm, in a copy of infra/helm, with this control plane as its only cluster. */
+/** Real helm, in a copy of infra/helm and the tests' charts, with this control plane as its only cluster. */
 export async function createHelm(plane: ControlPlane) {
   const bin = await obtain({ name: 'helm', advice: WITH_CONDA }, [
     () => condaBin(['kubernetes-helm']),
@@ -21,6 +21,7 @@ export async function createHelm(plane: ControlPlane) {
   const program = join(bin, 'helm');
   const folder = await mkdtemp(join(plane.folder, 'helm-'));
   await cp(new URL('../../../infra/helm', import.meta.url), folder, { recursive: true });
+  await cp(new URL('../../fixtures/charts', import.meta.url), folder, { recursive: true });
   const KUBECONFIG = await writeKubeconfig(join(folder, 'admin'), { main: plane.adminAccess });
 
   /** `command` is split at spaces. Rejects unless helm succeeds. */

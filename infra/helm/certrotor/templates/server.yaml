@@ -8,8 +8,8 @@
 {{- $metadata := dict "name" $name "namespace" .Release.Namespace "labels" (include "certrotor.labels" $us | fromYaml) }}
 
 {{- $config := deepCopy $server.config }}
-{{- if not (or $config.certificates (hasKey $config "discovery")) }}
-{{- fail "server.config.certificates is required: list the certificates to keep valid, or set server.config.discovery" }}
+{{- if not (or $config.certificates (hasKey $config "discovery") (hasKey $config "certManager")) }}
+{{- fail "server.config.certificates is required: list the certificates to keep valid, or set discovery or certManager there" }}
 {{- end }}
 {{- if and $server.kubeconfigSecrets (not $config.clusters) }}
 {{- $sources := list }}

@@ -51,7 +51,9 @@ export function noteSettings(situation: Situation): Amendment | undefined {
 
 /** What this run would undo of another configuration's work, when that has gone back and forth. */
 export function disagreement(situation: Situation): string | undefined {
-  const { snapshot, record, leaf, now } = situation;
+  const { snapshot, record, leaf, spec, now } = situation;
+  // Every run reads the same request, and a rollback is no rival.
+  if (spec.request) return undefined;
   const turns = recent(snapshot.record, now);
   const own = digestOf(situation);
   const wentBack = turns.some(

@@ -29,7 +29,8 @@ export function isAbsent(situation: Situation): boolean {
 }
 
 /** Whether it is the Secret that an install hook makes for pods that are still to come. */
-export function isAhead({ record, spec }: Situation): boolean {
+export function isAhead({ record, spec, callers }: Situation): boolean {
+  if (spec.found === 'object') return callers.length === 0;
   return record.ahead === true && !spec.awaitInstall;
 }
 

@@ -6,7 +6,7 @@ import { chainsTo } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
 import { listOf } from '../../../util/words.js';
 import { isAbsent, uncalled } from '../amendments/installation.js';
-import { namesOf, works } from '../facts/callers.js';
+import { dialling, namesOf, works } from '../facts/callers.js';
 import { renewingOwner } from '../facts/ownership.js';
 import { leafNames } from '../facts/templates.js';
 import type { Situation } from '../situation.js';
@@ -44,17 +44,18 @@ export const distrusted: Check = (situation) => {
 
 /** A host that the next leaf will cover is a reason to renew, and is not named here. */
 export const hostNotCovered: Check = (situation) => {
-  const {
-    callers,
-    leaf: { certificate },
-  } = situation;
-  const failing = callers.filter(
+  const { certificate } = situation.leaf;
+  const failing = dialling(situation).filter(
     ({ host }) =>
       certificate && !covers(certificate.names, host) && !covers(leafNames(situation), host),
   );
   if (failing.length === 0) return undefined;
   const hosts = listOf(failing.map(({ host }) => host));
-  const message = `${namesOf(failing)} dials ${hosts}, which the certificate does not cover. ${nameRemedy(failing)}; or, if another server answers there, have targets name only this one's webhooks.`;
+  const otherwise =
+    situation.spec.found === 'object'
+      ? ''
+      : "; or, if another server answers there, have targets name only this one's webhooks";
+  const message = `${namesOf(failing)} dials ${hosts}, which the certificate does not cover. ${nameRemedy(situation, failing)}${otherwise}.`;
   return { state: 'Broken', reason: 'HostNotCovered', message };
 };
 

@@ -47,8 +47,9 @@ export const awaitingSigner: Check = (situation) => {
 
 export const issuerExpiring: Check = (situation) => {
   const { certificate } = situation.leaf;
+  if (situation.issuer?.isRenewed) return undefined;
   if (!certificate || !endsWithIssuer(situation) || !isDue(situation, certificate, 'leaf'))
     return undefined;
-  const message = `The issuer's CA expires at ${timestamp(certificate.notAfter)}, and no certificate can outlast it. Renew the CA in the hub.`;
+  const message = `The issuer's CA expires at ${timestamp(certificate.notAfter)}, and no certificate can outlast it. Renew that CA.`;
   return { state: 'Due', reason: 'IssuerExpiring', message };
 };

@@ -6,7 +6,7 @@ import { effective, same } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { isSelfSigned, paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
-import { listOf } from '../../../util/words.js';
+import { brief, listOf } from '../../../util/words.js';
 import { namesOf, works } from '../facts/callers.js';
 import { CA_KEY, KNOWN_KEY_NAMES } from '../facts/layout.js';
 import { type Pair, pairsIn } from '../facts/pairs.js';
@@ -15,6 +15,7 @@ import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
 import { isIssuedTo, RECORD_SUFFIX, requiredNames, usualDnsNames } from '../spec.js';
 
+const TLS_TYPES = ['Opaque', 'kubernetes.io/tls'];
 const IN_CLUSTER = /\.svc(\.|$)/;
 
 type Check = (situation: Situation) => Finding<Misconfiguration> | undefined;
@@ -192,7 +193,7 @@ const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
     [...each.names.dns, ...each.names.ip].some((name) => !usual.includes(name.toLowerCase()));
   const isTheirs =
     !(certificate && isForOthersToo(certificate)) &&
-    ['Opaque', 'kubernetes.io/tls'].includes(type) &&
+    TLS_TYPES.includes(type) &&
     (!certificate || spec.services.every((service) => isIssuedTo(certificate, service))) &&
     (leaf.certificate !== undefined ||
       Object.entries(data).every(([entry, text]) => text === '' || own.includes(entry)));
@@ -201,6 +202,20 @@ const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
     reason: 'WrongSecret',
     message: `The Service asks for ${secretObject(spec)}, which holds something else. Name another Secret in its annotation; or, if that one is of no use, delete it and any ${spec.secret.name}${RECORD_SUFFIX}`,
   };
+};
+
+/** A Certificate takes the Secret that it names, as under cert-manager, unless that is plainly a slip. */
+const notForTls: Check = (situation) => {
+  const { snapshot, leaf, spec } = situation;
+  const { type = 'Opaque' } = snapshot.secret ?? {};
+  if (!TLS_TYPES.includes(type)) {
+    const message = `${secretObject(spec)} is of the type ${brief(type)}. Give the Certificate another secretName`;
+    return { reason: 'WrongSecret', message };
+  }
+  if (!spec.request || spec.request.isCa || !leaf.certificate || !leafIsCa(situation))
+    return undefined;
+  const message = `${secretObject(spec)} holds a CA, and the Certificate is not for one. Give it another secretName, or delete the Secret and any ${spec.secret.name}${RECORD_SUFFIX}`;
+  return { reason: 'SecretHoldsCA', message };
 };
 
 const CHECKS = [
@@ -215,6 +230,7 @@ const CHECKS = [
 
 export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
   let found: Finding<Misconfiguration> | undefined;
-  for (const check of CHECKS) found ??= check(situation);
+  const checks = situation.spec.found === 'object' ? [notForTls] : CHECKS;
+  for (const check of checks) found ??= check(situation);
   return found;
 }

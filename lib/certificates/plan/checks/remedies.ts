@@ -24,7 +24,9 @@ const BUNDLE_FIELDS: Readonly<Record<string, { group: string; path: string }>> =
 };
 
 /** For callers whose host a new leaf would lack. */
-export function nameRemedy(callers: readonly Caller[]): string {
+export function nameRemedy({ spec }: Situation, callers: readonly Caller[]): string {
+  if (spec.found === 'object')
+    return `Add ${listOf(callers.map(({ host }) => host))} to the Certificate`;
   const additions = callers.map(({ service, host }) =>
     service
       ? `${service.namespace}/${service.name} to service`
@@ -35,6 +37,8 @@ export function nameRemedy(callers: readonly Caller[]): string {
 
 /** For callers whose caBundle the configuration does not have certrotor keep. */
 export function trustRemedy({ spec, contents }: Situation, callers: readonly Caller[]): string {
+  if (spec.found === 'object')
+    return `Annotate it with cert-manager.io/inject-ca-from: ${spec.name}; or delete it, if it is left over`;
   const hosts = spec.services.map(serviceHost);
   const additions = callers.flatMap(({ service, host, object, webhook }) => {
     const isOther = service && !hosts.includes(host);

@@ -24,7 +24,7 @@ export function servedChain({ contents, leaf, record }: Situation): Bundle | und
 
 /** Whether a client that dials `host`, and trusts `roots`, accepts this chain now. */
 export function accepts(
-  { record, now }: Situation,
+  { record, spec, now }: Situation,
   chain: Bundle,
   host: string,
   roots: Bundle,
@@ -34,8 +34,7 @@ export function accepts(
   return (
     leaf !== undefined &&
     isInDate(leaf, now) &&
-    allowsServerAuth(leaf) &&
-    covers(leaf.names, host) &&
+    (spec.request?.isCa === true || (allowsServerAuth(leaf) && covers(leaf.names, host))) &&
     chainsTo(chain, allowed, now)
   );
 }
@@ -50,6 +49,11 @@ export function works(situation: Situation, caller: Caller): boolean {
     hasService(situation, caller) &&
     roots.some((ca) => !isExpired(ca, now) && !same(ca, record.staged?.certificate))
   );
+}
+
+/** Those whose host has to be among the certificate's names. None, if it is a CA. */
+export function dialling({ callers, spec }: Situation): readonly Caller[] {
+  return spec.request?.isCa ? [] : callers;
 }
 
 /** False only when its Service is known not to exist. */

@@ -54,6 +54,10 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
   const allowed = all.filter(
     ({ certificates }) => !certificates.some(({ keyId }) => retiredKeys.includes(keyId)),
   );
+  // A CA that has kept its key also chains to its predecessor, which is the one to be replaced.
+  if (spec.request?.isCa) allowed.sort((a, b) => a.certificates.length - b.certificates.length);
+  // What was asked for need not be a server's certificate. Any caller still shows that it must be.
+  const isForServer = spec.found !== 'object';
   const path = allowed.find((way) => isCurrent(way, now));
   const loads = key?.matches(certificate) ?? false;
   const required = requiredNames(spec);
@@ -88,7 +92,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
     },
     {
       reason: 'NoSubjectAltName',
-      found: dns.length + ip.length === 0,
+      found: isForServer && dns.length + ip.length === 0,
       message:
         'the certificate has no subject alternative name, and the API server ignores the common name',
     },
@@ -99,7 +103,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
     },
     {
       reason: 'WrongUsage',
-      found: !allowsServerAuth(certificate),
+      found: isForServer && !allowsServerAuth(certificate),
       message: 'the certificate does not allow server authentication',
     },
     {
@@ -109,9 +113,8 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
     },
   ];
   const fault = checks.find(({ found }) => found);
-  const coversNothing = ![...required, ...(hosts ?? [])].some((name) =>
-    covers(certificate.names, name),
-  );
+  const coversNothing =
+    isForServer && ![...required, ...(hosts ?? [])].some((name) => covers(certificate.names, name));
   const tooEarly = certificate.notBefore > now + spec.propagationDelay;
 
   return {

@@ -12,6 +12,7 @@ import { secretObject, type Situation } from '../situation.js';
 import { isConfined } from './confinement.js';
 import { isFromIssuer } from './order.js';
 import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
+import { departure } from './request.js';
 import { configuredUsages, leafNames } from './templates.js';
 
 export type Need = Finding<LeafFault | RenewalCause>;
@@ -60,6 +61,12 @@ export function needForLeaf(situation: Situation): Need | undefined {
   if (record.requested?.scope === 'leaf') {
     return { reason: 'RotationRequested', message: 'a new certificate was requested' };
   }
+  const changed = departure(situation);
+  if (changed)
+    return {
+      reason: 'SpecChanged',
+      message: `the certificate differs from its request in its ${changed}`,
+    };
   if (spec.issuer && !situation.issuer?.problem && !isFromIssuer(situation)) {
     return {
       reason: 'IssuerChanged',

@@ -3,7 +3,14 @@
 
 import { type Bundle, same } from '../../../pki/bundle.js';
 import { type Certificate, isExpired, shortId } from '../../../pki/certificate.js';
-import { allowsServerAuth, isCurrent, isSignedBy, type Path, paths } from '../../../pki/chain.js';
+import {
+  allowsServerAuth,
+  isCurrent,
+  isSelfSigned,
+  isSignedBy,
+  type Path,
+  paths,
+} from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
 import { timestamp } from '../../../util/time.js';
 import { digest } from '../../../util/values.js';
@@ -23,12 +30,16 @@ export function termsOf(situation: Situation): string {
       spec.algorithm,
       spec.duration,
       record.requestIds.at(-1),
+      ...(spec.request ? [spec.request] : []),
     ]),
   );
 }
 
 function pathToIssuer({ issuer, record, now }: Situation, chain: Bundle): Path | undefined {
-  const sound = paths(chain, issuer?.roots ?? []).filter(
+  const sound = paths(
+    chain,
+    issuer?.signsItself ? chain.slice(0, 1).filter(isSelfSigned) : (issuer?.roots ?? []),
+  ).filter(
     (path) =>
       isCurrent(path, now) &&
       !path.certificates.some(({ keyId }) => record.retiredKeys.includes(keyId)),
@@ -48,8 +59,8 @@ export function flawIn(
   if (!key.matches(leaf)) return 'it is for another key';
   if (now < leaf.notBefore || isExpired(leaf, now))
     return `it is valid from ${timestamp(leaf.notBefore)} to ${timestamp(leaf.notAfter)}`;
-  if (leaf.maySign) return 'it is a CA';
-  if (!allowsServerAuth(leaf)) return 'it does not allow server authentication';
+  if (leaf.maySign && !spec.request?.isCa) return 'it is a CA';
+  if (!allowsServerAuth(leaf) && !spec.request) return 'it does not allow server authentication';
   const asked = leafNames(situation);
   const dialled = callers.map(({ host }) => host).filter((host) => covers(asked, host));
   const missing = [...new Set([...requiredNames(spec), ...dialled])].filter(
@@ -69,9 +80,10 @@ export function orderedAnchor(situation: Situation): Certificate | undefined {
 
 /** Whether the leaf in the Secret is one that we ordered, and from the issuer as it now is. */
 export function isFromIssuer(situation: Situation): boolean {
-  const { leaf, record, contents, issuer } = situation;
-  if (!leaf.certificate || leaf.certificate.fingerprint !== record.delivered?.fingerprint)
-    return false;
+  const { leaf, record, contents, issuer, spec } = situation;
+  // One that is just as its request says is as good as ours, whoever had it signed.
+  const isOrdered = spec.request ?? leaf.certificate?.fingerprint === record.delivered?.fingerprint;
+  if (!leaf.certificate || !isOrdered) return false;
   return (
     pathToIssuer(situation, contents.chain) !== undefined &&
     (!issuer?.ca || isSignedBy(leaf.certificate, issuer.ca.certificate))

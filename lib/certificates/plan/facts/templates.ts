@@ -9,6 +9,7 @@ import { SECOND } from '../../../util/time.js';
 import { type Situation, surelyPast } from '../situation.js';
 import { type CertificateSpec, requiredNames, usualDnsNames } from '../spec.js';
 import { confinedNames, constraintsFor } from './confinement.js';
+import { keptKey } from './request.js';
 
 const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
 const EMPTY_NAME_LENGTH = 2;
@@ -54,6 +55,7 @@ export function configuredUsages({ usages = [] }: CertificateSpec): string[] {
 
 export function leafNames(situation: Situation): Names {
   const { spec } = situation;
+  if (spec.request) return spec.request.names;
   // A cluster chooses what is found, and must not get `example.com` signed for its Service `com/example`.
   if (spec.ca.nameConstraints || (spec.found && spec.issuer)) return confinedNames(spec);
   const kept = model(situation)?.names ?? NO_NAMES;
@@ -103,6 +105,7 @@ export function leafTemplate(situation: Situation, ca: Certificate | undefined):
     // A leaf that lists no usages is good for all of them.
     extendedKeyUsages:
       usages?.length === 0 ? [] : distinct([...configuredUsages(spec), ...(usages ?? [])]),
+    ...(spec.request && { ...spec.request, key: keptKey(situation) }),
     ...validity(
       situation,
       Math.min(start + spec.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),

@@ -6,6 +6,7 @@ import { DAY } from '../../../util/time.js';
 import { secretObject, type Situation } from '../situation.js';
 import { findConflict } from './conflict.js';
 import { hostsToAdd, type Need, needForCa, needForLeaf } from './needs.js';
+import { departure } from './request.js';
 
 const LAST_DAYS = 2 * DAY;
 const LAST_SHARE = 0.1;
@@ -30,7 +31,9 @@ export function deferred(situation: Situation): Need | undefined {
     (situation.record.staged ?? situation.record.order) ||
     situation.spec.mode === 'monitor' ||
     isUrgent(situation) ||
-    hostsToAdd(situation).length > 0
+    hostsToAdd(situation).length > 0 ||
+    // Whoever changed the request is waiting for it, as Helm does.
+    departure(situation) !== undefined
   )
     return undefined;
   return needForCa(situation) ?? needForLeaf(situation);

@@ -1,0 +1,155 @@
+// A cluster's Certificates, and how they hang together: who has which Secret, and who signs whom.
+
+import { z } from 'zod';
+import { idOf } from '../certificates/discovery/servers.js';
+import type { Lifetime } from '../certificates/plan/spec.js';
+import type { NamespacedName } from '../kube/api.js';
+import { type Names, NO_NAMES } from '../pki/names.js';
+import { type IssuerRef, objectionTo, type Signing, signingFor } from './issuers.js';
+import { type ApiObject, GROUP, idOfObject, type Refusal } from './objects.js';
+import { type Asked, lifetimeFields, lifetimeFrom, readRequest, secretName } from './request.js';
+import type { CertManager } from './settings.js';
+
+/** In one namespace. */
+export const MAX_CERTIFICATES = 100;
+/** Of CAs above a certificate. It also ends a chain that goes round in a circle. */
+const MAX_DEPTH = 4;
+
+const text = (usual: string): z.ZodType<string> => z.string().min(1).catch(usual);
+const strings = z.array(z.string()).catch([]);
+/** Enough to place a Certificate that is refused, or only monitored. */
+const outline = z.object({
+  secretName: secretName.optional().catch(undefined),
+  issuerRef: z
+    .object({ name: text(''), kind: text('Issuer'), group: text(GROUP) })
+    .catch({ name: '', kind: 'Issuer', group: GROUP }),
+  isCA: z.boolean().catch(false),
+  dnsNames: strings,
+  ipAddresses: strings,
+});
+const lifetime = z.object(lifetimeFields);
+
+export interface Entry {
+  /** `NAMESPACE/NAME`, as in its result. */
+  readonly name: string;
+  readonly namespace: string;
+  readonly object: ApiObject;
+  /** Undefined if it names none that is valid. */
+  readonly secret: NamespacedName | undefined;
+  readonly issuerRef: IssuerRef;
+  readonly isCa: boolean;
+  readonly names: Names;
+  readonly lifetime: Lifetime;
+  readonly signing: Signing | Refusal;
+}
+
+export interface Catalogue {
+  /** The oldest first. */
+  readonly entries: readonly Entry[];
+  /** The Certificate that has each Secret, by its `NAMESPACE/NAME`. */
+  readonly holders: ReadonlyMap<string, Entry>;
+}
+
+export function entriesOf(
+  certificates: readonly ApiObject[],
+  issuers: readonly ApiObject[],
+  settings: CertManager,
+): Entry[] {
+  const byId = new Map(issuers.map((issuer) => [idOfObject(issuer), issuer]));
+  const age = ({ metadata }: ApiObject): string =>
+    `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
+  return certificates
+    .toSorted((a, b) => (age(a) < age(b) ? -1 : 1))
+    .map((object) => {
+      const { namespace = '' } = object.metadata;
+      const {
+        secretName: name,
+        issuerRef,
+        isCA,
+        dnsNames,
+        ipAddresses,
+      } = outline.parse(object.spec);
+      return {
+        name: idOfObject(object),
+        namespace,
+        object,
+        secret: name === undefined ? undefined : { namespace, name },
+        issuerRef,
+        isCa: isCA,
+        names: { ...NO_NAMES, dns: dnsNames, ip: ipAddresses },
+        lifetime: lifetimeFrom(lifetime.safeParse(object.spec).data ?? lifetime.parse({})),
+        signing: signingFor(issuerRef, namespace, byId, settings),
+      };
+    });
+}
+
+/** Of two that name one Secret, the one that the Secret names, or else the older. */
+export async function catalogueOf(
+  entries: readonly Entry[],
+  issuedFor: (secret: NamespacedName) => Promise<string | undefined>,
+): Promise<Catalogue> {
+  const holders = new Map<string, Entry>();
+  for (const entry of entries) {
+    if (!entry.secret) continue;
+    const id = idOf(entry.secret);
+    if (!holders.has(id) || (await issuedFor(entry.secret)) === entry.object.metadata.name)
+      holders.set(id, entry);
+  }
+  return { entries, holders };
+}
+
+function caSecretOf({ signing }: Entry): string | undefined {
+  return 'kind' in signing && signing.kind === 'ca' ? idOf(signing.secret) : undefined;
+}
+
+/** The Certificates of the CAs above it, the nearest first. */
+export function ancestorsOf(entry: Entry, { holders }: Catalogue): Entry[] {
+  const above: Entry[] = [];
+  for (let last = entry; above.length <= MAX_DEPTH;) {
+    const parent = holders.get(caSecretOf(last) ?? '');
+    if (!parent) break;
+    above.push((last = parent));
+  }
+  return above;
+}
+
+/** The same for all that chain to one root: the Secret at the top. */
+export function familyOf(entry: Entry, catalogue: Catalogue): string {
+  const top = ancestorsOf(entry, catalogue).at(-1) ?? entry;
+  if ('kind' in top.signing && top.signing.kind === 'configured') return top.issuerRef.name;
+  return caSecretOf(top) ?? (top.secret ? idOf(top.secret) : top.name);
+}
+
+export interface Admitted extends Asked {
+  readonly secret: NamespacedName;
+  readonly signing: Signing;
+}
+
+/** What it is to get, or why nothing. */
+export function admit(
+  entry: Entry,
+  catalogue: Catalogue,
+  isTaken: (secret: NamespacedName) => boolean,
+): Admitted | Refusal {
+  const { namespace, secret, signing } = entry;
+  const invalid = (message: string): Refusal => ({ reason: 'InvalidRequest', message });
+  const peers = catalogue.entries.filter((each) => each.namespace === namespace);
+  if (peers.indexOf(entry) >= MAX_CERTIFICATES) {
+    const message = `Only the oldest ${MAX_CERTIFICATES} Certificates of a namespace are served. Delete some.`;
+    return { reason: 'DiscoveryLimit', message };
+  }
+  const asked = readRequest(entry.object.spec);
+  if ('reason' in asked) return asked;
+  if ('reason' in signing) return signing;
+  const holder = secret && catalogue.holders.get(idOf(secret));
+  if (!secret || holder !== entry || isTaken(secret)) {
+    const rival =
+      holder === entry ? "certrotor's configuration" : `the Certificate ${holder?.name ?? ''}`;
+    return invalid(`Its Secret belongs to ${rival}. Give it another secretName.`);
+  }
+  if (ancestorsOf(entry, catalogue).length > MAX_DEPTH)
+    return invalid(
+      `It has more than ${MAX_DEPTH} CAs above it, or its issuers go round in a circle.`,
+    );
+  return objectionTo(asked, namespace, signing) ?? { ...asked, secret, signing };
+}

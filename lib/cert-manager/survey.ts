@@ -1,0 +1,97 @@
+// All that is read of a cluster before any Certificate is served. It is the whole cluster's even for
+// one namespace, so that every run gives a caBundle to the same Certificate.
+
+import { idOf } from '../certificates/discovery/servers.js';
+import type { FindingRun } from '../certificates/found/job.js';
+import { selectNamespaces } from '../certificates/found/settings.js';
+import type { Recollection } from '../certificates/observe/crd-memory.js';
+import { type FirstLook, readingSecretsOnce } from '../certificates/observe/first-look.js';
+import { takeInventory } from '../certificates/observe/inventory.js';
+import { RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import type { KubeApi, NamespacedName, Resource } from '../kube/api.js';
+import { requestFailure } from '../kube/errors.js';
+import { SECRETS } from '../kube/resources/secrets.js';
+import { type Catalogue, catalogueOf, entriesOf } from './catalogue.js';
+import { assign, type Assignment } from './injection.js';
+import { type ApiObject, CERTIFICATES, CLUSTER_ISSUERS, ISSUERS } from './objects.js';
+import { signOfCertManager } from './presence.js';
+import { ALLOWS_INJECTION, readRequest } from './request.js';
+import { CERTIFICATE_NAME } from './secret-metadata.js';
+import type { CertManager } from './settings.js';
+
+export interface Survey extends Assignment {
+  readonly look: FirstLook;
+  readonly catalogue: Catalogue;
+  /** Of both kinds. */
+  readonly issuers: readonly ApiObject[];
+  /** What shows that a real cert-manager runs. */
+  readonly rival: string | undefined;
+  readonly hasCrds: boolean;
+}
+
+/** Undefined where the kind is not served. */
+async function listOf(
+  api: KubeApi,
+  resource: Resource<ApiObject>,
+): Promise<ApiObject[] | undefined> {
+  try {
+    return (await api.list(resource)).filter(({ metadata }) => !metadata.deletionTimestamp);
+  } catch (error) {
+    if (requestFailure(error).code === 'NotFound') return undefined;
+    throw error;
+  }
+}
+
+export async function takeSurvey(run: FindingRun, settings: CertManager): Promise<Survey> {
+  const since = run.locks.moment();
+  const api = readingSecretsOnce(run.api);
+  const listing = Promise.all([
+    listOf(api, CERTIFICATES),
+    listOf(api, ISSUERS),
+    listOf(api, CLUSTER_ISSUERS),
+    selectNamespaces(api, settings),
+  ]).then(([all, namespaced = [], shared = [], isSelected]) => {
+    const selected = (objects: readonly ApiObject[]): ApiObject[] =>
+      objects.filter(({ metadata }) => isSelected(metadata.namespace));
+    const issuers = [...selected(namespaced), ...shared];
+    const entries = entriesOf(selected(all ?? []), issuers, settings);
+    return { issuers, entries, isSelected, hasCrds: all !== undefined };
+  });
+  const recollection: Recollection = {
+    needsBundle: ({ inert }) => !inert,
+    // Anyone can make a record in their own namespace, and could hide others' CRDs with it.
+    async records(others) {
+      const named = new Set(others.map(({ injection }) => injection?.source.split('/')[0]));
+      return (await listing).entries.flatMap(({ secret }) =>
+        secret && named.has(secret.namespace)
+          ? { ...secret, name: secret.name + RECORD_SUFFIX }
+          : [],
+      );
+    },
+  };
+  const taking = takeInventory(api, [], recollection);
+  const [inventory, rival, { issuers, entries, isSelected, hasCrds }] = await Promise.all([
+    taking,
+    signOfCertManager(run, taking),
+    listing,
+  ]);
+
+  const annotationOf = async (secret: NamespacedName, key: string): Promise<string | undefined> =>
+    (await api.get(SECRETS, secret).catch((error: unknown) => void requestFailure(error)))?.metadata
+      .annotations?.[key];
+  const catalogue = await catalogueOf(entries, (secret) => annotationOf(secret, CERTIFICATE_NAME));
+  async function allowsInjection(secret: NamespacedName): Promise<boolean> {
+    const asked = readRequest(catalogue.holders.get(idOf(secret))?.object.spec ?? {});
+    const promised =
+      'secretTemplate' in asked ? asked.secretTemplate.annotations[ALLOWS_INJECTION] : undefined;
+    return (promised ?? (await annotationOf(secret, ALLOWS_INJECTION))) === 'true';
+  }
+  return {
+    look: { inventory, api, since, recollection },
+    catalogue,
+    issuers,
+    rival,
+    hasCrds,
+    ...(await assign(inventory, { catalogue, isSelected, allowsInjection })),
+  };
+}

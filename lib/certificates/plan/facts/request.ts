@@ -1,0 +1,69 @@
+// A certificate that an object in the cluster asks for is to be just that, whatever the last one was.
+
+import type { Certificate } from '../../../pki/certificate.js';
+import { keyTypeIn, type PrivateKey } from '../../../pki/key.js';
+import { issuedAt } from '../../../pki/spec.js';
+import { haveSameAttributes } from '../../../pki/subject.js';
+import { MINUTE } from '../../../util/time.js';
+import type { Situation } from '../situation.js';
+
+/** Tools date a certificate back by a little, each in its own way. */
+const LEEWAY = { share: 0.02, least: 5 * MINUTE };
+
+function areAlike(first: readonly string[], second: readonly string[]): boolean {
+  const [a, b] = [first, second].map((list) =>
+    JSON.stringify([...new Set(list.map((text) => text.toLowerCase()))].sort()),
+  );
+  return a === b;
+}
+
+/** No certificate outlives its CA, so one that ends with it may be shorter than was asked. */
+export function endsWithItsCa({ leaf: { certificate, path } }: Situation): boolean {
+  const end = certificate?.notAfter ?? 0;
+  return path?.certificates.slice(1).some(({ notAfter }) => notAfter <= end) ?? false;
+}
+
+export function lifetimeOf(certificate: Certificate): number {
+  return certificate.notAfter - issuedAt(certificate);
+}
+
+/** The first way in which the pair in the Secret is not what was asked for. */
+export function departure(situation: Situation): string | undefined {
+  const { spec, leaf, contents, record } = situation;
+  const { request, duration } = spec;
+  const { certificate } = leaf;
+  if (!request || !certificate) return undefined;
+  const { names, keyType } = request;
+  const surplus = lifetimeOf(certificate) - duration;
+  const matches = {
+    names: (['dns', 'ip', 'uri', 'email'] as const).every((type) =>
+      areAlike(names[type], certificate.names[type]),
+    ),
+    subject: haveSameAttributes(request.subject, certificate.subject),
+    isCA: request.isCa === certificate.isCa,
+    usages:
+      request.keyUsage === (certificate.keyUsage ?? 0) &&
+      areAlike(request.extendedKeyUsages, certificate.extendedKeyUsages),
+    'key algorithm': keyType === keyTypeIn(certificate),
+    // Ed25519 has the one encoding.
+    'key encoding': keyType === 'ed25519' || request.keyEncoding === contents.key?.encoding,
+    duration:
+      Math.abs(surplus) <= Math.max(duration * LEEWAY.share, LEEWAY.least) ||
+      (surplus < 0 && endsWithItsCa(situation)),
+    issuer: spec.issuer !== undefined || record.delivered?.fingerprint !== certificate.fingerprint,
+  };
+  return Object.entries(matches).find(([, isSame]) => !isSame)?.[0];
+}
+
+/** The key to certify again, where the request says so. Whoever asks for a rotation gets a new one. */
+export function keptKey({ spec, leaf, contents, record }: Situation): PrivateKey | undefined {
+  const { request } = spec;
+  const { certificate } = leaf;
+  const isFit =
+    request?.keepsKey &&
+    leaf.loads &&
+    !record.requested &&
+    request.keyType === keyTypeIn(certificate) &&
+    !record.retiredKeys.includes(certificate?.keyId ?? '');
+  return isFit ? contents.key?.encodedAs(request.keyEncoding) : undefined;
+}
