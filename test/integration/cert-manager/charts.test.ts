@@ -144,7 +144,8 @@ test('under --watch, a deleted Secret comes back', async ({ onTestFinished }) =>
   onTestFinished(serve.kill);
   await serve.logged(/^watching/);
   await serve.logged(/^swept/, 2);
+  const before = await team.stored('web-tls');
   await admin.delete(team.secretPath('web-tls'));
-  await eventually('it is issued again', async () => (await team.status('web')).revision === 2);
-  expect((await team.stored('web-tls')).cert).not.toBe('');
+  await eventually('it is issued again', async () => (await team.stored('web-tls')).cert);
+  expect((await team.stored('web-tls')).ca).toBe(before.ca);
 });
