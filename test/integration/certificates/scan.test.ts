@@ -4,9 +4,10 @@ import { afterAll, expect, test } from 'vitest';
 import { isWrite } from '../../support/cluster/audit.js';
 import { encode } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
+import { altered } from '../../support/discovery.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
-import { DAY, makeCa, makeLeaf } from '../../support/pki.js';
+import { DAY, makeCa, makeLeaf, makeSelfSigned } from '../../support/pki.js';
 import { freePort } from '../../support/programs/processes.js';
 import { VALIDATING } from '../../support/webhook/callers.js';
 import { install } from '../../support/webhook/install.js';
@@ -259,6 +260,42 @@ test('a mounted Secret that is gone, wrong in every way, or has the wrong key is
     'emptied/hook': 'Due CertificateMissing',
     'stray/hook': 'Skipped CertificateUnseen',
     'keyless/hook': 'Broken KeyMismatch',
+  });
+});
+
+test('a required Secret whose trusted certificate is of no use is Broken', async () => {
+  const pair = await makeSelfSigned({ subject: 'CN=hook.nameless.svc' }, { isCa: true });
+  const secrets = { certs: { data: tlsData(pair) } };
+  const nameless = await add(
+    'nameless/hook',
+    altered(mounted(), () => ({ secrets, caBundle: pair.cert })),
+  );
+  const blank = await add('blank/hook', mounted());
+  await admin.merge(blank.secretPath('certs'), { data: { 'tls.key': '' } });
+
+  const { of } = await owner.json();
+
+  expect(of('nameless/hook')).toMatchObject({
+    state: 'Broken',
+    reason: 'NameMissing',
+    secret: { name: 'nameless/certs', inferred: true },
+  });
+  expect(of('blank/hook')).toMatchObject({ state: 'Broken', reason: 'KeyMismatch' });
+  await nameless.untilRefused();
+});
+
+test('a leftover Secret does not make a server that works Broken', async () => {
+  const product = await add('stale/hook', async (host) => {
+    const ca = await makeCa();
+    const old = { data: tlsData(await makeLeaf(await makeCa(), { names: [host] })) };
+    const serves = await makeLeaf(ca, { names: [host] });
+    return { secrets: { old }, mounts: [], serves, caBundle: ca.cert };
+  });
+  await product.untilWorking();
+
+  expect((await owner.json()).of('stale/hook')).toMatchObject({
+    state: 'Skipped',
+    message: expect.stringContaining('the Secret stale/old'),
   });
 });
 

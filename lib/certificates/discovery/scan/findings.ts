@@ -85,7 +85,7 @@ function ofSecret(
   stored: Finding,
   isOverruled: boolean,
 ): Finding[] {
-  const message = `The key in the Secret ${secret?.id ?? ''} is not that of its certificate.`;
+  const message = `The Secret ${secret?.id ?? ''} holds no key that fits its certificate.`;
   const finding: Finding =
     secret && !secret.hasItsKey && stored.state !== 'Broken'
       ? { ...stored, state: 'Broken', reason: 'KeyMismatch', message, failing: server.callers }

@@ -84,7 +84,9 @@ export function judgeObserved(
       first,
       secret: secret && {
         name: secret.id,
-        inferred: secret.facts.mount !== 'required' && !isServed(observation),
+        inferred:
+          !isServed(observation) &&
+          (secret.facts.mount !== 'required' || secret.facts.content !== 'named'),
         evidence: isServed(observation) ? 'Its certificate is served' : whyServed(secret.facts),
       },
       owner,

@@ -3,11 +3,20 @@
 import type { KubeApi, NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
+import { paths } from '../../../pki/chain.js';
+import { covers } from '../../../pki/names.js';
 import { memoize } from '../../../util/memo.js';
+import { namesCa } from '../authority.js';
 import type { FoundCaller } from '../callers.js';
 import { gatherFacts } from '../facts.js';
 import { type NamespaceReader, readNamespace } from '../namespace.js';
-import { calledService, findServing } from '../serving-secret.js';
+import {
+  type CalledService,
+  calledService,
+  findServing,
+  type NoSecret,
+  type Serving,
+} from '../serving-secret.js';
 import type { Observation } from './observation.js';
 
 type Look = Pick<Observation, 'sight' | 'secret' | 'awaited'>;
@@ -49,12 +58,35 @@ export async function lookAtSecret(
   return look instanceof KubeError ? { sight: { kind: 'unseen', why: look.message } } : look;
 }
 
+/** A certificate of no use is evidence here, where the question is whether calls fail. */
+async function findEvenSpoilt(
+  reader: NamespaceReader,
+  server: CalledService,
+): Promise<Serving | NoSecret> {
+  const found = await findServing(reader, server);
+  if ('stored' in found || !found.spoilt) return found;
+  const { name: secret, chains, keys } = found.spoilt;
+  const serving = await findServing(reader, server, { secret, isAsked: true });
+  const entry = chains.find(
+    ({ name, chain }) => !namesCa(name) && paths(chain, server.trust).length > 0,
+  );
+  const leaf = entry?.chain[0];
+  if (!entry || !leaf || !('stored' in serving)) return found;
+  const evidence = {
+    ...{ chain: entry.chain, entries: { cert: entry.name }, cas: [], copy: undefined },
+    named: server.hosts.some((host) => covers(leaf.names, host)),
+    trusted: true,
+    paired: keys.some(({ key }) => key.matches(leaf)),
+  };
+  return { ...serving, evidence };
+}
+
 async function search(
   reader: LenientReader,
   { namespace, name }: NamespacedName,
   callers: readonly FoundCaller[],
 ): Promise<Look> {
-  const serving = await findServing(reader, calledService(name, callers));
+  const serving = await findEvenSpoilt(reader, calledService(name, callers));
   if (!('stored' in serving)) {
     const isBlind = reader.refusals.size > 0 && !(await reader.backend(name))?.mounts;
     const why = 'no Secret was found to hold it, and what its pods mount could not be read';
@@ -69,6 +101,11 @@ async function search(
   }
   const { chain, paired: hasItsKey } = evidence;
   const facts = gatherFacts(serving, callers);
+  // It may be left from an earlier install, beside a server that works.
+  if (facts.mount === 'none' && facts.trust === 'other' && !facts.isOurs) {
+    const why = `the Secret ${id} has its name, but no pod mounts that and no caBundle trusts it`;
+    return { sight: { kind: 'unseen', why } };
+  }
   return {
     sight: { kind: 'seen', chain, where: `in the Secret ${id}` },
     secret: { id, metadata: stored.secret.metadata, chain, facts, hasRecord, hasItsKey },
