@@ -233,7 +233,10 @@ test.for([
 });
 
 test('a Service with no ready endpoint is Broken, whatever its certificate', async () => {
-  await add('down/hook', mounted());
+  const { pod } = await add('down/hook', mounted());
+  await admin.merge('/api/v1/namespaces/down/services/hook', {
+    spec: { type: 'ClusterIP', externalName: null, ports: [{ port: pod.port }] },
+  });
   await admin.create('/apis/discovery.k8s.io/v1/namespaces/down/endpointslices', {
     metadata: { name: 'hook', labels: { 'kubernetes.io/service-name': 'hook' } },
     addressType: 'IPv4',
@@ -244,6 +247,27 @@ test('a Service with no ready endpoint is Broken, whatever its certificate', asy
     state: 'Broken',
     reason: 'Unavailable',
   });
+});
+
+test('a Service that lacks the port, or has neither selector nor endpoints, is Broken', async () => {
+  const [moved, bare] = await Promise.all([
+    add('moved/hook', mounted()),
+    add('bare/hook', mounted()),
+  ]);
+  const change = (namespace: string, spec: object) =>
+    admin.merge(`/api/v1/namespaces/${namespace}/services/hook`, {
+      spec: { type: 'ClusterIP', externalName: null, ...spec },
+    });
+  await change('moved', { ports: [{ port: 1 }] });
+  await moved.untilRefused();
+  await change('bare', { ports: [{ port: bare.pod.port }], selector: null });
+
+  const { of } = await reader.json();
+
+  expect([of('moved/hook'), of('bare/hook')]).toMatchObject([
+    { state: 'Broken', message: `The Service moved/hook has no port ${moved.pod.port}.` },
+    { state: 'Broken', message: 'The Service bare/hook has no ready endpoint.' },
+  ]);
 });
 
 test('a mounted Secret that is gone, wrong in every way, or has the wrong key is not Healthy', async () => {

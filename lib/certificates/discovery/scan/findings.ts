@@ -7,6 +7,7 @@ import { brief, listOf } from '../../../util/words.js';
 import type { Sighting } from '../../live/judge.js';
 import type { FoundCaller } from '../callers.js';
 import type { Question } from '../server-verdict.js';
+import { portOf } from '../servers.js';
 import { allCallers, type Observation } from './observation.js';
 import type { Expiry } from './result.js';
 
@@ -18,19 +19,21 @@ export interface Finding extends Status {
 
 type Judge = (about: Pick<Question, 'server' | 'sight'>) => Finding;
 
+function whyDown(caller: FoundCaller, observation: Observation): string | undefined {
+  const { server, details, ports, hasNoEndpoint } = observation;
+  if (hasNoEndpoint) return `The Service ${server.name} has no ready endpoint.`;
+  const port = portOf(caller);
+  if (ports && !ports.includes(port)) return `The Service ${server.name} has no port ${port}.`;
+  const why = details.get(caller.object)?.unavailable;
+  return why && `The API server reports ${caller.object} as not available (${brief(why)}).`;
+}
+
 /** Calls that fail before any certificate is looked at. */
-export function outages({ server, details, sight, hasNoEndpoint }: Observation): Finding[] {
-  if (sight.kind === 'no-service') return [];
-  const down = { state: 'Broken', reason: 'Unavailable' } as const;
-  if (hasNoEndpoint) {
-    const message = `The Service ${server.name} has no ready endpoint.`;
-    return [{ ...down, message, failing: allCallers(server) }];
-  }
-  return allCallers(server).flatMap((caller) => {
-    const why = details.get(caller.object)?.unavailable;
-    if (why === undefined) return [];
-    const message = `The API server reports ${caller.object} as not available (${brief(why)}).`;
-    return [{ ...down, message, failing: [caller] }];
+export function outages(observation: Observation): Finding[] {
+  if (observation.sight.kind === 'no-service') return [];
+  return allCallers(observation.server).flatMap((caller) => {
+    const message = whyDown(caller, observation);
+    return message ? [{ state: 'Broken', reason: 'Unavailable', message, failing: [caller] }] : [];
   });
 }
 

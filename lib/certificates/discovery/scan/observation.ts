@@ -69,6 +69,8 @@ export interface Observation {
   /** Its pods require this Secret for TLS, and it is empty or does not exist. */
   readonly awaited?: string | undefined;
   readonly certificate?: NamedCertificate | undefined;
+  /** Those of its Service. Undefined: any may work. */
+  readonly ports?: readonly number[] | undefined;
   readonly hasNoEndpoint?: boolean | undefined;
   readonly answers: readonly Answers[];
   /** What could not be read, apart from the certificate itself. */

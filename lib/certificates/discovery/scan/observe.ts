@@ -1,39 +1,18 @@
 // Reads what there is to know of each server in one cluster.
 
-import { z } from 'zod';
-import type { KubeApi, NamespacedName, Resource } from '../../../kube/api.js';
+import type { NamespacedName } from '../../../kube/api.js';
 import type { Connection } from '../../../kube/client.js';
-import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { memoize } from '../../../util/memo.js';
 import { proberFor } from '../../live/probe.js';
 import { type FoundServer, portOf } from '../servers.js';
 import { readCertificate } from './cert-manager.js';
 import { type Answers, type Details, markedObjects, type Observation } from './observation.js';
+import { readRoute } from './route.js';
 import { lookAtSecret, readLeniently } from './secret.js';
 
 export interface LiveOptions {
   /** Whoever can write to a cluster chooses a URL's host, so each needs the user's consent. */
   readonly mayDial: (host: string) => boolean;
-}
-
-const slice = z.object({
-  endpoints: z
-    .array(z.object({ conditions: z.object({ ready: z.boolean().nullish() }).optional() }))
-    .nullish(),
-});
-const ENDPOINT_SLICES: Resource<z.infer<typeof slice>> = {
-  kind: 'EndpointSlice',
-  apiVersion: 'discovery.k8s.io/v1',
-  plural: 'endpointslices',
-  schema: slice,
-};
-
-/** A Service with no slice at all may be an ExternalName, which needs none. */
-async function lacksEndpoints(api: KubeApi, { namespace, name }: NamespacedName): Promise<boolean> {
-  const labelSelector = `kubernetes.io/service-name=${name}`;
-  const slices = await api.list(ENDPOINT_SLICES, { namespace, labelSelector });
-  const all = slices.flatMap(({ endpoints }) => endpoints ?? []);
-  return slices.length > 0 && all.every(({ conditions }) => conditions?.ready === false);
 }
 
 function byUrl(isDialled: boolean): Pick<Observation, 'sight' | 'unseen'> {
@@ -70,17 +49,17 @@ export function observerFor(
   async function behind(
     server: FoundServer,
     service: NamespacedName,
-  ): Promise<Pick<Observation, 'sight' | 'secret' | 'awaited' | 'hasNoEndpoint' | 'unseen'>> {
+  ): Promise<Omit<Observation, 'server' | 'details' | 'answers'>> {
     const reader = readerOf(service.namespace);
-    const [look, lacks] = await Promise.all([
+    const [look, { refusal, ...route }] = await Promise.all([
       lookAtSecret(reader, service, server.callers),
-      lacksEndpoints(api, service).catch(requestFailure),
+      readRoute(api, service),
     ]);
     // What the pods mount matters only in choosing among Secrets that can be read.
     const refusals = [...reader.refusals].filter(([what]) => look.secret ?? what === 'Service');
-    if (lacks instanceof KubeError) refusals.push(['endpoints', lacks.message]);
+    if (refusal) refusals.push(['endpoints', refusal]);
     const unseen = refusals.sort().map(([what, why]) => `its ${what}: ${why}`);
-    return { ...look, hasNoEndpoint: lacks === true, unseen };
+    return { ...look, ...route, unseen };
   }
 
   return async (server) => {
