@@ -403,3 +403,59 @@ test('an aggregated API that the API server cannot reach is Broken', async () =>
     impact: [expect.stringContaining('v1.api.shop.example.com')],
   });
 });
+
+test('OLM’s mark silences Due only while OLM is there', async () => {
+  const targetMetadata = { labels: { 'olm.owner': 'shop.v1' } };
+  await add(
+    'olm/hook',
+    altered(dated([-700, 10]), () => ({ targetMetadata })),
+  );
+  const look = async () => (await owner.json()).of('olm/hook');
+
+  expect(await look()).toMatchObject({
+    state: 'Due',
+    owner: { kind: 'olm', inferred: true },
+    renewal: { status: 'none', inferred: true, evidence: 'OLM was not found in the cluster' },
+  });
+  await admin.create(CRDS, crdManifest('operators.coreos.com', 'ClusterServiceVersion', ['v1']));
+  expect(await look()).toMatchObject({ state: 'Healthy', renewal: { status: 'automatic' } });
+});
+
+test('a Gatekeeper Provider is judged as Gatekeeper would call it', async () => {
+  const group = 'externaldata.gatekeeper.sh';
+  await admin.create(CRDS, crdManifest(group, 'Provider', ['v1beta1']));
+  const short = await add('short/data', () => dated([-9, -1])('data.short'));
+  const long = await add('long/data', mounted());
+  const bundleOf = async (product: typeof short) => encode(await product.bundle());
+  const specs = {
+    short: { url: 'https://data.short:8090/check', caBundle: await bundleOf(short) },
+    long: { url: 'https://data.long.svc:8090/check', caBundle: await bundleOf(long) },
+    absent: { url: 'https://data.absent/', caBundle: await bundleOf(long) },
+    plain: { url: 'http://plain.example.test/', caBundle: await bundleOf(long) },
+    bare: { url: 'https://bare.example.test/' },
+    junk: { url: 'no URL', caBundle: await bundleOf(long) },
+  };
+  await Promise.all([short, long].map(({ targetPath }) => admin.delete(targetPath)));
+  for (const [name, spec] of Object.entries(specs)) {
+    const provider = { apiVersion: `${group}/v1beta1`, kind: 'Provider', metadata: { name }, spec };
+    await eventually('it is made', () =>
+      admin.create(`/apis/${group}/v1beta1/providers`, provider),
+    );
+  }
+
+  const { results, of } = await owner.json();
+
+  expect(verdicts(results)).toMatchObject({
+    'short/data': 'Broken Expired',
+    'long/data': 'Healthy Valid',
+    'data.absent': 'Skipped CertificateUnseen',
+    'plain.example.test': 'Broken Unavailable',
+    'bare.example.test': 'Broken Unavailable',
+    'provider/junk': 'Broken Unavailable',
+  });
+  expect(of('short/data').impact).toEqual(['Gatekeeper gets no data from short.']);
+  expect((await reader.json()).of('main')).toMatchObject({
+    state: 'Skipped',
+    message: expect.stringContaining('No Provider was scanned'),
+  });
+});

@@ -9,13 +9,14 @@ import { requestFailure } from '../../../kube/errors.js';
 import type { Clock } from '../../../util/time.js';
 import { type Inventory, takeInventory } from '../../observe/inventory.js';
 import { skewWarning, timeIn } from '../../run.js';
-import { callersIn } from '../callers.js';
+import { callersIn, objectsOf } from '../callers.js';
 import { serversOf } from '../servers.js';
 import { crdNamed, readDetails } from './details.js';
 import { judgeObserved } from './judge.js';
-import { isCertManager, type Observation } from './observation.js';
+import { allCallers, isCertManager, type Observation } from './observation.js';
 import { type LiveOptions, observerFor } from './observe.js';
 import { ownerOf } from './owner.js';
+import { resolved } from './provider.js';
 import type { OwnerKind, ScanResult } from './result.js';
 
 const SERVERS_AT_ONCE = 4;
@@ -53,11 +54,12 @@ async function scan(
   if (cluster.unreadable) throw cluster.unreadable;
   const inventory = await takeInventory(api, []);
   const gap = gapIn(inventory);
-  const servers = serversOf(callersIn(inventory));
+  const limit = pLimit(SERVERS_AT_ONCE);
+  const servers = serversOf(await limit.map(callersIn(inventory), (each) => resolved(api, each)));
   const observe = observerFor(api, await readDetails(api, servers), live);
 
   const failures: Outcome[] = gap ? [{ kind: 'Cluster', name: cluster.name, ...gap }] : [];
-  const each = await pLimit(SERVERS_AT_ONCE).map(servers, (server) =>
+  const each = await limit.map(servers, (server) =>
     observe(server).catch((error: unknown) => {
       failures.push({ kind: 'Certificate', name: server.name, ...statusOf(error) });
       return undefined;
@@ -78,7 +80,8 @@ async function scan(
   return [
     ...failures,
     ...observations.map((observation): Outcome => {
-      const { name } = observation.server;
+      // A Provider's URL may have no host.
+      const name = observation.server.name || objectsOf(allCallers(observation.server));
       return { kind: 'Certificate', name, warnings, ...judgeObserved(observation, setting) };
     }),
   ];
