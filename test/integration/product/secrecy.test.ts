@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
@@ -201,6 +201,7 @@ test('no credential of a failing cluster is shown by any command, or by serve', 
       { secrets: { namespace: shop.namespace } },
     ],
     certificates: [shop.certificate],
+    discovery: { mode: 'manage' },
     events: { auth: { token: { env: 'TOKEN' }, clusterTokenKey: { env: 'KEY' } } },
   });
 
@@ -214,6 +215,10 @@ test('no credential of a failing cluster is shown by any command, or by serve', 
     expect((await run(command)).code).toBe(1);
   expect((await run('scan -o csv')).stdout).toContain('echo: ');
   expect((await run('discover --kubeconfig clusters/reads-base64')).code).not.toBe(0);
+  expect((await run('discover --merge --dry-run')).stderr).toContain('echo: ');
+  expect(found.find(({ discovered, cluster }) => discovered && cluster === 'reads-raw')).toEqual(
+    expect.objectContaining({ message: expect.stringContaining('echo: ') }),
+  );
 
   const sink = await startSink(500);
   const [TOKEN, KEY] = [plant('event token'), plant('cluster token key')];
@@ -357,4 +362,108 @@ test('scan shows no key, and nothing of an annotation or a URL that may hold a s
     expect((await run(`${scan} -o ${format}`)).stdout).toContain(`${shop.namespace}/tls`);
 
   expect(search.leaks()).toEqual([]);
+});
+
+test('discovery and discover --merge show no key, token or control character from a cluster', async () => {
+  const { search, folder, configure, run, results } = await workplace();
+  const options = { layout: 'cert-controller', targets: ['validating'] } as const;
+  const all = await Promise.all([1, 2, 3, 4].map(() => install(plane, options)));
+  for (const { remove } of all) onTestFinished(remove);
+  const [pasted, denied, owned, asking] = all;
+  const plantStoredKeys = async () =>
+    search.plantKeysIn('stored key', (await admin.get('/api/v1/secrets')).items.flatMap(valuesOf));
+  await plantStoredKeys();
+
+  const { ca, leaf } = pasted.original;
+  const applied = JSON.stringify(await admin.get(pasted.secretPath));
+  const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': applied };
+  for (const path of [pasted.secretPath, pasted.servicePath, pasted.target('validating').path])
+    await admin.merge(path, { metadata: { annotations } });
+  const url = `https://localhost:${pasted.pod.port}/${search.plant('token in a path')}`;
+  await admin.patch(pasted.target('validating').path, [
+    { op: 'add', path: '/webhooks/-', value: extraWebhook(pasted, 'url', { url }) },
+    { op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: encode(ca.cert + ca.key) },
+    { op: 'add', path: '/webhooks/1/clientConfig/caBundle', value: encode(leaf.key) },
+  ]);
+  const asks = (secret: string) => ({ metadata: { annotations: { 'certrotor/secret': secret } } });
+  await admin.merge(asking.servicePath, asks(asking.original.leaf.key));
+  const owner = { apiVersion: 'v1', kind: 'Odd\x1b[2J\u202e', name: '\x9b<script>', uid: '1' };
+  await owned.replaceData({
+    'tls.crt': owned.original.leaf.cert,
+    'tls.key': owned.original.leaf.key,
+    'ca.crt': owned.original.ca.cert,
+  });
+  await admin.merge(owned.secretPath, { metadata: { ownerReferences: [owner] } });
+  await admin.merge(denied.servicePath, asks('tls'));
+  await denied.replaceData({});
+  await denied.setBundles('');
+  await denySecretsIn(plane, denied.namespace, search);
+  await eventually('the webhook denies', async () => {
+    const path = `/api/v1/namespaces/${denied.namespace}/secrets?dryRun=All`;
+    return (await admin.send('POST', path, { metadata: { name: 'a' } })).body.message?.includes(
+      'echo: ',
+    );
+  });
+  await configure({
+    hub,
+    clusters: [hub],
+    schedule: 'off',
+    discovery: { mode: 'manage' },
+    events: { auth: { token: { env: 'TOKEN' } } },
+  });
+  const env = { TOKEN: search.plant('event token') };
+
+  await run('plan');
+  const found = await results('reconcile');
+  const about = ({ namespace }: typeof pasted) =>
+    found.find(({ name }) => name === `${namespace}/webhook`);
+  expect(about(pasted).actions).not.toEqual([]);
+  expect(about(denied).message).toContain('echo: ');
+  expect(about(owned).message).toContain('<script>');
+  expect(about(asking).reason).toBe('BadAnnotation');
+  const shown = [];
+  for (const command of [
+    `rotate ${pasted.namespace}/webhook --ca`,
+    `rotate ${owned.namespace}/webhook`,
+    'status',
+    'status -o json',
+    'status -o html',
+    'scan',
+    'scan -o json',
+    'scan -o csv',
+    'scan -o html',
+    'discover --merge --dry-run',
+  ]) {
+    const { code, stdout, stderr } = await run(command);
+    expect([command, code]).not.toEqual([command, 2]);
+    shown.push(stdout, stderr);
+    if (command.endsWith('html')) expect(stdout).not.toMatch(/Odd[^<]*<script>/);
+  }
+
+  const sink = await startSink(200);
+  const serve = await startServe([], { folder, env: { ...env, K_SINK: sink.url } });
+  const headers = {
+    authorization: `Bearer ${env.TOKEN}`,
+    'content-type': 'application/cloudevents+json',
+  };
+  const body = JSON.stringify(event({ type: 'dev.knative.sources.ping' }));
+  search.saw('the reply', await (await fetch(serve.url, { method: 'POST', headers, body })).text());
+  for (const path of ['/status', '/metrics']) {
+    const text = await (await fetch(serve.url + path, { headers })).text();
+    expect(text).toContain(`${denied.namespace}/webhook`);
+    search.saw(path, text);
+  }
+  await eventually('a failure is sent', () => JSON.stringify(sink.received).includes('echo: '));
+  await serve.stop();
+  search.saw('the log', serve.logs);
+  search.saw('CloudEvents', sink.received);
+  search.saw('Kubernetes Events', (await admin.get('/api/v1/events')).items);
+
+  const { stderr } = await run('discover --merge');
+  const merged = await readFile(join(folder, 'certrotor.yaml'), 'utf8');
+  expect(merged).toContain(`${owned.namespace}/tls`);
+  search.saw('the merged file', merged);
+  await plantStoredKeys();
+  expect(search.leaks()).toEqual([]);
+  expect([...shown, stderr, merged].join('')).not.toMatch(/(?![\r\n])[\p{Cc}\p{Bidi_Control}]/u);
 });
