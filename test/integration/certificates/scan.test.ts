@@ -308,6 +308,18 @@ test('a required Secret whose trusted certificate is of no use is Broken', async
   await nameless.untilRefused();
 });
 
+test('a CA that the pods mount without its key is not taken for what they serve', async () => {
+  const product = await add('trusting/hook', async (host) => {
+    const ca = await makeCa();
+    const secrets = { peers: { data: { 'tls.crt': ca.cert } } };
+    const serves = await makeLeaf(ca, { names: [host] });
+    return { secrets, mounts: [{ secretName: 'peers' }], serves, caBundle: ca.cert };
+  });
+  await product.untilWorking();
+
+  expect((await owner.json()).of('trusting/hook').state).toBe('Skipped');
+});
+
 test('a leftover Secret does not make a server that works Broken', async () => {
   const product = await add('stale/hook', async (host) => {
     const ca = await makeCa();

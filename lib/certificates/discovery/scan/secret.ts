@@ -78,7 +78,8 @@ async function findEvenSpoilt(
     trusted: true,
     paired: keys.some(({ key }) => key.matches(leaf)),
   };
-  return { ...serving, evidence };
+  // With neither the name nor a key, it may be mounted only to be trusted.
+  return evidence.named || evidence.paired ? { ...serving, evidence } : found;
 }
 
 async function search(
