@@ -4,9 +4,10 @@ import { afterAll, expect, test } from 'vitest';
 import { isWrite } from '../../support/cluster/audit.js';
 import { encode } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
+import { altered } from '../../support/discovery.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
-import { DAY, makeCa, makeLeaf } from '../../support/pki.js';
+import { DAY, makeCa, makeLeaf, makeSelfSigned } from '../../support/pki.js';
 import { freePort } from '../../support/programs/processes.js';
 import { VALIDATING } from '../../support/webhook/callers.js';
 import { install } from '../../support/webhook/install.js';
@@ -232,7 +233,10 @@ test.for([
 });
 
 test('a Service with no ready endpoint is Broken, whatever its certificate', async () => {
-  await add('down/hook', mounted());
+  const { pod } = await add('down/hook', mounted());
+  await admin.merge('/api/v1/namespaces/down/services/hook', {
+    spec: { type: 'ClusterIP', externalName: null, ports: [{ port: pod.port }] },
+  });
   await admin.create('/apis/discovery.k8s.io/v1/namespaces/down/endpointslices', {
     metadata: { name: 'hook', labels: { 'kubernetes.io/service-name': 'hook' } },
     addressType: 'IPv4',
@@ -243,6 +247,27 @@ test('a Service with no ready endpoint is Broken, whatever its certificate', asy
     state: 'Broken',
     reason: 'Unavailable',
   });
+});
+
+test('a Service that lacks the port, or has neither selector nor endpoints, is Broken', async () => {
+  const [moved, bare] = await Promise.all([
+    add('moved/hook', mounted()),
+    add('bare/hook', mounted()),
+  ]);
+  const change = (namespace: string, spec: object) =>
+    admin.merge(`/api/v1/namespaces/${namespace}/services/hook`, {
+      spec: { type: 'ClusterIP', externalName: null, ...spec },
+    });
+  await change('moved', { ports: [{ port: 1 }] });
+  await moved.untilRefused();
+  await change('bare', { ports: [{ port: bare.pod.port }], selector: null });
+
+  const { of } = await reader.json();
+
+  expect([of('moved/hook'), of('bare/hook')]).toMatchObject([
+    { state: 'Broken', message: `The Service moved/hook has no port ${moved.pod.port}.` },
+    { state: 'Broken', message: 'The Service bare/hook has no ready endpoint.' },
+  ]);
 });
 
 test('a mounted Secret that is gone, wrong in every way, or has the wrong key is not Healthy', async () => {
@@ -259,6 +284,54 @@ test('a mounted Secret that is gone, wrong in every way, or has the wrong key is
     'emptied/hook': 'Due CertificateMissing',
     'stray/hook': 'Skipped CertificateUnseen',
     'keyless/hook': 'Broken KeyMismatch',
+  });
+});
+
+test('a required Secret whose trusted certificate is of no use is Broken', async () => {
+  const pair = await makeSelfSigned({ subject: 'CN=hook.nameless.svc' }, { isCa: true });
+  const secrets = { certs: { data: tlsData(pair) } };
+  const nameless = await add(
+    'nameless/hook',
+    altered(mounted(), () => ({ secrets, caBundle: pair.cert })),
+  );
+  const blank = await add('blank/hook', mounted());
+  await admin.merge(blank.secretPath('certs'), { data: { 'tls.key': '' } });
+
+  const { of } = await owner.json();
+
+  expect(of('nameless/hook')).toMatchObject({
+    state: 'Broken',
+    reason: 'NameMissing',
+    secret: { name: 'nameless/certs', inferred: true },
+  });
+  expect(of('blank/hook')).toMatchObject({ state: 'Broken', reason: 'KeyMismatch' });
+  await nameless.untilRefused();
+});
+
+test('a CA that the pods mount without its key is not taken for what they serve', async () => {
+  const product = await add('trusting/hook', async (host) => {
+    const ca = await makeCa();
+    const secrets = { peers: { data: { 'tls.crt': ca.cert } } };
+    const serves = await makeLeaf(ca, { names: [host] });
+    return { secrets, mounts: [{ secretName: 'peers' }], serves, caBundle: ca.cert };
+  });
+  await product.untilWorking();
+
+  expect((await owner.json()).of('trusting/hook').state).toBe('Skipped');
+});
+
+test('a leftover Secret does not make a server that works Broken', async () => {
+  const product = await add('stale/hook', async (host) => {
+    const ca = await makeCa();
+    const old = { data: tlsData(await makeLeaf(await makeCa(), { names: [host] })) };
+    const serves = await makeLeaf(ca, { names: [host] });
+    return { secrets: { old }, mounts: [], serves, caBundle: ca.cert };
+  });
+  await product.untilWorking();
+
+  expect((await owner.json()).of('stale/hook')).toMatchObject({
+    state: 'Skipped',
+    message: expect.stringContaining('the Secret stale/old'),
   });
 });
 
@@ -340,5 +413,61 @@ test('an aggregated API that the API server cannot reach is Broken', async () =>
     state: 'Broken',
     reason: 'Unavailable',
     impact: [expect.stringContaining('v1.api.shop.example.com')],
+  });
+});
+
+test('OLM’s mark silences Due only while OLM is there', async () => {
+  const targetMetadata = { labels: { 'olm.owner': 'shop.v1' } };
+  await add(
+    'olm/hook',
+    altered(dated([-700, 10]), () => ({ targetMetadata })),
+  );
+  const look = async () => (await owner.json()).of('olm/hook');
+
+  expect(await look()).toMatchObject({
+    state: 'Due',
+    owner: { kind: 'olm', inferred: true },
+    renewal: { status: 'none', inferred: true, evidence: 'OLM was not found in the cluster' },
+  });
+  await admin.create(CRDS, crdManifest('operators.coreos.com', 'ClusterServiceVersion', ['v1']));
+  expect(await look()).toMatchObject({ state: 'Healthy', renewal: { status: 'automatic' } });
+});
+
+test('a Gatekeeper Provider is judged as Gatekeeper would call it', async () => {
+  const group = 'externaldata.gatekeeper.sh';
+  await admin.create(CRDS, crdManifest(group, 'Provider', ['v1beta1']));
+  const short = await add('short/data', () => dated([-9, -1])('data.short'));
+  const long = await add('long/data', mounted());
+  const bundleOf = async (product: typeof short) => encode(await product.bundle());
+  const specs = {
+    short: { url: 'https://data.short:8090/check', caBundle: await bundleOf(short) },
+    long: { url: 'https://data.long.svc:8090/check', caBundle: await bundleOf(long) },
+    absent: { url: 'https://data.absent/', caBundle: await bundleOf(long) },
+    plain: { url: 'http://plain.example.test/', caBundle: await bundleOf(long) },
+    bare: { url: 'https://bare.example.test/' },
+    junk: { url: 'no URL', caBundle: await bundleOf(long) },
+  };
+  await Promise.all([short, long].map(({ targetPath }) => admin.delete(targetPath)));
+  for (const [name, spec] of Object.entries(specs)) {
+    const provider = { apiVersion: `${group}/v1beta1`, kind: 'Provider', metadata: { name }, spec };
+    await eventually('it is made', () =>
+      admin.create(`/apis/${group}/v1beta1/providers`, provider),
+    );
+  }
+
+  const { results, of } = await owner.json();
+
+  expect(verdicts(results)).toMatchObject({
+    'short/data': 'Broken Expired',
+    'long/data': 'Healthy Valid',
+    'data.absent': 'Skipped CertificateUnseen',
+    'plain.example.test': 'Broken Unavailable',
+    'bare.example.test': 'Broken Unavailable',
+    'provider/junk': 'Broken Unavailable',
+  });
+  expect(of('short/data').impact).toEqual(['Gatekeeper gets no data from short.']);
+  expect((await reader.json()).of('main')).toMatchObject({
+    state: 'Skipped',
+    message: expect.stringContaining('No Provider was scanned'),
   });
 });

@@ -1,14 +1,14 @@
 // Reads what there is to know of each server in one cluster.
 
-import { z } from 'zod';
-import type { KubeApi, NamespacedName, Resource } from '../../../kube/api.js';
+import type { NamespacedName } from '../../../kube/api.js';
 import type { Connection } from '../../../kube/client.js';
-import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { memoize } from '../../../util/memo.js';
 import { proberFor } from '../../live/probe.js';
 import { type FoundServer, portOf } from '../servers.js';
 import { readCertificate } from './cert-manager.js';
 import { type Answers, type Details, markedObjects, type Observation } from './observation.js';
+import { hasShortName } from './provider.js';
+import { readRoute } from './route.js';
 import { lookAtSecret, readLeniently } from './secret.js';
 
 export interface LiveOptions {
@@ -16,29 +16,15 @@ export interface LiveOptions {
   readonly mayDial: (host: string) => boolean;
 }
 
-const slice = z.object({
-  endpoints: z
-    .array(z.object({ conditions: z.object({ ready: z.boolean().nullish() }).optional() }))
-    .nullish(),
-});
-const ENDPOINT_SLICES: Resource<z.infer<typeof slice>> = {
-  kind: 'EndpointSlice',
-  apiVersion: 'discovery.k8s.io/v1',
-  plural: 'endpointslices',
-  schema: slice,
-};
-
-/** A Service with no slice at all may be an ExternalName, which needs none. */
-async function lacksEndpoints(api: KubeApi, { namespace, name }: NamespacedName): Promise<boolean> {
-  const labelSelector = `kubernetes.io/service-name=${name}`;
-  const slices = await api.list(ENDPOINT_SLICES, { namespace, labelSelector });
-  const all = slices.flatMap(({ endpoints }) => endpoints ?? []);
-  return slices.length > 0 && all.every(({ conditions }) => conditions?.ready === false);
-}
-
-function byUrl(isDialled: boolean): Pick<Observation, 'sight' | 'unseen'> {
+function byUrl(
+  { callers }: FoundServer,
+  isDialled: boolean,
+): Pick<Observation, 'sight' | 'unseen'> {
   const hint = isDialled ? '' : ', which is contacted only with --live --dial HOST';
-  return { sight: { kind: 'none', why: `it is called by a URL${hint}` }, unseen: [] };
+  const sight = callers.some(hasShortName)
+    ? ({ kind: 'unseen', why: `no Service was found for its URL${hint}` } as const)
+    : ({ kind: 'none', why: `it is called by a URL${hint}` } as const);
+  return { sight, unseen: [] };
 }
 
 /** Rejects only with a failure of the whole cluster. */
@@ -50,8 +36,9 @@ export function observerFor(
   const readerOf = memoize(Infinity, (namespace) => readLeniently(api, namespace));
   const prober = proberFor(api, 'grant that, or leave out --live');
 
+  // An empty host would be dialled as this machine.
   const mayDial = ({ callers }: FoundServer): boolean =>
-    callers.some(({ host }) => live?.mayDial(host));
+    callers.some(({ host }) => host !== '' && live?.mayDial(host));
 
   /** Each port may have a certificate of its own. */
   async function ask(server: FoundServer): Promise<Answers[]> {
@@ -70,22 +57,22 @@ export function observerFor(
   async function behind(
     server: FoundServer,
     service: NamespacedName,
-  ): Promise<Pick<Observation, 'sight' | 'secret' | 'awaited' | 'hasNoEndpoint' | 'unseen'>> {
+  ): Promise<Omit<Observation, 'server' | 'details' | 'answers'>> {
     const reader = readerOf(service.namespace);
-    const [look, lacks] = await Promise.all([
+    const [look, { refusal, ...route }] = await Promise.all([
       lookAtSecret(reader, service, server.callers),
-      lacksEndpoints(api, service).catch(requestFailure),
+      readRoute(api, service),
     ]);
     // What the pods mount matters only in choosing among Secrets that can be read.
     const refusals = [...reader.refusals].filter(([what]) => look.secret ?? what === 'Service');
-    if (lacks instanceof KubeError) refusals.push(['endpoints', lacks.message]);
+    if (refusal) refusals.push(['endpoints', refusal]);
     const unseen = refusals.sort().map(([what, why]) => `its ${what}: ${why}`);
-    return { ...look, hasNoEndpoint: lacks === true, unseen };
+    return { ...look, ...route, unseen };
   }
 
   return async (server) => {
     const { service } = server;
-    const found = service ? await behind(server, service) : byUrl(mayDial(server));
+    const found = service ? await behind(server, service) : byUrl(server, mayDial(server));
     const known = { ...found, server, details };
     if (found.sight.kind === 'no-service') return { ...known, answers: [] };
     const [certificate, answers] = await Promise.all([
