@@ -80,6 +80,6 @@ function strings(value: unknown, secret: boolean): string[] {
 /** People paste a kubeconfig, or its base64, where the path of one belongs. */
 export function shownPath(path: string): string {
   return /[\n{]|[A-Za-z\d+/=]{100}/.test(path)
-    ? 'it looks like content, where a path belongs'
+    ? '(content, where a path belongs)'
     : sanitised(path);
 }

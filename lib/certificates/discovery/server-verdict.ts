@@ -10,6 +10,7 @@ import { timestamp } from '../../util/time.js';
 import { listOf } from '../../util/words.js';
 import { mayUsePublicRoots } from '../observe/attribution.js';
 import { type FoundCaller, objectsOf } from './callers.js';
+import { hasShortName, whyRefused } from './provider.js';
 import type { FoundServer } from './servers.js';
 
 /** What is known of the certificate that a server presents. */
@@ -67,6 +68,8 @@ function endsFor({ bundle }: FoundCaller, chain: Bundle, now: number): Expiring[
 function bundleFault(caller: FoundCaller, now: number): Fault | undefined {
   const { text } = caller.bundle;
   const roots = effective(caller.bundle);
+  const refusal = whyRefused(caller);
+  if (refusal) return { reason: 'Unavailable', cause: refusal };
   if (mayUsePublicRoots(caller)) return undefined;
   if (roots.length === 0) {
     const cause = `the caBundle is ${text.trim() === '' ? 'empty' : 'not well-formed PEM'}`;
@@ -158,7 +161,8 @@ export function judgeServer({ server, sight, now, isDue }: Question): ServerVerd
     return { ...facts, state: 'Healthy', reason: 'Valid', message };
   }
   const message = `Every caBundle has a CA that is in date.${blind}`;
-  return sight.kind === 'none'
+  // A short name may be that of a Service, whose Secret was not looked for.
+  return sight.kind === 'none' && (server.service ?? !callers.some(hasShortName))
     ? { ...facts, state: 'Healthy', reason: 'CABundleValid', message }
     : { ...facts, state: 'Skipped', reason: 'CertificateUnseen', message };
 }

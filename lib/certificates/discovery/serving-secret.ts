@@ -3,6 +3,7 @@
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { type Bundle, union } from '../../pki/bundle.js';
 import { paths } from '../../pki/chain.js';
+import { covers } from '../../pki/names.js';
 import { MAX_SEARCHED } from '../observe/likely-secrets.js';
 import type { RotationRecord } from '../plan/record.js';
 import { namesCa, signsFor } from './authority.js';
@@ -47,7 +48,12 @@ export interface NoSecret {
   readonly kind: 'no-service' | 'none' | 'unseen';
   readonly why: string;
   /** Its pods require this one, and its certificate is meant for the server but of no use. */
-  readonly spoilt?: Stored | undefined;
+  readonly spoilt?: Spoilt | undefined;
+}
+
+interface Spoilt {
+  readonly secret: string;
+  readonly evidence: Evidence;
 }
 
 /** The Secret that the Service's annotation names, or that has a record of its certificate. */
@@ -164,11 +170,26 @@ function best(candidates: readonly Candidate[]): Candidate[] {
   return candidates.filter((candidate) => score(candidate) === top);
 }
 
+/** With neither the name nor a key, a certificate may be mounted only to be trusted. */
+function spoiltIn({ mounts, stored }: Candidate, { hosts, trust }: CalledService): Spoilt[] {
+  if (mounts.every(({ optional }) => optional)) return [];
+  return stored.chains.flatMap(({ name, chain }) => {
+    const [leaf] = chain;
+    if (!leaf || namesCa(name) || paths(chain, trust).length === 0) return [];
+    const named = hosts.some((host) => covers(leaf.names, host));
+    const paired = stored.keys.some(({ key }) => key.matches(leaf));
+    const found = { chain, entries: { cert: name }, cas: [], copy: undefined };
+    const evidence = { ...found, named, trusted: true, paired };
+    return named || paired ? { secret: stored.name, evidence } : [];
+  });
+}
+
 function whyNone(
   candidates: readonly Candidate[],
-  { hosts, trust }: CalledService,
+  server: CalledService,
   search: Search | KubeError,
 ): NoSecret {
+  const { hosts, trust } = server;
   const authorities = candidates.filter(({ stored }) => signsFor(stored, hosts, trust));
   // A certificate that is wrong in every way is not recognised, and yet may be the one served.
   const suspects = candidates.filter(
@@ -179,12 +200,8 @@ function whyNone(
   );
   if (suspects.length > 0) {
     const why = `its pods mount the Secret ${namesOf(suspects)}, which holds no pair that its callers would accept`;
-    const spoilt = suspects.find(
-      ({ mounts, stored: { chains } }) =>
-        mounts.some(({ optional }) => !optional) &&
-        chains.some(({ name, chain }) => !namesCa(name) && paths(chain, trust).length > 0),
-    );
-    return { kind: 'unseen', why, spoilt: spoilt?.stored };
+    const [spoilt] = suspects.flatMap((each) => spoiltIn(each, server));
+    return { kind: 'unseen', why, spoilt };
   }
   if (authorities.length > 0) {
     const why = `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;

@@ -78,9 +78,16 @@ test.concurrent(
       'junk',
       altered(lasting, () => junk),
     );
+    await estate.install(
+      'client',
+      altered(lasting, ({ caBundle }) => ({
+        secrets: { certs: { data: { 'tls.crt': caBundle } } },
+      })),
+    );
     const gone = await estate.install('gone', lasting);
     await admin.delete(`/api/v1/namespaces/${gone.namespace}/services/hook`);
     expect(estate.verdicts(await estate.cli.run('status'))).toEqual({
+      'client/hook': 'Skipped CertificateUnseen',
       'mesh/hook': 'Healthy CABundleValid',
       'kyverno/hook': 'Due RenewalDue',
       'junk/hook': 'Skipped CertificateUnseen',

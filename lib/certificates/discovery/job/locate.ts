@@ -65,7 +65,7 @@ export async function search(
   }
   if (!('stored' in serving)) {
     const { spoilt, why } = serving;
-    return spoilt ? { service, secret: spoilt.name, objection: why } : serving;
+    return spoilt ? { service, secret: spoilt.secret, objection: why } : serving;
   }
 
   const facts = gatherFacts(serving, callers);

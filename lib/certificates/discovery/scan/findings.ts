@@ -9,7 +9,6 @@ import type { FoundCaller } from '../callers.js';
 import type { Question } from '../server-verdict.js';
 import { portOf } from '../servers.js';
 import { allCallers, type Observation } from './observation.js';
-import { whyRefused } from './provider.js';
 import type { Expiry } from './result.js';
 
 export interface Finding extends Status {
@@ -26,8 +25,7 @@ function whyDown(caller: FoundCaller, observation: Observation): string | undefi
   const port = portOf(caller);
   if (ports && !ports.includes(port)) return `The Service ${server.name} has no port ${port}.`;
   const why = details.get(caller.object)?.unavailable;
-  if (why) return `The API server reports ${caller.object} as not available (${brief(why)}).`;
-  return whyRefused(caller);
+  return why && `The API server reports ${caller.object} as not available (${brief(why)}).`;
 }
 
 /** Calls that fail before any certificate is looked at. */

@@ -7,7 +7,6 @@ import { proberFor } from '../../live/probe.js';
 import { type FoundServer, portOf } from '../servers.js';
 import { readCertificate } from './cert-manager.js';
 import { type Answers, type Details, markedObjects, type Observation } from './observation.js';
-import { hasShortName } from './provider.js';
 import { readRoute } from './route.js';
 import { lookAtSecret, readLeniently } from './secret.js';
 
@@ -16,15 +15,9 @@ export interface LiveOptions {
   readonly mayDial: (host: string) => boolean;
 }
 
-function byUrl(
-  { callers }: FoundServer,
-  isDialled: boolean,
-): Pick<Observation, 'sight' | 'unseen'> {
+function byUrl(isDialled: boolean): Pick<Observation, 'sight' | 'unseen'> {
   const hint = isDialled ? '' : ', which is contacted only with --live --dial HOST';
-  const sight = callers.some(hasShortName)
-    ? ({ kind: 'unseen', why: `no Service was found for its URL${hint}` } as const)
-    : ({ kind: 'none', why: `it is called by a URL${hint}` } as const);
-  return { sight, unseen: [] };
+  return { sight: { kind: 'none', why: `it is called by a URL${hint}` }, unseen: [] };
 }
 
 /** Rejects only with a failure of the whole cluster. */
@@ -72,7 +65,7 @@ export function observerFor(
 
   return async (server) => {
     const { service } = server;
-    const found = service ? await behind(server, service) : byUrl(server, mayDial(server));
+    const found = service ? await behind(server, service) : byUrl(mayDial(server));
     const known = { ...found, server, details };
     if (found.sight.kind === 'no-service') return { ...known, answers: [] };
     const [certificate, answers] = await Promise.all([

@@ -16,7 +16,7 @@ import { judgeObserved } from './judge.js';
 import { allCallers, isCertManager, type Observation } from './observation.js';
 import { type LiveOptions, observerFor } from './observe.js';
 import { ownerOf } from './owner.js';
-import { resolved } from './provider.js';
+import { resolved } from '../provider.js';
 import type { OwnerKind, ScanResult } from './result.js';
 
 const SERVERS_AT_ONCE = 4;

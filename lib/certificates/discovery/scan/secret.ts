@@ -3,10 +3,7 @@
 import type { KubeApi, NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
-import { paths } from '../../../pki/chain.js';
-import { covers } from '../../../pki/names.js';
 import { memoize } from '../../../util/memo.js';
-import { namesCa } from '../authority.js';
 import type { FoundCaller } from '../callers.js';
 import { gatherFacts } from '../facts.js';
 import { type NamespaceReader, readNamespace } from '../namespace.js';
@@ -65,21 +62,9 @@ async function findEvenSpoilt(
 ): Promise<Serving | NoSecret> {
   const found = await findServing(reader, server);
   if ('stored' in found || !found.spoilt) return found;
-  const { name: secret, chains, keys } = found.spoilt;
+  const { secret, evidence } = found.spoilt;
   const serving = await findServing(reader, server, { secret, isAsked: true });
-  const entry = chains.find(
-    ({ name, chain }) => !namesCa(name) && paths(chain, server.trust).length > 0,
-  );
-  const leaf = entry?.chain[0];
-  if (!entry || !leaf || !('stored' in serving)) return found;
-  const evidence = {
-    ...{ chain: entry.chain, entries: { cert: entry.name }, cas: [], copy: undefined },
-    named: server.hosts.some((host) => covers(leaf.names, host)),
-    trusted: true,
-    paired: keys.some(({ key }) => key.matches(leaf)),
-  };
-  // With neither the name nor a key, it may be mounted only to be trusted.
-  return evidence.named || evidence.paired ? { ...serving, evidence } : found;
+  return 'stored' in serving ? { ...serving, evidence } : found;
 }
 
 async function search(

@@ -1,9 +1,9 @@
 // Gatekeeper calls a Provider from its own pod, and by rules of its own.
 
-import type { KubeApi } from '../../../kube/api.js';
-import { requestFailure } from '../../../kube/errors.js';
-import { SERVICES } from '../../../kube/resources/core.js';
-import type { FoundCaller } from '../callers.js';
+import type { KubeApi } from '../../kube/api.js';
+import { requestFailure } from '../../kube/errors.js';
+import { SERVICES } from '../../kube/resources/core.js';
+import type { FoundCaller } from './callers.js';
 
 /** A pod resolves `SERVICE.NAMESPACE`, which may also be a name outside the cluster. */
 export function hasShortName({ source, service, host }: FoundCaller): boolean {
@@ -22,9 +22,9 @@ export async function resolved(api: KubeApi, caller: FoundCaller): Promise<Found
 }
 
 /** The URL is not quoted, since it may hold a token. */
-export function whyRefused({ source, field, host, object }: FoundCaller): string | undefined {
+export function whyRefused({ source, field, host }: FoundCaller): string | undefined {
   if (source.kind !== 'Provider') return undefined;
   const lack =
     !host || !field.url?.startsWith('https://') ? 'https URL' : !field.caBundle && 'caBundle';
-  return lack ? `Gatekeeper does not accept ${object}, which has no ${lack}.` : undefined;
+  return lack ? `Gatekeeper accepts no Provider that has no ${lack}` : undefined;
 }
