@@ -13,7 +13,7 @@ import type { CertManager } from './settings.js';
 /** In one namespace. */
 export const MAX_CERTIFICATES = 100;
 /** Of CAs above a certificate. It also ends a chain that goes round in a circle. */
-const MAX_DEPTH = 4;
+export const MAX_DEPTH = 4;
 
 const text = (usual: string): z.ZodType<string> => z.string().min(1).catch(usual);
 const strings = z.array(z.string()).catch([]);

@@ -5,7 +5,7 @@ import { type ApprovalRule, hasPurpose, KEY_USAGES, MASTERS, PURPOSES } from '..
 import { NO_NAMES } from '../pki/names.js';
 import { parseSelector } from '../util/selector.js';
 import { MINUTE } from '../util/time.js';
-import { duration, parsedBy } from './fields.js';
+import { distinctNames, duration, parsedBy } from './fields.js';
 import { signerName } from './issuer.js';
 import { parseEntryName } from './names.js';
 
@@ -134,13 +134,7 @@ const ruleSchema = ruleFields.superRefine((fields, context) => {
 export const approvalKeys = {
   csrApprovals: z
     .array(ruleSchema)
-    .superRefine((rules, context) => {
-      rules.forEach(({ name }, index) => {
-        if (rules.findIndex((other) => other.name === name) === index) return;
-        const message = `"${name}" is the name of an earlier rule; choose another`;
-        context.addIssue({ code: 'custom', message, path: [index, 'name'] });
-      });
-    })
+    .superRefine(distinctNames('rule'))
     .nullish()
     .describe('Which CertificateSigningRequests to approve.'),
 };

@@ -3,7 +3,7 @@ import type { CertManager } from '../cert-manager/settings.js';
 import { caSecretIssuer } from '../issuers/ca-secret.js';
 import { UsageError } from '../util/errors.js';
 import { finderKeys } from './discovery.js';
-import { parsedBy } from './fields.js';
+import { distinctNames, parsedBy } from './fields.js';
 import { objectName, parseObject } from './names.js';
 
 const name = parsedBy((text) => objectName(text, 'ClusterIssuer'));
@@ -37,6 +37,7 @@ export const certManagerSchema = z.strictObject({
   ...finderKeys,
   clusterIssuers: z
     .array(z.union([name, clusterIssuer]))
+    .superRefine(distinctNames('ClusterIssuer'))
     .nullish()
     .describe('The ClusterIssuers that may be used, each by name or with settings. Default: none.'),
   clusterResourceNamespace: parsedBy((text) => objectName(text, 'namespace'))

@@ -79,3 +79,17 @@ export function soleKind<Kind extends string>(
   else if (second) refuse(`cannot share an entry with ${kind}; start a new one with "-"`, second);
   return second ? undefined : kind;
 }
+
+/** For a list whose entries are names, or have one. */
+export function distinctNames(
+  noun: string,
+): (entries: readonly (string | { name: string })[], context: z.RefinementCtx) => void {
+  return (entries, context) => {
+    const names = entries.map((entry) => (typeof entry === 'string' ? entry : entry.name));
+    for (const [index, name] of names.entries()) {
+      if (names.indexOf(name) === index) continue;
+      const message = `"${name}" is the name of an earlier ${noun}; choose another`;
+      context.addIssue({ code: 'custom', message, path: [index, 'name'] });
+    }
+  };
+}

@@ -106,13 +106,13 @@ export const REASONS = {
   CertificateUnseen: { of: ['Certificate'], state: 'Skipped', meaning: 'Its caBundles show no fault, but its certificate could not be looked at' },
   NotVerified: { of: ['Certificate'], state: 'Skipped', meaning: 'Its APIServices have `insecureSkipTLSVerify`, so no certificate can fail them' },
   CABundleMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A caller has no CA that the API server can read, for a name that no public CA signs' },
-  Unavailable: { of: ['Certificate'], state: 'Broken', meaning: '`scan`: its Service has no ready endpoint, or the API server reports its APIService as not available' },
+  Unavailable: { of: ['Certificate'], state: 'Broken', meaning: 'Gatekeeper refuses the Provider. In `scan` also: its Service lacks the port or a ready endpoint, or its APIService is not available' },
 
   // What discovery refuses.
   BadAnnotation: { of: ['Certificate'], state: 'Broken', meaning: "A Service's `certrotor/secret` is not a name for a Secret, or that Secret is taken" },
-  DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services of one namespace ask for a certificate' },
-  NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server that discovery does not find in this cluster' },
-  OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate` or `retire` named a server that discovery does not manage' },
+  DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services or Certificates of one namespace ask for a certificate' },
+  NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server or Certificate that is not found in this cluster' },
+  OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate` or `retire` named something found, which certrotor does not manage' },
 
   // cert-manager's objects.
   NotServed: { of: ['Certificate'], state: 'Broken', meaning: 'It asks for something of cert-manager that certrotor does not do, or may not. `Skipped` for an issuer' },

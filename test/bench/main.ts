@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { bundleCli } from '../support/cli.js';
 import { condaBin } from '../support/programs/conda.js';
 import { measureBundles } from './bundles.js';
+import { measureCertManager } from './cert-manager.js';
 import { measureColdStart } from './cold-start.js';
 import { measureDiscovery } from './discovery.js';
 import { measureEvents } from './events.js';
@@ -22,6 +23,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   'large-watch': measureLargeWatch,
   'large-cluster': measureLargeCluster,
   discovery: measureDiscovery,
+  'cert-manager': measureCertManager,
   issuing: measureIssuing,
   events: measureEvents,
   bundles: measureBundles,

@@ -13,7 +13,7 @@ const examples = PAGES.flatMap((page) =>
 
 /** A fragment with no job of its own gets a certificate. */
 function completed(text: string): string {
-  const hasJob = /^(certificates|discovery|trustBundles|csrApprovals):/m.test(text);
+  const hasJob = /^(certificates|discovery|certManager|trustBundles|csrApprovals):/m.test(text);
   return hasJob ? text : `${text}${stringify({ certificates: [CERTIFICATE] })}`;
 }
 

@@ -3,6 +3,8 @@ import { expect, test } from 'vitest';
 import { MAX_BYTES as MAX_REQUEST_BYTES } from '../../../lib/approvals/checks.js';
 import { MAX_CERTIFICATES } from '../../../lib/bundles/read-pem.js';
 import { MAX_BYTES as MAX_BUNDLE_BYTES } from '../../../lib/bundles/render.js';
+import * as catalogue from '../../../lib/cert-manager/catalogue.js';
+import { MAX_NAMES } from '../../../lib/cert-manager/request.js';
 import { MAX_RECORDS, MAX_REQUESTS } from '../../../lib/certificates/discovery/job/requests.js';
 import {
   MAX_BYTES as MAX_CONFIG_BYTES,
@@ -54,6 +56,9 @@ const LIMITS: Record<string, number> = {
   'A certificate signing request': MAX_REQUEST_BYTES,
   'Services of one namespace that ask for a certificate': MAX_REQUESTS,
   'Records in a namespace, for one more to be asked for': MAX_RECORDS,
+  "cert-manager's Certificates in one namespace": catalogue.MAX_CERTIFICATES,
+  'Names of one type in a Certificate': MAX_NAMES,
+  'Certificates of CAs above a Certificate': catalogue.MAX_DEPTH,
 };
 
 test('the documented limits are those in the code', () => {
