@@ -2,6 +2,7 @@ import { mkdir, mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
+import { API, createTeam, INJECT, installCrds } from '../../support/cert-manager.js';
 import { runCli } from '../../support/cli.js';
 import { encode, type Json } from '../../support/cluster/client.js';
 import { event, startSink } from '../../support/events.js';
@@ -467,3 +468,144 @@ test('discovery and discover --merge show no key, token or control character fro
   expect(search.leaks()).toEqual([]);
   expect([...shown, stderr, merged].join('')).not.toMatch(/(?![\r\n])[\p{Cc}\p{Bidi_Control}]/u);
 });
+
+/** A namespace under `certManager`, and a search of all that is shown or stored about it. */
+async function certManagerWorkplace() {
+  const place = await workplace();
+  const { search, folder, configure, run } = place;
+  await installCrds(plane);
+  const team = await createTeam(plane, onTestFinished);
+  await configure({
+    hub,
+    clusters: [hub],
+    schedule: 'off',
+    certManager: { namespaceSelector: `estate=${team.id}` },
+    events: { auth: { token: { env: 'TOKEN' } } },
+  });
+
+  async function leaks(): Promise<string[]> {
+    for (const command of ['plan', 'status', 'status -o html', 'reconcile -o json'])
+      expect([command, (await run(command)).code]).toEqual([command, 1]);
+    const sink = await startSink(200);
+    const env = { TOKEN: search.plant('event token'), K_SINK: sink.url };
+    const serve = await startServe([], { folder, env });
+    const headers = {
+      authorization: `Bearer ${env.TOKEN}`,
+      'content-type': 'application/cloudevents+json',
+    };
+    const body = JSON.stringify(event({ type: 'dev.knative.sources.ping' }));
+    search.saw(
+      'the reply',
+      await (await fetch(serve.url, { method: 'POST', headers, body })).text(),
+    );
+    for (const path of ['/status', '/metrics'])
+      search.saw(path, await (await fetch(serve.url + path, { headers })).text());
+    await eventually('a failure is sent', () =>
+      JSON.stringify(sink.received).includes(team.namespace),
+    );
+    await serve.stop();
+    search.saw('the log', serve.logs);
+    search.saw('CloudEvents', sink.received);
+    search.saw('Kubernetes Events', (await admin.get(`${team.base}/events`)).items);
+    for (const plural of ['certificates', 'issuers'])
+      for (const { metadata, status } of (
+        await admin.get(`${API}/namespaces/${team.namespace}/${plural}`)
+      ).items)
+        search.saw(`the status of ${metadata.name}`, status);
+    for (const secret of (await admin.get(`${team.base}/secrets`)).items) {
+      const { name, labels, annotations } = secret.metadata;
+      search.plantKeysIn('stored key', valuesOf(secret));
+      search.saw(`the metadata of ${name}`, { labels, annotations });
+      if (!name.endsWith('-tls')) continue;
+      const { cert, ca } = await team.stored(name);
+      expect([name, `${cert}${ca}`.includes('PRIVATE KEY')]).toEqual([name, false]);
+    }
+    return search.leaks();
+  }
+  return { ...place, team, leaks };
+}
+
+test(
+  'certManager shows no key from a Secret, wherever in it the key is',
+  { timeout: 60_000 },
+  async () => {
+    const { search, team, run, results, leaks } = await certManagerWorkplace();
+    const [ca, other] = [await makeCa(), await makeCa()];
+    const cas = {
+      pasted: { 'tls.crt': ca.cert + ca.key, 'tls.key': ca.key, 'ca.crt': other.key + ca.cert },
+      swapped: { 'tls.crt': ca.key, 'tls.key': ca.cert },
+      mislabelled: {
+        'tls.crt': ca.cert + ca.key.replaceAll('PRIVATE KEY', 'CERTIFICATE'),
+        'tls.key': ca.key,
+      },
+    };
+    for (const [name, data] of Object.entries(cas)) {
+      await team.addSecret(name, data, { 'cert-manager.io/allow-direct-injection': 'true' });
+      await team.issuer(name, { ca: { secretName: name } });
+      await team.certificate(name, { issuerRef: { name }, dnsNames: [`${name}.example.com`] });
+    }
+    await team.issuer('self');
+    await team.issuer('vault', { vault: { auth: { token: search.plant('token of an Issuer') } } });
+    await team.addSecret('taken-tls', { 'tls.crt': other.key });
+    await team.certificate('taken');
+    const password = search.plant('password of a keystore');
+    await team.certificate('keystore', { keystores: { jks: { create: true, password } } });
+    const hook = await team.webhook('pasted-tls', {
+      [`${INJECT}-secret`]: `${team.namespace}/pasted`,
+    });
+
+    await run('reconcile');
+    for (const name of ['pasted', 'mislabelled', 'taken'])
+      expect(await team.ready(name)).toBe('True');
+    expect(await team.ready('swapped')).toBe('False IssuerUnavailable');
+    expect((await hook.bundle()).trim()).toBe(ca.cert.trim());
+
+    await denySecretsIn(plane, team.namespace, search);
+    await eventually('the webhook denies', async () => {
+      const trial = await admin.send('POST', `${team.base}/secrets?dryRun=All`, {
+        metadata: { name: 'a' },
+      });
+      return trial.body.message?.includes('echo: ');
+    });
+    await team.certificate('denied');
+    expect(
+      (await results('reconcile')).find(({ name }) => name.endsWith('/denied')).message,
+    ).toContain('echo: ');
+
+    expect(await leaks()).toEqual([]);
+  },
+);
+
+test(
+  'certManager does not quote a key that is pasted into an object',
+  { timeout: 60_000 },
+  async () => {
+    const { search, team, leaks } = await certManagerWorkplace();
+    // The first line is the same in every key.
+    const keyIn = async (field: string) => {
+      const { key } = await makeCa();
+      search.plant(`key in ${field}`, key.split('\n').slice(2).join('\n'));
+      return key;
+    };
+    const fields: Record<string, (key: string) => object> = {
+      'issuer-name': (name) => ({ issuerRef: { name } }),
+      'cluster-issuer-name': (name) => ({ issuerRef: { name, kind: 'ClusterIssuer' } }),
+      'issuer-kind': (kind) => ({ issuerRef: { name: 'self', kind } }),
+      usages: (key) => ({ usages: [key] }),
+      'field-name': (key) => ({ [key]: true }),
+      'label-name': (key) => ({ secretTemplate: { labels: { [key]: '' } } }),
+      'secret-name': (secretName) => ({ secretName }),
+      'common-name': (commonName) => ({ commonName }),
+      'dns-names': (key) => ({ dnsNames: [key] }),
+      'private-key': (privateKey) => ({ privateKey }),
+      duration: (duration) => ({ duration }),
+    };
+    await team.issuer('self');
+    for (const [name, spec] of Object.entries(fields))
+      await team.certificate(name, spec(await keyIn(name)));
+    await team.issuer('ca-secret', { ca: { secretName: await keyIn('ca-secret') } });
+    await team.issuer('ca-field', { ca: { [await keyIn('ca-field')]: true } });
+
+    expect(await leaks()).toEqual([]);
+  },
+);
