@@ -5,14 +5,14 @@ import { idOf } from '../certificates/discovery/servers.js';
 import type { Lifetime } from '../certificates/plan/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { type Names, NO_NAMES } from '../pki/names.js';
-import { type IssuerRef, objectionTo, type Signing, signingFor } from './issuers.js';
+import { type IssuerRef, type Signing, signingFor, underRule } from './issuers.js';
 import { type ApiObject, GROUP, idOfObject, type Refusal } from './objects.js';
 import { type Asked, lifetimeFields, lifetimeFrom, readRequest, secretName } from './request.js';
 import type { CertManager } from './settings.js';
 
 /** In one namespace. */
 export const MAX_CERTIFICATES = 100;
-/** Of CAs above a certificate. It also ends a chain that goes round in a circle. */
+/** Of CAs above a certificate. */
 export const MAX_DEPTH = 4;
 
 const text = (usual: string): z.ZodType<string> => z.string().min(1).catch(usual);
@@ -34,6 +34,8 @@ export interface Entry {
   readonly name: string;
   readonly namespace: string;
   readonly object: ApiObject;
+  /** How many in its namespace are older. */
+  readonly rank: number;
   /** Undefined if it names none that is valid. */
   readonly secret: NamespacedName | undefined;
   readonly issuerRef: IssuerRef;
@@ -48,6 +50,8 @@ export interface Catalogue {
   readonly entries: readonly Entry[];
   /** The Certificate that has each Secret, by its `NAMESPACE/NAME`. */
   readonly holders: ReadonlyMap<string, Entry>;
+  /** The Secrets with which an issuer signs some Certificate. */
+  readonly signers: ReadonlySet<string>;
 }
 
 export function entriesOf(
@@ -58,10 +62,13 @@ export function entriesOf(
   const byId = new Map(issuers.map((issuer) => [idOfObject(issuer), issuer]));
   const age = ({ metadata }: ApiObject): string =>
     `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
+  const counts = new Map<string, number>();
   return certificates
     .toSorted((a, b) => (age(a) < age(b) ? -1 : 1))
     .map((object) => {
       const { namespace = '' } = object.metadata;
+      const rank = counts.get(namespace) ?? 0;
+      counts.set(namespace, rank + 1);
       const {
         secretName: name,
         issuerRef,
@@ -73,6 +80,7 @@ export function entriesOf(
         name: idOfObject(object),
         namespace,
         object,
+        rank,
         secret: name === undefined ? undefined : { namespace, name },
         issuerRef,
         isCa: isCA,
@@ -95,19 +103,19 @@ export async function catalogueOf(
     if (!holders.has(id) || (await issuedFor(entry.secret)) === entry.object.metadata.name)
       holders.set(id, entry);
   }
-  return { entries, holders };
+  return { entries, holders, signers: new Set(entries.flatMap((each) => caSecretOf(each) ?? [])) };
 }
 
 function caSecretOf({ signing }: Entry): string | undefined {
   return 'kind' in signing && signing.kind === 'ca' ? idOf(signing.secret) : undefined;
 }
 
-/** The Certificates of the CAs above it, the nearest first. */
+/** The Certificates of the CAs above it, the nearest first. In a circle it is among them. */
 export function ancestorsOf(entry: Entry, { holders }: Catalogue): Entry[] {
   const above: Entry[] = [];
   for (let last = entry; above.length <= MAX_DEPTH;) {
     const parent = holders.get(caSecretOf(last) ?? '');
-    if (!parent) break;
+    if (!parent?.isCa || above.includes(parent)) break;
     above.push((last = parent));
   }
   return above;
@@ -133,8 +141,7 @@ export function admit(
 ): Admitted | Refusal {
   const { namespace, secret, signing } = entry;
   const invalid = (message: string): Refusal => ({ reason: 'InvalidRequest', message });
-  const peers = catalogue.entries.filter((each) => each.namespace === namespace);
-  if (peers.indexOf(entry) >= MAX_CERTIFICATES) {
+  if (entry.rank >= MAX_CERTIFICATES) {
     const message = `Only the oldest ${MAX_CERTIFICATES} Certificates of a namespace are served. Delete some.`;
     return { reason: 'DiscoveryLimit', message };
   }
@@ -147,9 +154,15 @@ export function admit(
       holder === entry ? "certrotor's configuration" : `the Certificate ${holder?.name ?? ''}`;
     return invalid(`Its Secret belongs to ${rival}. Give it another secretName.`);
   }
-  if (ancestorsOf(entry, catalogue).length > MAX_DEPTH)
+  if (!entry.isCa && catalogue.signers.has(idOf(secret)))
+    return invalid('An issuer signs with its Secret. Set isCA, or give it another secretName.');
+  if (signing.kind === 'ca' && !signing.rule && isTaken(signing.secret))
+    return invalid("Its Issuer's Secret belongs to certrotor's configuration.");
+  const above = ancestorsOf(entry, catalogue);
+  if (above.length > MAX_DEPTH || above.includes(entry))
     return invalid(
       `It has more than ${MAX_DEPTH} CAs above it, or its issuers go round in a circle.`,
     );
-  return objectionTo(asked, namespace, signing) ?? { ...asked, secret, signing };
+  const allowed = underRule(asked, namespace, signing);
+  return 'reason' in allowed ? allowed : { ...allowed, secret, signing };
 }

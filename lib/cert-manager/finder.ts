@@ -22,6 +22,7 @@ import {
   CLUSTER_ISSUERS,
   GROUP,
   ISSUERS,
+  redacted,
   type Refusal,
 } from './objects.js';
 import { PRESENCE_PERMISSIONS } from './presence.js';
@@ -80,6 +81,11 @@ async function cover(run: FindingRun, settings: CertManager): Promise<Coverage> 
     ? []
     : survey.issuers.filter(({ metadata }) => isCovered(metadata.namespace)))
     results.push(...(await reportOn(run, issuer, settings)));
+  for (const [namespace, why] of [...survey.unread].filter(([each]) => isCovered(each))) {
+    const message = `Nothing in this namespace is served, since its Certificates or Issuers are too large: ${why}`;
+    const name = scopeFor({ namespace });
+    results.push(resultOf(run, { name, state: 'Broken', reason: 'DiscoveryLimit', message }));
+  }
   if (!survey.hasCrds && scope === ALL)
     results.push(
       resultOf(run, { name: GROUP, state: 'Skipped', reason: 'NotInstalled', message: NO_CRDS }),
@@ -100,7 +106,10 @@ async function reportOn(
   settings: CertManager,
 ): Promise<Result[]> {
   const { namespace, name } = object.metadata;
-  const refusal = await faultOf(run, object, settings);
+  const refusal = await faultOf(run, object, settings).then(
+    (fault) => fault && redacted(fault),
+    statusOf,
+  );
   const said = refusal ?? ({ reason: 'Valid', message: 'It can issue certificates.' } as const);
   const result = await withWrites(
     resultOf(run, {

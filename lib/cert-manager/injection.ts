@@ -3,15 +3,17 @@
 
 import { callersIn, type FoundCaller } from '../certificates/discovery/callers.js';
 import { idOf } from '../certificates/discovery/servers.js';
+import { mayUsePublicRoots } from '../certificates/observe/attribution.js';
 import type { Inventory } from '../certificates/observe/inventory.js';
 import type { NamespacedName } from '../kube/api.js';
 import { isLabel, isObjectName } from '../kube/names.js';
 import type { Injection } from '../kube/resources/ownership.js';
+import { allowsServerAuth } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
 import { brief } from '../util/words.js';
 import { type Catalogue, type Entry, familyOf } from './catalogue.js';
-import type { Refusal } from './objects.js';
-import { ALLOWS_INJECTION } from './request.js';
+import { redacted, type Refusal } from './objects.js';
+import { ALLOWS_INJECTION, readRequest } from './request.js';
 
 /** The callers of one object that no Certificate accounts for. */
 export interface Unaccounted {
@@ -29,6 +31,8 @@ export interface Fault {
 
 export interface Assignment {
   readonly callers: ReadonlyMap<Entry, readonly FoundCaller[]>;
+  /** Those with a caller whose host another Certificate has too. */
+  readonly twinned: ReadonlySet<Entry>;
   readonly others: readonly Unaccounted[];
 }
 
@@ -50,7 +54,8 @@ async function sourceOf(
   injection: Injection,
   { catalogue, allowsInjection }: Sources,
 ): Promise<Entry | NamespacedName | Fault> {
-  const missing = (message: string): Fault => ({ reason: 'InjectionSourceMissing', message });
+  const missing = (message: string): Fault =>
+    redacted({ reason: 'InjectionSourceMissing', message });
   if (injection.from === 'apiserver')
     return { reason: 'NotServed', message: 'certrotor does not serve inject-apiserver-ca.' };
   const at = placeIn(injection);
@@ -71,40 +76,58 @@ async function sourceOf(
       );
 }
 
-/** Anyone can name any host in a Certificate, so only two namespaces count: the source's and the Service's. */
-function serverFor(
+function isForServers({ object }: Entry): boolean {
+  const asked = readRequest(object.spec);
+  return 'request' in asked && allowsServerAuth(asked.request);
+}
+
+/**
+ * Those that the caller's server may present, the likeliest first. Anyone can name any host in a
+ * Certificate, so only two namespaces count: the source's and the Service's.
+ */
+function serversFor(
   { host, service }: FoundCaller,
   source: Entry | NamespacedName,
   catalogue: Catalogue,
-): Entry | undefined {
-  const named = 'object' in source ? source : undefined;
+): Entry[] {
   const family = 'object' in source ? familyOf(source, catalogue) : idOf(source);
-  const serves = (entry: Entry): boolean =>
-    !entry.isCa &&
-    [source.namespace, service?.namespace].includes(entry.namespace) &&
-    covers(entry.names, host) &&
-    (entry === named || familyOf(entry, catalogue) === family);
-  return named && serves(named) ? named : (catalogue.entries.find(serves) ?? named);
+  const doubt = (entry: Entry): number => (entry === source ? 0 : isForServers(entry) ? 1 : 2);
+  return catalogue.entries
+    .filter(
+      (entry) =>
+        !entry.isCa &&
+        [source.namespace, service?.namespace].includes(entry.namespace) &&
+        covers(entry.names, host) &&
+        familyOf(entry, catalogue) === family,
+    )
+    .sort((a, b) => doubt(a) - doubt(b));
 }
 
 export async function assign(inventory: Inventory, sources: Sources): Promise<Assignment> {
   const byEntry = new Map<Entry, FoundCaller[]>();
+  const twinned = new Set<Entry>();
   const others: Unaccounted[] = [];
   for (const [id, object] of inventory.objects) {
-    const { injection } = object;
+    const { injection, fields } = object;
     const namespace = injection && placeIn(injection)?.namespace;
     if (!injection || !sources.isSelected(namespace)) continue;
     const source = await sourceOf(injection, sources);
-    const callers = callersIn({ objects: new Map([[id, object]]) }).filter(
-      ({ field }) => !field.inert,
-    );
-    const [first, ...more] = callers.filter((caller) => {
-      const entry = 'reason' in source ? undefined : serverFor(caller, source, sources.catalogue);
+    const rest: FoundCaller[] = [];
+    for (const caller of callersIn({ objects: new Map([[id, object]]) })) {
+      const [server, twin] =
+        'reason' in source ? [] : serversFor(caller, source, sources.catalogue);
+      // Beside the chart's own entries, it works by the system's roots, which a caBundle would replace.
+      const isPublic =
+        !server && mayUsePublicRoots(caller) && fields.some(({ service }) => service);
+      if (caller.field.inert ?? isPublic) continue;
+      const entry = server ?? ('object' in source ? source : undefined);
       if (entry) byEntry.set(entry, [...(byEntry.get(entry) ?? []), caller]);
-      return !entry;
-    });
+      else rest.push(caller);
+      if (server && twin) twinned.add(server);
+    }
+    const [first, ...more] = rest;
     if (first && !('object' in source))
       others.push({ callers: [first, ...more], namespace, source });
   }
-  return { callers: byEntry, others };
+  return { callers: byEntry, twinned, others };
 }

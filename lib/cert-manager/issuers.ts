@@ -14,6 +14,7 @@ import { brief, listOf } from '../util/words.js';
 import { type ApiObject, GROUP, idOfObject, type Refusal, setFields } from './objects.js';
 import type { Asked } from './request.js';
 import type { CertManager, ClusterIssuerRule } from './settings.js';
+import { usagesOf } from './usages.js';
 
 export interface IssuerRef {
   readonly name: string;
@@ -30,6 +31,10 @@ export type Signing = {
   | { readonly kind: 'configured'; readonly issuer: Issuer }
 );
 
+const TLS_KEY_USAGE = usagesOf(
+  ['digital signature', 'key encipherment', 'key agreement'],
+  false,
+).keyUsage;
 const body = z.record(z.string(), z.unknown()).transform(setFields);
 
 function ruleFor(name: string, { clusterIssuers }: CertManager): ClusterIssuerRule | Refusal {
@@ -93,12 +98,17 @@ export function signingFor(
 }
 
 /** A CA that others trust signs only what the configuration allows. One that signs itself vouches for nothing. */
-export function objectionTo(
-  { request, commonName, hasSubject }: Asked,
+export function underRule(
+  asked: Asked,
   namespace: string,
   { kind, rule }: Signing,
-): Refusal | undefined {
-  if (!rule || kind === 'selfSigned') return undefined;
+): Asked | Refusal {
+  if (!rule || kind === 'selfSigned') return asked;
+  const { request, commonName, hasSubject } = asked;
+  const { extendedKeyUsages: allowed } = usagesOf(rule.usages, false);
+  const { extendedKeyUsages: purposes, keyUsage } = request;
+  const isForTls =
+    purposes.every((each) => allowed.includes(each)) && (keyUsage & ~TLS_KEY_USAGE) === 0;
   const { dns, ip, uri, email } = request.names;
   const isAllowed = (name: string): boolean =>
     rule.dnsNames.some((pattern) =>
@@ -111,12 +121,18 @@ export function objectionTo(
       ? ['a commonName that is not among its dnsNames']
       : []),
     ...(hasSubject ? ['a subject'] : []),
-    ...(request.isCa ? ['a CA'] : []),
+    ...(request.isCa ? ['a CA'] : isForTls ? [] : ['these usages']),
   ];
-  if (refused.length === 0) return undefined;
+  // One that lists no purpose would be good for all.
+  const narrowed = {
+    ...asked,
+    request: { ...request, extendedKeyUsages: allowed },
+    isNarrowed: true,
+  };
+  if (refused.length === 0) return purposes.length > 0 ? asked : narrowed;
   return {
     reason: 'NotServed',
-    message: `The ClusterIssuer ${rule.name} may not sign ${listOf(refused)}. It signs only DNS names that its entry in certManager.clusterIssuers has under dnsNames.`,
+    message: `The ClusterIssuer ${rule.name} may not sign ${listOf(refused)}. It signs only the dnsNames and usages of its entry in certManager.clusterIssuers.`,
   };
 }
 

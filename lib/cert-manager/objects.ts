@@ -2,6 +2,7 @@
 
 import { z } from 'zod';
 import type { Resource } from '../kube/api.js';
+import { redact } from '../kube/redact.js';
 import { metadata } from '../kube/resources/metadata.js';
 
 export const GROUP = 'cert-manager.io';
@@ -52,6 +53,11 @@ export function idOfObject({ metadata: { namespace, name } }: ApiObject): string
 export interface Refusal {
   readonly reason: 'NotServed' | 'InvalidRequest' | 'IssuerUnavailable' | 'DiscoveryLimit';
   readonly message: string;
+}
+
+/** A message may quote a field, into which someone may have pasted a key. */
+export function redacted<Said extends { readonly message: string }>(said: Said): Said {
+  return { ...said, message: redact(said.message) };
 }
 
 /** A chart's template leaves `null`, `[]` or `{}` where a value is not set. */

@@ -129,6 +129,8 @@ export interface Asked extends Lifetime, Pick<Spec, 'commonName' | 'secretTempla
   readonly request: Requested;
   /** Its subject has more than a common name. */
   readonly hasSubject: boolean;
+  /** It named no purpose, and has been given its ClusterIssuer's. */
+  readonly isNarrowed?: boolean;
 }
 
 export function lifetimeFrom(given: Pick<Spec, keyof typeof lifetimeFields>): Lifetime {

@@ -8,14 +8,16 @@ import { statusOf } from '../job/failure.js';
 import type { Action, Result } from '../job/result.js';
 import { requestFailure } from '../kube/errors.js';
 import { SECRETS } from '../kube/resources/secrets.js';
+import { covers } from '../pki/names.js';
 import { listOf } from '../util/words.js';
-import { admit, type Admitted, ancestorsOf, type Entry } from './catalogue.js';
-import { CERTIFICATES, type Refusal } from './objects.js';
+import { admit, type Admitted, type Entry, MAX_CERTIFICATES } from './catalogue.js';
+import { CERTIFICATES, redacted, type Refusal } from './objects.js';
 import { isFromSameIssuer, metadataFor, writeMetadata } from './secret-metadata.js';
 import type { CertManager } from './settings.js';
 import { monitoredSpec, servedSpec } from './specs.js';
 import { writeStatus } from './status.js';
 import type { Survey } from './survey.js';
+import { inTurns } from './turns.js';
 
 const READY = {
   is: true,
@@ -23,6 +25,10 @@ const READY = {
   message: 'The Secret has a valid certificate, as requested.',
 };
 const SHORTENED = 'It ends with its CA, which is sooner than spec.duration.';
+
+const NARROWED = 'It is good only for the usages that its ClusterIssuer allows.';
+/** Where a shared CA is kept is not for each namespace to know. */
+const WITHHELD = "The ClusterIssuer cannot sign now. certrotor's own report has the cause.";
 
 interface Served {
   readonly entry: Entry;
@@ -37,28 +43,27 @@ export async function serveAll(
   settings: CertManager,
 ): Promise<Result[]> {
   const { catalogue, look, callers } = survey;
-  const results: Result[] = [];
-  const rounds = new Map<number, Served[]>();
+  const admissible: Served[] = [];
+  const refused = new Map<Entry, Refusal>();
   for (const entry of entries) {
     const admitted = admit(entry, catalogue, run.isTaken);
-    if ('reason' in admitted) {
-      results.push(await refuse(run, entry, admitted));
-      continue;
-    }
-    // At each depth, what a webhook waits for goes first.
-    const round =
-      2 * ancestorsOf(entry, catalogue).length + Number(!callers.has(entry) && !entry.isCa);
-    const spec = servedSpec(run, entry, admitted, survey, settings);
-    rounds.set(round, [...(rounds.get(round) ?? []), { entry, admitted, spec }]);
+    if ('reason' in admitted) refused.set(entry, redacted(admitted));
+    else
+      admissible.push({
+        entry,
+        admitted,
+        spec: servedSpec(run, entry, admitted, survey, settings),
+      });
   }
 
+  const results: Result[] = [];
   const neighbours = [...run.neighbours, ...calledSpecs(survey, settings)];
-  for (const [, served] of [...rounds].sort(([a], [b]) => a - b)) {
+  readAhead(
+    look.api,
+    admissible.map(({ spec }) => spec.secret),
+  );
+  for (const served of inTurns(admissible, catalogue, (entry) => callers.has(entry))) {
     const specs = served.map(({ spec }) => spec);
-    readAhead(
-      look.api,
-      specs.map(({ secret }) => secret),
-    );
     // What a CA has signed follows it to its successor, and is not rotated for its own sake.
     const follows = run.intent?.kind === 'rotate' && !specs.some(({ name }) => run.isWanted(name));
     const own = { ...run, neighbours, intent: follows ? undefined : run.intent };
@@ -68,6 +73,7 @@ export async function serveAll(
       if (reconciled) results.push(await conclude(run, each, reconciled, survey));
     }
   }
+  for (const [entry, refusal] of refused) results.push(await refuse(run, entry, refusal));
   return results;
 }
 
@@ -93,6 +99,8 @@ function refuse(run: FindingRun, entry: Entry, refusal: Refusal): Promise<Result
     ...refusal,
     ...datesOf(entry),
   });
+  // However many a namespace makes, the writes that it can cause have an end.
+  if (entry.rank >= 2 * MAX_CERTIFICATES) return Promise.resolve(result);
   return withWrites(result, () =>
     writeStatus(run, CERTIFICATES, entry.object, { ready: { is: false, ...refusal } }),
   );
@@ -116,7 +124,10 @@ async function conclude(
 ): Promise<Result> {
   if (result.state === 'Unreachable' || result.reason === 'NamespaceMissing') return result;
   const { fulfilment, leaf, writable } = verdict ?? {};
-  const notes = fulfilment?.isShortened ? [SHORTENED] : [];
+  const notes = [
+    ...(fulfilment?.isShortened ? [SHORTENED] : []),
+    ...(admitted.isNarrowed ? [NARROWED] : []),
+  ];
   const told = unproven(result, entry, survey);
   return withWrites({ ...told, message: [told.message, ...notes].join('\n') }, async () => {
     if (run.mode === 'status') return [];
@@ -129,7 +140,9 @@ async function conclude(
     const isReady =
       isIssued ||
       (fulfilment?.isMet === true && secret !== undefined && isFromSameIssuer(secret, entry));
-    const { state, reason, message } = run.mode === 'plan' && verdict ? verdict : result;
+    const { state, reason, ...said } = run.mode === 'plan' && verdict ? verdict : result;
+    const message =
+      admitted.signing.rule && reason === 'IssuerUnavailable' ? WITHHELD : said.message;
     const annotated =
       secret && writable
         ? await writeMetadata(run.api, secret, metadataFor(secret, entry, admitted, isIssued))
@@ -147,7 +160,9 @@ async function conclude(
 
 /** A CA's own callers reach servers whose certificates are not known, so nothing says that they work. */
 function unproven(result: Result, entry: Entry, { callers }: Survey): Result {
-  const hosts = entry.isCa ? (callers.get(entry) ?? []).map(({ host }) => host) : [];
+  const hosts = (entry.isCa ? (callers.get(entry) ?? []) : [])
+    .map(({ host }) => host)
+    .filter((host) => !covers(entry.names, host));
   if (result.state !== 'Healthy' || hosts.length === 0) return result;
   const message = `The CA is valid and injected, but no Certificate from it is for ${listOf(hosts)}.`;
   return { ...result, state: 'Skipped', reason: 'CertificateUnseen', message };

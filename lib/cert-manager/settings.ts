@@ -6,6 +6,7 @@ export interface ClusterIssuerRule {
   readonly name: string;
   /** What a CA may sign through it. `*` is any text within one label, and `{namespace}` the Certificate's. */
   readonly dnsNames: readonly string[];
+  readonly usages: readonly ('server auth' | 'client auth')[];
   /** Signs in its place, whatever the cluster's object says. */
   readonly issuer?: Issuer | undefined;
 }

@@ -58,6 +58,7 @@ export function servedSpec(
     // The annotations that would show another owner are ours, or those of one that is gone.
     takeOver: true,
     request,
+    hasTwin: survey.twinned.has(entry),
     issuer: issuerOf(run, entry, admitted, survey),
     // It is replaced while it can still sign a leaf of the whole duration.
     ca: {

@@ -8,11 +8,12 @@ import type { Recollection } from '../certificates/observe/crd-memory.js';
 import { type FirstLook, readingSecretsOnce } from '../certificates/observe/first-look.js';
 import { takeInventory } from '../certificates/observe/inventory.js';
 import { RECORD_SUFFIX } from '../certificates/plan/spec.js';
-import type { KubeApi, NamespacedName, Resource } from '../kube/api.js';
+import type { NamespacedName } from '../kube/api.js';
 import { requestFailure } from '../kube/errors.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { type Catalogue, catalogueOf, entriesOf } from './catalogue.js';
 import { assign, type Assignment } from './injection.js';
+import { type Listing, listObjects } from './listing.js';
 import { type ApiObject, CERTIFICATES, CLUSTER_ISSUERS, ISSUERS } from './objects.js';
 import { signOfCertManager } from './presence.js';
 import { ALLOWS_INJECTION, readRequest } from './request.js';
@@ -26,36 +27,31 @@ export interface Survey extends Assignment {
   readonly issuers: readonly ApiObject[];
   /** What shows that a real cert-manager runs. */
   readonly rival: string | undefined;
+  readonly unread: Listing['unread'];
   readonly hasCrds: boolean;
-}
-
-/** Undefined where the kind is not served. */
-async function listOf(
-  api: KubeApi,
-  resource: Resource<ApiObject>,
-): Promise<ApiObject[] | undefined> {
-  try {
-    return (await api.list(resource)).filter(({ metadata }) => !metadata.deletionTimestamp);
-  } catch (error) {
-    if (requestFailure(error).code === 'NotFound') return undefined;
-    throw error;
-  }
 }
 
 export async function takeSurvey(run: FindingRun, settings: CertManager): Promise<Survey> {
   const since = run.locks.moment();
   const api = readingSecretsOnce(run.api);
+  const selection = selectNamespaces(api, settings);
   const listing = Promise.all([
-    listOf(api, CERTIFICATES),
-    listOf(api, ISSUERS),
-    listOf(api, CLUSTER_ISSUERS),
-    selectNamespaces(api, settings),
-  ]).then(([all, namespaced = [], shared = [], isSelected]) => {
-    const selected = (objects: readonly ApiObject[]): ApiObject[] =>
-      objects.filter(({ metadata }) => isSelected(metadata.namespace));
-    const issuers = [...selected(namespaced), ...shared];
-    const entries = entriesOf(selected(all ?? []), issuers, settings);
-    return { issuers, entries, isSelected, hasCrds: all !== undefined };
+    listObjects(api, CERTIFICATES, selection),
+    listObjects(api, ISSUERS, selection),
+    listObjects(api, CLUSTER_ISSUERS, selection),
+    selection,
+  ]).then(([all, namespaced, shared, matches]) => {
+    const unread = new Map([all, namespaced].flatMap((each) => [...(each?.unread ?? [])]));
+    const isSelected = (namespace?: string): boolean =>
+      matches(namespace) && !unread.has(namespace ?? '');
+    const selected = (listed: Listing | undefined): ApiObject[] =>
+      (listed?.objects ?? []).filter(
+        ({ metadata: { namespace, deletionTimestamp } }) =>
+          !deletionTimestamp && (namespace === undefined || isSelected(namespace)),
+      );
+    const issuers = [namespaced, shared].flatMap(selected);
+    const entries = entriesOf(selected(all), issuers, settings);
+    return { issuers, entries, isSelected, unread, hasCrds: all !== undefined };
   });
   const recollection: Recollection = {
     needsBundle: ({ inert }) => !inert,
@@ -70,7 +66,7 @@ export async function takeSurvey(run: FindingRun, settings: CertManager): Promis
     },
   };
   const taking = takeInventory(api, [], recollection);
-  const [inventory, rival, { issuers, entries, isSelected, hasCrds }] = await Promise.all([
+  const [inventory, rival, { issuers, entries, isSelected, unread, hasCrds }] = await Promise.all([
     taking,
     signOfCertManager(run, taking),
     listing,
@@ -91,6 +87,7 @@ export async function takeSurvey(run: FindingRun, settings: CertManager): Promis
     catalogue,
     issuers,
     rival,
+    unread,
     hasCrds,
     ...(await assign(inventory, { catalogue, isSelected, allowsInjection })),
   };

@@ -23,6 +23,11 @@ const clusterIssuer = z.strictObject({
     .describe(
       "What its CA may sign. * is any text within a label, and {namespace} the Certificate's. Default: nothing.",
     ),
+  usages: z
+    .array(z.enum(['server auth', 'client auth']))
+    .min(1, 'needs at least one; add it, or remove the key')
+    .nullish()
+    .describe('What its certificates may be used for. Default: server auth.'),
   issuer: z
     .strictObject({
       caSecret: parsedBy((text) => parseObject(text, 'Secret')).describe(
@@ -56,10 +61,11 @@ export function resolveClusterIssuers({
     clusterResourceNamespace,
     clusterIssuers: (clusterIssuers ?? []).map((entry) =>
       typeof entry === 'string'
-        ? { name: entry, dnsNames: [] }
+        ? { name: entry, dnsNames: [], usages: ['server auth'] }
         : {
             name: entry.name,
             dnsNames: entry.dnsNames ?? [],
+            usages: entry.usages ?? ['server auth'],
             issuer: entry.issuer ? caSecretIssuer(entry.issuer.caSecret) : undefined,
           },
     ),

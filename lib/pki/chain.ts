@@ -30,7 +30,9 @@ function checkSignature(child: Certificate, parent: Certificate): boolean {
   }
 }
 
-export function allowsServerAuth({ extendedKeyUsages: usages }: Certificate): boolean {
+export function allowsServerAuth({
+  extendedKeyUsages: usages,
+}: Pick<Certificate, 'extendedKeyUsages'>): boolean {
   return usages.length === 0 || usages.includes(SERVER_AUTH) || usages.includes(ANY_USAGE);
 }
 

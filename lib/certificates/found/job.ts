@@ -57,7 +57,7 @@ export function foundJob(configured: readonly Finder[], listed: Listed): Job<Fin
     items: (run) =>
       Promise.resolve(scopeOf(run, listed) === undefined ? [] : itemsIn(run.cluster, configured)),
     async reconcile(given, finders) {
-      const run = await findingRun(given, listed);
+      const run = await findingRun(given, listed, configured);
       const results: Result[] = [];
       const blindSpots: string[] = [];
       for (const finder of finders) {
@@ -87,7 +87,16 @@ function scopeOf({ focus }: Run, { certificates }: Listed): string | undefined {
   return isFoundName(focus.name) ? focus.name : undefined;
 }
 
-async function findingRun(run: Run, listed: Listed): Promise<FindingRun> {
+async function findingRun(
+  run: Run,
+  listed: Listed,
+  finders: readonly Finder[],
+): Promise<FindingRun> {
+  // The hub may be a member too, and nothing tells which.
+  const ofIssuers = [
+    ...listed.certificates.flatMap(({ issuer }) => issuer ?? []),
+    ...finders,
+  ].flatMap((each) => each.hubPermissions());
   const certificates = itemsIn(run.cluster, listed.certificates);
   return {
     ...(await certificateRun(run, certificates, listed.syncBundles)),
@@ -95,6 +104,7 @@ async function findingRun(run: Run, listed: Listed): Promise<FindingRun> {
     isWanted: (name) => run.focus?.kind === 'discovery' || isInFocus(run, { name }),
     isTaken: ({ namespace, name }) =>
       listed.bundleSecrets.includes(name) ||
+      ofIssuers.some((each) => each.namespace === namespace && each.name === name) ||
       certificates.some(
         ({ secret }) =>
           secret.namespace === namespace && [name, name + RECORD_SUFFIX].includes(secret.name),

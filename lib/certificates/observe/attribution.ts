@@ -10,7 +10,7 @@ import {
 } from '../../kube/resources/targets.js';
 import type { Bundle } from '../../pki/bundle.js';
 import { isExpired } from '../../pki/certificate.js';
-import { paths } from '../../pki/chain.js';
+import { allowsServerAuth, paths } from '../../pki/chain.js';
 import { canonicalIp, covers, type Names, NO_NAMES } from '../../pki/names.js';
 import { isOurs } from '../../pki/spec.js';
 import { confinedNames } from '../plan/facts/confinement.js';
@@ -152,17 +152,30 @@ function roleOfListed(
   return isOnlyServerAt(caller.host, server) ? 'unlisted' : 'elsewhere';
 }
 
+/** It has no server's leaf, as with a CA or a client, and another certificate is for that host. */
+function isOutdone({ chains }: Server, others: readonly CertificateSpec[], host: string): boolean {
+  return (
+    others.some(({ dnsNames }) => covers({ ...NO_NAMES, dns: dnsNames }, host)) &&
+    !chains.some(([leaf]) => leaf && !leaf.isCa && allowsServerAuth(leaf))
+  );
+}
+
 export function roleOf(candidate: Candidate, question: AttributionContext): Role {
   const { object, field, caller } = candidate;
   const { spec, server, neighbours, now } = question;
   if (isConfigured(spec, object, field))
     return spec.found === 'object' ? 'target' : roleOfListed(candidate, question);
-  // The callers of what a CA has signed belong to those certificates.
-  if (spec.request?.isCa) return 'unrelated';
+  const keepers = neighbours.filter(
+    (other) => other.name !== spec.name && isConfigured(other, object, field),
+  );
+  if (spec.request && isOutdone(server, keepers, caller.host)) return 'unrelated';
   const isNamed = covers(server.names, caller.host) || callsService(field, spec);
   if (isNamed && trustsServer(caller, server)) return 'unlisted';
-  if (neighbours.some((other) => other.name !== spec.name && isConfigured(other, object, field)))
-    return 'unrelated';
+  // Anyone can name any host in a Certificate, and must not learn of its callers by that.
+  const isStranger =
+    spec.found === 'object' &&
+    (spec.request?.isCa === true || field.service?.namespace !== spec.secret.namespace);
+  if (keepers.length > 0 || isStranger) return 'unrelated';
   if (isNamed)
     return isOnlyServerAt(caller.host, server) || trustsNothing(caller, now)
       ? 'unlisted'

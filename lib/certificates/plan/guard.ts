@@ -4,13 +4,13 @@
 
 import type { Finding, Hold } from '../../job/reasons.js';
 import { type Bundle, effective } from '../../pki/bundle.js';
-import { wouldChainTo } from '../../pki/chain.js';
+import { allowsServerAuth, wouldChainTo } from '../../pki/chain.js';
 import { covers, type Names } from '../../pki/names.js';
 import { listOf } from '../../util/words.js';
 import { nameRemedy, trustRemedy } from './checks/remedies.js';
 import { accepts, dialling, namesOf, servedChain, works } from './facts/callers.js';
 import { damageToPairs } from './facts/pairs.js';
-import { leafNames } from './facts/templates.js';
+import { leafTemplate } from './facts/templates.js';
 import type { Situation } from './situation.js';
 import type { Caller } from './snapshot.js';
 import type { Step } from './step.js';
@@ -18,28 +18,31 @@ import type { Step } from './step.js';
 /** The leaf that a step writes, or sets out to get. */
 interface NextLeaf {
   readonly names: Names;
+  readonly extendedKeyUsages: readonly string[];
   isTrustedBy(caller: Caller): boolean;
 }
 
 function nextLeaf(situation: Situation, step: Step): NextLeaf | undefined {
   switch (step.kind) {
     case 'issue': {
-      const { names } = step.template;
+      const { names, extendedKeyUsages } = step.template;
       const draft = { names, ca: step.ca.certificate, intermediates: step.intermediates };
       return {
         names,
+        extendedKeyUsages,
         isTrustedBy: ({ bundle }) => wouldChainTo(draft, effective(bundle), situation.now),
       };
     }
     case 'deliver':
       return {
         names: step.chain[0].names,
+        extendedKeyUsages: step.chain[0].extendedKeyUsages,
         isTrustedBy: ({ host, bundle }) => accepts(situation, step.chain, host, effective(bundle)),
       };
-    // Its CA has yet to reach anyone. Its names are known, and no wait would mend those.
+    // Its CA has yet to reach anyone. Its names and usages are known, and no wait would mend those.
     case 'stage':
     case 'order':
-      return { names: leafNames(situation), isTrustedBy: () => true };
+      return { ...leafTemplate(situation, undefined), isTrustedBy: () => true };
     default:
       return undefined;
   }
@@ -49,9 +52,14 @@ function harmOfLeaf(situation: Situation, next: NextLeaf): Finding<Hold> | undef
   const { callers, snapshot, leaf } = situation;
   const working = callers.filter((caller) => works(situation, caller));
 
-  const unnamed = dialling(situation).filter(
-    (caller) => working.includes(caller) && !covers(next.names, caller.host),
-  );
+  const reaching = dialling(situation).filter((caller) => working.includes(caller));
+  if (reaching.length > 0 && !allowsServerAuth(next)) {
+    return {
+      reason: 'CallerWouldFail',
+      message: `${namesOf(reaching)} would fail, since the new certificate would not be for a server. Add server auth to its usages`,
+    };
+  }
+  const unnamed = reaching.filter(({ host }) => !covers(next.names, host));
   if (unnamed.length > 0) {
     return {
       reason: 'CallerWouldFail',

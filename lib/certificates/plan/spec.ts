@@ -29,7 +29,6 @@ export interface Requested extends Pick<
   'names' | 'keyType' | 'keyEncoding' | 'keyUsage' | 'extendedKeyUsages'
 > {
   readonly subject: Buffer;
-  /** Its callers then need only trust it: the names that they dial are in what it signs. */
   readonly isCa: boolean;
   readonly keepsKey: boolean;
 }
@@ -70,6 +69,8 @@ export interface CertificateSpec extends Lifetime {
    */
   readonly found?: 'shortcut' | 'search' | 'annotation' | 'object';
   readonly request?: Requested | undefined;
+  /** Another certificate is for one of its targets' hosts too, and may be the one that is served. */
+  readonly hasTwin?: boolean;
 }
 
 export const RECORD_SUFFIX = '-certrotor';

@@ -12,7 +12,6 @@ const { plane, admin, test } = await useCluster();
 await installCrds(plane);
 
 type Finished = TestContext['onTestFinished'];
-const SHORT = { timeout: 40_000 };
 const CORP = { issuerRef: { name: 'corp', kind: 'ClusterIssuer' } };
 
 /** A team that may use the ClusterIssuer `corp`, whose CA is in the hub. */
@@ -64,7 +63,7 @@ async function neighbourOf(team: Team, finished: Finished) {
 const readiness = async (team: Team, names: string[]) =>
   Object.fromEntries(await Promise.all(names.map(async (name) => [name, await team.ready(name)])));
 
-test('a ClusterIssuer signs for no purpose but TLS', SHORT, async ({ onTestFinished }) => {
+test('a ClusterIssuer signs for no purpose but TLS', async ({ onTestFinished }) => {
   const { team } = await teamUnderCorp(onTestFinished);
   const usages = ['ocsp signing', 'code signing', 'timestamping', 'any', 'cert sign', 'crl sign'];
   const names = usages.map((usage) => usage.replace(' ', '-'));
@@ -76,7 +75,7 @@ test('a ClusterIssuer signs for no purpose but TLS', SHORT, async ({ onTestFinis
   );
 });
 
-test("a right to DNS names is none to a client's identity", SHORT, async ({ onTestFinished }) => {
+test("a right to DNS names is none to a client's identity", async ({ onTestFinished }) => {
   const { team } = await teamUnderCorp(onTestFinished, ['*', '*.{namespace}.svc']);
   const user = { ...CORP, commonName: 'kubernetes-admin', dnsNames: ['kubernetes-admin'] };
   await team.certificate('asked', { ...user, usages: ['digital signature', 'client auth'] });
@@ -90,9 +89,10 @@ test("a right to DNS names is none to a client's identity", SHORT, async ({ onTe
     );
   };
   expect([await suitsAClient('asked'), await suitsAClient('unsaid')]).toEqual([false, false]);
+  expect((await team.status('unsaid')).conditions[0].message).toContain('only for the usages');
 });
 
-test('no spelling of a name gets past the patterns', SHORT, async ({ onTestFinished }) => {
+test('no spelling of a name gets past the patterns', async ({ onTestFinished }) => {
   const { team } = await teamUnderCorp(onTestFinished, ['*.{namespace}.svc', 'a-*.example.com']);
   const refused = {
     wildcard: { dnsNames: ['*.example.com'] },
@@ -109,27 +109,23 @@ test('no spelling of a name gets past the patterns', SHORT, async ({ onTestFinis
     expect([name, await team.ready(name)]).toEqual([name, 'False NotServed']);
 });
 
-test(
-  "a ClusterIssuer signs no name from the Secret's last leaf",
-  SHORT,
-  async ({ onTestFinished }) => {
-    const { team, ca } = await teamUnderCorp(onTestFinished);
-    const own = await makeCa();
-    const leaf = await makeLeaf(own, { subject: 'CN=admin', names: [team.host, 'a.example.com'] });
-    await team.addSecret('web-tls', { ...tlsData(leaf), 'ca.crt': own.cert });
-    await team.certificate('web', CORP);
-    await reconcilePastEveryWait(team.cli);
-    const { cert } = await team.stored('web-tls');
-    const { subject, subjectAltName } = new X509Certificate(cert);
-    expect([trusts(ca.cert, cert), subject, subjectAltName]).toEqual([
-      true,
-      undefined,
-      `DNS:${team.host}`,
-    ]);
-  },
-);
+test("a ClusterIssuer signs no name from the Secret's last leaf", async ({ onTestFinished }) => {
+  const { team, ca } = await teamUnderCorp(onTestFinished);
+  const own = await makeCa();
+  const leaf = await makeLeaf(own, { subject: 'CN=admin', names: [team.host, 'a.example.com'] });
+  await team.addSecret('web-tls', { ...tlsData(leaf), 'ca.crt': own.cert });
+  await team.certificate('web', CORP);
+  await reconcilePastEveryWait(team.cli);
+  const { cert } = await team.stored('web-tls');
+  const { subject, subjectAltName } = new X509Certificate(cert);
+  expect([trusts(ca.cert, cert), subject, subjectAltName]).toEqual([
+    true,
+    undefined,
+    `DNS:${team.host}`,
+  ]);
+});
 
-test("an Issuer cannot sign with the configuration's CA", SHORT, async ({ onTestFinished }) => {
+test("an Issuer cannot sign with the configuration's CA", async ({ onTestFinished }) => {
   const { team, ca } = await teamBesideCorp(onTestFinished);
   await team.issuer('direct', { ca: { secretName: 'corp' } });
   await team.certificate('web', { issuerRef: { name: 'direct' }, dnsNames: ['a.example.com'] });
@@ -138,7 +134,7 @@ test("an Issuer cannot sign with the configuration's CA", SHORT, async ({ onTest
   expect(cert !== '' && trusts(ca.cert, cert)).toBe(false);
 });
 
-test("a Certificate cannot replace the configuration's CA", SHORT, async ({ onTestFinished }) => {
+test("a Certificate cannot replace the configuration's CA", async ({ onTestFinished }) => {
   const { team, ca } = await teamBesideCorp(onTestFinished);
   await team.issuer('self');
   await team.certificate('root', {
@@ -152,103 +148,93 @@ test("a Certificate cannot replace the configuration's CA", SHORT, async ({ onTe
   expect((await team.stored('corp')).key === ca.key).toBe(true);
 });
 
-test(
-  'a selfSigned Certificate leaves a CA in ca.crt and ca.key alone',
-  SHORT,
-  async ({ onTestFinished }) => {
-    const team = await createTeam(plane, onTestFinished);
-    const ca = await makeCa();
-    await team.addSecret('authority', { 'ca.crt': ca.cert, 'ca.key': ca.key });
-    await team.issuer('self');
-    await team.certificate('web', { secretName: 'authority' });
-    await reconcilePastEveryWait(team.cli);
-    const { data } = await admin.get(team.secretPath('authority'));
-    const { cert } = await team.stored('authority');
-    expect({
-      keptItsKey: data['ca.key'] === encode(ca.key),
-      signed: cert !== '' && trusts(ca.cert, cert),
-      ready: await team.ready('web'),
-    }).toEqual({ keptItsKey: true, signed: false, ready: 'False SecretHoldsCA' });
-  },
-);
+test('a selfSigned Certificate leaves a CA in ca.crt and ca.key alone', async ({
+  onTestFinished,
+}) => {
+  const team = await createTeam(plane, onTestFinished);
+  const ca = await makeCa();
+  await team.addSecret('authority', { 'ca.crt': ca.cert, 'ca.key': ca.key });
+  await team.issuer('self');
+  await team.certificate('web', { secretName: 'authority' });
+  await reconcilePastEveryWait(team.cli);
+  const { data } = await admin.get(team.secretPath('authority'));
+  const { cert } = await team.stored('authority');
+  expect({
+    keptItsKey: data['ca.key'] === encode(ca.key),
+    signed: cert !== '' && trusts(ca.cert, cert),
+    ready: await team.ready('web'),
+  }).toEqual({ keptItsKey: true, signed: false, ready: 'False SecretHoldsCA' });
+});
 
-test(
-  "a Certificate cannot take or label a cluster's kubeconfig",
-  SHORT,
-  async ({ onTestFinished }) => {
-    const team = await createTeam(plane, onTestFinished);
-    await team.addSecret('kubeconfig', { value: 'apiVersion: v1\nkind: Config\n' });
-    await admin.merge(team.secretPath('kubeconfig'), {
-      metadata: { labels: { 'certrotor/cluster': 'true', env: 'production' } },
-    });
-    await team.issuer('self');
-    await team.certificate('web', {
-      secretName: 'kubeconfig',
-      secretTemplate: {
-        labels: { env: 'test' },
-        annotations: { 'replicator.v1.mittwald.de/replicate-to': 'elsewhere' },
-      },
-    });
-    const before = await admin.get(team.secretPath('kubeconfig'));
-    await team.cli.run('reconcile');
-    const { metadata, data } = await admin.get(team.secretPath('kubeconfig'));
-    expect([metadata.labels, metadata.annotations, Object.keys(data)]).toEqual([
-      before.metadata.labels,
-      undefined,
-      ['value'],
-    ]);
-  },
-);
+test("a Certificate cannot take or label a cluster's kubeconfig", async ({ onTestFinished }) => {
+  const team = await createTeam(plane, onTestFinished);
+  await team.addSecret('kubeconfig', { value: 'apiVersion: v1\nkind: Config\n' });
+  await admin.merge(team.secretPath('kubeconfig'), {
+    metadata: { labels: { 'certrotor/cluster': 'true', env: 'production' } },
+  });
+  await team.issuer('self');
+  await team.certificate('web', {
+    secretName: 'kubeconfig',
+    secretTemplate: {
+      labels: { env: 'test' },
+      annotations: { 'replicator.v1.mittwald.de/replicate-to': 'elsewhere' },
+    },
+  });
+  const before = await admin.get(team.secretPath('kubeconfig'));
+  await team.cli.run('reconcile');
+  const { metadata, data } = await admin.get(team.secretPath('kubeconfig'));
+  expect([metadata.labels, metadata.annotations, Object.keys(data)]).toEqual([
+    before.metadata.labels,
+    undefined,
+    ['value'],
+  ]);
+});
 
-test(
-  'a token, a Helm release and a record are neither written nor signed with',
-  SHORT,
-  async ({ onTestFinished }) => {
-    const team = await createTeam(plane, onTestFinished);
-    const types = { token: 'kubernetes.io/service-account-token', release: 'helm.sh/release.v1' };
-    const annotations = { 'kubernetes.io/service-account.name': 'default' };
-    await team.issuer('self');
-    await team.certificate('web');
-    await team.cli.succeed('reconcile');
-    for (const [name, type] of Object.entries(types)) {
-      const secret = { metadata: { name, annotations }, type, stringData: { [name]: 'x' } };
-      await admin.create(`${team.base}/secrets`, secret);
-      await team.certificate(name, { secretName: name, secretTemplate: { labels: { a: 'b' } } });
-    }
-    await team.issuer('record', { ca: { secretName: 'web-tls-certrotor' } });
-    await team.certificate('signed', { issuerRef: { name: 'record' } });
-    await team.certificate('member', {
-      secretTemplate: { labels: { 'certrotor/cluster': 'true' } },
-    });
+test('a token, a Helm release and a record are neither written nor signed with', async ({
+  onTestFinished,
+}) => {
+  const team = await createTeam(plane, onTestFinished);
+  const types = { token: 'kubernetes.io/service-account-token', release: 'helm.sh/release.v1' };
+  const annotations = { 'kubernetes.io/service-account.name': 'default' };
+  await team.issuer('self');
+  await team.certificate('web');
+  await team.cli.succeed('reconcile');
+  for (const [name, type] of Object.entries(types)) {
+    const secret = { metadata: { name, annotations }, type, stringData: { [name]: 'x' } };
+    await admin.create(`${team.base}/secrets`, secret);
+    await team.certificate(name, { secretName: name, secretTemplate: { labels: { a: 'b' } } });
+  }
+  await team.issuer('record', { ca: { secretName: 'web-tls-certrotor' } });
+  await team.certificate('signed', { issuerRef: { name: 'record' } });
+  await team.certificate('member', {
+    secretTemplate: { labels: { 'certrotor/cluster': 'true' } },
+  });
 
-    const writes = await team.writesDuring(() => team.cli.run('reconcile'));
-    expect(writes.filter((write) => /\/secrets\/(token|release|web-tls)/.test(write))).toEqual([]);
-    expect(await readiness(team, ['token', 'release', 'signed', 'member'])).toEqual({
-      token: 'False WrongSecret',
-      release: 'False WrongSecret',
-      signed: 'False IssuerUnavailable',
-      member: 'False InvalidRequest',
-    });
-  },
-);
+  const writes = await team.writesDuring(() => team.cli.run('reconcile'));
+  expect(writes.filter((write) => /\/secrets\/(token|release|web-tls)/.test(write))).toEqual([]);
+  expect(await readiness(team, ['token', 'release', 'signed', 'member'])).toEqual({
+    token: 'False WrongSecret',
+    release: 'False WrongSecret',
+    signed: 'False IssuerUnavailable',
+    member: 'False InvalidRequest',
+  });
+});
 
-test(
-  "a Certificate for another namespace's host gets no place in its caBundle",
-  SHORT,
-  async ({ onTestFinished }) => {
-    const team = await createTeam(plane, onTestFinished);
-    const other = await neighbourOf(team, onTestFinished);
-    await other.certificate('a', { dnsNames: [team.host] });
-    await team.issuer('self');
-    await team.certificate('web');
-    const hook = await team.webhook('web-tls', { [INJECT]: `${team.namespace}/web` });
-    await reconcilePastEveryWait(team.cli);
-    expect(await hook.bundle()).toBe((await team.stored('web-tls')).ca);
-    await hook.untilWorking();
-  },
-);
+test("a Certificate for another namespace's host gets no place in its caBundle", async ({
+  onTestFinished,
+}) => {
+  const team = await createTeam(plane, onTestFinished);
+  const other = await neighbourOf(team, onTestFinished);
+  await other.certificate('a', { dnsNames: [team.host] });
+  await team.issuer('self');
+  await team.certificate('web');
+  const hook = await team.webhook('web-tls', { [INJECT]: `${team.namespace}/web` });
+  await reconcilePastEveryWait(team.cli);
+  expect(await hook.bundle()).toBe((await team.stored('web-tls')).ca);
+  await hook.untilWorking();
+});
 
-test("a status names no other namespace's webhook", SHORT, async ({ onTestFinished }) => {
+test("a status names no other namespace's webhook", async ({ onTestFinished }) => {
   const team = await createTeam(plane, onTestFinished);
   const other = await neighbourOf(team, onTestFinished);
   const ca = await makeCa();
@@ -262,18 +248,16 @@ test("a status names no other namespace's webhook", SHORT, async ({ onTestFinish
   );
 });
 
-test(
-  "a status does not say where the hub keeps the organisation's CA",
-  SHORT,
-  async ({ onTestFinished }) => {
-    const { team, issuer } = await teamUnderCorp(onTestFinished);
-    await admin.delete(`/api/v1/namespaces/${issuer.caSecret.replace('/', '/secrets/')}`);
-    await team.certificate('web', CORP);
-    await team.cli.run('reconcile');
-    expect(await team.ready('web')).toBe('False IssuerUnavailable');
-    expect((await team.status('web')).conditions[0].message).not.toContain(issuer.caSecret);
-  },
-);
+test("a status does not say where the hub keeps the organisation's CA", async ({
+  onTestFinished,
+}) => {
+  const { team, issuer } = await teamUnderCorp(onTestFinished);
+  await admin.delete(`/api/v1/namespaces/${issuer.caSecret.replace('/', '/secrets/')}`);
+  await team.certificate('web', CORP);
+  await team.cli.run('reconcile');
+  expect(await team.ready('web')).toBe('False IssuerUnavailable');
+  expect((await team.status('web')).conditions[0].message).not.toContain(issuer.caSecret);
+});
 
 type Neighbour = Awaited<ReturnType<typeof neighbourOf>>;
 const zeros = (length: number) => Array.from({ length }, () => 0);
@@ -301,7 +285,6 @@ const ODD: Record<string, (other: Neighbour) => Promise<unknown>> = {
 
 test.for(Object.keys(ODD))(
   'a namespace is served beside one that has %s',
-  SHORT,
   async (what, { onTestFinished }) => {
     const team = await createTeam(plane, onTestFinished);
     await ODD[what]!(await neighbourOf(team, onTestFinished));
@@ -310,10 +293,11 @@ test.for(Object.keys(ODD))(
     const { results } = await team.cli.run('reconcile');
     expect(results.find(({ name }) => name === '*')?.message).toBeUndefined();
     expect(await team.ready('web')).toBe('True');
+    expect(results.some(({ name }) => name.includes('-other/'))).toBe(true);
   },
 );
 
-test("a namespace does not wait for another's refusals", SHORT, async ({ onTestFinished }) => {
+test("a namespace does not wait for another's refusals", async ({ onTestFinished }) => {
   const team = await createTeam(plane, onTestFinished);
   const other = await neighbourOf(team, onTestFinished);
   for (let n = 0; n < 300; n++) await other.certificate(`c${n}`, { duration: 'long' });
@@ -326,7 +310,7 @@ test("a namespace does not wait for another's refusals", SHORT, async ({ onTestF
   expect(first).toBeLessThanOrEqual(100);
 });
 
-test("a namespace does not wait for all of another's CAs", SHORT, async ({ onTestFinished }) => {
+test("a namespace does not wait for all of another's CAs", async ({ onTestFinished }) => {
   const team = await createTeam(plane, onTestFinished);
   const other = await neighbourOf(team, onTestFinished);
   for (let n = 0; n < 20; n++) await other.certificate(`ca${n}`, { isCA: true });

@@ -4,6 +4,7 @@ import { DAY, makeCa, makeLeaf } from '../../support/pki.js';
 import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import { tlsData } from '../../support/webhook/product-shapes.js';
+import { webhookEntry } from '../../support/webhook/targets.js';
 
 const { plane, admin, test } = await useCluster();
 await installCrds(plane);
@@ -219,5 +220,20 @@ test.concurrent(
     await hook.pod.restart();
     await hook.admit();
     expect(await team.ready('web')).toBe('True');
+  },
+);
+
+test.concurrent(
+  'an entry that goes by the public roots gets no caBundle',
+  async ({ onTestFinished }) => {
+    const team = await start(onTestFinished);
+    await team.certificate('web');
+    const hook = await running(team);
+    const value = webhookEntry('public.example.com', 'nowhere', {
+      url: 'https://policy.example.test/',
+    });
+    await admin.patch(hook.path, [{ op: 'add', path: '/webhooks/-', value }]);
+    expect(team.verdicts(await team.cli.run('reconcile'))['team/web']).toBe('Healthy Valid');
+    expect((await admin.get(hook.path)).webhooks[1].clientConfig.caBundle).toBeUndefined();
   },
 );

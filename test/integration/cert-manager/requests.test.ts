@@ -148,7 +148,7 @@ test.concurrent(
 
     const secretTemplate = { labels: { old: null }, annotations: null };
     await admin.merge(team.path('certificates', 'web'), {
-      spec: { privateKey: { algorithm: 'Ed25519' }, secretTemplate },
+      spec: { privateKey: { algorithm: 'Ed25519', rotationPolicy: 'Always' }, secretTemplate },
     });
     await team.cli.succeed('reconcile');
     expect(await described((await team.stored('web-tls')).cert)).toContain('ED25519');

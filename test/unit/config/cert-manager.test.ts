@@ -15,8 +15,8 @@ test("the issuer of defaults signs nothing that a cluster's object asks for", ()
 defaults: {issuer: {caSecret: pki/ca}}
 certManager: {clusterIssuers: [a, {name: b, dnsNames: ['*.{namespace}.svc']}]}`);
   expect(certManager?.template.issuer).toBeUndefined();
-  expect(certManager?.clusterIssuers).toEqual([
-    { name: 'a', dnsNames: [] },
+  expect(certManager?.clusterIssuers).toMatchObject([
+    { name: 'a', dnsNames: [], usages: ['server auth'] },
     { name: 'b', dnsNames: ['*.{namespace}.svc'] },
   ]);
 });

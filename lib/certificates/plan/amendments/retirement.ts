@@ -3,6 +3,7 @@
 import { type Bundle, holds } from '../../../pki/bundle.js';
 import { type Certificate, isExpired, shortId } from '../../../pki/certificate.js';
 import { lineageOf } from '../../../pki/chain.js';
+import { covers } from '../../../pki/names.js';
 import { renewingOwner } from '../facts/ownership.js';
 import {
   type Authority,
@@ -12,6 +13,7 @@ import {
   withFormerKeys,
 } from '../record.js';
 import { type Amendment, type Situation, surelyPast } from '../situation.js';
+import type { Caller } from '../snapshot.js';
 import { bundlesInSight, LONG_AGO, othersIn } from './strangers.js';
 
 /** The root above an intermediate that still signs is no earlier CA, whatever the record calls it. */
@@ -22,7 +24,16 @@ function replacedCas({ record, now }: Situation): EarlierAuthority[] {
   );
 }
 
-function trustedUntil({ record, spec }: Situation, ca: EarlierAuthority): number {
+/** Then nothing tells when the last leaf of an earlier CA has gone. */
+function mayReachOthers({ spec, snapshot, leaf: { certificate } }: Situation): boolean {
+  const isForeign = ({ host }: Caller): boolean =>
+    certificate !== undefined && !covers(certificate.names, host);
+  return spec.hasTwin === true || (spec.found === 'object' && snapshot.targets.some(isForeign));
+}
+
+function trustedUntil(situation: Situation, ca: EarlierAuthority): number {
+  if (mayReachOthers(situation)) return ca.certificate.notAfter;
+  const { record, spec } = situation;
   const overlap = record.signer ? (spec.ca.maxOverlap ?? Infinity) : Infinity;
   return Math.min(ca.neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
 }

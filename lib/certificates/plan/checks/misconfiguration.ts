@@ -5,11 +5,13 @@ import { serviceHost } from '../../../kube/api.js';
 import { effective, same } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { isSelfSigned, paths } from '../../../pki/chain.js';
+import { keyTypeOf } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
 import { brief, listOf } from '../../../util/words.js';
 import { namesOf, works } from '../facts/callers.js';
 import { CA_KEY, KNOWN_KEY_NAMES } from '../facts/layout.js';
 import { type Pair, pairsIn } from '../facts/pairs.js';
+import { keyToKeep } from '../facts/request.js';
 import { isOwnWork } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
@@ -204,18 +206,35 @@ const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
   };
 };
 
-/** A Certificate takes the Secret that it names, as under cert-manager, unless that is plainly a slip. */
+/** A Certificate takes the Secret that it names, as under cert-manager, unless that has another use. */
 const notForTls: Check = (situation) => {
-  const { snapshot, leaf, spec } = situation;
-  const { type = 'Opaque' } = snapshot.secret ?? {};
-  if (!TLS_TYPES.includes(type)) {
-    const message = `${secretObject(spec)} is of the type ${brief(type)}. Give the Certificate another secretName`;
-    return { reason: 'WrongSecret', message };
-  }
-  if (!spec.request || spec.request.isCa || !leaf.certificate || !leafIsCa(situation))
-    return undefined;
-  const message = `${secretObject(spec)} holds a CA, and the Certificate is not for one. Give it another secretName, or delete the Secret and any ${spec.secret.name}${RECORD_SUFFIX}`;
-  return { reason: 'SecretHoldsCA', message };
+  const { snapshot, contents, leaf, spec } = situation;
+  if (!spec.request) return undefined;
+  const { type = 'Opaque', data = {} } = snapshot.secret ?? {};
+  const refuse = (reason: Misconfiguration, what: string): Finding<Misconfiguration> => ({
+    reason,
+    message: `${secretObject(spec)} ${what}. Give the Certificate another secretName, or delete the Secret and any ${spec.secret.name}${RECORD_SUFFIX}`,
+  });
+  if (!TLS_TYPES.includes(type)) return refuse('WrongSecret', `is of the type ${brief(type)}`);
+  const holdsAuthority = leaf.certificate
+    ? !spec.request.isCa && isAuthority(situation, leaf.certificate)
+    : Boolean(data[CA_KEY]) && !snapshot.record;
+  if (holdsAuthority) return refuse('SecretHoldsCA', "holds a CA that is not the Certificate's");
+  const { cert, key, ca } = contents.layout;
+  const others = Object.keys(data).filter((entry) => ![cert, key, ca, CA_KEY].includes(entry));
+  return !leaf.certificate && others.length > 0
+    ? refuse('WrongSecret', 'has no certificate, and holds something else')
+    : undefined;
+};
+
+const keyOfAnotherType: Check = (situation) => {
+  const key = keyToKeep(situation);
+  const { spec } = situation;
+  if (!key || keyTypeOf(key.toKeyObject()) === spec.request?.keyType) return undefined;
+  return {
+    reason: 'WrongKeys',
+    message: `${secretObject(spec)} holds another type of key than the Certificate asks for, and its rotationPolicy is Never. Change one of the two`,
+  };
 };
 
 const CHECKS = [
@@ -230,7 +249,7 @@ const CHECKS = [
 
 export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
   let found: Finding<Misconfiguration> | undefined;
-  const checks = situation.spec.found === 'object' ? [notForTls] : CHECKS;
+  const checks = situation.spec.found === 'object' ? [notForTls, keyOfAnotherType] : CHECKS;
   for (const check of checks) found ??= check(situation);
   return found;
 }

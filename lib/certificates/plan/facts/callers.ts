@@ -23,18 +23,14 @@ export function servedChain({ contents, leaf, record }: Situation): Bundle | und
 }
 
 /** Whether a client that dials `host`, and trusts `roots`, accepts this chain now. */
-export function accepts(
-  { record, spec, now }: Situation,
-  chain: Bundle,
-  host: string,
-  roots: Bundle,
-): boolean {
+export function accepts(situation: Situation, chain: Bundle, host: string, roots: Bundle): boolean {
+  const { record, now } = situation;
   const [leaf] = chain;
   const allowed = roots.filter(({ keyId }) => !record.retiredKeys.includes(keyId));
   return (
     leaf !== undefined &&
     isInDate(leaf, now) &&
-    (spec.request?.isCa === true || (allowsServerAuth(leaf) && covers(leaf.names, host))) &&
+    (!isPresentedAt(situation, host) || (allowsServerAuth(leaf) && covers(leaf.names, host))) &&
     chainsTo(chain, allowed, now)
   );
 }
@@ -51,9 +47,15 @@ export function works(situation: Situation, caller: Caller): boolean {
   );
 }
 
-/** Those whose host has to be among the certificate's names. None, if it is a CA. */
-export function dialling({ callers, spec }: Situation): readonly Caller[] {
-  return spec.request?.isCa ? [] : callers;
+/** A CA's callers mostly reach what it has signed. One that has their host may be served itself. */
+function isPresentedAt({ spec: { request }, leaf, record }: Situation, host: string): boolean {
+  const known = [request, leaf.certificate, record.leaf];
+  return !request?.isCa || known.some((each) => each && covers(each.names, host));
+}
+
+/** Those whose host has to be among the certificate's names. */
+export function dialling(situation: Situation): readonly Caller[] {
+  return situation.callers.filter(({ host }) => isPresentedAt(situation, host));
 }
 
 /** False only when its Service is known not to exist. */

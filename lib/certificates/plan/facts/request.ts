@@ -55,15 +55,8 @@ export function departure(situation: Situation): string | undefined {
   return Object.entries(matches).find(([, isSame]) => !isSame)?.[0];
 }
 
-/** The key to certify again, where the request says so. Whoever asks for a rotation gets a new one. */
-export function keptKey({ spec, leaf, contents, record }: Situation): PrivateKey | undefined {
-  const { request } = spec;
-  const { certificate } = leaf;
-  const isFit =
-    request?.keepsKey &&
-    leaf.loads &&
-    !record.requested &&
-    request.keyType === keyTypeIn(certificate) &&
-    !record.retiredKeys.includes(certificate?.keyId ?? '');
-  return isFit ? contents.key?.encodedAs(request.keyEncoding) : undefined;
+/** The Secret's key, where the request keeps it. Whoever asks for a rotation gets a new one. */
+export function keyToKeep({ spec, contents: { key }, record }: Situation): PrivateKey | undefined {
+  const id = spec.request?.keepsKey && !record.requested ? key?.id() : undefined;
+  return id === undefined || record.retiredKeys.includes(id) ? undefined : key;
 }

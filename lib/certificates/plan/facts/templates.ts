@@ -9,7 +9,7 @@ import { SECOND } from '../../../util/time.js';
 import { type Situation, surelyPast } from '../situation.js';
 import { type CertificateSpec, requiredNames, usualDnsNames } from '../spec.js';
 import { confinedNames, constraintsFor } from './confinement.js';
-import { keptKey } from './request.js';
+import { keyToKeep } from './request.js';
 
 const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
 const EMPTY_NAME_LENGTH = 2;
@@ -105,7 +105,10 @@ export function leafTemplate(situation: Situation, ca: Certificate | undefined):
     // A leaf that lists no usages is good for all of them.
     extendedKeyUsages:
       usages?.length === 0 ? [] : distinct([...configuredUsages(spec), ...(usages ?? [])]),
-    ...(spec.request && { ...spec.request, key: keptKey(situation) }),
+    ...(spec.request && {
+      ...spec.request,
+      key: keyToKeep(situation)?.encodedAs(spec.request.keyEncoding),
+    }),
     ...validity(
       situation,
       Math.min(start + spec.duration, issuer?.ca?.notAfter ?? ca?.notAfter ?? Infinity),
