@@ -11,7 +11,7 @@ import { loadConfig, parseConfig } from '../lib/config/load.js';
 import type { Result as InnerResult } from '../lib/job/result.js';
 import { worstFirst } from '../lib/report/summary.js';
 import { untilReady } from '../lib/sweep/ready.js';
-import { sweepAndRollOut } from '../lib/sweep/rollout.js';
+import { sweepAndRollOut } from '../lib/sweep/rollout/rollout.js';
 import { collect } from '../lib/sweep/sweep.js';
 import { orAbort } from '../lib/util/async.js';
 import { messageOf, UsageError } from '../lib/util/errors.js';

@@ -5,9 +5,9 @@ import type { Config } from '../../lib/config/config.js';
 import { UsageError } from '../../lib/util/errors.js';
 
 export function refuseShardedRollout({ rollout }: Config, shard: Shard | undefined): void {
-  if (!shard || !rollout) return;
+  if (!shard || !(rollout?.maxClusters ?? rollout?.waves)) return;
   throw new UsageError(
-    `--shard cannot be combined with "rollout": ${shard.count} shards would each start rollout.maxClusters rotations, and a failure in one would not halt the others. Remove "rollout", or run without --shard`,
+    `--shard cannot be combined with "rollout" that has maxClusters or waves: ${shard.count} shards would each start rotations of their own, and a failure in one would not halt the others. Remove those keys, or run without --shard`,
   );
 }
 

@@ -9,7 +9,7 @@ import { formatCsv } from '../../lib/report/results-csv.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { type NamedCertificate, requireCertificate } from '../../lib/sweep/job-config.js';
-import { sweepAndRollOut } from '../../lib/sweep/rollout.js';
+import { sweepAndRollOut } from '../../lib/sweep/rollout/rollout.js';
 import { collect, type SweepProgress } from '../../lib/sweep/sweep.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { matchesSelector } from '../../lib/util/selector.js';

@@ -56,7 +56,7 @@ export async function certificateRun(
 
 export function isInFocus({ focus, sweep, cluster }: Run, { name }: JobItem): boolean {
   if (focus?.kind === 'certificate') return focus.name === name;
-  if (focus?.kind === 'wave') return sweep.gate.mayStart(cluster.name, name);
+  if (focus?.kind === 'admitted') return sweep.gate.mayStart(cluster.name, name);
   return !focus || focus.kind === 'certificates' || focus.kind === 'target';
 }
 

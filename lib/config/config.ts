@@ -5,6 +5,7 @@ import type { Discovery } from '../certificates/discovery/job/settings.js';
 import type { CertificateSpec } from '../certificates/plan/spec.js';
 import type { FleetSettings } from '../clusters/settings.js';
 import type { EventsConfig } from './events.js';
+import type { Rollout } from './rollout.js';
 import type { ScheduleConfig } from './schedule.js';
 
 /** A checked configuration with every default applied. Times are in milliseconds. */
@@ -14,5 +15,5 @@ export interface Config extends FleetSettings, ScheduleConfig, EventsConfig {
   readonly certManager?: CertManager | undefined;
   readonly trustBundles?: readonly TrustBundle[];
   readonly csrApprovals?: readonly ApprovalRule[];
-  readonly rollout?: { readonly maxClusters: number };
+  readonly rollout?: Rollout;
 }

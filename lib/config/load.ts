@@ -18,6 +18,7 @@ import {
   resolveConfig,
   resolveDiscovery,
 } from './resolve.js';
+import { missedWindows } from './rollout.js';
 import { certificateSchema, fileSchema, type Settings, settingsSchema } from './schema.js';
 
 export const MAX_BYTES = 1024 * 1024;
@@ -53,8 +54,14 @@ export function parseConfig(text: string, file: string, { mayLackWork = false } 
   const { certificates, problems } = checkCertificates(yaml.value, dirname(file));
   problems.push(...checkBundles(yaml.value, certificates), ...checkFinders(yaml.value));
   if (!mayLackWork) problems.push(...lacksWork(yaml.value));
-  if (parsed.success && problems.length === 0)
-    return resolveConfig(parsed.data, certificates, dirname(file));
+  if (parsed.success && problems.length === 0) {
+    const config = resolveConfig(parsed.data, certificates, dirname(file));
+    const { rollout, schedule } = config;
+    // The default schedule may not be the one in force: a CronJob and Lambda have their own.
+    if (rollout && schedule && parsed.data.schedule)
+      problems.push(...missedWindows(rollout, schedule, Date.now()));
+    if (problems.length === 0) return config;
+  }
 
   const malformed = problemsOf(parsed.error?.issues ?? [], fileSchema);
   throw new UsageError(formatProblems([...malformed, ...problems], yaml, file));

@@ -14,6 +14,7 @@ import { resolveClusterIssuers } from './cert-manager.js';
 import type { Config } from './config.js';
 import { resolveEvents } from './events.js';
 import { resolveIssuer } from './issuer.js';
+import { resolveRollout } from './rollout.js';
 import { resolveSchedule } from './schedule.js';
 import type { CertificateEntry, ConfigFile, Settings } from './schema.js';
 import { resolveSources } from './sources.js';
@@ -128,9 +129,10 @@ export function resolveConfig(
   certificates: readonly CertificateSpec[],
   folder: string,
 ): Config {
+  const schedule = resolveSchedule(file);
   return {
     ...resolveSources(file, (path) => resolvePath(folder, path)),
-    ...resolveSchedule(file),
+    ...schedule,
     ...resolveEvents(file, (path) => resolvePath(folder, path)),
     certificates,
     discovery: resolveDiscovery(file, folder),
@@ -139,7 +141,7 @@ export function resolveConfig(
       resolveBundle(entry, (path) => resolvePath(folder, path)),
     ),
     csrApprovals: resolveApprovals(file),
-    rollout: file.rollout ?? undefined,
+    rollout: file.rollout ? resolveRollout(file.rollout, schedule.timeZone) : undefined,
     concurrency: file.concurrency ?? 32,
     requestTimeout: file.requestTimeout ?? 10 * SECOND,
   };

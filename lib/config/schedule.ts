@@ -1,5 +1,5 @@
-import { Cron } from 'croner';
 import { z } from 'zod';
+import { cronOf } from '../util/cron.js';
 import { messageOf, UsageError } from '../util/errors.js';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
 import { duration, parsedBy } from './fields.js';
@@ -7,28 +7,26 @@ import { duration, parsedBy } from './fields.js';
 const EVERY_FIVE_MINUTES = '*/5 * * * *';
 const CRON_HINT = `write a cron expression such as "${EVERY_FIVE_MINUTES}", or off`;
 
-/** `0/10`, as Kubernetes and EventBridge write "from 0, every 10", needs `sloppyRanges`. */
-export function cronOf(expression: string, timezone: string): Cron {
-  return new Cron(expression, { timezone, sloppyRanges: true });
-}
-
-function parseSchedule(text: string): string {
+export function parseCron(text: string, hint: string): string {
   const expression = text.trim().replace(/\s+/g, ' ');
-  if (expression.toLowerCase() === 'off') return 'off';
   if (/^(CRON_)?TZ=/.test(expression))
     throw new UsageError('a time zone does not belong in the schedule; give it as timeZone');
   // croner would take a date to mean "once".
   if (!/^@\w+$|^[^\s:]+( [^\s:]+){4,5}$/.test(expression))
-    throw new UsageError(`"${text}" does not have 5 fields, or 6 with seconds; ${CRON_HINT}`);
+    throw new UsageError(`"${text}" does not have 5 fields, or 6 with seconds; ${hint}`);
   let next: Date | null;
   try {
     next = cronOf(expression, 'UTC').nextRun();
   } catch (error) {
     const cause = messageOf(error).replace(/^CronPattern: |\.$/g, '');
-    throw new UsageError(`"${text}" is not a schedule (${cause}); ${CRON_HINT}`);
+    throw new UsageError(`"${text}" is not a schedule (${cause}); ${hint}`);
   }
   if (!next) throw new UsageError(`"${text}" names a date that never comes`);
   return expression;
+}
+
+function parseSchedule(text: string): string {
+  return text.trim().toLowerCase() === 'off' ? 'off' : parseCron(text, CRON_HINT);
 }
 
 function parseTimeZone(timeZone: string): string {
@@ -62,7 +60,9 @@ export const scheduleKeys = {
     ),
   timeZone: parsedBy(parseTimeZone)
     .optional()
-    .describe('The time zone of the schedule. Default: UTC.'),
+    .describe(
+      'The time zone of the schedule, and of the windows and freeze of rollout. Default: UTC.',
+    ),
   sweepTimeout: duration(SECOND, DAY)
     .optional()
     .describe('The deadline of a sweep under `serve`. Default: 4m.'),

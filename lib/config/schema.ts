@@ -20,6 +20,7 @@ import {
   parseTarget,
   parseWorkload,
 } from './names.js';
+import { rolloutSchema } from './rollout.js';
 import { scheduleKeys } from './schedule.js';
 import { sourceKeys } from './sources.js';
 
@@ -147,15 +148,9 @@ export const fileSchema = z.strictObject({
   requestTimeout: duration(1, HOUR)
     .optional()
     .describe('The deadline of each API request. Default: 10s.'),
-  rollout: z
-    .strictObject({
-      maxClusters: z
-        .int('must be a whole number')
-        .min(1, 'must be at least 1')
-        .describe('How many clusters may start a rotation that is not urgent in one sweep.'),
-    })
+  rollout: rolloutSchema
     .nullish()
-    .describe('Spreads rotations over sweeps. Default: no limit.'),
+    .describe('Holds back the rotations that can wait. Default: none is.'),
   ...bundleKeys,
   ...approvalKeys,
   ...scheduleKeys,

@@ -33,7 +33,7 @@ export type Focus =
   /** Every certificate, and nothing else. */
   | { readonly kind: 'certificates' }
   /** The certificates that the rollout gate lets through. */
-  | { readonly kind: 'wave' }
+  | { readonly kind: 'admitted' }
   /** Whichever certificates this object is a target of. */
   | { readonly kind: 'target'; readonly target: TargetRef }
   /** What `discovery` finds, in one namespace or in all. */

@@ -41,8 +41,8 @@ export const REASONS = {
   // Work that is under way, or waits.
   TrustOutOfSync: { of: ['Certificate'], state: 'Due', meaning: 'The certificate verifies, but the caBundles differ' },
   IssuerExpiring: { of: ['Certificate'], state: 'Due', meaning: "The leaf is due, and the issuer's CA ends when it does" },
-  RolloutDeferred: { of: ['Certificate'], state: 'Due', meaning: 'The rotation waits for its turn under `rollout.maxClusters`' },
-  RolloutHalted: { of: ['Certificate'], state: 'Due', meaning: 'The same certificate is broken in another cluster after its rotation' },
+  RolloutDeferred: { of: ['Certificate'], state: 'Due', meaning: 'The rotation waits for its turn, an earlier wave, a window or the end of a freeze' },
+  RolloutHalted: { of: ['Certificate'], state: 'Due', meaning: 'It is broken in another cluster after its rotation, or an earlier wave is broken or unreachable' },
   AwaitingPropagation: { of: ['Certificate'], state: 'Rotating', meaning: 'A new CA is staged, and `propagationDelay` has not passed' },
   AwaitingSignature: { of: ['Certificate'], state: 'Rotating', meaning: 'The signing request is pending. `Broken` if the present leaf fails' },
   RestartPending: { of: ['Certificate'], state: 'Rotating', meaning: 'A workload under `restart` has not been rolled for the new certificate' },

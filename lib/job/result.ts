@@ -28,6 +28,10 @@ export interface Result {
   readonly notAfter?: number;
   /** When certrotor last staged a CA or issued a leaf for it. */
   readonly rotatedAt?: number;
+  /** It is due for a rotation that can wait: why, and for how long at most. */
+  readonly deferrable?: { readonly need: string; readonly urgentAt: number } | undefined;
+  /** When the rollout lets that start, if only time has to pass. */
+  readonly heldUntil?: number | undefined;
   /** The step of a CA rotation that comes next. */
   readonly step?: 'Stage' | 'Switch' | 'Retire';
   /** The leaf in the Secret is valid, and every target was seen to verify it. */

@@ -15,6 +15,7 @@ export function formatJson(results: readonly Result[]): string {
     warnings: result.warnings,
     notAfter: result.notAfter === undefined ? null : timestamp(result.notAfter),
     resumeAt: result.resumeAt === undefined ? undefined : timestamp(result.resumeAt),
+    heldUntil: result.heldUntil === undefined ? undefined : timestamp(result.heldUntil),
     actions: result.actions.map(({ verb, object, reason, message }) => ({
       verb,
       object,

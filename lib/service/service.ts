@@ -9,7 +9,7 @@ import type { Config } from '../config/config.js';
 import type { Focus } from '../job/operation.js';
 import { isFailure, merged, type Result } from '../job/result.js';
 import type { Environment } from '../kube/auth/credentials.js';
-import { type RolloutOptions, sweepAndRollOut } from '../sweep/rollout.js';
+import { type RolloutOptions, sweepAndRollOut } from '../sweep/rollout/rollout.js';
 import { type Batch, sweep, type SweepOptions } from '../sweep/sweep.js';
 import { endsWithin } from '../util/async.js';
 import { messageOf } from '../util/errors.js';

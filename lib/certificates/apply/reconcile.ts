@@ -105,7 +105,7 @@ function resultOf(
     : outcome;
   const { offset } = api.clockOffset();
   const cautions = [...(last?.warnings ?? []), ...warnings, ...skewWarning(offset)];
-  const { notBefore, notAfter, rotatedAt, step, leaf } = (planned ? first : last) ?? {};
+  const { notBefore, notAfter, rotatedAt, deferrable, step, leaf } = (planned ? first : last) ?? {};
   const about = { cluster: cluster.name, kind: 'Certificate', name: spec.name } as const;
   return {
     ...about,
@@ -119,6 +119,7 @@ function resultOf(
     notBefore,
     notAfter,
     rotatedAt,
+    deferrable: state === 'Due' ? deferrable : undefined,
     step,
     fingerprint: leaf?.fingerprint,
     actions: progress.actions,

@@ -80,7 +80,7 @@ export function foundJob(configured: readonly Finder[], listed: Listed): Job<Fin
 }
 
 function scopeOf({ focus }: Run, { certificates }: Listed): string | undefined {
-  if (!focus || focus.kind === 'wave') return ALL;
+  if (!focus || focus.kind === 'admitted') return ALL;
   if (focus.kind === 'discovery') return scopeFor(focus);
   if (focus.kind !== 'certificate' || certificates.some(({ name }) => name === focus.name))
     return undefined;
@@ -119,7 +119,7 @@ function restOf(
   blindSpots: readonly string[],
 ): Status | undefined {
   const isForOne = focus?.kind === 'certificate';
-  if (focus?.kind === 'wave' || (isForOne && results.length > 0)) return undefined;
+  if (focus?.kind === 'admitted' || (isForOne && results.length > 0)) return undefined;
   if (blindSpots.length > 0) {
     const message = `Not every server could be found: ${blindSpots.join('; ')}`;
     return { state: 'Broken', reason: 'DiscoveryIncomplete', message };

@@ -1,3 +1,4 @@
+import type { Result } from '../../job/result.js';
 import type { Certificate } from '../../pki/certificate.js';
 import { expiryOf } from '../../pki/chain.js';
 import { isOurs, issuedAt } from '../../pki/spec.js';
@@ -6,7 +7,7 @@ import { isAbsent, isAhead, isCalled, uncalled } from './amendments/installation
 import { switchAt } from './amendments/staging.js';
 import { nextEviction } from './amendments/strangers.js';
 import { CHECKS } from './checks/checks.js';
-import type { Judgement } from './checks/judgement.js';
+import { type Judgement, sentence } from './checks/judgement.js';
 import { misconfiguration } from './checks/misconfiguration.js';
 import { trustRemedy } from './checks/remedies.js';
 import { namesOf, works } from './facts/callers.js';
@@ -15,6 +16,7 @@ import { isFromIssuer } from './facts/order.js';
 import { renewingOwner } from './facts/ownership.js';
 import { dueAt } from './facts/renewal.js';
 import { departure, endsWithItsCa, lifetimeOf } from './facts/request.js';
+import { deferrableNeed, urgentAt } from './facts/urgency.js';
 import { secretObject, type Situation } from './situation.js';
 
 export interface Verdict extends Judgement {
@@ -23,6 +25,7 @@ export interface Verdict extends Judgement {
   readonly notAfter?: number | undefined;
   /** When we last staged a CA or issued a leaf. */
   readonly rotatedAt?: number | undefined;
+  readonly deferrable?: Result['deferrable'];
   /** The step of a CA rotation that comes next. */
   readonly step?: 'Stage' | 'Switch' | 'Retire' | undefined;
   /** The leaf is valid, and every caller verifies it. */
@@ -128,6 +131,12 @@ function warningsOf(situation: Situation, { state }: Judgement): string[] {
   ];
 }
 
+function deferrableOf(situation: Situation, { state, reason }: Judgement): Result['deferrable'] {
+  const need = state === 'Due' ? deferrableNeed(situation) : undefined;
+  const isTheVerdict = need && (reason === 'RolloutDeferred' || reason === need.reason);
+  return isTheVerdict ? { need: sentence(need.message), urgentAt: urgentAt(situation) } : undefined;
+}
+
 export function judge(situation: Situation): Verdict {
   const { leaf, record, snapshot } = situation;
   const made = [record.staged?.certificate, leaf.certificate].find((each) => each && isOurs(each));
@@ -150,6 +159,7 @@ export function judge(situation: Situation): Verdict {
     fulfilment: fulfilmentOf(situation),
     writable: isWritable(situation),
     warnings: warningsOf(situation, found),
+    deferrable: deferrableOf(situation, found),
     rotatedAt: made && issuedAt(made),
     notBefore: leaf.certificate && issuedAt(leaf.certificate),
     notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
-import { cronOf } from '../../config/schedule.js';
 import type { Batch } from '../../sweep/sweep.js';
 import { endsWithin } from '../../util/async.js';
+import { cronOf } from '../../util/cron.js';
 import { messageOf } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';

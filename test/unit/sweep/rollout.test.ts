@@ -1,14 +1,18 @@
 import { describe, expect, it } from 'vitest';
 import { KubeError } from '../../../lib/kube/errors.js';
-import { type RolloutOptions, sweepAndRollOut } from '../../../lib/sweep/rollout.js';
+import { type RolloutOptions, sweepAndRollOut } from '../../../lib/sweep/rollout/rollout.js';
 import { collect, sweep, type SweepConfig, type SweepOptions } from '../../../lib/sweep/sweep.js';
-import { DAY } from '../../../lib/util/time.js';
+import { parseSelector } from '../../../lib/util/selector.js';
+import { DAY, HOUR, SECOND } from '../../../lib/util/time.js';
 import { Shop, SPEC } from '../../support/certificates.js';
 import { standInCluster, standInFleet } from '../../support/fleet.js';
 import { type Gate, isWrite } from '../../support/memory-api.js';
 import { trusts } from '../../support/pki.js';
 
-type Options = RolloutOptions & { config?: Partial<SweepConfig>; plan?: boolean };
+type Options = RolloutOptions & { config?: Partial<SweepConfig>; plan?: boolean; status?: boolean };
+
+/** The canary's leaf is the last to expire. */
+const ENVS = ['prod', 'prod', 'prod', 'staging', 'staging', 'canary'];
 
 /** Six clusters whose leaves expire a day apart, soonest first, and are all due. */
 async function fleet(daysLater = 300) {
@@ -22,7 +26,7 @@ async function fleet(daysLater = 300) {
   const leaves = shops.map(({ leaf }) => leaf);
   const gates = new Map<number, Gate>();
   const clusters = shops.map((shop, index) =>
-    standInCluster(`c${index}`, () => shop.api(gates.get(index))),
+    standInCluster(`c${index}`, () => shop.api(gates.get(index)), { env: ENVS[index] }),
   );
   const fleetWith = (config: Partial<SweepConfig> = {}) =>
     standInFleet({
@@ -30,9 +34,13 @@ async function fleet(daysLater = 300) {
       clusters: clusters.toReversed(),
       config: { certificates: [SPEC], rollout: { maxClusters: 3 }, ...config },
     });
-  const rollOut = async ({ config, plan, ...options }: Options = {}) => {
+  const rollOut = async ({ config, plan, status, ...options }: Options = {}) => {
     const results = await collect(
-      sweepAndRollOut(fleetWith(config), { kind: 'reconcile', plan }, options),
+      sweepAndRollOut(
+        fleetWith(config),
+        status ? { kind: 'status' } : { kind: 'reconcile', plan },
+        options,
+      ),
     );
     return results.sort((a, b) => a.cluster.localeCompare(b.cluster));
   };
@@ -125,4 +133,88 @@ describe('a rollout', () => {
     const bundles = plan.filter(({ kind }) => kind === 'TrustBundle');
     expect(bundles.map(({ actions }) => actions.length)).toEqual([1, 1, 1, 1, 1, 1]);
   });
+});
+
+const wavesOf = (...names: string[]) =>
+  names.map((name) => ({ name, selector: parseSelector(name) }));
+const WAVES = { config: { rollout: { waves: wavesOf('env=canary', 'env=staging'), soak: HOUR } } };
+
+describe('waves', () => {
+  it.each([false, true])('go in order, a soak apart (fan-out: %s)', async (startsOnly) => {
+    const { shops, rollOut, rotated } = await fleet();
+    for (const expected of [[5], [3, 4, 5], [0, 1, 2, 3, 4, 5]]) {
+      for (const _ of ['the soak begins', 'it has not ended']) {
+        await rollOut({ ...WAVES, startsOnly });
+        expect(rotated()).toEqual(expected);
+        shops[0]!.now += 0.51 * HOUR;
+      }
+    }
+  });
+
+  it.each([{ plan: true }, { status: true }])('say what waits, and until when: %j', async (how) => {
+    const { shops, rollOut, rotated } = await fleet();
+    const before = await rollOut({ ...WAVES, ...how });
+    expect(reasons(before).slice(4)).toEqual(['RolloutDeferred', 'RenewalDue']);
+    expect([before[4]!.message, rotated()]).toEqual([
+      expect.stringMatching(/env=canary, where c5 /),
+      [],
+    ]);
+    await rollOut(WAVES);
+    const [prod, , , staging] = await rollOut({ ...WAVES, ...how });
+    expect(staging!.heldUntil).toBe(Math.ceil(shops[0]!.now / SECOND) * SECOND + HOUR);
+    expect([prod!.heldUntil, prod!.message]).toEqual([
+      undefined,
+      expect.stringContaining('env=staging'),
+    ]);
+  });
+
+  it('stop behind one that is unreachable, but for repairs and what is urgent', async () => {
+    const { shops, gates, rollOut, rotated } = await fleet();
+    gates.set(5, () => Promise.reject(new KubeError('ConnectionFailed', 'down')));
+    shops[1]!.setBundles('');
+    expect(reasons(await rollOut(WAVES)).slice(0, 5)).toEqual(Array(5).fill('RolloutHalted'));
+    expect([rotated(), trusts(shops[1]!.bundle(), shops[1]!.leaf)]).toEqual([[], true]);
+    shops[0]!.now += 63.5 * DAY;
+    await rollOut(WAVES);
+    expect(rotated()).toEqual([0]);
+  });
+
+  it('are not skipped by a run for a later one alone', async () => {
+    const { shops, clusters, rollOut, rotated } = await fleet();
+    const staging = { ...WAVES, clusters: clusters.slice(3, 5) };
+    expect(reasons(await rollOut(staging))).toEqual(['RolloutDeferred', 'RolloutDeferred']);
+    await rollOut({ ...WAVES, clusters: clusters.slice(5) });
+    shops[0]!.now += 2 * HOUR;
+    await rollOut(staging);
+    expect(rotated()).toEqual([3, 4, 5]);
+  });
+
+  it('warn of a selector that matches nothing', async () => {
+    const { rollOut } = await fleet();
+    const [first] = await rollOut({ config: { rollout: { waves: wavesOf('env=canry') } } });
+    expect(first!.warnings).toEqual([expect.stringContaining('env=canry')]);
+  });
+});
+
+it('a freeze holds back no repair, and ends in the first window after it', async () => {
+  const { shops, rollOut, rotated } = await fleet();
+  const midnight = Math.ceil(shops[0]!.now / DAY) * DAY;
+  const windows = [{ cron: '0 9 * * *', timeZone: 'UTC', duration: HOUR }];
+  const config = { rollout: { windows, freezeUntil: midnight + 10 * HOUR } };
+  shops[1]!.setBundles('');
+  expect((await rollOut({ config }))[0]).toMatchObject({
+    reason: 'RolloutDeferred',
+    heldUntil: midnight + DAY + 9 * HOUR,
+  });
+  expect(trusts(shops[1]!.bundle(), shops[1]!.leaf)).toBe(true);
+  for (const [hours, count] of [
+    [9.5, 0],
+    [32.9, 0],
+    [34, 0],
+    [57, 6],
+  ] as const) {
+    shops[0]!.now = midnight + hours * HOUR;
+    await rollOut({ config });
+    expect(rotated(), `after ${hours} hours`).toHaveLength(count);
+  }
 });

@@ -6,8 +6,9 @@
   {{- if semverCompare "<1.29.0-0" .Capabilities.KubeVersion.Version -}}
     {{- fail (printf "shards: Kubernetes 1.29 or newer is needed, for a pod's index and backoffLimitPerIndex, and this is %s. With helm template, set --kube-version" .Capabilities.KubeVersion.Version) -}}
   {{- end -}}
-  {{- if $server.config.rollout -}}
-    {{- fail "shards cannot be combined with server.config.rollout: each shard would start maxClusters rotations, and a failure in one would not halt the others. Remove rollout, or set shards to 1" -}}
+  {{- $rollout := $server.config.rollout | default dict -}}
+  {{- if or $rollout.maxClusters $rollout.waves -}}
+    {{- fail "shards cannot be combined with server.config.rollout.maxClusters or waves: each shard would start rotations of its own, and a failure in one would not halt the others. Remove those keys, or set shards to 1" -}}
   {{- end -}}
   {{- /* Helm reads a bare off as false. */ -}}
   {{- if and $server.enabled (has (toString $server.config.schedule | lower) (list "off" "false")) -}}

@@ -172,7 +172,7 @@ const awaitingTurn: Check = (situation) => {
     need && {
       state: 'Due',
       reason: 'RolloutDeferred',
-      message: `${sentence(need.message)} Its rotation waits for its turn under rollout.maxClusters.`,
+      message: `${sentence(need.message)} Its rotation waits for its turn in the rollout.`,
     }
   );
 };

@@ -12,22 +12,29 @@ const LAST_DAYS = 2 * DAY;
 const LAST_SHARE = 0.1;
 const DELAYS_NEEDED = 3;
 
-export function isUrgent(situation: Situation): boolean {
-  const { leaf, record, spec, now } = situation;
+export function urgentAt({ leaf, record, spec }: Situation): number {
   const { certificate, path } = leaf;
-  if (!leaf.works || !certificate || !path || record.requested) return true;
+  if (!leaf.works || !certificate || !path || record.requested) return -Infinity;
   const lifetime = certificate.notAfter - issuedAt(certificate);
   const margin = Math.max(
     Math.min(LAST_DAYS, lifetime * LAST_SHARE),
     DELAYS_NEEDED * spec.propagationDelay,
   );
-  return expiryOf(path) - now < margin;
+  return expiryOf(path) - margin;
 }
 
-/** The need that this run leaves for later. A rotation that has been started is always finished. */
+export function isUrgent(situation: Situation): boolean {
+  return situation.now > urgentAt(situation);
+}
+
+/** The need that this run leaves for later. */
 export function deferred(situation: Situation): Need | undefined {
+  return situation.deferring ? deferrableNeed(situation) : undefined;
+}
+
+/** A rotation that has been started is always finished. */
+export function deferrableNeed(situation: Situation): Need | undefined {
   if (
-    !situation.deferring ||
     (situation.record.staged ?? situation.record.order) ||
     situation.spec.mode === 'monitor' ||
     isUrgent(situation) ||
