@@ -13,6 +13,7 @@ const TIERS = [
   ['job'],
   ['certificates'],
   ['bundles', 'approvals', 'credentials'],
+  ['verify'],
   ['issuers'],
   ['cert-manager'],
   ['config'],

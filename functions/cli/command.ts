@@ -4,6 +4,7 @@ import type { Shard } from '../../lib/clusters/shard.js';
 import type { Operation } from '../../lib/job/operation.js';
 import type { State } from '../../lib/job/result.js';
 import type { Output } from '../../lib/report/terminal.js';
+import { UsageError } from '../../lib/util/errors.js';
 import type { Clock } from '../../lib/util/time.js';
 
 /** What the process gives a command. */
@@ -55,6 +56,14 @@ Exit codes:
 export function examples(...pairs: readonly { does: string; run: string }[]): string {
   const lines = pairs.map(({ does, run }) => `  # ${does}\n  certrotor ${run}`);
   return `\nExamples:\n${lines.join('\n\n')}\n${EXIT_CODES}`;
+}
+
+/** Undefined for all. An unset shell variable must not stand for that. */
+export function nameOrAll(name: string | undefined, all = false): string | undefined {
+  if ((name === undefined) === all) return name;
+  throw new UsageError(
+    all ? 'give a name or --all, not both' : "give a certificate's name, or --all",
+  );
 }
 
 export const WAIT_HELP = 'stay through propagationDelay until the steps that wait on it are done';

@@ -10,12 +10,13 @@ import type { CommonFlags, Host } from './command.js';
 
 /**
  * For a one-off run: call it before the sweep, since an unusable sink is a `UsageError`, and give
- * what it returns the results. That publishes them and pushes their metrics, where configured.
+ * what it returns the results. That publishes them and, after a sweep, pushes their metrics.
  */
 export function passOn(
   config: Config,
   { env, stderr, clock }: Host,
   { selection, shard }: CommonFlags,
+  isSweep: boolean,
 ): (results: readonly Result[]) => Promise<void> {
   const startedAt = clock.now();
   const service = createService({ config, clock, log: createLog(stderr), env, selection, shard });
@@ -25,7 +26,7 @@ export function passOn(
   return async (results) => {
     const report = reportOf(results, { startedAt, endedAt: clock.now() });
     await Promise.all([
-      pushMetrics(service, sweepMetricsOf(report), { selection }),
+      isSweep && pushMetrics(service, sweepMetricsOf(report), { selection }),
       ...listeners.map(async (listener) => listener(report.results, { clusters: [] })),
     ]);
   };

@@ -15,6 +15,7 @@ import { addRotate } from './commands/rotate.js';
 import { addScan } from './commands/scan.js';
 import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
+import { addVerify } from './commands/verify.js';
 import { addWait } from './commands/wait.js';
 import { version } from './version.js';
 
@@ -25,6 +26,7 @@ const COMMANDS = [
   addStatus,
   addRotate,
   addRetire,
+  addVerify,
   addDiscover,
   addWait,
   addCleanup,

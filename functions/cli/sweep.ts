@@ -1,7 +1,7 @@
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import { matchingClusters } from '../../lib/clusters/selection.js';
 import type { Config } from '../../lib/config/config.js';
-import { modeOf, type Operation } from '../../lib/job/operation.js';
+import { certificateOf, modeOf, type Operation } from '../../lib/job/operation.js';
 import { isFailure } from '../../lib/job/result.js';
 import { formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
@@ -15,6 +15,7 @@ import { UsageError } from '../../lib/util/errors.js';
 import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
+import { asEvidence } from '../../lib/verify/certificates.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
 import { passOn } from './pass-on.js';
@@ -30,10 +31,13 @@ export async function sweepAndReport(
 ): Promise<ExitStatus> {
   const { env, stdout, stderr, clock, signal } = host;
   const config = await findConfig(env, flags.config);
-  if (operation.kind === 'reconcile') refuseShardedRollout(config, flags.shard);
+  const inWaves = operation.kind === 'request' && operation.inWaves;
+  if (inWaves && !config.rollout?.waves)
+    throw new UsageError('--waves needs rollout.waves in the configuration');
+  if (operation.kind === 'reconcile' || inWaves) refuseShardedRollout(config, flags.shard);
   const mode = modeOf(operation);
-  const chosen =
-    'certificate' in operation ? managedCertificate(config, operation.certificate) : undefined;
+  const written = certificateOf(operation);
+  const chosen = written === undefined ? undefined : managedCertificate(config, written);
   const subject = name === undefined ? undefined : subjectNamed(config, name);
   const named = chosen ?? subject;
   const fleet = await loadFleet(config, host, flags.selection, flags.shard);
@@ -50,14 +54,19 @@ export async function sweepAndReport(
     );
   }
 
-  const tell = mode === 'apply' && !chosen ? passOn(config, host, flags) : undefined;
+  const tell =
+    mode === 'apply' && operation.kind !== 'cleanup'
+      ? passOn(config, host, flags, operation.kind === 'reconcile')
+      : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
   const focused = subject ? { ...operation, focus: subject.focus } : operation;
-  const results = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(
-    () => line?.clear(),
+  const all = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(() =>
+    line?.clear(),
   );
+  const results =
+    operation.kind === 'verify' ? all.flatMap((each) => asEvidence(each, operation.absentCa)) : all;
   if (
     named &&
     !flags.shard &&
@@ -97,5 +106,6 @@ function describe({ total, done, waiting, resumeAt }: SweepProgress, now: number
   const count = `${done} of ${plural(total, 'cluster')} done`;
   if (resumeAt === undefined) return count;
   const left = roughly(Math.max(resumeAt - now, 0));
+  if (waiting === 0) return `${count}; the wave soaks for ${left}`;
   return `${count}; ${waiting} waiting ${left} for new trust to spread (propagationDelay)`;
 }

@@ -95,7 +95,11 @@ async function cover(run: FindingRun, settings: CertManager): Promise<Coverage> 
 
 /** To replace or retire a CA is to do so for all that it has signed. */
 function isWanted(run: FindingRun, entry: Entry, { catalogue }: Survey): boolean {
-  const concerned = run.intent ? [entry, ...ancestorsOf(entry, catalogue)] : [entry];
+  const { intent, focus } = run;
+  const isForAllLeaves =
+    focus?.kind === 'certificates' && intent?.kind === 'rotate' && intent.scope === 'leaf';
+  if (isForAllLeaves && entry.isCa) return false;
+  const concerned = intent ? [entry, ...ancestorsOf(entry, catalogue)] : [entry];
   return concerned.some(({ name }) => isWithin(run.scope, name) && run.isWanted(name));
 }
 

@@ -1,5 +1,6 @@
 import { itemsIn, type Job, type JobItem } from '../job/job.js';
 import type { Operation } from '../job/operation.js';
+import type { Result } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import { cleanUp } from './apply/cleanup.js';
 import { reconcileCertificates } from './apply/reconcile.js';
@@ -18,11 +19,16 @@ export function certificatesJob(
   return {
     about: { kind: 'Certificate', name: '*' },
     configured,
-    items: async (run) => (await resolve(run)).filter((each) => isInFocus(run, each)),
+    items: async (run) =>
+      (await resolve(run)).filter(
+        (each) =>
+          isInFocus(run, each) &&
+          !(each.mode === 'monitor' && run.sweep.operation.kind === 'request'),
+      ),
     async reconcile(given, items) {
       const run = await certificateRun(given, await resolve(given), syncBundles);
       if (run.sweep.operation.kind === 'cleanup') return cleanUp(run, items);
-      const results = await reconcileCertificates(run, items);
+      const results = (await reconcileCertificates(run, items)).map((each) => amongAll(run, each));
       // A run with no focus comes to the bundles anyway. Here they must not keep a retired CA.
       const changed =
         run.focus && run.mode === 'apply'
@@ -58,6 +64,14 @@ export function isInFocus({ focus, sweep, cluster }: Run, { name }: JobItem): bo
   if (focus?.kind === 'certificate') return focus.name === name;
   if (focus?.kind === 'admitted') return sweep.gate.mayStart(cluster.name, name);
   return !focus || focus.kind === 'certificates' || focus.kind === 'target';
+}
+
+/** A request for all is for those that certrotor manages. */
+export function amongAll({ intent, focus }: CertificateRun, result: Result): Result {
+  const isOthers = result.reason === 'ManagedElsewhere' || result.reason === 'OnlyMonitored';
+  return intent && focus?.kind === 'certificates' && isOthers
+    ? { ...result, state: 'Skipped' }
+    : result;
 }
 
 function needsProbe(operation: Operation): boolean {

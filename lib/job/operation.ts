@@ -10,14 +10,22 @@ export type Operation =
     }
   /** `live` also sees what the pods serve. */
   | { readonly kind: 'status'; readonly live?: boolean; readonly focus?: Focus }
-  | {
-      readonly kind: 'request';
-      readonly certificate: string;
-      readonly intent: Intent;
-      readonly wait?: boolean;
-    }
+  | RequestOperation
+  /** Looks for the CA with this fingerprint. */
+  | { readonly kind: 'verify'; readonly absentCa: string }
   /** Removes what certrotor made. */
   | { readonly kind: 'cleanup'; readonly certificate: string };
+
+export interface RequestOperation {
+  readonly kind: 'request';
+  /** Undefined: every one that certrotor manages. */
+  readonly certificate: string | undefined;
+  readonly intent: Intent;
+  readonly wait?: boolean;
+  readonly plan?: boolean;
+  /** In the order of `rollout.waves`. */
+  readonly inWaves?: boolean;
+}
 
 /** What a person asked for, on top of keeping the certificate valid. */
 export type Intent =
@@ -30,8 +38,8 @@ export type Mode = 'apply' | 'plan' | 'status';
 /** The part of a cluster's work that a command or an event is about. */
 export type Focus =
   | { readonly kind: 'certificate'; readonly name: string }
-  /** Every certificate, and nothing else. */
-  | { readonly kind: 'certificates' }
+  /** Every listed certificate, and nothing else but with `found` those that are found. */
+  | { readonly kind: 'certificates'; readonly found?: true }
   /** The certificates that the rollout gate lets through. */
   | { readonly kind: 'admitted' }
   /** Whichever certificates this object is a target of. */
@@ -56,12 +64,17 @@ export function namespaceOf(focus: Focus | undefined): string | undefined {
 }
 
 export function modeOf(operation: Operation): Mode {
-  if (operation.kind === 'status') return 'status';
-  return operation.kind === 'reconcile' && operation.plan ? 'plan' : 'apply';
+  if (operation.kind === 'status' || operation.kind === 'verify') return 'status';
+  return 'plan' in operation && operation.plan ? 'plan' : 'apply';
 }
 
 export function focusOf(operation: Operation): Focus | undefined {
-  return 'certificate' in operation
-    ? { kind: 'certificate', name: operation.certificate }
-    : operation.focus;
+  if (operation.kind === 'reconcile' || operation.kind === 'status') return operation.focus;
+  const name = certificateOf(operation);
+  return name === undefined ? { kind: 'certificates', found: true } : { kind: 'certificate', name };
+}
+
+/** The one that it is to write to, if it names one. */
+export function certificateOf(operation: Operation): string | undefined {
+  return 'certificate' in operation ? operation.certificate : undefined;
 }

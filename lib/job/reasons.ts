@@ -42,7 +42,7 @@ export const REASONS = {
   TrustOutOfSync: { of: ['Certificate'], state: 'Due', meaning: 'The certificate verifies, but the caBundles differ' },
   IssuerExpiring: { of: ['Certificate'], state: 'Due', meaning: "The leaf is due, and the issuer's CA ends when it does" },
   RolloutDeferred: { of: ['Certificate'], state: 'Due', meaning: 'The rotation waits for its turn, an earlier wave, a window or the end of a freeze' },
-  RolloutHalted: { of: ['Certificate'], state: 'Due', meaning: 'It is broken in another cluster after its rotation, or an earlier wave is broken or unreachable' },
+  RolloutHalted: { of: ['Certificate'], state: 'Due', meaning: 'It is broken in another cluster after its rotation, or an earlier wave is broken or unreachable. `Broken` under `rotate --waves`' },
   AwaitingPropagation: { of: ['Certificate'], state: 'Rotating', meaning: 'A new CA is staged, and `propagationDelay` has not passed' },
   AwaitingSignature: { of: ['Certificate'], state: 'Rotating', meaning: 'The signing request is pending. `Broken` if the present leaf fails' },
   RestartPending: { of: ['Certificate'], state: 'Rotating', meaning: 'A workload under `restart` has not been rolled for the new certificate' },
@@ -70,7 +70,7 @@ export const REASONS = {
   CallerWouldFail: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A write is held back, since it would break a caller that works' },
   UnlistedTarget: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A caller that the configuration leaves out fails, or would after the switch to a new CA' },
   TargetUnwritable: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A write to a target was refused' },
-  DiscoveryIncomplete: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'Not every caller could be seen' },
+  DiscoveryIncomplete: { of: ['Certificate', 'Cluster'], state: 'Broken', group: 'hold', meaning: 'Not every caller could be seen' },
   BundleNotSynced: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A trust bundle that has its CAs as a source cannot be given the new one' },
   Conflict: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'Another writer, or another configuration of certrotor, keeps changing an object back' },
 
@@ -112,7 +112,7 @@ export const REASONS = {
   BadAnnotation: { of: ['Certificate'], state: 'Broken', meaning: "A Service's `certrotor/secret` is not a name for a Secret, or that Secret is taken" },
   DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services or Certificates of one namespace ask for a certificate' },
   NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server or Certificate that is not found in this cluster' },
-  OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate` or `retire` named something found, which certrotor does not manage' },
+  OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate` or `retire` named something found, which certrotor does not manage. `Skipped` under `--all`' },
 
   // cert-manager's objects.
   NotServed: { of: ['Certificate'], state: 'Broken', meaning: 'It asks for something of cert-manager that certrotor does not do, or may not. `Skipped` for an issuer' },
@@ -181,6 +181,8 @@ export const REASONS = {
   CredentialExpired: { of: ['Credential'], state: 'Broken', meaning: 'It is too late to renew' },
   Ready: { of: ['Cluster'], state: 'Healthy', meaning: '`clusters`: the cluster answers, and no permission is missing' },
   MissingPermissions: { of: ['Cluster'], state: 'Broken', meaning: '`clusters`: the message lists them. `Due` if all are optional' },
+  CAAbsent: { of: ['Cluster'], state: 'Healthy', meaning: '`verify`: no caBundle or trust bundle has that CA' },
+  CAPresent: { of: ['Cluster', 'Certificate'], state: 'Broken', meaning: '`verify`: that CA is still trusted, or a leaf is or may be from it' },
 
   // A request failed.
   ConnectionFailed: { of: ANY, state: 'Unreachable', meaning: 'Refused, reset, or a name that does not resolve' },

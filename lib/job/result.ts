@@ -9,6 +9,34 @@ export interface Action {
   readonly object: string;
   readonly reason: ActionReason;
   readonly message: string;
+  /** Of the `rotate` that it is a step of. */
+  readonly requestId?: string;
+  /** The field manager whose change it reverses. */
+  readonly undoneWriter?: string;
+}
+
+export interface TrustedCa {
+  readonly fingerprint: string;
+  readonly subject: string;
+  readonly role: 'current' | 'next' | 'earlier' | 'other';
+  readonly notAfter: number;
+  /** When an earlier one is dropped. */
+  readonly trustedUntil?: number;
+}
+
+export interface Holdings {
+  readonly leaf:
+    | {
+        readonly issuer: string;
+        readonly serial: string;
+        readonly names: readonly string[];
+        /** The fingerprints of all that is served. */
+        readonly chain: readonly string[];
+        readonly hasKnownCa: boolean;
+      }
+    | undefined;
+  /** Those of its callers, its Secret and its record. */
+  readonly cas: readonly TrustedCa[];
 }
 
 /** The verdict on one thing in one cluster. Times are in milliseconds since the epoch. */
@@ -38,12 +66,21 @@ export interface Result {
   readonly ready?: boolean;
   /** The SHA-256 of that leaf, in hexadecimal. */
   readonly fingerprint?: string;
+  /** A reconcile leaves it out: for a large fleet it would be most of the memory. */
+  readonly holdings?: Holdings | undefined;
   /** When a step that is only waiting for time to pass can be taken. */
   readonly resumeAt?: number;
   readonly actions: readonly Action[];
 }
 
 export type Status = Pick<Result, 'state' | 'reason' | 'message'>;
+
+/** For where a write is told in one line of text. */
+export function messageWithTrail({ message, requestId, undoneWriter }: Action): string {
+  const notes = [requestId && `request ${requestId}`, undoneWriter && `undoing ${undoneWriter}`];
+  const trail = notes.filter(Boolean).join(', ');
+  return trail ? `${message} (${trail})` : message;
+}
 
 export function isFailure({ state }: Result): boolean {
   return state === 'Broken' || state === 'Unreachable';

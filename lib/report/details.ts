@@ -1,6 +1,7 @@
-import type { Action, Result } from '../job/result.js';
+import { type Action, messageWithTrail, type Result } from '../job/result.js';
 import { oneLine, plural } from '../util/words.js';
 import { explanation } from './columns.js';
+import { earlierCaLines } from './holdings.js';
 import { type ReportMode, verbOf } from './summary.js';
 
 /** What stands beneath a result's row: its message, its warnings and its writes. */
@@ -8,6 +9,7 @@ export function details(result: Result, mode: ReportMode): string[] {
   const warnings = (result.warnings ?? []).map((warning) => `Warning: ${oneLine(warning)}`);
   return [
     ...explanation(result),
+    ...earlierCaLines(result),
     ...warnings,
     ...(mode === 'status' ? [] : actionLines(result, mode)),
   ];
@@ -30,7 +32,8 @@ function actionLines({ kind, actions }: Result, mode: ReportMode): string[] {
     const [first] = alike;
     const line = (what: string, why: string): string =>
       oneLine(`- ${verbOf(first, mode)} ${what}: ${why}`);
-    if (alike.length <= MAX_ALIKE) return alike.map(({ object, message }) => line(object, message));
+    if (alike.length <= MAX_ALIKE)
+      return alike.map((action) => line(action.object, messageWithTrail(action)));
     const namespaces = [...new Set(alike.map(({ object }) => object.split('/')[1]))];
     const some = namespaces.slice(0, MAX_ALIKE).join(', ');
     const more = namespaces.length > MAX_ALIKE ? ', ...' : '';

@@ -1,5 +1,6 @@
-import type { Result } from '../job/result.js';
+import type { Action, Result } from '../job/result.js';
 import { timestamp } from '../util/time.js';
+import { holdingsJson } from './holdings.js';
 import { worstFirst } from './summary.js';
 
 /** Fields are picked one by one: whatever is printed here is a public interface. */
@@ -16,14 +17,21 @@ export function formatJson(results: readonly Result[]): string {
     notAfter: result.notAfter === undefined ? null : timestamp(result.notAfter),
     resumeAt: result.resumeAt === undefined ? undefined : timestamp(result.resumeAt),
     heldUntil: result.heldUntil === undefined ? undefined : timestamp(result.heldUntil),
-    actions: result.actions.map(({ verb, object, reason, message }) => ({
-      verb,
-      object,
-      reason,
-      message,
-    })),
+    ...holdingsJson(result),
+    actions: result.actions.map(actionJson),
   }));
   return resultsJson(published);
+}
+
+export function actionJson({
+  verb,
+  object,
+  reason,
+  message,
+  requestId,
+  undoneWriter,
+}: Action): object {
+  return { verb, object, reason, message, requestId, undoneWriter };
 }
 
 export function resultsJson(published: readonly object[]): string {

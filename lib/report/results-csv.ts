@@ -1,6 +1,7 @@
 import type { Result } from '../job/result.js';
 import { timestamp } from '../util/time.js';
 import { toCsv } from './csv.js';
+import { HOLDINGS_COLUMNS } from './holdings.js';
 import { worstFirst } from './summary.js';
 
 const time = (at: number | undefined): string => (at === undefined ? '' : timestamp(at));
@@ -16,6 +17,8 @@ const COLUMNS: Readonly<Record<string, (result: Result) => string>> = {
   resumeAt: ({ resumeAt }) => time(resumeAt),
   message: ({ message }) => message,
   warnings: ({ warnings = [] }) => warnings.join('\n'),
+  heldUntil: ({ heldUntil }) => time(heldUntil),
+  ...HOLDINGS_COLUMNS,
 };
 
 export function formatCsv(results: readonly Result[]): string {

@@ -157,8 +157,9 @@ function logResults(log: Logger, results: readonly Result[]): void {
   for (const result of results) {
     const { cluster, kind, name, state, reason, message } = result;
     for (const action of result.actions) {
+      const { object, requestId, undoneWriter } = action;
       log.info(
-        { cluster, kind, name, object: action.object, reason: action.reason },
+        { cluster, kind, name, object, reason: action.reason, requestId, undoneWriter },
         action.message,
       );
     }

@@ -7,6 +7,7 @@ import { foundJob } from '../certificates/found/job.js';
 import { certificatesJob } from '../certificates/job.js';
 import { credentialsJob } from '../credentials/job.js';
 import type { Interest, Job } from '../job/job.js';
+import { absenceJob } from '../verify/job.js';
 import type { JobConfig } from './job-config.js';
 
 /** In the order in which a cluster gets them. */
@@ -27,6 +28,7 @@ export function jobsFor(config: JobConfig): Job[] {
     approvalsJob(csrApprovals),
     bundlesJob(trustBundles, certificates),
     credentialsJob,
+    absenceJob(trustBundles),
   ];
 }
 

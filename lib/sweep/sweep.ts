@@ -66,7 +66,9 @@ export function sweep(
   batches.once('close', () => abandoned.abort());
   const signal = AbortSignal.any([abandoned.signal, ...(options.signal ? [options.signal] : [])]);
 
-  const isOpen = !fleet.config.rollout || operation.kind === 'status';
+  // What a CA has signed follows it, and was asked for along with it.
+  const isAskedFor = operation.kind === 'request' && operation.intent.kind === 'rotate';
+  const isOpen = !fleet.config.rollout || modeOf(operation) === 'status' || isAskedFor;
   const { gate = { mayStart: () => isOpen }, keepWarm } = options;
   const give = (batch: Batch): void => void batches.push(batch);
   const report = (result: Result): void =>

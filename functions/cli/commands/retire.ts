@@ -1,4 +1,4 @@
-import { type AddCommand, examples } from '../command.js';
+import { type AddCommand, examples, nameOrAll } from '../command.js';
 
 export const addRetire: AddCommand = (program, { sweep }) => {
   program
@@ -7,7 +7,8 @@ export const addRetire: AddCommand = (program, { sweep }) => {
     .description(
       "Drops a certificate's earlier CAs from every caBundle now, as after a key leak. A pod that still serves a leaf from one of them fails its requests.",
     )
-    .argument('<name>', 'a certificate in the configuration')
+    .argument('[name]', 'a certificate in the configuration')
+    .option('--all', 'every certificate that certrotor manages')
     .option('--force', 'go ahead without proof that every ready pod serves the new leaf')
     .addHelpText(
       'after',
@@ -16,7 +17,16 @@ export const addRetire: AddCommand = (program, { sweep }) => {
         { does: 'Then, once the pods serve the new leaf, drop the old one', run: 'retire kueue' },
       ),
     )
-    .action(async (name: string, { force = false }: { force?: boolean }) => {
-      await sweep({ kind: 'request', certificate: name, intent: { kind: 'retire', force } });
-    });
+    .action(
+      async (
+        name: string | undefined,
+        { all, force = false }: { all?: boolean; force?: boolean },
+      ) => {
+        await sweep({
+          kind: 'request',
+          certificate: nameOrAll(name, all),
+          intent: { kind: 'retire', force },
+        });
+      },
+    );
 };

@@ -1,9 +1,12 @@
 import { InvalidArgumentError } from 'commander';
 import { randomUUID } from 'node:crypto';
-import { type AddCommand, examples, WAIT_HELP } from '../command.js';
+import { type AddCommand, examples, nameOrAll, WAIT_HELP } from '../command.js';
 
 interface Flags {
+  readonly all?: boolean;
   readonly ca?: boolean;
+  readonly dryRun?: boolean;
+  readonly waves?: boolean;
   readonly wait?: boolean;
   readonly requestId?: string;
 }
@@ -20,9 +23,12 @@ export const addRotate: AddCommand = (program, { host, sweep }) => {
     .description(
       'Renews a certificate now. With --ca, stages a new CA; the leaf moves to it after propagationDelay, under --wait or in a later reconcile.',
     )
-    .argument('<name>', 'a certificate in the configuration')
+    .argument('[name]', 'a certificate in the configuration')
+    .option('--all', 'every certificate that certrotor manages')
     .option('--ca', 'replace its CA too')
     .option('--wait', WAIT_HELP)
+    .option('--waves', 'one wave of rollout.waves after another, staying through each and its soak')
+    .option('--dry-run', 'show what would be written')
     .option(
       '--request-id <id>',
       'the same ID twice rotates once (default: a random one)',
@@ -36,13 +42,21 @@ export const addRotate: AddCommand = (program, { host, sweep }) => {
           does: 'A new CA, from a job that may be retried',
           run: 'rotate kueue --ca --wait --request-id change-4821',
         },
+        { does: 'After a leak, every CA, canaries first', run: 'rotate --all --ca --waves' },
       ),
     )
-    .action(async (name: string, flags: Flags) => {
+    .action(async (name: string | undefined, flags: Flags) => {
       const requestId = flags.requestId ?? randomUUID();
       const intent = { kind: 'rotate', scope: flags.ca ? 'ca' : 'leaf', requestId } as const;
-      const outcome = await sweep({ kind: 'request', certificate: name, intent, wait: flags.wait });
-      if (outcome === 'failed' && flags.requestId === undefined) {
+      const outcome = await sweep({
+        kind: 'request',
+        certificate: nameOrAll(name, flags.all),
+        intent,
+        wait: flags.wait,
+        plan: flags.dryRun,
+        inWaves: flags.waves,
+      });
+      if (outcome === 'failed' && flags.requestId === undefined && !flags.dryRun) {
         host.stderr.write(
           `To try again without rotating any cluster twice, add --request-id ${requestId}\n`,
         );

@@ -1,5 +1,5 @@
 import { statusOf } from '../../job/failure.js';
-import type { Result } from '../../job/result.js';
+import { messageWithTrail, type Result } from '../../job/result.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { leaveEvents } from '../../kube/resources/events.js';
 import { objectName } from '../../kube/resources/targets.js';
@@ -105,7 +105,8 @@ function resultOf(
     : outcome;
   const { offset } = api.clockOffset();
   const cautions = [...(last?.warnings ?? []), ...warnings, ...skewWarning(offset)];
-  const { notBefore, notAfter, rotatedAt, deferrable, step, leaf } = (planned ? first : last) ?? {};
+  const { notBefore, notAfter, rotatedAt, deferrable, step, leaf, holdings } =
+    (planned ? first : last) ?? {};
   const about = { cluster: cluster.name, kind: 'Certificate', name: spec.name } as const;
   return {
     ...about,
@@ -122,6 +123,7 @@ function resultOf(
     deferrable: state === 'Due' ? deferrable : undefined,
     step,
     fingerprint: leaf?.fingerprint,
+    holdings,
     actions: progress.actions,
   };
 }
@@ -129,9 +131,9 @@ function resultOf(
 async function announce(run: CertificateRun, { spec, progress }: Work): Promise<void> {
   const happenings = progress.actions
     .filter(({ reason }) => reason !== 'RecordUpdated' && reason !== 'OwnershipReleased')
-    .map(({ reason, object, message }) => ({
-      reason,
-      message: `${object}: ${message}`,
+    .map((action) => ({
+      reason: action.reason,
+      message: `${action.object}: ${messageWithTrail(action)}`,
       at: timeIn(run).now,
     }));
   await leaveEvents(run.api, { apiVersion: 'v1', kind: 'Secret', ...spec.secret }, happenings);

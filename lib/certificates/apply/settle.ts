@@ -15,6 +15,7 @@ import { propagationFor } from './propagation.js';
 import { explainRefusal } from './refused-write.js';
 import { releaseClaims } from './release-claims.js';
 import { proberFor, withServed } from './served.js';
+import { withTrail } from './trail.js';
 
 /** A whole CA rotation takes about ten. */
 const MAX_ROUNDS = 40;
@@ -71,6 +72,7 @@ export async function settle(
   const { inventory } = firstLook;
   const cluster = run.cluster.name;
   const deferring = !run.sweep.gate.mayStart(cluster, spec.name);
+  const takesStock = run.sweep.operation.kind !== 'reconcile';
   const servedIn = proberFor(run, spec);
   const propagationOf = propagationFor(run, spec);
   const first = overtaken
@@ -94,7 +96,7 @@ export async function settle(
         ? undefined
         : (served?.message ?? 'it is not known what the pods serve');
     const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
-    const { step, verdict } = decide({ ...inputs, unprovenReason, ...timeIn(run) });
+    const { step, verdict } = decide({ ...inputs, unprovenReason, takesStock, ...timeIn(run) });
     // Reads in no order may show a fault that is only another run's work, half seen.
     if (unordered && (step ?? !['Healthy', 'Skipped'].includes(verdict.state))) continue;
 
@@ -109,6 +111,7 @@ export async function settle(
       if (released?.stale) continue;
       return verdict;
     }
+    const before = progress.actions.length;
     await execute({ run, spec, observation, progress }, step).catch((error: unknown) => {
       const failure = requestFailure(error);
       const deleted =
@@ -116,6 +119,8 @@ export async function settle(
       if (failure.code !== 'Stale' && !deleted)
         throw explainRefusal(failure, { cluster, spec, observation, verdict });
     });
+    const made = progress.actions.splice(before);
+    progress.actions.push(...made.map((action) => withTrail(action, step, snapshot)));
   }
   throw new ReconcileError(
     'NotSettled',

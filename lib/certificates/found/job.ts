@@ -6,7 +6,7 @@ import type { Permission } from '../../job/permission.js';
 import type { Result, Status } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
 import type { NamespacedName } from '../../kube/api.js';
-import { certificateRun, isInFocus } from '../job.js';
+import { amongAll, certificateRun, isInFocus } from '../job.js';
 import { type CertificateSpec, RECORD_SUFFIX } from '../plan/spec.js';
 import type { CertificateRun, SyncBundles } from '../run.js';
 import { ALL, isFoundName, scopeFor } from './names.js';
@@ -71,7 +71,7 @@ export function foundJob(configured: readonly Finder[], listed: Listed): Job<Fin
       }
       const rest = restOf(run, results, [...new Set(blindSpots)]);
       if (rest) results.push(resultOf(run, { name: run.scope, ...rest }));
-      return results.map((result) => ({ ...result, discovered: true }));
+      return results.map((result) => ({ ...amongAll(run, result), discovered: true }));
     },
     permissions: (finder) => finder.permissions(),
     hubPermissions: (finder) => finder.hubPermissions(),
@@ -81,6 +81,7 @@ export function foundJob(configured: readonly Finder[], listed: Listed): Job<Fin
 
 function scopeOf({ focus }: Run, { certificates }: Listed): string | undefined {
   if (!focus || focus.kind === 'admitted') return ALL;
+  if (focus.kind === 'certificates' && focus.found) return ALL;
   if (focus.kind === 'discovery') return scopeFor(focus);
   if (focus.kind !== 'certificate' || certificates.some(({ name }) => name === focus.name))
     return undefined;

@@ -21,6 +21,8 @@ export interface Inputs {
   readonly intent?: Intent | undefined;
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean | undefined;
+  /** The verdict is to have the certificate's holdings. */
+  readonly takesStock?: boolean | undefined;
   /** Asked for whenever the stored record has a staged CA. */
   readonly propagation?: BundlePropagation | undefined;
   /** Given whenever the spec names one. */

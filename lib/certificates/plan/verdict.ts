@@ -11,6 +11,7 @@ import { type Judgement, sentence } from './checks/judgement.js';
 import { misconfiguration } from './checks/misconfiguration.js';
 import { trustRemedy } from './checks/remedies.js';
 import { namesOf, works } from './facts/callers.js';
+import { holdingsOf } from './facts/holdings.js';
 import { needForCa } from './facts/needs.js';
 import { isFromIssuer } from './facts/order.js';
 import { renewingOwner } from './facts/ownership.js';
@@ -25,6 +26,7 @@ export interface Verdict extends Judgement {
   readonly notAfter?: number | undefined;
   /** When we last staged a CA or issued a leaf. */
   readonly rotatedAt?: number | undefined;
+  readonly holdings?: Result['holdings'];
   readonly deferrable?: Result['deferrable'];
   /** The step of a CA rotation that comes next. */
   readonly step?: 'Stage' | 'Switch' | 'Retire' | undefined;
@@ -159,6 +161,7 @@ export function judge(situation: Situation): Verdict {
     fulfilment: fulfilmentOf(situation),
     writable: isWritable(situation),
     warnings: warningsOf(situation, found),
+    holdings: situation.takesStock ? holdingsOf(situation) : undefined,
     deferrable: deferrableOf(situation, found),
     rotatedAt: made && issuedAt(made),
     notBefore: leaf.certificate && issuedAt(leaf.certificate),

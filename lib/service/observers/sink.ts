@@ -5,6 +5,7 @@ import { z } from 'zod';
 import type { ActionReason } from '../../job/reasons.js';
 import { isFailure, type Result } from '../../job/result.js';
 import type { Environment } from '../../kube/auth/credentials.js';
+import { actionJson } from '../../report/json.js';
 import { decisionIn } from '../../report/summary.js';
 import { messageOf, UsageError } from '../../util/errors.js';
 import { SECOND, timestamp } from '../../util/time.js';
@@ -78,12 +79,7 @@ function eventsOf(result: Result, now: number): Event[] {
           ...{ cluster, kind, name, state, reason, message },
           notAfter: notAfter === undefined ? null : timestamp(notAfter),
           omittedActions: actions.length > MAX_ACTIONS ? actions.length - MAX_ACTIONS : undefined,
-          actions: actions.slice(0, MAX_ACTIONS).map(({ verb, object, reason, message }) => ({
-            verb,
-            object,
-            reason,
-            message,
-          })),
+          actions: actions.slice(0, MAX_ACTIONS).map(actionJson),
         },
       }),
   );

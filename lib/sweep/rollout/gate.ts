@@ -53,7 +53,7 @@ export function createGate(rollout: Rollout, all: readonly Cluster[], clock: Clo
     seeOutcome,
     see(result) {
       seeOutcome(result);
-      if (result.kind === 'Certificate')
+      if (['Certificate', 'Cluster'].includes(result.kind))
         waves[places.get(result.cluster) ?? 0]?.results.push(result);
     },
     holdOn({ cluster, name }) {

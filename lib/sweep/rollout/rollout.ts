@@ -10,6 +10,7 @@ import type { Result } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
 import { type Batch, sweep, type SweepConfig, type SweepOptions } from '../sweep.js';
 import { createGate, type Gate } from './gate.js';
+import { requestInWaves } from './requests.js';
 import { emptyWaves, type Hold, waveOf } from './waves.js';
 
 export interface RolloutOptions extends Omit<SweepOptions, 'gate'> {
@@ -31,6 +32,10 @@ export async function* sweepAndRollOut(
   options: RolloutOptions = {},
 ): AsyncIterable<Batch> {
   const { rollout } = fleet.config;
+  if (rollout && operation.kind === 'request' && operation.inWaves) {
+    yield* requestInWaves(fleet, operation, rollout, options);
+    return;
+  }
   const goesFurther = operation.kind === 'reconcile' && !operation.focus;
   if (!rollout || !(goesFurther || operation.kind === 'status')) {
     yield* sweep(fleet, operation, options);

@@ -32,13 +32,9 @@ export function emptyWaves(rollout: Rollout, all: readonly Cluster[]): string[] 
 }
 
 /** What is found may be anyone's, and so stops only its own kind, or nobody could ever rotate. */
-export function stopsLaterWaves(result: Result, certificate: string | undefined): boolean {
-  const { kind, name, discovered } = result;
-  return (
-    kind === 'Certificate' &&
-    isFailure(result) &&
-    (!discovered || [ALL, certificate].includes(name))
-  );
+function stopsLaterWaves(result: Result, certificate: string): boolean {
+  const { name, discovered } = result;
+  return isFailure(result) && (!discovered || [ALL, certificate].includes(name));
 }
 
 /** What one wave's results say to a later cluster that would rotate this certificate. */

@@ -31,7 +31,7 @@ function mayReachOthers({ spec, snapshot, leaf: { certificate } }: Situation): b
   return spec.hasTwin === true || (spec.found === 'object' && snapshot.targets.some(isForeign));
 }
 
-function trustedUntil(situation: Situation, ca: EarlierAuthority): number {
+export function trustedUntil(situation: Situation, ca: EarlierAuthority): number {
   if (mayReachOthers(situation)) return ca.certificate.notAfter;
   const { record, spec } = situation;
   const overlap = record.signer ? (spec.ca.maxOverlap ?? Infinity) : Infinity;

@@ -1,0 +1,76 @@
+// `rotate --waves`: what a person asked for, one wave after another. It waits for no window.
+
+import { ALL } from '../../certificates/found/names.js';
+import type { Cluster } from '../../clusters/cluster.js';
+import type { Fleet } from '../../clusters/fleet.js';
+import type { Rollout } from '../../config/rollout.js';
+import { focusOf, type RequestOperation } from '../../job/operation.js';
+import { isFailure, merged, type Result } from '../../job/result.js';
+import { type Batch, collect, sweep, type SweepConfig, type SweepOptions } from '../sweep.js';
+import { waveOf } from './waves.js';
+
+/** Why the next wave may not start. */
+function objectionIn(results: readonly Result[]): string | undefined {
+  const found = results.find(isFailure) ?? results.find(({ state }) => state === 'Rotating');
+  return found && `${found.name} is ${found.state} in ${found.cluster} (${found.reason})`;
+}
+
+export async function* requestInWaves(
+  fleet: Fleet<SweepConfig>,
+  operation: RequestOperation,
+  rollout: Rollout,
+  options: SweepOptions,
+): AsyncIterable<Batch> {
+  const { clock, chosen } = fleet;
+  const { waves = [], soak = 0 } = rollout;
+  const groups = Array.from({ length: waves.length + 1 }, (_, index) =>
+    chosen.filter((cluster) => waveOf(rollout, cluster) === index),
+  ).filter((clusters) => clusters.length > 0);
+
+  /** The verdicts after the soak, on what was rotated. A request that is repeated has soaked already. */
+  async function afterSoak(clusters: Cluster[], results: readonly Result[]): Promise<Result[]> {
+    const rotated = results.filter(
+      ({ kind, state }) => kind === 'Certificate' && state !== 'Skipped',
+    );
+    const resumeAt = rotated.reduce((end, { notBefore = 0 }) => Math.max(end, notBefore + soak), 0);
+    options.onProgress?.({ total: clusters.length, done: clusters.length, waiting: 0, resumeAt });
+    await clock.sleep(Math.max(resumeAt - clock.now(), 0), options.signal).catch(() => undefined);
+    const look = { kind: 'status', focus: focusOf(operation) } as const;
+    const names = new Set([ALL, ...rotated.map(({ name }) => name)]);
+    const now = await collect(sweep(fleet, look, { ...options, clusters }));
+    return now.filter(({ name }) => names.has(name));
+  }
+
+  let objection: string | undefined;
+  for (const clusters of groups) {
+    if (objection) {
+      yield* clusters.map(({ name }) => notReached(name, operation, objection ?? ''));
+      continue;
+    }
+    const seen: Result[] = [];
+    for await (const batch of sweep(
+      fleet,
+      { ...operation, wait: true },
+      { ...options, clusters },
+    )) {
+      seen.push(...batch.results);
+      yield batch;
+    }
+    if (operation.plan ?? clusters === groups.at(-1)) continue;
+    const results = merged(seen);
+    objection = objectionIn(results) ?? objectionIn(await afterSoak(clusters, results));
+  }
+}
+
+function notReached(cluster: string, { certificate = ALL }: RequestOperation, why: string): Batch {
+  const message = `Nothing was changed, since in an earlier wave ${why}. Mend that, and repeat the command with the same --request-id.`;
+  const status = { state: 'Broken', reason: 'RolloutHalted', message } as const;
+  const result = {
+    cluster,
+    kind: 'Certificate',
+    name: certificate,
+    ...status,
+    actions: [],
+  } as const;
+  return { cluster, results: [result], complete: true };
+}
