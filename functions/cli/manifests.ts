@@ -13,6 +13,7 @@ import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
 import {
+  findersOf,
   everyItem,
   type JobConfig,
   jobConfigFor,
@@ -85,8 +86,7 @@ export async function printManifests(
   const extra = [
     ...toRenew,
     ...certificates.flatMap(askedFor),
-    ...(discovery ? askedFor(discovery.template).map(everywhere) : []),
-    ...(certManager && flags.live ? livePermissions(certManager.template).map(everywhere) : []),
+    ...findersOf(jobConfig).flatMap(({ template }) => askedFor(template).map(everywhere)),
   ];
   const permissions = permissionsFor({ ...jobConfig, watch }, extra);
   const signers = permissions.flatMap(({ verb, name }) => (verb === 'approve' ? (name ?? []) : []));

@@ -10,6 +10,7 @@ import { addDiscover } from './commands/discover.js';
 import { addManifests } from './commands/manifests.js';
 import { addPlan } from './commands/plan.js';
 import { addReconcile } from './commands/reconcile.js';
+import { addRelease } from './commands/release.js';
 import { addRetire } from './commands/retire.js';
 import { addRotate } from './commands/rotate.js';
 import { addScan } from './commands/scan.js';
@@ -30,6 +31,7 @@ const COMMANDS = [
   addDiscover,
   addWait,
   addCleanup,
+  addRelease,
   addClusters,
   addServe,
   addManifests,

@@ -80,7 +80,7 @@ export async function sweepAndReport(
   const now = clock.now();
   const { output, shard, verbose } = flags;
   const shown = results.filter(({ state }) => states?.includes(state) ?? true);
-  const keepSkipped = named !== undefined || states !== undefined;
+  const keepSkipped = operation.kind === 'request' || named !== undefined || states !== undefined;
   const paint = painterFor(stdout, env);
   if (output === 'json') stdout.write(formatJson(shown));
   else if (output === 'csv') stdout.write(formatCsv(shown));

@@ -130,7 +130,7 @@ async function conclude(
   ];
   const told = unproven(result, entry, survey);
   return withWrites({ ...told, message: [told.message, ...notes].join('\n') }, async () => {
-    if (run.mode === 'status') return [];
+    if (run.mode === 'status' || run.intent?.kind === 'release') return [];
     const api = result.actions.length > 0 ? run.api : survey.look.api;
     const secret = await api
       .get(SECRETS, spec.secret)

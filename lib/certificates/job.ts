@@ -31,7 +31,7 @@ export function certificatesJob(
       const results = (await reconcileCertificates(run, items)).map((each) => amongAll(run, each));
       // A run with no focus comes to the bundles anyway. Here they must not keep a retired CA.
       const changed =
-        run.focus && run.mode === 'apply'
+        run.focus && run.mode === 'apply' && run.intent?.kind !== 'release'
           ? results.filter(({ actions }) => actions.length > 0)
           : [];
       await Promise.all(changed.map(({ name }) => syncBundles(run, name)));

@@ -30,7 +30,8 @@ export interface RequestOperation {
 /** What a person asked for, on top of keeping the certificate valid. */
 export type Intent =
   | { readonly kind: 'rotate'; readonly scope: 'leaf' | 'ca'; readonly requestId: string }
-  | { readonly kind: 'retire'; readonly force: boolean };
+  | { readonly kind: 'retire'; readonly force: boolean }
+  | { readonly kind: 'release' };
 
 /** `apply` writes, `plan` lists the writes that `apply` would make, `status` only judges. */
 export type Mode = 'apply' | 'plan' | 'status';

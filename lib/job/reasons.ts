@@ -112,7 +112,7 @@ export const REASONS = {
   BadAnnotation: { of: ['Certificate'], state: 'Broken', meaning: "A Service's `certrotor/secret` is not a name for a Secret, or that Secret is taken" },
   DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services or Certificates of one namespace ask for a certificate' },
   NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server or Certificate that is not found in this cluster' },
-  OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate` or `retire` named something found, which certrotor does not manage. `Skipped` under `--all`' },
+  OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate`, `retire` or `release` named something found, which certrotor does not manage. `Skipped` under `--all`' },
 
   // cert-manager's objects.
   NotServed: { of: ['Certificate'], state: 'Broken', meaning: 'It asks for something of cert-manager that certrotor does not do, or may not. `Skipped` for an issuer' },
@@ -123,6 +123,8 @@ export const REASONS = {
   NotMounted: { of: ['Certificate'], state: 'Broken', meaning: '`wait --cert-dir`: the Secret is ready, but the files are not its certificate' },
   CleanedUp: { of: ['Certificate'], state: 'Healthy', meaning: '`cleanup` is done, or nothing was left. The message names each Secret that stays' },
   StillInService: { of: ['Certificate'], state: 'Broken', meaning: '`cleanup`: a target remains and so does the Service, or a listed target has a URL' },
+  Released: { of: ['Certificate'], state: 'Skipped', meaning: '`release` is done. The message says when it expires' },
+  ReleaseRefused: { of: ['Certificate'], state: 'Broken', meaning: '`release`: it is rotating, failing or paused, or a write was refused' },
 
   // Trust bundles.
   Synced: { of: ['TrustBundle'], state: 'Healthy', meaning: 'Every matching namespace holds the bundle' },
@@ -218,7 +220,7 @@ export const REASONS = {
   RecordUpdated: { of: ['Action'], meaning: "Changes only certrotor's own record" },
   BundleWritten: { of: ['Action'], meaning: 'Puts a trust bundle in a namespace, or updates it' },
   BundleRemoved: { of: ['Action'], meaning: 'Takes a trust bundle out of a namespace that no longer matches' },
-  Removed: { of: ['Action'], meaning: 'Deletes something that certrotor made, in `cleanup`' },
+  Removed: { of: ['Action'], meaning: 'Deletes something that certrotor made, in `cleanup` or `release`' },
 } as const satisfies Record<string, ReasonEntry>;
 
 type Table = typeof REASONS;

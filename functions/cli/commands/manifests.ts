@@ -50,7 +50,7 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     )
     .option('--watch', 'add what `serve --watch` needs')
     .option('--live', 'add what `status --live` and `retire` need')
-    .option('--cleanup', 'add what `cleanup` needs')
+    .option('--cleanup', 'add what `cleanup` and `release` need')
     .option('--sink <url>', "add ApiServerSources that send the cluster's changes to this address")
     .option('--no-secret-events', 'with --sink: give Knative no access to Secrets')
     .addHelpText(

@@ -13,6 +13,7 @@ import { execute } from './execute.js';
 import type { Progress } from './progress.js';
 import { propagationFor } from './propagation.js';
 import { explainRefusal } from './refused-write.js';
+import { release } from './release.js';
 import { releaseClaims } from './release-claims.js';
 import { proberFor, withServed } from './served.js';
 import { withTrail } from './trail.js';
@@ -68,16 +69,20 @@ export async function settle(
   { spec, progress, verdicts, warnings }: Work,
   overtaken: boolean,
 ): Promise<Outcome | undefined> {
-  const { api, intent } = run;
+  const { api } = run;
+  // The planner only judges what is to be released.
+  const isReleasing = run.intent?.kind === 'release' && spec.mode === 'manage';
+  const intent = isReleasing ? undefined : run.intent;
   const { inventory } = firstLook;
   const cluster = run.cluster.name;
   const deferring = !run.sweep.gate.mayStart(cluster, spec.name);
   const takesStock = run.sweep.operation.kind !== 'reconcile';
   const servedIn = proberFor(run, spec);
   const propagationOf = propagationFor(run, spec);
-  const first = overtaken
-    ? undefined
-    : await observe({ ...run, api: firstLook.api }, inventory, spec);
+  const first =
+    overtaken || isReleasing
+      ? undefined
+      : await observe({ ...run, api: firstLook.api }, inventory, spec);
   let server = first?.server;
   const issuer = await spec.issuer?.state(run);
 
@@ -103,6 +108,11 @@ export async function settle(
     verdicts.push(verdict);
     for (const warning of observation.warnings) warnings.add(warning);
     if (run.mode === 'status') return withServed(verdict, served);
+    if (isReleasing) {
+      const outcome = await release(api, spec, observation, verdict, progress);
+      if (outcome) return outcome;
+      continue;
+    }
     if (!step) {
       const released = verdict.writable
         ? await releaseClaims(api, spec, observation, progress)

@@ -13,12 +13,12 @@ const stored = z.object({
 });
 
 /** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */
-function keyOf({ secret }: CertificateSpec): string {
+export function markKeyOf({ secret }: CertificateSpec): string {
   return `trust.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
 }
 
 export function encodeMark(spec: CertificateSpec, mark: Mark, at: number): Annotation {
-  return { key: keyOf(spec), value: JSON.stringify({ at: new Date(at), ...mark }) };
+  return { key: markKeyOf(spec), value: JSON.stringify({ at: new Date(at), ...mark }) };
 }
 
 /** One that cannot be read says nothing. */
@@ -26,6 +26,6 @@ export function decodeMark(
   spec: CertificateSpec,
   annotations: Readonly<Record<string, string>> | undefined,
 ): (Mark & { readonly at: string }) | undefined {
-  const text = annotations?.[keyOf(spec)];
+  const text = annotations?.[markKeyOf(spec)];
   return text === undefined ? undefined : stored.safeParse(parseJson(text)).data;
 }
