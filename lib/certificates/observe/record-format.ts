@@ -82,6 +82,7 @@ const record = z.object({
     .optional(),
   delivered: z.object({ fingerprint: z.string(), at: time }).optional(),
   adopted: list(z.string()).optional(),
+  configuredNames: list(z.string()).optional(),
   restore: z.string().optional(),
   ahead: z.boolean().optional(),
   settings: list(z.object({ digest: z.string(), at: time })).optional(),

@@ -91,6 +91,8 @@ export interface RotationRecord {
   readonly replacedCa?: ReplacedPair | undefined;
   /** Digests of the Services and targets whose CAs have been inherited. */
   readonly adopted?: readonly string[] | undefined;
+  /** The `dnsNames` and `ipAddresses` of the configuration, and earlier ones that the leaf still has. */
+  readonly configuredNames?: readonly string[] | undefined;
   /** The last restore that was noticed. */
   readonly restore?: string | undefined;
   /** The Secret was made before anything called it, and nothing has since. */

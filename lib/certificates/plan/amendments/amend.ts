@@ -5,6 +5,7 @@ import type { Amendment, Situation } from '../situation.js';
 import { abandonOrder } from '../steps/order.js';
 import { closeRestart } from '../steps/restart.js';
 import { adoptNewcomers, disinheritTrustStore, inherit, readoptAfterRestore } from './adoption.js';
+import { noteConfiguredNames } from './configured-names.js';
 import { noteSettings } from './disagreement.js';
 import { noteAhead } from './installation.js';
 import { forgetReplaced } from './replaced-keys.js';
@@ -24,6 +25,7 @@ function noteWrites({ record, journal, now }: Situation): Amendment {
 const AMENDMENTS: readonly ((situation: Situation) => Amendment | undefined)[] = [
   noteWrites,
   noteSettings,
+  noteConfiguredNames,
   noteAhead,
   forgetRetired,
   forgetReplaced,

@@ -3,7 +3,7 @@
 import { type Certificate, CLIENT_AUTH, KEY_USAGE, SERVER_AUTH } from '../../../pki/certificate.js';
 import { mayVouchFor } from '../../../pki/chain.js';
 import { type KeyType, keyTypeIn } from '../../../pki/key.js';
-import { canonicalIp, type Names, NO_NAMES } from '../../../pki/names.js';
+import { canonicalIp, covers, type Names, NO_NAMES } from '../../../pki/names.js';
 import { BACKDATE, isOurs, type SubjectName, type Template } from '../../../pki/spec.js';
 import { SECOND } from '../../../util/time.js';
 import { type Situation, surelyPast } from '../situation.js';
@@ -53,16 +53,31 @@ export function configuredUsages({ usages = [] }: CertificateSpec): string[] {
   return usages.includes('client auth') ? [SERVER_AUTH, CLIENT_AUTH] : [SERVER_AUTH];
 }
 
+/** A name that only the configuration had put there, once it is certain that nothing dials it. */
+function mayDrop(
+  { record, callers, snapshot }: Situation,
+  type: 'dns' | 'ip',
+  name: string,
+): boolean {
+  return (
+    record.configuredNames?.includes(name) === true &&
+    snapshot.blindSpots.length === 0 &&
+    !callers.some(({ host }) => covers({ ...NO_NAMES, [type]: [name] }, host))
+  );
+}
+
 export function leafNames(situation: Situation): Names {
   const { spec } = situation;
   if (spec.request) return spec.request.names;
   // A cluster chooses what is found, and must not get `example.com` signed for its Service `com/example`.
   if (spec.ca.nameConstraints || (spec.found && spec.issuer)) return confinedNames(spec);
   const kept = model(situation)?.names ?? NO_NAMES;
+  const staying = (type: 'dns' | 'ip'): string[] =>
+    kept[type].filter((name) => !mayDrop(situation, type, name));
   const names = {
     ...kept,
-    dns: distinct([...usualDnsNames(spec), ...kept.dns]),
-    ip: distinct([...spec.ipAddresses.map(canonicalIp), ...kept.ip]),
+    dns: distinct([...usualDnsNames(spec), ...staying('dns')]),
+    ip: distinct([...spec.ipAddresses.map(canonicalIp), ...staying('ip')]),
   };
   // An organisation's CA is often confined to its own domains, which the short forms are not in.
   const { ca } = situation.issuer ?? {};

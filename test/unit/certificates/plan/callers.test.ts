@@ -1,4 +1,5 @@
 // Who counts as a caller, and what a wrong configuration may and may not do to them.
+import { X509Certificate } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import type { CertificateSpec } from '../../../../lib/certificates/plan/spec.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
@@ -191,5 +192,31 @@ describe('after an uninstall', () => {
     shop.delete('secrets', 'shop/tls');
     shop.now += DAY;
     expect([(await shop.run()).reason, shop.leaf !== '']).toEqual([reason, awaitInstall === false]);
+  });
+});
+
+describe('a name that is removed from the configuration', () => {
+  it('leaves the next leaf, unless it is dialled or came with the Secret', async () => {
+    const pair = await foreignPair({ names: [HOST, 'inherited.example'] });
+    const caBundle = encode(pair.ca.cert);
+    const shop = calledBy(
+      { ...LISTED, dnsNames: ['idle.example', 'dialled.example'], ipAddresses: ['192.0.2.7'] },
+      { ...SERVICE, caBundle },
+      { url: 'https://dialled.example/a', caBundle },
+    );
+    shop.setPair(pair);
+    await shop.runAndWait();
+    const names = () => new X509Certificate(shop.leaf).subjectAltName;
+    const [before, leaf] = [names(), shop.leaf];
+    expect(before).toMatch(/idle\.example.*192\.0\.2\.7/);
+
+    shop.set({ dnsNames: [], ipAddresses: [] });
+    expect([(await shop.run()).state, shop.leaf]).toEqual(['Healthy', leaf]);
+    shop.now += 300 * DAY;
+    expect((await shop.runAndWait()).state).toBe('Healthy');
+    expect(before?.split(', ').filter((name) => !names()?.includes(name))).toEqual([
+      'DNS:idle.example',
+      'IP Address:192.0.2.7',
+    ]);
   });
 });
