@@ -52,7 +52,7 @@ export async function serve(
   const monitor = createMonitor(service, cache);
   const cancel = new AbortController();
 
-  publishResults(service, env);
+  publishResults(service, env, cache);
   const scheduler = createScheduler(service, {
     signal: cancel.signal,
     onSwept(report) {

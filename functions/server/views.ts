@@ -59,5 +59,5 @@ function refuse(
   events: EventFunction,
   { url = '/', headers }: IncomingMessage,
 ): Promise<HttpReply | undefined> {
-  return events.authorize({ url, headers }, { fleetWide: true });
+  return events.authorize({ url, headers }, { toRead: true });
 }

@@ -4,6 +4,7 @@ evaluation_interval: 1m
 tests:
   - name: a fault alerts after ten minutes, even if its reason changes, and a repaired one does not
     interval: 1m
+    external_labels: { certrotorDocs: 'https://docs.example' }
     input_series:
       - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Broken", reason="Expired"}'
         values: '1x4 stale'
@@ -21,10 +22,14 @@ tests:
           - exp_labels: { cluster: eu, kind: Certificate, name: shop, severity: critical }
             exp_annotations:
               summary: Certificate shop in eu is broken. /status has the remedy.
+              reason: 'Conflict'
+              runbook_url: 'https://docs.example/reasons.md#:~:text=Conflict'
 
   - name: only the last tenth of a lifetime alerts, and only within a week of its end
     interval: 1m
     input_series:
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Healthy", reason="Valid"}'
+        values: '1x20'
       - series: 'certrotor_expiry_timestamp_seconds{cluster="eu", kind="Certificate", name="shop"}'
         values: '432000x20'
       - series: 'certrotor_issued_timestamp_seconds{cluster="eu", kind="Certificate", name="shop"}'
@@ -45,6 +50,8 @@ tests:
           - exp_labels: { cluster: eu, kind: Certificate, name: shop, severity: critical }
             exp_annotations:
               summary: Certificate shop in eu is about to expire, or has.
+              reason: 'Valid'
+              runbook_url: 'docs/reasons.md#:~:text=Valid'
 
   - name: an unreachable cluster alerts once, whatever it holds
     interval: 1m
@@ -61,6 +68,8 @@ tests:
           - exp_labels: { cluster: eu, severity: warning }
             exp_annotations:
               summary: eu cannot be asked, so nothing there is repaired or renewed.
+              reason: 'Timeout'
+              runbook_url: 'docs/reasons.md#:~:text=Timeout'
 
   - name: a renewal that does not end alerts, unless it waits for its turn
     interval: 1m
@@ -77,6 +86,8 @@ tests:
           - exp_labels: { cluster: eu, kind: Certificate, name: shop, severity: warning }
             exp_annotations:
               summary: Certificate shop in eu has been due or rotating for 6 hours.
+              reason: 'AwaitingPropagation'
+              runbook_url: 'docs/reasons.md#:~:text=AwaitingPropagation'
 
   - name: sweeps that stop succeeding alert
     interval: 1m
@@ -91,6 +102,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: No sweep has succeeded for over an hour.
+              runbook_url: docs/monitoring.md#alerts
 
   - name: healthy shards hide neither one that fails nor one that is gone
     interval: 1m
@@ -110,6 +122,7 @@ tests:
           - exp_labels: { severity: warning, shard: '1' }
             exp_annotations:
               summary: No sweep has succeeded for over an hour.
+              runbook_url: docs/monitoring.md#alerts
       - { alertname: CertrotorShardMissing, eval_time: 100m, exp_alerts: [] }
       - alertname: CertrotorShardMissing
         eval_time: 110m
@@ -117,6 +130,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: A shard is down, so its clusters are neither renewed nor reported.
+              runbook_url: docs/monitoring.md#alerts
 
   - name: a lasting backlog alerts, and a burst does not
     interval: 1m
@@ -133,6 +147,7 @@ tests:
           - exp_labels: { queue: reconcile, severity: warning }
             exp_annotations:
               summary: The reconcile queue is not keeping up.
+              runbook_url: docs/monitoring.md#alerts
 
   - name: results that vanish alert
     interval: 1m
@@ -147,6 +162,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: certrotor reports no results. It is down, or is scraped without a fleet-wide credential.
+              runbook_url: docs/monitoring.md#alerts
 
   - name: a bundle alerts after half an hour out of sync, even if its reason changes
     interval: 1m
@@ -165,6 +181,8 @@ tests:
           - exp_labels: { cluster: eu, name: corp, severity: warning }
             exp_annotations:
               summary: The trust bundle corp in eu is not as configured. /status has the cause.
+              reason: 'Timeout'
+              runbook_url: 'docs/reasons.md#:~:text=Timeout'
 
   - name: a bundle's unreachable source does not make its destination unreachable
     interval: 1m
@@ -177,6 +195,8 @@ tests:
   - name: a credential alerts in its last tenth, or in its last week if its age is unknown
     interval: 1m
     input_series:
+      - series: 'certrotor_state{cluster="old", kind="Credential", name="credential", state="Due", reason="CredentialExpiring"}'
+        values: '1x20'
       - {
           series: 'certrotor_credential_expiry_timestamp_seconds{cluster="old"}',
           values: 432000x20,
@@ -209,9 +229,13 @@ tests:
           - exp_labels: { cluster: old, severity: critical }
             exp_annotations:
               summary: The credential for old is about to expire, or has. Nothing there can be repaired without it.
+              reason: 'CredentialExpiring'
+              runbook_url: 'docs/reasons.md#:~:text=CredentialExpiring'
           - exp_labels: { cluster: ageless, severity: critical }
             exp_annotations:
               summary: The credential for ageless is about to expire, or has. Nothing there can be repaired without it.
+              reason: ''
+              runbook_url: 'docs/reasons.md#:~:text='
 
   - name: requests that are left for another approver are no stuck renewal
     interval: 1m

@@ -1,14 +1,16 @@
-# For `certrotor serve`, scraped with a fleet-wide credential. docs/monitoring.md explains each.
+# For `certrotor serve`, scraped with its read token. docs/monitoring.md explains each.
 groups:
   - name: certrotor
     rules:
       - alert: CertrotorBroken
-        # The reason is left out, so that a change of reason does not restart the wait.
+        # The reason is an annotation and no label, so that a change of reason does not restart the wait.
         expr: max by (cluster, kind, name) (certrotor_state{state="Broken"})
         for: 10m
         labels: { severity: critical }
         annotations:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is broken. /status has the remedy.'
+          reason: &reason '{{ with printf "certrotor_state{cluster=%q,kind=%q,name=%q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: &runbook '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,kind=%q,name=%q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
 
       - alert: CertrotorExpiringSoon
         # Both tests, so that neither a certificate of a day nor one of ten years alerts too early.
@@ -23,6 +25,8 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is about to expire, or has.'
+          reason: *reason
+          runbook_url: *runbook
 
       - alert: CertrotorCredentialExpiring
         # As above, but a credential need not say when it was issued.
@@ -37,6 +41,8 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'The credential for {{ $labels.cluster }} is about to expire, or has. Nothing there can be repaired without it.'
+          reason: '{{ with printf "certrotor_state{cluster=%q,kind=`Credential`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,kind=`Credential`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
 
       - alert: CertrotorUnreachable
         # A bundle's unreachable source is no fault of the cluster that the bundle goes to.
@@ -45,6 +51,8 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.cluster }} cannot be asked, so nothing there is repaired or renewed.'
+          reason: '{{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
 
       - alert: CertrotorRenewalStuck
         expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!~"TrustBundle|CertificateSigningRequest", reason!="RolloutDeferred"})
@@ -52,6 +60,8 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} has been due or rotating for 6 hours.'
+          reason: *reason
+          runbook_url: *runbook
 
       - alert: CertrotorBundleNotSynced
         expr: min by (cluster, name) (certrotor_bundle_synced) == 0
@@ -59,6 +69,8 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The trust bundle {{ $labels.name }} in {{ $labels.cluster }} is not as configured. /status has the cause.'
+          reason: '{{ with printf "certrotor_bundle_synced{cluster=%q,name=%q}" $labels.cluster $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_bundle_synced{cluster=%q,name=%q}" $labels.cluster $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
 
       - alert: CertrotorSweepsFailing
         expr: time() - max by (shard) (certrotor_sweep_success_timestamp_seconds) > 3600
@@ -66,6 +78,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: No sweep has succeeded for over an hour.
+          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts'
 
       - alert: CertrotorQueueBacklog
         expr: max by (queue) (certrotor_queue_depth) > 100
@@ -73,6 +86,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The {{ $labels.queue }} queue is not keeping up.'
+          runbook_url: *alerts
 
       - alert: CertrotorShardMissing
         # The other shards' results keep CertrotorSilent quiet.
@@ -81,6 +95,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: A shard is down, so its clusters are neither renewed nor reported.
+          runbook_url: *alerts
 
       - alert: CertrotorSilent
         # Approval rules give results only while requests are pending.
@@ -89,3 +104,4 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: certrotor reports no results. It is down, or is scraped without a fleet-wide credential.
+          runbook_url: *alerts

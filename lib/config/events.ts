@@ -17,6 +17,7 @@ export interface OidcSender {
 
 export interface EventAuth {
   readonly token?: SecretRef;
+  readonly readToken?: SecretRef;
   readonly clusterTokenKey?: SecretRef;
   readonly oidc: readonly OidcSender[];
   readonly insecureAllowAnonymous: boolean;
@@ -86,6 +87,7 @@ const oidcSender = z
 const auth = z
   .strictObject({
     token: secret.describe('A bearer token that speaks for the whole fleet.'),
+    readToken: secret.describe('A bearer token for /status and /metrics, and nothing else.'),
     clusterTokenKey: secret.describe("The key from which each cluster's token is derived."),
     oidc: z.array(oidcSender).nullish().describe('The OIDC identities that may send events.'),
     insecureAllowAnonymous: z
@@ -94,8 +96,8 @@ const auth = z
       .describe('Take events from anyone who can reach the function. Default: false.'),
   })
   .refine(
-    ({ token, clusterTokenKey, oidc, insecureAllowAnonymous }) =>
-      !insecureAllowAnonymous || !(token ?? clusterTokenKey ?? oidc?.length),
+    ({ token, readToken, clusterTokenKey, oidc, insecureAllowAnonymous }) =>
+      !insecureAllowAnonymous || !(token ?? readToken ?? clusterTokenKey ?? oidc?.length),
     'insecureAllowAnonymous would make the other keys here pointless; remove it or them',
   );
 
@@ -127,6 +129,7 @@ export function resolveEvents(
       fanOut,
       auth: {
         token: ref(auth?.token),
+        readToken: ref(auth?.readToken),
         clusterTokenKey: ref(auth?.clusterTokenKey),
         oidc: (auth?.oidc ?? []).map((sender) => ({
           issuer: sender.issuer,

@@ -71,7 +71,9 @@ export function createService(options: ServiceOptions): Service {
     const select = started ? matchingClusters : selectClusters;
     const clusters = loadClusters(config, env, fleet.all).then((all) => {
       const selected = select(all, selection);
-      fleet = { ...fleet, all, chosen: inShard(selected, shard) };
+      const chosen = inShard(selected, shard);
+      if (started) logMembership(log, fleet.chosen, chosen);
+      fleet = { ...fleet, all, chosen };
       started = true;
       return selected;
     });
@@ -150,6 +152,18 @@ function newsIn(result: Result, said: Set<string>): Result[] {
   }
   if (isFailure(result) && !isNew(reason) && actions.length === 0) return [];
   return [warnings ? { ...result, warnings: warnings.filter(isNew) } : result];
+}
+
+/** A cluster that leaves is no longer renewed, and no alert would say so. */
+function logMembership(log: Logger, before: readonly Cluster[], now: readonly Cluster[]): void {
+  function notIn(others: readonly Cluster[], clusters: readonly Cluster[]): Cluster[] {
+    const names = new Set(others.map(({ name }) => name));
+    return clusters.filter(({ name, unreadable }) => !unreadable && !names.has(name));
+  }
+  for (const { name, source } of notIn(before, now))
+    log.info({ cluster: name, source }, 'a cluster has joined the fleet');
+  for (const { name, source } of notIn(now, before))
+    log.warn({ cluster: name, source }, 'a cluster has left the fleet');
 }
 
 /** One line for each write, warning and failure. A healthy fleet logs nothing here. */

@@ -40,6 +40,13 @@ server:
     enabled: false
     interval: 1m
     labels: {}
+    # A Secret whose key `token` lets Prometheus read. Default: a random one, kept across upgrades.
+    tokenSecret: ''
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Where the folder of the manual can be read. Each alert links to its remedy there.
+    docsUrl: ''
 
 # `certrotor reconcile` on a schedule. It takes config, kubeconfigSecrets, env and
 # serviceAccountAnnotations from `server`, which need not be enabled.

@@ -15,14 +15,20 @@ export type Scope = readonly string[] | 'all';
 export interface Auth {
   /** Whether someone has decided who may send, even if the answer is anyone. */
   readonly configured: boolean;
-  /** Rejects with a 401 `HttpError`, or with another error if a secret or key could not be read. */
-  identify(request: RequestHead): Promise<Scope>;
+  /** Rejects with an `HttpError`, or with another error if a secret or key could not be read. */
+  identify(request: RequestHead, purpose?: 'read'): Promise<Scope>;
 }
 
 /** Rejects with a `UsageError` if a secret cannot be read, rather than start and refuse everyone. */
 export async function createAuth({ config, clock }: Service, env: Environment): Promise<Auth> {
-  const { token, clusterTokenKey, oidc = [], insecureAllowAnonymous } = config.events?.auth ?? {};
-  if (!token && !clusterTokenKey && oidc.length === 0)
+  const {
+    token,
+    readToken,
+    clusterTokenKey,
+    oidc = [],
+    insecureAllowAnonymous,
+  } = config.events?.auth ?? {};
+  if (!token && !readToken && !clusterTokenKey && oidc.length === 0)
     return { configured: insecureAllowAnonymous ?? false, identify: () => Promise.resolve('all') };
 
   async function secrets(ref?: SecretRef): Promise<() => Promise<readonly string[]>> {
@@ -32,10 +38,11 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
     return () => read(SECRETS_FRESH_FOR);
   }
   const tokens = await about('token', secrets(token));
+  const readTokens = await about('readToken', secrets(readToken));
   const keys = await about('clusterTokenKey', secrets(clusterTokenKey));
   const sendersOf = await about('oidc', createOidc(oidc, env, clock));
 
-  async function identify(request: RequestHead): Promise<Scope> {
+  async function identify(request: RequestHead, purpose?: 'read'): Promise<Scope> {
     const query = new URLSearchParams(/\?([^#]*)/.exec(request.url)?.[1]);
     const bearer = /^bearer +(\S+) *$/i.exec(headersOf(request).get('authorization') ?? '')?.[1];
     const offered = [query.get('token'), bearer].flatMap((each) => each || []);
@@ -46,7 +53,11 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
       );
     const isOffered = (secret: string): boolean => offered.some((each) => sameSecret(each, secret));
 
-    // The narrowest first: a proxy that adds its own header must not widen a cluster's address.
+    // The narrowest first: a proxy that adds its own header must not widen an address.
+    if ((await readTokens()).some(isOffered)) {
+      if (purpose === 'read') return 'all';
+      throw new HttpError(403, 'this credential only reads');
+    }
     const cluster = query.get('cluster') ?? undefined;
     if ((await keys()).some((key) => isOffered(clusterToken(cluster, key))))
       return cluster === undefined ? 'all' : [cluster];

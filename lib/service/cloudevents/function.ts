@@ -38,12 +38,9 @@ export interface EventFunction {
   readonly dispatcher: Dispatcher;
   /**
    * The reply that refuses this sender, or undefined if it may go on. `handle` checks by itself.
-   * A page that shows the fleet asks for `fleetWide`.
+   * A page that shows the fleet asks `toRead`.
    */
-  authorize(
-    request: RequestHead,
-    options?: { fleetWide?: boolean },
-  ): Promise<HttpReply | undefined>;
+  authorize(request: RequestHead, options?: { toRead?: boolean }): Promise<HttpReply | undefined>;
   /**
    * Replies when the work is done, and never rejects. The signal stops a sweep. For other events it
    * ends the wait with a 503 and the reconcile goes on, since other senders may share it.
@@ -109,9 +106,10 @@ export async function createEventFunction(
   return {
     authenticates: auth.configured,
     dispatcher,
-    async authorize(request, { fleetWide = false } = {}) {
+    async authorize(request, { toRead = false } = {}) {
       try {
-        if ((await auth.identify(request)) === 'all' || !fleetWide) return undefined;
+        const scope = await auth.identify(request, toRead ? 'read' : undefined);
+        if (scope === 'all' || !toRead) return undefined;
         return refuse(new HttpError(403, 'this needs a fleet-wide credential'));
       } catch (error) {
         return refuse(error);

@@ -15,6 +15,13 @@ export interface CachedResult extends Result {
 /** The latest that is known of the fleet, whichever trigger found it out. */
 export interface ResultCache {
   results(): CachedResult[];
+  onChange(listener: (change: StateChange) => void): void;
+}
+
+/** One side is undefined for a failure that is the first result of its kind, or the last. */
+export interface StateChange {
+  readonly before: Result | undefined;
+  readonly after: Result | undefined;
 }
 
 interface Entry {
@@ -33,6 +40,14 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
   const clusters = new Map<string, Map<string, Entry>>();
   let fleet: ReadonlySet<string> | undefined;
   let turns = 0;
+  const listeners: ((change: StateChange) => void)[] = [];
+
+  function tell(before: Result | undefined, after: Result | undefined): void {
+    const known = before ?? after;
+    if (!known || known.kind === 'CertificateSigningRequest') return;
+    if (before && after ? before.state !== after.state : isFailure(known))
+      for (const listener of listeners) listener({ before, after });
+  }
 
   function post({ cluster, results }: Batch, { focus, rollout }: SweepRequest, turn: number): void {
     if (fleet?.has(cluster) === false) return;
@@ -53,6 +68,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
         turn,
         namespace,
       });
+      tell(last?.result, shown);
     }
   }
 
@@ -62,8 +78,11 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
    */
   function dropUnmentioned(cluster: string, { focus }: SweepRequest, turn: number): void {
     const entries = clusters.get(cluster);
-    for (const [key, entry] of entries ?? [])
-      if (entry.turn < turn && wouldMention(focus, entry.result)) entries?.delete(key);
+    for (const [key, entry] of entries ?? []) {
+      if (entry.turn >= turn || !wouldMention(focus, entry.result)) continue;
+      entries?.delete(key);
+      tell(entry.result, undefined);
+    }
   }
 
   const service: Service = {
@@ -95,7 +114,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
   };
   const results = (): CachedResult[] =>
     [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
-  return { service, cache: { results } };
+  return { service, cache: { results, onChange: (listener) => void listeners.push(listener) } };
 }
 
 function wouldMention(focus: Focus | undefined, { kind, name, discovered }: Result): boolean {

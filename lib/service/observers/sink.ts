@@ -12,6 +12,7 @@ import { SECOND, timestamp } from '../../util/time.js';
 import { call } from '../cloudevents/outbound.js';
 import { SOURCE } from '../cloudevents/request-event.js';
 import type { Service, SweepRequest } from '../service.js';
+import type { ResultCache, StateChange } from './result-cache.js';
 
 const CONCURRENCY = 16;
 const PAUSES = [100, 400];
@@ -31,15 +32,23 @@ type Event = CloudEvent<unknown>;
 /** Resolves with the cause for each event that was not delivered. Never rejects. */
 export type Sink = (events: readonly Event[], deadline: AbortSignal) => Promise<string[]>;
 
-/** Has the service send its results to the sink from now on. Without a sink it does nothing. */
-export function publishResults(service: Service, env: Environment): void {
+/**
+ * Has the service send its results to the sink from now on. Without a sink it does nothing. Only a
+ * process that remembers its results, in `cache`, can tell that a state has changed.
+ */
+export function publishResults(service: Service, env: Environment, cache?: ResultCache): void {
   const sink = createSink(service, env);
   if (!sink) return;
   const runs = new WeakMap<SweepRequest, { total: number; deliveries: Promise<string[]>[] }>();
+  const changes: Event[] = [];
+  cache?.onChange((change) => changes.push(...eventOfChange(change, service.clock.now())));
   service.listen(async (results, request, more) => {
     const run = runs.get(request) ?? { total: 0, deliveries: [] };
     runs.set(request, run);
-    const events = results.flatMap((result) => eventsOf(result, service.clock.now()));
+    const events = [
+      ...results.flatMap((result) => eventsOf(result, service.clock.now())),
+      ...changes.splice(0),
+    ];
     run.total += events.length;
     if (events.length > 0) run.deliveries.push(sink(events, AbortSignal.timeout(RESULTS_DEADLINE)));
     if (more) return;
@@ -52,8 +61,29 @@ export function publishResults(service: Service, env: Environment): void {
   });
 }
 
+function eventOf(type: string, { cluster, kind, name }: Result, now: number, data: object): Event {
+  return new CloudEvent<unknown>({
+    type,
+    source: SOURCE,
+    subject: name,
+    time: new Date(now).toISOString(),
+    cluster,
+    datacontenttype: 'application/json',
+    data: { cluster, kind, name, ...data },
+  });
+}
+
+function eventOfChange({ before, after }: StateChange, now: number): Event[] {
+  const about = after ?? before;
+  const { state = null, reason = null, message = null } = after ?? {};
+  const previous = { previousState: before?.state ?? null, previousReason: before?.reason ?? null };
+  return about
+    ? [eventOf('certrotor.changed', about, now, { state, reason, message, ...previous })]
+    : [];
+}
+
 function eventsOf(result: Result, now: number): Event[] {
-  const { cluster, kind, name, state, reason, message, notAfter, actions } = result;
+  const { kind, state, reason, message, notAfter, actions } = result;
   const did = (reasons: readonly string[]): boolean =>
     actions.some((action) => reasons.includes(action.reason));
   const decision = decisionIn(result);
@@ -66,22 +96,13 @@ function eventsOf(result: Result, now: number): Event[] {
     // A run that was told to stop has learnt nothing about the cluster.
     ...(isFailure(result) && reason !== 'Cancelled' ? ['certrotor.failed'] : []),
   ];
-  return types.map(
-    (type) =>
-      new CloudEvent<unknown>({
-        type,
-        source: SOURCE,
-        subject: name,
-        time: new Date(now).toISOString(),
-        cluster,
-        datacontenttype: 'application/json',
-        data: {
-          ...{ cluster, kind, name, state, reason, message },
-          notAfter: notAfter === undefined ? null : timestamp(notAfter),
-          omittedActions: actions.length > MAX_ACTIONS ? actions.length - MAX_ACTIONS : undefined,
-          actions: actions.slice(0, MAX_ACTIONS).map(actionJson),
-        },
-      }),
+  return types.map((type) =>
+    eventOf(type, result, now, {
+      ...{ state, reason, message },
+      notAfter: notAfter === undefined ? null : timestamp(notAfter),
+      omittedActions: actions.length > MAX_ACTIONS ? actions.length - MAX_ACTIONS : undefined,
+      actions: actions.slice(0, MAX_ACTIONS).map(actionJson),
+    }),
   );
 }
 

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { parse } from 'yaml';
 import { cleanupPermissions } from '../../../lib/certificates/permissions.js';
 import { loadConfig } from '../../../lib/config/load.js';
 import { withoutCovered } from '../../../lib/job/permission.js';
@@ -238,6 +239,27 @@ test('the ServiceMonitor selects the Service', async () => {
   expect(service.metadata.labels).toMatchObject(monitor.spec.selector.matchLabels);
   expect(monitor.spec.endpoints[0].port).toBe(service.spec.ports[0].name);
   expect(monitor.metadata.labels.release).toBe('prometheus');
+
+  const { credentials } = monitor.spec.endpoints[0].authorization;
+  const { env } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec
+    .containers[0];
+  expect(env).toContainEqual({
+    name: 'CERTROTOR_READ_TOKEN',
+    valueFrom: { secretKeyRef: credentials },
+  });
+  const secret = objects.find(({ metadata }) => metadata.name === credentials.name);
+  expect(Object.keys(secret.data)).toEqual([credentials.key]);
+  expect(JSON.stringify(objects.find(({ kind }) => kind === 'ConfigMap'))).toContain('readToken');
+});
+
+test('the PrometheusRule has the rules that promtool tests', async () => {
+  const prometheusRule = { enabled: true, docsUrl: 'https://docs.example/certrotor/' };
+  const server = { enabled: true, prometheusRule, config: { certificates: [plain] } };
+  const objects = await helm.render({ image, server });
+  const rules = await readFile('infra/alerts/rules.yaml', 'utf8');
+  expect(objects.find(({ kind }) => kind === 'PrometheusRule').spec).toEqual(
+    parse(rules.replaceAll('"docs"', '"https://docs.example/certrotor"')),
+  );
 });
 
 test('shards are refused on a Kubernetes that would let one failure end them all', async () => {

@@ -1,14 +1,22 @@
-import { spawnSync } from 'node:child_process';
-import { readFile } from 'node:fs/promises';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { clusterToken } from '../../../lib/service/cloudevents/tokens.js';
+import { startSink } from '../../support/events.js';
 import { ROOT } from '../../support/programs/cache.js';
-import { promtoolBinary } from '../../support/programs/tools.js';
+import { amtoolBinary, promtoolBinary } from '../../support/programs/tools.js';
 import { useCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
+import { blocks, read } from '../../unit/docs/manual.js';
 
-const { test } = await useCluster();
+const { plane, test } = await useCluster();
+const RECONCILE = {
+  'ce-specversion': '1.0',
+  'ce-id': '1',
+  'ce-source': 'test',
+  'ce-type': 'certrotor.reconcile',
+};
 const textAt = async (url: string, init?: RequestInit) => (await fetch(url, init)).text();
 const namesIn = (text: string) => [...new Set(text.match(/\bcertrotor_\w+/g))];
 const namesInFile = async (path: string) => namesIn(await readFile(join(ROOT, path), 'utf8'));
@@ -50,13 +58,7 @@ test.concurrent(
     expect(healthy).toMatch(/^certrotor_sweep_success_timestamp_seconds [1-9]/m);
 
     await shop.setBundles('');
-    const headers = {
-      'ce-specversion': '1.0',
-      'ce-id': '1',
-      'ce-source': 'test',
-      'ce-type': 'certrotor.reconcile',
-    };
-    expect((await fetch(serve.url, { method: 'POST', headers })).status).toBe(204);
+    expect((await fetch(serve.url, { method: 'POST', headers: RECONCILE })).status).toBe(204);
 
     const broken = await textAt(`${serve.url}/metrics`);
     expect(broken.match(/^certrotor_state\{.*"Certificate".*/gm)).toEqual([
@@ -89,8 +91,12 @@ test.concurrent(
   'only a fleet-wide credential is told the names of clusters',
   async ({ scenario }) => {
     const { shop, cli } = await scenario();
-    const env = { TOKEN: crypto.randomUUID(), KEY: crypto.randomUUID() };
-    const auth = { token: { env: 'TOKEN' }, clusterTokenKey: { env: 'KEY' } };
+    const env = { TOKEN: crypto.randomUUID(), KEY: crypto.randomUUID(), READ: crypto.randomUUID() };
+    const auth = {
+      token: { env: 'TOKEN' },
+      readToken: { env: 'READ' },
+      clusterTokenKey: { env: 'KEY' },
+    };
     await cli.configure({ events: { auth }, certificates: [shop.certificate] });
     await shop.setBundles('');
     const serve = await startServe([], { ...cli, env });
@@ -109,7 +115,48 @@ test.concurrent(
         'shop',
       );
       expect(await textAt(`${url}?token=${env.TOKEN}`)).toContain('shop');
+      expect(await textAt(`${url}?token=${env.READ}`)).toContain('shop');
     }
+    const headers = { ...RECONCILE, authorization: `Bearer ${env.READ}` };
+    expect((await fetch(serve.url, { method: 'POST', headers })).status).toBe(403);
+    expect(JSON.stringify(serve.logs)).not.toContain(env.READ);
     await serve.stop();
   },
 );
+
+test("the manual's Alertmanager routes pass amtool, and page only for what is critical", async () => {
+  const file = join(plane.folder, 'alertmanager.yaml');
+  await writeFile(
+    file,
+    blocks(read('docs/monitoring.md'), 'yaml').find((text) => text.includes('receivers:'))!,
+  );
+  const amtool = await amtoolBinary();
+  const run = (...args: string[]) => execFileSync(amtool, args, { encoding: 'utf8' }).trim();
+  expect(run('check-config', file)).toContain('SUCCESS');
+  const receiversOf = (...labels: string[]) =>
+    run('config', 'routes', 'test', `--config.file=${file}`, ...labels);
+  expect([
+    receiversOf('alertname=CertrotorBroken', 'severity=critical'),
+    receiversOf('alertname=CertrotorUnreachable', 'severity=warning'),
+    receiversOf('alertname=Other', 'severity=critical'),
+  ]).toEqual(['certrotor-pagerduty,certrotor-slack', 'certrotor-slack', 'default']);
+});
+
+test('each change of state is one event, recovery included', async ({ scenario }) => {
+  const { shop, cli, configure } = await scenario();
+  await configure({ mode: 'monitor' });
+  const sink = await startSink();
+  const serve = await startServe([], { ...cli, env: { K_SINK: sink.url } });
+  await serve.logged(/^swept/);
+  for (const bundle of ['', '', shop.original.ca.cert, shop.original.ca.cert]) {
+    await shop.setBundles(bundle);
+    await fetch(serve.url, { method: 'POST', headers: RECONCILE });
+  }
+  await serve.stop();
+  const ofType = (name: string) => sink.received.filter(({ type }) => type === `certrotor.${name}`);
+  expect(ofType('failed')).toHaveLength(2);
+  expect(ofType('changed').map(({ data }) => data)).toMatchObject([
+    { name: 'shop', previousState: 'Healthy', state: 'Broken', reason: 'CABundleMismatch' },
+    { name: 'shop', previousState: 'Broken', previousReason: 'CABundleMismatch', state: 'Healthy' },
+  ]);
+});

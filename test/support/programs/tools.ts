@@ -25,6 +25,13 @@ export function promtoolBinary(): Promise<string> {
   ]);
 }
 
+export function amtoolBinary(): Promise<string> {
+  return obtain({ name: 'amtool', advice: "Put Alertmanager's amtool on PATH." }, [
+    () => onPath(['amtool']),
+    () => debianProgram('amtool', ['prometheus-alertmanager']),
+  ]);
+}
+
 /** The folder that holds `node` and `npm` of a version such as `24` or `20.19`. */
 export async function nodeBin(version: string): Promise<string> {
   if (process.version.startsWith(`v${version}.`)) return dirname(process.execPath);

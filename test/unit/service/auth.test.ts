@@ -52,7 +52,7 @@ test("a cluster's token speaks for it alone, in a batch too", async () => {
   expect(await status([about('prod-eu'), about('prod-us')], url)).toBe(403);
   expect(await status(PING, url)).toBe(403);
   expect(await authorize({ url, headers: {} })).toBeUndefined();
-  expect(await authorize({ url, headers: {} }, { fleetWide: true })).toMatchObject({ status: 403 });
+  expect(await authorize({ url, headers: {} }, { toRead: true })).toMatchObject({ status: 403 });
   expect(reconcile).not.toHaveBeenCalled();
   expect(await status(event(), url)).toBe(204);
   expect(reconcile.mock.calls).toMatchObject([[{ clusters: [{ name: 'prod-eu' }] }]]);

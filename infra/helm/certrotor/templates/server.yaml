@@ -35,6 +35,22 @@ data:
   token: {{ lookup "v1" "Secret" .Release.Namespace $secret | dig "data" "token" (randAlphaNum 48 | b64enc) | quote }}
 {{- end }}
 {{- end }}
+
+{{- /* Without a credential a scrape names no cluster, and the alerts would have nothing to go by. */}}
+{{- $readSecret := $server.serviceMonitor.tokenSecret }}
+{{- if and $server.enabled $server.serviceMonitor.enabled (not (or $events.auth.readToken $events.auth.insecureAllowAnonymous)) }}
+{{- $_ := set $events.auth "readToken" (dict "env" "CERTROTOR_READ_TOKEN") }}
+{{- $readSecret = $readSecret | default (print $name "-read-token") }}
+{{- $env = append $env (dict "name" "CERTROTOR_READ_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" $readSecret "key" "token"))) }}
+{{- if not $server.serviceMonitor.tokenSecret }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {{ merge (dict "name" $readSecret) $metadata | toJson }}
+data:
+  token: {{ lookup "v1" "Secret" .Release.Namespace $readSecret | dig "data" "token" (randAlphaNum 48 | b64enc) | quote }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -103,7 +119,20 @@ spec:
     matchLabels:
       {{- include "certrotor.selector" $us | nindent 6 }}
   endpoints:
-    - { port: http, path: /metrics, interval: {{ toJson $server.serviceMonitor.interval }} }
+    - port: http
+      path: /metrics
+      interval: {{ toJson $server.serviceMonitor.interval }}
+      {{- with $readSecret }}
+      authorization: { credentials: { name: {{ toJson . }}, key: token } }
+      {{- end }}
+{{- end }}
+{{- $rule := $server.prometheusRule | default dict }}
+{{- if $rule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{ mergeOverwrite (deepCopy $metadata) (dict "labels" ($rule.labels | default dict)) | toJson }}
+spec: {{ .Files.Get "alerts.yaml" | replace `certrotorDocs "docs"` (print "certrotorDocs " ($rule.docsUrl | default "docs" | trimSuffix "/" | quote)) | fromYaml | toJson }}
 {{- end }}
 {{- end }}
 {{- if $cronJob.enabled }}
