@@ -214,3 +214,27 @@ test('status gives an inventory, and a repair names the writer that it undid', a
     'undoing argocd',
   );
 });
+
+test('verify sees the copies of a bundle that no longer selects the cluster', async ({
+  scenario,
+}) => {
+  const { shop } = await scenario();
+  const { cert } = await makeCa();
+  const namespaceSelector = 'kubernetes.io/metadata.name=default';
+  const target = { configMap: shop.namespace, key: 'ca.crt', namespaceSelector };
+  const bundle = { name: 'roots', sources: [{ inline: cert }], target };
+  const cli = await createOperator(
+    plane.folder,
+    { main: plane.product },
+    { trustBundles: [bundle] },
+  );
+  await cli.succeed('reconcile');
+  const verify = `verify --absent-ca ${sha256(cert)}`;
+  expect((await cli.run(verify)).code).toBe(1);
+
+  await cli.configure({ trustBundles: [{ ...bundle, clusterSelector: 'env=prod' }] });
+  await cli.run('reconcile');
+  const { data } = await admin.get(`/api/v1/namespaces/default/configmaps/${shop.namespace}`);
+  expect(fingerprints(data['ca.crt'])).toEqual(fingerprints(cert));
+  expect(told(await cli.run(verify))).toEqual(['main main Broken CAPresent']);
+});

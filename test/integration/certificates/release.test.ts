@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { createTeam, INJECT, installCrds } from '../../support/cert-manager.js';
 import { runCli } from '../../support/cli.js';
@@ -136,3 +137,40 @@ test.concurrent("--all covers cert-manager's Certificates", async ({ onTestFinis
   await hook.untilReloaded();
   await hook.untilWorking();
 });
+
+test.concurrent('a failing webhook is refused without a record too', async ({ scenario }) => {
+  const { shop, cli } = await scenario();
+  await shop.setBundles('', ['validating']);
+  expect((await cli.run('status')).result?.state).toBe('Broken');
+  expect((await cli.run('release shop')).result?.reason).toBe('ReleaseRefused');
+});
+
+test.concurrent('to release a CA leaves what it signed managed', async ({ onTestFinished }) => {
+  const team = await createTeam(plane, onTestFinished);
+  const { cli, namespace } = team;
+  await team.issuer('self');
+  await team.certificate('root', { isCA: true, commonName: 'root', dnsNames: [] });
+  await team.issuer('root', { ca: { secretName: 'root-tls' } });
+  await team.certificate('web', { issuerRef: { name: 'root' } });
+  await cli.succeed('reconcile');
+  await grantCleanup(cli, team.id, namespace, 'web-tls-certrotor');
+  await cli.succeed(`release ${namespace}/root`);
+  expect(await isGone(team.secretPath('web-tls-certrotor'))).toBe(false);
+});
+
+test.concurrent(
+  'verify does not pass a Certificate whose Secret it has not read',
+  async ({ onTestFinished }) => {
+    const team = await createTeam(plane, onTestFinished);
+    await team.issuer('self');
+    await team.certificate('web');
+    await team.cli.succeed('reconcile');
+    const { ca } = await team.stored('web-tls');
+    const verify = `verify --absent-ca ${new X509Certificate(ca).fingerprint256}`;
+    expect((await team.cli.run(verify)).code).toBe(1);
+    await admin.merge(team.path('certificates', 'web'), {
+      spec: { issuerRef: { name: 'slef' } },
+    });
+    expect(await team.cli.run(verify)).toMatchObject({ code: 1 });
+  },
+);

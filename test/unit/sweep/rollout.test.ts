@@ -1,10 +1,11 @@
+import { X509Certificate } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { type RolloutOptions, sweepAndRollOut } from '../../../lib/sweep/rollout/rollout.js';
 import { collect, sweep, type SweepConfig, type SweepOptions } from '../../../lib/sweep/sweep.js';
 import { parseSelector } from '../../../lib/util/selector.js';
 import { DAY, HOUR, SECOND } from '../../../lib/util/time.js';
-import { Shop, SPEC } from '../../support/certificates.js';
+import { foreignPair, Shop, SPEC } from '../../support/certificates.js';
 import { standInCluster, standInFleet } from '../../support/fleet.js';
 import { type Gate, isWrite } from '../../support/memory-api.js';
 import { trusts } from '../../support/pki.js';
@@ -47,7 +48,7 @@ async function fleet(daysLater = 300) {
   const sweepAlone = (options?: SweepOptions) =>
     collect(sweep(fleetWith(), { kind: 'reconcile' }, options));
   const rotated = () => shops.flatMap((shop, index) => (shop.leaf === leaves[index] ? [] : index));
-  return { shops, gates, clusters, rollOut, sweepAlone, rotated };
+  return { shops, gates, clusters, fleetWith, rollOut, sweepAlone, rotated };
 }
 
 const reasons = (results: { reason: string }[]) => results.map(({ reason }) => reason);
@@ -217,4 +218,98 @@ it('a freeze holds back no repair, and ends in the first window after it', async
     await rollOut({ config });
     expect(rotated(), `after ${hours} hours`).toHaveLength(count);
   }
+});
+
+describe('an ordinary slip', () => {
+  const intent = { kind: 'rotate', scope: 'leaf', requestId: 'leak-1' } as const;
+  const rotateAll = { kind: 'request', certificate: undefined, intent } as const;
+  const annotate = (shop: Shop, annotations: object) =>
+    shop.edit('secrets', 'shop/tls', ({ metadata }) => {
+      metadata.annotations = { ...metadata.annotations, ...annotations };
+    });
+
+  it('in a selector is told by rotate --waves', async () => {
+    const { fleetWith } = await fleet(10);
+    const slipped = fleetWith({ rollout: { waves: wavesOf('env=canry') } });
+    const results = await collect(
+      sweepAndRollOut(slipped, { ...rotateAll, inWaves: true, plan: true }),
+    );
+    expect(
+      results.flatMap(({ message, warnings = [] }) => [message, ...warnings]).join(),
+    ).toContain('env=canry');
+  });
+
+  it('that leaves one cluster paused takes no turn from the others', async () => {
+    const { shops, rollOut, rotated } = await fleet();
+    annotate(shops[0]!, { 'certrotor/paused': 'true' });
+    for (const _ of [1, 2, 3]) await rollOut({ config: { rollout: { maxClusters: 1 } } });
+    expect(rotated()).toEqual([1, 2, 3]);
+  });
+
+  it('that leaves the canary paused is named by those that wait for it', async () => {
+    const { shops, rollOut } = await fleet();
+    annotate(shops[5]!, { 'certrotor/paused': 'true' });
+    expect((await rollOut(WAVES))[3]!.message).toMatch(/paused/i);
+  });
+
+  it('that leaves a canary to another owner holds back no later wave', async () => {
+    const { shops, rollOut, rotated } = await fleet();
+    const pair = await foreignPair();
+    for (const name of ['tls', 'tls-certrotor']) shops[5]!.delete('secrets', `shop/${name}`);
+    shops[5]!.setPair(pair);
+    shops[5]!.setBundles(pair.leaf.cert);
+    for (const _ of [1, 2, 3]) {
+      await rollOut(WAVES);
+      shops[0]!.now += DAY;
+    }
+    expect(rotated()).toEqual(expect.arrayContaining([0, 1, 2, 3, 4]));
+  });
+
+  it('that makes the soak outlast a leaf does not hold the next wave until it is urgent', async () => {
+    const { shops, rollOut, rotated } = await fleet();
+    const certificates = [{ ...SPEC, duration: 7 * DAY }];
+    const rollout = { waves: wavesOf('env=canary'), soak: 7 * DAY };
+    for (let day = 0; day < 30; day += 5) {
+      await rollOut({ config: { certificates, rollout } });
+      shops[0]!.now += 5 * DAY;
+    }
+    expect(rotated()).toHaveLength(6);
+  });
+
+  it('that narrows a run does not pass a canary whose renewal is urgent', async () => {
+    const { clusters, rollOut, rotated } = await fleet(363.5);
+    Object.assign(clusters[0]!.labels, { first: 'true' });
+    const config = { rollout: { waves: wavesOf('first=true'), soak: HOUR } };
+    await rollOut({ config, clusters: [clusters[1]!] });
+    expect(rotated()).toEqual([]);
+  });
+
+  it('that takes a name off the list drops none while Providers cannot be seen', async () => {
+    const shop = new Shop({ dnsNames: ['provider.example'] });
+    await shop.run();
+    shop.put('customresourcedefinitions', {
+      metadata: { name: 'providers.externaldata.gatekeeper.sh' },
+      spec: {},
+    });
+    const gate: Gate = async (request, perform) =>
+      request.plural === 'providers' ? Promise.reject(new KubeError('Forbidden', 'no')) : perform();
+    shop.set({ dnsNames: [] });
+    shop.now += 300 * DAY;
+    expect((await shop.run({ gate })).warnings).toEqual([expect.stringContaining('Providers')]);
+    expect(new X509Certificate(shop.leaf).subjectAltName).toContain('provider.example');
+  });
+
+  it('that pins a listed leaf does not let rotate --all pass over it', async () => {
+    const { shops, fleetWith } = await fleet(0);
+    const pair = await foreignPair();
+    shops[0]!.delete('secrets', 'shop/tls-certrotor');
+    shops[0]!.delete('secrets', 'shop/tls');
+    shops[0]!.setPair(pair);
+    shops[0]!.setBundles(pair.leaf.cert);
+    const results = await collect(sweepAndRollOut(fleetWith(), rotateAll));
+    expect(results.find(({ cluster }) => cluster === 'c0')).toMatchObject({
+      state: 'Broken',
+      reason: 'ManagedElsewhere',
+    });
+  });
 });
