@@ -55,7 +55,7 @@ export async function sweepAndReport(
   }
 
   const tell =
-    mode === 'apply' && operation.kind !== 'cleanup'
+    mode === 'apply' && !operation.kind.startsWith('cleanup')
       ? passOn(config, host, flags, operation.kind === 'reconcile')
       : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
@@ -80,7 +80,10 @@ export async function sweepAndReport(
   const now = clock.now();
   const { output, shard, verbose } = flags;
   const shown = results.filter(({ state }) => states?.includes(state) ?? true);
-  const keepSkipped = operation.kind === 'request' || named !== undefined || states !== undefined;
+  const keepSkipped =
+    (mode === 'apply' && operation.kind !== 'reconcile') ||
+    named !== undefined ||
+    states !== undefined;
   const paint = painterFor(stdout, env);
   if (output === 'json') stdout.write(formatJson(shown));
   else if (output === 'csv') stdout.write(formatCsv(shown));

@@ -21,7 +21,7 @@ const targetObject = z.object({
 });
 export type BundleObject = z.infer<typeof targetObject>;
 
-export function resourceOf({ kind }: BundleTarget): Resource<BundleObject> {
+export function resourceOf({ kind }: Pick<BundleTarget, 'kind'>): Resource<BundleObject> {
   return { ...(kind === 'Secret' ? SECRETS : CONFIG_MAPS), schema: targetObject };
 }
 

@@ -15,7 +15,7 @@ import { SECRETS } from '../kube/resources/secrets.js';
 import { ancestorsOf, type Entry } from './catalogue.js';
 import { copyCas } from './copy.js';
 import { clusterCaIssuer, signingOf } from './issuers.js';
-import { monitorAll } from './monitor.js';
+import { judgeSecrets, monitorAll } from './monitor.js';
 import {
   type ApiObject,
   CERTIFICATES,
@@ -66,11 +66,17 @@ async function cover(run: FindingRun, settings: CertManager): Promise<Coverage> 
   const { catalogue, rival, look } = survey;
   const blindSpots = [...look.inventory.unlistable.values()];
   const entries = catalogue.entries.filter((entry) => isWanted(run, entry, survey));
-  const results = await (rival ? monitorAll : serveAll)(run, entries, survey, settings);
-  if (focus && focus.kind !== 'discovery') return { results, blindSpots };
-
+  const work = sweep.operation.kind === 'verify' ? judgeSecrets : rival ? monitorAll : serveAll;
+  const results = await work(run, entries, survey, settings);
   const isCovered = (namespace: string | undefined): boolean =>
     [ALL, scopeFor({ namespace })].includes(scope);
+  for (const [namespace, why] of [...survey.unread].filter(([each]) => isCovered(each))) {
+    const message = `Nothing in this namespace is served, since its Certificates or Issuers are too large: ${why}`;
+    const name = scopeFor({ namespace });
+    results.push(resultOf(run, { name, state: 'Broken', reason: 'DiscoveryLimit', message }));
+  }
+  if (focus && focus.kind !== 'discovery') return { results, blindSpots };
+
   for (const other of survey.others.filter(({ namespace }) => isCovered(namespace))) {
     if (rival && 'reason' in other.source && other.source.reason === 'NotServed') continue;
     const failed = (error: unknown): Result =>
@@ -81,11 +87,6 @@ async function cover(run: FindingRun, settings: CertManager): Promise<Coverage> 
     ? []
     : survey.issuers.filter(({ metadata }) => isCovered(metadata.namespace)))
     results.push(...(await reportOn(run, issuer, settings)));
-  for (const [namespace, why] of [...survey.unread].filter(([each]) => isCovered(each))) {
-    const message = `Nothing in this namespace is served, since its Certificates or Issuers are too large: ${why}`;
-    const name = scopeFor({ namespace });
-    results.push(resultOf(run, { name, state: 'Broken', reason: 'DiscoveryLimit', message }));
-  }
   if (!survey.hasCrds && scope === ALL)
     results.push(
       resultOf(run, { name: GROUP, state: 'Skipped', reason: 'NotInstalled', message: NO_CRDS }),
@@ -99,7 +100,8 @@ function isWanted(run: FindingRun, entry: Entry, { catalogue }: Survey): boolean
   const isForAllLeaves =
     focus?.kind === 'certificates' && intent?.kind === 'rotate' && intent.scope === 'leaf';
   if (isForAllLeaves && entry.isCa) return false;
-  const concerned = intent ? [entry, ...ancestorsOf(entry, catalogue)] : [entry];
+  const concerned =
+    intent && intent.kind !== 'release' ? [entry, ...ancestorsOf(entry, catalogue)] : [entry];
   return concerned.some(({ name }) => isWithin(run.scope, name) && run.isWanted(name));
 }
 

@@ -7,6 +7,7 @@ import type { Result } from '../job/result.js';
 import type { Entry } from './catalogue.js';
 import { calledSpecs, datesOf } from './serve.js';
 import type { CertManager } from './settings.js';
+import { monitoredSpec } from './specs.js';
 import type { Survey } from './survey.js';
 
 /** Only those that a webhook depends on are judged: the others may be from issuers that are not known here. */
@@ -48,4 +49,17 @@ export async function monitorAll(
       return { ...result, message };
     })
     .map((result) => (run.intent ? unmanaged(result) : result));
+}
+
+/** For `verify`, which asks what every Secret holds, whether or not its Certificate is served. */
+export function judgeSecrets(
+  run: FindingRun,
+  entries: readonly Entry[],
+  survey: Survey,
+  settings: CertManager,
+): Promise<Result[]> {
+  const specs = entries.flatMap((entry) =>
+    entry.secret ? monitoredSpec(entry, entry.secret, survey, settings) : [],
+  );
+  return reconcileCertificates(run, specs, survey.look);
 }

@@ -68,7 +68,7 @@ export function isInFocus({ focus, sweep, cluster }: Run, { name }: JobItem): bo
 
 /** A request for all is for those that certrotor manages. */
 export function amongAll({ intent, focus }: CertificateRun, result: Result): Result {
-  const isOthers = result.reason === 'ManagedElsewhere' || result.reason === 'OnlyMonitored';
+  const isOthers = result.reason === 'OnlyMonitored';
   return intent && focus?.kind === 'certificates' && isOthers
     ? { ...result, state: 'Skipped' }
     : result;

@@ -61,6 +61,7 @@ function specOf(
     mode: settings.mode ?? 'manage',
     takeOver: settings.takeOver ?? false,
     awaitInstall: settings.awaitInstall,
+    breakDeadlock: settings.breakDeadlock,
   };
 }
 

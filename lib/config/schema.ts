@@ -116,6 +116,12 @@ export const settingsSchema = z.strictObject({
     .enum(['manage', 'monitor'])
     .optional()
     .describe('monitor reports and never writes. Default: manage.'),
+  breakDeadlock: z
+    .boolean()
+    .optional()
+    .describe(
+      'Open a gap in its own webhook, when that blocks the write that would repair it. Default: false.',
+    ),
   takeOver: z
     .boolean()
     .optional()

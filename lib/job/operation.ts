@@ -14,7 +14,15 @@ export type Operation =
   /** Looks for the CA with this fingerprint. */
   | { readonly kind: 'verify'; readonly absentCa: string }
   /** Removes what certrotor made. */
-  | { readonly kind: 'cleanup'; readonly certificate: string };
+  | { readonly kind: 'cleanup'; readonly certificate: string }
+  | BundleCleanup;
+
+/** For a bundle that the configuration no longer has. */
+export interface BundleCleanup {
+  readonly kind: 'cleanup-bundle';
+  readonly bundle: string;
+  readonly target: { readonly kind: 'ConfigMap' | 'Secret'; readonly name: string };
+}
 
 export interface RequestOperation {
   readonly kind: 'request';
@@ -47,6 +55,8 @@ export type Focus =
   | { readonly kind: 'target'; readonly target: TargetRef }
   /** What `discovery` finds, in one namespace or in all. */
   | { readonly kind: 'discovery'; readonly namespace?: string | undefined }
+  /** For an operation that has a job of its own. */
+  | { readonly kind: 'nothing' }
   /** One CertificateSigningRequest. */
   | { readonly kind: 'request'; readonly name: string }
   | { readonly kind: 'bundle'; readonly name: string }
@@ -71,6 +81,7 @@ export function modeOf(operation: Operation): Mode {
 
 export function focusOf(operation: Operation): Focus | undefined {
   if (operation.kind === 'reconcile' || operation.kind === 'status') return operation.focus;
+  if (operation.kind === 'cleanup-bundle') return { kind: 'nothing' };
   const name = certificateOf(operation);
   return name === undefined ? { kind: 'certificates', found: true } : { kind: 'certificate', name };
 }

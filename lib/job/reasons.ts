@@ -89,6 +89,7 @@ export const REASONS = {
   RetireRefused: { of: ['Certificate'], state: 'Broken', meaning: '`retire` could not show that the old CA is unused, or it still signs' },
   RestartFailed: { of: ['Certificate'], state: 'Broken', meaning: 'A workload under `restart` could not be rolled' },
   AdmissionDeadlock: { of: ['Certificate'], state: 'Broken', meaning: 'A failing webhook blocks the write that would repair it' },
+  GapOpen: { of: ['Certificate'], state: 'Broken', meaning: 'A run under `breakDeadlock` ended before it had closed its gap' },
   RecordTooNew: { of: ['Certificate'], state: 'Broken', meaning: "A later release wrote certrotor's record" },
   RecordUnreadable: { of: ['Certificate'], state: 'Broken', meaning: 'The record is damaged' },
   WriteRejected: { of: ['Certificate', 'TrustBundle'], state: 'Broken', meaning: 'Validation or admission refused a write, or altered it' },
@@ -121,8 +122,8 @@ export const REASONS = {
 
   // wait and cleanup.
   NotMounted: { of: ['Certificate'], state: 'Broken', meaning: '`wait --cert-dir`: the Secret is ready, but the files are not its certificate' },
-  CleanedUp: { of: ['Certificate'], state: 'Healthy', meaning: '`cleanup` is done, or nothing was left. The message names each Secret that stays' },
-  StillInService: { of: ['Certificate'], state: 'Broken', meaning: '`cleanup`: a target remains and so does the Service, or a listed target has a URL' },
+  CleanedUp: { of: ['Certificate', 'TrustBundle'], state: 'Healthy', meaning: '`cleanup` is done, or nothing was left. The message names each Secret that stays' },
+  StillInService: { of: ['Certificate', 'TrustBundle'], state: 'Broken', meaning: '`cleanup`: a target remains and so does the Service, or a listed target has a URL, or the bundle is still configured' },
   Released: { of: ['Certificate'], state: 'Skipped', meaning: '`release` is done. The message says when it expires' },
   ReleaseRefused: { of: ['Certificate'], state: 'Broken', meaning: '`release`: it is rotating, failing or paused, or a write was refused' },
 
@@ -215,11 +216,13 @@ export const REASONS = {
   CertificateOrdered: { of: ['Action'], meaning: 'Puts a key, or a signed pair, in the record' },
   SignatureRequested: { of: ['Action'], meaning: 'Creates a CertificateSigningRequest' },
   Restarted: { of: ['Action'], meaning: 'Rolls a workload for a new certificate' },
+  GapOpened: { of: ['Action'], meaning: 'Lets a write past the webhook that blocks it, under `breakDeadlock`' },
+  GapClosed: { of: ['Action'], meaning: 'Takes that back' },
   StatusUpdated: { of: ['Action'], meaning: "Writes the status of one of cert-manager's objects" },
   SecretAnnotated: { of: ['Action'], meaning: "Gives a Certificate's Secret cert-manager's annotations, and its `secretTemplate`" },
   RecordUpdated: { of: ['Action'], meaning: "Changes only certrotor's own record" },
   BundleWritten: { of: ['Action'], meaning: 'Puts a trust bundle in a namespace, or updates it' },
-  BundleRemoved: { of: ['Action'], meaning: 'Takes a trust bundle out of a namespace that no longer matches' },
+  BundleRemoved: { of: ['Action'], meaning: 'Takes a trust bundle out of a namespace that no longer matches, or in `cleanup`' },
   Removed: { of: ['Action'], meaning: 'Deletes something that certrotor made, in `cleanup` or `release`' },
 } as const satisfies Record<string, ReasonEntry>;
 

@@ -32,7 +32,7 @@ export interface Holdings {
         readonly names: readonly string[];
         /** The fingerprints of all that is served. */
         readonly chain: readonly string[];
-        readonly hasKnownCa: boolean;
+        readonly hasUnknownCa: boolean;
       }
     | undefined;
   /** Those of its callers, its Secret and its record. */
@@ -80,6 +80,10 @@ export function messageWithTrail({ message, requestId, undoneWriter }: Action): 
   const notes = [requestId && `request ${requestId}`, undoneWriter && `undoing ${undoneWriter}`];
   const trail = notes.filter(Boolean).join(', ');
   return trail ? `${message} (${trail})` : message;
+}
+
+export function withWarnings(result: Result, more: readonly string[]): Result {
+  return more.length > 0 ? { ...result, warnings: [...(result.warnings ?? []), ...more] } : result;
 }
 
 export function isFailure({ state }: Result): boolean {

@@ -1,4 +1,5 @@
 import { approvalsJob } from '../approvals/job.js';
+import { bundleCleanupJob } from '../bundles/cleanup.js';
 import { bundlesJob } from '../bundles/job.js';
 import { propagator } from '../bundles/propagation.js';
 import { certManagerFinder } from '../cert-manager/finder.js';
@@ -29,6 +30,7 @@ export function jobsFor(config: JobConfig): Job[] {
     bundlesJob(trustBundles, certificates),
     credentialsJob,
     absenceJob(trustBundles),
+    bundleCleanupJob(trustBundles),
   ];
 }
 

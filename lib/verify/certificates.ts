@@ -25,7 +25,7 @@ export function asEvidence(result: Result, sought: string): Result[] {
   if (role === 'current' || holdings?.leaf?.chain.includes(sought))
     return present('Its leaf is from that CA. Run certrotor rotate --ca, and then retire.');
   if (role) return present('That CA is still among those that it trusts. Run certrotor retire.');
-  return holdings?.leaf && !holdings.leaf.hasKnownCa
+  return holdings?.leaf?.hasUnknownCa
     ? present('Its leaf may be from that CA: it is from none that is known here. Reconcile it.')
     : [];
 }

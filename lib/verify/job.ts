@@ -5,8 +5,10 @@ import { resourceOf } from '../bundles/targets.js';
 import { callersIn } from '../certificates/discovery/callers.js';
 import { takeInventory } from '../certificates/observe/inventory.js';
 import { itemsIn, type Job } from '../job/job.js';
-import type { Status } from '../job/result.js';
+import type { Result, Status } from '../job/result.js';
+import type { Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
+import { requestFailure } from '../kube/errors.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
 import { listOf, plural } from '../util/words.js';
@@ -28,13 +30,25 @@ async function copiesOf(
 }
 
 async function search(
-  api: KubeApi,
+  { api, cluster }: Run,
   bundles: readonly TrustBundle[],
   isSought: IsSought,
-): Promise<Status> {
+): Promise<Status & Pick<Result, 'warnings'>> {
+  const warnings: string[] = [];
+  // A cluster that a bundle no longer selects keeps its copies, but may not keep the right to them.
+  function excused(bundle: TrustBundle, error: unknown): [] {
+    if (itemsIn(cluster, [bundle]).length > 0 || requestFailure(error).code !== 'Forbidden')
+      throw error;
+    warnings.push(
+      `The bundle ${bundle.name} is not for this cluster, and could not be looked for.`,
+    );
+    return [];
+  }
   const [inventory, ...lists] = await Promise.all([
     takeInventory(api, []),
-    ...bundles.map((bundle) => copiesOf(api, bundle)),
+    ...bundles.map((bundle) =>
+      copiesOf(api, bundle).catch((error: unknown) => excused(bundle, error)),
+    ),
   ]);
   const [callers, copies] = [callersIn(inventory), lists.flat()];
   const tainted = new Set(
@@ -60,7 +74,12 @@ async function search(
     return { state: 'Broken', reason: 'DiscoveryIncomplete', message };
   }
   const message = `It is in none of ${plural(callers.length, 'caBundle')} and ${plural(copies.length, 'trust bundle')}.`;
-  return { state: 'Healthy', reason: 'CAAbsent', message };
+  return {
+    state: 'Healthy',
+    reason: 'CAAbsent',
+    message,
+    ...(warnings.length > 0 && { warnings }),
+  };
 }
 
 /** It has one result for each cluster, and needs no right that a reconcile does not. */
@@ -70,10 +89,12 @@ export function absenceJob(bundles: readonly TrustBundle[]): Job {
     configured: [],
     items: ({ sweep, cluster }) =>
       Promise.resolve(sweep.operation.kind === 'verify' ? [{ name: cluster.name }] : []),
-    async reconcile({ api, cluster, sweep: { operation } }) {
+    async reconcile(run) {
+      const { cluster } = run;
+      const { operation } = run.sweep;
       const isSought: IsSought = ({ fingerprint }) =>
         operation.kind === 'verify' && fingerprint === operation.absentCa;
-      const status = await search(api, itemsIn(cluster, bundles), isSought);
+      const status = await search(run, bundles, isSought);
       return [
         { cluster: cluster.name, kind: 'Cluster', name: cluster.name, ...status, actions: [] },
       ];

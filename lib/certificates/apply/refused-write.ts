@@ -1,6 +1,7 @@
 import { namespaceMissing, ReconcileError } from '../../job/failure.js';
 import type { KubeError } from '../../kube/errors.js';
 import { shellQuote } from '../../util/words.js';
+import { guardsIn } from '../deadlock/breaker.js';
 import type { Observation } from '../observe/observe.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
@@ -31,15 +32,11 @@ export function explainRefusal(error: KubeError, attempt: Attempt): ReconcileErr
 /** The webhook guards Secrets and fails closed, so it blocks the write that would mend it. */
 function deadlock(
   error: KubeError,
-  { cluster, observation, verdict }: Attempt,
+  { cluster, spec, observation, verdict }: Attempt,
 ): ReconcileError | undefined {
-  const guards = observation.snapshot.targets.flatMap(({ object, path }) => {
-    const target = observation.objects.get(object);
-    const field = target?.fields.find((candidate) => candidate.path === path);
-    return target && field?.guardsSecrets && field.webhook
-      ? [{ target, webhook: field.webhook }]
-      : [];
-  });
+  const guards = [...guardsIn(observation)].flatMap(([target, webhooks]) =>
+    webhooks.map((webhook) => ({ target, webhook })),
+  );
   const blocker = guards.find(({ webhook }) =>
     error.message.includes(`failed calling webhook "${webhook}"`),
   );
@@ -56,7 +53,7 @@ function deadlock(
   return new ReconcileError(
     'AdmissionDeadlock',
     [
-      `The webhook ${blocker.webhook} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). certrotor weakens no failurePolicy. To get out, run:`,
+      `The webhook ${blocker.webhook} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). ${spec.breakDeadlock ? 'The gap of breakDeadlock did not help' : 'With breakDeadlock: true certrotor gets out by itself'}. To get out by hand, run:`,
       ...setPolicy('Ignore'),
       `  certrotor reconcile --wait --cluster ${shellQuote(cluster)}`,
       'and, once its pods serve the new certificate:',

@@ -42,8 +42,7 @@ function objectionTo(
   verdict: Verdict,
 ): string | undefined {
   if (secret?.paused) return 'it is paused';
-  if (!record) return undefined;
-  if (record.staged ?? record.order ?? record.requested ?? record.restartOwed)
+  if (record?.staged ?? record?.order ?? record?.requested ?? record?.restartOwed)
     return 'a rotation is under way. Finish it with certrotor reconcile --wait';
   return verdict.ready || verdict.state === 'Skipped'
     ? undefined

@@ -1,6 +1,7 @@
 import { ReconcileError } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
+import { type Breaker, breakerFor } from '../deadlock/breaker.js';
 import type { FirstLook } from '../observe/first-look.js';
 import { type Inventory, refresh } from '../observe/inventory.js';
 import { observe, observeAgain } from '../observe/observe.js';
@@ -66,8 +67,21 @@ export async function repairFirst(
 export async function settle(
   run: CertificateRun,
   firstLook: FirstLook,
+  work: Work,
+  overtaken: boolean,
+): Promise<Outcome | undefined> {
+  const breaker = breakerFor(run, work.spec, firstLook.inventory, work.progress);
+  const steps = takeSteps(run, firstLook, work, overtaken, breaker);
+  await steps.catch(() => undefined);
+  return (await breaker.close()) ?? steps;
+}
+
+async function takeSteps(
+  run: CertificateRun,
+  firstLook: FirstLook,
   { spec, progress, verdicts, warnings }: Work,
   overtaken: boolean,
+  breaker: Breaker,
 ): Promise<Outcome | undefined> {
   const { api } = run;
   // The planner only judges what is to be released.
@@ -122,12 +136,14 @@ export async function settle(
       return verdict;
     }
     const before = progress.actions.length;
-    await execute({ run, spec, observation, progress }, step).catch((error: unknown) => {
+    await execute({ run, spec, observation, progress }, step).catch(async (error: unknown) => {
       const failure = requestFailure(error);
       const deleted =
         failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
-      if (failure.code !== 'Stale' && !deleted)
-        throw explainRefusal(failure, { cluster, spec, observation, verdict });
+      if (failure.code === 'Stale' || deleted) return;
+      const refusal = explainRefusal(failure, { cluster, spec, observation, verdict });
+      if (refusal.reason !== 'AdmissionDeadlock' || !(await breaker.force(observation)))
+        throw refusal;
     });
     const made = progress.actions.splice(before);
     progress.actions.push(...made.map((action) => withTrail(action, step, snapshot)));

@@ -13,8 +13,8 @@ const stored = z.object({
 });
 
 /** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */
-export function markKeyOf({ secret }: CertificateSpec): string {
-  return `trust.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
+export function markKeyOf({ secret }: CertificateSpec, about: 'trust' | 'gap' = 'trust'): string {
+  return `${about}.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
 }
 
 export function encodeMark(spec: CertificateSpec, mark: Mark, at: number): Annotation {

@@ -101,6 +101,7 @@ export async function observe(
     snapshot: {
       ...selection,
       ...checked,
+      providersUnseen: providersForbidden !== undefined,
       secret: serving,
       record,
       restore,

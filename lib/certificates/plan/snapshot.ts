@@ -78,6 +78,8 @@ export interface Snapshot {
   readonly sawEveryTarget: boolean;
   /** Why there may be entries, listed or not, that we have not seen. */
   readonly blindSpots: readonly string[];
+  /** The right to list Gatekeeper's Providers is optional, and missing. */
+  readonly providersUnseen?: boolean;
   /** Entries that verify nothing or do not exist, described for people. */
   readonly passedOver: readonly string[];
   /** The other Services that are called in the same namespaces: one may be what was meant. */

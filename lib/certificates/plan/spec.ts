@@ -58,6 +58,8 @@ export interface CertificateSpec extends Lifetime {
   readonly mode: 'manage' | 'monitor';
   /** Whatever else used to write this Secret has been switched off. */
   readonly takeOver: boolean;
+  /** Its own webhooks may be opened for the writes that they block. */
+  readonly breakDeadlock?: boolean | undefined;
   /**
    * True: no Secret is made ahead of the product, whose installer may bring its own. False: a missing
    * one always is, as an install hook needs. Omitted: only a first one is.

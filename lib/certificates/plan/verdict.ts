@@ -134,7 +134,9 @@ function warningsOf(situation: Situation, { state }: Judgement): string[] {
 }
 
 function deferrableOf(situation: Situation, { state, reason }: Judgement): Result['deferrable'] {
-  const need = state === 'Due' ? deferrableNeed(situation) : undefined;
+  const isOurTask =
+    state === 'Due' && isWritable(situation) && !(situation.owner ?? renewingOwner(situation));
+  const need = isOurTask ? deferrableNeed(situation) : undefined;
   const isTheVerdict = need && (reason === 'RolloutDeferred' || reason === need.reason);
   return isTheVerdict ? { need: sentence(need.message), urgentAt: urgentAt(situation) } : undefined;
 }

@@ -5,9 +5,10 @@ import type { Cluster } from '../../clusters/cluster.js';
 import type { Fleet } from '../../clusters/fleet.js';
 import type { Rollout } from '../../config/rollout.js';
 import { focusOf, type RequestOperation } from '../../job/operation.js';
-import { isFailure, merged, type Result } from '../../job/result.js';
+import { isFailure, merged, type Result, withWarnings } from '../../job/result.js';
+import { UsageError } from '../../util/errors.js';
 import { type Batch, collect, sweep, type SweepConfig, type SweepOptions } from '../sweep.js';
-import { waveOf } from './waves.js';
+import { emptyWaves, endOfSoak, waveOf } from './waves.js';
 
 /** Why the next wave may not start. */
 function objectionIn(results: readonly Result[]): string | undefined {
@@ -23,6 +24,9 @@ export async function* requestInWaves(
 ): AsyncIterable<Batch> {
   const { clock, chosen } = fleet;
   const { waves = [], soak = 0 } = rollout;
+  const warnings = emptyWaves(rollout, fleet.all);
+  if (warnings.length === waves.length)
+    throw new UsageError(`${warnings.join(' ')} Correct that, or leave out --waves`);
   const groups = Array.from({ length: waves.length + 1 }, (_, index) =>
     chosen.filter((cluster) => waveOf(rollout, cluster) === index),
   ).filter((clusters) => clusters.length > 0);
@@ -32,7 +36,7 @@ export async function* requestInWaves(
     const rotated = results.filter(
       ({ kind, state }) => kind === 'Certificate' && state !== 'Skipped',
     );
-    const resumeAt = rotated.reduce((end, { notBefore = 0 }) => Math.max(end, notBefore + soak), 0);
+    const resumeAt = endOfSoak(rotated, soak);
     options.onProgress?.({ total: clusters.length, done: clusters.length, waiting: 0, resumeAt });
     await clock.sleep(Math.max(resumeAt - clock.now(), 0), options.signal).catch(() => undefined);
     const look = { kind: 'status', focus: focusOf(operation) } as const;
@@ -54,7 +58,7 @@ export async function* requestInWaves(
       { ...options, clusters },
     )) {
       seen.push(...batch.results);
-      yield batch;
+      yield { ...batch, results: batch.results.map((result) => withWarnings(result, warnings)) };
     }
     if (operation.plan ?? clusters === groups.at(-1)) continue;
     const results = merged(seen);

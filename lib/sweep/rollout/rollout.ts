@@ -6,7 +6,7 @@ import type { Cluster } from '../../clusters/cluster.js';
 import type { Fleet } from '../../clusters/fleet.js';
 import type { Rollout } from '../../config/rollout.js';
 import { modeOf, type Operation } from '../../job/operation.js';
-import type { Result } from '../../job/result.js';
+import { type Result, withWarnings } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
 import { type Batch, sweep, type SweepConfig, type SweepOptions } from '../sweep.js';
 import { createGate, type Gate } from './gate.js';
@@ -59,14 +59,11 @@ export async function* sweepAndRollOut(
     if (!startsOnly) yield { ...batch, results };
   }
   const ahead = { clusters: leftOutAhead(rollout, fleet.all, clusters, deferred), signal };
-  for await (const { results } of sweep(fleet, { kind: 'status' }, ahead))
+  for await (const { results } of sweep(fleet, { kind: 'reconcile', plan: true }, ahead))
     for (const result of results) gate.see(result);
 
   const warnings = emptyWaves(rollout, fleet.all);
-  const warned = (result: Result): Result =>
-    warnings.length > 0
-      ? { ...result, warnings: [...(result.warnings ?? []), ...warnings] }
-      : result;
+  const warned = (result: Result): Result => withWarnings(result, warnings);
   const begun = new Set<string>();
   if (goesFurther) {
     for await (const batch of startSome(fleet, operation, options, gate, deferred)) {

@@ -37,6 +37,17 @@ function stopsLaterWaves(result: Result, certificate: string): boolean {
   return isFailure(result) && (!discovered || [ALL, certificate].includes(name));
 }
 
+/** Each renewal begins it anew, so one that is long beside the leaf's life would never end. */
+export function endOfSoak(results: readonly Result[], soak: number): number {
+  return results.reduce(
+    (end, { notBefore, notAfter = Infinity }) =>
+      notBefore === undefined
+        ? end
+        : Math.max(end, notBefore + Math.min(soak, (notAfter - notBefore) / 4)),
+    0,
+  );
+}
+
 /** What one wave's results say to a later cluster that would rotate this certificate. */
 export function holdOfWave(
   wave: string,
@@ -62,7 +73,7 @@ export function holdOfWave(
     const message = `Its rotation waits for the wave ${wave}, where ${busy.cluster} has yet to finish its own.`;
     return { reason: 'RolloutDeferred', message };
   }
-  const until = own.reduce((end, { notBefore = -Infinity }) => Math.max(end, notBefore + soak), 0);
+  const until = endOfSoak(own, soak);
   if (soak === 0 || until <= now) return undefined;
   const message = `Its rotation waits until ${timestamp(until)}, while the wave ${wave} soaks.`;
   return { reason: 'RolloutDeferred', message, until };

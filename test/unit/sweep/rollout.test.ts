@@ -228,15 +228,12 @@ describe('an ordinary slip', () => {
       metadata.annotations = { ...metadata.annotations, ...annotations };
     });
 
-  it('in a selector is told by rotate --waves', async () => {
-    const { fleetWith } = await fleet(10);
+  it('in a selector stops rotate --waves', async () => {
+    const { fleetWith, rotated } = await fleet(10);
     const slipped = fleetWith({ rollout: { waves: wavesOf('env=canry') } });
-    const results = await collect(
-      sweepAndRollOut(slipped, { ...rotateAll, inWaves: true, plan: true }),
-    );
-    expect(
-      results.flatMap(({ message, warnings = [] }) => [message, ...warnings]).join(),
-    ).toContain('env=canry');
+    const batches = sweepAndRollOut(slipped, { ...rotateAll, inWaves: true });
+    await expect(collect(batches)).rejects.toThrow('env=canry');
+    expect(rotated()).toEqual([]);
   });
 
   it('that leaves one cluster paused takes no turn from the others', async () => {
@@ -246,10 +243,11 @@ describe('an ordinary slip', () => {
     expect(rotated()).toEqual([1, 2, 3]);
   });
 
-  it('that leaves the canary paused is named by those that wait for it', async () => {
-    const { shops, rollOut } = await fleet();
+  it('that leaves the canary paused does not hold the next wave', async () => {
+    const { shops, rollOut, rotated } = await fleet();
     annotate(shops[5]!, { 'certrotor/paused': 'true' });
-    expect((await rollOut(WAVES))[3]!.message).toMatch(/paused/i);
+    await rollOut(WAVES);
+    expect(rotated()).toEqual([3, 4]);
   });
 
   it('that leaves a canary to another owner holds back no later wave', async () => {
@@ -269,9 +267,9 @@ describe('an ordinary slip', () => {
     const { shops, rollOut, rotated } = await fleet();
     const certificates = [{ ...SPEC, duration: 7 * DAY }];
     const rollout = { waves: wavesOf('env=canary'), soak: 7 * DAY };
-    for (let day = 0; day < 30; day += 5) {
+    for (let day = 0; day < 10; day++) {
       await rollOut({ config: { certificates, rollout } });
-      shops[0]!.now += 5 * DAY;
+      shops[0]!.now += DAY;
     }
     expect(rotated()).toHaveLength(6);
   });

@@ -40,7 +40,11 @@ export function holdingsOf(situation: Situation): Holdings {
       serial: certificate.x509.serialNumber.toLowerCase(),
       names: [...certificate.names.dns, ...certificate.names.ip],
       chain: contents.chain.map(({ fingerprint }) => fingerprint),
-      hasKnownCa: above.length > 0 || contents.chain.some(isSelfSigned),
+      // With no caBundle to go by, as for a public CA's leaf, there is nothing that could be known.
+      hasUnknownCa:
+        above.length === 0 &&
+        !contents.chain.some(isSelfSigned) &&
+        callers.some(({ bundle }) => bundle.text !== ''),
     },
     cas: trusted.map(describe),
   };

@@ -62,6 +62,7 @@ function mayDrop(
   return (
     record.configuredNames?.includes(name) === true &&
     snapshot.blindSpots.length === 0 &&
+    !snapshot.providersUnseen &&
     !callers.some(({ host }) => covers({ ...NO_NAMES, [type]: [name] }, host))
   );
 }
