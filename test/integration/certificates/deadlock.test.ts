@@ -129,3 +129,162 @@ test.concurrent(
   },
   400_000,
 );
+
+/** Kills the run at the first write to a webhook configuration, which is the one that opens a gap. */
+function dyingInTheGap(more: Faults = {}) {
+  const kill = new AbortController();
+  const faults: Faults = {
+    ...more,
+    after({ mutates, path }) {
+      if (kill.signal.aborted || !mutates || !path.includes('webhookconfigurations'))
+        return undefined;
+      kill.abort();
+      return 'drop';
+    },
+  };
+  return { faults, signal: kill.signal };
+}
+
+const notesIn = async (shop: Install) => (await shapeOf(shop)).flatMap(({ notes }) => notes);
+
+test.concurrent(
+  'a leftover gap is closed or reported after the Secret is renamed',
+  async ({ scenario, proxy }) => {
+    const { faults, signal } = dyingInTheGap(UNNAMED);
+    const access = await proxy(faults);
+    const { shop, cli, configure } = await scenario({ ...STUCK, settings, access });
+    await shop.untilRefused();
+    await cli.run('reconcile', signal);
+    expect(await notesIn(shop)).toHaveLength(1);
+
+    await configure({ ...settings, secret: `${shop.namespace}/renamed` });
+    const seen: string[] = [];
+    for (let run = 0; run < 4; run++) {
+      const { result } = await cli.run('reconcile');
+      seen.push(`${result!.state} ${result!.reason}`);
+      cli.advance();
+    }
+    if (!seen.includes('Broken GapOpen')) expect(await notesIn(shop), seen.join()).toEqual([]);
+  },
+);
+
+test.concurrent(
+  "closing a leftover gap keeps the owner's own exclusion of the namespace",
+  async ({ scenario, proxy }) => {
+    const { faults, signal } = dyingInTheGap(UNNAMED);
+    const access = await proxy(faults);
+    const { shop, cli } = await scenario({ ...STUCK, settings, access });
+    await shop.untilRefused();
+    await cli.run('reconcile', signal);
+    expect(await notesIn(shop)).toHaveLength(1);
+
+    // The usual cure for this deadlock, as the chart's next upgrade would bring it.
+    const matchExpressions = [
+      { key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: [shop.namespace] },
+    ];
+    const value = { matchLabels: { guarded: 'true' }, matchExpressions };
+    for (const kind of ['validating', 'mutating'] as const)
+      await admin.patch(shop.target(kind).path, [
+        { op: 'add', path: '/webhooks/0/namespaceSelector', value },
+      ]);
+    await cli.run('reconcile');
+    expect((await shapeOf(shop)).map(({ webhooks }) => webhooks[0].namespaceSelector)).toEqual([
+      value,
+      value,
+    ]);
+  },
+);
+
+test.concurrent(
+  'no gap is opened in a webhook whose wildcard is for another API group',
+  async ({ scenario, proxy }) => {
+    const { shop, cli } = await scenario({ ...STUCK, settings, access: await proxy(UNNAMED) });
+    const rule = { apiGroups: ['apps'], apiVersions: ['*'], operations: ['*'], resources: ['*'] };
+    await admin.patch(shop.target('mutating').path, [
+      { op: 'add', path: '/webhooks/0/rules', value: [rule] },
+    ]);
+    await shop.untilRefused();
+    const { result } = await cli.run('reconcile');
+    const opened = result!.actions.filter(({ reason }) => reason === 'GapOpened');
+    expect(opened.map(({ object }) => object.split('/')[0])).toEqual([
+      'ValidatingWebhookConfiguration',
+    ]);
+  },
+);
+
+test.concurrent(
+  'after a gap, the owner can still remove its namespaceSelector by applying',
+  async ({ scenario, proxy }) => {
+    const access = await proxy(UNNAMED);
+    const { shop, cli } = await scenario({ ...STUCK, targets: ['validating'], settings, access });
+    const { path, manifest } = shop.target('validating') as Json;
+    const { namespaceSelector, ...entry } = structuredClone(manifest.webhooks[0]);
+    delete entry.clientConfig.caBundle;
+    // It must not hold up the other scenarios once it has no selector.
+    const objectSelector = { matchLabels: { nothing: 'has-this' } };
+    const apply = (more: object) =>
+      admin.apply(path, 'helm', {
+        apiVersion: 'admissionregistration.k8s.io/v1',
+        kind: 'ValidatingWebhookConfiguration',
+        metadata: { name: manifest.metadata.name },
+        webhooks: [{ ...entry, ...more }],
+      });
+    await admin.send('DELETE', path);
+    await apply({ namespaceSelector });
+    await shop.setBundles(shop.original.ca.cert);
+    await shop.untilRefused();
+    expect(await getOut(cli)).toContain("the Secret's namespace");
+
+    await apply({ objectSelector });
+    expect((await admin.get(path)).webhooks[0].namespaceSelector).toEqual({});
+  },
+);
+
+test.concurrent('a run that is asked to stop closes its gap first', async ({ scenario, proxy }) => {
+  const stop = new AbortController();
+  let isOpen = false;
+  const access = await proxy({
+    before({ mutates, path }) {
+      if (mutates && path.includes('webhookconfigurations')) isOpen = true;
+      else if (isOpen && path.includes('/secrets')) stop.abort();
+      return path.includes('selfsubjectreviews') ? 404 : undefined;
+    },
+  });
+  const { shop, cli } = await scenario({ ...STUCK, settings, access });
+  await shop.untilRefused();
+  const { result } = await cli.run('reconcile', stop.signal);
+  expect(stop.signal.aborted).toBe(true);
+  expect(await notesIn(shop), `${result?.state} ${result?.reason}`).toEqual([]);
+});
+
+test.concurrent(
+  'with a gap left open, requests without a name or a namespace are reviewed as before',
+  async ({ scenario, proxy }) => {
+    const { faults, signal } = dyingInTheGap();
+    const access = await proxy(faults);
+    const { shop, cli } = await scenario({ ...STUCK, targets: ['mutating'], settings, access });
+    const { path } = shop.target('mutating');
+    await shop.untilRefused();
+    await cli.run('reconcile', signal);
+    const labels = { of: shop.namespace };
+    const rule = { apiGroups: ['*'], apiVersions: ['*'], operations: ['*'], resources: ['*'] };
+    await admin.patch(path, [
+      {
+        op: 'test',
+        path: '/webhooks/0/matchConditions/0/name',
+        value: Object.keys((await admin.get(path)).metadata.annotations)[0],
+      },
+      { op: 'add', path: '/webhooks/0/rules', value: [rule] },
+      { op: 'add', path: '/webhooks/0/objectSelector', value: { matchLabels: labels } },
+      { op: 'add', path: '/webhooks/0/namespaceSelector', value: {} },
+    ]);
+    for (const collection of ['namespaces', `namespaces/${shop.namespace}/secrets`]) {
+      const body = { metadata: { generateName: 'any-', labels } };
+      const { message } = await eventually('it is refused', async () => {
+        const reply = await admin.send('POST', `/api/v1/${collection}?dryRun=All`, body);
+        return reply.status >= 300 && reply.body;
+      });
+      expect(message).toContain('failed calling webhook');
+    }
+  },
+);

@@ -313,3 +313,28 @@ test('a release is split into shards, and the real controllers give each pod its
   await eventually('the failure is counted', async () => (await job()).failedIndexes === '1');
   expect((await job()).active).toBe(2);
 });
+
+test('one Secret for events and for the ServiceMonitor does not make events read-only', async () => {
+  const serviceMonitor = { enabled: true, tokenSecret: 'ours' };
+  const config = { certificates: [plain] };
+  const server = { enabled: true, tokenSecret: 'ours', serviceMonitor, config };
+  // Refusing the values is as good. A token that is both gets 403 for every event.
+  const objects = await helm.render({ image, server }).catch(() => []);
+  const env = objects.find(({ kind }) => kind === 'Deployment')?.spec.template.spec.containers[0]
+    .env;
+  expect(JSON.stringify(env ?? []).split('"ours"').length - 1).toBeLessThan(2);
+});
+
+test('values from before the read token keep their own events.auth, and gain one', async () => {
+  // Null takes a default away, as --reuse-values does.
+  const serviceMonitor = { enabled: true, tokenSecret: null };
+  const auth = { token: { env: 'OURS' } };
+  const config = { certificates: [plain], events: { auth } };
+  const server = { enabled: true, serviceMonitor, prometheusRule: null, config };
+  const objects = await helm.render({ image, server });
+  const { data } = objects.find(({ kind }) => kind === 'ConfigMap');
+  expect(JSON.parse(data['certrotor.yaml']).events.auth).toEqual({
+    ...auth,
+    readToken: { env: 'CERTROTOR_READ_TOKEN' },
+  });
+});
