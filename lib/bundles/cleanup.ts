@@ -54,7 +54,7 @@ async function remove(
     };
   if (actions.length > 0)
     return { state: 'Healthy', reason: 'CleanedUp', message: 'What certrotor wrote is removed.' };
-  const message = `No ${kind} ${name} has anything of this bundle's.`;
+  const message = `No ${kind} ${name} has anything that is this bundle's alone.`;
   return { state: 'Skipped', reason: 'CleanedUp', message };
 }
 

@@ -58,9 +58,12 @@ export function parseConfig(text: string, file: string, { mayLackWork = false } 
     const config = resolveConfig(parsed.data, certificates, dirname(file));
     const { rollout, schedule } = config;
     // The default schedule may not be the one in force: a CronJob and Lambda have their own.
-    if (rollout && schedule && parsed.data.schedule)
-      problems.push(...missedWindows(rollout, schedule, Date.now()));
-    if (problems.length === 0) return config;
+    const missed =
+      rollout && schedule && parsed.data.schedule
+        ? missedWindows(rollout, schedule, Date.now())
+        : [];
+    if (missed.length === 0) return config;
+    problems.push(...missed);
   }
 
   const malformed = problemsOf(parsed.error?.issues ?? [], fileSchema);

@@ -71,7 +71,7 @@ export const rolloutSchema = z
   })
   .refine(({ waves, soak }) => waves !== undefined || soak === undefined, {
     path: ['soak'],
-    message: 'is the time between waves; add waves, or remove it',
+    error: 'is the time between waves; add waves, or remove it',
   });
 
 export function resolveRollout(given: z.output<typeof rolloutSchema>, timeZone: string): Rollout {

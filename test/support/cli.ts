@@ -22,7 +22,7 @@ export interface CliOptions {
   readonly clockAhead?: number;
   /** How many milliseconds the process's clock is ahead of the cluster's. */
   readonly clockSkew?: number;
-  /** Aborting it is a SIGKILL. */
+  /** Aborting it is a SIGKILL, unless the reason is `SIGTERM`. */
   readonly kill?: AbortSignal;
 }
 
@@ -45,7 +45,9 @@ export async function runCli(
     env: { HOME: folder, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
-  kill?.addEventListener('abort', () => child.kill('SIGKILL'));
+  kill?.addEventListener('abort', () =>
+    child.kill(kill.reason === 'SIGTERM' ? 'SIGTERM' : 'SIGKILL'),
+  );
   const [stdout, stderr] = await Promise.all([
     text(child.stdout),
     text(child.stderr),

@@ -1,7 +1,7 @@
 import { namespaceMissing, ReconcileError } from '../../job/failure.js';
 import type { KubeError } from '../../kube/errors.js';
 import { shellQuote } from '../../util/words.js';
-import { guardsIn } from '../deadlock/breaker.js';
+import { blockersIn, guardsIn } from '../deadlock/breaker.js';
 import type { Observation } from '../observe/observe.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
@@ -34,12 +34,8 @@ function deadlock(
   error: KubeError,
   { cluster, spec, observation, verdict }: Attempt,
 ): ReconcileError | undefined {
-  const guards = [...guardsIn(observation)].flatMap(([target, webhooks]) =>
-    webhooks.map((webhook) => ({ target, webhook })),
-  );
-  const blocker = guards.find(({ webhook }) =>
-    error.message.includes(`failed calling webhook "${webhook}"`),
-  );
+  const guards = guardsIn(observation);
+  const [blocker] = blockersIn(observation, error);
   // With a sound certificate and some other failure, the webhook is simply down.
   const ourFault =
     verdict.state === 'Broken' || verdict.notAfter === undefined || error.message.includes('x509');

@@ -1,7 +1,7 @@
 import { ReconcileError } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
-import { type Breaker, breakerFor } from '../deadlock/breaker.js';
+import { blockersIn, type Breaker, breakerFor } from '../deadlock/breaker.js';
 import type { FirstLook } from '../observe/first-look.js';
 import { type Inventory, refresh } from '../observe/inventory.js';
 import { observe, observeAgain } from '../observe/observe.js';
@@ -142,7 +142,10 @@ async function takeSteps(
         failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
       if (failure.code === 'Stale' || deleted) return;
       const refusal = explainRefusal(failure, { cluster, spec, observation, verdict });
-      if (refusal.reason !== 'AdmissionDeadlock' || !(await breaker.force(observation)))
+      if (
+        refusal.reason !== 'AdmissionDeadlock' ||
+        !(await breaker.force(blockersIn(observation, failure)))
+      )
         throw refusal;
     });
     const made = progress.actions.splice(before);

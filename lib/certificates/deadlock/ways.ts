@@ -1,6 +1,5 @@
 // The ways to let a write past a webhook that fails closed, and to take each back exactly.
 
-import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { PatchOperation } from '../../kube/api.js';
 
@@ -10,7 +9,11 @@ export const entrySchema = z.object({
   name: z.string(),
   failurePolicy: z.string().optional(),
   matchConditions: z.array(z.object({ name: z.string() })).optional(),
-  namespaceSelector: z.object({ matchExpressions: z.array(z.unknown()).optional() }).optional(),
+  namespaceSelector: z
+    .object({
+      matchExpressions: z.array(z.object({ values: z.array(z.string()).optional() })).optional(),
+    })
+    .optional(),
 });
 export type Entry = z.infer<typeof entrySchema>;
 
@@ -20,15 +23,18 @@ export interface Passage {
   readonly id: string;
   readonly namespace: string;
   readonly secrets: readonly string[];
+  readonly user: string;
 }
 
 interface Way {
   /** Completes "let … past". */
   readonly admits: string;
+  /** The field of the entry that it changes. */
+  readonly field: string;
   /** Paths start at the webhook's entry. */
-  open(entry: Entry, passage: Passage, user: string): PatchOperation[];
+  open(entry: Entry, passage: Passage): PatchOperation[];
   /** Nothing, if the entry does not have this gap. */
-  close(entry: Entry, passage: Passage): PatchOperation[];
+  close(entry: Entry, id: string): PatchOperation[];
 }
 
 function append(
@@ -43,17 +49,20 @@ function remove(path: string, index = -1): PatchOperation[] {
   return index < 0 ? [] : [{ op: 'remove', path: `${path}/${index}` }];
 }
 
-const exclusionOf = ({ namespace }: Passage): object => ({
+/** No namespace can have this name. It tells our exclusion from the owner's own. */
+const signatureOf = (id: string): string => id.replace('/', '_');
+const exclusionOf = ({ id, namespace }: Passage): object => ({
   key: NAME_LABEL,
   operator: 'NotIn',
-  values: [namespace],
+  values: [namespace, signatureOf(id)],
 });
 
 /** The narrowest first. */
 export const WAYS = {
   condition: {
     admits: "certrotor's own writes to the Secret and its record",
-    open({ matchConditions }, { id, namespace, secrets }, user) {
+    field: 'matchConditions',
+    open({ matchConditions }, { id, namespace, secrets, user }) {
       // A JSON string is a CEL string.
       const ours = [
         `request.userInfo.username == ${JSON.stringify(user)}`,
@@ -64,7 +73,7 @@ export const WAYS = {
       const expression = `!(${ours.join(' && ')})`;
       return append('/matchConditions', matchConditions, { name: id, expression });
     },
-    close: ({ matchConditions }, { id }) =>
+    close: ({ matchConditions }, id) =>
       remove(
         '/matchConditions',
         matchConditions?.findIndex(({ name }) => name === id),
@@ -72,22 +81,24 @@ export const WAYS = {
   },
   namespace: {
     admits: "every request in the Secret's namespace",
+    field: 'namespaceSelector',
     open: ({ namespaceSelector }, passage) =>
       append(
         '/namespaceSelector/matchExpressions',
         namespaceSelector?.matchExpressions,
         exclusionOf(passage),
       ),
-    close: ({ namespaceSelector }, passage) =>
+    close: ({ namespaceSelector }, id) =>
       remove(
         '/namespaceSelector/matchExpressions',
-        namespaceSelector?.matchExpressions?.findLastIndex((each) =>
-          isDeepStrictEqual(each, exclusionOf(passage)),
+        namespaceSelector?.matchExpressions?.findIndex(({ values }) =>
+          values?.includes(signatureOf(id)),
         ),
       ),
   },
   policy: {
     admits: 'every request that it fails to answer',
+    field: 'failurePolicy',
     open: () => [{ op: 'add', path: '/failurePolicy', value: 'Ignore' }],
     close: ({ failurePolicy }) =>
       failurePolicy === 'Ignore' ? [{ op: 'add', path: '/failurePolicy', value: 'Fail' }] : [],

@@ -39,6 +39,9 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
   }
   const tokens = await about('token', secrets(token));
   const readTokens = await about('readToken', secrets(readToken));
+  const full = await tokens();
+  if ((await readTokens()).some((each) => full.includes(each)))
+    throw new UsageError('events.auth.readToken must differ from events.auth.token');
   const keys = await about('clusterTokenKey', secrets(clusterTokenKey));
   const sendersOf = await about('oidc', createOidc(oidc, env, clock));
 

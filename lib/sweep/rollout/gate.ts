@@ -34,7 +34,7 @@ function holdOfCalendar(rollout: Rollout, now: number): Hold | undefined {
 }
 
 export function createGate(rollout: Rollout, all: readonly Cluster[], clock: Clock): Gate {
-  const waves = (rollout.waves ?? []).map(({ name }) => ({ name, results: [] as Result[] }));
+  const waves = (rollout.waves ?? []).map(({ name }) => ({ name, results: new Array<Result>() }));
   const places = new Map(all.map((cluster) => [cluster.name, waveOf(rollout, cluster)]));
   /** For each certificate, a cluster where it is broken after a rotation. */
   const casualties = new Map<string, Result>();

@@ -148,7 +148,7 @@ function dyingInTheGap(more: Faults = {}) {
 const notesIn = async (shop: Install) => (await shapeOf(shop)).flatMap(({ notes }) => notes);
 
 test.concurrent(
-  'a leftover gap is closed or reported after the Secret is renamed',
+  'a leftover gap is closed after the Secret is renamed',
   async ({ scenario, proxy }) => {
     const { faults, signal } = dyingInTheGap(UNNAMED);
     const access = await proxy(faults);
@@ -164,7 +164,7 @@ test.concurrent(
       seen.push(`${result!.state} ${result!.reason}`);
       cli.advance();
     }
-    if (!seen.includes('Broken GapOpen')) expect(await notesIn(shop), seen.join()).toEqual([]);
+    expect(await notesIn(shop), seen.join()).toEqual([]);
   },
 );
 
@@ -246,7 +246,7 @@ test.concurrent('a run that is asked to stop closes its gap first', async ({ sce
   const access = await proxy({
     before({ mutates, path }) {
       if (mutates && path.includes('webhookconfigurations')) isOpen = true;
-      else if (isOpen && path.includes('/secrets')) stop.abort();
+      else if (isOpen && path.includes('/secrets')) stop.abort('SIGTERM');
       return path.includes('selfsubjectreviews') ? 404 : undefined;
     },
   });

@@ -314,15 +314,11 @@ test('a release is split into shards, and the real controllers give each pod its
   expect((await job()).active).toBe(2);
 });
 
-test('one Secret for events and for the ServiceMonitor does not make events read-only', async () => {
+test('one Secret for events and for the ServiceMonitor is refused', async () => {
   const serviceMonitor = { enabled: true, tokenSecret: 'ours' };
   const config = { certificates: [plain] };
   const server = { enabled: true, tokenSecret: 'ours', serviceMonitor, config };
-  // Refusing the values is as good. A token that is both gets 403 for every event.
-  const objects = await helm.render({ image, server }).catch(() => []);
-  const env = objects.find(({ kind }) => kind === 'Deployment')?.spec.template.spec.containers[0]
-    .env;
-  expect(JSON.stringify(env ?? []).split('"ours"').length - 1).toBeLessThan(2);
+  await expect(helm.render({ image, server })).rejects.toThrow('must differ');
 });
 
 test('values from before the read token keep their own events.auth, and gain one', async () => {

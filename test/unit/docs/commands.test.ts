@@ -12,6 +12,9 @@ import {
   shellExamples,
 } from './manual.js';
 
+/** What the manual writes in place of one. */
+const FINGERPRINT = /^(SHA256|\$LEAKED|\$\(openssl .*)$/;
+
 /** The real program with every action left out, so that a command line is parsed and not run. */
 async function parse(args: readonly string[]) {
   const { action } = Command.prototype;
@@ -22,7 +25,14 @@ async function parse(args: readonly string[]) {
   const output = { write: (text: string) => Boolean((printed += text)) };
   const { signal } = new AbortController();
   try {
-    await runProgram(args, { env: {}, stdout: output, stderr: output, clock: systemClock, signal });
+    const filled = args.map((arg) => (FINGERPRINT.test(arg) ? 'ab'.repeat(32) : arg));
+    await runProgram(filled, {
+      env: {},
+      stdout: output,
+      stderr: output,
+      clock: systemClock,
+      signal,
+    });
     return { printed };
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
@@ -36,7 +46,11 @@ const help = async (...command: string[]) => (await parse([...command, '--help']
 const COMMANDS = commandsIn(await help());
 
 /** A sentence may name a command or a flag without its argument. */
-const INCOMPLETE = ['commander.missingArgument', 'commander.optionMissingArgument'];
+const INCOMPLETE = [
+  'commander.missingArgument',
+  'commander.optionMissingArgument',
+  'commander.missingMandatoryOptionValue',
+];
 
 /** `certrotor plan`, `status --live`, and synopses such as `wait NAME [--timeout DURATION]`. */
 function mentions(markdown: string) {

@@ -162,9 +162,9 @@ it('fits 200 clusters with 12 certificates into 60 lines', () => {
 it('gives CSV a record for every result, worst first', () => {
   const results = [resultOf('a', 'x'), resultOf('=b', 'x', { ...absent, warnings: ['u', 'v'] })];
   expect(formatCsv(results).split('\r\n')).toEqual([
-    'cluster,kind,name,state,reason,notAfter,resumeAt,message,warnings',
-    `'=b,Certificate,x,Skipped,NotInstalled,,,Trusted by all 3 targets.,"u\nv"`,
-    'a,Certificate,x,Healthy,Valid,2026-08-11T09:30:00Z,,Trusted by all 3 targets.,',
+    'cluster,kind,name,state,reason,notAfter,resumeAt,message,warnings,heldUntil,issuer,serial,fingerprint,names,trustedCAs',
+    `'=b,Certificate,x,Skipped,NotInstalled,,,Trusted by all 3 targets.,"u\nv",,,,,,`,
+    'a,Certificate,x,Healthy,Valid,2026-08-11T09:30:00Z,,Trusted by all 3 targets.,,,,,,,',
     '',
   ]);
 });

@@ -144,9 +144,9 @@ describe('waves', () => {
   it.each([false, true])('go in order, a soak apart (fan-out: %s)', async (startsOnly) => {
     const { shops, rollOut, rotated } = await fleet();
     for (const expected of [[5], [3, 4, 5], [0, 1, 2, 3, 4, 5]]) {
-      for (const _ of ['the soak begins', 'it has not ended']) {
+      for (const when of ['the soak begins', 'it has not ended']) {
         await rollOut({ ...WAVES, startsOnly });
-        expect(rotated()).toEqual(expected);
+        expect(rotated(), when).toEqual(expected);
         shops[0]!.now += 0.51 * HOUR;
       }
     }
@@ -239,7 +239,8 @@ describe('an ordinary slip', () => {
   it('that leaves one cluster paused takes no turn from the others', async () => {
     const { shops, rollOut, rotated } = await fleet();
     annotate(shops[0]!, { 'certrotor/paused': 'true' });
-    for (const _ of [1, 2, 3]) await rollOut({ config: { rollout: { maxClusters: 1 } } });
+    for (let sweeps = 0; sweeps < 3; sweeps++)
+      await rollOut({ config: { rollout: { maxClusters: 1 } } });
     expect(rotated()).toEqual([1, 2, 3]);
   });
 
@@ -256,7 +257,7 @@ describe('an ordinary slip', () => {
     for (const name of ['tls', 'tls-certrotor']) shops[5]!.delete('secrets', `shop/${name}`);
     shops[5]!.setPair(pair);
     shops[5]!.setBundles(pair.leaf.cert);
-    for (const _ of [1, 2, 3]) {
+    for (let sweeps = 0; sweeps < 3; sweeps++) {
       await rollOut(WAVES);
       shops[0]!.now += DAY;
     }

@@ -38,6 +38,9 @@ data:
 
 {{- /* Without a credential a scrape names no cluster, and the alerts would have nothing to go by. */}}
 {{- $readSecret := $server.serviceMonitor.tokenSecret }}
+{{- if and $readSecret (eq $readSecret ($server.tokenSecret | default "")) }}
+{{- fail "server.serviceMonitor.tokenSecret must differ from server.tokenSecret: its token can only read" }}
+{{- end }}
 {{- if and $server.enabled $server.serviceMonitor.enabled (not (or $events.auth.readToken $events.auth.insecureAllowAnonymous)) }}
 {{- $_ := set $events.auth "readToken" (dict "env" "CERTROTOR_READ_TOKEN") }}
 {{- $readSecret = $readSecret | default (print $name "-read-token") }}
