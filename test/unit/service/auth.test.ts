@@ -129,3 +129,7 @@ test('clusters that share an issuer are told apart by their keys, which may chan
   advance(11_000);
   expect(await status(about('prod-eu'), '/', await renewed.sign())).toBe(204);
 });
+
+test('a read token that is the event token too is refused at the start', async () => {
+  await expect(setUp({ ...BOTH, readToken: BOTH.token })).rejects.toThrow('must differ');
+});
