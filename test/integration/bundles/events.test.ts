@@ -99,7 +99,12 @@ test('events bring a bundle to a namespace, mend it and follow its source, and i
   expect(await changed(url, 'Secret', 'root', 'told')).toBe(204);
   expect(await holds('told-a', second)).toBe(true);
   expect(await page('/metrics')).toMatch(/bundle_synced\{cluster="main",name="told",.*\} 0/);
-  expect(sink.received.at(-1)).toMatchObject({ type: 'certrotor.failed', subject: 'told' });
+  expect(
+    sink.received
+      .slice(-2)
+      .map(({ type, subject }) => `${type} ${subject}`)
+      .sort(),
+  ).toEqual(['certrotor.changed told', 'certrotor.failed told']);
 });
 
 test.for(['configMap', 'secret'])(

@@ -57,6 +57,7 @@ test.concurrent(
       service: `${namespace}/hook`,
       mode: 'monitor',
     }));
+    found = await estate.cli.run('status');
     await estate.configure({}, { certificates });
     const listed = await estate.cli.run('status');
     const told = ({ results }: typeof found) =>
