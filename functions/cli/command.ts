@@ -1,10 +1,10 @@
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import type { Selection } from '../../lib/clusters/selection.js';
 import type { Shard } from '../../lib/clusters/shard.js';
 import type { Operation } from '../../lib/job/operation.js';
 import type { State } from '../../lib/job/result.js';
 import type { Output } from '../../lib/report/terminal.js';
-import { UsageError } from '../../lib/util/errors.js';
+import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { Clock } from '../../lib/util/time.js';
 
 /** What the process gives a command. */
@@ -56,6 +56,15 @@ Exit codes:
 export function examples(...pairs: readonly { does: string; run: string }[]): string {
   const lines = pairs.map(({ does, run }) => `  # ${does}\n  certrotor ${run}`);
   return `\nExamples:\n${lines.join('\n\n')}\n${EXIT_CODES}`;
+}
+
+/** For the value of a flag: what the parser refuses becomes the complaint about it. */
+export function parsed<T>(parse: (text: string) => T, text: string): T {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error)}.`);
+  }
 }
 
 /** Undefined for all. An unset shell variable must not stand for that. */

@@ -1,9 +1,15 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Selection } from '../../lib/clusters/selection.js';
 import { parseShard } from '../../lib/clusters/shard.js';
-import { messageOf } from '../../lib/util/errors.js';
 import { parseSelector } from '../../lib/util/selector.js';
-import { type CommonFlags, type Context, examples, type ExitStatus, type Host } from './command.js';
+import {
+  type CommonFlags,
+  type Context,
+  examples,
+  type ExitStatus,
+  type Host,
+  parsed,
+} from './command.js';
 import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
 import { addDiscover } from './commands/discover.js';
@@ -55,14 +61,6 @@ const UNSHARDED = ['discover', 'manifests', 'wait'];
 function given(value: string): string {
   if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
   return value;
-}
-
-function parsed<T>(parse: (text: string) => T, text: string): T {
-  try {
-    return parse(text);
-  } catch (error) {
-    throw new InvalidArgumentError(`${messageOf(error)}.`);
-  }
 }
 
 /** Both must hold. If the last one won, as in kubectl, a command would reach more than was meant. */

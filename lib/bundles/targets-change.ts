@@ -2,7 +2,8 @@
 
 import type { V1ConfigMap, V1ManagedFieldsEntry, V1Secret } from '@kubernetes/client-node';
 import { FIELD_MANAGER, type Model, type PatchOperation } from '../kube/api.js';
-import { MADE_BY_US } from '../kube/resources/secrets.js';
+import { annotate, removal } from '../kube/resources/metadata.js';
+import { isMadeByUs, MADE_BY_US } from '../kube/resources/secrets.js';
 import {
   type BundleObject,
   encodeMarks,
@@ -105,7 +106,7 @@ function isDisposable(object: BundleObject, removed: readonly string[]): boolean
   const { labels, deletionTimestamp } = object.metadata;
   return (
     deletionTimestamp === undefined &&
-    Object.entries(MADE_BY_US).every(([label, value]) => labels?.[label] === value) &&
+    isMadeByUs(labels) &&
     Object.keys({ ...object.data, ...object.binaryData }).every((key) => removed.includes(key))
   );
 }
@@ -132,11 +133,9 @@ function dataOperations(
 }
 
 function markOperation({ metadata }: BundleObject, marks: Marks): PatchOperation {
-  const path = `/metadata/annotations/${MARK.replace('/', '~1')}`;
-  if (marks.size === 0) return { op: 'remove', path };
-  return metadata.annotations
-    ? add(path, encodeMarks(marks))
-    : add('/metadata/annotations', { [MARK]: encodeMarks(marks) });
+  return marks.size === 0
+    ? removal('annotations', MARK)
+    : annotate(metadata.annotations !== undefined, { key: MARK, value: encodeMarks(marks) });
 }
 
 /**

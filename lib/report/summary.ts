@@ -53,13 +53,17 @@ export function summarise(results: readonly Result[], mode: ReportMode, now: num
   ].filter((line) => line !== undefined);
 }
 
-function states(results: readonly Result[]): string {
-  const counts = STATES.flatMap((state) => {
+/** `2 Broken` and so on, worst first, for each state that occurs. */
+export function stateCounts(results: readonly Result[]): string[] {
+  return STATES.flatMap((state) => {
     const count = results.filter((result) => result.state === state).length;
     return count > 0 ? [`${count} ${state}`] : [];
   });
+}
+
+function states(results: readonly Result[]): string {
   const clusters = new Set(results.map(({ cluster }) => cluster));
-  return `${counts.join(', ')} in ${plural(clusters.size, 'cluster')}.`;
+  return `${stateCounts(results).join(', ')} in ${plural(clusters.size, 'cluster')}.`;
 }
 
 function writes(results: readonly Result[], mode: ReportMode): string {

@@ -1,16 +1,9 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { messageOf } from '../../../lib/util/errors.js';
+import { type Command, Option } from 'commander';
 import { DAY, parseDuration } from '../../../lib/util/time.js';
-import { type AddCommand, examples } from '../command.js';
+import { type AddCommand, examples, parsed } from '../command.js';
 import type { ScanFlags } from '../scan.js';
 
-function duration(text: string): number {
-  try {
-    return parseDuration(text);
-  } catch (error) {
-    throw new InvalidArgumentError(`${messageOf(error)}.`);
-  }
-}
+const duration = (text: string): number => parsed(parseDuration, text);
 
 export const addScan: AddCommand = (program, { host, flags, conclude }) => {
   program

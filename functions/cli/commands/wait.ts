@@ -1,17 +1,10 @@
-import { InvalidArgumentError, Option } from 'commander';
-import { messageOf } from '../../../lib/util/errors.js';
+import { Option } from 'commander';
 import { MINUTE, parseDuration } from '../../../lib/util/time.js';
-import { examples } from '../command.js';
+import { examples, parsed } from '../command.js';
 import type { AddCommand } from '../command.js';
 import type { WaitFlags } from '../wait.js';
 
-function parseTimeout(text: string): number {
-  try {
-    return parseDuration(text);
-  } catch (error) {
-    throw new InvalidArgumentError(`${messageOf(error)}.`);
-  }
-}
+const parseTimeout = (text: string): number => parsed(parseDuration, text);
 
 export const addWait: AddCommand = (program, { host, flags, conclude }) => {
   program

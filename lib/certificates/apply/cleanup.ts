@@ -6,7 +6,7 @@ import { type KubeApi, type NamespacedName, serviceHost } from '../../kube/api.j
 import { requestFailure } from '../../kube/errors.js';
 import { namespaceIsGone, SERVICES } from '../../kube/resources/core.js';
 import { otherWriter } from '../../kube/resources/metadata.js';
-import { MADE_BY_US, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
+import { isMadeByUs, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import { serverOf } from '../observe/attribution.js';
 import { takeInventory } from '../observe/inventory.js';
 import { PAUSED } from '../observe/observe.js';
@@ -92,9 +92,8 @@ async function remove(
   return { state: 'Healthy', reason: 'CleanedUp', message };
 }
 
-function notOurs({ metadata: { labels = {} } }: Secret): string | undefined {
-  const labelled = Object.entries(MADE_BY_US).every(([key, value]) => labels[key] === value);
-  return labelled ? undefined : 'certrotor did not create it';
+function notOurs({ metadata: { labels } }: Secret): string | undefined {
+  return isMadeByUs(labels) ? undefined : 'certrotor did not create it';
 }
 
 function shared({ metadata }: Secret): string | undefined {

@@ -4,6 +4,7 @@ import type { Status } from '../../job/result.js';
 import type { KubeApi, PatchOperation } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { claimIn } from '../../kube/resources/claims.js';
+import { removal } from '../../kube/resources/metadata.js';
 import { MADE_BY_US, type Secret, SECRETS } from '../../kube/resources/secrets.js';
 import { TARGET_TYPES } from '../../kube/resources/targets.js';
 import { timestamp } from '../../util/time.js';
@@ -19,11 +20,6 @@ import { releaseClaims } from './release-claims.js';
 const OURS = /^(\w+\.)?certrotor\//;
 const ADOPTED_AGAIN =
   'A certrotor that still runs will adopt it again: stop that, or take it out of the configuration.';
-
-const removal = (section: string, key: string): PatchOperation => ({
-  op: 'remove',
-  path: `/metadata/${section}/${key.replaceAll('/', '~1')}`,
-});
 
 function marksOn({ metadata: { annotations = {}, labels = {} } }: Secret): PatchOperation[] {
   return [

@@ -5,7 +5,13 @@ import { z } from 'zod';
 import { FIELD_MANAGER, type KubeApi, type PatchOperation, type Resource } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { claimIn } from '../../kube/resources/claims.js';
-import { annotate, type Metadata, metadata, owners } from '../../kube/resources/metadata.js';
+import {
+  annotate,
+  type Metadata,
+  metadata,
+  owners,
+  removal,
+} from '../../kube/resources/metadata.js';
 import { TARGET_TYPES, type TargetRef } from '../../kube/resources/targets.js';
 import { parseJson } from '../../util/values.js';
 import { type Entry, entrySchema, type Passage, type WayName, WAYS } from './ways.js';
@@ -113,7 +119,7 @@ export async function closeGap(api: KubeApi, target: TargetRef, id: string): Pro
     ...note.flatMap(({ webhook, way }) =>
       inEntry(read, webhook, (entry) => WAYS[way].close(entry, id)),
     ),
-    { op: 'remove', path: `/metadata/annotations/${id.replace('/', '~1')}` },
+    removal('annotations', id),
   ]);
   const operations = givingBack(metadata, note);
   // The gap is closed whatever becomes of this, and a later run gives up what is still claimed.

@@ -1,7 +1,7 @@
 // What was seen of one Service's Secret, reduced to the facts that the decision rests on.
 
 import { foreignOwner, likelyController } from '../../kube/resources/ownership.js';
-import { MADE_BY_US } from '../../kube/resources/secrets.js';
+import { isMadeByUs } from '../../kube/resources/secrets.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { covers } from '../../pki/names.js';
 import { isOurs } from '../../pki/spec.js';
@@ -50,7 +50,7 @@ export function gatherFacts(serving: Serving, callers: readonly FoundCaller[]): 
 /** A record outlives an install, and the next one may bring an owner of its own. */
 function isStillOurs({ stored, evidence, hasRecord, record }: Serving): boolean {
   const { labels } = stored.secret?.metadata ?? {};
-  const isLabelled = Object.entries(MADE_BY_US).every(([key, value]) => labels?.[key] === value);
+  const isLabelled = isMadeByUs(labels);
   const leaf = evidence?.chain[0];
   return hasRecord ? !leaf || isOurs(leaf) || same(leaf, record?.leaf) : isLabelled;
 }

@@ -63,10 +63,18 @@ export interface Annotation {
   readonly value: string;
 }
 
+function pathOf(section: 'labels' | 'annotations', key: string): string {
+  return `/metadata/${section}/${key.replaceAll('/', '~1')}`;
+}
+
+export function removal(section: 'labels' | 'annotations', key: string): PatchOperation {
+  return { op: 'remove', path: pathOf(section, key) };
+}
+
 /** Sets one annotation, on an object that has others or none. */
 export function annotate(hasAnnotations: boolean, { key, value }: Annotation): PatchOperation {
   return hasAnnotations
-    ? { op: 'add', path: `/metadata/annotations/${key.replaceAll('/', '~1')}`, value }
+    ? { op: 'add', path: pathOf('annotations', key), value }
     : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
 }
 

@@ -69,3 +69,7 @@ export function writeSecret(
     ...(annotation ? [annotate(read.metadata.annotations !== undefined, annotation)] : []),
   ]);
 }
+
+export function isMadeByUs(labels: Readonly<Record<string, string>> | undefined): boolean {
+  return Object.entries(MADE_BY_US).every(([key, value]) => labels?.[key] === value);
+}

@@ -1,9 +1,8 @@
 import type { ScanResult } from '../../certificates/discovery/scan/result.js';
-import { STATES } from '../../job/result.js';
 import { oneLine, plural, printable } from '../../util/words.js';
 import { columns, type Row } from '../columns.js';
 import { type Group, groupEqual, whereabouts } from '../group.js';
-import { relativeTime } from '../summary.js';
+import { relativeTime, stateCounts } from '../summary.js';
 import type { Paint } from '../terminal.js';
 import {
   byUrgency,
@@ -28,10 +27,7 @@ export interface ScanTableOptions extends ScanReport {
 export function formatScanTable(results: readonly ScanResult[], options: ScanTableOptions): string {
   const described = byUrgency(results).map((result) => ({ result, details: detailsOf(result) }));
   const groups = options.verbose ? described.map((each): Group => [each]) : groupEqual(described);
-  const counts = STATES.flatMap((state) => {
-    const { length } = results.filter((result) => result.state === state);
-    return length > 0 ? `${length} ${state}` : [];
-  });
+  const counts = stateCounts(results);
   const lines = [
     ...(groups.length > 0 ? columns(HEADINGS, groups.map(rowOf), options.paint) : []),
     ...(groups.length < results.length
