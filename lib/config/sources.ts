@@ -44,6 +44,12 @@ const allow = z.strictObject({
         `must be a role's ARN, a glob such as arn:aws:iam::*:role/certrotor, or ${OWN_IDENTITY}`,
       ),
   ).describe(`Globs for the roles that an EKS entry may assume; ${OWN_IDENTITY} for no role.`),
+  gkeServers: list(text).describe(
+    "Globs for the hosts that a GKE entry may send a token of certrotor's Google identity to.",
+  ),
+  aksServers: list(text).describe(
+    "Globs for the hosts that an AKS entry may send a token of certrotor's Azure identity to.",
+  ),
   hub: z
     .boolean()
     .optional()
@@ -227,6 +233,8 @@ function resolveAllow(given: z.output<typeof allow>, resolvePath: ResolvePath): 
     files: (given.files ?? []).map((glob) => resolvePath(glob)),
     insecureSkipTlsVerify: given.insecureSkipTlsVerify ?? false,
     eksRoles: given.eksRoles ?? [],
+    gkeServers: given.gkeServers ?? [],
+    aksServers: given.aksServers ?? [],
     hub: given.hub ?? false,
   };
 }

@@ -10,6 +10,10 @@ export interface Allow {
   readonly files: readonly string[];
   readonly insecureSkipTlsVerify: boolean;
   readonly eksRoles: readonly string[];
+  /** Globs for the servers that may be sent a token of our Google identity. */
+  readonly gkeServers: readonly string[];
+  /** The same, for our Azure identity. */
+  readonly aksServers: readonly string[];
   readonly hub: boolean;
 }
 

@@ -18,6 +18,8 @@ const NOTHING = {
   env: [],
   files: [],
   eksRoles: [],
+  gkeServers: [],
+  aksServers: [],
   insecureSkipTlsVerify: false,
   hub: false,
 };

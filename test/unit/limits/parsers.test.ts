@@ -32,6 +32,8 @@ const NOTHING = {
   env: [],
   files: [],
   eksRoles: [],
+  gkeServers: [],
+  aksServers: [],
   insecureSkipTlsVerify: false,
   hub: false,
 };
