@@ -48,29 +48,32 @@ export function recollectionOf(specs: readonly CertificateSpec[]): Recollection 
   };
 }
 
+/**
+ * One record is enough as a rule. But only a run that manages its certificate keeps a memory up to
+ * date, so where the first is stale the others are asked too.
+ */
 export async function recallCrds(
   api: KubeApi,
   recollection: Recollection,
   others: readonly TargetObject[],
+  wanted: readonly string[],
 ): Promise<Map<string, CaBundleField[]>> {
-  for (const at of await recollection.records(others)) {
-    const groups = stored.safeParse(
-      parseJson(fromBase64((await readRecord(api, at))?.data?.[KEY])),
-    ).data;
-    if (!groups) continue;
-    // The caBundles of other services are left out, and one of them may have become ours since.
-    const usable = groups.filter(
-      ({ slot: field }) =>
-        (field.service ?? field.url ?? field.inert) &&
-        (field.caBundle !== undefined || !recollection.needsBundle(field)),
+  const memoryIn = async (at: NamespacedName): Promise<[string, CaBundleField[]][]> => {
+    const text = fromBase64((await readRecord(api, at))?.data?.[KEY]);
+    return (stored.safeParse(parseJson(text)).data ?? []).flatMap(
+      ({ slot: field, generations }) => {
+        // The caBundles of other services are left out, and one of them may have become ours since.
+        const isUsable =
+          (field.service ?? field.url ?? field.inert) &&
+          (field.caBundle !== undefined || !recollection.needsBundle(field));
+        return isUsable ? generations.map((generation) => [generation, [field]]) : [];
+      },
     );
-    return new Map(
-      usable.flatMap(({ slot: field, generations }) =>
-        generations.map((generation) => [generation, [field]]),
-      ),
-    );
-  }
-  return new Map();
+  };
+  const [first, ...rest] = await recollection.records(others);
+  const known = new Map(first && (await memoryIn(first)));
+  if (wanted.filter((generation) => !known.has(generation)).length <= FEW_CRDS) return known;
+  return new Map([...(await Promise.all(rest.map(memoryIn))).flat(), ...known]);
 }
 
 /** The part of an inventory that tells what was downloaded. */

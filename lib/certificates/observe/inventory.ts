@@ -44,9 +44,9 @@ export async function takeInventory(
     ['MutatingWebhookConfiguration', TARGET_TYPES.MutatingWebhookConfiguration.list(api)],
     ['APIService', TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN })],
   ]);
-  const recall: Recall = async () => {
+  const recall: Recall = async (wanted) => {
     const others = await Promise.all(Array.from(plain.values(), (list) => list.catch(() => [])));
-    return recallCrds(api, recollection, others.flat());
+    return recallCrds(api, recollection, others.flat(), wanted);
   };
   const lists = new Map<TargetKind, Promise<TargetObject[]>>([
     ...plain,

@@ -30,7 +30,9 @@ const crdOutline = metadataOnly.transform((crd) => {
 });
 
 /** The caBundle fields of a CRD by its `generation`, which changes whenever its spec does. */
-export type Recall = () => Promise<ReadonlyMap<string, readonly CaBundleField[]>>;
+export type Recall = (
+  wanted: readonly string[],
+) => Promise<ReadonlyMap<string, readonly CaBundleField[]>>;
 
 /** Managed fields outline an object. Where they do not cover the spec, they prove nothing. */
 function mayHaveWebhook(metadata: Metadata): boolean {
@@ -55,14 +57,16 @@ export async function readConversions(
   crds: readonly Metadata[],
   recall: Recall,
 ): Promise<TargetObject[]> {
-  const candidates = crds.filter(mayHaveWebhook);
-  const known = candidates.length > FEW_CRDS ? await recall() : undefined;
+  const candidates = crds
+    .filter(mayHaveWebhook)
+    .map((metadata) => targetObject('CustomResourceDefinition', metadata, []));
+  const wanted = candidates.map(({ generation }) => generation);
+  const known = wanted.length > FEW_CRDS ? await recall(wanted) : undefined;
   const weigh = createScale('the list of conversion webhooks', MAX_TARGETS_WEIGHT);
-  async function read(metadata: Metadata): Promise<TargetObject | undefined> {
-    const outline = targetObject('CustomResourceDefinition', metadata, []);
+  async function read(outline: TargetObject): Promise<TargetObject | undefined> {
     const fields = known?.get(outline.generation);
     if (fields) return { ...outline, fields, recalled: true };
-    const definition = await CRDS.get(api, metadata.name);
+    const definition = await CRDS.get(api, outline.name);
     weigh(definition);
     return definition;
   }

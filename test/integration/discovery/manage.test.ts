@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
+import { MADE_BY_US } from '../../../lib/kube/resources/secrets.js';
 import { encode } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { altered, createEstate } from '../../support/discovery.js';
@@ -200,52 +201,55 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  'Services that share a Secret share one certificate',
-  async ({ onTestFinished }) => {
-    const estate = await createEstate(plane, onTestFinished, MANAGE);
-    const shop = await estate.install('shop', (host) =>
-      shapes
-        .mounted({ ...LAYOUTS.plain, ca: { days: [-400, 3000] } })(host)
-        .then(async (shape) => {
-          const ca = await makeCa({ days: [-400, 3000] });
-          const leaf = await makeLeaf(ca, {
-            ...shapes.DUE,
-            names: [host, host.replace('hook', 'convert')],
-          });
-          const data = { ...shapes.tlsData(leaf), 'ca.crt': ca.cert };
-          return { ...shape, secrets: { certs: { data } }, caBundle: ca.cert };
-        }),
-    );
-    const { namespace } = shop;
-    await admin.create(`/api/v1/namespaces/${namespace}/services`, {
-      metadata: { name: 'convert' },
-      spec: { type: 'ExternalName', externalName: '127.0.0.1', selector: { app: 'hook' } },
-    });
-    const service = { namespace, name: 'convert', port: shop.pod.port };
-    const clientConfig = { service, caBundle: encode(await shop.bundle()) };
-    const webhook = { conversionReviewVersions: ['v1'], clientConfig };
-    const group = `${namespace}.example.com`;
-    for (const kind of ['Apple', 'Pear', 'Plum', 'Fig'])
-      await admin.create(CRDS, crdManifest(group, kind, ['v1'], { strategy: 'Webhook', webhook }));
+// Alone, since its CRDs are in every other operator's sight, and their records in its own.
+test('Services that share a Secret share one certificate', async ({ onTestFinished }) => {
+  const estate = await createEstate(plane, onTestFinished, MANAGE);
+  const shop = await estate.install('shop', (host) =>
+    shapes
+      .mounted({ ...LAYOUTS.plain, ca: { days: [-400, 3000] } })(host)
+      .then(async (shape) => {
+        const ca = await makeCa({ days: [-400, 3000] });
+        const leaf = await makeLeaf(ca, {
+          ...shapes.DUE,
+          names: [host, host.replace('hook', 'convert')],
+        });
+        const data = { ...shapes.tlsData(leaf), 'ca.crt': ca.cert };
+        return { ...shape, secrets: { certs: { data } }, caBundle: ca.cert };
+      }),
+  );
+  const { namespace } = shop;
+  await admin.create(`/api/v1/namespaces/${namespace}/services`, {
+    metadata: { name: 'convert' },
+    spec: { type: 'ExternalName', externalName: '127.0.0.1', selector: { app: 'hook' } },
+  });
+  const service = { namespace, name: 'convert', port: shop.pod.port };
+  const clientConfig = { service, caBundle: encode(await shop.bundle()) };
+  const webhook = { conversionReviewVersions: ['v1'], clientConfig };
+  const group = `${namespace}.example.com`;
+  for (const kind of ['Apple', 'Pear', 'Plum', 'Fig'])
+    await admin.create(CRDS, crdManifest(group, kind, ['v1'], { strategy: 'Webhook', webhook }));
 
-    expect(estate.verdicts(await reconcilePastEveryWait(estate.cli))).toEqual({
-      'shop/convert': 'Healthy Valid',
-      'shop/hook': 'Healthy Valid',
-    });
-    const { spec } = await admin.get(`${CRDS}/figs.${group}`);
-    expect(spec.conversion.webhook.clientConfig.caBundle).toBe(encode(await shop.bundle()));
-    await estate.cli.succeed('reconcile');
-    const requests = await estate.requestsDuring(() => estate.cli.succeed('reconcile'));
-    expect(
-      requests.filter(({ verb, uri }) => verb !== 'list' && !uri.includes('/secrets/')),
-    ).toEqual([]);
+  expect(estate.verdicts(await reconcilePastEveryWait(estate.cli))).toEqual({
+    'shop/convert': 'Healthy Valid',
+    'shop/hook': 'Healthy Valid',
+  });
+  const { spec } = await admin.get(`${CRDS}/figs.${group}`);
+  expect(spec.conversion.webhook.clientConfig.caBundle).toBe(encode(await shop.bundle()));
+  // It is asked first, and no run keeps it up to date.
+  await admin.create(`/api/v1/namespaces/${namespace}/secrets`, {
+    metadata: { name: 'abandoned-certrotor', labels: MADE_BY_US },
+    stringData: { 'crds.json': '[]' },
+  });
+  await estate.cli.succeed('reconcile');
+  const requests = await estate.requestsDuring(() => estate.cli.succeed('reconcile'));
+  expect(requests.filter(({ verb, uri }) => verb !== 'list' && !uri.includes('/secrets/'))).toEqual(
+    [],
+  );
 
-    const { results } = await estate.cli.succeed(`rotate ${shop.name}`);
-    expect(results).toMatchObject([{ name: shop.name, actions: { length: expect.any(Number) } }]);
-    expect(results[0]?.actions.map(({ reason }) => reason)).toContain('LeafIssued');
-  },
-);
+  const { results } = await estate.cli.succeed(`rotate ${shop.name}`);
+  expect(results).toMatchObject([{ name: shop.name, actions: { length: expect.any(Number) } }]);
+  expect(results[0]?.actions.map(({ reason }) => reason)).toContain('LeafIssued');
+});
 
 test('one product under different names in two clusters takes turns under rollout', async ({
   onTestFinished,
