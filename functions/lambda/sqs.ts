@@ -1,9 +1,10 @@
 import { SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { awsAgents } from '../../lib/util/proxy/agent.js';
 import { SECOND } from '../../lib/util/time.js';
 import type { SendBatch } from './fan-out.js';
 
 const client = new SQSClient({
-  requestHandler: { connectionTimeout: 5 * SECOND, socketTimeout: 10 * SECOND },
+  requestHandler: { ...awsAgents(), connectionTimeout: 5 * SECOND, socketTimeout: 10 * SECOND },
 });
 
 export function queueAt(QueueUrl: string): SendBatch {

@@ -3,7 +3,8 @@ import type { ResultReason } from '../job/reasons.js';
 /** What to do, for the reasons whose message gives only the cause. */
 export const ADVICE: Partial<Record<ResultReason, string>> = {
   ConnectionFailed: "Check the API server's address, and the network between it and certrotor.",
-  Timeout: 'Check the network and the load on the API server, or raise requestTimeout.',
+  Timeout:
+    'Check the network, HTTPS_PROXY and the load on the API server, or raise requestTimeout.',
   TlsFailed: "Check the CA and the server name in the cluster's kubeconfig.",
   BadCredentials: "Mend the cluster's kubeconfig, or its entry in the source.",
   Unauthorized: "Replace the cluster's credential. certrotor clusters shows when it ends.",

@@ -31,7 +31,11 @@ async function listClusters(
 ): Promise<Listing[]> {
   // It is slow to load, so only a configuration with this source pays for it.
   const sdk = await import('@aws-sdk/client-secrets-manager');
-  const client = new sdk.SecretsManagerClient({ region: source.region });
+  const { awsAgents } = await import('../../util/proxy/agent.js');
+  const client = new sdk.SecretsManagerClient({
+    region: source.region,
+    requestHandler: awsAgents(),
+  });
   const session = { sdk, source, client, timeout };
   try {
     const secrets = await listSecrets(session);

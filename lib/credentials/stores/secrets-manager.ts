@@ -7,6 +7,7 @@ import {
   SecretsManagerClient,
   UpdateSecretVersionStageCommand,
 } from '@aws-sdk/client-secrets-manager';
+import { awsAgents } from '../../util/proxy/agent.js';
 import pLimit from 'p-limit';
 import { call } from '../../clusters/aws-call.js';
 import { KubeError, stoppedBy } from '../../kube/errors.js';
@@ -57,7 +58,7 @@ export function secretsManagerStore(
     open: (work) =>
       inTurn(async () => {
         if (signal?.aborted) throw stoppedBy(signal);
-        const client = new SecretsManagerClient({ region });
+        const client = new SecretsManagerClient({ region, requestHandler: awsAgents() });
         try {
           return await work(await read(client));
         } finally {

@@ -9,6 +9,8 @@ import {
   type SecureContext,
   TLSSocket,
 } from 'node:tls';
+import { hostOf } from '../../util/proxy/rules.js';
+import { mendTunnel } from '../../util/proxy/tunnel.js';
 import { SECOND } from '../../util/time.js';
 import type { Credentials } from '../auth/credentials.js';
 import { readContent, type TextOrFile } from '../auth/files.js';
@@ -32,6 +34,7 @@ let library: ReturnType<typeof importKubeConfig> | undefined;
 export async function createAgent(
   credentials: Credentials,
   material: TlsMaterial,
+  proxy: URL | undefined,
   timeout: number,
 ): Promise<http.Agent> {
   const { KubeConfig } = await (library ??= importKubeConfig());
@@ -43,7 +46,7 @@ export async function createAgent(
       caData: base64(material.ca),
       tlsServerName: credentials.serverName,
       skipTLSVerify: credentials.insecureSkipTlsVerify ?? false,
-      proxyUrl: credentials.proxyUrl,
+      proxyUrl: proxy?.href,
     },
     {
       name: 'user',
@@ -52,7 +55,7 @@ export async function createAgent(
     },
   );
   // Destroying a request does not reach a tunnel that is still being opened; this timeout does.
-  const options: https.RequestOptions = credentials.proxyUrl ? { timeout: 2 * timeout } : {};
+  const options: https.RequestOptions = proxy ? { timeout: 2 * timeout } : {};
   await config.applyToHTTPSOptions(options);
 
   const { agent } = options;
@@ -73,6 +76,7 @@ export async function createAgent(
     // The SOCKS agent loses a host that is an IP address, and Node would check for `localhost`.
     checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(name, peer),
   });
+  if (proxy && !isSocks(agent)) mendTunnel(agent, proxy);
   return Object.assign(agent, { keepAlive: true });
 }
 
@@ -128,11 +132,6 @@ export async function readMaterial(
     cert: await readPem(client?.cert, 'client certificate'),
     key: await readPem(client?.key, 'client key'),
   };
-}
-
-/** Without the brackets of an IPv6 address. */
-export function hostOf(url: URL): string {
-  return url.hostname.replace(/^\[|\]$/g, '');
 }
 
 function secureContext({ ca, cert, key }: https.RequestOptions): SecureContext {

@@ -3,14 +3,16 @@
 import http from 'node:http';
 import https from 'node:https';
 import type { TLSSocket } from 'node:tls';
+import { hostOf, portOf, ProxyError, proxyFor } from '../../util/proxy/rules.js';
+import type { Credentials } from '../auth/credentials.js';
 import { CANCELLED } from '../errors.js';
-import { dialTls, hostOf } from './agent.js';
+import { createAgent, dialTls, type TlsMaterial } from './agent.js';
 import { type Http2Connection, openHttp2 } from './http2.js';
-import { noAnswer, type Wire } from './wire.js';
+import { networkFailure, noAnswer, type Wire } from './wire.js';
 
 export interface Route {
   readonly url: URL;
-  /** Its host and port, for messages. */
+  /** Its host and port, and any proxy, for messages. */
   readonly server: string;
   /** For HTTP/1.1, which a WebSocket needs. */
   readonly agent: http.Agent;
@@ -21,11 +23,27 @@ export interface Route {
   close(): void;
 }
 
-export function createRoute(url: URL, agent: http.Agent, timeout: number): Route {
+/** As with kubectl, `proxy-url` wins over the environment, and `NO_PROXY` does not touch it. */
+function proxyOf({ server, proxyUrl }: Credentials): URL | undefined {
+  try {
+    return proxyUrl ? new URL(proxyUrl) : proxyFor(new URL(server));
+  } catch (error) {
+    throw error instanceof ProxyError ? networkFailure(error, server) : error;
+  }
+}
+
+export async function createRoute(
+  credentials: Credentials,
+  material: TlsMaterial,
+  timeout: number,
+): Promise<Route> {
+  const proxy = proxyOf(credentials);
+  const agent = await createAgent(credentials, material, proxy, timeout);
+  const url = new URL(credentials.server);
   const { protocol } = url;
   const hostname = hostOf(url);
-  const port = Number(url.port || (protocol === 'http:' ? 80 : 443));
-  const server = `${hostname}:${port}`;
+  const port = portOf(url);
+  const server = `${url.hostname}:${port}${proxy ? ` (through the proxy ${proxy.host})` : ''}`;
   /** One, unless it is full or on its way out. */
   const connections = new Set<Http2Connection>();
   let offersHttp2 = protocol === 'https:';

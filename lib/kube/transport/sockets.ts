@@ -1,5 +1,5 @@
 import type { Credentials } from '../auth/credentials.js';
-import { createAgent, type TlsMaterial } from './agent.js';
+import type { TlsMaterial } from './agent.js';
 import { createRoute, type Route } from './route.js';
 
 /** The sockets to one cluster. Any number of connections may share them. */
@@ -29,9 +29,7 @@ export function createSockets(): Sockets {
     }
     const entry: Entry = {
       material,
-      made: createAgent(credentials, material, timeout).then(
-        (agent) => (entry.route = createRoute(new URL(credentials.server), agent, timeout)),
-      ),
+      made: createRoute(credentials, material, timeout).then((route) => (entry.route = route)),
     };
     entries.add(entry);
     entry.made.catch(() => entries.delete(entry));

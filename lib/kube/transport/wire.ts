@@ -2,6 +2,7 @@
 
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
+import { ProxyError } from '../../util/proxy/rules.js';
 import { roughly, SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
 import { redact } from '../redact.js';
@@ -43,6 +44,7 @@ const TLS_CODE = /^ERR_(TLS|SSL|OSSL)_|CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^
 
 export function networkFailure(error: NodeJS.ErrnoException, server: string): KubeError {
   if (error instanceof KubeError) return error;
+  if (error instanceof ProxyError) return new KubeError('ConnectionFailed', redact(error.message));
   const code = error.code ?? '';
   if (TLS_CODE.test(code)) {
     // OpenSSL's own messages are stack dumps; Node's say which name or which check failed.

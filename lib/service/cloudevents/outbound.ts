@@ -1,6 +1,8 @@
 import { type IncomingMessage, type OutgoingHttpHeaders, request as http } from 'node:http';
 import { request as https } from 'node:https';
 import { systemCode } from '../../util/errors.js';
+import { EnvironmentAgent } from '../../util/proxy/agent.js';
+import { ProxyError } from '../../util/proxy/rules.js';
 
 const MAX_REPLY_BYTES = 1024 * 1024;
 
@@ -22,7 +24,8 @@ export async function call(
   const method = body === undefined ? 'GET' : 'POST';
   try {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      request(url, { method, headers, ca, signal }, resolve).on('error', reject).end(body);
+      const agent = new EnvironmentAgent();
+      request(url, { method, headers, ca, signal, agent }, resolve).on('error', reject).end(body);
     });
     const stream: AsyncIterable<Buffer> = response;
     const chunks: Buffer[] = [];
@@ -34,6 +37,7 @@ export async function call(
     }
     return { status: response.statusCode ?? 0, body: Buffer.concat(chunks) };
   } catch (error) {
+    if (error instanceof ProxyError) throw error;
     const cause = signal.aborted ? 'no answer in time' : (systemCode(error) ?? 'no answer');
     throw new Error(`${url.host}: ${cause}`, { cause: error });
   }

@@ -3,7 +3,7 @@ import https from 'node:https';
 import { isIPv6 } from 'node:net';
 import { Agent, type AgentConnectOpts } from 'agent-base';
 import { SECOND } from '../time.js';
-import { type Environment, proxyFor } from './rules.js';
+import { proxyFor } from './rules.js';
 import { mendTunnel } from './tunnel.js';
 
 /** Giving a request up does not reach a tunnel that is still being opened; this does. */
@@ -11,7 +11,7 @@ const TUNNEL_TIMEOUT = 8 * SECOND;
 
 /** For all but clusters: each request goes through the proxy that the environment names for it. */
 export class EnvironmentAgent extends Agent {
-  constructor(private readonly env: Environment = process.env) {
+  constructor(private readonly env: NodeJS.ProcessEnv = process.env) {
     super();
   }
 
@@ -26,4 +26,9 @@ export class EnvironmentAgent extends Agent {
     const { HttpsProxyAgent } = await import('hpagent');
     return mendTunnel(new HttpsProxyAgent({ proxy, timeout: TUNNEL_TIMEOUT }), proxy);
   }
+}
+
+/** The `requestHandler` of an AWS client. Its SDK reads no proxy variable itself. */
+export function awsAgents(): { httpAgent: Agent; httpsAgent: Agent } {
+  return { httpAgent: new EnvironmentAgent(), httpsAgent: new EnvironmentAgent() };
 }

@@ -5,8 +5,6 @@
 import { BlockList, isIP } from 'node:net';
 import { domainToASCII } from 'node:url';
 
-export type Environment = Readonly<Record<string, string | undefined>>;
-
 /** The way to a server failed at the proxy. The message holds none of the proxy's credentials. */
 export class ProxyError extends Error {
   override readonly name = 'ProxyError';
@@ -14,10 +12,11 @@ export class ProxyError extends Error {
 
 const LOOPBACK = ['127.0.0.0/8', '::1/128'];
 const PROTOCOLS = ['http:', 'https:', 'socks5:', 'socks5h:'];
+const STRAY_PERCENT = /%(?![\da-f]{2})/i;
 const WITH_PORT = /^(?:\[(?<address>.+)\]|(?<name>[^:]+)):(?<port>\d*)$/;
 
 /** Throws a `ProxyError` if the variable that applies holds no proxy's address. */
-export function proxyFor(url: URL, env: Environment): URL | undefined {
+export function proxyFor(url: URL, env: NodeJS.ProcessEnv = process.env): URL | undefined {
   const upper = url.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';
   const variable = env[upper] ? upper : upper.toLowerCase();
   const address = env[variable];
@@ -28,9 +27,10 @@ export function proxyFor(url: URL, env: Environment): URL | undefined {
   return proxy;
 }
 
-export function parseProxy(address: string): URL | undefined {
+function parseProxy(address: string): URL | undefined {
   const url = URL.canParse(address) ? new URL(address) : undefined;
   if (!url?.hostname || !PROTOCOLS.includes(url.protocol)) return undefined;
+  if (STRAY_PERCENT.test(address)) return undefined;
   // To Go, socks5 means that the proxy resolves the name, which elsewhere is socks5h.
   return new URL(url.href.replace(/^socks5:/, 'socks5h:'));
 }
@@ -58,7 +58,9 @@ function isExempt(url: URL, noProxy: string): boolean {
 function inRange(host: string, pattern: string): boolean {
   const [, network = '', length] = /^([^/]+)(?:\/(\d+))?$/.exec(pattern) ?? [];
   const widest = isIP(network) === 4 ? 32 : 128;
-  if (!isIP(network) || Number(length) > widest) return false;
+  // Node takes every IPv4 address to lie within an IPv6 range such as ::/0.
+  if (isIP(network) === 0 || (isIP(network) === 6 && isIP(host) === 4)) return false;
+  if (Number(length) > widest) return false;
   const range = new BlockList();
   range.addSubnet(network, Number(length ?? widest), familyOf(network));
   return range.check(host, familyOf(host));

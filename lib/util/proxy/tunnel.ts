@@ -20,7 +20,7 @@ export function mendTunnel(agent: Agent, proxy: URL): Agent {
   return Object.assign(agent, { createConnection, proxy: address });
 }
 
-export function proxyFailure(proxy: URL, server: string, error: Error): ProxyError {
+function proxyFailure(proxy: URL, server: string, error: Error): ProxyError {
   const status = /^Bad response: (\d+)$/.exec(error.message)?.[1];
   const cause = status
     ? `refused a tunnel to ${server}: HTTP ${status} ${STATUS_CODES[status] ?? ''}`.trim()

@@ -3,6 +3,8 @@
 import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
 import { systemCode } from '../../../../util/errors.js';
 import { memoize } from '../../../../util/memo.js';
+import { awsAgents } from '../../../../util/proxy/agent.js';
+import { ProxyError } from '../../../../util/proxy/rules.js';
 import { type Clock, MINUTE, roughly, SECOND } from '../../../../util/time.js';
 import { KubeError } from '../../../errors.js';
 import { redact, sanitised } from '../../../redact.js';
@@ -25,7 +27,10 @@ export interface AwsSession {
 }
 
 /** The empty string stands for the process's own region. */
-const stsIn = memoize(MAX_REGIONS, (region) => new STSClient(region ? { region } : {}));
+const stsIn = memoize(
+  MAX_REGIONS,
+  (region) => new STSClient({ ...(region && { region }), requestHandler: awsAgents() }),
+);
 const held = new Map<string, { readonly keys: AwsKeys; readonly since: number }>();
 /** By region too, so that one region's failure is not another's. */
 const underWay = new Map<string, Promise<AwsKeys>>();
@@ -102,6 +107,7 @@ export async function askAws<T>(
 
 function causeOf(error: unknown): string {
   if (!(error instanceof Error)) return 'unknown error';
+  if (error instanceof ProxyError) return error.message;
   if (error.name === 'CredentialsProviderError') return 'this process has no usable AWS identity';
   if (QUOTABLE.test(error.name)) return `${error.name}: ${redact(error.message)}`;
   return redact(systemCode(error) ?? error.name);

@@ -1,4 +1,5 @@
 import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
+import { awsAgents } from '../../../../util/proxy/agent.js';
 import { systemClock } from '../../../../util/time.js';
 import { KubeError } from '../../../errors.js';
 import { sanitised } from '../../../redact.js';
@@ -15,7 +16,7 @@ export interface EksCluster {
 export async function describeEksCluster(wanted: EksCluster): Promise<Credentials> {
   const { name, roleArn } = wanted;
   const { region, keys } = await awsSession(wanted, systemClock);
-  const eks = new EKSClient({ region, credentials: { ...keys } });
+  const eks = new EKSClient({ region, credentials: { ...keys }, requestHandler: awsAgents() });
   const subject = `the EKS cluster "${name}" in ${region}`;
   const { cluster } = await askAws(`describe ${subject}`, (abortSignal) =>
     eks.send(new DescribeClusterCommand({ name }), { abortSignal }),
