@@ -30,6 +30,8 @@ const field = z.object({
 /** Hundreds of CRDs share one client, so they are grouped by it. `slot` is its stored name. */
 const stored = z.array(z.object({ slot: field, generations: z.array(z.string()) }));
 
+type Memory = [generation: string, fields: CaBundleField[]];
+
 async function readRecord(api: KubeApi, at: NamespacedName): Promise<Secret | undefined> {
   return api.get(SECRETS, at).catch((error: unknown) => void requestFailure(error));
 }
@@ -58,7 +60,7 @@ export async function recallCrds(
   others: readonly TargetObject[],
   wanted: readonly string[],
 ): Promise<Map<string, CaBundleField[]>> {
-  const memoryIn = async (at: NamespacedName): Promise<[string, CaBundleField[]][]> => {
+  const memoryIn = async (at: NamespacedName): Promise<Memory[]> => {
     const text = fromBase64((await readRecord(api, at))?.data?.[KEY]);
     return (stored.safeParse(parseJson(text)).data ?? []).flatMap(
       ({ slot: field, generations }) => {
@@ -66,7 +68,7 @@ export async function recallCrds(
         const isUsable =
           (field.service ?? field.url ?? field.inert) &&
           (field.caBundle !== undefined || !recollection.needsBundle(field));
-        return isUsable ? generations.map((generation) => [generation, [field]]) : [];
+        return isUsable ? generations.map((generation): Memory => [generation, [field]]) : [];
       },
     );
   };
