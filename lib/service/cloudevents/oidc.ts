@@ -5,7 +5,7 @@ import type { Environment } from '../../kube/auth/credentials.js';
 import { UsageError } from '../../util/errors.js';
 import { readTextFile } from '../../util/text.js';
 import { type Clock, MINUTE, SECOND } from '../../util/time.js';
-import { call } from './outbound.js';
+import { call } from '../../util/http.js';
 import { readSecret } from './tokens.js';
 
 /** The last answer while it is younger than `maxAge`, else a new one. Callers share each load. */

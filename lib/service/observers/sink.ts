@@ -9,7 +9,7 @@ import { actionJson } from '../../report/json.js';
 import { decisionIn } from '../../report/summary.js';
 import { messageOf, UsageError } from '../../util/errors.js';
 import { SECOND, timestamp } from '../../util/time.js';
-import { call } from '../cloudevents/outbound.js';
+import { call } from '../../util/http.js';
 import { SOURCE } from '../cloudevents/request-event.js';
 import type { Service, SweepRequest } from '../service.js';
 import type { ResultCache, StateChange } from './result-cache.js';
