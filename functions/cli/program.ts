@@ -13,6 +13,7 @@ import {
 import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
 import { addDiscover } from './commands/discover.js';
+import { addKmsCa } from './commands/kms-ca.js';
 import { addManifests } from './commands/manifests.js';
 import { addPlan } from './commands/plan.js';
 import { addReconcile } from './commands/reconcile.js';
@@ -41,6 +42,7 @@ const COMMANDS = [
   addClusters,
   addServe,
   addManifests,
+  addKmsCa,
 ];
 
 const ONLY_FOR: Partial<Record<CommonFlags['output'], readonly string[]>> = {
@@ -55,7 +57,7 @@ type Typed = Omit<CommonFlags, 'selection'> & {
   readonly selector?: Selection['selector'];
 };
 
-const UNSHARDED = ['discover', 'manifests', 'wait'];
+const UNSHARDED = ['discover', 'kms-ca', 'manifests', 'wait'];
 
 /** An unset shell variable must not quietly stand for the default file, or for every cluster. */
 function given(value: string): string {

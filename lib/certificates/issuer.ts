@@ -1,4 +1,4 @@
-// What a rotation needs of a CA that is not the certificate's own. lib/issuers/ has one file for each.
+// What a rotation needs of a CA that is not the certificate's own. lib/issuers/ has the kinds.
 
 import type { Interest } from '../job/job.js';
 import type { Permission } from '../job/permission.js';
@@ -8,6 +8,7 @@ import type { Bundle } from '../pki/bundle.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { PrivateKey } from '../pki/key.js';
 import type { Template } from '../pki/spec.js';
+import type { SecretRef } from '../util/secret.js';
 
 /** An issuer as it stands. */
 export interface IssuerState {
@@ -27,6 +28,8 @@ export interface IssuerState {
   readonly isRenewed?: boolean;
   /** Why it cannot be used now. */
   readonly problem?: string;
+  /** The problem is with a certificate that it gave. */
+  readonly hasMisissued?: boolean;
 }
 
 export interface SigningOrder {
@@ -50,6 +53,11 @@ interface CommonIssuer {
   readonly subject?: { readonly commonName: string; readonly organization?: string } | undefined;
   /** The local files that it reads. */
   readonly files: readonly string[];
+  /** What it logs in with, and the key that it signs with: a deployment has to provide these. */
+  readonly secrets?: readonly SecretRef[];
+  readonly kmsKey?: { readonly keyId: string; readonly region?: string | undefined };
+  /** False: it is never asked for `SERVICE` and `SERVICE.NAMESPACE`. */
+  readonly hasShortNames?: boolean;
   /** Rejects only with a failure of the run's whole cluster. */
   state(run: Run): Promise<IssuerState>;
   permissions(mode: 'manage' | 'monitor'): Permission[];
@@ -57,9 +65,11 @@ interface CommonIssuer {
   watches(): Interest[];
 }
 
-/** It signs on the spot, just what it is asked to. */
+/** It signs on the spot. */
 interface DirectIssuer extends CommonIssuer {
   readonly deferred: false;
+  /** A signature leaves a trace outside this process, so a dry run asks for none. */
+  readonly isRemote?: boolean;
   /** The leaf, then its CAs. The planner checks it before it is used. */
   sign(order: SigningOrder, run: Run): Promise<Bundle>;
 }

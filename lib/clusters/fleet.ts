@@ -11,6 +11,7 @@ import { inShard, type Shard } from './shard.js';
 /** The clusters as they were listed at one time. A later listing keeps the same sessions. */
 export interface Fleet<Config extends FleetSettings = FleetSettings> {
   readonly config: Config;
+  readonly env: Environment;
   readonly clock: Clock;
   /** Any of these may be read. */
   readonly all: readonly Cluster[];
@@ -32,7 +33,7 @@ export function fleetOf<Config extends FleetSettings>(
   all: readonly Cluster[] = [],
 ): Fleet<Config> {
   const sessions = createSessions(config);
-  return { config, clock, all, chosen: all, sessions, findHub: () => loadHub(config, env) };
+  return { config, env, clock, all, chosen: all, sessions, findHub: () => loadHub(config, env) };
 }
 
 /** Reads the sources. It contacts none of the clusters. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { UsageError } from '../util/errors.js';
+import type { SecretRef } from '../util/secret.js';
 import { isLabelKey, isLabelValue } from '../util/selector.js';
 import { formatDuration, parseDuration, type RenewBefore, SECOND } from '../util/time.js';
 
@@ -92,4 +93,31 @@ export function distinctNames(
       context.addIssue({ code: 'custom', message, path: [index, 'name'] });
     }
   };
+}
+
+const SECRET_RULE = 'must be {env: NAME} or {file: PATH}; the secret itself does not belong here';
+
+export const secretRef = z
+  .strictObject(
+    {
+      env: z
+        .string()
+        .regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable')
+        .optional()
+        .describe('The environment variable that holds it.'),
+      file: z
+        .string()
+        .min(1, 'is empty; give it a value')
+        .optional()
+        .describe('The file that holds it, relative to this file.'),
+    },
+    { error: ({ code }) => (code === 'invalid_type' ? SECRET_RULE : undefined) },
+  )
+  .refine(({ env, file }) => (env === undefined) !== (file === undefined), SECRET_RULE);
+
+export function resolveSecret(
+  { env = '', file }: z.output<typeof secretRef>,
+  resolvePath: (path: string) => string,
+): SecretRef {
+  return file ? { file: resolvePath(file) } : { env };
 }

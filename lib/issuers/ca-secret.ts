@@ -9,11 +9,10 @@ import { KubeError } from '../kube/errors.js';
 import { type Secret, SECRETS, secretText } from '../kube/resources/secrets.js';
 import { union } from '../pki/bundle.js';
 import { readCertificates } from '../pki/certificate.js';
-import { lineageOf } from '../pki/chain.js';
 import { PrivateKey } from '../pki/key.js';
 import { UsageError } from '../util/errors.js';
 import { memoize } from '../util/memo.js';
-import { timestamp } from '../util/time.js';
+import { stateOfCa, unusable } from './ca-state.js';
 
 type Reading = IssuerState & { readonly key?: PrivateKey };
 
@@ -56,32 +55,21 @@ async function read(sweep: Sweep, path: string): Promise<Reading> {
     return readCa(secret, place, sweep.fleet.clock.now());
   } catch (error) {
     if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
-    return { roots: [], problem: `${place} cannot be read: ${error.message}` };
+    return unusable(`${place} cannot be read: ${error.message}`);
   }
 }
 
+/** The CA in a TLS Secret, or what is wrong with it. */
 export function readCa(secret: Secret | undefined, place: string, now: number): Reading {
-  const found = secret ? caIn(secretText(secret), now) : 'does not exist';
-  return typeof found === 'string' ? { roots: [], problem: `${place} ${found}` } : found;
-}
-
-/**
- * The CA in a TLS Secret, or what is wrong with it. The top of its chain goes to the caBundles, so
- * that the intermediates below can change without a change of trust.
- */
-function caIn(data: Readonly<Record<string, string>>, now: number): Reading | string {
+  if (!secret) return unusable(`${place} does not exist`);
+  const data = secretText(secret);
   const all = union(
     readCertificates(data['tls.crt'] ?? ''),
     readCertificates(data['ca.crt'] ?? ''),
   );
   const key = new PrivateKey(data['tls.key'] ?? '');
   const certificate = all.find((each) => key.matches(each));
-  if (!certificate) return 'must have a certificate in tls.crt and its unencrypted key in tls.key';
-  if (!certificate.maySign) return 'holds a certificate that is not a CA';
-
-  const chain = lineageOf(certificate, all, now);
-  const notAfter = Math.min(...chain.map((ca) => ca.notAfter));
-  if (now >= notAfter) return `holds a CA that expired at ${timestamp(notAfter)}`;
-  const ca = { certificate, above: chain.slice(1), notAfter };
-  return { id: certificate.fingerprint, roots: chain.slice(-1), ca, key };
+  return certificate
+    ? { ...stateOfCa(certificate, all, place, now), key }
+    : unusable(`${place} must have a certificate in tls.crt and its unencrypted key in tls.key`);
 }

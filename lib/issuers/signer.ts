@@ -1,11 +1,9 @@
 // A signer in the cluster, asked through a CertificateSigningRequest.
 
 import { sourcePermissions } from '../bundles/permissions.js';
-import { createSources } from '../bundles/sources.js';
-import type { BundleSource, TrustBundle } from '../bundles/spec.js';
+import type { BundleSource } from '../bundles/spec.js';
 import type { Issuer, SigningRequest } from '../certificates/issuer.js';
 import { allow } from '../job/permission.js';
-import { perSweep } from '../job/run.js';
 import { createCsr, type Csr, CSRS, decisionOf, getCsr } from '../kube/resources/csr.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { CLIENT_AUTH, KEY_USAGE, readCertificates, SERVER_AUTH } from '../pki/certificate.js';
@@ -14,6 +12,7 @@ import type { PrivateKey } from '../pki/key.js';
 import { pemBlocks } from '../pki/pem.js';
 import type { Template } from '../pki/spec.js';
 import { digest } from '../util/values.js';
+import { caSource, readCaSource } from './ca-source.js';
 
 const LONGEST_CAUSE = 300;
 
@@ -23,21 +22,13 @@ export interface SignerSettings {
   readonly caBundle: BundleSource;
 }
 
-const sourcesOf = perSweep((sweep) => createSources(sweep, []));
-
 export function signerIssuer(certificate: string, settings: SignerSettings): Issuer {
   const { signerName, subject, caBundle } = settings;
   const prefix = `certrotor-${certificate.toLowerCase().replace(/[^a-z\d]/g, '-')}-`;
   const nameFor = (key: PrivateKey): string => prefix + digest(key.publicKey()).slice(0, 16);
   const isOwn = (request: string): boolean =>
     request.startsWith(prefix) && /^[\da-f]+$/.test(request.slice(prefix.length));
-  /** It is read as a trust bundle is, but written nowhere. */
-  const roots: TrustBundle = {
-    name: `issuer of ${certificate}`,
-    sources: [caBundle],
-    filterExpired: true,
-    target: { kind: 'Secret', name: certificate, key: 'ca.crt' },
-  };
+  const roots = caSource('issuer.caBundle', caBundle);
 
   return {
     name: signerName,
@@ -45,11 +36,9 @@ export function signerIssuer(certificate: string, settings: SignerSettings): Iss
     deferred: true,
     files: caBundle.type === 'file' ? [caBundle.path] : [],
     async state(run) {
-      const content = await sourcesOf(run.sweep).content(roots, run);
+      const found = await readCaSource(roots, run);
       const id = [signerName, subject];
-      return content.usable
-        ? { id, roots: content.certificates }
-        : { id, roots: [], problem: `issuer.caBundle: ${content.problem.message}` };
+      return typeof found === 'string' ? { id, roots: [], problem: found } : { id, roots: found };
     },
     async request({ key, template, duration }, { api }) {
       const name = nameFor(key);

@@ -77,7 +77,7 @@ export const REASONS = {
   // Why the Secret cannot be renewed at all.
   SecretImmutable: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: 'The Secret must change and is immutable' },
   IncompatibleSettings: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: "cert-controller's rotator would undo a renewal with these settings" },
-  IssuerUnavailable: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: "The issuer's CA or `caBundle` cannot be read, or is not usable" },
+  IssuerUnavailable: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: 'The issuer cannot be reached or will not sign, or its CA cannot be read or used' },
 
   // Other faults of a certificate.
   CABundleMismatch: { of: ['Certificate'], state: 'Broken', meaning: "A target's caBundle does not verify the leaf" },
@@ -85,7 +85,7 @@ export const REASONS = {
   ServiceMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A webhook or APIService is left of a product whose Service and Secret are gone' },
   RequestDenied: { of: ['Certificate'], state: 'Broken', meaning: 'The approver denied the signing request' },
   RequestFailed: { of: ['Certificate'], state: 'Broken', meaning: 'The signer failed the signing request' },
-  BadCertificateIssued: { of: ['Certificate'], state: 'Broken', meaning: 'What the issuer returned failed a check' },
+  BadCertificateIssued: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: 'What the issuer returned failed a check' },
   RetireRefused: { of: ['Certificate'], state: 'Broken', meaning: '`retire` could not show that the old CA is unused, or it still signs' },
   RestartFailed: { of: ['Certificate'], state: 'Broken', meaning: 'A workload under `restart` could not be rolled' },
   AdmissionDeadlock: { of: ['Certificate'], state: 'Broken', meaning: 'A failing webhook blocks the write that would repair it' },

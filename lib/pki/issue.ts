@@ -2,14 +2,18 @@ import 'reflect-metadata';
 import * as x509 from '@peculiar/x509';
 import type { KeyObject } from 'node:crypto';
 import pLimit from 'p-limit';
-import { decodeCertificate } from './certificate.js';
+import { type Certificate, decodeCertificate, KEY_USAGE } from './certificate.js';
 import { isSignedBy } from './chain.js';
 import { members } from './der.js';
 import { keyTypeOf, PrivateKey } from './key.js';
 import { type Names, writeNameConstraints } from './names.js';
-import { type KeyPair, newSerial, type SubjectName, type Template } from './spec.js';
-
-const MAX_COMMON_NAME = 64;
+import {
+  type KeyPair,
+  MAX_COMMON_NAME,
+  newSerial,
+  type SubjectName,
+  type Template,
+} from './spec.js';
 
 /** Keys are made on libuv's four threads, which DNS and gzip need too. */
 const inTurn = pLimit(2);
@@ -28,40 +32,68 @@ export async function signingRequest(
   { subject, names }: Pick<Template, 'subject' | 'names'>,
   key: PrivateKey,
 ): Promise<string> {
-  const algorithm = signatureAlgorithm(key.toKeyObject());
-  const publicKey = await crypto.subtle.importKey(
-    'spki',
-    new Uint8Array(key.publicKey()),
-    algorithm,
-    true,
-    ['verify'],
-  );
+  return requestPem(await draftRequest({ subject, names, keyUsage: 0 }, key.publicKey(), key));
+}
+
+export function requestPem(der: Buffer): string {
+  return `${x509.PemConverter.encode(new Uint8Array(der), 'CERTIFICATE REQUEST')}\n`;
+}
+
+/** In DER. It is sound only if `signer` is the private half of `spki`. */
+export async function draftRequest(
+  { subject, names, keyUsage }: Pick<Template, 'subject' | 'names' | 'keyUsage'>,
+  spki: Buffer,
+  signer: PrivateKey,
+): Promise<Buffer> {
+  const algorithm = signatureAlgorithm(signer.toKeyObject());
+  const publicKey = await crypto.subtle.importKey('spki', new Uint8Array(spki), algorithm, true, [
+    'verify',
+  ]);
+  const ofCa =
+    keyUsage & KEY_USAGE.certSign
+      ? [new x509.BasicConstraintsExtension(true, 0, true), keyUsageExtension(keyUsage)]
+      : [];
   const request = await x509.Pkcs10CertificateRequestGenerator.create(
     {
       name: toName(subject),
-      keys: { publicKey, privateKey: await toCryptoKey(key.toKeyObject()) },
+      keys: { publicKey, privateKey: await toCryptoKey(signer.toKeyObject()) },
       signingAlgorithm: algorithm,
-      extensions: namesExtension(names),
+      extensions: [...ofCa, ...namesExtension(names)],
     },
     crypto,
   );
-  return `${request.toString('pem')}\n`;
+  return Buffer.from(request.rawData);
 }
 
 async function issue(template: Template, ca?: KeyPair, given?: PrivateKey): Promise<KeyPair> {
   const key =
     given ?? template.key ?? (await PrivateKey.generate(template.keyType, template.keyEncoding));
-  const { isCa, subject } = template;
+  const der = await draftCertificate(template, key.publicKey(), ca?.certificate, ca?.key ?? key);
+  const certificate = decodeCertificate(der.toString('base64'));
+  if (!certificate || !isSignedBy(certificate, ca?.certificate ?? certificate)) {
+    throw new Error('the new certificate does not verify under its CA');
+  }
+  return { certificate, key };
+}
+
+/** In DER. The library signs with any key that it is given, the CA's or not. */
+export async function draftCertificate(
+  template: Template,
+  spki: Buffer,
+  ca: Certificate | undefined,
+  signer: PrivateKey,
+): Promise<Buffer> {
+  const { isCa, subject, serial = newSerial() } = template;
   const hasNoSubject = Buffer.isBuffer(subject) && members(subject).length === 0;
-  const publicKey = new x509.PublicKey(new Uint8Array(key.publicKey()));
-  const signingKey = (ca?.key ?? key).toKeyObject();
-  const authorityKeyId = ca?.certificate.subjectKeyId?.toString('hex');
+  const publicKey = new x509.PublicKey(new Uint8Array(spki));
+  const signingKey = signer.toKeyObject();
+  const authorityKeyId = ca?.subjectKeyId?.toString('hex');
 
   const made = await x509.X509CertificateGenerator.create(
     {
-      serialNumber: newSerial().toString('hex'),
+      serialNumber: serial.toString('hex'),
       subject: toName(template.subject),
-      issuer: toName(ca?.certificate.subject ?? template.subject),
+      issuer: toName(ca?.subject ?? template.subject),
       notBefore: new Date(template.notBefore),
       notAfter: new Date(template.notAfter),
       publicKey,
@@ -89,13 +121,7 @@ async function issue(template: Template, ca?: KeyPair, given?: PrivateKey): Prom
     },
     crypto,
   );
-
-  // The library signs with any key it is given, the CA's or not.
-  const certificate = decodeCertificate(made.toString('base64'));
-  if (!certificate || !isSignedBy(certificate, ca?.certificate ?? certificate)) {
-    throw new Error('the new certificate does not verify under its CA');
-  }
-  return { certificate, key };
+  return Buffer.from(made.rawData);
 }
 
 function toName(subject: SubjectName): x509.Name {

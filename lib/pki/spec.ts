@@ -7,8 +7,12 @@ import type { NameConstraints, Names } from './names.js';
 /** The encoded name of a predecessor, kept byte for byte, or the parts of a new one. */
 export type SubjectName = Buffer | { readonly commonName: string; readonly organization?: string };
 
-/** Everything about a certificate to be made, except its serial number. */
+export const MAX_COMMON_NAME = 64;
+
+/** Everything about a certificate to be made. */
 export interface Template {
+  /** Omitted: a new one, with certrotor's mark. */
+  readonly serial?: Buffer;
   readonly subject: SubjectName;
   readonly names: Names;
   readonly nameConstraints?: NameConstraints | undefined;

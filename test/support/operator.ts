@@ -50,6 +50,7 @@ export async function createOperator(
   const folder = await mkdtemp(join(parentFolder, 'operator-'));
   let clockAhead = 0;
   let clockSkew = 0;
+  let env: NodeJS.ProcessEnv = {};
 
   async function configure(changed: object): Promise<void> {
     await writeFleet(folder, clusters, {
@@ -64,6 +65,7 @@ export async function createOperator(
   async function run(command: string, kill?: AbortSignal): Promise<Outcome> {
     const exit = await runCli([...command.split(' '), '-o', 'json'], {
       folder,
+      env,
       clockAhead,
       clockSkew,
       kill,
@@ -102,5 +104,6 @@ export async function createOperator(
   }
 
   await configure(settings);
-  return { folder, configure, run, succeed, advance, skew, settle };
+  const setEnvironment = (given: NodeJS.ProcessEnv): void => void (env = given);
+  return { folder, setEnvironment, configure, run, succeed, advance, skew, settle };
 }

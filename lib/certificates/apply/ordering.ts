@@ -4,6 +4,7 @@ import { ReconcileError } from '../../job/failure.js';
 import type { Action } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
 import { PrivateKey } from '../../pki/key.js';
+import type { IssuerState } from '../issuer.js';
 import type { RotationRecord } from '../plan/record.js';
 import type { CertificateSpec } from '../plan/spec.js';
 import type { Step } from '../plan/step.js';
@@ -15,12 +16,25 @@ export async function withOrder(
   { record, order, template, flawIn }: Step & { kind: 'order' },
 ): Promise<RotationRecord> {
   const key = template.key ?? (await PrivateKey.generate(template.keyType, template.keyEncoding));
-  if (!issuer || issuer.deferred) return { ...record, order: { ...order, key } };
+  const isUnasked = issuer?.deferred === false && issuer.isRemote && run.mode !== 'apply';
+  if (!issuer || issuer.deferred || isUnasked) return { ...record, order: { ...order, key } };
   const chain = await issuer.sign({ key, template, duration }, run);
   const flaw = flawIn(key, chain);
   if (!flaw) return { ...record, order: { ...order, key, chain } };
-  const message = `A certificate from ${issuer.name} cannot be used: ${flaw}.`;
+  const message = `a certificate from ${issuer.name} cannot be used: ${flaw}`;
   throw new ReconcileError('BadCertificateIssued', message);
+}
+
+/** The issuer as it stands after this error, if that was its failure to sign. */
+export function afterFailure(
+  issuer: IssuerState | undefined,
+  error: unknown,
+): IssuerState | undefined {
+  if (!issuer || !(error instanceof ReconcileError)) return undefined;
+  const hasMisissued = error.reason === 'BadCertificateIssued';
+  return hasMisissued || error.reason === 'IssuerUnavailable'
+    ? { ...issuer, problem: error.message, hasMisissued }
+    : undefined;
 }
 
 export async function sendRequest(

@@ -11,6 +11,7 @@ import { isRepair } from '../plan/step.js';
 import type { Verdict } from '../plan/verdict.js';
 import { type CertificateRun, timeIn } from '../run.js';
 import { execute } from './execute.js';
+import { afterFailure } from './ordering.js';
 import type { Progress } from './progress.js';
 import { propagationFor } from './propagation.js';
 import { explainRefusal } from './refused-write.js';
@@ -98,7 +99,7 @@ async function takeSteps(
       ? undefined
       : await observe({ ...run, api: firstLook.api }, inventory, spec);
   let server = first?.server;
-  const issuer = await spec.issuer?.state(run);
+  let issuer = await spec.issuer?.state(run);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const unordered = round === 0 && !first?.snapshot.record?.staged ? first : undefined;
@@ -137,6 +138,9 @@ async function takeSteps(
     }
     const before = progress.actions.length;
     await execute({ run, spec, observation, progress }, step).catch(async (error: unknown) => {
+      // All that needs no signature is still to be done.
+      const failed = afterFailure(issuer, error);
+      if (failed) return void (issuer = failed);
       const failure = requestFailure(error);
       const deleted =
         failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);

@@ -62,11 +62,21 @@ const RULES_WITH_ISSUER: readonly Rule[] = [
 
 const STARTS: readonly Rule[] = [reissue, stage, renew, placeOrder];
 
+const RULES_WITHOUT_SIGNING: readonly Rule[] = [
+  ...REPAIRS,
+  saveRecord,
+  syncCaEntry,
+  syncTargets,
+  restart,
+  saveWrites,
+];
+
 /** What is left to do when the Secret cannot be renewed. */
 const RULES_DESPITE: Readonly<Record<Obstacle, readonly Rule[]>> = {
   SecretImmutable: [repair, saveRecord, syncTargets, saveWrites],
   IncompatibleSettings: REPAIRS,
-  IssuerUnavailable: [...REPAIRS, saveRecord, syncCaEntry, syncTargets, restart, saveWrites],
+  IssuerUnavailable: RULES_WITHOUT_SIGNING,
+  BadCertificateIssued: RULES_WITHOUT_SIGNING,
 };
 
 /** Beside an owner that renews the leaf, no CA is added or removed either. */

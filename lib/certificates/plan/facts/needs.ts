@@ -5,7 +5,7 @@ import { type Certificate, isInDate } from '../../../pki/certificate.js';
 import { mayVouchFor } from '../../../pki/chain.js';
 import { keyTypeIn } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
-import type { KeyPair } from '../../../pki/spec.js';
+import { issuedAt, type KeyPair } from '../../../pki/spec.js';
 import { timestamp } from '../../../util/time.js';
 import type { Authority } from '../record.js';
 import { secretObject, type Situation } from '../situation.js';
@@ -13,21 +13,25 @@ import { isConfined } from './confinement.js';
 import { isFromIssuer } from './order.js';
 import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
 import { departure } from './request.js';
-import { configuredUsages, leafNames } from './templates.js';
+import { configuredUsages, lacksUsage, leafNames } from './templates.js';
 
 export type Need = Finding<LeafFault | RenewalCause>;
 
 export function isDue(
-  { contents, record, spec, now }: Situation,
+  situation: Situation,
   certificate: Certificate,
   role: 'leaf' | 'ca',
 ): boolean {
+  const { contents, record, spec, now } = situation;
   const shared = sharesWithCertController(contents.layout, spec);
   const due = dueAt(certificate, role === 'ca' ? spec.ca : spec, shared);
   const deliveredAt =
     record.delivered?.fingerprint === certificate.fingerprint ? record.delivered.at : -Infinity;
-  // An issuer may grant so much less than was asked that the leaf is due on arrival.
-  return now >= (due <= deliveredAt ? (deliveredAt + certificate.notAfter) / 2 : due);
+  // An issuer may grant so much less than was asked that the leaf is due on arrival, or soon after.
+  const isShortened =
+    certificate.notAfter - issuedAt(certificate) < spec.duration && !endsWithIssuer(situation);
+  const halfway = (deliveredAt + certificate.notAfter) / 2;
+  return now >= (isShortened || due <= deliveredAt ? Math.max(due, halfway) : due);
 }
 
 /** The leaf's CA may be in a target that could not be read. */
@@ -73,14 +77,7 @@ export function needForLeaf(situation: Situation): Need | undefined {
       message: 'the certificate is not one that was ordered from the present issuer',
     };
   }
-  const usages = leaf.certificate.extendedKeyUsages;
-  // A signer decides the usages itself, and asking again would change nothing.
-  if (
-    !spec.issuer?.deferred &&
-    usages.length > 0 &&
-    spec.usages &&
-    configuredUsages(spec).some((usage) => !usages.includes(usage))
-  ) {
+  if (lacksUsage(spec, leaf.certificate)) {
     return {
       reason: 'UsageMissing',
       message: 'the certificate does not allow client authentication',
@@ -170,7 +167,7 @@ export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
   const problem = situation.issuer?.problem ?? issuerOutOfDate(situation);
   if (problem) {
     return {
-      reason: 'IssuerUnavailable',
+      reason: situation.issuer?.hasMisissued ? 'BadCertificateIssued' : 'IssuerUnavailable',
       message: `Nothing can be issued: ${problem.replace(/\.$/, '')}. Trust is still repaired.`,
     };
   }

@@ -17,7 +17,7 @@ import { digest } from '../../../util/values.js';
 import type { Order } from '../record.js';
 import type { Amendment, Situation } from '../situation.js';
 import { requiredNames } from '../spec.js';
-import { leafNames } from './templates.js';
+import { lacksUsage, leafNames } from './templates.js';
 
 /** What an order was for. One that was placed under other settings is given up. */
 export function termsOf(situation: Situation): string {
@@ -47,13 +47,13 @@ function pathToIssuer({ issuer, record, now }: Situation, chain: Bundle): Path |
   return sound.find(({ anchor }) => same(anchor, record.signer?.certificate)) ?? sound[0];
 }
 
-/** Why what the issuer gave cannot be used. */
+/** Why what the issuer gave cannot be used. A leaf that would be replaced at once is no use either. */
 export function flawIn(
   situation: Situation,
   { key }: Pick<Order, 'key'>,
   chain: Bundle,
 ): string | undefined {
-  const { spec, callers, now } = situation;
+  const { spec, issuer, callers, now } = situation;
   const [leaf] = chain;
   if (!leaf) return 'it is not a PEM certificate';
   if (!key.matches(leaf)) return 'it is for another key';
@@ -61,6 +61,9 @@ export function flawIn(
     return `it is valid from ${timestamp(leaf.notBefore)} to ${timestamp(leaf.notAfter)}`;
   if (leaf.maySign && !spec.request?.isCa) return 'it is a CA';
   if (!allowsServerAuth(leaf) && !spec.request) return 'it does not allow server authentication';
+  if (lacksUsage(spec, leaf)) return 'it does not allow client authentication';
+  if (issuer?.ca && !isSignedBy(leaf, issuer.ca.certificate))
+    return `it is not signed by the issuer's present CA ${shortId(issuer.ca.certificate)}`;
   const asked = leafNames(situation);
   const dialled = callers.map(({ host }) => host).filter((host) => covers(asked, host));
   const missing = [...new Set([...requiredNames(spec), ...dialled])].filter(

@@ -53,6 +53,15 @@ export function configuredUsages({ usages = [] }: CertificateSpec): string[] {
   return usages.includes('client auth') ? [SERVER_AUTH, CLIENT_AUTH] : [SERVER_AUTH];
 }
 
+/** A signer in the cluster decides the usages itself, and asking again would change nothing. */
+export function lacksUsage(
+  spec: CertificateSpec,
+  { extendedKeyUsages: usages }: Certificate,
+): boolean {
+  if (!spec.usages || spec.issuer?.deferred || usages.length === 0) return false;
+  return configuredUsages(spec).some((usage) => !usages.includes(usage));
+}
+
 /** A name that only the configuration had put there, once it is certain that nothing dials it. */
 function mayDrop(
   { record, callers, snapshot }: Situation,
@@ -72,6 +81,7 @@ export function leafNames(situation: Situation): Names {
   if (spec.request) return spec.request.names;
   // A cluster chooses what is found, and must not get `example.com` signed for its Service `com/example`.
   if (spec.ca.nameConstraints || (spec.found && spec.issuer)) return confinedNames(spec);
+  if (spec.issuer?.hasShortNames === false) return confinedNames(spec);
   const kept = model(situation)?.names ?? NO_NAMES;
   const staying = (type: 'dns' | 'ip'): string[] =>
     kept[type].filter((name) => !mayDrop(situation, type, name));

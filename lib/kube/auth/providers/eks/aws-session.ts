@@ -105,7 +105,7 @@ export async function askAws<T>(
   }
 }
 
-function causeOf(error: unknown): string {
+export function causeOf(error: unknown): string {
   if (!(error instanceof Error)) return 'unknown error';
   if (error instanceof ProxyError) return error.message;
   if (error.name === 'CredentialsProviderError') return 'this process has no usable AWS identity';

@@ -1,0 +1,127 @@
+// An asymmetric key in AWS KMS.
+
+import { createHash, createPublicKey, type KeyObject, verify } from 'node:crypto';
+import {
+  GetPublicKeyCommand,
+  KMSClient,
+  KMSServiceException,
+  SignCommand,
+  type SigningAlgorithmSpec,
+} from '@aws-sdk/client-kms';
+import { causeOf } from '../../kube/auth/providers/eks/aws-session.js';
+import { redact } from '../../kube/redact.js';
+import type { RemoteKey } from '../../pki/remote.js';
+import { orAbort } from '../../util/async.js';
+import { systemCode } from '../../util/errors.js';
+import { memoize } from '../../util/memo.js';
+import { awsAgents } from '../../util/proxy/agent.js';
+import { type Clock, formatDuration } from '../../util/time.js';
+import { createPacer, IssuerError } from '../pacer.js';
+import type { KmsKeyName } from './settings.js';
+
+/** KMS hashes a message up to this size itself, and must be given the digest of a longer one. */
+const MAX_MESSAGE_BYTES = 4096;
+const MAX_REGIONS = 64;
+const ALGORITHMS: Readonly<Record<string, SigningAlgorithmSpec>> = {
+  rsa: 'RSASSA_PKCS1_V1_5_SHA_256',
+  prime256v1: 'ECDSA_SHA_256',
+  secp384r1: 'ECDSA_SHA_384',
+  secp521r1: 'ECDSA_SHA_512',
+};
+/** The messages of other errors may quote the signed request, with its session token. */
+const QUOTABLE = /^(AccessDenied|Disabled|InvalidKeyUsage|KMSInvalidState|NotFound|Unsupported)/;
+
+/** The empty string stands for the process's own region. The pacer does the retrying. */
+const kmsIn = memoize(
+  MAX_REGIONS,
+  (region) =>
+    new KMSClient({ ...(region && { region }), maxAttempts: 1, requestHandler: awsAgents() }),
+);
+
+export interface KmsKey {
+  readonly publicKey: KeyObject;
+  /** For a run, which stops waiting for its turn when its signal aborts. */
+  until(signal: AbortSignal): RemoteKey;
+}
+
+/** This and the key's signing reject with an `IssuerError`. */
+export async function openKey(
+  { keyId, region = '' }: KmsKeyName,
+  timeout: number,
+  clock: Clock,
+): Promise<KmsKey> {
+  const kms = kmsIn(region);
+  const paced = createPacer(clock);
+
+  /** The SDK's own signal does not cover its search for credentials. */
+  async function ask<T>(
+    action: string,
+    send: (options: { abortSignal: AbortSignal }) => Promise<T>,
+  ): Promise<T> {
+    const abortSignal = AbortSignal.timeout(timeout);
+    return orAbort(send({ abortSignal }), abortSignal).catch((error: unknown) => {
+      const about = `${action} failed for the key ${keyId}`;
+      if (!abortSignal.aborted) throw failureOf(error, about);
+      throw new IssuerError('silent', `${about}: no answer within ${formatDuration(timeout)}`);
+    });
+  }
+
+  // An alias may be moved meanwhile, so signing goes by the key that it stood for.
+  const { KeyId, KeyUsage, PublicKey } = await paced(() =>
+    ask('kms:GetPublicKey', (options) =>
+      kms.send(new GetPublicKeyCommand({ KeyId: keyId }), options),
+    ),
+  );
+  const publicKey = KeyUsage === 'SIGN_VERIFY' ? parse(PublicKey) : undefined;
+  const SigningAlgorithm =
+    ALGORITHMS[publicKey?.asymmetricKeyDetails?.namedCurve ?? publicKey?.asymmetricKeyType ?? ''];
+  if (!publicKey || !SigningAlgorithm) {
+    const wanted = 'an RSA or ECC_NIST key with the usage SIGN_VERIFY';
+    throw new IssuerError('refused', `the KMS key ${keyId} is not ${wanted}`);
+  }
+  const hash = `sha${SigningAlgorithm.slice(-3)}`;
+
+  const sign = async (message: Buffer, signal: AbortSignal): Promise<Buffer> => {
+    const command = new SignCommand({
+      KeyId,
+      SigningAlgorithm,
+      ...(message.length <= MAX_MESSAGE_BYTES
+        ? { MessageType: 'RAW', Message: message }
+        : { MessageType: 'DIGEST', Message: createHash(hash).update(message).digest() }),
+    });
+    const { Signature = Buffer.alloc(0) } = await paced(
+      () => ask('kms:Sign', (options) => kms.send(command, options)),
+      signal,
+    );
+    if (verify(hash, message, publicKey, Signature)) return Buffer.from(Signature);
+    throw new IssuerError('refused', `a signature from the KMS key ${keyId} does not verify`);
+  };
+  return {
+    publicKey,
+    until: (signal) => ({ publicKey, sign: (message) => sign(message, signal) }),
+  };
+}
+
+function parse(der: Uint8Array = Buffer.alloc(0)): KeyObject | undefined {
+  try {
+    return createPublicKey({ key: Buffer.from(der), format: 'der', type: 'spki' });
+  } catch {
+    return undefined;
+  }
+}
+
+function failureOf(error: unknown, about: string): IssuerError {
+  if (!(error instanceof KMSServiceException))
+    return new IssuerError(
+      systemCode(error) ? 'failing' : 'refused',
+      `${about}: ${causeOf(error)}`,
+    );
+  const {
+    name,
+    message,
+    $metadata: { httpStatusCode: status = 0 },
+  } = error;
+  const told = `${about}: ${redact(QUOTABLE.test(name) ? `${name}: ${message}` : name)}`;
+  if (name === 'ThrottlingException' || status === 429) return new IssuerError('throttled', told);
+  return new IssuerError(status >= 500 ? 'failing' : 'refused', told);
+}

@@ -1,0 +1,20 @@
+// An issuer's CA certificates are read as a trust bundle is, but written nowhere.
+
+import { createSources } from '../bundles/sources.js';
+import type { BundleSource, TrustBundle } from '../bundles/spec.js';
+import { perSweep, type Run } from '../job/run.js';
+import type { Bundle } from '../pki/bundle.js';
+
+const sourcesOf = perSweep((sweep) => createSources(sweep, []));
+
+/** `key` is where the configuration names it. */
+export function caSource(key: string, source: BundleSource): TrustBundle {
+  const target = { kind: 'Secret', name: key, key: 'ca.crt' } as const;
+  return { name: key, sources: [source], filterExpired: true, target };
+}
+
+/** Those that have not expired, or why there are none. */
+export async function readCaSource(source: TrustBundle, run: Run): Promise<Bundle | string> {
+  const content = await sourcesOf(run.sweep).content(source, run);
+  return content.usable ? content.certificates : `${source.name}: ${content.problem.message}`;
+}
