@@ -12,6 +12,7 @@ import { measureIssuing } from './issuing.js';
 import { measureLargeCluster } from './large-cluster.js';
 import { type Figure, ratio } from './measure.js';
 import { measureHanging, measureHugeFleet, measureLatency, measureSweep } from './sweep.js';
+import { measureVault } from './vault.js';
 import { measureLargeWatch, measureWatch } from './watch.js';
 
 const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
@@ -25,6 +26,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   discovery: measureDiscovery,
   'cert-manager': measureCertManager,
   issuing: measureIssuing,
+  vault: measureVault,
   events: measureEvents,
   bundles: measureBundles,
   async 'cold-start'() {

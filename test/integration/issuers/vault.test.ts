@@ -19,6 +19,9 @@ await vaultBin();
 const { plane, admin, test } = await useCluster();
 const DAY = 86_400_000;
 const endOf = (pem: string) => Date.parse(new X509Certificate(pem).validTo);
+/** Whether the root signed the last certificate of the chain. */
+const leadsTo = (root: string, chain: string) =>
+  trusts(root, chain.slice(chain.lastIndexOf('-----BEGIN')));
 
 interface Fixtures extends Pick<TestContext, 'onTestFinished'> {
   scenario(options?: ScenarioOptions): Promise<Scenario>;
@@ -72,7 +75,7 @@ test.concurrent(
 
       root = await vault.newRoot();
       await vault.newIntermediate();
-      expect(trusts(root, await replaced())).toBe(true);
+      expect(leadsTo(root, await replaced())).toBe(true);
 
       // The leaf has Vault's 32 days. Vault's clock stays, so it must grant more for the next one.
       await vault.api('sys/mounts/pki/tune', { max_lease_ttl: '8760h' });
@@ -105,7 +108,7 @@ test.concurrent(
       await configure({ issuer, propagationDelay: '2s' });
       await cli.succeed('reconcile --wait');
       await shop.untilReloaded();
-      expect(trusts(vault.first.root, (await shop.stored()).cert)).toBe(true);
+      expect(leadsTo(vault.first.root, (await shop.stored()).cert)).toBe(true);
 
       await configure({ propagationDelay: '2s' });
       await vault.stop();
@@ -113,7 +116,7 @@ test.concurrent(
       await shop.untilReloaded();
     });
 
-    expect([failures, trusts(vault.first.root, (await shop.stored()).cert)]).toEqual([[], false]);
+    expect([failures, leadsTo(vault.first.root, (await shop.stored()).cert)]).toEqual([[], false]);
     await expectNewPodToWork(shop);
   },
 );
@@ -312,6 +315,6 @@ test.concurrent(
       /no login for Vault: cannot read .*missing: no such file/,
     );
     expect(await reconcileAs('./signer', vault.caFile)).toMatch(/^Trusted by/);
-    await shop.untilWorking();
+    await expectNewPodToWork(shop);
   },
 );
