@@ -1,13 +1,12 @@
+import { sanitised } from '../util/words.js';
+
 const MAX_LENGTH = 1000;
 const MAX_SEARCHED = 16 * MAX_LENGTH;
 const OMITTED = '[omitted]';
 /** Anything shorter would blank out ordinary words. */
 const MIN_SECRET_LENGTH = 4;
 
-/** One line with nothing that a terminal would act on. */
-export function sanitised(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\s]+/gu, ' ').trim();
-}
+export { sanitised };
 
 /**
  * Makes someone else's message fit to show. The API server quotes the whole object in some
@@ -21,7 +20,10 @@ export function redact(message: string, secrets: readonly string[] = []): string
   // Between words, or the stump of a key would be too short to recognise.
   if (text.length > MAX_SEARCHED)
     text = `${text.slice(0, text.lastIndexOf(' ', MAX_SEARCHED) + 1)}…`;
-  text = sanitised(text)
+  // A space and not an escape, which would run into the start of a secret and disguise it.
+  text = text
+    .replace(/[\p{Cc}\p{Cf}\s]+/gu, ' ')
+    .trim()
     .replace(/-----BEGIN .*?(-----END [A-Z\d ]+-----|$)/g, OMITTED)
     // A header or a JWT. Plain words, as in "Basic authentication", are neither.
     .replace(/\b(Bearer|Basic) (?![a-z]+\b(?![-.]\w))[\w.~+/=-]{8,}/g, `$1 ${OMITTED}`)

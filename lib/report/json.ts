@@ -1,5 +1,6 @@
 import type { Action, Result } from '../job/result.js';
 import { timestamp } from '../util/time.js';
+import { escaped } from '../util/words.js';
 import { holdingsJson } from './holdings.js';
 import { worstFirst } from './summary.js';
 
@@ -35,10 +36,6 @@ export function actionJson({
 }
 
 export function resultsJson(published: readonly object[]): string {
-  // JSON.stringify leaves these as they are, and a terminal would obey them.
-  const json = JSON.stringify({ results: published }, null, 2).replace(
-    /[\x7f-\x9f\p{Bidi_Control}]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
-  return `${json}\n`;
+  // JSON.stringify leaves some characters as they are that a terminal would obey.
+  return `${escaped(JSON.stringify({ results: published }, null, 2))}\n`;
 }

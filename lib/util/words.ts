@@ -1,10 +1,37 @@
 import { distance } from 'fastest-levenshtein';
 
 const LONGEST = 600;
+const LONGEST_LINE = 1500;
+/** What could move the cursor, reorder what is shown, or hide. Some scripts need the two joiners. */
+const UNPRINTABLE = /(?![\n\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+/** Writes each unprintable character as JSON would escape it: `\u001b`. Line breaks stay. */
+export function escaped(text: string): string {
+  return text.replace(UNPRINTABLE, (character) =>
+    character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
+  );
+}
+
+/** Leaves out the middle of a long text, since a message has its place first and its cause last. */
+function shortened(text: string, longest: number): string {
+  if (text.length <= longest) return text;
+  const half = Math.floor((longest - 1) / 2);
+  return `${text.slice(0, half)}…${text.slice(-half)}`.replace(/\p{Cs}/gu, '');
+}
+
+/** Text that quotes any input, as one short line with nothing that a terminal would act on. */
+export function sanitised(text: string): string {
+  // Cut first too, as an escape takes six characters.
+  const line = oneLine(shortened(text.trim(), LONGEST_LINE).replace(/(\r?\n)+/g, ' '));
+  return shortened(
+    line.replace(/\S+/g, (word) => shortened(word, LONGEST)),
+    LONGEST_LINE,
+  );
+}
 
 /** A name from a cluster, fit for a sentence. Any valid one is shorter than the cut. */
 export function brief(text: string): string {
-  const line = text.slice(0, LONGEST).replace(/\s/g, ' ');
+  const line = oneLine(text.slice(0, LONGEST));
   return text.length > LONGEST ? `${line}…` : line;
 }
 
@@ -38,9 +65,8 @@ export function suggest(word: string, choices: readonly string[]): string {
   return `choose from ${choices.slice(0, MOST_LISTED).join(', ')}${rest}`;
 }
 
-/** Keeps line breaks, and drops whatever could move the cursor or reorder what is shown. */
 export function printable(text: string): string {
-  return text.replaceAll('\t', ' ').replace(/(?!\n)[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, '');
+  return escaped(text.replaceAll('\t', ' '));
 }
 
 export function oneLine(text: string): string {
