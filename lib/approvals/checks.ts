@@ -16,7 +16,7 @@ interface Case {
 type Check = (about: Case) => Refusal | undefined;
 
 export const MAX_BYTES = 32 * 1024;
-const HOST_NAME = /^[\w-]{1,63}(\.[\w-]{1,63})*$/;
+const HOST_NAME = /^[\w-]{1,63}(\.[\w-]{1,63})*\.?$/;
 const PLAIN_TEXT = /^[!-~]+$/;
 const USAGE_OF = new Map([
   [SERVER_AUTH, 'server auth'],
@@ -119,10 +119,14 @@ const wrongNames: Check = ({ request: { names, hasOtherNames }, rule: { sans, re
     return refuse('SanNotAllowed', 'it has a SAN that is not DNS, IP, URI or email');
   const within = (globs: readonly string[], name: string, separators: RegExp): boolean =>
     PLAIN_TEXT.test(name) && globs.some((glob) => matchesParts(glob, name, separators));
-  const hosts = sans.dns.map((glob) => glob.toLowerCase());
+  // With a last dot it is another name, and `shop.*` must not match `shop.`.
+  const hostsLike = (name: string): string[] =>
+    sans.dns
+      .filter((glob) => glob.endsWith('.') === name.endsWith('.'))
+      .map((glob) => glob.toLowerCase());
   const allows = {
     dns: (name: string) =>
-      HOST_NAME.test(name) && (readsNodes || within(hosts, name.toLowerCase(), /\./)),
+      HOST_NAME.test(name) && (readsNodes || within(hostsLike(name), name.toLowerCase(), /\./)),
     ip: (name: string) => readsNodes || sans.ip.some((range) => inRange(range, name)),
     uri: (name: string) => !/%|\/\.\.?(\/|$)/.test(name) && within(sans.uri, name, /[/\\:@?#]/),
     email: (name: string) => within(sans.email, name, /@/),

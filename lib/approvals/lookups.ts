@@ -46,7 +46,9 @@ export interface ClusterLookups {
 function strangerTo({ status }: Node, { dns, ip }: Names): string | undefined {
   const listed = (...types: string[]): string[] =>
     status.addresses.filter(({ type }) => types.includes(type)).map(({ address }) => address);
-  const hosts = listed('Hostname', 'InternalDNS', 'ExternalDNS').filter((name) => !isIP(name));
+  const hosts = listed('Hostname', 'InternalDNS', 'ExternalDNS').filter(
+    (name) => !isIP(name.replace(/\.$/, '')),
+  );
   const addresses = listed('Hostname', 'InternalIP', 'ExternalIP').map(canonicalIp);
   return dns.find((name) => !hosts.includes(name)) ?? ip.find((each) => !addresses.includes(each));
 }

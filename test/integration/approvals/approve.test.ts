@@ -50,10 +50,12 @@ const issued = async (name: string) =>
 const reasons = ({ results }: Json) =>
   Object.fromEntries(results.map(({ name, reason }: Json) => [name, reason]));
 
-test('a node with two DNS names and several IPs, none in DNS, gets its certificate and no near miss does', async () => {
+test('a node with three DNS names and several IPs, none in DNS, gets its certificate and no near miss does', async () => {
   const addresses = [
     ['Hostname', 'node1'],
     ['InternalDNS', 'node1.rack.invalid'],
+    ['ExternalDNS', 'n1.example.com.'],
+    ['ExternalDNS', '192.0.2.9.'],
     ['InternalIP', '192.0.2.1'],
     ['InternalIP', '2001:DB8:0::1'],
     ['ExternalIP', '198.51.100.1'],
@@ -62,6 +64,7 @@ test('a node with two DNS names and several IPs, none in DNS, gets its certifica
   const own = [
     dns('node1'),
     dns('node1.rack.invalid'),
+    dns('n1.example.com.'),
     ip('192.0.2.1'),
     ip('20010db8'.padEnd(31, '0') + '1'),
     ip('198.51.100.1'),
@@ -81,6 +84,9 @@ test('a node with two DNS names and several IPs, none in DNS, gets its certifica
   await ask('longer-name', { names: [...own, dns('node10')] });
   await ask('longer-address', { names: [...own, ip('192.0.2.10')] });
   await ask('address-as-name', { names: [...own, dns('192.0.2.1')] });
+  await ask('dot-added', { names: [dns('node1.')] });
+  await ask('dot-dropped', { names: [dns('n1.example.com')] });
+  await ask('address-with-dot', { names: [dns('192.0.2.9.')] });
   await ask('with-uri', { names: [...own, r.uri('spiffe://node1')] });
   await ask('other-cn', { claim: 'node10' });
   await ask('no-node', { node: 'node10' });
@@ -89,6 +95,9 @@ test('a node with two DNS names and several IPs, none in DNS, gets its certifica
     'longer-name': 'SanNotOnNode',
     'longer-address': 'SanNotOnNode',
     'address-as-name': 'SanNotOnNode',
+    'dot-added': 'SanNotOnNode',
+    'dot-dropped': 'SanNotOnNode',
+    'address-with-dot': 'SanNotOnNode',
     'with-uri': 'SanNotAllowed',
     'other-cn': 'CommonNameNotAllowed',
     'no-node': 'NodeNotFound',
@@ -102,7 +111,7 @@ test('a node with two DNS names and several IPs, none in DNS, gets its certifica
 
   const certificate = new X509Certificate(await issued('exact'));
   expect(certificate.verify(new X509Certificate(plane.product.ca).publicKey)).toBe(true);
-  expect(certificate.subjectAltName?.split(', ')).toHaveLength(5);
+  expect(certificate.subjectAltName?.split(', ')).toHaveLength(6);
   for (const name of Object.keys(misses)) expect(await statusOf(name)).toEqual({});
   expect(reasons(await cli.succeed('plan'))).toEqual(misses);
   const { items } = await admin.get('/api/v1/events?fieldSelector=involvedObject.name=exact');
@@ -148,7 +157,7 @@ test('a denial says why, whatever the request is called', async () => {
   await submit(await plane.certificateUser('dev-1', 'team'), name, r.teamSpec(parts));
   const cli = await approver({ ...r.TEAM_RULE, deny: true });
 
-  expect(reasons(await cli.succeed('reconcile'))).toEqual({ 'odd ?name#[2J': 'AutoDenied' });
+  expect(reasons(await cli.succeed('reconcile'))).toEqual({ 'odd ?name#\\u001b[2J': 'AutoDenied' });
   expect((await statusOf(name)).conditions).toMatchObject([
     { type: 'Denied', status: 'True', message: expect.stringContaining('system:masters') },
   ]);

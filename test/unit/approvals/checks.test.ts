@@ -132,6 +132,18 @@ describe.each(Object.entries(NEAR_MISSES))('%s', (reason, cases) => {
   });
 });
 
+test.each([
+  ['*.example.com.', 'a.example.com.', true],
+  ['*.Example.com.', 'A.example.COM.', true],
+  ['*.example.com.', 'a.example.com', false],
+  ['*.example.com', 'a.example.com.', false],
+  ['shop.*', 'shop.', false],
+  ['shop.*.', 'shop..', false],
+])('whether the rule %s allows the name %s: %s', (glob, name, allowed) => {
+  const [own] = r.rulesOf({ ...r.TEAM_RULE, sans: { dns: [glob] } });
+  expect(check(own!, named(dns(name))).refusal?.reason).toBe(allowed ? undefined : 'SanNotAllowed');
+});
+
 test('a request without a duration passes where the rule says so', () => {
   const [lenient] = r.rulesOf({ ...r.TEAM_RULE, allowUnstatedDuration: true });
   expect(check(lenient!, spec({ expirationSeconds: undefined })).refusal).toBeUndefined();
