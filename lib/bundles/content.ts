@@ -12,6 +12,8 @@ export type Content =
       readonly pkcs12?: Buffer | undefined;
       /** The fingerprints of managed CAs that may not leave their cluster. */
       readonly withheld: ReadonlySet<string>;
+      /** Which of the sources' certificates were left out, and why. */
+      readonly warnings?: readonly string[];
       /** To be reported, though the rest is written. */
       readonly problem?: Status | undefined;
     }

@@ -12,7 +12,9 @@ import { KubeError } from '../kube/errors.js';
 import { namespaceIsGone } from '../kube/resources/core.js';
 import { SECRETS, secretText } from '../kube/resources/secrets.js';
 import { type Bundle, union } from '../pki/bundle.js';
-import { readPem, standsAlone } from './read-pem.js';
+import type { Certificate } from '../pki/certificate.js';
+import { elements } from '../pki/der.js';
+import { readPem } from './read-pem.js';
 import type { Part } from './render.js';
 
 export interface ManagedCas extends Part {
@@ -64,12 +66,22 @@ async function readRecord(
   );
 }
 
+/** A parser overlooks what follows a certificate, which could be a key. */
+function standsAlone({ der }: Certificate): boolean {
+  return elements(der).length === 1;
+}
+
 async function readCaEntry(api: KubeApi, cluster: string, spec: CertificateSpec): Promise<Bundle> {
   const object = `Secret/${spec.secret.namespace}/${spec.secret.name} in ${cluster}`;
   const secret = await api.get(SECRETS, spec.secret);
   const serving = secret && { type: secret.type, data: secretText(secret) };
   const { layout, caEntry } = readContents(serving, spec, undefined);
-  if (caEntry?.text.trim()) return readPem(caEntry.text, `The key ${layout.ca} of ${object}`);
+  if (caEntry?.text.trim()) {
+    const { certificates, warnings } = readPem(caEntry.text, `The key ${layout.ca} of ${object}`);
+    // Its server may depend on the very CA that would be left out.
+    if (warnings[0]) throw new ReconcileError('SourceCorrupt', warnings[0]);
+    return certificates;
+  }
   throw new ReconcileError(
     'SourceMissing',
     `${object} ${secret ? `has nothing under ${layout.ca}` : 'does not exist'}, so the CA of ${spec.name} is unknown. Reconcile it there.`,

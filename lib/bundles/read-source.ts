@@ -5,7 +5,6 @@ import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import { CONFIG_MAPS } from '../kube/resources/core.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { readCertificates } from '../pki/certificate.js';
 import { UsageError } from '../util/errors.js';
 import { decodeText, readTextFile } from '../util/text.js';
 import { readPem } from './read-pem.js';
@@ -15,7 +14,7 @@ import type { BundleSource } from './spec.js';
 export type ObjectSource = Extract<BundleSource, { type: 'object' }>;
 
 function partOf(text: string, place: string): Part {
-  return { place, certificates: readPem(text, place) };
+  return { place, ...readPem(text, place) };
 }
 
 export function readInline(pem: string): Part {
@@ -34,10 +33,7 @@ let roots: Part | undefined;
 
 /** These are fixed when Node.js is built: neither the system's store nor the environment adds any. */
 export function publicRoots(): Part {
-  return (roots ??= {
-    place: 'The list of public roots',
-    certificates: readCertificates(rootCertificates.join('\n')),
-  });
+  return (roots ??= partOf(rootCertificates.join('\n'), 'The list of public roots'));
 }
 
 export async function readObject(api: KubeApi, source: ObjectSource): Promise<Part> {

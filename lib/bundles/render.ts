@@ -15,6 +15,7 @@ const REMEMBERED = 64;
 export interface Part {
   readonly place: string;
   readonly certificates: Bundle;
+  readonly warnings?: readonly string[];
 }
 
 export interface Rendered {
@@ -38,7 +39,7 @@ export function createRenderer(): Render {
     const certificates = found
       .filter((certificate) => !(filterExpired && isExpired(certificate, now)))
       .sort((a, b) => (a.fingerprint < b.fingerprint ? -1 : 1));
-    if (certificates.length === 0) throw empty(found);
+    if (certificates.length === 0) throw empty(found, parts);
     if (certificates.length > MAX_CERTIFICATES)
       throw tooLarge(
         `${certificates.length} certificates`,
@@ -72,12 +73,17 @@ export function sizeOf(certificates: Bundle): number {
   return certificates.reduce((sum, { der }) => sum + der.length, 0);
 }
 
-function empty(found: Bundle): ReconcileError {
+export function warningsOf(parts: readonly Part[]): string[] {
+  return parts.flatMap(({ warnings = [] }) => warnings);
+}
+
+function empty(found: Bundle, parts: readonly Part[]): ReconcileError {
   return new ReconcileError(
     'BundleEmpty',
     found.length > 0
       ? 'Every certificate in the bundle has expired. Put a current one in a source.'
-      : "No source has a certificate for this cluster. Check the bundle's selectors and those of its certificates.",
+      : warningsOf(parts).join('\n') ||
+          "No source has a certificate for this cluster. Check the bundle's selectors and those of its certificates.",
   );
 }
 

@@ -19,7 +19,7 @@ import {
 } from './gather.js';
 import { readManagedCas } from './managed-cas.js';
 import { publicRoots, readFile, readInline, readObject } from './read-source.js';
-import { createRenderer, type Part } from './render.js';
+import { createRenderer, type Part, warningsOf } from './render.js';
 import type { BundleSource, TrustBundle } from './spec.js';
 
 type Request = Visit & { readonly fresh: boolean };
@@ -85,6 +85,7 @@ export function createSources(sweep: Sweep, certificates: readonly CertificateSp
       usable: true,
       ...(await render(bundle, parts, sweep.fleet.clock.now())),
       withheld,
+      warnings: warningsOf(parts),
       problem,
     };
   }

@@ -1,7 +1,7 @@
 // The Synced condition of one bundle in one cluster.
 
 import type { ReasonOf } from '../job/reasons.js';
-import type { Action, Status } from '../job/result.js';
+import { type Action, type Status, withWarnings } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import type { Content, Sync } from './content.js';
 import type { TrustBundle } from './spec.js';
@@ -68,7 +68,7 @@ export function syncOf(
     !failures.some(({ lacking }) => lacking) &&
     !pending.some(({ reason }) => reason === 'BundleWritten');
   return {
-    result: { ...about, ...verdict, notAfter, actions },
+    result: withWarnings({ ...about, ...verdict, notAfter, actions }, content.warnings ?? []),
     delivered: everywhere ? content : undefined,
     added,
   };

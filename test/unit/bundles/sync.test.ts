@@ -20,15 +20,23 @@ const MISSING: Content = {
 
 const idsOf = (pem: string) => new Set(readCertificates(pem).map(({ fingerprint }) => fingerprint));
 
-function contentOf(pem: string): Content {
+function contentOf(pem: string, warnings?: string[]): Content {
   const pkcs12 = Buffer.from(`store of ${pem}`);
-  return { usable: true, pem, pkcs12, certificates: readCertificates(pem), withheld: new Set() };
+  return {
+    usable: true,
+    pem,
+    pkcs12,
+    certificates: readCertificates(pem),
+    withheld: new Set(),
+    warnings,
+  };
 }
 
 interface Options extends Partial<Pick<Run, 'mode' | 'focus'>> {
   /** What the sources hold by now. */
   readonly fresh?: () => Content;
   readonly gate?: Gate;
+  readonly warnings?: string[];
 }
 
 function setUp(namespaces = ['a', 'b'], more: Partial<BundleTarget> = {}) {
@@ -40,7 +48,7 @@ function setUp(namespaces = ['a', 'b'], more: Partial<BundleTarget> = {}) {
   const target = { kind: 'ConfigMap', name: 'ca', key: 'pem', namespaceSelector, ...more } as const;
   const bundle = { name: 'corp', sources: [], filterExpired: false, target };
 
-  async function sync(pem: string, { mode = 'apply', focus, fresh, gate }: Options = {}) {
+  async function sync(pem: string, { mode = 'apply', focus, fresh, gate, warnings }: Options = {}) {
     let freshReads = 0;
     const run = standInRun({
       name: 'main',
@@ -51,7 +59,7 @@ function setUp(namespaces = ['a', 'b'], more: Partial<BundleTarget> = {}) {
     });
     const [outcome] = await syncBundles(run, [bundle], {
       async content(_bundle, _destination, options) {
-        if (!options?.fresh) return contentOf(pem);
+        if (!options?.fresh) return contentOf(pem, warnings);
         freshReads++;
         return fresh?.() ?? contentOf(pem);
       },
@@ -67,6 +75,11 @@ test('a first sync delivers, gives the soonest expiry, and adds to no existing o
   const { result, delivered, added, freshReads } = await sync(NEW + OLD);
   expect(result).toMatchObject({ reason: 'Synced', notAfter: readCertificates(OLD)[0]?.notAfter });
   expect([delivered?.pem, added, freshReads]).toEqual([NEW + OLD, new Set(), 0]);
+});
+
+test('what a source left out is a warning, and the bundle is healthy', async () => {
+  const { result } = await setUp().sync(NEW, { warnings: ['Left out: CN=Odd'] });
+  expect(result).toMatchObject({ state: 'Healthy', warnings: ['Left out: CN=Odd'] });
 });
 
 test('only what an object lacked counts as added, and only once', async () => {

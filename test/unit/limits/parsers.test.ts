@@ -167,7 +167,7 @@ describe('damage causes a refusal at worst, to', () => {
   test('PEM', () => {
     const read = (text: string) => {
       const lenient = readBundle(text).certificates;
-      expect(readPem(text, 'It')).toHaveLength(lenient.length);
+      expect(readPem(text, 'It').certificates).toHaveLength(lenient.length);
     };
     return acceptsOrRefuses(damaged(`# one\n${ca.cert}\n# two\n${ca.cert}`), read, ReconcileError);
   });

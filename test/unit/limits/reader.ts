@@ -19,7 +19,8 @@ const readers: Record<string, (path: string) => Promise<string>> = {
   },
   caBundle: async (path) =>
     `${readBundle(await readTextFile(path)).certificates.length} certificates`,
-  source: async (path) => `${readPem(await readTextFile(path), 'It').length} certificates`,
+  source: async (path) =>
+    `${readPem(await readTextFile(path), 'It').certificates.length} certificates`,
 };
 
 const [kind, ...paths] = process.argv.slice(2);
