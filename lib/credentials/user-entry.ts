@@ -1,12 +1,13 @@
 // Changes one user of a kubeconfig by splicing its text, so that every other byte stays as it was.
 
 import { isDeepStrictEqual } from 'node:util';
-import { isMap, isNode, isScalar, parseDocument, type YAMLMap } from 'yaml';
+import { isMap, isNode, isScalar, type YAMLMap } from 'yaml';
 import { z } from 'zod';
 import { ReconcileError } from '../job/failure.js';
 import { entryName } from '../kube/auth/kubeconfig.js';
+import { parseKubeconfigYaml } from '../kube/auth/kubeconfig-yaml.js';
 import { decodeText, losslessly } from '../util/text.js';
-import { parseYaml } from '../util/yaml.js';
+import type { YamlFile } from '../util/yaml.js';
 
 const fields = z.record(z.string(), z.unknown());
 export type UserFields = z.infer<typeof fields>;
@@ -18,14 +19,16 @@ const outline = z.looseObject({
 /** New values by key. Undefined removes a key. */
 export type Changes = Readonly<Record<string, unknown>>;
 
-function read(bytes: Buffer): z.infer<typeof outline> | undefined {
+function parsed(text: string): YamlFile | undefined {
   try {
-    return outline.safeParse(
-      parseYaml(decodeText(bytes), 'the kubeconfig', { confidential: true }).value,
-    ).data;
+    return parseKubeconfigYaml(text);
   } catch {
     return undefined;
   }
+}
+
+function read(bytes: Buffer): z.infer<typeof outline> | undefined {
+  return outline.safeParse(parsed(decodeText(bytes))?.value).data;
 }
 
 export function userIn(bytes: Buffer, name: string): UserFields | undefined {
@@ -55,7 +58,7 @@ export function changeUser(
   if (isDeepStrictEqual(read(changed), wanted)) return changed;
   throw new ReconcileError(
     'RenewalImpossible',
-    `The user "${name}" cannot be changed alone. Write its entry out in full, without YAML anchors or aliases.`,
+    `The user "${name}" cannot be changed alone. Write its entry out in full, without YAML anchors, aliases, tags or repeated keys.`,
   );
 }
 
@@ -77,10 +80,11 @@ function spansOf(map: YAMLMap, text: string): Span[] {
 
 /** A layout that it does not know comes back wrong or unchanged, which the caller detects. */
 function set(text: string, index: number, key: string, value: unknown): string {
-  const map = parseDocument(text).getIn(['users', index, 'user']);
+  const map = parsed(text)?.nodeAt(['users', index, 'user']);
   if (!isMap(map)) return text;
   const spans = spansOf(map, text);
-  const own = spans.find(({ name }) => name === key);
+  // Of a repeated key the last counts, and to remove it would uncover the one before.
+  const [own, earlier] = spans.filter(({ name }) => name === key).reverse();
   const splice = (from: number, to: number, put = ''): string =>
     text.slice(0, from) + put + text.slice(to);
   const lineStart = (offset: number): number => text.lastIndexOf('\n', offset) + 1;
@@ -90,6 +94,7 @@ function set(text: string, index: number, key: string, value: unknown): string {
     const plain = /^\w/.test(text.slice(own.value)) && /^[A-Za-z][\w.+/=-]{16,}$/.test(value);
     return splice(own.value, own.end, plain ? value : json);
   }
+  if (earlier) return text;
   if (own) {
     const [previous, next] = [-1, 1].map((step) => spans[spans.indexOf(own) + step]);
     const lineEnd = text.indexOf('\n', own.end) + 1 || text.length;

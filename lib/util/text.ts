@@ -18,7 +18,10 @@ const READ_FAILURES: Readonly<Record<string, string>> = {
  * Bytes that are not valid become U+FFFD, so that a Latin-1 comment does no harm.
  */
 export function decodeText(bytes: Uint8Array): string {
-  return legacyHookDecode(bytes).replace(/\r{1,2}\n|\r/g, '\n');
+  const text = legacyHookDecode(bytes);
+  if (!text.includes('\r')) return text;
+  // A part at a time: V8 takes tens of bytes for each line that one call replaces.
+  return text.replace(/[^]{1,65536}\r{0,2}\n?/g, (part) => part.split(/\r{1,2}\n|\r/).join('\n'));
 }
 
 /** For changing part of a file: `encode` gives every other byte back as it was. */
@@ -39,8 +42,13 @@ function inLatin1(text: string): string {
   return text.replace(/[\u0100-\uffff]/g, '?');
 }
 
-/** Reads a file or a pipe through `decodeText`. Rejects with a `UsageError` that names the path. */
+/** As `readBytes`, through `decodeText`. */
 export async function readTextFile(path: string, maxBytes = MAX_FILE_BYTES): Promise<string> {
+  return decodeText(await readBytes(path, maxBytes));
+}
+
+/** Reads a file or a pipe. Rejects with a `UsageError` that names the path. */
+export async function readBytes(path: string, maxBytes = MAX_FILE_BYTES): Promise<Buffer> {
   const chunks: Buffer[] = [];
   try {
     // A pipe has no size to ask for, so read one byte past the limit instead.
@@ -55,5 +63,5 @@ export async function readTextFile(path: string, maxBytes = MAX_FILE_BYTES): Pro
     const limit = maxBytes % MEBIBYTE === 0 ? `${maxBytes / MEBIBYTE} MiB` : `${maxBytes} bytes`;
     throw new UsageError(`cannot read ${path}: it is larger than the limit of ${limit}`);
   }
-  return decodeText(bytes);
+  return bytes;
 }

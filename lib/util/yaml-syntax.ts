@@ -11,11 +11,16 @@ import {
   Parser,
   type YAMLError,
 } from 'yaml';
+import { lexAsKubectl } from './yaml-lexer.js';
 
 export const MAX_DEPTH = 64;
 export const MAX_TOKENS = 500_000;
 
+/** The library takes some 30 bytes for each character between double quotes. */
+const QUOTED_PER_TOKEN = 4;
+
 export const TOO_DEEP = `nested more than ${MAX_DEPTH} levels deep`;
+const TOO_MANY = `more than ${MAX_TOKENS} YAML tokens; split the file, or shorten its long values`;
 const NO_BREAK_SPACE = 'a no-break space (U+00A0); replace it with an ordinary space';
 
 /** A key and its value that YAML takes for one piece of text, with no error. */
@@ -28,25 +33,29 @@ export interface Fault {
 
 export interface YamlReading {
   readonly lines: LineCounter;
-  /** No message may quote the text. */
-  readonly confidential: boolean;
+  readonly asKubectl: boolean;
   readonly refuse: (faults: readonly Fault[]) => never;
 }
 
-/** The one document that is not empty, if there is one. */
-export function soleDocument(text: string, reading: YamlReading): Document.Parsed | undefined {
-  // The library's own check for repeated keys takes quadratic time, and its log quotes the text.
-  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' });
-  let sole: Document.Parsed | undefined;
+// The library's own check for repeated keys takes quadratic time, and its log quotes the text.
+const STRICT = { merge: true, uniqueKeys: false, logLevel: 'error' } as const;
+const KUBECTL = { ...STRICT, schema: 'failsafe', resolveKnownTags: false, strict: false } as const;
+
+/** The first document that is not empty, if there is one. Only kubectl allows another after it. */
+export function firstDocument(text: string, reading: YamlReading): Document.Parsed | undefined {
+  const { asKubectl, refuse } = reading;
+  const composer = new Composer(asKubectl ? KUBECTL : STRICT);
+  let first: Document.Parsed | undefined;
   for (const document of untraced(composer.compose(tokensOf(text, reading), true, text.length))) {
-    const error = document.errors[0] ?? document.warnings[0];
-    if (error) reading.refuse([pastingSlip(text, error) ?? explain(error, reading)]);
+    const error = document.errors[0] ?? (asKubectl ? undefined : document.warnings[0]);
+    if (error) refuse([pastingSlip(text, error) ?? explain(error, reading)]);
     if (isBlank(document)) continue;
+    if (asKubectl) return document;
     const message = 'a second document starts here; put everything in one';
-    if (sole) reading.refuse([{ offset: document.range[0], message }]);
-    sole = document;
+    if (first) refuse([{ offset: document.range[0], message }]);
+    first = document;
   }
-  return sole;
+  return first;
 }
 
 /**
@@ -63,21 +72,22 @@ function* untraced<T>(items: Iterable<T>): Generator<T> {
   }
 }
 
-function* tokensOf(text: string, { lines, refuse }: YamlReading): Generator<CST.Token> {
+function* tokensOf(text: string, { lines, asKubectl, refuse }: YamlReading): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   const stop = (message: string): never => refuse([{ offset: parser.offset, message }]);
   lines.addNewLine(0);
   let count = 0;
   let previous = '';
-  for (const lexeme of new Lexer().lex(text)) {
+  for (const written of asKubectl ? lexAsKubectl(text) : new Lexer().lex(text)) {
     const isPlain = previous === CST.SCALAR;
+    const lexeme = isPlain ? written : cheaplyQuoted(written);
     if (isPlain && SWALLOWED_KEY.test(lexeme))
       refuse([{ offset: parser.offset + lexeme.indexOf('\u00a0'), message: NO_BREAK_SPACE }]);
     count += piecesOf(lexeme, isPlain);
-    if (count > MAX_TOKENS) stop(`more than ${MAX_TOKENS} YAML tokens; split the file`);
+    if (count > MAX_TOKENS) stop(TOO_MANY);
     // Beside the collections, the stack holds the document and a scalar.
     if (parser.stack.length > MAX_DEPTH + 2) stop(TOO_DEEP);
-    for (const token of parser.next(isPlain ? lexeme : cheaplyQuoted(lexeme))) {
+    for (const token of parser.next(lexeme)) {
       yield token;
       if (token.type === 'error') return;
     }
@@ -88,19 +98,20 @@ function* tokensOf(text: string, { lines, refuse }: YamlReading): Generator<CST.
 
 /** Each line and each escape within a scalar can be a syntax error of its own, so each counts. */
 function piecesOf(lexeme: string, isPlain: boolean): number {
-  const marks = !isPlain && lexeme.startsWith('"') ? /\\.|\n(?!$)/gs : /\n(?!$)/g;
+  const quote = isPlain ? '' : lexeme.charAt(0);
+  const marks = quote === '"' ? /\\.|\n(?!$)/gs : quote === "'" ? /''|\n(?!$)/g : /\n(?!$)/g;
   let count = 1;
-  while (marks.test(lexeme)) count++;
-  return count;
+  while (count <= MAX_TOKENS && marks.test(lexeme)) count++;
+  return quote === '"' ? Math.max(count, Math.floor(lexeme.length / QUOTED_PER_TOKEN)) : count;
 }
 
-/** Double quotes cost the library some 30 bytes a character, and JSON has certificates in them. */
+/** JSON has certificates between double quotes, and single ones cost nothing. */
 function cheaplyQuoted(lexeme: string): string {
   return /^"[^"'\\\r\n]*"$/.test(lexeme) ? `'${lexeme.slice(1, -1)}'` : lexeme;
 }
 
 function isBlank({ contents }: Document): boolean {
-  return contents === null || (isScalar(contents) && contents.value === null);
+  return contents === null || (isScalar(contents) && (contents.value ?? '') === '');
 }
 
 /** What comes along from a web page or a chat, where the parser's own words would mislead. */
@@ -123,10 +134,8 @@ const PLAIN_WORDS: Partial<Record<YAMLError['code'], string>> = {
   BAD_ALIAS: 'a value that starts with * or & must be in quotes',
 };
 
-function explain(
-  { code, message, pos: [offset] }: YAMLError,
-  { confidential }: YamlReading,
-): Fault {
-  const cause = confidential ? code : message.slice(0, 120);
+function explain({ code, message, pos: [offset] }: YAMLError, { asKubectl }: YamlReading): Fault {
+  // The library's words quote the text, and a kubeconfig holds secrets.
+  const cause = asKubectl ? code : message.slice(0, 120);
   return { offset, message: PLAIN_WORDS[code] ?? `not valid YAML or JSON: ${cause}` };
 }

@@ -11,15 +11,23 @@ import {
   type Pair,
 } from 'yaml';
 import { UsageError } from './errors.js';
-import { type Fault, MAX_DEPTH, soleDocument, TOO_DEEP, type YamlReading } from './yaml-syntax.js';
+import { type Fault, firstDocument, MAX_DEPTH, TOO_DEEP, type YamlReading } from './yaml-syntax.js';
+import {
+  type Anchors,
+  isMerge,
+  type KeyPath,
+  offsetOf,
+  type ScalarReader,
+  treeOf,
+} from './yaml-tree.js';
+
+export type { KeyPath };
 
 export const MAX_ALIASES = 5000;
 export const MAX_VALUES = 500_000;
 /** Long text counts as many values, or aliases could repeat it into gigabytes. */
 const CHARACTERS_PER_VALUE = 64;
 const MAX_FAULTS = 20;
-
-export type KeyPath = readonly PropertyKey[];
 
 export interface Position {
   readonly line: number;
@@ -30,13 +38,16 @@ export interface YamlFile {
   readonly value: unknown;
   /** Where the key or list item is written, through aliases and merges; else its nearest parent. */
   locate(path: KeyPath): Position;
+  /** The node that gives this path its value. */
+  nodeAt(path: KeyPath): unknown;
 }
 
-type Anchors = ReadonlyMap<Alias, Node>;
-
 export interface YamlOptions {
-  /** The text holds secrets, so no message quotes it. */
-  readonly confidential?: boolean;
+  /**
+   * Read as kubectl's parser does: the first document alone, the last of a repeated key, any tag
+   * and loose indentation. Scalars get their types from this function. No message quotes the text.
+   */
+  readonly asKubectl?: ScalarReader;
   /** Once aliases are expanded. */
   readonly maxValues?: number;
   /** Makes the error for the first fault, in place of a `UsageError` for all. */
@@ -45,7 +56,7 @@ export interface YamlOptions {
 
 /** Parses one YAML or JSON document. Throws a `UsageError` with a `file:line:column` for each fault. */
 export function parseYaml(text: string, file: string, options: YamlOptions = {}): YamlFile {
-  const { confidential = false, maxValues = MAX_VALUES, errorAt } = options;
+  const { asKubectl, maxValues = MAX_VALUES, errorAt } = options;
   const lines = new LineCounter();
   const position = (offset: number): Position => {
     const { line, col } = lines.linePos(offset);
@@ -61,28 +72,21 @@ export function parseYaml(text: string, file: string, options: YamlOptions = {})
     throw new UsageError(messages.join('\n'));
   };
 
-  const reading = { lines, confidential, refuse };
-  const document = soleDocument(text, reading);
-  if (!document) return { value: undefined, locate: () => position(0) };
-  const anchors = survey(document, reading, maxValues);
+  const reading = { lines, asKubectl: asKubectl !== undefined, refuse };
+  const document = firstDocument(text, reading);
+  if (!document) return { value: undefined, locate: () => position(0), nodeAt: () => undefined };
+  const tree = treeOf(document.contents, survey(document, reading, maxValues), asKubectl);
   return {
-    value: document.toJS({ maxAliasCount: -1 }),
-    locate: (path) => position(offsetAt(document.contents, path, anchors)),
+    value: tree.value(),
+    locate: (path) => position(tree.find(path).offset),
+    nodeAt: (path) => tree.find(path).node,
   };
-}
-
-function isMerge({ key }: Pair): boolean {
-  return isScalar(key) && typeof key.value === 'symbol';
-}
-
-function offsetOf(node: unknown): number {
-  return isNode(node) ? (node.range?.[0] ?? 0) : 0;
 }
 
 /** Resolves aliases and measures what they expand to, without expanding them. */
 function survey(
   document: Document,
-  { confidential, refuse }: YamlReading,
+  { asKubectl, refuse }: YamlReading,
   maxValues: number,
 ): Anchors {
   const anchors = new Map<Alias, Node>();
@@ -115,21 +119,21 @@ function survey(
   }
 
   function measurePair(pair: Pair, seen: Set<string>, depth: number): number {
-    if (!isScalar(pair.key))
+    measure(pair.key, depth);
+    const name = resolve(pair.key);
+    if (!isScalar(name))
       return fault(
         pair.key,
         'a key must be plain text; is this a template that was not filled in?',
       );
-    measure(pair.key, depth);
     const height = measure(pair.value, depth);
-    const key = String(pair.key.value);
+    const key = String(name.value);
     if (isMerge(pair)) {
       const source = resolve(pair.value);
       const sources = isSeq(source) ? source.items.map(resolve) : [source];
       if (!sources.every(isMap)) fault(pair.key, '<< merges mappings only');
-    } else if (seen.has(key)) {
-      const which = confidential ? 'this key' : `the key ${JSON.stringify(key)}`;
-      fault(pair.key, `${which} is given twice; keep one`);
+    } else if (seen.has(key) && !asKubectl) {
+      fault(pair.key, `the key ${JSON.stringify(key)} is given twice; keep one`);
     }
     seen.add(key);
     return height;
@@ -161,35 +165,4 @@ function survey(
 
   measure(document.contents, 0);
   return faults.length > 0 ? refuse(faults) : anchors;
-}
-
-function offsetAt(root: unknown, path: KeyPath, anchors: Anchors): number {
-  let node = root;
-  let offset = offsetOf(root);
-  for (const step of path) {
-    if (isAlias(node)) node = anchors.get(node);
-    if (isSeq(node) && typeof step === 'number') {
-      node = node.items[step];
-      offset = offsetOf(node);
-    } else {
-      const pair = findPair(node, String(step), anchors);
-      if (!pair) break;
-      node = pair.value;
-      offset = offsetOf(pair.key);
-    }
-  }
-  return offset;
-}
-
-/** A mapping's own key comes before those that it merges, and an earlier merge before a later one. */
-function findPair(node: unknown, key: string, anchors: Anchors): Pair | undefined {
-  if (isAlias(node)) return findPair(anchors.get(node), key, anchors);
-  const firstIn = (nodes: readonly unknown[]): Pair | undefined =>
-    nodes.map((each) => findPair(each, key, anchors)).find((pair) => pair !== undefined);
-  if (isSeq(node)) return firstIn(node.items);
-  if (!isMap(node)) return undefined;
-  return (
-    node.items.find((pair) => isScalar(pair.key) && String(pair.key.value) === key) ??
-    firstIn(node.items.filter(isMerge).map(({ value }) => value))
-  );
 }

@@ -1,7 +1,16 @@
 import { z, type ZodType } from 'zod';
-import { type KeyPath, parseYaml, type Position } from '../../util/yaml.js';
+import type { KeyPath, Position } from '../../util/yaml.js';
 import { KubeError } from '../errors.js';
 import { sanitised } from '../redact.js';
+import { parseKubeconfigYaml } from './kubeconfig-yaml.js';
+
+const MEBIBYTE = 1024 * 1024;
+/** Each context gets a copy of its cluster and its user, however many others share them. */
+export const MAX_CONTEXTS_BYTES = 48 * MEBIBYTE;
+const BYTES_PER_VALUE = 48;
+const NOT_BASE64 = /[^\w+/=.\n-]/;
+/** Any other text may be escaped, for a URL or for JSON, to this many times its size. */
+const ESCAPED = 6;
 
 /** A cluster, user or context. It is checked only when used, so that a bad one fails alone. */
 export interface Entry {
@@ -18,10 +27,10 @@ export interface Kubeconfig {
   readonly contexts: ReadonlyMap<string, Entry>;
 }
 
-/** YAML reads `name: 2024` as a number. */
-export const entryName = z.union([z.string(), z.number().transform(String)]);
+export const entryName = z.string();
 
 const entries = z.array(z.looseObject({ name: entryName })).nullish();
+const references = z.object({ cluster: z.unknown(), user: z.unknown() }).partial().catch({});
 const outline = z.object({
   'current-context': entryName.nullish(),
   clusters: entries,
@@ -33,7 +42,7 @@ const outline = z.object({
 export function parseKubeconfig(text: string, file: string): Kubeconfig {
   const errorAt = ({ line }: Position, cause: string): KubeError =>
     new KubeError('BadCredentials', sanitised(`${file}:${line}: ${cause}`));
-  const yaml = parseYaml(text, file, { confidential: true, errorAt });
+  const yaml = parseKubeconfigYaml(text, errorAt);
   const problem = (path: KeyPath, cause: string): KubeError => errorAt(yaml.locate(path), cause);
 
   function read<T>(schema: ZodType<T>, value: unknown, base: KeyPath): T {
@@ -46,9 +55,18 @@ export function parseKubeconfig(text: string, file: string): Kubeconfig {
 
   const top = read(outline, yaml.value ?? {}, []);
 
+  const excess = firstPastLimit(top);
+  if (excess >= 0) {
+    throw problem(
+      ['contexts', excess],
+      `the contexts, each with its cluster and user, come to more than ${MAX_CONTEXTS_BYTES / MEBIBYTE} MiB; split the file, or shorten its long values`,
+    );
+  }
+
   function section(key: 'cluster' | 'user' | 'context'): Map<string, Entry> {
     const found = new Map<string, Entry>();
     top[`${key}s`]?.forEach((item, index) => {
+      if (item.name === '') return;
       const base = [`${key}s`, index, key];
       const repeated = found.has(item.name);
       found.set(item.name, {
@@ -69,6 +87,27 @@ export function parseKubeconfig(text: string, file: string): Kubeconfig {
     users: section('user'),
     contexts: section('context'),
   };
+}
+
+/** The index of the context that passes `MAX_CONTEXTS_BYTES`, or -1. */
+function firstPastLimit(top: z.infer<typeof outline>): number {
+  const weights = (list: typeof top.users): Map<unknown, number> =>
+    new Map(list?.map((item) => [item.name, weightOf(item)]));
+  const [clusters, users] = [weights(top.clusters), weights(top.users)];
+  let total = 0;
+  return (top.contexts ?? []).findIndex((item) => {
+    const { cluster, user } = references.parse(item.context);
+    total += weightOf(item) + (clusters.get(cluster) ?? 0) + (users.get(user) ?? 0);
+    return total > MAX_CONTEXTS_BYTES;
+  });
+}
+
+/** Roughly the bytes that a value comes to in memory, once it is put to use. */
+function weightOf(value: unknown): number {
+  if (typeof value === 'string')
+    return BYTES_PER_VALUE + Buffer.byteLength(value) * (NOT_BASE64.test(value) ? ESCAPED : 1);
+  const parts: unknown[] = typeof value === 'object' && value ? Object.entries(value).flat() : [];
+  return parts.reduce<number>((sum, part) => sum + weightOf(part), BYTES_PER_VALUE);
 }
 
 /** kubectl's rule for a KUBECONFIG list: the first file to set a name wins. */

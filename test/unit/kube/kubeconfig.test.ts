@@ -61,8 +61,6 @@ test.each([
   [{ user: 'token: [s3cret]' }, ':4: users[0].user.token'],
   [{ user: 'token: "s3cret\\q"' }, ':4: not valid YAML'],
   [{ user: 'token: *s3cret' }, ':4: this alias has no anchor'],
-  [{ user: 's3cret: a, s3cret: b' }, ':4: this key is given twice'],
-  [{ user: 'token: !s3cret' }, ':4: a value that starts with !'],
   [{ user: 'client-key-data: s3cret' }, ':4: client-certificate and client-key'],
   [
     { user: 'auth-provider: {name: gcp, config: {token: s3cret}}' },

@@ -104,10 +104,3 @@ test.each<[string, Save, Save, Save]>([
   const login = { peer: 'operator', headers: { authorization: `Bearer ${TOKEN}` } };
   expect(requests).toMatchObject([login, login]);
 });
-
-test('two kubeconfigs joined into one file are refused where the second starts', () => {
-  const joined = (between: string) => () =>
-    readAsStored('https://127.0.0.1:1', (text) => text + between + text, asIs);
-  expect(joined('---\n')).toThrow('the Secret:18: a second document');
-  expect(joined('')).toThrow('the Secret:18: this key is given twice');
-});

@@ -10,6 +10,7 @@ import {
   MAX_BYTES as MAX_CONFIG_BYTES,
   MAX_VALUES as MAX_CONFIG_VALUES,
 } from '../../../lib/config/load.js';
+import { MAX_CONTEXTS_BYTES } from '../../../lib/kube/auth/kubeconfig.js';
 import { MAX_OUTPUT_BYTES } from '../../../lib/kube/auth/providers/exec.js';
 import {
   MAX_LIST_BYTES,
@@ -40,6 +41,7 @@ const LIMITS: Record<string, number> = {
   Aliases: MAX_ALIASES,
   'Values in the configuration': MAX_CONFIG_VALUES,
   'Values in a kubeconfig': MAX_VALUES,
+  "A kubeconfig's contexts": MAX_CONTEXTS_BYTES,
   'Levels of nesting': MAX_DEPTH,
   'A reply from an API server': MAX_REPLY_BYTES,
   'JSON values in a reply, or in an event of a watch': MAX_REPLY_VALUES,

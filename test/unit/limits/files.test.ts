@@ -1,3 +1,4 @@
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
@@ -28,13 +29,13 @@ describe.each([
     ['tiny values', `[${filled('1,')}]`, 'more than 500000 YAML tokens'],
     ['stray brackets', filled(']'), 'not valid YAML'],
     ['stray commas', `[${','.repeat(490_000)}]`, 'not valid YAML'],
-    ['unknown tags', '- !x\n'.repeat(120_000), 'is a YAML tag'],
+    ['unknown tags', '- !x\n'.repeat(120_000), 'is a YAML tag|not a kubeconfig'],
     ['bad escapes', `"${'\\q'.repeat(490_000)}"`, 'not valid YAML'],
     ['too many escapes', `"${filled('\\q')}"`, 'more than 500000 YAML tokens'],
-    ['one key over and over', 'a: 1\n'.repeat(50_000), 'given twice'],
+    ['one key over and over', 'users: 1\n'.repeat(50_000), 'given twice|expected array'],
   ])('is refused for %s', async (_, text, cause) => {
     const outcome = await read(kind, text);
-    expect(outcome).toMatch(new RegExp(`/f:\\d+:.*${cause}`));
+    expect(outcome).toMatch(new RegExp(`/f:\\d+:.*(${cause})`));
     expect(outcome.length).toBeLessThan(4000);
   });
 
@@ -56,6 +57,43 @@ test.each([
     contexts: times(2500, (i) => ({ name: `x${i}`, context: { cluster: `c${i}`, user: `u${i}` } })),
   });
   expect(await read('kubeconfig', text)).toBe('2500 contexts');
+});
+
+const LARGE = 15_000_000;
+const large = (piece: string, bytes = LARGE) => piece.repeat(bytes / Buffer.byteLength(piece));
+const SERVER = 'server: https://127.0.0.1:1';
+const withCluster = (fields: string, contexts = 1) =>
+  `clusters:\n- name: c\n  cluster:\n    ${fields}\ncontexts:\n` +
+  times(contexts, (i) => `- {name: a-rather-long-name-${i}, context: {cluster: c}}\n`).join('');
+const withNote = (value: string) => `${withCluster(SERVER)}note: ${value}\n`;
+const LINE = `${'QUJD'.repeat(16)}\n  `;
+
+test.each<[string, () => string, string]>([
+  ['lines in double quotes', () => withNote(`"${large(LINE)}"`), 'YAML tokens'],
+  ['one escape', () => withNote(`"\\t${large('a')}"`), 'YAML tokens'],
+  [
+    'the most text in double quotes',
+    () => withNote(`"\\t${'語'.repeat(1_990_000)}"`),
+    '^1 contexts',
+  ],
+  ['lines in single quotes', () => withNote(`'${large(LINE)}'`), '^1 contexts'],
+  ['quotes in single quotes', () => withNote(`'${large("a''")}'`), 'YAML tokens'],
+  ['a block of short lines', () => withNote(`>\n${large(`  ${'é'.repeat(14)}\n`)}`), '^1 contexts'],
+  ['carriage returns', () => large('a\r'), 'YAML tokens'],
+  ['one address', () => withCluster(`${SERVER}/${large('é')}`), 'more than 48 MiB'],
+  [
+    'a CA that many contexts share',
+    () => withCluster(`${SERVER}\n    certificate-authority-data: ${large('/', 2e6)}`, 2000),
+    'come to more than 48 MiB',
+  ],
+])('a large kubeconfig of %s is read or refused, with a small heap', async (_, text, outcome) => {
+  expect(await read('kubeconfig', text())).toMatch(new RegExp(outcome));
+});
+
+test('a folder of large kubeconfigs is read with a small heap', async () => {
+  const folder = folderWith({ config: withNote(`語${large('a')}`) });
+  for (let copy = 1; copy < 9; copy++) symlinkSync('config', join(folder, `${copy}.yaml`));
+  expect(await readPath('kubeconfig', folder)).toBe('9 contexts');
 });
 
 test('a configuration that is all faults, just within the limits, lists the first few', async () => {
