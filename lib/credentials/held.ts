@@ -15,7 +15,6 @@ import { parseJson } from '../util/values.js';
 const BACKDATE = 5 * MINUTE;
 const MASTERS = 'system:masters';
 const ACCOUNT = /^system:serviceaccount:([a-z0-9-]+):([a-z0-9][a-z0-9.-]*)$/;
-const FLATTEN = 'embed both in the kubeconfig, as `kubectl config view --flatten` does';
 
 export interface Term {
   readonly issuedAt?: number;
@@ -56,9 +55,15 @@ const claimsSchema = z.object({
   'kubernetes.io': z.object({ pod: reference, secret: reference, node: reference }).default({}),
 });
 
-/** Undefined for a login that has no end of its own, such as a plugin or a password. */
-export async function inspect({ client, login }: Credentials): Promise<Held | undefined> {
-  const certificate = client && (await inspectCertificate(client));
+/**
+ * Undefined for a login that has no end of its own, such as a plugin or a password.
+ * `isLocal`: the kubeconfig is a file, and the files that it names are its own.
+ */
+export async function inspect(
+  { client, login }: Credentials,
+  isLocal = false,
+): Promise<Held | undefined> {
+  const certificate = client && (await inspectCertificate(client, isLocal));
   const stored = providerOf(login).storedToken?.(login);
   if (stored && 'file' in stored && !certificate) {
     const token = inspectToken(await readContent(stored, 'tokenFile'));
@@ -77,7 +82,10 @@ function unrenewable({ issuedAt, expiresAt }: Term, why: string): Held {
   return { kind: 'unrenewable', issuedAt, expiresAt, why };
 }
 
-async function inspectCertificate({ cert, key }: ClientCertificate): Promise<Held> {
+async function inspectCertificate(
+  { cert, key }: ClientCertificate,
+  isLocal: boolean,
+): Promise<Held> {
   const [certificate] = readCertificates(await readContent(cert, 'client-certificate'));
   if (!certificate) throw new KubeError('BadCredentials', 'the client certificate cannot be read');
   const { notBefore, notAfter: expiresAt } = certificate;
@@ -88,10 +96,10 @@ async function inspectCertificate({ cert, key }: ClientCertificate): Promise<Hel
       `Kubernetes refuses a request for the group ${MASTERS}; use a credential with the rights that \`certrotor manifests\` prints`,
     );
   }
-  if ('file' in cert || 'file' in key)
+  if (!isLocal && ('file' in cert || 'file' in key))
     return unrenewable(
       term,
-      `a certificate file and a key file cannot change together; ${FLATTEN}`,
+      'a stored kubeconfig never writes local files; embed the certificate and the key, as `kubectl config view --flatten` does',
     );
   return { kind: 'certificate', certificate, ...term };
 }

@@ -39,10 +39,12 @@ export const credentialsJob: Job<Credential> = {
     const { store, renewal } = cluster;
     if (focus || !store || !(renewal || ownerOf(store))) return [];
     const credentials = cluster.credentials?.();
-    const held = await (credentials && inspect(credentials))?.catch((error: unknown) => {
-      const { reason, message, state } = failure(error, {});
-      throw new ReconcileError(reason, message, state);
-    });
+    const held = await (credentials && inspect(credentials, store.kind === 'file'))?.catch(
+      (error: unknown) => {
+        const { reason, message, state } = failure(error, {});
+        throw new ReconcileError(reason, message, state);
+      },
+    );
     return held ? [{ name: ABOUT.name, store, held, renew: renewal?.renew }] : [];
   },
   async reconcile(run, [credential]) {
@@ -74,6 +76,7 @@ async function attend(
   if (mode === 'status') return awaitingRenewal(held);
   return renewCredential({
     store: await storeOf(store, run),
+    path: store.kind === 'file' ? store.path : undefined,
     renew,
     clock,
     dryRun: mode === 'plan',

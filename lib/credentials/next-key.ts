@@ -1,4 +1,4 @@
-// A new key waits in the kubeconfig beside the one in use, so that a later run, or another
+// A new key waits beside the one in use, so that a later run, or another
 // replica, can take up its request.
 
 import { isDeepStrictEqual } from 'node:util';
@@ -17,12 +17,13 @@ const extensions = z.array(z.looseObject({ name: z.unknown(), extension: z.unkno
 const nextKey = z.object({
   /** The fingerprint of the certificate that it is to follow. */
   replaces: z.string(),
-  key: z.string(),
+  /** Omitted where the key in use has a file of its own: then so has this one. */
+  key: z.string().optional(),
   request: z.string(),
 });
 export type NextKey = z.infer<typeof nextKey>;
 
-export async function makeNextKey(present: Certificate): Promise<NextKey> {
+export async function makeNextKey(present: Certificate): Promise<Required<NextKey>> {
   const key = await PrivateKey.generate(keyTypeIn(present) ?? 'ecdsa-p256', 'traditional');
   const request = await signingRequest({ subject: present.subject, names: NO_NAMES }, key);
   return { replaces: present.fingerprint, key: key.reveal(), request };

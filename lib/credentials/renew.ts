@@ -5,7 +5,6 @@ import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Credentials } from '../kube/auth/credentials.js';
 import { KubeError } from '../kube/errors.js';
-import { toBase64 } from '../kube/resources/secrets.js';
 import { timestamp } from '../util/time.js';
 import {
   claimsTheSame,
@@ -17,6 +16,7 @@ import {
 } from './held.js';
 import { whoAmI } from './identity.js';
 import { makeNextKey, nextKeyIn, withNextKey } from './next-key.js';
+import { placesOf } from './pair.js';
 import { type Asking, requestCertificate, requestToken } from './request.js';
 import { loadUser, refuseIfShared, saveUser, type StoredUser } from './stored-user.js';
 import type { CredentialStore } from './stores/store.js';
@@ -28,6 +28,8 @@ const MAX_ROUNDS = 5;
 
 export interface Renewal extends Asking {
   readonly store: CredentialStore;
+  /** Of the kubeconfig, if it is a file. No other may have local files written. */
+  readonly path?: string | undefined;
   /** Stop short of asking for a credential, which no dry run can stand in for. */
   readonly dryRun: boolean;
   readonly read: (text: string) => ContextReading;
@@ -37,7 +39,8 @@ export interface Renewal extends Asking {
 
 interface Successor {
   readonly credentials: Credentials;
-  readonly changes: Changes;
+  /** Writes whatever files it needs, and gives the change to the user that switches to it. */
+  readonly prepare: () => Promise<Changes>;
 }
 
 /**
@@ -48,7 +51,7 @@ export async function renewCredential(renewal: Renewal): Promise<CredentialStatu
   const { store, read, renew, clock, record } = renewal;
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const user = await loadUser(store, read);
-    const held = await inspect(user.credentials);
+    const held = await inspect(user.credentials, renewal.path !== undefined);
     if (!held) return verdict('CredentialValid', 'It names no expiry.', {});
     const settled = judge(held, renew, clock.now());
     if (settled) return settled;
@@ -68,7 +71,7 @@ export async function renewCredential(renewal: Renewal): Promise<CredentialStatu
         : await nextCertificate(own, held, user, renewal);
     if (!next) continue;
     const term = await prove(own, held, next.credentials, renewal);
-    if (!(await saveUser(store, user, next.changes))) continue;
+    if (!(await saveUser(store, user, await next.prepare()))) continue;
 
     const message = `The new ${held.kind} works, and expires at ${timestamp(term.expiresAt)}.`;
     record({ verb: 'update', object: store.object, reason: 'CredentialRenewed', message });
@@ -83,7 +86,10 @@ async function nextToken(
   { signIn, renew }: Renewal,
 ): Promise<Successor> {
   const token = await signIn(own, (api) => requestToken(api, held, renew));
-  return { credentials: { ...own, login: { kind: 'token', token } }, changes: { token } };
+  return {
+    credentials: { ...own, login: { kind: 'token', token } },
+    prepare: () => Promise.resolve({ token }),
+  };
 }
 
 /** Undefined when a key had to be put aside first. The next round goes on with whichever was stored. */
@@ -94,22 +100,26 @@ async function nextCertificate(
   renewal: Renewal,
 ): Promise<Successor | undefined> {
   const { store, signIn, record } = renewal;
+  const places = await placesOf(user, renewal.path);
   const next = nextKeyIn(user.fields, certificate);
-  if (!next) {
-    if (await saveUser(store, user, withNextKey(user.fields, await makeNextKey(certificate)))) {
+  const key = next && (await places.keyOf(next));
+  if (!next || !key) {
+    const staged = await places.stage(await makeNextKey(certificate));
+    if (await saveUser(store, user, withNextKey(user.fields, staged))) {
       const message = 'Keep a new key beside the one in use.';
       record({ verb: 'update', object: store.object, reason: 'CredentialExpiring', message });
+    } else {
+      await places.discard(staged);
     }
     return undefined;
   }
   const issued = await signIn(own, (api) => requestCertificate(api, next.request, renewal));
   return {
-    credentials: { ...own, client: { cert: { text: issued }, key: { text: next.key } } },
-    changes: {
-      'client-certificate-data': toBase64(issued),
-      'client-key-data': toBase64(next.key),
+    credentials: { ...own, client: { cert: { text: issued }, key: { text: key } } },
+    prepare: async () => ({
+      ...(await places.put(next, issued, key)),
       ...withNextKey(user.fields),
-    },
+    }),
   };
 }
 

@@ -1,6 +1,17 @@
 import { X509Certificate } from 'node:crypto';
-import { appendFile, mkdtemp, readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import {
+  appendFile,
+  mkdir,
+  mkdtemp,
+  readdir,
+  readFile,
+  rm,
+  stat,
+  symlink,
+  utimes,
+  writeFile,
+} from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
 import {
   CreateSecretCommand,
   GetSecretValueCommand,
@@ -29,7 +40,14 @@ import { applyManifest, isAllowed } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { DAY, makeLeaf } from '../../support/pki.js';
 import { controllerManagerBinary, controlPlaneBinaries } from '../../support/programs/binaries.js';
+import { obtainKubectl } from '../../support/programs/kubectl.js';
 import { motoBin, startMoto } from '../../support/programs/moto.js';
+import {
+  createSearch,
+  denySecretsIn,
+  type Search,
+  startEchoingGateway,
+} from '../../support/secrecy.js';
 import { startServe } from '../../support/serve.js';
 
 const CSRS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
@@ -39,6 +57,7 @@ const RENEW = { renewBefore: { fraction: 0.33 }, duration: 90 * DAY, approve: tr
 const LATE = { clockAhead: 50 * 60_000 };
 
 await Promise.all([controlPlaneBinaries(), controllerManagerBinary(), motoBin()]);
+const kubectl = await obtainKubectl();
 let plane: ControlPlane;
 let moto: Awaited<ReturnType<typeof startMoto>>;
 const running: { stop(): Promise<void> }[] = [];
@@ -150,13 +169,13 @@ async function through(faults: Faults) {
 }
 
 /** The hub is reached through a proxy, with the right to list and what renewal adds. */
-async function inHub(member: Access, faults: Faults = {}) {
+async function inHub(member: Access | string, faults: Faults = {}, entry: object = {}) {
   const namespace = unique();
   const secrets = `/api/v1/namespaces/${namespace}/secrets`;
   await plane.admin.create('/api/v1/namespaces', { metadata: { name: namespace } });
   await plane.admin.create(secrets, {
     metadata: { name: 'edge', labels: { 'certrotor/cluster': 'true' } },
-    stringData: { value: kubeconfig({ edge: member }) },
+    stringData: { value: typeof member === 'string' ? member : kubeconfig({ edge: member }) },
   });
   const { name, access } = await account();
   await grant(
@@ -169,9 +188,14 @@ async function inHub(member: Access, faults: Faults = {}) {
   );
   const hub = kubeconfig({ hub: { ...access, server: await through(faults) } });
   const settings = { hub: { kubeconfig: './kubeconfig' } };
-  const { run } = await fleet({ secrets: { namespace }, renew: {} }, hub, settings);
+  const { run } = await fleet({ secrets: { namespace }, renew: {}, ...entry }, hub, settings);
   const path = `${secrets}/edge`;
-  return { run, path, stored: async () => decode((await plane.admin.get(path)).data.value) };
+  return {
+    run,
+    path,
+    namespace,
+    stored: async () => decode((await plane.admin.get(path)).data.value),
+  };
 }
 
 describe('a client certificate', () => {
@@ -242,30 +266,21 @@ describe('a client certificate', () => {
   });
 
   test('is left alone, with the cause, when it cannot be renewed', async () => {
-    const [masters, split, shared] = await Promise.all([
-      ageing({ groups: 'O=system:masters' }),
-      ageing(),
-      ageing(),
-    ]);
+    const [masters, shared] = await Promise.all([ageing({ groups: 'O=system:masters' }), ageing()]);
     const config = parse(
       kubeconfig({
         masters: masters.access,
-        split: split.access,
         shared: shared.access,
         twin: { ...shared.access, server: await through({}) },
       }),
     );
-    config.users[1].user = { 'client-certificate': 'tls.crt', 'client-key': 'tls.key' };
-    config.contexts[3].context.user = 'shared';
-    const { run, stored, folder } = await inFile(stringify(config));
-    await writeFile(join(folder, 'tls.crt'), split.access.credentials.cert);
-    await writeFile(join(folder, 'tls.key'), split.access.credentials.key);
+    config.contexts[2].context.user = 'shared';
+    const { run, stored } = await inFile(stringify(config));
 
     const { results } = await run();
     const about = (cluster: string) => results.find((each: Json) => each.cluster === cluster);
-    expect(results.map(({ reason }: Json) => reason)).toEqual(Array(4).fill('RenewalImpossible'));
+    expect(results.map(({ reason }: Json) => reason)).toEqual(Array(3).fill('RenewalImpossible'));
     expect(about('masters').message).toContain('system:masters');
-    expect(about('split').message).toContain('--flatten');
     expect(about('shared').message).toContain('"twin"');
     expect(await stored()).toBe(stringify(config));
   });
@@ -283,6 +298,205 @@ describe('a client certificate', () => {
     }
   });
 });
+
+describe('a certificate and a key in files', () => {
+  const APART = { 'client-certificate': 'pki/tls.crt', 'client-key': 'pki/tls.key' };
+  const withUser = (access: Access, user: object, names = ['edge']) => {
+    const config = parse(kubeconfig(Object.fromEntries(names.map((name) => [name, access]))));
+    for (const entry of config.users) entry.user = { ...user };
+    return stringify(config);
+  };
+
+  async function inFiles(access: Json, user: object = APART, names?: string[]) {
+    const made = await inFile(withUser(access, user, names));
+    const pki = join(made.folder, 'pki');
+    const { cert, key } = access.credentials;
+    await mkdir(pki);
+    await writeFile(join(pki, 'tls.crt'), cert, { mode: 0o640 });
+    await writeFile(join(pki, 'tls.key'), key, { mode: 0o400 });
+    await writeFile(join(pki, 'both.pem'), cert + key, { mode: 0o600 });
+    await symlink('pki/both.pem', join(made.folder, 'current.pem'));
+    return {
+      ...made,
+      pki,
+      users: async (): Promise<Json[]> => parse(await made.stored()).users.map((u: Json) => u.user),
+      kubectlIs: async (context = 'edge') =>
+        JSON.parse(await kubectl(made.file, 'auth', 'whoami', '--context', context, '-o', 'json'))
+          .status.userInfo.username,
+    };
+  }
+
+  test('are followed by new files like them, for each user, and stay as they were', async () => {
+    const { name, access } = await ageing();
+    const { run, folder, pki, users, kubectlIs } = await inFiles(access, APART, ['edge', 'twin']);
+    await run('plan');
+    expect(await readdir(pki)).toHaveLength(3);
+
+    const { results } = await run();
+    expect(results.map(({ reason }: Json) => reason)).toEqual(Array(2).fill('CredentialRenewed'));
+    for (const user of await users()) {
+      expect(Object.keys(user)).toEqual(Object.keys(APART));
+      for (const [field, old] of Object.entries(APART)) {
+        expect(user[field]).toMatch(/^pki\/tls\.certrotor-\w{12}\.(crt|key)$/);
+        const [before, after] = [
+          await stat(join(folder, old)),
+          await stat(join(folder, user[field])),
+        ];
+        expect(after.mode).toBe(before.mode);
+      }
+    }
+    expect([await kubectlIs(), await kubectlIs('twin')]).toEqual([name, name]);
+    expect(await readFile(join(pki, 'tls.key'), 'utf8')).toBe(access.credentials.key);
+    expect(await readFile(join(pki, 'tls.crt'), 'utf8')).toBe(access.credentials.cert);
+    expect(await run()).toMatchObject({ reason: 'CredentialValid' });
+    expect(await readdir(pki)).toHaveLength(7);
+  });
+
+  test.each([
+    ['one file behind a link', 'current.pem', 'current.pem'],
+    ['an embedded key', 'pki/tls.crt', undefined],
+    ['an embedded certificate', undefined, 'pki/tls.key'],
+  ])('keep their form, with %s', async (_, certFile, keyFile) => {
+    const { name, access } = await ageing();
+    const { cert, key } = access.credentials;
+    const user = {
+      ...(certFile
+        ? { 'client-certificate': certFile }
+        : { 'client-certificate-data': encode(cert) }),
+      ...(keyFile ? { 'client-key': keyFile } : { 'client-key-data': encode(key) }),
+    };
+    const { run, users, pki, kubectlIs } = await inFiles(access, user);
+    expect(await run()).toMatchObject({ reason: 'CredentialRenewed' });
+    expect(Object.keys((await users())[0])).toEqual(Object.keys(user));
+    expect(await readdir(pki)).toHaveLength(4);
+    expect(await kubectlIs()).toBe(name);
+  });
+
+  test('keep the next key out of the kubeconfig, and get another if it is lost', async () => {
+    const { name, access } = await ageing({ approve: false });
+    const { run, stored, pki } = await inFiles(access);
+    expect(await run()).toMatchObject({ reason: 'RenewalPending' });
+    expect(await stored()).toContain('next-key');
+    expect(await stored()).not.toContain('PRIVATE KEY');
+
+    await rm(
+      join(
+        pki,
+        (await readdir(pki)).find((each) => each.includes('certrotor'))!,
+      ),
+    );
+    expect(await run()).toMatchObject({ reason: 'RenewalPending' });
+    expect(await requestsBy(name)).toHaveLength(2);
+  });
+
+  test('still work after a crash between writing the new ones and switching to them', async () => {
+    const { name, access } = await ageing({ approve: false });
+    const { run, file, pki, users, kubectlIs } = await inFiles(access);
+    await run();
+    const [csr] = await requestsBy(name);
+    await plane.admin.merge(`${CSRS}/${csr.metadata.name}/approval`, {
+      status: { conditions: [{ type: 'Approved', status: 'True' }] },
+    });
+    await eventually('it is signed', async () => (await requestsBy(name))[0].status.certificate);
+    // A lock that never looks abandoned stops it just short of the switch.
+    await writeFile(`${file}.lock`, '');
+    await utimes(`${file}.lock`, new Date(), new Date(Date.now() + DAY));
+    const crash = new AbortController();
+    const dying = run('reconcile', { kill: crash.signal });
+    await eventually('the new certificate is written', async () =>
+      (await readdir(pki)).some((each) => /^tls\.certrotor-\w+\.crt$/.test(each)),
+    );
+    crash.abort();
+    expect((await dying).code).toBeNull();
+    await rm(`${file}.lock`);
+    expect([await users(), await kubectlIs()]).toMatchObject([[APART], name]);
+
+    expect(await run()).toMatchObject({ reason: 'CredentialRenewed' });
+    expect([await readdir(pki), await requestsBy(name)]).toMatchObject([{ length: 5 }, [{}]]);
+    expect(await kubectlIs()).toBe(name);
+  });
+
+  test('are not renewed for a stored kubeconfig, which may not write here', async () => {
+    const { access } = await ageing();
+    const { pki } = await inFiles(access);
+    const paths = Object.entries(APART).map(([field, path]) => [
+      field,
+      resolve(dirname(pki), path),
+    ]);
+    const text = withUser(access, Object.fromEntries(paths));
+    const { run, stored } = await inHub(text, {}, { allow: { files: [`${pki}/*`] } });
+    const { reason, message } = await run();
+    expect([reason, message]).toEqual(['RenewalImpossible', expect.stringContaining('--flatten')]);
+    expect([await stored(), (await readdir(pki)).length]).toEqual([text, 3]);
+  });
+
+  test('are shown nowhere by serve, nor are tokens, though servers quote them', async () => {
+    const search = createSearch();
+    const gateway = await startEchoingGateway(plane, search);
+    const [split, embedded, { access: bearer }] = await Promise.all([
+      ageing(),
+      ageing(),
+      account(),
+    ]);
+    const config = parse(withUser(split.access, APART));
+    const more = parse(kubeconfig({ embedded: embedded.access }));
+    for (const key of ['clusters', 'users', 'contexts']) config[key].push(...more[key]);
+    const { folder, file, pki, stored } = await inFiles(split.access);
+    await writeFile(file, stringify(config));
+
+    const serve = await startServe([], { folder });
+    try {
+      await serve.logged(/^swept/);
+      for (const path of ['/metrics', '/status']) {
+        const reply = await fetch(serve.url + path);
+        expect(reply.status).toBe(200);
+        search.saw(path, await reply.text());
+      }
+    } finally {
+      await serve.stop();
+    }
+    search.saw('the log', serve.logs);
+    const files = await Promise.all(
+      (await readdir(pki)).map((n) => readFile(join(pki, n), 'utf8')),
+    );
+    expect(search.plantKeysIn('key in a file', files)).toBe(3);
+    await expectRenewed(await stored(), embedded.access, 1);
+    plantAll(search, embedded.access, accessIn(await stored(), 1), bearer);
+
+    const tokens = await inFile(kubeconfig({ edge: bearer }));
+    search.saw('a renewed token', await tokens.run('reconcile', LATE));
+    await expectRenewed(await tokens.stored(), bearer);
+    plantAll(search, accessIn(await tokens.stored()));
+    const echoed = await inFile(
+      kubeconfig({ edge: { ...bearer, server: gateway.at(422, 'base64-1', 'writes') } }),
+    );
+    const refused = await echoed.run('reconcile', LATE);
+    expect(refused.message).toContain('echo');
+    search.saw('a refused request', refused);
+
+    const hub = await inHub(embedded.access);
+    await denySecretsIn(plane, hub.namespace, search);
+    await eventually('the webhook is in force', () =>
+      plane.admin.merge(hub.path, { metadata: { labels: { at: unique() } } }).then(
+        () => false,
+        () => true,
+      ),
+    );
+    const denied = await hub.run();
+    expect(denied.message).toContain('echo');
+    search.saw('a denied write', denied);
+
+    search.saw('events', await plane.admin.get('/api/v1/events'));
+    expect(search.leaks()).toEqual([]);
+  });
+});
+
+function plantAll(search: Search, ...accesses: Access[]) {
+  for (const { credentials } of accesses) {
+    if ('token' in credentials) search.plant('token', credentials.token.split('.')[2]);
+    else search.plant('key', credentials.key);
+  }
+}
 
 describe('a token', () => {
   const claims = ({ credentials }: Json) => JSON.parse(decode(credentials.token.split('.')[1]));

@@ -36,6 +36,12 @@ test('a write by someone who takes no lock is not overwritten', async () => {
   expect([await content(), await fs.readdir(folder)]).toEqual(['theirs', ['config']]);
 });
 
+test('a file past the limit is not read, nor is a device', async () => {
+  await fs.truncate(file, 2 ** 24 + 1);
+  await expect(write(file)).rejects.toThrow('larger than the limit of 16 MiB');
+  await expect(fileStore('/dev/zero').open(() => undefined)).rejects.toThrow('not a regular file');
+});
+
 test('a lock is waited for, until it is so old that a crash must have left it', async () => {
   await fs.writeFile(`${file}.lock`, '');
   const writing = write(file);
