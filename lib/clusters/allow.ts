@@ -6,7 +6,7 @@ import { contextCredentials } from '../kube/auth/context.js';
 import type { Credentials } from '../kube/auth/credentials.js';
 import { type Allow, type Demand, fileDemand } from '../kube/auth/demand.js';
 import { type Entry, type Kubeconfig, parseKubeconfig } from '../kube/auth/kubeconfig.js';
-import { providerOf } from '../kube/auth/providers/index.js';
+import { type Login, providerOf } from '../kube/auth/providers/index.js';
 import { KubeError } from '../kube/errors.js';
 import { sanitised } from '../kube/redact.js';
 
@@ -54,16 +54,24 @@ function chosenContext({ contexts, currentContext }: Kubeconfig, where: string):
   throw badEntry(where, `has ${contexts.size} contexts; set current-context to one of them`);
 }
 
-/** Throws `BadCredentials` with all that `allow` does not cover, and the line that would. */
+/**
+ * The credentials as far as `allow` covers them: use these, and not those that were given.
+ * Throws `BadCredentials` with all that it does not cover, and the line that would.
+ */
 export function vetted(credentials: Credentials, where: string, allow: Allow): Credentials {
-  const { login } = credentials;
-  const demands = [
-    ...fileDemands(credentials),
-    ...providerOf(login).demands(login),
-    ...tlsDemands(credentials),
-  ];
+  const demandsOf = (login: Login): Demand[] => providerOf(login).demands(login, credentials);
+  const isGranted = (login: Login): boolean =>
+    demandsOf(login).every((demand) => demand.isGranted(allow));
+
+  // A command, and the login that stands in for it, are each used only if allowed.
+  const { plugin, ...own } = credentials.login;
+  const command = plugin && isGranted(plugin) ? plugin : undefined;
+  const login = command && !isGranted(own) ? command : own;
+  const demands = [...fileDemands(credentials), ...demandsOf(login), ...tlsDemands(credentials)];
   enforce(demands, where, allow);
-  return credentials;
+  const confined = providerOf(login).confined?.(login, allow) ?? login;
+  const both = command && login !== command;
+  return { ...credentials, login: both ? { ...confined, plugin: command } : confined };
 }
 
 /** As `vetted`, for any demands. */
@@ -77,6 +85,8 @@ export function enforce(demands: readonly Demand[], where: string, allow: Allow)
     );
   }
   const unmet = demands.filter((demand) => !demand.isGranted(allow));
+  const never = unmet.find(({ key }) => !key);
+  if (never) throw badEntry(where, `is refused: it ${never.what}, which a stored entry never may`);
   if (unmet.length > 0) throw refusal(where, unmet, allow);
 }
 

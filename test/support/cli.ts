@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { bundle } from '../../scripts/bundle.js';
+import { NO_CLOUD } from './clouds.js';
 import { CACHE } from './programs/cache.js';
 
 export const CLI = join(CACHE, 'bundle/cli/certrotor.js');
@@ -42,7 +43,7 @@ export async function runCli(
   const preload = clockAhead || clockSkew ? ['--import', clock.href] : [];
   const child = spawn(node, [...preload, CLI, ...args], {
     cwd: folder,
-    env: { HOME: folder, ...env },
+    env: { ...NO_CLOUD, HOME: folder, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
   kill?.addEventListener('abort', () =>

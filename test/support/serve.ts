@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { CLI, type CliOptions } from './cli.js';
+import { NO_CLOUD } from './clouds.js';
 import { eventually } from './eventually.js';
 
 export interface LogLine {
@@ -19,7 +20,7 @@ export async function startServe(
 ) {
   const child = spawn(process.execPath, [CLI, 'serve', '--port', '0', ...args], {
     cwd: folder,
-    env: { HOME: folder, ...env },
+    env: { ...NO_CLOUD, HOME: folder, ...env },
     stdio: ['ignore', 'ignore', 'pipe'],
   });
   const kill = () => child.kill('SIGKILL');

@@ -1,11 +1,15 @@
 import { type Clock, SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
-import type { Environment, Identity } from './provider.js';
+import {
+  type Environment,
+  EXPIRY_MARGIN,
+  type Identity,
+  type IdentityRequest,
+} from './provider.js';
+import { exec, NotInstalled } from './providers/exec.js';
 import { type Login, providerOf } from './providers/index.js';
 
 const EXEC_TIMEOUT = 30 * SECOND;
-/** A token must outlast the request that carries it. */
-const EXPIRY_MARGIN = 10 * SECOND;
 const NEVER = new AbortController().signal;
 
 /** Supplies an identity. It outlives connections, so a plugin is not run again for each visit. */
@@ -24,10 +28,19 @@ export interface AuthenticatorOptions {
 
 export function createAuthenticator(login: Login, options: AuthenticatorOptions): Authenticator {
   const { env, clock, execTimeout: timeout = EXEC_TIMEOUT } = options;
-  const provider = providerOf(login);
-  const obtain: Obtain = async (signal, afterRefusal) =>
-    provider.identity(login, { env, clock, timeout, signal, afterRefusal });
-  return provider.renewal === 'never' ? fixed(obtain) : renewable(clock, obtain);
+  const obtain: Obtain = (signal, afterRefusal) =>
+    signIn(login, { env, clock, timeout, signal, afterRefusal });
+  return providerOf(login).renewal === 'never' ? fixed(obtain) : renewable(clock, obtain);
+}
+
+async function signIn(login: Login, request: IdentityRequest): Promise<Identity> {
+  try {
+    if (login.plugin) return { ...(await exec.identity(login.plugin, request)), byCommand: true };
+  } catch (error) {
+    // A command that fails is not made up for with what may be another identity.
+    if (!(error instanceof NotInstalled)) throw error;
+  }
+  return providerOf(login).identity(login, request);
 }
 
 type Obtain = (signal: AbortSignal, afterRefusal: boolean) => Promise<Identity>;

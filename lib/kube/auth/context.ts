@@ -1,58 +1,18 @@
 import { dirname, resolve } from 'node:path';
-import { z } from 'zod';
 import { decodeText } from '../../util/text.js';
 import type { Credentials, Impersonation } from './credentials.js';
+import {
+  type ClusterFields,
+  clusterSchema,
+  contextSchema,
+  type ExecFields,
+  type UserFields,
+  userSchema,
+} from './fields.js';
 import type { TextOrFile } from './files.js';
-import { type Entry, entryName, type Kubeconfig } from './kubeconfig.js';
+import type { Entry, Kubeconfig } from './kubeconfig.js';
 import type { ExecPlugin } from './providers/exec.js';
 import { type Login, loginOfPlugin } from './providers/index.js';
-
-/** Tools that write kubeconfigs spell "not set" as null or as an empty string. */
-const text = z
-  .string()
-  .nullish()
-  .transform((value) => value || undefined);
-
-const contextSchema = z.object({ cluster: entryName, user: entryName.nullish() });
-
-const clusterSchema = z.object({
-  server: z.string().min(1),
-  'certificate-authority': text,
-  'certificate-authority-data': text,
-  'tls-server-name': text,
-  'insecure-skip-tls-verify': z.boolean().nullish(),
-  'proxy-url': text,
-  extensions: z.array(z.object({ name: z.string(), extension: z.unknown().optional() })).nullish(),
-});
-
-const execSchema = z.object({
-  apiVersion: z.enum(['client.authentication.k8s.io/v1', 'client.authentication.k8s.io/v1beta1']),
-  command: z.string().min(1),
-  args: z.array(z.string()).nullish(),
-  env: z.array(z.object({ name: z.string(), value: z.string() })).nullish(),
-  provideClusterInfo: z.boolean().nullish(),
-  interactiveMode: text,
-});
-
-const userSchema = z.object({
-  token: text,
-  tokenFile: text,
-  username: text,
-  password: text,
-  'client-certificate': text,
-  'client-certificate-data': text,
-  'client-key': text,
-  'client-key-data': text,
-  exec: execSchema.nullish(),
-  'auth-provider': z.object({ name: z.string() }).nullish(),
-  as: text,
-  'as-uid': text,
-  'as-groups': z.array(z.string()).nullish(),
-  'as-user-extra': z.record(z.string(), z.array(z.string())).nullish(),
-});
-
-type ClusterFields = z.infer<typeof clusterSchema>;
-type UserFields = z.infer<typeof userSchema>;
 
 /** Throws `BadCredentials` with a file and line. Nothing that is missing is filled in. */
 export function contextCredentials(config: Kubeconfig, context: Entry): Credentials {
@@ -66,14 +26,23 @@ export function contextCredentials(config: Kubeconfig, context: Entry): Credenti
   const user = config.users.get(names.user);
   if (!user) throw context.problem(['user'], `there is no user named "${names.user}"`);
   const account = user.read(userSchema);
-  const login = loginOf(user, account, fields);
+  const cert = pem(user, account['client-certificate-data'], account['client-certificate']);
+  const key = pem(user, account['client-key-data'], account['client-key']);
+  const client = cert && key ? { cert, key } : undefined;
+  // As in client-go, a plugin is run only for a user that has no other credential.
+  const plugin = client ? undefined : account.exec;
+  const login =
+    loginOf(user, names.user, account) ??
+    (plugin
+      ? loginOfPlugin(pluginOf(user, plugin, fields, endpoint.ca), fields.server)
+      : { kind: 'none' });
   if (login.kind !== 'none' && endpoint.server.startsWith('http:')) {
     throw cluster.problem(['server'], 'a credential is never sent over http://; use https://');
   }
-  const cert = pem(user, account['client-certificate-data'], account['client-certificate']);
-  const key = pem(user, account['client-key-data'], account['client-key']);
-  if (!cert !== !key) throw user.problem([], 'client-certificate and client-key go together');
-  const client = cert && key ? { cert, key } : undefined;
+  // kubectl ignores a stray key. With no other login, we would be anonymous by mistake.
+  if (!client && (cert || (key && login.kind === 'none'))) {
+    throw user.problem([], 'client-certificate and client-key go together');
+  }
   return { ...endpoint, login, client, impersonate: impersonationOf(user, account) };
 }
 
@@ -112,39 +81,50 @@ function endpointOf(cluster: Entry, fields: ClusterFields): Omit<Credentials, 'l
   };
 }
 
-function loginOf(user: Entry, fields: UserFields, cluster: ClusterFields): Login {
-  const { token, tokenFile, username, password = '', exec, 'auth-provider': provider } = fields;
-  if (provider) {
+function loginOf(user: Entry, name: string, fields: UserFields): Login | undefined {
+  const { token, tokenFile, username, password = '', 'auth-provider': provider } = fields;
+  if (provider && provider.name !== 'oidc') {
     throw user.problem(
       ['auth-provider'],
       `the legacy auth-provider "${provider.name}" is not supported; use an exec plugin`,
     );
   }
-  if (tokenFile) return { kind: 'tokenFile', file: beside(user, tokenFile) };
+  if (tokenFile) return { kind: 'tokenFile', file: beside(user, tokenFile), fallback: token };
   if (token) return { kind: 'token', token };
   if (username) return { kind: 'basic', username, password };
-  if (!exec) return { kind: 'none' };
-  return loginOfPlugin(pluginOf(user, exec, cluster), cluster.server);
+  if (!provider) return undefined;
+
+  const { 'id-token': idToken, 'refresh-token': refreshToken } = provider.config ?? {};
+  if (refreshToken) return { kind: 'oidc', idToken, file: user.file, user: name };
+  if (idToken) return { kind: 'token', token: idToken };
+  throw user.problem(['auth-provider'], 'the oidc auth-provider has no id-token or refresh-token');
 }
 
 function pluginOf(
   user: Entry,
-  exec: z.infer<typeof execSchema>,
+  exec: ExecFields,
   cluster: ClusterFields,
+  ca: TextOrFile | undefined,
 ): ExecPlugin {
   if (exec.interactiveMode === 'Always') {
     throw user.problem(['exec', 'interactiveMode'], 'certrotor gives a plugin no terminal');
   }
-  const { extensions, ...connection } = cluster;
-  const config = extensions?.find(({ name }) => name === 'client.authentication.k8s.io/exec');
-  return {
+  const plugin: ExecPlugin = {
     kind: 'exec',
     apiVersion: exec.apiVersion,
     // A bare name is looked up on PATH.
     command: /[/\\]/.test(exec.command) ? beside(user, exec.command) : exec.command,
     args: exec.args ?? [],
     env: Object.fromEntries(exec.env?.map(({ name, value }) => [name, value]) ?? []),
-    clusterInfo: exec.provideClusterInfo ? { ...connection, config: config?.extension } : undefined,
+    installHint: exec.installHint,
+  };
+  if (!exec.provideClusterInfo) return plugin;
+  const { extensions, ...connection } = cluster;
+  const config = extensions?.find(({ name }) => name === 'client.authentication.k8s.io/exec');
+  return {
+    ...plugin,
+    clusterInfo: { ...connection, 'certificate-authority': undefined, config: config?.extension },
+    caFile: ca && 'file' in ca ? ca.file : undefined,
   };
 }
 

@@ -24,7 +24,8 @@ export const OWN_IDENTITY = 'own-identity';
 export interface Demand {
   /** Completes "it ...". */
   readonly what: string;
-  readonly key: keyof Allow;
+  /** Omitted: no setting grants it. */
+  readonly key?: keyof Allow;
   /** What to list under that key, as it may be shown. Omitted for a switch. */
   readonly item?: string;
   /** The local file that it names, and in which field of the kubeconfig. */

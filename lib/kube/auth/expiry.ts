@@ -1,9 +1,7 @@
 import { X509Certificate } from 'node:crypto';
-import { z } from 'zod';
-import { SECOND } from '../../util/time.js';
-import { parseJson } from '../transport/refusal.js';
 import type { Credentials, Identity } from './credentials.js';
 import { readContent, type TextOrFile } from './files.js';
+import { endOfToken } from './jwt.js';
 import { type Login, providerOf } from './providers/index.js';
 
 /** What can be said of a credential without showing it. */
@@ -14,9 +12,6 @@ export interface CredentialSummary {
   /** Omitted: it does not say. */
   readonly expiresAt?: number;
 }
-
-/** The end of the year 9999, beyond which RFC 3339 has no dates. */
-const claimsSchema = z.object({ exp: z.number().min(0).max(253_402_300_799) });
 
 /** Of a client certificate and a token together, the one that ends first. */
 export async function summariseCredential(
@@ -29,11 +24,11 @@ export async function summariseCredential(
     renews: false,
     expiresAt: await endOfCertificate(ownCertificate),
   };
-  const { kind } = login;
+  const kind = identity.byCommand ? 'exec' : login.kind;
   const renews = providerOf(login).renewal === 'automatic';
   const ends = [
     renews ? identity.expiresAt : undefined,
-    endOfToken(identity.authorization),
+    endOfToken(identity.authorization?.replace(/^Bearer /, '')),
     identity.client && (await endOfCertificate(identity.client.cert)),
   ].flatMap((end) => end ?? []);
   const summary = { kind, renews, expiresAt: ends.length > 0 ? Math.min(...ends) : undefined };
@@ -41,12 +36,6 @@ export async function summariseCredential(
   if (!certificate) return summary;
   const endsFirst = (certificate.expiresAt ?? Infinity) < (summary.expiresAt ?? Infinity);
   return kind === 'none' || renews || endsFirst ? certificate : summary;
-}
-
-function endOfToken(authorization = ''): number | undefined {
-  const [, payload = ''] = /^Bearer [\w-]+\.([\w-]+)\.[\w-]*$/.exec(authorization) ?? [];
-  const claims = claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url')));
-  return claims.success ? claims.data.exp * SECOND : undefined;
 }
 
 async function endOfCertificate(pem: TextOrFile): Promise<number | undefined> {

@@ -1,7 +1,11 @@
-import type { Clock } from '../../util/time.js';
+import { type Clock, SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
-import type { Demand } from './demand.js';
+import type { Allow, Demand } from './demand.js';
+import type { Destination } from './destination.js';
 import type { TextOrFile } from './files.js';
+
+/** A token must outlast the request that carries it. */
+export const EXPIRY_MARGIN = 10 * SECOND;
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -17,6 +21,8 @@ export interface Identity {
   /** Takes the place of the client certificate in the credentials. */
   readonly client?: ClientCertificate;
   readonly expiresAt?: number;
+  /** The login could have been done in-process, but its command was there to run. */
+  readonly byCommand?: true;
 }
 
 export interface IdentityRequest {
@@ -37,6 +43,11 @@ export interface PluginCommand {
   readonly env: Environment;
 }
 
+export interface TokenLogin {
+  readonly kind: 'token';
+  readonly token: string;
+}
+
 /** All that certrotor knows of one kind of login. A login is plain data, compared as JSON. */
 export interface CredentialProvider<L> {
   /**
@@ -46,13 +57,17 @@ export interface CredentialProvider<L> {
    */
   readonly renewal: 'never' | 'reread' | 'automatic';
   /** All that the login makes this process run, read or spend. It must do none of that yet. */
-  demands(login: L): Demand[];
+  demands(login: L, destination: Destination): Demand[];
+  /** What is left of the login when someone else can write it. Omitted: all of it. */
+  confined?(login: L, allow: Allow): L | TokenLogin;
   /** Fails with a `KubeError` that quotes no credential. The caller caches the result. */
   identity(login: L, request: IdentityRequest): Identity | Promise<Identity>;
   /** The bearer token that the kubeconfig holds or names, whose expiry is watched. */
   storedToken?(login: L): TextOrFile;
   /** The login that does this plugin's work in-process, if the whole entry is understood. */
   fromPlugin?(plugin: PluginCommand, server: string): L | undefined;
+  /** Whether the command is passed over even where it is installed. */
+  supersedes?(plugin: PluginCommand): boolean;
 }
 
 export function bearer(text: string): string {

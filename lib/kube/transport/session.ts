@@ -12,7 +12,10 @@ import type { Sockets } from './sockets.js';
 import { BrokenConnection } from './wire.js';
 
 const MAX_RETRIES = 3;
+/** As client-go. A server that asks for patience is not failing. */
+const MAX_THROTTLED_RETRIES = 10;
 const FIRST_BACKOFF = 200;
+const MAX_BACKOFF = 2 * SECOND;
 const MAX_RETRY_AFTER = 30 * SECOND;
 export const MAX_REPLY_BYTES = 16 * 1024 * 1024;
 
@@ -68,12 +71,15 @@ export function openSession(
 
   async function persist(call: Call): Promise<unknown> {
     let retries = 0;
+    const left = { failed: MAX_RETRIES, throttled: MAX_THROTTLED_RETRIES };
     let timedOut = false;
     let reauthenticated = false;
-    const pauseOrThrow = async (error: unknown, atLeast = 0): Promise<void> => {
-      if (call.retry === false || retries === MAX_RETRIES) throw error;
-      const backoff = FIRST_BACKOFF * 2 ** retries++ * (0.5 + Math.random() / 2);
-      await clock.sleep(atLeast + backoff, lifetime.signal);
+    const pauseOrThrow = async (error: unknown, reply?: Reply): Promise<void> => {
+      const cause = reply?.status === 429 ? 'throttled' : 'failed';
+      if (call.retry === false || left[cause]-- === 0) throw error;
+      const backoff = Math.min(FIRST_BACKOFF * 2 ** retries++, MAX_BACKOFF);
+      const asked = reply ? retryAfter(reply, clock.now()) : 0;
+      await clock.sleep(asked + backoff * (0.5 + Math.random() / 2), lifetime.signal);
     };
 
     for (;;) {
@@ -98,7 +104,7 @@ export function openSession(
 
       const error = refusal(reply, call, identity);
       if (error.code === 'ServerError') {
-        await pauseOrThrow(error, retryAfter(reply, clock.now()));
+        await pauseOrThrow(error, reply);
       } else if (error.code === 'Unauthorized' && !reauthenticated) {
         if (!authenticator.refused(identity)) throw error;
         reauthenticated = true;

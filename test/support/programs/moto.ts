@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { NO_CLOUD } from '../clouds.js';
 import { eventually } from '../eventually.js';
 import { condaBin, WITH_CONDA } from './conda.js';
 import { obtain } from './obtain.js';
@@ -30,11 +31,11 @@ export async function startMoto(folder: string) {
 /** Keeps every AWS client on loopback, and away from the developer's own account. */
 export function awsEnvironment(endpoint: string) {
   return {
+    ...NO_CLOUD,
     AWS_ENDPOINT_URL: endpoint,
     AWS_REGION: 'us-east-1',
     AWS_ACCESS_KEY_ID: 'testing',
     AWS_SECRET_ACCESS_KEY: 'testing',
-    AWS_EC2_METADATA_DISABLED: 'true',
     AWS_CONFIG_FILE: '/dev/null',
     AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
   };

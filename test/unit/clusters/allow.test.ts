@@ -9,6 +9,8 @@ const exec = (command: string, more: object = {}) => ({
 });
 const eks = (...more: string[]) =>
   exec('aws', { args: ['eks', 'get-token', '--cluster-name', 'prod', ...more] });
+const gke = exec('gke-gcloud-auth-plugin');
+const aks = exec('argocd-k8s-auth', { args: ['azure'] });
 
 function read(user: object, cluster: object = {}, line = 'allow: {}') {
   const file = `certificates: []\nclusters:\n- secrets: {namespace: fleet}\n  ${line}`;
@@ -41,6 +43,8 @@ test.each<[string, object, object?]>([
   ['uses http://', {}, { server: 'http://127.0.0.1:1', 'insecure-skip-tls-verify': true }],
   [`to assume ${ROLE}`, eks('--role-arn', ROLE)],
   ['with no role', eks()],
+  ['Google identity to 127.0.0.1:1', gke],
+  ['Azure identity to 127.0.0.1:1/k8s', aks, { server: 'https://127.0.0.1:1/k8s/' }],
 ])('"%s" is refused, and the line that is printed admits it', (cause, user, cluster) => {
   const message = refusal(user, cluster, 'allow: {commands: [other]}');
   expect(message).toContain('the Secret fleet/a is refused');
@@ -54,6 +58,7 @@ test.each<[string, object, string]>([
   ['.. out of a folder', { tokenFile: '/run/fleet/../own/token' }, 'files: ["/run/fleet/*"]'],
   ['a namesake of a command', exec('/tmp/gcloud'), 'commands: [gcloud]'],
   ['a PATH', exec('gcloud', { env: [{ name: 'PATH', value: '/tmp' }] }), 'commands: [gcloud]'],
+  ['the other cloud', aks, 'gkeServers: ["127.0.0.1:1"]'],
   ['no role under a wildcard', eks(), 'eksRoles: ["*"]'],
   ['a role under own-identity', eks('--role-arn', ROLE), 'eksRoles: [own-identity]'],
   ['another role', eks('--role-arn', `${ROLE}-admin`), 'eksRoles: ["arn:*:role/certrotor"]'],
@@ -70,4 +75,75 @@ test('a relative path is refused whatever is allowed, and is not shown', () => {
   const message = refusal({ tokenFile: 'pasted-token' }, {}, 'allow: {files: ["/*"]}');
   expect(message).toContain('tokenFile is a relative path');
   expect(message).not.toContain('pasted-token');
+});
+
+// These addresses are only ever parsed.
+test.each([
+  ['gke-*-42.*.gke.goog', 'gke-a1-42.europe-west1.gke.goog'],
+  ['*.Example.com', 'A.example.COM.:443'],
+  ['a.example.com.', 'me:password@a.example.com/?to=elsewhere'],
+  ['10.0.*.*', '10.0.3.4'],
+  ['[2001:db8::1]:*', '[2001:DB8:0::1]:6443'],
+  ['gateway.example.com/v1/projects/42/*', 'gateway.example.com/v1/projects/42/a'],
+])('the glob %s covers https://%s', (glob, address) => {
+  const line = `allow: {gkeServers: ["${glob}"]}`;
+  expect(read(gke, { server: `https://${address}` }, line).login).toEqual({ kind: 'gke' });
+});
+
+test.each([
+  ['a.example.com', 'a.example.com@other.test'],
+  ['a.example.com', 'other.test\\@a.example.com'],
+  ['a.example.com', 'a.example.com.other.test'],
+  ['a.example.com', 'a.example.com:8443'],
+  ['a.example.com', 'a.example.com/api/v1/namespaces/x/services/y/proxy'],
+  ['*.example.com', 'other.test/.example.com'],
+  ['*.example.com', 'other.test#.example.com'],
+  ['ours-*.example.com', 'ours-.theirs.example.com'],
+  ['a?b.example.com', 'a.b.example.com'],
+  ['*example.com', 'badexample.com'],
+  ['a.example.*', 'a.example.test'],
+  ['10.*.*.*', '10.a.other.test'],
+  ['10.0.0.*', '10.0.0.test'],
+  ['*', 'other'],
+  ['a.example.com/ours/*', 'a.example.com/ours/../theirs/a'],
+  ['a.example.com/ours/*', 'a.example.com/ours/a/b'],
+])('the glob %s does not cover https://%s', (glob, address) => {
+  const line = `allow: {gkeServers: ["${glob}"]}`;
+  expect(refusal(gke, { server: `https://${address}` }, line)).toContain('gkeServers: [');
+});
+
+test.each([
+  ['proxy-url', { 'proxy-url': 'http://127.0.0.1:2' }],
+  ['tls-server-name', { 'tls-server-name': 'other.test' }],
+  ['without the TLS check', { 'insecure-skip-tls-verify': true }],
+  ['with %', { server: 'https://127.0.0.1:1/..%2fother' }],
+])('no allowance sends a token of ours by way of "%s"', (cause, cluster) => {
+  const servers = '["127.0.0.1:1", "127.0.0.1:1/*"]';
+  const line = `allow: {gkeServers: ${servers}, aksServers: ${servers}, insecureSkipTlsVerify: true}`;
+  for (const user of [gke, aks])
+    expect(refusal(user, cluster, line)).toMatch(new RegExp(`${cause}.*never may$`));
+});
+
+test.each([
+  ['commands: [gke-gcloud-auth-plugin]', gke, 'exec', undefined],
+  ['gkeServers: ["127.0.0.1:1"]', gke, 'gke', undefined],
+  ['gkeServers: ["127.0.0.1:1"], commands: [gke-gcloud-auth-plugin]', gke, 'gke', 'exec'],
+  ['commands: [aws]', eks('--role', ROLE), 'exec', undefined],
+  [`eksRoles: ["${ROLE}"]`, eks('--role', ROLE), 'eks', undefined],
+  [`eksRoles: ["${ROLE}"], commands: [aws]`, eks('--role-arn', ROLE), 'eks', undefined],
+])(
+  'under %s an entry keeps the ways that are allowed, and no other',
+  (allow, user, kind, plugin) => {
+    const { login } = read(user, {}, `allow: {${allow}}`);
+    expect([login.kind, login.plugin?.kind]).toEqual([kind, plugin]);
+  },
+);
+
+test('a stored OIDC entry is its id-token, and nothing that it could call or read', () => {
+  const config = { 'refresh-token': 'r', 'idp-certificate-authority': '/ca.pem' };
+  const user = (more: object) => ({
+    'auth-provider': { name: 'oidc', config: { ...config, ...more } },
+  });
+  expect(read(user({ 'id-token': 'i' })).login).toEqual({ kind: 'token', token: 'i' });
+  expect(refusal(user({}))).toContain('a stored one is never refreshed');
 });

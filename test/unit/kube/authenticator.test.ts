@@ -2,6 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
+import { contextCredentials } from '../../../lib/kube/auth/context.js';
+import { parseKubeconfig } from '../../../lib/kube/auth/kubeconfig.js';
 import type { ExecPlugin } from '../../../lib/kube/auth/providers/exec.js';
 import { systemClock } from '../../../lib/util/time.js';
 import { makeLeaf } from '../../support/pki.js';
@@ -97,6 +99,50 @@ test('a token file is read again after a 401', async () => {
     'Bearer old',
     'Bearer new',
   ]);
+});
+
+test('the token stands in for a token file until that can be read', async () => {
+  const file = join(folderWith(), 'token');
+  const { client, requests } = await standIn((response, _, count) => {
+    writeFileSync(file, 'from-file');
+    (count === 1 ? status(401) : ok)(response);
+  });
+  await client({ login: { kind: 'tokenFile', file, fallback: 'inline' } }).get(secrets, at);
+  expect(requests.map(({ headers }) => headers.authorization)).toEqual([
+    'Bearer inline',
+    'Bearer from-file',
+  ]);
+});
+
+/** Signs in through a kubeconfig with this exec entry, whose CA is a file. */
+function signInBy(exec: object) {
+  const file = join(folderWith({ 'ca.pem': ca.cert }), 'kubeconfig');
+  const cluster = { server: 'https://127.0.0.1:1', 'certificate-authority': 'ca.pem' };
+  const text = JSON.stringify({
+    clusters: [{ name: 'c', cluster }],
+    users: [{ name: 'u', user: { exec: { apiVersion: plugin('').apiVersion, ...exec } } }],
+    contexts: [{ name: 'x', context: { cluster: 'c', user: 'u' } }],
+  });
+  const config = parseKubeconfig(text, file);
+  const { login } = contextCredentials(config, config.contexts.get('x')!);
+  return createAuthenticator(login, { env: {}, clock: systemClock }).identity(never);
+}
+
+test("a plugin is told the content of the cluster's CA file, and not its path", async () => {
+  const { command, args } = plugin(`console.log(JSON.stringify({
+    kind: 'ExecCredential', status: { token: process.env.KUBERNETES_EXEC_INFO } }))`);
+  const { authorization = '' } = await signInBy({ command, args, provideClusterInfo: true });
+  expect(JSON.parse(authorization.slice('Bearer '.length)).spec.cluster).toEqual({
+    server: 'https://127.0.0.1:1',
+    'certificate-authority-data': btoa(ca.cert),
+  });
+});
+
+test('the installHint of a missing plugin is shown, as one harmless line', async () => {
+  const installHint = 'Run:\n\u001b brew install it';
+  const { message } = await failure(signInBy({ command: 'certrotor-no-such-plugin', installHint }));
+  expect(message).toMatch(/is not installed\. Its entry says: Run: .*brew install it$/);
+  expect(message).not.toContain('\u001b');
 });
 
 test('a missing token file, or a token of two lines, sends nothing', async () => {

@@ -16,6 +16,14 @@ test.each([
   ['aws-iam-authenticator token -i a', { AWS_DEFAULT_REGION: 'us-west-1' }, 'us-west-1'],
   [`aws eks get-token --cluster-name a --role-arn ${ROLE}`, {}, 'eu-north-1', ROLE],
   [`aws-iam-authenticator token --cluster-id a -r ${ROLE}`, {}, 'eu-north-1', ROLE],
+  [
+    `aws --region us-east-2 eks get-token --cluster-name a --output json --role ${ROLE}`,
+    {},
+    'us-east-2',
+    ROLE,
+  ],
+  ['aws --region us-east-2 eks get-token --cluster-id a', {}, 'us-east-2'],
+  [`argocd-k8s-auth aws --cluster-name a --role-arn ${ROLE}`, {}, 'eu-north-1', ROLE],
 ])('%s is done in-process', (line, env, region, roleArn = undefined) => {
   expect(loginOf(line, env)).toEqual({ kind: 'eks', cluster: 'a', region, roleArn });
 });
@@ -28,6 +36,8 @@ test.each([
   ['aws eks get-token --cluster-name a --output text', {}],
   ['aws eks get-token --cluster-name', {}],
   ['aws eks get-token', {}],
+  ['aws eks get-token --cluster-name a --cluster-id b', {}],
+  ['argocd-k8s-auth aws --cluster-name a --profile prod', {}],
   ['aws eks describe-cluster --cluster-name a', {}],
   ['/opt/wrapper/aws eks get-token --cluster-name a', {}],
   ['aws-iam-authenticator token -i a --external-id b', {}],

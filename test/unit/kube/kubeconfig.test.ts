@@ -32,7 +32,7 @@ test('paths are relative to the kubeconfig, and inline data wins over a file', (
     serverName: 'api',
     insecureSkipTlsVerify: false,
     proxyUrl: 'socks5h://127.0.0.1:1',
-    login: { kind: 'tokenFile', file: '/fleet/t' },
+    login: { kind: 'tokenFile', file: '/fleet/t', fallback: 'old' },
     client: { cert: { file: '/fleet/c.pem' }, key: { text: 'key' } },
     impersonate: { user: 'bot', groups: ['ops'], extra: {} },
   });
@@ -48,7 +48,29 @@ test('a plugin is found beside the kubeconfig, and told of the cluster if it ask
   });
 });
 
+test('a plugin is not run for a user with a client certificate', () => {
+  const user = `client-certificate: c.pem, client-key: k.pem, exec: {${EXEC}}`;
+  expect(credentials({ user }).login).toEqual({ kind: 'none' });
+});
+
+test("clusters that differ only in a plugin's config have logins that differ", () => {
+  const [a, b] = ['a', 'b'].map((name) => {
+    const extension = `{name: client.authentication.k8s.io/exec, extension: {name: ${name}}}`;
+    const user = `exec: {${EXEC}, provideClusterInfo: true}`;
+    return credentials({ cluster: `${SERVER}, extensions: [${extension}]`, user }).login;
+  });
+  expect(JSON.stringify(a)).not.toBe(JSON.stringify(b));
+});
+
+test('as for kubectl, unknown fields and a stray key are ignored, and bytes may be numbers', () => {
+  const cluster = `${SERVER}, colour: red, certificate-authority-data: [99, 97]`;
+  const user = 'token: t, client-key: k.pem, auth-provider: {name: oidc, config: {id-token: i}}';
+  const { ca, login, client } = credentials({ cluster, user });
+  expect([ca, login, client]).toEqual([{ text: 'ca' }, { kind: 'token', token: 't' }, undefined]);
+});
+
 test.each([
+  [{ user: 'auth-provider: {name: oidc}' }, ':4: the oidc auth-provider has no id-token'],
   [{ cluster: '' }, ':2: clusters[0].cluster.server'],
   [{ cluster: 'server: "ftp://u:s3cret@127.0.0.1"' }, ':2: server is not'],
   [{ cluster: 'server: "http://127.0.0.1"' }, ':2: http:// would expose'],

@@ -136,6 +136,15 @@ describe.each(['http1', 'http2'] as const)('over %s', (protocol) => {
       expect(pauses.map((pause) => Math.floor(Math.log2(pause / 100)))).toEqual([0, 1, 2]);
     });
 
+    test('a 429 is retried ten times, which leaves the retries for other faults', async () => {
+      const { client, requests, pauses } = await standIn((response, _, count) =>
+        status(count === 6 ? 503 : 429)(response),
+      );
+      expect((await failure(client().get(secrets, at))).code).toBe('ServerError');
+      expect(requests).toHaveLength(12);
+      expect(Math.max(...pauses)).toBeLessThanOrEqual(2000);
+    });
+
     test('a reply that is cut short is asked for again', async () => {
       const { client } = await standIn(
         inTurn((r) => r.write('{', () => r.destroy(new Error())), ok),

@@ -3,8 +3,9 @@ import { z } from 'zod';
 import { decodeText } from '../../../util/text.js';
 import { roughly } from '../../../util/time.js';
 import { KubeError } from '../../errors.js';
-import { sanitised, shownPath } from '../../redact.js';
+import { redact, sanitised, shownPath } from '../../redact.js';
 import type { Demand } from '../demand.js';
+import { readContent } from '../files.js';
 import {
   bearer,
   type CredentialProvider,
@@ -19,6 +20,16 @@ export interface ExecPlugin extends PluginCommand {
   readonly apiVersion: string;
   /** Present when the plugin asked to be told about the cluster. */
   readonly clusterInfo?: object;
+  /** The cluster's CA, whose content goes into `clusterInfo`. */
+  readonly caFile?: string;
+  readonly installHint?: string;
+}
+
+export class NotInstalled extends KubeError {
+  constructor({ command, installHint }: ExecPlugin) {
+    const hint = installHint ? `. Its entry says: ${redact(installHint)}` : '';
+    super('BadCredentials', `the credential plugin ${sanitised(command)} is not installed${hint}`);
+  }
 }
 
 export const MAX_OUTPUT_BYTES = 1024 * 1024;
@@ -59,7 +70,7 @@ function demands({ command, env }: ExecPlugin): Demand[] {
 }
 
 async function identity(plugin: ExecPlugin, request: IdentityRequest): Promise<Identity> {
-  const status = statusOf(plugin, await capture(plugin, request));
+  const status = statusOf(plugin, await capture(plugin, await execInfo(plugin), request));
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
   return {
     authorization: token ? bearer(token) : undefined,
@@ -77,12 +88,16 @@ function statusOf(plugin: ExecPlugin, output: Buffer): z.infer<typeof execCreden
   }
 }
 
-function capture(plugin: ExecPlugin, { env, timeout, signal }: IdentityRequest): Promise<Buffer> {
-  const info = {
-    apiVersion: plugin.apiVersion,
-    kind: 'ExecCredential',
-    spec: { interactive: false, cluster: plugin.clusterInfo },
-  };
+async function execInfo({ apiVersion, clusterInfo, caFile }: ExecPlugin): Promise<object> {
+  const ca = caFile && (await readContent({ file: caFile }, 'certificate-authority'));
+  const cluster = ca
+    ? { ...clusterInfo, 'certificate-authority-data': Buffer.from(ca).toString('base64') }
+    : clusterInfo;
+  return { apiVersion, kind: 'ExecCredential', spec: { interactive: false, cluster } };
+}
+
+function capture(plugin: ExecPlugin, info: object, request: IdentityRequest): Promise<Buffer> {
+  const { env, timeout, signal } = request;
   return new Promise((resolve, reject) => {
     const child = spawn(plugin.command, plugin.args, {
       env: { ...env, ...plugin.env, KUBERNETES_EXEC_INFO: JSON.stringify(info) },
@@ -108,7 +123,8 @@ function capture(plugin: ExecPlugin, { env, timeout, signal }: IdentityRequest):
       else chunks.push(chunk);
     });
     child.on('error', ({ code }: NodeJS.ErrnoException) => {
-      stop(code === 'ENOENT' ? 'is not installed' : `could not be run (${code ?? 'no code'})`);
+      if (code === 'ENOENT') reject(new NotInstalled(plugin));
+      stop(`could not be run (${code ?? 'no code'})`);
     });
     child.on('close', (status, killedBy) => {
       clearTimeout(timer);

@@ -3,7 +3,7 @@
 import { MINUTE } from '../../../util/time.js';
 import { fileDemand } from '../demand.js';
 import { readContent } from '../files.js';
-import { bearer, type CredentialProvider } from '../provider.js';
+import { bearer, type CredentialProvider, type TokenLogin } from '../provider.js';
 
 /** kubelet replaces a projected token well over a minute before it expires. */
 const TOKEN_FILE_LIFETIME = MINUTE;
@@ -15,23 +15,32 @@ export const none: CredentialProvider<{ readonly kind: 'none' }> = {
   identity: () => ({}),
 };
 
-export const token: CredentialProvider<{ readonly kind: 'token'; readonly token: string }> = {
+export const token: CredentialProvider<TokenLogin> = {
   renewal: 'never',
   demands: () => [],
   identity: (login) => ({ authorization: bearer(login.token) }),
   storedToken: (login) => ({ text: login.token }),
 };
 
-export const tokenFile: CredentialProvider<{ readonly kind: 'tokenFile'; readonly file: string }> =
-  {
-    renewal: 'reread',
-    demands: ({ file }) => [fileDemand(file, 'tokenFile')],
-    identity: async ({ file }, { clock }) => ({
-      authorization: bearer(await readContent({ file }, 'tokenFile')),
-      expiresAt: clock.now() + TOKEN_FILE_LIFETIME,
-    }),
-    storedToken: ({ file }) => ({ file }),
-  };
+export const tokenFile: CredentialProvider<{
+  readonly kind: 'tokenFile';
+  readonly file: string;
+  /** The user's `token`, for as long as the file cannot be read. */
+  readonly fallback?: string;
+}> = {
+  renewal: 'reread',
+  demands: ({ file }) => [fileDemand(file, 'tokenFile')],
+  async identity({ file, fallback }, { clock }) {
+    const authorization = await readContent({ file }, 'tokenFile')
+      .then(bearer)
+      .catch((error: unknown) => {
+        if (fallback === undefined) throw error;
+        return bearer(fallback);
+      });
+    return { authorization, expiresAt: clock.now() + TOKEN_FILE_LIFETIME };
+  },
+  storedToken: ({ file }) => ({ file }),
+};
 
 export const basic: CredentialProvider<{
   readonly kind: 'basic';

@@ -1,7 +1,7 @@
 import { globMatcher } from '../../../../util/glob.js';
 import { type Demand, OWN_IDENTITY } from '../../demand.js';
 import type { CredentialProvider } from '../../provider.js';
-import { type EksLogin, eksLoginOf } from './login.js';
+import { type EksLogin, eksLoginOf, isUsualEntry } from './login.js';
 
 export const eks: CredentialProvider<EksLogin> = {
   renewal: 'automatic',
@@ -9,6 +9,7 @@ export const eks: CredentialProvider<EksLogin> = {
   // The AWS SDK is slow to load, so only a fleet with such a login pays for it.
   identity: async (login, request) => (await import('./token.js')).signIn(login, request),
   fromPlugin: eksLoginOf,
+  supersedes: isUsualEntry,
 };
 
 function roleDemand(roleArn: string | undefined): Demand {

@@ -1,5 +1,5 @@
-import { parseArgs, type ParseArgsConfig } from 'node:util';
 import type { PluginCommand } from '../../provider.js';
+import { flagsOf, TEXT } from '../flags.js';
 
 /** A token for EKS, made in-process. It spends the process's own AWS identity. */
 export interface EksLogin {
@@ -23,7 +23,7 @@ export function eksRegionOf(server: string): string | undefined {
 }
 
 /**
- * Recognises the two commands that make EKS tokens, since Lambda has neither of them.
+ * Recognises the commands that make EKS tokens, since Lambda has none of them.
  * Undefined unless the whole entry is understood. A profile, a key in `env`, an unknown flag or a
  * path to a wrapper could each mean another identity, so such an entry stays a plugin.
  */
@@ -48,37 +48,38 @@ export function eksLoginOf(
   };
 }
 
+/** The usual entries are never run. The rarer ones are, wherever their command is installed. */
+export function isUsualEntry({ command, args }: PluginCommand): boolean {
+  if (command === 'aws') return !args.some((arg) => /^--(role|cluster-id)(=|$)/.test(arg));
+  return command === 'aws-iam-authenticator';
+}
+
 function requestOf(command: string, args: readonly string[]): Request | undefined {
-  const text = { type: 'string' } as const;
-  if (command === 'aws') {
-    const options = { 'cluster-name': text, 'role-arn': text, region: text, output: text };
-    const flags = flagsOf(args, 'eks get-token', options);
-    if (!flags || (flags.output ?? 'json') !== 'json') return undefined;
-    return { cluster: flags['cluster-name'], region: flags.region, roleArn: flags['role-arn'] };
+  if (command === 'aws') return awsRequestOf(args);
+  if (command === 'argocd-k8s-auth') {
+    const flags = flagsOf(args, 'aws', { 'cluster-name': TEXT, 'role-arn': TEXT });
+    return flags && { cluster: flags['cluster-name'], roleArn: flags['role-arn'] };
   }
   if (command === 'aws-iam-authenticator') {
     const flags = flagsOf(args, 'token', {
-      'cluster-id': { ...text, short: 'i' },
-      role: { ...text, short: 'r' },
-      region: text,
+      'cluster-id': { ...TEXT, short: 'i' },
+      role: { ...TEXT, short: 'r' },
+      region: TEXT,
     });
     return flags && { cluster: flags['cluster-id'], region: flags.region, roleArn: flags.role };
   }
   return undefined;
 }
 
-function flagsOf(
-  args: readonly string[],
-  subcommand: string,
-  options: ParseArgsConfig['options'],
-): Partial<Record<string, string>> | undefined {
-  // To Go, -i=prod is the value "prod". To parseArgs it is "=prod".
-  if (args.some((arg) => /^-\w=/.test(arg))) return undefined;
-  try {
-    const { values, positionals } = parseArgs({ args: [...args], options, allowPositionals: true });
-    if (positionals.join(' ') !== subcommand) return undefined;
-    return Object.fromEntries(Object.entries(values).map(([flag, value]) => [flag, String(value)]));
-  } catch {
-    return undefined;
-  }
+/** `update-kubeconfig` shortens `--role-arn` to `--role`, and names a cluster on Outposts by its ID. */
+function awsRequestOf(args: readonly string[]): Request | undefined {
+  const names = ['cluster-name', 'cluster-id', 'role-arn', 'region', 'output'];
+  const flags = flagsOf(
+    args.map((arg) => arg.replace(/^--role(?==|$)/, '--role-arn')),
+    'eks get-token',
+    Object.fromEntries(names.map((name) => [name, TEXT])),
+  );
+  if (!flags || (flags.output ?? 'json') !== 'json') return undefined;
+  const { 'cluster-name': name, 'cluster-id': id, 'role-arn': roleArn, region } = flags;
+  return name && id ? undefined : { cluster: name ?? id, region, roleArn };
 }

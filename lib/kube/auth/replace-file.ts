@@ -1,0 +1,69 @@
+import { randomUUID } from 'node:crypto';
+import { open, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { systemCode } from '../../util/errors.js';
+import { SECOND } from '../../util/time.js';
+import { KubeError } from '../errors.js';
+import { shownPath } from '../redact.js';
+
+/** A lock is held for one request at most, so one this old was left by a crash. */
+const ABANDONED_AFTER = 30 * SECOND;
+const LOCK_POLL = 100;
+const LOCK_TRIES = (2 * ABANDONED_AFTER) / LOCK_POLL;
+
+/** The lock that `kubectl config` takes. */
+export async function locked<T>(
+  file: string,
+  work: () => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  const lock = `${file}.lock`;
+  for (let tries = 1; ; tries++) {
+    try {
+      await writeFile(lock, '', { flag: 'wx' });
+      break;
+    } catch (error) {
+      if (systemCode(error) !== 'EEXIST') throw error;
+    }
+    if (tries === LOCK_TRIES) throw new KubeError('Rejected', `${shownPath(lock)} stays locked`);
+    const held = await stat(lock).catch(() => undefined);
+    if (held && Date.now() - held.mtimeMs > ABANDONED_AFTER) await rm(lock, { force: true });
+    else await setTimeout(LOCK_POLL, undefined, { signal });
+  }
+  try {
+    return await work();
+  } finally {
+    await rm(lock, { force: true });
+  }
+}
+
+/** A pipe could not be replaced, and a second read of it might never end. */
+export async function readRegular(file: string): Promise<Buffer> {
+  if ((await stat(file)).isFile()) return readFile(file);
+  throw new KubeError('Rejected', `cannot replace ${shownPath(file)}: it is not a regular file`);
+}
+
+export async function swap(file: string, expected: Buffer, next: Buffer): Promise<void> {
+  const { mode, uid, gid } = await stat(file);
+  // A dot file, which a folder source passes over if a crash leaves it behind.
+  const draft = join(dirname(file), `.${basename(file)}.${randomUUID()}`);
+  try {
+    const handle = await open(draft, 'wx', 0o600);
+    try {
+      const made = await handle.stat();
+      if (made.uid !== uid || made.gid !== gid) await handle.chown(uid, gid);
+      await handle.chmod(mode);
+      await handle.writeFile(next);
+      await handle.sync();
+    } finally {
+      await handle.close();
+    }
+    // As late as can be, for the sake of writers that take no lock.
+    if (!(await readFile(file)).equals(expected))
+      throw new KubeError('Stale', `${shownPath(file)} changed after it was read`);
+    await rename(draft, file);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
