@@ -1,5 +1,5 @@
 image:
-  # Required. No image is published: build infra/Dockerfile and push it.
+  # A published chart names its release's image. In a clone, name a build of infra/Dockerfile.
   repository: ''
   # Default: the chart's appVersion. A digest takes its place.
   tag: ''
@@ -19,6 +19,14 @@ hooks:
   cleanup: true
   backoffLimit: 3
   activeDeadlineSeconds: 280
+  # As under `server`, for the hooks' pods. The first of them runs before the release's objects exist.
+  env: []
+  envFrom: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  initContainers: []
+  podLabels: {}
+  podAnnotations: {}
 
 # The central service: `certrotor serve`.
 server:
@@ -33,7 +41,17 @@ server:
   # A Secret whose key `token` authenticates events. Default: a random one, kept across upgrades.
   # Not used if config has `events.auth`.
   tokenSecret: ''
+  # For certrotor's container, such as HTTPS_PROXY and NO_PROXY.
   env: []
+  envFrom: []
+  # The volumes `config` and `clusters-N` are the chart's. The mounts are for certrotor's container.
+  extraVolumes: []
+  extraVolumeMounts: []
+  # Each gets certrotor's securityContext, but for the keys that it sets itself.
+  initContainers: []
+  # For workload identity. The first two are added to those for every pod.
+  podLabels: {}
+  podAnnotations: {}
   serviceAccountAnnotations: {}
   port: 80
   serviceMonitor:
@@ -48,8 +66,8 @@ server:
     # Where the folder of the manual can be read. Each alert links to its remedy there.
     docsUrl: ''
 
-# `certrotor reconcile` on a schedule. It takes config, kubeconfigSecrets, env and
-# serviceAccountAnnotations from `server`, which need not be enabled.
+# `certrotor reconcile` on a schedule. It takes config, kubeconfigSecrets, the account and the
+# additions to the pod from `server`, which need not be enabled.
 cronJob:
   enabled: false
   schedule: '*/5 * * * *'

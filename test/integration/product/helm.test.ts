@@ -44,6 +44,18 @@ function granted(objects: readonly Json[]): string[] {
   return lines.sort();
 }
 
+/** The names of the accounts and roles that a release's hooks have left. */
+async function rightsOf(release: string): Promise<string[]> {
+  const roles = ['roles', 'rolebindings', 'clusterroles', 'clusterrolebindings'];
+  const lists = await Promise.all(
+    [
+      '/api/v1/serviceaccounts',
+      ...roles.map((plural) => `/apis/rbac.authorization.k8s.io/v1/${plural}`),
+    ].map((path) => admin.get(`${path}?labelSelector=app.kubernetes.io/instance=${release}`)),
+  );
+  return lists.flatMap(({ items }) => items.map(({ metadata }: Json) => metadata.name));
+}
+
 const central = (server: object = {}, config: object = {}) => ({
   image,
   server: { enabled: true, config: { certificates: [plain], ...config }, ...server },
@@ -125,6 +137,21 @@ test.for([
   [hooks({ ...plain, issuer: { caSecret: 'a/b' } }), /certificates\[0\]\.issuer: a hook cannot/],
   [{ hooks: { certificates: [plain] } }, /image\.repository is required/],
   [{ image, server: { enabled: true } }, /server\.config\.certificates is required/],
+  [central({ extraVolume: [] }), /server.*extraVolume/],
+  [central({ env: [{ name: 'A', vaule: 'b' }] }), /server\/env\/0.*vaule/],
+  [central({ envFrom: [{ secretRef: { nmae: 'a' } }] }), /server\/envFrom\/0.*nmae/],
+  [central({ extraVolumes: [{ name: 'a', emptydir: {} }] }), /extraVolumes\/0.*emptydir/],
+  [central({ extraVolumeMounts: [{ name: 'a', mountpath: '/a' }] }), /Mounts\/0.*mountpath/],
+  [central({ initContainers: [{ name: 'a', image: 'a', comand: [] }] }), /ers\/0.*comand/],
+  [central({ podLabels: { 'azure.workload.identity/use': true } }), /podLabels.*want string/],
+  [central({ extraVolumes: [{ name: 'config' }] }), /server\.extraVolumes: .* named "config"/],
+  [
+    {
+      image,
+      hooks: { certificates: [plain], extraVolumeMounts: [{ name: 'a', mountPath: '/a' }] },
+    },
+    /hooks\.extraVolumeMounts\[0\]: there is no volume "a"/,
+  ],
   [{ ...central(), shards: 0 }, /shards/],
   [{ ...central({ replicas: 2 }), shards: 2 }, /shards cannot .* server\.replicas/],
   [{ ...central({}, { rollout: { maxClusters: 1 } }), shards: 2 }, /shards cannot .*\.rollout/],
@@ -177,16 +204,31 @@ test('a parent chart is installed, upgraded and uninstalled', async ({ onTestFin
   expect(await secret()).toEqual(first);
 
   await helm.release('store', 'uninstall shop');
-  const rbac = '/apis/rbac.authorization.k8s.io/v1';
-  const left = await Promise.all(
-    [
-      ...['secrets', 'serviceaccounts'].map((plural) => `${base}/${plural}`),
-      ...['roles', 'rolebindings', 'clusterroles', 'clusterrolebindings'].map(
-        (plural) => `${rbac}/${plural}?labelSelector=app.kubernetes.io/instance=shop`,
-      ),
-    ].map(async (path) => (await admin.get(path)).items),
+  expect((await admin.get(`${base}/secrets`)).items).toEqual([]);
+  expect(await rightsOf('shop')).toEqual([]);
+});
+
+test("uninstall removes a failed hook's rights, which Helm before 3.19 leaves", async () => {
+  const old = await createHelm(plane, '3.18');
+  await createRestrictedNamespace('failed');
+  const secret = { metadata: { name: plain.secret }, immutable: true };
+  await admin.create('/api/v1/namespaces/failed/secrets', secret);
+
+  await expect(old.release('failed', 'install failed ./certrotor', hooks(plain))).rejects.toThrow(
+    /failed pre-install.*immutable/s,
   );
-  expect(left.flat().map(({ metadata }) => metadata.name)).toEqual([]);
+  expect(await rightsOf('failed')).toContain('failed:failed-certrotor-reconcile');
+
+  await old.release('failed', 'uninstall failed');
+  expect(await rightsOf('failed')).toEqual([]);
+});
+
+test('no hook is for both a sync and a deletion, which some releases of Argo CD would drop', async () => {
+  const objects = await helm.render(hooks(plain));
+  const events = objects.map(({ metadata }) => metadata.annotations['helm.sh/hook']);
+  expect(new Set(events.filter((list) => list.includes('delete')))).toEqual(
+    new Set(['post-delete']),
+  );
 });
 
 test('the central service runs as installed, and keeps its token', async ({
@@ -333,4 +375,93 @@ test('values from before the read token keep their own events.auth, and gain one
     ...auth,
     readToken: { env: 'CERTROTOR_READ_TOKEN' },
   });
+});
+
+/** Everything that can be added to a pod, marked with its owner and with text that YAML would misread. */
+function additions(owner: string) {
+  const text = `${owner} {{ .Release.Name }} "a": #b\n---\nkind: Pod`;
+  const mount = { name: owner, mountPath: '/plugins' };
+  const securityContext = { runAsUser: 1000, readOnlyRootFilesystem: false };
+  return {
+    env: [{ name: 'NO_PROXY', value: `$(KUBERNETES_SERVICE_HOST),${text}` }],
+    envFrom: [{ secretRef: { name: owner } }],
+    extraVolumes: [{ name: owner, emptyDir: {} }],
+    extraVolumeMounts: [mount],
+    initContainers: [
+      { name: owner, image: 'tools', args: [text], volumeMounts: [mount], securityContext },
+    ],
+    podLabels: { [owner]: 'true', tier: '', 'app.kubernetes.io/component': 'mine' },
+    podAnnotations: { [owner]: text, 'certrotor/config': 'mine' },
+  };
+}
+
+test("each workload's pod takes the additions of its own section, and stays restricted", async () => {
+  await createRestrictedNamespace('extras');
+  const [apps, batch] = ['apps', 'batch'].map((group) => `/apis/${group}/v1/namespaces/extras`);
+  const serviceAccountAnnotations = { 'eks.amazonaws.com/role-arn': 'arn:aws:iam::1:role/a' };
+  const values = {
+    ...central({ ...additions('server'), serviceAccountAnnotations, kubeconfigSecrets: ['fleet'] }),
+    cronJob: { enabled: true },
+    podLabels: { team: 'platform', tier: 'all', 'app.kubernetes.io/name': 'mine' },
+  };
+
+  async function check(workload: Json, owner: string, component: string): Promise<void> {
+    const { metadata, spec } = workload.spec.template;
+    const given = additions(owner);
+    const [{ env, envFrom, volumeMounts }] = spec.containers;
+    const own = owner === 'server' ? ['config', 'clusters-0'] : ['config'];
+    for (const list of [spec.volumes, volumeMounts])
+      expect(list.map(({ name }: Json) => name)).toEqual([...own, owner]);
+    expect([env[0], envFrom]).toEqual([given.env[0], given.envFrom]);
+    expect(spec.initContainers).toMatchObject(given.initContainers);
+    expect(metadata.annotations[owner]).toBe(given.podAnnotations[owner]);
+    expect(metadata.labels).toMatchObject({
+      [owner]: 'true',
+      team: 'platform',
+      tier: '',
+      'app.kubernetes.io/name': 'certrotor',
+      'app.kubernetes.io/component': component,
+    });
+    expect(metadata.labels).not.toHaveProperty(owner === 'server' ? 'hooks' : 'server');
+    const pod = { metadata: { name: 'pod' }, spec };
+    await admin.create('/api/v1/namespaces/extras/pods?dryRun=All', pod);
+  }
+
+  await helm.release('extras', 'install extras ./certrotor', values);
+  await check(
+    await admin.get(`${apps}/deployments/extras-certrotor`),
+    'server',
+    'certrotor-server',
+  );
+  const { jobTemplate } = (await admin.get(`${batch}/cronjobs/extras-certrotor`)).spec;
+  await check(jobTemplate, 'server', 'certrotor-sweep');
+  const account = await admin.get('/api/v1/namespaces/extras/serviceaccounts/extras-certrotor');
+  expect(account.metadata.annotations).toMatchObject(serviceAccountAnnotations);
+
+  const all = { ...values, shards: 2, hooks: { certificates: [plain], ...additions('hooks') } };
+  const jobs: string[] = [];
+  async function checkHook(): Promise<void> {
+    const [job] = (await admin.get(`${batch}/jobs`)).items;
+    await check(job, 'hooks', 'certrotor-hook');
+    jobs.push(job.spec.template.spec.containers[0].args[0]);
+  }
+  await helm.release('extras', 'upgrade extras ./certrotor', all, checkHook);
+  await check(
+    await admin.get(`${apps}/statefulsets/extras-certrotor`),
+    'server',
+    'certrotor-server',
+  );
+  await helm.release('extras', 'uninstall extras', undefined, checkHook);
+  expect(jobs).toEqual(['reconcile', 'reconcile', 'cleanup']);
+});
+
+test('values that lack the additions, as after --reuse-values, give the same pods', async () => {
+  const absent = Object.fromEntries(Object.keys(additions('')).map((key) => [key, null]));
+  const render = (section: object) =>
+    helm.render({
+      ...central({ tokenSecret: 'ours', ...section }),
+      hooks: { certificates: [plain], ...section },
+      cronJob: { enabled: true },
+    });
+  expect(await render(absent)).toEqual(await render({}));
 });

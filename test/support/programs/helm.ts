@@ -13,12 +13,16 @@ import { accountAccess } from '../cluster/rbac.js';
 import { condaBin, WITH_CONDA } from './conda.js';
 import { obtain } from './obtain.js';
 
-/** Real helm, in a copy of infra/helm and the tests' charts, with this control plane as its only cluster. */
-export async function createHelm(plane: ControlPlane) {
-  const bin = await obtain({ name: 'helm', advice: WITH_CONDA }, [
-    () => condaBin(['kubernetes-helm']),
+/** The newest, or a version such as `3.18`. */
+export function helmBin(version?: string): Promise<string> {
+  return obtain({ name: version ? `helm ${version}` : 'helm', advice: WITH_CONDA }, [
+    () => condaBin([version ? `kubernetes-helm=${version}` : 'kubernetes-helm']),
   ]);
-  const program = join(bin, 'helm');
+}
+
+/** Real helm, in a copy of infra/helm and the tests' charts, with this control plane as its only cluster. */
+export async function createHelm(plane: ControlPlane, version?: string) {
+  const program = join(await helmBin(version), 'helm');
   const folder = await mkdtemp(join(plane.folder, 'helm-'));
   await cp(new URL('../../../infra/helm', import.meta.url), folder, { recursive: true });
   await cp(new URL('../../fixtures/charts', import.meta.url), folder, { recursive: true });

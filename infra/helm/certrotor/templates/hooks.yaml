@@ -14,6 +14,9 @@ annotations:
 {{- if .Values.hooks.certificates }}
 {{- $config := include "certrotor.hookConfig" . }}
 {{- $certificates := (fromJson $config).certificates }}
+{{- /* Not a ConfigMap, which a webhook that has no caBundle yet could refuse. */}}
+{{- $file := dict "path" "certrotor.yaml" "fieldRef" (dict "fieldPath" "metadata.annotations['certrotor/config']") }}
+{{- $volume := dict "name" "config" "downwardAPI" (dict "items" (list $file)) }}
 {{- $duties := dict "reconcile" "pre-install,post-install,pre-upgrade,post-upgrade,pre-rollback,post-rollback" }}
 {{- if .Values.hooks.cleanup }}
 {{- $_ := set $duties "cleanup" "post-delete" }}
@@ -23,7 +26,14 @@ annotations:
 {{- $name := printf "%s-%s" (include "certrotor.name" $) $duty }}
 {{- /* Releases in two namespaces may have one name. */}}
 {{- $role := printf "%s:%s" $.Release.Namespace $name }}
-{{- $early := include "certrotor.hook" (dict "root" $ "events" $events "weight" -20) }}
+{{- /*
+When a Job fails, Helm before 3.19 leaves its account and roles. As post-delete hooks too, they are
+replaced and removed at uninstall. Cleanup goes first, so that its failure does not bring them back.
+*/}}
+{{- $mayStay := and $.Values.hooks.cleanup (semverCompare "<3.19.0-0" $.Capabilities.HelmVersion.Version) }}
+{{- $rightsEvents := and $mayStay (eq $duty "reconcile") | ternary (print $events ",post-delete") $events }}
+{{- $weight := and $mayStay (eq $duty "cleanup") | ternary -35 -20 }}
+{{- $early := include "certrotor.hook" (dict "root" $ "events" $rightsEvents "weight" $weight) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -52,7 +62,7 @@ metadata:
   {{- with $namespace }}
   namespace: {{ quote . }}
   {{- end }}
-  {{- include "certrotor.hook" (dict "root" $ "events" $events "weight" -15) | nindent 2 }}
+  {{- include "certrotor.hook" (dict "root" $ "events" $rightsEvents "weight" (add $weight 5)) | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $role }} }
 subjects:
   - { kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote $.Release.Namespace }} }
@@ -72,34 +82,23 @@ kind: Job
 metadata:
   name: {{ quote $name }}
   namespace: {{ quote $.Release.Namespace }}
-  {{- include "certrotor.hook" (dict "root" $ "events" $events "weight" -10) | nindent 2 }}
+  {{- include "certrotor.hook" (dict "root" $ "events" $events "weight" (add $weight 10)) | nindent 2 }}
 spec:
   backoffLimit: {{ int $.Values.hooks.backoffLimit }}
   activeDeadlineSeconds: {{ int $.Values.hooks.activeDeadlineSeconds }}
   template:
     metadata:
-      labels: {{ include "certrotor.podLabels" (list $ "certrotor-hook") }}
-      {{- /* Not a ConfigMap, which a webhook that has no caBundle yet could refuse. */}}
-      annotations: {{ merge (dict "certrotor/config" $config) $.Values.podAnnotations | toJson }}
+      {{- include "certrotor.podMetadata" (list $ "hooks" "certrotor-hook" (dict "certrotor/config" $config)) | nindent 6 }}
     spec:
       serviceAccountName: {{ quote $name }}
       restartPolicy: Never
-      {{- include "certrotor.pod" $ | nindent 6 }}
+      {{- include "certrotor.pod" (list $ "hooks" (list $volume)) | nindent 6 }}
       containers:
         {{- range $index, $args := $commands }}
         - name: {{ $duty }}-{{ $index }}
           args: {{ toJson $args }}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- include "certrotor.container" $ | nindent 10 }}
-          volumeMounts:
-            - { name: config, mountPath: /etc/certrotor, readOnly: true }
+          {{- include "certrotor.container" (list $ "hooks" list list) | nindent 10 }}
         {{- end }}
-      volumes:
-        - name: config
-          downwardAPI:
-            items:
-              - path: certrotor.yaml
-                fieldRef:
-                  fieldPath: metadata.annotations['certrotor/config']
 {{- end }}
 {{- end }}

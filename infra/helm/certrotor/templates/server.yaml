@@ -19,8 +19,16 @@
 {{- $_ := set $config "clusters" $sources }}
 {{- end }}
 
+{{- $volumes := list (dict "name" "config" "configMap" (dict "name" $name)) }}
+{{- $mounts := list }}
+{{- range $index, $secret := $server.kubeconfigSecrets }}
+{{- $volume := printf "clusters-%d" $index }}
+{{- $volumes = append $volumes (dict "name" $volume "secret" (dict "secretName" $secret)) }}
+{{- $mounts = append $mounts (dict "name" $volume "mountPath" (print "/etc/certrotor-clusters/" $secret) "readOnly" true) }}
+{{- end }}
+
 {{- /* Beyond loopback, serve does not start without a way to authenticate events. */}}
-{{- $env := $server.env | default list }}
+{{- $env := list }}
 {{- $events := $config.events | default dict }}
 {{- if and $server.enabled (not $events.auth) }}
 {{- $_ := set $config "events" (set $events "auth" (dict "token" (dict "env" "CERTROTOR_TOKEN"))) }}
@@ -91,17 +99,15 @@ spec:
       {{- include "certrotor.selector" $us | nindent 6 }}
   template:
     metadata:
-      labels: {{ include "certrotor.podLabels" $us }}
       {{- /* The configuration is read once, so a change has to roll the pods. */}}
-      annotations: {{ merge (dict "checksum/config" (toJson $config | sha256sum)) .Values.podAnnotations | toJson }}
+      {{- include "certrotor.podMetadata" (list . "server" (last $us) (dict "checksum/config" (toJson $config | sha256sum))) | nindent 6 }}
     spec:
       serviceAccountName: {{ quote $name }}
-      {{- include "certrotor.pod" . | nindent 6 }}
+      {{- include "certrotor.pod" (list . "server" $volumes) | nindent 6 }}
       containers:
         - name: certrotor
           args: [serve, --host, 0.0.0.0, --port, "8080"{{ if $server.watch }}, --watch{{ end }}{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
-          env: {{ toJson $env }}
-          {{- include "certrotor.container" . | nindent 10 }}
+          {{- include "certrotor.container" (list . "server" $env $mounts) | nindent 10 }}
           ports:
             - { name: http, containerPort: 8080 }
           readinessProbe:
@@ -110,8 +116,6 @@ spec:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 5
             failureThreshold: 6
-          {{- include "certrotor.fleetMounts" . | nindent 10 }}
-      {{- include "certrotor.fleetVolumes" . | nindent 6 }}
 {{- if $server.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -140,7 +144,7 @@ spec: {{ .Files.Get "alerts.yaml" | replace `certrotorDocs "docs"` (print "certr
 {{- end }}
 {{- if $cronJob.enabled }}
 {{- $us = list . "certrotor-sweep" }}
-{{- $env = $server.env | default list }}
+{{- $env = list }}
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -165,18 +169,14 @@ spec:
       {{- end }}
       template:
         metadata:
-          labels: {{ include "certrotor.podLabels" $us }}
-          annotations: {{ toJson .Values.podAnnotations }}
+          {{- include "certrotor.podMetadata" (list . "server" (last $us) dict) | nindent 10 }}
         spec:
           serviceAccountName: {{ quote $name }}
           restartPolicy: Never
-          {{- include "certrotor.pod" . | nindent 10 }}
+          {{- include "certrotor.pod" (list . "server" $volumes) | nindent 10 }}
           containers:
             - name: certrotor
               args: [reconcile{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
-              env: {{ toJson $env }}
-              {{- include "certrotor.container" . | nindent 14 }}
-              {{- include "certrotor.fleetMounts" . | nindent 14 }}
-          {{- include "certrotor.fleetVolumes" . | nindent 10 }}
+              {{- include "certrotor.container" (list . "server" $env $mounts) | nindent 14 }}
 {{- end }}
 {{- end }}
