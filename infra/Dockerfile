@@ -10,7 +10,9 @@ RUN npx tsx scripts/bundle.ts
 
 FROM node:24-slim
 COPY --from=build /src/dist/bundle/cli /src/LICENSE /opt/certrotor/
-ENV NODE_ENV=production CERTROTOR_CONFIG=/etc/certrotor/certrotor.yaml
+ENV NODE_ENV=production
+# Where certrotor.yaml is mounted. Named in CERTROTOR_CONFIG, even scan and discover would need it.
+WORKDIR /etc/certrotor
 # By number, or the kubelet cannot verify runAsNonRoot.
 USER 1000:1000
 EXPOSE 8080
