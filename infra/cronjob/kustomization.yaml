@@ -2,7 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base, cronjob.yaml]
 # For workload identity or a proxy:
-# patches: [{ path: environment.yaml }]
+# patches: [{ path: kustomization-patch.yaml }]
 images:
   - name: certrotor
     newName: registry.example.com/certrotor
