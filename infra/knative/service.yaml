@@ -11,7 +11,7 @@ spec:
     spec:
       serviceAccountName: certrotor-function
       containerConcurrency: 32
-      timeoutSeconds: 300
+      timeoutSeconds: 300 # Longer than sweepTimeout, for which a ping may wait on the Broker.
       containers:
         - name: certrotor
           image: certrotor
@@ -38,8 +38,17 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/certrotor, readOnly: true }
             - { name: clusters, mountPath: /etc/certrotor-clusters, readOnly: true }
+            - { name: broker, mountPath: /var/run/certrotor-broker, readOnly: true }
       volumes:
         - name: config
           configMap: { name: certrotor }
         - name: clusters
           secret: { secretName: certrotor-clusters }
+        # The Broker demands this token under authentication-oidc, and ignores it otherwise.
+        - name: broker
+          projected:
+            sources:
+              - serviceAccountToken:
+                  audience: eventing.knative.dev/broker/certrotor/certrotor
+                  expirationSeconds: 3600
+                  path: token

@@ -26,6 +26,7 @@ export interface EventAuth {
 export interface EventsConfig {
   readonly events?: {
     readonly sink?: string;
+    readonly sinkToken?: SecretRef;
     readonly fanOut: boolean;
     readonly auth: EventAuth;
   };
@@ -103,6 +104,7 @@ const auth = z
 
 const events = z.strictObject({
   sink: url('http', 'https').optional().describe('Where results go when K_SINK is not set.'),
+  sinkToken: secret.describe('A bearer token for the sink, such as the OIDC token for a Broker.'),
   fanOut: z
     .boolean()
     .optional()
@@ -117,7 +119,7 @@ export function resolveEvents(
   resolvePath: (path: string) => string,
 ): EventsConfig {
   if (!file.events) return {};
-  const { sink, fanOut = false, auth } = file.events;
+  const { sink, sinkToken, fanOut = false, auth } = file.events;
   const path = (given?: string): string | undefined => given && resolvePath(given);
   const ref = ({ env, file }: z.output<typeof secret> = {}): SecretRef | undefined => {
     if (file) return { file: resolvePath(file) };
@@ -126,6 +128,7 @@ export function resolveEvents(
   return {
     events: {
       sink,
+      sinkToken: ref(sinkToken),
       fanOut,
       auth: {
         token: ref(auth?.token),

@@ -106,8 +106,12 @@ function parseData(bytes: Buffer): unknown {
   return bytes.length === 0 ? undefined : parseJson(bytes, "the event's data");
 }
 
-/** The specification asks for percent-encoding. Go's SDK sends raw UTF-8, which Node reads as Latin-1. */
-function headerText(value: string): string {
+/**
+ * The specification has quotes removed, and then percent-encoding. Go's SDK sends raw UTF-8, which
+ * Node reads as Latin-1.
+ */
+function headerText(header: string): string {
+  const value = /^"((?:[^"\\]|\\.)*)"$/.exec(header)?.[1]?.replace(/\\(.)/g, '$1') ?? header;
   const bytes = Buffer.from(value, 'latin1');
   const text = bytes.toString('latin1') === value && isUtf8(bytes) ? bytes.toString() : value;
   try {

@@ -19,8 +19,8 @@ export interface HttpReply {
   readonly body: string;
 }
 
-/** Knative retries 404, 408, 409 and 429, and its sources do not retry 500, so none is here. */
-type ErrorStatus = 400 | 401 | 403 | 413 | 415 | 422 | 503;
+/** A Broker retries 404, 408, 409 and 429, and a source does not retry 500, so none is here. */
+type ErrorStatus = 400 | 401 | 403 | 413 | 415 | 422 | 424 | 503;
 
 /** Why an event was not handled. The message is for the sender. Only a 503 is worth a retry. */
 export class HttpError extends Error {

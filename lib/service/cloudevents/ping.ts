@@ -2,15 +2,12 @@ import { formatShard } from '../../clusters/shard.js';
 import type { Result } from '../../job/result.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { UsageError } from '../../util/errors.js';
-import { SECOND } from '../../util/time.js';
 import { shuffled } from '../../util/values.js';
-import { createSink } from '../observers/sink.js';
 import type { Service } from '../service.js';
 import { scheduledSweep } from '../triggers/scheduled-sweep.js';
 import { HttpError } from './message.js';
 import { makeRequestEvent } from './request-event.js';
-
-const FAN_OUT_DEADLINE = 60 * SECOND;
+import { createSink } from './sink.js';
 
 export type StartSweep = (
   signal?: AbortSignal,
@@ -43,18 +40,32 @@ function sweepHere({ shard }: Service, sweep: StartSweep): Ping {
 function fanOut(service: Service, env: Environment): Ping {
   const sink = createSink(service, env);
   if (!sink) throw new UsageError('events.fanOut needs a sink; set K_SINK or events.sink');
+  const { config } = service;
+
+  /** Whether it wrote anything. Its failures are the workers' too, so they are theirs to answer for. */
+  async function rollOut(signal?: AbortSignal): Promise<boolean> {
+    if (!config.rollout) return false;
+    const { results } = await scheduledSweep(service, { signal, startsOnly: true });
+    return results.some(({ actions }) => actions.length > 0);
+  }
+
   return async (signal) => {
     const clusters = await service.clustersOfEveryShard();
     // So that a slow sink does not always cut off the same clusters.
     const events = shuffled(clusters).map(({ name }) => makeRequestEvent(name));
-    const timeout = AbortSignal.timeout(FAN_OUT_DEADLINE);
-    const [cause, ...others] = await sink(events, AbortSignal.any([timeout, signal ?? []].flat()));
-    if (cause === undefined) {
-      // Its failures are the workers' too, and a ping that is sent again would start more.
-      if (service.config.rollout) await scheduledSweep(service, { signal, startsOnly: true });
-      return [];
-    }
-    const share = `${others.length + 1} of ${events.length}`;
-    throw new HttpError(503, `${share} requests did not reach the sink: ${cause}`);
+    const timeout = AbortSignal.timeout(config.sweepTimeout);
+    // Side by side, since a Broker may keep us waiting for one cluster until the time is up.
+    const [lost, rolledOut] = await Promise.all([
+      sink(events, AbortSignal.any([timeout, signal ?? []].flat())),
+      rollOut(signal),
+    ]);
+    const [first] = lost;
+    if (!first) return [];
+    // A ping that is sent again reconciles every cluster again, and starts more rotations.
+    const didNothing = !rolledOut && lost.filter(({ held }) => !held).length === events.length;
+    throw new HttpError(
+      didNothing ? 503 : 424,
+      `${lost.length} of ${events.length} requests were not delivered: ${first.cause}`,
+    );
   };
 }

@@ -46,6 +46,7 @@ test.each(
     'UTF-16': { ...post(asked), body: Buffer.from(`\ufeff${JSON.stringify(asked)}`, 'utf16le') },
     'an older source': replay(1, { 'ce-apiversion': undefined }),
     'percent-encoding': replay(1, { 'ce-cluster': 'prod%2Deu' }),
+    'quoted headers': replay(1, { 'ce-cluster': '"pro\\d%2Deu"', 'ce-specversion': '"1.0"' }),
     'Resource mode': post(
       event({ cluster, type: 'dev.knative.apiserver.resource.add', data: resource }),
     ),
@@ -70,6 +71,7 @@ test.each([
   [415, 'not a CloudEvent', post(asked, '/', { 'content-type': 'application/json' })],
   [415, 'compressed', post(asked, '/', { 'content-encoding': 'gzip' })],
   [422, 'no cluster "lab"', post(event({ cluster: 'lab' }))],
+  [422, 'no cluster "\\"prod-eu\\""', replay(1, { 'ce-cluster': '%22prod-eu%22' })],
   [422, 'names no cluster', post(event())],
   [422, 'no certificate "x"', post(event({ cluster, data: { certificate: 'x' } }))],
 ])('%i: %s', async (status, cause, request) => {
@@ -140,7 +142,7 @@ test('with fanOut a ping sends a request for each cluster, and says if one was l
   const requests = sink.received.map((each) => parseRequestEvent(JSON.stringify(each)));
   expect(requests.map((each) => each.cluster).sort()).toEqual(['prod-eu', 'prod-us']);
   expect(await handle(post(PING))).toMatchObject({
-    status: 503,
+    status: 424,
     body: expect.stringContaining('1 of 2'),
   });
   expect(sweep).not.toHaveBeenCalled();
