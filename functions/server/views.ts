@@ -8,7 +8,7 @@ import type { ResultCache } from '../../lib/service/observers/result-cache.js';
 import type { Service } from '../../lib/service/service.js';
 import type { Handler } from './http.js';
 
-/** The address may hold a token, and the reply names clusters. */
+/** The reply names clusters. */
 const PRIVATE = {
   'cache-control': 'no-store',
   'referrer-policy': 'no-referrer',
@@ -20,6 +20,9 @@ const AS_PAGE = {
   'content-type': 'text/html; charset=utf-8',
   'content-security-policy': `${CONTENT_SECURITY_POLICY}; frame-ancestors 'none'`,
 };
+
+/** Basic comes first, since it is what makes a browser ask for the token. */
+const CHALLENGES = 'Basic realm="certrotor", Bearer realm="certrotor"';
 
 export interface Views {
   readonly service: Pick<Service, 'config' | 'clock' | 'shard'>;
@@ -55,9 +58,11 @@ export function metricsRoute({ service, events, monitor }: Views): Handler {
   };
 }
 
-function refuse(
+async function refuse(
   events: EventFunction,
   { url = '/', headers }: IncomingMessage,
 ): Promise<HttpReply | undefined> {
-  return events.authorize({ url, headers }, { toRead: true });
+  const refusal = await events.authorize({ url, headers }, { toRead: true });
+  if (refusal?.status !== 401) return refusal;
+  return { ...refusal, headers: { ...refusal.headers, 'www-authenticate': CHALLENGES } };
 }

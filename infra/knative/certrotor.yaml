@@ -3,8 +3,9 @@ kind: Fleet
 schedule: 'off' # The PingSource has the schedule: a timer would die at scale to zero.
 events:
   fanOut: true
+  sinkToken: { file: /var/run/certrotor-broker/token }
   auth:
-    token: { env: CERTROTOR_TOKEN }
+    readToken: { env: CERTROTOR_READ_TOKEN }
     clusterTokenKey: { env: CERTROTOR_CLUSTER_KEY }
 clusters:
   - kubeconfig: /etc/certrotor-clusters

@@ -16,6 +16,9 @@ kind: Broker
 metadata:
   name: certrotor
   namespace: certrotor
+  annotations:
+    # From Knative 1.17: take an event at once, rather than when its subscribers have answered.
+    messaging.knative.dev/async-handler: 'true'
 spec:
   # Few enough retries to be over before the next ping.
   delivery:
@@ -26,6 +29,7 @@ spec:
       ref: { apiVersion: eventing.knative.dev/v1, kind: Broker, name: certrotor-dead-letters }
 ---
 # Subscribe your alerting to this one. Without a Trigger, what arrives here is dropped.
+# A dead letter holds its Trigger's address with the token, so that token can only send hints.
 apiVersion: eventing.knative.dev/v1
 kind: Broker
 metadata:

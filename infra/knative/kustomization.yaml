@@ -20,7 +20,7 @@ secretGenerator:
     namespace: certrotor
     envs: [secrets.env]
 replacements:
-  - source: { kind: ConfigMap, name: plain-token, fieldPath: data.CERTROTOR_TOKEN }
+  - source: { kind: ConfigMap, name: plain-token, fieldPath: data.CERTROTOR_TRIGGER_TOKEN }
     targets:
       - select: { kind: Trigger }
         fieldPaths: [spec.subscriber.uri]

@@ -12,15 +12,27 @@ const SECRETS_FRESH_FOR = 5 * SECOND;
 /** The clusters that a sender speaks for. */
 export type Scope = readonly string[] | 'all';
 
+export interface Sender {
+  readonly scope: Scope;
+  /**
+   * Its token is one that travels in URLs, which Knative copies into dead letters, logs and traces.
+   * It learns nothing of the fleet, even when the token comes in a header.
+   */
+  readonly hintsOnly: boolean;
+}
+
+const TRUSTED: Sender = { scope: 'all', hintsOnly: false };
+
+/** Both methods reject with an `HttpError`, or with another if a secret or key could not be read. */
 export interface Auth {
   /** Whether someone has decided who may send, even if the answer is anyone. */
   readonly configured: boolean;
-  /** Rejects with an `HttpError`, or with another error if a secret or key could not be read. */
-  identify(request: RequestHead, purpose?: 'read'): Promise<Scope>;
+  senderOf(request: RequestHead): Promise<Sender>;
+  admitReader(request: RequestHead): Promise<void>;
 }
 
 /** Rejects with a `UsageError` if a secret cannot be read, rather than start and refuse everyone. */
-export async function createAuth({ config, clock }: Service, env: Environment): Promise<Auth> {
+export async function createAuth({ config, clock, log }: Service, env: Environment): Promise<Auth> {
   const {
     token,
     readToken,
@@ -28,8 +40,13 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
     oidc = [],
     insecureAllowAnonymous,
   } = config.events?.auth ?? {};
-  if (!token && !readToken && !clusterTokenKey && oidc.length === 0)
-    return { configured: insecureAllowAnonymous ?? false, identify: () => Promise.resolve('all') };
+  if (!token && !readToken && !clusterTokenKey && oidc.length === 0) {
+    return {
+      configured: insecureAllowAnonymous ?? false,
+      senderOf: () => Promise.resolve(TRUSTED),
+      admitReader: () => Promise.resolve(),
+    };
+  }
 
   async function secrets(ref?: SecretRef): Promise<() => Promise<readonly string[]>> {
     if (!ref) return () => Promise.resolve([]);
@@ -45,32 +62,74 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
   const keys = await about('clusterTokenKey', secrets(clusterTokenKey));
   const sendersOf = await about('oidc', createOidc(oidc, env, clock));
 
-  async function identify(request: RequestHead, purpose?: 'read'): Promise<Scope> {
-    const query = new URLSearchParams(/\?([^#]*)/.exec(request.url)?.[1]);
-    const bearer = /^bearer +(\S+) *$/i.exec(headersOf(request).get('authorization') ?? '')?.[1];
-    const offered = [query.get('token'), bearer].flatMap((each) => each || []);
+  const seenInUrls = new Set<string>();
+
+  async function identify(query: URLSearchParams, header?: string): Promise<Sender | 'reader'> {
+    const inUrl = query.get('token') || undefined;
+    const offered = [inUrl, header].flatMap((each) => each ?? []);
     if (offered.length === 0)
-      throw new HttpError(
-        401,
-        'no credential; send a bearer token, or use an address with a token',
-      );
+      throw new HttpError(401, 'no credential; send a token in the Authorization header');
     const isOffered = (secret: string): boolean => offered.some((each) => sameSecret(each, secret));
 
     // The narrowest first: a proxy that adds its own header must not widen an address.
-    if ((await readTokens()).some(isOffered)) {
-      if (purpose === 'read') return 'all';
-      throw new HttpError(403, 'this credential only reads');
-    }
+    if ((await readTokens()).some(isOffered)) return 'reader';
     const cluster = query.get('cluster') ?? undefined;
     if ((await keys()).some((key) => isOffered(clusterToken(cluster, key))))
-      return cluster === undefined ? 'all' : [cluster];
-    if ((await tokens()).some(isOffered)) return 'all';
-    const scopes = (bearer ? await sendersOf(bearer) : []).map(({ clusters }) => clusters);
+      return { scope: cluster === undefined ? 'all' : [cluster], hintsOnly: true };
+    const match = (await tokens()).find(isOffered);
+    if (match !== undefined) {
+      if (inUrl && sameSecret(inUrl, match) && !seenInUrls.has(match)) {
+        seenInUrls.add(match);
+        log.warn(
+          'events.auth.token came in a URL, so it does not read /status or /metrics; give that sender a token derived from clusterTokenKey, and replace this one',
+        );
+      }
+      // A fan-out comes back through a Trigger, whose token a new process has yet to see.
+      return { scope: 'all', hintsOnly: seenInUrls.has(match) || Boolean(config.events?.fanOut) };
+    }
+    const scopes = (header ? await sendersOf(header) : []).map(({ clusters }) => clusters);
     if (scopes.length === 0) throw new HttpError(401, 'the credential is wrong or has expired');
-    return scopes.includes('all') ? 'all' : [...new Set(scopes.flat())];
+    if (scopes.includes('all')) return TRUSTED;
+    return { scope: [...new Set(scopes.flat())], hintsOnly: false };
   }
 
-  return { configured: true, identify };
+  return {
+    configured: true,
+    async senderOf(request) {
+      // Not Basic, which a browser would add to another site's form as well.
+      const sender = await identify(queryOf(request), credentialOf(request, 'bearer'));
+      if (sender === 'reader') throw new HttpError(403, 'this credential only reads');
+      return sender;
+    },
+    async admitReader(request) {
+      const query = queryOf(request);
+      const header = credentialOf(request, 'bearer') ?? passwordOf(request);
+      if (header === undefined && query.has('token'))
+        throw new HttpError(
+          401,
+          'a token in a URL cannot read; send it as a bearer token or password',
+        );
+      query.delete('token');
+      const sender = await identify(query, header);
+      if (sender === 'reader' || (sender.scope === 'all' && !sender.hintsOnly)) return;
+      throw new HttpError(403, 'this credential only sends events; use events.auth.readToken');
+    },
+  };
+}
+
+function queryOf({ url }: RequestHead): URLSearchParams {
+  return new URLSearchParams(/\?([^#]*)/.exec(url)?.[1]);
+}
+
+function credentialOf(request: RequestHead, scheme: 'bearer' | 'basic'): string | undefined {
+  const parts = /^(\w+) +(\S+) *$/.exec(headersOf(request).get('authorization') ?? '');
+  return parts?.[1]?.toLowerCase() === scheme ? parts[2] : undefined;
+}
+
+/** How a browser sends a token. The user's name is ignored. */
+function passwordOf(request: RequestHead): string | undefined {
+  const pair = Buffer.from(credentialOf(request, 'basic') ?? '', 'base64').toString();
+  return /:(.+)/.exec(pair)?.[1];
 }
 
 function about<T>(key: string, reading: Promise<T>): Promise<T> {

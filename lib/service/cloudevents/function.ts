@@ -32,6 +32,8 @@ export const TOO_LARGE = replyTo(
   ),
 );
 
+const UNEXPLAINED = "the event could not be handled; certrotor's log has the cause";
+
 export interface EventFunction {
   /** False when the configuration neither sets up authentication nor switches it off. */
   readonly authenticates: boolean;
@@ -77,17 +79,20 @@ export async function createEventFunction(
   function refusalOf(error: unknown): HttpError {
     if (error instanceof HttpError) return error;
     log.error(`an event could not be handled: ${redact(messageOf(error))}`);
-    return new HttpError(503, "the event could not be handled; certrotor's log has the cause");
+    return new HttpError(503, UNEXPLAINED);
   }
 
-  function refuse(error: unknown): HttpReply {
+  function refuse(error: unknown, { hintsOnly = false } = {}): HttpReply {
     const refusal = refusalOf(error);
     log.warn({ status: refusal.status }, `a request was refused: ${refusal.message}`);
-    return replyTo(refusal);
+    const { status, retryAfterSeconds } = refusal;
+    // These two tell of the fleet. The others tell of the request.
+    if (!hintsOnly || (status !== 503 && status !== 424)) return replyTo(refusal);
+    return replyTo(new HttpError(status, UNEXPLAINED, retryAfterSeconds));
   }
 
   async function handle(request: EventRequest, signal?: AbortSignal): Promise<HttpReply> {
-    const scope = await auth.identify(request);
+    const { scope, hintsOnly } = await auth.senderOf(request);
     if (request.body.length > MAX_BODY_BYTES) return TOO_LARGE;
     // Every event of a batch is read and permitted before any is acted on.
     const hints = decode(request).map((event, index, { length }) => {
@@ -100,7 +105,7 @@ export async function createEventFunction(
       ),
     );
     const refusal = refusals.find((each) => each?.status === 503) ?? refusals.find(Boolean);
-    return refusal ? refuse(refusal) : HANDLED;
+    return refusal ? refuse(refusal, { hintsOnly }) : HANDLED;
   }
 
   return {
@@ -108,9 +113,8 @@ export async function createEventFunction(
     dispatcher,
     async authorize(request, { toRead = false } = {}) {
       try {
-        const scope = await auth.identify(request, toRead ? 'read' : undefined);
-        if (scope === 'all' || !toRead) return undefined;
-        return refuse(new HttpError(403, 'this needs a fleet-wide credential'));
+        await (toRead ? auth.admitReader(request) : auth.senderOf(request));
+        return undefined;
       } catch (error) {
         return refuse(error);
       }

@@ -1,15 +1,21 @@
-import { writeFile } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { loadConfig } from '../../../lib/config/load.js';
 import { createEventFunction } from '../../../lib/service/cloudevents/function.js';
+import { clusterToken } from '../../../lib/service/cloudevents/tokens.js';
 import { createLog } from '../../../lib/service/log.js';
 import { publishResults } from '../../../lib/service/observers/sink.js';
 import { createService } from '../../../lib/service/service.js';
 import { systemClock } from '../../../lib/util/time.js';
+import { shippedKnative, startBroker } from '../../support/broker.js';
 import { isWrite } from '../../support/cluster/audit.js';
 import { event, post, replay, startSink } from '../../support/events.js';
+import { writeFleet } from '../../support/operator.js';
+import { freePort } from '../../support/programs/processes.js';
 import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { startServe } from '../../support/serve.js';
 
 const { plane, admin, test } = await useCluster();
 
@@ -95,4 +101,65 @@ test("a service account's token is verified by discovery from its API server", a
   expect(await statusOf(trusting, await tokenOf('source'))).toBe(401);
   expect(await statusOf(trusting, await tokenOf('other', ['certrotor']))).toBe(401);
   expect(await statusOf(sender, token)).toBe(503);
+});
+
+test("the shipped fan-out repairs through a Broker that demands OIDC, and a dead letter's token cannot read", async ({
+  scenario,
+  onTestFinished,
+}) => {
+  const { shop } = await scenario();
+  await shop.setBundles('');
+  await shop.untilRefused();
+
+  // What the kubelet does for the Service's projected volume.
+  const [{ events }] = shippedKnative('certrotor.yaml');
+  const { volumes, containers } = shippedKnative('service.yaml')[0].spec.template.spec;
+  const { name, projected } = volumes.find((each) => each.projected);
+  const { audience, path } = projected.sources[0].serviceAccountToken;
+  const { mountPath } = containers[0].volumeMounts.find((each) => each.name === name);
+  expect(events.sinkToken.file).toBe(`${mountPath}/${path}`);
+  const accounts = `/api/v1/namespaces/${shop.namespace}/serviceaccounts`;
+  await admin.create(accounts, { metadata: { name: 'function' } });
+  const request = { spec: { audiences: [audience] } };
+  const { token } = (await admin.create(`${accounts}/function/token`, request)).status;
+  const folder = await mkdtemp(join(plane.folder, 'knative-'));
+  await writeFile(join(folder, path), token);
+
+  const broker = await startBroker({
+    knowsAsync: false,
+    async verify(token, audience) {
+      const review = { spec: { token, audiences: [audience] } };
+      const { status } = await admin.create('/apis/authentication.k8s.io/v1/tokenreviews', review);
+      return status.authenticated === true;
+    },
+  });
+  const down = { ...plane.product, server: `https://127.0.0.1:${await freePort()}` };
+  await writeFleet(
+    folder,
+    { main: plane.product, down },
+    {
+      ...{ schedule: 'off', requestTimeout: '60s', certificates: [shop.certificate] },
+      events: { ...events, sinkToken: { file: path } },
+    },
+  );
+  const env = { CERTROTOR_CLUSTER_KEY: randomUUID(), CERTROTOR_READ_TOKEN: randomUUID() };
+  const serve = await startServe([], { folder, env: { ...env, K_SINK: broker.url } });
+  onTestFinished(serve.kill);
+  broker.subscribe(serve.url, clusterToken(undefined, env.CERTROTOR_CLUSTER_KEY));
+
+  const ping = post(event({ type: 'dev.knative.sources.ping' }));
+  const headers = { ...ping.headers, authorization: `Bearer ${token}` };
+  expect((await fetch(broker.url, { method: 'POST', headers, body: ping.body })).status).toBe(202);
+
+  await shop.untilWorking();
+  expect(broker.ofType('certrotor.reconcile')).toHaveLength(2);
+  expect(broker.deadLetters).toMatchObject([{ type: 'certrotor.reconcile', cluster: 'down' }]);
+  const leaked = new URL(broker.deadLetters[0].knativeerrordest).searchParams.get('token');
+  for (const page of [`${serve.url}/status`, `${serve.url}/metrics`]) {
+    const read = (secret: unknown) =>
+      fetch(page, { headers: { authorization: `Bearer ${secret}` } });
+    expect((await fetch(`${page}?token=${leaked}`)).status).toBe(401);
+    expect((await read(leaked)).status).toBe(403);
+    expect(await (await read(env.CERTROTOR_READ_TOKEN)).text()).toContain('down');
+  }
 });

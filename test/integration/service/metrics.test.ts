@@ -108,14 +108,16 @@ test.concurrent(
     expect((await fetch(`${serve.url}/status`)).status).toBe(401);
     for (const url of [`${serve.url}/metrics`, `${serve.url}/status`]) {
       expect((await fetch(`${url}?token=wrong`)).status).toBe(401);
-      expect(
-        (await fetch(`${url}?cluster=main&token=${clusterToken('main', env.KEY)}`)).status,
-      ).toBe(403);
+      const ofCluster = { authorization: `Bearer ${clusterToken('main', env.KEY)}` };
+      expect((await fetch(`${url}?cluster=main`, { headers: ofCluster })).status).toBe(403);
       expect(await textAt(url, { headers: { authorization: `Bearer ${env.TOKEN}` } })).toContain(
         'shop',
       );
-      expect(await textAt(`${url}?token=${env.TOKEN}`)).toContain('shop');
-      expect(await textAt(`${url}?token=${env.READ}`)).toContain('shop');
+      const inUrl = await fetch(`${url}?token=${env.READ}`);
+      expect(inUrl.status).toBe(401);
+      expect(inUrl.headers.get('www-authenticate')).toMatch(/^Basic /);
+      const asBrowser = { authorization: `Basic ${btoa(`:${env.READ}`)}` };
+      expect(await textAt(url, { headers: asBrowser })).toContain('shop');
     }
     const headers = { ...RECONCILE, authorization: `Bearer ${env.READ}` };
     expect((await fetch(serve.url, { method: 'POST', headers })).status).toBe(403);

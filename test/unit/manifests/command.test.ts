@@ -132,7 +132,7 @@ test('the configurations in infra/ load', async () => {
   expect((await load('cronjob')).certificates).toHaveLength(1);
   expect(await load('knative')).toMatchObject({
     schedule: undefined,
-    events: { fanOut: true, auth: { token: { env: 'CERTROTOR_TOKEN' } } },
+    events: { fanOut: true, auth: { clusterTokenKey: { env: 'CERTROTOR_CLUSTER_KEY' } } },
   });
 });
 

@@ -6,25 +6,27 @@ import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { afterAll, expect, test } from 'vitest';
 import { createEventFunction } from '../../../lib/service/cloudevents/function.js';
 import { clusterToken, sinkAddress } from '../../../lib/service/cloudevents/tokens.js';
-import { event, post, standInService } from '../../support/events.js';
+import { event, post, result, standInService } from '../../support/events.js';
 
 const folder = await mkdtemp(join(tmpdir(), 'certrotor-auth-'));
 afterAll(() => rm(folder, { recursive: true }));
 
-const env = { TOKEN: randomUUID(), KEY: randomUUID(), SHORT: 'abc' };
+const env = { TOKEN: randomUUID(), KEY: randomUUID(), READ: randomUUID(), SHORT: 'abc' };
 const BOTH = { token: { env: 'TOKEN' }, clusterTokenKey: { env: 'KEY' } };
 const PING = event({ type: 'dev.knative.sources.ping' });
 const address = (cluster?: string) => sinkAddress('http://127.0.0.1/', cluster, env.KEY);
 const bearer = (token: string) => ({ authorization: `Bearer ${token}` });
 const about = (cluster: string) => event({ cluster });
 
-async function setUp(auth: object = BOTH) {
-  const standIn = standInService({ events: { auth } });
+async function setUp(auth: object = BOTH, others: object = {}) {
+  const standIn = standInService({ events: { auth, ...others } });
   const sweep = async () => ({ results: [], unreached: [] });
   const events = await createEventFunction(standIn.service, { env, sweep });
   const status = async (...args: Parameters<typeof post>) =>
     (await events.handle(post(...args))).status;
-  return { ...standIn, ...events, status };
+  const reading = async (headers: Record<string, string>, url = '/') =>
+    (await events.authorize({ url, headers }, { toRead: true }))?.status ?? 200;
+  return { ...standIn, ...events, status, reading };
 }
 
 test('it says whether anyone has decided who may send', async () => {
@@ -52,7 +54,7 @@ test("a cluster's token speaks for it alone, in a batch too", async () => {
   expect(await status([about('prod-eu'), about('prod-us')], url)).toBe(403);
   expect(await status(PING, url)).toBe(403);
   expect(await authorize({ url, headers: {} })).toBeUndefined();
-  expect(await authorize({ url, headers: {} }, { toRead: true })).toMatchObject({ status: 403 });
+  expect(await authorize({ url, headers: {} }, { toRead: true })).toMatchObject({ status: 401 });
   expect(reconcile).not.toHaveBeenCalled();
   expect(await status(event(), url)).toBe(204);
   expect(reconcile.mock.calls).toMatchObject([[{ clusters: [{ name: 'prod-eu' }] }]]);
@@ -69,6 +71,52 @@ test("a cluster's token cannot find out which others exist", async () => {
     body: expect.not.stringContaining('prod-us'),
   });
   expect(logged.join()).toContain('two contexts');
+});
+
+const ALL = { ...BOTH, readToken: { env: 'READ' } };
+const password = (token: string) => ({ authorization: `Basic ${btoa(`anyone:${token}`)}` });
+
+test('nothing reads from a URL, and a derived token does not read from a header either', async () => {
+  const { reading } = await setUp(ALL);
+  const derived = clusterToken(undefined, env.KEY);
+  for (const token of [env.READ, env.TOKEN, derived])
+    expect(await reading({}, `/?token=${token}`)).toBe(401);
+  for (const header of [bearer, password]) {
+    expect(await reading(header(env.READ))).toBe(200);
+    expect(await reading(header(env.TOKEN))).toBe(200);
+    expect(await reading(header(derived))).toBe(403);
+    expect(await reading(header('wrong'), `/?token=${env.READ}`)).toBe(401);
+  }
+});
+
+test('a password sends no event, since a browser would lend it to any page', async () => {
+  expect(await (await setUp()).status(PING, '/', password(env.TOKEN))).toBe(401);
+});
+
+test("the fleet's token still sends events from a URL, and from then on does not read", async () => {
+  const { status, reading, logged } = await setUp();
+  expect(await status(PING, '/?token=wrong', bearer(env.TOKEN))).toBe(204);
+  expect(await reading(bearer(env.TOKEN))).toBe(200);
+  for (const each of [PING, about('prod-eu')])
+    expect(await status(each, `/?token=${env.TOKEN}`)).toBe(204);
+  expect(logged).toEqual([expect.stringContaining('came in a URL')]);
+  expect(await reading(bearer(env.TOKEN))).toBe(403);
+});
+
+test("under fanOut the fleet's token never reads, since a Trigger may hold it", async () => {
+  const { reading } = await setUp(ALL, { fanOut: true, sink: 'http://127.0.0.1:1/' });
+  expect([await reading(bearer(env.TOKEN)), await reading(bearer(env.READ))]).toEqual([403, 200]);
+});
+
+test('a token for URLs is not told what is failing', async () => {
+  const { handle, reconcile, logged } = await setUp();
+  reconcile.mockResolvedValue([result({ state: 'Unreachable', reason: 'Timeout' })]);
+  expect(await handle(post(about('prod-eu'), address()))).toMatchObject({
+    status: 503,
+    body: expect.not.stringContaining('shop'),
+  });
+  expect(logged.join()).toContain('shop');
+  expect((await handle(post(about('prod-eu'), '/', bearer(env.TOKEN)))).body).toContain('shop');
 });
 
 test('a token file is read again, and each of its lines is valid', async () => {
