@@ -21,7 +21,10 @@ params:
     alarmTopic: ''
     expirySeconds: '604800'
     credentialExpirySeconds: '86400'
-    silenceSeconds: '1800'
+    silenceSeconds: ''
+    eventsPerSecond: '20'
+    # Off, since reserving any fails the deployment in an account with a small quota.
+    eventConcurrency: ''
 
 provider:
   name: aws
@@ -79,6 +82,10 @@ custom:
     fanOut: ${param:fanOut}
     subnets: ${param:subnets}
     securityGroups: ${param:securityGroups}
+    schedule: ${param:schedule}
+    silenceSeconds: ${param:silenceSeconds}
+    eventsPerSecond: ${param:eventsPerSecond}
+    eventConcurrency: ${param:eventConcurrency}
 
   trustLambda:
     Version: '2012-10-17'
@@ -141,6 +148,12 @@ resources:
     ScheduledLambdaFunction: ${self:custom.network}
     EventLambdaFunction: ${self:custom.network}
     WorkerLambdaFunction: ${self:custom.network}
+    # A request without a credential costs an invocation too, from the quota that the schedule needs.
+    HttpApiStage:
+      Properties:
+        DefaultRouteSettings:
+          ThrottlingRateLimit: ${param:eventsPerSecond}
+          ThrottlingBurstLimit: ${param:eventsPerSecond}
 
   Resources:
     ScheduledRole:
@@ -211,7 +224,9 @@ resources:
       Condition: FanOut
       Properties:
         SqsManagedSseEnabled: true
-        MessageRetentionPeriod: 1209600
+        # Nothing consumes these, so their expiry is what clears the alarm. It counts from the first
+        # send, and the three tries take 36 minutes.
+        MessageRetentionPeriod: 7200
 
     WorkerSource:
       Type: AWS::Lambda::EventSourceMapping
@@ -224,6 +239,7 @@ resources:
         ScalingConfig:
           MaximumConcurrency: ${param:maxWorkers}
 
+    # The plugin gives this alarm, UnreachedAlarm and SilenceAlarm periods that suit the schedule.
     FailuresAlarm:
       Type: AWS::CloudWatch::Alarm
       Properties:
@@ -232,8 +248,6 @@ resources:
         MetricName: Failures
         Dimensions: ${self:custom.ownMetrics}
         Statistic: Sum
-        Period: 300
-        EvaluationPeriods: 2
         ComparisonOperator: GreaterThanThreshold
         Threshold: 0
         TreatMissingData: ignore
@@ -247,8 +261,6 @@ resources:
         MetricName: Unreached
         Dimensions: ${self:custom.ownMetrics}
         Statistic: Sum
-        Period: 300
-        EvaluationPeriods: 3
         ComparisonOperator: GreaterThanThreshold
         Threshold: 0
         TreatMissingData: ignore
@@ -292,8 +304,6 @@ resources:
         MetricName: Sweeps
         Dimensions: ${self:custom.ownMetrics}
         Statistic: Sum
-        Period: ${param:silenceSeconds}
-        EvaluationPeriods: 1
         ComparisonOperator: LessThanThreshold
         Threshold: 1
         TreatMissingData: breaching

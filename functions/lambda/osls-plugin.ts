@@ -1,8 +1,10 @@
 import { existsSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
+import type { SecretRef } from '../../lib/config/events.js';
 import { loadConfig } from '../../lib/config/load.js';
 import { hubPermissions } from '../../lib/sweep/permissions.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
+import { type Alarm, alarmPeriods } from './osls-alarms.js';
 import { type Statement, statementsFor } from './osls-rights.js';
 
 const ROLES = ['ScheduledRole', 'EventRole', 'WorkerRole'] as const;
@@ -12,13 +14,18 @@ interface Osls {
   readonly serviceDir: string;
   readonly service: {
     readonly package: { readonly patterns: string[] };
-    readonly functions: { readonly event: { environment?: Record<string, unknown> } };
+    readonly provider: { environment?: object };
+    readonly functions: Record<
+      'event' | 'scheduled',
+      { environment?: object; reservedConcurrency?: number }
+    >;
     readonly custom: { readonly checked: Parameters };
     readonly resources: {
       readonly Resources: Record<
         (typeof ROLES)[number],
         { readonly Properties: { readonly Policies: object[] } }
-      >;
+      > &
+        Record<Alarm, { readonly Properties: object }>;
     };
   };
   readonly classes: { readonly Error: new (message: string) => Error };
@@ -32,6 +39,10 @@ export interface Parameters {
   readonly fanOut: string | boolean;
   readonly subnets: string;
   readonly securityGroups: string;
+  readonly schedule: string;
+  readonly silenceSeconds: string | number;
+  readonly eventsPerSecond: string | number;
+  readonly eventConcurrency: string | number;
 }
 
 /** Stops a deployment that could only fail, and adds the user's own files and the rights they need. */
@@ -41,16 +52,28 @@ export default class CertrotorPlugin {
   constructor({ serviceDir, service, classes }: Osls) {
     const prepare = async (): Promise<void> => {
       try {
-        const { patterns, environment, statements } = await additionsFor(
+        const { checked } = service.custom;
+        const { patterns, environment, sharedEnvironment, statements } = await additionsFor(
           serviceDir,
-          service.custom.checked,
+          checked,
         );
-        const { event } = service.functions;
+        const { event, scheduled } = service.functions;
+        const { Resources } = service.resources;
         service.package.patterns.push(...patterns);
         event.environment = { ...environment, ...event.environment };
+        service.provider.environment = { ...sharedEnvironment, ...service.provider.environment };
+        if (checked.eventConcurrency) {
+          event.reservedConcurrency = Number(checked.eventConcurrency);
+          scheduled.reservedConcurrency = 1;
+        }
+        for (const { alarm, ...periods } of alarmPeriods(
+          checked.schedule,
+          Number(checked.silenceSeconds),
+        ))
+          Object.assign(Resources[alarm].Properties, periods);
         const PolicyDocument = { Version: '2012-10-17', Statement: statements };
         for (const role of statements.length > 0 ? ROLES : []) {
-          const { Policies } = service.resources.Resources[role].Properties;
+          const { Policies } = Resources[role].Properties;
           Policies.push({ PolicyName: 'configured', PolicyDocument });
         }
       } catch (error) {
@@ -69,6 +92,8 @@ export interface Additions {
   readonly patterns: string[];
   /** For the event function. CloudFormation resolves each value, so the template holds no token. */
   readonly environment: Record<string, string>;
+  /** The same, for every function. */
+  readonly sharedEnvironment: Record<string, string>;
   /** For the role of every function. */
   readonly statements: Statement[];
 }
@@ -87,10 +112,8 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   if (!hub && hubPermissions(config).length > 0)
     throw new UsageError(`${file} must name its "hub": Lambda has no current context`);
 
-  const { token, clusterTokenKey, oidc = [] } = events?.auth ?? {};
-  const secrets = [token, clusterTokenKey, ...oidc.map((each) => each.discoveryToken)].flatMap(
-    (ref) => ref ?? [],
-  );
+  const { token, readToken, clusterTokenKey, oidc = [] } = events?.auth ?? {};
+  const secrets = [token, readToken, clusterTokenKey, ...oidc.map((each) => each.discoveryToken)];
   const needed = [
     ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
     ...(hub?.type === 'kubeconfig' ? [hub.path] : []),
@@ -99,7 +122,7 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
       .flatMap((source) => (source.type === 'file' ? source.path : [])),
     ...certificates.flatMap(({ issuer }) => issuer?.files ?? []),
     ...(discovery?.issuerFor(discovery.name)?.files ?? []),
-    ...secrets.flatMap((ref) => ('file' in ref ? ref.file : [])),
+    ...[...secrets, events?.sinkToken].flatMap((ref) => (ref && 'file' in ref ? ref.file : [])),
     ...oidc.flatMap(({ jwksFile, caFile }) => [jwksFile ?? [], caFile ?? []].flat()),
   ];
   const named = parameters.files.split(',').filter(Boolean);
@@ -110,24 +133,35 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
       `${file} reads ${path}, which is not packaged. To put it in the package, where anyone who can download the function can read it, add --param files=${path}`,
     );
   }
-  const variables = secrets.flatMap((ref) => ('env' in ref ? ref.env : []));
   return {
     patterns: [file, ...packaged.flatMap((path) => [path, `${path}/**`])],
-    environment: Object.fromEntries(
-      variables.map((name) => [
-        name,
-        `{{resolve:secretsmanager:${parameters.tokensPrefix}${name}}}`,
-      ]),
-    ),
+    environment: variablesFor(secrets, parameters),
+    sharedEnvironment: variablesFor([events?.sinkToken], parameters),
     statements: await statementsFor({ clusters, hub }, parameters.secretsPrefix),
   };
+}
+
+function variablesFor(
+  secrets: readonly (SecretRef | undefined)[],
+  { tokensPrefix }: Parameters,
+): Record<string, string> {
+  const names = secrets.flatMap((ref) => (ref && 'env' in ref ? ref.env : []));
+  return Object.fromEntries(
+    names.map((name) => [name, `{{resolve:secretsmanager:${tokensPrefix}${name}}}`]),
+  );
 }
 
 function below(folder: string, path: string): string {
   return relative(folder, resolve(folder, path)).replaceAll(sep, '/');
 }
 
-function checkParameters({ fanOut, subnets, securityGroups, secretsPrefix }: Parameters): void {
+function checkParameters(parameters: Parameters): void {
+  const { fanOut, subnets, securityGroups, secretsPrefix } = parameters;
+  for (const name of ['silenceSeconds', 'eventsPerSecond', 'eventConcurrency'] as const) {
+    const value = String(parameters[name]);
+    if (!/^[1-9]\d*$/.test(value) && (value !== '' || name === 'eventsPerSecond'))
+      throw new UsageError(`the parameter ${name} must be a whole number above 0, not "${value}"`);
+  }
   if (!['true', 'false'].includes(String(fanOut)))
     throw new UsageError(`the parameter fanOut must be true or false, not "${String(fanOut)}"`);
   if (Boolean(subnets) !== Boolean(securityGroups))

@@ -31,7 +31,10 @@ const TOKEN = randomUUID();
 const down = { ...plane.product, server: `https://127.0.0.1:${await freePort()}` };
 const clusters = { main: plane.product, down };
 const settings = { certificates: [shop.certificate], requestTimeout: '60s' };
-await writeFleet(project, clusters, { ...settings, events: { auth: { token: { env: 'TOKEN' } } } });
+await writeFleet(project, clusters, {
+  ...settings,
+  events: { sinkToken: { env: 'SINK' }, auth: { token: { env: 'TOKEN' } } },
+});
 await cp(join(ROOT, 'serverless.yml'), join(project, 'serverless.yml'));
 await mkdir(join(project, 'clusters'));
 for (const stray of ['clusters/prod.yaml', 'tls.key', '.env', 'broken.yaml'])
@@ -74,6 +77,7 @@ const plain = await pack('files=kubeconfig');
 const full = await pack(
   ...['files=kubeconfig', 'fanOut=true', 'subnets=subnet-a,subnet-b', 'securityGroups=sg-a'],
   ...['secretsPrefix=fleet/', 'alarmTopic=arn:aws:sns:us-east-1:123456789012:pager'],
+  ...['schedule=rate(1 hour)', 'eventConcurrency=5', 'eventsPerSecond=7'],
 );
 
 const INVOKE = `
@@ -170,6 +174,38 @@ describe('the template', () => {
       '{{resolve:secretsmanager:certrotor/tokens/TOKEN}}',
     ]);
     expect(full.text).not.toContain(TOKEN);
+    expect(variables.map((each) => each.SINK)).toEqual(
+      Array(3).fill('{{resolve:secretsmanager:certrotor/tokens/SINK}}'),
+    );
+  });
+
+  test("fits the alarms' periods to the schedule", () => {
+    const periods = ({ resources }) =>
+      ['Failures', 'Unreached', 'Silence'].map((name) => {
+        const { Period, EvaluationPeriods } = resources[`${name}Alarm`].Properties;
+        return `${EvaluationPeriods} of ${Period}`;
+      });
+    expect(periods(plain)).toEqual(['2 of 300', '3 of 300', '1 of 1800']);
+    expect(periods(full)).toEqual(['2 of 3600', '3 of 3600', '1 of 7200']);
+  });
+
+  test('keeps a dead letter long enough to raise the alarm, and not long after', () => {
+    const { VisibilityTimeout, RedrivePolicy } = full.resources.Queue.Properties;
+    const tries = VisibilityTimeout * RedrivePolicy.maxReceiveCount;
+    const visible = full.resources.DeadLetterQueue.Properties.MessageRetentionPeriod - tries;
+    // An idle queue may take 15 minutes to report again.
+    expect(visible).toBeGreaterThan(900 + full.resources.DeadLettersAlarm.Properties.Period);
+    expect(visible).toBeLessThan(7200);
+  });
+
+  test('throttles the endpoint, and reserves concurrency only when asked', () => {
+    const limits = ({ resources }) => [
+      Number(resources.HttpApiStage.Properties.DefaultRouteSettings.ThrottlingRateLimit),
+      resources.EventLambdaFunction.Properties.ReservedConcurrentExecutions,
+      resources.ScheduledLambdaFunction.Properties.ReservedConcurrentExecutions,
+    ];
+    expect(limits(plain)).toEqual([20, undefined, undefined]);
+    expect(limits(full)).toEqual([7, 5, 1]);
   });
 
   test('gives each function only its own rights', () => {

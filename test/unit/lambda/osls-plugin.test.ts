@@ -41,6 +41,10 @@ const parameters = {
   fanOut: 'false',
   subnets: '',
   securityGroups: '',
+  schedule: 'rate(5 minutes)',
+  silenceSeconds: '',
+  eventsPerSecond: '20',
+  eventConcurrency: '',
 };
 
 test('a named folder is packaged with the configuration', async () => {
@@ -57,9 +61,22 @@ test.each([
   [{ config: 'local.yaml' }, 'must list "clusters"'],
   [{ fanOut: 'yes' }, 'true or false'],
   [{ subnets: 'subnet-a' }, 'give both'],
+  [{ eventConcurrency: '0' }, 'eventConcurrency must be a whole number'],
+  [{ eventsPerSecond: '' }, 'eventsPerSecond must be a whole number'],
   [{ secretsPrefix: '' }, 'secretsPrefix must be'],
 ])('%o stops the deployment', async (changed, cause) => {
   await expect(additionsFor(folder, { ...parameters, ...changed })).rejects.toThrow(cause);
+});
+
+test("the event function gets every token that it reads at its start, and all get the sink's", async () => {
+  const events = 'events: {sinkToken: {env: SINK}, auth: {readToken: {env: READ}}}';
+  writeFileSync(
+    join(folder, 'tokens.yaml'),
+    `${head}clusters: [{kubeconfig: clusters}]\n${events}`,
+  );
+  const additions = await additionsFor(folder, { ...parameters, config: 'tokens.yaml' });
+  expect(additions.environment).toEqual({ READ: '{{resolve:secretsmanager:b/READ}}' });
+  expect(additions.sharedEnvironment).toEqual({ SINK: '{{resolve:secretsmanager:b/SINK}}' });
 });
 
 async function rights(config: string, files = '') {

@@ -1,0 +1,70 @@
+// An alarm that counts periods in a row needs a sweep in each, so its period follows the schedule.
+
+import { Cron } from 'croner';
+import { UsageError } from '../../lib/util/errors.js';
+import { SECOND } from '../../lib/util/time.js';
+
+const SECONDS_IN: Readonly<Record<string, number>> = { minute: 60, hour: 3600, day: 86_400 };
+/** The furthest that CloudWatch lets an alarm look back. */
+const WEEK = 7 * 86_400;
+const SHORTEST = { period: 300, silence: 1800 };
+
+export type Alarm = 'FailuresAlarm' | 'UnreachedAlarm' | 'SilenceAlarm';
+
+interface Periods {
+  readonly alarm: Alarm;
+  readonly Period: number;
+  readonly EvaluationPeriods: number;
+}
+
+/** With 0 for `silenceSeconds`, that follows the schedule too. */
+export function alarmPeriods(schedule: string, silenceSeconds: number): Periods[] {
+  const gap = Math.min(longestGap(schedule), WEEK);
+  const silence = silenceSeconds || Math.min(Math.max(2 * gap, SHORTEST.silence), WEEK);
+  if ((silence <= gap && silence < WEEK) || silence > WEEK || silence % 60 !== 0)
+    throw new UsageError(
+      `the parameter silenceSeconds must be a multiple of 60, above the ${gap} s between sweeps and at most ${WEEK}`,
+    );
+  const Period = Math.max(gap, SHORTEST.period);
+  const most = Math.floor(WEEK / Period);
+  return [
+    { alarm: 'FailuresAlarm', Period, EvaluationPeriods: Math.min(2, most) },
+    { alarm: 'UnreachedAlarm', Period, EvaluationPeriods: Math.min(3, most) },
+    { alarm: 'SilenceAlarm', Period: silence, EvaluationPeriods: 1 },
+  ];
+}
+
+/** In seconds. */
+function longestGap(schedule: string): number {
+  const [, count, unit = ''] = /^rate\(([1-9]\d*) (minute|hour|day)s?\)$/.exec(schedule) ?? [];
+  if (count) return Number(count) * (SECONDS_IN[unit] ?? 0);
+  const fields = /^cron\((\S+(?: \S+){5})\)$/.exec(schedule)?.[1];
+  try {
+    if (fields) return longestGapOfCron(fields);
+  } catch {
+    // The message below shows the forms, which says more than the parser's would.
+  }
+  throw new UsageError(
+    `the parameter schedule must be like rate(5 minutes) or cron(0/5 * * * ? *), not "${schedule}"`,
+  );
+}
+
+/** Each day that runs has the same times, so one day and the gaps between days tell all. */
+function longestGapOfCron(fields: string): number {
+  // EventBridge has a year and no seconds, and counts Sunday as 1.
+  const options = { utcOffset: 0, alternativeWeekdays: true, sloppyRanges: true };
+  const [minute, hour, ...days] = fields.replaceAll('?', '*').split(' ');
+  const runs = (pattern: string, count: number, after?: Date): number[] =>
+    new Cron(pattern, options).nextRuns(count, after).map((date) => date.getTime() / SECOND);
+  const times = runs(`0 ${minute} ${hour} * * *`, 1440, new Date(-SECOND)).filter(
+    (time) => time < 86_400,
+  );
+  const span = (times.at(-1) ?? 0) - (times[0] ?? 0);
+  const dates = runs(`0 0 0 ${days.join(' ')}`, 400);
+  if (dates.length < 2) return Infinity;
+  return Math.max(...gapsOf(times), ...gapsOf(dates).map((gap) => gap - span));
+}
+
+function gapsOf(times: readonly number[]): number[] {
+  return times.slice(1).map((time, index) => time - (times[index] ?? time));
+}
