@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { redact } from '../../lib/kube/redact.js';
 import { makeRequestEvent } from '../../lib/service/cloudevents/request-event.js';
 import type { Service } from '../../lib/service/service.js';
 import { messageOf } from '../../lib/util/errors.js';
@@ -42,7 +43,9 @@ export async function fanOut(
         return cause === undefined ? [] : { name, cause };
       });
     } catch (error) {
-      return batch.map((name) => ({ name, cause: messageOf(error) }));
+      // AWS refuses a bad signature by quoting the request, with its session token.
+      const cause = redact(messageOf(error), [process.env.AWS_SESSION_TOKEN ?? '']);
+      return batch.map((name) => ({ name, cause }));
     }
   }
 
