@@ -35,8 +35,9 @@ export async function startBroker({ knowsAsync = true, verify }: BrokerOptions =
   let triggers: { type: string; url: string }[] = [];
 
   async function dispatch(event: Json, url: string, signal?: AbortSignal): Promise<void> {
-    const { data, datacontenttype: _, ...attributes } = event;
+    const { data, datacontenttype = 'application/json', ...attributes } = event;
     const headers = Object.entries<string>(attributes).map(([key, text]) => [`ce-${key}`, text]);
+    headers.push(['content-type', datacontenttype]);
     for (let retries = spec.delivery.retry; ; retries--) {
       const { status, body } = await fetch(url, {
         ...{ method: 'POST', headers, signal },

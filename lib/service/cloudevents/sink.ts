@@ -43,6 +43,7 @@ export function createSink({ config, clock }: Service, env: Environment): Sink |
 
   async function deliver(event: Event, signal: AbortSignal): Promise<Undelivered[]> {
     const body = JSON.stringify({ ...event.toJSON(), ...overrides, cluster: event.cluster });
+    const wasHeld = (since: number): boolean => signal.aborted || clock.now() - since >= PROMPT;
     let cause = 'the deadline passed';
     for (const pause of [0, ...PAUSES]) {
       if (pause > 0) await clock.sleep(pause, signal).catch(() => undefined);
@@ -51,7 +52,7 @@ export function createSink({ config, clock }: Service, env: Environment): Sink |
       const outcome = await attempt(body, signal).catch(messageOf);
       if (typeof outcome === 'number' && outcome >= 200 && outcome < 300) return [];
       cause = typeof outcome === 'string' ? outcome : `${url.host} answered ${outcome}`;
-      if (signal.aborted || clock.now() - sentAt >= PROMPT) return [{ cause, held: true }];
+      if (wasHeld(sentAt)) return [{ cause, held: true }];
       if (typeof outcome === 'number' && !isWorthRetrying(outcome)) break;
     }
     return [{ cause, held: false }];

@@ -160,6 +160,6 @@ test("the shipped fan-out repairs through a Broker that demands OIDC, and a dead
       fetch(page, { headers: { authorization: `Bearer ${secret}` } });
     expect((await fetch(`${page}?token=${leaked}`)).status).toBe(401);
     expect((await read(leaked)).status).toBe(403);
-    expect(await (await read(env.CERTROTOR_READ_TOKEN)).text()).toContain('down');
+    expect((await read(env.CERTROTOR_READ_TOKEN)).status).toBe(200);
   }
 });

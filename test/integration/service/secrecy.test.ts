@@ -198,10 +198,8 @@ test('serve --watch shows no key or token, whether a watch repairs, is refused o
   await configure({ ...failing, main: plane.product });
   const serve = await startServe(['--watch'], { folder, env });
   onTestFinished(serve.kill);
-  const sent = (type: string) =>
-    sink.received.filter((each) => each.cluster === 'main' && each.type === `certrotor.${type}`);
 
-  await eventually('the certificate is issued', () => sent('rotated').length > 0);
+  await eventually('the certificate is issued', async () => (await shop.stored()).cert);
   expect(await plantStoredKeys()).toBeGreaterThan(0);
   for (const name of Object.keys(failing)) {
     await eventually(`the watches of ${name} fail`, () =>
@@ -223,6 +221,7 @@ test('serve --watch shows no key or token, whether a watch repairs, is refused o
     expect(page).toContain('babble');
     search.saw(path, page);
   }
+  await eventually('a failure is sent', () => JSON.stringify(sink.received).includes('echo: '));
   await serve.stop();
   await plantStoredKeys();
   search.saw('the log', serve.logs);

@@ -22,9 +22,9 @@ const started = result({
 async function setUp(sink: string, { names = ['prod-eu', 'prod-us'], events = {} } = {}) {
   const settings = { rollout: { maxClusters: 1 }, events: { fanOut: true, sink, ...events } };
   const { service, reconcile, advance } = standInService(settings, names);
-  const finds = {
-    worker: async (_cluster: string): Promise<Result[]> => [],
-    rollout: [] as Result[],
+  const finds: { worker: (cluster: string) => Promise<Result[]>; rollout: Result[] } = {
+    worker: async () => [],
+    rollout: [],
   };
   reconcile.mockImplementation(async ({ rollout, clusters }) =>
     rollout ? finds.rollout : finds.worker(clusters[0]!.name),
@@ -88,8 +88,10 @@ test('a cluster that outlasts the ping costs neither the rollout step nor a seco
 
 test('with the shipped annotation a ping waits for no cluster', async () => {
   const { broker, finds, ping } = await behindBroker({});
-  finds.worker = () => never;
-  expect((await ping()).status).toBe(204);
+  finds.worker = () => reply.then(() => []);
+  const reply = ping();
+  expect((await reply).status).toBe(204);
+  await broker.idle();
   expect([broker.ofType(REQUEST).length, broker.cancelled]).toEqual([2, []]);
 });
 
