@@ -10,7 +10,7 @@ import { promisify } from 'node:util';
 import { expect, onTestFinished } from 'vitest';
 import { bundle } from '../../../scripts/bundle.js';
 import { type Access, encode } from '../../support/cluster/client.js';
-import { event, startSink } from '../../support/events.js';
+import { event, post, startSink } from '../../support/events.js';
 import { eventually } from '../../support/eventually.js';
 import { writeFleet } from '../../support/operator.js';
 import { listen } from '../../support/programs/processes.js';
@@ -28,6 +28,7 @@ import { install } from '../../support/webhook/install.js';
 
 const { plane, admin, test } = await useCluster();
 const forms = Object.keys(FORMS) as Form[];
+const PING = event({ type: 'dev.knative.sources.ping' });
 const events = {
   sinkToken: { env: 'SINK_TOKEN' },
   auth: { token: { env: 'TOKEN' }, readToken: { env: 'READ_TOKEN' } },
@@ -118,7 +119,7 @@ test('no Lambda handler shows a key or token in a log, metric, reply, message or
     search.saw(`the output of ${name}`, stdout + stderr);
     return { stdout, ...JSON.parse(stdout.trim().split('\n').at(-1)!) };
   }
-  const post = (token: string, body: string) =>
+  const send = (token: string, body: string) =>
     invoke('event', {
       ...{ rawPath: '/', rawQueryString: `token=${token}`, body },
       headers: { 'content-type': 'application/cloudevents+json', authorization: `Bearer ${token}` },
@@ -145,11 +146,11 @@ test('no Lambda handler shows a key or token in a log, metric, reply, message or
   });
   expect(await plantStoredKeys()).toBeGreaterThan(0);
 
-  const ping = JSON.stringify(event({ type: 'dev.knative.sources.ping' }));
+  const ping = JSON.stringify(PING);
   const replies = [
-    await post(env.TOKEN, ping),
-    await post(plant('mistyped token'), ping),
-    await post(env.TOKEN, `{"token": ${stray}}`),
+    await send(env.TOKEN, ping),
+    await send(plant('mistyped token'), ping),
+    await send(env.TOKEN, `{"token": ${stray}}`),
   ];
   expect(replies.map(({ reply }) => reply.statusCode)).toEqual([503, 401, 400]);
 
@@ -215,13 +216,18 @@ test('serve --watch shows no key or token, whether a watch repairs, is refused o
   await shop.setBundles('');
   await eventually('the watch repairs it', async () => (await shop.bundles()).every(Boolean));
 
+  // A cluster whose watches never open has no results until it is swept.
+  await eventually('a failure is sent', async () => {
+    const { headers, body } = post(PING, '/', { authorization: `Bearer ${env.TOKEN}` });
+    search.saw('a reply', await (await fetch(serve.url, { method: 'POST', headers, body })).text());
+    return JSON.stringify(sink.received).includes('echo: ');
+  });
   for (const path of ['/status', '/metrics']) {
     const headers = { authorization: `Basic ${encode(`me:${env.READ_TOKEN}`)}` };
     const page = await (await fetch(serve.url + path, { headers })).text();
     expect(page).toContain('babble');
     search.saw(path, page);
   }
-  await eventually('a failure is sent', () => JSON.stringify(sink.received).includes('echo: '));
   await serve.stop();
   await plantStoredKeys();
   search.saw('the log', serve.logs);
