@@ -1,5 +1,5 @@
 import type { Config } from '../lib/config/config.js';
-import { loadConfig } from '../lib/config/load.js';
+import { loadConfig, type Needs } from '../lib/config/load.js';
 import { systemCode, UsageError } from '../lib/util/errors.js';
 
 export const DEFAULT_CONFIG = 'certrotor.yaml';
@@ -7,10 +7,11 @@ export const DEFAULT_CONFIG = 'certrotor.yaml';
 export async function findConfig(
   env: NodeJS.ProcessEnv,
   path = env.CERTROTOR_CONFIG,
+  needs?: Needs,
 ): Promise<Config> {
-  if (path) return loadConfig(path);
+  if (path) return loadConfig(path, needs);
   try {
-    return await loadConfig(DEFAULT_CONFIG);
+    return await loadConfig(DEFAULT_CONFIG, needs);
   } catch (error) {
     if (!(error instanceof UsageError) || systemCode(error.cause) !== 'ENOENT') throw error;
     throw new UsageError(

@@ -10,7 +10,7 @@ export async function reportClusters(
   flags: CommonFlags & { readonly watch: boolean },
   { env, stdout, clock, signal }: Host,
 ): Promise<ExitStatus> {
-  const config = await findConfig(env, flags.config);
+  const config = await findConfig(env, flags.config, { mayLackWork: true });
   const fleet = await loadFleet(config, { env, clock }, flags.selection, flags.shard);
   const results = await probeClusters(fleet, { watch: flags.watch, signal });
   stdout.write(

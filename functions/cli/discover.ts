@@ -18,7 +18,7 @@ export async function discover(flags: Flags, host: Host): Promise<ExitStatus> {
 
   const merged = merge(
     surveyed.flatMap(({ cluster: { name, labels, store, unreadable }, survey }): Member[] => {
-      const file = settings.clusters && store?.kind === 'file' ? store.path : undefined;
+      const file = settings.clusters && store?.kind === 'file' ? store : undefined;
       return unreadable || (file && !survey) ? [] : [{ name, labels, file, survey }];
     }),
   );

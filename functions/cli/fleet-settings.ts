@@ -18,5 +18,7 @@ export async function findSettings(
   }
   // With `discover > certrotor.yaml`, the shell has made an empty file before we start.
   const isWritten = statSync(DEFAULT_CONFIG, { throwIfNoEntry: false })?.size;
-  return config || env.CERTROTOR_CONFIG || isWritten ? findConfig(env, config) : DEFAULTS;
+  return config || env.CERTROTOR_CONFIG || isWritten
+    ? findConfig(env, config, { mayLackWork: true })
+    : DEFAULTS;
 }

@@ -93,6 +93,9 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   );
   const needed = [
     ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
+    ...clusters
+      .flatMap((source) => ('providers' in source && source.providers) || [])
+      .flatMap((provider) => ('kubeconfig' in provider ? provider.kubeconfig : [])),
     ...(hub?.type === 'kubeconfig' ? [hub.path] : []),
     ...trustBundles
       .flatMap(({ sources }) => sources)

@@ -1,5 +1,6 @@
 // The AWS rights that follow from a configuration. serverless.yml has those that all of them need.
 
+import { providerRoles } from '../../lib/clusters/inventory/providers.js';
 import { type ClusterSource, OWN_IDENTITY } from '../../lib/clusters/settings.js';
 import { listKubeconfigSource } from '../../lib/clusters/sources/kubeconfig.js';
 import type { Config } from '../../lib/config/config.js';
@@ -67,6 +68,8 @@ function own(service: string, region = '${AWS::Region}', path: string): { 'Fn::S
 
 async function rolesOf(source: ClusterSource): Promise<string[]> {
   if (source.type === 'kubeconfig') return rolesIn(source.path, source.contexts);
+  if ('providers' in source && source.providers) return providerRoles(source.providers);
+  if (!('allow' in source)) return [];
   return source.allow.eksRoles.filter((role) => role !== OWN_IDENTITY);
 }
 

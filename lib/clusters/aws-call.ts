@@ -5,7 +5,8 @@ import { messageOf } from '../util/errors.js';
 import { roughly } from '../util/time.js';
 
 /** Any other failure would befall the next secret too. */
-const ABOUT_ONE_SECRET = /^(AccessDenied|Decryption|InvalidRequest|ResourceNotFound)/;
+const ABOUT_ONE_SECRET =
+  /^(AccessDenied|(De|En)cryption|Invalid(Parameter|Request)|LimitExceeded|Resource|Validation)/;
 
 /** The SDK's own signal does not cover its search for credentials, so the deadline is ours. */
 export async function call<T>(

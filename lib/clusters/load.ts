@@ -1,14 +1,11 @@
 import type { Environment } from '../kube/auth/credentials.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
-import { sanitised } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
-import { type Cluster, type Listing, toCluster, toClusters, unreadable } from './cluster.js';
+import { type Cluster, type Listing, toClusters, unreadable } from './cluster.js';
+import { withDistinctNames } from './names.js';
 import type { ClusterSource } from './settings.js';
 import { listCurrentContext } from './sources/current-context.js';
 import { type FleetConfig, sourceProvider, sourceReader } from './sources/index.js';
-
-/** Stands in a report for a fault of no one source. */
-const WHOLE_FLEET = '(fleet)';
 
 interface Reading {
   readonly listings: readonly Listing[];
@@ -27,7 +24,8 @@ export async function loadClusters(
   env: Environment,
   before: readonly Cluster[] = [],
 ): Promise<Cluster[]> {
-  if (!config.clusters) return toClusters([await listCurrentContext(env)], env, before);
+  if (!config.clusters)
+    return toClusters(withDistinctNames([await listCurrentContext(env)]), env, before);
   const list = sourceReader(config, env);
   const readings = await Promise.all(
     config.clusters.map((source, origin) => read(source, origin, list, before)),
@@ -36,16 +34,13 @@ export async function loadClusters(
   if (before.length === 0 && first?.misconfigured && readings.every((each) => each.misconfigured))
     throw first.misconfigured;
 
-  const listings = readings.flatMap((reading) => reading.listings);
-  const clash = nameClash(listings);
-  if (clash) {
-    if (before.length === 0) throw new UsageError(clash);
-    const cause = new KubeError('BadCredentials', `${clash}. Until then the fleet stays as it was`);
-    const lastGood = before.filter(({ name }) => name !== WHOLE_FLEET);
-    return [...lastGood, toCluster(unreadable(WHOLE_FLEET, {}, cause), env)];
-  }
+  const kept = readings.flatMap((reading) => reading.kept);
+  const listings = withDistinctNames(
+    readings.flatMap((reading) => reading.listings),
+    kept,
+  );
   const fleet = new Map(toClusters(listings, env, before).map((each) => [each.name, each]));
-  for (const cluster of readings.flatMap(({ kept }) => kept)) {
+  for (const cluster of kept) {
     if (!fleet.has(cluster.name)) fleet.set(cluster.name, cluster);
   }
   return [...fleet.values()];
@@ -78,19 +73,4 @@ async function read(
     const misconfigured = error instanceof UsageError ? error : undefined;
     return { listings: failed(cause), kept: earlier, misconfigured };
   }
-}
-
-function nameClash(listings: readonly Listing[]): string | undefined {
-  const byName = new Map<string, Listing>();
-  // What cannot be read goes by its place, and two sources may well share one.
-  for (const listing of listings.filter((each) => !each.unreadable)) {
-    const other = byName.get(listing.name);
-    if (other) {
-      return sanitised(
-        `two clusters are named "${listing.name}", one in ${other.source} and one in ${listing.source}: rename one, or leave it out with "contexts" or "selector"`,
-      );
-    }
-    byName.set(listing.name, listing);
-  }
-  return undefined;
 }

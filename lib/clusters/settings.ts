@@ -36,10 +36,43 @@ export interface SecretsSource extends UntrustedSource {
   readonly renew?: Renew;
 }
 
+/** A kubeconfig's `exec`, whose `args` and `env` may hold variables. */
+export interface ExecConfig {
+  readonly apiVersion: string;
+  readonly command: string;
+  readonly args?: readonly string[] | null;
+  readonly env?: readonly { readonly name: string; readonly value: string }[] | null;
+  readonly provideClusterInfo?: boolean;
+  readonly installHint?: string;
+}
+
+interface ForServers {
+  /** The access provider of a ClusterProfile whose address is used. */
+  readonly name?: string;
+  /** Globs for the addresses that may be sent this login. */
+  readonly servers: readonly string[];
+}
+
+/** A login of our own for clusters that an inventory lists: a plugin, a user, or their contexts. */
+export type Provider =
+  | (ForServers & { readonly execConfig: ExecConfig })
+  | (ForServers & { readonly kubeconfig: string; readonly user: string })
+  | { readonly kubeconfig: string };
+
 export interface ArgoCdSource extends UntrustedSource {
   readonly type: 'argocd';
   readonly namespace: string;
   readonly selector?: string;
+  /** If set, no credential of Argo CD's is used. */
+  readonly providers?: readonly Provider[];
+}
+
+export interface ClusterProfilesSource {
+  readonly type: 'clusterProfiles';
+  readonly namespace: string;
+  readonly selector?: string;
+  readonly providers: readonly Provider[];
+  readonly labels: Labels;
 }
 
 export interface ClusterApiSource extends UntrustedSource {
@@ -56,7 +89,12 @@ export interface AwsSecretsManagerSource extends UntrustedSource {
 
 /** Where clusters and their credentials come from, told apart by `type`. */
 export type ClusterSource =
-  KubeconfigSource | SecretsSource | ArgoCdSource | ClusterApiSource | AwsSecretsManagerSource;
+  | KubeconfigSource
+  | SecretsSource
+  | ArgoCdSource
+  | ClusterProfilesSource
+  | ClusterApiSource
+  | AwsSecretsManagerSource;
 
 export type HubConfig =
   | { readonly type: 'kubeconfig'; readonly path: string; readonly context?: string }

@@ -27,9 +27,14 @@ export const MAX_VALUES = 100_000;
 /** A file needs at least one of these. */
 const JOBS = ['certificates', 'trustBundles', 'csrApprovals', 'discovery', 'certManager'];
 
+export interface Needs {
+  /** For a command that only looks at the clusters, and so needs no job. */
+  readonly mayLackWork?: boolean;
+}
+
 /** Reads and checks a configuration file. Rejects with a `UsageError` that lists all that is wrong. */
-export async function loadConfig(file: string): Promise<Config> {
-  return parseConfig(await readTextFile(file, MAX_BYTES), file);
+export async function loadConfig(file: string, needs?: Needs): Promise<Config> {
+  return parseConfig(await readTextFile(file, MAX_BYTES), file, needs);
 }
 
 /** As `loadConfig`, for a file that is about to be added to, and so may have no work yet. */
@@ -43,7 +48,7 @@ export async function loadUnfinished(
 }
 
 /** As `loadConfig`, for text. `file` names it in errors and anchors its relative paths. */
-export function parseConfig(text: string, file: string, { mayLackWork = false } = {}): Config {
+export function parseConfig(text: string, file: string, { mayLackWork }: Needs = {}): Config {
   const yaml = parseYaml(text, file, { maxValues: MAX_VALUES });
   if (yaml.value === undefined) {
     throw new UsageError(

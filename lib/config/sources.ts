@@ -11,8 +11,21 @@ import { parseSelector } from '../util/selector.js';
 import { DAY, MINUTE } from '../util/time.js';
 import { duration, labels, parsedBy, refuser, renewBefore, soleKind } from './fields.js';
 import { parseSecretKey } from './names.js';
+import {
+  argocdProviders,
+  profileProviders,
+  resolveCommand,
+  resolveProviders,
+} from './providers.js';
 
-const KINDS = ['kubeconfig', 'secrets', 'argocd', 'clusterApi', 'awsSecretsManager'] as const;
+const KINDS = [
+  'kubeconfig',
+  'secrets',
+  'argocd',
+  'clusterProfiles',
+  'clusterApi',
+  'awsSecretsManager',
+] as const;
 
 const text = z.string().min(1, 'is empty; give it a value');
 const list = (item: z.ZodString): z.ZodOptional<z.ZodNullable<z.ZodArray<z.ZodString>>> =>
@@ -108,9 +121,20 @@ const sourceFields = z.strictObject({
     .strictObject({
       namespace: namespace.optional().describe("Argo CD's namespace. Default: argocd."),
       selector: selector.optional().describe('A label selector for the Secrets. Default: all.'),
+      providers: argocdProviders
+        .optional()
+        .describe("Logins of your own, in place of Argo CD's. The first that matches is used."),
     })
     .optional()
     .describe("Argo CD's cluster Secrets in the hub."),
+  clusterProfiles: z
+    .strictObject({
+      namespace: namespace.describe('Where the ClusterProfiles are in the hub.'),
+      selector: selector.optional().describe('A label selector for them. Default: all.'),
+      providers: profileProviders.describe('How to sign in. The first that matches is used.'),
+    })
+    .optional()
+    .describe('ClusterProfile objects in the hub.'),
   clusterApi: z
     .strictObject({ namespace: namespace.describe('Where the Cluster objects are in the hub.') })
     .optional()
@@ -140,13 +164,19 @@ const source = sourceFields.superRefine((fields, context) => {
   if (fields.contexts && kind !== 'kubeconfig')
     refuse(`is for kubeconfig sources, not ${kind}; remove it`, 'contexts');
   const { owner } = sourceProvider(kind);
-  if (fields.renew && owner) {
+  const hasProviders = Boolean((fields.argocd ?? fields.clusterProfiles)?.providers);
+  if (fields.renew && hasProviders) refuse("does not renew a provider's login; remove it", 'renew');
+  else if (fields.renew && owner) {
     refuse(`${owner} owns these credentials, so their expiry is only reported; remove it`, 'renew');
   }
   if (fields.allow && kind === 'kubeconfig')
     refuse('is not needed, since your own kubeconfig files are trusted; remove it', 'allow');
   else if (fields.allow?.hub && kind !== 'argocd')
     refuse(`is for argocd sources, not ${kind}; remove it`, 'allow', 'hub');
+  for (const key of hasProviders ? Object.keys(fields.allow ?? {}) : []) {
+    if (key !== 'hub')
+      refuse('is not needed, since providers give the logins; remove it', 'allow', key);
+  }
 });
 
 const hub = z
@@ -204,16 +234,24 @@ export function resolveSources(
 }
 
 function resolveSource(fields: SourceFields, resolvePath: ResolvePath): ClusterSource | undefined {
-  const { kubeconfig, contexts, secrets, argocd, clusterApi, awsSecretsManager } = fields;
+  const { kubeconfig, contexts, secrets, argocd, clusterProfiles, clusterApi, awsSecretsManager } =
+    fields;
   const labels = fields.labels ?? {};
   const renewed = fields.renew && { renew: resolveRenew(fields.renew) };
   if (kubeconfig) {
     const path = resolvePath(kubeconfig);
     return { type: 'kubeconfig', path, contexts: contexts ?? [], labels, ...renewed };
   }
+  if (clusterProfiles) {
+    const providers = resolveProviders(clusterProfiles.providers, resolvePath);
+    return { type: 'clusterProfiles', ...clusterProfiles, providers, labels };
+  }
   const shared = { labels, allow: resolveAllow(fields.allow ?? {}, resolvePath), ...renewed };
   if (secrets) return { type: 'secrets', selector: 'certrotor/cluster', ...secrets, ...shared };
-  if (argocd) return { type: 'argocd', namespace: 'argocd', ...argocd, ...shared };
+  if (argocd) {
+    const providers = argocd.providers && resolveProviders(argocd.providers, resolvePath);
+    return { type: 'argocd', namespace: 'argocd', ...argocd, providers, ...shared };
+  }
   if (clusterApi) return { type: 'clusterApi', ...clusterApi, ...shared };
   return awsSecretsManager && { type: 'awsSecretsManager', ...awsSecretsManager, ...shared };
 }
@@ -228,7 +266,7 @@ function resolveRenew(given: z.output<typeof renew>): Renew {
 
 function resolveAllow(given: z.output<typeof allow>, resolvePath: ResolvePath): Allow {
   return {
-    commands: (given.commands ?? []).map((name) => (/[/\\]/.test(name) ? resolvePath(name) : name)),
+    commands: (given.commands ?? []).map((name) => resolveCommand(name, resolvePath)),
     env: given.env ?? [],
     files: (given.files ?? []).map((glob) => resolvePath(glob)),
     insecureSkipTlsVerify: given.insecureSkipTlsVerify ?? false,

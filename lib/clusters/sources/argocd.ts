@@ -1,49 +1,24 @@
-import { parseArgs } from 'node:util';
-import { z, type ZodType } from 'zod';
 import type { KubeApi } from '../../kube/api.js';
-import { contextCredentials } from '../../kube/auth/context.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
-import type { Entry } from '../../kube/auth/kubeconfig.js';
-import { eksRegionOf } from '../../kube/auth/providers/eks/login.js';
-import { sanitised } from '../../kube/redact.js';
 import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
-import { badEntry, enforce, NO_FILE, vetted } from '../allow.js';
+import { badEntry, enforce, vetted } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
+import { entryOf, pairCredentials } from '../entries.js';
+import { type Member, openProviders } from '../inventory/providers.js';
 import type { Allow, ArgoCdSource } from '../settings.js';
+import {
+  type ArgoConfig,
+  clusterOf,
+  eksOf,
+  parseArgoConfig,
+  staticUserOf,
+  userOf,
+} from './argocd-config.js';
 import { textAt } from './secrets.js';
 import type { SourceProvider } from './source.js';
 
 const CLUSTER_SECRETS = 'argocd.argoproj.io/secret-type=cluster';
-const HUB_ADDRESS = /^https:\/\/kubernetes\.default(\.svc(\.cluster\.local)?)?\.?$/;
-
-const text = z.string().nullish();
-const configSchema = z.object({
-  bearerToken: text,
-  username: text,
-  password: text,
-  proxyUrl: text,
-  tlsClientConfig: z
-    .object({
-      insecure: z.boolean().nullish(),
-      serverName: text,
-      caData: text,
-      certData: text,
-      keyData: text,
-    })
-    .nullish(),
-  awsAuthConfig: z
-    .object({ clusterName: z.string().min(1), roleARN: text, profile: text })
-    .nullish(),
-  execProviderConfig: z
-    .object({
-      apiVersion: text,
-      command: z.string().min(1),
-      args: z.array(z.string()).nullish(),
-      env: z.record(z.string(), z.string()).nullish(),
-    })
-    .nullish(),
-});
-type ArgoConfig = z.infer<typeof configSchema>;
+const HUB_ADDRESS = /^(https:\/\/)?kubernetes\.default(\.svc(\.cluster\.local)?)?\.?(:443)?\/*$/i;
 
 export const argocd: SourceProvider<ArgoCdSource> = {
   owner: 'Argo CD',
@@ -56,114 +31,69 @@ export const argocd: SourceProvider<ArgoCdSource> = {
   hubRights: ({ namespace }) => [{ verbs: ['list'], resource: SECRETS, namespace }],
 };
 
+interface ClusterSecret {
+  readonly server: string;
+  readonly config: ArgoConfig;
+  readonly where: string;
+  /** Set if `server` means the hub. It does so only from inside it, and we may be anywhere. */
+  readonly hub?: Credentials | undefined;
+}
+
 async function listClusters(
   source: ArgoCdSource,
   api: KubeApi,
   hub: Credentials,
 ): Promise<Listing[]> {
-  const { namespace, selector, allow } = source;
+  const { namespace, selector, allow, providers } = source;
   const labelSelector = selector ? `${CLUSTER_SECRETS},${selector}` : CLUSTER_SECRETS;
-  return (await api.list(SECRETS, { namespace, labelSelector })).map((secret) => {
-    const { name, labels } = secret.metadata;
-    const where = `the Argo CD Secret ${namespace}/${name}`;
-    return {
-      name: sanitised(textAt(secret, 'name')) || name,
-      labels: { ...labels, ...source.labels },
-      source: where,
-      store: { kind: 'argocd', namespace, name, key: 'config' },
-      credentials: orFailure(() => credentialsOf(secret, where, allow, hub)),
-    };
+  const secrets = await api.list(SECRETS, { namespace, labelSelector });
+  const provide = providers && (await openProviders(providers));
+  return secrets.map((secret) => {
+    const { metadata } = secret;
+    const name = textAt(secret, 'name').trim() || metadata.name;
+    const labels = { ...metadata.labels, ...source.labels };
+    const where = `the Argo CD Secret ${namespace}/${metadata.name}`;
+    const credentials = orFailure(() => {
+      const entry = readSecret(secret, where, hub);
+      if (!provide) return ownCredentials(entry, allow);
+      return entry.hub && allow.hub ? hub : provide({ name, labels, ...asMember(entry) });
+    });
+    const store = { kind: 'argocd', namespace, name: metadata.name, key: 'config' } as const;
+    return { name, labels, source: where, credentials, ...(!provide && { store }) };
   });
 }
 
-function credentialsOf(secret: Secret, where: string, allow: Allow, hub: Credentials): Credentials {
+function readSecret(secret: Secret, where: string, hub: Credentials): ClusterSecret {
   const server = textAt(secret, 'server').trim();
   if (!server) throw badEntry(where, 'has no "server"');
-  const config = parseConfig(textAt(secret, 'config'), where);
-  const aws = awsAuthOf(config);
-  if (aws?.profile) throw badEntry(where, 'names an AWS profile; give it a roleARN instead');
+  const config = parseArgoConfig(textAt(secret, 'config'), where);
+  return { server, config, where, hub: HUB_ADDRESS.test(server) ? hub : undefined };
+}
 
-  let own = asKubeconfig(server, aws ? { ...config, execProviderConfig: null } : config, where);
-  const isHub = HUB_ADDRESS.test(own.server);
-  if (aws) {
-    if (own.server.startsWith('http:')) throw badEntry(where, 'would send a token over http://');
-    const region = eksRegionOf(isHub ? hub.server : own.server);
-    const roleArn = aws.roleARN || undefined;
-    own = { ...own, login: { kind: 'eks', cluster: aws.clusterName, region, roleArn } };
+function ownCredentials({ server, config, where, hub }: ClusterSecret, allow: Allow): Credentials {
+  if (!hub) {
+    const user = entryOf(userOf(config, where), where);
+    return vetted(pairCredentials(clusterOf(server, config), user, where), where, allow);
   }
-  if (!isHub) return vetted(own, where, allow);
-
-  // That address means the hub only from inside it, and we may be anywhere.
-  const { login, client } = own;
-  if (login.kind !== 'none' || client) {
-    vetted({ server: own.server, login, client }, where, allow);
-    return { ...hub, login, client, impersonate: undefined };
+  // For its own cluster, Argo CD reads nothing else of an entry either.
+  const user = entryOf(staticUserOf(config), where);
+  const { login } = pairCredentials({ server: hub.server }, user, where);
+  if (login.kind !== 'none') {
+    const own = vetted({ server: hub.server, proxyUrl: hub.proxyUrl, login }, where, allow);
+    return { ...hub, login: own.login, client: undefined, impersonate: undefined };
   }
-  const what = "stands for the hub with no credential, and would use certrotor's own";
+  const what = "stands for the hub with no token or password, and would use certrotor's own";
   enforce([{ what, key: 'hub', isGranted: (granted) => granted.hub }], where, allow);
   return hub;
 }
 
-function parseConfig(json: string, where: string): ArgoConfig {
-  let value: unknown;
-  try {
-    value = JSON.parse(json.trim() || '{}');
-  } catch {
-    // The parser's message would quote the text.
-    throw badEntry(where, 'has a "config" that is not JSON');
-  }
-  return read(configSchema, value, where);
-}
-
-/** `argocd-k8s-auth aws` is what Argo CD itself runs for `awsAuthConfig`. */
-function awsAuthOf({ awsAuthConfig, execProviderConfig }: ArgoConfig): ArgoConfig['awsAuthConfig'] {
-  if (awsAuthConfig || execProviderConfig?.command !== 'argocd-k8s-auth') return awsAuthConfig;
-  const { args, env } = execProviderConfig;
-  const flag = { type: 'string' } as const;
-  const { values, positionals } = parseArgs({
-    args: args ?? [],
-    options: { 'cluster-name': flag, 'role-arn': flag },
-    strict: false,
-  });
-  const { 'cluster-name': clusterName, 'role-arn': roleARN, ...others } = values;
-  // Any other flag or variable may choose another identity, so that entry stays a command.
-  const variables = Object.keys(env ?? {}).filter((name) => !/^AWS_(DEFAULT_)?REGION$/.test(name));
-  if (positionals.join() !== 'aws' || Object.keys(others).length + variables.length > 0) return;
-  return configSchema.safeParse({ awsAuthConfig: { clusterName, roleARN } }).data?.awsAuthConfig;
-}
-
-/** Through the kubeconfig reader, so that both formats obey one set of rules. */
-function asKubeconfig(server: string, config: ArgoConfig, where: string): Credentials {
-  const { tlsClientConfig: tls, execProviderConfig: exec } = config;
-  const entry = (value: object): Entry => ({
-    file: NO_FILE,
-    read: (schema) => read(schema, value, where),
-    problem: (_path, cause) => badEntry(`${where}:`, cause),
-  });
-  const cluster = entry({
-    server,
-    'certificate-authority-data': tls?.caData,
-    'tls-server-name': tls?.serverName,
-    'insecure-skip-tls-verify': tls?.insecure,
-    'proxy-url': config.proxyUrl,
-  });
-  const env = Object.entries(exec?.env ?? {}).map(([name, value]) => ({ name, value }));
-  const user = entry({
-    'client-certificate-data': tls?.certData,
-    'client-key-data': tls?.keyData,
-    ...(exec
-      ? { exec: { ...exec, env } }
-      : { token: config.bearerToken, username: config.username, password: config.password }),
-  });
-  return contextCredentials(
-    { clusters: new Map([['it', cluster]]), users: new Map([['it', user]]), contexts: new Map() },
-    entry({ cluster: 'it', user: 'it' }),
-  );
-}
-
-function read<T>(schema: ZodType<T>, value: unknown, where: string): T {
-  const parsed = schema.safeParse(value);
-  if (parsed.success) return parsed.data;
-  const { path = [], message = 'invalid' } = parsed.error.issues[0] ?? {};
-  throw badEntry(`${where}:`, `${z.core.toDotPath(['config', ...path])}: ${message}`);
+function asMember({ server, config, where, hub }: ClusterSecret): Omit<Member, 'name' | 'labels'> {
+  const { cluster, role = '' } = eksOf(config) ?? {};
+  const address = hub ? { server: hub.server } : clusterOf(server, config);
+  return {
+    where,
+    hub,
+    addresses: new Map([[undefined, address]]),
+    variables: { eksCluster: cluster, awsAccount: /^arn:[\w-]+:iam::(\d+):/.exec(role)?.[1] },
+  };
 }

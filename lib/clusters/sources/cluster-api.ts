@@ -1,11 +1,13 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
-import { metadataOnly } from '../../kube/resources/metadata.js';
+import { type Metadata, metadataOnly } from '../../kube/resources/metadata.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
 import type { Labels } from '../../util/selector.js';
 import type { Listing } from '../cluster.js';
 import type { ClusterApiSource } from '../settings.js';
 import { kubeconfigSecret } from './secrets.js';
+import { listServed } from './served.js';
 import type { SourceProvider } from './source.js';
 import { fetchChanged, type Versioned } from './versioned.js';
 
@@ -40,9 +42,14 @@ async function listClusters(source: ClusterApiSource, hub: KubeApi): Promise<Lis
     ),
     clusterLabels(hub, namespace),
   ]);
-  const entries = secrets.flatMap(({ metadata }): Versioned[] => {
-    const name = metadata.labels?.[CLUSTER_NAME];
-    if (!name || metadata.name !== `${name}-kubeconfig`) return [];
+  const kubeconfigs = new Map(
+    secrets.flatMap(({ metadata }) => {
+      const name = metadata.labels?.[CLUSTER_NAME];
+      return name && metadata.name === `${name}-kubeconfig` ? [[name, metadata] as const] : [];
+    }),
+  );
+  const entries = [...kubeconfigs].flatMap(([name, metadata]): Versioned[] => {
+    if (!labels.has(name) && isForUsers(name, kubeconfigs)) return [];
     const fetch = async (): Promise<Listing | undefined> => {
       const secret = await hub.get(SECRETS, { namespace, name: metadata.name });
       return secret && { ...kubeconfigSecret(secret, 'value', source), name };
@@ -55,16 +62,20 @@ async function listClusters(source: ClusterApiSource, hub: KubeApi): Promise<Lis
   }));
 }
 
+/** The AWS provider writes a second kubeconfig for people, and labels it as a cluster `NAME-user`. */
+function isForUsers(name: string, kubeconfigs: ReadonlyMap<string, Metadata>): boolean {
+  const [own, first] = [name, name.replace(/-user$/, '')].map((each) => kubeconfigs.get(each));
+  if (!first || first === own) return false;
+  return isDeepStrictEqual(own?.ownerReferences, first.ownerReferences);
+}
+
 /** A passing failure is thrown: without their labels, clusters would drop out of selectors unseen. */
 async function clusterLabels(hub: KubeApi, namespace: string): Promise<Map<string, Labels>> {
-  for (const resource of VERSIONS) {
-    try {
-      const clusters = await hub.list(resource, { namespace, metadataOnly: true });
-      return new Map(clusters.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
-    } catch (error) {
-      if (!(error instanceof KubeError && ['NotFound', 'Forbidden'].includes(error.code)))
-        throw error;
-    }
-  }
-  return new Map();
+  const clusters = await listServed(hub, VERSIONS, { namespace, metadataOnly: true }).catch(
+    (error: unknown) => {
+      if (error instanceof KubeError && error.code === 'Forbidden') return [];
+      throw error;
+    },
+  );
+  return new Map(clusters?.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
 }

@@ -13,12 +13,13 @@ import { type Listing, orFailure } from '../cluster.js';
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /**
- * kubectl's current context, or else the pod's own cluster. A kubeconfig that was asked for and
+ * kubectl's named or current context, or else the pod's own cluster. A kubeconfig that was asked for and
  * cannot be used is an error: falling back would rotate certificates in the wrong cluster.
  */
 export async function listCurrentContext(
   env: Environment,
   remedy = 'list "clusters" in the configuration',
+  named?: string,
 ): Promise<Listing> {
   if (env.KUBECONFIG) {
     const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
@@ -26,15 +27,17 @@ export async function listCurrentContext(
       return listContext(
         files.map((file) => resolve(file)),
         remedy,
+        named,
       );
     throw new UsageError(`KUBECONFIG names no file that exists: ${shownPath(env.KUBECONFIG)}`);
   }
   const home = env.HOME ?? env.USERPROFILE;
   const file = home && join(home, '.kube', 'config');
-  if (file && existsSync(file)) return listContext([file], remedy);
+  if (file && existsSync(file)) return listContext([file], remedy, named);
 
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
-  if (host && port) return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`);
+  if (host && port && named === undefined)
+    return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`);
   throw new UsageError(
     `no cluster to work on: ${remedy}, set KUBECONFIG, or create ~/.kube/config`,
   );
@@ -51,9 +54,8 @@ export async function listContext(
   const context = name === undefined ? undefined : config.contexts.get(name);
   if (name === undefined || !context) {
     const fault = name ? `no context "${sanitised(name)}"` : 'no current-context';
-    throw new UsageError(
-      `there is ${fault} in ${files.join(', ')}: run "kubectl config use-context NAME", or ${remedy}`,
-    );
+    const choose = named === undefined ? 'run "kubectl config use-context NAME", or ' : '';
+    throw new UsageError(`there is ${fault} in ${files.join(', ')}: ${choose}${remedy}`);
   }
   const credentials = orFailure(() => contextCredentials(config, context));
   const store = { kind: 'file', path: context.file, context: name } as const;

@@ -6,6 +6,7 @@ import { findHub } from '../hub.js';
 import type { ClusterSource, FleetSettings } from '../settings.js';
 import { argocd } from './argocd.js';
 import { clusterApi } from './cluster-api.js';
+import { clusterProfiles } from './cluster-profiles.js';
 import { kubeconfig } from './kubeconfig.js';
 import { awsSecretsManager } from './secrets-manager.js';
 import { secrets } from './secrets.js';
@@ -15,6 +16,7 @@ const SOURCES: { readonly [S in ClusterSource as S['type']]: SourceProvider<S> }
   kubeconfig,
   secrets,
   argocd,
+  clusterProfiles,
   clusterApi,
   awsSecretsManager,
 };

@@ -17,7 +17,7 @@ export interface Member {
   readonly name: string;
   readonly labels: Labels;
   /** Its kubeconfig. Only a cluster that has one can be given a label of its own. */
-  readonly file?: string | undefined;
+  readonly file?: { readonly path: string; readonly context: string } | undefined;
   /** Omitted: it was not asked, but the printed sources still reach it. */
   readonly survey?: Survey | undefined;
 }

@@ -1,7 +1,8 @@
 // The `clusters` and `hub` of the printed file, which lead back to the clusters that were read.
 
 import { isAbsolute, relative } from 'node:path';
-import type { ClusterSource } from '../../clusters/settings.js';
+import type { ClusterSource, Renew } from '../../clusters/settings.js';
+import { formatDuration } from '../../util/time.js';
 import type { Config } from '../config.js';
 import type { Member } from './merge.js';
 
@@ -15,15 +16,15 @@ export function sourcesFor(origin: Origin, members: readonly Member[], folder: s
   };
   // Contexts are named one by one: a cluster that nobody looked at gets no certificate.
   const byFile = new Map<string, { kubeconfig: string; contexts: string[]; labels?: object }>();
-  for (const { name, file, labels } of members) {
+  for (const { file, labels } of members) {
     if (!file) continue;
-    const id = JSON.stringify([file, labels]);
+    const id = JSON.stringify([file.path, labels]);
     const source = byFile.get(id) ?? {
-      kubeconfig: shown(file),
+      kubeconfig: shown(file.path),
       contexts: [],
       labels: some(labels),
     };
-    source.contexts.push(name);
+    source.contexts.push(file.context);
     byFile.set(id, source);
   }
   const { hub } = origin;
@@ -38,11 +39,26 @@ export function sourcesFor(origin: Origin, members: readonly Member[], folder: s
 
 function asWritten(source: ClusterSource): object[] {
   if (source.type === 'kubeconfig') return [];
-  const { type, labels, allow, ...place } = source;
+  const { type, labels, allow, renew, ...place } = { allow: {}, renew: undefined, ...source };
   const allowed = Object.entries(allow).filter(
     ([, value]) => value === true || (Array.isArray(value) && value.length > 0),
   );
-  return [{ [type]: place, labels: some(labels), allow: some(Object.fromEntries(allowed)) }];
+  return [
+    {
+      [type]: place,
+      labels: some(labels),
+      allow: some(Object.fromEntries(allowed)),
+      renew: renew && renewAsWritten(renew),
+    },
+  ];
+}
+
+function renewAsWritten({ renewBefore: before, duration, approve }: Renew): object {
+  const renewBefore =
+    'fraction' in before
+      ? `${Number((before.fraction * 100).toPrecision(12))}%`
+      : formatDuration(before.milliseconds);
+  return { renewBefore, duration: formatDuration(duration), approve };
 }
 
 function some(fields: object): object | undefined {

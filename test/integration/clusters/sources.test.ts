@@ -182,6 +182,27 @@ test.concurrent(
   },
 );
 
+test.concurrent("the AWS provider's kubeconfig for people is not a cluster", async () => {
+  const { add } = await namespace('capa');
+  for (const [cluster, owner] of [
+    ['eks', 'eks'],
+    ['eks-user', 'eks'],
+    ['shop', 'shop'],
+    ['shop-user', 'shop-user'],
+    ['lone-user', 'lone-user'],
+  ] as const) {
+    const metadata = {
+      name: `${cluster}-kubeconfig`,
+      labels: { 'cluster.x-k8s.io/cluster-name': cluster },
+      ownerReferences: [{ apiVersion: 'example.com/v1', kind: 'Plane', name: owner, uid: owner }],
+    };
+    await add(metadata.name, {}, { value: GOOD }, { metadata });
+  }
+  const { file } = await fleet({ clusters: [{ clusterApi: { namespace: 'capa' } }] });
+  const clusters = await loadClusters(await loadConfig(file), {});
+  expect(clusters.map(({ name }) => name)).toEqual(['eks', 'lone-user', 'shop', 'shop-user']);
+});
+
 test.concurrent.for([
   ['--cluster', undefined],
   ['clusterSelector', 'env=prod'],

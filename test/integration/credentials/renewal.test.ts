@@ -174,6 +174,24 @@ async function inHub(member: Access, faults: Faults = {}) {
   return { run, path, stored: async () => decode((await plane.admin.get(path)).data.value) };
 }
 
+test('contexts that are named after their files are each renewed in their own', async () => {
+  const [first, second] = await Promise.all([account(), account()]);
+  const clusters = ['kubeconfig', 'edge.yaml'].map((path) => ({ kubeconfig: path, renew: {} }));
+  const { folder, run, stored } = await inFile(
+    kubeconfig({ default: first.access }),
+    {},
+    { clusters },
+  );
+  const edge = join(folder, 'edge.yaml');
+  await writeFile(edge, kubeconfig({ default: second.access }), { mode: 0o600 });
+
+  const { results } = await run('reconcile', LATE);
+
+  expect(results.map(({ cluster }) => cluster).sort()).toEqual(['edge', 'kubeconfig']);
+  await expectRenewed(await stored(), first.access);
+  await expectRenewed(await readFile(edge, 'utf8'), second.access);
+});
+
 describe('a client certificate', () => {
   test('is only announced by plan, then renewed once as the same user with a new key', async () => {
     const { name, access } = await ageing();

@@ -1,4 +1,4 @@
-import { rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { rmSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
@@ -7,6 +7,7 @@ import { loadClusters } from '../../../lib/clusters/load.js';
 import { selectClusters } from '../../../lib/clusters/selection.js';
 import { listCurrentContext } from '../../../lib/clusters/sources/current-context.js';
 import { UsageError } from '../../../lib/util/errors.js';
+import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
 import { at, ca, failure, folderWith, secrets, standIn } from '../kube/stand-in.js';
 
 const ARN = 'arn:aws:eks:eu-west-1:111122223333:cluster/prod-eu';
@@ -22,6 +23,11 @@ function kubeconfig(contexts: string[], server = 'https://127.0.0.1:1', user: ob
 }
 const load = (path: string, contexts: string[] = []) =>
   loadClusters({ clusters: [{ type: 'kubeconfig', path, contexts, labels: { env: 'prod' } }] }, {});
+const loadAll = (...paths: string[]) =>
+  loadClusters(
+    { clusters: paths.map((path) => ({ type: 'kubeconfig', path, contexts: [], labels: {} })) },
+    {},
+  );
 const names = (clusters: Cluster[]) => clusters.map(({ name }) => name);
 
 async function read(cluster?: Cluster) {
@@ -79,10 +85,55 @@ describe('kubeconfig sources', () => {
     ]);
   });
 
-  test('two clusters with one name are refused, naming both files', async () => {
-    const error = await failure(load(folderWith({ a: kubeconfig(['x']), b: kubeconfig(['x']) })));
-    expect(error).toBeInstanceOf(UsageError);
-    expect(error.message).toMatch(/"x", one in .*a and one in .*b:/);
+  test('a file that cannot be read fails alone', async () => {
+    const folder = folderWith({ 'a.yaml': kubeconfig(['a']), 'huge.yaml': '' });
+    truncateSync(join(folder, 'huge.yaml'), MAX_FILE_BYTES + 1);
+    symlinkSync('absent', join(folder, 'dangling.yaml'));
+    symlinkSync('loop.yaml', join(folder, 'loop.yaml'));
+    expect((await load(folder)).map(({ name, unreadable }) => unreadable?.message ?? name)).toEqual(
+      [
+        'a',
+        expect.stringMatching(/dangling\.yaml: no such file/),
+        expect.stringMatching(/huge\.yaml: it is larger/),
+        expect.stringMatching(/loop\.yaml: ELOOP/),
+      ],
+    );
+  });
+
+  test.each([
+    [{ 'a.yaml': ['default'], b: ['default'], c: ['own'] }, ['a', 'b', 'own']],
+    [{ 'a.k3s.conf': ['default'], b: ['default'], c: ['b'] }, ['a.k3s', 'b/default', 'b']],
+    [{ a: ['x', 'y'], b: ['x', 'y', 'z'] }, ['a/x', 'a/y', 'b/x', 'b/y', 'z']],
+    [{ 'a/k3s.yaml': ['default'], 'b/k3s.yaml': ['default'] }, ['a/k3s', 'b/k3s']],
+  ])('contexts of one name are told apart by their files: %j', async (files, expected) => {
+    const entries = Object.entries<string[]>(files);
+    const folder = folderWith(
+      Object.fromEntries(entries.map(([at, all]) => [at, kubeconfig(all)])),
+    );
+    const clusters = await loadAll(...entries.map(([at]) => join(folder, at)));
+    expect(names(clusters)).toEqual(expected);
+    expect(clusters.map(({ store }) => store)).toMatchObject(
+      entries.flatMap(([at, all]) => all.map((context) => ({ path: join(folder, at), context }))),
+    );
+  });
+
+  test('a context that two sources list fails, and no other does', async () => {
+    const { url } = await standIn();
+    const folder = folderWith({ a: kubeconfig(['x'], url), b: kubeconfig(['x (2)'], url) });
+    const clusters = await loadAll(folder, join(folder, 'a'));
+    expect(names(clusters)).toEqual(['x', 'x (2)', 'x (3)']);
+    expect(await read(clusters[1])).toBeDefined();
+    for (const cluster of [clusters[0], clusters[2]])
+      expect((await failure(read(cluster))).message).toContain('2 clusters are named "x"');
+  });
+
+  test('no name holds what a terminal would act on, and its context is still found', async () => {
+    const context = 'a\u001b[2J\u009b\u202eb';
+    const folder = folderWith({ a: kubeconfig([context]), 'b\u001b.yaml': '[' });
+    const current = await loadClusters({}, { KUBECONFIG: join(folder, 'a') });
+    const clusters = [...current, ...(await load(folder))];
+    expect(names(clusters).map((name) => /^[ -~]+$/.test(name))).toEqual([true, true, true]);
+    expect(clusters[1].store).toMatchObject({ context });
   });
 
   test('globs cross slashes and colons, and take everything else literally', async () => {
@@ -138,14 +189,15 @@ describe('a fleet that is read again', () => {
     expect(names(await again(later))).toEqual(['a', two]);
   });
 
-  test('stays as it was while two clusters share a name, and reports both', async () => {
-    const { two, again, first } = await twoSources();
-    writeFileSync(join(two, 'copy'), kubeconfig(['a']));
-    const later = await again(await again(first));
-    expect(names(later)).toEqual(['a', 'b', '(fleet)']);
-    expect(later[2].unreadable?.message).toMatch(/"a", one in .*one.a and one in .*copy/);
-    rmSync(join(two, 'copy'));
-    expect(await again(later)).toEqual(first);
+  test('keeps the names that files gave while one of them is corrupt', async () => {
+    const { two, again } = await twoSources();
+    writeFileSync(join(two, 'b.yaml'), kubeconfig(['a']));
+    writeFileSync(join(two, 'c.yaml'), kubeconfig(['a']));
+    rmSync(join(two, '../one'), { recursive: true });
+    const first = await again();
+    writeFileSync(join(two, 'b.yaml'), 'contexts: [');
+    const later = (await again(first)).filter(({ unreadable }) => !unreadable);
+    expect(names(later)).toEqual(['c', 'b']);
   });
 });
 

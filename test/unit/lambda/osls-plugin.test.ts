@@ -81,6 +81,19 @@ test('the functions may assume the roles that the configuration names, and do no
   });
 });
 
+test("the functions may assume a provider's role in any account", async () => {
+  const args =
+    'eks, get-token, --cluster-name, $(name), --role-arn, "arn:aws:iam::$(awsAccount):role/c"';
+  const provider = `{servers: [a], execConfig: {command: aws, args: [${args}]}}`;
+  const config = `clusters: [{argocd: {providers: [${provider}, {kubeconfig: clusters}]}}]`;
+  expect(await rights(`${config}\nhub: {kubeconfig: hub.yaml}`, 'hub.yaml,clusters')).toEqual({
+    'sts:AssumeRole': ['arn:aws:iam::*:role/c', `${ROLE}hub`, `${ROLE}member`],
+  });
+  await expect(rights(`${config}\nhub: {kubeconfig: hub.yaml}`, 'hub.yaml')).rejects.toThrow(
+    'files=',
+  );
+});
+
 test('an EKS hub without a role may be described', async () => {
   expect(await rights(`${argo('own-identity')}hub: {eks: {name: h, region: eu-west-1}}`)).toEqual({
     'eks:DescribeCluster': [
