@@ -1,31 +1,23 @@
 import { everywhere } from '../../lib/certificates/found/rights.js';
 import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
 import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
-import { loadClusters } from '../../lib/clusters/load.js';
-import { selectClusters, type Selection } from '../../lib/clusters/selection.js';
-import type { ClusterSource } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
 import type { Permission, Subject } from '../../lib/job/permission.js';
 import { certManagerCrds } from '../../lib/manifests/cert-manager-crds.js';
-import { toJsonList, toYaml } from '../../lib/manifests/manifest.js';
+import { type Manifest, toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
-import {
-  findersOf,
-  everyItem,
-  type JobConfig,
-  jobConfigFor,
-  jobConfigIn,
-} from '../../lib/sweep/job-config.js';
+import { everyItem, findersOf } from '../../lib/sweep/job-config.js';
 import { hubPermissions, permissionsFor } from '../../lib/sweep/permissions.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { globMatcher } from '../../lib/util/glob.js';
 import type { Labels } from '../../lib/util/selector.js';
-import { printable } from '../../lib/util/words.js';
+import { listOf, printable } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, Host } from './command.js';
+import { fittedTo } from './manifests-namespaces.js';
+import { scopeOf } from './manifests-scope.js';
 
 export interface ManifestFlags {
   readonly name: string;
@@ -37,6 +29,9 @@ export interface ManifestFlags {
   readonly cleanup?: boolean;
   readonly sink?: string;
   readonly secretEvents: boolean;
+  readonly labels?: Labels;
+  readonly context?: string;
+  readonly createNamespaces?: boolean;
 }
 
 const REACH = {
@@ -54,9 +49,18 @@ export async function printManifests(
   const { globs = [], selector } = flags.selection;
   const cluster = oneCluster(globs);
   const config = await findConfig(host.env, flags.config);
-  const { jobConfig, sources } = selector
-    ? await jobConfigOfAll(config, flags.selection, host)
-    : await chooseJobConfig(config, cluster, host);
+  const { labels, selection } = flags;
+  if (labels && (cluster === undefined || selector))
+    throw new UsageError(
+      '--labels are those of one cluster; give --cluster NAME, and no --selector',
+    );
+  const { jobConfig, sources } = await scopeOf(config, {
+    selection,
+    cluster,
+    labels,
+    env: host.env,
+    note: (message) => note(host, message),
+  });
   const subjects = subjectsOf(flags);
   const toRenew = sources.flatMap((source) =>
     subjects.flatMap((subject) => memberPermissions(source, subject)),
@@ -102,7 +106,16 @@ export async function printManifests(
     const sink = await sinkFor(flags.sink, cluster, config, host);
     manifests.push(...sourceManifests(jobConfig, { name, namespace, cluster, sink, secretEvents }));
   }
-  host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
+  const made = await print(manifests, config, flags, host);
+  const early = certificates.filter(
+    ({ secret, mode, awaitInstall }) =>
+      made.includes(secret.namespace) && mode === 'manage' && awaitInstall === undefined,
+  );
+  if (early.length > 0)
+    note(
+      host,
+      `the next run makes the Secret of ${listOf(early.map(({ name }) => name))} ahead of the install; if a chart has that Secret too, set awaitInstall: true, or Helm will refuse to install it`,
+    );
 }
 
 export function printCertManagerCrds({ output }: CommonFlags, { stdout }: Host): void {
@@ -116,12 +129,17 @@ export async function printHubManifests(
 ): Promise<void> {
   if (flags.selection.globs ?? flags.selection.selector)
     throw new UsageError('--hub is for the hub alone; remove --cluster and --selector');
-  const permissions = hubPermissions(await findConfig(host.env, flags.config));
+  const config = await findConfig(host.env, flags.config, { mayLackWork: true });
+  const permissions = hubPermissions(config);
   if (permissions.length === 0)
     throw new UsageError(
-      "no source reads the hub; only secrets, argocd and clusterApi do, an issuer's caSecret, and sources of CAs from the hub",
+      "no source reads the hub; only secrets, argocd, clusterProfiles and clusterApi do, an issuer's caSecret, and sources of CAs from the hub",
     );
-  const namespaces = new Set(permissions.flatMap(({ namespace, name }) => (name ? [] : namespace)));
+  const namespaces = new Set(
+    permissions.flatMap(({ resource, namespace, name }) =>
+      name || resource !== 'secrets' ? [] : namespace,
+    ),
+  );
   if (namespaces.size > 0)
     note(host, `this allows reading every Secret in ${[...namespaces].join(', ')}`);
   const written = permissions.flatMap(({ verb, namespace }) =>
@@ -130,7 +148,30 @@ export async function printHubManifests(
   if (written.length > 0)
     note(host, `renewal allows changing every Secret in ${written.join(', ')}`);
   const manifests = rbacManifests(`${flags.name}-hub`, subjectsOf(flags), permissions);
-  host.stdout.write(flags.output === 'json' ? toJsonList(manifests) : toYaml(manifests));
+  await print(manifests, config, flags, host);
+}
+
+/** Gives the namespaces that it made. */
+async function print(
+  all: readonly Manifest[],
+  { requestTimeout }: Config,
+  { context, createNamespaces: create = false, output }: CommonFlags & ManifestFlags,
+  host: Host,
+): Promise<string[]> {
+  const { env, signal, stdout } = host;
+  const { manifests, missing } =
+    context === undefined
+      ? { manifests: all, missing: [] }
+      : await fittedTo({ context, create, env, requestTimeout, signal }, all);
+  for (const name of missing)
+    note(
+      host,
+      create
+        ? `created the namespace ${name}, which is no part of this output`
+        : `left out the namespace ${name}, which does not exist; run this again once it does, or add --create-namespaces`,
+    );
+  stdout.write((output === 'json' ? toJsonList : toYaml)(manifests));
+  return create ? missing : [];
 }
 
 function note({ stderr }: Host, message: string): void {
@@ -148,78 +189,6 @@ function subjectsOf({ name, namespace, user = [], group = [] }: ManifestFlags): 
     ...group.map((name): Subject => ({ kind: 'Group', name })),
   ];
   return named.length > 0 ? named : [{ kind: 'ServiceAccount', name, namespace }];
-}
-
-interface Scope {
-  readonly jobConfig: JobConfig;
-  readonly sources: readonly ClusterSource[];
-}
-
-/** One set of roles that will do for each of the selected clusters. */
-async function jobConfigOfAll(config: Config, selection: Selection, host: Host): Promise<Scope> {
-  const chosen = selectClusters(await loadClusters(config, host.env), selection);
-  // The roles might lack what a cluster of that source needs.
-  for (const { unreadable } of chosen) if (unreadable) throw unreadable;
-  return {
-    jobConfig: jobConfigFor(config, ...chosen.map(({ labels }) => labels)),
-    sources: config.clusters?.filter((_, at) => chosen.some(({ origin }) => origin === at)) ?? [],
-  };
-}
-
-async function chooseJobConfig(
-  config: Config,
-  cluster: string | undefined,
-  host: Host,
-): Promise<Scope> {
-  if (cluster !== undefined) {
-    const places = await possiblePlaces(config, cluster, host);
-    const labels = places.map((place) => place.labels);
-    return {
-      jobConfig: jobConfigIn(config, cluster, labels),
-      sources: places.flatMap(({ source }) => source ?? []),
-    };
-  }
-  if (everyItem(config).some(({ clusterSelector }) => clusterSelector))
-    note(
-      host,
-      'this covers every certificate and trust bundle; add --cluster NAME to apply clusterSelector',
-    );
-  return { jobConfig: config, sources: config.clusters ?? [] };
-}
-
-/** A cluster's kubeconfig is usually made from these very manifests, so it may not exist yet. */
-async function possiblePlaces(
-  { clusters, hub, requestTimeout }: Config,
-  cluster: string,
-  host: Host,
-): Promise<{ labels: Labels; source?: ClusterSource }[]> {
-  if (!clusters) return [{ labels: {} }];
-  const bySource = await Promise.all(
-    clusters.map((source) =>
-      loadClusters({ clusters: [source], hub, requestTimeout }, host.env).catch(
-        (error: unknown) => {
-          if (error instanceof UsageError) return [];
-          throw error;
-        },
-      ),
-    ),
-  );
-  const known = bySource.flatMap((found, index) =>
-    found.flatMap(({ name, labels }) =>
-      name === cluster ? { labels, source: clusters[index] } : [],
-    ),
-  );
-  if (known.length > 0) return known;
-  for (const { unreadable } of bySource.flat()) if (unreadable) note(host, unreadable.message);
-  note(host, `no kubeconfig has a context "${cluster}" yet; going by the sources' labels`);
-  return clusters
-    .filter(
-      (source) =>
-        source.type !== 'kubeconfig' ||
-        source.contexts.length === 0 ||
-        globMatcher(source.contexts)(cluster),
-    )
-    .map((source) => ({ labels: source.labels, source }));
 }
 
 /** The address is never quoted in a message, since it may hold a token already. */

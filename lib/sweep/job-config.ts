@@ -98,7 +98,7 @@ export function jobConfigIn(
     const matches = possibleLabels.filter((labels) => matchesSelector(clusterSelector, labels));
     if (matches.length > 0 && matches.length < possibleLabels.length) {
       throw new UsageError(
-        `cannot tell whether "${cluster}" has the ${noun} "${name}", since sources with different labels could hold it; add its context to a kubeconfig, or give the sources "contexts"`,
+        `cannot tell whether "${cluster}" has the ${noun} "${name}", since sources with different labels could hold it; give its --labels, add its context to a kubeconfig, or give the sources "contexts"`,
       );
     }
     return matches.length > 0;

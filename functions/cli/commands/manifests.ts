@@ -1,4 +1,5 @@
-import { InvalidArgumentError, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { isLabelKey, isLabelValue, type Labels } from '../../../lib/util/selector.js';
 import { type AddCommand, examples } from '../command.js';
 import type { ManifestFlags } from '../manifests.js';
 
@@ -20,12 +21,22 @@ function another(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }
 
+function moreLabels(text: string, earlier: Labels = {}): Labels {
+  const pairs = (text.trim() === '' ? [] : text.split(',')).map((pair): [string, string] => {
+    const [key = '', value, ...rest] = pair.split('=').map((part) => part.trim());
+    if (isLabelKey(key) && value !== undefined && isLabelValue(value) && rest.length === 0)
+      return [key, value];
+    throw new InvalidArgumentError('Write KEY=VALUE, with commas between labels.');
+  });
+  return { ...earlier, ...Object.fromEntries(pairs) };
+}
+
 export const addManifests: AddCommand = (program, { host, flags }) => {
   program
     .command('manifests')
     .summary("print a cluster's least-privilege RBAC and Knative sources")
     .description(
-      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. It contacts no member. --cluster takes one name here, and --selector covers all the clusters that match; without either, every certificate is covered.',
+      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. Without --context it contacts no member. --cluster takes one name here, and --selector covers all the clusters that match; without either, every certificate is covered.',
     )
     .option('--name <name>', 'what the objects are called', dnsLabel(MAX_NAME), 'certrotor')
     .option(
@@ -36,17 +47,34 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     )
     .option('--user <name>', 'bind a user in place of a service account; repeatable', another)
     .option('--group <name>', 'bind a group in place of a service account; repeatable', another)
+    .option(
+      '--labels <labels>',
+      'the labels that the cluster will have, as KEY=VALUE,...',
+      moreLabels,
+    )
+    .option('--context <name>', "leave out the namespaces that this context of kubectl's lacks")
+    .option('--create-namespaces', 'with --context: create them instead; no Namespace is printed')
     .addOption(
       new Option(
         '--hub',
         "print what the hub needs instead: to read the sources' Secrets",
-      ).conflicts(['watch', 'live', 'cleanup', 'sink']),
+      ).conflicts(['watch', 'live', 'cleanup', 'sink', 'labels']),
     )
     .addOption(
       new Option(
         '--cert-manager-crds',
         "print instead the CRDs that cert-manager's charts need; it takes no configuration",
-      ).conflicts(['hub', 'watch', 'live', 'cleanup', 'sink', 'user', 'group']),
+      ).conflicts([
+        'hub',
+        'watch',
+        'live',
+        'cleanup',
+        'sink',
+        'user',
+        'group',
+        'labels',
+        'context',
+      ]),
     )
     .option('--watch', 'add what `serve --watch` needs')
     .option('--live', 'add what `status --live` and `retire` need')
@@ -59,6 +87,10 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
         {
           does: 'Prepare a cluster',
           run: 'manifests --cluster prod-1 | kubectl --context prod-1 apply -f -',
+        },
+        {
+          does: 'One that no source lists yet, and has nothing installed',
+          run: 'manifests --cluster prod-7 --labels env=prod --context prod-7 --create-namespaces',
         },
         {
           does: 'Let charts ask for cert-manager',
@@ -78,7 +110,10 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     .action(
       async (
         own: ManifestFlags & { readonly hub?: boolean; readonly certManagerCrds?: boolean },
+        command: Command,
       ) => {
+        if (own.createNamespaces && own.context === undefined)
+          command.error('error: --create-namespaces needs --context NAME, to say where');
         const { printCertManagerCrds, printHubManifests, printManifests } =
           await import('../manifests.js');
         if (own.certManagerCrds) printCertManagerCrds(flags(), host);

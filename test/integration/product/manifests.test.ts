@@ -1,14 +1,17 @@
-import { readdir, readFile } from 'node:fs/promises';
+import { readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { beforeAll, describe, expect } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { once } from '../../../lib/util/memo.js';
 import { runCli } from '../../support/cli.js';
 import { createClient, type Json } from '../../support/cluster/client.js';
+import { writeKubeconfig } from '../../support/cluster/kubeconfig.js';
 import { accountAccess, applyManifest } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
 import { ROOT } from '../../support/programs/cache.js';
+import { createHelm } from '../../support/programs/helm.js';
+import { obtainKubectl } from '../../support/programs/kubectl.js';
 import { knativeCrds } from '../../support/programs/tools.js';
 import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
 import { install, type Install } from '../../support/webhook/install.js';
@@ -55,6 +58,62 @@ async function account(shop: Install, flags = '', settings = {}, name = shop.nam
     cli: await createOperator(plane.folder, { main: access }, { certificates }),
   };
 }
+
+describe('a cluster that is in no source, and has no product yet', () => {
+  async function newCluster(name: string) {
+    const [kubectl, helm] = await Promise.all([obtainKubectl(), createHelm(plane)]);
+    const certificate = (namespace: string, clusterSelector: string) => ({
+      name: namespace,
+      secret: `${namespace}/tls`,
+      service: `${namespace}/webhook`,
+      clusterSelector,
+    });
+    const certificates = [certificate(name, 'env=prod'), certificate('elsewhere', 'env=dev')];
+    const settings = { clusters: [{ argocd: {} }], certificates, requestTimeout: '60s' };
+    const { folder } = await createOperator(plane.folder, {}, settings);
+    const KUBECONFIG = await writeKubeconfig(join(folder, 'admin'), {
+      other: { ...plane.adminAccess, server: 'https://127.0.0.1:1' },
+      new: plane.adminAccess,
+    });
+    const file = join(folder, 'rbac.yaml');
+    async function manifests(flags: string) {
+      const line = `manifests --name ${name} --cluster new --labels env=prod --context new ${flags}`;
+      const exit = await runCli(line.split(' '), { folder, env: { KUBECONFIG } });
+      await writeFile(file, exit.stdout);
+      return exit;
+    }
+    const withOutput = (verb: string) => kubectl(KUBECONFIG, '--context', 'new', verb, '-f', file);
+    return { helm, manifests, withOutput };
+  }
+  const namespace = (name: string) => admin.send('GET', `/api/v1/namespaces/${name}`);
+
+  test('gets its namespaces, which helm installs into and a delete leaves alone', async () => {
+    const { helm, manifests, withOutput } = await newCluster('late');
+    const { stderr } = await manifests('--namespace late-accounts --create-namespaces');
+    expect(stderr).toMatch(/Secret of late ahead .* awaitInstall: true/);
+    expect(await withOutput('apply')).toMatch(/^rolebinding\S+ created/m);
+    const { labels } = (await namespace('late')).body.metadata;
+    expect(labels).toEqual({ 'kubernetes.io/metadata.name': 'late' });
+    expect((await namespace('elsewhere')).status).toBe(404);
+
+    await helm.run('install late ./late --namespace late --create-namespace');
+    expect(await withOutput('delete')).toContain('serviceaccount "late" deleted');
+    expect((await namespace('late')).body.status.phase).toBe('Active');
+  });
+
+  test('can leave a namespace to the chart that owns it', async () => {
+    const { helm, manifests, withOutput } = await newCluster('owned');
+    expect(await manifests('--namespace absent')).toMatchObject({ code: 2, stdout: '' });
+    expect((await manifests('--namespace default')).stderr).toContain(
+      'left out the namespace owned',
+    );
+    expect(await withOutput('apply')).not.toMatch(/^rolebinding/m);
+
+    await helm.run('install owned ./late --namespace default', { ownNamespace: 'owned' });
+    await manifests('--namespace default');
+    expect(await withOutput('apply')).toMatch(/^rolebinding\S+ created/m);
+  });
+});
 
 describe('the printed RBAC', () => {
   test('suffices for a CA rotation over every kind found by service, with its Events', async ({

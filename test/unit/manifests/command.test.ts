@@ -53,6 +53,8 @@ test.each([
   ['--cluster prod-2', ['all', 'prod']],
   ['--cluster dev-1', ['all']],
   ['--cluster prod-old-1', ['all']],
+  ['--cluster prod-1 --labels env=prod', ['all', 'prod']],
+  ['--cluster prod-1 --labels env=dev,zone=a', ['all']],
 ])('"%s" gives Roles in %j, whether or not a kubeconfig exists', async (flags, namespaces) => {
   expect((await run(flags)).all('Role').map(({ metadata }) => metadata.namespace)).toEqual(
     namespaces,
@@ -65,9 +67,23 @@ test.each([
   ['--cluster prod-*', /one cluster/],
   [`--sink ${SINK}`, /needs --cluster/],
   ['--cluster prod-2 --sink localhost:80', /must be a URL/],
+  ['--labels env=prod', /give --cluster/],
+  ['--cluster prod-2 --labels env', /KEY=VALUE/],
+  ['--cluster prod-2 --labels env=dev', /no source could hold/],
+  ['--create-namespaces', /needs --context/],
   ['--namespace Bad', /lower-case/],
 ])('"%s" is refused with its cause', async (flags, cause) => {
   await expect(run(flags)).rejects.toThrow(cause);
+});
+
+test("a cluster that an inventory lacks needs its labels, where a selector's key is open", async () => {
+  const config = (labels = {}) => ({ ...fleet, clusters: [{ argocd: {}, labels }] });
+  await expect(run('--cluster new', config())).rejects.toThrow('--labels env=VALUE');
+  expect((await run('--cluster new', config({ env: 'prod' }))).all('Role')).toHaveLength(2);
+  expect((await run('--cluster new --labels env=prod', config())).all('Role')).toHaveLength(2);
+  const { all, stderr } = await run('--cluster new --labels enb=prod', config());
+  expect(all('Role')).toHaveLength(1);
+  expect(stderr).toContain('the label "enb"; did you mean "env"?');
 });
 
 test('a monitored certificate gains no write from a managed one in its namespace', async () => {
