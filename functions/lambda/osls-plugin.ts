@@ -116,6 +116,9 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   const secrets = [token, readToken, clusterTokenKey, ...oidc.map((each) => each.discoveryToken)];
   const needed = [
     ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
+    ...clusters
+      .flatMap((source) => ('providers' in source && source.providers) || [])
+      .flatMap((provider) => ('kubeconfig' in provider ? provider.kubeconfig : [])),
     ...(hub?.type === 'kubeconfig' ? [hub.path] : []),
     ...trustBundles
       .flatMap(({ sources }) => sources)
