@@ -1,9 +1,10 @@
 // Knative's ApiServerSources, which tell the event function of changes in one cluster.
 
 import type { V1LabelSelector } from '@kubernetes/client-node';
+import { CERTIFICATES, ISSUERS } from '../cert-manager/objects.js';
 import { allow } from '../job/permission.js';
-import type { Model } from '../kube/api.js';
-import { CONFIG_MAPS } from '../kube/resources/core.js';
+import type { Model, Resource } from '../kube/api.js';
+import { CONFIG_MAPS, SERVICES } from '../kube/resources/core.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import type { JobConfig } from '../sweep/job-config.js';
@@ -22,12 +23,14 @@ export interface SourceOptions {
 
 /** Knative starts no adapter until its account has all three, on objects of every name. */
 const ADAPTER_VERBS = ['get', 'list', 'watch'] as const;
+const NAMESPACED: readonly Resource<unknown>[] = [CONFIG_MAPS, SERVICES, CERTIFICATES, ISSUERS];
 
 /**
  * Secrets have a source of their own, because Knative checks every kind in every namespace of a
  * source: one namespace that lacks its Role would otherwise silence the targets too. A bundle's target
  * Secrets have none, since its account would have to read every Secret in the cluster. Signing
  * requests have their own, so that a flood of them does not queue ahead of a target in the adapter.
+ * Namespaced kinds need a `namespaceSelector`, and with one each new namespace restarts the adapter.
  */
 export function sourceManifests(
   jobConfig: JobConfig,
@@ -40,7 +43,8 @@ export function sourceManifests(
   );
   everywhere.delete(SECRETS);
   const requests = everywhere.delete(CSRS) ? [CSRS] : [];
-  const targets = [...everywhere];
+  const namespaced = NAMESPACED.filter((type) => everywhere.has(type));
+  const targets = [...everywhere].filter((type) => !namespaced.includes(type));
   const confined = [...(secretEvents ? [SECRETS] : []), CONFIG_MAPS]
     .filter((type) => !everywhere.has(type))
     .map((type) => {
@@ -80,13 +84,14 @@ export function sourceManifests(
       account,
       [{ kind: 'ServiceAccount', name: account, namespace }],
       [
-        ...[...targets, ...requests].flatMap((type) => allow(ADAPTER_VERBS, type)),
+        ...[...everywhere, ...requests].flatMap((type) => allow(ADAPTER_VERBS, type)),
         ...confined.flatMap(({ type, namespaces }) =>
           namespaces.flatMap((each) => allow(ADAPTER_VERBS, type, { namespace: each })),
         ),
       ],
     ),
     ...(targets.length > 0 ? [source('targets', targets)] : []),
+    ...(namespaced.length > 0 ? [source('namespaced', namespaced, { namespaceSelector: {} })] : []),
     ...requests.map((type) => source('requests', [type])),
     ...confined.map(({ type, namespaces }) => source(type.plural, [type], within(namespaces))),
   ];

@@ -1,5 +1,5 @@
-import { stringify } from 'yaml';
-import { listOf, oneLine } from '../../util/words.js';
+import { Document, visit } from 'yaml';
+import { escaped, listOf, oneLine } from '../../util/words.js';
 import type { Member, Merged, Proposal } from './merge.js';
 
 const NAMES_SHOWN = 5;
@@ -8,8 +8,14 @@ const NAMES_SHOWN = 5;
 const comment = (text: string): string => `# ${oneLine(text).replace(/[\uFEFF\uFFFE\uFFFF]/g, '')}`;
 
 function yamlLines(value: object): string[] {
-  const options = { lineWidth: 0, blockQuote: false, aliasDuplicateObjects: false };
-  return stringify(value, options).trimEnd().split('\n');
+  const document = new Document(value, { aliasDuplicateObjects: false });
+  // An escape means the character itself only between double quotes.
+  visit(document, {
+    Scalar(_, node) {
+      if (escaped(String(node.value)) !== String(node.value)) node.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return escaped(document.toString({ lineWidth: 0, blockQuote: false }).trimEnd()).split('\n');
 }
 
 /** Each remark once, after the clusters that it is about. */

@@ -6,6 +6,9 @@ import { formatDuration } from '../../util/time.js';
 import type { Config } from '../config.js';
 import type { Member } from './merge.js';
 
+/** A longer name of a context is written as a glob. */
+const LONGEST = 500;
+
 export type Origin = Pick<Config, 'clusters' | 'hub'>;
 
 export function sourcesFor(origin: Origin, members: readonly Member[], folder: string): object {
@@ -24,7 +27,8 @@ export function sourcesFor(origin: Origin, members: readonly Member[], folder: s
       contexts: [],
       labels: some(labels),
     };
-    source.contexts.push(file.context);
+    const { context } = file;
+    source.contexts.push(context.length > LONGEST ? `${context.slice(0, LONGEST)}*` : context);
     byFile.set(id, source);
   }
   const { hub } = origin;

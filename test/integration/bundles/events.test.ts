@@ -179,12 +179,9 @@ test('clusters names what a bundle lacks, and manifests grants that and no other
       .filter(({ kind }) => kind === 'ApiServerSource')
       .map(({ spec }) => [
         ...spec.resources.map(({ kind }: Json) => kind),
-        ...(spec.namespaceSelector?.matchExpressions[0].values ?? []),
+        ...(spec.namespaceSelector?.matchExpressions?.[0].values ?? []),
       ]);
-  expect(await heard()).toEqual([
-    ['Namespace', 'ConfigMap'],
-    ['Secret', 'lacking'],
-  ]);
+  expect(await heard()).toEqual([['Namespace'], ['ConfigMap'], ['Secret', 'lacking']]);
 
   const sources = [{ ...bundle.sources[0], from: 'hub' }];
   await cli.configure({

@@ -136,6 +136,22 @@ test("each source sends references, under its cluster's name and token", async (
   expect(stderr).not.toContain('token=');
 });
 
+test('namespaced kinds are heard in every namespace, by a source without the targets', async () => {
+  const target = { configMap: 'ca', key: 'ca.crt' };
+  const { all } = await run(`--cluster prod-2 --sink ${SINK} --no-secret-events`, {
+    ...fleet,
+    discovery: { mode: 'monitor' },
+    certManager: {},
+    trustBundles: [{ name: 'ca', sources: [{ secret: 'a/b', key: 'ca.crt' }], target }],
+  });
+  const [targets, namespaced] = all('ApiServerSource').map(({ spec }) => spec);
+  const kinds = ['ConfigMap', 'Service', 'Certificate', 'Issuer'];
+  expect(namespaced.namespaceSelector).toEqual({});
+  expect(namespaced.resources.map(({ kind }) => kind)).toEqual(kinds);
+  expect(targets).not.toHaveProperty('namespaceSelector');
+  expect(targets.resources.filter(({ kind }) => kinds.includes(kind))).toEqual([]);
+});
+
 test('--no-secret-events keeps Knative away from Secrets', async () => {
   const { items } = await run(`--cluster prod-2 --sink ${SINK} --no-secret-events`);
   const knative = items.filter(({ metadata }) => metadata.name !== 'certrotor');
