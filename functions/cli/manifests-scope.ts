@@ -14,7 +14,7 @@ import {
 import { UsageError } from '../../lib/util/errors.js';
 import { globMatcher } from '../../lib/util/glob.js';
 import type { Labels } from '../../lib/util/selector.js';
-import { listOf, suggest } from '../../lib/util/words.js';
+import { suggest } from '../../lib/util/words.js';
 
 interface Scope {
   readonly jobConfig: JobConfig;
@@ -49,6 +49,7 @@ export async function scopeOf(config: Config, asked: Asked): Promise<Scope> {
   for (const key of Object.keys(labels ?? {}).filter((each) => !keys.includes(each)))
     note(`no clusterSelector looks at the label "${key}"; ${suggest(key, keys)}`);
   const places = await placesOf(config, cluster, asked);
+  if (!places) return { jobConfig: config, sources: config.clusters ?? [] };
   const possibleLabels = places.map((place) => place.labels);
   return {
     jobConfig: jobConfigIn(config, cluster, possibleLabels),
@@ -72,8 +73,15 @@ async function scopeOfAll(config: Config, { selection, env }: Asked): Promise<Sc
   };
 }
 
-/** A cluster's credential is usually made from these very manifests, so no source may have it yet. */
-async function placesOf(config: Config, cluster: string, asked: Asked): Promise<Place[]> {
+/**
+ * A cluster's credential is usually made from these very manifests, so no source may have it yet.
+ * Undefined if its labels cannot be told.
+ */
+async function placesOf(
+  config: Config,
+  cluster: string,
+  asked: Asked,
+): Promise<Place[] | undefined> {
   const { clusters: sources } = config;
   const { labels: given, env, note } = asked;
   if (!sources) return [{ labels: given ?? {} }];
@@ -96,9 +104,11 @@ async function placesOf(config: Config, cluster: string, asked: Asked): Promise<
     possible.some(({ type, labels }) => type !== 'kubeconfig' && !Object.hasOwn(labels, key)),
   );
   if (!given && unknown.length > 0) {
-    throw new UsageError(
-      `no source has "${cluster}" yet, and clusterSelector looks at ${listOf(unknown)}; give the labels that it will have, as in --labels ${unknown.map((key) => `${key}=VALUE`).join()}, or --labels '' for none`,
+    const flag = `--labels ${unknown.map((key) => `${key}=VALUE`).join()}`;
+    note(
+      `no source has "${cluster}" yet, so this covers every certificate; to narrow it, give the labels that it will have, as in ${flag}`,
     );
+    return undefined;
   }
   note(
     `no source has "${cluster}" yet; going by ${given ? '--labels and ' : ''}the sources' labels`,

@@ -1,7 +1,6 @@
+import { awsCause } from '../kube/aws-failure.js';
 import { KubeError } from '../kube/errors.js';
-import { redact } from '../kube/redact.js';
 import { endsWithin } from '../util/async.js';
-import { messageOf } from '../util/errors.js';
 import { roughly } from '../util/time.js';
 
 /** Any other failure would befall the next secret too. */
@@ -25,7 +24,7 @@ export async function call<T>(
     const name = error instanceof Error ? error.name : 'Error';
     throw new KubeError(
       ABOUT_ONE_SECRET.test(name) ? 'Rejected' : 'ConnectionFailed',
-      redact(`${action} failed (${name}): ${messageOf(error)}`),
+      `${action} failed: ${awsCause(error)}`,
     );
   });
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { parseServerGlob } from '../kube/auth/server-glob.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelKey, isLabelValue } from '../util/selector.js';
 import { formatDuration, parseDuration, type RenewBefore, SECOND } from '../util/time.js';
@@ -55,6 +56,8 @@ function parseRenewBefore(text: string): RenewBefore {
 }
 
 export const renewBefore = parsedBy(parseRenewBefore, textWithUnit(['%', 'h', 'd']));
+
+export const serverGlob = parsedBy((given) => (parseServerGlob(given), given));
 
 const LABEL_RULE = 'use up to 63 letters and digits, with - _ or . between them';
 

@@ -1,13 +1,12 @@
 // The logins for the clusters of an inventory.
 
 import { z } from 'zod';
-import { parseServerGlob } from '../clusters/inventory/servers.js';
 import { variablesIn } from '../clusters/inventory/variables.js';
 import type { Provider } from '../clusters/settings.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelKey } from '../util/selector.js';
 import { suggest } from '../util/words.js';
-import { parsedBy, refuser } from './fields.js';
+import { parsedBy, refuser, serverGlob } from './fields.js';
 
 const text = z.string().min(1, 'is empty; give it a value');
 const API_VERSIONS = [
@@ -33,7 +32,9 @@ const execConfig = z.strictObject({
     .nullish()
     .describe('May use $(name) and $(labels.KEY); under argocd, $(eksCluster) and $(awsAccount).'),
   env: z
-    .array(z.strictObject({ name: text, value: template }))
+    .array(
+      z.strictObject({ name: text.describe('Its name.'), value: template.describe('Its value.') }),
+    )
     .nullish()
     .describe('Variables for the plugin. Their values are expanded as args are.'),
   provideClusterInfo: z.boolean().optional().describe('Tell the plugin about the cluster.'),
@@ -43,7 +44,7 @@ const execConfig = z.strictObject({
 
 const shared = {
   servers: z
-    .array(parsedBy((given) => (parseServerGlob(given), given)))
+    .array(serverGlob)
     .min(1, 'the list is empty; add the servers that may be sent this login')
     .optional()
     .describe('Globs for the servers that may be sent this login, as HOST[:PORT][/PATH].'),

@@ -9,7 +9,15 @@ import {
 import { sourceProvider } from '../clusters/sources/index.js';
 import { parseSelector } from '../util/selector.js';
 import { DAY, MINUTE } from '../util/time.js';
-import { duration, labels, parsedBy, refuser, renewBefore, soleKind } from './fields.js';
+import {
+  duration,
+  labels,
+  parsedBy,
+  refuser,
+  renewBefore,
+  serverGlob,
+  soleKind,
+} from './fields.js';
 import { parseSecretKey } from './names.js';
 import {
   argocdProviders,
@@ -57,12 +65,18 @@ const allow = z.strictObject({
         `must be a role's ARN, a glob such as arn:aws:iam::*:role/certrotor, or ${OWN_IDENTITY}`,
       ),
   ).describe(`Globs for the roles that an EKS entry may assume; ${OWN_IDENTITY} for no role.`),
-  gkeServers: list(text).describe(
-    "Globs for the hosts that a GKE entry may send a token of certrotor's Google identity to.",
-  ),
-  aksServers: list(text).describe(
-    "Globs for the hosts that an AKS entry may send a token of certrotor's Azure identity to.",
-  ),
+  gkeServers: z
+    .array(serverGlob)
+    .nullish()
+    .describe(
+      "Globs for the servers, as HOST[:PORT][/PATH], that a GKE entry may send a token of certrotor's Google identity to.",
+    ),
+  aksServers: z
+    .array(serverGlob)
+    .nullish()
+    .describe(
+      "Globs for the servers, as HOST[:PORT][/PATH], that an AKS entry may send a token of certrotor's Azure identity to.",
+    ),
   hub: z
     .boolean()
     .optional()

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { Credentials } from '../../kube/auth/credentials.js';
 import { readCredentialFile } from '../../kube/auth/files.js';
 import { type Entry, parseKubeconfig } from '../../kube/auth/kubeconfig.js';
+import { coversServer } from '../../kube/auth/server-glob.js';
 import { KubeError } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';
 import { UsageError } from '../../util/errors.js';
@@ -15,7 +16,6 @@ import { entryOf, pairCredentials, readFields } from '../entries.js';
 import { withDistinctNames } from '../names.js';
 import type { ExecConfig, Provider } from '../settings.js';
 import { listKubeconfigSource } from '../sources/kubeconfig.js';
-import { coversServer } from './servers.js';
 import { expanded, plainWord } from './variables.js';
 
 /** A cluster as an inventory has it. None of this is trusted. */

@@ -89,6 +89,6 @@ async function listFile(
 
 /** A folder also holds the certificates, tokens and scripts that its kubeconfigs refer to. */
 function isKubeconfig(file: string, text: string): boolean {
-  if (OF_ANOTHER_KIND.test(text)) return false;
+  if (OF_ANOTHER_KIND.test(text) && !/^kind: *["']?Config\b/m.test(text)) return false;
   return NAMED_AS_KUBECONFIG.test(basename(file)) || HAS_KUBECONFIG_KEYS.test(text);
 }

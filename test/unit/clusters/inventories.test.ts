@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { call } from '../../../lib/clusters/aws-call.js';
-import { coversServer } from '../../../lib/clusters/inventory/servers.js';
+import { coversServer } from '../../../lib/kube/auth/server-glob.js';
 import { sourceProvider } from '../../../lib/clusters/sources/index.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import type { KubeApi } from '../../../lib/kube/api.js';
@@ -95,7 +95,7 @@ describe('providers', () => {
   test("sign in to EKS with our role in the entry's account", async () => {
     const args = `eks get-token --cluster-name $(eksCluster) --role-arn arn:aws:iam::$(awsAccount):role/certrotor`;
     const execConfig = { command: 'aws', args: args.split(' ') };
-    const source = using({ servers: ['*.eks.amazonaws.com'], execConfig });
+    const source = using({ servers: ['*.*.*.eks.amazonaws.com'], execConfig });
     const awsAuthConfig = { clusterName: 'prod', roleARN: `${ROLE}argo`, profile: 'theirs' };
     expect((await argo({ awsAuthConfig }, { source, server: EKS })).login).toMatchObject({
       kind: 'eks',
@@ -177,8 +177,9 @@ describe('servers', () => {
     ['*.k8s.example', 'https://a.k8s.example/elsewhere', false],
     ['r.example/k8s/clusters/*', 'https://r.example/k8s/clusters/c-1', true],
     ['r.example/k8s/clusters/*', 'https://r.example/k8s/clusters/../../meta', false],
-    ['10.0.*:6443', 'https://10.0.3.4:6443', true],
-    ['10.0.*:6443', 'https://10.0.other.example:6443', false],
+    ['*.k8s.example', 'https://a.b.k8s.example', false],
+    ['10.0.*.*:6443', 'https://10.0.3.4:6443', true],
+    ['10.0.*.*:6443', 'https://10.0.other.example:6443', false],
     ['[fd00::*]:6443', 'https://[fd00::1]:6443', true],
   ])('%s and %s: %s', (glob, server, covered) => {
     expect(coversServer([glob], new URL(server))).toBe(covered);
@@ -198,7 +199,7 @@ describe('servers', () => {
       const { server } = await argo({}, { source, server: `https://${text}` });
       if (!server) return;
       accepted++;
-      expect(server).toMatch(/^https:\/\/[^/@]+\.k8s\.example$/);
+      expect(server).toMatch(/^https:\/\/[^/@]+\.k8s\.example\.?$/);
     });
     await fc.assert(property, { seed: 1, numRuns: 300 });
     expect(accepted).toBeGreaterThan(5);

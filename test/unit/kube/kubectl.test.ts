@@ -122,6 +122,7 @@ test.each<[string, string | Buffer]>([
 });
 
 test.each([
+  ['data as a list of bytes', yaml({ cluster: 'certificate-authority-data: [65]' })],
   [
     'base64 on several lines',
     yaml({ cluster: 'certificate-authority-data: |\n      QUJD\n      REVG' }),
@@ -141,11 +142,6 @@ test.each([
 test.each([
   ['a no-break space after a key', user('token: a:\u00a0b'), ':12: a no-break space'],
   ["the escape \\', which YAML lacks", user(`token: "a\\'b"`), ':12: not valid YAML'],
-  [
-    'data as a list of bytes',
-    yaml({ cluster: 'certificate-authority-data: [65]' }),
-    ':7: clusters[0].cluster["certificate-authority-data"]',
-  ],
 ])('kubectl alone takes %s', async (_, text, cause) => {
   expect(await kubectlReads(text)).toMatchObject({ current: 'x' });
   expect(() => weRead(text)).toThrow(cause);

@@ -76,9 +76,11 @@ test.each([
   await expect(run(flags)).rejects.toThrow(cause);
 });
 
-test("a cluster that an inventory lacks needs its labels, where a selector's key is open", async () => {
+test("a cluster that an inventory lacks gets every role, where a selector's key is open", async () => {
   const config = (labels = {}) => ({ ...fleet, clusters: [{ argocd: {}, labels }] });
-  await expect(run('--cluster new', config())).rejects.toThrow('--labels env=VALUE');
+  const open = await run('--cluster new', config());
+  expect(open.all('Role')).toEqual((await run('', config())).all('Role'));
+  expect(open.stderr).toContain('--labels env=VALUE');
   expect((await run('--cluster new', config({ env: 'prod' }))).all('Role')).toHaveLength(2);
   expect((await run('--cluster new --labels env=prod', config())).all('Role')).toHaveLength(2);
   const { all, stderr } = await run('--cluster new --labels enb=prod', config());

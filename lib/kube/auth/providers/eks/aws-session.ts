@@ -1,13 +1,12 @@
 // The AWS identity behind EKS tokens: the process's own, or a role that it assumes.
 
 import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
-import { systemCode } from '../../../../util/errors.js';
 import { memoize } from '../../../../util/memo.js';
 import { awsAgents } from '../../../../util/proxy/agent.js';
-import { ProxyError } from '../../../../util/proxy/rules.js';
 import { type Clock, MINUTE, roughly, SECOND } from '../../../../util/time.js';
+import { awsCause } from '../../../aws-failure.js';
 import { KubeError } from '../../../errors.js';
-import { redact, sanitised } from '../../../redact.js';
+import { sanitised } from '../../../redact.js';
 
 const DEADLINE = 15 * SECOND;
 const RENEW_BEFORE = 5 * MINUTE;
@@ -15,8 +14,6 @@ const RENEW_BEFORE = 5 * MINUTE;
 const MIN_SESSION_AGE = MINUTE;
 const MAX_REGIONS = 64;
 const REGION = /^[a-z]+(-[a-z]+)+-\d+$/;
-/** Other messages may quote the signed request, with its session token. */
-const QUOTABLE = /^(AccessDenied|ResourceNotFound|RegionDisabled)/;
 
 export type AwsKeys = Awaited<ReturnType<STSClient['config']['credentials']>>;
 
@@ -98,17 +95,9 @@ export async function askAws<T>(
       call(end.signal).then(resolve, reject);
     });
   } catch (error) {
-    const cause = end.signal.aborted ? `no answer within ${roughly(DEADLINE)}` : causeOf(error);
+    const cause = end.signal.aborted ? `no answer within ${roughly(DEADLINE)}` : awsCause(error);
     throw new KubeError('BadCredentials', sanitised(`cannot ${attempt}: ${cause}`));
   } finally {
     clearTimeout(timer);
   }
-}
-
-function causeOf(error: unknown): string {
-  if (!(error instanceof Error)) return 'unknown error';
-  if (error instanceof ProxyError) return error.message;
-  if (error.name === 'CredentialsProviderError') return 'this process has no usable AWS identity';
-  if (QUOTABLE.test(error.name)) return `${error.name}: ${redact(error.message)}`;
-  return redact(systemCode(error) ?? error.name);
 }
