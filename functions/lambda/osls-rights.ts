@@ -1,5 +1,7 @@
 // The AWS rights that follow from a configuration. serverless.yml has those that all of them need.
 
+import type { Issuer } from '../../lib/certificates/issuer.js';
+import { providerRoles } from '../../lib/clusters/inventory/providers.js';
 import { type ClusterSource, OWN_IDENTITY } from '../../lib/clusters/settings.js';
 import { listKubeconfigSource } from '../../lib/clusters/sources/kubeconfig.js';
 import type { Config } from '../../lib/config/config.js';
@@ -13,7 +15,11 @@ export interface Statement {
 }
 
 export async function statementsFor(
-  { clusters = [], hub }: Pick<Config, 'clusters' | 'hub'>,
+  {
+    clusters = [],
+    hub,
+    issuers,
+  }: Pick<Config, 'clusters' | 'hub'> & { readonly issuers: readonly Issuer[] },
   secretsPrefix: string,
 ): Promise<Statement[]> {
   const stores = clusters.filter((source) => source.type === 'awsSecretsManager');
@@ -52,7 +58,17 @@ export async function statementsFor(
         renew ? own('secretsmanager', region, `secret:${prefix}*`) : [],
       ),
     ),
+    grant(['kms:GetPublicKey', 'kms:Sign'], keysOf(issuers)),
   ].filter(({ Resource }) => Resource.length > 0);
+}
+
+function keysOf(issuers: readonly Issuer[]): Statement['Resource'] {
+  const keys = new Set(issuers.flatMap(({ kmsKeyId }) => kmsKeyId ?? []));
+  return [...keys].sort().map((key) => {
+    if (key.includes('alias/'))
+      throw new UsageError(`IAM cannot name a key by "${key}"; give issuer.awsKms the key's ARN`);
+    return key.startsWith('arn:') ? key : own('kms', undefined, `key/${key}`);
+  });
 }
 
 function grant(Action: Statement['Action'], Resource: Statement['Resource']): Statement {
@@ -67,6 +83,8 @@ function own(service: string, region = '${AWS::Region}', path: string): { 'Fn::S
 
 async function rolesOf(source: ClusterSource): Promise<string[]> {
   if (source.type === 'kubeconfig') return rolesIn(source.path, source.contexts);
+  if ('providers' in source && source.providers) return providerRoles(source.providers);
+  if (!('allow' in source)) return [];
   return source.allow.eksRoles.filter((role) => role !== OWN_IDENTITY);
 }
 

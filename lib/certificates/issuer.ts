@@ -55,7 +55,7 @@ interface CommonIssuer {
   readonly files: readonly string[];
   /** What it logs in with, and the key that it signs with: a deployment has to provide these. */
   readonly secrets?: readonly SecretRef[];
-  readonly kmsKey?: { readonly keyId: string; readonly region?: string | undefined };
+  readonly kmsKeyId?: string;
   /** False: it is never asked for `SERVICE` and `SERVICE.NAMESPACE`. */
   readonly hasShortNames?: boolean;
   /** Rejects only with a failure of the run's whole cluster. */

@@ -1,11 +1,11 @@
+import { awsCause } from '../kube/aws-failure.js';
 import { KubeError } from '../kube/errors.js';
-import { redact } from '../kube/redact.js';
 import { endsWithin } from '../util/async.js';
-import { messageOf } from '../util/errors.js';
 import { roughly } from '../util/time.js';
 
 /** Any other failure would befall the next secret too. */
-const ABOUT_ONE_SECRET = /^(AccessDenied|Decryption|InvalidRequest|ResourceNotFound)/;
+const ABOUT_ONE_SECRET =
+  /^(AccessDenied|(De|En)cryption|Invalid(Parameter|Request)|LimitExceeded|Resource|Validation)/;
 
 /** The SDK's own signal does not cover its search for credentials, so the deadline is ours. */
 export async function call<T>(
@@ -24,7 +24,7 @@ export async function call<T>(
     const name = error instanceof Error ? error.name : 'Error';
     throw new KubeError(
       ABOUT_ONE_SECRET.test(name) ? 'Rejected' : 'ConnectionFailed',
-      redact(`${action} failed (${name}): ${messageOf(error)}`),
+      `${action} failed: ${awsCause(error)}`,
     );
   });
 }

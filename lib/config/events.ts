@@ -1,7 +1,6 @@
 import { z } from 'zod';
-
-/** Where a secret value is kept. A file's path is absolute. */
-export type SecretRef = { readonly env: string } | { readonly file: string };
+import type { SecretRef } from '../util/secret.js';
+import { resolveSecret, secretRef } from './fields.js';
 
 /** One OIDC identity that may send events. */
 export interface OidcSender {
@@ -26,6 +25,7 @@ export interface EventAuth {
 export interface EventsConfig {
   readonly events?: {
     readonly sink?: string;
+    readonly sinkToken?: SecretRef;
     readonly fanOut: boolean;
     readonly auth: EventAuth;
   };
@@ -40,21 +40,7 @@ const url = (...schemes: string[]): z.ZodString =>
       `must be a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(' or ')}`,
     );
 
-const SECRET_RULE = 'must be {env: NAME} or {file: PATH}; the secret itself does not belong here';
-const secret = z
-  .strictObject(
-    {
-      env: z
-        .string()
-        .regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable')
-        .optional()
-        .describe('The environment variable that holds it.'),
-      file: text.optional().describe('The file that holds it, relative to this file.'),
-    },
-    { error: ({ code }) => (code === 'invalid_type' ? SECRET_RULE : undefined) },
-  )
-  .refine(({ env, file }) => (env === undefined) !== (file === undefined), SECRET_RULE)
-  .optional();
+const secret = secretRef.optional();
 
 const oidcSender = z
   .strictObject({
@@ -103,6 +89,7 @@ const auth = z
 
 const events = z.strictObject({
   sink: url('http', 'https').optional().describe('Where results go when K_SINK is not set.'),
+  sinkToken: secret.describe('A bearer token for the sink, such as the OIDC token for a Broker.'),
   fanOut: z
     .boolean()
     .optional()
@@ -117,15 +104,14 @@ export function resolveEvents(
   resolvePath: (path: string) => string,
 ): EventsConfig {
   if (!file.events) return {};
-  const { sink, fanOut = false, auth } = file.events;
+  const { sink, sinkToken, fanOut = false, auth } = file.events;
   const path = (given?: string): string | undefined => given && resolvePath(given);
-  const ref = ({ env, file }: z.output<typeof secret> = {}): SecretRef | undefined => {
-    if (file) return { file: resolvePath(file) };
-    return env ? { env } : undefined;
-  };
+  const ref = (given: z.output<typeof secret>): SecretRef | undefined =>
+    given && resolveSecret(given, resolvePath);
   return {
     events: {
       sink,
+      sinkToken: ref(sinkToken),
       fanOut,
       auth: {
         token: ref(auth?.token),

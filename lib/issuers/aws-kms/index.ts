@@ -20,7 +20,7 @@ export function awsKmsIssuer(settings: KmsSettings): Issuer {
   return {
     ...remoteIssuer('issuer.awsKms', settings, (run) => open(settings, run)),
     files: certificate.type === 'file' ? [certificate.path] : [],
-    kmsKey: key,
+    kmsKeyId: key.keyId,
     hubPermissions: () => sourcePermissions(caSource(SOURCE, certificate), 'hub'),
   };
 }

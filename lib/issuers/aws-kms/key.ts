@@ -8,8 +8,7 @@ import {
   SignCommand,
   type SigningAlgorithmSpec,
 } from '@aws-sdk/client-kms';
-import { causeOf } from '../../kube/auth/providers/eks/aws-session.js';
-import { redact } from '../../kube/redact.js';
+import { awsCause } from '../../kube/aws-failure.js';
 import type { RemoteKey } from '../../pki/remote.js';
 import { orAbort } from '../../util/async.js';
 import { systemCode } from '../../util/errors.js';
@@ -28,8 +27,6 @@ const ALGORITHMS: Readonly<Record<string, SigningAlgorithmSpec>> = {
   secp384r1: 'ECDSA_SHA_384',
   secp521r1: 'ECDSA_SHA_512',
 };
-/** The messages of other errors may quote the signed request, with its session token. */
-const QUOTABLE = /^(AccessDenied|Disabled|InvalidKeyUsage|KMSInvalidState|NotFound|Unsupported)/;
 
 /** The empty string stands for the process's own region. The pacer does the retrying. */
 const kmsIn = memoize(
@@ -111,17 +108,11 @@ function parse(der: Uint8Array = Buffer.alloc(0)): KeyObject | undefined {
 }
 
 function failureOf(error: unknown, about: string): IssuerError {
+  const message = `${about}: ${awsCause(error)}`;
   if (!(error instanceof KMSServiceException))
-    return new IssuerError(
-      systemCode(error) ? 'failing' : 'refused',
-      `${about}: ${causeOf(error)}`,
-    );
-  const {
-    name,
-    message,
-    $metadata: { httpStatusCode: status = 0 },
-  } = error;
-  const told = `${about}: ${redact(QUOTABLE.test(name) ? `${name}: ${message}` : name)}`;
-  if (name === 'ThrottlingException' || status === 429) return new IssuerError('throttled', told);
-  return new IssuerError(status >= 500 ? 'failing' : 'refused', told);
+    return new IssuerError(systemCode(error) ? 'failing' : 'refused', message);
+  const { httpStatusCode: status = 0 } = error.$metadata;
+  if (error.name === 'ThrottlingException' || status === 429)
+    return new IssuerError('throttled', message);
+  return new IssuerError(status >= 500 ? 'failing' : 'refused', message);
 }

@@ -4,7 +4,7 @@
 import { z } from 'zod';
 import { messageOf } from '../../util/errors.js';
 import { memoize } from '../../util/memo.js';
-import { readSecret } from '../../util/secret.js';
+import { placeOf, secretText } from '../../util/secret.js';
 import { type Clock, HOUR, SECOND } from '../../util/time.js';
 import { IssuerError } from '../pacer.js';
 import { Denied, type VaultClient } from './client.js';
@@ -52,11 +52,16 @@ export function createLogin(
   const fresh = new WeakSet<Lease>();
 
   async function secret(): Promise<string> {
-    const text = await readSecret(auth.secret, env).catch((error: unknown) => {
-      throw new IssuerError('refused', `there is no login for Vault: ${messageOf(error)}`);
+    const none = (cause: string): IssuerError =>
+      new IssuerError('refused', `there is no login for Vault: ${cause}`);
+    const text = await secretText(auth.secret, env).catch((error: unknown) => {
+      throw none(messageOf(error));
     });
-    if (token.safeParse(text).success) return text;
-    throw new IssuerError('refused', "the credential for Vault's login is not one word of ASCII");
+    const word = token.safeParse(text?.trim()).data;
+    if (word) return word;
+    throw none(
+      `${placeOf(auth.secret)} is ${text === undefined ? 'not set' : 'not one word of ASCII'}`,
+    );
   }
 
   async function ask(

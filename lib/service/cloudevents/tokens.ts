@@ -1,12 +1,10 @@
 import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
-import type { SecretRef } from '../../config/events.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { UsageError } from '../../util/errors.js';
-import { readTextFile } from '../../util/text.js';
+import { placeOf, type SecretRef, secretText } from '../../util/secret.js';
 
 /** Whoever holds one cluster's token can try guesses at the key offline. */
 const MIN_SECRET_LENGTH = 16;
-export const MAX_SECRET_BYTES = 64 * 1024;
 
 /** The token that speaks for one cluster or, with `undefined`, for the whole fleet. */
 export function clusterToken(cluster: string | undefined, key: string): string {
@@ -36,8 +34,8 @@ export async function readSecrets(
   ref: SecretRef,
   env: Environment,
 ): Promise<[string, ...string[]]> {
-  const place = 'env' in ref ? `the environment variable ${ref.env}` : ref.file;
-  const text = 'env' in ref ? env[ref.env] : await readTextFile(ref.file, MAX_SECRET_BYTES);
+  const place = placeOf(ref);
+  const text = await secretText(ref, env);
   const [current, ...earlier] = text?.split('\n').flatMap((line) => line.trim() || []) ?? [];
   const advice = 'make a secret with `openssl rand -hex 32`';
   if (current === undefined)

@@ -35,11 +35,11 @@ test.for(['http://127.0.0.1:8200', 'http://localhost:8100/', 'https://gateway.te
   (address) => expect(load(vault({ address, mount: '/team/pki/' }))?.name).toBe('issuer.vault'),
 );
 
-test("a key's region is that of its ARN, and a certificate in the hub needs a right there", () => {
+test("a key's certificate in the hub needs a right there", () => {
   const issuer = load(
     `{awsKms: {keyId: "${ARN}", certificate: {configMap: pki/ca, key: k, from: hub}}}`,
   );
-  expect(issuer?.kmsKey).toEqual({ keyId: ARN, region: 'eu-west-1' });
+  expect(issuer?.kmsKeyId).toBe(ARN);
   expect(issuer?.hubPermissions()).toMatchObject([{ namespace: 'pki' }]);
 });
 

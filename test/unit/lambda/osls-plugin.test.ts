@@ -41,6 +41,10 @@ const parameters = {
   fanOut: 'false',
   subnets: '',
   securityGroups: '',
+  schedule: 'rate(5 minutes)',
+  silenceSeconds: '',
+  eventsPerSecond: '20',
+  eventConcurrency: '',
 };
 
 test('a named folder is packaged with the configuration', async () => {
@@ -57,9 +61,22 @@ test.each([
   [{ config: 'local.yaml' }, 'must list "clusters"'],
   [{ fanOut: 'yes' }, 'true or false'],
   [{ subnets: 'subnet-a' }, 'give both'],
+  [{ eventConcurrency: '0' }, 'eventConcurrency must be a whole number'],
+  [{ eventsPerSecond: '' }, 'eventsPerSecond must be a whole number'],
   [{ secretsPrefix: '' }, 'secretsPrefix must be'],
 ])('%o stops the deployment', async (changed, cause) => {
   await expect(additionsFor(folder, { ...parameters, ...changed })).rejects.toThrow(cause);
+});
+
+test("the event function gets every token that it reads at its start, and all get the sink's", async () => {
+  const events = 'events: {sinkToken: {env: SINK}, auth: {readToken: {env: READ}}}';
+  writeFileSync(
+    join(folder, 'tokens.yaml'),
+    `${head}clusters: [{kubeconfig: clusters}]\n${events}`,
+  );
+  const additions = await additionsFor(folder, { ...parameters, config: 'tokens.yaml' });
+  expect(additions.environment).toEqual({ READ: '{{resolve:secretsmanager:b/READ}}' });
+  expect(additions.sharedEnvironment).toEqual({ SINK: '{{resolve:secretsmanager:b/SINK}}' });
 });
 
 async function rights(config: string, files = '') {
@@ -79,6 +96,19 @@ test('the functions may assume the roles that the configuration names, and do no
   expect(await rights(`${argo(`"${ROLE}a*"`)}hub: {eks: {name: h, roleArn: "${ROLE}b"}}`)).toEqual({
     'sts:AssumeRole': [`${ROLE}a*`, `${ROLE}b`],
   });
+});
+
+test("the functions may assume a provider's role in any account", async () => {
+  const args =
+    'eks, get-token, --cluster-name, $(name), --role-arn, "arn:aws:iam::$(awsAccount):role/c"';
+  const provider = `{servers: [a], execConfig: {command: aws, args: [${args}]}}`;
+  const config = `clusters: [{argocd: {providers: [${provider}, {kubeconfig: clusters}]}}]`;
+  expect(await rights(`${config}\nhub: {kubeconfig: hub.yaml}`, 'hub.yaml,clusters')).toEqual({
+    'sts:AssumeRole': ['arn:aws:iam::*:role/c', `${ROLE}hub`, `${ROLE}member`],
+  });
+  await expect(rights(`${config}\nhub: {kubeconfig: hub.yaml}`, 'hub.yaml')).rejects.toThrow(
+    'files=',
+  );
 });
 
 test('an EKS hub without a role may be described', async () => {
@@ -149,4 +179,36 @@ test('only the secrets of a source that is renewed may be written, and no packag
   await expect(rights('clusters: [{kubeconfig: clusters, renew: {}}]', 'clusters')).rejects.toThrow(
     'Lambda cannot write',
   );
+});
+
+test('the functions may sign with the configured KMS keys, and with no other', async () => {
+  const kms = (keyId: string) => `{awsKms: {keyId: "${keyId}", certificate: {file: hub.yaml}}}`;
+  const using = (listed: string, found: string) =>
+    rights(
+      `clusters: [{awsSecretsManager: {prefix: a/}}]\ndefaults: {issuer: ${kms(listed)}}\ndiscovery: {mode: manage, issuer: ${kms(found)}}`,
+      'hub.yaml',
+    );
+  const id = '1234abcd-12ab-34cd-56ef-1234567890ab';
+  const arn = 'arn:aws:kms:eu-west-1:444455556666:key/other';
+
+  expect((await using(arn, id))['kms:GetPublicKey,kms:Sign']).toEqual([
+    { 'Fn::Sub': `arn:\${AWS::Partition}:kms:\${AWS::Region}:\${AWS::AccountId}:key/${id}` },
+    arn,
+  ]);
+  await expect(using(arn, 'alias/webhooks')).rejects.toThrow("give issuer.awsKms the key's ARN");
+});
+
+test("Vault's login comes from Secrets Manager, or from a file that must be packaged", async () => {
+  const using = (auth: string) => {
+    const vault = `{address: "https://vault.test", mount: pki, role: r, auth: ${auth}}`;
+    writeFileSync(
+      join(folder, 'vault.yaml'),
+      `${head}clusters: [{kubeconfig: clusters}]\ndefaults: {issuer: {vault: ${vault}}}`,
+    );
+    return additionsFor(folder, { ...parameters, config: 'vault.yaml' });
+  };
+  expect((await using('{appRole: {roleId: r, secretId: {env: ID}}}')).sharedEnvironment).toEqual({
+    ID: '{{resolve:secretsmanager:b/ID}}',
+  });
+  await expect(using('{tokenFile: token}')).rejects.toThrow('--param files=token');
 });

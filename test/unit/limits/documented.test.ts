@@ -10,6 +10,7 @@ import {
   MAX_BYTES as MAX_CONFIG_BYTES,
   MAX_VALUES as MAX_CONFIG_VALUES,
 } from '../../../lib/config/load.js';
+import { MAX_CONTEXTS_BYTES } from '../../../lib/kube/auth/kubeconfig.js';
 import { MAX_OUTPUT_BYTES } from '../../../lib/kube/auth/providers/exec.js';
 import {
   MAX_LIST_BYTES,
@@ -23,7 +24,7 @@ import { MAX_REPLY_VALUES } from '../../../lib/kube/transport/refusal.js';
 import { MAX_REPLY_BYTES } from '../../../lib/kube/transport/session.js';
 import { MAX_EVENT_BYTES } from '../../../lib/kube/transport/watch.js';
 import { MAX_BODY_BYTES } from '../../../lib/service/cloudevents/function.js';
-import { MAX_SECRET_BYTES } from '../../../lib/service/cloudevents/tokens.js';
+import { MAX_SECRET_BYTES } from '../../../lib/util/secret.js';
 import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
 import { MAX_ALIASES, MAX_VALUES } from '../../../lib/util/yaml.js';
 import { MAX_DEPTH, MAX_TOKENS } from '../../../lib/util/yaml-syntax.js';
@@ -34,12 +35,13 @@ const UNITS: Record<string, number> = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30
 const LIMITS: Record<string, number> = {
   'The configuration file': MAX_CONFIG_BYTES,
   "A kubeconfig, a file that it names, or a bundle's source file": MAX_FILE_BYTES,
-  'A file that holds an event token or key': MAX_SECRET_BYTES,
+  'A file that holds a token, key or secret ID': MAX_SECRET_BYTES,
   'The output of a credential plugin': MAX_OUTPUT_BYTES,
   Tokens: MAX_TOKENS,
   Aliases: MAX_ALIASES,
   'Values in the configuration': MAX_CONFIG_VALUES,
   'Values in a kubeconfig': MAX_VALUES,
+  "A kubeconfig's contexts": MAX_CONTEXTS_BYTES,
   'Levels of nesting': MAX_DEPTH,
   'A reply from an API server': MAX_REPLY_BYTES,
   'JSON values in a reply, or in an event of a watch': MAX_REPLY_VALUES,

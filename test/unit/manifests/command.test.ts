@@ -53,6 +53,8 @@ test.each([
   ['--cluster prod-2', ['all', 'prod']],
   ['--cluster dev-1', ['all']],
   ['--cluster prod-old-1', ['all']],
+  ['--cluster prod-1 --labels env=prod', ['all', 'prod']],
+  ['--cluster prod-1 --labels env=dev,zone=a', ['all']],
 ])('"%s" gives Roles in %j, whether or not a kubeconfig exists', async (flags, namespaces) => {
   expect((await run(flags)).all('Role').map(({ metadata }) => metadata.namespace)).toEqual(
     namespaces,
@@ -65,9 +67,25 @@ test.each([
   ['--cluster prod-*', /one cluster/],
   [`--sink ${SINK}`, /needs --cluster/],
   ['--cluster prod-2 --sink localhost:80', /must be a URL/],
+  ['--labels env=prod', /give --cluster/],
+  ['--cluster prod-2 --labels env', /KEY=VALUE/],
+  ['--cluster prod-2 --labels env=dev', /no source could hold/],
+  ['--create-namespaces', /needs --context/],
   ['--namespace Bad', /lower-case/],
 ])('"%s" is refused with its cause', async (flags, cause) => {
   await expect(run(flags)).rejects.toThrow(cause);
+});
+
+test("a cluster that an inventory lacks gets every role, where a selector's key is open", async () => {
+  const config = (labels = {}) => ({ ...fleet, clusters: [{ argocd: {}, labels }] });
+  const open = await run('--cluster new', config());
+  expect(open.all('Role')).toEqual((await run('', config())).all('Role'));
+  expect(open.stderr).toContain('--labels env=VALUE');
+  expect((await run('--cluster new', config({ env: 'prod' }))).all('Role')).toHaveLength(2);
+  expect((await run('--cluster new --labels env=prod', config())).all('Role')).toHaveLength(2);
+  const { all, stderr } = await run('--cluster new --labels enb=prod', config());
+  expect(all('Role')).toHaveLength(1);
+  expect(stderr).toContain('the label "enb"; did you mean "env"?');
 });
 
 test('a monitored certificate gains no write from a managed one in its namespace', async () => {
@@ -120,6 +138,22 @@ test("each source sends references, under its cluster's name and token", async (
   expect(stderr).not.toContain('token=');
 });
 
+test('namespaced kinds are heard in every namespace, by a source without the targets', async () => {
+  const target = { configMap: 'ca', key: 'ca.crt' };
+  const { all } = await run(`--cluster prod-2 --sink ${SINK} --no-secret-events`, {
+    ...fleet,
+    discovery: { mode: 'monitor' },
+    certManager: {},
+    trustBundles: [{ name: 'ca', sources: [{ secret: 'a/b', key: 'ca.crt' }], target }],
+  });
+  const [targets, namespaced] = all('ApiServerSource').map(({ spec }) => spec);
+  const kinds = ['ConfigMap', 'Service', 'Certificate', 'Issuer'];
+  expect(namespaced.namespaceSelector).toEqual({});
+  expect(namespaced.resources.map(({ kind }) => kind)).toEqual(kinds);
+  expect(targets).not.toHaveProperty('namespaceSelector');
+  expect(targets.resources.filter(({ kind }) => kinds.includes(kind))).toEqual([]);
+});
+
 test('--no-secret-events keeps Knative away from Secrets', async () => {
   const { items } = await run(`--cluster prod-2 --sink ${SINK} --no-secret-events`);
   const knative = items.filter(({ metadata }) => metadata.name !== 'certrotor');
@@ -132,7 +166,7 @@ test('the configurations in infra/ load', async () => {
   expect((await load('cronjob')).certificates).toHaveLength(1);
   expect(await load('knative')).toMatchObject({
     schedule: undefined,
-    events: { fanOut: true, auth: { token: { env: 'CERTROTOR_TOKEN' } } },
+    events: { fanOut: true, auth: { clusterTokenKey: { env: 'CERTROTOR_CLUSTER_KEY' } } },
   });
 });
 
