@@ -56,6 +56,8 @@ interface CommonIssuer {
   /** What it logs in with, and the key that it signs with: a deployment has to provide these. */
   readonly secrets?: readonly SecretRef[];
   readonly kmsKeyId?: string;
+  /** It is a service outside the fleet. No repair waits for it, and a dry run has it sign nothing. */
+  readonly isRemote?: boolean;
   /** False: it is never asked for `SERVICE` and `SERVICE.NAMESPACE`. */
   readonly hasShortNames?: boolean;
   /** Rejects only with a failure of the run's whole cluster. */
@@ -68,8 +70,6 @@ interface CommonIssuer {
 /** It signs on the spot. */
 interface DirectIssuer extends CommonIssuer {
   readonly deferred: false;
-  /** A signature leaves a trace outside this process, so a dry run asks for none. */
-  readonly isRemote?: boolean;
   /** The leaf, then its CAs. The planner checks it before it is used. */
   sign(order: SigningOrder, run: Run): Promise<Bundle>;
 }

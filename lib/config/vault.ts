@@ -4,6 +4,9 @@ import { UsageError } from '../util/errors.js';
 import { parsedBy, refuser, resolveSecret, secretRef } from './fields.js';
 
 const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
+/** A token, a secret ID or PEM. An error would show it as the path that cannot be read. */
+const PASTED = /^(hv[sb]\.|s\.\w{20}|eyJ|[\da-f-]{36}$)|-----BEGIN/;
+const NOT_A_PATH = 'must be the path of a file; its content does not belong here';
 
 /** The text is never quoted, since it may hold a password. */
 function parseAddress(text: string): string {
@@ -27,10 +30,7 @@ const path = z
 const file = z
   .string()
   .min(1, 'is empty; give the path of a file')
-  .refine(
-    (text) => !/^(hv[sb]\.|s\.\w{20}|eyJ)|-----BEGIN/.test(text),
-    'must be the path of a file; its content does not belong here',
-  );
+  .refine((text) => !PASTED.test(text), NOT_A_PATH);
 
 const auth = z
   .strictObject({
@@ -46,7 +46,9 @@ const auth = z
     appRole: z
       .strictObject({
         roleId: z.string().min(1).describe("The role's ID."),
-        secretId: secretRef.describe('Where its secret ID is.'),
+        secretId: secretRef
+          .refine(({ file = '' }) => !PASTED.test(file), NOT_A_PATH)
+          .describe('Where its secret ID is.'),
         mount: path.optional().describe('Default: approle.'),
       })
       .optional()

@@ -40,6 +40,11 @@ export function createPacer(clock: Clock): Pacer {
 
   const backoff = (round: number): number => Math.min(FIRST_PAUSE * 2 ** round, LONGEST_PAUSE);
 
+  function answered(): void {
+    failures = 0;
+    throttling = undefined;
+  }
+
   function slowDown({ message, retryAfter }: IssuerError): void {
     const now = clock.now();
     throttling ??= { since: now, rounds: 0 };
@@ -47,7 +52,7 @@ export function createPacer(clock: Clock): Pacer {
       outage ??= new IssuerError('throttled', `${message}, and has for ${roughly(PATIENCE)}`);
     // Requests that were refused together count once.
     if (now < pausedUntil) return;
-    pausedUntil = now + Math.max(backoff(throttling.rounds++), Math.min(retryAfter, LONGEST_PAUSE));
+    pausedUntil = now + Math.max(backoff(throttling.rounds++), Math.min(retryAfter, PATIENCE));
   }
 
   async function persist<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {
@@ -58,10 +63,14 @@ export function createPacer(clock: Clock): Pacer {
       if (outage) throw outage;
       try {
         const answer = await request();
-        [failures, throttling] = [0, undefined];
+        answered();
         return answer;
       } catch (error) {
-        if (!(error instanceof IssuerError) || error.kind === 'refused') throw error;
+        if (!(error instanceof IssuerError)) throw error;
+        if (error.kind === 'refused') {
+          answered();
+          throw error;
+        }
         if (error.kind === 'throttled') slowDown(error);
         else if (error.kind === 'failing' && ++attempts < ATTEMPTS)
           await clock.sleep(backoff(attempts - 1), signal);

@@ -2,7 +2,7 @@
 
 import type { Issuer, IssuerState, SigningOrder } from '../certificates/issuer.js';
 import { ReconcileError } from '../job/failure.js';
-import { perSweep, type Run } from '../job/run.js';
+import { perSweep, type Run, type Sweep } from '../job/run.js';
 import { stoppedBy } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { orAbort } from '../util/async.js';
@@ -18,7 +18,18 @@ export interface Signing {
   sign(order: SigningOrder, ca: SigningCa, signal: AbortSignal): Promise<Bundle>;
 }
 
-const opened = perSweep(() => new Map<string, Promise<Signing>>());
+/** Makes one of something in each sweep for all equal settings. */
+export function sharedBy<T>(): (sweep: Sweep, settings: unknown, make: () => T) => T {
+  const madeIn = perSweep(() => new Map<string, T>());
+  return (sweep, settings, make) => {
+    const key = JSON.stringify(settings);
+    const made = madeIn(sweep).get(key) ?? make();
+    madeIn(sweep).set(key, made);
+    return made;
+  };
+}
+
+const opened = sharedBy<Promise<Signing>>();
 
 /** `open` runs once in a sweep for all the certificates with equal `settings`. */
 export function remoteIssuer(
@@ -26,16 +37,13 @@ export function remoteIssuer(
   settings: object,
   open: (run: Run) => Promise<Signing>,
 ): Issuer {
-  const key = JSON.stringify([name, settings]);
-
   /** The service's failure is `otherwise`'s to tell. That of the run ends its work in the cluster. */
   async function ask<T>(
     run: Run,
     work: (signing: Signing) => T | Promise<T>,
     otherwise: (cause: string) => T,
   ): Promise<T> {
-    const signing = opened(run.sweep).get(key) ?? open(run);
-    opened(run.sweep).set(key, signing);
+    const signing = opened(run.sweep, [name, settings], () => open(run));
     try {
       return await orAbort(signing.then(work), run.signal);
     } catch (error) {

@@ -20,6 +20,8 @@ export interface Sweep {
   readonly fleet: Fleet;
   readonly operation: Operation;
   readonly gate: RolloutGate;
+  /** For work that its runs share, and that none of them may stop alone. */
+  readonly signal: AbortSignal;
   /** Hands in a result, for any cluster. */
   report(result: Result): void;
   /** A queue of its own. Visits that others wait for must not stand behind those. */
@@ -46,6 +48,7 @@ export function startSweep(
   const visitHub = fleet.sessions.outOfTurn(options);
   return {
     ...given,
+    signal: options.signal ?? new AbortController().signal,
     visitor: () => fleet.sessions.visitor(options),
     useHub: async (work) => visitHub(await hub(), ({ api }) => work(api)),
   };

@@ -114,11 +114,13 @@ export function wouldChainTo(
   return roots.some(isIssuer) || intermediates.filter(isIssuer).some(leadsUp);
 }
 
-/** `ca` and those above it, as far as `pool` has them. Among rivals, one that is in date. */
+/** `ca` and those above it, as far as `pool` has them. Among rivals, the one in date that ends last. */
 export function lineageOf(ca: Certificate, pool: Bundle, now: number): Certificate[] {
   const others = without(pool, [ca]);
   if (others.length === 0 || isSelfSigned(ca)) return [ca];
-  const parents = others.filter((each) => isSignedBy(ca, each));
+  const parents = others
+    .filter((each) => isSignedBy(ca, each))
+    .sort((a, b) => b.notAfter - a.notAfter);
   const parent = parents.find((each) => isInDate(each, now)) ?? parents[0];
   return parent ? [ca, ...lineageOf(parent, others, now)] : [ca];
 }

@@ -22,7 +22,9 @@ export async function underVault(
   const auth = { tokenFile: './token' };
   const issuer = { vault: { address: front.url, mount: 'pki', role: 'webhooks', auth } };
   const made = await scenario({ lag: 0, ...options, settings: { issuer, ...options.settings } });
-  await writeFile(join(made.cli.folder, 'token'), await vault.token());
-  const signatures = () => front.seen.filter(({ url }) => url.includes('/sign/')).length;
-  return { ...made, vault, front, issuer, signatures };
+  const token = await vault.token();
+  await writeFile(join(made.cli.folder, 'token'), `${token}\r\n`);
+  const signatures = async (work: () => Promise<unknown>) =>
+    (await front.during(work)).filter(({ url }) => url.includes('/sign/')).length;
+  return { ...made, vault, front, issuer, token, signatures };
 }

@@ -16,10 +16,11 @@ export async function withOrder(
   { record, order, template, flawIn }: Step & { kind: 'order' },
 ): Promise<RotationRecord> {
   const key = template.key ?? (await PrivateKey.generate(template.keyType, template.keyEncoding));
-  const isUnasked = issuer?.deferred === false && issuer.isRemote && run.mode !== 'apply';
+  const isUnasked = issuer?.isRemote && run.mode !== 'apply';
   if (!issuer || issuer.deferred || isUnasked) return { ...record, order: { ...order, key } };
+  const asked = run.clock.now();
   const chain = await issuer.sign({ key, template, duration }, run);
-  const flaw = flawIn(key, chain);
+  const flaw = flawIn(key, chain, run.clock.now() - asked);
   if (!flaw) return { ...record, order: { ...order, key, chain } };
   const message = `a certificate from ${issuer.name} cannot be used: ${flaw}`;
   throw new ReconcileError('BadCertificateIssued', message);

@@ -13,7 +13,8 @@ import type { CertificateSpec } from '../plan/spec.js';
 import type { Verdict } from '../plan/verdict.js';
 import { type CertificateRun, skewWarning, timeIn } from '../run.js';
 import { noProgress } from './progress.js';
-import { type Outcome, repairFirst, settle, type Work } from './settle.js';
+import { repairAhead, repairTarget } from './repair.js';
+import { type Outcome, settle, type Work } from './settle.js';
 
 export interface Reconciled {
   readonly result: Result;
@@ -49,13 +50,17 @@ export async function reconcileWithVerdicts(
       );
       for (const each of work)
         await locks.hold(each.spec.name, since, (overtaken) =>
-          repairFirst(run, partialInventory, each, overtaken),
+          repairTarget(run, partialInventory, each, overtaken),
         );
     }
     if (work.length === 0) return [];
     const specs = work.map(({ spec }) => spec);
     const firstLook = look ?? (await takeFirstLook(run, specs));
+    if (run.mode === 'apply' && !run.intent && specs.some(({ issuer }) => issuer?.isRemote))
+      for (const each of work) await repairAhead(run, firstLook, each);
     for (const each of shuffled(work)) {
+      // The sweep keeps the answer. Under the lock, the wait for it would hold up an event's repair.
+      if (each.spec.issuer?.isRemote) await each.spec.issuer.state(run);
       const settled = locks.hold(each.spec.name, firstLook.since, (overtaken) =>
         settle(run, firstLook, each, overtaken),
       );

@@ -3,11 +3,9 @@ import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
 import { blockersIn, type Breaker, breakerFor } from '../deadlock/breaker.js';
 import type { FirstLook } from '../observe/first-look.js';
-import { type Inventory, refresh } from '../observe/inventory.js';
 import { observe, observeAgain } from '../observe/observe.js';
 import { decide } from '../plan/plan.js';
 import type { CertificateSpec } from '../plan/spec.js';
-import { isRepair } from '../plan/step.js';
 import type { Verdict } from '../plan/verdict.js';
 import { type CertificateRun, timeIn } from '../run.js';
 import { execute } from './execute.js';
@@ -32,32 +30,6 @@ export interface Work {
   /** Every verdict so far, so that a failure can still report the expiry. */
   readonly verdicts: Verdict[];
   readonly warnings: Set<string>;
-}
-
-/**
- * Mends the one target that an event is about before the rest of the cluster is read: while its
- * caBundle is broken, every request counts. Whatever goes wrong here, `settle` meets again.
- */
-export async function repairFirst(
-  run: CertificateRun,
-  partialInventory: Inventory,
-  { spec, progress }: Work,
-  overtaken: boolean,
-): Promise<void> {
-  const { api } = run;
-  try {
-    if (overtaken) await refresh(api, partialInventory, [...partialInventory.objects.values()]);
-    const observation = await observe(run, partialInventory, spec);
-    const { step } = decide({
-      snapshot: observation.snapshot,
-      spec,
-      journal: progress,
-      ...timeIn(run),
-    });
-    if (step && isRepair(step)) await execute({ run, spec, observation, progress }, step);
-  } catch (error) {
-    if (!(error instanceof ReconcileError)) requestFailure(error);
-  }
 }
 
 /**

@@ -16,7 +16,13 @@ import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
 import { repairCaEntry, syncCaEntry } from './steps/ca-entry.js';
 import { reissue, renew, stage, switchCa } from './steps/issue.js';
-import { deliver, placeOrder, requestSignature, stageAnchor } from './steps/order.js';
+import {
+  deliver,
+  deliverInOutage,
+  placeOrder,
+  requestSignature,
+  stageAnchor,
+} from './steps/order.js';
 import { restart } from './steps/restart.js';
 import { repair, syncTargets } from './steps/targets.js';
 import { isWritable, judge, type Verdict } from './verdict.js';
@@ -67,6 +73,7 @@ const RULES_WITHOUT_SIGNING: readonly Rule[] = [
   saveRecord,
   syncCaEntry,
   syncTargets,
+  deliverInOutage,
   restart,
   saveWrites,
 ];

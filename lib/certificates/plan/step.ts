@@ -45,7 +45,7 @@ export type Step = Finding<ActionReason> &
         readonly record: RotationRecord;
         readonly order: Pick<Order, 'terms' | 'placedAt'>;
         readonly template: Template;
-        readonly flawIn: (key: PrivateKey, chain: Bundle) => string | undefined;
+        readonly flawIn: (key: PrivateKey, chain: Bundle, elapsed: number) => string | undefined;
       }
     | {
         readonly kind: 'request';

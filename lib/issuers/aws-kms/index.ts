@@ -31,7 +31,7 @@ async function open(settings: KmsSettings, run: Run): Promise<Signing> {
   if (typeof given === 'string') throw new IssuerError('refused', given);
   // The AWS SDK is slow to load, so only a configuration with this issuer pays for it.
   const { openKey } = await import('./key.js');
-  const key = await openKey(settings.key, config.requestTimeout, clock);
+  const key = await openKey(settings.key, config.requestTimeout, clock, run.sweep.signal);
   const [own] = certifying(key, given, clock.now());
 
   return {

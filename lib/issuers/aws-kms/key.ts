@@ -4,11 +4,10 @@ import { createHash, createPublicKey, type KeyObject, verify } from 'node:crypto
 import {
   GetPublicKeyCommand,
   KMSClient,
-  KMSServiceException,
   SignCommand,
   type SigningAlgorithmSpec,
 } from '@aws-sdk/client-kms';
-import { awsCause } from '../../kube/aws-failure.js';
+import { awsCause, awsStatus } from '../../kube/aws-failure.js';
 import type { RemoteKey } from '../../pki/remote.js';
 import { orAbort } from '../../util/async.js';
 import { systemCode } from '../../util/errors.js';
@@ -46,6 +45,7 @@ export async function openKey(
   { keyId, region = '' }: KmsKeyName,
   timeout: number,
   clock: Clock,
+  ended: AbortSignal,
 ): Promise<KmsKey> {
   const kms = kmsIn(region);
   const paced = createPacer(clock);
@@ -55,19 +55,22 @@ export async function openKey(
     action: string,
     send: (options: { abortSignal: AbortSignal }) => Promise<T>,
   ): Promise<T> {
-    const abortSignal = AbortSignal.timeout(timeout);
+    const deadline = AbortSignal.timeout(timeout);
+    const abortSignal = AbortSignal.any([deadline, ended]);
     return orAbort(send({ abortSignal }), abortSignal).catch((error: unknown) => {
       const about = `${action} failed for the key ${keyId}`;
-      if (!abortSignal.aborted) throw failureOf(error, about);
+      if (!deadline.aborted) throw failureOf(error, about);
       throw new IssuerError('silent', `${about}: no answer within ${formatDuration(timeout)}`);
     });
   }
 
   // An alias may be moved meanwhile, so signing goes by the key that it stood for.
-  const { KeyId, KeyUsage, PublicKey } = await paced(() =>
-    ask('kms:GetPublicKey', (options) =>
-      kms.send(new GetPublicKeyCommand({ KeyId: keyId }), options),
-    ),
+  const { KeyId, KeyUsage, PublicKey } = await paced(
+    () =>
+      ask('kms:GetPublicKey', (options) =>
+        kms.send(new GetPublicKeyCommand({ KeyId: keyId }), options),
+      ),
+    ended,
   );
   const publicKey = KeyUsage === 'SIGN_VERIFY' ? parse(PublicKey) : undefined;
   const SigningAlgorithm =
@@ -109,10 +112,8 @@ function parse(der: Uint8Array = Buffer.alloc(0)): KeyObject | undefined {
 
 function failureOf(error: unknown, about: string): IssuerError {
   const message = `${about}: ${awsCause(error)}`;
-  if (!(error instanceof KMSServiceException))
-    return new IssuerError(systemCode(error) ? 'failing' : 'refused', message);
-  const { httpStatusCode: status = 0 } = error.$metadata;
-  if (error.name === 'ThrottlingException' || status === 429)
+  const status = awsStatus(error) ?? 0;
+  if (status === 429 || (error instanceof Error && error.name === 'ThrottlingException'))
     return new IssuerError('throttled', message);
-  return new IssuerError(status >= 500 ? 'failing' : 'refused', message);
+  return new IssuerError(status >= 500 || systemCode(error) ? 'failing' : 'refused', message);
 }

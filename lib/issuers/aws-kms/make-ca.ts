@@ -26,7 +26,7 @@ export async function makeKmsCa(
   clock: Clock,
   signal: AbortSignal,
 ): Promise<string> {
-  const key = (await openKey(order.key, TIMEOUT, clock)).until(signal);
+  const key = (await openKey(order.key, TIMEOUT, clock, signal)).until(signal);
   const template: Template = {
     subject: order.subject,
     names: NO_NAMES,

@@ -17,11 +17,15 @@ export interface VaultRequest<T> {
   readonly path: string;
   /** It is given the reply's JSON, or its text if it is none. */
   readonly schema: ZodType<T>;
-  readonly body?: Readonly<Record<string, unknown>>;
+  /** It is told Vault's time, at the moment of sending. */
+  readonly body?: (now: number) => object;
   readonly token?: string;
   /** What else in the request must not be shown, should the reply quote it. */
   readonly secret?: string;
+  /** That of the run which waits. Omitted: the sweep's. */
   readonly signal?: AbortSignal;
+  /** It can as well wait for the next sweep, so it is sent once and takes no turn. */
+  readonly isOptional?: boolean;
 }
 
 /** Rejects with an `IssuerError`. */
@@ -34,15 +38,22 @@ const errorsSchema = z.object({ errors: z.array(z.string()) });
 /** A token of Vault's in any of its forms, whoever's it is. */
 const TOKEN = /\b(hv[sbr]|[sbr])\.[\w-]{20,}/g;
 
-export function createClient(server: VaultServer, timeout: number, clock: Clock): VaultClient {
+export function createClient(
+  server: VaultServer,
+  timeout: number,
+  clock: Clock,
+  ended: AbortSignal,
+): VaultClient {
   const { address, namespace, caFile } = server;
   const paced = createPacer(clock);
+  let clockOffset = 0;
   const trusted = once(async () => (caFile === undefined ? undefined : readTextFile(caFile)));
 
   async function send({ path, body, token }: VaultRequest<unknown>): Promise<Answer> {
     const ca = await trusted().catch((error: unknown) => {
       throw new IssuerError('refused', `certrotor ${messageOf(error)}`);
     });
+    const deadline = AbortSignal.timeout(timeout);
     const request = {
       headers: {
         'x-vault-request': 'true',
@@ -50,9 +61,9 @@ export function createClient(server: VaultServer, timeout: number, clock: Clock)
         ...(token && { 'x-vault-token': token }),
         ...(namespace && { 'x-vault-namespace': namespace }),
       },
-      body: body && JSON.stringify(body),
+      body: body && JSON.stringify(body(clock.now() + clockOffset)),
       ca,
-      signal: AbortSignal.timeout(timeout),
+      signal: AbortSignal.any([deadline, ended]),
     };
     try {
       const url = new URL(`${address}/v1/${path}`);
@@ -60,13 +71,14 @@ export function createClient(server: VaultServer, timeout: number, clock: Clock)
       const active = activeNode(answer, url);
       return active ? await call(active, request) : answer;
     } catch (error) {
-      const kind = request.signal.aborted ? 'silent' : 'failing';
+      const kind = deadline.aborted || ended.aborted ? 'silent' : 'failing';
       throw new IssuerError(kind, `Vault cannot be reached: ${redact(messageOf(error))}`);
     }
   }
 
   async function attempt<T>(request: VaultRequest<T>): Promise<T> {
     const answer = await send(request);
+    clockOffset = Date.parse(answer.headers.date ?? '') - clock.now() || 0;
     const text = answer.body.toString();
     const value = parseJson(text) ?? text;
     const about = `Vault at ${new URL(address).host} answered ${request.path} with`;
@@ -77,7 +89,8 @@ export function createClient(server: VaultServer, timeout: number, clock: Clock)
     throw new IssuerError('refused', `${about} something that is not its usual reply`);
   }
 
-  return (request) => paced(() => attempt(request), request.signal);
+  return (request) =>
+    request.isOptional ? attempt(request) : paced(() => attempt(request), request.signal ?? ended);
 }
 
 /** A standby that forwards no requests names the active node. A token never goes down to http. */

@@ -7,11 +7,14 @@ import { memoize } from '../../util/memo.js';
 import { placeOf, secretText } from '../../util/secret.js';
 import { type Clock, HOUR, SECOND } from '../../util/time.js';
 import { IssuerError } from '../pacer.js';
-import { Denied, type VaultClient } from './client.js';
+import { Denied, type VaultClient, type VaultRequest } from './client.js';
 import type { VaultAuth, VaultSettings } from './settings.js';
 
 const LOGINS_KEPT = 64;
+const RENEW = 'auth/token/renew-self';
 const RENEW_AT = 2 / 3;
+/** A token may be good for so few uses that its successor is spent too before our turn. */
+const TRIES = 5;
 
 interface Lease {
   readonly token: string;
@@ -22,15 +25,15 @@ interface Lease {
 
 interface Kept {
   lease?: Lease | undefined;
-  /** When a token from a file is next renewed. */
-  nextRenewal?: { readonly token: string; readonly at: number };
+  /** When the token is next renewed though nothing is signed. */
+  upkeep?: { readonly token: string; readonly dueAt: number };
 }
 
 /** One sweep's use of a login. */
 export interface Login {
-  /** Runs `work` with a token, and once more with a new one if a kept token is denied. */
+  /** Runs `work` with a token, and again with a new one if one that has worked is denied. */
   withToken<T>(work: (token: string) => Promise<T>): Promise<T>;
-  /** A token that was given to us would end in the months between two signatures. Never rejects. */
+  /** A token would end in the months between two signatures. Never rejects. */
   keepAlive(): Promise<void>;
 }
 
@@ -48,8 +51,8 @@ export function createLogin(
   const kept = keptFor(JSON.stringify([server, auth]));
   /** A failure stays for the sweep: Vault locks a role out after a few wrong logins. */
   let current: Promise<Lease> | undefined;
-  /** Those that are as new as can be had, so that a denial is about their rights. */
-  const fresh = new WeakSet<Lease>();
+  /** New ones that have yet to work, so that a denial is about their rights. */
+  const unproven = new WeakSet<Lease>();
 
   async function secret(): Promise<string> {
     const none = (cause: string): IssuerError =>
@@ -64,12 +67,9 @@ export function createLogin(
     );
   }
 
-  async function ask(
-    path: string,
-    more: { token: string } | ReturnType<typeof loginOf>,
-  ): Promise<Lease> {
+  async function ask(path: string, more: Partial<VaultRequest<never>>): Promise<Lease> {
     const asked = clock.now();
-    const { auth: given } = await vault({ path, schema: authSchema, body: {}, ...more });
+    const { auth: given } = await vault({ path, body: () => ({}), ...more, schema: authSchema });
     const duration = given.lease_duration * SECOND;
     return {
       token: given.client_token,
@@ -78,15 +78,12 @@ export function createLogin(
     };
   }
 
-  const renew = (token: string): Promise<Lease | undefined> =>
-    ask('auth/token/renew-self', { token }).catch(() => undefined);
-
   async function logIn(): Promise<Lease> {
     const lease =
       auth.method === 'token'
         ? { token: await secret(), duration: 0, renewAt: Infinity }
         : (kept.lease = await ask(`auth/${auth.mount}/login`, loginOf(auth, await secret())));
-    fresh.add(lease);
+    unproven.add(lease);
     return lease;
   }
 
@@ -94,7 +91,7 @@ export function createLogin(
     const { lease } = kept;
     if (!lease) return logIn();
     if (clock.now() < lease.renewAt) return lease;
-    const renewed = await renew(lease.token);
+    const renewed = await ask(RENEW, { token: lease.token }).catch(() => undefined);
     // Near its greatest age, a token is renewed for less and less.
     return renewed && renewed.duration >= lease.duration ? (kept.lease = renewed) : logIn();
   }
@@ -105,35 +102,45 @@ export function createLogin(
     return current;
   }
 
-  return {
-    async withToken(work) {
-      let seen = (current ??= obtain());
-      if (clock.now() >= (await seen).renewAt) seen = replace(seen, obtain);
-      const lease = await seen;
-      try {
-        return await work(lease.token);
-      } catch (error) {
-        // A token may also have ended while its request stood in the queue.
-        const mayHaveEnded = !fresh.has(lease) || clock.now() >= lease.renewAt;
-        if (!(error instanceof Denied && mayHaveEnded)) throw error;
-        return work((await replace(seen, logIn)).token);
-      }
-    },
-    async keepAlive() {
-      const token = auth.method === 'token' && (await secret().catch(() => undefined));
-      const { nextRenewal } = kept;
-      if (!token || (nextRenewal?.token === token && clock.now() < nextRenewal.at)) return;
-      // Vault refuses to renew a batch token, or one that does not end.
-      const { duration = 2 * HOUR } = (await renew(token)) ?? {};
-      kept.nextRenewal = { token, at: clock.now() + Math.min(duration / 2, HOUR) };
-    },
-  };
+  async function withToken<T>(work: (token: string) => Promise<T>, tries = TRIES): Promise<T> {
+    let seen = (current ??= obtain());
+    if (clock.now() >= (await seen).renewAt) seen = replace(seen, obtain);
+    const lease = await seen;
+    try {
+      const answer = await work(lease.token);
+      unproven.delete(lease);
+      return answer;
+    } catch (error) {
+      // A token may also have ended while its request stood in the queue.
+      const mayHaveEnded = !unproven.has(lease) || clock.now() >= lease.renewAt;
+      if (!(error instanceof Denied && mayHaveEnded && tries > 1)) throw error;
+      await replace(seen, logIn);
+      return withToken(work, tries - 1);
+    }
+  }
+
+  async function keepAlive(): Promise<void> {
+    const given = auth.method === 'token' && (await secret().catch(() => undefined));
+    const token = given || kept.lease?.token;
+    const { upkeep } = kept;
+    if (!token || (upkeep?.token === token && clock.now() < upkeep.dueAt)) return;
+    try {
+      const { duration } = await ask(RENEW, { token, isOptional: true });
+      kept.upkeep = { token, dueAt: clock.now() + Math.min(duration / 2, HOUR) };
+    } catch (error) {
+      // Vault refuses to renew a batch token, or one that does not end. Any other failure may pass.
+      if (error instanceof IssuerError && error.kind === 'refused')
+        kept.upkeep = { token, dueAt: clock.now() + HOUR };
+    }
+  }
+
+  return { withToken, keepAlive };
 }
 
 function loginOf(
   { method, role }: Exclude<VaultAuth, { method: 'token' }>,
   secret: string,
-): { body: Record<string, unknown>; secret: string } {
+): Pick<VaultRequest<never>, 'body' | 'secret'> {
   const body = method === 'appRole' ? { role_id: role, secret_id: secret } : { role, jwt: secret };
-  return { body, secret };
+  return { body: () => body, secret };
 }

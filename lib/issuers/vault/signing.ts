@@ -6,9 +6,9 @@ import { encode, TAG } from '../../pki/der.js';
 import { MAX_COMMON_NAME } from '../../pki/spec.js';
 import { MINUTE, SECOND } from '../../util/time.js';
 import { stateOfCa, unusable } from '../ca-state.js';
-import type { Signing } from '../remote.js';
+import { sharedBy, type Signing } from '../remote.js';
 import { createClient, type VaultClient } from './client.js';
-import { createLogin } from './login.js';
+import { createLogin, type Login } from './login.js';
 import type { VaultSettings } from './settings.js';
 
 /**
@@ -26,25 +26,35 @@ const pemOfIssuer = signedSchema.transform(({ data }) =>
   [data.certificate, ...(data.ca_chain ?? [])].join('\n'),
 );
 
-export async function openVault(settings: VaultSettings, run: Run): Promise<Signing> {
-  const { server, mount, role } = settings;
-  const { config, clock, env } = run.sweep.fleet;
-  const vault = createClient(server, config.requestTimeout, clock);
-  const login = createLogin(settings, vault, { env, clock });
+/** Roles share these, so that the bounds on requests and logins hold for the whole sweep. */
+const clients = sharedBy<VaultClient>();
+const logins = sharedBy<Login>();
+const renewals = sharedBy<Promise<void>>();
+const cas = sharedBy<Promise<IssuerState>>();
+
+export async function openVault(settings: VaultSettings, { sweep, mode }: Run): Promise<Signing> {
+  const { server, auth, mount, role, issuerRef } = settings;
+  const { config, clock, env } = sweep.fleet;
+  const vault = clients(sweep, server, () =>
+    createClient(server, config.requestTimeout, clock, sweep.signal),
+  );
+  const login = logins(sweep, [server, auth], () => createLogin(settings, vault, { env, clock }));
   const [state] = await Promise.all([
-    readCa(settings, vault, clock.now()),
-    run.mode === 'apply' && login.keepAlive(),
+    cas(sweep, [server, mount, issuerRef], () => readCa(settings, vault, clock.now())),
+    mode === 'apply' && renewals(sweep, [server, auth], () => login.keepAlive()),
   ]);
 
   return {
     state,
     async sign(order, ca, signal) {
       const csr = await requestFor(order);
-      const left = ca.notAfter + LEEWAY - clock.now();
-      const ttl = `${Math.floor(Math.min(order.duration, left) / SECOND)}s`;
-      const request = { path: `${mount}/sign/${role}`, body: { csr, ttl }, signal };
+      const body = (now: number): object => {
+        const lifetime = Math.min(order.duration, ca.notAfter + LEEWAY - now);
+        // To Vault, zero means the role's own lifetime.
+        return { csr, ttl: `${Math.max(1, Math.floor(lifetime / SECOND))}s` };
+      };
       const { data } = await login.withToken((token) =>
-        vault({ ...request, token, schema: signedSchema }),
+        vault({ path: `${mount}/sign/${role}`, body, signal, token, schema: signedSchema }),
       );
       return [...readCertificates(data.certificate).slice(0, 1), ca.certificate, ...ca.above];
     },

@@ -165,6 +165,10 @@ test.concurrent(
     });
     expect(await causeWith(keyId)).toMatch(/: InvalidSignatureException\. /);
 
+    front.fault = (_, response) => response.writeHead(503).end('<html>Unavailable</html>');
+    const gateway = async () => expect(await causeWith(keyId)).toContain('HTTP 503');
+    expect(await asked(gateway)).toHaveLength(3);
+
     // moto would hash a digest again, which gives a signature for something else.
     answerSign(200, {}, 0);
     const dnsNames = Array.from(

@@ -5,6 +5,9 @@ import { z } from 'zod';
 import { createClient } from '../../../lib/issuers/vault/client.js';
 import { createLogin } from '../../../lib/issuers/vault/login.js';
 import type { VaultAuth } from '../../../lib/issuers/vault/settings.js';
+import { signingRequest } from '../../../lib/pki/issue.js';
+import { PrivateKey } from '../../../lib/pki/key.js';
+import { NO_NAMES } from '../../../lib/pki/names.js';
 import { HOUR, MINUTE } from '../../../lib/util/time.js';
 import { startFront } from '../../support/front.js';
 import { temporaryFolder } from '../../support/programs/processes.js';
@@ -18,6 +21,12 @@ afterAll(async () => {
 });
 await vault.api('sys/auth/approle', { type: 'approle' });
 
+const names = { ...NO_NAMES, dns: ['hook.shop.svc'] };
+const csr = await signingRequest(
+  { subject: { commonName: 'hook.shop.svc' }, names },
+  await PrivateKey.generate('ecdsa-p256', 'pkcs8'),
+);
+
 async function processWith(auth: VaultAuth, SECRET: string, timeout = MINUTE) {
   const front = await startFront(vault.address);
   onTestFinished(front.stop);
@@ -25,18 +34,20 @@ async function processWith(auth: VaultAuth, SECRET: string, timeout = MINUTE) {
   const clock = { now: () => now, sleep: async (time: number) => void (now += time) };
   const server = { address: front.url };
   function sweep() {
-    const client = createClient(server, timeout, clock);
+    const client = createClient(server, timeout, clock, new AbortController().signal);
     const login = createLogin({ server, auth, mount: 'pki', role: 'webhooks' }, client, {
       env: { SECRET },
       clock,
     });
-    /** Vault finds fault with the empty request only once it has accepted the token. */
     const use = (role = 'webhooks') =>
       login
         .withToken((token) =>
-          client({ path: `pki/sign/${role}`, body: {}, token, schema: z.unknown() }),
+          client({ path: `pki/sign/${role}`, body: () => ({ csr }), token, schema: z.unknown() }),
         )
-        .catch((error: Error) => error.message);
+        .then(
+          () => 'signed',
+          (error: Error) => error.message,
+        );
     return { login, use };
   }
   const asked = async (work: () => Promise<unknown>) =>
@@ -71,7 +82,7 @@ test('a login is kept between sweeps, renewed late in its lease, and replaced on
   const { use } = sweep();
   const requests = await asked(() => Promise.all([use(), use(), use()]));
   expect(requests.match(/login/g)).toHaveLength(1);
-  expect(await use()).toContain('with 400');
+  expect(await use()).toBe('signed');
 });
 
 test('a token at its greatest age is replaced, within a sweep too', async () => {
@@ -95,6 +106,25 @@ test('a right that is missing costs no further login', async () => {
   expect(await use('other')).toMatch(/with 403: permission denied$/);
 });
 
+test('a token that has had its uses is replaced within the sweep', async () => {
+  const { use } = (await appRole('counted', { token_num_uses: 2 })).sweep();
+  expect([await use(), await use(), await use()]).toEqual(['signed', 'signed', 'signed']);
+});
+
+test('a secret ID of one use goes on working, since its token is kept alive', async () => {
+  const { sweep, asked, pass } = await appRole('once', {
+    secret_id_num_uses: 1,
+    token_period: '1h',
+  });
+  expect(await asked(() => sweep().login.keepAlive())).toBe('');
+  await sweep().use();
+  for (let round = 0; round < 3; round++) {
+    await pass(30 * MINUTE);
+    expect(await asked(() => sweep().login.keepAlive())).toBe('renew-self');
+  }
+  expect(await sweep().use()).toBe('signed');
+});
+
 const GIVEN = { method: 'token', secret: { env: 'SECRET' } } as const;
 
 test('a token that was given is kept alive though nothing is signed', async () => {
@@ -109,13 +139,20 @@ test('a token that was given is kept alive though nothing is signed', async () =
   expect(await asked(() => sweep().login.keepAlive())).toBe('renew-self');
 });
 
+test('a renewal that fails is made once, and again in the next sweep', async () => {
+  const { front, sweep, asked } = await processWith(GIVEN, await vault.token({ period: '45m' }));
+  front.fault = (_, response) => response.writeHead(429).end();
+  for (let round = 0; round < 2; round++)
+    expect(await asked(() => sweep().login.keepAlive())).toBe('renew-self');
+});
+
 test("a standby's redirect is followed once, and never to plain http elsewhere", async () => {
   const { front, sweep } = await processWith(GIVEN, await vault.token());
   const useVia = (base: string) => {
     front.fault = ({ url }, response) => response.writeHead(307, { location: base + url }).end();
     return sweep().use();
   };
-  expect(await useVia(vault.address)).toContain('with 400');
+  expect(await useVia(vault.address)).toBe('signed');
   expect(await useVia(front.url)).toMatch(/with 307$/);
   // This address would reach the same Vault, but is not known to be loopback.
   expect(await useVia(vault.address.replace('127.0.0.1', '[::ffff:7f00:1]'))).toMatch(/with 307$/);

@@ -1,17 +1,12 @@
 import { X509Certificate } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { expect, type TestContext } from 'vitest';
-import { startFront } from '../../support/front.js';
+import { expect } from 'vitest';
 import { createOperator } from '../../support/operator.js';
 import { trusts } from '../../support/pki.js';
-import {
-  expectNewPodToWork,
-  type ScenarioOptions,
-  type Scenario,
-  useCluster,
-} from '../../support/scenario.js';
+import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
 import { createSearch } from '../../support/secrecy.js';
+import { underVault } from '../../support/under-vault.js';
 import { startVault, vaultBin } from '../../support/vault.js';
 import { underTraffic } from '../../support/webhook/traffic.js';
 
@@ -23,30 +18,7 @@ const endOf = (pem: string) => Date.parse(new X509Certificate(pem).validTo);
 const leadsTo = (root: string, chain: string) =>
   trusts(root, chain.slice(chain.lastIndexOf('-----BEGIN')));
 
-interface Fixtures extends Pick<TestContext, 'onTestFinished'> {
-  scenario(options?: ScenarioOptions): Promise<Scenario>;
-}
-
-/** A certificate under a Vault of its own, whose requests are counted. */
-async function setUp({ scenario, onTestFinished }: Fixtures, options: ScenarioOptions = {}) {
-  const vault = await startVault(plane.folder);
-  onTestFinished(() => vault.stop());
-  const front = await startFront(vault.address);
-  onTestFinished(front.stop);
-  const settings = {
-    address: front.url,
-    mount: 'pki',
-    role: 'webhooks',
-    auth: { tokenFile: './token' },
-  };
-  const issuer = { vault: settings };
-  const made = await scenario({ lag: 0, ...options, settings: { issuer, ...options.settings } });
-  const token = await vault.token();
-  await writeFile(join(made.cli.folder, 'token'), `${token}\r\n`);
-  const signatures = async (work: () => Promise<unknown>) =>
-    (await front.during(work)).filter(({ url }) => url.includes('/sign/')).length;
-  return { ...made, vault, front, issuer, token, signatures };
-}
+const setUp = underVault.bind(null, plane.folder);
 
 test.concurrent(
   'first issue, renewal, a new intermediate and a new root fail no admission',
@@ -238,28 +210,33 @@ test.concurrent(
     await vault.api('sys/auth/approle', { type: 'approle' });
     const role = 'auth/approle/role/certrotor';
     await vault.api(role, {
-      token_policies: ['certrotor'],
+      token_policies: ['certrotor', 'other'],
       token_no_default_policy: true,
       role_id: 'ours',
     });
     const { secret_id } = (await vault.api(`${role}/secret-id`, {})).data;
     const auth = { appRole: { roleId: 'ours', secretId: { file: './secret-id' } } };
+    const roles = ['webhooks', 'webhooks', 'other'];
+    await vault.api('pki/roles/other', (await vault.api('pki/roles/webhooks')).data);
+    await vault.api('sys/policy/other', {
+      policy: 'path "pki/sign/other" { capabilities = ["update"] }',
+    });
     const long = 'x'.repeat(60);
-    const certificates = ['a', 'b', long].map((name) => ({
+    const certificates = ['a', 'b', long].map((name, index) => ({
       name,
       secret: `${shop.namespace}/${name}`,
       service: `${shop.namespace}/${name}`,
+      issuer: { vault: { ...issuer.vault, auth, namespace: 'team/a/', role: roles[index] } },
     }));
-    const defaults = { issuer: { vault: { ...issuer.vault, auth, namespace: 'team/a/' } } };
     const clusters = { one: plane.product, two: plane.product, three: plane.product };
-    const cli = await createOperator(plane.folder, clusters, { defaults, certificates });
+    const cli = await createOperator(plane.folder, clusters, { certificates });
     const asked = async (command: string) =>
       (await front.during(() => cli.run(command))).map(({ url }) => url.replace('/v1/', ''));
 
     await writeFile(join(cli.folder, 'secret-id'), 'a-secret-id-that-is-wrong');
     expect(await asked('reconcile')).toEqual(['pki/ca_chain', 'auth/approle/login']);
     await writeFile(join(cli.folder, 'secret-id'), secret_id);
-    const signed = certificates.map(() => 'pki/sign/webhooks');
+    const signed = roles.map(() => expect.stringContaining('pki/sign/'));
     expect(await asked('reconcile --cluster one')).toEqual([
       'pki/ca_chain',
       'auth/approle/login',

@@ -55,6 +55,14 @@ test.for([
   [vault({ auth: {} }), /auth: give one of/],
   [vault({ auth: { tokenFile: 't', kubernetes: { role: 'r' } } }), /auth: give one of/],
   [vault({ auth: { tokenFile: TOKEN } }), /its content does not belong here/],
+  [
+    vault({
+      auth: {
+        appRole: { roleId: 'r', secretId: { file: '1234abcd-12ab-34cd-56ef-1234567890ab' } },
+      },
+    }),
+    /its content does not belong here/,
+  ],
   [vault({ auth: { token: TOKEN } }), /auth.token: unknown key/],
   [vault({ auth: TOKEN }), /auth: /],
   [vault({ auth: { appRole: { roleId: 'r', secretId: TOKEN } } }), /does not belong here/],

@@ -40,13 +40,6 @@ test('all pause when one is throttled, for longer each time, and none is lost', 
   expect(times.filter((time) => time < 5000).length).toBeLessThanOrEqual(5 * IN_FLIGHT);
 });
 
-test('Retry-After is obeyed', async () => {
-  const { times } = await send(1, (now) =>
-    now < 100 ? new IssuerError('throttled', '', 3000) : undefined,
-  );
-  expect(times[1]).toBeGreaterThanOrEqual(3000);
-});
-
 test('an issuer that does nothing but throttle is given up on', async () => {
   const { causes, times } = await send(100, () => new IssuerError('throttled', 'slow down'));
   expect(new Set(causes)).toEqual(new Set(['slow down, and has for 60s']));
@@ -74,4 +67,41 @@ test("one certificate's refusal is not another's", async () => {
     now < 15 ? new IssuerError('refused', 'no') : undefined,
   );
   expect([causes.length, times.length]).toEqual([IN_FLIGHT, 100]);
+});
+
+/** One request at a time, by a clock that only pauses move. */
+function oneByOne() {
+  let now = 0;
+  const clock = { now: () => now, sleep: async (time: number) => void (now += time) };
+  const paced = createPacer(clock);
+  /** One request, which meets these errors and then succeeds. */
+  const send = (...errors: IssuerError[]) =>
+    paced(async () => {
+      const error = errors.shift();
+      if (error) throw error;
+      return 'signed';
+    }).catch((error: Error) => error.message);
+  return { clock, send };
+}
+
+test('a Retry-After of more than ten seconds is obeyed', async () => {
+  const { clock, send } = oneByOne();
+  await send(new IssuerError('throttled', 'slow down', 30_000));
+  expect(clock.now()).toBeGreaterThanOrEqual(30_000);
+});
+
+test('failures with answers between them are not in a row', async () => {
+  const { send } = oneByOne();
+  for (let round = 0; round < 3; round++) {
+    await send(new IssuerError('silent', 'no answer'));
+    await send(new IssuerError('refused', 'not this name'));
+  }
+  expect(await send()).toBe('signed');
+});
+
+test('two throttled requests a minute apart, with an answer between, are no outage', async () => {
+  const { clock, send } = oneByOne();
+  await send(new IssuerError('throttled', 'slow down'), new IssuerError('refused', 'not this'));
+  await clock.sleep(61_000);
+  expect(await send(new IssuerError('throttled', 'slow down'))).toBe('signed');
 });

@@ -5,6 +5,7 @@ import { type Bundle, same } from '../../../pki/bundle.js';
 import { type Certificate, isExpired, shortId } from '../../../pki/certificate.js';
 import {
   allowsServerAuth,
+  expiryOf,
   isCurrent,
   isSelfSigned,
   isSignedBy,
@@ -12,12 +13,16 @@ import {
   paths,
 } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
-import { timestamp } from '../../../util/time.js';
+import { MINUTE, roughly, timestamp } from '../../../util/time.js';
 import { digest } from '../../../util/values.js';
 import type { Order } from '../record.js';
 import type { Amendment, Situation } from '../situation.js';
 import { requiredNames } from '../spec.js';
 import { lacksUsage, leafNames } from './templates.js';
+
+/** The default schedule. */
+const NEXT_SWEEP = 5 * MINUTE;
+const DELAYS_NEEDED = 3;
 
 /** What an order was for. One that was placed under other settings is given up. */
 export function termsOf(situation: Situation): string {
@@ -47,6 +52,13 @@ function pathToIssuer({ issuer, record, now }: Situation, chain: Bundle): Path |
   return sound.find(({ anchor }) => same(anchor, record.signer?.certificate)) ?? sound[0];
 }
 
+/** It would take the place of a leaf that lasts longer, and may end before it can be renewed. */
+function isTooBrief({ leaf, spec, now }: Situation, { notAfter }: Certificate): boolean {
+  const needed = Math.min(NEXT_SWEEP + DELAYS_NEEDED * spec.propagationDelay, spec.duration / 2);
+  const present = leaf.works && leaf.path ? expiryOf(leaf.path) : 0;
+  return notAfter < Math.min(present, now + needed);
+}
+
 /** Why what the issuer gave cannot be used. A leaf that would be replaced at once is no use either. */
 export function flawIn(
   situation: Situation,
@@ -59,6 +71,8 @@ export function flawIn(
   if (!key.matches(leaf)) return 'it is for another key';
   if (now < leaf.notBefore || isExpired(leaf, now))
     return `it is valid from ${timestamp(leaf.notBefore)} to ${timestamp(leaf.notAfter)}`;
+  if (isTooBrief(situation, leaf))
+    return `it has only ${roughly(leaf.notAfter - now)} left, less than the present one`;
   if (leaf.maySign && !spec.request?.isCa) return 'it is a CA';
   if (!allowsServerAuth(leaf) && !spec.request) return 'it does not allow server authentication';
   if (lacksUsage(spec, leaf)) return 'it does not allow client authentication';

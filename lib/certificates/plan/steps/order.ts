@@ -9,7 +9,7 @@ import { needForLeaf } from '../facts/needs.js';
 import { flawIn, intermediatesOf, orderedAnchor, termsOf } from '../facts/order.js';
 import { entriesOfPair, pairData } from '../facts/pairs.js';
 import { leafTemplate } from '../facts/templates.js';
-import { isFutile } from '../facts/urgency.js';
+import { isFutile, isUrgent } from '../facts/urgency.js';
 import type { Amendment, Situation } from '../situation.js';
 import type { Step } from '../step.js';
 import { caData } from './ca-entry.js';
@@ -41,7 +41,7 @@ export function placeOrder(situation: Situation): Step | undefined {
     record,
     order: { terms: termsOf(situation), placedAt: now },
     template: leafTemplate(situation, issuer?.ca?.certificate),
-    flawIn: (key, chain) => flawIn(situation, { key }, chain),
+    flawIn: (key, chain, elapsed) => flawIn({ ...situation, now: now + elapsed }, { key }, chain),
   };
 }
 
@@ -107,4 +107,14 @@ export function deliver(situation: Situation): Step | undefined {
     },
     write: leafWrite(situation),
   };
+}
+
+/** A pair that is in hand needs no issuer. Its CA was the issuer's when the record took it. */
+export function deliverInOutage(situation: Situation): Step | undefined {
+  const { record, leaf, now } = situation;
+  const present = leaf.works ? leaf.certificate?.notAfter : undefined;
+  const gainsTime = (record.order?.chain?.[0]?.notAfter ?? 0) > (present ?? now);
+  if (!gainsTime || !isUrgent(situation)) return undefined;
+  const roots = [record.staged, record.signer].flatMap((ca) => ca?.certificate ?? []);
+  return deliver({ ...situation, issuer: { roots } });
 }

@@ -1,4 +1,5 @@
 import { X509Certificate } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { DAY, MINUTE, SECOND } from '../../../lib/util/time.js';
 import { makeCa } from '../../support/pki.js';
@@ -20,6 +21,7 @@ test.concurrent(
 
     const { code, result } = await cli.run('rotate shop');
 
+    expect(result?.reason).toBe('BadCertificateIssued');
     const left = endOf((await shop.stored()).cert) - Date.now();
     expect(left, `exit ${code}, ${result?.state}`).toBeGreaterThan(5 * MINUTE);
   },
@@ -117,15 +119,15 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a lifetime below propagationDelay is reported, and not ordered again and again',
+  'a leaf that Vault was slow to sign is judged by the time of its arrival',
   async ({ scenario, onTestFinished }) => {
-    const { cli, vault, signatures } = await underVault(
+    const { cli, vault, front } = await underVault(
       plane.folder,
       { scenario, onTestFinished },
-      { settings: { propagationDelay: '8s' } },
+      { secret: 'empty' },
     );
-    await vault.changeRole({ max_ttl: '6s' });
-    const { code } = await cli.run('reconcile --wait', AbortSignal.timeout(40 * SECOND));
-    expect({ code, signatures: signatures() }).toEqual({ code: 1, signatures: 1 });
+    await vault.changeRole({ not_before_duration: '3s' });
+    front.fault = ({ url }) => (url.includes('/sign/') ? setTimeout(6 * SECOND) : undefined);
+    expect((await cli.run('reconcile')).result?.state).toBe('Healthy');
   },
 );
