@@ -126,5 +126,8 @@ export function orFailure<T>(attempt: () => T): T | KubeError {
 /** As `orFailure`, for `catch`. */
 export function asFailure(error: unknown): KubeError {
   if (error instanceof KubeError) return error;
+  // The stack has overflowed.
+  if (error instanceof RangeError)
+    return new KubeError('BadCredentials', 'the entry is too long or too deeply nested');
   throw error;
 }

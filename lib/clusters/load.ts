@@ -39,11 +39,9 @@ export async function loadClusters(
     readings.flatMap((reading) => reading.listings),
     kept,
   );
-  const fleet = new Map(toClusters(listings, env, before).map((each) => [each.name, each]));
-  for (const cluster of kept) {
-    if (!fleet.has(cluster.name)) fleet.set(cluster.name, cluster);
-  }
-  return [...fleet.values()];
+  const fleet = [...toClusters(listings, env, before), ...kept];
+  // Two sources that cannot be read may share a place.
+  return [...new Map(fleet.map((each) => [each.name, each])).values()];
 }
 
 async function read(

@@ -105,11 +105,16 @@ async function nextCertificate(
   const key = next && (await places.keyOf(next));
   if (!next || !key) {
     const staged = await places.stage(await makeNextKey(certificate));
-    if (await saveUser(store, user, withNextKey(user.fields, staged))) {
+    let isSaved = false;
+    try {
+      isSaved = await saveUser(store, user, withNextKey(user.fields, staged));
+    } finally {
+      // Should the write have landed after all, the next round finds no key and makes another.
+      if (!isSaved) await places.discard(staged);
+    }
+    if (isSaved) {
       const message = 'Keep a new key beside the one in use.';
       record({ verb: 'update', object: store.object, reason: 'CredentialExpiring', message });
-    } else {
-      await places.discard(staged);
     }
     return undefined;
   }

@@ -62,7 +62,15 @@ async function offerOf(provider: Provider): Promise<Offer> {
     const contexts = await contextsAt(provider.kubeconfig);
     // What cannot be read may hold this context, so no later provider's identity stands in.
     const unreadable = contexts.find((each) => each.unreadable);
-    return ({ name }) => {
+    return ({ name, where }) => {
+      // They were all given other names, and any of them may be the one that is meant.
+      if (
+        contexts.filter(({ store }) => store?.kind === 'file' && store.context === name).length > 1
+      )
+        throw badEntry(
+          where,
+          `has the name of several contexts in ${shownPath(provider.kubeconfig)}`,
+        );
       const { credentials } = contexts.find((each) => each.name === name) ?? unreadable ?? {};
       if (credentials instanceof KubeError) throw credentials;
       return credentials;
@@ -114,7 +122,7 @@ async function fileUser(provider: { kubeconfig: string; user: string }): Promise
 
 async function contextsAt(
   path: string,
-): Promise<Pick<Listing, 'name' | 'credentials' | 'unreadable'>[]> {
+): Promise<Pick<Listing, 'name' | 'credentials' | 'unreadable' | 'store'>[]> {
   const source = { type: 'kubeconfig', path, contexts: [], labels: {} } as const;
   return listKubeconfigSource(source).then(withDistinctNames, (error: unknown) => {
     if (!(error instanceof UsageError)) throw error;

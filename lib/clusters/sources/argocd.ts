@@ -77,7 +77,8 @@ function ownCredentials({ server, config, where, hub }: ClusterSecret, allow: Al
   }
   // For its own cluster, Argo CD reads nothing else of an entry either.
   const user = entryOf(staticUserOf(config), where);
-  const { login } = pairCredentials({ server: hub.server }, user, where);
+  const address = { server: hub.server, 'insecure-skip-tls-verify': hub.insecureSkipTlsVerify };
+  const { login } = pairCredentials(address, user, where);
   if (login.kind !== 'none') {
     const own = vetted({ server: hub.server, proxyUrl: hub.proxyUrl, login }, where, allow);
     return { ...hub, login: own.login, client: undefined, impersonate: undefined };

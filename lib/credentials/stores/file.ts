@@ -27,7 +27,7 @@ export function fileStore(path: string, signal?: AbortSignal): CredentialStore {
         const bytes = await readRegular(file);
         return work({
           bytes,
-          replace: (next) => locked(file, () => swap(file, bytes, next), signal),
+          replace: (next) => locked(path, file, () => swap(file, bytes, next), signal),
         });
       }).catch(explain),
   };

@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { parseProxy } from '../../util/proxy/rules.js';
 import { decodeText } from '../../util/text.js';
 import type { Credentials, Impersonation } from './credentials.js';
 import {
@@ -48,11 +49,11 @@ export function contextCredentials(config: Kubeconfig, context: Entry): Credenti
 
 function endpointOf(cluster: Entry, fields: ClusterFields): Omit<Credentials, 'login'> {
   const address = fields.server.includes('://') ? fields.server : `https://${fields.server}`;
-  const server = urlOf(address, ['https:', 'http:']);
+  const server = urlOf(address);
   if (!server) throw cluster.problem(['server'], 'server is not an https:// URL');
 
   const proxy = fields['proxy-url'];
-  const proxyUrl = proxy && urlOf(proxy, ['http:', 'https:', 'socks5:', 'socks5h:'])?.href;
+  const proxyUrl = proxy && parseProxy(proxy)?.href;
   if (proxy && !proxyUrl) {
     throw cluster.problem(['proxy-url'], 'proxy-url is not an http, https or socks5 URL');
   }
@@ -76,8 +77,7 @@ function endpointOf(cluster: Entry, fields: ClusterFields): Omit<Credentials, 'l
     ca,
     serverName: fields['tls-server-name'],
     insecureSkipTlsVerify: insecure,
-    // To kubectl, socks5 means that the proxy resolves the name, which elsewhere is socks5h.
-    proxyUrl: proxyUrl?.replace(/^socks5:/, 'socks5h:'),
+    proxyUrl,
   };
 }
 
@@ -153,7 +153,7 @@ function beside(entry: Entry, path: string): string {
   return resolve(dirname(entry.file), path);
 }
 
-function urlOf(address: string, protocols: readonly string[]): URL | undefined {
+function urlOf(address: string): URL | undefined {
   const url = URL.canParse(address) ? new URL(address) : undefined;
-  return url && protocols.includes(url.protocol) ? url : undefined;
+  return url && ['https:', 'http:'].includes(url.protocol) ? url : undefined;
 }

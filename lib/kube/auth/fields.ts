@@ -19,6 +19,13 @@ const data = z.preprocess((value) => {
   return numbers ? Buffer.from(numbers).toString('base64') : value;
 }, text);
 
+const MAX_DEPTH = 100;
+const isWithin = (depth: number, value: unknown): boolean =>
+  typeof value !== 'object' ||
+  value === null ||
+  (depth > 0 && Object.values(value).every((each) => isWithin(depth - 1, each)));
+const extension = z.unknown().refine((value) => isWithin(MAX_DEPTH, value), 'is nested too deeply');
+
 export const contextSchema = z.object({ cluster: entryName, user: entryName.nullish() });
 
 export const clusterSchema = z.object({
@@ -29,7 +36,7 @@ export const clusterSchema = z.object({
   'insecure-skip-tls-verify': flag,
   'proxy-url': text,
   'disable-compression': flag,
-  extensions: z.array(z.object({ name: z.string(), extension: z.unknown().optional() })).nullish(),
+  extensions: z.array(z.object({ name: z.string(), extension: extension.optional() })).nullish(),
 });
 
 const execSchema = z.object({

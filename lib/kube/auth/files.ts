@@ -1,7 +1,7 @@
 import { messageOf, systemCode } from '../../util/errors.js';
 import { readTextFile } from '../../util/text.js';
 import { KubeError } from '../errors.js';
-import { sanitised } from '../redact.js';
+import { sanitised, shownPath } from '../redact.js';
 
 /** A certificate, key or token, given inline or by the absolute path of its file. */
 export type TextOrFile = { readonly text: string } | { readonly file: string };
@@ -10,7 +10,11 @@ export async function readCredentialFile(file: string): Promise<string> {
   try {
     return await readTextFile(file);
   } catch (error) {
-    throw new KubeError('BadCredentials', sanitised(messageOf(error)));
+    const cause =
+      shownPath(file) === sanitised(file)
+        ? sanitised(messageOf(error))
+        : `cannot read ${shownPath(file)}`;
+    throw new KubeError('BadCredentials', cause);
   }
 }
 

@@ -1,4 +1,5 @@
-import { rm, stat, writeFile } from 'node:fs/promises';
+import { access, constants, realpath, rm, stat, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { writeAtomically } from '../../util/atomic-write.js';
 import { systemCode } from '../../util/errors.js';
@@ -12,12 +13,25 @@ const ABANDONED_AFTER = 30 * SECOND;
 const LOCK_POLL = 100;
 const LOCK_TRIES = (2 * ABANDONED_AFTER) / LOCK_POLL;
 
-/** The lock that `kubectl config` takes. */
+/** kubectl locks beside the path that it was given, which may be a link to `file`. */
 export async function locked<T>(
+  path: string,
   file: string,
   work: () => Promise<T>,
   signal?: AbortSignal,
 ): Promise<T> {
+  const lockFile = (): Promise<T> => lockedAt(file, work, signal);
+  const given = join(await realpath(dirname(path)), basename(path));
+  const mayLock =
+    given !== file &&
+    (await access(dirname(given), constants.W_OK).then(
+      () => true,
+      () => false,
+    ));
+  return mayLock ? lockedAt(given, lockFile, signal) : lockFile();
+}
+
+async function lockedAt<T>(file: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   const lock = `${file}.lock`;
   for (let tries = 1; ; tries++) {
     try {

@@ -27,7 +27,7 @@ export function proxyFor(url: URL, env: NodeJS.ProcessEnv = process.env): URL | 
   return proxy;
 }
 
-function parseProxy(address: string): URL | undefined {
+export function parseProxy(address: string): URL | undefined {
   const url = URL.canParse(address) ? new URL(address) : undefined;
   if (!url?.hostname || !PROTOCOLS.includes(url.protocol)) return undefined;
   if (STRAY_PERCENT.test(address)) return undefined;

@@ -1,4 +1,6 @@
 import { spawn } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
 import { z } from 'zod';
 import { decodeText } from '../../../util/text.js';
 import { roughly } from '../../../util/time.js';
@@ -9,6 +11,7 @@ import { readContent } from '../files.js';
 import {
   bearer,
   type CredentialProvider,
+  type Environment,
   type Identity,
   type IdentityRequest,
   type PluginCommand,
@@ -98,9 +101,10 @@ async function execInfo({ apiVersion, clusterInfo, caFile }: ExecPlugin): Promis
 
 function capture(plugin: ExecPlugin, info: object, request: IdentityRequest): Promise<Buffer> {
   const { env, timeout, signal } = request;
+  const environment = { ...env, ...plugin.env };
   return new Promise((resolve, reject) => {
     const child = spawn(plugin.command, plugin.args, {
-      env: { ...env, ...plugin.env, KUBERNETES_EXEC_INFO: JSON.stringify(info) },
+      env: { ...environment, KUBERNETES_EXEC_INFO: JSON.stringify(info) },
       stdio: ['ignore', 'pipe', 'ignore'],
       signal,
       killSignal: 'SIGKILL',
@@ -123,7 +127,9 @@ function capture(plugin: ExecPlugin, info: object, request: IdentityRequest): Pr
       else chunks.push(chunk);
     });
     child.on('error', ({ code }: NodeJS.ErrnoException) => {
-      if (code === 'ENOENT') reject(new NotInstalled(plugin));
+      // A script whose interpreter is missing fails in the same way.
+      if (code === 'ENOENT' && !exists(plugin.command, environment))
+        reject(new NotInstalled(plugin));
       stop(`could not be run (${code ?? 'no code'})`);
     });
     child.on('close', (status, killedBy) => {
@@ -133,6 +139,13 @@ function capture(plugin: ExecPlugin, info: object, request: IdentityRequest): Pr
         stop(`failed (${killedBy ?? `exit code ${String(status)}`}); run it yourself to see why`);
     });
   });
+}
+
+function exists(command: string, { PATH = '' }: Environment): boolean {
+  const isPath = /[/\\]/.test(command);
+  return isPath
+    ? existsSync(command)
+    : PATH.split(delimiter).some((folder) => existsSync(join(folder, command)));
 }
 
 function failure({ command }: ExecPlugin, cause: string): KubeError {

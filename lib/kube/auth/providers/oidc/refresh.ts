@@ -14,9 +14,11 @@ import { parseKubeconfig } from '../../kubeconfig.js';
 import { bearer, type Identity } from '../../provider.js';
 import { locked, readRegular, swap } from '../../replace-file.js';
 import { askForToken } from '../token-service/ask.js';
-import { type Client, redeem } from './issuer.js';
+import { type Client, redeem, type Tokens } from './issuer.js';
 import { type OidcLogin, unexpired } from './login.js';
 import { withTokens } from './write-back.js';
+
+const WRITE_TRIES = 5;
 
 /** The id-token that the file holds by now, or else a new one. */
 export async function currentToken(login: OidcLogin, clock: Clock): Promise<Identity> {
@@ -25,7 +27,9 @@ export async function currentToken(login: OidcLogin, clock: Clock): Promise<Iden
     const file = await realpath(login.file);
     const held = fieldsIn(await readRegular(file), login)['id-token'];
     // Under kubectl's lock, so that of two processes the second finds the token of the first.
-    return unexpired(held, clock) ?? (await locked(file, () => refresh(file, login, clock)));
+    return (
+      unexpired(held, clock) ?? (await locked(login.file, file, () => refresh(file, login, clock)))
+    );
   } catch (error) {
     if (error instanceof KubeError) throw new KubeError('BadCredentials', error.message);
     const code = systemCode(error) ?? 'unreadable';
@@ -48,11 +52,19 @@ async function refresh(file: string, login: OidcLogin, clock: Clock): Promise<Id
   await swap(file, bytes, bytes);
 
   const tokens = await askForToken(attemptOf(login), (agent) => redeem(client, agent));
-  const latest = await readRegular(file);
-  await swap(file, latest, withTokens(latest, old, tokens));
+  await keep(file, old, tokens);
   const { idToken } = tokens;
   if (!idToken) throw failure(login, 'the issuer sent none; sign in with the scope "openid"');
   return { authorization: bearer(idToken), expiresAt: endOfToken(idToken) };
+}
+
+/** The old token is spent, so a writer that takes no lock must not make us lose the new one. */
+async function keep(file: string, old: string, tokens: Tokens, tries = WRITE_TRIES): Promise<void> {
+  const latest = await readRegular(file);
+  await swap(file, latest, withTokens(latest, old, tokens)).catch((error: unknown) => {
+    if (!(error instanceof KubeError && error.code === 'Stale' && tries > 1)) throw error;
+    return keep(file, old, tokens, tries - 1);
+  });
 }
 
 function fieldsIn(bytes: Buffer, login: OidcLogin): OidcFields {

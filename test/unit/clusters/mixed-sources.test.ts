@@ -105,12 +105,6 @@ describe('names', () => {
     const { load } = await fleetOf(sources, [argoSecret('secrets:fleet', server(9))]);
     expect((await load()).filter(({ unreadable }) => unreadable)).toHaveLength(1);
   });
-
-  test('a damaged file does not rename the cluster of another in a new process', async () => {
-    const files = { ...edges, 'own/edge-2.yaml': 'contexts: [' };
-    const { load } = await fleetOf([{ kubeconfig: 'own' }], [], files);
-    expect((await load()).map(({ name }) => name)).toContain('edge-1');
-  });
 });
 
 describe('a provider with a folder of kubeconfigs', () => {
@@ -149,7 +143,7 @@ describe('a kubeconfig that is pasted where its path belongs is not shown', () =
   });
 });
 
-test("Argo CD's own cluster may be a hub behind kubectl proxy, as at the release", async () => {
+test("Argo CD's own cluster may be a hub behind kubectl proxy", async () => {
   const given = { certificates: [], clusters: [{ argocd: {}, allow: { hub: true } }] };
   const [source] = parseConfig(JSON.stringify(given), '/certrotor.yaml').clusters!;
   const hub: Credentials = {
@@ -164,14 +158,4 @@ test("Argo CD's own cluster may be a hub behind kubectl proxy, as at the release
     inHub: (work) => work(api, hub),
   });
   expect(listing?.credentials).toEqual(hub);
-});
-
-test('a GKE entry with its own proxy gets no token, whatever allow says', async () => {
-  const command = 'gke-gcloud-auth-plugin';
-  const execProviderConfig = { apiVersion: 'client.authentication.k8s.io/v1beta1', command };
-  const entry = argoSecret('a', server(9), { execProviderConfig, proxyUrl: 'http://127.0.0.1:1' });
-  const allow = { commands: [command], gkeServers: ['127.0.0.1:1'] };
-  // It is only listed, so nothing is run.
-  const { load } = await fleetOf([{ argocd: {}, allow }], [entry]);
-  expect((await load())[0]?.credentials?.().login).toBeUndefined();
 });

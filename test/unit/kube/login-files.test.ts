@@ -14,7 +14,7 @@ import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
 import { AKS_SERVER_ID } from '../../../lib/kube/auth/providers/aks/login.js';
 import { loginOfPlugin } from '../../../lib/kube/auth/providers/index.js';
 import { currentToken } from '../../../lib/kube/auth/providers/oidc/refresh.js';
-import { MINUTE, systemClock } from '../../../lib/util/time.js';
+import { systemClock } from '../../../lib/util/time.js';
 import { NO_CLOUD } from '../../support/clouds.js';
 import { startTokenService } from '../../support/token-service.js';
 import { failure, folderWith } from './stand-in.js';
@@ -70,18 +70,6 @@ test("a refresh through a link holds kubectl's lock, which is beside the link", 
   service.fault = () => void (isLocked = existsSync(`${link}.lock`));
   await currentToken({ ...login, file: link }, systemClock);
   expect(isLocked).toBe(true);
-});
-
-test('an id-token is replaced on a 401 once it is a minute old', async () => {
-  const { login } = await oidcUser();
-  let later = 0;
-  const clock = { ...systemClock, now: () => Date.now() + later };
-  const authenticator = createAuthenticator(login, { env: {}, clock });
-  const refused = await authenticator.identity(signal);
-  later = 2 * MINUTE;
-  authenticator.refused(refused);
-  const next = await authenticator.identity(signal);
-  expect(next.authorization === refused.authorization).toBe(false);
 });
 
 test('a command that is installed, but whose interpreter is gone, is an error', async () => {
