@@ -55,5 +55,5 @@ export const helpExamples = (help: string): Invocation[] =>
 
 export function commandsIn(help: string): string[] {
   const list = /\nCommands:\n(.*?)\n\n/s.exec(help)?.[1] ?? '';
-  return (list.match(/(?<=^ {2})\w+/gm) ?? []).filter((name) => name !== 'help');
+  return (list.match(/(?<=^ {2})\w[\w-]*/gm) ?? []).filter((name) => name !== 'help');
 }

@@ -29,7 +29,9 @@ test('whatever clusters say, each gets exactly the certificates that were found 
     minLength: 1,
   });
   const property = fc.property(fleets, (fleet) => {
-    const members = fleet.map(([name, own, said]) => member(name, own, { file: '/k' }, said));
+    const members = fleet.map(([name, own, said]) =>
+      member(name, own, { file: { path: '/k', context: name } }, said),
+    );
     const merged = merge(members);
     expect(merge(members.toReversed())).toMatchObject({ members: merged.members });
     const sources = sourcesFor({ clusters: [] }, merged.members, '/');
@@ -78,4 +80,17 @@ test('an empty Secret takes its key names from the mount, and has to look meant 
   expect(awaitedKeys({}, [{ ...mount, items }])).toEqual({ cert: 'public', key: 'private' });
   expect(awaitedKeys({}, [mount])).toBeUndefined();
   expect(awaitedKeys({}, [{ ...mount, mountPath: '/etc/client-certs' }])).toBeUndefined();
+});
+
+test('the sources of a hub are printed so that they load as they were', () => {
+  const execConfig = { command: './login', args: ['$(name)'], env: [{ name: 'A', value: 'b' }] };
+  const providers = [{ servers: ['*.k8s.example'], execConfig }, { kubeconfig: './own' }];
+  const clusters = [
+    { argocd: { providers }, allow: { hub: true } },
+    { clusterProfiles: { namespace: 'fleet', providers: [{ ...providers[0], name: 'sso' }] } },
+    { secrets: { namespace: 'fleet' }, allow: { gkeServers: ['10.0.0.*'] }, renew: {} },
+  ];
+  const load = (file: object) => parseConfig(JSON.stringify(file), '/etc/certrotor.yaml');
+  const config = load({ clusters });
+  expect(load(sourcesFor(config, [], '/etc')).clusters).toEqual(config.clusters);
 });
