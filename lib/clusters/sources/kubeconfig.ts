@@ -8,7 +8,8 @@ import { KubeError } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';
 import { systemCode, UsageError } from '../../util/errors.js';
 import { globMatcher } from '../../util/glob.js';
-import { type Listing, orFailure, unreadable } from '../cluster.js';
+import { digest } from '../../util/values.js';
+import { asFailure, type Listing, orFailure, unreadable } from '../cluster.js';
 import type { KubeconfigSource } from '../settings.js';
 import type { SourceProvider } from './source.js';
 
@@ -30,10 +31,25 @@ export const kubeconfig: SourceProvider<KubeconfigSource> = {
   hubRights: () => [],
 };
 
+/** By each file's path and content. Parsing a thousand contexts again would stall a running service. */
+const lastListed = new WeakMap<KubeconfigSource, ReadonlyMap<string, Listing[]>>();
+
 /** Every context in a kubeconfig file, or in a folder of them. */
 export async function listKubeconfigSource(source: KubeconfigSource): Promise<Listing[]> {
   const { files, inFolder } = await filesAt(source.path);
-  const listings = await pLimit(OPEN_FILES).map(files, (file) => listFile(file, source, inFolder));
+  const listed = new Map<string, Listing[]>();
+  const listings = await pLimit(OPEN_FILES).map(files, async (file) => {
+    // A link is followed. One that dangles is left for the read to report.
+    if (inFolder && (await stat(file).catch(() => undefined))?.isFile() === false) return [];
+    const text = await readCredentialFile(file).catch(asFailure);
+    // Its contexts are unknown, so the file itself is reported, and the rest of the fleet goes on.
+    if (text instanceof KubeError) return [unreadable(file, source.labels, text)];
+    const version = `${digest(text)} ${file}`;
+    const found = lastListed.get(source)?.get(version) ?? listText(text, file, source, inFolder);
+    listed.set(version, found);
+    return found;
+  });
+  lastListed.set(source, listed);
   return listings.flat();
 }
 
@@ -49,24 +65,13 @@ async function filesAt(path: string): Promise<{ files: string[]; inFolder: boole
   }
 }
 
-async function listFile(
+function listText(
+  text: string,
   file: string,
-  source: KubeconfigSource,
+  { contexts, labels }: KubeconfigSource,
   inFolder: boolean,
-): Promise<Listing[]> {
-  const { contexts, labels } = source;
-  // Its contexts are unknown, so the file itself is reported, and the rest of the fleet goes on.
+): Listing[] {
   const failed = (cause: KubeError): Listing[] => [unreadable(file, labels, cause)];
-
-  // A link is followed. One that dangles is left for the read to report.
-  if (inFolder && (await stat(file).catch(() => undefined))?.isFile() === false) return [];
-  let text: string;
-  try {
-    text = await readCredentialFile(file);
-  } catch (error) {
-    if (error instanceof KubeError) return failed(error);
-    throw error;
-  }
   if (inFolder && !isKubeconfig(file, text)) return [];
 
   const config = orFailure(() => parseKubeconfig(text, file));

@@ -6,6 +6,7 @@ import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { loadClusters } from '../../../lib/clusters/load.js';
 import { selectClusters } from '../../../lib/clusters/selection.js';
 import { listCurrentContext } from '../../../lib/clusters/sources/current-context.js';
+import { listKubeconfigSource } from '../../../lib/clusters/sources/kubeconfig.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
 import { at, ca, failure, folderWith, secrets, standIn } from '../kube/stand-in.js';
@@ -187,6 +188,20 @@ describe('a fleet that is read again', () => {
     expect(names(later)).toEqual(['a', join(two, 'b.yaml'), 'b']);
     rmSync(join(two, 'b.yaml'));
     expect(names(await again(later))).toEqual(['a', two]);
+  });
+
+  test('parses a file again only when its content has changed', async () => {
+    const same = kubeconfig(['twin']);
+    const path = folderWith({ 'a.yaml': same, 'b.yaml': same });
+    const source = { type: 'kubeconfig' as const, path, contexts: [], labels: {} };
+    const first = await listKubeconfigSource(source);
+    const unchanged = await listKubeconfigSource(source);
+    expect(unchanged.map((listing, index) => listing === first[index])).toEqual([true, true]);
+
+    writeFileSync(join(path, 'b.yaml'), kubeconfig(['twin'], 'https://127.0.0.1:2'));
+    const [a, b] = await listKubeconfigSource(source);
+    expect(a).toBe(first[0]);
+    expect(b).toMatchObject({ credentials: { server: 'https://127.0.0.1:2' } });
   });
 
   test('keeps the names that files gave while one of them is corrupt', async () => {
