@@ -38,18 +38,32 @@ export async function keepWatching(
   options: LoopOptions,
 ): Promise<void> {
   const { api, takeTurn, phase, clock, signal, onChange, onOpen, onLost } = options;
-  const stopped = (): boolean => signal.aborted;
   let since: string | undefined;
   let lifetime = LIFETIME.unpinged;
   let setbacks = 0;
 
-  while (!stopped()) {
+  /** Says how long a pause may follow. */
+  function failed(thrown: unknown, wasOpen: boolean): number {
+    const error =
+      thrown instanceof KubeError
+        ? thrown
+        : new KubeError('BadResponse', redact(messageOf(thrown)));
+    // A server that was away may be back with other data, where our version means nothing.
+    const dropped = wasOpen && ['ConnectionFailed', 'Timeout'].includes(error.code);
+    if (!dropped && !signal.aborted) {
+      since = undefined;
+      onLost(error);
+    }
+    return ['Forbidden', 'NotFound'].includes(error.code) ? BACKOFF.whileRefused : BACKOFF.most;
+  }
+
+  while (!signal.aborted) {
     const afterGap = since === undefined;
     let openedAt: number | undefined;
-    let longestPause = BACKOFF.most;
     const endTurn = await takeTurn();
-    try {
-      await api.watch(resource, {
+    // No `catch` block: its error, and the dead connection behind it, would last through the next watch.
+    const longestPause = await api
+      .watch(resource, {
         ...where,
         since,
         lasts: jittered(options.lifetime ?? lifetime, Math.random()),
@@ -61,25 +75,13 @@ export async function keepWatching(
           openedAt = clock.now();
           onOpen(afterGap);
         },
-      });
-    } catch (thrown) {
-      if (stopped()) break;
-      const error =
-        thrown instanceof KubeError
-          ? thrown
-          : new KubeError('BadResponse', redact(messageOf(thrown)));
-      // A server that was away may be back with other data, where our version means nothing.
-      const dropped =
-        openedAt !== undefined && ['ConnectionFailed', 'Timeout'].includes(error.code);
-      if (!dropped) {
-        since = undefined;
-        onLost(error);
-      }
-      if (['Forbidden', 'NotFound'].includes(error.code)) longestPause = BACKOFF.whileRefused;
-    } finally {
-      if (openedAt === undefined) endTurn();
-    }
-    if (openedAt !== undefined && clock.now() - openedAt >= STEADY) setbacks = 0;
+      })
+      .then(
+        () => BACKOFF.most,
+        (thrown: unknown) => failed(thrown, openedAt !== undefined),
+      );
+    if (openedAt === undefined) endTurn();
+    else if (clock.now() - openedAt >= STEADY) setbacks = 0;
     const pause = Math.min(BACKOFF.first * 2 ** setbacks++, longestPause);
     await clock.sleep(jittered(pause, phase), signal).catch(() => undefined);
   }

@@ -1,4 +1,8 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
+import { KubeError } from '../../../lib/kube/errors.js';
 import { keepWatching } from '../../../lib/kube/transport/watch-loop.js';
 import { type Handler, inTurn, json, secrets, standIn } from './stand-in.js';
 
@@ -54,4 +58,36 @@ test('after a 410 it starts from now, and tells of the gap', async () => {
   );
   expect(from).toEqual(['list', '1', 'list', '9', 'list']);
   expect(told).toEqual(['gap', 'Stale', 'gap', 'BadResponse']);
+});
+
+test('a watch that is open again keeps nothing of the error that ended the last', async () => {
+  const end = new AbortController();
+  let failure: WeakRef<KubeError> | undefined;
+  let finish: (() => void) | undefined;
+  async function watch() {
+    if (failure) return new Promise<void>((resolve) => (finish = resolve));
+    const error = new KubeError('ConnectionFailed', 'the server went away');
+    failure = new WeakRef(error);
+    throw error;
+  }
+  const loop = keepWatching(
+    { resource: secrets },
+    {
+      api: { watch },
+      clock: { now: () => 0, sleep: async () => undefined },
+      signal: end.signal,
+      takeTurn: async () => () => undefined,
+      phase: 0,
+      onChange: () => undefined,
+      onOpen: () => undefined,
+      onLost: () => undefined,
+    },
+  );
+  await nextTurn();
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+  expect(failure!.deref()).toBeUndefined();
+  end.abort();
+  finish!();
+  await loop;
 });
