@@ -1,18 +1,16 @@
 #!/usr/bin/env node
 import { constants } from 'node:os';
-import { setFlagsFromString } from 'node:v8';
 import { CommanderError } from 'commander';
 import { messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
 import { systemClock } from '../../lib/util/time.js';
 import { printable } from '../../lib/util/words.js';
+import { FOR_A_RUN, FOR_A_SERVER, tuneHeap } from './heap.js';
 import { runProgram } from './program.js';
 
 const EXIT = { fine: 0, failed: 1, usage: 2 } as const;
 const LAST_WRITES = 1000;
 
-// Dead certificates and connections hold native memory that V8 does not count, and only a full
-// collection frees it. Left alone, V8 lets the heap grow fourfold before the next one.
-setFlagsFromString('--heap-growing-percent=30');
+tuneHeap(FOR_A_RUN);
 
 const { argv, env, stdout, stderr } = process;
 const stop = new AbortController();
@@ -31,8 +29,7 @@ function complain(message: string): void {
 
 function runUntilStopped(): void {
   command.runsUntilStopped = true;
-  // Opening thousands of watches would grow the young generation to 128 MiB, which then sits idle.
-  setFlagsFromString('--semi-space-growth-factor=1');
+  tuneHeap(FOR_A_SERVER);
 }
 
 for (const name of ['SIGINT', 'SIGTERM'] as const) {
