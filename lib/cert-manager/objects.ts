@@ -24,6 +24,8 @@ const status = z.object({
   notAfter: z.string().optional(),
   renewalTime: z.string().optional(),
   revision: z.number().optional(),
+  /** Of the leaf, since two of one second have the same dates. Only certrotor's CRDs have it. */
+  fingerprint: z.string().optional(),
 });
 
 const object = z.object({

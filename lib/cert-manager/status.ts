@@ -42,19 +42,20 @@ export function statusFor(
       lastTransitionTime: last?.lastTransitionTime ?? timestamp(now),
     };
   }
-  const dates = issued && {
+  // cert-manager's own CRDs would drop the fields that only ours have, which every run would then write.
+  const hasOwnFields = status.observedGeneration !== undefined;
+  const identity = issued && {
     notBefore: timestamp(issued.leaf.notBefore),
     notAfter: timestamp(issued.leaf.notAfter),
-    renewalTime: timestamp(issued.renewAt),
+    ...(hasOwnFields && { fingerprint: issued.leaf.fingerprint }),
   };
-  const isNew =
-    dates && (dates.notBefore !== status.notBefore || dates.notAfter !== status.notAfter);
+  const isNew = !isDeepStrictEqual({ ...status, ...identity }, status);
   return {
     ...status,
-    ...dates,
+    ...identity,
+    ...(issued && { renewalTime: timestamp(issued.renewAt) }),
     ...(isNew && { revision: (status.revision ?? 0) + 1 }),
-    // cert-manager's own CRDs would drop it, and it would then be written at every run.
-    ...(status.observedGeneration !== undefined && { observedGeneration: generation }),
+    ...(hasOwnFields && { observedGeneration: generation }),
     conditions: [
       condition('Ready', ready.is, ready),
       ...(issuing ? [condition('Issuing', true, issuing)] : []),

@@ -42,6 +42,7 @@ const status = {
     notAfter: text,
     renewalTime: text,
     revision: integer,
+    fingerprint: text,
   },
 };
 

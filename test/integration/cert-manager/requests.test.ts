@@ -361,3 +361,19 @@ test.concurrent(
     );
   },
 );
+
+test('leaves that are issued within one second each count a revision', async ({
+  onTestFinished,
+}) => {
+  const team = await createTeam(plane, onTestFinished);
+  await team.issuer('self');
+  await team.certificate('web');
+  const stopped = new URL(`../../support/stopped-clock.js?at=${Date.now()}`, import.meta.url);
+  team.cli.setEnvironment({ NODE_OPTIONS: `--import=${stopped.href}` });
+  await team.cli.succeed('reconcile');
+  const { notBefore, notAfter } = await team.status('web');
+
+  await team.cli.succeed(`rotate ${team.namespace}/web`);
+  await team.cli.succeed('reconcile');
+  expect(await team.status('web')).toMatchObject({ notBefore, notAfter, revision: 2 });
+});

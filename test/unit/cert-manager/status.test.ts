@@ -7,10 +7,10 @@ import { DAY } from '../../../lib/util/time.js';
 const object = (status: ApiStatus, generation = 1) =>
   ({ metadata: { generation }, spec: {}, status }) as ApiObject;
 const said = { reason: 'Ready', message: 'Fine.' };
-const issuedOn = (day: number): Standing => ({
+const issuedOn = (day: number, fingerprint = 'aa'): Standing => ({
   ready: { is: true, ...said },
   issued: {
-    leaf: { notBefore: day * DAY, notAfter: (day + 90) * DAY } as Certificate,
+    leaf: { notBefore: day * DAY, notAfter: (day + 90) * DAY, fingerprint } as Certificate,
     renewAt: (day + 60) * DAY,
   },
 });
@@ -29,6 +29,10 @@ test('a renewal counts a revision, and is no transition', () => {
   });
 });
 
+test('so does another leaf with the same dates', () => {
+  expect(statusFor(object(first), issuedOn(0, 'bb'), 0)).toMatchObject({ revision: 2 });
+});
+
 test('a refusal keeps the dates of the certificate that is still there', () => {
   expect(statusFor(object(first, 2), { ready: { is: false, ...said } }, DAY)).toMatchObject({
     notAfter: first.notAfter,
@@ -40,5 +44,7 @@ test('a refusal keeps the dates of the certificate that is still there', () => {
 });
 
 test("a field that cert-manager's own CRDs would drop is not written to them", () => {
-  expect(statusFor(object({}), issuedOn(0), 0)).not.toHaveProperty('observedGeneration');
+  const status = statusFor(object({}), issuedOn(0), 0);
+  expect(status).not.toHaveProperty('observedGeneration');
+  expect(status).not.toHaveProperty('fingerprint');
 });
