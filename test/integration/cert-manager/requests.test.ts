@@ -368,7 +368,7 @@ test('leaves that are issued within one second each count a revision', async ({
   const team = await createTeam(plane, onTestFinished);
   await team.issuer('self');
   await team.certificate('web');
-  const stopped = new URL(`../../support/stopped-clock.js?at=${Date.now()}`, import.meta.url);
+  const stopped = new URL(`../../support/clock.js?stopped=${Date.now()}`, import.meta.url);
   team.cli.setEnvironment({ NODE_OPTIONS: `--import=${stopped.href}` });
   await team.cli.succeed('reconcile');
   const { notBefore, notAfter } = await team.status('web');
