@@ -164,8 +164,9 @@ function clientOf(session: Session): Connection {
 
     async portForward(pod, port) {
       const at = address('get', PODS, { ...pod, subresource: 'portforward' }, `?ports=${port}`);
+      // The kubelet answers 406 to a request that accepts only JSON.
       return openTunnel((transport) =>
-        session.call({ method: 'GET', ...at, transport, retry: false }),
+        session.call({ method: 'GET', ...at, accept: '*/*', transport, retry: false }),
       );
     },
 
