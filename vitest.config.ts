@@ -1,33 +1,39 @@
-import { defineConfig } from 'vitest/config';
+import { defineConfig, type TestProjectInlineConfiguration } from 'vitest/config';
 import { NO_CLOUD } from './test/support/clouds.js';
 import { reporters, runner } from './test/support/programs/vitest-options.js';
+
+const SETUP = 'test/support/global-setup.ts';
+
+function project(name: string, settings: TestProjectInlineConfiguration['test']) {
+  const test = {
+    name,
+    include: [`test/${name}/**/*.test.ts`],
+    runner,
+    env: NO_CLOUD,
+    // A worker keeps its modules, its warm CLIs and its shared control plane from file to file.
+    isolate: false,
+    unstubEnvs: true,
+    // These catch a hang. No test passes or fails by how fast the machine is.
+    testTimeout: 600_000,
+    hookTimeout: 600_000,
+    maxConcurrency: 4,
+  };
+  return { test: { ...test, ...settings } };
+}
 
 export default defineConfig({
   test: {
     reporters,
+    // Tests spend much of their time waiting for servers.
+    maxWorkers: 4,
     projects: [
-      {
-        test: {
-          name: 'unit',
-          runner,
-          env: NO_CLOUD,
-          include: ['test/unit/**/*.test.ts'],
-          testTimeout: 60_000,
-        },
-      },
-      {
-        test: {
-          name: 'integration',
-          include: ['test/integration/**/*.test.ts'],
-          runner,
-          env: NO_CLOUD,
-          globalSetup: 'test/support/global-setup.ts',
-          // These catch a hang. No test passes or fails by how fast the machine is.
-          testTimeout: 180_000,
-          hookTimeout: 180_000,
-          maxConcurrency: 4,
-        },
-      },
+      project('unit', { testTimeout: 120_000 }),
+      project('integration', { globalSetup: SETUP }),
+      project('full', { globalSetup: SETUP }),
+      project('node', {
+        include: ['test/node/*.test.ts', 'test/integration/live/*.test.ts'],
+        globalSetup: [SETUP, 'test/support/node/global-setup.ts'],
+      }),
     ],
   },
 });

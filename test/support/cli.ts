@@ -5,6 +5,9 @@ import { text } from 'node:stream/consumers';
 import { bundle } from '../../scripts/bundle.js';
 import { NO_CLOUD } from './clouds.js';
 import { CACHE } from './programs/cache.js';
+import { type Command, type Exit, runInWarmProcess } from './warm-process.js';
+
+export type { Exit };
 
 export const CLI = join(CACHE, 'bundle/cli/certrotor.js');
 
@@ -25,25 +28,55 @@ export interface CliOptions {
   readonly clockSkew?: number;
   /** Aborting it is a SIGKILL, unless the reason is `SIGTERM`. */
   readonly kill?: AbortSignal;
+  /** For a test of what a process keeps, such as a login. */
+  readonly ownProcess?: boolean;
 }
 
-export interface Exit {
-  /** Null when it was killed. */
-  readonly code: number | null;
-  readonly stdout: string;
-  readonly stderr: string;
+const READ_BY_EACH_COMMAND = /^(KUBECONFIG|CERTROTOR_CONFIG|K_SINK)$/;
+
+/**
+ * Runs the CLI as it is shipped, with none of this process's environment. Rejects if it crashes.
+ *
+ * Starting Node and warming it up takes most of a command's time, so a plain command runs in a
+ * process that has run others. One that is given anything of a process's own gets a new one.
+ */
+export async function runCli(args: readonly string[], options: CliOptions): Promise<Exit> {
+  const { folder, node, kill, ownProcess, clockAhead: passed = 0, clockSkew: skew = 0 } = options;
+  const env = { ...NO_CLOUD, HOME: folder, ...options.env };
+  const command = { args, folder, env, clock: { passed, skew } };
+  const setsMore = Object.keys(options.env ?? {}).some((name) => !READ_BY_EACH_COMMAND.test(name));
+  const exit = await (ownProcess || node || kill || setsMore
+    ? runInNewProcess(command, node, kill)
+    : runInWarmProcess(CLI, command));
+
+  const expected = kill?.aborted ? [0, 1, 143, null] : [0, 1, 2];
+  if (!expected.includes(exit.code) || showsCrash(exit.stdout + exit.stderr))
+    throw new Error(
+      `certrotor ${args.join(' ')} crashed (exit ${exit.code})\n${exit.stdout}${exit.stderr}`,
+    );
+  return exit;
 }
 
-/** Runs the real CLI as a child process, with none of this process's environment. */
-export async function runCli(
-  args: readonly string[],
-  { folder, env, node = process.execPath, clockAhead = 0, clockSkew = 0, kill }: CliOptions,
+/** Node's last line after an uncaught error, or certrotor's words for one that it caught. */
+export function showsCrash(output: string): boolean {
+  return /^Node\.js v\d|\bInternalError\b|This is a bug in certrotor/m.test(output);
+}
+
+/** The flag with which Node runs the CLI on another clock: see clock.js. */
+export function clockFlag(settings: Record<string, number>): string {
+  const query = Object.entries(settings).map((pair) => pair.join('='));
+  return `--import=${new URL(`clock.js?${query.join('&')}`, import.meta.url).href}`;
+}
+
+async function runInNewProcess(
+  { args, folder, env, clock }: Command,
+  node = process.execPath,
+  kill?: AbortSignal,
 ): Promise<Exit> {
-  const clock = new URL(`clock.js?passed=${clockAhead}&skew=${clockSkew}`, import.meta.url);
-  const preload = clockAhead || clockSkew ? ['--import', clock.href] : [];
+  const preload = clock.passed || clock.skew ? [clockFlag(clock)] : [];
   const child = spawn(node, [...preload, CLI, ...args], {
     cwd: folder,
-    env: { ...NO_CLOUD, HOME: folder, ...env },
+    env,
     stdio: ['ignore', 'pipe', 'pipe'],
   });
   kill?.addEventListener('abort', () =>

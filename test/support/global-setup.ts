@@ -10,10 +10,12 @@ function warn(error: unknown): void {
   );
 }
 
-/** Downloads and bundling happen here, once, where no test's time limit is running. */
-export async function setup(): Promise<() => Promise<void>> {
-  const absences = temporaryFolder();
-  process.env.CERTROTOR_ABSENCES = absences;
+/** Downloads and bundling happen here, once for all projects, where no test's time limit is running. */
+export async function setup(): Promise<(() => Promise<void>) | undefined> {
+  if (process.env.CERTROTOR_ABSENCES) return undefined;
+  // Every temporary folder of the run goes in this one, those of control planes that files share too.
+  const folder = temporaryFolder();
+  Object.assign(process.env, { CERTROTOR_ABSENCES: folder, TMPDIR: folder });
   await Promise.all([controlPlaneBinaries().catch(warn), bundleCli()]);
-  return () => rm(absences, { recursive: true, force: true });
+  return () => rm(folder, { recursive: true, force: true, maxRetries: 5 });
 }

@@ -61,8 +61,8 @@ export async function createOperator(
     await onConfigured?.(folder);
   }
 
-  /** `command` is split at spaces. */
-  async function run(command: string, kill?: AbortSignal): Promise<Outcome> {
+  /** `command` is split at spaces. It may end without a report, as when it is refused. */
+  async function attempt(command: string, kill?: AbortSignal): Promise<Outcome> {
     const exit = await runCli([...command.split(' '), '-o', 'json'], {
       folder,
       env,
@@ -76,9 +76,16 @@ export async function createOperator(
     return { ...exit, results, result: results[0] };
   }
 
-  /** Like `run`, but throws unless the exit code is 0. */
+  /** Throws unless it reports or is killed: a command that did nothing has also done no harm. */
+  async function run(command: string, kill?: AbortSignal): Promise<Outcome> {
+    const outcome = await attempt(command, kill);
+    if (outcome.stdout || kill?.aborted) return outcome;
+    throw new Error(`${command} exited ${outcome.code} without a report\n${outcome.stderr}`);
+  }
+
+  /** Throws unless the exit code is 0. */
   async function succeed(command: string): Promise<Outcome> {
-    const outcome = await run(command);
+    const outcome = await attempt(command);
     if (outcome.code === 0) return outcome;
     throw new Error(`${command} exited ${outcome.code}\n${outcome.stdout}${outcome.stderr}`);
   }
@@ -95,15 +102,15 @@ export async function createOperator(
 
   /** Reconciles, a propagation delay apart, until all is Healthy. */
   async function settle(): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
+    for (let round = 1; ; round++) {
       const { results, stdout } = await succeed('reconcile');
       if (results.every(({ state }) => state === 'Healthy')) return;
-      if (attempt === 4) throw new Error(`The fleet did not settle\n${stdout}`);
+      if (round === 4) throw new Error(`The fleet did not settle\n${stdout}`);
       advance();
     }
   }
 
   await configure(settings);
   const setEnvironment = (given: NodeJS.ProcessEnv): void => void (env = given);
-  return { folder, setEnvironment, configure, run, succeed, advance, skew, settle };
+  return { folder, setEnvironment, configure, attempt, run, succeed, advance, skew, settle };
 }

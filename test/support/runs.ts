@@ -3,13 +3,18 @@ import { type Client, encode, type Json } from './cluster/client.js';
 import type { Operator, Outcome } from './operator.js';
 import type { Pair } from './pki.js';
 
-/** Reconciles three times, a propagation delay apart, whatever the verdicts. Gives the last. */
+/**
+ * Reconciles three times, a propagation delay apart, and gives the last. Any verdict will do, but a
+ * run that never got to judge a certificate would prove nothing.
+ */
 export async function reconcilePastEveryWait(cli: Operator): Promise<Outcome> {
-  for (let run = 1; run < 3; run++) {
-    await cli.run('reconcile');
+  for (let run = 1; ; run++) {
+    const outcome = await cli.run('reconcile');
+    if (outcome.results.every(({ state }) => state === 'Unreachable'))
+      throw new Error(`reconcile judged nothing\n${outcome.stdout}`);
+    if (run === 3) return outcome;
     cli.advance();
   }
-  return cli.run('reconcile');
 }
 
 export function warningsOf(...outcomes: Outcome[]): string {

@@ -15,15 +15,28 @@ export interface ScenarioOptions extends InstallOptions {
   readonly access?: Access;
 }
 
+let shared: Promise<ControlPlane> | undefined;
+
 /**
- * One control plane for a test file, and a `test` whose fixtures are removed when it ends.
+ * As `useCluster`, with a control plane that this worker's other files use before and after. It is
+ * for tests that neither see nor leave anything outside their own scenario.
+ */
+export async function useSharedCluster() {
+  return withFixtures(await (shared ??= startControlPlane()));
+}
+
+/**
+ * A control plane for one test file, and a `test` whose fixtures are removed when it ends.
  * Each scenario has its own namespace and user, so a file's tests can run concurrently.
  * The user has only what `certrotor manifests --watch` grants for the scenario's configuration.
  */
-export async function useCluster() {
-  const plane = await startControlPlane();
+export async function useCluster(start: () => Promise<ControlPlane> = startControlPlane) {
+  const plane = await start();
   afterAll(() => plane.stop());
+  return withFixtures(plane);
+}
 
+function withFixtures(plane: ControlPlane) {
   const test = base.extend<{
     scenario: (options?: ScenarioOptions) => ReturnType<typeof createScenario>;
     proxy: (faults: Faults) => Promise<Access>;

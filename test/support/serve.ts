@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { CLI, type CliOptions } from './cli.js';
+import { CLI, type CliOptions, showsCrash } from './cli.js';
 import { NO_CLOUD } from './clouds.js';
 import { eventually } from './eventually.js';
 
@@ -39,6 +39,17 @@ export async function startServe(
     void closed.then(() => reject(new Error(`serve ended\n${JSON.stringify(logs, null, 1)}`)));
   });
   const matching = (pattern: RegExp) => logs.filter(({ msg }) => pattern.test(msg));
+  const running = () => child.exitCode === null && child.signalCode === null;
+
+  let ending: Promise<number | null> | undefined;
+  async function end(signal: NodeJS.Signals): Promise<number | null> {
+    const endedByItself = !running();
+    child.kill(signal);
+    await closed;
+    if (endedByItself || logs.some((line) => showsCrash(Object.values(line).join('\n'))))
+      throw new Error(`serve crashed\n${JSON.stringify(logs, null, 1)}`);
+    return child.exitCode;
+  }
 
   return {
     url,
@@ -50,16 +61,13 @@ export async function startServe(
       eventually(`serve logs ${pattern}`, () => matching(pattern)[count - 1]).catch(() => {
         throw new Error(`serve did not log ${pattern}\n${JSON.stringify(logs, null, 1)}`);
       }),
-    running: () => child.exitCode === null && child.signalCode === null,
+    running,
+    /** This and `stop` reject if it has crashed. */
     async kill(): Promise<void> {
-      kill();
-      await closed;
+      if (ending) kill();
+      await (ending ??= end('SIGKILL'));
     },
     /** Sends SIGTERM, and gives the exit code. */
-    async stop(): Promise<number | null> {
-      child.kill('SIGTERM');
-      await closed;
-      return child.exitCode;
-    },
+    stop: () => (ending ??= end('SIGTERM')),
   };
 }

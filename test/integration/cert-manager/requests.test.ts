@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { createPublicKey, X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { API, createTeam, INJECT, installCrds } from '../../support/cert-manager.js';
+import { clockFlag } from '../../support/cli.js';
 import type { Json } from '../../support/cluster/client.js';
 import { DAY, fingerprints, makeCa, makeLeaf, trusts } from '../../support/pki.js';
 import { opensslBinary } from '../../support/programs/tools.js';
@@ -368,8 +369,7 @@ test('leaves that are issued within one second each count a revision', async ({
   const team = await createTeam(plane, onTestFinished);
   await team.issuer('self');
   await team.certificate('web');
-  const stopped = new URL(`../../support/clock.js?stopped=${Date.now()}`, import.meta.url);
-  team.cli.setEnvironment({ NODE_OPTIONS: `--import=${stopped.href}` });
+  team.cli.setEnvironment({ NODE_OPTIONS: clockFlag({ stopped: Date.now() }) });
   await team.cli.succeed('reconcile');
   const { notBefore, notAfter } = await team.status('web');
 

@@ -9,7 +9,7 @@ import { eventually } from '../../support/eventually.js';
 import { CACHE } from '../../support/programs/cache.js';
 import { nodeBin } from '../../support/programs/tools.js';
 import { useCluster } from '../../support/scenario.js';
-import { mount } from '../../support/cluster/kubelet.js';
+import { mount } from '../../support/cluster/volume.js';
 
 const { test, admin } = await useCluster();
 const run = promisify(execFile);

@@ -4,7 +4,7 @@ import { runCli } from '../../support/cli.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
 import { useCluster } from '../../support/scenario.js';
-import { mount } from '../../support/cluster/kubelet.js';
+import { mount } from '../../support/cluster/volume.js';
 
 const { test, plane } = await useCluster();
 

@@ -1,5 +1,6 @@
 // The official client, which shares no request code with lib/kube: tests see the cluster through
 // other eyes than the product's.
+import { Agent } from 'node:https';
 import {
   createConfiguration,
   HttpMethod,
@@ -48,6 +49,9 @@ export function createClient(access: Access) {
   const config = kubeConfigOf(access);
   const server = new ServerConfiguration(access.server, {});
   const { httpApi } = createConfiguration();
+  // Left alone, the library shakes hands for each request. Idle sockets go before the server drops them.
+  const pair = 'token' in access.credentials ? {} : access.credentials;
+  const agent = new Agent({ ca: access.ca, ...pair, keepAlive: true, timeout: 4000 });
 
   async function send(
     method: keyof typeof HttpMethod,
@@ -62,6 +66,7 @@ export function createClient(access: Access) {
     request.setHeaderParam('User-Agent', 'test');
     if (body !== undefined) request.setBody(JSON.stringify(body));
     await config.applySecurityAuthentication(request);
+    request.setAgent(agent);
     const reply = await httpApi.send(request).toPromise();
     const text = await reply.body.text();
     const isJson = reply.headers['content-type']?.includes('json');

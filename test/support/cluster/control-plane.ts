@@ -37,26 +37,41 @@ export interface ControlPlane {
   stop(): Promise<void>;
 }
 
-const PRODUCT = 'certrotor';
-
-/** A real etcd and kube-apiserver on loopback. No controllers and no nodes. */
-export async function startControlPlane(binaries?: Binaries): Promise<ControlPlane> {
-  const programs = binaries ?? (await controlPlaneBinaries());
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await start(programs);
-    } catch (error) {
-      // Something else can take a free port between our finding it and the server binding it.
-      if (attempt === 3 || !String(error).includes('address already in use')) throw error;
-    }
-  }
+/** Where a control plane runs. Wherever that is, tests reach it on 127.0.0.1. */
+export interface Site {
+  readonly folder: string;
+  /** The API server's other addresses. */
+  readonly addresses: readonly string[];
+  readonly startDaemon: typeof startDaemon;
+  /** Prepares for an API server on this port, and gives its flags for the network. */
+  connect(port: number, ca: Pair): Promise<string[]>;
 }
 
-async function start(binaries: Binaries): Promise<ControlPlane> {
-  const folder = temporaryFolder();
+const PRODUCT = 'certrotor';
+
+function loopback(): Site {
+  return {
+    folder: temporaryFolder(),
+    addresses: [],
+    startDaemon,
+    connect: async (port) => [
+      '--bind-address=127.0.0.1',
+      '--advertise-address=127.0.0.1',
+      '--endpoint-reconciler-type=none',
+      // The API server dials ClusterIPs, so they must be loopback. Its port makes the range unique.
+      `--service-cluster-ip-range=127.${port >> 8}.${port & 255}.0/24`,
+    ],
+  };
+}
+
+/** A real etcd and kube-apiserver, by default on loopback. No controllers and no nodes. */
+export async function startControlPlane(given?: Binaries, at?: Site): Promise<ControlPlane> {
+  const binaries = given ?? (await controlPlaneBinaries());
+  const site = at ?? loopback();
+  const { folder } = site;
   const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
   const ca = await makeCa({ subject: 'CN=kubernetes' });
-  const serving = await makeLeaf(ca, { names: ['127.0.0.1', 'localhost'] });
+  const serving = await makeLeaf(ca, { names: ['127.0.0.1', 'localhost', ...site.addresses] });
   const [adminToken, productToken] = [randomUUID(), randomUUID()];
   const access = { server: `https://127.0.0.1:${port}`, ca: ca.cert };
   const adminAccess = { ...access, credentials: { token: adminToken } };
@@ -80,12 +95,8 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
   ];
   const apiServerArgs = [
     `--etcd-servers=http://127.0.0.1:${etcdPort}`,
-    '--bind-address=127.0.0.1',
-    '--advertise-address=127.0.0.1',
     `--secure-port=${port}`,
-    '--endpoint-reconciler-type=none',
-    // The API server dials ClusterIPs, so they must be loopback. Its port makes the range unique.
-    `--service-cluster-ip-range=127.${port >> 8}.${port & 255}.0/24`,
+    ...(await site.connect(port, ca)),
     `--cert-dir=${folder}`,
     `--tls-cert-file=${await file('serving.crt', serving.cert)}`,
     `--tls-private-key-file=${await file('serving.key', serving.key)}`,
@@ -100,11 +111,11 @@ async function start(binaries: Binaries): Promise<ControlPlane> {
     ...(binaries.apiServerFlags ?? []),
   ];
 
-  const etcd = startDaemon(binaries.etcd, etcdArgs, join(folder, 'etcd.log'));
+  const etcd = site.startDaemon(binaries.etcd, etcdArgs, join(folder, 'etcd.log'));
   let apiServer: Daemon | undefined;
 
   async function startApiServer(): Promise<void> {
-    apiServer = startDaemon(binaries.apiServer, apiServerArgs, join(folder, 'apiserver.log'));
+    apiServer = site.startDaemon(binaries.apiServer, apiServerArgs, join(folder, 'apiserver.log'));
     const daemons = [etcd, apiServer];
     const dead = () => daemons.find((daemon) => !daemon.running());
     await eventually('the API server is ready', () => dead() ?? admin.get('/readyz'));

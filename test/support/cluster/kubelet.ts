@@ -1,27 +1,41 @@
 import { once } from 'node:events';
-import { mkdir, mkdtemp, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:https';
 import { connect } from 'node:net';
-import { basename, join } from 'node:path';
 import { WebSocketServer } from 'ws';
+import type { Pair } from '../pki.js';
 import { listen } from '../programs/processes.js';
+import { type Pod, startPod } from '../webhook/pod.js';
 import type { ControlPlane } from './control-plane.js';
 
 const [DATA, ERROR] = [0, 1];
 /** The port that every pod's container declares, under the name `https`. */
-const CONTAINER_PORT = 9443;
+export const CONTAINER_PORT = 9443;
 
-/** A port on 127.0.0.1 that plays the container's, or a way for the container to fail. */
-export type Container = number | 'refuses' | 'silent';
+/** The pair that a container serves, or a way for it to fail. */
+export type Container = Pair | 'refuses' | 'silent';
+
+/** Runs pods with the label `app=webhook` in one namespace. */
+export interface Kubelet {
+  /** Takes the place of any pod of that name, and resolves once the container runs. */
+  run(name: string, container: Container, options?: { ready?: boolean }): Promise<void>;
+  stop(): Promise<void>;
+}
 
 /**
  * Stands in for a node: a Node object at 127.0.0.1, and the kubelet's port-forward endpoint, which
- * the real API server dials. Its pods are in one namespace and have the label `app=webhook`.
+ * the real API server dials. The tests of integration/live hold it to what a real one does.
  */
-export async function startKubelet({ admin, serving }: ControlPlane, namespace: string) {
-  const containers = new Map<string, Container>();
+export async function startKubelet(
+  { admin, serving }: ControlPlane,
+  namespace: string,
+): Promise<Kubelet> {
+  const containers = new Map<string, Pod | 'refuses' | 'silent'>();
+  const started: Pod[] = [];
   const server = createServer(serving);
-  const sockets = new WebSocketServer({ server });
+  const sockets = new WebSocketServer({
+    server,
+    verifyClient: ({ req }, answer) => answer((req.headers.accept ?? '*/*').includes('*/*'), 406),
+  });
 
   sockets.on('connection', (socket, request) => {
     const url = new URL(request.url ?? '', 'https://127.0.0.1');
@@ -32,11 +46,11 @@ export async function startKubelet({ admin, serving }: ControlPlane, namespace: 
 
     const container = port === CONTAINER_PORT ? containers.get(url.pathname) : undefined;
     if (container === 'silent') return;
-    if (typeof container !== 'number') {
+    if (typeof container !== 'object') {
       send(ERROR, Buffer.from(`error forwarding port ${port}: connection refused`));
       return socket.close();
     }
-    const upstream = connect(container, '127.0.0.1');
+    const upstream = connect(container.port, '127.0.0.1');
     upstream.on('data', (bytes: Buffer) => send(DATA, bytes));
     upstream.on('error', () => socket.close()).on('close', () => socket.close());
     socket.on('message', (message: Buffer) => upstream.write(message.subarray(1)));
@@ -54,9 +68,13 @@ export async function startKubelet({ admin, serving }: ControlPlane, namespace: 
   await admin.create(`${base}/serviceaccounts`, { metadata: { name: 'default' } });
 
   return {
-    async run(name: string, container: Container, { ready = true } = {}): Promise<void> {
-      containers.set(`/portForward/${namespace}/${name}`, container);
+    async run(name, container, { ready = true } = {}) {
+      const played =
+        typeof container === 'string' ? container : await startPod(async () => container, 'never');
+      if (typeof played === 'object') started.push(played);
+      containers.set(`/portForward/${namespace}/${name}`, played);
       const ports = [{ name: 'https', containerPort: CONTAINER_PORT }];
+      await admin.send('DELETE', `${base}/pods/${name}?gracePeriodSeconds=0`);
       await admin.create(`${base}/pods`, {
         metadata: { name, labels: { app: 'webhook' } },
         spec: { nodeName: namespace, containers: [{ name: 'main', image: 'webhook', ports }] },
@@ -66,24 +84,10 @@ export async function startKubelet({ admin, serving }: ControlPlane, namespace: 
         status: { phase: 'Running', conditions },
       });
     },
-    openTunnels: () => sockets.clients.size,
-    async stop(): Promise<void> {
+    async stop() {
       for (const socket of sockets.clients) socket.terminate();
       server.close().closeAllConnections();
-      await once(server, 'close');
+      await Promise.all([once(server, 'close'), ...started.map((pod) => pod.stop())]);
     },
   };
-}
-
-/** Stands in for kubelet: a folder for each version, the link `..data`, and a link for each file. */
-export async function mount(folder: string, files: Record<string, string>): Promise<void> {
-  await mkdir(folder, { recursive: true });
-  const version = await mkdtemp(join(folder, '..version-'));
-  for (const [name, text] of Object.entries(files)) await writeFile(join(version, name), text);
-  for (const name of Object.keys(files)) {
-    await rm(join(folder, name), { force: true });
-    await symlink(join('..data', name), join(folder, name));
-  }
-  await symlink(basename(version), join(folder, '..data_tmp'));
-  await rename(join(folder, '..data_tmp'), join(folder, '..data'));
 }

@@ -11,7 +11,7 @@ export interface Binaries {
   readonly apiServerFlags?: readonly string[];
 }
 
-const PACKAGES = ['kubernetes-server=1.34', 'etcd'];
+export const KUBERNETES = ['kubernetes-server=1.34', 'etcd'];
 
 function binariesIn(folder: string): Binaries {
   const binaries = { etcd: join(folder, 'etcd'), apiServer: join(folder, 'kube-apiserver') };
@@ -31,7 +31,7 @@ export async function controlPlaneBinaries({
   const advice =
     'Install micromamba, or set KUBEBUILDER_ASSETS to a folder that holds both programs.';
   const sources = [
-    () => condaBin(PACKAGES, { env, cache }),
+    () => condaBin(KUBERNETES, { env, cache }),
     () => envtestBin(archive ?? officialArchive(), cache),
   ];
   return binariesIn(await obtain({ name: 'etcd and kube-apiserver', advice }, sources, env));
@@ -44,7 +44,7 @@ export async function controllerManagerBinary(): Promise<string> {
   const given = KUBEBUILDER_ASSETS && resolve(KUBEBUILDER_ASSETS, name);
   if (given && existsSync(given)) return given;
   const advice = 'Install micromamba, or put it in the folder that KUBEBUILDER_ASSETS names.';
-  return join(await obtain({ name, advice }, [() => condaBin(PACKAGES)]), name);
+  return join(await obtain({ name, advice }, [() => condaBin(KUBERNETES)]), name);
 }
 
 /** Kubernetes 1.18, the last to serve certificates.k8s.io as v1beta1 alone. */

@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, readFileSync } from 'node:fs';
 import { type AddressInfo, createServer, type Server } from 'node:net';
@@ -46,11 +47,32 @@ export async function listen(server: Server): Promise<number> {
   return (server.address() as AddressInfo).port;
 }
 
+/** Below the range from which the kernel picks, on Linux and macOS, for a port 0 or a client. */
+const PORTS = { first: 20_000, count: 12_000 };
+/** The port that far below one of them is held by the process that has claimed it. */
+const CLAIM = 12_000;
+
+function tryListening(port: number): Promise<Server | undefined> {
+  const server = createServer().listen(port, '127.0.0.1').unref();
+  return once(server, 'listening').then(
+    () => server,
+    () => undefined,
+  );
+}
+
+/**
+ * A loopback port for another program to listen on. It stays free meanwhile, and through that
+ * program's restarts: the kernel never hands it out, and nor does this function in any process.
+ */
 export async function freePort(): Promise<number> {
-  const server = createServer();
-  const port = await listen(server);
-  await once(server.close(), 'close');
-  return port;
+  for (let attempt = 0; attempt < 1000; attempt++) {
+    const port = PORTS.first + randomInt(PORTS.count);
+    const probe = (await tryListening(port - CLAIM)) && (await tryListening(port));
+    if (!probe) continue;
+    await once(probe.close(), 'close');
+    return port;
+  }
+  throw new Error('No loopback port is free');
 }
 
 export function temporaryFolder(): string {

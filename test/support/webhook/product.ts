@@ -47,11 +47,13 @@ export async function installProduct(
   for (const [name, { data, metadata }] of Object.entries(shape.secrets))
     await admin.create(`${base}/secrets`, { metadata: { name, ...metadata }, stringData: data });
 
-  const pod = await startPod(async () => {
+  /** What a pod that starts now would serve. */
+  async function pair(): Promise<Pair> {
     if (!('secret' in serves)) return serves;
     const { data = {} } = (await admin.send('GET', secretPath(serves.secret))).body;
     return data[serves.cert] && { cert: decode(data[serves.cert]), key: decode(data[serves.key]) };
-  }, lag);
+  }
+  const pod = await startPod(pair, lag);
 
   const labels = { app: service };
   // The API server ignores the selector of an ExternalName Service, and dials loopback.
@@ -88,6 +90,7 @@ export async function installProduct(
   return {
     namespace,
     pod,
+    pair,
     admit,
     entry,
     secretPath,

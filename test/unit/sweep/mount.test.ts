@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { mountFault } from '../../../lib/sweep/mount.js';
 import { makeCa, makeLeaf } from '../../support/pki.js';
-import { mount } from '../../support/cluster/kubelet.js';
+import { mount } from '../../support/cluster/volume.js';
 
 const root = await mkdtemp(join(tmpdir(), 'mount-'));
 afterAll(() => rm(root, { recursive: true }));

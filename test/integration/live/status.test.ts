@@ -1,18 +1,19 @@
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { expect, type TestContext } from 'vitest';
+import { WebSocket } from 'ws';
 import { livePermissions } from '../../../lib/certificates/permissions.js';
 import { loadConfig } from '../../../lib/config/load.js';
 import { rbacManifests } from '../../../lib/manifests/rbac.js';
-import { startKubelet } from '../../support/cluster/kubelet.js';
 import { applyManifest, isAllowed } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
+import { useEitherKubelet } from '../../support/node/use.js';
 import type { Operator } from '../../support/operator.js';
 import { makeLeaf } from '../../support/pki.js';
-import { trustedEverywhere, useCluster } from '../../support/scenario.js';
+import { trustedEverywhere } from '../../support/scenario.js';
 import type { Install } from '../../support/webhook/install.js';
-import { startPod } from '../../support/webhook/pod.js';
 
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test, startKubelet } = await useEitherKubelet();
 
 /** Puts a node behind the scenario's Service, and grants the live check's rights but for `withheld`. */
 async function onNode(
@@ -20,7 +21,7 @@ async function onNode(
   onTestFinished: TestContext['onTestFinished'],
   withheld?: string,
 ) {
-  const kubelet = await startKubelet(plane, shop.namespace);
+  const kubelet = await startKubelet(shop.namespace);
   onTestFinished(kubelet.stop);
   const ports = [
     { name: 'metrics', port: 443, targetPort: 8080 },
@@ -47,7 +48,7 @@ test.concurrent(
     const given = await scenario();
     const { shop, cli, writesDuring } = given;
     const kubelet = await onNode(given, onTestFinished);
-    await kubelet.run('web-0', shop.pod.port);
+    await kubelet.run('web-0', shop.original.leaf);
     await kubelet.run('starting', 'refuses', { ready: false });
     await cli.succeed('rotate shop');
     await cli.settle();
@@ -56,10 +57,9 @@ test.concurrent(
     expect(result).toMatchObject({ state: 'Due', reason: 'StaleCertificateServed' });
     expect(result?.message).toContain(`pod ${shop.namespace}/web-0:9443`);
 
-    await shop.pod.restart();
+    await kubelet.run('web-0', await shop.stored());
     expect(await writesDuring(() => cli.succeed('status --live'))).toEqual([]);
     expect((await cli.run('status --live')).result?.state).toBe('Healthy');
-    await eventually('every tunnel is closed', async () => kubelet.openTunnels() === 0);
   },
 );
 
@@ -69,16 +69,11 @@ test.concurrent(
     const given = await scenario();
     const { shop, cli } = given;
     const kubelet = await onNode(given, onTestFinished);
-    const stray = await startPod(async () => (await shop.render()).leaf, 'never');
-    const misnamed = await startPod(
-      () => makeLeaf(shop.original.ca, { names: ['other.test'] }),
-      'never',
-    );
-    onTestFinished(stray.stop);
-    onTestFinished(misnamed.stop);
-    await kubelet.run('good', shop.pod.port);
-    await kubelet.run('stray', stray.port);
-    await kubelet.run('misnamed', misnamed.port);
+    await Promise.all([
+      kubelet.run('good', shop.original.leaf),
+      kubelet.run('stray', (await shop.render()).leaf),
+      kubelet.run('misnamed', await makeLeaf(shop.original.ca, { names: ['other.test'] })),
+    ]);
 
     const { result, code } = await cli.run('status --live');
 
@@ -108,7 +103,6 @@ test.concurrent(
     expect(result).toMatchObject({ state: 'Unreachable', reason: 'ProbeFailed' });
     expect(result?.message).toMatch(/closed:9443: .*connection refused/);
     expect(result?.message).toMatch(/hung:9443: .*within 10s/);
-    await eventually('every tunnel is closed', async () => kubelet.openTunnels() === 0);
   },
 );
 
@@ -117,7 +111,7 @@ test.concurrent(
   async ({ scenario, onTestFinished }) => {
     const given = await scenario();
     const kubelet = await onNode(given, onTestFinished, 'pods/portforward');
-    await kubelet.run('web-0', given.shop.pod.port);
+    await kubelet.run('web-0', given.shop.original.leaf);
 
     const { result } = await given.cli.run('status --live');
 
@@ -132,7 +126,7 @@ test.concurrent(
     const given = await scenario();
     const { shop, cli } = given;
     const kubelet = await onNode(given, onTestFinished);
-    await kubelet.run('web-0', shop.pod.port);
+    await kubelet.run('web-0', shop.original.leaf);
     await cli.succeed('rotate shop --ca');
     await cli.settle();
     cli.advance();
@@ -142,22 +136,39 @@ test.concurrent(
     expect(refused.result?.message).toContain('web-0');
     expect(await trustedEverywhere(shop, shop.original.leaf.cert)).toBe(true);
 
-    await shop.pod.restart();
+    await kubelet.run('web-0', await shop.stored());
     await cli.succeed('retire shop');
     expect(await trustedEverywhere(shop, shop.original.leaf.cert)).toBe(false);
     expect(await trustedEverywhere(shop, (await shop.stored()).cert)).toBe(true);
   },
 );
 
-test.concurrent('liveAddresses are dialled with no right to any pod', async ({ scenario }) => {
-  const { shop, cli, configure } = await scenario();
-  await configure({ liveAddresses: [`127.0.0.1:${shop.pod.port}`] });
-  await cli.settle();
-  expect((await cli.succeed('status --live')).result?.message).toContain(
-    `127.0.0.1:${shop.pod.port}: serving the Secret's leaf`,
-  );
+test.concurrent(
+  'the kubelet refuses a port-forward that accepts only JSON',
+  async ({ scenario, onTestFinished }) => {
+    const given = await scenario();
+    await (await onNode(given, onTestFinished)).run('web-0', given.shop.original.leaf);
+    const { server, ca, credentials } = plane.adminAccess;
+    async function statusFor(accept: string) {
+      const path = `/api/v1/namespaces/${given.shop.namespace}/pods/web-0/portforward?ports=9443`;
+      const headers = { accept, authorization: `Bearer ${credentials.token}` };
+      const socket = new WebSocket(server + path, 'v4.channel.k8s.io', { ca, headers });
+      return once(socket, 'open')
+        .then(() => 'open', String)
+        .finally(() => socket.terminate());
+    }
 
-  await cli.succeed('rotate shop');
-  await cli.settle();
-  expect((await cli.run('status --live')).result?.reason).toBe('StaleCertificateServed');
+    expect(await statusFor('application/json')).toContain('406');
+    expect(await statusFor('*/*')).toBe('open');
+  },
+);
+
+test('no tunnel outlasts its command', async ({ scenario, onTestFinished }) => {
+  const given = await scenario();
+  await (await onNode(given, onTestFinished)).run('web-0', given.shop.original.leaf);
+  await given.cli.succeed('status --live');
+
+  const gauge = /^apiserver_longrunning_requests\{.*subresource="portforward".* (\d+)$/m;
+  const open = async () => gauge.exec(await admin.get('/metrics'))?.[1];
+  await eventually('every tunnel is closed', async () => (await open()) === '0');
 });

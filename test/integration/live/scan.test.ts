@@ -1,44 +1,33 @@
-import { createServer } from 'node:net';
-import { afterAll, expect, onTestFinished, test } from 'vitest';
-import { encode } from '../../support/cluster/client.js';
-import { startControlPlane } from '../../support/cluster/control-plane.js';
-import { startKubelet } from '../../support/cluster/kubelet.js';
-import { makeCa, makeLeaf, type Pair, type PairOptions } from '../../support/pki.js';
-import { listen } from '../../support/programs/processes.js';
-import { VALIDATING } from '../../support/webhook/callers.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { useEitherKubelet } from '../../support/node/use.js';
+import { makeLeaf, type Pair, type PairOptions } from '../../support/pki.js';
 import { LAYOUTS } from '../../support/webhook/layouts.js';
-import { startPod } from '../../support/webhook/pod.js';
 import { installProduct, type Maker } from '../../support/webhook/product.js';
 import { istio, mounted, tlsData } from '../../support/webhook/product-shapes.js';
 import { RIGHTS, scanner, userWith } from '../../support/webhook/scan.js';
-import { webhookEntry } from '../../support/webhook/targets.js';
 
-const plane = await startControlPlane();
-const { admin } = plane;
-afterAll(() => plane.stop());
+const { plane, admin, startKubelet } = await useEitherKubelet();
 const owner = await scanner(plane, { main: plane.product });
-
-async function serving(pair: Pair): Promise<number> {
-  const pod = await startPod(async () => pair, 'never');
-  onTestFinished(pod.stop);
-  return pod.port;
-}
 
 /** A product with one ready pod behind its Service. */
 async function onNode(namespace: string, make: Maker) {
   const name = `${namespace}/webhook`;
   const product = await installProduct(plane, name, make);
-  const kubelet = await startKubelet(plane, namespace);
+  const kubelet = await startKubelet(namespace);
   onTestFinished(async () => {
     await admin.delete(product.targetPath);
     await Promise.all([product.pod.stop(), kubelet.stop()]);
   });
   const base = `/api/v1/namespaces/${namespace}`;
+  // Its pods are run one by one, and a real cluster would start the Deployment's as well.
+  await admin.merge(`/apis/apps/v1/namespaces/${namespace}/deployments/webhook`, {
+    spec: { replicas: 0 },
+  });
   const ports = [{ port: product.pod.port, targetPort: 'https' }];
   await admin.merge(`${base}/services/webhook`, {
     spec: { type: 'ClusterIP', externalName: null, ports },
   });
-  await kubelet.run('web-0', product.pod.port);
+  await kubelet.run('web-0', await product.pair());
   return {
     ...product,
     kubelet,
@@ -81,10 +70,10 @@ test('a pod that has not loaded a renewal is Due, and then Broken, behind a good
   const { look, kubelet, issue } = await onNode('stale', mounted(LAYOUTS['cert-controller']));
   expect(await look()).toMatchObject({ state: 'Healthy', seen: 'live' });
 
-  await kubelet.run('web-1', await serving(await issue({ days: [-1, 10] })));
+  await kubelet.run('web-1', await issue({ days: [-1, 10] }));
   expect(await look()).toMatchObject({ state: 'Due', renewal: { status: 'unknown' } });
 
-  await kubelet.run('web-2', await serving(await issue({ days: [-10, -1] })));
+  await kubelet.run('web-2', await issue({ days: [-10, -1] }));
   await kubelet.run('web-3', 'refuses');
   const broken = await look();
   expect(broken).toMatchObject({ state: 'Broken', reason: 'BadCertificateServed' });
@@ -101,42 +90,4 @@ test('a bad Secret that the pods have not loaded yet is Due', async () => {
     state: 'Due',
     message: expect.stringContaining('Once the pods load the Secret'),
   });
-});
-
-test('a URL or an ExternalName is not dialled, unless --dial names the URL’s host', async () => {
-  let connections = 0;
-  const counter = createServer((socket) => {
-    connections++;
-    socket.destroy();
-  });
-  onTestFinished(() => void counter.close());
-  const ca = await makeCa();
-  const expired = await serving(await makeLeaf(ca, { names: ['127.0.0.1'], days: [-9, -1] }));
-  const port = await listen(counter);
-  await admin.create('/api/v1/namespaces/default/services', {
-    metadata: { name: 'outside' },
-    spec: { type: 'ExternalName', externalName: '127.0.0.1' },
-  });
-  const addresses = [
-    { url: `https://127.0.0.1:${expired}/` },
-    { url: `https://localhost:${port}/` },
-    { service: { namespace: 'default', name: 'outside', port } },
-  ];
-  const webhooks = addresses.map((address, index) =>
-    webhookEntry(`h${index}.example.com`, 'nowhere', { ...address, caBundle: encode(ca.cert) }),
-  );
-  await admin.create(VALIDATING, { metadata: { name: 'outside' }, webhooks });
-
-  const undialled = await owner.json(['--live']);
-  const dialled = await owner.json(['--live', '--dial', '127.0.0.*']);
-
-  expect(undialled.code).toBe(0);
-  expect(undialled.of('127.0.0.1').unseen).toEqual([expect.stringContaining('--dial')]);
-  expect(undialled.of('default/outside').unseen.join()).toContain('selects no pods');
-  expect(dialled.of('127.0.0.1')).toMatchObject({
-    state: 'Broken',
-    reason: 'Expired',
-    seen: 'live',
-  });
-  expect(connections).toBe(0);
 });

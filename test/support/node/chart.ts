@@ -1,0 +1,59 @@
+import { mkdtemp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { runCli, showsCrash } from '../cli.js';
+import { createHelm } from '../programs/helm.js';
+import { REPOSITORY } from './images.js';
+import type { Node } from './node.js';
+
+/**
+ * Installs the chart for its own cluster as the manual says: the release, and then the RBAC that
+ * `manifests` prints with these flags. The release and its namespace have one name.
+ */
+export async function installChart(
+  node: Node,
+  name: string,
+  values: { server: { config: object } & Record<string, unknown>; cronJob?: object },
+  flags: readonly string[] = [],
+) {
+  const helm = await createHelm(node);
+  const account = `${name}-certrotor`;
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  await node.admin.create('/api/v1/namespaces', { metadata: { name, labels } });
+  const release = (verb: string, more: object = {}) =>
+    helm.run(`${verb} ${name} ./certrotor --namespace ${name} --wait`, {
+      image: { repository: REPOSITORY },
+      ...values,
+      ...more,
+    });
+  await release('install');
+
+  const folder = await mkdtemp(join(node.folder, 'chart-'));
+  await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(values.server.config));
+  const printing = ['manifests', '--name', account, '--namespace', name, ...flags];
+  await writeFile(join(folder, 'rbac.yaml'), (await runCli(printing, { folder })).stdout);
+  await node.kubectl('apply', '-f', join(folder, 'rbac.yaml'));
+
+  const kubectl = (...args: string[]) => node.kubectl(`--namespace=${name}`, ...args);
+  return {
+    account,
+    kubectl,
+    upgrade: (more: object) => release('upgrade', more),
+    uninstall: () => helm.run(`uninstall ${name} --namespace ${name} --wait`),
+    /** Runs the image's CLI in the service's pod, and so with its account and configuration. */
+    async exec(command: string) {
+      const cli = ['node', '/opt/certrotor/certrotor.js', ...command.split(' '), '-o', 'json'];
+      const { code, stdout, stderr } = await kubectl(
+        'exec',
+        `deployment/${account}`,
+        '--',
+        ...cli,
+      ).then(
+        (stdout) => ({ code: 0, stdout, stderr: '' }),
+        (failure) => failure,
+      );
+      if (!stdout || showsCrash(stdout + stderr))
+        throw new Error(`${command} exited ${code}\n${stdout}${stderr}`);
+      return { code, ...JSON.parse(stdout).results[0] };
+    },
+  };
+}

@@ -1,0 +1,96 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Json } from '../cluster/client.js';
+import { type ControlPlane, type Site, startControlPlane } from '../cluster/control-plane.js';
+import { eventually } from '../eventually.js';
+import { makeLeaf } from '../pki.js';
+import { configureDaemons, NODE_NAME } from './daemons.js';
+import { API_SERVICE_IP, createNetwork, expose, NODE_IP, SERVICES } from './network.js';
+import { type NodePrograms, nodePrograms } from './programs.js';
+import { type Sandbox, startSandbox } from './sandbox.js';
+
+export interface Node extends ControlPlane {
+  /** Runs a command on the node itself. */
+  readonly run: Sandbox['run'];
+  /** As the administrator. */
+  kubectl(...args: string[]): Promise<string>;
+}
+
+/**
+ * A whole cluster of one node in a sandbox: the control plane with its controllers and scheduler, a
+ * kubelet, containerd and kube-proxy. It has no DNS, and the images of this archive alone.
+ */
+export async function startNode(images: string): Promise<Node> {
+  const programs = await nodePrograms();
+  const sandbox = await startSandbox(programs.env);
+  let entrance: { close(): void } | undefined;
+  async function stop(): Promise<void> {
+    entrance?.close();
+    await sandbox.stop();
+  }
+
+  const site: Site = {
+    ...sandbox,
+    addresses: [NODE_IP, API_SERVICE_IP],
+    async connect(port, ca) {
+      entrance = await expose(sandbox, port);
+      const subject = 'O=system:masters, CN=kube-apiserver';
+      const { cert, key } = await makeLeaf(ca, { subject, usage: 'clientAuth' });
+      const client = join(sandbox.folder, 'kubelet-client.pem');
+      await writeFile(client, cert + key, { mode: 0o600 });
+      return [
+        `--advertise-address=${NODE_IP}`,
+        `--service-cluster-ip-range=${SERVICES}`,
+        '--authorization-mode=Node',
+        '--enable-admission-plugins=NodeRestriction',
+        '--kubelet-preferred-address-types=InternalIP',
+        `--kubelet-client-certificate=${client}`,
+        `--kubelet-client-key=${client}`,
+        `--kubelet-certificate-authority=${join(sandbox.folder, 'ca.crt')}`,
+      ];
+    },
+  };
+
+  try {
+    await createNetwork(sandbox);
+    const plane = await startControlPlane(programs.binaries, site);
+    await addNode(plane, sandbox, programs, images);
+    const kubectl = (...args: string[]) =>
+      sandbox.run('kubectl', `--kubeconfig=${join(sandbox.folder, 'admin.kubeconfig')}`, ...args);
+    return { ...plane, run: sandbox.run, kubectl, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+async function addNode(
+  plane: ControlPlane,
+  sandbox: Sandbox,
+  { cni }: NodePrograms,
+  images: string,
+) {
+  const { admin, folder } = plane;
+  const { containerd, ...others } = await configureDaemons(plane, cni);
+  const start = (name: string, args: string[]) =>
+    sandbox.startDaemon(name, args, join(folder, `${name}.log`));
+  const daemons = [start('containerd', containerd)];
+
+  async function until(what: string, check: () => Promise<unknown>): Promise<void> {
+    const dead = () => daemons.find((daemon) => !daemon.running());
+    await eventually(what, () => dead() ?? check());
+    if (dead()) throw new Error(`The node did not start:\n${dead()?.output()}`);
+  }
+
+  await until('containerd answers', () => sandbox.run('ctr', 'version'));
+  await sandbox.run('ctr', '--namespace=k8s.io', 'images', 'import', images);
+  daemons.push(...Object.entries(others).map(([name, args]) => start(name, args)));
+  await until('the node takes pods', async () => {
+    const { spec, status } = await admin.get(`/api/v1/nodes/${NODE_NAME}`);
+    const ready = status.conditions.find(({ type }: Json) => type === 'Ready');
+    return ready.status === 'True' && !spec.taints;
+  });
+  await until('Services are routed', async () =>
+    (await sandbox.run('nft', 'list', 'ruleset')).includes(API_SERVICE_IP),
+  );
+}
