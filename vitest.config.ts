@@ -12,7 +12,7 @@ function project(name: string, settings: TestProjectInlineConfiguration['test'])
     env: NO_CLOUD,
     // A worker keeps its modules, its warm CLIs and its shared control plane from file to file.
     isolate: false,
-    unstubEnvs: true,
+    setupFiles: 'test/support/file-setup.ts',
     // These catch a hang. No test passes or fails by how fast the machine is.
     testTimeout: 600_000,
     hookTimeout: 600_000,

@@ -51,6 +51,7 @@ export async function createOperator(
   let clockAhead = 0;
   let clockSkew = 0;
   let env: NodeJS.ProcessEnv = {};
+  let ownProcess = false;
 
   async function configure(changed: object): Promise<void> {
     await writeFleet(folder, clusters, {
@@ -58,6 +59,8 @@ export async function createOperator(
       requestTimeout: '60s',
       ...changed,
     });
+    // A process keeps its logins to Vault, which the next command must not find.
+    ownProcess = JSON.stringify(changed).includes('"vault"');
     await onConfigured?.(folder);
   }
 
@@ -69,6 +72,7 @@ export async function createOperator(
       clockAhead,
       clockSkew,
       kill,
+      ownProcess,
     });
     if (`${exit.stdout}${exit.stderr}`.includes('PRIVATE KEY-----'))
       throw new Error(`${command} printed a key`);

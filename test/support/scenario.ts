@@ -6,6 +6,7 @@ import { type Faults, startProxy } from './cluster/proxy.js';
 import { confinedUser } from './cluster/rbac.js';
 import { createOperator } from './operator.js';
 import { trusts } from './pki.js';
+import { MUTATING, VALIDATING } from './webhook/callers.js';
 import { install, type Install, type InstallOptions } from './webhook/install.js';
 
 export interface ScenarioOptions extends InstallOptions {
@@ -22,7 +23,9 @@ let shared: Promise<ControlPlane> | undefined;
  * for tests that neither see nor leave anything outside their own scenario.
  */
 export async function useSharedCluster() {
-  return withFixtures(await (shared ??= startControlPlane()));
+  const plane = await (shared ??= startControlPlane());
+  afterAll(() => Promise.all([VALIDATING, MUTATING].map(plane.admin.delete)));
+  return withFixtures(plane);
 }
 
 /**

@@ -38,5 +38,5 @@ test('cleanup removes what a deleted bundle wrote, and nothing else', async () =
     ['default', ['other']],
     ['kube-public', ['theirs']],
   ]);
-  expect((await cli.run('cleanup old --bundle-in ca')).code).toBe(2);
+  expect((await cli.attempt('cleanup old --bundle-in ca')).code).toBe(2);
 });

@@ -7,10 +7,10 @@ import { encode } from '../../support/cluster/client.js';
 import { applyManifest, isAllowed } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator, type Operator } from '../../support/operator.js';
-import { type ScenarioOptions, useCluster } from '../../support/scenario.js';
+import { type ScenarioOptions, useSharedCluster } from '../../support/scenario.js';
 import type { Install } from '../../support/webhook/install.js';
 
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 
 type Make = (options: ScenarioOptions) => Promise<{ shop: Install; cli: Operator }>;
 

@@ -2,9 +2,9 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
 import { trusts } from '../../support/pki.js';
-import { expectNewPodToWork, trustedEverywhere, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, trustedEverywhere, useSharedCluster } from '../../support/scenario.js';
 
-const { admin, test } = await useCluster();
+const { admin, test } = await useSharedCluster();
 const keyShape = (pem: string) => [pem.split('\n')[0], createPrivateKey(pem).asymmetricKeyDetails];
 
 for (const layout of ['cert-controller', 'kube-webhook-certgen', 'knative', 'volcano'] as const) {

@@ -2,10 +2,10 @@ import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
 import { certificatesIn, fingerprints, trusts } from '../../support/pki.js';
-import { expectNewPodToWork, trustedEverywhere, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, trustedEverywhere, useSharedCluster } from '../../support/scenario.js';
 import type { InstallOptions } from '../../support/webhook/install.js';
 
-const { admin, test } = await useCluster();
+const { admin, test } = await useSharedCluster();
 
 const faults: Record<string, InstallOptions> = {
   NoSubjectAltName: { namespace: 'cn', leaf: { subject: 'CN=webhook.cn.svc', names: [] } },

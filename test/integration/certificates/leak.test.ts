@@ -176,7 +176,7 @@ test('verify sees a caller that nothing lists, and fails for a cluster that is a
     'retire shop --all',
     'rotate shop --waves',
   ])
-    expect([command, (await cli.run(command)).code]).toEqual([command, 2]);
+    expect([command, (await cli.attempt(command)).code]).toEqual([command, 2]);
 });
 
 test('status gives an inventory, and a repair names the writer that it undid', async ({

@@ -1,9 +1,9 @@
 import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
 import { trusts } from '../../support/pki.js';
-import { expectNewPodToWork, trustedEverywhere, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, trustedEverywhere, useSharedCluster } from '../../support/scenario.js';
 
-const { admin, test } = await useCluster();
+const { admin, test } = await useSharedCluster();
 
 test.concurrent(
   'a writer that keeps reverting caBundle is named in a Conflict, and trust is still repaired',

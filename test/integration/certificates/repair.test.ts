@@ -1,8 +1,8 @@
 import { expect } from 'vitest';
 import { fingerprints, makeCa } from '../../support/pki.js';
-import { expectNewPodToWork, trustedEverywhere, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, trustedEverywhere, useSharedCluster } from '../../support/scenario.js';
 
-const { admin, test } = await useCluster();
+const { admin, test } = await useSharedCluster();
 
 const resets = {
   nothing: '',

@@ -4,11 +4,11 @@ import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { createOperator } from '../../support/operator.js';
 import { DAY, makeCa, trusts } from '../../support/pki.js';
 import { holdInHub, HUB, reconcilePastEveryWait, warningsOf } from '../../support/runs.js';
-import { type Scenario, useCluster } from '../../support/scenario.js';
+import { type Scenario, useSharedCluster } from '../../support/scenario.js';
 import { admissionChecks } from '../../support/webhook/callers.js';
 import { install } from '../../support/webhook/install.js';
 
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 const { admission, expectAdmitted, expectOldAndNewPodAdmitted } = admissionChecks(admin);
 
 const MINUTE = 60_000;

@@ -3,10 +3,10 @@ import { decode, encode } from '../../support/cluster/client.js';
 import { createOperator } from '../../support/operator.js';
 import { DAY, fingerprints, makeCa, makeLeaf } from '../../support/pki.js';
 import { holdInHub, HUB, reconcilePastEveryWait } from '../../support/runs.js';
-import { type Scenario, useCluster } from '../../support/scenario.js';
+import { type Scenario, useSharedCluster } from '../../support/scenario.js';
 import { addService, admissionChecks } from '../../support/webhook/callers.js';
 
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 const { expectAdmitted, expectOldAndNewPodAdmitted } = admissionChecks(admin);
 
 const DUE = { days: [-300, 10] } as const;

@@ -1,9 +1,9 @@
 import { expect } from 'vitest';
 import { trusts } from '../../support/pki.js';
-import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, useSharedCluster } from '../../support/scenario.js';
 import { underTraffic } from '../../support/webhook/traffic.js';
 
-const { test } = await useCluster();
+const { test } = await useSharedCluster();
 const targets = ['validating', 'mutating', 'crd', 'apiservice'] as const;
 
 // webhook-pod.test.ts shows that the same pods and traffic count failures for a careless rotator.

@@ -5,13 +5,13 @@ import { encode } from '../../support/cluster/client.js';
 import { altered, createEstate, type Estate } from '../../support/discovery.js';
 import { fingerprints, makeCa, makeLeaf, makeSelfSigned, type Pair } from '../../support/pki.js';
 import { reconcilePastEveryWait } from '../../support/runs.js';
-import { useCluster } from '../../support/scenario.js';
+import { useSharedCluster } from '../../support/scenario.js';
 import { LAYOUTS } from '../../support/webhook/layouts.js';
 import { startPod } from '../../support/webhook/pod.js';
 import { DUE, kyverno, mounted, tlsData } from '../../support/webhook/product-shapes.js';
 import { CRDS, crdManifest, targetFor } from '../../support/webhook/targets.js';
 
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 const MANAGE = { mode: 'manage' };
 const LONG = { days: [-400, 3000] } as const;
 const lasting = mounted({ ...LAYOUTS.plain, ca: LONG });

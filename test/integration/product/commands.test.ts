@@ -3,10 +3,9 @@ import { expect } from 'vitest';
 import { runCli } from '../../support/cli.js';
 import type { Outcome } from '../../support/operator.js';
 import { fingerprints, trusts } from '../../support/pki.js';
-import { nodeBin } from '../../support/programs/tools.js';
-import { expectNewPodToWork, trustedEverywhere, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, trustedEverywhere, useSharedCluster } from '../../support/scenario.js';
 
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 const expired = { leaf: { days: [-10, -1] } } as const;
 const objects = ({ result }: Outcome) =>
   result?.actions.map(({ verb, object }) => `${verb} ${object}`);
@@ -161,12 +160,3 @@ for (const [mistake, make] of Object.entries(refusals)) {
     expect(await plane.requests(shop.namespace)).toEqual([]);
   });
 }
-
-test.concurrent('on Node 24 a command prints no warning', async ({ scenario }) => {
-  const node = join(await nodeBin('24'), 'node');
-  const { cli } = await scenario({ secret: 'absent' });
-
-  const exit = await runCli(['reconcile'], { folder: cli.folder, node });
-
-  expect(exit).toEqual({ code: 0, stdout: expect.stringContaining('Healthy'), stderr: '' });
-});

@@ -3,10 +3,10 @@ import { expect } from 'vitest';
 import { runCli } from '../../support/cli.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
-import { useCluster } from '../../support/scenario.js';
+import { useSharedCluster } from '../../support/scenario.js';
 import { mount } from '../../support/cluster/volume.js';
 
-const { test, plane } = await useCluster();
+const { test, plane } = await useSharedCluster();
 
 test.concurrent('a certificate is ready in the middle of a CA rotation', async ({ scenario }) => {
   const { cli } = await scenario({ settings: { propagationDelay: '1h' } });
@@ -101,6 +101,6 @@ test.concurrent('bad usage is refused at once', async ({ scenario }) => {
     'wait shop --cert-dir=': 'is empty',
   })) {
     const stderr = expect.stringContaining(complaint);
-    expect(await cli.run(command)).toMatchObject({ code: 2, stderr });
+    expect(await cli.attempt(command)).toMatchObject({ code: 2, stderr });
   }
 });

@@ -1,8 +1,8 @@
 import { expect } from 'vitest';
-import { useCluster } from '../../support/scenario.js';
+import { useSharedCluster } from '../../support/scenario.js';
 import { underTraffic } from '../../support/webhook/traffic.js';
 
-const { test } = await useCluster();
+const { test } = await useSharedCluster();
 
 // The control for zero-downtime.test.ts: the same pods and traffic do see a careless rotator.
 for (const lag of [2000, 'never'] as const) {

@@ -6,7 +6,7 @@ import { webhookEntry } from './targets.js';
 
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 export const VALIDATING = `${ADMISSION}/validatingwebhookconfigurations`;
-const MUTATING = `${ADMISSION}/mutatingwebhookconfigurations`;
+export const MUTATING = `${ADMISSION}/mutatingwebhookconfigurations`;
 
 /**
  * Waits until the API server acts on every webhook configuration written so far. Its watches keep

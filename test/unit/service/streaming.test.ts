@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
-import { loadClusters } from '../../../lib/clusters/load.js';
+import * as sources from '../../../lib/clusters/load.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { createLog } from '../../../lib/service/log.js';
@@ -12,11 +12,6 @@ import { DAY } from '../../../lib/util/time.js';
 import { Shop } from '../../support/certificates.js';
 import { standInCluster } from '../../support/fleet.js';
 import { type Gate, isWrite } from '../../support/memory-api.js';
-
-vi.mock(import('../../../lib/clusters/load.js'), async (original) => ({
-  ...(await original()),
-  loadClusters: vi.fn(),
-}));
 
 const SHOP = { name: 'shop', secret: 'shop/tls', service: 'shop/hook' };
 const MESH = {
@@ -38,7 +33,7 @@ async function setUp(settings: object = {}) {
   const clusters: Cluster[] = Object.entries(shops).map(([name, shop]) =>
     standInCluster(name, () => shop.api(gates.get(name)), { name }),
   );
-  vi.mocked(loadClusters).mockResolvedValue(clusters);
+  vi.spyOn(sources, 'loadClusters').mockResolvedValue(clusters);
   const config = parseConfig(JSON.stringify({ certificates: [SHOP], ...settings }), 'c.yaml');
   const logs: { cluster?: string; reason?: string; object?: string }[] = [];
   const log = createLog({ write: (line) => void logs.push(JSON.parse(line)) });

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { beforeEach, expect, test, vi } from 'vitest';
 import type { TrustBundle } from '../../../lib/bundles/spec.js';
-import { reconcileCertificates } from '../../../lib/certificates/apply/reconcile.js';
+import * as certificates from '../../../lib/certificates/apply/reconcile.js';
 import type { CertificateSpec } from '../../../lib/certificates/plan/spec.js';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { createSessions } from '../../../lib/clusters/sessions.js';
@@ -16,8 +16,7 @@ import { standInCluster, standInFleet } from '../../support/fleet.js';
 import { MemoryCluster } from '../../support/memory-api.js';
 import { at, ca, failure, hang, secrets, standIn } from '../kube/stand-in.js';
 
-vi.mock('../../../lib/certificates/apply/reconcile.js', () => ({ reconcileCertificates: vi.fn() }));
-const reconcile = vi.mocked(reconcileCertificates);
+const reconcile = vi.spyOn(certificates, 'reconcileCertificates');
 const DELAY = 120_000;
 
 function answer(verdict: (run: Run) => Partial<Result> | Promise<Partial<Result>>) {

@@ -4,13 +4,12 @@ import { createServer } from 'node:http';
 import { createServer as createTlsServer, request } from 'node:https';
 import { connect } from 'node:net';
 import { delimiter, join } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
 import { loadClusters } from '../../../lib/clusters/load.js';
 import { loadConfig } from '../../../lib/config/load.js';
-import { runCli } from '../../support/cli.js';
+import { clockFlag, runCli } from '../../support/cli.js';
 import { encode } from '../../support/cluster/client.js';
 import { kubeconfig, writeKubeconfig } from '../../support/cluster/kubeconfig.js';
 import { eventually } from '../../support/eventually.js';
@@ -284,7 +283,7 @@ test.concurrent(
       ],
       clusters: [{ secrets: { namespace: 'moving' } }],
     });
-    const serve = await startServe([], { folder });
+    const serve = await startServe([], { folder, env: { NODE_OPTIONS: clockFlag({ leap: 30_000 }) } });
     onTestFinished(async () => void (await serve.stop()));
     // Each sweep logs a line for each of the two clusters: the Secret is missing, or they refuse us.
     const sees = (expected: object) =>
@@ -298,8 +297,8 @@ test.concurrent(
     await admin.delete(`${path}/leaves`);
     await admin.merge(`${path}/renewed`, { stringData: { value: GOOD } });
     await add('joins', MEMBER, { value: GOOD });
-    // The time for which a fleet stays fresh.
-    await setTimeout(30_000);
+    // Its clock leaps by the time for which a fleet stays fresh.
+    process.kill(serve.pid!, 'SIGUSR2');
     await sees({ joins: 'Broken', renewed: 'Broken' });
   },
 );

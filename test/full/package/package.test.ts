@@ -6,9 +6,9 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect } from 'vitest';
-import { ROOT } from '../support/programs/cache.js';
-import { nodeBin } from '../support/programs/tools.js';
-import { expectNewPodToWork, useCluster } from '../support/scenario.js';
+import { ROOT } from '../../support/programs/cache.js';
+import { nodeBin } from '../../support/programs/tools.js';
+import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
 import { release, run } from './release.js';
 
 const nodes = { '20.19': await nodeBin('20.19'), '24': await nodeBin('24') };

@@ -9,10 +9,10 @@ import { formatHtml } from '../../../lib/report/html/page.js';
 import { runCli } from '../../support/cli.js';
 import { launchBrowser } from '../../support/programs/browser.js';
 import { daysLeft, NOW, resultOf, SAMPLE } from '../../support/sample-fleet.js';
-import { useCluster } from '../../support/scenario.js';
+import { useSharedCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
 
-const { test } = await useCluster();
+const { test } = await useSharedCluster();
 const browser = await launchBrowser();
 const folder = await mkdtemp(join(tmpdir(), 'certrotor-page-'));
 afterAll(async () => {

@@ -5,10 +5,10 @@ import type { Faults } from '../../support/cluster/proxy.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator, type Operator } from '../../support/operator.js';
 import { oldControlPlaneBinaries } from '../../support/programs/binaries.js';
-import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, useSharedCluster } from '../../support/scenario.js';
 import { type Install, install } from '../../support/webhook/install.js';
 
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 const STUCK = { guards: 'secrets', leaf: { days: [-365, -1] } } as const;
 const settings = { breakDeadlock: true };
 /** An API server before 1.28 will not say who is asking. */

@@ -4,14 +4,14 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { createOperator } from '../../support/operator.js';
 import { trusts } from '../../support/pki.js';
-import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, useSharedCluster } from '../../support/scenario.js';
 import { createSearch } from '../../support/secrecy.js';
 import { underVault } from '../../support/under-vault.js';
 import { startVault, vaultBin } from '../../support/vault.js';
 import { underTraffic } from '../../support/webhook/traffic.js';
 
 await vaultBin();
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 const DAY = 86_400_000;
 const endOf = (pem: string) => Date.parse(new X509Certificate(pem).validTo);
 /** Whether the root signed the last certificate of the chain. */

@@ -10,11 +10,11 @@ import { createOperator } from '../../support/operator.js';
 import { makeCa, trusts } from '../../support/pki.js';
 import { awsEnvironment, startMoto } from '../../support/programs/moto.js';
 import { opensslBinary } from '../../support/programs/tools.js';
-import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { expectNewPodToWork, useSharedCluster } from '../../support/scenario.js';
 import { underTraffic } from '../../support/webhook/traffic.js';
 
 const program = await opensslBinary();
-const { plane, admin, test } = await useCluster();
+const { plane, admin, test } = await useSharedCluster();
 const moto = await startMoto(plane.folder);
 afterAll(() => moto.stop());
 

@@ -4,10 +4,10 @@ import {
   expectNewPodToWork,
   type ScenarioOptions,
   trustedEverywhere,
-  useCluster,
+  useSharedCluster,
 } from '../../support/scenario.js';
 
-const { test } = await useCluster();
+const { test } = await useSharedCluster();
 
 const situations: Record<string, ScenarioOptions> = {
   'a first install': { secret: 'empty' },

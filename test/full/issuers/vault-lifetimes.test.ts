@@ -3,12 +3,12 @@ import { setTimeout } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { DAY, MINUTE, SECOND } from '../../../lib/util/time.js';
 import { makeCa } from '../../support/pki.js';
-import { useCluster } from '../../support/scenario.js';
+import { useSharedCluster } from '../../support/scenario.js';
 import { underVault } from '../../support/under-vault.js';
 import { vaultBin } from '../../support/vault.js';
 
 await vaultBin();
-const { plane, test } = await useCluster();
+const { plane, test } = await useSharedCluster();
 const endOf = (pem: string) => Date.parse(new X509Certificate(pem).validTo);
 
 test.concurrent(

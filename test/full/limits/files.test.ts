@@ -2,7 +2,7 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { ca, folderWith } from '../kube/stand-in.js';
+import { ca, folderWith } from '../../unit/kube/stand-in.js';
 import { withSmallHeap } from './small-heap.js';
 
 const MEBIBYTE = 1024 * 1024;

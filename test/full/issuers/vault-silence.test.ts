@@ -2,14 +2,14 @@
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { eventually } from '../../support/eventually.js';
-import { useCluster } from '../../support/scenario.js';
+import { useSharedCluster } from '../../support/scenario.js';
 import { createOperator } from '../../support/operator.js';
 import { startServe } from '../../support/serve.js';
 import { underVault } from '../../support/under-vault.js';
 import { vaultBin } from '../../support/vault.js';
 
 await vaultBin();
-const { plane, test } = await useCluster();
+const { plane, test } = await useSharedCluster();
 const requestTimeout = '10m';
 
 test.concurrent.for(['ca_chain', 'sign'])(

@@ -8,10 +8,10 @@ import { CertrotorError, ready, reconcile } from '../../../functions/library.js'
 import { eventually } from '../../support/eventually.js';
 import { CACHE } from '../../support/programs/cache.js';
 import { nodeBin } from '../../support/programs/tools.js';
-import { useCluster } from '../../support/scenario.js';
+import { useSharedCluster } from '../../support/scenario.js';
 import { mount } from '../../support/cluster/volume.js';
 
-const { test, admin } = await useCluster();
+const { test, admin } = await useSharedCluster();
 const run = promisify(execFile);
 const TSC = resolve('node_modules/typescript/bin/tsc');
 

@@ -4,8 +4,8 @@ import { cp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { ROOT } from '../support/programs/cache.js';
-import { systemProgram } from '../support/programs/tools.js';
+import { ROOT } from '../../support/programs/cache.js';
+import { systemProgram } from '../../support/programs/tools.js';
 
 export const run = promisify(execFile);
 

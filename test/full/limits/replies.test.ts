@@ -1,6 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { ca, type Handler, json, standIn } from '../kube/stand-in.js';
+import { ca, type Handler, json, standIn } from '../../unit/kube/stand-in.js';
 import { withSmallHeap } from './small-heap.js';
 
 const MEBIBYTE = 1024 * 1024;
