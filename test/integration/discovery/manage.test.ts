@@ -91,10 +91,10 @@ test.concurrent(
     expect(await other.versions()).toEqual(untouched);
 
     for (const command of ['rotate', 'retire', 'status']) {
-      const { code, stderr } = await estate.cli.run(`${command} ${shop.namespace}/hok`);
+      const { code, stderr } = await estate.cli.attempt(`${command} ${shop.namespace}/hok`);
       expect([code, stderr]).toEqual([2, expect.stringContaining('is found in any')]);
     }
-    expect((await estate.cli.run('rotate shop')).stderr).toContain('named NAMESPACE/SERVICE');
+    expect((await estate.cli.attempt('rotate shop')).stderr).toContain('named NAMESPACE/SERVICE');
     const late = await estate.cli.run(`wait ${shop.namespace}/hok --timeout 3s`);
     expect([late.code, late.result?.reason]).toEqual([1, 'NotDiscovered']);
 

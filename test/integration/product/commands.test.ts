@@ -152,7 +152,7 @@ for (const [mistake, make] of Object.entries(refusals)) {
     const [certificates, cause] = make(shop.certificate);
     await cli.configure({ certificates });
 
-    const { code, stderr } = await cli.run('reconcile');
+    const { code, stderr } = await cli.attempt('reconcile');
 
     expect(code).toBe(2);
     expect(stderr).toMatch(/certrotor\.yaml:\d+/);

@@ -50,7 +50,7 @@ async function workplace() {
   await write('clusters/main', kubeconfigOf('main', server, credentials));
 
   async function run(command: string, env?: NodeJS.ProcessEnv) {
-    const exit = await runCli(command.split(' '), { folder, env });
+    const exit = await runCli(command.split(' '), { folder, env, ownProcess: true });
     search.saw(`stdout of ${command}`, exit.stdout);
     search.saw(`stderr of ${command}`, exit.stderr);
     return exit;
@@ -225,7 +225,7 @@ test('no credential of a failing cluster is shown by any command, or by serve', 
   const [TOKEN, KEY] = [plant('event token'), plant('cluster token key')];
   const wrong = plant('mistyped event token');
   const env = { TOKEN, KEY, K_SINK: `${sink.url}?token=${plant('sink token')}` };
-  const serve = await startServe([], { folder, env });
+  const serve = await startServe([], { folder, env, ownProcess: true });
   async function ask(path: string, token: string, body?: string, type = 'cloudevents+json') {
     const headers = { authorization: `Bearer ${token}`, 'content-type': `application/${type}` };
     const reply = await fetch(serve.url + path, { method: body ? 'POST' : 'GET', headers, body });
@@ -488,7 +488,7 @@ async function certManagerWorkplace() {
       expect([command, (await run(command)).code]).toEqual([command, 1]);
     const sink = await startSink(200);
     const env = { TOKEN: search.plant('event token'), K_SINK: sink.url };
-    const serve = await startServe([], { folder, env });
+    const serve = await startServe([], { folder, env, ownProcess: true });
     const headers = {
       authorization: `Bearer ${env.TOKEN}`,
       'content-type': 'application/cloudevents+json',

@@ -70,7 +70,7 @@ test.concurrent(
       { cluster: 'good' },
     ]);
     await cli.succeed('wait shop --cluster good');
-    expect(await cli.run('wait shop --cert-dir certs')).toMatchObject({
+    expect(await cli.attempt('wait shop --cert-dir certs')).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('one cluster, and 2 have it'),
     });
