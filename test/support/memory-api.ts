@@ -3,6 +3,7 @@
 import { applyPatch } from 'rfc6902';
 import type { KubeApi, Location, Resource } from '../../lib/kube/api.js';
 import { KubeError } from '../../lib/kube/errors.js';
+import { matchesSelector, parseSelector } from '../../lib/util/selector.js';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 export type Stored = any;
@@ -77,10 +78,15 @@ export class MemoryCluster {
         gate({ verb: 'get', plural, name: at.name }, () =>
           schema.optional().parse(this.get(plural, fullName(at))),
         ),
-      list: ({ plural, schema }) =>
+      list: ({ plural, schema }, { namespace, labelSelector } = {}) =>
         gate({ verb: 'list', plural }, () =>
           [...this.#objects]
-            .filter(([key]) => key.startsWith(`${plural}/`))
+            .filter(([key]) => key.startsWith(`${plural}/${fullName({ namespace, name: '' })}`))
+            .filter(
+              ([, { metadata }]) =>
+                !labelSelector ||
+                matchesSelector(parseSelector(labelSelector), metadata.labels ?? {}),
+            )
             .map(([, object]) => schema.parse(object)),
         ),
       create: (resource, _, body: Stored) =>
