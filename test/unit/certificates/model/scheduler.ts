@@ -1,10 +1,9 @@
 // The real planner and executor under a seeded scheduler that picks which run's request goes next,
 // and what goes wrong with it.
-import type { X509Certificate } from 'node:crypto';
+import type { Intent } from '../../../../lib/job/operation.js';
 import type { Result } from '../../../../lib/job/result.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
 import { type Gate, isWrite, type Request } from '../../../support/memory-api.js';
-import { certificatesIn } from '../../../support/pki.js';
 
 /** `MODEL_SEEDS=2000` runs the first 2,000, and `MODEL_FIRST_SEED` starts elsewhere. */
 export function seeds(usually: number): number[] {
@@ -32,26 +31,17 @@ export function generator(seed: number) {
   };
 }
 
-function remembering<T>(known: Map<string, T>, key: string, compute: () => T): T {
-  if (known.size > 5000) known.clear();
-  return known.get(key) ?? known.set(key, compute()).get(key)!;
+/** What a run is asked for, if it is no plain reconcile. */
+export function drawRotation({ chance, pick }: Random, step: number): Intent | undefined {
+  if (!chance(0.2)) return undefined;
+  return { kind: 'rotate', scope: pick(['leaf', 'ca', 'ca'] as const), requestId: `r${step}` };
 }
-const parsed = new Map<string, X509Certificate[]>();
-const signatures = new Map<string, boolean>();
-
-export const parse = (pem: string) => remembering(parsed, pem, () => certificatesIn(pem));
-export const signed = (child: X509Certificate, ca: X509Certificate) =>
-  remembering(signatures, child.fingerprint256 + ca.fingerprint256, () =>
-    child.verify(ca.publicKey),
-  );
 
 export interface World {
   /** Starts one run, whose every request must pass through the gate. */
-  run(gate: Gate, step: number): Promise<Result>;
+  run(gate: Gate, step: number): Promise<readonly Result[]>;
   /** What else happens in the cluster before this step. */
   disturb(): void;
-  /** Carries out a request, and checks what it has done. */
-  perform<T>(request: Request, act: () => T): T;
   /** The request was refused with a 500. */
   failed?(request: Request): void;
 }
@@ -79,7 +69,7 @@ export async function interleave(world: World, { chance, pick }: Random, steps: 
               return reject(new KubeError('ServerError', '500'));
             }
             try {
-              const reply = world.perform(request, act);
+              const reply = act();
               dead ||= fate === 'crash';
               // The client sends a write again when its reply is lost, and is told that it is stale.
               if (fate === 'lost') reject(new KubeError('Stale', 'changed'));
@@ -104,7 +94,7 @@ export async function interleave(world: World, { chance, pick }: Random, steps: 
     void world
       .run(inTurn, step)
       .then(
-        ({ reason }) => reasons.add(reason),
+        (results) => results.forEach(({ reason }) => reasons.add(reason)),
         (error) => violations.push(error),
       )
       .finally(() => running--);

@@ -1,0 +1,116 @@
+// One server as the model sees it: its callers, its Secret and what its pods serve.
+import { decode, encode } from '../../../support/cluster/client.js';
+import { type Shop, TARGETS } from '../../../support/certificates.js';
+import type { Request } from '../../../support/memory-api.js';
+import { isPair, parse, verifies } from './tls.js';
+
+export interface Caller {
+  readonly plural: string;
+  readonly target: {
+    readonly kind:
+      'ValidatingWebhookConfiguration' | 'MutatingWebhookConfiguration' | 'APIService' | 'Provider';
+    readonly name: string;
+  };
+  readonly host: string;
+  /** Its place among the webhooks of its object. */
+  readonly index?: number;
+}
+
+export interface Pod {
+  readonly name: string;
+  /** How long it takes to load a new Secret. `Infinity` for one that reads it once. */
+  readonly lag: number;
+  /** Empty until it has found a Secret to start with. */
+  chain: string;
+  staleSince?: number | undefined;
+}
+
+const [VALIDATING, MUTATING, API_SERVICES] = TARGETS as [string, string, string];
+const RULES = [
+  { apiGroups: ['shop.example'], apiVersions: ['v1'], operations: ['*'], resources: ['orders'] },
+];
+
+export const webhook = (name: string, host: string, index = 0): Caller => ({
+  plural: VALIDATING,
+  target: { kind: 'ValidatingWebhookConfiguration', name },
+  host,
+  index,
+});
+
+export const usualCallers = (name: string, host: string): Caller[] => [
+  webhook(name, host),
+  { plural: MUTATING, target: { kind: 'MutatingWebhookConfiguration', name }, host, index: 0 },
+  { plural: API_SERVICES, target: { kind: 'APIService', name }, host },
+];
+
+export const nameOf = ({ plural, target, host }: Caller) => `${plural}/${target.name} (${host})`;
+
+export function reaches({ verb, plural, name }: Request, caller: Caller) {
+  return plural === caller.plural && (verb === 'list' || name === caller.target.name);
+}
+
+export class Server {
+  readonly pods: Pod[] = [];
+  readonly #everLoadable = new Set<string>();
+
+  constructor(
+    readonly cluster: Shop,
+    readonly service: string,
+    readonly secret: string,
+    readonly callers: readonly Caller[],
+  ) {}
+
+  /** What a pod that starts now would serve. Empty if it could not load the Secret. */
+  get loadable(): string {
+    const { 'tls.crt': cert = '', 'tls.key': key = '' } = this.cluster.secret(this.secret);
+    if (!cert || !key || !isPair({ cert, key })) return '';
+    this.#everLoadable.add(cert);
+    return cert;
+  }
+
+  /** Every chain that the Secret was seen with. A pod that read it then may be running still. */
+  get everLoadable(): string[] {
+    void this.loadable;
+    return [...this.#everLoadable];
+  }
+
+  get hasRecord(): boolean {
+    return 'record.json' in this.cluster.secret(`${this.secret}-certrotor`);
+  }
+
+  get history(): string {
+    return this.cluster.writes.slice(-12).join(' ');
+  }
+
+  bundleOf({ plural, target, index }: Caller): string {
+    const object = this.cluster.get(plural, target.name);
+    return decode(
+      (index === undefined ? object.spec : object.webhooks[index].clientConfig).caBundle,
+    );
+  }
+
+  setBundle({ plural, target, host, index }: Caller, pem: string) {
+    const [name, namespace, svc] = host.split('.');
+    const address = svc === 'svc' ? { service: { namespace, name } } : { url: `https://${host}/` };
+    const clientConfig = { ...address, caBundle: encode(pem) };
+    const object = this.cluster.get(plural, target.name) ?? { metadata: { name: target.name } };
+    if (index === undefined) object.spec = clientConfig;
+    else
+      (object.webhooks ??= [])[index] = {
+        name: `${index}.shop.example`,
+        clientConfig,
+        rules: RULES,
+      };
+    this.cluster.put(plural, object);
+  }
+
+  setBundles(pem: string) {
+    for (const caller of this.callers)
+      if (this.bundleOf(caller) !== pem) this.setBundle(caller, pem);
+  }
+
+  /** Whether this caller's calls succeed at a pod that serves this chain. */
+  accepts(caller: Caller, chain: string, roots = parse(this.bundleOf(caller))): boolean {
+    return verifies(chain, caller.host, roots, this.cluster.now);
+  }
+}
