@@ -2,7 +2,15 @@
 import { HOST, type Shop } from '../../../support/certificates.js';
 import type { Stored } from '../../../support/memory-api.js';
 import { makeSelfSigned } from '../../../support/pki.js';
-import { AGEING, deploy, FOREIGN, foreignSecret, hookIn, type Source } from './install.js';
+import {
+  AGEING,
+  type Blunder,
+  deploy,
+  FOREIGN,
+  foreignSecret,
+  hookIn,
+  type Source,
+} from './install.js';
 import type { Random } from './scheduler.js';
 import { Server, webhook } from './server.js';
 import { entriesOf } from './tls.js';
@@ -59,11 +67,13 @@ function editLeaf(server: Server, { pick }: Random) {
   change(server.cluster, certificateOf(server), pick(edits));
 }
 
-function blunder(server: Server, { pick }: Random) {
+function blundersOn(server: Server): Blunder[] {
   const [cluster, name] = [server.cluster, certificateOf(server)];
-  const { dnsNames, usages } = specOf(server);
-  change(cluster, name, pick([{ dnsNames: ['hok.shop.svc'] }, { usages: ['client auth'] }]));
-  return () => change(cluster, name, { dnsNames, usages });
+  return [{ dnsNames: ['hok.shop.svc'] }, { usages: ['client auth'] }].map((fields) => () => {
+    const { dnsNames, usages } = specOf(server);
+    change(cluster, name, fields);
+    return () => change(cluster, name, { dnsNames, usages });
+  });
 }
 
 export const selfSigned: Source = (cluster, start, random) => {
@@ -77,7 +87,7 @@ export const selfSigned: Source = (cluster, start, random) => {
     file: { certManager: {} },
     workloads: new Map([[`shop/${certificateOf(server)}`, workload]]),
     edit: () => editLeaf(server, random),
-    blunder: () => blunder(server, random),
+    blunders: blundersOn(server),
   };
 };
 
@@ -124,6 +134,6 @@ export const chain: Source = (cluster, start, random) => {
     workloads: new Map(workloads.map((each) => [`shop/${certificateOf(each.server)}`, each])),
     root: 'shop/root',
     edit,
-    blunder: () => blunder(pick(servers), random),
+    blunders: blundersOn(pick(servers)),
   };
 };

@@ -8,6 +8,9 @@ import { Workload } from './workload.js';
 export const STARTS = ['no Secret', 'a leaf', 'a leaf and its CA key'] as const;
 export type Start = (typeof STARTS)[number];
 
+/** Asks for what would break a caller, and gives the way to take that back. */
+export type Blunder = () => () => void;
+
 export interface Install {
   /** The content of certrotor.yaml. */
   readonly file: object;
@@ -19,8 +22,7 @@ export interface Install {
   readonly needsRecord?: boolean;
   /** Changes what is asked for, in a way that can be granted. */
   edit?(): void;
-  /** Asks for what would break a caller, and gives the way to take that back. */
-  blunder?(): () => void;
+  readonly blunders?: readonly Blunder[];
 }
 
 export type Source = (cluster: Shop, start: Start, random: Random) => Install;

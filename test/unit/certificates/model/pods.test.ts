@@ -7,7 +7,7 @@ import { Simulation, WEATHERS } from './simulation.js';
 import { SOURCES } from './sources.js';
 import { parse, signed } from './tls.js';
 
-const USUALLY = 5;
+const USUALLY = 3;
 const SEEDS = seeds(USUALLY);
 
 describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, source, place })))(
@@ -15,10 +15,10 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
   ({ source, place }) => {
     const calm = (start: Start) => new Simulation(source, start, 'calm', generator(1));
 
-    /** Any five seeds in a row have each weather and each start, and nine have every pair. */
+    /** Any three seeds in a row have each start, and nine have each in every weather. */
     function draw(seed: number) {
-      const weather = WEATHERS[seed % WEATHERS.length]!;
-      const start = STARTS[(seed + Math.ceil(seed / WEATHERS.length) + place) % STARTS.length]!;
+      const weather = WEATHERS[(seed + Math.ceil(seed / STARTS.length)) % WEATHERS.length]!;
+      const start = STARTS[(seed + place) % STARTS.length]!;
       return new Simulation(source, start, weather, generator(seed * 16 + place));
     }
 

@@ -6,10 +6,10 @@ import { DAY, HOUR, SECOND } from '../../../../lib/util/time.js';
 import { DELAY, Shop } from '../../../support/certificates.js';
 import { type Gate, isWrite } from '../../../support/memory-api.js';
 import { Happenings } from './happenings.js';
-import type { Install, Source, Start } from './install.js';
+import type { Blunder, Install, Source, Start } from './install.js';
 import { checkHealthy, checkWrite } from './promises.js';
 import { drawRotation, interleave, type Random, type World } from './scheduler.js';
-import type { Server } from './server.js';
+import { reaches, type Server } from './server.js';
 import { type Command, sweepOnce } from './sweep.js';
 import { endOf, parse, startOf } from './tls.js';
 import { TrustOrder } from './trust-order.js';
@@ -53,7 +53,8 @@ export class Simulation {
 
   async live() {
     await this.#storm();
-    await this.#blunder();
+    await this.#refuseRepair();
+    for (const blunder of this.install.blunders ?? []) await this.#holdBack(blunder);
     await this.#rotateRenewAndRetire();
   }
 
@@ -85,10 +86,23 @@ export class Simulation {
     await this.#absorb();
   }
 
+  /** A run that is left alone mends all that it can, and so seldom has a fault to own up to. */
+  async #refuseRepair() {
+    const { server, damaged } = this.random.pick(this.orders);
+    const caller = this.random.pick(server.callers);
+    server.setBundle(caller, '');
+    damaged.add(caller);
+    await this.sweep(open, { onlyLooks: true });
+    await this.sweep(async (request, act) => {
+      if (isWrite(request) && reaches(request, caller)) throw new KubeError('Forbidden', '403');
+      return act();
+    });
+    await this.converge();
+  }
+
   /** The leaf works throughout, since nothing holds a harmful edit back once it does not. */
-  async #blunder() {
-    const undo = this.install.blunder?.();
-    if (!undo) return;
+  async #holdBack(blunder: Blunder) {
+    const undo = blunder();
     await this.#race(REQUESTS_FOR_A_CHANGE);
     await this.sweep();
     undo();

@@ -9,7 +9,8 @@ import type { Gate, MemoryCluster } from '../../../support/memory-api.js';
 export interface Command {
   /** How far this process's clock is ahead of the cluster's. */
   readonly skew?: number;
-  /** Omitted: it reconciles. */
+  /** `status` in place of `reconcile`. */
+  readonly onlyLooks?: boolean;
   readonly request?: { readonly certificate: string; readonly intent: Intent } | undefined;
 }
 
@@ -18,12 +19,17 @@ export function sweepOnce(
   cluster: MemoryCluster,
   file: object,
   gate: Gate,
-  { skew = 0, request }: Command = {},
+  { skew = 0, onlyLooks, request }: Command = {},
 ): Promise<Result[]> {
   const fleet = standInFleet({
     config: parseConfig(JSON.stringify(file), 'certrotor.yaml'),
     clock: { ...cluster.clock, now: () => cluster.now + skew },
     clusters: [standInCluster('model', () => cluster.api(gate, skew))],
   });
-  return collect(sweep(fleet, request ? { kind: 'request', ...request } : { kind: 'reconcile' }));
+  return collect(
+    sweep(
+      fleet,
+      request ? { kind: 'request', ...request } : { kind: onlyLooks ? 'status' : 'reconcile' },
+    ),
+  );
 }
