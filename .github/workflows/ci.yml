@@ -33,4 +33,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: .ci/run
+      # Root is for the real node.
+      - run: sudo env "PATH=$PATH" "GITHUB_ACTIONS=$GITHUB_ACTIONS" .ci/run

@@ -283,7 +283,10 @@ test.concurrent(
       ],
       clusters: [{ secrets: { namespace: 'moving' } }],
     });
-    const serve = await startServe([], { folder, env: { NODE_OPTIONS: clockFlag({ leap: 30_000 }) } });
+    const serve = await startServe([], {
+      folder,
+      env: { NODE_OPTIONS: clockFlag({ leap: 30_000 }) },
+    });
     onTestFinished(async () => void (await serve.stop()));
     // Each sweep logs a line for each of the two clusters: the Secret is missing, or they refuse us.
     const sees = (expected: object) =>

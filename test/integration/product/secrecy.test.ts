@@ -225,7 +225,7 @@ test('no credential of a failing cluster is shown by any command, or by serve', 
   const [TOKEN, KEY] = [plant('event token'), plant('cluster token key')];
   const wrong = plant('mistyped event token');
   const env = { TOKEN, KEY, K_SINK: `${sink.url}?token=${plant('sink token')}` };
-  const serve = await startServe([], { folder, env, ownProcess: true });
+  const serve = await startServe([], { folder, env });
   async function ask(path: string, token: string, body?: string, type = 'cloudevents+json') {
     const headers = { authorization: `Bearer ${token}`, 'content-type': `application/${type}` };
     const reply = await fetch(serve.url + path, { method: body ? 'POST' : 'GET', headers, body });
@@ -488,7 +488,7 @@ async function certManagerWorkplace() {
       expect([command, (await run(command)).code]).toEqual([command, 1]);
     const sink = await startSink(200);
     const env = { TOKEN: search.plant('event token'), K_SINK: sink.url };
-    const serve = await startServe([], { folder, env, ownProcess: true });
+    const serve = await startServe([], { folder, env });
     const headers = {
       authorization: `Bearer ${env.TOKEN}`,
       'content-type': 'application/cloudevents+json',

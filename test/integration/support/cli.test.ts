@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { runCli } from '../../support/cli.js';
 import { NO_CLOUD } from '../../support/clouds.js';
+import { eventually } from '../../support/eventually.js';
 import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useSharedCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
@@ -21,10 +22,7 @@ test.concurrent.for([
   ['leaves a rejection unhandled', 'process.once("beforeExit", () => Promise.reject(new Error()))'],
   ['is killed by something else', 'process.kill(process.pid, "SIGKILL")'],
   ['has a bug in a command', breaking('process.stdout.write')],
-  [
-    'has a bug in a job',
-    `import { KeyObject } from "node:crypto"; ${breaking('KeyObject.from')}; ${breaking('crypto.subtle.generateKey')}`,
-  ],
+  ['has a bug in a job', breaking('crypto.subtle.sign')],
 ])('no test passes over a CLI that %s', async ([, code], { scenario }) => {
   const { cli } = await scenario({ secret: 'empty' });
   cli.setEnvironment(preloading(code));
@@ -42,7 +40,7 @@ test.concurrent('nor over a serve that has died', async ({ scenario }) => {
   const { cli } = await scenario();
   const serve = await startServe([], cli);
   process.kill(serve.pid!, 'SIGKILL');
-  await expect.poll(serve.running, { timeout: 60_000 }).toBe(false);
+  await eventually('it has ended', () => !serve.running());
   await expect(serve.stop()).rejects.toThrow('serve crashed');
 });
 

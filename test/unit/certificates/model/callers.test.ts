@@ -14,7 +14,7 @@ import { type Caller, reaches } from './server.js';
 import { covers } from './tls.js';
 
 const USUALLY = 16;
-const SEEDS = seeds(USUALLY);
+const SEEDS = seeds(USUALLY, 40);
 const REQUESTS = 500;
 /** No sum of these is 232 to 245 days, where a leaf's fingerprint decides whether it is due. */
 const JUMPS = [SECOND, DELAY, DELAY, DELAY, HOUR, HOUR, 45 * DAY, 250 * DAY];

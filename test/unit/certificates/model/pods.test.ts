@@ -8,7 +8,7 @@ import { SOURCES } from './sources.js';
 import { parse, signed } from './tls.js';
 
 const USUALLY = 3;
-const SEEDS = seeds(USUALLY);
+const SEEDS = seeds(USUALLY, 15);
 
 describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, source, place })))(
   '$name',

@@ -1,13 +1,21 @@
 // The real planner and executor under a seeded scheduler that picks which run's request goes next,
 // and what goes wrong with it.
+import { inject } from 'vitest';
 import type { Intent } from '../../../../lib/job/operation.js';
 import type { Result } from '../../../../lib/job/result.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
 import { type Gate, isWrite, type Request } from '../../../support/memory-api.js';
 
+declare module 'vitest' {
+  interface ProvidedContext {
+    moreSeeds?: boolean;
+  }
+}
+
 /** `MODEL_SEEDS=2000` runs the first 2,000, and `MODEL_FIRST_SEED` starts elsewhere. */
-export function seeds(usually: number): number[] {
-  const { MODEL_SEEDS = usually, MODEL_FIRST_SEED = 1 } = process.env;
+export function seeds(usually: number, inFullSuite: number): number[] {
+  const { MODEL_SEEDS = inject('moreSeeds') ? inFullSuite : usually, MODEL_FIRST_SEED = 1 } =
+    process.env;
   return Array.from(
     { length: Number(MODEL_SEEDS) },
     (_, index) => Number(MODEL_FIRST_SEED) + index,
