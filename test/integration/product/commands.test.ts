@@ -1,6 +1,4 @@
-import { join } from 'node:path';
 import { expect } from 'vitest';
-import { runCli } from '../../support/cli.js';
 import type { Outcome } from '../../support/operator.js';
 import { fingerprints, trusts } from '../../support/pki.js';
 import { expectNewPodToWork, trustedEverywhere, useSharedCluster } from '../../support/scenario.js';
