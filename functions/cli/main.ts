@@ -1,8 +1,7 @@
 #!/usr/bin/env node
 import { constants } from 'node:os';
 import { CommanderError } from 'commander';
-import { statusOf } from '../../lib/job/failure.js';
-import { messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
+import { describeFailure, messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
 import { systemClock } from '../../lib/util/time.js';
 import { printable } from '../../lib/util/words.js';
 import { FOR_A_RUN, FOR_A_SERVER, tuneHeap } from './heap.js';
@@ -50,12 +49,6 @@ stdout.on('error', (error) => {
 // There is nowhere left to report this, and it must not stop a rotation.
 stderr.on('error', () => undefined);
 
-/** What only a slip in the program throws must not read as a fault of the cluster or the input. */
-function explain(error: unknown): string {
-  const isBug = [TypeError, RangeError, ReferenceError].some((kind) => error instanceof kind);
-  return isBug ? statusOf(error).message : messageOf(error);
-}
-
 async function main(): Promise<number> {
   try {
     const host = { env, stdout, stderr, clock: systemClock, signal: stop.signal, runUntilStopped };
@@ -64,7 +57,7 @@ async function main(): Promise<number> {
     // Commander has printed its own message, help or version.
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.fine : EXIT.usage;
     if (!stop.signal.aborted)
-      for (const line of explain(error).split('\n')) complain(`error: ${line}`);
+      for (const line of describeFailure(error).split('\n')) complain(`error: ${line}`);
     return error instanceof UsageError ? EXIT.usage : EXIT.failed;
   }
 }

@@ -4,7 +4,7 @@ import { isIPv6 } from 'node:net';
 import type { Logger } from 'pino';
 import { redact } from '../../lib/kube/redact.js';
 import type { HttpReply } from '../../lib/service/cloudevents/function.js';
-import { messageOf } from '../../lib/util/errors.js';
+import { describeFailure } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';
 
 /** For receiving a request. The reply may take as long as a sweep. */
@@ -43,7 +43,8 @@ export async function listen(
     open.add(response);
     response.once('close', () => open.delete(response));
     const { status, headers, body } = await dispatch(routes, request).catch((error: unknown) => {
-      if (!request.socket.destroyed) log.error(`a request failed: ${redact(messageOf(error))}`);
+      if (!request.socket.destroyed)
+        log.error(`a request failed: ${redact(describeFailure(error))}`);
       return plain(503, 'the request could not be handled');
     });
     // Node discards a body that was not read, up to the request timeout. Closing at once instead

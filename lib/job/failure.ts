@@ -1,6 +1,6 @@
 import { KubeError } from '../kube/errors.js';
 import { redact } from '../kube/redact.js';
-import { messageOf } from '../util/errors.js';
+import { BUG, messageOf } from '../util/errors.js';
 import { REASONS, type ResultReason, type State } from './reasons.js';
 import type { Status } from './result.js';
 
@@ -28,7 +28,7 @@ export function statusOf(error: unknown, { confidential = false } = {}): Status 
     return { state: 'Unreachable', reason: error.code, message: error.message };
   const message = confidential
     ? `an unexpected ${error instanceof Error ? error.name : 'fault'}`
-    : `This is a bug in certrotor: ${redact(messageOf(error))}`;
+    : `${BUG}: ${redact(messageOf(error))}`;
   return { state: 'Broken', reason: 'InternalError', message };
 }
 

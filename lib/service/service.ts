@@ -12,7 +12,7 @@ import type { Environment } from '../kube/auth/credentials.js';
 import { type RolloutOptions, sweepAndRollOut } from '../sweep/rollout/rollout.js';
 import { type Batch, sweep, type SweepOptions } from '../sweep/sweep.js';
 import { endsWithin } from '../util/async.js';
-import { messageOf } from '../util/errors.js';
+import { describeFailure } from '../util/errors.js';
 import { type Clock, SECOND } from '../util/time.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
@@ -103,7 +103,7 @@ export function createService(options: ServiceOptions): Service {
           try {
             await listener(results, request, more);
           } catch (error) {
-            log.warn(`results were not passed on: ${messageOf(error)}`);
+            log.warn(`results were not passed on: ${describeFailure(error)}`);
           }
         };
         heard.push(...listeners.map(hear));

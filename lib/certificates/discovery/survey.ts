@@ -5,7 +5,7 @@ import type { KubeApi } from '../../kube/api.js';
 import { NAMESPACES } from '../../kube/resources/core.js';
 import { paths } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
-import { messageOf } from '../../util/errors.js';
+import { describeFailure } from '../../util/errors.js';
 import { memoize } from '../../util/memo.js';
 import { distinct, type FoundCaller, listCallers, objectsOf } from './callers.js';
 import {
@@ -35,7 +35,7 @@ export async function surveyCluster(api: KubeApi, options: FindingOptions = {}):
   try {
     return await survey(api, options);
   } catch (error) {
-    return { findings: [], open: [], failures: [messageOf(error)] };
+    return { findings: [], open: [], failures: [describeFailure(error)] };
   }
 }
 
@@ -53,7 +53,7 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
     const { namespace, name } = service;
     return findServing(readerOf(namespace), calledService(name, own)).then(
       (serving) => ({ id, own, namespace, serving }),
-      (error: unknown) => ({ id, own, failure: messageOf(error) }),
+      (error: unknown) => ({ id, own, failure: describeFailure(error) }),
     );
   });
 
@@ -80,7 +80,7 @@ async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
     try {
       return [toFinding(secret, group, options)];
     } catch (error) {
-      failures.push(`Secret ${secret}: ${messageOf(error)}`);
+      failures.push(`Secret ${secret}: ${describeFailure(error)}`);
       return [];
     }
   });

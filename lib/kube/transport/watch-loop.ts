@@ -1,4 +1,4 @@
-import { messageOf } from '../../util/errors.js';
+import { describeFailure } from '../../util/errors.js';
 import { type Clock, MINUTE, SECOND } from '../../util/time.js';
 import type { Resource } from '../api.js';
 import type { Connection } from '../client.js';
@@ -47,7 +47,7 @@ export async function keepWatching(
     const error =
       thrown instanceof KubeError
         ? thrown
-        : new KubeError('BadResponse', redact(messageOf(thrown)));
+        : new KubeError('BadResponse', redact(describeFailure(thrown)));
     // A server that was away may be back with other data, where our version means nothing.
     const dropped = wasOpen && ['ConnectionFailed', 'Timeout'].includes(error.code);
     if (!dropped && !signal.aborted) {

@@ -3,7 +3,7 @@ import type { Result } from '../../job/result.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { redact } from '../../kube/redact.js';
 import { certificateNamed } from '../../sweep/job-config.js';
-import { messageOf } from '../../util/errors.js';
+import { describeFailure } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
 import { createDispatcher, type Dispatcher, isRetryable } from '../triggers/dispatcher.js';
@@ -78,7 +78,7 @@ export async function createEventFunction(
   /** Our own failures may name other clusters or files, so only the log gets their cause. */
   function refusalOf(error: unknown): HttpError {
     if (error instanceof HttpError) return error;
-    log.error(`an event could not be handled: ${redact(messageOf(error))}`);
+    log.error(`an event could not be handled: ${redact(describeFailure(error))}`);
     return new HttpError(503, UNEXPLAINED);
   }
 

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { Batch } from '../../sweep/sweep.js';
 import { endsWithin } from '../../util/async.js';
 import { cronOf } from '../../util/cron.js';
-import { messageOf } from '../../util/errors.js';
+import { describeFailure } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
 import { createAlarms } from './alarms.js';
@@ -67,7 +67,8 @@ export function createScheduler(
 
   function tick(): void {
     if (sweeping) log.warn('a sweep is skipped, because the one before it is still running');
-    else sweep().catch((error: unknown) => log.error(`the sweep failed: ${messageOf(error)}`));
+    else
+      sweep().catch((error: unknown) => log.error(`the sweep failed: ${describeFailure(error)}`));
   }
 
   async function wakeUp(): Promise<void> {
@@ -88,7 +89,7 @@ export function createScheduler(
       await scheduledSweep(service, { clusters, signal, onBatch });
     } catch (error) {
       failed = true;
-      log.error(`the wake-up failed: ${messageOf(error)}`);
+      log.error(`the wake-up failed: ${describeFailure(error)}`);
     }
     for (const name of due) rest(name, failed);
   }

@@ -6,7 +6,7 @@ import type { Connection } from '../../kube/client.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { CSRS } from '../../kube/resources/csr.js';
 import { keepWatching, type WatchScope } from '../../kube/transport/watch-loop.js';
-import { messageOf } from '../../util/errors.js';
+import { describeFailure } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
 import { scopesOf } from './route.js';
@@ -48,9 +48,9 @@ export async function watchFleet(service: Service, options: FleetWatch): Promise
       follow(new Set(await service.clusters()));
       complaint = undefined;
     } catch (error) {
-      if (complaint !== messageOf(error))
-        log.warn(`the watches stay with the clusters last known: ${messageOf(error)}`);
-      complaint = messageOf(error);
+      if (complaint !== describeFailure(error))
+        log.warn(`the watches stay with the clusters last known: ${describeFailure(error)}`);
+      complaint = describeFailure(error);
     }
     await clock.sleep(FOLLOW_EVERY, options.signal).catch(() => undefined);
   }

@@ -2,6 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { ReconcileError, statusOf } from '../../../lib/job/failure.js';
 import { KubeError } from '../../../lib/kube/errors.js';
+import { describeFailure } from '../../../lib/util/errors.js';
 
 const KEY = generateKeyPairSync('ec', { namedCurve: 'P-256' })
   .privateKey.export({ type: 'pkcs8', format: 'pem' })
@@ -42,4 +43,13 @@ test.each([
 test('confidential work shows only the name of an unexpected error', () => {
   const { message } = statusOf(new SyntaxError('bad token: hunter2'), { confidential: true });
   expect(message).toBe('an unexpected SyntaxError');
+});
+
+test.for([
+  [new TypeError('x is not a function'), 'This is a bug in certrotor: x is not a function'],
+  [new TypeError('fetch failed', { cause: new Error('refused') }), 'fetch failed'],
+  [Object.assign(new RangeError('bad port'), { code: 'ERR_SOCKET_BAD_PORT' }), 'bad port'],
+  [new Error('the disk is full'), 'the disk is full'],
+] as const)('only a slip in the program is called a bug: %s', ([error, words]) => {
+  expect(describeFailure(error)).toBe(words);
 });
