@@ -30,8 +30,6 @@ test.concurrent(
     const proxy = `/api/v1/namespaces/service/services/${chart.account}:http/proxy`;
     await eventually('its Service leads to it', () => admin.get(`${proxy}/metrics`));
     expect(await chart.exec('status')).toMatchObject({ code: 0, state: 'Healthy' });
-    const { items } = await admin.get('/api/v1/namespaces/service/pods');
-    for (const { status } of items) expect(status.containerStatuses[0].restartCount).toBe(0);
     expect((await underTraffic([shop.admit], chart.uninstall)).failures).toEqual([]);
   },
 );
@@ -51,6 +49,7 @@ test.concurrent('as a CronJob it renews a leaf that is due', async () => {
         );
       const job = await eventually('a Job has succeeded', succeeded, 240_000);
       expect(await chart.kubectl('logs', `job/${job.metadata.name}`)).toContain('Healthy');
+      await chart.expectNoCrash();
     },
     200,
   );
@@ -64,19 +63,26 @@ test.concurrent(
   async () => {
     const helm = await createHelm(node);
     const base = '/api/v1/namespaces/store';
-    const release = (verb: string) => helm.run(`${verb} --namespace store --wait`);
+    const release = (verb: string, values?: object) =>
+      helm.run(`${verb} --namespace store --wait`, values);
+    // A second pod must not hide that the first crashed.
+    const once = { certrotor: { hooks: { backoffLimit: 0 } } };
     const admit = () => admin.create(`${base}/configmaps?dryRun=All`, { metadata: { name: 'a' } });
     const calls = /^apiserver_admission_webhook_request_total\{code="200",name="configmaps\./m;
     const leaf = async () => (await admin.get(`${base}/secrets/shop-tls`)).data['tls.crt'];
 
-    await release('install shop ./example --create-namespace');
+    await release('install shop ./example --create-namespace', once);
     await eventually('the webhook admits', async () => {
       await admit();
       return calls.test(await admin.get('/metrics'));
     });
     const first = await leaf();
 
-    const { failures } = await underTraffic([admit], () => release('upgrade shop ./example'), 100);
+    const { failures } = await underTraffic(
+      [admit],
+      () => release('upgrade shop ./example', once),
+      100,
+    );
     expect(failures).toEqual([]);
     expect(await leaf()).toBe(first);
 

@@ -34,7 +34,10 @@ test(
 
     async function rotate(): Promise<void> {
       const server = { enabled: true, watch: true, config: { certificates: [shop.certificate] } };
-      const { exec } = await installChart(node, 'hub', { server }, ['--watch', '--live']);
+      const { exec, expectNoCrash } = await installChart(node, 'hub', { server }, [
+        '--watch',
+        '--live',
+      ]);
 
       const renewed = await leafAfter(leaf.cert);
       expect(trusts(ca.cert, renewed)).toBe(true);
@@ -56,6 +59,7 @@ test(
       expect(await exec(`verify --absent-ca ${fingerprintOf(ca.cert)}`)).toMatchObject({ code: 0 });
       for (const bundle of await shop.bundles())
         expect([fingerprints(bundle).length, trusts(bundle, switched)]).toEqual([1, true]);
+      await expectNoCrash();
     }
 
     const { requests, failures } = await underTraffic([shop.admit], rotate, 100);

@@ -83,15 +83,11 @@ test("inside, only the sandbox's own folder and network can be changed", async (
 }) => {
   const sandbox = await startSandbox(env);
   onTestFinished(sandbox.stop);
-  const paths = [
-    '/etc',
-    '/proc/sys/vm/swappiness',
-    '/proc/sys/net/ipv4/ip_forward',
-    sandbox.folder,
-  ];
+  const own = ['/proc/sys/net/ipv4/ip_forward', sandbox.folder];
+  const paths = ['/etc', '/dev', '/tmp', process.cwd(), '/proc/sys/vm/swappiness', ...own];
   const writable = await sandbox.run('find', ...paths, '-maxdepth', '0', '-writable');
 
-  expect(writable.trim().split('\n')).toEqual(paths.slice(2));
+  expect(writable.trim().split('\n')).toEqual(own);
   expect(await sandbox.run('readlink', '/proc/self/ns/net')).not.toContain(
     readlinkSync('/proc/self/ns/net'),
   );

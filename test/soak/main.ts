@@ -1,8 +1,7 @@
-import { spawn } from 'node:child_process';
 import { availableParallelism, constants, loadavg } from 'node:os';
 import { bundleCli } from '../support/cli.js';
 import { controlPlaneBinaries } from '../support/programs/binaries.js';
-import { temporaryFolder } from '../support/programs/processes.js';
+import { folderOfThisRun } from '../support/programs/processes.js';
 import { createInjector } from './faults.js';
 import { startFleet } from './fleet.js';
 import { readOptions } from './options.js';
@@ -14,15 +13,8 @@ const OVERHEAD_SECONDS = 300;
 
 const load = () => `load ${loadavg()[0]?.toFixed(1)} on ${availableParallelism()} cores`;
 
-/** A folder for every temporary file, gone on any exit. Servers end with this process anyway. */
 function scratchFolder(): string {
-  const folder = temporaryFolder();
-  process.env.TMPDIR = folder;
-  // An exit handler would not run after a SIGKILL. This pipe closes however we end.
-  spawn('/bin/sh', ['-c', 'read -r _; sleep 2; rm -rf -- "$1"', 'sh', folder], {
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-  });
+  const folder = folderOfThisRun();
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
     process.on(signal, () => process.exit(128 + constants.signals[signal]));
   return folder;

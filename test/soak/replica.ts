@@ -41,9 +41,10 @@ export async function runReplica(args: readonly string[], plan: Plan): Promise<R
     await setTimeout(1000 + roll() * 5000);
     // A process is idle most of the time, so half of the kills wait for a rotation to be under way.
     if (roll() < 0.5) await injector.nextWrite(3000);
-    if (victim.running()) kills++;
-    else crashes++;
-    await victim.kill();
+    await victim.kill().then(
+      () => kills++,
+      () => crashes++,
+    );
     keepComplaints(victim);
     await setTimeout(roll() * 1000);
   }
@@ -51,7 +52,7 @@ export async function runReplica(args: readonly string[], plan: Plan): Promise<R
   const survivor = await start();
   await setTimeout(Math.max(0, endAt - Date.now()));
   const samples = survivor.matching(/^probe$/);
-  if (!survivor.running() || (await survivor.stop()) !== 0) crashes++;
+  await survivor.stop().catch(() => crashes++);
   keepComplaints(survivor);
   return { name, kills, crashes, samples, complaints };
 }

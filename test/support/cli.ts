@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { bundle } from '../../scripts/bundle.js';
 import { NO_CLOUD } from './clouds.js';
+import { Crash, showsCrash } from './crash.js';
 import { CACHE } from './programs/cache.js';
 import { type Command, type Exit, runInWarmProcess } from './warm-process.js';
 
@@ -20,8 +21,6 @@ export interface CliOptions {
   /** The working folder, and HOME too, so that the developer's own kubeconfig is out of reach. */
   readonly folder: string;
   readonly env?: NodeJS.ProcessEnv;
-  /** The program that runs it. Default: the one that runs the tests. */
-  readonly node?: string;
   /** Stands in for time passing: moves the process's clock, and the `Date` of every reply. */
   readonly clockAhead?: number;
   /** How many milliseconds the process's clock is ahead of the cluster's. */
@@ -41,25 +40,21 @@ const READ_BY_EACH_COMMAND = /^(KUBECONFIG|CERTROTOR_CONFIG|K_SINK)$/;
  * process that has run others. One that is given anything of a process's own gets a new one.
  */
 export async function runCli(args: readonly string[], options: CliOptions): Promise<Exit> {
-  const { folder, node, kill, ownProcess, clockAhead: passed = 0, clockSkew: skew = 0 } = options;
+  const { folder, kill, ownProcess, clockAhead: passed = 0, clockSkew: skew = 0 } = options;
   const env = { ...NO_CLOUD, HOME: folder, ...options.env };
   const command = { args, folder, env, clock: { passed, skew } };
   const setsMore = Object.keys(options.env ?? {}).some((name) => !READ_BY_EACH_COMMAND.test(name));
-  const exit = await (ownProcess || node || kill || setsMore
-    ? runInNewProcess(command, node, kill)
+  // Even when it is refused, serve goes on to end its process.
+  const exit = await (ownProcess || kill || setsMore || args.includes('serve')
+    ? runInNewProcess(command, kill)
     : runInWarmProcess(CLI, command));
 
   const expected = kill?.aborted ? [0, 1, 143, null] : [0, 1, 2];
   if (!expected.includes(exit.code) || showsCrash(exit.stdout + exit.stderr))
-    throw new Error(
+    throw new Crash(
       `certrotor ${args.join(' ')} crashed (exit ${exit.code})\n${exit.stdout}${exit.stderr}`,
     );
   return exit;
-}
-
-/** Node's last line after an uncaught error, or certrotor's words for one that it caught. */
-export function showsCrash(output: string): boolean {
-  return /^Node\.js v\d|\bInternalError\b|This is a bug in certrotor/m.test(output);
 }
 
 /** The flag with which Node runs the CLI on another clock: see clock.js. */
@@ -70,11 +65,10 @@ export function clockFlag(settings: Record<string, number>): string {
 
 async function runInNewProcess(
   { args, folder, env, clock }: Command,
-  node = process.execPath,
   kill?: AbortSignal,
 ): Promise<Exit> {
   const preload = clock.passed || clock.skew ? [clockFlag(clock)] : [];
-  const child = spawn(node, [...preload, CLI, ...args], {
+  const child = spawn(process.execPath, [...preload, CLI, ...args], {
     cwd: folder,
     env,
     stdio: ['ignore', 'pipe', 'pipe'],

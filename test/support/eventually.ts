@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
+import { Crash } from './crash.js';
 
-/** Asks until the answer is truthy. A check that throws counts as "not yet". */
+/** Asks until the answer is truthy. A check that throws counts as "not yet", but for a `Crash`. */
 export async function eventually<T>(
   what: string,
   check: () => T | Promise<T>,
@@ -13,6 +14,7 @@ export async function eventually<T>(
       const answer = await check();
       if (answer) return answer;
     } catch (error) {
+      if (error instanceof Crash) throw error;
       cause = error;
     }
     await setTimeout(50);

@@ -1,8 +1,7 @@
-import { rm } from 'node:fs/promises';
 import { bundleCli } from './cli.js';
 import { controlPlaneBinaries } from './programs/binaries.js';
 import { excuse, explain } from './programs/obtain.js';
-import { temporaryFolder } from './programs/processes.js';
+import { folderOfThisRun } from './programs/processes.js';
 
 function warn(error: unknown): void {
   console.error(
@@ -11,11 +10,8 @@ function warn(error: unknown): void {
 }
 
 /** Downloads and bundling happen here, once for all projects, where no test's time limit is running. */
-export async function setup(): Promise<(() => Promise<void>) | undefined> {
-  if (process.env.CERTROTOR_ABSENCES) return undefined;
-  // Every temporary folder of the run goes in this one, those of control planes that files share too.
-  const folder = temporaryFolder();
-  Object.assign(process.env, { CERTROTOR_ABSENCES: folder, TMPDIR: folder });
+export async function setup(): Promise<void> {
+  if (process.env.CERTROTOR_ABSENCES) return;
+  process.env.CERTROTOR_ABSENCES = folderOfThisRun();
   await Promise.all([controlPlaneBinaries().catch(warn), bundleCli()]);
-  return () => rm(folder, { recursive: true, force: true, maxRetries: 5 });
 }

@@ -4,6 +4,7 @@ import { stringify } from 'yaml';
 import { type Exit, runCli } from './cli.js';
 import type { Access } from './cluster/client.js';
 import { writeKubeconfig } from './cluster/kubeconfig.js';
+import { Crash } from './crash.js';
 
 export interface ReportedResult {
   readonly cluster: string;
@@ -75,7 +76,7 @@ export async function createOperator(
       ownProcess,
     });
     if (`${exit.stdout}${exit.stderr}`.includes('PRIVATE KEY-----'))
-      throw new Error(`${command} printed a key`);
+      throw new Crash(`${command} printed a key`);
     const results: ReportedResult[] = exit.stdout ? JSON.parse(exit.stdout).results : [];
     return { ...exit, results, result: results[0] };
   }
@@ -87,9 +88,9 @@ export async function createOperator(
     throw new Error(`${command} exited ${outcome.code} without a report\n${outcome.stderr}`);
   }
 
-  /** Throws unless the exit code is 0. */
+  /** Like `run`, but throws unless the exit code is 0. */
   async function succeed(command: string): Promise<Outcome> {
-    const outcome = await attempt(command);
+    const outcome = await run(command);
     if (outcome.code === 0) return outcome;
     throw new Error(`${command} exited ${outcome.code}\n${outcome.stdout}${outcome.stderr}`);
   }

@@ -1,9 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { CLI, type CliOptions, showsCrash } from './cli.js';
+import { CLI, type CliOptions } from './cli.js';
 import { NO_CLOUD } from './clouds.js';
+import { Crash, showsCrash } from './crash.js';
 import { eventually } from './eventually.js';
+
+const END_WITH_PARENT = `--import=${new URL('end-with-parent.js', import.meta.url).href}`;
 
 export interface LogLine {
   readonly level: string;
@@ -18,14 +21,12 @@ export async function startServe(
   args: readonly string[],
   { folder, env }: Pick<CliOptions, 'folder' | 'env'>,
 ) {
-  const child = spawn(process.execPath, [CLI, 'serve', '--port', '0', ...args], {
+  const child = spawn(process.execPath, [END_WITH_PARENT, CLI, 'serve', '--port', '0', ...args], {
     cwd: folder,
     env: { ...NO_CLOUD, HOME: folder, ...env },
-    stdio: ['ignore', 'ignore', 'pipe'],
+    stdio: ['pipe', 'ignore', 'pipe'],
   });
-  const kill = () => child.kill('SIGKILL');
-  process.once('exit', kill);
-  const closed = once(child, 'close').finally(() => process.off('exit', kill));
+  const closed = once(child, 'close');
   const logs: LogLine[] = [];
   createInterface(child.stderr).on('line', (line) =>
     logs.push(line.startsWith('{') ? JSON.parse(line) : { level: 'not JSON', msg: line }),
@@ -46,8 +47,13 @@ export async function startServe(
     const endedByItself = !running();
     child.kill(signal);
     await closed;
-    if (endedByItself || logs.some((line) => showsCrash(Object.values(line).join('\n'))))
-      throw new Error(`serve crashed\n${JSON.stringify(logs, null, 1)}`);
+    const endedBadly = child.exitCode !== 0 && child.signalCode !== 'SIGKILL';
+    if (
+      endedByItself ||
+      endedBadly ||
+      logs.some((line) => showsCrash(Object.values(line).join('\n')))
+    )
+      throw new Crash(`serve crashed\n${JSON.stringify(logs, null, 1)}`);
     return child.exitCode;
   }
 
@@ -64,7 +70,6 @@ export async function startServe(
     running,
     /** This and `stop` reject if it has crashed. */
     async kill(): Promise<void> {
-      if (ending) kill();
       await (ending ??= end('SIGKILL'));
     },
     /** Sends SIGTERM, and gives the exit code. */

@@ -1,15 +1,10 @@
 // Runs a program again for each message. Only its entry is evaluated anew: what that imports stays
 // loaded and compiled. An uncaught error ends this process, as it would the program's own.
 import { pathToFileURL } from 'node:url';
+import './end-with-parent.js';
 import { clock } from './clock.js';
 
 let runs = 0;
-
-// Our parent has ended, however that came about.
-process.stdin
-  .on('end', () => process.exit())
-  .resume()
-  .unref();
 
 process.on('message', async ({ program, args, folder, env, clock: time }) => {
   const printed = { stdout: '', stderr: '' };

@@ -5,7 +5,6 @@ import { rootCertificates } from 'node:tls';
 import { expect } from 'vitest';
 import { isWrite } from '../../support/cluster/audit.js';
 import { type Access, decode, encode } from '../../support/cluster/client.js';
-import { isAllowed } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
 import { fingerprints, makeCa } from '../../support/pki.js';
@@ -34,9 +33,6 @@ async function setUp(names: string[], kind: 'configMap' | 'secret' = 'configMap'
     { resources: [plural], verbs: ['get', 'list', 'patch', 'delete'], resourceNames: [id] },
   ].map((rule) => ({ apiGroups: [''], ...rule }));
   const own = await plane.limitedUser(id, rules);
-  await eventually('the role is in force', () =>
-    isAllowed(admin, user, { verb: 'list', group: '', resource: 'namespaces' }),
-  );
   const bundle = (target: object = {}, rest: object = {}) => ({
     name: id,
     sources: [{ inline: first.cert }],

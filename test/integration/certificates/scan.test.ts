@@ -14,7 +14,7 @@ import { install } from '../../support/webhook/install.js';
 import { LAYOUTS } from '../../support/webhook/layouts.js';
 import { installProduct, type Maker } from '../../support/webhook/product.js';
 import { istio, kyverno, mounted, tlsData } from '../../support/webhook/product-shapes.js';
-import { RIGHTS, scanner, userWith } from '../../support/webhook/scan.js';
+import { RIGHTS, scanner } from '../../support/webhook/scan.js';
 import { crdManifest, CRDS, webhookEntry } from '../../support/webhook/targets.js';
 
 const plane = await startControlPlane();
@@ -65,7 +65,7 @@ await shop.untilWorking();
 
 const owner = await scanner(plane, { main: plane.product });
 const readerRights = [...RIGHTS.callers, ...RIGHTS.services, ...RIGHTS.certificates];
-const reader = await scanner(plane, { main: await userWith(plane, 'reader', readerRights) });
+const reader = await scanner(plane, { main: await plane.limitedUser('reader', readerRights) });
 const verdicts = (results: { name: string; state: string; reason: string }[]) =>
   Object.fromEntries(results.map(({ name, state, reason }) => [name, `${state} ${reason}`]));
 
@@ -158,7 +158,7 @@ test('without Secrets or pods, the caBundles still tell, and nothing is Healthy'
 });
 
 test('Secrets are judged without the right to Services, pods or workloads', async () => {
-  const access = await userWith(plane, 'secrets', [...RIGHTS.callers, ...RIGHTS.secrets]);
+  const access = await plane.limitedUser('secrets', [...RIGHTS.callers, ...RIGHTS.secrets]);
   const { of } = await (await scanner(plane, { main: access })).json();
 
   expect(of('expired/hook')).toMatchObject({ reason: 'Expired', secret: { inferred: true } });
@@ -169,7 +169,7 @@ test('Secrets are judged without the right to Services, pods or workloads', asyn
 test('a kind that cannot be listed is a result, and leaves no server Healthy', async () => {
   const rights = [RIGHTS.callers[0], ...RIGHTS.services, ...RIGHTS.secrets];
   const { of } = await (
-    await scanner(plane, { main: await userWith(plane, 'few', rights) })
+    await scanner(plane, { main: await plane.limitedUser('few', rights) })
   ).json();
 
   expect(of('main')).toMatchObject({ kind: 'Cluster', state: 'Unreachable', reason: 'Forbidden' });

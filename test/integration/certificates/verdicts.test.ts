@@ -1,6 +1,5 @@
 import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
-import { isAllowed } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator, type Operator } from '../../support/operator.js';
 import { trusts } from '../../support/pki.js';
@@ -144,10 +143,6 @@ async function withEarlierRights(shop: Install): Promise<Operator> {
     { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'create', 'patch'] },
     { apiGroups: [''], resources: ['events'], verbs: ['create'] },
   ]);
-  const right = { verb: 'get', group: '', resource: 'secrets' };
-  await eventually('the role is in force', () =>
-    isAllowed(admin, `system:serviceaccount:default:${name}`, right),
-  );
   return createOperator(plane.folder, { main }, { certificates: [shop.certificate] });
 }
 

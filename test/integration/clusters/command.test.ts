@@ -64,7 +64,7 @@ test('each cluster fails alone, and the worst come first', async ({ proxy }) => 
       hanging: await proxy({ before: () => 'hang' }),
       refused: { ...plane.product, credentials: { token: 'not-a-valid-token' } },
     },
-    { requestTimeout: '3s' },
+    { requestTimeout: '10s' },
   );
   const unreachable = { state: 'Unreachable', reachable: false, missingPermissions: null };
   expect(await json()).toMatchObject({

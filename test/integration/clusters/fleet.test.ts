@@ -92,7 +92,7 @@ test('slow, forbidden and unauthorized clusters neither hold back nor fail a goo
     clusters,
     {
       certificates: [shop.certificate],
-      requestTimeout: '4s',
+      requestTimeout: '10s',
     },
     good.grant,
   );

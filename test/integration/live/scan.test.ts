@@ -4,7 +4,7 @@ import { makeLeaf, type Pair, type PairOptions } from '../../support/pki.js';
 import { LAYOUTS } from '../../support/webhook/layouts.js';
 import { installProduct, type Maker } from '../../support/webhook/product.js';
 import { istio, mounted, tlsData } from '../../support/webhook/product-shapes.js';
-import { RIGHTS, scanner, userWith } from '../../support/webhook/scan.js';
+import { RIGHTS, scanner } from '../../support/webhook/scan.js';
 
 const { plane, admin, startKubelet } = await useEitherKubelet();
 const owner = await scanner(plane, { main: plane.product });
@@ -46,9 +46,9 @@ test('a server with no Secret is judged by what it serves, with no right to Secr
   const { look } = await onNode('mesh', istio());
   const rights = [...RIGHTS.callers, ...RIGHTS.services];
   const prober = await scanner(plane, {
-    main: await userWith(plane, 'prober', [...rights, ...RIGHTS.live]),
+    main: await plane.limitedUser('prober', [...rights, ...RIGHTS.live]),
   });
-  const reader = await scanner(plane, { main: await userWith(plane, 'reader', rights) });
+  const reader = await scanner(plane, { main: await plane.limitedUser('reader', rights) });
 
   expect(await look(owner, [])).toMatchObject({ reason: 'CABundleValid', seen: 'nowhere' });
   expect(await look(prober)).toMatchObject({

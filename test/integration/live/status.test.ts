@@ -165,8 +165,10 @@ test.concurrent(
 
 test('no tunnel outlasts its command', async ({ scenario, onTestFinished }) => {
   const given = await scenario();
-  await (await onNode(given, onTestFinished)).run('web-0', given.shop.original.leaf);
-  await given.cli.succeed('status --live');
+  const kubelet = await onNode(given, onTestFinished);
+  const containers = { good: given.shop.original.leaf, closed: 'refuses', hung: 'silent' } as const;
+  await Promise.all(Object.entries(containers).map(([name, each]) => kubelet.run(name, each)));
+  expect((await given.cli.run('status --live')).result?.reason).toBe('ProbeFailed');
 
   const gauge = /^apiserver_longrunning_requests\{.*subresource="portforward".* (\d+)$/m;
   const open = async () => gauge.exec(await admin.get('/metrics'))?.[1];

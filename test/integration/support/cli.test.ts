@@ -26,7 +26,9 @@ test.concurrent.for([
 ])('no test passes over a CLI that %s', async ([, code], { scenario }) => {
   const { cli } = await scenario({ secret: 'empty' });
   cli.setEnvironment(preloading(code));
-  await expect(cli.attempt('reconcile')).rejects.toThrow('certrotor reconcile -o json crashed');
+  await expect(eventually('it reports', () => cli.attempt('reconcile'))).rejects.toThrow(
+    'certrotor reconcile -o json crashed',
+  );
 });
 
 test.concurrent('nor over one that did nothing', async ({ scenario, proxy }) => {
@@ -63,8 +65,8 @@ test.concurrent('a warm process shows a late crash, and is not used again', asyn
   );
   const command = { folder: plane.folder, env: NO_CLOUD, clock: { passed: 0, skew: 0 } };
 
-  const crashed = await runInWarmProcess(program, { ...command, args: ['crash'] });
-
-  expect(crashed).toMatchObject({ code: 1, stderr: expect.stringMatching(/late[^]*^Node\.js v/m) });
+  await expect(runInWarmProcess(program, { ...command, args: ['crash'] })).rejects.toThrow(
+    'Error: late',
+  );
   expect(await runInWarmProcess(program, { ...command, args: [] })).toMatchObject({ code: 0 });
 });

@@ -1,7 +1,6 @@
 import { afterAll, expect, test } from 'vitest';
 import { createClient } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
-import { eventually } from '../../support/eventually.js';
 
 const plane = await startControlPlane();
 afterAll(() => plane.stop());
@@ -17,7 +16,7 @@ test('the audit log holds each request under the user who made it', async () => 
 test('a limited user has its own rights and no others', async () => {
   const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list'] }];
   const client = createClient(await plane.limitedUser('reader', rules));
-  await eventually('the binding is in force', () => client.get(configMaps));
+  expect((await client.send('GET', configMaps)).status).toBe(200);
   expect((await client.send('GET', '/api/v1/secrets')).status).toBe(403);
 });
 

@@ -13,6 +13,7 @@ import { type Binaries, controlPlaneBinaries } from '../programs/binaries.js';
 import { type Daemon, freePort, startDaemon, temporaryFolder } from '../programs/processes.js';
 import { AUDIT_POLICY, type AuditedRequest, readAuditLog } from './audit.js';
 import { type Access, type Client, createClient, kubeConfigOf } from './client.js';
+import { isAllowed } from './rbac.js';
 
 export interface ControlPlane {
   /** For a test's own files too. `stop` removes it. */
@@ -168,6 +169,20 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
         body: { spec: { audiences: [] } },
       });
       if (!status) throw new Error(`${name} was given no token`);
+      // The authorizer learns of roles through a watch.
+      const user = `system:serviceaccount:default:${name}`;
+      for (const { apiGroups = [], resources = [], verbs, resourceNames = [] } of rules.slice(
+        0,
+        1,
+      )) {
+        const right = {
+          group: apiGroups[0],
+          resource: resources[0],
+          verb: verbs[0],
+          name: resourceNames[0],
+        };
+        await eventually('the role is in force', () => isAllowed(admin, user, right));
+      }
       return { ...access, credentials: { token: status.token } };
     },
     async requests(user = PRODUCT) {

@@ -1,6 +1,7 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { runCli, showsCrash } from '../cli.js';
+import { runCli } from '../cli.js';
+import { Crash, showsCrash } from '../crash.js';
 import { createHelm } from '../programs/helm.js';
 import { REPOSITORY } from './images.js';
 import type { Node } from './node.js';
@@ -34,11 +35,25 @@ export async function installChart(
   await node.kubectl('apply', '-f', join(folder, 'rbac.yaml'));
 
   const kubectl = (...args: string[]) => node.kubectl(`--namespace=${name}`, ...args);
+
+  /** The kubelet would start a crashed container again, and the CronJob another Job. */
+  async function expectNoCrash(): Promise<void> {
+    const pods = `/api/v1/namespaces/${name}/pods`;
+    for (const { metadata, status } of (await node.admin.get(pods)).items) {
+      const [{ restartCount = 0, state = {} } = {}] = status.containerStatuses ?? [];
+      const log = String((await node.admin.send('GET', `${pods}/${metadata.name}/log`)).body);
+      if (restartCount > 0 || state.terminated?.exitCode > 1 || showsCrash(log))
+        throw new Crash(`${metadata.name} crashed\n${JSON.stringify(status)}\n${log}`);
+    }
+  }
+
   return {
     account,
     kubectl,
-    upgrade: (more: object) => release('upgrade', more),
-    uninstall: () => helm.run(`uninstall ${name} --namespace ${name} --wait`),
+    expectNoCrash,
+    upgrade: (more: object) => expectNoCrash().then(() => release('upgrade', more)),
+    uninstall: () =>
+      expectNoCrash().then(() => helm.run(`uninstall ${name} --namespace ${name} --wait`)),
     /** Runs the image's CLI in the service's pod, and so with its account and configuration. */
     async exec(command: string) {
       const cli = ['node', '/opt/certrotor/certrotor.js', ...command.split(' '), '-o', 'json'];
@@ -52,7 +67,7 @@ export async function installChart(
         (failure) => failure,
       );
       if (!stdout || showsCrash(stdout + stderr))
-        throw new Error(`${command} exited ${code}\n${stdout}${stderr}`);
+        throw new Crash(`${command} exited ${code}\n${stdout}${stderr}`);
       return { code, ...JSON.parse(stdout).results[0] };
     },
   };

@@ -12,6 +12,8 @@ export function webhookPod(volume: object, changes: object = {}) {
     env: [{ name: 'PORT', value: String(CONTAINER_PORT) }],
     ports: [{ name: 'https', containerPort: CONTAINER_PORT }],
     readinessProbe: { tcpSocket: { port: 'https' }, periodSeconds: 1, timeoutSeconds: 30 },
+    // With no request, a busy node serves these last.
+    resources: { requests: { cpu: '20m' } },
     volumeMounts: [{ name: 'tls', mountPath: '/tls' }],
     ...changes,
   };

@@ -63,10 +63,19 @@ show_own_cgroups() {
   mount --move "$sys" /sys
 }
 
+protect_files() {
+  # A mount that another one hides cannot be changed, nor written to.
+  findmnt --list --noheadings --output TARGET | while read -r target; do
+    [[ $target == /proc* || $target == /sys* ]] || mount -o remount,bind,ro "$target" 2>/dev/null || true
+  done
+  mount --bind "$folder" "$folder"
+  mount -o remount,bind,rw "$folder"
+}
+
 # Only the network's belong to the namespace. The kubelet reads the values that it wants from files.
 protect_sysctls() {
-  for group in /proc/sys/*; do
-    [[ $group == */net ]] || mount --bind -o ro "$group" "$group"
+  for group in /proc/sys/* /proc/{sysrq-trigger,irq,bus}; do
+    [[ $group == */net || ! -e $group ]] || mount --bind -o ro "$group" "$group"
   done
   for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
     kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
@@ -81,11 +90,10 @@ init() {
   local outer_pid
   read -r outer_pid _ </proc/self/stat
   mount -t proc proc /proc
-  mount --bind "$folder" "$folder"
-  for path in /run /var/{cache,lib,log}; do mount -t tmpfs tmpfs "$path"; done
+  protect_files
+  for path in /dev/shm /run /var/{cache,lib,log}; do mount -t tmpfs tmpfs "$path"; done
   show_own_cgroups
   protect_sysctls
-  mount -o remount,bind,ro /
   # The kubelet needs shared mounts. unshare has cut them off from the machine's already.
   mount --make-rshared /
   echo "$outer_pid" >"$folder/pid"
@@ -94,7 +102,9 @@ init() {
 
 enter() {
   join /system
-  exec nsenter --target "$(<"$folder/pid")" --net --mount --pid --ipc --uts --cgroup -- "$@"
+  # nsenter forks, and the command must end when it is killed.
+  exec nsenter --target "$(<"$folder/pid")" --net --mount --pid --ipc --uts --cgroup -- \
+    setpriv --pdeathsig KILL "$@"
 }
 
 case $step in run | isolate | init | enter) "$step" "$@" ;; *) exit 2 ;; esac

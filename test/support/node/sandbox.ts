@@ -14,7 +14,7 @@ const SCRIPT = fileURLToPath(new URL('sandbox.sh', import.meta.url));
 export type Sandbox = Awaited<ReturnType<typeof startSandbox>>;
 
 /**
- * Namespaces with no link to the outside, and cgroups of their own. Inside, the root file system is
+ * Namespaces with no link to the outside, and cgroups of their own. Inside, the machine's files are
  * read-only but for `folder`. All of it goes when this process ends, however it ends.
  */
 export async function startSandbox(environment: Record<string, string>) {

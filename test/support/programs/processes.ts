@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, readFileSync } from 'node:fs';
-import { type AddressInfo, createServer, type Server } from 'node:net';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
@@ -77,4 +77,18 @@ export async function freePort(): Promise<number> {
 
 export function temporaryFolder(): string {
   return mkdtempSync(join(tmpdir(), 'certrotor-'));
+}
+
+/** Becomes the place for every temporary file of this process and its children, and goes when it ends. */
+export function folderOfThisRun(): string {
+  const folder = temporaryFolder();
+  process.env.TMPDIR = folder;
+  // An exit handler would not run after a SIGKILL. This pipe closes however we end, and the wait
+  // lets servers and sandboxes end first.
+  const remover = spawn('/bin/sh', ['-c', 'read -r _; sleep 2; rm -rf -- "$1"', 'sh', folder], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  for (const handle of [remover, remover.stdin as Socket]) handle.unref();
+  return folder;
 }

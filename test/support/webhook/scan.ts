@@ -4,8 +4,6 @@ import { runCli } from '../cli.js';
 import type { Access, Json } from '../cluster/client.js';
 import type { ControlPlane } from '../cluster/control-plane.js';
 import { writeKubeconfig } from '../cluster/kubeconfig.js';
-import { isAllowed } from '../cluster/rbac.js';
-import { eventually } from '../eventually.js';
 
 const rule = (group: string, verb: string, ...resources: string[]) => ({
   apiGroups: [group],
@@ -35,19 +33,6 @@ export const RIGHTS = {
     rule('', 'create', 'pods/portforward'),
   ],
 };
-
-export async function userWith(
-  plane: ControlPlane,
-  name: string,
-  rules: typeof RIGHTS.callers,
-): Promise<Access> {
-  const access = await plane.limitedUser(name, rules);
-  const [{ apiGroups, verbs, resources }] = rules;
-  const right = { group: apiGroups[0], verb: verbs[0], resource: resources[0] };
-  const user = `system:serviceaccount:default:${name}`;
-  await eventually('the role is in force', () => isAllowed(plane.admin, user, right));
-  return access;
-}
 
 /** Someone with a kubeconfig of these contexts, and nothing else. */
 export async function scanner(plane: ControlPlane, contexts: Record<string, Access>) {

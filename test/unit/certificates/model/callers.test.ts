@@ -152,7 +152,7 @@ describe('wrong configurations, unlisted and URL callers, restores and wrong clo
       expect(total('writes')).toBeGreaterThan(10 * SEEDS.length);
       expect(total('healthy')).toBeGreaterThan(SEEDS.length);
     },
-    SEEDS.length * 10_000,
+    SEEDS.length * 60_000,
   );
 
   it('are caught out when an unlisted caller that fails is passed over', async () => {

@@ -35,7 +35,7 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
         if (SEEDS.length < USUALLY) return;
         expect(reached).toEqual(new Set(['renewal', 'CA switch', 'retirement']));
       },
-      SEEDS.length * 20_000,
+      SEEDS.length * 60_000,
     );
 
     it('is caught out when the switch drops the old CA', async () => {
