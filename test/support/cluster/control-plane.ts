@@ -50,6 +50,10 @@ export interface Site {
 
 const PRODUCT = 'certrotor';
 
+function rightIn({ apiGroups = [], resources = [], verbs, resourceNames = [] }: V1PolicyRule) {
+  return { group: apiGroups[0], resource: resources[0], verb: verbs[0], name: resourceNames[0] };
+}
+
 function loopback(): Site {
   return {
     folder: temporaryFolder(),
@@ -171,18 +175,9 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
       if (!status) throw new Error(`${name} was given no token`);
       // The authorizer learns of roles through a watch.
       const user = `system:serviceaccount:default:${name}`;
-      for (const { apiGroups = [], resources = [], verbs, resourceNames = [] } of rules.slice(
-        0,
-        1,
-      )) {
-        const right = {
-          group: apiGroups[0],
-          resource: resources[0],
-          verb: verbs[0],
-          name: resourceNames[0],
-        };
-        await eventually('the role is in force', () => isAllowed(admin, user, right));
-      }
+      const [rule] = rules;
+      if (rule)
+        await eventually('the role is in force', () => isAllowed(admin, user, rightIn(rule)));
       return { ...access, credentials: { token: status.token } };
     },
     async requests(user = PRODUCT) {

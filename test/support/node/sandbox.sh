@@ -28,7 +28,8 @@ run() {
   trap '' HUP INT PIPE TERM
   trap clean_up EXIT
   for parent in "${parents[@]}"; do
-    # Left by a sandbox whose owner was itself killed.
+    # Left by a sandbox whose owner was itself killed, and whose number may now be ours.
+    remove "$(own "$parent")"
     for old in "$parent"/certrotor-node-*; do [[ -d /proc/${old##*-} ]] || remove "$old" || true; done
     for cgroup in "$(own "$parent")" "$(own "$parent")/system"; do
       mkdir "$cgroup"

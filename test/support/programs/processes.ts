@@ -48,9 +48,9 @@ export async function listen(server: Server): Promise<number> {
 }
 
 /** Below the range from which the kernel picks, on Linux and macOS, for a port 0 or a client. */
-const PORTS = { first: 20_000, count: 12_000 };
+const PORTS = { first: 20_000, count: 10_000 };
 /** The port that far below one of them is held by the process that has claimed it. */
-const CLAIM = 12_000;
+const CLAIM = 10_000;
 
 function tryListening(port: number): Promise<Server | undefined> {
   const server = createServer().listen(port, '127.0.0.1').unref();
