@@ -4,10 +4,12 @@ import type { Access } from './cluster/client.js';
 import { type ControlPlane, startControlPlane } from './cluster/control-plane.js';
 import { type Faults, startProxy } from './cluster/proxy.js';
 import { confinedUser } from './cluster/rbac.js';
+import { eventually } from './eventually.js';
 import { createOperator } from './operator.js';
 import { trusts } from './pki.js';
 import { MUTATING, VALIDATING } from './webhook/callers.js';
 import { install, type Install, type InstallOptions } from './webhook/install.js';
+import { CRDS } from './webhook/targets.js';
 
 export interface ScenarioOptions extends InstallOptions {
   /** Added to the certificate's entry in certrotor.yaml. */
@@ -24,7 +26,14 @@ let shared: Promise<ControlPlane> | undefined;
  */
 export async function useSharedCluster() {
   const plane = await (shared ??= startControlPlane());
-  afterAll(() => Promise.all([VALIDATING, MUTATING].map(plane.admin.delete)));
+  // Every run reads these, whoever made them.
+  afterAll(async () => {
+    await Promise.all([VALIDATING, MUTATING, CRDS].map(plane.admin.delete));
+    await eventually(
+      'the CRDs are gone',
+      async () => (await plane.admin.get(CRDS)).items.length === 0,
+    );
+  });
   return withFixtures(plane);
 }
 

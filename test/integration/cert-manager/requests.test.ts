@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { createPublicKey, X509Certificate } from 'node:crypto';
-import { expect } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { API, createTeam, INJECT, installCrds } from '../../support/cert-manager.js';
 import { clockFlag } from '../../support/cli.js';
 import type { Json } from '../../support/cluster/client.js';
@@ -19,13 +19,18 @@ await installCrds(plane);
 const days = ({ validTo }: X509Certificate) => Math.round((Date.parse(validTo) - Date.now()) / DAY);
 const described = async (input: string) =>
   execFileSync(await opensslBinary(), ['x509', '-noout', '-text'], { input, encoding: 'utf8' });
-const clusterIssuer = (name: string, spec: object) =>
-  admin.create(`${API}/clusterissuers`, {
+
+/** Every team's run writes its status, so a test that has one runs alone. */
+async function clusterIssuer(name: string, spec: object): Promise<void> {
+  const object = {
     apiVersion: 'cert-manager.io/v1',
     kind: 'ClusterIssuer',
     metadata: { name },
     spec,
-  });
+  };
+  await admin.create(`${API}/clusterissuers`, object);
+  onTestFinished(() => admin.delete(`${API}/clusterissuers/${name}`));
+}
 
 test('a cluster without the CRDs is told how to get them', () => {
   expect(withoutCrds).toMatchObject([
@@ -159,65 +164,64 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  'what is not served is not ready, says why, and gets no Secret',
-  async ({ onTestFinished }) => {
-    const team = await createTeam(plane, onTestFinished);
-    await team.issuer('self');
-    await team.issuer('acme', { acme: { server: 'https://acme.example.com' } });
-    await team.issuer('crl', { selfSigned: { crlDistributionPoints: ['http://crl.example.com'] } });
-    await team.issuer('loop', { ca: { secretName: 'circle-tls' } });
-    await team.issuer('abroad', { ca: { secretName: '../../kube-system/secrets/ca' } });
-    await clusterIssuer(team.id, { selfSigned: {} });
-    const refused: Record<string, [object, string, RegExp]> = {
-      acme: [{ issuerRef: { name: 'acme' } }, 'NotServed', /has acme/],
-      crl: [{ issuerRef: { name: 'crl' } }, 'NotServed', /crlDistributionPoints/],
-      external: [
-        { issuerRef: { name: 'self', group: 'awspca.cert-manager.io' } },
-        'NotServed',
-        /awspca/,
-      ],
-      shared: [
-        { issuerRef: { name: team.id, kind: 'ClusterIssuer' } },
-        'NotServed',
-        /clusterIssuers/,
-      ],
-      keystore: [{ keystores: { pkcs12: { create: true } } }, 'NotServed', /keystores\.pkcs12/],
-      literal: [{ literalSubject: 'CN=a' }, 'NotServed', /spec\.literalSubject/],
-      typo: [{ privateKey: { algoritm: 'RSA' } }, 'NotServed', /spec\.privateKey\.algoritm/],
-      huge: [{ privateKey: { size: 8192 } }, 'NotServed', /8192/],
-      orphan: [{ issuerRef: { name: 'none' } }, 'IssuerUnavailable', /none does not exist/],
-      days: [{ duration: '90d' }, 'InvalidRequest', /spec\.duration/],
-      eager: [{ renewBefore: '2160h' }, 'InvalidRequest', /less than/],
-      text: [{ dnsNames: 'a' }, 'InvalidRequest', /spec\.dnsNames/],
-      record: [{ secretName: 'a-certrotor' }, 'InvalidRequest', /spec\.secretName/],
-      elsewhere: [{ secretName: 'kube-system/tls' }, 'InvalidRequest', /spec\.secretName/],
-      abroad: [{ issuerRef: { name: 'abroad' } }, 'InvalidRequest', /ca\.secretName/],
-      circle: [{ isCA: true, issuerRef: { name: 'loop' } }, 'InvalidRequest', /circle/],
-      marks: [
-        { secretTemplate: { annotations: { 'trust.certrotor/a': '' } } },
-        'InvalidRequest',
-        /secretTemplate/,
-      ],
-    };
-    for (const [name, [spec]] of Object.entries(refused)) await team.certificate(name, spec);
-    const { code, results } = await team.cli.run('reconcile');
-    expect(code).toBe(1);
-    for (const [name, [, reason, message]] of Object.entries(refused)) {
-      const result = results.find((each) => each.name === `${team.namespace}/${name}`);
-      expect(result).toMatchObject({
-        state: 'Broken',
-        reason,
-        message: expect.stringMatching(message),
-      });
-      expect(await team.ready(name)).toBe(`False ${reason}`);
-    }
-    expect(await team.ready('acme', 'issuers')).toBe('False NotServed');
-    expect((await admin.get(`${team.base}/secrets`)).items).toEqual([]);
-    const writes = await team.writesDuring(() => team.cli.run('reconcile'));
-    expect(writes.filter((write) => write.includes(team.namespace))).toEqual([]);
-  },
-);
+test('what is not served is not ready, says why, and gets no Secret', async ({
+  onTestFinished,
+}) => {
+  const team = await createTeam(plane, onTestFinished);
+  await team.issuer('self');
+  await team.issuer('acme', { acme: { server: 'https://acme.example.com' } });
+  await team.issuer('crl', { selfSigned: { crlDistributionPoints: ['http://crl.example.com'] } });
+  await team.issuer('loop', { ca: { secretName: 'circle-tls' } });
+  await team.issuer('abroad', { ca: { secretName: '../../kube-system/secrets/ca' } });
+  await clusterIssuer(team.id, { selfSigned: {} });
+  const refused: Record<string, [object, string, RegExp]> = {
+    acme: [{ issuerRef: { name: 'acme' } }, 'NotServed', /has acme/],
+    crl: [{ issuerRef: { name: 'crl' } }, 'NotServed', /crlDistributionPoints/],
+    external: [
+      { issuerRef: { name: 'self', group: 'awspca.cert-manager.io' } },
+      'NotServed',
+      /awspca/,
+    ],
+    shared: [
+      { issuerRef: { name: team.id, kind: 'ClusterIssuer' } },
+      'NotServed',
+      /clusterIssuers/,
+    ],
+    keystore: [{ keystores: { pkcs12: { create: true } } }, 'NotServed', /keystores\.pkcs12/],
+    literal: [{ literalSubject: 'CN=a' }, 'NotServed', /spec\.literalSubject/],
+    typo: [{ privateKey: { algoritm: 'RSA' } }, 'NotServed', /spec\.privateKey\.algoritm/],
+    huge: [{ privateKey: { size: 8192 } }, 'NotServed', /8192/],
+    orphan: [{ issuerRef: { name: 'none' } }, 'IssuerUnavailable', /none does not exist/],
+    days: [{ duration: '90d' }, 'InvalidRequest', /spec\.duration/],
+    eager: [{ renewBefore: '2160h' }, 'InvalidRequest', /less than/],
+    text: [{ dnsNames: 'a' }, 'InvalidRequest', /spec\.dnsNames/],
+    record: [{ secretName: 'a-certrotor' }, 'InvalidRequest', /spec\.secretName/],
+    elsewhere: [{ secretName: 'kube-system/tls' }, 'InvalidRequest', /spec\.secretName/],
+    abroad: [{ issuerRef: { name: 'abroad' } }, 'InvalidRequest', /ca\.secretName/],
+    circle: [{ isCA: true, issuerRef: { name: 'loop' } }, 'InvalidRequest', /circle/],
+    marks: [
+      { secretTemplate: { annotations: { 'trust.certrotor/a': '' } } },
+      'InvalidRequest',
+      /secretTemplate/,
+    ],
+  };
+  for (const [name, [spec]] of Object.entries(refused)) await team.certificate(name, spec);
+  const { code, results } = await team.cli.run('reconcile');
+  expect(code).toBe(1);
+  for (const [name, [, reason, message]] of Object.entries(refused)) {
+    const result = results.find((each) => each.name === `${team.namespace}/${name}`);
+    expect(result).toMatchObject({
+      state: 'Broken',
+      reason,
+      message: expect.stringMatching(message),
+    });
+    expect(await team.ready(name)).toBe(`False ${reason}`);
+  }
+  expect(await team.ready('acme', 'issuers')).toBe('False NotServed');
+  expect((await admin.get(`${team.base}/secrets`)).items).toEqual([]);
+  const writes = await team.writesDuring(() => team.cli.run('reconcile'));
+  expect(writes.filter((write) => write.includes(team.namespace))).toEqual([]);
+});
 
 test.concurrent(
   'a slip in a Certificate breaks no webhook, and destroys no key',
@@ -299,69 +303,66 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  'a ClusterIssuer signs only the names that the configuration allows',
-  async ({ onTestFinished }) => {
-    const team = await createTeam(plane, onTestFinished);
-    const [inCluster, inHub] = [
-      await makeCa({ days: [-1, 30] }),
-      await makeCa({ subject: 'CN=hub' }),
-    ];
-    const [self, shared, corp] = ['self', 'shared', 'corp'].map((name) => `${team.id}-${name}`) as [
-      string,
-      string,
-      string,
-    ];
-    await clusterIssuer(self, { selfSigned: {} });
-    await clusterIssuer(shared, {
-      ca: { secretName: (await holdInHub(admin, inCluster)).caSecret.split('/')[1] },
-    });
-    const dnsNames = ['*.{namespace}.svc'];
-    const issuer = await holdInHub(admin, inHub);
-    await team.configure(
-      {
-        clusterResourceNamespace: 'default',
-        clusterIssuers: [self, { name: shared, dnsNames }, { name: corp, dnsNames, issuer }],
-      },
-      { hub: HUB, defaults: { issuer } },
-    );
-    const from = (name: string, spec = {}) => ({
-      issuerRef: { name, kind: 'ClusterIssuer' },
-      ...spec,
-    });
-    const refused = {
-      foreign: { dnsNames: ['hook.kube-system.svc'] },
-      deeper: { dnsNames: [`a.${team.host}`] },
-      address: { ipAddresses: ['10.0.0.1'] },
-      admin: { subject: { organizations: ['system:masters'] } },
-      user: { commonName: 'kubernetes-admin' },
-      authority: { isCA: true },
-    };
-    await team.certificate('own', from(self, { dnsNames: ['example.com'] }));
-    await team.certificate('cluster', from(shared));
-    await team.certificate('hub', from(corp));
-    for (const [name, spec] of Object.entries(refused))
-      await team.certificate(name, from(corp, spec));
+test('a ClusterIssuer signs only the names that the configuration allows', async ({
+  onTestFinished,
+}) => {
+  const team = await createTeam(plane, onTestFinished);
+  const [inCluster, inHub] = [
+    await makeCa({ days: [-1, 30] }),
+    await makeCa({ subject: 'CN=hub' }),
+  ];
+  const [self, shared, corp] = ['self', 'shared', 'corp'].map((name) => `${team.id}-${name}`) as [
+    string,
+    string,
+    string,
+  ];
+  await clusterIssuer(self, { selfSigned: {} });
+  await clusterIssuer(shared, {
+    ca: { secretName: (await holdInHub(admin, inCluster)).caSecret.split('/')[1] },
+  });
+  const dnsNames = ['*.{namespace}.svc'];
+  const issuer = await holdInHub(admin, inHub);
+  await team.configure(
+    {
+      clusterResourceNamespace: 'default',
+      clusterIssuers: [self, { name: shared, dnsNames }, { name: corp, dnsNames, issuer }],
+    },
+    { hub: HUB, defaults: { issuer } },
+  );
+  const from = (name: string, spec = {}) => ({
+    issuerRef: { name, kind: 'ClusterIssuer' },
+    ...spec,
+  });
+  const refused = {
+    foreign: { dnsNames: ['hook.kube-system.svc'] },
+    deeper: { dnsNames: [`a.${team.host}`] },
+    address: { ipAddresses: ['10.0.0.1'] },
+    admin: { subject: { organizations: ['system:masters'] } },
+    user: { commonName: 'kubernetes-admin' },
+    authority: { isCA: true },
+  };
+  await team.certificate('own', from(self, { dnsNames: ['example.com'] }));
+  await team.certificate('cluster', from(shared));
+  await team.certificate('hub', from(corp));
+  for (const [name, spec] of Object.entries(refused))
+    await team.certificate(name, from(corp, spec));
 
-    const { results } = await team.cli.run('reconcile');
-    for (const name of Object.keys(refused)) expect(await team.ready(name)).toBe('False NotServed');
-    const leaves = await Promise.all(
-      ['own', 'cluster', 'hub'].map((name) => team.stored(`${name}-tls`)),
-    );
-    expect(leaves.map(({ cert }) => [inCluster, inHub].map((ca) => trusts(ca.cert, cert)))).toEqual(
-      [
-        [false, false],
-        [true, false],
-        [false, true],
-      ],
-    );
-    const shortened = results.find(({ name }: Json) => name.endsWith('/cluster'));
-    expect(shortened?.message).toContain('sooner than spec.duration');
-    expect((await team.status('cluster')).conditions[0].message).toContain(
-      'sooner than spec.duration',
-    );
-  },
-);
+  const { results } = await team.cli.run('reconcile');
+  for (const name of Object.keys(refused)) expect(await team.ready(name)).toBe('False NotServed');
+  const leaves = await Promise.all(
+    ['own', 'cluster', 'hub'].map((name) => team.stored(`${name}-tls`)),
+  );
+  expect(leaves.map(({ cert }) => [inCluster, inHub].map((ca) => trusts(ca.cert, cert)))).toEqual([
+    [false, false],
+    [true, false],
+    [false, true],
+  ]);
+  const shortened = results.find(({ name }: Json) => name.endsWith('/cluster'));
+  expect(shortened?.message).toContain('sooner than spec.duration');
+  expect((await team.status('cluster')).conditions[0].message).toContain(
+    'sooner than spec.duration',
+  );
+});
 
 test('leaves that are issued within one second each count a revision', async ({
   onTestFinished,
