@@ -30,8 +30,11 @@ test.concurrent('serve sweeps at start, and wakes for a staged rotation', async 
   await cli.configure({ schedule: '0 0 29 2 *', certificates });
   const before = (await shop.stored()).cert;
   await cli.succeed('rotate shop --ca');
+  // The wait then begins with serve's own sweep, however long serve takes to start.
+  await shop.setBundles(shop.original.ca.cert);
   const serve = await startServe([], cli);
 
+  await serve.logged(/^swept/);
   await eventually('the leaf is replaced', async () => (await shop.stored()).cert !== before);
   const metrics = await (await fetch(`${serve.url}/metrics`)).text();
   expect(metrics).toContain('certrotor_sweep_results{state="Rotating"} 1');
