@@ -95,7 +95,7 @@ test.concurrent(
       expect([code, stderr]).toEqual([2, expect.stringContaining('is found in any')]);
     }
     expect((await estate.cli.attempt('rotate shop')).stderr).toContain('named NAMESPACE/SERVICE');
-    const late = await estate.cli.run(`wait ${shop.namespace}/hok --timeout 3s`);
+    const late = await estate.cli.run(`wait ${shop.namespace}/hok --timeout 10s`);
     expect([late.code, late.result?.reason]).toEqual([1, 'NotDiscovered']);
 
     const admins = await createOperator(
