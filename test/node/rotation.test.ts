@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { installChart } from '../support/node/chart.js';
-import { deployShop, fingerprintOf } from '../support/node/shop.js';
+import { deployShop } from '../support/node/shop.js';
 import { useNode } from '../support/node/use.js';
 import { fingerprints, trusts } from '../support/pki.js';
 import { DUE } from '../support/webhook/product-shapes.js';
@@ -56,7 +56,9 @@ test(
       await Promise.all([served(switched), retired()]);
 
       expect(await exec('status --live')).toMatchObject({ code: 0, state: 'Healthy' });
-      expect(await exec(`verify --absent-ca ${fingerprintOf(ca.cert)}`)).toMatchObject({ code: 0 });
+      expect(await exec(`verify --absent-ca ${fingerprints(ca.cert)[0]}`)).toMatchObject({
+        code: 0,
+      });
       for (const bundle of await shop.bundles())
         expect([fingerprints(bundle).length, trusts(bundle, switched)]).toEqual([1, true]);
       await expectNoCrash();

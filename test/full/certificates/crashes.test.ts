@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { killAfterWrite } from '../../support/cluster/proxy.js';
 import { fingerprints } from '../../support/pki.js';
 import {
   expectNewPodToWork,
@@ -21,14 +22,7 @@ for (const [situation, options] of Object.entries(situations)) {
       /** False when the work took fewer writes than that. */
       async function dieAfter(fatalWrite: number): Promise<boolean> {
         const kill = new AbortController();
-        let writes = 0;
-        const access = await proxy({
-          after({ mutates }) {
-            if (!mutates || ++writes !== fatalWrite) return undefined;
-            kill.abort();
-            return 'drop';
-          },
-        });
+        const access = await proxy(killAfterWrite(fatalWrite, kill));
         const { shop, cli } = await scenario({ ...options, access });
         const before = (await shop.stored()).cert;
         for (let run = 1; !kill.signal.aborted; run++) {

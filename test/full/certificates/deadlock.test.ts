@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import type { Client, Json } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
-import type { Faults } from '../../support/cluster/proxy.js';
+import { type Faults, killAfterWrite } from '../../support/cluster/proxy.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator, type Operator } from '../../support/operator.js';
 import { oldControlPlaneBinaries } from '../../support/programs/binaries.js';
@@ -97,14 +97,7 @@ test.concurrent(
     let gapsLeft = 0;
     for (let fatalWrite = 1; ; fatalWrite++) {
       const kill = new AbortController();
-      let writes = 0;
-      const access = await proxy({
-        after({ mutates }) {
-          if (!mutates || ++writes !== fatalWrite) return undefined;
-          kill.abort();
-          return 'drop';
-        },
-      });
+      const access = await proxy(killAfterWrite(fatalWrite, kill));
       const { shop, cli, configure } = await scenario({ ...STUCK, settings, access });
       await shop.untilRefused();
       const before = await shapeOf(shop);

@@ -10,7 +10,13 @@ import {
 import { eventually } from '../eventually.js';
 import { makeCa, makeLeaf, type Pair } from '../pki.js';
 import { type Binaries, controlPlaneBinaries } from '../programs/binaries.js';
-import { type Daemon, freePort, startDaemon, temporaryFolder } from '../programs/processes.js';
+import {
+  type Daemon,
+  freePort,
+  startDaemon,
+  temporaryFolder,
+  whileRunning,
+} from '../programs/processes.js';
 import { AUDIT_POLICY, type AuditedRequest, readAuditLog } from './audit.js';
 import { type Access, type Client, createClient, kubeConfigOf } from './client.js';
 import { isAllowed } from './rbac.js';
@@ -121,10 +127,7 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
 
   async function startApiServer(): Promise<void> {
     apiServer = site.startDaemon(binaries.apiServer, apiServerArgs, join(folder, 'apiserver.log'));
-    const daemons = [etcd, apiServer];
-    const dead = () => daemons.find((daemon) => !daemon.running());
-    await eventually('the API server is ready', () => dead() ?? admin.get('/readyz'));
-    if (dead()) throw new Error(`The control plane did not start:\n${dead()?.output()}`);
+    await whileRunning([etcd, apiServer], 'the API server is ready', () => admin.get('/readyz'));
   }
 
   async function stop(): Promise<void> {

@@ -1,8 +1,7 @@
 import { mkdtemp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { eventually } from '../eventually.js';
 import { controllerManagerBinary } from '../programs/binaries.js';
-import { startDaemon } from '../programs/processes.js';
+import { startDaemon, whileRunning } from '../programs/processes.js';
 import type { ControlPlane } from './control-plane.js';
 import { writeKubeconfig } from './kubeconfig.js';
 
@@ -35,8 +34,7 @@ export async function startControllers(
   const daemon = startDaemon(program, args, path('log'));
   try {
     const synced = async () => /caches are synced/i.test(await readFile(path('log'), 'utf8'));
-    await eventually('the controllers are ready', () => !daemon.running() || synced());
-    if (!daemon.running()) throw new Error(`The controllers did not start:\n${daemon.output()}`);
+    await whileRunning([daemon], 'the controllers are ready', synced);
   } catch (error) {
     await daemon.stop();
     throw error;

@@ -27,6 +27,18 @@ export interface Faults {
   readonly after?: Hook<'drop'>;
 }
 
+/** Aborts `kill` once the API server has made that many writes, and loses the last one's reply. */
+export function killAfterWrite(fatalWrite: number, kill: AbortController): Faults {
+  let writes = 0;
+  return {
+    after({ mutates }) {
+      if (!mutates || ++writes !== fatalWrite) return undefined;
+      kill.abort();
+      return 'drop';
+    },
+  };
+}
+
 export interface FaultProxy {
   readonly access: Access;
   /** Breaks the connection of every open watch, and says how many there were. */

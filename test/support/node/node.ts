@@ -2,8 +2,8 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Json } from '../cluster/client.js';
 import { type ControlPlane, type Site, startControlPlane } from '../cluster/control-plane.js';
-import { eventually } from '../eventually.js';
 import { makeLeaf } from '../pki.js';
+import { whileRunning } from '../programs/processes.js';
 import { configureDaemons, NODE_NAME } from './daemons.js';
 import { API_SERVICE_IP, createNetwork, expose, NODE_IP, SERVICES } from './network.js';
 import { type NodePrograms, nodePrograms } from './programs.js';
@@ -76,21 +76,15 @@ async function addNode(
     sandbox.startDaemon(name, args, join(folder, `${name}.log`));
   const daemons = [start('containerd', containerd)];
 
-  async function until(what: string, check: () => Promise<unknown>): Promise<void> {
-    const dead = () => daemons.find((daemon) => !daemon.running());
-    await eventually(what, () => dead() ?? check());
-    if (dead()) throw new Error(`The node did not start:\n${dead()?.output()}`);
-  }
-
-  await until('containerd answers', () => sandbox.run('ctr', 'version'));
+  await whileRunning(daemons, 'containerd answers', () => sandbox.run('ctr', 'version'));
   await sandbox.run('ctr', '--namespace=k8s.io', 'images', 'import', images);
   daemons.push(...Object.entries(others).map(([name, args]) => start(name, args)));
-  await until('the node takes pods', async () => {
+  await whileRunning(daemons, 'the node takes pods', async () => {
     const { spec, status } = await admin.get(`/api/v1/nodes/${NODE_NAME}`);
     const ready = status.conditions.find(({ type }: Json) => type === 'Ready');
     return ready.status === 'True' && !spec.taints;
   });
-  await until('Services are routed', async () =>
+  await whileRunning(daemons, 'Services are routed', async () =>
     (await sandbox.run('nft', 'list', 'ruleset')).includes(API_SERVICE_IP),
   );
 }

@@ -1,7 +1,7 @@
-import { randomUUID, X509Certificate } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { decode, encode, type Json } from '../cluster/client.js';
 import { eventually } from '../eventually.js';
-import { makeCa, makeLeaf, type PairOptions } from '../pki.js';
+import { fingerprints, makeCa, makeLeaf, type PairOptions } from '../pki.js';
 import { tlsData } from '../webhook/product-shapes.js';
 import { targetFor } from '../webhook/targets.js';
 import type { Node } from './node.js';
@@ -10,8 +10,6 @@ import { webhookPod } from './pods.js';
 const KINDS = ['validating', 'mutating'] as const;
 /** The kubelet updates a volume at its pod's next sync, which comes every 60 to 90 s. */
 const VOLUME_UPDATE = 240_000;
-
-export const fingerprintOf = (pem: string): string => new X509Certificate(pem).fingerprint256;
 
 /** A real webhook of two replicas that mount the Secret `tls`, and fail-closed callers of it. */
 export async function deployShop(node: Node, namespace: string, leafOptions: PairOptions = {}) {
@@ -51,7 +49,7 @@ export async function deployShop(node: Node, namespace: string, leafOptions: Pai
   const stored = async (): Promise<string> =>
     decode((await admin.get(`${base}/secrets/tls`)).data['tls.crt']);
   const allServe = (cert: string): boolean =>
-    served.size === 2 && [...served.values()].every((each) => each === fingerprintOf(cert));
+    served.size === 2 && [...served.values()].every((each) => each === fingerprints(cert)[0]);
   await eventually('both pods admit', () => admit().then(() => allServe(leaf.cert)));
 
   return {
@@ -61,7 +59,6 @@ export async function deployShop(node: Node, namespace: string, leafOptions: Pai
     admit,
     stored,
     /** By the admissions so far, which something else has to keep making. */
-    allServe,
     untilAllServe: (cert: string) =>
       eventually('both pods serve the leaf', () => allServe(cert), VOLUME_UPDATE),
     bundles: () =>

@@ -1,9 +1,8 @@
 import { join } from 'node:path';
 import { NO_CLOUD } from '../clouds.js';
-import { eventually } from '../eventually.js';
 import { condaBin, WITH_CONDA } from './conda.js';
 import { obtain } from './obtain.js';
-import { freePort, startDaemon } from './processes.js';
+import { freePort, startDaemon, whileRunning } from './processes.js';
 
 export function motoBin(): Promise<string> {
   return obtain({ name: 'moto', advice: WITH_CONDA }, [
@@ -20,11 +19,7 @@ export async function startMoto(folder: string) {
     ['--host', '127.0.0.1', '--port', String(port)],
     join(folder, `moto-${port}.log`),
   );
-  await eventually(
-    'moto answers',
-    () => !daemon.running() || fetch(`${endpoint}/moto-api/data.json`),
-  );
-  if (!daemon.running()) throw new Error(`moto did not start\n${daemon.output()}`);
+  await whileRunning([daemon], 'moto answers', () => fetch(`${endpoint}/moto-api/data.json`));
   return { endpoint, env: awsEnvironment(endpoint), stop: daemon.stop };
 }
 

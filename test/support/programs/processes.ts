@@ -5,6 +5,7 @@ import { closeSync, mkdtempSync, openSync, readFileSync } from 'node:fs';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { eventually } from '../eventually.js';
 
 export interface Daemon {
   running(): boolean;
@@ -39,6 +40,18 @@ export function startDaemon(program: string, args: readonly string[], logFile: s
       await exited;
     },
   };
+}
+
+/** As `eventually`, but rejects at once, with its last output, if one of these daemons ends. */
+export async function whileRunning(
+  daemons: readonly Daemon[],
+  what: string,
+  check: () => Promise<unknown>,
+): Promise<void> {
+  const dead = () => daemons.find((daemon) => !daemon.running());
+  await eventually(what, () => dead() ?? check());
+  if (dead())
+    throw new Error(`A program ended while we waited until ${what}:\n${dead()?.output()}`);
 }
 
 /** Listens on a free loopback port, and returns it. */
