@@ -79,7 +79,8 @@ function tryListening(port: number): Promise<Server | undefined> {
  */
 export async function freePort(): Promise<number> {
   for (let attempt = 0; attempt < 1000; attempt++) {
-    const port = PORTS.first + randomInt(PORTS.count);
+    // Only even ones, since Vault also takes the port after its own.
+    const port = PORTS.first + 2 * randomInt(PORTS.count / 2);
     const probe = (await tryListening(port - CLAIM)) && (await tryListening(port));
     if (!probe) continue;
     await once(probe.close(), 'close');
