@@ -90,9 +90,8 @@ export async function syncNamespace(
         `an admission controller altered what was written to ${object}`,
       );
     } catch (error) {
-      const { code, message } = requestFailure(error);
-      if (message.includes('because it is being terminated')) return undefined;
-      if (code === 'NotFound' && message.startsWith('namespaces ')) return undefined;
+      const { code, message, detail } = requestFailure(error);
+      if (detail === 'NamespaceGone') return undefined;
       if (code !== 'Stale' && code !== 'NotFound')
         return failure(code === 'Rejected' ? 'WriteRejected' : code, message);
     }

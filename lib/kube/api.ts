@@ -36,6 +36,8 @@ export interface ListOptions {
   readonly fieldSelector?: string;
   /** Ask for metadata alone. The resource's schema must need nothing else. */
   readonly metadataOnly?: boolean;
+  /** For whoever only asks whether there is any. */
+  readonly firstOnly?: boolean;
 }
 
 export type PatchOperation =

@@ -1,5 +1,5 @@
-import type { V1DeleteOptions } from '@kubernetes/client-node';
 import type { Duplex } from 'node:stream';
+import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { z, type ZodType } from 'zod';
 import {
   FIELD_MANAGER,
@@ -14,6 +14,7 @@ import type { Authenticator } from './auth/authenticator.js';
 import type { Credentials } from './auth/credentials.js';
 import { KubeError } from './errors.js';
 import { sanitised } from './redact.js';
+import { type Arrival, callThroughProxy } from './transport/pod-proxy.js';
 import { openTunnel } from './transport/port-forward.js';
 import type { Access } from './transport/refusal.js';
 import { IN_STEP } from './transport/server-time.js';
@@ -30,6 +31,8 @@ const MAX_TOKEN_LENGTH = 8192;
 const METADATA_ONLY =
   'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const WRITE_QUERY = `?fieldManager=${FIELD_MANAGER}`;
+/** No server has anything there, and its log says who asked. */
+const PROBE_PATH = 'certrotor-probe';
 const PODS = { apiVersion: 'v1', plural: 'pods' };
 
 const versionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
@@ -43,6 +46,8 @@ export interface Connection extends KubeApi {
   watch(resource: Resource<unknown>, options: WatchOptions): Promise<void>;
   /** A short-lived stream to a port of a pod, which the caller destroys. */
   portForward(pod: Location, port: number): Promise<Duplex>;
+  /** Has the API server call a port of a pod over TLS, by the way that its calls to webhooks take. */
+  callPod(pod: Location, port: number, timeout: number): Promise<Arrival>;
   /** Closes every socket and fails what is still under way. */
   close(): void;
 }
@@ -170,6 +175,14 @@ function clientOf(session: Session): Connection {
       );
     },
 
+    callPod({ namespace, name }, port, timeout) {
+      const at = { namespace, name: `https:${name}:${port}`, subresource: 'proxy' };
+      const request = address('get', PODS, at, `/${PROBE_PATH}`);
+      return callThroughProxy(timeout, (transport) =>
+        session.call({ method: 'GET', ...request, accept: '*/*', transport, retry: false }),
+      );
+    },
+
     clockOffset: () => session.clockOffset(),
     close: () => session.close(),
   };
@@ -197,11 +210,12 @@ async function listPages<T>(
     labelSelector,
     fieldSelector,
     metadataOnly,
+    firstOnly,
     maxWeight = MAX_LIST_WEIGHT,
   }: ListOptions,
 ): Promise<T[]> {
-  const query = new URLSearchParams({ limit: String(PAGE_SIZE) });
-  let pageSize = PAGE_SIZE;
+  let pageSize = firstOnly ? 1 : PAGE_SIZE;
+  const query = new URLSearchParams({ limit: String(pageSize) });
   const weigh = createScale(`the list of ${resource.plural}`, maxWeight);
   if (labelSelector) query.set('labelSelector', labelSelector);
   if (fieldSelector) query.set('fieldSelector', fieldSelector);
@@ -237,7 +251,7 @@ async function listPages<T>(
     }
     if (items.length > MAX_LIST_ITEMS) throw tooLong(`${MAX_LIST_ITEMS} objects`);
     const token = page.metadata.continue;
-    if (!token) return items;
+    if (!token || (firstOnly && items.length > 0)) return items;
     if (tokens.has(token)) {
       throw new KubeError('BadResponse', `the list of ${resource.plural} repeats a page`);
     }
@@ -247,11 +261,7 @@ async function listPages<T>(
 }
 
 function isTooLarge(error: unknown): boolean {
-  return (
-    error instanceof KubeError &&
-    error.code === 'BadResponse' &&
-    error.message.includes('sent a reply of over')
-  );
+  return error instanceof KubeError && error.detail === 'TooLarge';
 }
 
 function address(

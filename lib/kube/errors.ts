@@ -21,6 +21,9 @@ export type KubeErrorCode =
   /** The run was told to stop. */
   | 'Cancelled';
 
+/** What sets some failures of one code apart, where the remedy differs. */
+export type KubeErrorDetail = 'TooLarge' | 'NamespaceGone';
+
 /** A failed request. Its message is safe to show: it never holds a credential or a body we sent. */
 export class KubeError extends Error {
   override readonly name = 'KubeError';
@@ -28,6 +31,7 @@ export class KubeError extends Error {
   constructor(
     readonly code: KubeErrorCode,
     message: string,
+    readonly detail?: KubeErrorDetail,
   ) {
     super(message);
   }

@@ -16,7 +16,7 @@ interface Attempt {
 /** Explains why a write to the Secret or the record was refused. */
 export function explainRefusal(error: KubeError, attempt: Attempt): ReconcileError {
   const { spec, verdict } = attempt;
-  if (error.code === 'NotFound' || error.message.includes('because it is being terminated'))
+  if (error.code === 'NotFound' || error.detail === 'NamespaceGone')
     return namespaceMissing(spec.secret.namespace);
   const standing = `As it stands: ${verdict.state} (${verdict.reason}).`;
   return (

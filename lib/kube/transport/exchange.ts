@@ -142,5 +142,9 @@ async function unpack(reply: Reply, server: string, maxBytes: number): Promise<R
 }
 
 function tooLarge(server: string, maxBytes: number): KubeError {
-  return new KubeError('BadResponse', `${server} sent a reply of over ${maxBytes} bytes`);
+  return new KubeError(
+    'BadResponse',
+    `${server} sent a reply of over ${maxBytes} bytes`,
+    'TooLarge',
+  );
 }

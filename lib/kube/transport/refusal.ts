@@ -20,6 +20,7 @@ export const MAX_REPLY_VALUES = 250_000;
 const statusSchema = z.object({ kind: z.literal('Status'), message: z.string().default('') });
 
 const ADMISSION_DENIAL = /admission webhook "[^"]*" denied the request|' denied request/;
+const NAMESPACE_GONE = /^namespaces "[^"]*" not found|because it is being terminated/;
 const RBAC_DENIAL = /User "(.*?)" cannot (\w+) resource "/;
 
 /** Undefined for what is not JSON. The parser's own error would quote the text. */
@@ -28,6 +29,7 @@ export function parseJson(body: Buffer): unknown {
     throw new KubeError(
       'BadResponse',
       `the server sent a reply of over ${MAX_REPLY_VALUES} values`,
+      'TooLarge',
     );
   try {
     return JSON.parse(body.toString());
@@ -50,6 +52,8 @@ export function refusal(
 
   // A webhook picks its own status code, so the code says nothing about a denial.
   if (ADMISSION_DENIAL.test(message)) return new KubeError('Rejected', message);
+  if (NAMESPACE_GONE.test(message))
+    return new KubeError(status === 404 ? 'NotFound' : 'Rejected', message, 'NamespaceGone');
   if (status === 401) {
     return new KubeError('Unauthorized', `the API server refused the credential: ${message}`);
   }
