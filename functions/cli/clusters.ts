@@ -2,7 +2,7 @@ import { loadFleet } from '../../lib/clusters/fleet.js';
 import { isFailure } from '../../lib/job/result.js';
 import { formatClustersJson, formatClustersTable } from '../../lib/report/clusters.js';
 import { painterFor } from '../../lib/report/terminal.js';
-import { probeClusters } from '../../lib/sweep/access.js';
+import { probeClusters } from '../../lib/inspect/access.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
-import { withCertificates } from '../../lib/config/generate/append.js';
-import { merge } from '../../lib/config/generate/merge.js';
-import { remarks } from '../../lib/config/generate/print.js';
+import { withCertificates } from '../../lib/inspect/discover/append.js';
+import { merge } from '../../lib/inspect/discover/merge.js';
+import { remarks } from '../../lib/inspect/discover/print.js';
 import { loadUnfinished } from '../../lib/config/load.js';
 import { fileStore } from '../../lib/credentials/stores/file.js';
 import { UsageError } from '../../lib/util/errors.js';

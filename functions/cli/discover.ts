@@ -1,6 +1,6 @@
-import { type Member, merge } from '../../lib/config/generate/merge.js';
-import { printConfiguration, remarks } from '../../lib/config/generate/print.js';
-import { sourcesFor } from '../../lib/config/generate/sources.js';
+import { type Member, merge } from '../../lib/inspect/discover/merge.js';
+import { printConfiguration, remarks } from '../../lib/inspect/discover/print.js';
+import { sourcesFor } from '../../lib/inspect/discover/sources.js';
 import { parseConfig } from '../../lib/config/load.js';
 import { oneLine, plural } from '../../lib/util/words.js';
 import { DEFAULT_CONFIG } from '../find-config.js';

@@ -1,6 +1,6 @@
 import { everywhere } from '../../lib/certificates/found/rights.js';
 import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
-import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
+import type { CertificateSpec } from '../../lib/certificates/spec.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
 import type { Permission, Subject } from '../../lib/job/permission.js';

@@ -1,4 +1,4 @@
-import { scanCluster } from '../../lib/certificates/discovery/scan/scan.js';
+import { scanCluster } from '../../lib/inspect/scan.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import { isFailure } from '../../lib/job/result.js';
 import { formatScanCsv, formatScanJson } from '../../lib/report/scan/data.js';

@@ -1,4 +1,4 @@
-import { type Survey, surveyCluster } from '../../lib/certificates/discovery/survey.js';
+import { type Survey, surveyCluster } from '../../lib/inspect/discover/survey.js';
 import type { Cluster } from '../../lib/clusters/cluster.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import type { FleetSettings } from '../../lib/clusters/settings.js';

@@ -1,6 +1,6 @@
 // The AWS rights that follow from a configuration. serverless.yml has those that all of them need.
 
-import type { Issuer } from '../../lib/certificates/issuer.js';
+import type { Issuer } from '../../lib/issuers/issuer.js';
 import { providerRoles } from '../../lib/clusters/inventory/providers.js';
 import { type ClusterSource, OWN_IDENTITY } from '../../lib/clusters/settings.js';
 import { listKubeconfigSource } from '../../lib/clusters/sources/kubeconfig.js';

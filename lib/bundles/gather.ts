@@ -1,7 +1,7 @@
 // A certificate's CAs from many clusters, and which of them may go to the others.
 
 import { isConfined } from '../certificates/plan/facts/confinement.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import { ReconcileError } from '../job/failure.js';
 import type { Status } from '../job/result.js';
 import type { Sweep } from '../job/run.js';

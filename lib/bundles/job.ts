@@ -1,4 +1,4 @@
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import type { Cluster } from '../clusters/cluster.js';
 import { itemsIn, type Job } from '../job/job.js';
 import type { Focus } from '../job/operation.js';

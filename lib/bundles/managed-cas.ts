@@ -1,11 +1,7 @@
-import {
-  decodeRecord,
-  recordLocation,
-  recordObject,
-} from '../certificates/observe/record-format.js';
+import { decodeRecord, recordLocation, recordObject } from '../certificates/record/format.js';
 import { readContents } from '../certificates/plan/facts/layout.js';
-import { type RotationRecord, trust } from '../certificates/plan/record.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import { type RotationRecord, trust } from '../certificates/record/record.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';

@@ -1,7 +1,7 @@
 // A CA rotation waits for the bundles that carry its CAs, wherever in the fleet those go.
 
 import type { BundlePropagation } from '../certificates/plan/snapshot.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import type { SyncBundles } from '../certificates/run.js';
 import type { Cluster } from '../clusters/cluster.js';
 import { modeOf } from '../job/operation.js';

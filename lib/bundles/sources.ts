@@ -1,6 +1,6 @@
 // From a bundle's sources to what it should hold in one cluster.
 
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import type { Visit } from '../clusters/sessions.js';
 import { ReconcileError, statusOf } from '../job/failure.js';
 import type { Sweep } from '../job/run.js';

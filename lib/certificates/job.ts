@@ -5,7 +5,7 @@ import type { Run } from '../job/run.js';
 import { cleanUp } from './apply/cleanup.js';
 import { reconcileCertificates } from './apply/reconcile.js';
 import { permissions, watches } from './permissions.js';
-import type { CertificateSpec } from './plan/spec.js';
+import type { CertificateSpec } from './spec.js';
 import type { CertificateRun, SyncBundles } from './run.js';
 
 export function certificatesJob(
@@ -53,7 +53,7 @@ export async function certificateRun(
     ...run,
     intent: operation.kind === 'request' ? operation.intent : undefined,
     probe: needsProbe(operation)
-      ? (await import('./live/probe.js')).probeThrough(run.api)
+      ? (await import('../servers/probe.js')).probeThrough(run.api)
       : undefined,
     neighbours,
     syncBundles,

@@ -5,9 +5,9 @@ import { allow, type Permission, type Verb } from '../job/permission.js';
 import { NAMESPACES, SERVICES } from '../kube/resources/core.js';
 import { EVENTS } from '../kube/resources/events.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { TARGET_TYPES, type TargetKind } from '../kube/resources/targets.js';
+import { TARGET_TYPES, type TargetKind } from '../servers/kinds.js';
 import { WORKLOADS } from '../kube/resources/workloads.js';
-import { type CertificateSpec, RECORD_SUFFIX } from './plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from './spec.js';
 
 /** Read even when targets are listed: an unlisted one for the same service holds back a switch. */
 const BUILT_IN: readonly TargetKind[] = [

@@ -5,7 +5,7 @@ import type { Certificate } from '../pki/certificate.js';
 import { MINUTE, roughly } from '../util/time.js';
 import type { Inputs } from './plan/situation.js';
 import type { BundlePropagation, Caller } from './plan/snapshot.js';
-import type { CertificateSpec } from './plan/spec.js';
+import type { CertificateSpec } from './spec.js';
 
 /** What a certificate's pods were seen to serve. */
 export interface Served {

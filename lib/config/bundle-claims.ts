@@ -1,5 +1,5 @@
 import type { BundleTarget, TrustBundle } from '../bundles/spec.js';
-import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/spec.js';
 import { areDisjoint } from '../util/selector.js';
 import { suggest } from '../util/words.js';
 import type { KeyPath } from '../util/yaml.js';

@@ -1,4 +1,4 @@
-import type { CertificateSpec, Lifetime } from '../certificates/plan/spec.js';
+import type { CertificateSpec, Lifetime } from '../certificates/spec.js';
 import { formatDuration } from '../util/time.js';
 
 /** Settings that are each well formed but cannot all hold. */

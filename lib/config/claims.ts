@@ -1,4 +1,4 @@
-import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { areDisjoint } from '../util/selector.js';
 import type { Contradiction } from './checks.js';

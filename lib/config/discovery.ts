@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isFoundName } from '../certificates/found/names.js';
+import { isFoundName } from '../certificates/sources/names.js';
 import { UsageError } from '../util/errors.js';
 import { parseSelector } from '../util/selector.js';
 import { parsedBy } from './fields.js';

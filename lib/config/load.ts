@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import type { TrustBundle } from '../bundles/spec.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import { UsageError } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 import { type KeyPath, parseYaml } from '../util/yaml.js';

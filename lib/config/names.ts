@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
-import { RECORD_SUFFIX, type TargetName, type Workload } from '../certificates/plan/spec.js';
+import { RECORD_SUFFIX, type TargetName, type Workload } from '../certificates/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { isLabel, isObjectName, MAX_LABEL, MAX_NAME } from '../kube/names.js';
-import type { TargetKind } from '../kube/resources/targets.js';
+import type { TargetKind } from '../servers/kinds.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelValue } from '../util/selector.js';
 import { suggest } from '../util/words.js';

@@ -1,10 +1,10 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
-import type { CertManager } from '../cert-manager/settings.js';
+import type { CertManager } from '../certificates/sources/cert-manager/settings.js';
 import type { Discovery } from '../certificates/discovery/job/settings.js';
-import { ALL } from '../certificates/found/names.js';
+import { ALL } from '../certificates/sources/names.js';
 import type { FinderSettings } from '../certificates/found/settings.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { memoize } from '../util/memo.js';
 import { DAY, MINUTE, SECOND } from '../util/time.js';

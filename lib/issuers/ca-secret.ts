@@ -1,6 +1,6 @@
 // An organisation's CA in a Secret of the hub. Its key is used in memory, and goes no further.
 
-import type { Issuer, IssuerState } from '../certificates/issuer.js';
+import type { Issuer, IssuerState } from './issuer.js';
 import { ReconcileError } from '../job/failure.js';
 import { allow } from '../job/permission.js';
 import { perSweep, type Run, type Sweep } from '../job/run.js';

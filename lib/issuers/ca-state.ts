@@ -1,4 +1,4 @@
-import type { IssuerState } from '../certificates/issuer.js';
+import type { IssuerState } from './issuer.js';
 import type { Bundle } from '../pki/bundle.js';
 import type { Certificate } from '../pki/certificate.js';
 import { lineageOf } from '../pki/chain.js';

@@ -1,6 +1,6 @@
 // What Vault and KMS have in common: a service outside the fleet, which a whole sweep shares.
 
-import type { Issuer, IssuerState, SigningOrder } from '../certificates/issuer.js';
+import type { Issuer, IssuerState, SigningOrder } from './issuer.js';
 import { ReconcileError } from '../job/failure.js';
 import { perSweep, type Run, type Sweep } from '../job/run.js';
 import { stoppedBy } from '../kube/errors.js';

@@ -2,7 +2,7 @@
 
 import { sourcePermissions } from '../bundles/permissions.js';
 import type { BundleSource } from '../bundles/spec.js';
-import type { Issuer, SigningRequest } from '../certificates/issuer.js';
+import type { Issuer, SigningRequest } from './issuer.js';
 import { allow } from '../job/permission.js';
 import { createCsr, type Csr, CSRS, decisionOf, getCsr } from '../kube/resources/csr.js';
 import { fromBase64 } from '../kube/resources/secrets.js';

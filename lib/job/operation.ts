@@ -1,4 +1,4 @@
-import type { TargetRef } from '../kube/resources/targets.js';
+import type { TargetRef } from '../servers/kinds.js';
 
 /** What a sweep is for. `wait` stays until the steps that wait on `propagationDelay` are done. */
 export type Operation =

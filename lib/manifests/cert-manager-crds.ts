@@ -2,7 +2,12 @@
 // itself, so none is pruned here: one that is not served must be seen in order to be refused.
 
 import type { V1CustomResourceDefinition, V1JSONSchemaProps } from '@kubernetes/client-node';
-import { CERTIFICATES, CLUSTER_ISSUERS, GROUP, ISSUERS } from '../cert-manager/objects.js';
+import {
+  CERTIFICATES,
+  CLUSTER_ISSUERS,
+  GROUP,
+  ISSUERS,
+} from '../certificates/sources/cert-manager/objects.js';
 import type { Model, Resource } from '../kube/api.js';
 import { type Manifest, metadataFor } from './manifest.js';
 

@@ -1,7 +1,7 @@
 // Knative's ApiServerSources, which tell the event function of changes in one cluster.
 
 import type { V1LabelSelector } from '@kubernetes/client-node';
-import { CERTIFICATES, ISSUERS } from '../cert-manager/objects.js';
+import { CERTIFICATES, ISSUERS } from '../certificates/sources/cert-manager/objects.js';
 import { allow } from '../job/permission.js';
 import type { Model, Resource } from '../kube/api.js';
 import { CONFIG_MAPS, SERVICES } from '../kube/resources/core.js';

@@ -1,5 +1,5 @@
 import { STATES } from '../job/result.js';
-import type { ClusterResult } from '../sweep/access.js';
+import type { ClusterResult } from '../inspect/access.js';
 import { timestamp } from '../util/time.js';
 import { plural } from '../util/words.js';
 import { columns, explanation } from './columns.js';

@@ -1,6 +1,6 @@
-import { isFoundName } from '../certificates/found/names.js';
+import { isFoundName } from '../certificates/sources/names.js';
 import type { FinderSettings } from '../certificates/found/settings.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import type { Config } from '../config/config.js';
 import type { JobItem } from '../job/job.js';
 import { UsageError } from '../util/errors.js';

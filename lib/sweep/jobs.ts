@@ -2,13 +2,13 @@ import { approvalsJob } from '../approvals/job.js';
 import { bundleCleanupJob } from '../bundles/cleanup.js';
 import { bundlesJob } from '../bundles/job.js';
 import { propagator } from '../bundles/propagation.js';
-import { certManagerFinder } from '../cert-manager/finder.js';
-import { discoveryFinder } from '../certificates/discovery/job/finder.js';
-import { foundJob } from '../certificates/found/job.js';
+import { certManagerFinder } from '../certificates/sources/cert-manager/source.js';
+import { discoveryFinder } from '../certificates/sources/discovered/source.js';
+import { foundJob } from '../certificates/sources/source.js';
 import { certificatesJob } from '../certificates/job.js';
 import { credentialsJob } from '../credentials/job.js';
 import type { Interest, Job } from '../job/job.js';
-import { absenceJob } from '../verify/job.js';
+import { absenceJob } from '../inspect/verify.js';
 import type { JobConfig } from './job-config.js';
 
 /** In the order in which a cluster gets them. */

@@ -1,7 +1,7 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { KNOWN_KEY_NAMES } from '../certificates/plan/facts/layout.js';
-import type { CertificateSpec } from '../certificates/plan/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import { readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
 import { messageOf, systemCode } from '../util/errors.js';

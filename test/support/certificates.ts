@@ -1,6 +1,6 @@
 // One certificate's install in a MemoryCluster.
 import { reconcileCertificates } from '../../lib/certificates/apply/reconcile.js';
-import type { CertificateSpec } from '../../lib/certificates/plan/spec.js';
+import type { CertificateSpec } from '../../lib/certificates/spec.js';
 import type { CertificateRun } from '../../lib/certificates/run.js';
 import { caSecretIssuer } from '../../lib/issuers/ca-secret.js';
 import type { Result } from '../../lib/job/result.js';

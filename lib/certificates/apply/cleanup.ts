@@ -7,12 +7,12 @@ import { requestFailure } from '../../kube/errors.js';
 import { namespaceIsGone, SERVICES } from '../../kube/resources/core.js';
 import { otherWriter } from '../../kube/resources/metadata.js';
 import { isMadeByUs, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
-import { serverOf } from '../observe/attribution.js';
-import { takeInventory } from '../observe/inventory.js';
-import { PAUSED } from '../observe/observe.js';
-import { OPTIONAL_ENTRIES, recordLocation } from '../observe/record-format.js';
+import { serverOf } from './attribution.js';
+import { takeInventory } from '../../servers/inventory.js';
+import { PAUSED } from './observe.js';
+import { OPTIONAL_ENTRIES, recordLocation } from '../record/format.js';
 import { selectCallers } from '../observe/select-callers.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateSpec } from '../spec.js';
 import { type CertificateRun, timeIn } from '../run.js';
 
 const MAX_ATTEMPTS = 5;

@@ -5,20 +5,15 @@ import { KubeError, requestFailure } from '../../kube/errors.js';
 import { claimIn } from '../../kube/resources/claims.js';
 import type { Annotation } from '../../kube/resources/metadata.js';
 import { toBase64, writeSecret } from '../../kube/resources/secrets.js';
-import { writeBundles } from '../../kube/resources/targets.js';
+import { writeBundles } from '../../servers/kinds.js';
 import { bundlePem } from '../../pki/bundle.js';
 import { encodeMark } from '../observe/mark-format.js';
-import type { Observation } from '../observe/observe.js';
-import {
-  encodeRecord,
-  OPTIONAL_ENTRIES,
-  recordLocation,
-  recordObject,
-} from '../observe/record-format.js';
+import type { Observation } from './observe.js';
+import { encodeRecord, OPTIONAL_ENTRIES, recordLocation, recordObject } from '../record/format.js';
 import { pairData } from '../plan/facts/pairs.js';
-import type { RotationRecord, Write } from '../plan/record.js';
+import type { RotationRecord, Write } from '../record/record.js';
 import { secretObject } from '../plan/situation.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateSpec } from '../spec.js';
 import type { SecretData, SecretStep, Step, TargetsStep } from '../plan/step.js';
 import { sendRequest, withOrder } from './ordering.js';
 import type { Progress } from './progress.js';

@@ -4,9 +4,9 @@ import { ReconcileError } from '../../job/failure.js';
 import type { Action } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
 import { PrivateKey } from '../../pki/key.js';
-import type { IssuerState } from '../issuer.js';
-import type { RotationRecord } from '../plan/record.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { IssuerState } from '../../issuers/issuer.js';
+import type { RotationRecord } from '../record/record.js';
+import type { CertificateSpec } from '../spec.js';
 import type { Step } from '../plan/step.js';
 
 /** The record with the order in it. */

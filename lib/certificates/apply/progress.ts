@@ -1,5 +1,5 @@
 import type { Action } from '../../job/result.js';
-import type { Write } from '../plan/record.js';
+import type { Write } from '../record/record.js';
 
 /** What one run has done for one certificate. The planner sees it as its `Journal`. */
 export interface Progress {

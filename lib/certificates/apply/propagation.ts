@@ -1,5 +1,5 @@
 import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateSpec } from '../spec.js';
 import type { CertificateRun } from '../run.js';
 
 /** Brings a staged CA to the trust bundles, once in a run. */

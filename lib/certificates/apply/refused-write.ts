@@ -1,10 +1,10 @@
 import { namespaceMissing, ReconcileError } from '../../job/failure.js';
 import type { KubeError } from '../../kube/errors.js';
 import { shellQuote } from '../../util/words.js';
-import { blockersIn, guardsIn } from '../deadlock/breaker.js';
-import type { Observation } from '../observe/observe.js';
-import type { CertificateSpec } from '../plan/spec.js';
-import type { Verdict } from '../plan/verdict.js';
+import { blockersIn, guardsIn } from './deadlock/breaker.js';
+import type { Observation } from './observe.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Verdict } from '../plan/checks/verdict.js';
 
 interface Attempt {
   readonly cluster: string;

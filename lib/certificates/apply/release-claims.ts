@@ -2,10 +2,10 @@ import type { KubeApi } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { claimIn, releaseClaim } from '../../kube/resources/claims.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
-import { TARGET_TYPES } from '../../kube/resources/targets.js';
-import type { Observation } from '../observe/observe.js';
+import { TARGET_TYPES } from '../../servers/kinds.js';
+import type { Observation } from './observe.js';
 import { secretObject } from '../plan/situation.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateSpec } from '../spec.js';
 import type { Progress } from './progress.js';
 
 /**

@@ -3,10 +3,10 @@
 
 import { ReconcileError } from '../../job/failure.js';
 import { requestFailure } from '../../kube/errors.js';
-import type { IssuerState } from '../issuer.js';
+import type { IssuerState } from '../../issuers/issuer.js';
 import type { FirstLook } from '../observe/first-look.js';
-import { type Inventory, refresh } from '../observe/inventory.js';
-import { type Observation, observe, observeAgain } from '../observe/observe.js';
+import { type Inventory, refresh } from '../../servers/inventory.js';
+import { type Observation, observe, observeAgain } from './observe.js';
 import { decide } from '../plan/plan.js';
 import { isRepair, type Step } from '../plan/step.js';
 import { type CertificateRun, timeIn } from '../run.js';

@@ -2,7 +2,7 @@ import type { KubeApi } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { annotatePods, type WorkloadObject, WORKLOADS } from '../../kube/resources/workloads.js';
 import type { Rollable } from '../plan/snapshot.js';
-import type { CertificateSpec, Workload } from '../plan/spec.js';
+import type { CertificateSpec, Workload } from '../spec.js';
 import type { Step } from '../plan/step.js';
 import type { Progress } from './progress.js';
 

@@ -1,8 +1,8 @@
 import { STATES } from '../../job/result.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { Snapshot } from '../plan/snapshot.js';
-import type { CertificateSpec } from '../plan/spec.js';
-import type { Verdict } from '../plan/verdict.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Verdict } from '../plan/checks/verdict.js';
 import { type CertificateRun, type Served, timeIn } from '../run.js';
 
 /** Looks at the pods once for each leaf, and only in a run that was given a probe. */

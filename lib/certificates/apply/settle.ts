@@ -1,12 +1,12 @@
 import { ReconcileError } from '../../job/failure.js';
 import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
-import { blockersIn, type Breaker, breakerFor } from '../deadlock/breaker.js';
+import { blockersIn, type Breaker, breakerFor } from './deadlock/breaker.js';
 import type { FirstLook } from '../observe/first-look.js';
-import { observe, observeAgain } from '../observe/observe.js';
+import { observe, observeAgain } from './observe.js';
 import { decide } from '../plan/plan.js';
-import type { CertificateSpec } from '../plan/spec.js';
-import type { Verdict } from '../plan/verdict.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Verdict } from '../plan/checks/verdict.js';
 import { type CertificateRun, timeIn } from '../run.js';
 import { execute } from './execute.js';
 import { afterFailure } from './ordering.js';

@@ -1,7 +1,7 @@
 // What an audit asks of a write: who asked for it, and whose work it undid.
 
 import type { Action } from '../../job/result.js';
-import { writtenBy } from '../plan/record.js';
+import { writtenBy } from '../record/record.js';
 import type { Snapshot } from '../plan/snapshot.js';
 import type { Step } from '../plan/step.js';
 

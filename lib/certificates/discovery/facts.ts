@@ -7,10 +7,10 @@ import { covers } from '../../pki/names.js';
 import { isOurs } from '../../pki/spec.js';
 import { CA_KEY, KNOWN_KEY_NAMES } from '../plan/facts/layout.js';
 import { caKeyEntry, namesCa, signsFor } from './authority.js';
-import type { FoundCaller } from './callers.js';
-import type { Facts } from './decision.js';
-import type { Evidence } from './evidence.js';
-import type { Serving } from './serving-secret.js';
+import type { FoundCaller } from '../../servers/caller.js';
+import type { Facts } from '../sources/discovered/decision.js';
+import type { Evidence } from '../../servers/secret.js';
+import type { Serving } from '../../servers/locate-secret.js';
 
 export function gatherFacts(serving: Serving, callers: readonly FoundCaller[]): Facts {
   const { stored, evidence, neighbours } = serving;

@@ -3,7 +3,7 @@
 import type { KubeApi } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { SERVICES } from '../../kube/resources/core.js';
-import type { FoundCaller } from './callers.js';
+import type { FoundCaller } from '../../servers/caller.js';
 
 /** A pod resolves `SERVICE.NAMESPACE`, which may also be a name outside the cluster. */
 export function hasShortName({ source, service, host }: FoundCaller): boolean {

@@ -2,7 +2,7 @@ import type { JobItem } from '../../job/job.js';
 import type { KubeApi } from '../../kube/api.js';
 import { NAMESPACES } from '../../kube/resources/core.js';
 import { matchesSelector, type Selector } from '../../util/selector.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateSpec } from '../spec.js';
 
 /** What the keys `discovery` and `certManager` have in common, with every default applied. */
 export interface FinderSettings extends JobItem {

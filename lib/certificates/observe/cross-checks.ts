@@ -9,8 +9,8 @@ import { readCertificates } from '../../pki/certificate.js';
 import { paths } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
 import type { Caller, Snapshot } from '../plan/snapshot.js';
-import type { CertificateSpec } from '../plan/spec.js';
-import type { Server } from './attribution.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Server } from '../apply/attribution.js';
 import { likelyNames, MAX_SEARCHED } from './likely-secrets.js';
 
 export const GRANT = 'Apply the output of certrotor manifests.';

@@ -3,10 +3,10 @@
 
 import type { KubeApi, NamespacedName } from '../../kube/api.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
-import { type CertificateSpec, RECORD_SUFFIX } from '../plan/spec.js';
+import { type CertificateSpec, RECORD_SUFFIX } from '../spec.js';
 import type { CertificateRun } from '../run.js';
-import { type Recollection, recollectionOf } from './crd-memory.js';
-import { type Inventory, takeInventory } from './inventory.js';
+import { type Recollection, recollectionOf } from '../record/cache.js';
+import { type Inventory, takeInventory } from '../../servers/inventory.js';
 
 export interface FirstLook {
   readonly inventory: Inventory;

@@ -1,7 +1,7 @@
 import type { KubeApi } from '../../kube/api.js';
 import { type Metadata, metadataOnly } from '../../kube/resources/metadata.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
-import { RECORD_SUFFIX } from '../plan/spec.js';
+import { RECORD_SUFFIX } from '../spec.js';
 
 /** How many Secrets of one namespace are read in the search for a certificate. */
 export const MAX_SEARCHED = 50;

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { Annotation } from '../../kube/resources/metadata.js';
 import { digest, parseJson } from '../../util/values.js';
 import type { Mark } from '../plan/snapshot.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateSpec } from '../spec.js';
 
 const stored = z.object({
   at: z.string().max(64),

@@ -7,12 +7,12 @@ import {
   objectName,
   type TargetObject,
   type TargetRef,
-} from '../../kube/resources/targets.js';
+} from '../../servers/kinds.js';
 import { type FoundBundle, readBundle } from '../../pki/bundle.js';
 import { covers } from '../../pki/names.js';
 import { namesOf } from '../plan/facts/callers.js';
 import type { Caller, Snapshot } from '../plan/snapshot.js';
-import type { CertificateSpec } from '../plan/spec.js';
+import type { CertificateSpec } from '../spec.js';
 import {
   type AttributionContext,
   callsService,
@@ -21,8 +21,8 @@ import {
   type Role,
   roleOf,
   serverOf,
-} from './attribution.js';
-import type { Inventory } from './inventory.js';
+} from '../apply/attribution.js';
+import type { Inventory } from '../../servers/inventory.js';
 import { decodeMark } from './mark-format.js';
 
 export type Selection = Pick<

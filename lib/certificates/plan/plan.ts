@@ -5,7 +5,7 @@
 
 import type { ActionReason, Finding, Hold, Obstacle } from '../../job/reasons.js';
 import { amend } from './amendments/amend.js';
-import { disagreement } from './amendments/disagreement.js';
+import { disagreement } from './contend.js';
 import { keepBefore } from './amendments/replaced-keys.js';
 import { findConflict, isReverted } from './facts/conflict.js';
 import { obstacle } from './facts/needs.js';
@@ -15,17 +15,11 @@ import { harmOf } from './guard.js';
 import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
 import { repairCaEntry, syncCaEntry } from './steps/ca-entry.js';
-import { reissue, renew, stage, switchCa } from './steps/issue.js';
-import {
-  deliver,
-  deliverInOutage,
-  placeOrder,
-  requestSignature,
-  stageAnchor,
-} from './steps/order.js';
-import { restart } from './steps/restart.js';
-import { repair, syncTargets } from './steps/targets.js';
-import { isWritable, judge, type Verdict } from './verdict.js';
+import { reissue, renew, stage, switchCa } from './rotate.js';
+import { deliver, deliverInOutage, placeOrder, requestSignature, stageAnchor } from './order.js';
+import { restart } from './reload.js';
+import { repair, syncTargets } from './trust.js';
+import { isWritable, judge, type Verdict } from './checks/verdict.js';
 
 export interface Decision {
   /** Undefined when there is nothing to do now. */

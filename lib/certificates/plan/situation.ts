@@ -2,13 +2,13 @@ import type { Intent } from '../../job/operation.js';
 import type { ActionReason, Finding, Hold } from '../../job/reasons.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { isSelfSigned } from '../../pki/chain.js';
-import type { IssuerState } from '../issuer.js';
+import type { IssuerState } from '../../issuers/issuer.js';
 import { type Contents, readContents } from './facts/layout.js';
 import { judgeLeaf, type Leaf } from './facts/leaf.js';
 import { retiredKeysOf } from './facts/marks.js';
-import { EMPTY_RECORD, type RotationRecord, trust } from './record.js';
+import { EMPTY_RECORD, type RotationRecord, trust } from '../record/record.js';
 import type { BundlePropagation, Caller, Journal, Snapshot } from './snapshot.js';
-import type { CertificateSpec } from './spec.js';
+import type { CertificateSpec } from '../spec.js';
 
 export interface Inputs {
   readonly snapshot: Snapshot;

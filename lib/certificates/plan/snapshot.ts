@@ -1,8 +1,8 @@
 import type { NamespacedName } from '../../kube/api.js';
 import type { Writer } from '../../kube/resources/metadata.js';
 import type { FoundBundle } from '../../pki/bundle.js';
-import type { SigningRequest } from '../issuer.js';
-import type { RotationRecord, Write } from './record.js';
+import type { SigningRequest } from '../../issuers/issuer.js';
+import type { RotationRecord, Write } from '../record/record.js';
 
 /** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
 export interface Mark {

@@ -4,7 +4,7 @@ import type { Certificate } from '../../pki/certificate.js';
 import type { PrivateKey } from '../../pki/key.js';
 import type { KeyPair, Template } from '../../pki/spec.js';
 import type { Layout } from './facts/layout.js';
-import type { Order, RotationRecord, Write } from './record.js';
+import type { Order, RotationRecord, Write } from '../record/record.js';
 import type { Caller, Mark } from './snapshot.js';
 
 export interface BundleUpdate {

@@ -1,7 +1,7 @@
 // A CA whose key is in AWS KMS. certrotor makes the certificate, and KMS signs it.
 
 import { sourcePermissions } from '../../bundles/permissions.js';
-import type { Issuer } from '../../certificates/issuer.js';
+import type { Issuer } from '../issuer.js';
 import type { Run } from '../../job/run.js';
 import type { Bundle } from '../../pki/bundle.js';
 import { isInDate } from '../../pki/certificate.js';

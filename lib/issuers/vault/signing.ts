@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { IssuerState, SigningOrder } from '../../certificates/issuer.js';
+import type { IssuerState, SigningOrder } from '../issuer.js';
 import type { Run } from '../../job/run.js';
 import { readCertificates } from '../../pki/certificate.js';
 import { encode, TAG } from '../../pki/der.js';

@@ -1,4 +1,4 @@
-import { isWithin, scopeFor } from '../../certificates/found/names.js';
+import { isWithin, scopeFor } from '../../certificates/sources/names.js';
 import type { Focus } from '../../job/operation.js';
 import { isFailure, type Result, STATES } from '../../job/result.js';
 import type { Batch } from '../../sweep/sweep.js';

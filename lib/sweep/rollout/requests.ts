@@ -1,6 +1,6 @@
 // `rotate --waves`: what a person asked for, one wave after another. It waits for no window.
 
-import { ALL } from '../../certificates/found/names.js';
+import { ALL } from '../../certificates/sources/names.js';
 import type { Cluster } from '../../clusters/cluster.js';
 import type { Fleet } from '../../clusters/fleet.js';
 import type { Rollout } from '../../config/rollout.js';

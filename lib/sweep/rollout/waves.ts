@@ -1,6 +1,6 @@
 // Which wave a cluster is in, and what keeps the waves after it from going.
 
-import { ALL } from '../../certificates/found/names.js';
+import { ALL } from '../../certificates/sources/names.js';
 import type { Cluster } from '../../clusters/cluster.js';
 import type { Rollout } from '../../config/rollout.js';
 import { isFailure, type Result } from '../../job/result.js';

@@ -1,9 +1,9 @@
 // Makes one read as the product does, and prints the outcome and the peak of its resident memory.
 import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
 import { connect } from '../../../lib/kube/client.js';
-import { listCrds, readConversions } from '../../../lib/kube/resources/conversions.js';
+import { listCrds, readConversions } from '../../../lib/servers/conversions.js';
 import { NAMESPACES } from '../../../lib/kube/resources/core.js';
-import { TARGET_TYPES } from '../../../lib/kube/resources/targets.js';
+import { TARGET_TYPES } from '../../../lib/servers/kinds.js';
 import { systemClock } from '../../../lib/util/time.js';
 
 const [read = '', server = '', ca = ''] = process.argv.slice(2);

@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
-import { MAX_REQUESTS } from '../../../lib/certificates/discovery/job/requests.js';
+import { MAX_REQUESTS } from '../../../lib/certificates/sources/discovered/requests.js';
 import { decode, type Json } from '../../support/cluster/client.js';
 import { altered, createEstate } from '../../support/discovery.js';
 import { makeCa, makeLeaf, trusts } from '../../support/pki.js';

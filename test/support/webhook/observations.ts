@@ -1,17 +1,13 @@
 // What scan would have read of a cluster, made without one.
 
-import { callersIn } from '../../../lib/certificates/discovery/callers.js';
-import type { Facts } from '../../../lib/certificates/discovery/decision.js';
+import { callersIn } from '../../../lib/servers/caller.js';
+import type { Facts } from '../../../lib/certificates/sources/discovered/decision.js';
 import { judgeObserved, type Setting } from '../../../lib/certificates/discovery/scan/judge.js';
 import type { Observation } from '../../../lib/certificates/discovery/scan/observation.js';
 import type { ScanResult } from '../../../lib/certificates/discovery/scan/result.js';
-import { serversOf } from '../../../lib/certificates/discovery/servers.js';
+import { serversOf } from '../../../lib/servers/server.js';
 import type { Metadata } from '../../../lib/kube/resources/metadata.js';
-import {
-  type CaBundleField,
-  type TargetKind,
-  targetObject,
-} from '../../../lib/kube/resources/targets.js';
+import { type CaBundleField, type TargetKind, targetObject } from '../../../lib/servers/kinds.js';
 import { readCertificates } from '../../../lib/pki/certificate.js';
 import { encode } from '../cluster/client.js';
 import { DAY, makeCa, makeLeaf, type PairOptions } from '../pki.js';

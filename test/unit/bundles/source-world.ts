@@ -1,7 +1,7 @@
 import type { Content } from '../../../lib/bundles/content.js';
 import { createSources } from '../../../lib/bundles/sources.js';
-import { encodeRecord } from '../../../lib/certificates/observe/record-format.js';
-import { EMPTY_RECORD } from '../../../lib/certificates/plan/record.js';
+import { encodeRecord } from '../../../lib/certificates/record/format.js';
+import { EMPTY_RECORD } from '../../../lib/certificates/record/record.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { toBase64 } from '../../../lib/kube/resources/secrets.js';

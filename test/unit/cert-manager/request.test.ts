@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type Asked, readRequest } from '../../../lib/cert-manager/request.js';
+import { type Asked, readRequest } from '../../../lib/certificates/sources/cert-manager/request.js';
 import { DAY } from '../../../lib/util/time.js';
 
 const LEAST = { secretName: 'tls', issuerRef: { name: 'self' }, dnsNames: ['hook.shop.svc'] };

@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
-import type { ApiObject, ApiStatus } from '../../../lib/cert-manager/objects.js';
-import { type Standing, statusFor } from '../../../lib/cert-manager/status.js';
+import type {
+  ApiObject,
+  ApiStatus,
+} from '../../../lib/certificates/sources/cert-manager/objects.js';
+import { type Standing, statusFor } from '../../../lib/certificates/sources/cert-manager/status.js';
 import type { Certificate } from '../../../lib/pki/certificate.js';
 import { DAY } from '../../../lib/util/time.js';
 

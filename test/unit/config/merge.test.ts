@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
-import type { ProposedSettings } from '../../../lib/certificates/discovery/finding.js';
-import { withCertificates } from '../../../lib/config/generate/append.js';
-import { type Member, merge } from '../../../lib/config/generate/merge.js';
+import type { ProposedSettings } from '../../../lib/inspect/discover/proposal.js';
+import { withCertificates } from '../../../lib/inspect/discover/append.js';
+import { type Member, merge } from '../../../lib/inspect/discover/merge.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import { settingsSchema } from '../../../lib/config/schema.js';
 import { decodeText } from '../../../lib/util/text.js';

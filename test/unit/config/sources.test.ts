@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { sourcesFor } from '../../../lib/config/generate/sources.js';
+import { sourcesFor } from '../../../lib/inspect/discover/sources.js';
 import { parseConfig } from '../../../lib/config/load.js';
 
 const load = (text: string) => parseConfig(`certificates: []\n${text}`, '/etc/certrotor.yaml');

@@ -3,9 +3,12 @@ import { expect, test } from 'vitest';
 import { MAX_BYTES as MAX_REQUEST_BYTES } from '../../../lib/approvals/checks.js';
 import { MAX_CERTIFICATES } from '../../../lib/bundles/read-pem.js';
 import { MAX_BYTES as MAX_BUNDLE_BYTES } from '../../../lib/bundles/render.js';
-import * as catalogue from '../../../lib/cert-manager/catalogue.js';
-import { MAX_NAMES } from '../../../lib/cert-manager/request.js';
-import { MAX_RECORDS, MAX_REQUESTS } from '../../../lib/certificates/discovery/job/requests.js';
+import * as catalogue from '../../../lib/certificates/sources/cert-manager/catalogue.js';
+import { MAX_NAMES } from '../../../lib/certificates/sources/cert-manager/request.js';
+import {
+  MAX_RECORDS,
+  MAX_REQUESTS,
+} from '../../../lib/certificates/sources/discovered/requests.js';
 import {
   MAX_BYTES as MAX_CONFIG_BYTES,
   MAX_VALUES as MAX_CONFIG_VALUES,
@@ -18,8 +21,8 @@ import {
   MAX_LIST_PAGES,
   MAX_LIST_WEIGHT,
 } from '../../../lib/kube/client.js';
-import { MAX_CRDS_WEIGHT } from '../../../lib/kube/resources/conversions.js';
-import { MAX_TARGETS_WEIGHT } from '../../../lib/kube/resources/targets.js';
+import { MAX_CRDS_WEIGHT } from '../../../lib/servers/conversions.js';
+import { MAX_TARGETS_WEIGHT } from '../../../lib/servers/kinds.js';
 import { MAX_REPLY_VALUES } from '../../../lib/kube/transport/refusal.js';
 import { MAX_REPLY_BYTES } from '../../../lib/kube/transport/session.js';
 import { MAX_EVENT_BYTES } from '../../../lib/kube/transport/watch.js';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { beforeEach, expect, test, vi } from 'vitest';
 import type { TrustBundle } from '../../../lib/bundles/spec.js';
 import * as certificates from '../../../lib/certificates/apply/reconcile.js';
-import type { CertificateSpec } from '../../../lib/certificates/plan/spec.js';
+import type { CertificateSpec } from '../../../lib/certificates/spec.js';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { createSessions } from '../../../lib/clusters/sessions.js';
 import type { Operation } from '../../../lib/job/operation.js';

@@ -2,10 +2,10 @@
 
 import type { NamespacedName } from '../../../kube/api.js';
 import { globMatcher } from '../../../util/glob.js';
-import { isConfigured } from '../../observe/attribution.js';
-import { type CertificateSpec, RECORD_SUFFIX, requiredNames } from '../../plan/spec.js';
-import { callersIn, type FoundCaller } from '../callers.js';
-import { type FoundServer, idOf, serversOf } from '../servers.js';
+import { isConfigured } from '../../apply/attribution.js';
+import { type CertificateSpec, RECORD_SUFFIX, requiredNames } from '../../spec.js';
+import { callersIn, type FoundCaller } from '../../../servers/caller.js';
+import { type FoundServer, idOf, serversOf } from '../../../servers/server.js';
 import type { ListedService, Overview } from './overview.js';
 import type { Discovery } from './settings.js';
 

@@ -3,12 +3,12 @@
 import { statusOf } from '../../../job/failure.js';
 import type { KubeError } from '../../../kube/errors.js';
 import { issuedAt } from '../../../pki/spec.js';
-import type { Judged } from '../../found/job.js';
+import type { Judged } from '../../sources/source.js';
 import { dueAt } from '../../plan/facts/renewal.js';
-import type { CertificateSpec } from '../../plan/spec.js';
-import { judgeServer, type Sight } from '../server-verdict.js';
-import { type FoundServer, idOf } from '../servers.js';
-import { isUnusual, type Tie } from './locate.js';
+import type { CertificateSpec } from '../../spec.js';
+import { judgeServer, type Sight } from '../../../servers/verdict.js';
+import { type FoundServer, idOf } from '../../../servers/server.js';
+import { isUnusual, type Tie } from '../../sources/discovered/binding.js';
 import type { Discovery } from './settings.js';
 
 export interface Planned {

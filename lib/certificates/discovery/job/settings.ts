@@ -1,5 +1,5 @@
 import type { FinderSettings } from '../../found/settings.js';
-import type { Issuer } from '../../issuer.js';
+import type { Issuer } from '../../../issuers/issuer.js';
 
 /** On a Service. The first names the Secret that it wants, and the second opts it out. */
 export const ANNOTATIONS = { secret: 'certrotor/secret', ignore: 'certrotor/ignore' } as const;

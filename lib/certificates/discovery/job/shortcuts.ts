@@ -3,10 +3,10 @@
 
 import { foreignOwner } from '../../../kube/resources/ownership.js';
 import type { Labels } from '../../../util/selector.js';
-import { examine, unusual } from '../evidence.js';
-import { calledService } from '../serving-secret.js';
+import { examine, unusual } from '../../../servers/secret.js';
+import { calledService } from '../../../servers/locate-secret.js';
 import type { CalledServer } from './candidates.js';
-import { type Place, recordedFor, type Tie, trustsOnly } from './locate.js';
+import { type Place, recordedFor, type Tie, trustsOnly } from '../../sources/discovered/binding.js';
 
 /** `selector` is the Service's, and `asked` the Secret that it names. */
 export async function shortcut(

@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import type { KubeApi, NamespacedName, Resource } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
-import { idOf } from '../servers.js';
+import { idOf } from '../../../servers/server.js';
 import { conditions } from './details.js';
 import type { Marked, NamedCertificate } from './observation.js';
 

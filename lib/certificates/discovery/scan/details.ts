@@ -5,12 +5,8 @@ import { z } from 'zod';
 import type { KubeApi } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { type Metadata, metadata, metadataOnly } from '../../../kube/resources/metadata.js';
-import {
-  MAX_TARGETS_WEIGHT,
-  TARGET_TYPES,
-  type TargetKind,
-} from '../../../kube/resources/targets.js';
-import type { FoundServer } from '../servers.js';
+import { MAX_TARGETS_WEIGHT, TARGET_TYPES, type TargetKind } from '../../../servers/kinds.js';
+import type { FoundServer } from '../../../servers/server.js';
 import { allCallers, type Details, type Webhook } from './observation.js';
 
 const strings = z.array(z.string()).default([]);

@@ -5,9 +5,9 @@ import { type Bundle, same } from '../../../pki/bundle.js';
 import { timestamp } from '../../../util/time.js';
 import { brief, listOf } from '../../../util/words.js';
 import type { Sighting } from '../../live/judge.js';
-import type { FoundCaller } from '../callers.js';
-import type { Question } from '../server-verdict.js';
-import { portOf } from '../servers.js';
+import type { FoundCaller } from '../../../servers/caller.js';
+import type { Question } from '../../../servers/verdict.js';
+import { portOf } from '../../../servers/server.js';
 import { allCallers, type Observation } from './observation.js';
 import type { Expiry } from './result.js';
 

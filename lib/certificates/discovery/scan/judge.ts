@@ -4,13 +4,13 @@ import { STATES, type Status } from '../../../job/result.js';
 import { same } from '../../../pki/bundle.js';
 import { isInDate } from '../../../pki/certificate.js';
 import { timestamp } from '../../../util/time.js';
-import type { FoundCaller } from '../callers.js';
-import { whyServed } from '../decision.js';
-import { type Expiring, judgeServer, type Question } from '../server-verdict.js';
+import type { FoundCaller } from '../../../servers/caller.js';
+import { whyServed } from '../../sources/discovered/decision.js';
+import { type Expiring, judgeServer, type Question } from '../../../servers/verdict.js';
 import { type Finding, liveFindings, outages, reportedEnd, unfilled } from './findings.js';
 import { allCallers, type Observation } from './observation.js';
-import { ownerOf } from './owner.js';
-import { renewalOf } from './renewal.js';
+import { ownerOf } from '../../../servers/owner.js';
+import { renewalOf } from '../../../servers/renewal.js';
 import type { Expiry, Findings, Impact, OwnerKind, Renewal } from './result.js';
 
 export interface Setting {

@@ -3,10 +3,10 @@
 import type { Metadata } from '../../../kube/resources/metadata.js';
 import type { Bundle } from '../../../pki/bundle.js';
 import type { Sighting } from '../../live/judge.js';
-import type { FoundCaller } from '../callers.js';
-import type { Facts } from '../decision.js';
-import type { Sight } from '../server-verdict.js';
-import type { FoundServer } from '../servers.js';
+import type { FoundCaller } from '../../../servers/caller.js';
+import type { Facts } from '../../sources/discovered/decision.js';
+import type { Sight } from '../../../servers/verdict.js';
+import type { FoundServer } from '../../../servers/server.js';
 
 export interface Rule {
   readonly operations: readonly string[];

@@ -3,11 +3,11 @@
 import type { NamespacedName } from '../../../kube/api.js';
 import type { Connection } from '../../../kube/client.js';
 import { memoize } from '../../../util/memo.js';
-import { proberFor } from '../../live/probe.js';
-import { type FoundServer, portOf } from '../servers.js';
+import { proberFor } from '../../../servers/probe.js';
+import { type FoundServer, portOf } from '../../../servers/server.js';
 import { readCertificate } from './cert-manager.js';
 import { type Answers, type Details, markedObjects, type Observation } from './observation.js';
-import { readRoute } from './route.js';
+import { readRoute } from '../../../servers/route.js';
 import { lookAtSecret, readLeniently } from './secret.js';
 
 export interface LiveOptions {

@@ -1,5 +1,5 @@
 import type { Result } from '../../../job/result.js';
-import type { TargetKind } from '../../../kube/resources/targets.js';
+import type { TargetKind } from '../../../servers/kinds.js';
 import type { Rule } from './observation.js';
 
 /** A statement, and what it rests on. */

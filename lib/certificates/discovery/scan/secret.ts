@@ -4,16 +4,16 @@ import type { KubeApi, NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
 import { memoize } from '../../../util/memo.js';
-import type { FoundCaller } from '../callers.js';
+import type { FoundCaller } from '../../../servers/caller.js';
 import { gatherFacts } from '../facts.js';
-import { type NamespaceReader, readNamespace } from '../namespace.js';
+import { type NamespaceReader, readNamespace } from '../../../servers/view.js';
 import {
   type CalledService,
   calledService,
   findServing,
   type NoSecret,
   type Serving,
-} from '../serving-secret.js';
+} from '../../../servers/locate-secret.js';
 import type { Observation } from './observation.js';
 
 type Look = Pick<Observation, 'sight' | 'secret' | 'awaited'>;

@@ -5,7 +5,7 @@ import { listOf } from '../../../util/words.js';
 import type { Judgement } from '../checks/judgement.js';
 import { hasService, namesOf } from '../facts/callers.js';
 import { type Amendment, secretObject, type Situation } from '../situation.js';
-import { RECORD_SUFFIX } from '../spec.js';
+import { RECORD_SUFFIX } from '../../spec.js';
 
 /** A CRD outlives its product, so a caller counts only while its Service may be there. */
 export function isCalled(situation: Situation): boolean {

@@ -4,7 +4,7 @@ import type { Bundle } from '../../../pki/bundle.js';
 import { isExpired, shortId } from '../../../pki/certificate.js';
 import { PrivateKey } from '../../../pki/key.js';
 import { holdsKey } from '../facts/pairs.js';
-import { isOwnWork, type ReplacedPair, trust } from '../record.js';
+import { isOwnWork, type ReplacedPair, trust } from '../../record/record.js';
 import { type Amendment, type Situation, surelyPast } from '../situation.js';
 import type { Step } from '../step.js';
 

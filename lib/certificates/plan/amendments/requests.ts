@@ -1,9 +1,9 @@
 // `rotate` only leaves a request in the record, so that any later run can finish it.
 
 import { renewingOwner } from '../facts/ownership.js';
-import { withFormerKeys } from '../record.js';
+import { withFormerKeys } from '../../record/record.js';
 import type { Amendment, Situation } from '../situation.js';
-import { setAside } from './signer.js';
+import { setAside } from '../follow.js';
 
 const REMEMBERED_IDS = 50;
 

@@ -10,10 +10,10 @@ import { findConflict } from '../facts/conflict.js';
 import { cannotTell, isAsConfigured, needForCa, signingPair } from '../facts/needs.js';
 import { orderedAnchor } from '../facts/order.js';
 import { distrust } from '../guard.js';
-import { type Authority, servingTrust } from '../record.js';
+import { type Authority, servingTrust } from '../../record/record.js';
 import type { Amendment, Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { setAside } from './signer.js';
+import { setAside } from '../follow.js';
 
 const SHOWN = 3;
 const CLOCK_TOLERANCE = 5 * MINUTE;

@@ -5,7 +5,7 @@ import { type Bundle, same, union, without } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
 import { isOurs } from '../../../pki/spec.js';
-import { trust } from '../record.js';
+import { trust } from '../../record/record.js';
 import type { Amendment, Situation } from '../situation.js';
 
 /** Makes a stranger of a CA that we dropped ourselves, with no grace left. */

@@ -2,8 +2,8 @@
 
 import { shortId } from '../../../pki/certificate.js';
 import { timestamp } from '../../../util/time.js';
-import { disagreement } from '../amendments/disagreement.js';
-import { objectionToRetiring } from '../amendments/retirement.js';
+import { disagreement } from '../contend.js';
+import { objectionToRetiring } from '../expire.js';
 import { hold, switchAt } from '../amendments/staging.js';
 import { namesOf } from '../facts/callers.js';
 import { findConflict } from '../facts/conflict.js';
@@ -12,8 +12,8 @@ import { renewingOwner } from '../facts/ownership.js';
 import { deferred } from '../facts/urgency.js';
 import { secretObject } from '../situation.js';
 import { syncCaEntry } from '../steps/ca-entry.js';
-import { awaitingRestart } from '../steps/restart.js';
-import { damaged, repair, syncTargets } from '../steps/targets.js';
+import { awaitingRestart } from '../reload.js';
+import { damaged, repair, syncTargets } from '../trust.js';
 import {
   distrusted,
   failingCaller,

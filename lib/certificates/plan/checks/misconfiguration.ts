@@ -12,10 +12,10 @@ import { namesOf, works } from '../facts/callers.js';
 import { CA_KEY, KNOWN_KEY_NAMES } from '../facts/layout.js';
 import { type Pair, pairsIn } from '../facts/pairs.js';
 import { keyToKeep } from '../facts/request.js';
-import { isOwnWork } from '../record.js';
+import { isOwnWork } from '../../record/record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import { isIssuedTo, RECORD_SUFFIX, requiredNames, usualDnsNames } from '../spec.js';
+import { isIssuedTo, RECORD_SUFFIX, requiredNames, usualDnsNames } from '../../spec.js';
 
 const TLS_TYPES = ['Opaque', 'kubernetes.io/tls'];
 const IN_CLUSTER = /\.svc(\.|$)/;

@@ -6,7 +6,7 @@ import { listOf } from '../../../util/words.js';
 import type { Conflict } from '../facts/conflict.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
-import type { CertificateSpec } from '../spec.js';
+import type { CertificateSpec } from '../../spec.js';
 
 const WEBHOOKS = {
   group: 'admissionregistration.k8s.io',

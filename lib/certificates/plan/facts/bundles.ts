@@ -12,7 +12,7 @@ import {
 import { isExpired, shortId } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
 import { strangersToKeep } from '../amendments/strangers.js';
-import { servingTrust, trust, type Write } from '../record.js';
+import { servingTrust, trust, type Write } from '../../record/record.js';
 import type { Situation } from '../situation.js';
 import { timesFound } from './conflict.js';
 

@@ -8,7 +8,7 @@ import { isExpired, isInDate } from '../../../pki/certificate.js';
 import { allowsServerAuth, chainsTo, paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
 import { listOf } from '../../../util/words.js';
-import { trust } from '../record.js';
+import { trust } from '../../record/record.js';
 import type { Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
 

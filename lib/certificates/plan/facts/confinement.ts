@@ -9,7 +9,7 @@ import {
   type Names,
   NO_NAMES,
 } from '../../../pki/names.js';
-import type { CertificateSpec } from '../spec.js';
+import type { CertificateSpec } from '../../spec.js';
 
 const EVERY_IP = [Buffer.alloc(8), Buffer.alloc(32)];
 

@@ -1,5 +1,5 @@
 import { DAY, HOUR, MINUTE, SECOND } from '../../../util/time.js';
-import type { Write } from '../record.js';
+import type { Write } from '../../record/record.js';
 
 /** Finding the same thing this often in a day, we are being reverted. */
 const REVERTS = 3;

@@ -4,8 +4,8 @@ import type { Holdings, TrustedCa } from '../../../job/result.js';
 import { holds, same, union } from '../../../pki/bundle.js';
 import type { Certificate } from '../../../pki/certificate.js';
 import { isSelfSigned, paths } from '../../../pki/chain.js';
-import { trustedUntil } from '../amendments/retirement.js';
-import { trust } from '../record.js';
+import { trustedUntil } from '../expire.js';
+import { trust } from '../../record/record.js';
 import type { Situation } from '../situation.js';
 
 /** Node gives one attribute a line, and nothing for an empty name. */

@@ -1,6 +1,6 @@
 import { type Bundle, type FoundBundle, readBundle } from '../../../pki/bundle.js';
 import { type KeyEncoding, PrivateKey } from '../../../pki/key.js';
-import type { CertificateSpec } from '../spec.js';
+import type { CertificateSpec } from '../../spec.js';
 
 /** How a Secret keeps its certificate: the type, and the names of the keys in its data. */
 export interface Layout {

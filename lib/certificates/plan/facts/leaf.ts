@@ -4,7 +4,7 @@ import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { allowsServerAuth, isCurrent, type Path, paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
 import { timestamp } from '../../../util/time.js';
-import { type CertificateSpec, requiredNames } from '../spec.js';
+import { type CertificateSpec, requiredNames } from '../../spec.js';
 import type { Contents } from './layout.js';
 
 /** The pair in the Secret, judged against every CA in sight. */

@@ -1,7 +1,7 @@
 // A record that is restored from a backup has forgotten which keys were retired since. So they are
 // also noted on the Secret and the targets, with each write to them.
 
-import type { RotationRecord } from '../record.js';
+import type { RotationRecord } from '../../record/record.js';
 import type { Caller, Mark, Snapshot } from '../snapshot.js';
 
 const MAX_MARKED = 32;

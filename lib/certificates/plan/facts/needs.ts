@@ -7,7 +7,7 @@ import { keyTypeIn } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
 import { issuedAt, type KeyPair } from '../../../pki/spec.js';
 import { timestamp } from '../../../util/time.js';
-import type { Authority } from '../record.js';
+import type { Authority } from '../../record/record.js';
 import { secretObject, type Situation } from '../situation.js';
 import { isConfined } from './confinement.js';
 import { isFromIssuer } from './order.js';

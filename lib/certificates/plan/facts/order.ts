@@ -15,9 +15,9 @@ import {
 import { covers } from '../../../pki/names.js';
 import { MINUTE, roughly, timestamp } from '../../../util/time.js';
 import { digest } from '../../../util/values.js';
-import type { Order } from '../record.js';
+import type { Order } from '../../record/record.js';
 import type { Amendment, Situation } from '../situation.js';
-import { requiredNames } from '../spec.js';
+import { requiredNames } from '../../spec.js';
 import { lacksUsage, leafNames } from './templates.js';
 
 /** The default schedule. */

@@ -3,7 +3,7 @@
 
 import { effective, holds, without } from '../../../pki/bundle.js';
 import { chainsTo, isSelfSigned } from '../../../pki/chain.js';
-import { isOwnWork } from '../record.js';
+import { isOwnWork } from '../../record/record.js';
 import type { Situation } from '../situation.js';
 import type { Caller } from '../snapshot.js';
 import { namesOf } from './callers.js';

@@ -1,7 +1,7 @@
 import type { Certificate } from '../../../pki/certificate.js';
 import { isOurs, issuedAt } from '../../../pki/spec.js';
 import { DAY, type RenewBefore, roughly } from '../../../util/time.js';
-import type { CertificateSpec, Lifetime } from '../spec.js';
+import type { CertificateSpec, Lifetime } from '../../spec.js';
 import type { Layout } from './layout.js';
 
 /** cert-controller replaces a leaf or CA with this much left, and the caBundles with it. */

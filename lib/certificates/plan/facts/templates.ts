@@ -7,7 +7,7 @@ import { canonicalIp, covers, type Names, NO_NAMES } from '../../../pki/names.js
 import { BACKDATE, isOurs, type SubjectName, type Template } from '../../../pki/spec.js';
 import { SECOND } from '../../../util/time.js';
 import { type Situation, surelyPast } from '../situation.js';
-import { type CertificateSpec, requiredNames, usualDnsNames } from '../spec.js';
+import { type CertificateSpec, requiredNames, usualDnsNames } from '../../spec.js';
 import { confinedNames, constraintsFor } from './confinement.js';
 import { keyToKeep } from './request.js';
 

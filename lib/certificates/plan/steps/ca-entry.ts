@@ -20,7 +20,7 @@ import {
 } from '../facts/bundles.js';
 import { works } from '../facts/callers.js';
 import { markOf } from '../facts/marks.js';
-import { type Authority, trust, writtenBy } from '../record.js';
+import { type Authority, trust, writtenBy } from '../../record/record.js';
 import { secretObject, type Situation } from '../situation.js';
 import type { SecretData, SecretStep } from '../step.js';
 

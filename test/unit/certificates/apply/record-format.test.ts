@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { decodeRecord, encodeRecord } from '../../../../lib/certificates/observe/record-format.js';
+import { decodeRecord, encodeRecord } from '../../../../lib/certificates/record/format.js';
 import { parseConfig } from '../../../../lib/config/load.js';
 import { ReconcileError } from '../../../../lib/job/failure.js';
 import { foreignPair, Shop } from '../../../support/certificates.js';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { namesCa } from '../../../../lib/certificates/discovery/authority.js';
-import { decide, type Facts } from '../../../../lib/certificates/discovery/decision.js';
+import { decide, type Facts } from '../../../../lib/certificates/sources/discovered/decision.js';
 
 const SOUND: Facts = {
   mount: 'required',

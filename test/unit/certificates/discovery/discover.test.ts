@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { awaitedKeys } from '../../../../lib/certificates/discovery/evidence.js';
-import { type Member, merge } from '../../../../lib/config/generate/merge.js';
-import { printConfiguration } from '../../../../lib/config/generate/print.js';
-import { sourcesFor } from '../../../../lib/config/generate/sources.js';
+import { awaitedKeys } from '../../../../lib/servers/secret.js';
+import { type Member, merge } from '../../../../lib/inspect/discover/merge.js';
+import { printConfiguration } from '../../../../lib/inspect/discover/print.js';
+import { sourcesFor } from '../../../../lib/inspect/discover/sources.js';
 import { parseConfig } from '../../../../lib/config/load.js';
 import { matchesSelector } from '../../../../lib/util/selector.js';
 

@@ -4,7 +4,7 @@ import {
   MAX_RECORDS,
   MAX_REQUESTS,
   requestsAmong,
-} from '../../../../lib/certificates/discovery/job/requests.js';
+} from '../../../../lib/certificates/sources/discovered/requests.js';
 
 const asking = (index: number, day: number) => ({
   namespace: 'team',

@@ -1,9 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import {
-  type Expiring,
-  judgeServer,
-  type Sight,
-} from '../../../../lib/certificates/discovery/server-verdict.js';
+import { type Expiring, judgeServer, type Sight } from '../../../../lib/servers/verdict.js';
 import { readCertificates } from '../../../../lib/pki/certificate.js';
 import { DAY, makeCa, makeLeaf, type Pair } from '../../../support/pki.js';
 import {

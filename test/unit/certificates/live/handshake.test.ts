@@ -3,7 +3,7 @@ import { connect, createServer } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { createServer as createTlsServer } from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
-import { servedChain } from '../../../../lib/certificates/live/handshake.js';
+import { servedChain } from '../../../../lib/servers/handshake.js';
 import { readCertificates } from '../../../../lib/pki/certificate.js';
 import { makeCa, makeLeaf } from '../../../support/pki.js';
 import { listen } from '../../../support/programs/processes.js';

@@ -1,6 +1,6 @@
 // The two promises about callers, under configurations that are wrong and change from run to run.
 import { describe, expect, it } from 'vitest';
-import { type CertificateSpec, requiredNames } from '../../../../lib/certificates/plan/spec.js';
+import { type CertificateSpec, requiredNames } from '../../../../lib/certificates/spec.js';
 import type { Intent } from '../../../../lib/job/operation.js';
 import type { Result } from '../../../../lib/job/result.js';
 import { DAY, HOUR, SECOND } from '../../../../lib/util/time.js';

@@ -1,6 +1,6 @@
 // One server with callers of every sort, other people's Secrets beside it, and the configurations,
 // right and wrong, that someone might write for it.
-import type { CertificateSpec } from '../../../../lib/certificates/plan/spec.js';
+import type { CertificateSpec } from '../../../../lib/certificates/spec.js';
 import { HOST, ORGANISATION, Shop, SPEC } from '../../../support/certificates.js';
 import { makeCa, makeLeaf } from '../../../support/pki.js';
 import type { Random } from './scheduler.js';

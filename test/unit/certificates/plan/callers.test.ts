@@ -1,7 +1,7 @@
 // Who counts as a caller, and what a wrong configuration may and may not do to them.
 import { X509Certificate } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
-import type { CertificateSpec } from '../../../../lib/certificates/plan/spec.js';
+import type { CertificateSpec } from '../../../../lib/certificates/spec.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
 import { DAY } from '../../../../lib/util/time.js';
 import { foreignPair, HOST, Shop, SPEC, TARGETS } from '../../../support/certificates.js';

@@ -1,0 +1,128 @@
+// The record follows the Secret: its signer is whichever CA signed the leaf that is there. So a
+// switch is one write to the Secret, and a run that dies right after it loses nothing.
+
+import { holds, same } from '../../pki/bundle.js';
+import { type Certificate, shortId } from '../../pki/certificate.js';
+import { digest } from '../../util/values.js';
+import {
+  type Authority,
+  type EarlierAuthority,
+  type RotationRecord,
+  writtenBy,
+} from '../record/record.js';
+import { type Amendment, secretObject, type Situation } from './situation.js';
+
+export function inherited(certificate: Certificate): Authority {
+  return { certificate, neededUntil: certificate.notAfter };
+}
+
+export function setAside(
+  { certificate, key, neededUntil }: Authority,
+  now: number,
+): EarlierAuthority {
+  return { certificate, key, neededUntil, replacedAt: now };
+}
+
+function withSigner(
+  record: RotationRecord,
+  { certificate, key, neededUntil }: Authority,
+  now: number,
+): RotationRecord {
+  const others = record.earlier.filter((ca) => !same(ca.certificate, certificate));
+  return {
+    ...record,
+    signer: { certificate, key, neededUntil },
+    // With no signer, any of the others may have been the one in use until now.
+    earlier: record.signer
+      ? [setAside(record.signer, now), ...others]
+      : others.map((ca) => setAside(ca, now)),
+  };
+}
+
+export function promoteStaged({ record, leaf, now }: Situation): Amendment | undefined {
+  const { staged, signer } = record;
+  if (!staged || !same(leaf.path?.anchor, staged.certificate)) return undefined;
+  const spent = { ...record, staged: undefined, signer: signer && { ...signer, key: undefined } };
+  return {
+    record: withSigner(spent, staged, now),
+    note: {
+      reason: 'RecordUpdated',
+      message: `CA ${shortId(staged.certificate)} is now the signer`,
+    },
+  };
+}
+
+/** Adopts the CA of a pair that someone else wrote. */
+export function follow({ record, leaf, snapshot, spec, now }: Situation): Amendment | undefined {
+  const { certificate, path } = leaf;
+  if (!certificate || !path || same(path.anchor, record.signer?.certificate)) return undefined;
+  const known = record.earlier.find((ca) => same(ca.certificate, path.anchor));
+  const mayBeServed = !leaf.fails && leaf.loads;
+  if (!mayBeServed && (record.signer || !known)) return undefined;
+
+  const overwrite = {
+    at: now,
+    object: secretObject(spec),
+    ...writtenBy(snapshot.secret?.writer),
+    found: digest(`pair ${certificate.fingerprint}`),
+    undone: true,
+  };
+  return {
+    record: {
+      ...withSigner(record, known ?? inherited(path.anchor), now),
+      writes: record.signer ? [...record.writes, overwrite] : record.writes,
+    },
+    note: {
+      reason: 'Adopted',
+      message: `follow the pair in the Secret, signed by CA ${shortId(path.anchor)}`,
+    },
+  };
+}
+
+/** Where the Secret has the key of a CA that is in use, leaves can be renewed without a new CA. */
+export function takeCaKey({
+  record,
+  contents: { caKey },
+  snapshot,
+  spec,
+  now,
+}: Situation): Amendment | undefined {
+  if (!caKey || record.signer?.key || spec.issuer) return undefined;
+  const trustedEverywhere = ({ certificate }: Authority): boolean =>
+    snapshot.sawEveryTarget &&
+    snapshot.targets.every(({ bundle }) => holds(bundle.certificates, certificate));
+  const candidates = record.signer ? [record.signer] : record.earlier.filter(trustedEverywhere);
+  const ca = candidates.find(({ certificate }) => caKey.matches(certificate));
+  if (!ca) return undefined;
+  const signer = { ...ca, key: caKey };
+  return {
+    record: record.signer ? { ...record, signer } : withSigner(record, signer, now),
+    note: { reason: 'Adopted', message: `keep the key of CA ${shortId(ca.certificate)}` },
+  };
+}
+
+export function rememberLeaf(situation: Situation): Amendment | undefined {
+  const {
+    record,
+    leaf,
+    contents: { layout },
+    snapshot,
+    spec,
+  } = situation;
+  const { signer } = record;
+  if (!signer || !leaf.certificate || !leaf.works || same(leaf.certificate, record.leaf))
+    return undefined;
+  const neededUntil = Math.max(signer.neededUntil, leaf.certificate.notAfter);
+  // The pods already have the leaf that we find when we first come.
+  const restartOwed = (snapshot.record && spec.restart.length > 0) || undefined;
+  return {
+    record: {
+      ...record,
+      signer: { ...signer, neededUntil },
+      leaf: leaf.certificate,
+      layout,
+      restartOwed,
+    },
+    note: { reason: 'RecordUpdated', message: `note certificate ${shortId(leaf.certificate)}` },
+  };
+}

@@ -1,0 +1,133 @@
+// Whose caBundle each annotated caller has. A Certificate keeps the caBundles of the hosts that it
+// serves, even where the annotation names its CA: only it knows which CAs its pods still need.
+
+import { callersIn, type FoundCaller } from '../../../servers/caller.js';
+import { idOf } from '../../../servers/server.js';
+import { mayUsePublicRoots } from '../../apply/attribution.js';
+import type { Inventory } from '../../../servers/inventory.js';
+import type { NamespacedName } from '../../../kube/api.js';
+import { isLabel, isObjectName } from '../../../kube/names.js';
+import type { Injection } from '../../../kube/resources/ownership.js';
+import { allowsServerAuth } from '../../../pki/chain.js';
+import { covers } from '../../../pki/names.js';
+import { brief } from '../../../util/words.js';
+import { type Catalogue, type Entry, familyOf } from './catalogue.js';
+import { redacted, type Refusal } from './objects.js';
+import { ALLOWS_INJECTION, readRequest } from './request.js';
+
+/** The callers of one object that no Certificate accounts for. */
+export interface Unaccounted {
+  readonly callers: readonly [FoundCaller, ...FoundCaller[]];
+  /** Undefined if the annotation names none. */
+  readonly namespace: string | undefined;
+  /** The Secret whose CA entry they are to have, or why there is none. */
+  readonly source: NamespacedName | Fault;
+}
+
+export interface Fault {
+  readonly reason: Refusal['reason'] | 'InjectionSourceMissing';
+  readonly message: string;
+}
+
+export interface Assignment {
+  readonly callers: ReadonlyMap<Entry, readonly FoundCaller[]>;
+  /** Those with a caller whose host another Certificate has too. */
+  readonly twinned: ReadonlySet<Entry>;
+  readonly others: readonly Unaccounted[];
+}
+
+export interface Sources {
+  readonly catalogue: Catalogue;
+  readonly isSelected: (namespace?: string) => boolean;
+  /** Whether the Secret, or the Certificate that is to make it, has the annotation that allows injection. */
+  readonly allowsInjection: (secret: NamespacedName) => Promise<boolean>;
+}
+
+function placeIn({ source }: Injection): NamespacedName | undefined {
+  const [namespace = '', name = '', extra] = source.split('/');
+  return extra === undefined && isLabel(namespace) && isObjectName(name)
+    ? { namespace, name }
+    : undefined;
+}
+
+async function sourceOf(
+  injection: Injection,
+  { catalogue, allowsInjection }: Sources,
+): Promise<Entry | NamespacedName | Fault> {
+  const missing = (message: string): Fault =>
+    redacted({ reason: 'InjectionSourceMissing', message });
+  if (injection.from === 'apiserver')
+    return { reason: 'NotServed', message: 'certrotor does not serve inject-apiserver-ca.' };
+  const at = placeIn(injection);
+  if (!at)
+    return missing(
+      `Its annotation names "${brief(injection.source)}", which must be NAMESPACE/NAME.`,
+    );
+  const id = idOf(at);
+  if (injection.from === 'certificate')
+    return (
+      catalogue.entries.find(({ name }) => name === id) ??
+      missing(`Its annotation names the Certificate ${id}, which does not exist.`)
+    );
+  return (await allowsInjection(at))
+    ? (catalogue.holders.get(id) ?? at)
+    : missing(
+        `Its annotation names the Secret ${id}, which does not exist or lacks ${ALLOWS_INJECTION}: "true".`,
+      );
+}
+
+function isForServers({ object }: Entry): boolean {
+  const asked = readRequest(object.spec);
+  return 'request' in asked && allowsServerAuth(asked.request);
+}
+
+/**
+ * Those that the caller's server may present, the likeliest first. Anyone can name any host in a
+ * Certificate, so only two namespaces count: the source's and the Service's.
+ */
+function serversFor(
+  { host, service }: FoundCaller,
+  source: Entry | NamespacedName,
+  catalogue: Catalogue,
+): Entry[] {
+  const family = 'object' in source ? familyOf(source, catalogue) : idOf(source);
+  const doubt = (entry: Entry): number => (entry === source ? 0 : isForServers(entry) ? 1 : 2);
+  return catalogue.entries
+    .filter(
+      (entry) =>
+        !entry.isCa &&
+        [source.namespace, service?.namespace].includes(entry.namespace) &&
+        covers(entry.names, host) &&
+        familyOf(entry, catalogue) === family,
+    )
+    .sort((a, b) => doubt(a) - doubt(b));
+}
+
+export async function assign(inventory: Inventory, sources: Sources): Promise<Assignment> {
+  const byEntry = new Map<Entry, FoundCaller[]>();
+  const twinned = new Set<Entry>();
+  const others: Unaccounted[] = [];
+  for (const [id, object] of inventory.objects) {
+    const { injection, fields } = object;
+    const namespace = injection && placeIn(injection)?.namespace;
+    if (!injection || !sources.isSelected(namespace)) continue;
+    const source = await sourceOf(injection, sources);
+    const rest: FoundCaller[] = [];
+    for (const caller of callersIn({ objects: new Map([[id, object]]) })) {
+      const [server, twin] =
+        'reason' in source ? [] : serversFor(caller, source, sources.catalogue);
+      // Beside the chart's own entries, it works by the system's roots, which a caBundle would replace.
+      const isPublic =
+        !server && mayUsePublicRoots(caller) && fields.some(({ service }) => service);
+      if (caller.field.inert ?? isPublic) continue;
+      const entry = server ?? ('object' in source ? source : undefined);
+      if (entry) byEntry.set(entry, [...(byEntry.get(entry) ?? []), caller]);
+      else rest.push(caller);
+      if (server && twin) twinned.add(server);
+    }
+    const [first, ...more] = rest;
+    if (first && !('object' in source))
+      others.push({ callers: [first, ...more], namespace, source });
+  }
+  return { callers: byEntry, twinned, others };
+}

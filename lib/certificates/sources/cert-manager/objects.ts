@@ -1,0 +1,70 @@
+// cert-manager's three kinds. Anyone may have written one, so none can spoil the list of the others.
+
+import { z } from 'zod';
+import type { Resource } from '../../../kube/api.js';
+import { redact } from '../../../kube/redact.js';
+import { metadata } from '../../../kube/resources/metadata.js';
+
+export const GROUP = 'cert-manager.io';
+
+const condition = z.object({
+  type: z.string(),
+  status: z.string(),
+  reason: z.string().optional(),
+  message: z.string().optional(),
+  observedGeneration: z.number().optional(),
+  lastTransitionTime: z.string().optional(),
+});
+
+const status = z.object({
+  /** Only certrotor's CRDs have it. */
+  observedGeneration: z.number().optional(),
+  conditions: z.array(condition).optional(),
+  notBefore: z.string().optional(),
+  notAfter: z.string().optional(),
+  renewalTime: z.string().optional(),
+  revision: z.number().optional(),
+  /** Of the leaf, since two of one second have the same dates. Only certrotor's CRDs have it. */
+  fingerprint: z.string().optional(),
+});
+
+const object = z.object({
+  metadata: metadata.omit({ labels: true, annotations: true, managedFields: true }),
+  spec: z.record(z.string(), z.unknown()).catch({}),
+  status: status.catch({}),
+});
+
+export type ApiObject = z.infer<typeof object>;
+export type ApiStatus = z.infer<typeof status>;
+export type Condition = z.infer<typeof condition>;
+
+function resource(kind: string): Resource<ApiObject> {
+  return { kind, apiVersion: `${GROUP}/v1`, plural: `${kind.toLowerCase()}s`, schema: object };
+}
+
+export const CERTIFICATES = resource('Certificate');
+export const ISSUERS = resource('Issuer');
+export const CLUSTER_ISSUERS = resource('ClusterIssuer');
+
+/** `NAMESPACE/NAME`, or the name alone of a ClusterIssuer. */
+export function idOfObject({ metadata: { namespace, name } }: ApiObject): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+/** Why an object gets nothing. */
+export interface Refusal {
+  readonly reason: 'NotServed' | 'InvalidRequest' | 'IssuerUnavailable' | 'DiscoveryLimit';
+  readonly message: string;
+}
+
+/** A message may quote a field, into which someone may have pasted a key. */
+export function redacted<Said extends { readonly message: string }>(said: Said): Said {
+  return { ...said, message: redact(said.message) };
+}
+
+/** A chart's template leaves `null`, `[]` or `{}` where a value is not set. */
+export function setFields(fields: Readonly<Record<string, unknown>>): Record<string, unknown> {
+  const isSet = (value: unknown): boolean =>
+    typeof value === 'object' ? value !== null && Object.keys(value).length > 0 : value !== '';
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => isSet(value)));
+}

@@ -1,0 +1,81 @@
+// A Certificate as the planner takes it.
+
+import { idOf } from '../../../servers/server.js';
+import type { Issuer } from '../../../issuers/issuer.js';
+import type { CertificateSpec } from '../../spec.js';
+import type { Run } from '../../../job/run.js';
+import type { NamespacedName } from '../../../kube/api.js';
+import { covers } from '../../../pki/names.js';
+import { type Admitted, ancestorsOf, type Entry } from './catalogue.js';
+import { clusterCaIssuer, SELF_SIGNED } from './issuers.js';
+import type { CertManager } from './settings.js';
+import type { Survey } from './survey.js';
+
+/** How many leaves' lifetimes a CA of its own lasts, at least. */
+const LEAVES_IN_A_CA = 4;
+
+/** Enough to judge it, and to tell its callers from those of others. */
+export function monitoredSpec(
+  entry: Entry,
+  secret: NamespacedName,
+  { callers }: Survey,
+  { template }: CertManager,
+): CertificateSpec {
+  const own = callers.get(entry) ?? [];
+  const services = own.flatMap(({ field: { service }, host }) =>
+    service && covers(entry.names, host)
+      ? { namespace: service.namespace, name: service.name }
+      : [],
+  );
+  return {
+    ...template,
+    ...entry.lifetime,
+    name: entry.name,
+    found: 'object',
+    mode: 'monitor',
+    secret,
+    services: [...new Map(services.map((service) => [idOf(service), service])).values()],
+    dnsNames: entry.names.dns.map((name) => name.toLowerCase()),
+    targets: own.map(({ source: { kind, name }, field: { webhook } }) => ({ kind, name, webhook })),
+    keys: { cert: 'tls.crt', key: 'tls.key', ca: 'ca.crt' },
+    awaitInstall: false,
+  };
+}
+
+export function servedSpec(
+  run: Run,
+  entry: Entry,
+  admitted: Admitted,
+  survey: Survey,
+  settings: CertManager,
+): CertificateSpec {
+  const { secret, request, duration } = admitted;
+  const { ca } = settings.template;
+  const caDuration = Math.max(ca.duration, LEAVES_IN_A_CA * duration);
+  return {
+    ...monitoredSpec(entry, secret, survey, settings),
+    mode: 'manage',
+    // The annotations that would show another owner are ours, or those of one that is gone.
+    takeOver: true,
+    request,
+    hasTwin: survey.twinned.has(entry),
+    issuer: issuerOf(run, entry, admitted, survey),
+    // It is replaced while it can still sign a leaf of the whole duration.
+    ca: {
+      duration: caDuration,
+      renewBefore: { milliseconds: Math.max(caDuration / 3, duration) },
+      maxOverlap: ca.maxOverlap,
+    },
+  };
+}
+
+function issuerOf(
+  run: Run,
+  entry: Entry,
+  { signing }: Admitted,
+  { catalogue }: Survey,
+): Issuer | undefined {
+  if (signing.kind === 'configured') return signing.issuer;
+  if (signing.kind === 'selfSigned') return entry.isCa ? SELF_SIGNED : undefined;
+  return clusterCaIssuer(run, signing.secret, ancestorsOf(entry, catalogue).length > 0);
+}

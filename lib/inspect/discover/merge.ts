@@ -1,0 +1,189 @@
+// The findings of many clusters as one list, each certificate confined to where it was found.
+
+import type { ProposedSettings } from './proposal.js';
+import type { Survey } from './survey.js';
+import type { CertificateSpec } from '../../certificates/spec.js';
+import type { Labels } from '../../util/selector.js';
+import { digest, parseJson } from '../../util/values.js';
+import { contradictions } from '../../config/checks.js';
+import { collisions } from '../../config/claims.js';
+import { resolveCertificate } from '../../config/resolve.js';
+import { certificateSchema, type Settings } from '../../config/schema.js';
+import { type Existing, isCovered, keysFault, shielded } from './existing.js';
+
+const GROUP = 'certrotor/group';
+
+export interface Member {
+  readonly name: string;
+  readonly labels: Labels;
+  /** Its kubeconfig. Only a cluster that has one can be given a label of its own. */
+  readonly file?: { readonly path: string; readonly context: string } | undefined;
+  /** Omitted: it was not asked, but the printed sources still reach it. */
+  readonly survey?: Survey | undefined;
+}
+
+export interface Proposal {
+  readonly entry: ProposedSettings & {
+    readonly name: string;
+    readonly awaitInstall: true;
+    readonly clusterSelector?: string;
+  };
+  readonly clusters: readonly string[];
+  readonly notes: readonly string[];
+  /** Why it is printed as a comment. */
+  readonly withheld?: string | undefined;
+}
+
+export interface Merged {
+  readonly members: readonly Member[];
+  readonly proposals: readonly Proposal[];
+}
+
+const identity = ({ settings }: { settings: ProposedSettings }): string => JSON.stringify(settings);
+const slug = (text: string): string =>
+  text
+    .replace(/[^\w.-]+/g, '-')
+    .slice(0, 54)
+    .replace(/^[_.-]+|[_.-]+$/g, '');
+const tag = (text: string): string => digest(text).replace(/[\W_]/g, '').slice(0, 6);
+
+/** Leaves out what `existing` covers, and fits the rest in beside it. */
+export function merge(
+  fleet: readonly Member[],
+  existing: Existing = { certificates: [], defaults: {} },
+): Merged {
+  const members = grouped([...fleet].sort((a, b) => (a.name < b.name ? -1 : 1)));
+  const variants = new Map<
+    string,
+    { settings: ProposedSettings; notes: Set<string>; at: Member[] }
+  >();
+  for (const member of members) {
+    for (const finding of member.survey?.findings ?? []) {
+      if (isCovered(finding.settings, member.labels, existing)) continue;
+      const variant = variants.get(identity(finding)) ?? { ...finding, notes: new Set(), at: [] };
+      for (const note of finding.notes) variant.notes.add(note);
+      variant.at.push(member);
+      variants.set(identity(finding), variant);
+    }
+  }
+
+  const all = [...variants.values()].sort((a, b) => (identity(a) < identity(b) ? -1 : 1));
+  const everySettings = all.map(({ settings }) => settings);
+  const { certificates, defaults } = existing;
+  const accepted = [...certificates];
+  const taken = certificates.map(({ name }) => name);
+  const proposals = all.map(({ settings, notes, at }): Proposal => {
+    const name = nameFor(settings, everySettings, taken);
+    const propose = (clusterSelector?: string): Proposal => {
+      // Not under `defaults`: people copy entries from one file to another.
+      const own = shielded(
+        { name, ...settings, awaitInstall: true as const, clusterSelector },
+        defaults,
+      );
+      const clusters = at.map((member) => member.name);
+      return { entry: own.entry, clusters, notes: [...notes, ...own.notes] };
+    };
+    const others = members.filter((member) => !at.includes(member));
+    const refused: Proposal[] = [];
+    for (const proposal of selectorsFor(at, others, namespaceOf(settings)).map(propose)) {
+      const withheld = keysFault(settings, defaults) ?? admit(proposal.entry, accepted, defaults);
+      if (!withheld) return proposal;
+      refused.push({ ...proposal, withheld });
+    }
+    const withheld =
+      'no label tells its clusters from the rest; label them, and add a clusterSelector';
+    return refused[0] ?? { ...propose(), withheld };
+  });
+  return { members, proposals };
+}
+
+/** Clusters with the same certificates share a label, which is named after the first of them. */
+function grouped(members: readonly Member[]): readonly Member[] {
+  const profile = ({ survey }: Member): string =>
+    (survey?.findings ?? []).map(identity).sort().join();
+  if (new Set(members.map(profile)).size < 2) return members;
+  const groups = new Map<string, string>();
+  return members.map((member) => {
+    if (!member.file) return member;
+    const plain = slug(member.name);
+    const own = plain === member.name ? plain : `${plain || 'cluster'}-${tag(member.name)}`;
+    const group = groups.get(profile(member)) ?? own;
+    groups.set(profile(member), group);
+    return { ...member, labels: { ...member.labels, [GROUP]: group } };
+  });
+}
+
+/** Each way to keep a certificate from the clusters outside, best first. Undefined: none is needed. */
+function selectorsFor(
+  inside: readonly Member[],
+  outside: readonly Member[],
+  namespace: string,
+): (string | undefined)[] {
+  if (outside.length === 0) return [undefined];
+  // Reconcile passes over a cluster that lacks the namespace.
+  const isHarmless = outside.every(
+    ({ survey }) => survey?.namespaces?.includes(namespace) === false,
+  );
+  return [
+    ...separators(inside, 'in', outside),
+    ...(isHarmless ? [undefined] : []),
+    ...separators(outside, 'notin', inside),
+  ];
+}
+
+/** A requirement for each label that all of `these` have, with values that none of `those` has. */
+function separators(
+  these: readonly Member[],
+  operator: string,
+  those: readonly Member[],
+): string[] {
+  return [...new Set([GROUP, ...Object.keys(these[0]?.labels ?? {}).sort()])].flatMap((key) => {
+    const values = new Set(these.map(({ labels }) => labels[key] ?? ''));
+    const fails = values.has('') || those.some(({ labels }) => values.has(labels[key] ?? ''));
+    return fails ? [] : `${key} ${operator} (${[...values].sort().join(',')})`;
+  });
+}
+
+function namespaceOf({ secret }: ProposedSettings): string {
+  return secret.slice(0, secret.indexOf('/'));
+}
+
+/** The shortest form that no other certificate has, whatever the order of discovery. */
+function nameFor(
+  settings: ProposedSettings,
+  all: readonly ProposedSettings[],
+  taken: readonly string[],
+): string {
+  const forms = [
+    (each: ProposedSettings): string => slug(namespaceOf(each).replace(/-system$/, '')),
+    (each: ProposedSettings): string => slug(each.secret.replace('/', '.')),
+  ];
+  const unique = forms.find(
+    (form) =>
+      !taken.includes(form(settings)) && all.filter((s) => form(s) === form(settings)).length === 1,
+  );
+  if (unique) return unique(settings);
+  // A product that reaches the fleet in stages is added again at each, with the same settings.
+  for (let salt = ''; ; salt += '+') {
+    const name = `${slug(settings.secret)}.${tag(identity({ settings }) + salt)}`;
+    if (!taken.includes(name)) return name;
+  }
+}
+
+/** Adds it to `accepted`, or says why a configuration may not hold it. */
+function admit(
+  entry: Proposal['entry'],
+  accepted: CertificateSpec[],
+  defaults: Settings,
+): string | undefined {
+  // It is judged as it will be read. A key that is undefined here would hide its default.
+  const { data, error } = certificateSchema.safeParse(parseJson(JSON.stringify(entry)));
+  const certificate = data && resolveCertificate(data, defaults);
+  if (!certificate) return error?.issues[0]?.message ?? 'it is incomplete';
+  const [fault] = [
+    ...contradictions(certificate),
+    ...(collisions([...accepted, certificate]).get(certificate) ?? []),
+  ];
+  if (!fault) accepted.push(certificate);
+  return fault?.message;
+}

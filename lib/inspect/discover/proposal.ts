@@ -1,0 +1,126 @@
+// One Secret with its Services and callers, as an entry of the configuration and its comments.
+
+import { isIP } from 'node:net';
+import { covers } from '../../pki/names.js';
+import { distinct, type FoundCaller, objectsOf } from '../../servers/caller.js';
+import {
+  decide,
+  type ModeChoice,
+  whyServed,
+} from '../../certificates/sources/discovered/decision.js';
+import type { KeyNames } from '../../servers/secret.js';
+import { gatherFacts } from '../../certificates/discovery/facts.js';
+import type { Serving } from '../../servers/locate-secret.js';
+
+/** A certificate's settings, as the file spells them. */
+export interface ProposedSettings {
+  readonly secret: string;
+  readonly service: string | readonly string[];
+  readonly dnsNames?: readonly string[];
+  readonly ipAddresses?: readonly string[];
+  readonly targets?: readonly string[];
+  readonly keys?: KeyNames;
+  readonly restart?: readonly string[];
+  readonly mode?: 'monitor';
+}
+
+export interface Discovered {
+  readonly settings: ProposedSettings;
+  readonly notes: readonly string[];
+}
+
+/** A Service, the Secret that was found for it, and those who call it. */
+export interface CalledServer {
+  readonly id: string;
+  readonly serving: Serving;
+  readonly callers: FoundCaller[];
+}
+
+/** The Services behind which one Secret was found. */
+export type Group = readonly [CalledServer, ...CalledServer[]];
+
+export interface FindingOptions {
+  /** List `targets` even where reconcile would find them by itself. */
+  readonly listTargets?: boolean | undefined;
+}
+
+const orOmitted = (items: string[]): string[] | undefined => (items.length > 0 ? items : undefined);
+
+export function toFinding(
+  secret: string,
+  group: Group,
+  { listTargets }: FindingOptions,
+): Discovered {
+  const { keys, users, evidence } = group[0].serving;
+  const services = group.map(({ id }) => id);
+  const callers = group.flatMap((served) => served.callers);
+  const { decision, basis } = decideForAll(group);
+  const isManaged = decision.mode === 'manage';
+  const urlHosts = distinct(callers.filter(({ byUrl }) => byUrl).map(({ host }) => host));
+  const frozen = users.filter((user) => user.frozen).map(({ id }) => id);
+  const ids = users.map(({ id }) => id).join(', ');
+  const leaf = evidence?.chain[0];
+  const lacking = services
+    .map((id) => `${id.split('/').reverse().join('.')}.svc`)
+    .filter((host) => leaf && !covers(leaf.names, host));
+  const notes = [
+    `Called by ${objectsOf(callers)}.`,
+    `${basis}.`,
+    ...explain(decision),
+    isManaged && lacking.length > 0 && `Reconcile will reissue it, to add ${lacking.join(', ')}.`,
+    urlHosts.length > 0 && 'A target is addressed by URL, so all are listed. Add new ones here.',
+    !leaf &&
+      users.length > services.length &&
+      `Mounted by ${ids}. Add to service any other Service that they serve it on.`,
+    group.some(({ serving }) => serving.mounts.some((mount) => mount.frozen)) &&
+      `A subPath mount never reloads${frozen.length > 0 ? ', hence restart' : ': replace the pods after each renewal'}.`,
+    isManaged &&
+      frozen.length < users.length &&
+      `If the server reads its files only once: restart: [${ids}]`,
+  ];
+  return {
+    settings: {
+      secret,
+      service: services.length > 1 ? services : services.join(),
+      dnsNames: orOmitted(urlHosts.filter((host) => !isIP(host))),
+      ipAddresses: orOmitted(urlHosts.filter((host) => isIP(host))),
+      targets: listTargets || urlHosts.length > 0 ? targetsOf(callers) : undefined,
+      keys: keys.cert && keys.cert !== keys.key ? keys : undefined,
+      restart: orOmitted(frozen),
+      mode: isManaged ? undefined : 'monitor',
+    },
+    notes: notes.flatMap((note) => note || []),
+  };
+}
+
+/** A Secret is managed only if it could be for each of its Services. */
+function decideForAll(group: Group): { decision: ModeChoice; basis: string } {
+  const judge = ({ serving, callers }: CalledServer): { decision: ModeChoice; basis: string } => {
+    const facts = gatherFacts(serving, callers);
+    return { decision: decide(facts), basis: whyServed(facts) };
+  };
+  const all = group.map(judge);
+  const weakest = all.find(({ decision }) => decision.mode === 'monitor') ?? judge(group[0]);
+  if (distinct(group.map(({ serving }) => JSON.stringify(serving.keys))).length === 1)
+    return weakest;
+  const reason = 'it holds a different certificate for each Service';
+  return { ...weakest, decision: { mode: 'monitor', cause: 'doubt', reason } };
+}
+
+function explain(decision: ModeChoice): string[] {
+  if (decision.mode === 'manage') return [`Managed, because ${decision.reason}.`];
+  return [
+    `Only monitored, because ${decision.reason}.`,
+    decision.cause === 'owner'
+      ? 'To take it over, switch that owner off, remove mode, and add takeOver: true.'
+      : 'Remove mode once you have checked.',
+  ];
+}
+
+/** An object that calls nothing else is listed whole, which covers the webhooks of an upgrade. */
+function targetsOf(callers: readonly FoundCaller[]): string[] {
+  const hasUrl = callers.some(({ byUrl }) => byUrl);
+  const isWhole = ({ object, entries }: FoundCaller): boolean =>
+    !hasUrl && callers.filter((other) => other.object === object).length === entries;
+  return distinct(callers.map((caller) => (isWhole(caller) ? caller.object : caller.target)));
+}

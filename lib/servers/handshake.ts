@@ -1,0 +1,50 @@
+import { isIP } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { connect, type DetailedPeerCertificate } from 'node:tls';
+import type { Bundle } from '../pki/bundle.js';
+import { readCertificates } from '../pki/certificate.js';
+import { toPem } from '../pki/pem.js';
+import { SECOND } from '../util/time.js';
+
+/**
+ * The chain that a server presents for `name`, leaf first, or nothing if Go could not read the leaf.
+ * Sends only the handshake, and destroys `stream` whatever happens.
+ */
+export async function servedChain(stream: Duplex, name: string, timeout: number): Promise<Bundle> {
+  if (stream.errored) throw stream.errored;
+  // lib/pki judges the chain, by the API server's rules. No root of this machine may join it.
+  const socket = connect({
+    socket: stream,
+    servername: isIP(name) ? undefined : name,
+    rejectUnauthorized: false,
+    ca: [],
+  });
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    await new Promise((resolve, reject) => {
+      timer = setTimeout(
+        () => reject(new Error(`no handshake within ${timeout / SECOND}s`)),
+        timeout,
+      );
+      stream.on('error', reject);
+      socket.on('secureConnect', resolve).on('error', reject);
+      socket.on('close', () => reject(new Error('the connection closed before the handshake')));
+    });
+    const [leaf = [], ...issuers] = links(socket.getPeerCertificate(true)).map((der) =>
+      readCertificates(toPem('CERTIFICATE', der)),
+    );
+    return leaf.length > 0 ? [...leaf, ...issuers.flat()] : [];
+  } finally {
+    clearTimeout(timer);
+    socket.destroy();
+    stream.destroy();
+  }
+}
+
+/** Node makes a root its own issuer, and leaves out an issuer that was not sent. */
+function links(leaf: Partial<DetailedPeerCertificate>): Buffer[] {
+  const seen = new Set<Buffer>();
+  let link: Partial<DetailedPeerCertificate> | undefined = leaf;
+  for (; link?.raw && !seen.has(link.raw); link = link.issuerCertificate) seen.add(link.raw);
+  return [...seen];
+}
