@@ -50,8 +50,8 @@ export interface Result {
   readonly kind: string;
   /** The name in the configuration, or the one under which `discovery` found it. */
   readonly name: string;
-  /** `Broken` and `Unreachable` are the failures. */
-  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Unreachable' | 'Skipped';
+  /** `Broken` and `Unreachable` are the failures. A server that is still starting is `Unknown`. */
+  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Unknown' | 'Broken' | 'Unreachable' | 'Skipped';
   /** A stable CamelCase code. */
   readonly reason: string;
   /** What was found and what to do, for people. Its wording may change. */

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Selection } from '../../lib/clusters/selection.js';
 import type { Shard } from '../../lib/clusters/shard.js';
-import type { Operation } from '../../lib/job/operation.js';
+import type { Operation, Probing } from '../../lib/job/operation.js';
 import type { State } from '../../lib/job/result.js';
 import type { Output } from '../../lib/report/terminal.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
@@ -76,3 +76,15 @@ export function nameOrAll(name: string | undefined, all = false): string | undef
 }
 
 export const WAIT_HELP = 'stay through propagationDelay until the steps that wait on it are done';
+
+/** `--live` and `--no-live`. With neither, `live` is undefined. */
+export function withLiveFlags(command: Command): Command {
+  return command
+    .option('--live', 'a pod that cannot be asked is Unreachable, and not Unknown')
+    .option('--no-live', 'contact no pod, and go by mounts and start times');
+}
+
+export function probingFor(live: boolean | undefined): Probing | undefined {
+  if (live === undefined) return undefined;
+  return live ? 'required' : 'never';
+}

@@ -1,16 +1,17 @@
-import { everywhere } from '../../lib/certificates/found/rights.js';
-import { cleanupPermissions, livePermissions } from '../../lib/certificates/permissions.js';
+import { cleanupPermissions } from '../../lib/certificates/permissions.js';
+import { everywhere } from '../../lib/certificates/sources/source.js';
 import type { CertificateSpec } from '../../lib/certificates/spec.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
+import { hubPermissions } from '../../lib/sweep/jobs.js';
 import type { Permission, Subject } from '../../lib/job/permission.js';
 import { certManagerCrds } from '../../lib/manifests/cert-manager-crds.js';
 import { type Manifest, toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { sourceManifests } from '../../lib/manifests/sources.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
-import { everyItem, findersOf } from '../../lib/sweep/job-config.js';
-import { hubPermissions, permissionsFor } from '../../lib/sweep/permissions.js';
+import { everyItem, searchesOf } from '../../lib/sweep/job-config.js';
+import { permissionsFor } from '../../lib/sweep/jobs.js';
 import { UsageError } from '../../lib/util/errors.js';
 import type { Labels } from '../../lib/util/selector.js';
 import { listOf, printable } from '../../lib/util/words.js';
@@ -34,12 +35,8 @@ export interface ManifestFlags {
   readonly createNamespaces?: boolean;
 }
 
-const REACH = {
-  monitor:
-    'can read every Secret in the cluster, keys and tokens included, since RBAC cannot name what has yet to be found; it can write nothing',
-  manage:
-    'can read, create and change every Secret in the cluster, keys and tokens included, and change every webhook, CRD and APIService; guard this credential as you would a cluster-admin',
-};
+const REACH =
+  'can read, create and change every Secret in the cluster, keys and tokens included, and change every webhook, CRD and APIService; guard this credential as you would a cluster-admin';
 
 export async function printManifests(
   flags: CommonFlags & ManifestFlags,
@@ -74,8 +71,8 @@ export async function printManifests(
     );
   }
   const { certificates, discovery, certManager, trustBundles = [] } = jobConfig;
-  if (certManager) note(host, `certManager ${REACH.manage}`);
-  if (discovery) note(host, `discovery ${REACH[discovery.template.mode]}`);
+  if (certManager) note(host, `certManager ${REACH}`);
+  if (discovery?.template.mode === 'manage') note(host, `discovery ${REACH}`);
   for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
     note(
       host,
@@ -83,16 +80,25 @@ export async function printManifests(
     );
   }
 
-  const askedFor = (spec: CertificateSpec): Permission[] => [
-    ...(flags.live ? livePermissions(spec) : []),
-    ...(flags.cleanup ? cleanupPermissions(spec) : []),
-  ];
+  const askedFor = (spec: CertificateSpec): Permission[] =>
+    flags.cleanup ? cleanupPermissions(spec) : [];
   const extra = [
     ...toRenew,
     ...certificates.flatMap(askedFor),
-    ...findersOf(jobConfig).flatMap(({ template }) => askedFor(template).map(everywhere)),
+    ...searchesOf(jobConfig).flatMap(({ template }) => askedFor(template).map(everywhere)),
   ];
-  const permissions = permissionsFor({ ...jobConfig, watch }, extra);
+  const permissions = permissionsFor(
+    { ...jobConfig, watch, live: flags.live ?? jobConfig.live },
+    extra,
+  );
+  const forwarded = permissions.filter(({ resource }) => resource === 'pods/portforward');
+  if (forwarded.length > 0) {
+    const where = forwarded.map(({ namespace }) => namespace ?? 'the cluster');
+    note(
+      host,
+      `this allows connecting to any port of any pod in ${listOf(where)}, to see what is served; live: false needs no such right`,
+    );
+  }
   const signers = permissions.flatMap(({ verb, name }) => (verb === 'approve' ? (name ?? []) : []));
   if (signers.length > 0)
     note(
@@ -108,8 +114,8 @@ export async function printManifests(
   }
   const made = await print(manifests, config, flags, host);
   const early = certificates.filter(
-    ({ secret, mode, awaitInstall }) =>
-      made.includes(secret.namespace) && mode === 'manage' && awaitInstall === undefined,
+    ({ secret, mode, createSecret }) =>
+      made.includes(secret.namespace) && mode === 'manage' && createSecret === 'firstTime',
   );
   if (early.length > 0)
     note(

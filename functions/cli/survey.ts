@@ -1,7 +1,9 @@
-import { type Survey, surveyCluster } from '../../lib/inspect/discover/survey.js';
 import type { Cluster } from '../../lib/clusters/cluster.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import type { FleetSettings } from '../../lib/clusters/settings.js';
+import { type Survey, surveyCluster } from '../../lib/inspect/discover/survey.js';
+import { inspectEach } from '../../lib/job/run.js';
+import { createView } from '../../lib/servers/view.js';
 import type { CommonFlags, Host } from './command.js';
 
 export type SurveyFlags = CommonFlags & { readonly targets?: boolean | undefined };
@@ -12,16 +14,12 @@ export async function surveyFleet(
   { selection, targets }: SurveyFlags,
   { env, clock, signal }: Host,
 ): Promise<{ cluster: Cluster; survey?: Survey }[]> {
-  const { all, chosen, sessions } = await loadFleet(settings, { env, clock }, selection);
-  const selected = new Set(chosen);
-  const visit = sessions.visitor({ signal });
-  return Promise.all(
-    all.map(async (cluster) => {
-      if (cluster.unreadable || !selected.has(cluster)) return { cluster };
-      const survey = await visit(cluster, ({ api }) =>
-        surveyCluster(api, { listTargets: targets }),
-      );
-      return { cluster, survey };
-    }),
+  const fleet = await loadFleet(settings, { env, clock }, selection);
+  const surveys = await inspectEach(fleet, { kind: 'status' }, signal, async (run) =>
+    run.cluster.unreadable
+      ? undefined
+      : surveyCluster(createView(run, clock), { listTargets: targets }),
   );
+  const byCluster = new Map(fleet.chosen.map((cluster, index) => [cluster, surveys[index]]));
+  return fleet.all.map((cluster) => ({ cluster, survey: byCluster.get(cluster) }));
 }

@@ -15,8 +15,8 @@ import { UsageError } from '../../lib/util/errors.js';
 import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
-import { asEvidence } from '../../lib/verify/certificates.js';
 import { findConfig } from '../find-config.js';
+import type { Result } from '../../lib/job/result.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
@@ -62,11 +62,10 @@ export async function sweepAndReport(
   const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
   const focused = subject ? { ...operation, focus: subject.focus } : operation;
-  const all = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(() =>
-    line?.clear(),
+  const results = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(
+    () => line?.clear(),
   );
-  const results =
-    operation.kind === 'verify' ? all.flatMap((each) => asEvidence(each, operation.absentCa)) : all;
+
   if (
     named &&
     !flags.shard &&
@@ -94,7 +93,9 @@ export async function sweepAndReport(
   if (hidden > 0)
     stderr.write(`note: --state hides ${plural(hidden, 'Broken or Unreachable result')}\n`);
   await tell?.(results);
-  return results.some(isFailure) ? 'failed' : 'fine';
+  const counts = (result: Result): boolean =>
+    !(result.failsNoHook && operation.kind === 'reconcile');
+  return results.filter(counts).some(isFailure) ? 'failed' : 'fine';
 }
 
 function managedCertificate(config: Config, name: string): NamedCertificate {

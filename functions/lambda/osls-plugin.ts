@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { loadConfig } from '../../lib/config/load.js';
-import { hubPermissions } from '../../lib/sweep/permissions.js';
+import { hubPermissions } from '../../lib/sweep/jobs.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { SecretRef } from '../../lib/util/secret.js';
 import { type Alarm, alarmPeriods } from './osls-alarms.js';

@@ -1,81 +1,322 @@
-import { itemsIn, type Job, type JobItem } from '../job/job.js';
-import type { Operation } from '../job/operation.js';
-import type { Result } from '../job/result.js';
+// The certificates of one cluster, from all their sources: one view, one keeper for each Secret and
+// each caBundle, one planner, and then one verdict on each server.
+import { statusOf } from '../job/failure.js';
+import { itemsIn, type Job } from '../job/job.js';
+import { intentOf, type Operation, type Probing } from '../job/operation.js';
+import { isFailure, type Result, type Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
+import type { NamespacedName } from '../kube/api.js';
+import { KubeError } from '../kube/errors.js';
+import { isCallerKind } from '../servers/kinds.js';
+import { RECORD_SUFFIX } from '../servers/secret.js';
+import { notAllFound, worstOf } from '../servers/verdict.js';
+import { type ClusterView, createView } from '../servers/view.js';
+import { once } from '../util/memo.js';
 import { cleanUp } from './apply/cleanup.js';
-import { reconcileCertificates } from './apply/reconcile.js';
-import { permissions, watches } from './permissions.js';
-import type { CertificateSpec } from './spec.js';
-import type { CertificateRun, SyncBundles } from './run.js';
+import { reconcileAll, type Reconciled, repairFirst, workFor } from './apply/reconcile.js';
+import {
+  cachedCrds,
+  crdsToCache,
+  type NeedsBundle,
+  witnessesToCache,
+  writeCache,
+} from './record/cache.js';
+import type { SyncBundles } from './run.js';
+import { newWitnesses, serversOf, withServers } from './served.js';
+import { ALL, isFoundName, scopeFor } from './sources/names.js';
+import {
+  type CertificateSource,
+  type Found,
+  resultOf,
+  type SourceRun,
+  type Task,
+} from './sources/source.js';
+import { callsService } from './spec.js';
 
-export function certificatesJob(
-  configured: readonly CertificateSpec[],
-  syncBundles: SyncBundles,
-): Job<CertificateSpec> {
-  /** Every certificate that this cluster has. */
-  const resolve = (run: Run): Promise<CertificateSpec[]> =>
-    Promise.resolve(itemsIn(run.cluster, configured));
+export interface CertificatesSettings {
+  /** The listed ones first. An earlier one keeps what a later one would claim too. */
+  readonly sources: readonly CertificateSource[];
+  /** The Secrets that trust bundles write, in any namespace. */
+  readonly bundleSecrets: readonly string[];
+  readonly syncBundles: SyncBundles;
+  /** False: no pod is contacted, unless a command asks for that. */
+  readonly live: boolean;
+}
 
+export function certificatesJob(settings: CertificatesSettings): Job<CertificateSource> {
+  const { sources, live } = settings;
   return {
-    about: { kind: 'Certificate', name: '*' },
-    configured,
-    items: async (run) =>
-      (await resolve(run)).filter(
-        (each) =>
-          isInFocus(run, each) &&
-          !(each.mode === 'monitor' && run.sweep.operation.kind === 'request'),
-      ),
-    async reconcile(given, items) {
-      const run = await certificateRun(given, await resolve(given), syncBundles);
-      if (run.sweep.operation.kind === 'cleanup') return cleanUp(run, items);
-      const results = (await reconcileCertificates(run, items)).map((each) => amongAll(run, each));
-      // A run with no focus comes to the bundles anyway. Here they must not keep a retired CA.
-      const changed =
-        run.focus && run.mode === 'apply' && run.intent?.kind !== 'release'
-          ? results.filter(({ actions }) => actions.length > 0)
-          : [];
-      await Promise.all(changed.map(({ name }) => syncBundles(run, name)));
-      return results;
+    about: { kind: 'Certificate', name: ALL },
+    configured: sources,
+    items(run) {
+      const all = itemsIn(run.cluster, sources);
+      const hasScope = scopeOf(run, sources) !== undefined;
+      const isAsked = ({ listed }: CertificateSource): boolean =>
+        listed
+          ? isInFocus(run, listed.name) &&
+            !(listed.mode === 'monitor' && intentOf(run.sweep.operation))
+          : hasScope;
+      return Promise.resolve(all.filter(isAsked));
     },
-    permissions,
-    hubPermissions: ({ issuer }) => issuer?.hubPermissions() ?? [],
-    watches,
+    reconcile: (run, asked) => reconcile(sourceRun(run, asked, settings), asked),
+    permissions: (source) => source.permissions(live),
+    hubPermissions: (source) => source.hubPermissions(),
+    watches: (source) => source.watches(),
   };
 }
 
-export async function certificateRun(
-  run: Run,
-  neighbours: readonly CertificateSpec[],
-  syncBundles: SyncBundles,
-): Promise<CertificateRun> {
-  const { operation } = run.sweep;
-  return {
-    ...run,
-    intent: operation.kind === 'request' ? operation.intent : undefined,
-    probe: needsProbe(operation)
-      ? (await import('../servers/probe.js')).probeThrough(run.api)
-      : undefined,
-    neighbours,
-    syncBundles,
-  };
-}
-
-export function isInFocus({ focus, sweep, cluster }: Run, { name }: JobItem): boolean {
+function isInFocus({ focus, sweep, cluster }: Run, name: string): boolean {
   if (focus?.kind === 'certificate') return focus.name === name;
   if (focus?.kind === 'admitted') return sweep.gate.mayStart(cluster.name, name);
   return !focus || focus.kind === 'certificates' || focus.kind === 'target';
 }
 
-/** A request for all is for those that certrotor manages. */
-export function amongAll({ intent, focus }: CertificateRun, result: Result): Result {
-  const isOthers = result.reason === 'OnlyMonitored';
-  return intent && focus?.kind === 'certificates' && isOthers
-    ? { ...result, state: 'Skipped' }
-    : result;
+/** What the sources that search are to cover. Undefined: nothing. */
+function scopeOf({ focus }: Run, sources: readonly CertificateSource[]): string | undefined {
+  if (!focus || focus.kind === 'admitted' || (focus.kind === 'certificates' && focus.found))
+    return ALL;
+  if (focus.kind === 'discovery') return scopeFor(focus);
+  if (focus.kind !== 'certificate' || sources.some(({ listed }) => listed?.name === focus.name))
+    return undefined;
+  return isFoundName(focus.name) ? focus.name : undefined;
 }
 
-function needsProbe(operation: Operation): boolean {
-  if (operation.kind === 'status') return operation.live === true;
-  const intent = operation.kind === 'request' ? operation.intent : undefined;
-  return intent?.kind === 'retire' && !intent.force;
+/** `status` asks every pod. Anything else asks only where it must. */
+function probingOf(operation: Operation, isLive: boolean): Probing {
+  if (operation.kind === 'status' && operation.probing)
+    return operation.probing === 'ifNeeded' && !isLive ? 'never' : operation.probing;
+  if (!isLive) return 'never';
+  return operation.kind === 'status' ? 'always' : 'ifNeeded';
+}
+
+type JobRun = SourceRun & { readonly needsBundle: NeedsBundle };
+
+function sourceRun(
+  run: Run,
+  asked: readonly CertificateSource[],
+  settings: CertificatesSettings,
+): JobRun {
+  const { sources, bundleSecrets, syncBundles, live } = settings;
+  const all = itemsIn(run.cluster, sources);
+  const leavesInjected = all.some((source) => source.injects);
+  const listed = all.flatMap((source) =>
+    source.listed ? { ...source.listed, leavesInjected } : [],
+  );
+  const needsBundle: NeedsBundle = ({ host }) =>
+    listed.length < all.length || listed.some((spec) => callsService(host, spec));
+  const view: ClusterView = createView(run, run.clock, async (wanted, others) => {
+    const secrets = await Promise.all(asked.map((source) => source.recorded(view, others)));
+    return cachedCrds(view, secrets.flat(), wanted, needsBundle);
+  });
+  // The hub may be a member too, and nothing tells which.
+  const ofIssuers = once(() => sources.flatMap((source) => source.hubPermissions()));
+
+  return {
+    ...run,
+    view,
+    needsBundle,
+    syncBundles,
+    since: run.locks.moment(),
+    intent: intentOf(run.sweep.operation),
+    probing: probingOf(run.sweep.operation, live),
+    neighbours: listed,
+    scope: scopeOf(run, sources) ?? ALL,
+    isWanted: (name) => run.focus?.kind === 'discovery' || isInFocus(run, name),
+    isNamed: () => false,
+    isTaken: (secret) =>
+      bundleSecrets.includes(secret.name) ||
+      ofIssuers().some(
+        ({ namespace, name }) => namespace === secret.namespace && name === secret.name,
+      ) ||
+      isAmong(
+        listed.map((spec) => spec.secret),
+        secret,
+      ),
+  };
+}
+
+/** With their records. */
+function isAmong(secrets: readonly NamespacedName[], { namespace, name }: NamespacedName): boolean {
+  return secrets.some(
+    (each) => each.namespace === namespace && [each.name, each.name + RECORD_SUFFIX].includes(name),
+  );
+}
+
+async function reconcile(run: JobRun, asked: readonly CertificateSource[]): Promise<Result[]> {
+  if (run.sweep.operation.kind === 'cleanup') return cleanUpAfter(run, asked);
+  const listed = await Promise.all(
+    asked.filter((source) => source.listed).map((source) => source.find(run)),
+  );
+  const searching = asked.filter((source) => !source.listed);
+
+  // No repair of a listed certificate waits for a search, and no write for a pod's answer.
+  const own = await takeRound(
+    run,
+    listed.flatMap(({ rounds }) => rounds.flat()),
+  );
+  const found = searching.length > 0 ? await search(run, searching) : [];
+  const results = (await Promise.all(own)).flat();
+
+  // A run with no focus comes to the bundles anyway. Here they must not keep a retired CA.
+  const isAlone = run.focus && run.mode === 'apply' && run.intent?.kind !== 'release';
+  const changed = isAlone ? results.filter(({ actions }) => actions.length > 0) : [];
+  await Promise.all(changed.map(({ name }) => run.syncBundles(run, name)));
+
+  // A request for all is for those that certrotor manages.
+  const isForAll = run.intent && run.focus?.kind === 'certificates';
+  return [...results, ...found].map((result) =>
+    isForAll && result.reason === 'OnlyMonitored' ? { ...result, state: 'Skipped' } : result,
+  );
+}
+
+async function search(given: JobRun, sources: readonly CertificateSource[]): Promise<Result[]> {
+  const failed = (error: unknown): Result[] => [
+    resultOf(given, { name: given.scope, ...statusOf(error) }),
+  ];
+  const results: Result[] = [];
+  const all: Found[] = [];
+  let run = given;
+
+  for (const source of sources) {
+    const found = await source
+      .find(run)
+      .catch((error: unknown) => void results.push(...failed(error)));
+    // What a later source would take may be this one's.
+    if (!found) break;
+    all.push(found);
+    const { isTaken, isNamed, neighbours } = run;
+    const names = new Set(found.names);
+    run = {
+      ...run,
+      neighbours: [...neighbours, ...found.keeps],
+      isTaken: (secret) => isTaken(secret) || isAmong(found.secrets ?? [], secret),
+      isNamed: (name) => isNamed(name) || names.has(name),
+    };
+  }
+
+  const reports: Promise<Result[]>[] = [];
+  for (let round = 0; all.some(({ rounds }) => round < rounds.length); round++)
+    reports.push(
+      ...(await takeRound(
+        run,
+        all.flatMap(({ rounds }) => rounds[round] ?? []),
+      )),
+    );
+  for (const found of all) results.push(...((await found.rest?.().catch(failed)) ?? []));
+  results.unshift(...(await Promise.all(reports)).flat());
+
+  const rest = restOf(
+    run,
+    results,
+    all.flatMap(({ blindSpots = [] }) => blindSpots),
+  );
+  if (rest) results.push(resultOf(run, { name: run.scope, ...rest }));
+  return results.map((result) => ({ ...result, discovered: true }));
+}
+
+/** Resolves once the writes are done. The results follow when the servers have been looked at. */
+async function takeRound(given: JobRun, tasks: readonly Task[]): Promise<Promise<Result[]>[]> {
+  const { focus, intent } = given;
+  const all = new Map(
+    tasks.map((task) => [
+      workFor(task.spec, { ...task, intent: task.isExempt ? undefined : intent }),
+      task,
+    ]),
+  );
+  let work = [...all.keys()];
+  let run = given;
+  if (focus?.kind === 'target' && isCallerKind(focus.target.kind)) {
+    work = await repairFirst(run, work, { ...focus.target, kind: focus.target.kind });
+    run = { ...run, since: run.locks.moment() };
+  }
+  if (work.length === 0) return [];
+
+  const reports: Promise<Result[]>[] = [];
+  for (const [index, reconciled] of (await reconcileAll(run, work)).entries()) {
+    const task = work[index] && all.get(work[index]);
+    if (!task) continue;
+    const result = (await task.conclude?.(reconciled)) ?? reconciled.result;
+    reports.push(report(run, task, { ...reconciled, result }));
+  }
+  return reports;
+}
+
+/** Never rejects. */
+async function report(
+  run: JobRun,
+  task: Task,
+  { result, verdict, look }: Reconciled,
+): Promise<Result[]> {
+  const { spec, isHook } = task;
+  const { operation } = run.sweep;
+  const tell = (judge: (id?: string) => Result): Result[] => task.report?.(judge) ?? [judge()];
+  if (run.intent?.kind === 'release' || (operation.kind === 'status' && operation.secretsOnly))
+    return tell(() => result);
+
+  try {
+    const servers = await serversOf(run, spec, look?.observation);
+    const crds = crdsToCache(await run.view.inventory(), run.needsBundle);
+    const witnesses = newWitnesses(servers);
+    // Anyone may have a certificate that nothing calls, and is not told of the cluster's CRDs.
+    const isTenants = spec.names === 'observed' && verdict?.reason === 'NoTargets';
+    const entries = [
+      crds && !isTenants ? crds : [],
+      witnesses ? witnessesToCache(witnesses) : [],
+    ].flat();
+    const mayWrite = run.mode === 'apply' && verdict?.writable && verdict.state !== 'Broken';
+    const actions = [
+      ...result.actions,
+      ...(mayWrite ? await writeCache(run.api, spec, entries) : []),
+    ];
+
+    return tell((id) => {
+      const own = servers.filter(({ server }) => id === undefined || server.id === id);
+      const judged = withServers({ ...result, actions }, spec, own, run.view.now());
+      return isHook && result.ready && !isFailure(result)
+        ? { ...judged, failsNoHook: true }
+        : judged;
+    });
+  } catch (error) {
+    return tell(() => ({
+      ...result,
+      ...worstOf([result, ...(isFailure(result) ? [] : [statusOf(error)])]),
+    }));
+  }
+}
+
+/** The verdict on whatever in the scope has had none. */
+function restOf(
+  { focus, scope, sweep }: SourceRun,
+  results: readonly Result[],
+  blindSpots: readonly KubeError[],
+): Status | undefined {
+  const isForOne = focus?.kind === 'certificate';
+  if (focus?.kind === 'admitted' || (isForOne && results.length > 0)) return undefined;
+  if (blindSpots.length > 0) return notAllFound(blindSpots);
+  if (!isForOne || sweep.operation.kind === 'reconcile') return undefined;
+  const message = `No ${scope} is found here. It may be listed under another name, or left out.`;
+  return { state: 'Skipped', reason: 'NotDiscovered', message };
+}
+
+async function cleanUpAfter(
+  run: SourceRun,
+  sources: readonly CertificateSource[],
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (const source of sources) {
+    const specs = await source.leftovers(run);
+    const message = 'There is nothing to remove: no record is for this Service.';
+    const nothing = resultOf(run, {
+      name: run.scope,
+      state: 'Healthy',
+      reason: 'CleanedUp',
+      message,
+    });
+    const own = specs?.length === 0 ? [nothing] : await cleanUp(run, specs ?? []);
+    results.push(
+      ...own.map((result) => (source.listed ? result : { ...result, discovered: true as const })),
+    );
+  }
+  const rest = restOf(run, results, []);
+  return rest ? [{ ...resultOf(run, { name: run.scope, ...rest }), discovered: true }] : results;
 }

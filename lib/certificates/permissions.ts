@@ -1,33 +1,59 @@
 // What a certificate asks of its cluster, and which changes there it needs to hear of.
-
 import type { Interest } from '../job/job.js';
-import { allow, type Permission, type Verb } from '../job/permission.js';
-import { NAMESPACES, SERVICES } from '../kube/resources/core.js';
+import { allow, type Permission, type Type, type Verb } from '../job/permission.js';
+import { NAMESPACES } from '../kube/resources/core.js';
 import { EVENTS } from '../kube/resources/events.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { TARGET_TYPES, type TargetKind } from '../servers/kinds.js';
 import { WORKLOADS } from '../kube/resources/workloads.js';
-import { type CertificateSpec, RECORD_SUFFIX } from './spec.js';
+import { CALLER_KINDS, type CallerKind, KINDS } from '../servers/kinds.js';
+import { PODS } from '../servers/pods.js';
+import { ENDPOINT_SLICES, SERVICES } from '../servers/route.js';
+import { RECORD_SUFFIX } from '../servers/secret.js';
+import type { CertificateSpec } from './spec.js';
 
-/** Read even when targets are listed: an unlisted one for the same service holds back a switch. */
-const BUILT_IN: readonly TargetKind[] = [
-  'ValidatingWebhookConfiguration',
-  'MutatingWebhookConfiguration',
-  'CustomResourceDefinition',
-  'APIService',
-];
+/** Those that every cluster serves. */
+const BUILT_IN = CALLER_KINDS.filter((kind) => !KINDS[kind].definedBy);
 
-export function permissions(spec: CertificateSpec): Permission[] {
+/** Even when targets are listed: an unlisted one for the same Service holds back a switch. */
+export function toReadCallers(): Permission[] {
+  return [
+    ...CALLER_KINDS.flatMap((kind) => allow(['get', 'list'], KINDS[kind].resource)),
+    // In any namespace, since a caller may have been pointed at one that does not exist.
+    ...allow(['get'], SERVICES),
+  ];
+}
+
+/** To follow a call from its Service to the pods. Without a namespace, in all. */
+export function toSeeServers(namespace?: string): Permission[] {
+  const listed = [ENDPOINT_SLICES, PODS, ...Object.values(WORKLOADS)];
+  return listed.flatMap((resource) => allow(['list'], resource, { namespace }));
+}
+
+export function toContactPods(namespace?: string): Permission[] {
+  const of = (subresource: string): Type => ({ ...PODS, plural: `pods/${subresource}` });
+  return [
+    // A WebSocket opens with a GET, for which newer API servers ask for `create` as well.
+    ...allow(['get', 'create'], of('portforward'), { namespace }),
+    ...allow(['get'], of('proxy'), { namespace }),
+  ];
+}
+
+export function permissions(spec: CertificateSpec, isLive: boolean): Permission[] {
+  const contactsPods = isLive && spec.liveAddresses.length === 0;
   return [
     ...toRead(spec),
+    ...spec.services.flatMap(({ namespace }) => [
+      ...toSeeServers(namespace),
+      ...(contactsPods ? toContactPods(namespace) : []),
+    ]),
     ...(spec.mode === 'manage' ? toWrite(spec) : []),
     ...(spec.issuer?.permissions(spec.mode) ?? []),
   ];
 }
 
 export function targetInterests({ targets }: CertificateSpec): Interest[] {
-  return [...BUILT_IN, 'Provider' as const].map((kind) => ({
-    resource: TARGET_TYPES[kind].resource,
+  return CALLER_KINDS.map((kind) => ({
+    resource: KINDS[kind].resource,
     unwatched: !BUILT_IN.includes(kind) && !targets.some((target) => target.kind === kind),
     focus: ({ name }) => ({ kind: 'target', target: { kind, name } }),
   }));
@@ -49,23 +75,9 @@ export function cleanupPermissions(spec: CertificateSpec): Permission[] {
   return spec.mode === 'monitor' ? [] : [...toRead(spec), ...onSecrets(['delete'], spec)];
 }
 
-/** What `status --live` and `retire` need to see the pods. Configured addresses need nothing. */
-export function livePermissions({ services, liveAddresses }: CertificateSpec): Permission[] {
-  if (liveAddresses.length > 0) return [];
-  return services.flatMap(({ namespace, name }): Permission[] => [
-    { verb: 'get', group: '', resource: 'services', namespace, name },
-    { verb: 'list', group: '', resource: 'pods', namespace },
-    // A WebSocket opens with a GET, for which newer API servers ask for `create` as well.
-    { verb: 'get', group: '', resource: 'pods/portforward', namespace },
-    { verb: 'create', group: '', resource: 'pods/portforward', namespace },
-  ]);
-}
-
 function toRead(spec: CertificateSpec): Permission[] {
   return [
-    ...BUILT_IN.flatMap((kind) => allow(['get', 'list'], TARGET_TYPES[kind].resource)),
-    ...allow(['get', 'list'], TARGET_TYPES.Provider.resource, { optional: true }),
-    ...spec.services.flatMap((service) => allow(['get'], SERVICES, { ...service, optional: true })),
+    ...toReadCallers(),
     // Not in the namespace's own Role, which would be missing along with it.
     ...allow(['get'], NAMESPACES, { name: spec.secret.namespace }),
     ...onSecrets(['get'], spec),
@@ -74,10 +86,10 @@ function toRead(spec: CertificateSpec): Permission[] {
 
 function toWrite(spec: CertificateSpec): Permission[] {
   const { namespace } = spec.secret;
-  const targets: readonly { kind: TargetKind; name?: string }[] =
+  const targets: readonly { kind: CallerKind; name?: string }[] =
     spec.targets.length > 0 ? spec.targets : BUILT_IN.map((kind) => ({ kind }));
   return [
-    ...targets.flatMap(({ kind, name }) => allow(['patch'], TARGET_TYPES[kind].resource, { name })),
+    ...targets.flatMap(({ kind, name }) => allow(['patch'], KINDS[kind].resource, { name })),
     ...onSecrets(['patch'], spec),
     // The authorizer sees no name in a create request, so RBAC cannot limit it to one.
     ...allow(['create'], SECRETS, { namespace }),

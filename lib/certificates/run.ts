@@ -1,28 +1,11 @@
-import type { Intent } from '../job/operation.js';
-import type { ReasonIn } from '../job/reasons.js';
+import type { Intent, Probing } from '../job/operation.js';
 import type { Run } from '../job/run.js';
 import type { Certificate } from '../pki/certificate.js';
+import type { ClusterView } from '../servers/view.js';
 import { MINUTE, roughly } from '../util/time.js';
 import type { Inputs } from './plan/situation.js';
-import type { BundlePropagation, Caller } from './plan/snapshot.js';
+import type { BundlePropagation } from './plan/snapshot.js';
 import type { CertificateSpec } from './spec.js';
-
-/** What a certificate's pods were seen to serve. */
-export interface Served {
-  /** `Healthy` only if every ready pod, and at least one, was seen to serve the Secret's leaf. */
-  readonly state: 'Healthy' | 'Due' | 'Broken' | 'Unreachable';
-  readonly reason: ReasonIn<'live'>;
-  readonly message: string;
-}
-
-/** Rejects only with a failure of the whole cluster. */
-export type Probe = (about: {
-  readonly spec: CertificateSpec;
-  /** The leaf in the Secret. */
-  readonly leaf: Certificate;
-  readonly targets: readonly Caller[];
-  readonly now: number;
-}) => Promise<Served>;
 
 /** Syncs the trust bundles that carry a certificate's CAs, and tells how they stand with `ca`. */
 export type SyncBundles = (
@@ -32,10 +15,12 @@ export type SyncBundles = (
 ) => Promise<BundlePropagation>;
 
 export interface CertificateRun extends Run {
+  readonly view: ClusterView;
+  /** When the view's reads began, as the cluster's locks count. */
+  readonly since: number;
   readonly intent?: Intent | undefined;
-  /** Given for `status --live`, and for a `retire` that needs proof. */
-  readonly probe?: Probe | undefined;
-  /** Every certificate of the cluster, in focus or not. */
+  readonly probing: Probing;
+  /** Every certificate of the cluster that is known so far, in focus or not. */
   readonly neighbours: readonly CertificateSpec[];
   readonly syncBundles: SyncBundles;
 }

@@ -1,14 +1,17 @@
+import type { Issuer } from '../issuers/issuer.js';
 import { type NamespacedName, serviceHost } from '../kube/api.js';
-import type { TargetKind } from '../servers/kinds.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { Algorithm } from '../pki/key.js';
 import type { Template } from '../pki/spec.js';
+import type { Caller } from '../servers/caller.js';
+import { type CallerKind, KINDS } from '../servers/kinds.js';
+import type { Address } from '../servers/probe.js';
 import type { Selector } from '../util/selector.js';
 import type { RenewBefore } from '../util/time.js';
-import type { Issuer } from '../issuers/issuer.js';
+import { brief } from '../util/words.js';
 
 export interface TargetName {
-  readonly kind: TargetKind;
+  readonly kind: CallerKind;
   readonly name: string;
   /** One entry of a webhook configuration. */
   readonly webhook?: string;
@@ -24,7 +27,7 @@ export interface Lifetime {
 }
 
 /** What an object in the cluster asks for, in place of what a renewal would keep. */
-export interface Requested extends Pick<
+export interface ExactLeaf extends Pick<
   Template,
   'names' | 'keyType' | 'keyEncoding' | 'keyUsage' | 'extendedKeyUsages'
 > {
@@ -33,8 +36,35 @@ export interface Requested extends Pick<
   readonly keepsKey: boolean;
 }
 
+/** What a source decides for its certificates. The planner goes by this, and knows of no source. */
+export interface Behaviour {
+  /**
+   * When a missing Secret is made. One that is there too early is in the way of an installer that
+   * brings its own. `firstTime`: also ahead of the product, but not again after it was removed.
+   */
+  readonly createSecret: 'always' | 'withService' | 'firstTime' | 'whenInstalled';
+  /** Which existing Secret may be written: the server's, one that is the Services' alone, or any for TLS. */
+  readonly takes: 'serving' | 'own' | 'any';
+  /** Anything but a server's certificate need have no callers, and no names. */
+  readonly purpose: 'server' | 'any' | 'ca';
+  /** Omitted: each leaf is like the one before it. */
+  readonly exactLeaf?: ExactLeaf | undefined;
+  /** `observed` names and targets are of the cluster's choosing, and are trusted less. */
+  readonly names: 'configured' | 'observed';
+  /** `exact`: its callers are just the `targets`, even none, whatever they dial. */
+  readonly targetMatch: 'service' | 'exact';
+  /** The caBundles that ask for injection have another keeper. */
+  readonly leavesInjected?: boolean | undefined;
+  /** A CA in a caBundle that is not its own. `keep`: the server may present more than is known. */
+  readonly unknownCas: 'remove' | 'keep';
+  /** `untilExpiry`: its callers may reach other leaves of its CAs, whose end is not known. */
+  readonly earlierCas: 'untilLastLeaf' | 'untilExpiry';
+  /** Where settings are not what mends it: how a leaf gains these hosts, and a caller its CAs. */
+  readonly advice?: { readonly addNames: (hosts: string) => string; readonly addTrust: string };
+}
+
 /** One certificate's settings with every default applied. Times are in milliseconds. */
-export interface CertificateSpec extends Lifetime {
+export interface CertificateSpec extends Lifetime, Behaviour {
   readonly name: string;
   readonly clusterSelector?: Selector | undefined;
   readonly secret: NamespacedName;
@@ -54,28 +84,13 @@ export interface CertificateSpec extends Lifetime {
   readonly propagationDelay: number;
   readonly restart: readonly Workload[];
   /** Where to see what is served, in place of a port-forward to each pod. */
-  readonly liveAddresses: readonly { readonly host: string; readonly port: number }[];
+  readonly liveAddresses: readonly Address[];
   readonly mode: 'manage' | 'monitor';
   /** Whatever else used to write this Secret has been switched off. */
   readonly takeOver: boolean;
   /** Its own webhooks may be opened for the writes that they block. */
   readonly breakDeadlock?: boolean | undefined;
-  /**
-   * True: no Secret is made ahead of the product, whose installer may bring its own. False: a missing
-   * one always is, as an install hook needs. Omitted: only a first one is.
-   */
-  readonly awaitInstall?: boolean | undefined;
-  /**
-   * How it was found. A `shortcut` is enough to find it healthy, and for nothing else. A cert-manager
-   * `object` has just the `targets` that it lists, even none. Omitted: the configuration lists it.
-   */
-  readonly found?: 'shortcut' | 'search' | 'annotation' | 'object';
-  readonly request?: Requested | undefined;
-  /** Another certificate is for one of its targets' hosts too, and may be the one that is served. */
-  readonly hasTwin?: boolean;
 }
-
-export const RECORD_SUFFIX = '-certrotor';
 
 /** The names without which a leaf is not valid. */
 export function requiredNames(spec: CertificateSpec): string[] {
@@ -96,4 +111,58 @@ export function usualDnsNames(spec: CertificateSpec): string[] {
     name,
   ]);
   return [...services, ...spec.dnsNames];
+}
+
+export const AS_LISTED = {
+  createSecret: 'firstTime',
+  takes: 'serving',
+  purpose: 'server',
+  names: 'configured',
+  targetMatch: 'service',
+  unknownCas: 'remove',
+  earlierCas: 'untilLastLeaf',
+} as const satisfies Behaviour;
+
+/** By reference, or by a URL with one of its names in the cluster. */
+export function callsService(host: string, { services, names }: CertificateSpec): boolean {
+  // Whoever has the namespace `com` could otherwise get their CA trusted for `example.com`.
+  const suffixes = ['.svc', '.svc.cluster.local', ...(names === 'configured' ? [''] : [])];
+  return services.some(({ namespace, name }) =>
+    suffixes.some((suffix) => host === `${name}.${namespace}${suffix}`),
+  );
+}
+
+export function isNamedBy({ kind, name, webhook }: TargetName, caller: Caller): boolean {
+  const { source } = caller;
+  return (
+    kind === source.kind && name === source.name && (webhook ?? caller.webhook) === caller.webhook
+  );
+}
+
+/** Whether it is to keep that caBundle. An entry that names another Service is never meant, however it was listed. */
+export function keeps(spec: CertificateSpec, caller: Caller): boolean {
+  const { targets, targetMatch, leavesInjected } = spec;
+  const { source, service, host } = caller;
+  const isListed = targets.some((target) => isNamedBy(target, caller));
+  if (targetMatch === 'exact') return isListed;
+  if (leavesInjected && injectionOf(source.metadata.annotations)) return false;
+  if (targets.length === 0) return !KINDS[source.kind].definedBy && callsService(host, spec);
+  return isListed && (!service || callsService(host, spec));
+}
+/** Where cert-manager's annotations ask for an object's caBundles to come from. */
+export interface Injection {
+  readonly from: 'certificate' | 'secret' | 'apiserver';
+  /** As it was written. */
+  readonly source: string;
+}
+
+export function injectionOf(
+  annotations: Readonly<Record<string, string>> = {},
+): Injection | undefined {
+  const certificate = annotations['cert-manager.io/inject-ca-from'];
+  if (certificate) return { from: 'certificate', source: brief(certificate) };
+  const secret = annotations['cert-manager.io/inject-ca-from-secret'];
+  if (secret) return { from: 'secret', source: brief(secret) };
+  const ofServer = annotations['cert-manager.io/inject-apiserver-ca'] === 'true';
+  return ofServer ? { from: 'apiserver', source: '' } : undefined;
 }

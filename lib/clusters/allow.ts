@@ -27,11 +27,11 @@ export function badEntry(where: string, cause: string): KubeError {
 
 /** The current context of a stored kubeconfig, or its only one. Throws `BadCredentials`. */
 export function storedCredentials(text: string, where: string, allow: Allow): Credentials {
-  return readStored(text, where, allow).credentials;
+  return entriesOfSecret(text, where, allow).credentials;
 }
 
 /** As `storedCredentials`, with the context that they come from. */
-export function readStored(text: string, where: string, allow: Allow): ContextReading {
+export function entriesOfSecret(text: string, where: string, allow: Allow): ContextReading {
   const parsed = parseKubeconfig(text, where);
   const config = { ...parsed, clusters: homeless(parsed.clusters), users: homeless(parsed.users) };
   const context = chosenContext(config, where);

@@ -111,6 +111,8 @@ export interface FleetSettings {
   readonly clusters?: readonly ClusterSource[];
   /** Omitted: kubectl's current context, or the pod's own cluster. */
   readonly hub?: HubConfig;
+  /** False: no pod is contacted. */
+  readonly live?: boolean | undefined;
   /** How many clusters are visited at once. */
   readonly concurrency: number;
   readonly requestTimeout: number;

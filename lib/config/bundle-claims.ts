@@ -1,5 +1,6 @@
 import type { BundleTarget, TrustBundle } from '../bundles/spec.js';
-import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
+import { RECORD_SUFFIX } from '../servers/secret.js';
 import { areDisjoint } from '../util/selector.js';
 import { suggest } from '../util/words.js';
 import type { KeyPath } from '../util/yaml.js';

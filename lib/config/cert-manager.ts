@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { CertManager } from '../certificates/sources/cert-manager/settings.js';
+import type { CertManager } from '../certificates/sources/cert-manager/issuers.js';
 import { caSecretIssuer } from '../issuers/ca-secret.js';
 import { UsageError } from '../util/errors.js';
 import { finderKeys } from './discovery.js';

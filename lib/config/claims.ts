@@ -1,5 +1,6 @@
-import { type CertificateSpec, RECORD_SUFFIX } from '../certificates/spec.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import type { NamespacedName } from '../kube/api.js';
+import { RECORD_SUFFIX } from '../servers/secret.js';
 import { areDisjoint } from '../util/selector.js';
 import type { Contradiction } from './checks.js';
 

@@ -1,7 +1,7 @@
 import type { ApprovalRule } from '../approvals/rule.js';
 import type { TrustBundle } from '../bundles/spec.js';
-import type { CertManager } from '../certificates/sources/cert-manager/settings.js';
-import type { Discovery } from '../certificates/discovery/job/settings.js';
+import type { CertManager } from '../certificates/sources/cert-manager/issuers.js';
+import type { Discovery } from '../certificates/sources/discovered/namespace.js';
 import type { CertificateSpec } from '../certificates/spec.js';
 import type { FleetSettings } from '../clusters/settings.js';
 import type { EventsConfig } from './events.js';

@@ -1,8 +1,9 @@
 import { isIP } from 'node:net';
-import { RECORD_SUFFIX, type TargetName, type Workload } from '../certificates/spec.js';
-import type { NamespacedName } from '../kube/api.js';
+import type { TargetName, Workload } from '../certificates/spec.js';
+import { groupOf, type NamespacedName } from '../kube/api.js';
 import { isLabel, isObjectName, MAX_LABEL, MAX_NAME } from '../kube/names.js';
-import type { TargetKind } from '../servers/kinds.js';
+import { CALLER_KINDS, type CallerKind, KINDS } from '../servers/kinds.js';
+import { RECORD_SUFFIX } from '../servers/secret.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelValue } from '../util/selector.js';
 import { suggest } from '../util/words.js';
@@ -88,23 +89,19 @@ export function parseIpAddress(text: string): string {
   );
 }
 
-const TARGET_KINDS: readonly { kind: TargetKind; group: string; short?: string }[] = [
-  { kind: 'ValidatingWebhookConfiguration', group: 'admissionregistration.k8s.io', short: 'vwc' },
-  { kind: 'MutatingWebhookConfiguration', group: 'admissionregistration.k8s.io', short: 'mwc' },
-  { kind: 'CustomResourceDefinition', group: 'apiextensions.k8s.io', short: 'crd' },
-  { kind: 'APIService', group: 'apiregistration.k8s.io' },
-  { kind: 'Provider', group: 'externaldata.gatekeeper.sh' },
-];
-
-function targetKind(text: string): TargetKind {
-  const found = TARGET_KINDS.find(({ kind, group, short = kind }) =>
-    [kind.toLowerCase(), short.toLowerCase()]
+function targetKind(text: string): CallerKind {
+  const found = CALLER_KINDS.find((kind) =>
+    KINDS[kind].names
       .flatMap((singular) => [singular, `${singular}s`])
-      .some((name) => [name, `${name}.${group}`].includes(text.toLowerCase())),
+      .some((name) =>
+        [name, `${name}.${groupOf(KINDS[kind].resource)}`].includes(text.toLowerCase()),
+      ),
   );
-  if (found) return found.kind;
-  const choices = [...TARGET_KINDS.map(({ kind }) => kind.toLowerCase()), 'crd'];
-  throw new UsageError(`"${text}" is not a kind of target; ${suggest(text, choices)}`);
+  if (found) return found;
+  const choices = new Set(
+    CALLER_KINDS.flatMap((kind) => [kind.toLowerCase(), KINDS[kind].names[0]]),
+  );
+  throw new UsageError(`"${text}" is not a kind of target; ${suggest(text, [...choices])}`);
 }
 
 /** `KIND/NAME` as kubectl takes and prints it, with `/WEBHOOK` for one entry of a configuration. */
@@ -118,7 +115,7 @@ export function parseTarget(text: string): TargetName {
   const kind = targetKind(kindText);
   const target = { kind, name: objectName(name, kind) };
   if (webhook === undefined) return target;
-  if (!kind.endsWith('WebhookConfiguration')) {
+  if (!KINDS[kind].hasWebhooks) {
     throw new UsageError(`only a webhook configuration has entries; write ${kindText}/${name}`);
   }
   return { ...target, webhook: objectName(webhook, 'webhook') };

@@ -1,10 +1,10 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
-import type { CertManager } from '../certificates/sources/cert-manager/settings.js';
-import type { Discovery } from '../certificates/discovery/job/settings.js';
+import type { CertManager } from '../certificates/sources/cert-manager/issuers.js';
+import type { Discovery } from '../certificates/sources/discovered/namespace.js';
 import { ALL } from '../certificates/sources/names.js';
-import type { FinderSettings } from '../certificates/found/settings.js';
-import type { CertificateSpec } from '../certificates/spec.js';
+import type { SourceSettings } from '../certificates/sources/source.js';
+import { AS_LISTED, type CertificateSpec } from '../certificates/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { memoize } from '../util/memo.js';
 import { DAY, MINUTE, SECOND } from '../util/time.js';
@@ -60,16 +60,19 @@ function specOf(
     liveAddresses: unique(settings.liveAddresses ?? []),
     mode: settings.mode ?? 'manage',
     takeOver: settings.takeOver ?? false,
-    awaitInstall: settings.awaitInstall,
+    ...AS_LISTED,
+    ...(settings.awaitInstall !== undefined && {
+      createSecret: settings.awaitInstall ? 'whenInstalled' : 'always',
+    }),
     breakDeadlock: settings.breakDeadlock,
   };
 }
 
 /** `policy` is the part of `defaults` that applies. */
 function resolveFinder(
-  own: Pick<FinderSettings, 'clusterSelector' | 'namespaceSelector'>,
+  own: Pick<SourceSettings, 'clusterSelector' | 'namespaceSelector'>,
   { clusterSelector, ...policy }: Settings,
-): FinderSettings {
+): SourceSettings {
   const anywhere: NamespacedName = { namespace: ALL, name: ALL };
   return {
     name: ALL,
@@ -143,6 +146,7 @@ export function resolveConfig(
     ),
     csrApprovals: resolveApprovals(file),
     rollout: file.rollout ? resolveRollout(file.rollout, schedule.timeZone) : undefined,
+    live: file.live,
     concurrency: file.concurrency ?? 32,
     requestTimeout: file.requestTimeout ?? 10 * SECOND,
   };

@@ -110,7 +110,7 @@ export const settingsSchema = z.strictObject({
     .array(parsedBy(parseAddress))
     .nullish()
     .describe(
-      'Where status --live looks, as HOST:PORT. Default: a port-forward to each ready pod.',
+      'Where to see what it serves, as HOST:PORT. Default: a port-forward to each ready pod.',
     ),
   mode: z
     .enum(['manage', 'monitor'])
@@ -154,6 +154,10 @@ export const fileSchema = z.strictObject({
   requestTimeout: duration(1, HOUR)
     .optional()
     .describe('The deadline of each API request. Default: 10s.'),
+  live: z
+    .boolean()
+    .optional()
+    .describe('false never contacts a pod, and goes by mounts and start times. Default: true.'),
   rollout: rolloutSchema
     .nullish()
     .describe('Holds back the rotations that can wait. Default: none is.'),

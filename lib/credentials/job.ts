@@ -1,4 +1,4 @@
-import { badEntry, type ContextReading, readStored } from '../clusters/allow.js';
+import { badEntry, type ContextReading, entriesOfSecret } from '../clusters/allow.js';
 import type { Cluster, CredentialLocation } from '../clusters/cluster.js';
 import type { Renew } from '../clusters/settings.js';
 import { sourceProvider } from '../clusters/sources/index.js';
@@ -102,7 +102,7 @@ function reread(
   { source, renewal }: Cluster,
   store: CredentialLocation,
 ): ContextReading {
-  if (renewal?.allow) return readStored(text, source, renewal.allow);
+  if (renewal?.allow) return entriesOfSecret(text, source, renewal.allow);
   const config = parseKubeconfig(text, source);
   const context = store.kind === 'file' ? config.contexts.get(store.context) : undefined;
   if (!context) throw badEntry(source, 'no longer has this context');

@@ -7,18 +7,17 @@ import { statusOf } from '../job/failure.js';
 import type { Job } from '../job/job.js';
 import { allow, type Permission, withoutCovered } from '../job/permission.js';
 import type { Result, Status } from '../job/result.js';
-import { type Run, startRun, startSweep } from '../job/run.js';
+import { inspectEach, type Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
 import type { CredentialSummary } from '../kube/auth/expiry.js';
 import { KubeError, requestFailure, stoppedBy } from '../kube/errors.js';
 import { isAllowed } from '../kube/resources/access-review.js';
 import { NAMESPACES } from '../kube/resources/core.js';
+import { jobsFor, neededBy } from '../sweep/jobs.js';
+import type { SweepConfig } from '../sweep/sweep.js';
 import type { Labels } from '../util/selector.js';
 import { DAY, timestamp } from '../util/time.js';
 import { shellQuote } from '../util/words.js';
-import { jobsFor } from '../sweep/jobs.js';
-import { neededBy } from '../sweep/permissions.js';
-import type { SweepConfig } from '../sweep/sweep.js';
 
 const REVIEWS_AT_ONCE = 4;
 const EXPIRY_NOTICE = 7 * DAY;
@@ -33,17 +32,8 @@ export function probeClusters(
   fleet: Fleet<SweepConfig>,
   { watch, signal }: ProbeOptions,
 ): Promise<ClusterResult[]> {
-  const gate = { mayStart: () => false };
-  const sweep = startSweep(
-    { fleet, operation: { kind: 'status' }, gate, report: () => undefined },
-    { signal },
-  );
-  const [visit, jobs] = [sweep.visitor(), jobsFor(fleet.config)];
-  return Promise.all(
-    fleet.chosen.map((cluster) =>
-      visit(cluster, (stay) => probe(startRun(sweep, stay), jobs, watch)),
-    ),
-  );
+  const jobs = jobsFor(fleet.config);
+  return inspectEach(fleet, { kind: 'status' }, signal, (run) => probe(run, jobs, watch));
 }
 
 async function probe(run: Run, jobs: readonly Job[], watch: boolean): Promise<ClusterResult> {
@@ -118,8 +108,7 @@ function lacking(missing: readonly Permission[], cluster: string, watch: boolean
     "Apply what this prints, adding --user or --group if the credential is not a service account's:",
     `  certrotor manifests --cluster ${shellQuote(cluster)}${watch ? ' --watch' : ''}`,
   ];
-  const state = missing.every(({ optional }) => optional) ? 'Due' : 'Broken';
-  return { state, reason: 'MissingPermissions', message: lines.join('\n') };
+  return { state: 'Broken', reason: 'MissingPermissions', message: lines.join('\n') };
 }
 
 function judgeExpiry(

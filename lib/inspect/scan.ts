@@ -1,114 +1,202 @@
-// One cluster's results: one for each server that its API server calls. Reads only.
-
+// `scan`: one result for each server that a cluster's API server calls.
 import pLimit from 'p-limit';
+import { skewWarning } from '../certificates/run.js';
 import type { Visit } from '../clusters/sessions.js';
 import { statusOf } from '../job/failure.js';
-import type { Status } from '../job/result.js';
-import type { KubeApi } from '../kube/api.js';
-import { requestFailure } from '../kube/errors.js';
-import type { Clock } from '../util/time.js';
-import { type Inventory, takeInventory } from '../servers/inventory.js';
-import { skewWarning, timeIn } from '../certificates/run.js';
-import { callersIn, objectsOf } from '../servers/caller.js';
-import { serversOf } from '../servers/server.js';
-import { crdNamed, readDetails } from '../certificates/discovery/scan/details.js';
-import { judgeObserved } from '../certificates/discovery/scan/judge.js';
-import {
-  allCallers,
-  isCertManager,
-  type Observation,
-} from '../certificates/discovery/scan/observation.js';
-import { type LiveOptions, observerFor } from '../certificates/discovery/scan/observe.js';
-import { ownerOf } from '../servers/owner.js';
-import { resolved } from '../certificates/discovery/provider.js';
-import type { OwnerKind, ScanResult } from '../certificates/discovery/scan/result.js';
+import type { Result, Status } from '../job/result.js';
+import { idOf } from '../kube/api.js';
+import { type Bundle, same } from '../pki/bundle.js';
+import { isInDate } from '../pki/certificate.js';
+import { type Caller, trustOf } from '../servers/caller.js';
+import { type CallerKind, KINDS, type Rule } from '../servers/kinds.js';
+import { type ServingSecret, whyServed } from '../servers/locate-secret.js';
+import type { Grounded, Owner } from '../servers/owner.js';
+import { type Renewal, renewalOf } from '../servers/renewal.js';
+import { endpointsIn, lookAt, type LookOptions, type Server } from '../servers/server.js';
+import type { Expiry } from '../servers/tls.js';
+import { judgeServer, notAllFound, worstOf } from '../servers/verdict.js';
+import { type ClusterView, createView } from '../servers/view.js';
+import { type Clock, timestamp } from '../util/time.js';
+import { hazardsOf, toSelector } from './hazards.js';
 
-const SERVERS_AT_ONCE = 4;
-/** No cluster that has the owner lacks its CRD. */
-const CRD_OF: Partial<Record<OwnerKind, string>> = {
-  olm: 'clusterserviceversions.operators.coreos.com',
-  openshift: 'securitycontextconstraints.security.openshift.io',
-};
+const SERVERS_AT_ONCE = 16;
 
-export interface ScanOptions {
+export interface ScanOptions extends Pick<LookOptions, 'probing' | 'mayDial'> {
   /** How far ahead an expiry calls for action. */
   readonly within: number;
-  readonly live?: LiveOptions | undefined;
   readonly clock: Clock;
 }
 
-type Outcome = Status & Pick<ScanResult, 'name' | 'kind' | 'server' | 'warnings'>;
+/** One caller, and what stops when its calls fail. */
+export interface Impact {
+  /** As `targets` names it. */
+  readonly target: string;
+  readonly kind: CallerKind;
+  /** The object's own name. */
+  readonly name: string;
+  readonly failing: boolean;
+  readonly isCalled: boolean;
+  /** Undefined: it is decided elsewhere, or could not be read. */
+  readonly failsClosed: boolean | undefined;
+  readonly rules: readonly Rule[];
+  readonly narrowed: boolean;
+}
+
+export interface ServerReport {
+  /** The cluster's time when it was judged. */
+  readonly now: number;
+  readonly first: Expiry | undefined;
+  readonly secret: (Grounded & { readonly name: string }) | undefined;
+  readonly owner: Owner;
+  readonly renewal: Renewal;
+  readonly callers: readonly Impact[];
+  /** Where the server's own certificate was seen. */
+  readonly seen: 'live' | 'secret' | 'nowhere';
+  /** How it could stop its own repair, or the cluster, once it fails. */
+  readonly hazards: readonly string[];
+  readonly unseen: readonly string[];
+}
+
+export interface ScanResult extends Result {
+  /** Undefined for a result about a whole cluster. */
+  readonly server?: ServerReport;
+}
+
+type Scanned = Status & Pick<ScanResult, 'name' | 'kind' | 'server' | 'warnings'>;
 
 /** Never rejects: what goes wrong with a cluster or one server is a result, and hides no other. */
 export async function scanCluster(visit: Visit, options: ScanOptions): Promise<ScanResult[]> {
   const { name: cluster } = visit.cluster;
-  const outcomes = await scan(visit, options).catch((error: unknown): Outcome[] => [
-    { kind: 'Cluster', name: cluster, ...statusOf(error) },
-  ]);
-  return outcomes.map((outcome) => {
-    const { notBefore, notAfter } = outcome.server?.first ?? {};
-    return { cluster, ...outcome, notBefore, notAfter, actions: [] };
+  const all = await scan(createView(visit, options.clock), options).catch(
+    (error: unknown): Scanned[] => [{ kind: 'Cluster', name: cluster, ...statusOf(error) }],
+  );
+  return all.map((each) => {
+    const { notBefore, notAfter } = each.server?.first ?? {};
+    return { cluster, ...each, notBefore, notAfter, actions: [] };
   });
 }
 
-async function scan(
-  { cluster, api }: Visit,
-  { within, live, clock }: ScanOptions,
-): Promise<Outcome[]> {
+async function scan(view: ClusterView, options: ScanOptions): Promise<Scanned[]> {
+  const { cluster, api } = view;
   if (cluster.unreadable) throw cluster.unreadable;
-  const inventory = await takeInventory(api, []);
-  const gap = gapIn(inventory);
-  const limit = pLimit(SERVERS_AT_ONCE);
-  const servers = serversOf(await limit.map(callersIn(inventory), (each) => resolved(api, each)));
-  const observe = observerFor(api, await readDetails(api, servers), live);
+  const failures = [...(await view.inventory()).unlistable.values()];
+  const gap: Scanned[] =
+    failures.length > 0 ? [{ kind: 'Cluster', name: cluster.name, ...notAllFound(failures) }] : [];
 
-  const failures: Outcome[] = gap ? [{ kind: 'Cluster', name: cluster.name, ...gap }] : [];
-  const each = await limit.map(servers, (server) =>
-    observe(server).catch((error: unknown) => {
-      failures.push({ kind: 'Certificate', name: server.name, ...statusOf(error) });
-      return undefined;
-    }),
+  const servers = await pLimit(SERVERS_AT_ONCE).map(
+    await view.destinations(),
+    async (destination): Promise<Scanned> => {
+      const about = { kind: 'Certificate', name: destination.id } as const;
+      try {
+        const server = await lookAt(view, destination, { ...options, secret: 'search' });
+        const cautions = skewWarning(api.clockOffset().offset);
+        const report = reportOn(server, await hazardsOf(view, server), {
+          now: view.now(),
+          within: options.within,
+          isComplete: gap.length === 0,
+        });
+        return { ...about, ...report, warnings: cautions.length > 0 ? cautions : undefined };
+      } catch (error) {
+        return { ...about, ...statusOf(error) };
+      }
+    },
   );
-  const observations = each.filter((observation) => observation !== undefined);
-  const absent = await absentOwners(api, observations);
-  // Its CRDs outlive cert-manager, but it does not run without its webhook.
-  const isLeftOver = observations.some(
-    ({ server, sight }) => isCertManager(server) && sight.kind === 'no-service',
-  );
-  if (isLeftOver || !servers.some(isCertManager)) absent.add('cert-manager');
-
-  const { now } = timeIn({ api, clock });
-  const cautions = skewWarning(api.clockOffset().offset);
-  const warnings = cautions.length > 0 ? cautions : undefined;
-  const setting = { now, within, absent, isComplete: inventory.unlistable.size === 0 };
-  return [
-    ...failures,
-    ...observations.map((observation): Outcome => {
-      // A Provider's URL may have no host.
-      const name = observation.server.name || objectsOf(allCallers(observation.server));
-      return { kind: 'Certificate', name, warnings, ...judgeObserved(observation, setting) };
-    }),
-  ];
+  return [...gap, ...servers];
 }
 
-/** For the kinds of caller that could not be listed. As in a sweep, Providers alone fail nothing. */
-function gapIn({ unlistable, providersForbidden }: Inventory): Status | undefined {
-  const lacking = new Map(unlistable);
-  if (providersForbidden) lacking.set('Provider', providersForbidden);
-  if (lacking.size === 0) return undefined;
-  const isForbidden = [...lacking.values()].every((why) => why.includes('needs permission'));
+export interface ScanSetting {
+  readonly now: number;
+  readonly within: number;
+  /** Whether every kind of caller could be listed. */
+  readonly isComplete: boolean;
+}
+
+const INCOMPLETE: Status = {
+  state: 'Unknown',
+  reason: 'DiscoveryIncomplete',
+  message: 'It may have callers that could not be listed.',
+};
+const NO_OWNER: Owner = {
+  kind: 'unknown',
+  name: 'unknown',
+  inferred: false,
+  evidence: 'it has no certificate to check',
+};
+const UNDATED: Renewal = { status: 'unknown', inferred: false, evidence: 'no expiry was seen' };
+
+export function reportOn(
+  server: Server,
+  hazards: readonly string[],
+  { now, within, isComplete }: ScanSetting,
+): Status & { server: ServerReport } {
+  const { secret, keeper, route } = server;
+  const verdict = judgeServer(server, { now, isNear: ({ notAfter }) => notAfter <= now + within });
+  const { state, reason, message } =
+    worstOf([verdict, ...(isComplete ? [] : [INCOMPLETE])]) ?? verdict;
+  const { first, due = first, failing } = verdict;
+  const served = endpointsIn(route).flatMap(({ served }) =>
+    served.by === 'handshake' ? served.chain.slice(0, 1) : [],
+  );
+  const seen = served.length > 0 ? 'live' : secret.kind === 'found' ? 'secret' : 'nowhere';
+  const isBlind = seen === 'nowhere' && route.kind === 'ports' && state !== 'Skipped';
+
   return {
-    state: unlistable.size > 0 ? 'Unreachable' : 'Skipped',
-    reason: isForbidden ? 'Forbidden' : 'DiscoveryIncomplete',
-    message: Array.from(lacking, ([kind, why]) => `No ${kind} was scanned: ${why}.`).join('\n'),
+    state,
+    reason,
+    message,
+    server: {
+      now,
+      first,
+      secret: secret.kind === 'found' ? describeSecret(secret, served) : undefined,
+      owner: keeper?.owner ?? NO_OWNER,
+      renewal: due ? renewalOf(keeper, due, now) : UNDATED,
+      callers: server.callers.map((caller) => impactOf(caller, failing.has(caller))),
+      seen,
+      hazards,
+      unseen: [
+        ...verdict.unseen,
+        ...(isBlind
+          ? blindSpots(server, Math.min(now + within, first?.notAfter ?? Infinity), now)
+          : []),
+      ],
+    },
   };
 }
 
-async function absentOwners(api: KubeApi, all: readonly Observation[]): Promise<Set<OwnerKind>> {
-  const absent = new Set<OwnerKind>();
-  for (const kind of new Set(all.map((observation) => ownerOf(observation).kind))) {
-    const crd = CRD_OF[kind];
-    if (crd && !(await crdNamed(api, crd).catch(requestFailure))) absent.add(kind);
-  }
-  return absent;
+function describeSecret(
+  { at, chain, search }: ServingSecret,
+  served: Bundle,
+): ServerReport['secret'] {
+  const isServed = served.some((leaf) => same(leaf, chain[0]));
+  const isRequired = search?.evidence?.named && search.mounts.some(({ optional }) => !optional);
+  const evidence = isServed || !search ? 'Its certificate is served' : whyServed(search);
+  return { name: idOf(at), inferred: !isServed && !isRequired, evidence };
+}
+
+/** Of several CAs only the last one's end is certain, but the leaf may be from an earlier one. */
+function blindSpots({ secret, callers }: Server, horizon: number, now: number): string[] {
+  const early = trustOf(callers).find((ca) => isInDate(ca, now) && ca.notAfter < horizon);
+  return [
+    ...(secret.kind === 'found' ? [] : [`its Secret: ${secret.why}`]),
+    ...(early ? [`whether it is from a CA that expires at ${timestamp(early.notAfter)}`] : []),
+  ];
+}
+
+function impactOf(
+  { target, source: { kind, name }, admission, notCalled }: Caller,
+  failing: boolean,
+): Impact {
+  const { rules = [], namespaceSelector, objectSelector, matchConditions = [] } = admission ?? {};
+  return {
+    target,
+    kind,
+    name,
+    failing,
+    isCalled: !notCalled,
+    failsClosed: admission ? admission.failurePolicy !== 'Ignore' : KINDS[kind].failsClosed,
+    rules,
+    narrowed:
+      [namespaceSelector, objectSelector].some((each) => toSelector(each).length > 0) ||
+      matchConditions.length > 0,
+  };
 }

@@ -1,19 +1,94 @@
-// `verify --absent-ca`: wherever a CA may be trusted, outside the Secrets of certificates.
-
+// `verify --absent-ca`: wherever a CA may still be trusted, in caBundles, trust bundles and Secrets.
 import type { TrustBundle } from '../bundles/spec.js';
 import { resourceOf } from '../bundles/targets.js';
-import { callersIn } from '../servers/caller.js';
-import { takeInventory } from '../servers/inventory.js';
-import { itemsIn, type Job } from '../job/job.js';
+import type { Fleet } from '../clusters/fleet.js';
+import { statusOf } from '../job/failure.js';
+import { itemsIn } from '../job/job.js';
+import type { ResultReason } from '../job/reasons.js';
 import type { Result, Status } from '../job/result.js';
-import type { Run } from '../job/run.js';
+import { inspectEach, type Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
 import { requestFailure } from '../kube/errors.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
+import { blindSpotsOf, callersIn, takeInventory } from '../servers/inventory.js';
+import { certificatesJobFor, runJobs } from '../sweep/jobs.js';
+import type { SweepConfig } from '../sweep/sweep.js';
 import { listOf, plural } from '../util/words.js';
 
-type IsSought = (certificate: Certificate) => boolean;
+/** Given as a certificate, it is known to exist, and is also recognised by its key. */
+export interface SoughtCa {
+  readonly fingerprint: string;
+  readonly keyId?: string;
+}
+
+type IsSought = (ca: Pick<Certificate, 'fingerprint' | 'keyId'>) => boolean;
+
+export async function verifyAbsent(
+  fleet: Fleet<SweepConfig>,
+  cas: readonly SoughtCa[],
+  signal: AbortSignal,
+): Promise<Result[]> {
+  const isSought: IsSought = (ca) =>
+    cas.some(({ fingerprint, keyId }) => ca.fingerprint === fingerprint || ca.keyId === keyId);
+  const jobs = [certificatesJobFor(fleet.config)];
+  const operation = { kind: 'status', probing: 'never', secretsOnly: true } as const;
+
+  const clusters = await inspectEach(fleet, operation, signal, async (run) => {
+    const { name, unreadable } = run.cluster;
+    const { results } = await runJobs(run, jobs);
+    if (unreadable) return { results, isKnown: false };
+    const status = await search(run, fleet.config.trustBundles ?? [], isSought).catch(statusOf);
+    const own: Result = { cluster: name, kind: 'Cluster', name, ...status, actions: [] };
+    const isKnown = results.some(({ holdings }) =>
+      holdings?.formerCas?.some((fingerprint) => isSought({ fingerprint, keyId: '' })),
+    );
+    return { results: [own, ...results.flatMap((each) => asEvidence(each, isSought))], isKnown };
+  });
+
+  const results = clusters.flatMap((each) => each.results);
+  const hasTrace =
+    cas.every(({ keyId }) => keyId) ||
+    clusters.some(({ isKnown }) => isKnown) ||
+    results.some(({ reason }) => reason === 'CAPresent');
+  const doubt =
+    'No cluster has a trace of that fingerprint, so it may be mistyped. Give the PEM file of the CA instead.';
+  return results.map((result) =>
+    hasTrace || result.reason !== 'CAAbsent'
+      ? result
+      : { ...result, state: 'Unknown', reason: 'CAUnknown', message: `${result.message} ${doubt}` },
+  );
+}
+
+/** With these it is not known what the Secret or the record holds. */
+const BLIND: readonly ResultReason[] = [
+  'DiscoveryLimit',
+  'InternalError',
+  'NotSettled',
+  'RecordTooNew',
+  'RecordUnreadable',
+];
+
+/** Nothing, for a certificate that is clear of it. Any other fault of its is for `status` to tell. */
+function asEvidence(result: Result, isSought: IsSought): Result[] {
+  const { state, reason, holdings } = result;
+  if (state === 'Unreachable' || BLIND.includes(reason)) return [result];
+  const present = (message: string): Result[] => [
+    { ...result, state: 'Broken', reason: 'CAPresent', message, warnings: undefined },
+  ];
+
+  const roles = (holdings?.cas ?? []).filter(isSought).map(({ role }) => role);
+  if (
+    roles.includes('current') ||
+    holdings?.leaf?.chain.some((fingerprint) => isSought({ fingerprint, keyId: '' }))
+  )
+    return present('Its leaf is from that CA. Run certrotor rotate --ca, and then retire.');
+  if (roles.length > 0)
+    return present('That CA is still among those that it trusts. Run certrotor retire.');
+  return holdings?.leaf?.hasUnknownCa
+    ? present('Its leaf may be from that CA: it is from none that is known here. Reconcile it.')
+    : [];
+}
 
 /** In every namespace, whether or not its selector still matches there. */
 async function copiesOf(
@@ -45,7 +120,7 @@ async function search(
     return [];
   }
   const [inventory, ...lists] = await Promise.all([
-    takeInventory(api, []),
+    takeInventory(api),
     ...bundles.map((bundle) =>
       copiesOf(api, bundle).catch((error: unknown) => excused(bundle, error)),
     ),
@@ -57,7 +132,7 @@ async function search(
     ),
   );
   const places = [
-    ...callers.flatMap(({ trust, target }) => (trust.some(isSought) ? target : [])),
+    ...callers.flatMap(({ bundle, target }) => (bundle.certificates.some(isSought) ? target : [])),
     ...copies.flatMap(({ pem, name }) => (tainted.has(pem) ? name : [])),
   ];
   if (places.length > 0)
@@ -67,8 +142,7 @@ async function search(
       message: `It is trusted by ${listOf(places, 20)}.`,
     };
 
-  const { unlistable, unreadable, providersForbidden = [] } = inventory;
-  const unseen = [...unlistable.values(), ...unreadable.values(), providersForbidden].flat();
+  const unseen = blindSpotsOf(inventory);
   if (unseen.length > 0) {
     const message = `Not every caller could be seen: ${unseen.join('; ')}`;
     return { state: 'Broken', reason: 'DiscoveryIncomplete', message };
@@ -79,27 +153,5 @@ async function search(
     reason: 'CAAbsent',
     message,
     ...(warnings.length > 0 && { warnings }),
-  };
-}
-
-/** It has one result for each cluster, and needs no right that a reconcile does not. */
-export function absenceJob(bundles: readonly TrustBundle[]): Job {
-  return {
-    about: { kind: 'Cluster', name: '*' },
-    configured: [],
-    items: ({ sweep, cluster }) =>
-      Promise.resolve(sweep.operation.kind === 'verify' ? [{ name: cluster.name }] : []),
-    async reconcile(run) {
-      const { cluster } = run;
-      const { operation } = run.sweep;
-      const isSought: IsSought = ({ fingerprint }) =>
-        operation.kind === 'verify' && fingerprint === operation.absentCa;
-      const status = await search(run, bundles, isSought);
-      return [
-        { cluster: cluster.name, kind: 'Cluster', name: cluster.name, ...status, actions: [] },
-      ];
-    },
-    permissions: () => [],
-    watches: () => [],
   };
 }

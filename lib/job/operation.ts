@@ -1,5 +1,3 @@
-import type { TargetRef } from '../servers/kinds.js';
-
 /** What a sweep is for. `wait` stays until the steps that wait on `propagationDelay` are done. */
 export type Operation =
   | {
@@ -8,11 +6,16 @@ export type Operation =
       readonly focus?: Focus;
       readonly wait?: boolean;
     }
-  /** `live` also sees what the pods serve. */
-  | { readonly kind: 'status'; readonly live?: boolean; readonly focus?: Focus }
+  | {
+      readonly kind: 'status';
+      readonly focus?: Focus;
+      /** Omitted: every pod is asked, unless the configuration says `live: false`. */
+      readonly probing?: Probing | undefined;
+      /** Judges every Secret that there is a certificate for, and not its servers. */
+      readonly secretsOnly?: boolean;
+    }
   | RequestOperation
-  /** Looks for the CA with this fingerprint. */
-  | { readonly kind: 'verify'; readonly absentCa: string }
+
   /** Removes what certrotor made. */
   | { readonly kind: 'cleanup'; readonly certificate: string }
   | BundleCleanup;
@@ -41,6 +44,9 @@ export type Intent =
   | { readonly kind: 'retire'; readonly force: boolean }
   | { readonly kind: 'release' };
 
+/** When pods are contacted. `required` is `always`, where a pod that cannot be asked is a failure. */
+export type Probing = 'never' | 'ifNeeded' | 'always' | 'required';
+
 /** `apply` writes, `plan` lists the writes that `apply` would make, `status` only judges. */
 export type Mode = 'apply' | 'plan' | 'status';
 
@@ -52,7 +58,7 @@ export type Focus =
   /** The certificates that the rollout gate lets through. */
   | { readonly kind: 'admitted' }
   /** Whichever certificates this object is a target of. */
-  | { readonly kind: 'target'; readonly target: TargetRef }
+  | { readonly kind: 'target'; readonly target: { readonly kind: string; readonly name: string } }
   /** What `discovery` finds, in one namespace or in all. */
   | { readonly kind: 'discovery'; readonly namespace?: string | undefined }
   /** For an operation that has a job of its own. */
@@ -75,7 +81,7 @@ export function namespaceOf(focus: Focus | undefined): string | undefined {
 }
 
 export function modeOf(operation: Operation): Mode {
-  if (operation.kind === 'status' || operation.kind === 'verify') return 'status';
+  if (operation.kind === 'status') return 'status';
   return 'plan' in operation && operation.plan ? 'plan' : 'apply';
 }
 
@@ -89,4 +95,8 @@ export function focusOf(operation: Operation): Focus | undefined {
 /** The one that it is to write to, if it names one. */
 export function certificateOf(operation: Operation): string | undefined {
   return 'certificate' in operation ? operation.certificate : undefined;
+}
+
+export function intentOf(operation: Operation): Intent | undefined {
+  return operation.kind === 'request' ? operation.intent : undefined;
 }

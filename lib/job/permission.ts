@@ -1,4 +1,4 @@
-import type { Resource } from '../kube/api.js';
+import { groupOf, type Resource } from '../kube/api.js';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'approve';
 
@@ -12,8 +12,6 @@ export interface Permission {
   readonly namespace?: string;
   /** Omitted: every object. */
   readonly name?: string;
-  /** Without it a check is left out, with a warning, and all else works. */
-  readonly optional?: true;
 }
 
 export type Type = Pick<Resource<unknown>, 'apiVersion' | 'plural'>;
@@ -21,9 +19,9 @@ export type Type = Pick<Resource<unknown>, 'apiVersion' | 'plural'>;
 export function allow(
   verbs: readonly Verb[],
   { apiVersion, plural }: Type,
-  scope: Pick<Permission, 'namespace' | 'name' | 'optional'> = {},
+  scope: Pick<Permission, 'namespace' | 'name'> = {},
 ): Permission[] {
-  const group = apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
+  const group = groupOf({ apiVersion });
   return verbs.map((verb) => ({ verb, group, resource: plural, ...scope }));
 }
 

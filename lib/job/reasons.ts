@@ -1,12 +1,21 @@
 /** Worst first. */
-export const STATES = ['Broken', 'Unreachable', 'Due', 'Rotating', 'Skipped', 'Healthy'] as const;
+export const STATES = [
+  'Broken',
+  'Unreachable',
+  'Due',
+  'Rotating',
+  'Unknown',
+  'Skipped',
+  'Healthy',
+] as const;
 export type State = (typeof STATES)[number];
 
 const CSR = ['CertificateSigningRequest'] as const;
-const ANY = ['Certificate', 'TrustBundle', ...CSR, 'Credential', 'Cluster'] as const;
+const ISSUERS = ['Issuer', 'ClusterIssuer'] as const;
+const ANY = ['Certificate', ...ISSUERS, 'TrustBundle', ...CSR, 'Credential', 'Cluster'] as const;
 export type Kind = (typeof ANY)[number];
 
-type Group = 'renewal' | 'leaf' | 'misconfiguration' | 'hold' | 'obstacle' | 'live' | 'refusal';
+type Group = 'renewal' | 'leaf' | 'misconfiguration' | 'hold' | 'obstacle' | 'refusal';
 
 export interface ReasonEntry {
   /** The kinds of result that can have it, and whether an action can. */
@@ -21,7 +30,7 @@ export interface ReasonEntry {
 // prettier-ignore
 export const REASONS = {
   // Certificates that need nothing.
-  Valid: { of: ['Certificate'], state: 'Healthy', meaning: 'The certificate is valid, and every caller accepts it' },
+  Valid: { of: ['Certificate', ...ISSUERS], state: 'Healthy', meaning: 'Calls arrive, and every ready pod serves a certificate that every caller accepts' },
   NoTargets: { of: ['Certificate'], state: 'Healthy', meaning: 'A first Secret, made ahead of its webhooks. Any other that nothing calls is `Skipped`, and kept valid' },
   ManagedElsewhere: { of: ['Certificate'], state: 'Healthy', meaning: 'Something else renews it. `Broken` if asked to rotate or retire' },
   Paused: { of: ['Certificate'], state: 'Skipped', meaning: 'The Secret has `certrotor/paused`. Any fault is still reported. `Broken` if asked to rotate or retire' },
@@ -52,7 +61,7 @@ export const REASONS = {
   CertificateUnreadable: { of: ['Certificate'], state: 'Broken', group: 'leaf', meaning: 'The entry is not a PEM certificate' },
   Expired: { of: ['Certificate'], state: 'Broken', group: 'leaf', meaning: 'The leaf has expired' },
   CAExpired: { of: ['Certificate'], state: 'Broken', group: 'leaf', meaning: 'Its CA has expired, or is not valid yet' },
-  NotYetValid: { of: ['Certificate'], state: 'Broken', group: 'leaf', meaning: "Its validity has not begun, by the cluster's clock" },
+  NotYetValid: { of: ['Certificate', ...ISSUERS], state: 'Broken', group: 'leaf', meaning: "Its validity has not begun, by the cluster's clock" },
   RetiredCA: { of: ['Certificate'], state: 'Broken', group: 'leaf', meaning: 'It is from a CA that was retired, as after a restore from backup' },
   Untrusted: { of: ['Certificate'], state: 'Broken', group: 'leaf', meaning: 'It is from no CA that the targets are known to trust' },
   NoSubjectAltName: { of: ['Certificate'], state: 'Broken', group: 'leaf', meaning: 'It has only a common name, which API servers refuse' },
@@ -70,19 +79,18 @@ export const REASONS = {
   CallerWouldFail: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A write is held back, since it would break a caller that works' },
   UnlistedTarget: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A caller that the configuration leaves out fails, or would after the switch to a new CA' },
   TargetUnwritable: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A write to a target was refused' },
-  DiscoveryIncomplete: { of: ['Certificate', 'Cluster'], state: 'Broken', group: 'hold', meaning: 'Not every caller could be seen' },
+  DiscoveryIncomplete: { of: ['Certificate', 'Cluster'], state: 'Broken', group: 'hold', meaning: 'Not every caller could be seen. `Unknown` until that holds back a write' },
   BundleNotSynced: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A trust bundle that has its CAs as a source cannot be given the new one' },
   Conflict: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'Another writer, or another configuration of certrotor, keeps changing an object back' },
 
   // Why the Secret cannot be renewed at all.
   SecretImmutable: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: 'The Secret must change and is immutable' },
   IncompatibleSettings: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: "cert-controller's rotator would undo a renewal with these settings" },
-  IssuerUnavailable: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: 'The issuer cannot be reached or will not sign, or its CA cannot be read or used' },
+  IssuerUnavailable: { of: ['Certificate', ...ISSUERS], state: 'Broken', group: 'obstacle', meaning: 'The issuer cannot be reached or will not sign, or its CA cannot be read or used' },
 
   // Other faults of a certificate.
   CABundleMismatch: { of: ['Certificate'], state: 'Broken', meaning: "A target's caBundle does not verify the leaf" },
   HostNotCovered: { of: ['Certificate'], state: 'Broken', meaning: 'A caller dials a host that no leaf will cover' },
-  ServiceMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A webhook or APIService is left of a product whose Service and Secret are gone' },
   RequestDenied: { of: ['Certificate'], state: 'Broken', meaning: 'The approver denied the signing request' },
   RequestFailed: { of: ['Certificate'], state: 'Broken', meaning: 'The signer failed the signing request' },
   BadCertificateIssued: { of: ['Certificate'], state: 'Broken', group: 'obstacle', meaning: 'What the issuer returned failed a check' },
@@ -95,29 +103,29 @@ export const REASONS = {
   WriteRejected: { of: ['Certificate', 'TrustBundle'], state: 'Broken', meaning: 'Validation or admission refused a write, or altered it' },
   NotSettled: { of: ['Certificate', 'TrustBundle'], state: 'Broken', meaning: 'The objects kept changing during the run' },
 
-  // What the pods serve, worst first.
-  BadCertificateServed: { of: ['Certificate'], state: 'Broken', group: 'live', meaning: '`--live`: a pod serves another leaf that is out of date, lacks the name, or that a target distrusts' },
-  NoReadyPod: { of: ['Certificate'], state: 'Unreachable', group: 'live', meaning: '`--live`: the Service is missing, has no such port, or selects no ready pod' },
-  ProbeFailed: { of: ['Certificate'], state: 'Unreachable', group: 'live', meaning: '`--live`: a pod or an address could not be asked, or gave no handshake' },
-  StaleCertificateServed: { of: ['Certificate'], state: 'Due', group: 'live', meaning: '`--live`: a pod serves another leaf, which every target still trusts' },
-  CertificateServed: { of: ['Certificate'], state: 'Healthy', group: 'live', meaning: "`--live`: every ready pod serves the Secret's leaf" },
-
-  // Servers that were found, and are judged without a serving Secret.
-  CABundleValid: { of: ['Certificate'], state: 'Healthy', meaning: 'It keeps no certificate in a Secret. Its caBundles are in date, and nothing more was checked' },
-  CertificateUnseen: { of: ['Certificate'], state: 'Skipped', meaning: 'Its caBundles show no fault, but its certificate could not be looked at' },
-  NotVerified: { of: ['Certificate'], state: 'Skipped', meaning: 'Its APIServices have `insecureSkipTLSVerify`, so no certificate can fail them' },
+  // What the API server meets on its way to a server.
+  ServiceMissing: { of: ['Certificate'], state: 'Broken', meaning: 'The Service does not exist, and a webhook, an APIService or a CRD that is in use calls it' },
+  Unavailable: { of: ['Certificate'], state: 'Broken', meaning: 'The Service lacks the port or a ready endpoint, the APIService is not available, or Gatekeeper refuses the Provider' },
+  PodUnreachable: { of: ['Certificate'], state: 'Broken', meaning: 'The API server gets no TLS connection to a ready pod: a firewall is in the way, or nothing serves that port' },
   CABundleMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A caller has no CA that the API server can read, for a name that no public CA signs' },
-  Unavailable: { of: ['Certificate'], state: 'Broken', meaning: 'Gatekeeper refuses the Provider. In `scan` also: its Service lacks the port or a ready endpoint, or its APIService is not available' },
+  BadCertificateServed: { of: ['Certificate'], state: 'Broken', meaning: "A pod serves another leaf than the Secret's, and a caller refuses it" },
+  StaleCertificateServed: { of: ['Certificate'], state: 'Due', meaning: "A pod serves another leaf than the Secret's, which works until the expiry that is shown" },
+  Starting: { of: ['Certificate'], state: 'Unknown', meaning: 'No pod takes calls yet, and one has been starting for under five minutes' },
+  ProbeFailed: { of: ['Certificate'], state: 'Unknown', meaning: 'A pod or an address was asked, and gave no answer to go by. `Unreachable` under `--live`' },
+  CertificateUnseen: { of: ['Certificate'], state: 'Unknown', meaning: 'There is no way to ask what it serves: it is behind a URL or an ExternalName, or no pod is to be contacted' },
+  NotCalled: { of: ['Certificate'], state: 'Skipped', meaning: 'Its webhooks have no rules, and its CRDs one version' },
+  NotVerified: { of: ['Certificate'], state: 'Skipped', meaning: 'Its APIServices have `insecureSkipTLSVerify`, so no certificate can fail them' },
 
   // What discovery refuses.
   BadAnnotation: { of: ['Certificate'], state: 'Broken', meaning: "A Service's `certrotor/secret` is not a name for a Secret, or that Secret is taken" },
   DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services or Certificates of one namespace ask for a certificate' },
+  NothingMatches: { of: ['Certificate', 'Cluster'], state: 'Unknown', meaning: 'x' },
   NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server or Certificate that is not found in this cluster' },
   OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate`, `retire` or `release` named something found, which certrotor does not manage. `Skipped` under `--all`' },
 
   // cert-manager's objects.
-  NotServed: { of: ['Certificate'], state: 'Broken', meaning: 'It asks for something of cert-manager that certrotor does not do, or may not. `Skipped` for an issuer' },
-  InvalidRequest: { of: ['Certificate'], state: 'Broken', meaning: 'A field of the Certificate is wrong, or its Secret is taken' },
+  NotServed: { of: ['Certificate', ...ISSUERS], state: 'Broken', meaning: 'It asks for something of cert-manager that certrotor does not do, or may not. `Skipped` for an issuer' },
+  InvalidRequest: { of: ['Certificate', ...ISSUERS], state: 'Broken', meaning: 'A field of the Certificate is wrong, or its Secret is taken' },
   InjectionSourceMissing: { of: ['Certificate'], state: 'Broken', meaning: 'The Certificate or Secret that an injection annotation names is missing, or does not allow it' },
 
   // wait and cleanup.
@@ -183,8 +191,9 @@ export const REASONS = {
   RenewalFailed: { of: ['Credential'], state: 'Broken', meaning: 'A request or the write to the store was refused' },
   CredentialExpired: { of: ['Credential'], state: 'Broken', meaning: 'It is too late to renew' },
   Ready: { of: ['Cluster'], state: 'Healthy', meaning: '`clusters`: the cluster answers, and no permission is missing' },
-  MissingPermissions: { of: ['Cluster'], state: 'Broken', meaning: '`clusters`: the message lists them. `Due` if all are optional' },
+  MissingPermissions: { of: ['Cluster'], state: 'Broken', meaning: '`clusters`: the message lists them' },
   CAAbsent: { of: ['Cluster'], state: 'Healthy', meaning: '`verify`: no caBundle or trust bundle has that CA' },
+  CAUnknown: { of: ['Cluster'], state: 'Unknown', meaning: '`verify`: no cluster has a trace of that fingerprint, so it may be mistyped' },
   CAPresent: { of: ['Cluster', 'Certificate'], state: 'Broken', meaning: '`verify`: that CA is still trusted, or a leaf is or may be from it' },
 
   // A request failed.
@@ -193,7 +202,7 @@ export const REASONS = {
   TlsFailed: { of: ANY, state: 'Unreachable', meaning: "The API server's certificate, or certrotor's, was not accepted" },
   BadCredentials: { of: ANY, state: 'Unreachable', meaning: 'The credential could not be read or obtained' },
   Unauthorized: { of: ANY, state: 'Unreachable', meaning: 'The API server refused the credential' },
-  Forbidden: { of: ANY, state: 'Unreachable', meaning: 'RBAC refused. `Broken` if it refused a write' },
+  Forbidden: { of: ANY, state: 'Unreachable', meaning: 'RBAC refused. `Broken` if it refused a write, and `Unknown` if only a look at a server' },
   NotFound: { of: ANY, state: 'Unreachable', meaning: 'An object or API that is needed does not exist' },
   Stale: { of: ANY, state: 'Unreachable', meaning: 'An object changed after it was read' },
   Rejected: { of: ANY, state: 'Unreachable', meaning: 'The API server refused the request as invalid' },

@@ -17,6 +17,7 @@ export interface Action {
 
 export interface TrustedCa {
   readonly fingerprint: string;
+  readonly keyId: string;
   readonly subject: string;
   readonly role: 'current' | 'next' | 'earlier' | 'other';
   readonly notAfter: number;
@@ -37,6 +38,8 @@ export interface Holdings {
     | undefined;
   /** Those of its callers, its Secret and its record. */
   readonly cas: readonly TrustedCa[];
+  /** The fingerprints of those that it has had. */
+  readonly formerCas?: readonly string[] | undefined;
 }
 
 /** The verdict on one thing in one cluster. Times are in milliseconds since the epoch. */
@@ -46,6 +49,8 @@ export interface Result {
   readonly name: string;
   /** `discovery` found it. Named `*` or `NAMESPACE/*`, it stands for what could not be found. */
   readonly discovered?: true;
+  /** Of a found result whose name does not tell it. */
+  readonly namespace?: string | undefined;
   readonly state: State;
   readonly reason: ResultReason;
   /** What to do. It may run to several lines, with commands to paste. */
@@ -64,6 +69,8 @@ export interface Result {
   readonly step?: 'Stage' | 'Switch' | 'Retire';
   /** The leaf in the Secret is valid, and every target was seen to verify it. */
   readonly ready?: boolean;
+  /** It is an install hook's, and whatever fails is at the server, which the install may be about to mend. */
+  readonly failsNoHook?: boolean;
   /** The SHA-256 of that leaf, in hexadecimal. */
   readonly fingerprint?: string;
   /** A reconcile leaves it out: for a large fleet it would be most of the memory. */

@@ -76,3 +76,18 @@ export function perSweep<T>(create: (sweep: Sweep) => T): (sweep: Sweep) => T {
     return own();
   };
 }
+
+/** Takes a command that only looks through the chosen clusters. */
+export function inspectEach<T>(
+  fleet: Fleet,
+  operation: Operation,
+  signal: AbortSignal,
+  work: (run: Run) => Promise<T>,
+): Promise<T[]> {
+  const gate = { mayStart: () => true };
+  const sweep = startSweep({ fleet, operation, gate, report: () => undefined }, { signal });
+  const visit = sweep.visitor();
+  return Promise.all(
+    fleet.chosen.map((cluster) => visit(cluster, (stay) => work(startRun(sweep, stay)))),
+  );
+}

@@ -81,3 +81,12 @@ export interface NamespacedName {
 export function serviceHost({ name, namespace }: NamespacedName): string {
   return `${name}.${namespace}.svc`;
 }
+
+export function idOf({ namespace, name }: NamespacedName): string {
+  return `${namespace}/${name}`;
+}
+
+/** Empty for the core group. */
+export function groupOf({ apiVersion }: { readonly apiVersion: string }): string {
+  return apiVersion.slice(0, Math.max(apiVersion.indexOf('/'), 0));
+}

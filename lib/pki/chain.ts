@@ -7,7 +7,7 @@ import { type Names, permits } from './names.js';
 
 const ANY_USAGE = '2.5.29.37.0';
 /** Real chains have one or two. The bound keeps a hostile Secret from costing much. */
-const MAX_INTERMEDIATES = 5;
+export const MAX_INTERMEDIATES = 5;
 const verified = new WeakMap<Certificate, Map<string, boolean>>();
 
 export function isSignedBy(child: Certificate, parent: Certificate): boolean {

@@ -1,6 +1,6 @@
 // What a table leaves out unless asked, because nobody has to act on it.
 
-import type { ActionReason } from '../job/reasons.js';
+import type { ActionReason, ResultReason } from '../job/reasons.js';
 import type { Result } from '../job/result.js';
 import { oneLine, plural } from '../util/words.js';
 
@@ -12,6 +12,11 @@ const BOOKKEEPING: readonly ActionReason[] = [
   'StatusUpdated',
   'SecretAnnotated',
 ];
+
+/** In every cluster at once, these are more likely a slip in the configuration. */
+const ABSENT: readonly ResultReason[] = ['NamespaceMissing', 'NotInstalled', 'NothingMatches'];
+
+const subjectOf = ({ discovered, name }: Result): string => (discovered ? '*' : name);
 
 export interface Folded {
   readonly shown: readonly Result[];
@@ -27,9 +32,15 @@ export function fold(
     ...result,
     actions: result.actions.filter(({ reason }) => !BOOKKEEPING.includes(reason)),
   }));
+  const found = new Set(results.filter(({ reason }) => !ABSENT.includes(reason)).map(subjectOf));
+  const isNowhere = (result: Result): boolean =>
+    ABSENT.includes(result.reason) && !found.has(subjectOf(result));
   // A denial is a write too, and so keeps its row.
-  const isIdle = ({ state, actions, warnings = [] }: Result): boolean =>
-    !keepSkipped && state === 'Skipped' && actions.length + warnings.length === 0;
+  const isIdle = (result: Result): boolean =>
+    !keepSkipped &&
+    result.state === 'Skipped' &&
+    result.actions.length + (result.warnings?.length ?? 0) === 0 &&
+    !isNowhere(result);
 
   const idle = trimmed.filter(isIdle);
   const writes = writesIn(results) - writesIn(trimmed);

@@ -1,125 +1,174 @@
+// Every object of a cluster that has a caBundle.
+import pLimit from 'p-limit';
 import type { KubeApi } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
-import { listCrds, readConversions, type Recall } from './conversions.js';
+import { type Metadata, metadataOnly, owners } from '../kube/resources/metadata.js';
+import { createScale } from '../kube/weight.js';
+import { type Caller, callersOf } from './caller.js';
 import {
+  CALLER_KINDS,
+  type CallerKind,
+  type CallerObject,
+  callerObject,
+  type ClientConfig,
+  KINDS,
+  MAX_CALLERS_WEIGHT,
+  type ObjectKey,
   objectName,
-  TARGET_TYPES,
-  type TargetKind,
-  type TargetObject,
-  type TargetRef,
+  withoutCopies,
 } from './kinds.js';
-import type { CertificateSpec } from '../certificates/spec.js';
-import { recallCrds, recollectionOf } from '../certificates/record/cache.js';
 
-/** A cluster's objects with a caBundle, found once for all of its certificates and kept fresh. */
+/** Found once in a visit. An object is replaced whenever it is read again. */
 export interface Inventory {
-  readonly objects: Map<string, TargetObject>;
-  /** Kinds that could not be listed, and objects that could not be read, with the cause. */
-  readonly unlistable: Map<TargetKind, string>;
-  readonly unreadable: Map<string, string>;
-  /** Why Gatekeeper's Providers could not be listed, where that is for want of the right. */
-  providersForbidden?: string;
+  readonly objects: Map<string, CallerObject>;
+  /** Kinds that could not be listed, and objects that could not be read. */
+  readonly unlistable: Map<CallerKind, KubeError>;
+  readonly unreadable: Map<string, KubeError>;
+  /** The names of all the CRDs. Undefined if they could not be listed. */
+  readonly crds: ReadonlySet<string> | undefined;
   /** The generations of the CRDs that did not have to be downloaded. */
-  readonly recalled: Set<string>;
+  readonly cached: ReadonlySet<string>;
 }
 
-/** The API server marks the APIServices that it serves itself. They are most of them. */
-const NOT_BUILT_IN = '!kube-aggregator.kubernetes.io/automanaged';
-const PROVIDERS_CRD = 'providers.externaldata.gatekeeper.sh';
+/** The entries of CRDs by their `generation`. It is told the objects of the other kinds. */
+export type CrdCache = (
+  wanted: readonly string[],
+  others: readonly CallerObject[],
+) => Promise<ReadonlyMap<string, readonly ClientConfig[]>>;
 
-export async function takeInventory(
-  api: KubeApi,
-  specs: readonly CertificateSpec[],
-  recollection = recollectionOf(specs),
-): Promise<Inventory> {
-  const inventory: Inventory = {
-    objects: new Map(),
-    unlistable: new Map(),
-    unreadable: new Map(),
-    recalled: new Set(),
-  };
-  const crds = listCrds(api);
-  const plain = new Map<TargetKind, Promise<TargetObject[]>>([
-    ['ValidatingWebhookConfiguration', TARGET_TYPES.ValidatingWebhookConfiguration.list(api)],
-    ['MutatingWebhookConfiguration', TARGET_TYPES.MutatingWebhookConfiguration.list(api)],
-    ['APIService', TARGET_TYPES.APIService.list(api, { labelSelector: NOT_BUILT_IN })],
-  ]);
-  const recall: Recall = async (wanted) => {
-    const others = await Promise.all(Array.from(plain.values(), (list) => list.catch(() => [])));
-    return recallCrds(api, recollection, others.flat(), wanted);
-  };
-  const lists = new Map<TargetKind, Promise<TargetObject[]>>([
-    ...plain,
-    ['CustomResourceDefinition', crds.then((all) => readConversions(api, all, recall))],
-    [
-      'Provider',
-      crds.then(
-        (all) =>
-          all.some(({ name }) => name === PROVIDERS_CRD) ? TARGET_TYPES.Provider.list(api) : [],
-        () => [],
-      ),
-    ],
-  ]);
-  const outcomes = await Promise.all(
-    Array.from(lists, async ([kind, list]) => ({ kind, found: await list.catch(requestFailure) })),
+const CRD = 'CustomResourceDefinition';
+/** Up to this many, downloading them costs about as much as looking them up. */
+export const FEW_CRDS = 2;
+export const MAX_CRDS_WEIGHT = 64 * 1024 * 1024;
+const CRDS_AT_ONCE = 250;
+
+export async function takeInventory(api: KubeApi, cache?: CrdCache): Promise<Inventory> {
+  const outlines = api.list(
+    {
+      ...KINDS[CRD].resource,
+      schema: metadataOnly.transform((crd) => withoutCopies(crd.metadata)),
+    },
+    { metadataOnly: true, maxWeight: MAX_CRDS_WEIGHT },
   );
-  for (const { kind, found } of outcomes) {
-    if (found instanceof KubeError) {
-      const { code, message } = found;
-      // Roles that were granted without this right must go on working.
-      if (kind === 'Provider' && code === 'Forbidden') inventory.providersForbidden = message;
-      else if (kind !== 'Provider' || code !== 'NotFound') inventory.unlistable.set(kind, message);
-      continue;
-    }
-    for (const object of found) {
-      inventory.objects.set(objectName(object), object);
-      if (object.recalled) inventory.recalled.add(object.generation);
-    }
+  const crds = outlines.then(
+    (all) => new Set(all.map(({ name }) => name)),
+    () => undefined,
+  );
+
+  async function list(kind: CallerKind): Promise<CallerObject[]> {
+    const { definedBy } = KINDS[kind];
+    if (!definedBy) return KINDS[kind].list(api);
+    if (!(await crds)?.has(definedBy)) return [];
+    return KINDS[kind].list(api).catch((error: unknown) => {
+      // Its CRD may serve other versions only.
+      if (requestFailure(error).code === 'NotFound') return [];
+      throw error;
+    });
   }
-  const listed = specs.flatMap(({ targets }) => targets);
-  await refresh(
-    api,
-    inventory,
-    listed.filter((target) => !isKnown(inventory.objects.get(objectName(target)))),
+
+  const lists = new Map<CallerKind, Promise<CallerObject[]>>(
+    CALLER_KINDS.filter((kind) => kind !== CRD).map((kind) => [kind, list(kind)]),
   );
-  return inventory;
+  const others = Promise.all(Array.from(lists.values(), (each) => each.catch(() => [])));
+  const conversions = outlines.then((all) =>
+    readConversions(api, all, async (wanted) => cache?.(wanted, (await others).flat())),
+  );
+  const outcomes = await Promise.all(
+    CALLER_KINDS.map(async (kind) => ({
+      kind,
+      found: await (lists.get(kind) ?? conversions).catch(requestFailure),
+    })),
+  );
+
+  const objects = outcomes.flatMap(({ found }) => (found instanceof KubeError ? [] : found));
+  return {
+    objects: new Map(objects.map((object) => [objectName(object), object])),
+    unlistable: new Map(
+      outcomes.flatMap(({ kind, found }) => (found instanceof KubeError ? [[kind, found]] : [])),
+    ),
+    unreadable: new Map(),
+    crds: await crds,
+    cached: new Set(objects.flatMap(({ isCached, generation }) => (isCached ? generation : []))),
+  };
 }
 
-/** The memory keeps a CRD's caBundle only if it calls a configured Service. */
-export function isKnown(object: TargetObject | undefined): boolean {
+/** Managed fields outline an object. Where they do not cover the spec, they prove nothing. */
+function mayHaveWebhook(metadata: Metadata): boolean {
+  const has = (...path: string[]): boolean => owners(metadata, ['f:spec', ...path]).length > 0;
   return (
-    object !== undefined &&
-    (!object.recalled || object.fields.every(({ caBundle }) => caBundle !== undefined))
+    has('f:conversion', 'f:webhook') ||
+    has('f:conversion', 'f:webhookClientConfig') ||
+    !has('f:group')
   );
+}
+
+/** CRDs are large and many. Only those that may have a webhook, and have changed, are downloaded. */
+async function readConversions(
+  api: KubeApi,
+  outlines: readonly Metadata[],
+  lookUp: (wanted: string[]) => Promise<Awaited<ReturnType<CrdCache>> | undefined>,
+): Promise<CallerObject[]> {
+  const candidates = outlines.filter(mayHaveWebhook).map((each) => callerObject(CRD, each, []));
+  const wanted = candidates.map(({ generation }) => generation);
+  const known = wanted.length > FEW_CRDS ? await lookUp(wanted) : undefined;
+  const weigh = createScale('the list of conversion webhooks', MAX_CALLERS_WEIGHT);
+
+  const found = await pLimit(CRDS_AT_ONCE).map(candidates, async (outline) => {
+    const clients = known?.get(outline.generation);
+    if (clients) return { ...outline, clients, isCached: true };
+    const definition = await KINDS[CRD].get(api, outline.name);
+    weigh(definition);
+    return definition;
+  });
+  return found.filter((definition) => definition !== undefined);
 }
 
 /** An inventory of one object, which knows that it has seen no other. */
-export async function inventoryOf(api: KubeApi, target: TargetRef): Promise<Inventory> {
-  const object = await TARGET_TYPES[target.kind].get(api, target.name);
+export async function inventoryOf(api: KubeApi, key: ObjectKey): Promise<Inventory> {
+  const object = await KINDS[key.kind].get(api, key.name);
+  const rest = new KubeError('Cancelled', `only ${objectName(key)} was read`);
   return {
     objects: new Map(object ? [[objectName(object), object]] : []),
-    unlistable: new Map([[target.kind, `only ${objectName(target)} was read`]]),
+    unlistable: new Map([[key.kind, rest]]),
     unreadable: new Map(),
-    recalled: new Set(),
+    crds: undefined,
+    cached: new Set(),
   };
 }
 
 export async function refresh(
   api: KubeApi,
   { objects, unreadable }: Inventory,
-  targets: readonly TargetRef[],
+  keys: readonly ObjectKey[],
 ): Promise<void> {
-  const distinct = new Map(targets.map((target) => [objectName(target), target]));
+  const distinct = new Map(keys.map((key) => [objectName(key), key]));
   await Promise.all(
     Array.from(distinct, async ([id, { kind, name }]) => {
       try {
-        const object = await TARGET_TYPES[kind].get(api, name);
+        const object = await KINDS[kind].get(api, name);
         if (object) objects.set(id, object);
         else objects.delete(id);
         unreadable.delete(id);
       } catch (error) {
-        unreadable.set(id, requestFailure(error).message);
+        unreadable.set(id, requestFailure(error));
       }
     }),
   );
+}
+
+export function callersIn({ objects }: Pick<Inventory, 'objects'>): Caller[] {
+  return [...objects.values()].flatMap(callersOf);
+}
+
+/** The cache has a CRD's caBundle only if the run that wrote it had a use for that. */
+export function isWhole(object: CallerObject | undefined): boolean {
+  return (
+    object !== undefined &&
+    (!object.isCached || object.clients.every(({ caBundle }) => caBundle !== undefined))
+  );
+}
+
+/** Why there may be callers that were not seen. */
+export function blindSpotsOf({ unlistable }: Inventory): string[] {
+  return Array.from(unlistable.values(), ({ message }) => message);
 }

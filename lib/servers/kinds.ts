@@ -1,267 +1,327 @@
-// The kinds of object that carry a caBundle, each reduced to the same shape.
-
+// The kinds of object that carry a caBundle. All that sets one kind apart is in its row of `KINDS`.
 import { z } from 'zod';
-import { type KubeApi, type ListOptions, type Resource, serviceHost } from '../kube/api.js';
+import type { KubeApi, Resource } from '../kube/api.js';
 import { type Claim, claimIn } from '../kube/resources/claims.js';
 import {
-  annotate,
-  type Annotation,
   lastOwnWrite,
   type Metadata,
   metadata,
+  owners,
   type Writer,
   writerOf,
 } from '../kube/resources/metadata.js';
-import {
-  foreignOwner,
-  type Injection,
-  injectionOf,
-  likelyController,
-} from '../kube/resources/ownership.js';
+import { brief } from '../util/words.js';
 
-const service = z.object({ namespace: z.string(), name: z.string(), port: z.number().optional() });
-const clientConfig = z.object({
+const strings = z.array(z.string()).default([]);
+const service = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  port: z.number().optional(),
+  path: z.string().optional(),
+});
+export const clientConfig = z.object({
   service: service.nullish(),
   url: z.string().nullish(),
   caBundle: z.string().nullish(),
 });
-type ClientConfig = z.infer<typeof clientConfig>;
-
-/** One client of a service, and its caBundle in base64. */
-export interface CaBundleField extends ClientConfig {
-  /** A JSON pointer to the caBundle. */
-  readonly path: string;
-  readonly writer?: Writer | undefined;
-  readonly webhook?: string;
-  /** While it fails, no Secret can be written. */
-  readonly guardsSecrets?: boolean;
-  /** Why it verifies nothing. */
-  readonly inert?: string | undefined;
-}
-
-export interface TargetObject {
-  readonly kind: TargetKind;
-  readonly name: string;
-  readonly resourceVersion: string;
-  readonly uid: string;
-  readonly lastOwnWrite: string;
-  /** Only certrotor's own, since others can be large. Undefined if it has none of any kind. */
-  readonly annotations: Readonly<Record<string, string>> | undefined;
-  readonly claim: Claim;
-  /** Tells apart every state of the spec of every object. */
-  readonly generation: string;
-  /** The controller that injects its caBundles, if it is marked for one. */
-  readonly owner: string | undefined;
-  readonly injection?: Injection | undefined;
-  /** A controller that seems to look after it. */
-  readonly controller: string | undefined;
-  /** The fields come from memory, not from the object. */
-  readonly recalled?: boolean;
-  readonly fields: readonly CaBundleField[];
-}
-
-export type TargetRef = Pick<TargetObject, 'kind' | 'name'>;
-
-const webhookConfiguration = z.object({
-  metadata,
-  webhooks: z
+const labelSelector = z.object({
+  matchLabels: z.record(z.string(), z.string()).optional(),
+  matchExpressions: z
+    .array(z.object({ key: z.string(), operator: z.string(), values: strings }))
+    .optional(),
+});
+const webhook = z.object({
+  name: z.string(),
+  clientConfig,
+  failurePolicy: z.string().optional(),
+  timeoutSeconds: z.number().optional(),
+  rules: z
     .array(
       z.object({
-        name: z.string(),
-        clientConfig,
-        failurePolicy: z.string().optional(),
-        rules: z.array(z.object({ resources: z.array(z.string()).default([]) })).default([]),
+        operations: strings,
+        apiGroups: strings,
+        resources: strings,
+        scope: z.string().optional(),
       }),
     )
     .default([]),
+  namespaceSelector: labelSelector.optional(),
+  objectSelector: labelSelector.optional(),
+  matchConditions: z.array(z.object({})).optional(),
 });
+export const conditions = z
+  .array(
+    z.object({
+      type: z.string(),
+      status: z.string(),
+      reason: z.string().optional(),
+      lastTransitionTime: z.string().nullish(),
+    }),
+  )
+  .default([]);
 
-function webhookFields({
-  metadata,
-  webhooks,
-}: z.infer<typeof webhookConfiguration>): CaBundleField[] {
-  return webhooks.map(({ name, clientConfig, failurePolicy, rules }, index) => {
-    const fields = ['f:webhooks', `k:${JSON.stringify({ name })}`, 'f:clientConfig'];
-    return {
-      ...clientConfig,
-      path: `/webhooks/${index}/clientConfig/caBundle`,
-      writer: writerOf(metadata, [...fields, 'f:caBundle']),
-      webhook: name,
-      guardsSecrets:
-        failurePolicy !== 'Ignore' &&
-        rules.some(({ resources }) => resources.some((r) => ['secrets', '*', '*/*'].includes(r))),
-    };
-  });
+export type LabelSelector = z.infer<typeof labelSelector>;
+/** Which requests a webhook is asked about, and what happens when it fails. */
+export type Admission = Omit<z.infer<typeof webhook>, 'name' | 'clientConfig'>;
+export type Rule = Admission['rules'][number];
+
+/** One entry with a caBundle, which is in base64. */
+export interface ClientConfig extends z.infer<typeof clientConfig> {
+  /** A JSON pointer to the caBundle. */
+  readonly path: string;
+  readonly writer?: Writer | undefined;
+  /** The writer sets the caBundle and not the address, so it came after the installer. */
+  readonly isInjected?: boolean | undefined;
+  readonly webhook?: string | undefined;
+  readonly admission?: Admission | undefined;
+  /** The version in which a CRD's objects are stored. */
+  readonly storedAs?: string | undefined;
+  /** Why it makes no call. It may yet begin to, so its caBundle is kept all the same. */
+  readonly notCalled?: string | undefined;
+  readonly skipsVerify?: boolean | undefined;
+  /** Why its calls fail, whatever is served. */
+  readonly failure?: string | undefined;
 }
 
-const definition = z.object({
-  metadata,
-  spec: z.object({
-    conversion: z
-      .object({ webhook: z.object({ clientConfig: clientConfig.optional() }).optional() })
-      .optional(),
-  }),
-});
-
-function conversionFields({ metadata, spec }: z.infer<typeof definition>): CaBundleField[] {
-  const config = spec.conversion?.webhook?.clientConfig;
-  const fields = ['f:spec', 'f:conversion', 'f:webhook', 'f:clientConfig'];
-  return [
-    {
-      ...config,
-      path: '/spec/conversion/webhook/clientConfig/caBundle',
-      writer: writerOf(metadata, [...fields, 'f:caBundle']),
-      inert: config ? undefined : 'has no conversion webhook',
-    },
-  ];
+export interface KindRow {
+  readonly resource: Resource<{ metadata: Metadata }>;
+  /** What `targets` takes for it. The first is the one that certrotor prints. */
+  readonly names: readonly [string, ...string[]];
+  /** Of its caBundles, as jq writes it. */
+  readonly jqPath: string;
+  /** Its objects have several entries, each with a name. */
+  readonly hasWebhooks?: true;
+  /** For an add-on's kind, its CRD. Such a caller is a target only where `targets` lists it. */
+  readonly definedBy?: string;
+  /** A pod makes the call, and not the API server: it resolves short names, and takes another way. */
+  readonly callsFromPod?: true;
+  /** An uninstall leaves it behind. */
+  readonly outlivesProduct?: true;
+  /** Where the object has no policy of its own. Omitted: that is decided elsewhere. */
+  readonly failsClosed?: true;
+  /** What stops with its calls, where no rules tell that. */
+  readonly impact?: (names: string, isFailing: boolean) => string;
+  get(api: KubeApi, name: string): Promise<CallerObject | undefined>;
+  list(api: KubeApi): Promise<CallerObject[]>;
 }
 
-const inSpec = z.object({
-  metadata,
-  spec: clientConfig.extend({ insecureSkipTLSVerify: z.boolean().optional() }).default({}),
-});
+/** For each kind. All the kinds of a cluster are in memory together. */
+export const MAX_CALLERS_WEIGHT = 24 * 1024 * 1024;
 
-function specFields({
-  metadata,
-  spec: { insecureSkipTLSVerify, ...config },
-}: z.infer<typeof inSpec>): CaBundleField[] {
-  const local = config.service || config.url ? undefined : 'calls no service';
-  return [
-    {
-      ...config,
-      path: '/spec/caBundle',
-      writer: writerOf(metadata, ['f:spec', 'f:caBundle']),
-      inert: insecureSkipTLSVerify ? 'has insecureSkipTLSVerify, and so takes no caBundle' : local,
-    },
-  ];
-}
-
-export type TargetKind =
+export type CallerKind =
   | 'ValidatingWebhookConfiguration'
   | 'MutatingWebhookConfiguration'
   | 'CustomResourceDefinition'
   | 'APIService'
   | 'Provider';
 
-export interface TargetType {
-  readonly resource: Resource<{ metadata: Metadata }>;
-  get(api: KubeApi, name: string): Promise<TargetObject | undefined>;
-  list(api: KubeApi, options?: ListOptions): Promise<TargetObject[]>;
+export interface CallerObject {
+  readonly kind: CallerKind;
+  readonly name: string;
+  /** Without its managed fields, and with long annotations emptied. */
+  readonly metadata: Metadata;
+  readonly lastOwnWrite: string;
+  readonly claim: Claim;
+  /** Tells apart every state of the spec of every object. */
+  readonly generation: string;
+  /** Its entries come from the cache, not from the object. */
+  readonly isCached?: boolean;
+  readonly clients: readonly ClientConfig[];
 }
 
-export function targetObject(
-  kind: TargetKind,
-  metadata: Metadata,
-  fields: readonly CaBundleField[],
-): TargetObject {
-  const { name, resourceVersion, uid = '', generation = resourceVersion } = metadata;
+export type ObjectKey = Pick<CallerObject, 'kind' | 'name'>;
+
+export function objectName({ kind, name }: ObjectKey): string {
+  return `${kind}/${name}`;
+}
+
+const LONG_ANNOTATION = 1024;
+
+/** kubectl and its like keep a copy of the whole object in an annotation. */
+export function withoutCopies(given: Metadata): Metadata {
+  const entries = Object.entries(given.annotations ?? {}).map(([key, value]): [string, string] => [
+    key,
+    value.length > LONG_ANNOTATION && !key.includes('certrotor/') ? '' : value,
+  ]);
+  return { ...given, annotations: given.annotations && Object.fromEntries(entries) };
+}
+
+export function callerObject(
+  kind: CallerKind,
+  given: Metadata,
+  clients: readonly ClientConfig[],
+): CallerObject {
+  const { name, resourceVersion, uid = '', generation = resourceVersion } = given;
   return {
     kind,
     name,
-    resourceVersion,
-    uid,
-    lastOwnWrite: lastOwnWrite(metadata),
-    annotations:
-      metadata.annotations &&
-      Object.fromEntries(
-        Object.entries(metadata.annotations).filter(([key]) => key.includes('certrotor/')),
-      ),
-    claim: claimIn(metadata),
+    metadata: { ...withoutCopies(given), managedFields: undefined },
+    lastOwnWrite: lastOwnWrite(given),
+    claim: claimIn(given),
     generation: `${uid}/${generation}`,
-    owner: foreignOwner(metadata.annotations),
-    injection: injectionOf(metadata.annotations),
-    controller: likelyController(metadata),
-    fields,
+    clients: clients.filter(({ service, url }) => service ?? url),
   };
 }
 
-/** For each kind. All the kinds of a cluster are in memory together. */
-export const MAX_TARGETS_WEIGHT = 24 * 1024 * 1024;
+/** `fields` leads to the client's configuration, in the notation of managed fields. */
+function writerAt(
+  about: Metadata,
+  ...fields: string[]
+): Pick<ClientConfig, 'writer' | 'isInjected'> {
+  const writer = writerOf(about, [...fields, 'f:caBundle']);
+  const setsAddress = (name: string): boolean =>
+    ['f:service', 'f:url'].some((field) => owners(about, [...fields, field]).includes(name));
+  return { writer, isInjected: writer && !writer.guessed && !setsAddress(writer.name) };
+}
 
-function targetType<T extends { metadata: Metadata }>(
-  resource: Resource<T> & { kind: TargetKind },
-  fields: (object: T) => CaBundleField[],
-): TargetType {
-  const reduce = (object: T): TargetObject =>
-    targetObject(resource.kind, object.metadata, fields(object));
+function row<T extends { metadata: Metadata }>(
+  resource: Resource<T> & { kind: CallerKind },
+  clientsOf: (object: T) => ClientConfig[],
+  {
+    labelSelector,
+    ...traits
+  }: Omit<KindRow, 'resource' | 'get' | 'list'> & { labelSelector?: string },
+): KindRow {
+  const reduce = (object: T): CallerObject =>
+    callerObject(resource.kind, object.metadata, clientsOf(object));
   return {
+    ...traits,
     resource,
-    get: async (api, name) => {
-      const object = await api.get(resource, { name });
-      return object && reduce(object);
-    },
-    list: async (api, options) =>
-      (await api.list(resource, { ...options, maxWeight: MAX_TARGETS_WEIGHT })).map(reduce),
+    get: (api, name) => api.get(resource, { name }).then((found) => found && reduce(found)),
+    list: async (api) =>
+      (await api.list(resource, { labelSelector, maxWeight: MAX_CALLERS_WEIGHT })).map(reduce),
   };
 }
 
-const webhooks = { apiVersion: 'admissionregistration.k8s.io/v1', schema: webhookConfiguration };
-
-export const TARGET_TYPES: Readonly<Record<TargetKind, TargetType>> = {
-  ValidatingWebhookConfiguration: targetType(
+function webhooks(kind: CallerKind, shortName: string): KindRow {
+  const name = kind.toLowerCase();
+  return row(
     {
-      ...webhooks,
-      kind: 'ValidatingWebhookConfiguration',
-      plural: 'validatingwebhookconfigurations',
+      kind,
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      plural: `${name}s`,
+      schema: z.object({ metadata, webhooks: z.array(webhook).default([]) }),
     },
-    webhookFields,
-  ),
-  MutatingWebhookConfiguration: targetType(
-    { ...webhooks, kind: 'MutatingWebhookConfiguration', plural: 'mutatingwebhookconfigurations' },
-    webhookFields,
-  ),
-  CustomResourceDefinition: targetType(
+    (object) =>
+      object.webhooks.map(({ name, clientConfig, ...admission }, index) => ({
+        ...clientConfig,
+        ...writerAt(
+          object.metadata,
+          'f:webhooks',
+          `k:${JSON.stringify({ name })}`,
+          'f:clientConfig',
+        ),
+        path: `/webhooks/${index}/clientConfig/caBundle`,
+        webhook: name,
+        admission,
+        notCalled: admission.rules.length === 0 ? 'has no rules' : undefined,
+      })),
+    { names: [name, shortName], jqPath: '.webhooks[]?.clientConfig.caBundle', hasWebhooks: true },
+  );
+}
+
+export const KINDS: Readonly<Record<CallerKind, KindRow>> = {
+  ValidatingWebhookConfiguration: webhooks('ValidatingWebhookConfiguration', 'vwc'),
+  MutatingWebhookConfiguration: webhooks('MutatingWebhookConfiguration', 'mwc'),
+
+  CustomResourceDefinition: row(
     {
       kind: 'CustomResourceDefinition',
       apiVersion: 'apiextensions.k8s.io/v1',
       plural: 'customresourcedefinitions',
-      schema: definition,
+      schema: z.object({
+        metadata,
+        spec: z.object({
+          versions: z.array(z.object({ name: z.string(), storage: z.boolean() })).default([]),
+          conversion: z
+            .object({ webhook: z.object({ clientConfig: clientConfig.optional() }).optional() })
+            .optional(),
+        }),
+      }),
     },
-    conversionFields,
+    ({ metadata, spec: { versions, conversion } }) => [
+      {
+        ...conversion?.webhook?.clientConfig,
+        ...writerAt(metadata, 'f:spec', 'f:conversion', 'f:webhook', 'f:clientConfig'),
+        path: '/spec/conversion/webhook/clientConfig/caBundle',
+        storedAs: versions.find(({ storage }) => storage)?.name,
+        notCalled: versions.length === 1 ? 'has one version, and nothing to convert' : undefined,
+      },
+    ],
+    {
+      names: ['crd', 'customresourcedefinition'],
+      jqPath: '.spec.conversion.webhook.clientConfig.caBundle',
+      outlivesProduct: true,
+      failsClosed: true,
+      impact: (names, isFailing) =>
+        `Objects of ${names} ${isFailing ? 'cannot' : 'could not'} be read or written in another version than the stored one.`,
+    },
   ),
-  APIService: targetType(
+
+  APIService: row(
     {
       kind: 'APIService',
       apiVersion: 'apiregistration.k8s.io/v1',
       plural: 'apiservices',
-      schema: inSpec,
+      schema: z.object({
+        metadata,
+        spec: clientConfig.extend({ insecureSkipTLSVerify: z.boolean().optional() }).default({}),
+        status: z.object({ conditions }).optional(),
+      }),
     },
-    specFields,
+    ({ metadata, spec: { insecureSkipTLSVerify, ...config }, status }) => {
+      const down = status?.conditions.find(
+        ({ type, status }) => type === 'Available' && status === 'False',
+      );
+      return [
+        {
+          ...config,
+          ...writerAt(metadata, 'f:spec'),
+          path: '/spec/caBundle',
+          skipsVerify: insecureSkipTLSVerify,
+          failure:
+            down && `the API server reports it as not available (${brief(down.reason ?? '')})`,
+        },
+      ];
+    },
+    {
+      names: ['apiservice'],
+      jqPath: '.spec.caBundle',
+      // The API server marks those that it serves itself. They are most of them.
+      labelSelector: '!kube-aggregator.kubernetes.io/automanaged',
+      failsClosed: true,
+      impact: (names, isFailing) =>
+        `The API ${names} ${isFailing ? 'does' : 'would'} not answer, which can also hold up the deletion of namespaces.`,
+    },
   ),
-  Provider: targetType(
+
+  Provider: row(
     {
       kind: 'Provider',
       apiVersion: 'externaldata.gatekeeper.sh/v1beta1',
       plural: 'providers',
-      schema: inSpec,
+      schema: z.object({ metadata, spec: clientConfig.default({}) }),
     },
-    specFields,
+    ({ metadata, spec }) => {
+      // The URL is not quoted, since it may hold a token.
+      const isHttps = spec.url?.startsWith('https://') && URL.canParse(spec.url);
+      const lack = isHttps ? !spec.caBundle && 'caBundle' : 'https URL';
+      const failure = lack ? `Gatekeeper accepts no Provider that has no ${lack}` : undefined;
+      return [{ ...spec, ...writerAt(metadata, 'f:spec'), path: '/spec/caBundle', failure }];
+    },
+    {
+      names: ['provider'],
+      jqPath: '.spec.caBundle',
+      definedBy: 'providers.externaldata.gatekeeper.sh',
+      callsFromPod: true,
+      impact: (names, isFailing) =>
+        `Gatekeeper ${isFailing ? 'gets' : 'would get'} no data from ${names}.`,
+    },
   ),
 };
 
-/** The name that it verifies. Undefined if it calls nothing. */
-export function hostOf({ service, url }: CaBundleField): string | undefined {
-  if (service) return serviceHost(service);
-  return url && URL.canParse(url) ? new URL(url).hostname.replace(/^\[|\]$|\.$/g, '') : undefined;
+export function isCallerKind(kind: string): kind is CallerKind {
+  return Object.hasOwn(KINDS, kind);
 }
 
-export function objectName({ kind, name }: TargetRef): string {
-  return `${kind}/${name}`;
-}
-
-/**
- * Sets caBundles by JSON patch. Server-side apply would make us co-owner of a webhook entry, and
- * its real owner could then no longer remove it.
- */
-export async function writeBundles(
-  api: KubeApi,
-  target: TargetObject,
-  bundles: readonly { path: string; value: string }[],
-  annotation?: Annotation,
-): Promise<void> {
-  const { kind, name, resourceVersion } = target;
-  await api.patch(TARGET_TYPES[kind].resource, { name, resourceVersion }, [
-    ...bundles.map((bundle) => ({ op: 'add' as const, ...bundle })),
-    ...(annotation ? [annotate(target.annotations !== undefined, annotation)] : []),
-  ]);
-}
+export const CALLER_KINDS = Object.keys(KINDS).filter(isCallerKind);

@@ -1,57 +1,89 @@
 // From a Service to the Secret that its pods most likely serve, and all that was seen on the way.
 
+import { z } from 'zod';
+import { idOf, type NamespacedName } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
+import type { Secret } from '../kube/resources/secrets.js';
 import { type Bundle, union } from '../pki/bundle.js';
 import { paths } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
-import { MAX_SEARCHED } from '../certificates/observe/likely-secrets.js';
-import type { RotationRecord } from '../certificates/record/record.js';
-import { namesCa, signsFor } from '../certificates/discovery/authority.js';
-import type { FoundCaller } from './caller.js';
-import { awaitedKeys, type Evidence, examine, type KeyNames, unusual, weight } from './secret.js';
-import type { Mount } from './pods.js';
-import type { NamespaceReader, Search, ServiceMounts } from './view.js';
-import type { Stored } from '../certificates/discovery/stored.js';
-
-export interface CalledService {
-  readonly name: string;
-  readonly hosts: readonly string[];
-  readonly trust: Bundle;
-}
+import { isOurs } from '../pki/spec.js';
+import { parseJson } from '../util/values.js';
+import { type Caller, type Destination, trustOf } from './caller.js';
+import { type Mount, mountsOf } from './pods.js';
+import {
+  awaitedKeys,
+  CA_KEY,
+  caKeyEntry,
+  entriesOfSecret,
+  type Evidence,
+  examine,
+  type KeyNames,
+  namesCa,
+  type SecretEntries,
+  signsFor,
+  unusual,
+  weight,
+} from './secret.js';
+import { type ClusterView, podSpecsBehind } from './view.js';
 
 interface Candidate {
-  readonly stored: Stored;
+  readonly stored: SecretEntries;
   /** Undefined: it holds no serving certificate. */
   readonly evidence: Evidence | undefined;
   /** How the Service's pods take in its certificate and key. */
   readonly mounts: readonly Mount[];
 }
 
+/** How many Secrets of one namespace are read in the search for a certificate. */
+export const MAX_SEARCHED = 50;
+
+/** What a server's callers ask of its certificate. */
+interface Demand {
+  readonly hosts: readonly string[];
+  readonly trust: Bundle;
+}
+
 export interface Serving extends Candidate {
   readonly keys: KeyNames;
-  readonly backend: ServiceMounts;
+  /** Whether any pod or workload was found. */
+  readonly hasPods: boolean;
   /** The other Secrets that were read. */
   readonly neighbours: readonly Candidate[];
   /** Why the rest of the namespace is unknown. */
   readonly unsearched: string | undefined;
-  readonly hasRecord: boolean;
-  readonly record: RotationRecord | undefined;
-  /** The workloads that mount it, as `restart` names them. */
-  readonly users: readonly { readonly id: string; readonly frozen: boolean }[];
 }
 
-const namesOf = (candidates: readonly Candidate[]): string =>
+/** The Secret that a server is meant to serve. */
+export interface ServingSecret {
+  readonly kind: 'found';
+  readonly at: NamespacedName;
+  readonly chain: Bundle;
+  readonly hasKey: boolean;
+  /** No earlier than its data was last changed. */
+  readonly writtenAt: number;
+  /** The configuration names it, the pods require it or the callers trust it. */
+  readonly isLikely: boolean;
+  /** Of the pods that an earlier run saw serve it. */
+  readonly witnesses?: readonly string[] | undefined;
+  /** Given where it was searched for. */
+  readonly search?: Serving | undefined;
+}
+
+export type SecretMatch = ServingSecret | (NoSecret & { readonly awaited?: string | undefined });
+
+const secretsNamed = (candidates: readonly Candidate[]): string =>
   candidates.map(({ stored }) => stored.name).join(', ');
 
 /** `none`: no Secret holds its certificate. `unseen`: one may, and there is no telling which. */
 export interface NoSecret {
-  readonly kind: 'no-service' | 'none' | 'unseen';
+  readonly kind: 'none' | 'unseen';
   readonly why: string;
   /** Its pods require this one, and its certificate is meant for the server but of no use. */
-  readonly spoilt?: Spoilt | undefined;
+  readonly unusable?: Unusable | undefined;
 }
 
-interface Spoilt {
+interface Unusable {
   readonly secret: string;
   readonly evidence: Evidence;
 }
@@ -62,60 +94,165 @@ export interface Expected {
   readonly isAsked: boolean;
 }
 
-export function calledService(name: string, callers: readonly FoundCaller[]): CalledService {
-  const hosts = callers.map(({ host }) => host);
-  return { name, hosts, trust: union(...callers.map(({ trust }) => trust)) };
+export function demandOf(callers: readonly Caller[]): Demand {
+  const verifying = callers.filter(({ skipsVerify }) => !skipsVerify);
+  return { hosts: verifying.map(({ host }) => host), trust: trustOf(verifying) };
 }
 
+/** Any write makes its manager's time, and certrotor notes its own where it gives that up. */
+export function lastWriteTo({ metadata }: Secret): number {
+  const { creationTimestamp, managedFields = [], annotations = {} } = metadata;
+  const marks = Object.entries(annotations).filter(([key]) => key.startsWith('trust.certrotor/'));
+  const times = [
+    creationTimestamp,
+    ...managedFields.map(({ time }) => time),
+    ...marks.map(([, text]) => z.object({ at: z.string() }).safeParse(parseJson(text)).data?.at),
+  ].flatMap((text) => Date.parse(text ?? '') || []);
+  // With no manager, nothing dates a later change.
+  return managedFields.length > 0 ? Math.max(...times) : Infinity;
+}
+
+export interface SearchOptions {
+  readonly expected?: Expected | undefined;
+  /** False: a mounted Secret that the callers accept ends the search. No write may rest on that. */
+  readonly isThorough?: boolean;
+}
+
+/** Rejects if a Secret that it needs may not be read. */
 export async function findServing(
-  reader: NamespaceReader,
-  server: CalledService,
-  expected?: Expected,
+  view: ClusterView,
+  service: NamespacedName,
+  callers: readonly Caller[],
+  { expected, isThorough = true }: SearchOptions = {},
 ): Promise<Serving | NoSecret> {
-  const backend = await reader.backend(server.name);
-  if (!backend) return { kind: 'no-service', why: 'the Service does not exist' };
-  const { mounts = [] } = backend;
-  const mountedNames = [
-    ...new Set([...mounts, expected ?? []].flat().map(({ secret }) => secret)),
-  ].sort();
-  const mounted = await Promise.all(mountedNames.map((name) => reader.secret(name)));
-  const search = await reader.search().catch(requestFailure);
-  const others = search instanceof KubeError ? [] : search.secrets;
-  const candidates = [...new Set([...mounted, ...others])].map((stored) =>
-    toCandidate(stored, server, mounts),
+  const { namespace } = service;
+  const demand = demandOf(callers);
+  const { specs } = await podSpecsBehind(view, service);
+  const mounts = specs.flatMap(mountsOf);
+  const read = (names: readonly string[]): Promise<Candidate[]> =>
+    Promise.all(
+      names.map(async (name) =>
+        toCandidate(entriesOfSecret(name, await view.secret({ namespace, name })), demand, mounts),
+      ),
+    );
+
+  const known = [...new Set([...mounts, expected ?? []].flat().map(({ secret }) => secret))].sort();
+  const mounted = await read(known);
+  const [only, rival] = mounted.filter(
+    ({ evidence, mounts }) => evidence?.named && mounts.length > 0,
   );
+  const isPlain = !isThorough && only?.evidence?.trusted && !rival;
+  const listed = isPlain ? [] : await view.likelySecrets(namespace).catch(requestFailure);
+  // Those that are called a CA come first, since to miss one is to miss an owner.
+  const names = (listed instanceof KubeError ? [] : listed)
+    .filter((name) => !known.includes(name))
+    .sort((a, b) => Number(namesCa(b)) - Number(namesCa(a)));
+  const others = await read(names.slice(0, MAX_SEARCHED)).catch(requestFailure);
+  const refusal = [listed, others].find((each) => each instanceof KubeError);
+  const unread = names.slice(MAX_SEARCHED);
+  const candidates = [...mounted, ...(others instanceof KubeError ? [] : others)];
 
-  const [chosen, ...rivals] = preferring(expected, candidates, shortlist(candidates, server));
-  if (!chosen) return whyNone(candidates, server, search);
-  if (rivals.length > 0)
-    return {
-      kind: 'unseen',
-      why: `these Secrets fit equally well: ${namesOf([chosen, ...rivals])}`,
-    };
-
+  const [chosen, ...rivals] = preferring(expected, candidates, shortlist(candidates, demand));
+  if (!chosen) return whyNone(candidates, demand, refusal ?? unread.length === 0);
+  if (rivals.length > 0) {
+    const why = `these Secrets fit equally well: ${secretsNamed([chosen, ...rivals])}`;
+    return { kind: 'unseen', why };
+  }
   const { stored, evidence } = chosen;
+  const overLimit = unread.some(namesCa) ? `more than ${MAX_SEARCHED} are called a CA` : undefined;
   return {
     ...chosen,
     keys: evidence ? unusual(evidence.entries) : (awaitedKeys(stored.data, chosen.mounts) ?? {}),
-    backend,
+    hasPods: specs.length > 0,
     neighbours: candidates.filter((candidate) => candidate !== chosen),
-    unsearched: search instanceof KubeError ? search.message : overLimit(search),
-    hasRecord: await reader.hasRecord(stored.name),
-    record: await reader.record(stored.name),
-    users: (await reader.templates()).flatMap(({ id, mounts }) => {
-      const own = mounts.filter(({ secret }) => secret === stored.name);
-      return own.length > 0 ? [{ id, frozen: own.some(({ frozen }) => frozen) }] : [];
-    }),
+    unsearched: refusal?.message ?? overLimit,
   };
 }
 
-function overLimit({ unread }: Search): string | undefined {
-  return unread.some(namesCa) ? `more than ${MAX_SEARCHED} are called a CA` : undefined;
+/** With whatever rights there are. A certificate of no use counts too, since calls fail by it. */
+export async function matchSecret(
+  view: ClusterView,
+  { service, callers }: Destination,
+  isThorough: boolean,
+): Promise<SecretMatch> {
+  if (!service) return { kind: 'none', why: 'it is called by a URL' };
+  if (!(await view.backend(service)).service || callers.every(({ skipsVerify }) => skipsVerify))
+    return { kind: 'none', why: 'nothing verifies it' };
+  const find = (expected?: Expected): Promise<Serving | NoSecret> =>
+    findServing(view, service, callers, { expected, isThorough }).catch((error: unknown) => ({
+      kind: 'unseen',
+      why: requestFailure(error).message,
+    }));
+
+  const first = await find();
+  const unusable = 'stored' in first ? undefined : first.unusable;
+  const found = unusable ? await find({ secret: unusable.secret, isAsked: true }) : first;
+  if (!('stored' in found)) return found;
+
+  const { stored, mounts, hasPods } = found;
+  const evidence = unusable?.evidence ?? found.evidence;
+  const at = { namespace: service.namespace, name: stored.name };
+  const isRequired = mounts.some(({ optional }) => !optional);
+  if (!evidence || !stored.secret) {
+    const why = `the Secret ${idOf(at)}, which its pods mount, ${stored.secret ? 'is empty' : 'does not exist'}`;
+    return { kind: 'unseen', why, awaited: isRequired ? idOf(at) : undefined };
+  }
+  // It may be left from an earlier install, beside a server that works.
+  const isDoubted = !evidence.trusted && trustOf(callers).length > 0;
+  if (hasPods && mounts.length === 0 && isDoubted && !evidence.chain.some(isOurs)) {
+    const why = `the Secret ${idOf(at)} has its name, but no pod mounts that and no caBundle trusts it`;
+    return { kind: 'unseen', why };
+  }
+  return {
+    kind: 'found',
+    at,
+    chain: evidence.chain,
+    hasKey: evidence.paired,
+    writtenAt: lastWriteTo(stored.secret),
+    isLikely: isRequired || evidence.trusted,
+    search: { ...found, evidence },
+  };
+}
+
+/** Where the key of the CA is. `usual`: in the Secret, where a renewal will use it. */
+export type CaKeyPlace =
+  | { readonly at: 'usual' | 'nowhere' }
+  | { readonly at: 'entry' | 'secret'; readonly name: string }
+  | { readonly at: 'unknown'; readonly cause: string };
+
+export function locateCaKey(
+  { stored, evidence, neighbours, unsearched }: Serving,
+  { hosts, trust }: Demand,
+): CaKeyPlace {
+  const chain = evidence?.chain ?? [];
+  const entry = caKeyEntry(stored, chain, []);
+  if (entry) return entry === CA_KEY ? { at: 'usual' } : { at: 'entry', name: entry };
+  const issuers = union(trust, evidence?.cas ?? []);
+  const keeper = neighbours.find(
+    (other) =>
+      caKeyEntry(other.stored, chain, issuers) ??
+      (!evidence?.trusted && signsFor(other.stored, hosts, trust)),
+  );
+  if (keeper) return { at: 'secret', name: keeper.stored.name };
+  return unsearched === undefined ? { at: 'nowhere' } : { at: 'unknown', cause: unsearched };
+}
+
+/** What ties the Secret to the Service, whether or not that is enough. */
+export function whyServed({ stored, evidence, mounts }: Serving): string {
+  const isMounted = mounts.length > 0;
+  if (!evidence) {
+    const verb = mounts.some(({ optional }) => !optional) ? 'require' : 'mount';
+    return `The pods ${verb} it for TLS, and it is ${stored.secret ? 'empty' : 'not made yet'}`;
+  }
+  const mount = isMounted ? 'The pods mount it' : 'No pod is seen to mount it';
+  if (!evidence.named) return `${mount}, and the caBundle trusts it`;
+  const trusted = evidence.trusted ? ' and is trusted by the caBundle' : '';
+  return `${mount}, ${isMounted ? 'and' : 'but'} its certificate has the Service's name${trusted}`;
 }
 
 function toCandidate(
-  stored: Stored,
-  { hosts, trust }: CalledService,
+  stored: SecretEntries,
+  { hosts, trust }: Demand,
   all: readonly Mount[],
 ): Candidate {
   const evidence = examine(stored, hosts, trust);
@@ -129,7 +266,7 @@ function toCandidate(
 }
 
 /** The candidates of the most telling kind that there is. */
-function shortlist(candidates: readonly Candidate[], { hosts, trust }: CalledService): Candidate[] {
+function shortlist(candidates: readonly Candidate[], { hosts, trust }: Demand): Candidate[] {
   const mounted = candidates.filter(({ mounts }) => mounts.length > 0);
   const named = candidates.filter(({ evidence }) => evidence?.named);
   const empty = mounted.filter(({ stored, mounts }) => awaitedKeys(stored.data, mounts));
@@ -171,7 +308,7 @@ function best(candidates: readonly Candidate[]): Candidate[] {
 }
 
 /** With neither the name nor a key, a certificate may be mounted only to be trusted. */
-function spoiltIn({ mounts, stored }: Candidate, { hosts, trust }: CalledService): Spoilt[] {
+function unusableIn({ mounts, stored }: Candidate, { hosts, trust }: Demand): Unusable[] {
   if (mounts.every(({ optional }) => optional)) return [];
   return stored.chains.flatMap(({ name, chain }) => {
     const [leaf] = chain;
@@ -184,10 +321,11 @@ function spoiltIn({ mounts, stored }: Candidate, { hosts, trust }: CalledService
   });
 }
 
+/** `isWhole`: whether all of the namespace was searched, or why none of it. */
 function whyNone(
   candidates: readonly Candidate[],
-  server: CalledService,
-  search: Search | KubeError,
+  server: Demand,
+  isWhole: boolean | KubeError,
 ): NoSecret {
   const { hosts, trust } = server;
   const authorities = candidates.filter(({ stored }) => signsFor(stored, hosts, trust));
@@ -199,16 +337,15 @@ function whyNone(
       (each.stored.keys.length > 0 || each.stored.data['tls.crt']),
   );
   if (suspects.length > 0) {
-    const why = `its pods mount the Secret ${namesOf(suspects)}, which holds no pair that its callers would accept`;
-    const [spoilt] = suspects.flatMap((each) => spoiltIn(each, server));
-    return { kind: 'unseen', why, spoilt };
+    const why = `its pods mount the Secret ${secretsNamed(suspects)}, which holds no pair that its callers would accept`;
+    const [unusable] = suspects.flatMap((each) => unusableIn(each, server));
+    return { kind: 'unseen', why, unusable };
   }
   if (authorities.length > 0) {
-    const why = `the Secret ${namesOf(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;
+    const why = `the Secret ${secretsNamed(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;
     return { kind: 'none', why };
   }
-  if (search instanceof KubeError) throw search;
-  const isWhole = search.unread.length === 0;
+  if (isWhole instanceof KubeError) throw isWhole;
   return {
     kind: isWhole ? 'none' : 'unseen',
     why: `no Secret holds its certificate, among those mounted or ${isWhole ? 'the rest of' : `the first ${MAX_SEARCHED} in`} the namespace; the server may make its own`,

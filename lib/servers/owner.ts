@@ -1,28 +1,143 @@
-// Who made a server's certificate, by the marks on its objects and the shape of its CA.
-
+// Who made a server's certificate, by the marks on its objects and the shape of its CA. What writes
+// and what reports go by the same marks.
 import type { Metadata } from '../kube/resources/metadata.js';
-import { isInstaller, likelyController } from '../kube/resources/ownership.js';
-import { type Bundle, union } from '../pki/bundle.js';
+import type { Bundle } from '../pki/bundle.js';
 import { paths } from '../pki/chain.js';
 import { isOurs } from '../pki/spec.js';
 import { brief } from '../util/words.js';
-import {
-  type Marked,
-  markedObjects,
-  type Observation,
-} from '../certificates/discovery/scan/observation.js';
-import type { Owner, OwnerKind } from '../certificates/discovery/scan/result.js';
+import { type Caller, targetName, trustOf } from './caller.js';
+import type { CaKeyPlace } from './locate-secret.js';
 
-interface Clues extends Pick<Observation, 'server' | 'details' | 'secret'> {
-  readonly objects: readonly Marked[];
-  /** The CAs that vouch for the leaf. Where that is not known, all that the callers trust. */
-  readonly cas: Bundle;
+/** A statement, and what it rests on. */
+export interface Grounded {
+  /** False only where the cluster says so in as many words. */
+  readonly inferred: boolean;
+  readonly evidence: string;
 }
 
-type Detector = (clues: Clues) => Owner | false | undefined;
+export type OwnerKind =
+  | 'certrotor'
+  | 'cert-manager'
+  | 'cert-controller'
+  | 'certgen'
+  | 'openshift'
+  | 'olm'
+  | 'cloud'
+  | 'operator'
+  | 'helm'
+  | 'unknown';
 
+export interface Owner extends Grounded {
+  readonly kind: OwnerKind;
+  readonly name: string;
+}
+
+type Marks = Pick<Metadata, 'labels' | 'annotations' | 'ownerReferences'>;
+
+interface MarkRow extends Pick<Owner, 'kind' | 'name'> {
+  readonly mark: RegExp;
+  /** On a Secret, it says who made the certificate. */
+  readonly isProof?: true;
+  /** It is put on all that its owner installs, so a record of certrotor's counts for more. */
+  readonly isBroad?: true;
+}
+
+/** The controllers that label or annotate what they own, and would undo another's write. */
+// prettier-ignore
+const MARKS: readonly MarkRow[] = [
+  { kind: 'cert-manager', name: 'cert-manager', mark: /^cert-manager\.io\/certificate-name$/, isProof: true },
+  { kind: 'cert-manager', name: 'cert-manager', mark: /^cert-manager\.io\/inject-ca-from(-secret)?$/ },
+  { kind: 'openshift', name: "OpenShift's service CA", mark: /^service\.(alpha|beta)\.openshift\.io\//, isProof: true },
+  { kind: 'olm', name: 'OLM', mark: /^olmcahash$/, isProof: true },
+  { kind: 'olm', name: 'OLM', mark: /^olm\.owner$/, isBroad: true },
+  { kind: 'cloud', name: 'GKE', mark: /^components\.gke\.io\/component-name$/, isBroad: true },
+  { kind: 'cloud', name: 'EKS', mark: /^eks\.amazonaws\.com\/component$/, isBroad: true },
+  { kind: 'cloud', name: 'AKS', mark: /^kubernetes\.azure\.com\/managedby$/, isBroad: true },
+];
+
+const CERTROTOR_MARK = /^trust\.certrotor\//;
 export const KNATIVE = 'Knative';
-export const CERTROTOR_MARK = /^trust\.certrotor\//;
+
+/** These apply manifests when they are asked to. They keep no CA, and renew nothing. */
+const INSTALLERS =
+  /^(certrotor|helm|tiller|kubectl|kustomize|argo|flux|kapp|kpt|tanka|timoni|werf|terraform|opentofu|pulumi|ansible|puppet|skaffold|spinnaker)/i;
+
+function markIn({ labels, annotations }: Marks, mark: RegExp): string | undefined {
+  const entries = Object.entries({ ...labels, ...annotations });
+  return entries.find(([key, value]) => mark.test(key) && value !== 'false')?.[0];
+}
+
+function firstMark<T extends { readonly metadata: Marks }>(
+  objects: readonly T[],
+  hasRecord: boolean,
+): { row: MarkRow; on: T; key: string } | undefined {
+  for (const row of MARKS.filter(({ isBroad }) => !(isBroad && hasRecord)))
+    for (const on of objects) {
+      const key = markIn(on.metadata, row.mark);
+      if (key !== undefined) return { row, on, key };
+    }
+  return undefined;
+}
+
+/** The controller that has marked one of these as its own. */
+export function markedOwner(
+  objects: readonly { readonly metadata: Marks }[],
+  hasRecord: boolean,
+): string | undefined {
+  return firstMark([...new Set(objects)], hasRecord)?.row.name;
+}
+
+/**
+ * A controller that seems to look after an object, by an owner reference or a managed-by label.
+ * That is evidence and no proof: it may only have created the object.
+ */
+export function likelyController({ ownerReferences = [], labels = {} }: Marks): string | undefined {
+  // A Namespace is named as owner only so that the object is deleted along with it.
+  const owner = ownerReferences.find(({ kind }) => kind !== 'Namespace');
+  const [, manager] =
+    Object.entries(labels).find(
+      ([key, value]) => /(^|\/)managed-by$/.test(key) && value && !INSTALLERS.test(value),
+    ) ?? [];
+  return manager ?? (owner && brief(`${owner.kind} ${owner.name}`));
+}
+
+export interface Marked {
+  /** Fit for a sentence. */
+  readonly object: string;
+  readonly metadata: Metadata;
+}
+
+export interface Clues {
+  readonly callers: readonly Caller[];
+  /** What is served, or else in the Secret. Empty if neither was seen. */
+  readonly chain: Bundle;
+  readonly secret:
+    (Marked & { readonly caKey: CaKeyPlace; readonly hasRecord: boolean }) | undefined;
+}
+
+/** The objects on which an owner may have left its mark, the Secret first. */
+export function markedObjects({ callers, secret }: Clues): Marked[] {
+  const sources = [...new Set(callers.map(({ source }) => source))];
+  return [
+    ...(secret ? [secret] : []),
+    ...sources.map((source) => ({ object: targetName(source), metadata: source.metadata })),
+  ];
+}
+
+/** Whether certrotor's record, or without the Secret its annotation, is there. */
+export function isKeptByUs(clues: Clues): boolean {
+  return (
+    clues.secret?.hasRecord ??
+    markedObjects(clues).some(({ metadata }) => markIn(metadata, CERTROTOR_MARK))
+  );
+}
+
+/** `cas` vouch for the leaf. Where that is not known, they are all that the callers trust. */
+type Detector = (
+  clues: Clues,
+  objects: readonly Marked[],
+  cas: Bundle,
+) => Owner | false | undefined;
 
 const guess = (kind: OwnerKind, name: string, evidence: string): Owner => ({
   kind,
@@ -31,80 +146,73 @@ const guess = (kind: OwnerKind, name: string, evidence: string): Owner => ({
   evidence,
 });
 
-export function markIn({ labels, annotations }: Metadata, mark: RegExp): string | undefined {
-  const entries = Object.entries({ ...labels, ...annotations });
-  return entries.find(([key, value]) => mark.test(key) && value !== 'false')?.[0];
-}
-
-/** Only a mark on the Secret speaks of the certificate. Values are never quoted. */
-function byMark(kind: OwnerKind, name: string, mark: RegExp, { states = false } = {}): Detector {
-  return ({ objects, secret }) =>
-    objects.flatMap(({ object, metadata }) => {
-      const key = markIn(metadata, mark);
-      if (key === undefined) return [];
-      const inferred = !states || metadata !== secret?.metadata;
-      return [{ kind, name, inferred, evidence: `${object} is marked ${brief(key)}` }];
-    })[0];
-}
-
-function byOrganization(kind: OwnerKind, name: string, organization: string): Detector {
-  return ({ cas }) =>
-    cas.some(({ subject }) => subject.includes(organization)) &&
-    guess(kind, name, `its CA's subject has ${organization}`);
-}
-
-const issuedByUs: Detector = ({ secret, cas }) => {
-  const leaf = secret?.chain[0];
+const issuedByUs: Detector = ({ chain: [leaf] }, _, cas) => {
   if (!(leaf ? isOurs(leaf) : cas.some(isOurs))) return undefined;
   const evidence = `its ${leaf ? 'certificate' : 'CA'} has certrotor's mark in the serial number`;
   return { kind: 'certrotor', name: 'certrotor', inferred: !leaf, evidence };
 };
 
-/** Beside a controller certrotor mends the caBundles, and leaves the renewal to that. */
-const adoptedByUs: Detector = (clues) => {
-  const { secret, objects } = clues;
-  if (objects.some(({ metadata }) => likelyController(metadata))) return undefined;
-  if (!secret) return byMark('certrotor', 'certrotor', CERTROTOR_MARK)(clues);
-  const evidence = `the Secret ${secret.id} has a record beside it`;
-  return secret.hasRecord && guess('certrotor', 'certrotor', evidence);
+/** Values are never quoted. */
+const byMark: Detector = (clues, objects) => {
+  const found = firstMark(objects, isKeptByUs(clues));
+  if (!found) return undefined;
+  const { row, on, key } = found;
+  const inferred = !row.isProof || on !== clues.secret;
+  return {
+    kind: row.kind,
+    name: row.name,
+    inferred,
+    evidence: `${on.object} is marked ${brief(key)}`,
+  };
+};
+
+/** Beside a controller certrotor repairs the caBundles, and leaves the renewal to that. */
+const adoptedByUs: Detector = (clues, objects) => {
+  if (!isKeptByUs(clues) || objects.some(({ metadata }) => likelyController(metadata)))
+    return undefined;
+  const { secret } = clues;
+  const evidence = secret
+    ? `${secret.object} has a record beside it`
+    : "a caller has certrotor's annotation";
+  return guess('certrotor', 'certrotor', evidence);
 };
 
 /** Other tools name a CA in this way too, so it takes the Secret's layout or the serial as well. */
-const certController: Detector = ({ cas, secret }) => {
+const certController: Detector = ({ secret }, _, cas) => {
   const own = cas.filter(({ subject, names }) => names.dns.some((name) => subject.includes(name)));
   const fits = secret
-    ? own.length > 0 && secret.facts.caKey.at === 'usual'
+    ? own.length > 0 && secret.caKey.at === 'usual'
     : own.some(({ serial }) => serial.every((byte) => byte === 0));
   const more = secret ? "its key in the Secret's ca.key" : 'the serial number 0';
   const evidence = `its CA has its own name as a DNS name, and ${more}`;
   return fits && guess('cert-controller', 'cert-controller', evidence);
 };
 
-const controlled: Detector = ({ objects }) =>
+function byOrganization(kind: OwnerKind, name: string, organization: string): Detector {
+  return (_clues, _objects, cas) =>
+    cas.some(({ subject }) => subject.includes(organization)) &&
+    guess(kind, name, `its CA's subject has ${organization}`);
+}
+
+const controlled: Detector = (_, objects) =>
   objects.flatMap(({ object, metadata }) => {
     const name = likelyController(metadata);
     return name ? [guess('operator', brief(name), `${object} names it as manager or owner`)] : [];
   })[0];
 
-/** Whoever installs a webhook also says where it is. One who sets only its caBundle came later. */
-const injecting: Detector = ({ server, details }) =>
-  server.callers.flatMap(({ object, field: { writer } }) => {
-    if (!writer || writer.guessed || isInstaller(writer.name)) return [];
-    const own = details
-      .get(object)
-      ?.metadata.managedFields?.filter((m) => m.manager === writer.name);
-    if (!own || /"f:(service|url)"/.test(JSON.stringify(own))) return [];
-    return [
-      guess('operator', brief(writer.name), `that field manager sets the caBundle of ${object}`),
-    ];
+const injecting: Detector = ({ callers }) =>
+  callers.flatMap(({ source, writer, isInjected }) => {
+    const evidence = `that field manager sets the caBundle of ${targetName(source)}`;
+    const isOperator = writer && isInjected && !INSTALLERS.test(writer.name);
+    return isOperator ? [guess('operator', brief(writer.name), evidence)] : [];
   })[0];
 
 const keepsCa: Detector = ({ secret }) =>
-  secret?.facts.caKey.at === 'secret' &&
-  guess('operator', 'an operator', `its CA's key is kept in the Secret ${secret.facts.caKey.name}`);
+  secret?.caKey.at === 'secret' &&
+  guess('operator', 'an operator', `its CA's key is kept in the Secret ${secret.caKey.name}`);
 
-const helm: Detector = ({ objects, secret }) => {
-  const found = (secret ? objects.slice(0, 1) : objects).find(
+const helm: Detector = ({ secret }, objects) => {
+  const found = (secret ? [secret] : objects).find(
     ({ metadata }) => metadata.labels?.['app.kubernetes.io/managed-by'] === 'Helm',
   );
   return found && guess('helm', 'Helm', `${found.object} belongs to a Helm release`);
@@ -113,17 +221,8 @@ const helm: Detector = ({ objects, secret }) => {
 /** The most telling first: a chart labels all that it installs, whoever then makes the certificate. */
 const DETECTORS: readonly Detector[] = [
   issuedByUs,
-  byMark('cert-manager', 'cert-manager', /^cert-manager\.io\/certificate-name$/, { states: true }),
-  byMark('cert-manager', 'cert-manager', /^cert-manager\.io\/inject-ca-from(-secret)?$/),
-  byMark('openshift', "OpenShift's service CA", /^service\.(alpha|beta)\.openshift\.io\//, {
-    states: true,
-  }),
-  byMark('olm', 'OLM', /^olmcahash$/, { states: true }),
-  byMark('olm', 'OLM', /^olm\.owner$/),
+  byMark,
   adoptedByUs,
-  byMark('cloud', 'GKE', /^components\.gke\.io\/component-name$/),
-  byMark('cloud', 'EKS', /^eks\.amazonaws\.com\/component$/),
-  byMark('cloud', 'AKS', /^kubernetes\.azure\.com\/managedby$/),
   certController,
   byOrganization('certgen', 'a kube-webhook-certgen Job', 'nil1'),
   byOrganization('operator', KNATIVE, 'knative.dev'),
@@ -133,16 +232,14 @@ const DETECTORS: readonly Detector[] = [
   helm,
 ];
 
-export function ownerOf(observation: Pick<Observation, 'server' | 'details' | 'secret'>): Owner {
-  const { server, secret } = observation;
-  const trust = union(...server.callers.map((caller) => caller.trust));
-  const anchors = paths(secret?.chain ?? [], trust).map(({ anchor }) => anchor);
-  const cas = anchors.length > 0 ? anchors : trust;
-  const clues = { ...observation, objects: markedObjects(observation), cas };
+export function ownerOf(clues: Clues): Owner {
+  const trust = trustOf(clues.callers);
+  const anchors = paths(clues.chain, trust).map(({ anchor }) => anchor);
+  const objects = markedObjects(clues);
   for (const detect of DETECTORS) {
-    const owner = detect(clues);
+    const owner = detect(clues, objects, anchors.length > 0 ? anchors : trust);
     if (owner) return owner;
   }
-  const evidence = `no known mark is on ${secret ? 'its Secret, ' : ''}its callers or its CA`;
+  const evidence = `no known mark is on ${clues.secret ? 'its Secret, ' : ''}its callers or its CA`;
   return { kind: 'unknown', name: 'unknown', inferred: false, evidence };
 }

@@ -1,55 +1,100 @@
-// Which Secrets a pod takes in, and how.
-
+// A pod or a workload: which Secrets it takes in, and whether it is still starting.
 import { z } from 'zod';
-import type { Resource } from '../kube/api.js';
+import type { KubeApi, Resource } from '../kube/api.js';
+import { WORKLOADS } from '../kube/resources/workloads.js';
+import type { Labels } from '../util/selector.js';
+import { MINUTE, SECOND } from '../util/time.js';
+import { conditions } from './kinds.js';
 
+const labels = z.record(z.string(), z.string()).default({});
 const items = z.array(z.object({ key: z.string(), path: z.string() })).default([]);
 const optional = z.boolean().default(false);
+const secretRef = z.object({ name: z.string().default(''), optional });
+
 const volume = z.object({
   name: z.string(),
   secret: z.object({ secretName: z.string(), items, optional }).optional(),
   projected: z
     .object({
-      sources: z
-        .array(z.object({ secret: z.object({ name: z.string(), items, optional }).optional() }))
-        .nullish(),
+      sources: z.array(z.object({ secret: secretRef.extend({ items }).optional() })).nullish(),
     })
     .optional(),
 });
-const volumeMount = z.object({
-  name: z.string(),
-  mountPath: z.string(),
-  subPath: z.string().optional(),
-  subPathExpr: z.string().optional(),
+
+const container = z.object({
+  volumeMounts: z
+    .array(
+      z.object({
+        name: z.string(),
+        mountPath: z.string(),
+        subPath: z.string().optional(),
+        subPathExpr: z.string().optional(),
+      }),
+    )
+    .default([]),
+  env: z
+    .array(z.object({ valueFrom: z.object({ secretKeyRef: secretRef.optional() }).optional() }))
+    .default([]),
+  envFrom: z.array(z.object({ secretRef: secretRef.optional() })).default([]),
+  ports: z
+    .array(
+      z.object({
+        name: z.string().optional(),
+        containerPort: z.number(),
+        protocol: z.string().default('TCP'),
+      }),
+    )
+    .default([]),
+  readinessProbe: z.object({}).optional(),
 });
-const containers = z.array(z.object({ volumeMounts: z.array(volumeMount).default([]) }));
+
 const podSpec = z.object({
   volumes: z.array(volume).default([]),
-  containers,
-  initContainers: containers.default([]),
+  containers: z.array(container),
+  initContainers: z.array(container).default([]),
 });
-export type PodSpec = z.infer<typeof podSpec>;
 
-const labels = z.record(z.string(), z.string()).default({});
-const service = z.object({
-  metadata: z.object({ annotations: labels }),
-  spec: z.object({ selector: labels }),
+const pod = z.object({
+  metadata: z.object({
+    name: z.string(),
+    uid: z.string().default(''),
+    labels,
+    creationTimestamp: z.string().nullish(),
+    deletionTimestamp: z.string().optional(),
+    ownerReferences: z.array(z.object({ uid: z.string().optional() })).default([]),
+  }),
+  spec: podSpec,
+  status: z
+    .object({
+      phase: z.string().optional(),
+      startTime: z.string().optional(),
+      conditions,
+      containerStatuses: z
+        .array(
+          z.object({
+            state: z
+              .object({ running: z.object({ startedAt: z.string().nullish() }).optional() })
+              .optional(),
+          }),
+        )
+        .default([]),
+    })
+    .prefault({}),
 });
-const pod = z.object({ spec: podSpec });
+
 const workload = z.object({
-  metadata: z.object({ name: z.string() }),
-  spec: z.object({ template: z.object({ metadata: z.object({ labels }), spec: podSpec }) }),
+  metadata: z.object({ name: z.string(), creationTimestamp: z.string().nullish() }),
+  spec: z.object({
+    replicas: z.number().optional(),
+    template: z.object({ metadata: z.object({ labels }), spec: podSpec }),
+  }),
+  status: z.object({ conditions }).optional(),
 });
 
-function resource<T>(apiVersion: string, kind: string, schema: z.ZodType<T>): Resource<T> {
-  return { apiVersion, kind, plural: `${kind.toLowerCase()}s`, schema };
-}
+export type PodSpec = z.infer<typeof podSpec>;
+export type Pod = z.infer<typeof pod>;
 
-export const SERVICES = resource('v1', 'Service', service);
-export const PODS = resource('v1', 'Pod', pod);
-export const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet'].map((kind) =>
-  resource('apps/v1', kind, workload),
-);
+export const PODS: Resource<Pod> = { apiVersion: 'v1', kind: 'Pod', plural: 'pods', schema: pod };
 
 export interface Mount {
   readonly secret: string;
@@ -80,4 +125,89 @@ export function mountsOf({ volumes, containers, initContainers }: PodSpec): Moun
         })),
       );
   });
+}
+
+/** The Secrets that it has as files or in its environment. */
+export function secretsOf(spec: PodSpec): string[] {
+  const inEnvironment = [...spec.containers, ...spec.initContainers].flatMap(({ env, envFrom }) => [
+    ...env.flatMap(({ valueFrom }) => valueFrom?.secretKeyRef?.name ?? []),
+    ...envFrom.flatMap(({ secretRef }) => secretRef?.name ?? []),
+  ]);
+  return [...mountsOf(spec).map(({ secret }) => secret), ...inEnvironment];
+}
+
+export function isReady({ metadata, status }: Pod): boolean {
+  const isTrue = status.conditions.some(
+    ({ type, status }) => type === 'Ready' && status === 'True',
+  );
+  return isTrue && metadata.deletionTimestamp === undefined;
+}
+
+/** NaN if there is none, so that every comparison with it is false. */
+const timeOf = (text: string | null | undefined): number => Date.parse(text ?? '');
+
+/** When the last of its running containers started. */
+export function restartedAt({ status }: Pod): number {
+  const times = status.containerStatuses.map(({ state }) => timeOf(state?.running?.startedAt));
+  return times.length > 0 ? Math.max(...times) : NaN;
+}
+
+/** Its volumes were filled when it started. A container that restarts may still find them old. */
+export function startedAfter({ status }: Pod, time: number): boolean {
+  return timeOf(status.startTime) > time;
+}
+
+/** As long as Helm waits. */
+const STARTUP = 5 * MINUTE;
+/** For a server to listen, where no probe keeps calls away until it does. */
+const UNPROBED_STARTUP = 30 * SECOND;
+/** For one controller to act on what another has done. */
+const LAG = 5 * SECOND;
+
+/** Whether a pod that takes no calls is on its way to, as against one that has failed. */
+export function isStarting(pod: Pod, now: number): boolean {
+  const { metadata, spec, status } = pod;
+  if (metadata.deletionTimestamp !== undefined) return false;
+  const changedAt = timeOf(
+    status.conditions.find(({ type }) => type === 'Ready')?.lastTransitionTime,
+  );
+  if (isReady(pod)) {
+    const isProbed = spec.containers.some(({ readinessProbe }) => readinessProbe);
+    return !isProbed && now - restartedAt(pod) < UNPROBED_STARTUP;
+  }
+  if (status.phase === 'Pending') return now - timeOf(metadata.creationTimestamp) < STARTUP;
+  const isUnreadySince = (start: number): boolean =>
+    now - start < STARTUP && changedAt <= start + SECOND;
+  return [timeOf(status.startTime), restartedAt(pod)].some(isUnreadySince);
+}
+
+/** Its endpoint may be yet to follow. */
+export function hasJustBecomeReady(pod: Pod, now: number): boolean {
+  const ready = pod.status.conditions.find(({ type }) => type === 'Ready');
+  return isReady(pod) && now - timeOf(ready?.lastTransitionTime) < LAG;
+}
+
+export interface PodTemplate {
+  /** As `restart` names the workload. */
+  readonly id: string;
+  readonly labels: Labels;
+  readonly spec: PodSpec;
+  /** Until when it may take to make its first pods. */
+  readonly startsBy: number;
+}
+
+export async function listTemplates(api: KubeApi, namespace: string): Promise<PodTemplate[]> {
+  const lists = Object.values(WORKLOADS).map(async (resource) => {
+    const all = await api.list({ ...resource, schema: workload }, { namespace });
+    return all.map(({ metadata, spec: { replicas, template }, status }) => {
+      const isRefused = status?.conditions.some(({ type }) => type === 'ReplicaFailure');
+      return {
+        id: `${resource.kind.toLowerCase()}/${metadata.name}`,
+        labels: template.metadata.labels,
+        spec: template.spec,
+        startsBy: replicas === 0 || isRefused ? 0 : timeOf(metadata.creationTimestamp) + STARTUP,
+      };
+    });
+  });
+  return (await Promise.all(lists)).flat();
 }

@@ -1,102 +1,222 @@
+// What each ready pod serves, and whether the API server gets to it. A sweep asks only what it must.
 import { connect, isIPv6 } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pLimit from 'p-limit';
-import type { NamespacedName } from '../kube/api.js';
-import type { Connection } from '../kube/client.js';
-import { KubeError, type KubeErrorCode, requestFailure } from '../kube/errors.js';
+import type { Cluster } from '../clusters/cluster.js';
+import type { Probing } from '../job/operation.js';
+import { KubeError, type KubeErrorCode } from '../kube/errors.js';
 import { redact } from '../kube/redact.js';
-import { systemCode } from '../util/errors.js';
-import { SECOND } from '../util/time.js';
-import { requiredNames } from '../certificates/spec.js';
-import type { Probe } from '../certificates/run.js';
-import { backendsOf, type Calls } from '../certificates/live/backends.js';
+import type { Arrival } from '../kube/transport/pod-proxy.js';
+import { type Bundle, bundlePem, same } from '../pki/bundle.js';
+import { readCertificates } from '../pki/certificate.js';
+import { messageOf, systemCode } from '../util/errors.js';
+import { DAY, HOUR, MINUTE, SECOND } from '../util/time.js';
+import { digest } from '../util/values.js';
+import type { Caller } from './caller.js';
 import { servedChain } from './handshake.js';
-import { judge, type Sighting } from '../certificates/live/judge.js';
+import { KINDS } from './kinds.js';
+import type { ServingSecret } from './locate-secret.js';
+import { type Pod, restartedAt, secretsOf, startedAfter } from './pods.js';
+import type { Endpoint } from './route.js';
+import { checkTls } from './tls.js';
+import { type ClusterView, perView } from './view.js';
 
-const AT_ONCE = 4;
+export type Served =
+  /** `mounts`: it was not asked. It has the Secret, and started after that was written. */
+  | { readonly by: 'handshake' | 'memory' | 'mounts'; readonly chain: Bundle }
+  | {
+      readonly by: 'nothing';
+      readonly reason: 'Forbidden' | 'ProbeFailed' | 'CertificateUnseen';
+      readonly why: string;
+    };
+
+/** An endpoint or an address, and what was found out about it. */
+export interface ProbedEndpoint extends Endpoint {
+  readonly served: Served;
+  /** Undefined: it was not tried, since no pod is to be contacted or the API server is no caller. */
+  readonly arrival: Arrival | KubeError | undefined;
+}
+
+export interface ProbeRequest {
+  readonly probing: Probing;
+  /** Those of one port. */
+  readonly callers: readonly Caller[];
+  readonly host: string;
+  readonly secret: ServingSecret | undefined;
+}
+
 const HANDSHAKE_TIMEOUT = 10 * SECOND;
+/** The longest that is waited for a pod, and what the API server waits by default. */
+const CALL_TIMEOUT = 10;
+const HANDSHAKES_AT_ONCE = 8;
+const SERVED_FOR = HOUR;
+/** Nothing that can be read shows a new firewall, so this is only to spare a burst of events. */
+const REACHED_FOR = MINUTE;
 /** A timeout or a broken connection is not among them: here it is most likely one node's. */
 const ENDS_THE_VISIT: readonly KubeErrorCode[] = ['Cancelled', 'Unauthorized', 'BadCredentials'];
 
-/** Shakes hands for one cluster, a few at a time. Rejects only with a failure of the whole cluster. */
-export interface Prober {
-  /** Dialled from here, under this server name. */
-  at(address: { readonly host: string; readonly port: number }, name: string): Promise<Sighting>;
-  /** Every ready pod, through the API server. */
-  behind(service: NamespacedName, calls: Calls): Promise<Sighting[]>;
+/** What a process has seen of a cluster's pods. A fault is never kept, so it is asked about again. */
+const memories = new WeakMap<
+  Cluster,
+  Map<string, { readonly until: number; readonly pem: string }>
+>();
+const queueOf = perView(() => pLimit(HANDSHAKES_AT_ONCE));
+
+function recall(view: ClusterView, key: string): { pem: string; isFresh: boolean } | undefined {
+  const entry = memories.get(view.cluster)?.get(key);
+  return entry && { pem: entry.pem, isFresh: view.now() < entry.until };
 }
 
-/** `grant` says how to get a right that is missing. */
-export function proberFor(connection: Connection, grant: string): Prober {
-  const inTurn = pLimit(AT_ONCE);
+function remember(view: ClusterView, key: string, lasts: number, pem = ''): void {
+  const memory = memories.get(view.cluster) ?? new Map<string, { until: number; pem: string }>();
+  memories.set(view.cluster, memory);
+  // The oldest come first. One that is out of date stays a while, to say that it is time to ask.
+  memory.delete(key);
+  for (const [other, { until }] of memory) {
+    if (until > view.now() - DAY) break;
+    memory.delete(other);
+  }
+  // Pods that were seen together are not all asked again together.
+  memory.set(key, { until: view.now() + lasts * (1 - Math.random() / 4), pem });
+}
 
-  function look(
-    who: string,
-    name: string,
-    open: () => Duplex | Promise<Duplex>,
-  ): Promise<Sighting> {
-    return inTurn(async (): Promise<Sighting> => {
-      try {
-        return {
-          kind: 'chain',
-          who,
-          name,
-          chain: await servedChain(await open(), name, HANDSHAKE_TIMEOUT),
-        };
-      } catch (error) {
-        if (error instanceof KubeError && ENDS_THE_VISIT.includes(error.code)) throw error;
-        return { kind: 'failure', who, cause: explain(error, grant) };
-      }
-    });
+/**
+ * Short digests that stand for "serves this Secret's leaf on this port": of this very process, and
+ * of any pod that is made like it and starts after the Secret was written.
+ */
+export function witnessesOf(
+  { name, pod, port }: Endpoint,
+  secret: ServingSecret | undefined,
+): { readonly own: string; readonly kind: string | undefined } {
+  const of = (...parts: unknown[]): string =>
+    digest(JSON.stringify([secret?.chain.map((each) => each.fingerprint), port, parts])).slice(
+      0,
+      12,
+    );
+  const { uid, ownerReferences = [], labels = {} } = pod?.metadata ?? {};
+  const maker = [ownerReferences[0]?.uid ?? uid, labels['controller-revision-hash']];
+  return {
+    own: of(name, uid, pod && restartedAt(pod)),
+    kind: pod && secret && hasLoaded(pod, secret) ? of(maker) : undefined,
+  };
+}
+
+function hasLoaded(pod: Pod, { at, writtenAt, hasKey }: ServingSecret): boolean {
+  return hasKey && secretsOf(pod.spec).includes(at.name) && startedAfter(pod, writtenAt);
+}
+
+/** Rejects only with a failure of the whole cluster. */
+export async function probeEndpoint(
+  view: ClusterView,
+  endpoint: Endpoint,
+  request: ProbeRequest,
+): Promise<ProbedEndpoint> {
+  const [served, arrival] = await Promise.all([
+    servedBy(view, endpoint, request),
+    arrivalAt(view, endpoint, request),
+  ]);
+  return { ...endpoint, served, arrival };
+}
+
+async function servedBy(
+  view: ClusterView,
+  endpoint: Endpoint,
+  request: ProbeRequest,
+): Promise<Served> {
+  const { at, pod, port } = endpoint;
+  const { probing, callers, host, secret } = request;
+  const unseen = (why: string): Served => ({ by: 'nothing', reason: 'CertificateUnseen', why });
+  if (!at) return unseen('it is no pod, so only liveAddresses could reach it');
+
+  const { own, kind } = witnessesOf(endpoint, secret);
+  const byMounts: Served | undefined =
+    kind && secret ? { by: 'mounts', chain: secret.chain } : undefined;
+  if (probing === 'never')
+    return byMounts ?? unseen('no pod is contacted, and its mounts and start time do not tell');
+
+  const isSound = (chain: Bundle): boolean =>
+    (!secret || same(chain[0], secret.chain[0])) &&
+    callers.every((caller) => checkTls(chain, caller, view.now()).outcome !== 'fails');
+  if (probing === 'ifNeeded' && pod) {
+    const known = recall(view, own);
+    const isWitnessed = [own, kind].some((each) => each && secret?.witnesses?.includes(each));
+    if (known?.isFresh ?? isWitnessed) {
+      const chain = known?.pem ? readCertificates(known.pem) : (secret?.chain ?? []);
+      if (!known) remember(view, own, SERVED_FOR);
+      if (isSound(chain)) return { by: 'memory', chain };
+    }
   }
 
-  return {
-    at: ({ host, port }, name) =>
-      look(`${isIPv6(host) ? `[${host}]` : host}:${port}`, name, () => connect(port, host)),
-    async behind(service, calls) {
-      const { namespace, name } = service;
-      const backends = await backendsOf(connection, service, calls).catch(requestFailure);
-      if (backends instanceof KubeError)
-        return [
-          { kind: 'failure', who: `Service ${namespace}/${name}`, cause: explain(backends, grant) },
-        ];
-      if ('none' in backends)
-        return [{ kind: 'nobody', why: backends.none, elsewhere: backends.elsewhere }];
-      return Promise.all(
-        backends.found.map(({ pod, port }) =>
-          look(`pod ${namespace}/${pod.name}:${port}`, `${name}.${namespace}.svc`, () =>
-            connection.portForward(pod, port),
-          ),
-        ),
-      );
-    },
-  };
+  const served = await shakeHands(view, host, () => view.api.portForward(at, port));
+  if (served.by !== 'nothing' && isSound(served.chain))
+    remember(view, own, SERVED_FOR, secret ? '' : bundlePem(served.chain));
+  else remember(view, own, 0);
+  return served.by === 'nothing' && probing !== 'required' ? (byMounts ?? served) : served;
 }
 
-/** Shakes hands with every ready pod, or every configured address, and judges what they present. */
-export function probeThrough(connection: Connection): Probe {
-  const prober = proberFor(connection, 'apply what `certrotor manifests --live` prints');
-  return async (question) => {
-    const { spec, targets } = question;
-    const [name] = requiredNames(spec);
-    const calls = {
-      ports: [...new Set(targets.flatMap(({ port }) => port ?? []))],
-      shared: spec.services.length > 1,
-    };
-    const sightings =
-      spec.liveAddresses.length > 0
-        ? await Promise.all(spec.liveAddresses.map((each) => prober.at(each, name ?? each.host)))
-        : (await Promise.all(spec.services.map((each) => prober.behind(each, calls)))).flat();
-    return judge(sightings, question);
-  };
+async function arrivalAt(
+  view: ClusterView,
+  endpoint: Endpoint,
+  { probing, callers }: ProbeRequest,
+): Promise<ProbedEndpoint['arrival']> {
+  const { at, port } = endpoint;
+  const direct = callers.filter(({ source }) => !KINDS[source.kind].callsFromPod);
+  if (!at || probing === 'never' || direct.length === 0) return undefined;
+  const key = `reached ${witnessesOf(endpoint, undefined).own}`;
+  if (probing === 'ifNeeded' && recall(view, key)?.isFresh) return { kind: 'arrived' };
+
+  const patience = direct.map(({ admission }) => admission?.timeoutSeconds ?? CALL_TIMEOUT);
+  const timeout = Math.min(Math.max(...patience), CALL_TIMEOUT) * SECOND;
+  const arrival = await view.api.callPod(at, port, timeout).catch(probeFailure);
+  const isReached = !(arrival instanceof KubeError) && arrival.kind === 'arrived';
+  remember(view, key, isReached ? REACHED_FOR : 0);
+  return arrival;
 }
 
-function explain(error: unknown, grant: string): string {
-  if (error instanceof KubeError && error.code === 'Forbidden') return `${error.message}; ${grant}`;
-  const message = error instanceof Error ? error.message : String(error);
-  // OpenSSL's own messages are stack dumps.
-  const cause = message.includes('SSL routines')
-    ? `the TLS handshake failed (${systemCode(error) ?? 'no code'})`
-    : redact(message) || systemCode(error);
-  return `${cause ?? 'the connection failed'}; check that it is up and serves TLS on that port`;
+/** Dialled from here. The user has named it, as standing for the API server's way to the server. */
+export async function probeAddress(
+  view: ClusterView,
+  { host, port }: Address,
+  serverName: string,
+): Promise<ProbedEndpoint> {
+  const served = await shakeHands(view, serverName, () => connect(port, host));
+  const name = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  return { name, at: undefined, pod: undefined, port, served, arrival: undefined };
+}
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+function probeFailure(error: unknown): KubeError {
+  if (error instanceof KubeError && !ENDS_THE_VISIT.includes(error.code)) return error;
+  throw error;
+}
+
+function shakeHands(
+  view: ClusterView,
+  serverName: string,
+  open: () => Duplex | Promise<Duplex>,
+): Promise<Served> {
+  return queueOf(view)(async (): Promise<Served> => {
+    try {
+      const chain = await servedChain(await open(), serverName, HANDSHAKE_TIMEOUT);
+      return { by: 'handshake', chain };
+    } catch (error) {
+      if (error instanceof KubeError && probeFailure(error).code === 'Forbidden')
+        return { by: 'nothing', reason: 'Forbidden', why: error.message };
+      return { by: 'nothing', reason: 'ProbeFailed', why: causeOf(error) };
+    }
+  });
+}
+
+function causeOf(error: unknown): string {
+  const code = systemCode(error);
+  // OpenSSL's own messages are stack dumps, and containerd's name the sandbox at length.
+  if (code?.startsWith('ERR_SSL')) return `the TLS handshake failed (${code})`;
+  const message = redact(messageOf(error));
+  if (message.includes('connection refused'))
+    return "connection refused on the pod's loopback address, which is where a port-forward leads";
+  return message || (code ?? 'the connection failed');
 }

@@ -1,23 +1,147 @@
 // Whether anything will renew a certificate. A mark alone is not enough: its owner may have been
 // uninstalled, or be past the time at which it would have acted.
 
+import { z } from 'zod';
+import { idOf, type KubeApi, type NamespacedName, type Resource } from '../kube/api.js';
+import { KubeError, requestFailure } from '../kube/errors.js';
+import { type Bundle, same } from '../pki/bundle.js';
 import { DAY, HOUR, timestamp } from '../util/time.js';
-import { PAUSED } from '../certificates/apply/observe.js';
+import type { Caller, Destination } from './caller.js';
+import { callersIn } from './inventory.js';
+import { conditions } from './kinds.js';
+import { demandOf, locateCaKey, type SecretMatch } from './locate-secret.js';
 import {
-  isCertManager,
+  type Clues,
+  type Grounded,
+  isKeptByUs,
+  KNATIVE,
+  type Marked,
   markedObjects,
-  type Observation,
-} from '../certificates/discovery/scan/observation.js';
-import { CERTROTOR_MARK, KNATIVE, markIn } from './owner.js';
-import type { Expiry, Owner, OwnerKind, Renewal } from '../certificates/discovery/scan/result.js';
+  type Owner,
+  type OwnerKind,
+  ownerOf,
+} from './owner.js';
+import { PAUSED } from './secret.js';
+import type { Expiry } from './tls.js';
+import { type ClusterView, recordBeside } from './view.js';
 
-export interface RenewalQuestion {
-  readonly observation: Observation;
+export interface Renewal extends Grounded {
+  /** Only `automatic` keeps an expiry from being `Due`. */
+  readonly status: 'automatic' | 'overdue' | 'none' | 'unknown';
+  /** When it is to be renewed, or should have been. */
+  readonly at?: number | undefined;
+}
+
+/** The cert-manager Certificate that the Secret or a caller names. */
+
+export type CertificateStatus = { readonly id: string } & (
+  | { readonly kind: 'absent' | 'unread' }
+  | {
+      readonly kind: 'found';
+      readonly notBefore: number | undefined;
+      readonly notAfter: number | undefined;
+      readonly renewalTime: number | undefined;
+      readonly isFailing: boolean;
+    }
+);
+
+/** Who looks after a server's certificate. */
+export interface Keeper {
   readonly owner: Owner;
+  /** The cluster shows no installation of it. */
+  readonly isAbsent: boolean;
+  readonly clues: Clues;
+  /** A user who may not read Secrets often may read this. */
+  readonly certificate: CertificateStatus | undefined;
+}
+
+interface RenewalQuestion extends Keeper {
   readonly expiry: Expiry;
   readonly now: number;
-  /** The owners of which the cluster shows no installation. */
-  readonly absent: ReadonlySet<OwnerKind>;
+}
+
+/** No cluster that has the owner lacks its CRD. */
+const CRD_OF: Partial<Record<OwnerKind, string>> = {
+  olm: 'clusterserviceversions.operators.coreos.com',
+  openshift: 'securitycontextconstraints.security.openshift.io',
+};
+
+const time = z.iso
+  .datetime({ offset: true })
+  .transform((text) => Date.parse(text))
+  .optional();
+const schema = z.object({
+  status: z.object({ notBefore: time, notAfter: time, renewalTime: time, conditions }).optional(),
+});
+
+export const CERTIFICATE_STATUS: Resource<z.infer<typeof schema>> = {
+  kind: 'Certificate',
+  apiVersion: 'cert-manager.io/v1',
+  plural: 'certificates',
+  schema,
+};
+
+function namedBy({ metadata: { namespace, annotations = {} } }: Marked): NamespacedName[] {
+  const issued = annotations['cert-manager.io/certificate-name'];
+  const id = issued
+    ? `${namespace ?? ''}/${issued}`
+    : annotations['cert-manager.io/inject-ca-from'];
+  const [, space, name] = /^([a-z\d-]{1,63})\/([a-z\d.-]{1,253})$/.exec(id ?? '') ?? [];
+  return space && name ? [{ namespace: space, name }] : [];
+}
+
+async function readCertificate(
+  api: KubeApi,
+  objects: readonly Marked[],
+): Promise<CertificateStatus | undefined> {
+  const [at] = objects.flatMap(namedBy);
+  if (!at) return undefined;
+  const id = idOf(at);
+  const found = await api.get(CERTIFICATE_STATUS, at).catch(requestFailure);
+  if (!found || found instanceof KubeError) return { id, kind: found ? 'unread' : 'absent' };
+  const { notBefore, notAfter, renewalTime, conditions = [] } = found.status ?? {};
+  const isFailing = conditions.some(
+    ({ type, status }) => ['Ready', 'Issuing'].includes(type) && status === 'False',
+  );
+  return { id, kind: 'found', notBefore, notAfter, renewalTime, isFailing };
+}
+
+/** The webhook through which cert-manager checks its own objects. */
+export const isCertManager = ({ webhook }: Caller): boolean =>
+  webhook === 'webhook.cert-manager.io';
+
+async function isUninstalled(view: ClusterView, { kind }: Owner): Promise<boolean> {
+  const inventory = await view.inventory();
+  const crd = CRD_OF[kind];
+  if (crd) return inventory.crds?.has(crd) === false;
+  if (kind !== 'cert-manager' || inventory.unlistable.size > 0) return false;
+  // Its CRDs outlive cert-manager, but it does not run without its webhook.
+  const own = callersIn(inventory).find(isCertManager);
+  return !own || Boolean(own.service && !(await view.backend(own.service)).service);
+}
+
+export async function keeperOf(
+  view: ClusterView,
+  { callers }: Destination,
+  match: SecretMatch,
+  chain: Bundle,
+): Promise<Keeper> {
+  const found = match.kind === 'found' ? match : undefined;
+  const metadata = found?.search?.stored.secret?.metadata;
+  const secret = found?.search &&
+    metadata && {
+      object: `the Secret ${idOf(found.at)}`,
+      metadata,
+      caKey: locateCaKey(found.search, demandOf(callers)),
+      hasRecord: Boolean(await recordBeside(view, found.at)),
+    };
+  const clues = { callers, secret, chain };
+  const owner = ownerOf(clues);
+  const [isAbsent, certificate] = await Promise.all([
+    isUninstalled(view, owner),
+    readCertificate(view.api, markedObjects(clues)),
+  ]);
+  return { owner, isAbsent, clues, certificate };
 }
 
 const infer = (status: Renewal['status'], evidence: string): Renewal => ({
@@ -41,9 +165,14 @@ function byHabit(
 }
 
 function byCertManager(question: RenewalQuestion): Renewal {
-  const { observation, owner, expiry, now } = question;
-  const { certificate, secret, server } = observation;
-  if (isCertManager(server)) return byHabit(question);
+  const {
+    owner,
+    expiry,
+    now,
+    certificate,
+    clues: { secret, callers },
+  } = question;
+  if (callers.some(isCertManager)) return byHabit(question);
   if (!certificate) return unknown('cert-manager copies its CA, but no Certificate is named');
   const name = `the Certificate ${certificate.id}`;
   if (certificate.kind === 'absent')
@@ -59,9 +188,7 @@ function byCertManager(question: RenewalQuestion): Renewal {
     return { status: isLate ? 'overdue' : 'automatic', inferred: false, evidence, at };
   }
   // A self-signed certificate is its own caBundle, and renewed as a leaf is.
-  const isIssuer = server.callers.some(({ trust }) =>
-    trust.some(({ fingerprint, isCa }) => isCa && fingerprint === expiry.fingerprint),
-  );
+  const isIssuer = expiry.certificate?.isCa;
   if (expiry.role === 'ca' && (secret ?? isIssuer))
     return unknown(`cert-manager renews ${name}, but is not known to renew its CA`);
   return certificate.kind === 'found' || (secret && owner.inferred)
@@ -70,14 +197,12 @@ function byCertManager(question: RenewalQuestion): Renewal {
 }
 
 function byCertrotor(question: RenewalQuestion): Renewal {
-  const { observation } = question;
-  const { secret } = observation;
-  if (secret?.metadata.annotations?.[PAUSED] === 'true')
-    return infer('none', `the Secret ${secret.id} is paused`);
-  const isKept =
-    secret?.hasRecord ??
-    markedObjects(observation).some(({ metadata }) => markIn(metadata, CERTROTOR_MARK));
-  return isKept ? byHabit(question) : unknown('nothing shows that certrotor still manages it');
+  const { clues } = question;
+  if (clues.secret?.metadata.annotations?.[PAUSED] === 'true')
+    return infer('none', `${clues.secret.object} is paused`);
+  return isKeptByUs(clues)
+    ? byHabit(question)
+    : unknown('nothing shows that certrotor still manages it');
 }
 
 const RULES: Readonly<Record<OwnerKind, (question: RenewalQuestion) => Renewal>> = {
@@ -93,18 +218,18 @@ const RULES: Readonly<Record<OwnerKind, (question: RenewalQuestion) => Renewal>>
     question.owner.name === KNATIVE
       ? byHabit(question, DAY)
       : unknown('some operators renew their certificates, and others only make the first'),
-  helm: ({ observation }) =>
-    observation.secret
+  helm: ({ clues }) =>
+    clues.secret
       ? infer('none', 'Helm acts only at install and upgrade')
       : unknown('Helm renews nothing, but what it installed may'),
   unknown: () => unknown('nothing is known to renew it'),
 };
 
-export function renewalOf(question: RenewalQuestion): Renewal {
-  const { observation, owner, expiry, absent } = question;
-  if (absent.has(owner.kind)) return infer('none', `${owner.name} was not found in the cluster`);
-  const stored = observation.secret?.chain[0];
-  if (stored && expiry.role === 'leaf' && expiry.fingerprint !== stored.fingerprint)
+export function renewalOf(keeper: Keeper | undefined, expiry: Expiry, now: number): Renewal {
+  if (!keeper) return unknown('nothing is known to renew it');
+  const { owner, isAbsent, clues } = keeper;
+  if (isAbsent) return infer('none', `${owner.name} was not found in the cluster`);
+  if (clues.secret && expiry.role === 'leaf' && !same(expiry.certificate, clues.chain[0]))
     return unknown('what is served is not what the Secret holds, so a renewal may not reach it');
-  return RULES[owner.kind](question);
+  return RULES[owner.kind]({ ...keeper, expiry, now });
 }

@@ -1,53 +1,184 @@
-// Whether a call to a Service gets as far as a pod.
-
+// From a Service to the pods and ports that its calls go to.
 import { z } from 'zod';
 import type { KubeApi, NamespacedName, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
-import { SERVICES } from '../kube/resources/core.js';
-import type { Observation } from '../certificates/discovery/scan/observation.js';
+import { MAX_NAME } from '../kube/names.js';
+import { namespaceIsGone } from '../kube/resources/core.js';
+import { brief } from '../util/words.js';
+import { isReady, type Pod, PODS } from './pods.js';
+
+const protocol = z.string().default('TCP');
+
+/** Nothing much longer than a name is kept, so that no Service can fill a list. */
+const annotations = z
+  .record(z.string(), z.string())
+  .transform((all) =>
+    Object.fromEntries(
+      Object.entries(all).map(([key, value]) => [key, value.length > MAX_NAME ? '' : value]),
+    ),
+  );
 
 const service = z.object({
-  spec: z.object({
-    type: z.string().optional(),
-    clusterIP: z.string().optional(),
-    selector: z.record(z.string(), z.string()).default({}),
-    ports: z.array(z.object({ port: z.number() })).default([]),
+  metadata: z.object({
+    namespace: z.string(),
+    name: z.string(),
+    creationTimestamp: z.string().nullish(),
+    deletionTimestamp: z.string().optional(),
+    annotations: annotations.default({}),
   }),
+  spec: z
+    .object({
+      type: z.string().optional(),
+      clusterIP: z.string().optional(),
+      selector: z.record(z.string(), z.string()).default({}),
+      publishNotReadyAddresses: z.boolean().optional(),
+      ports: z
+        .array(
+          z.object({
+            name: z.string().default(''),
+            port: z.number(),
+            targetPort: z.union([z.number(), z.string()]).optional(),
+            protocol,
+          }),
+        )
+        .default([]),
+    })
+    .prefault({}),
 });
+
 const slice = z.object({
+  ports: z.array(z.object({ name: z.string().nullish(), port: z.number().nullish() })).nullish(),
   endpoints: z
-    .array(z.object({ conditions: z.object({ ready: z.boolean().nullish() }).optional() }))
+    .array(
+      z.object({
+        addresses: z.array(z.string()).default([]),
+        conditions: z.object({ ready: z.boolean().nullish() }).optional(),
+        targetRef: z
+          .object({ kind: z.string().optional(), name: z.string().optional() })
+          .optional(),
+      }),
+    )
     .nullish(),
 });
-const ENDPOINT_SLICES: Resource<z.infer<typeof slice>> = {
+
+export type KubeService = z.infer<typeof service>;
+type Slice = z.infer<typeof slice>;
+
+export const SERVICES: Resource<KubeService> = {
+  kind: 'Service',
+  apiVersion: 'v1',
+  plural: 'services',
+  schema: service,
+};
+
+export const ENDPOINT_SLICES: Resource<Slice> = {
   kind: 'EndpointSlice',
   apiVersion: 'discovery.k8s.io/v1',
   plural: 'endpointslices',
   schema: slice,
 };
 
-export async function readRoute(
-  api: KubeApi,
-  at: NamespacedName,
-): Promise<Pick<Observation, 'ports' | 'hasNoEndpoint'> & { readonly refusal?: string }> {
+/** A Service and what stands behind it, or for each part why it could not be read. */
+export interface Backend {
+  /** Undefined: it does not exist. */
+  readonly service: KubeService | KubeError | undefined;
+  readonly slices: readonly Slice[] | KubeError;
+  readonly pods: readonly Pod[] | KubeError;
+}
+
+export async function readBackend(api: KubeApi, at: NamespacedName): Promise<Backend> {
+  const { namespace } = at;
+
+  async function readService(): Promise<Pick<Backend, 'service' | 'pods'>> {
+    const service = await api.get(SERVICES, at).catch(requestFailure);
+    if (service instanceof KubeError) {
+      // Without the namespace, its Role is missing too.
+      const isGone = service.code === 'Forbidden' && (await namespaceIsGone(api, namespace));
+      return isGone ? { service: undefined, pods: [] } : { service, pods: service };
+    }
+    const pairs = Object.entries(service?.spec.selector ?? {}).map((pair) => pair.join('='));
+    if (pairs.length === 0) return { service, pods: [] };
+    const fieldSelector = 'status.phase!=Succeeded,status.phase!=Failed';
+    const pods = api.list(PODS, { namespace, labelSelector: pairs.join(), fieldSelector });
+    return { service, pods: await pods.catch(requestFailure) };
+  }
+
   const labelSelector = `kubernetes.io/service-name=${at.name}`;
-  const [found, slices] = await Promise.all([
-    // The search for its Secret tells of this refusal.
-    api
-      .get({ ...SERVICES, schema: service }, at)
-      .catch((error: unknown) => void requestFailure(error)),
-    api.list(ENDPOINT_SLICES, { namespace: at.namespace, labelSelector }).catch(requestFailure),
+  const [rest, slices] = await Promise.all([
+    readService(),
+    api.list(ENDPOINT_SLICES, { namespace, labelSelector }).catch(requestFailure),
   ]);
-  const spec = found?.spec;
-  if (spec?.type === 'ExternalName') return {};
+  return { ...rest, slices };
+}
+
+/** One ready pod, or one address that is no pod's. */
+export interface Endpoint {
+  /** `pod shop/web-0:9443`. */
+  readonly name: string;
+  /** Undefined for an address that is no pod's. */
+  readonly at: NamespacedName | undefined;
+  /** Undefined if the pods could not be listed. */
+  readonly pod: Pod | undefined;
+  readonly port: number;
+}
+
+/**
+ * Where the calls to one port of a Service go. kube-proxy goes by the slices. Without any, as before
+ * Kubernetes 1.21, the pods tell what they would hold.
+ */
+export function endpointsOf(
+  { metadata: { namespace }, spec }: KubeService,
+  { slices, pods }: Backend,
+  calledPort: number,
+): Endpoint[] | 'noSuchPort' | KubeError {
+  const offered = spec.ports.find(
+    ({ port, protocol }) => port === calledPort && protocol === 'TCP',
+  );
   // The name of a headless Service leads to its pods, on any port.
-  const ports = spec?.clusterIP === 'None' ? undefined : spec?.ports.map(({ port }) => port);
-  if (slices instanceof KubeError) return { ports, refusal: slices.message };
-  // One with a selector is about to get its first slice.
-  const isKnown = slices.length > 0 || (spec && Object.keys(spec.selector).length === 0);
-  const all = slices.flatMap(({ endpoints }) => endpoints ?? []);
-  return {
-    ports,
-    hasNoEndpoint: isKnown && all.every(({ conditions }) => conditions?.ready === false),
-  };
+  if (!offered && spec.clusterIP !== 'None') return 'noSuchPort';
+  const byName = new Map(
+    (pods instanceof KubeError ? [] : pods).map((pod) => [pod.metadata.name, pod]),
+  );
+  const ofPod = (name: string, port: number): Endpoint => ({
+    name: `pod ${namespace}/${name}:${port}`,
+    at: { namespace, name },
+    pod: byName.get(name),
+    port,
+  });
+
+  function inSlice({ ports, endpoints }: Slice): Endpoint[] {
+    const port = offered
+      ? ports?.find(({ name }) => (name ?? '') === offered.name)?.port
+      : calledPort;
+    if (!port) return [];
+    return (endpoints ?? [])
+      .filter(({ conditions }) => conditions?.ready !== false)
+      .map(({ targetRef, addresses: [address = ''] }) =>
+        targetRef?.kind === 'Pod' && targetRef.name
+          ? ofPod(targetRef.name, port)
+          : { name: `${brief(address)}:${port}`, at: undefined, pod: undefined, port },
+      );
+  }
+
+  if (!(slices instanceof KubeError) && slices.length > 0)
+    // A pod has a slice for each family of addresses.
+    return [...new Map(slices.flatMap(inSlice).map((each) => [each.name, each])).values()];
+  if (Object.keys(spec.selector).length === 0) return slices instanceof KubeError ? slices : [];
+  if (pods instanceof KubeError) return pods;
+  return pods
+    .filter((pod) =>
+      spec.publishNotReadyAddresses ? pod.status.phase === 'Running' : isReady(pod),
+    )
+    .flatMap((pod) => {
+      const port = containerPort(pod, offered?.targetPort ?? calledPort);
+      return port ? ofPod(pod.metadata.name, port) : [];
+    });
+}
+
+/** Kubernetes sends nothing to a pod that lacks the named port. */
+function containerPort({ spec }: Pod, target: number | string): number | undefined {
+  if (typeof target === 'number') return target;
+  return [...spec.containers, ...spec.initContainers]
+    .flatMap(({ ports }) => ports)
+    .find(({ name, protocol }) => name === target && protocol === 'TCP')?.containerPort;
 }

@@ -1,12 +1,107 @@
-// Whether a Secret is the one that a server presents, going by what is in it.
-
-import { type Bundle, holds } from '../pki/bundle.js';
-import { allowsServerAuth, paths } from '../pki/chain.js';
+// What a Secret holds: which entry is a server's certificate, which a CA, and where their keys are.
+import { type Secret, secretText } from '../kube/resources/secrets.js';
+import { type Bundle, holds, union } from '../pki/bundle.js';
+import { type Certificate, readCertificates } from '../pki/certificate.js';
+import { allowsServerAuth, isSignedBy, paths } from '../pki/chain.js';
+import { PrivateKey } from '../pki/key.js';
 import { covers } from '../pki/names.js';
-import { KNOWN_KEY_NAMES } from '../certificates/plan/facts/layout.js';
-import { isAuthority, namesCa } from '../certificates/discovery/authority.js';
 import type { Mount } from './pods.js';
-import type { Data, Stored } from '../certificates/discovery/stored.js';
+
+export const RECORD_SUFFIX = '-certrotor';
+export const PAUSED = 'certrotor/paused';
+
+/** The one entry in which a CA's key is looked for. */
+export const CA_KEY = 'ca.key';
+export const STANDARD_KEY_NAMES = { cert: 'tls.crt', key: 'tls.key', ca: 'ca.crt' };
+
+export const KNOWN_KEY_NAMES = [
+  STANDARD_KEY_NAMES,
+  { cert: 'cert', key: 'key', ca: 'ca' }, // kube-webhook-certgen
+  { cert: 'server-cert.pem', key: 'server-key.pem', ca: 'ca-cert.pem' }, // Knative
+];
+
+export type Data = Readonly<Record<string, string>>;
+
+export interface ChainEntry {
+  readonly name: string;
+  readonly chain: Bundle;
+}
+
+export interface SecretEntries {
+  readonly name: string;
+  /** Undefined: it does not exist. */
+  readonly secret: Secret | undefined;
+  readonly data: Data;
+  readonly chains: readonly ChainEntry[];
+  readonly keys: readonly { readonly name: string; readonly key: PrivateKey }[];
+}
+
+export function entriesOfSecret(name: string, secret: Secret | undefined): SecretEntries {
+  const data = secret ? secretText(secret) : {};
+  const entries = Object.entries(data);
+  return {
+    name,
+    secret,
+    data,
+    chains: entries
+      .map(([name, text]) => ({ name, chain: readCertificates(text) }))
+      .filter(({ chain }) => chain.length > 0),
+    keys: entries
+      .filter(([, text]) => text.includes('PRIVATE KEY-----'))
+      .map(([name, text]) => ({ name, key: new PrivateKey(text) })),
+  };
+}
+
+const CA_WORD = /^((root|signing)?ca(certs?|crt|key|bundle)?|root|signer|signing|issuer)$/;
+const FILLER = /^(tls|crt|certs?|certificates?|pem|key|pair|keypair|secret|bundle|)$/;
+
+/** Whether a Secret or one of its entries is called a CA, as `cacerts` and `rootCA.crt` are. */
+export function namesCa(name: string): boolean {
+  const words = name
+    .replace(/([a-z])([A-Z])/g, '$1-$2')
+    .toLowerCase()
+    .split(/[\W_]/);
+  return CA_WORD.test(words.findLast((word) => !FILLER.test(word)) ?? '');
+}
+
+/**
+ * Whether the entry is there to sign and not to be served. Some CAs carry a Service's name, and
+ * some self-signed serving certificates say CA:TRUE, so neither of those settles it.
+ */
+export function isAuthority(stored: SecretEntries, { name, chain: [first] }: ChainEntry): boolean {
+  if (!first?.maySign) return false;
+  const hasIssued = stored.chains.some(
+    ({ chain: [other] }) => other && other.keyId !== first.keyId && isSignedBy(other, first),
+  );
+  return !isSignedBy(first, first) || hasIssued || namesCa(name) || namesCa(stored.name);
+}
+
+function keyEntry({ keys }: SecretEntries, certificate: Certificate): string | undefined {
+  return keys.find(({ key }) => key.matches(certificate))?.name;
+}
+
+/** The entry with the key of a CA that issued this chain, or that the callers trust. */
+export function caKeyEntry(
+  stored: SecretEntries,
+  chain: Bundle,
+  trust: Bundle,
+): string | undefined {
+  return union(trust, ...stored.chains.map((entry) => entry.chain))
+    .filter((ca) => ca.maySign && ca.keyId !== chain[0]?.keyId)
+    .filter((ca) => holds(trust, ca) || chain.some((member) => isSignedBy(member, ca)))
+    .map((ca) => keyEntry(stored, ca))
+    .find(Boolean);
+}
+
+/** Whether it holds a CA, with its key, that could make a certificate for this server. */
+export function signsFor(stored: SecretEntries, hosts: readonly string[], trust: Bundle): boolean {
+  return stored.chains.some((entry) => {
+    const [ca] = entry.chain;
+    if (!ca || !isAuthority(stored, entry) || !keyEntry(stored, ca)) return false;
+    const chain = union(entry.chain, ...stored.chains.map((other) => other.chain));
+    return hosts.some((host) => covers(ca.names, host)) || paths(chain, trust).length > 0;
+  });
+}
 
 export interface KeyNames {
   readonly cert?: string;
@@ -43,7 +138,7 @@ function likeliestFirst<T extends { readonly name: string }>(entries: readonly T
 
 /** The entry most like a serving certificate for one of these hosts. Dates are not judged. */
 export function examine(
-  stored: Stored,
+  stored: SecretEntries,
   hosts: readonly string[],
   trust: Bundle,
 ): Evidence | undefined {

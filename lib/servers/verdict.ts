@@ -1,168 +1,381 @@
-// Whether the calls to a server get through TLS, and until when, from whatever could be seen of it.
-
-import type { ReasonOf } from '../job/reasons.js';
+// The one verdict on a server. Is it called? Does the call arrive? What does each pod serve? Does
+// each caller accept that? Will it go on? Every step gives findings, and the worst decides.
+import { type ResultReason, STATES } from '../job/reasons.js';
 import type { Status } from '../job/result.js';
-import { type Bundle, effective } from '../pki/bundle.js';
-import { type Certificate, isExpired, isInDate, shortId } from '../pki/certificate.js';
-import { allowsServerAuth, expiryOf, isCurrent, paths } from '../pki/chain.js';
-import { covers } from '../pki/names.js';
+import { idOf } from '../kube/api.js';
+import { KubeError } from '../kube/errors.js';
+import { type Bundle, same } from '../pki/bundle.js';
+import { shortId } from '../pki/certificate.js';
 import { timestamp } from '../util/time.js';
 import { listOf } from '../util/words.js';
-import { mayUsePublicRoots } from '../certificates/apply/attribution.js';
-import { type FoundCaller, objectsOf } from './caller.js';
-import { hasShortName, whyRefused } from '../certificates/discovery/provider.js';
-import type { FoundServer } from './server.js';
+import { type Caller, objectsOf } from './caller.js';
+import { KINDS } from './kinds.js';
+import type { ServingSecret } from './locate-secret.js';
+import { isStarting, secretsOf } from './pods.js';
+import type { ProbedEndpoint } from './probe.js';
+import { renewalOf } from './renewal.js';
+import type { Endpoint } from './route.js';
+import { activeCallers, endpointsIn, type Port, type Server } from './server.js';
+import { checkTls, expiriesOf, type Expiry, soonest } from './tls.js';
 
-/** What is known of the certificate that a server presents. */
-export type Sight =
-  /** `where` completes "the certificate …": `in the Secret shop/tls`. */
-  | { readonly kind: 'seen'; readonly chain: Bundle; readonly where: string }
-  /** There is no Secret to look at. */
-  | { readonly kind: 'none'; readonly why: string }
-  /** There may be one, but the look was refused or gave no clear answer. */
-  | { readonly kind: 'unseen'; readonly why: string }
-  | { readonly kind: 'no-service' };
-
-export interface Expiring {
-  readonly role: 'leaf' | 'ca';
-  readonly certificate: Certificate;
+export interface Policy {
+  /** By the cluster's clock. */
+  readonly now: number;
+  /** Whether this end is near enough to call for action, unless something renews it. */
+  readonly isNear: (expiry: Expiry) => boolean;
 }
 
 export interface ServerVerdict extends Status {
-  readonly reason: ReasonOf<'Certificate'>;
-  /** The first of what was seen whose end fails a call. Undefined if nothing with a date was. */
-  readonly first: Expiring | undefined;
+  /** The first of what was seen whose end fails a call. */
+  readonly first: Expiry | undefined;
   /** The one that makes it `Due`. It is not the first if something renews that. */
-  readonly due?: Expiring | undefined;
-  /** The callers that fail now. */
-  readonly failing: readonly FoundCaller[];
+  readonly due: Expiry | undefined;
+  readonly failing: ReadonlySet<Caller>;
+  /** What could not be seen, and why. */
+  readonly unseen: readonly string[];
+  /** Every pod was asked, and serves what its callers accept, whatever the Secret holds. */
+  readonly servesWell: boolean;
 }
 
-export interface Question {
-  readonly server: FoundServer;
-  readonly sight: Sight;
-  readonly now: number;
-  /** Whether the end of this one is near enough to call for action. */
-  readonly isDue: (expiring: Expiring) => boolean;
+interface ServerFinding extends Status {
+  readonly ends?: readonly Expiry[];
+  readonly failing?: readonly Caller[];
+  readonly unseen?: string;
 }
 
-type Fault = Pick<ServerVerdict, 'reason'> & { readonly cause: string };
+const GRANT = 'Apply the output of certrotor manifests.';
 
-function soonest(all: readonly Expiring[]): Expiring | undefined {
-  return all.toSorted((a, b) => a.certificate.notAfter - b.certificate.notAfter)[0];
+function broken(reason: ResultReason, cause: string, failing: readonly Caller[]): ServerFinding {
+  const message = `Calls from ${listOf(failing.map(({ target }) => target))} fail: ${cause}.`;
+  return { state: 'Broken', reason, message, failing };
 }
 
-/** Without the leaf it is not known which CA signed it, and only the last one's end is certain. */
-function endsFor({ bundle }: FoundCaller, chain: Bundle, now: number): Expiring[] {
-  const roots = effective(bundle);
-  const all = paths(chain, roots).sort((a, b) => expiryOf(b) - expiryOf(a));
-  const path = all.find((each) => isCurrent(each, now)) ?? all[0];
-  const lastCa = roots.toSorted((a, b) => b.notAfter - a.notAfter).slice(0, 1);
-  const members = path?.certificates ?? (chain.length > 0 ? chain.slice(0, 1) : lastCa);
-  return members.map((certificate) => ({
-    role: certificate === chain[0] ? 'leaf' : 'ca',
-    certificate,
-  }));
+function unknown(reason: ResultReason, unseen: string): ServerFinding {
+  const message = `Not seen: ${unseen}.${reason === 'Forbidden' ? ` ${GRANT}` : ''}`;
+  return { state: 'Unknown', reason, message, unseen };
 }
 
-function bundleFault(caller: FoundCaller, now: number): Fault | undefined {
-  const { text } = caller.bundle;
-  const roots = effective(caller.bundle);
-  const refusal = whyRefused(caller);
-  if (refusal) return { reason: 'Unavailable', cause: refusal };
-  if (mayUsePublicRoots(caller)) return undefined;
-  if (roots.length === 0) {
-    const cause = `the caBundle is ${text.trim() === '' ? 'empty' : 'not well-formed PEM'}`;
-    return { reason: 'CABundleMissing', cause };
+function unread(what: string, { code, message }: KubeError): ServerFinding {
+  return unknown(code === 'Forbidden' ? code : 'ProbeFailed', `${what}: ${message}`);
+}
+
+/** Those with one key, in the order in which each key first comes. */
+function grouped<T>(items: readonly T[], keyOf: (item: T) => string): [T, ...T[]][] {
+  const groups = new Map<string, [T, ...T[]]>();
+  for (const item of items) {
+    const group = groups.get(keyOf(item));
+    if (group) group.push(item);
+    else groups.set(keyOf(item), [item]);
   }
-  if (roots.some((ca) => isInDate(ca, now))) return undefined;
-  const cause = `every CA in the caBundle ${roots.every((ca) => isExpired(ca, now)) ? 'has expired' : 'is out of date, or not valid yet'}`;
-  return { reason: 'CAExpired', cause };
+  return [...groups.values()];
 }
 
-function leafFault(caller: FoundCaller, sight: Sight, now: number): Fault | undefined {
-  if (sight.kind !== 'seen') return undefined;
-  const [leaf] = sight.chain;
-  const fault = (reason: Fault['reason'], what: string): Fault => ({
+const whoOf = (endpoints: readonly Endpoint[]): string => listOf(endpoints.map(({ name }) => name));
+
+export function judgeServer(server: Server, policy: Policy): ServerVerdict {
+  const found = findingsOn(server, policy);
+  const ends = found.flatMap((each) => each.ends ?? []);
+  const due = soonest(
+    ends.filter(
+      (end) =>
+        policy.isNear(end) && renewalOf(server.keeper, end, policy.now).status !== 'automatic',
+    ),
+  );
+  const isBroken = found.some(({ state }) => state === 'Broken');
+  const findings = due && !isBroken ? [expiring(due), ...found] : found;
+  const { state, reason, message } = worstOf(findings) ?? {
+    state: 'Healthy',
+    reason: 'Valid',
+    message: '',
+  };
+  const endpoints = endpointsIn(server.route);
+  return {
+    state,
     reason,
-    cause: `the certificate ${sight.where} ${what}`,
-  });
-  if (!leaf) return fault('CertificateUnreadable', 'cannot be read');
-  if (isExpired(leaf, now)) return fault('Expired', `expired at ${timestamp(leaf.notAfter)}`);
-  if (now < leaf.notBefore)
-    return fault('NotYetValid', `is not valid until ${timestamp(leaf.notBefore)}`);
-  if (!covers(leaf.names, caller.host))
-    return fault('NameMissing', `lacks the name ${caller.host}`);
-  if (!allowsServerAuth(leaf)) return fault('WrongUsage', 'does not allow server authentication');
-  // Which public roots the API server has cannot be seen from here.
-  if (mayUsePublicRoots(caller)) return undefined;
-  const ways = paths(sight.chain, effective(caller.bundle));
-  if (ways.length === 0) return fault('CABundleMismatch', 'is from no CA in the caBundle');
-  return ways.some((way) => isCurrent(way, now))
-    ? undefined
-    : fault('CAExpired', 'is from a CA that is out of date');
+    message,
+    first: soonest(ends),
+    due,
+    failing: new Set(findings.flatMap((each) => each.failing ?? [])),
+    unseen: [...new Set(findings.flatMap((each) => each.unseen ?? []))],
+    servesWell:
+      !isBroken &&
+      endpoints.length > 0 &&
+      endpoints.every(({ served }) => served.by === 'handshake'),
+  };
 }
 
-function withoutService({ name, callers, unverified }: FoundServer): ServerVerdict {
-  const all = [...callers, ...unverified];
-  // A CRD outlives its product, and is converted only when another version is asked for.
-  const failing = all.filter(({ source }) => source.kind !== 'CustomResourceDefinition');
-  const message = `The Service ${name} does not exist, and ${objectsOf(all)} calls it. Install the product, or remove what is left of it.`;
-  return failing.length > 0
-    ? { state: 'Broken', reason: 'ServiceMissing', message, first: undefined, failing }
-    : { state: 'Skipped', reason: 'NotInstalled', message, first: undefined, failing };
+/** The first of the worst leads. All that is amiss or unknown has its say. */
+export function worstOf(all: readonly Status[]): Status | undefined {
+  const [worst, ...others] = all.toSorted(
+    (a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state),
+  );
+  if (!worst) return undefined;
+  const told = others.filter(({ state }) => state === worst.state || state !== 'Healthy');
+  const message = [...new Set([worst, ...told].map((each) => each.message))]
+    .filter(Boolean)
+    .join('\n');
+  return { state: worst.state, reason: worst.reason, message };
 }
 
-export function judgeServer({ server, sight, now, isDue }: Question): ServerVerdict {
-  if (sight.kind === 'no-service') return withoutService(server);
-  const { callers, unverified } = server;
-  const chain = sight.kind === 'seen' ? sight.chain : [];
-  const ends = callers.flatMap((caller) => endsFor(caller, chain, now));
-  const faults = callers.flatMap((caller) => {
-    const fault = bundleFault(caller, now) ?? leafFault(caller, sight, now);
-    return fault ? [{ ...fault, caller }] : [];
-  });
-  const facts = { first: soonest(ends), failing: faults.map(({ caller }) => caller) };
+function expiring({ role, notAfter, certificate }: Expiry): ServerFinding {
+  const what = role === 'ca' && certificate ? `The CA ${shortId(certificate)}` : 'Its certificate';
+  const reason = role === 'ca' ? 'CARenewalDue' : 'RenewalDue';
+  return { state: 'Due', reason, message: `${what} expires at ${timestamp(notAfter)}.` };
+}
 
-  if (faults[0]) {
-    const lines = [...new Set(faults.map(({ cause }) => cause))].map((cause) => {
-      const failing = faults.flatMap((each) => (each.cause === cause ? each.caller.target : []));
-      return `Calls from ${listOf(failing)} fail: ${cause}.`;
-    });
-    return { ...facts, state: 'Broken', reason: faults[0].reason, message: lines.join('\n') };
-  }
+function findingsOn(server: Server, policy: Policy): ServerFinding[] {
+  const { route } = server;
+  const callers = activeCallers(server);
   if (callers.length === 0) {
-    const message = `${objectsOf(unverified)} has insecureSkipTLSVerify, and accepts any certificate.`;
-    return { ...facts, state: 'Skipped', reason: 'NotVerified', message };
+    const causes = server.callers.map(({ target, notCalled = '' }) => `${target} ${notCalled}`);
+    return [
+      { state: 'Skipped', reason: 'NotCalled', message: `Nothing calls it: ${listOf(causes)}.` },
+    ];
   }
-  const blind = sight.kind === 'seen' ? '' : ` Its own certificate was not seen: ${sight.why}.`;
-  const due = soonest(ends.filter(isDue));
-  if (due) {
-    const { role, certificate } = due;
-    const what =
-      role === 'leaf' && sight.kind === 'seen'
-        ? `The certificate ${sight.where}`
-        : `The CA ${shortId(certificate)}`;
-    const message = `${what} expires at ${timestamp(certificate.notAfter)}.${blind}`;
-    return {
-      ...facts,
-      due,
-      state: 'Due',
-      reason: role === 'ca' ? 'CARenewalDue' : 'RenewalDue',
-      message,
-    };
+  if (route.kind === 'noService') return withoutService(server, route.inUse);
+  if (route.kind === 'apiServer')
+    return [...route.servers].map(([caller, next]) => passedOn(caller, next, policy));
+
+  const refused = route.isStarting ? [] : callers.filter(({ failure }) => failure);
+  return [
+    ...refused.map((caller) => broken('Unavailable', caller.failure ?? '', [caller])),
+    ...route.ports.flatMap((port) => served(server, port, route.ports, policy.now)),
+    ...route.ports.flatMap((port) => arriving(server, port, route.isStarting, policy.now)),
+    ...(route.doubt ? [unknown('CertificateUnseen', route.doubt)] : []),
+    ...unfilled(server),
+  ];
+}
+
+function withoutService(
+  server: Server,
+  inUse: ReadonlyMap<Caller, string | KubeError>,
+): ServerFinding[] {
+  const callers = activeCallers(server);
+  const gone = `the Service ${server.id} does not exist`;
+  const others = callers.filter(({ source }) => !KINDS[source.kind].outlivesProduct);
+  if (others.length > 0)
+    return [
+      broken(
+        'ServiceMissing',
+        `${gone}. Install the product, or remove what is left of it`,
+        callers,
+      ),
+    ];
+
+  const findings = Array.from(inUse, ([crd, use]): ServerFinding => {
+    if (!(use instanceof KubeError)) {
+      const cause = `${gone}, and ${use}. Install the product, or point the conversion at its Service`;
+      return broken('ServiceMissing', cause, [crd]);
+    }
+    const unseen = `whether ${crd.target} is in use, while ${gone}: ${use.message}`;
+    return { ...unread('', use), message: `Not seen: ${unseen}.`, unseen };
+  });
+  const message = `Only ${objectsOf(callers)} is left: ${gone}, and nothing uses the CRD.`;
+  return findings.length > 0 ? findings : [{ state: 'Skipped', reason: 'NotInstalled', message }];
+}
+
+function passedOn(caller: Caller, next: Server | undefined, policy: Policy): ServerFinding {
+  if (!next)
+    return broken('Unavailable', 'it calls the API server, and no APIService has its path', [
+      caller,
+    ]);
+  const { state, reason, message, first, unseen } = judgeServer(next, policy);
+  return {
+    state,
+    reason,
+    message: `${caller.target} calls ${next.id} through the API server. ${message}`,
+    ends: first && [first],
+    failing: state === 'Broken' ? [caller] : [],
+    unseen: unseen[0],
+  };
+}
+
+/** Step 2: whether the calls to one port get as far as each pod. */
+function arriving(server: Server, port: Port, isOnItsWay: boolean, now: number): ServerFinding[] {
+  const { callers } = port;
+  const starting = (what: string): ServerFinding => ({
+    state: 'Unknown',
+    reason: 'Starting',
+    message: `It is still starting: ${what}.`,
+  });
+  if (port.leadsTo === 'unseen') {
+    const what = 'what it serves, and whether calls arrive';
+    if (!(port.why instanceof KubeError))
+      return [unknown('CertificateUnseen', `${what}: ${port.why}`)];
+    return [asRequired(server, unread(what, port.why))];
   }
-  if (callers.some(mayUsePublicRoots)) {
-    const message = `With no caBundle, the API server's own roots decide, and those cannot be seen.${blind}`;
-    return { ...facts, state: 'Skipped', reason: 'CertificateUnseen', message };
+  if (port.leadsTo === 'noSuchPort')
+    return [
+      broken(
+        'Unavailable',
+        `the Service ${server.id} has no port ${callers[0]?.port ?? ''}`,
+        callers,
+      ),
+    ];
+  if (port.endpoints.length === 0) {
+    const cause = `the Service ${server.id} has no ready endpoint`;
+    return [isOnItsWay ? starting(cause) : broken('Unavailable', cause, callers)];
   }
-  if (sight.kind === 'seen') {
-    const message = `Every caller accepts the certificate ${sight.where}.`;
-    return { ...facts, state: 'Healthy', reason: 'Valid', message };
+
+  const causeOf = ({ arrival }: ProbedEndpoint): string =>
+    arrival instanceof KubeError ? arrival.message : (arrival?.kind ?? '');
+  return grouped(port.endpoints, causeOf).flatMap((alike): ServerFinding | [] => {
+    const [{ arrival }] = alike;
+    const question = `whether the API server reaches ${whoOf(alike)}`;
+    if (arrival instanceof KubeError) return unread(question, arrival);
+    if (!arrival || arrival.kind === 'arrived') return [];
+    if (arrival.kind === 'unknown') return unknown('ProbeFailed', `${question}: ${arrival.cause}`);
+    if (alike.every(({ pod, served }) => pod && served.by !== 'handshake' && isStarting(pod, now)))
+      return starting(`${whoOf(alike)} does not listen yet`);
+    const remedy = alike.every(({ served }) => served.by === 'handshake')
+      ? 'It answers inside its own network, so look for a firewall or a NetworkPolicy'
+      : "Check that it serves TLS on that port, the Service's targetPort, and any firewall";
+    const cause = `the API server does not reach ${whoOf(alike)} (${arrival.cause}). ${remedy}`;
+    return broken('PodUnreachable', cause, callers);
+  });
+}
+
+/** Under `--live`, a pod that cannot be asked is a failure. */
+function asRequired({ probing }: Server, finding: ServerFinding): ServerFinding {
+  const isFailure = probing === 'required' && finding.reason !== 'CertificateUnseen';
+  return isFailure ? { ...finding, state: 'Unreachable', reason: 'ProbeFailed' } : finding;
+}
+
+/** Step 4, for one chain. `where` completes "the certificate …". */
+function accepted(
+  chain: Bundle | undefined,
+  where: string,
+  callers: readonly Caller[],
+  now: number,
+): ServerFinding[] {
+  const checks = callers.map((caller) => ({ caller, check: checkTls(chain, caller, now) }));
+  const keyOf = ({ check }: (typeof checks)[number]): string =>
+    check.outcome === 'fails' ? check.cause : check.outcome;
+
+  return grouped(checks, keyOf).map((alike): ServerFinding => {
+    const [{ check }] = alike;
+    const own = alike.map(({ caller }) => caller);
+    const ends = own.flatMap((caller) => expiriesOf(chain ?? [], caller, now));
+    if (check.outcome === 'fails') {
+      const subject = check.of === 'caBundle' ? 'the caBundle' : `the certificate ${where}`;
+      return { ...broken(check.reason, `${subject} ${check.cause}`, own), ends };
+    }
+    if (check.outcome === 'unknown' && chain) {
+      const what = `whether the API server's own roots trust it, since ${objectsOf(own)} has no caBundle`;
+      return { ...unknown('CertificateUnseen', what), ends };
+    }
+    const message = chain ? `Every caller accepts the certificate ${where}.` : '';
+    return { state: 'Healthy', reason: 'Valid', message, ends };
+  });
+}
+
+/** Steps 3 and 4. What is served counts for more than the Secret, which stands in where it is not seen. */
+function served(server: Server, port: Port, all: readonly Port[], now: number): ServerFinding[] {
+  const verifying = port.callers.filter(({ skipsVerify }) => !skipsVerify);
+  if (verifying.length === 0) {
+    const message = `${objectsOf(port.callers)} has insecureSkipTLSVerify, and accepts any certificate.`;
+    const isAlone = activeCallers(server).every(({ skipsVerify }) => skipsVerify);
+    return isAlone ? [{ state: 'Skipped', reason: 'NotVerified', message }] : [];
   }
-  const message = `Every caBundle has a CA that is in date.${blind}`;
-  // A short name may be that of a Service, whose Secret was not looked for.
-  return sight.kind === 'none' && (server.service ?? !callers.some(hasShortName))
-    ? { ...facts, state: 'Healthy', reason: 'CABundleValid', message }
-    : { ...facts, state: 'Skipped', reason: 'CertificateUnseen', message };
+  const secret = server.secret.kind === 'found' ? server.secret : undefined;
+  const endpoints = port.leadsTo === 'endpoints' ? port.endpoints : [];
+  const isWhole = endpoints.length > 0 && endpoints.every(({ served }) => served.by !== 'nothing');
+  // Another port may have a certificate of its own.
+  const suits = ({ callers }: Port): boolean =>
+    callers.some((caller) => checkTls(secret?.chain, caller, now).outcome === 'works');
+  const meant =
+    secret?.isLikely && (all.length === 1 || suits(port) || !all.some(suits)) ? secret : undefined;
+
+  const keyOf = ({ served }: ProbedEndpoint): string =>
+    served.by === 'nothing' ? served.why : served.chain.map((each) => each.fingerprint).join();
+  const findings = grouped(endpoints, keyOf).flatMap((alike): ServerFinding[] => {
+    const [{ served }] = alike;
+    if (served.by === 'nothing')
+      return [
+        asRequired(server, unknown(served.reason, `what ${whoOf(alike)} serves: ${served.why}`)),
+      ];
+    const isAsked = alike.some((each) => each.served.by !== 'mounts');
+    const where = `${isAsked ? 'served' : 'mounted'} by ${whoOf(alike)}`;
+    const own = accepted(served.chain, where, verifying, now);
+    return meant && !same(served.chain[0], meant.chain[0]) ? stale(own, alike, meant) : own;
+  });
+
+  if (!isWhole) return [...findings, ...stored(server, verifying, now)];
+  const faults = meant
+    ? stored(server, verifying, now).filter(({ state }) => state === 'Broken')
+    : [];
+  if (findings.some(({ state }) => state === 'Broken')) return findings;
+  const later = ({ reason, message, ends }: ServerFinding): ServerFinding => ({
+    state: 'Due',
+    reason,
+    message: `${ONCE_LOADED} ${message}`,
+    ends,
+  });
+  // The Secret's fault is the cause, and a pod that has not loaded it does well.
+  return faults.length > 0 ? [...faults.map(later), ...findings.map(asSound)] : findings;
+}
+
+export const ONCE_LOADED = 'What is served works. Once the pods load the Secret:';
+
+const asSound = (finding: ServerFinding): ServerFinding =>
+  finding.reason === 'StaleCertificateServed' ? { ...finding, state: 'Healthy' } : finding;
+
+/** For pods that serve another leaf than the Secret's. */
+function stale(
+  findings: readonly ServerFinding[],
+  endpoints: readonly ProbedEndpoint[],
+  { at }: ServingSecret,
+): ServerFinding[] {
+  const mounts = ({ pod }: Endpoint): boolean => !pod || secretsOf(pod.spec).includes(at.name);
+  const remedy = endpoints.some(mounts)
+    ? `It has not loaded the Secret ${idOf(at)}: wait two minutes for the kubelet, or else restart it.`
+    : `It does not mount the Secret ${idOf(at)}: check that the Service should select it, and where it gets its certificate.`;
+  const isFailing = findings.some(({ state }) => state === 'Broken');
+  if (isFailing)
+    return findings.map((each) =>
+      each.state === 'Broken'
+        ? { ...each, reason: 'BadCertificateServed', message: `${each.message} ${remedy}` }
+        : each,
+    );
+  const end = soonest(findings.flatMap(({ ends = [] }) => ends))?.notAfter ?? 0;
+  const message = `Another certificate than the Secret's is served by ${whoOf(endpoints)}, and works until ${timestamp(end)}. ${remedy}`;
+  return [{ state: 'Due', reason: 'StaleCertificateServed', message }, ...findings];
+}
+
+/** What the Secret says of the calls, or without one the caBundles and cert-manager. */
+function stored(server: Server, callers: readonly Caller[], now: number): ServerFinding[] {
+  const { secret, keeper } = server;
+  if (secret.kind === 'found') {
+    const findings = accepted(secret.chain, `in the Secret ${idOf(secret.at)}`, callers, now);
+    const cause = `the Secret ${idOf(secret.at)} holds no key that fits its certificate`;
+    return secret.hasKey ? findings : [...findings, broken('KeyMismatch', cause, callers)];
+  }
+  const findings = accepted(undefined, '', callers, now);
+  // Its word can raise an alarm, but clear none.
+  const said = keeper?.certificate?.kind === 'found' ? keeper.certificate : undefined;
+  if (said?.notAfter === undefined) return findings;
+  const { id, notAfter, notBefore = now } = said;
+  const ends = [{ role: 'leaf', notBefore, notAfter } as const];
+  const cause = `by its status, the Certificate ${id} expired at ${timestamp(notAfter)}`;
+  const finding: ServerFinding =
+    notAfter <= now
+      ? broken('Expired', cause, callers)
+      : { state: 'Healthy', reason: 'Valid', message: '' };
+  return [...findings, { ...finding, ends }];
+}
+
+/** A pod that runs may still have its certificate in memory. */
+function unfilled({ secret }: Server): ServerFinding[] {
+  if (secret.kind === 'found' || secret.awaited === undefined) return [];
+  const message = `Its pods require the Secret ${secret.awaited}, which holds no certificate. The next one to start will have none.`;
+  return [{ state: 'Due', reason: 'CertificateMissing', message }];
+}
+
+/** For the servers that were not found, since some kind of object could not be listed. */
+export function notAllFound(failures: readonly KubeError[]): Status {
+  const causes = [...new Set(failures.map(({ message }) => message))].join('; ');
+  const message = `Not every server could be found: ${causes}.`;
+  return failures.every(({ code }) => code === 'Forbidden')
+    ? { state: 'Unknown', reason: 'Forbidden', message }
+    : { state: 'Unreachable', reason: 'DiscoveryIncomplete', message };
 }

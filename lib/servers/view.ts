@@ -1,129 +1,152 @@
-// What discover reads of one namespace. Each thing is read once, however many Services ask.
-
-import { ReconcileError } from '../job/failure.js';
-import type { KubeApi } from '../kube/api.js';
-import { requestFailure } from '../kube/errors.js';
-import { type Secret, SECRETS, secretText } from '../kube/resources/secrets.js';
+// What one visit reads of a cluster. Each thing is read once, however many ask for it. The reads
+// are in no order, so whatever is to be written is read again first.
+import type { Visit } from '../clusters/sessions.js';
+import { idOf, type KubeApi, type NamespacedName } from '../kube/api.js';
+import { KubeError, requestFailure } from '../kube/errors.js';
+import { type Metadata, metadataOnly } from '../kube/resources/metadata.js';
+import { type Secret, SECRETS } from '../kube/resources/secrets.js';
 import { memoize, once } from '../util/memo.js';
-import { likelyNames, MAX_SEARCHED } from '../certificates/observe/likely-secrets.js';
-import { decodeRecord } from '../certificates/record/format.js';
-import type { RotationRecord } from '../certificates/record/record.js';
-import { RECORD_SUFFIX } from '../certificates/spec.js';
-import { namesCa } from '../certificates/discovery/authority.js';
-import { type Mount, mountsOf, PODS, SERVICES, WORKLOADS } from './pods.js';
-import { readStored, type Stored } from '../certificates/discovery/stored.js';
+import type { Clock } from '../util/time.js';
+import {
+  type Caller,
+  type Destination,
+  destinationsOf,
+  hasShortName,
+  serviceOf,
+} from './caller.js';
+import { callersIn, type CrdCache, type Inventory, takeInventory } from './inventory.js';
+import { listTemplates, type PodSpec, type PodTemplate } from './pods.js';
+import { type Backend, type KubeService, readBackend } from './route.js';
+import { RECORD_SUFFIX } from './secret.js';
 
-type Strings = Readonly<Record<string, string>>;
-
-export interface PodTemplate {
-  /** As `restart` names the workload. */
-  readonly id: string;
-  readonly labels: Strings;
-  readonly mounts: readonly Mount[];
+export interface ClusterView extends Pick<Visit, 'cluster' | 'api'> {
+  /** By the cluster's clock. */
+  now(): number;
+  inventory(): Promise<Inventory>;
+  /** The servers that these callers call. The default is all that the inventory now has. */
+  destinations(callers?: readonly Caller[]): Promise<Destination[]>;
+  backend(service: NamespacedName): Promise<Backend>;
+  templates(namespace: string): Promise<PodTemplate[] | KubeError>;
+  /** Undefined if there is none. Rejects if it may not be read. */
+  secret(at: NamespacedName): Promise<Secret | undefined>;
+  /** After a write to that Secret. */
+  forget(at: NamespacedName): void;
+  /** The names of the Secrets that may hold a certificate. */
+  likelySecrets(namespace: string): Promise<string[]>;
 }
 
-export interface ServiceMounts {
-  /** The Service's own. */
-  readonly annotations: Strings;
-  /** Undefined: no pod or workload was found. */
-  readonly mounts: readonly Mount[] | undefined;
-}
-
-export interface Search {
-  readonly secrets: readonly Stored[];
-  /** The names of those that were over the limit. */
-  readonly unread: readonly string[];
-}
-
-export interface NamespaceReader {
-  /** Undefined, for both: there is no such Service. */
-  service(name: string): Promise<Readonly<Record<'annotations' | 'selector', Strings>> | undefined>;
-  backend(service: string): Promise<ServiceMounts | undefined>;
-  /** The mounts of the pods with these labels. Undefined if there is no such pod. */
-  running(selector: Strings): Promise<Mount[] | undefined>;
-  templates(): Promise<PodTemplate[]>;
-  secret(name: string): Promise<Stored>;
-  /** The Secrets that may hold a certificate. */
-  search(): Promise<Search>;
-  hasRecord(secret: string): Promise<boolean>;
-  /** Undefined if there is none that can be read. */
-  record(secret: string): Promise<RotationRecord | undefined>;
-}
-
-export function readNamespace(api: KubeApi, namespace: string): NamespaceReader {
-  const templates = once(() => listTemplates(api, namespace));
-  const serviceNamed = memoize(Infinity, async (name) => {
-    const found = await api.get(SERVICES, { namespace, name });
-    return found && { ...found.metadata, ...found.spec };
-  });
-  const secret = memoize(Infinity, async (name) =>
-    readStored(name, await api.get(SECRETS, { namespace, name })),
-  );
-
-  // A record that cannot be read is no evidence, and without evidence less is managed.
-  const recordOf = (name: string): Promise<Secret | undefined> =>
-    api
-      .get(SECRETS, { namespace, name: name + RECORD_SUFFIX })
-      .catch((error: unknown) => void requestFailure(error));
-
-  const mountsOfPods = memoize(Infinity, async (labelSelector) => {
-    const fieldSelector = 'status.phase!=Succeeded,status.phase!=Failed';
-    const pods = await api.list(PODS, { namespace, labelSelector, fieldSelector });
-    return pods.length > 0 ? pods.flatMap(({ spec }) => mountsOf(spec)) : undefined;
-  });
-
-  async function running(selector: Strings): Promise<Mount[] | undefined> {
-    const pairs = Object.entries(selector).map((pair) => pair.join('='));
-    return pairs.length > 0 ? mountsOfPods(pairs.join(',')) : undefined;
-  }
-
-  async function planned(selector: Strings): Promise<Mount[] | undefined> {
-    const wanted = Object.entries(selector);
-    if (wanted.length === 0) return undefined;
-    const selected = (await templates()).filter(({ labels }) =>
-      wanted.every(([key, value]) => labels[key] === value),
-    );
-    return selected.length > 0 ? selected.flatMap(({ mounts }) => mounts) : undefined;
-  }
+export function createView(
+  { cluster, api }: Pick<Visit, 'cluster' | 'api'>,
+  clock: Clock,
+  cache?: CrdCache,
+): ClusterView {
+  const inventory = once(() => takeInventory(api, cache));
+  const secrets = new Map<string, Promise<Secret | undefined>>();
+  const backend = byLocation((at) => readBackend(api, at));
 
   return {
-    templates,
-    secret,
-    service: serviceNamed,
-    running,
-    backend: memoize(Infinity, async (name) => {
-      const service = await serviceNamed(name);
-      if (!service) return undefined;
-      const { annotations, selector } = service;
-      return { annotations, mounts: (await running(selector)) ?? (await planned(selector)) };
-    }),
-    search: once(async () => {
-      const names = await likelyNames(api, namespace);
-      // Those that are called a CA come first, since to miss one is to miss an owner.
-      names.sort((a, b) => Number(namesCa(b)) - Number(namesCa(a)));
-      const secrets = await Promise.all(names.slice(0, MAX_SEARCHED).map(secret));
-      return { secrets, unread: names.slice(MAX_SEARCHED) };
-    }),
-    hasRecord: (name) => recordOf(name).then(Boolean),
-    record: memoize(Infinity, async (name) => {
-      const stored = await recordOf(name);
-      try {
-        return stored && decodeRecord(secretText(stored), name);
-      } catch (error) {
-        if (error instanceof ReconcileError) return undefined;
-        throw error;
-      }
-    }),
+    cluster,
+    api,
+    now: () => clock.now() + api.clockOffset().offset,
+    inventory,
+    backend,
+    secret: byLocation((at) => api.get(SECRETS, at), secrets),
+    forget: (at) => void secrets.delete(idOf(at)),
+    templates: memoize(Infinity, (namespace) =>
+      listTemplates(api, namespace).catch(requestFailure),
+    ),
+    likelySecrets: memoize(Infinity, (namespace) => listLikelySecrets(api, namespace)),
+
+    async destinations(given) {
+      const callers = given ?? callersIn(await inventory());
+      const outside = new Set<Caller>();
+      const lookups = callers.filter(hasShortName).map(async (caller) => {
+        const at = serviceOf(caller);
+        if (at && !(await backend(at)).service) outside.add(caller);
+      });
+      await Promise.all(lookups);
+      return destinationsOf(callers, (caller) => outside.has(caller));
+    },
   };
 }
 
-async function listTemplates(api: KubeApi, namespace: string): Promise<PodTemplate[]> {
-  const lists = WORKLOADS.map(async (resource) =>
-    (await api.list(resource, { namespace })).map(({ metadata, spec: { template } }) => ({
-      id: `${resource.kind.toLowerCase()}/${metadata.name}`,
-      labels: template.metadata.labels,
-      mounts: mountsOf(template.spec),
-    })),
+/** A read may be begun ahead of its use, so its failure is only for whoever asks for it. */
+function byLocation<T>(
+  read: (at: NamespacedName) => Promise<T>,
+  known = new Map<string, Promise<T>>(),
+): (at: NamespacedName) => Promise<T> {
+  return (at) => {
+    const found = known.get(idOf(at)) ?? read(at);
+    found.catch(() => undefined);
+    known.set(idOf(at), found);
+    return found;
+  };
+}
+
+/** Managed fields show a Secret's key names, so passwords and Helm releases are not downloaded. */
+async function listLikelySecrets(api: KubeApi, namespace: string): Promise<string[]> {
+  const mayHoldCertificate = ({ managedFields = [] }: Metadata): boolean =>
+    managedFields.length === 0 ||
+    managedFields.some(({ fieldsV1 = {} }) =>
+      /"f:data":.*(cert|crt|pem|tls|\bca\b)/i.test(JSON.stringify(fieldsV1)),
+    );
+  const listed = await api.list(
+    { ...SECRETS, schema: metadataOnly },
+    {
+      namespace,
+      metadataOnly: true,
+      fieldSelector: 'type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token',
+    },
   );
-  return (await Promise.all(lists)).flat();
+  return listed
+    .filter(({ metadata }) => mayHoldCertificate(metadata))
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => !name.endsWith(RECORD_SUFFIX));
+}
+
+/** How the pods behind a Service are made. */
+export interface PodSpecs {
+  /** Of its pods, or else of the workloads that would make some. Empty: there is neither. */
+  readonly specs: readonly PodSpec[];
+  /** Why that is not known. */
+  readonly refusal?: KubeError | undefined;
+}
+
+export async function templatesBehind(
+  view: ClusterView,
+  { metadata, spec }: KubeService,
+): Promise<PodTemplate[] | KubeError> {
+  const wanted = Object.entries(spec.selector);
+  const all = wanted.length > 0 ? await view.templates(metadata.namespace) : [];
+  return all instanceof KubeError
+    ? all
+    : all.filter(({ labels }) => wanted.every(([key, value]) => labels[key] === value));
+}
+
+export async function podSpecsBehind(view: ClusterView, at: NamespacedName): Promise<PodSpecs> {
+  const { service, pods } = await view.backend(at);
+  if (!service || service instanceof KubeError) return { specs: [], refusal: service };
+  if (!(pods instanceof KubeError) && pods.length > 0)
+    return { specs: pods.map(({ spec }) => spec) };
+  const templates = await templatesBehind(view, service);
+  return {
+    specs: templates instanceof KubeError ? [] : templates.map(({ spec }) => spec),
+    refusal: [pods, templates].find((each) => each instanceof KubeError),
+  };
+}
+
+/** A record that may not be read is no evidence. */
+export function recordBeside(view: ClusterView, at: NamespacedName): Promise<Secret | undefined> {
+  const name = at.name + RECORD_SUFFIX;
+  return view.secret({ ...at, name }).catch((error: unknown) => void requestFailure(error));
+}
+
+/** Something that is read once for each view, by whoever needs it first. */
+export function perView<T>(read: (view: ClusterView) => T): (view: ClusterView) => T {
+  const known = new WeakMap<ClusterView, () => T>();
+  return (view) => {
+    const own = known.get(view) ?? once(() => read(view));
+    known.set(view, own);
+    return own();
+  };
 }

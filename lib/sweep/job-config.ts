@@ -1,5 +1,5 @@
 import { isFoundName } from '../certificates/sources/names.js';
-import type { FinderSettings } from '../certificates/found/settings.js';
+import type { SourceSettings } from '../certificates/sources/source.js';
 import type { CertificateSpec } from '../certificates/spec.js';
 import type { Config } from '../config/config.js';
 import type { JobItem } from '../job/job.js';
@@ -10,11 +10,11 @@ import { suggest } from '../util/words.js';
 /** What is to be done in one cluster. A whole configuration stands for a cluster that has it all. */
 export type JobConfig = Pick<
   Config,
-  'certificates' | 'discovery' | 'certManager' | 'trustBundles' | 'csrApprovals'
+  'certificates' | 'discovery' | 'certManager' | 'trustBundles' | 'csrApprovals' | 'live'
 >;
 
 function keeping(
-  { certificates, discovery, certManager, trustBundles = [], csrApprovals = [] }: JobConfig,
+  { certificates, discovery, certManager, trustBundles = [], csrApprovals = [], live }: JobConfig,
   applies: (item: JobItem, noun: string) => boolean,
 ): JobConfig {
   const ifApplies = <Item extends JobItem>(
@@ -22,6 +22,7 @@ function keeping(
     name: string,
   ): Item | undefined => (item && applies({ ...item, name }, 'key') ? item : undefined);
   return {
+    live,
     certificates: certificates.filter((each) => applies(each, 'certificate')),
     discovery: ifApplies(discovery, 'discovery'),
     certManager: ifApplies(certManager, 'certManager'),
@@ -30,13 +31,13 @@ function keeping(
   };
 }
 
-export function findersOf({ discovery, certManager }: JobConfig): FinderSettings[] {
+export function searchesOf({ discovery, certManager }: JobConfig): SourceSettings[] {
   return [discovery, certManager].filter((each) => each !== undefined);
 }
 
 export function everyItem(config: JobConfig): JobItem[] {
   const { certificates, trustBundles = [], csrApprovals = [] } = config;
-  return [...certificates, ...findersOf(config), ...trustBundles, ...csrApprovals];
+  return [...certificates, ...searchesOf(config), ...trustBundles, ...csrApprovals];
 }
 
 /** What is known of a certificate before a cluster is asked. */
@@ -45,7 +46,7 @@ export type NamedCertificate = Pick<CertificateSpec, 'name' | 'clusterSelector' 
 /** What answers to a certificate's name: its entry, or else whatever may find it. */
 export function certificateNamed(config: JobConfig, name: string): NamedCertificate | undefined {
   const listed = config.certificates.find((each) => each.name === name);
-  const [finder, another] = findersOf(config);
+  const [finder, another] = searchesOf(config);
   if (listed || !finder || !isFoundName(name)) return listed;
   const clusterSelector = another ? undefined : finder.clusterSelector;
   return { name, clusterSelector, mode: (another ?? finder).template.mode, keys: {} };

@@ -1,39 +1,130 @@
+// The jobs of one cluster: which there are, what they need, and how they are run.
 import { approvalsJob } from '../approvals/job.js';
 import { bundleCleanupJob } from '../bundles/cleanup.js';
 import { bundlesJob } from '../bundles/job.js';
 import { propagator } from '../bundles/propagation.js';
-import { certManagerFinder } from '../certificates/sources/cert-manager/source.js';
-import { discoveryFinder } from '../certificates/sources/discovered/source.js';
-import { foundJob } from '../certificates/sources/source.js';
 import { certificatesJob } from '../certificates/job.js';
+import { certManagerSource } from '../certificates/sources/cert-manager/source.js';
+import { discoverySource } from '../certificates/sources/discovered/source.js';
+import { configuredSource } from '../certificates/sources/source.js';
+import { sourceProvider } from '../clusters/sources/index.js';
+import type { Config } from '../config/config.js';
+import { hubPermissions as toStoreRenewed } from '../credentials/permissions.js';
 import { credentialsJob } from '../credentials/job.js';
-import type { Interest, Job } from '../job/job.js';
-import { absenceJob } from '../inspect/verify.js';
+import { statusOf } from '../job/failure.js';
+import type { Interest, Job, JobItem } from '../job/job.js';
+import { allow, type Permission, withoutCovered } from '../job/permission.js';
+import type { Result } from '../job/result.js';
+import type { Run } from '../job/run.js';
 import type { JobConfig } from './job-config.js';
+
+/** Takes each certificate of a cluster through the planner, and judges each server. */
+export function certificatesJobFor(config: JobConfig): Job {
+  const { certificates, discovery, certManager, trustBundles = [], live = true } = config;
+  return certificatesJob({
+    sources: [
+      ...certificates.map(configuredSource),
+      ...(certManager ? [certManagerSource(certManager)] : []),
+      ...(discovery ? [discoverySource(discovery)] : []),
+    ],
+    bundleSecrets: trustBundles.flatMap(({ target }) =>
+      target.kind === 'Secret' ? target.name : [],
+    ),
+    syncBundles: propagator(trustBundles, certificates),
+    live,
+  });
+}
 
 /** In the order in which a cluster gets them. */
 export function jobsFor(config: JobConfig): Job[] {
-  const { certificates, discovery, certManager, trustBundles = [], csrApprovals = [] } = config;
-  const syncBundles = propagator(trustBundles, certificates);
-  const bundleSecrets = trustBundles.flatMap(({ target }) =>
-    target.kind === 'Secret' ? target.name : [],
-  );
-  const finders = [
-    ...(discovery ? [discoveryFinder(discovery)] : []),
-    ...(certManager ? [certManagerFinder(certManager)] : []),
-  ];
+  const { certificates, trustBundles = [], csrApprovals = [] } = config;
   return [
-    certificatesJob(certificates, syncBundles),
-    foundJob(finders, { certificates, bundleSecrets, syncBundles }),
+    certificatesJobFor(config),
     // A rule may approve the very request that a certificate is waiting on.
     approvalsJob(csrApprovals),
     bundlesJob(trustBundles, certificates),
     credentialsJob,
-    absenceJob(trustBundles),
     bundleCleanupJob(trustBundles),
   ];
 }
 
 export function interestsOf(config: JobConfig): Interest[] {
   return jobsFor(config).flatMap((job) => job.configured.flatMap((item) => job.watches(item)));
+}
+
+/** RBAC takes the name of a list or a watch from its metadata.name field selector. */
+export function neededBy(job: Job, items: readonly JobItem[], watch: boolean): Permission[] {
+  const watched = watch ? items.flatMap((item) => job.watches(item)) : [];
+  return [
+    ...items.flatMap((item) => job.permissions(item)),
+    ...watched.flatMap(({ resource, namespace, name, unwatched }) =>
+      unwatched ? [] : allow(['list', 'watch'], resource, { namespace, name }),
+    ),
+  ];
+}
+
+export function permissionsFor(
+  config: JobConfig & { readonly watch: boolean },
+  extra: readonly Permission[] = [],
+): Permission[] {
+  const needed = jobsFor(config).flatMap((job) => neededBy(job, job.configured, config.watch));
+  return withoutCovered([...needed, ...extra]);
+}
+
+/** For the clusters' credentials, the bundles' sources and the issuers. */
+export function hubPermissions(config: JobConfig & Pick<Config, 'clusters'>): Permission[] {
+  const { clusters = [] } = config;
+  return withoutCovered([
+    ...clusters
+      .flatMap((source) => sourceProvider(source.type).hubRights(source))
+      .flatMap(({ verbs, resource, namespace }) => allow(verbs, resource, { namespace })),
+    ...clusters.flatMap(toStoreRenewed),
+    ...jobsFor(config).flatMap((job) =>
+      job.configured.flatMap((item) => job.hubPermissions?.(item) ?? []),
+    ),
+  ]);
+}
+
+/** A job that must wait for other clusters, and the items that read from them. */
+export interface Postponed {
+  readonly job: Job;
+  readonly readers: readonly JobItem[];
+}
+
+export interface Round {
+  readonly results: Result[];
+  readonly postponed: Postponed[];
+}
+
+/** The jobs of one cluster, one after another. It never rejects, and no job's failure stops the next. */
+export async function runJobs(
+  run: Run,
+  jobs: readonly Job[],
+  { mayPostpone = false } = {},
+): Promise<Round> {
+  const { name: cluster, unreadable } = run.cluster;
+  if (unreadable) {
+    const about = { cluster, kind: 'Cluster', name: cluster } as const;
+    return { results: [{ ...about, ...statusOf(unreadable), actions: [] }], postponed: [] };
+  }
+
+  const results: Result[] = [];
+  const postponed: Postponed[] = [];
+  for (const job of jobs) {
+    let items: readonly JobItem[] = [job.about];
+    try {
+      await run.afresh(async (own) => {
+        items = await job.items(own);
+        const readers = mayPostpone ? items.filter((item) => job.readsFrom?.(item)) : [];
+        if (readers.length > 0) postponed.push({ job, readers });
+        else if (items.length > 0) results.push(...(await job.reconcile(own, items)));
+      });
+    } catch (error) {
+      const failure = { cluster, kind: job.about.kind, ...statusOf(error), actions: [] };
+      results.push(...items.map(({ name }) => ({ ...failure, name })));
+    }
+  }
+  // A status is a dry run too, but it is not asked what would be written.
+  const shown = run.mode === 'status' ? results.map((each) => ({ ...each, actions: [] })) : results;
+  return { results: shown, postponed };
 }

@@ -1,9 +1,9 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { KNOWN_KEY_NAMES } from '../certificates/plan/facts/layout.js';
 import type { CertificateSpec } from '../certificates/spec.js';
 import { readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
+import { KNOWN_KEY_NAMES } from '../servers/secret.js';
 import { messageOf, systemCode } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 

@@ -73,7 +73,7 @@ export async function untilReady(options: ReadyOptions): Promise<Readiness> {
     const found = await collect(
       sweep(
         { ...base, all: clusters, chosen: clusters },
-        { kind: 'status', focus },
+        { kind: 'status', focus, probing: 'ifNeeded' },
         { signal, keepWarm: true },
       ),
     );

@@ -9,9 +9,8 @@ import { modeOf, type Operation, type RolloutGate } from '../job/operation.js';
 import { merged, type Result } from '../job/result.js';
 import { startRun, startSweep, type Sweep } from '../job/run.js';
 import { MINUTE } from '../util/time.js';
-import { findersOf, type JobConfig } from './job-config.js';
-import { jobsFor } from './jobs.js';
-import { type Postponed, runJobs } from './run-jobs.js';
+import { type JobConfig, searchesOf } from './job-config.js';
+import { jobsFor, type Postponed, runJobs } from './jobs.js';
 
 /** Drift restarts the wait, so a tool that keeps undoing our work could otherwise hold us for ever. */
 const MAX_ROUNDS = 10;
@@ -188,7 +187,7 @@ function resumeTime(
     results.some((result) => result.name === name) ? propagationDelay : [],
   );
   if (results.some(({ discovered }) => discovered))
-    delays.push(...findersOf(config).map(({ template }) => template.propagationDelay));
+    delays.push(...searchesOf(config).map(({ template }) => template.propagationDelay));
   const horizon = now + 2 * Math.max(0, ...delays) + MINUTE;
   const times = results.flatMap(({ resumeAt = Infinity }) => (resumeAt <= horizon ? resumeAt : []));
   return times.length > 0 ? Math.max(...times) : undefined;

@@ -77,7 +77,8 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
       ]),
     )
     .option('--watch', 'add what `serve --watch` needs')
-    .option('--live', 'add what `status --live` and `retire` need')
+    .option('--live', 'grant the contact with pods even under live: false')
+    .option('--no-live', 'leave out the contact with pods')
     .option('--cleanup', 'add what `cleanup` and `release` need')
     .option('--sink <url>', "add ApiServerSources that send the cluster's changes to this address")
     .option('--no-secret-events', 'with --sink: give Knative no access to Secrets')

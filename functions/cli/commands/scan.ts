@@ -1,16 +1,15 @@
 import { type Command, Option } from 'commander';
 import { DAY, parseDuration } from '../../../lib/util/time.js';
-import { type AddCommand, examples, parsed } from '../command.js';
+import { type AddCommand, examples, parsed, withLiveFlags } from '../command.js';
 import type { ScanFlags } from '../scan.js';
 
 const duration = (text: string): number => parsed(parseDuration, text);
 
 export const addScan: AddCommand = (program, { host, flags, conclude }) => {
-  program
-    .command('scan')
+  withLiveFlags(program.command('scan'))
     .summary('tell which webhooks will break, when, and how badly; needs no configuration')
     .description(
-      "Judges each server that an API server calls: what expires first, who owns it, whether anything renews it, and what fails with it. Looks in the clusters of --kubeconfig, else of the configuration if there is one, else in kubectl's current context. Works without access to Secrets, and says what it could not see. Never writes.",
+      "Judges each server that an API server calls: whether calls arrive, what its pods serve, what expires first, who owns it, whether anything renews it, and what fails with it. Looks in the clusters of --kubeconfig, else of the configuration if there is one, else in kubectl's current context. Works without access to Secrets, and says what it could not see. Never writes.",
     )
     .option('--kubeconfig <path>', 'every context of this file, or of the files in this folder')
     .addOption(
@@ -18,10 +17,10 @@ export const addScan: AddCommand = (program, { host, flags, conclude }) => {
         .argParser(duration)
         .default(30 * DAY, '30d'),
     )
-    .option('--live', 'also check what each ready pod really serves')
+
     .option<string[] | undefined>(
       '--dial <glob>',
-      'with --live, connect from here to the URL webhooks whose host matches; repeatable',
+      'connect from here to the URL webhooks whose host matches; repeatable',
       (glob, earlier = []) => [...earlier, glob],
     )
     .addHelpText(
@@ -29,7 +28,7 @@ export const addScan: AddCommand = (program, { host, flags, conclude }) => {
       examples(
         { does: 'The current context', run: 'scan' },
         { does: 'A fleet, a quarter ahead', run: 'scan --kubeconfig ./clusters --within 90d' },
-        { does: 'What the pods serve, as a page', run: 'scan --live -o html > scan.html' },
+        { does: 'As a page', run: 'scan -o html > scan.html' },
         { does: 'For a spreadsheet', run: 'scan -o csv > scan.csv' },
       ),
     )
@@ -38,7 +37,7 @@ export const addScan: AddCommand = (program, { host, flags, conclude }) => {
       if (kubeconfig === '') command.error('error: --kubeconfig is empty');
       if (kubeconfig && flags().config)
         command.error('error: give --kubeconfig or --config, not both');
-      if (dial && !live) command.error('error: --dial needs --live');
+      if (dial && live === false) command.error('error: give --dial or --no-live, not both');
       const { scan } = await import('../scan.js');
       conclude(await scan({ ...flags(), ...options }, host));
     });

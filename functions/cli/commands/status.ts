@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
 import { type State, STATES } from '../../../lib/job/result.js';
 import { suggest } from '../../../lib/util/words.js';
-import { type AddCommand, examples } from '../command.js';
+import { type AddCommand, examples, probingFor, withLiveFlags } from '../command.js';
 
 interface Flags {
   readonly live?: boolean;
@@ -19,11 +19,10 @@ function moreStates(text: string, earlier: readonly State[] = []): State[] {
 }
 
 export const addStatus: AddCommand = (program, { sweep }) => {
-  program
-    .command('status')
+  withLiveFlags(program.command('status'))
     .summary('judge each certificate in each cluster')
     .description(
-      'Gives a verdict for each certificate in each cluster, worst first. A failure that --state hides still gives exit code 1. Never writes.',
+      'Gives a verdict for each certificate in each cluster, by what its pods serve, worst first. A failure that --state hides still gives exit code 1. Never writes.',
     )
     .argument('[name]', 'only this certificate or trust bundle')
     .option(
@@ -31,14 +30,14 @@ export const addStatus: AddCommand = (program, { sweep }) => {
       `only results in these states, repeated or with commas: ${STATES.join(', ')}`,
       moreStates,
     )
-    .option('--live', 'also check what each ready pod really serves')
+
     .addHelpText(
       'after',
       examples(
         { does: 'The whole fleet', run: 'status' },
         { does: 'One certificate in production', run: 'status kueue --selector env=prod' },
         { does: 'What fails, for a spreadsheet', run: 'status --state broken,unreachable -o csv' },
-        { does: 'What the pods serve, as a page', run: 'status --live -o html > status.html' },
+        { does: 'As a page', run: 'status -o html > status.html' },
         {
           does: 'Two regions, for a script',
           run: "status --cluster 'eu-*' --cluster 'us-*' -o json",
@@ -46,6 +45,6 @@ export const addStatus: AddCommand = (program, { sweep }) => {
       ),
     )
     .action(async (name: string | undefined, { live, state }: Flags) => {
-      await sweep({ kind: 'status', live }, { name, states: state });
+      await sweep({ kind: 'status', probing: probingFor(live) }, { name, states: state });
     });
 };

@@ -1,20 +1,6 @@
-import { InvalidArgumentError } from 'commander';
 import { type AddCommand, examples } from '../command.js';
 
-/** As `status -o json` gives it, or `openssl x509 -fingerprint -sha256`. */
-function parseFingerprint(text: string): string {
-  const digits = text
-    .trim()
-    .toLowerCase()
-    .replace(/^sha256( fingerprint=|:)/, '')
-    .replaceAll(':', '');
-  if (/^[\da-f]{64}$/.test(digits)) return digits;
-  throw new InvalidArgumentError(
-    "Give the SHA-256 of the CA's certificate, in 64 hexadecimal digits.",
-  );
-}
-
-export const addVerify: AddCommand = (program, { sweep }) => {
+export const addVerify: AddCommand = (program, { host, flags, conclude }) => {
   program
     .command('verify')
     .summary('prove that a CA is no longer trusted')
@@ -22,18 +8,18 @@ export const addVerify: AddCommand = (program, { sweep }) => {
       'Looks at every caBundle, trust bundle and certificate. Succeeds only if every cluster answers, and none has that CA. Never writes.',
     )
     .requiredOption(
-      '--absent-ca <sha256>',
-      "the fingerprint of the CA's certificate",
-      parseFingerprint,
+      '--absent-ca <file|sha256>',
+      "the CA's certificate: a PEM file, or its fingerprint",
     )
     .addHelpText(
       'after',
       examples({
         does: 'After rotate --all --ca and retire --all',
-        run: 'verify --absent-ca "$(openssl x509 -in leaked.pem -noout -fingerprint -sha256)"',
+        run: 'verify --absent-ca leaked.pem',
       }),
     )
     .action(async ({ absentCa }: { absentCa: string }) => {
-      await sweep({ kind: 'verify', absentCa });
+      const { verify } = await import('../verify.js');
+      conclude(await verify(absentCa, flags(), host));
     });
 };

@@ -1,26 +1,25 @@
 // Whether one entry with a caBundle depends on a certificate. The configuration says which may be
 // written. The Secret says which it serves.
 
-import { isIP } from 'node:net';
-import {
-  type CaBundleField,
-  hostOf,
-  type TargetObject,
-  type TargetRef,
-} from '../../servers/kinds.js';
+import { idOf } from '../../kube/api.js';
 import type { Bundle } from '../../pki/bundle.js';
 import { isExpired } from '../../pki/certificate.js';
 import { allowsServerAuth, paths } from '../../pki/chain.js';
 import { canonicalIp, covers, type Names, NO_NAMES } from '../../pki/names.js';
 import { isOurs } from '../../pki/spec.js';
+import { type Caller, callersOf, namesOf } from '../../servers/caller.js';
+import { blindSpotsOf, callersIn, type Inventory, isWhole } from '../../servers/inventory.js';
+import { type ObjectKey, objectName } from '../../servers/kinds.js';
+import { mayUsePublicRoots } from '../../servers/tls.js';
 import { confinedNames } from '../plan/facts/confinement.js';
 import { readContents } from '../plan/facts/layout.js';
+import type { Snapshot, StoredSecret } from '../plan/snapshot.js';
+import { decodeMark } from '../record/mark.js';
 import { type RotationRecord, trust } from '../record/record.js';
-import type { Caller, ServingSecret } from '../plan/snapshot.js';
-import { type CertificateSpec, type TargetName, usualDnsNames } from '../spec.js';
+import { callsService, type CertificateSpec, isNamedBy, keeps, usualDnsNames } from '../spec.js';
 
 /** What the configuration, the Secret and the record tell of a server. */
-export interface Server {
+export interface Identity {
   /** The leaf in the Secret and the last good one, each with its intermediates. */
   readonly chains: readonly Bundle[];
   /** Of the CAs that it has, or has had. */
@@ -30,11 +29,11 @@ export interface Server {
   readonly names: Names;
 }
 
-export function serverOf(
+export function identityOf(
   spec: CertificateSpec,
-  secret?: Pick<ServingSecret, 'type' | 'data'>,
+  secret?: Pick<StoredSecret, 'type' | 'data'>,
   record?: RotationRecord,
-): Server {
+): Identity {
   const { chain, caEntry } = readContents(secret, spec, record?.layout);
   const recorded = record ? trust(record) : [];
   const configuredNames = spec.ca.nameConstraints
@@ -52,70 +51,17 @@ export function serverOf(
   };
 }
 
-/** By reference, or by a URL with one of its names in the cluster. */
-export function callsService(field: CaBundleField, { services, found }: CertificateSpec): boolean {
-  const host = hostOf(field);
-  // Whoever has the namespace `com` could otherwise get their CA trusted for `example.com`.
-  const suffixes = ['.svc', '.svc.cluster.local', ...(found ? [] : [''])];
-  return services.some(({ namespace, name }) =>
-    suffixes.some((suffix) => host === `${name}.${namespace}${suffix}`),
-  );
-}
+/**
+ * `elsewhere`: it dials one of the server's names, but seems to reach another server. `stray`: it
+ * seems meant for this server, and calls another Service.
+ */
+type Role = 'target' | 'unlisted' | 'elsewhere' | 'stray' | 'unrelated';
 
-export function isNamedBy(
-  { kind, name, webhook }: TargetName,
-  object: TargetRef,
-  field: CaBundleField,
-): boolean {
-  return (
-    kind === object.kind &&
-    name === object.name &&
-    (webhook === undefined || webhook === field.webhook)
-  );
-}
-
-/** An entry that names another Service is never meant, however it was listed. */
-export function isConfigured(
-  spec: CertificateSpec,
-  object: TargetObject,
-  field: CaBundleField,
-): boolean {
-  if (spec.found === 'object')
-    return spec.targets.some((target) => isNamedBy(target, object, field));
-  if (spec.targets.length === 0) return object.kind !== 'Provider' && callsService(field, spec);
-  return (
-    spec.targets.some((target) => isNamedBy(target, object, field)) &&
-    (!field.service || callsService(field, spec))
-  );
-}
-
-export interface Candidate {
-  readonly object: TargetObject;
-  readonly field: CaBundleField;
-  readonly caller: Caller;
-}
-
-export interface AttributionContext {
-  readonly spec: CertificateSpec;
-  readonly server: Server;
-  /** The certificates of the cluster, one of which may account for a caller. */
-  readonly neighbours: readonly CertificateSpec[];
-  readonly now: number;
-}
-
-/** `elsewhere`: it dials one of the server's names, but seems to reach another server. */
-export type Role = 'target' | 'unlisted' | 'elsewhere' | 'unrelated';
-
-function trustsServer({ bundle: { certificates } }: Caller, { chains, keyIds }: Server): boolean {
+function trustsServer({ bundle: { certificates } }: Caller, { chains, keyIds }: Identity): boolean {
   return (
     certificates.some(({ keyId }) => keyIds.includes(keyId)) ||
     chains.some((chain) => paths(chain, certificates).length > 0)
   );
-}
-
-/** No caBundle means the system's roots, which vouch for no name inside a cluster. */
-export function mayUsePublicRoots({ host, bundle }: Pick<Caller, 'host' | 'bundle'>): boolean {
-  return bundle.text === '' && !isIP(host) && host.includes('.') && !/\.(svc|local)$/.test(host);
 }
 
 /** Whether it fails, whichever server it is meant for. */
@@ -126,63 +72,176 @@ function trustsNothing(caller: Caller, now: number): boolean {
 }
 
 /** Many servers may answer under an address or a wildcard, each with a certificate of its own. */
-function isOnlyServerAt(host: string, { names }: Server): boolean {
+function isOnlyServerAt(host: string, { names }: Identity): boolean {
   return host !== 'localhost' && names.dns.some((name) => name.toLowerCase() === host);
 }
 
-/** An object that is listed whole may also have URL entries for other servers. */
-function roleOfListed(
-  { object, field, caller }: Candidate,
-  { spec, server, now }: AttributionContext,
-): Role {
-  const isLikelier = (other: CaBundleField): boolean =>
-    hostOf(other) !== caller.host &&
-    isConfigured(spec, object, other) &&
-    covers(server.names, hostOf(other) ?? '');
-  const isMeant =
-    callsService(field, spec) ||
-    covers(server.configuredNames, caller.host) ||
-    !object.fields.some(isLikelier) ||
-    spec.targets.some(
-      (target) => target.webhook !== undefined && isNamedBy(target, object, field),
-    ) ||
-    trustsServer(caller, server) ||
-    trustsNothing(caller, now);
-  if (isMeant) return covers(server.names, caller.host) ? 'target' : 'unlisted';
-  return isOnlyServerAt(caller.host, server) ? 'unlisted' : 'elsewhere';
-}
-
 /** It has no server's leaf, as with a CA or a client, and another certificate is for that host. */
-function isOutdone({ chains }: Server, others: readonly CertificateSpec[], host: string): boolean {
+function hasBetterMatch(
+  { chains }: Identity,
+  others: readonly CertificateSpec[],
+  host: string,
+): boolean {
   return (
     others.some(({ dnsNames }) => covers({ ...NO_NAMES, dns: dnsNames }, host)) &&
     !chains.some(([leaf]) => leaf && !leaf.isCa && allowsServerAuth(leaf))
   );
 }
 
-export function roleOf(candidate: Candidate, question: AttributionContext): Role {
-  const { object, field, caller } = candidate;
-  const { spec, server, neighbours, now } = question;
-  if (isConfigured(spec, object, field))
-    return spec.found === 'object' ? 'target' : roleOfListed(candidate, question);
-  const keepers = neighbours.filter(
-    (other) => other.name !== spec.name && isConfigured(other, object, field),
+export interface Attribution {
+  readonly spec: CertificateSpec;
+  readonly server: Identity;
+  /** The certificates of the cluster, one of which may account for a caller. */
+  readonly neighbours: readonly CertificateSpec[];
+  readonly now: number;
+}
+
+/** An object that is listed whole may also have URL entries for other servers. */
+function roleOfKept(caller: Caller, { spec, server, now }: Attribution): Role {
+  const { host, source } = caller;
+  const isLikelier = (other: Caller): boolean =>
+    other.host !== host && keeps(spec, other) && covers(server.names, other.host);
+  const isMeant =
+    callsService(host, spec) ||
+    covers(server.configuredNames, host) ||
+    !callersOf(source).some(isLikelier) ||
+    spec.targets.some((target) => target.webhook !== undefined && isNamedBy(target, caller)) ||
+    trustsServer(caller, server) ||
+    trustsNothing(caller, now);
+  if (isMeant) return covers(server.names, host) ? 'target' : 'unlisted';
+  return isOnlyServerAt(host, server) ? 'unlisted' : 'elsewhere';
+}
+
+/** `targets` names it, or an object of which nothing else calls the Service. */
+function isListedInVain(caller: Caller, spec: CertificateSpec): boolean {
+  return spec.targets.some(
+    (target) =>
+      isNamedBy(target, caller) &&
+      !callersOf(caller.source).some((other) => isNamedBy(target, other) && keeps(spec, other)),
   );
-  if (spec.request && isOutdone(server, keepers, caller.host)) return 'unrelated';
-  const isNamed = covers(server.names, caller.host) || callsService(field, spec);
+}
+
+/** `isRead`: its object is among those that are read again before a write. */
+function roleOf(caller: Caller, question: Attribution, isRead = true): Role {
+  const { spec, server, neighbours, now } = question;
+  const { host, service } = caller;
+  const isExact = spec.targetMatch === 'exact';
+  if (keeps(spec, caller)) return isExact ? 'target' : roleOfKept(caller, question);
+
+  const keepers = neighbours.filter((other) => other.name !== spec.name && keeps(other, caller));
+  if (spec.exactLeaf && hasBetterMatch(server, keepers, host)) return 'unrelated';
+  const isNamed = covers(server.names, host) || callsService(host, spec);
   if (isNamed && trustsServer(caller, server)) return 'unlisted';
   // Anyone can name any host in a Certificate, and must not learn of its callers by that.
-  const isStranger =
-    spec.found === 'object' &&
-    (spec.request?.isCa === true || field.service?.namespace !== spec.secret.namespace);
-  if (keepers.length > 0 || isStranger) return 'unrelated';
+  const isOutsider =
+    isExact && (spec.purpose === 'ca' || service?.namespace !== spec.secret.namespace);
+  if (keepers.length > 0 || isOutsider) return 'unrelated';
   if (isNamed)
-    return isOnlyServerAt(caller.host, server) || trustsNothing(caller, now)
-      ? 'unlisted'
-      : 'elsewhere';
-  // It has been pointed at another Service, and still has the CA that was made for this one.
+    return isOnlyServerAt(host, server) || trustsNothing(caller, now) ? 'unlisted' : 'elsewhere';
+
+  // It has been pointed at another Service, and still has only the CAs of this one.
   const { certificates } = caller.bundle;
-  const isLeftBehind =
-    certificates.some(isOurs) && certificates.every(({ keyId }) => server.keyIds.includes(keyId));
-  return isLeftBehind ? 'unlisted' : 'unrelated';
+  const hasItsCas =
+    certificates.length > 0 && certificates.every(({ keyId }) => server.keyIds.includes(keyId));
+  if (hasItsCas && certificates.some(isOurs) && isRead) return 'unlisted';
+  const isItsOwn = hasItsCas && spec.names === 'configured' && !spec.issuer;
+  return isItsOwn || isListedInVain(caller, spec) ? 'stray' : 'unrelated';
+}
+
+/** The objects that have to be read to judge this certificate. */
+export function relevantObjects(
+  { objects }: Inventory,
+  spec: CertificateSpec,
+  server = identityOf(spec),
+): ObjectKey[] {
+  const mayCall = ({ host }: Caller): boolean =>
+    covers(server.names, host) || callsService(host, spec);
+  const calling = [...objects.values()].filter(
+    (object) => callersOf(object).some(mayCall) || decodeMark(spec, object.metadata.annotations),
+  );
+  return [...spec.targets, ...calling];
+}
+
+export interface Selection extends Pick<
+  Snapshot,
+  'targets' | 'unlisted' | 'sawEveryTarget' | 'blindSpots' | 'passedOver' | 'nearby'
+> {
+  /** They call its Services, and accept any certificate. */
+  readonly unverified: readonly Caller[];
+  readonly strays: readonly Caller[];
+}
+
+/** The callers of one certificate, out of everything in the cluster that has a caBundle. */
+export function selectCallers(inventory: Inventory, question: Attribution): Selection {
+  const { spec, server } = question;
+  const found: Record<Role, Caller[]> = {
+    target: [],
+    unlisted: [],
+    elsewhere: [],
+    stray: [],
+    unrelated: [],
+  };
+  const unverified: Caller[] = [];
+  const passedOver: string[] = [];
+  const unreadable: string[] = [];
+
+  const relevant = new Set(relevantObjects(inventory, spec, server).map(objectName));
+  for (const id of relevant) {
+    const object = inventory.objects.get(id);
+    const failure = inventory.unreadable.get(id);
+    if (failure) unreadable.push(failure.message);
+    else if (!object) passedOver.push(`${id} does not exist`);
+    if (failure || !object) continue;
+
+    const callers = callersOf(object);
+    for (const target of spec.targets.filter((each) => objectName(each) === id))
+      if (!callers.some((caller) => isNamedBy(target, caller) && keeps(spec, caller)))
+        passedOver.push(
+          `${id} has no entry ${target.webhook ? `${target.webhook} ` : ''}for this service`,
+        );
+    for (const caller of callers.filter(({ host }) => host !== '')) {
+      if (!caller.skipsVerify) found[roleOf(caller, question)].push(caller);
+      else if (keeps(spec, caller) || callsService(caller.host, spec)) unverified.push(caller);
+    }
+  }
+
+  const others = spec.names === 'configured' ? callersIn(inventory) : [];
+  const rest = others.filter(({ object, service }) => service && !relevant.has(object));
+  found.stray.push(...rest.filter((caller) => roleOf(caller, question, false) === 'stray'));
+
+  if (unverified.length > 0)
+    passedOver.push(`${namesOf(unverified)} has insecureSkipTLSVerify, and so takes no caBundle`);
+  if (found.elsewhere.length > 0)
+    passedOver.push(`${namesOf(found.elsewhere)}, whose caBundle is for another server`);
+  const blindSpots = [...blindSpotsOf(inventory), ...unreadable];
+  const hasList = spec.targets.length > 0 && spec.names === 'configured';
+  return {
+    targets: found.target,
+    unlisted: found.unlisted,
+    unverified,
+    strays: found.stray,
+    passedOver,
+    blindSpots,
+    nearby: found.target.length > 0 ? [] : nearby(inventory, spec),
+    sawEveryTarget: (hasList ? unreadable : blindSpots).length === 0,
+  };
+}
+
+function nearby(inventory: Inventory, spec: CertificateSpec): string[] {
+  const namespaces = [spec.secret, ...spec.services].map(({ namespace }) => namespace);
+  return callersIn(inventory).flatMap(({ service, host }) =>
+    service && namespaces.includes(service.namespace) && !callsService(host, spec)
+      ? idOf(service)
+      : [],
+  );
+}
+
+/** Those that are named in `targets`, and that the lists did not give whole. */
+export function unreadTargets(
+  { objects }: Inventory,
+  specs: readonly CertificateSpec[],
+): ObjectKey[] {
+  return specs
+    .flatMap(({ targets }) => targets)
+    .filter((target) => !isWhole(objects.get(objectName(target))));
 }

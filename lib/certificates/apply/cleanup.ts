@@ -4,16 +4,16 @@ import { namespaceMissing, statusOf } from '../../job/failure.js';
 import type { Action, Result, Status } from '../../job/result.js';
 import { type KubeApi, type NamespacedName, serviceHost } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
-import { namespaceIsGone, SERVICES } from '../../kube/resources/core.js';
+import { namespaceIsGone } from '../../kube/resources/core.js';
 import { otherWriter } from '../../kube/resources/metadata.js';
 import { isMadeByUs, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
-import { serverOf } from './attribution.js';
-import { takeInventory } from '../../servers/inventory.js';
-import { PAUSED } from './observe.js';
+import { refresh, takeInventory } from '../../servers/inventory.js';
+import { SERVICES } from '../../servers/route.js';
+import { PAUSED } from '../../servers/secret.js';
 import { OPTIONAL_ENTRIES, recordLocation } from '../record/format.js';
-import { selectCallers } from '../observe/select-callers.js';
-import type { CertificateSpec } from '../spec.js';
 import { type CertificateRun, timeIn } from '../run.js';
+import type { CertificateSpec } from '../spec.js';
+import { identityOf, selectCallers, unreadTargets } from './attribution.js';
 
 const MAX_ATTEMPTS = 5;
 
@@ -108,8 +108,9 @@ async function objectionTo(
   secret: Secret | undefined,
 ): Promise<Status | undefined> {
   const { api, neighbours } = run;
-  const inventory = await takeInventory(api, [spec]);
-  const server = serverOf(spec, secret && { type: secret.type, data: secretText(secret) });
+  const inventory = await takeInventory(api);
+  await refresh(api, inventory, unreadTargets(inventory, [spec]));
+  const server = identityOf(spec, secret && { type: secret.type, data: secretText(secret) });
   const { now } = timeIn(run);
   const { targets, unlisted, blindSpots } = selectCallers(inventory, {
     spec,

@@ -1,26 +1,31 @@
+// Carries out one step of the planner. Nothing else writes a leaf or a caBundle.
 import { randomBytes } from 'node:crypto';
 import type { ActionReason, Finding } from '../../job/reasons.js';
-import type { Run } from '../../job/run.js';
+import type { Action } from '../../job/result.js';
+import type { KubeApi, PatchOperation } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { claimIn } from '../../kube/resources/claims.js';
-import type { Annotation } from '../../kube/resources/metadata.js';
+import { annotate, type Annotation } from '../../kube/resources/metadata.js';
 import { toBase64, writeSecret } from '../../kube/resources/secrets.js';
-import { writeBundles } from '../../servers/kinds.js';
 import { bundlePem } from '../../pki/bundle.js';
-import { encodeMark } from '../observe/mark-format.js';
-import type { Observation } from './observe.js';
-import { encodeRecord, OPTIONAL_ENTRIES, recordLocation, recordObject } from '../record/format.js';
-import { pairData } from '../plan/facts/pairs.js';
-import type { RotationRecord, Write } from '../record/record.js';
+import { type CallerObject, KINDS, objectName } from '../../servers/kinds.js';
+import { pairData } from '../plan/facts/keys.js';
+import type { Addition, Approved } from '../plan/guard.js';
 import { secretObject } from '../plan/situation.js';
-import type { CertificateSpec } from '../spec.js';
+import type { Snapshot } from '../plan/snapshot.js';
 import type { SecretData, SecretStep, Step, TargetsStep } from '../plan/step.js';
+import { encodeRecord, OPTIONAL_ENTRIES, recordLocation, recordObject } from '../record/format.js';
+import { encodeMark } from '../record/mark.js';
+import { type RotationRecord, type Write, writtenBy } from '../record/record.js';
+import type { CertificateRun } from '../run.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Observation } from './observe.js';
 import { sendRequest, withOrder } from './ordering.js';
 import type { Progress } from './progress.js';
 import { rollWorkloads } from './restart.js';
 
 interface Execution {
-  readonly run: Run;
+  readonly run: CertificateRun;
   readonly spec: CertificateSpec;
   readonly observation: Observation;
   readonly progress: Progress;
@@ -35,10 +40,28 @@ const RESERVATION: Finding<ActionReason> = {
 const issuer = (): Promise<typeof import('../../pki/issue.js')> => import('../../pki/issue.js');
 
 /** Takes one step. A failed write to a Secret throws; one to a target is noted, and the others go on. */
-export async function execute(execution: Execution, step: Step): Promise<void> {
+export async function execute(execution: Execution, approved: Approved<Step>): Promise<void> {
+  const {
+    progress: { actions },
+    observation,
+  } = execution;
+  const before = actions.length;
+  try {
+    await take(execution, approved);
+  } finally {
+    actions.push(
+      ...actions
+        .splice(before)
+        .map((action) => withTrail(action, approved.step, observation.snapshot)),
+    );
+  }
+}
+
+async function take(execution: Execution, approved: Approved<Step>): Promise<void> {
+  const { step } = approved;
   switch (step.kind) {
     case 'targets':
-      return writeTargets(execution, step);
+      return writeTargets(execution, approved, step);
     case 'record':
       return writeRecord(execution, step.record, step);
     case 'stage': {
@@ -142,20 +165,41 @@ async function withOrWithout(
   });
 }
 
+/**
+ * Sets the caBundles of one object, by JSON patch. Server-side apply would make us co-owner of a
+ * webhook entry, and its real owner could then no longer remove it.
+ */
+export async function writeBundles(
+  api: KubeApi,
+  { step }: Approved<Step | Addition>,
+  { kind, name, metadata }: CallerObject,
+  annotation?: Annotation,
+): Promise<void> {
+  const updates = 'updates' in step ? step.updates : [];
+  await api.patch(KINDS[kind].resource, { name, resourceVersion: metadata.resourceVersion }, [
+    ...updates
+      .filter(({ caller }) => caller.object === objectName({ kind, name }))
+      .map(({ caller, bundle }): PatchOperation => ({
+        op: 'add',
+        path: caller.path,
+        value: toBase64(bundlePem(bundle)),
+      })),
+    ...(annotation ? [annotate(metadata.annotations !== undefined, annotation)] : []),
+  ]);
+}
+
 async function writeTargets(
-  { run: { api }, spec, observation, progress }: Execution,
+  { run: { api }, spec, progress }: Execution,
+  approved: Approved<Step>,
   { updates, write, mark, reason, message }: TargetsStep,
 ): Promise<void> {
   const before = progress.actions.length;
-  for (const object of new Set(updates.map(({ caller }) => caller.object))) {
-    const target = observation.objects.get(object);
-    if (!target) continue;
-    const bundles = updates
-      .filter(({ caller }) => caller.object === object)
-      .map(({ caller, bundle }) => ({ path: caller.path, value: toBase64(bundlePem(bundle)) }));
+  for (const target of new Set(updates.map(({ caller }) => caller.source))) {
+    const object = objectName(target);
+    const { resourceVersion } = target.metadata;
     try {
       await withOrWithout(encodeMark(spec, mark, write.at), (annotation) =>
-        writeBundles(api, target, bundles, annotation),
+        writeBundles(api, approved, target, annotation),
       );
       if (target.claim.isApplied) progress.applied.add(object);
       progress.actions.push({ verb: 'update', object, reason, message });
@@ -163,11 +207,30 @@ async function writeTargets(
       const { code, message: cause } = requestFailure(error);
       if (code === 'Stale' || code === 'NotFound') continue;
       // A patch to an entry that has since moved is refused before its version is looked at.
-      const certain =
-        code !== 'Rejected' || progress.refusedAt.get(object) === target.resourceVersion;
-      progress.refusedAt.set(object, target.resourceVersion);
+      const certain = code !== 'Rejected' || progress.refusedAt.get(object) === resourceVersion;
+      progress.refusedAt.set(object, resourceVersion);
       if (certain) progress.refusals.set(object, `${object} cannot be written: ${cause}`);
     }
   }
   if (progress.actions.length > before) noteWrite(progress, write);
+}
+
+/** A request stays in the record until it is done, so a later run's steps carry its ID too. */
+function requestBehind(step: Step, { record }: Snapshot): string | undefined {
+  const known = ['record' in step ? step.record : undefined, record];
+  return known.find((each) => each?.requested)?.requestIds.at(-1);
+}
+
+function writerUndone(step: Step, object: string): string | undefined {
+  if (!('write' in step) || !step.write.undone) return undefined;
+  const update = 'updates' in step && step.updates.find(({ caller }) => caller.object === object);
+  const { by, guessed } = update ? writtenBy(update.caller.writer) : step.write;
+  return guessed || !(update || object === step.write.object) ? undefined : by;
+}
+
+/** What an audit asks of a write: who asked for it, and whose work it undid. */
+function withTrail(action: Action, step: Step, snapshot: Snapshot): Action {
+  const requestId = requestBehind(step, snapshot);
+  const undoneWriter = writerUndone(step, action.object);
+  return { ...action, ...(requestId && { requestId }), ...(undoneWriter && { undoneWriter }) };
 }

@@ -1,109 +1,105 @@
+// Takes some certificates of one cluster through the planner, each under its lock.
 import { statusOf } from '../../job/failure.js';
 import { messageWithTrail, type Result } from '../../job/result.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { leaveEvents } from '../../kube/resources/events.js';
-import { objectName } from '../../servers/kinds.js';
+import { inventoryOf, refresh } from '../../servers/inventory.js';
+import { type ObjectKey, objectName } from '../../servers/kinds.js';
 import { createLocks } from '../../util/async.js';
 import { shuffled } from '../../util/values.js';
-import { crdsToRemember, rememberCrds } from '../record/cache.js';
-import { type FirstLook, takeFirstLook } from '../observe/first-look.js';
-import { inventoryOf } from '../../servers/inventory.js';
-import { relevantObjects } from '../observe/select-callers.js';
-import type { CertificateSpec } from '../spec.js';
 import type { Verdict } from '../plan/checks/verdict.js';
+import { recordLocation } from '../record/format.js';
 import { type CertificateRun, skewWarning, timeIn } from '../run.js';
+import type { CertificateSpec } from '../spec.js';
+import { relevantObjects, unreadTargets } from './attribution.js';
+import { readAhead } from './observe.js';
 import { noProgress } from './progress.js';
 import { repairAhead, repairTarget } from './repair.js';
-import { type Outcome, settle, type Work } from './settle.js';
+import { type Look, type Outcome, settle, type Work } from './settle.js';
 
 export interface Reconciled {
   readonly result: Result;
   /** The last, which in a plan is that after its writes. Undefined if the cluster could not be read. */
   readonly verdict: Verdict | undefined;
+  /** How the cluster is: in a plan, before its writes. */
+  readonly look: Look | undefined;
 }
 
-/**
- * One for each certificate in focus, whatever goes wrong with the cluster. None for one that was
- * found by a shortcut and needs more than a look. `look` is the one that found them.
- */
-export async function reconcileWithVerdicts(
+export function workFor(
+  spec: CertificateSpec,
+  { intent, isReadOnly = false }: Partial<Pick<Work, 'intent' | 'isReadOnly'>>,
+): Work {
+  return { spec, intent, isReadOnly, progress: noProgress(), looks: [], warnings: new Set() };
+}
+
+/** Those that an event's object is a target of. Its caBundle is repaired before the rest is read. */
+export async function repairFirst(
   run: CertificateRun,
-  all: readonly CertificateSpec[],
-  look?: FirstLook,
+  all: readonly Work[],
+  target: ObjectKey,
+): Promise<Work[]> {
+  const inventory = await inventoryOf(run.api, target);
+  const concerned = all.filter(({ spec }) =>
+    relevantObjects(inventory, spec).map(objectName).includes(objectName(target)),
+  );
+  for (const work of concerned)
+    await run.locks.hold(work.spec.name, run.since, (overtaken) =>
+      repairTarget(run, inventory, work, overtaken),
+    );
+  return concerned;
+}
+
+/** One for each, in the order given, whatever goes wrong with the cluster. */
+export async function reconcileAll(
+  run: CertificateRun,
+  all: readonly Work[],
 ): Promise<Reconciled[]> {
+  const { view } = run;
   const outcomes = new Map<Work, Outcome>();
-  let failure: unknown;
-  let work = all.map((spec): Work => ({
-    spec,
-    progress: noProgress(),
-    verdicts: [],
-    warnings: new Set(),
-  }));
   const locks = run.mode === 'apply' ? run.locks : createLocks();
+  const specs = all.map(({ spec }) => spec);
+  let failure: unknown;
+
   try {
-    if (run.focus?.kind === 'target') {
-      const { target } = run.focus;
-      const since = locks.moment();
-      const partialInventory = await inventoryOf(run.api, target);
-      work = work.filter(({ spec }) =>
-        relevantObjects(partialInventory, spec).map(objectName).includes(objectName(target)),
-      );
-      for (const each of work)
-        await locks.hold(each.spec.name, since, (overtaken) =>
-          repairTarget(run, partialInventory, each, overtaken),
-        );
-    }
-    if (work.length === 0) return [];
-    const specs = work.map(({ spec }) => spec);
-    const firstLook = look ?? (await takeFirstLook(run, specs));
+    const listing = view.inventory();
+    for (const spec of specs) readAhead(view, spec);
+    const inventory = await listing;
+    await refresh(run.api, inventory, unreadTargets(inventory, specs));
     if (run.mode === 'apply' && !run.intent && specs.some(({ issuer }) => issuer?.isRemote))
-      for (const each of work) await repairAhead(run, firstLook, each);
-    for (const each of shuffled(work)) {
+      for (const work of all) await repairAhead(run, inventory, work);
+
+    for (const work of shuffled(all)) {
+      const { spec, progress } = work;
       // The sweep keeps the answer. Under the lock, the wait for it would hold up an event's repair.
-      if (each.spec.issuer?.isRemote) await each.spec.issuer.state(run);
-      const settled = locks.hold(each.spec.name, firstLook.since, (overtaken) =>
-        settle(run, firstLook, each, overtaken),
-      );
+      if (spec.issuer?.isRemote) await spec.issuer.state(run);
+      const settled = locks.hold(spec.name, run.since, (overtaken) => settle(run, work, overtaken));
       const outcome = await settled.catch((error: unknown) => {
         if (error instanceof KubeError && isClusterWide(error)) throw error;
         return statusOf(error);
       });
-      if (outcome) outcomes.set(each, outcome);
-      else work = work.filter((other) => other !== each);
-      await announce(run, each);
-    }
-    const crds =
-      run.mode === 'apply' && crdsToRemember(firstLook.inventory, firstLook.recollection);
-    for (const { spec, progress, verdicts } of work) {
-      const last = verdicts.at(-1);
-      // Anyone may have a certificate that nothing calls, and is not told of the cluster's CRDs.
-      const isTenants = spec.found && last?.reason === 'NoTargets';
-      if (crds && last?.writable && last.state !== 'Broken' && !isTenants)
-        progress.actions.push(...(await rememberCrds(run.api, spec, crds)));
+      outcomes.set(work, outcome);
+      if (progress.actions.length > 0)
+        for (const at of [spec.secret, recordLocation(spec)]) view.forget(at);
+      await announce(run, work);
     }
   } catch (error) {
     failure = error;
   }
-  return work.map((each) => ({
-    result: resultOf(run, each, outcomes.get(each) ?? statusOf(failure)),
-    verdict: each.verdicts.at(-1),
-  }));
-}
 
-export async function reconcileCertificates(
-  ...given: Parameters<typeof reconcileWithVerdicts>
-): Promise<Result[]> {
-  return (await reconcileWithVerdicts(...given)).map(({ result }) => result);
+  return all.map((work) => ({
+    result: resultOf(run, work, outcomes.get(work) ?? statusOf(failure)),
+    verdict: work.looks.at(-1)?.verdict,
+    look: work.looks.at(run.mode === 'plan' ? 0 : -1),
+  }));
 }
 
 /** A plan says how things stand now, beside the writes that would change that, unless one would be held. */
 function resultOf(
   { api, cluster, mode }: CertificateRun,
-  { spec, progress, verdicts, warnings }: Work,
+  { spec, progress, looks, warnings }: Work,
   outcome: Outcome,
 ): Result {
-  const [first] = verdicts;
-  const last = verdicts.at(-1);
+  const [first, last] = [looks[0]?.verdict, looks.at(-1)?.verdict];
   const planned = mode === 'plan' && first && outcome === last;
   const { state, reason, message, resumeAt, ready } = planned
     ? { ...(last.state === 'Broken' ? last : first), resumeAt: undefined }

@@ -1,21 +1,23 @@
-// Stops managing a certificate. No certificate, key or caBundle that is in use is touched.
+// Lets go of what certrotor holds: its claims on fields, and under `release` a whole certificate. No
+// certificate, key or caBundle that is in use is touched.
 
 import type { Status } from '../../job/result.js';
 import type { KubeApi, PatchOperation } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
-import { claimIn } from '../../kube/resources/claims.js';
+import { claimIn, releaseClaim } from '../../kube/resources/claims.js';
 import { removal } from '../../kube/resources/metadata.js';
 import { MADE_BY_US, type Secret, SECRETS } from '../../kube/resources/secrets.js';
-import { TARGET_TYPES } from '../../servers/kinds.js';
+import type { Inventory } from '../../servers/inventory.js';
+import { KINDS, objectName } from '../../servers/kinds.js';
 import { timestamp } from '../../util/time.js';
-import { markKeyOf } from '../observe/mark-format.js';
-import type { Observation } from './observe.js';
-import { OPTIONAL_ENTRIES, recordObject } from '../record/format.js';
-import { secretObject } from '../plan/situation.js';
-import type { CertificateSpec } from '../spec.js';
 import type { Verdict } from '../plan/checks/verdict.js';
+import { secretObject } from '../plan/situation.js';
+import { OPTIONAL_ENTRIES, recordObject } from '../record/format.js';
+import { markKeyOf } from '../record/mark.js';
+import type { CertificateRun } from '../run.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Observation } from './observe.js';
 import type { Progress } from './progress.js';
-import { releaseClaims } from './release-claims.js';
 
 const OURS = /^(\w+\.)?certrotor\//;
 const ADOPTED_AGAIN =
@@ -49,21 +51,31 @@ function objectionTo(
 async function removeMarks(
   api: KubeApi,
   spec: CertificateSpec,
-  { objects, secret }: Observation,
+  { objects }: Inventory,
+  { secret }: Observation,
   progress: Progress,
 ): Promise<boolean> {
   const key = markKeyOf(spec);
   const marked = [
-    ...[...objects].flatMap(([object, { kind, name, resourceVersion, annotations, claim }]) =>
-      annotations?.[key] === undefined
-        ? []
-        : {
-            object,
-            resource: TARGET_TYPES[kind].resource,
-            at: { name, resourceVersion },
-            claim,
-            patch: [removal('annotations', key)],
-          },
+    ...[...objects].flatMap(
+      ([
+        object,
+        {
+          kind,
+          name,
+          metadata: { resourceVersion, annotations },
+          claim,
+        },
+      ]) =>
+        annotations?.[key] === undefined
+          ? []
+          : {
+              object,
+              resource: KINDS[kind].resource,
+              at: { name, resourceVersion },
+              claim,
+              patch: [removal('annotations', key)],
+            },
     ),
     ...(secret
       ? [
@@ -92,7 +104,7 @@ async function removeMarks(
 
 /** Undefined asks for another look. The record goes last, so that a run that dies loses no CA. */
 async function takeOff(
-  api: KubeApi,
+  { api, view }: CertificateRun,
   spec: CertificateSpec,
   observation: Observation,
   verdict: Verdict,
@@ -103,7 +115,7 @@ async function takeOff(
     const message = `It was not released, since ${objection}.`;
     return { state: 'Broken', reason: 'ReleaseRefused', message };
   }
-  if (await removeMarks(api, spec, observation, progress)) return undefined;
+  if (await removeMarks(api, spec, await view.inventory(), observation, progress)) return undefined;
   const { stale, warnings } = await releaseClaims(api, spec, observation, progress);
   if (stale) return undefined;
 
@@ -139,4 +151,52 @@ export function release(...given: Parameters<typeof takeOff>): Promise<Status | 
     const remedy = code === 'Forbidden' ? '\nApply what certrotor manifests --cleanup prints.' : '';
     return { state: 'Broken', reason: 'ReleaseRefused', message: `${message}${remedy}` };
   });
+}
+
+/**
+ * Gives back the fields that this run has taken from an owner who applies them, or an earlier one that
+ * died first. `stale` asks for another look, and what is warned of waits for the next run.
+ */
+export async function releaseClaims(
+  api: KubeApi,
+  spec: CertificateSpec,
+  { snapshot, secret }: Observation,
+  progress: Progress,
+): Promise<{ stale: boolean; warnings: string[] }> {
+  const targets = Array.from(new Set(snapshot.targets.map(({ source }) => source)), (target) => ({
+    object: objectName(target),
+    resource: KINDS[target.kind].resource,
+    at: target.metadata,
+    claim: target.claim,
+  }));
+  const secrets = secret
+    ? [
+        {
+          object: secretObject(spec),
+          resource: SECRETS,
+          at: secret.metadata,
+          claim: claimIn(secret.metadata),
+        },
+      ]
+    : [];
+
+  const outcome = { stale: false, warnings: new Array<string>() };
+  for (const { object, resource, at, claim } of [...secrets, ...targets]) {
+    if (!progress.applied.has(object) && !(claim.isApplied && claim.release)) continue;
+    try {
+      await releaseClaim(api, resource, at, claim);
+      progress.applied.delete(object);
+      const message =
+        "give up the ownership of its fields, so that its owner's next apply succeeds";
+      progress.actions.push({ verb: 'update', object, reason: 'OwnershipReleased', message });
+    } catch (error) {
+      const { code, message } = requestFailure(error);
+      if (code === 'Stale') outcome.stale = true;
+      else if (code !== 'NotFound')
+        outcome.warnings.push(
+          `The next server-side apply of ${object} may conflict with certrotor: ${message}`,
+        );
+    }
+  }
+  return outcome;
 }

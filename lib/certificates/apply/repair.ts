@@ -1,18 +1,17 @@
 // While a caBundle is broken, every request counts. So where something slow would come first, the
 // repairs go ahead of it. Whatever goes wrong with them here, `settle` meets again.
 
+import type { IssuerState } from '../../issuers/issuer.js';
 import { ReconcileError } from '../../job/failure.js';
 import { requestFailure } from '../../kube/errors.js';
-import type { IssuerState } from '../../issuers/issuer.js';
-import type { FirstLook } from '../observe/first-look.js';
 import { type Inventory, refresh } from '../../servers/inventory.js';
-import { type Observation, observe, observeAgain } from './observe.js';
+import type { Approved } from '../plan/guard.js';
 import { decide } from '../plan/plan.js';
 import { isRepair, type Step } from '../plan/step.js';
 import { type CertificateRun, timeIn } from '../run.js';
 import { execute } from './execute.js';
+import { type Observation, observe, observeAgain } from './observe.js';
 import type { Work } from './settle.js';
-import { withTrail } from './trail.js';
 
 /** The Secret's CA entry, the targets, and once more for either if it had changed meanwhile. */
 const MAX_REPAIRS = 4;
@@ -22,10 +21,10 @@ function repairFor(
   run: CertificateRun,
   { spec, progress }: Work,
   { snapshot }: Observation,
-): Step | undefined {
+): Approved<Step> | undefined {
   const issuer = spec.issuer && UNASKED;
-  const { step } = decide({ snapshot, spec, journal: progress, issuer, ...timeIn(run) });
-  return step && isRepair(step) ? step : undefined;
+  const { approved } = decide({ snapshot, spec, journal: progress, issuer, ...timeIn(run) });
+  return approved && isRepair(approved.step) ? approved : undefined;
 }
 
 /** False if there was nothing to repair. */
@@ -37,10 +36,7 @@ async function repairOnce(
   const { spec, progress } = work;
   const step = repairFor(run, work, observation);
   if (!step) return false;
-  const before = progress.actions.length;
   await execute({ run, spec, observation, progress }, step);
-  const made = progress.actions.splice(before);
-  progress.actions.push(...made.map((action) => withTrail(action, step, observation.snapshot)));
   return true;
 }
 
@@ -66,17 +62,17 @@ export async function repairTarget(
 /** Mends what the first look shows, before an issuer is asked. A healthy certificate costs no request. */
 export async function repairAhead(
   run: CertificateRun,
-  { api, inventory, since }: FirstLook,
+  inventory: Inventory,
   work: Work,
 ): Promise<void> {
   const { spec } = work;
-  if (spec.found === 'shortcut') return;
+  if (work.isReadOnly) return;
   try {
-    const first = await observe({ ...run, api }, inventory, spec);
+    const first = await observe(run, inventory, spec, { isFirstLook: true });
     if (!repairFor(run, work, first)) return;
-    await run.locks.hold(spec.name, since, async () => {
+    await run.locks.hold(spec.name, run.since, async () => {
       for (let round = 0; round < MAX_REPAIRS; round++) {
-        const observation = await observeAgain(run, inventory, spec, first.server);
+        const observation = await observeAgain(run, inventory, spec, first.identity);
         if (observation && !(await repairOnce(run, work, observation))) return;
       }
     });

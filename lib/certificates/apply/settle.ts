@@ -1,22 +1,22 @@
+// The loop of one certificate: decide, take one step, and read again.
 import { ReconcileError } from '../../job/failure.js';
+import type { Intent } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
-import { blockersIn, type Breaker, breakerFor } from './deadlock/breaker.js';
-import type { FirstLook } from '../observe/first-look.js';
-import { observe, observeAgain } from './observe.js';
-import { decide } from '../plan/plan.js';
-import type { CertificateSpec } from '../spec.js';
+import type { Inventory } from '../../servers/inventory.js';
 import type { Verdict } from '../plan/checks/verdict.js';
+import { decide, type Decision } from '../plan/plan.js';
+import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
 import { type CertificateRun, timeIn } from '../run.js';
+import { proofFor } from '../served.js';
+import type { CertificateSpec } from '../spec.js';
+import { blockersIn, type Breaker, breakerFor } from './deadlock/breaker.js';
+import { explainRefusal } from './deadlock/refused-write.js';
 import { execute } from './execute.js';
+import { type Observation, observe, observeAgain } from './observe.js';
 import { afterFailure } from './ordering.js';
-import type { Progress } from './progress.js';
-import { propagationFor } from './propagation.js';
-import { explainRefusal } from './refused-write.js';
-import { release } from './release.js';
-import { releaseClaims } from './release-claims.js';
-import { proberFor, withServed } from './served.js';
-import { withTrail } from './trail.js';
+import { noProgress, type Progress } from './progress.js';
+import { release, releaseClaims } from './release.js';
 
 /** A whole CA rotation takes about ten. */
 const MAX_ROUNDS = 40;
@@ -26,90 +26,113 @@ export type Outcome = Pick<Result, 'state' | 'reason' | 'message' | 'resumeAt' |
 /** One certificate in one run. */
 export interface Work {
   readonly spec: CertificateSpec;
+  readonly intent: Intent | undefined;
+  /** What its spec rests on is enough to find that all is well, and not for a write. */
+  readonly isReadOnly: boolean;
   readonly progress: Progress;
-  /** Every verdict so far, so that a failure can still report the expiry. */
-  readonly verdicts: Verdict[];
+  /** The first and the latest, so that a failure can still report the expiry. */
+  readonly looks: Look[];
   readonly warnings: Set<string>;
+}
+
+export interface Look {
+  readonly observation: Observation;
+  readonly verdict: Verdict;
+}
+
+/** Whether a first look shows that there is nothing to do, and nothing amiss. */
+export async function isSettled(run: CertificateRun, spec: CertificateSpec): Promise<boolean> {
+  const inventory = await run.view.inventory();
+  const { snapshot } = await observe(run, inventory, spec, { isFirstLook: true });
+  const issuer = await spec.issuer?.state(run);
+  const decision = decide({
+    snapshot,
+    spec,
+    journal: noProgress(),
+    intent: run.intent,
+    issuer,
+    ...timeIn(run),
+  });
+  return !run.intent && !snapshot.record?.staged && isAtRest(decision);
+}
+
+function isAtRest({ approved, verdict }: Decision): boolean {
+  return !approved && ['Healthy', 'Unknown', 'Skipped'].includes(verdict.state);
 }
 
 /**
  * Reads, decides and takes one step, until there is nothing left to do now. `overtaken` says that
- * another run has worked on this certificate since the first look. Undefined for one that was found
- * by a shortcut, and needs more than a look.
+ * another run has worked on this certificate since the view was read.
  */
 export async function settle(
   run: CertificateRun,
-  firstLook: FirstLook,
   work: Work,
   overtaken: boolean,
-): Promise<Outcome | undefined> {
-  const breaker = breakerFor(run, work.spec, firstLook.inventory, work.progress);
-  const steps = takeSteps(run, firstLook, work, overtaken, breaker);
+): Promise<Outcome> {
+  const inventory = await run.view.inventory();
+  const breaker = breakerFor(run, work.spec, inventory, work.progress);
+  const steps = takeSteps(run, inventory, work, overtaken, breaker);
   await steps.catch(() => undefined);
   return (await breaker.close()) ?? steps;
 }
 
 async function takeSteps(
   run: CertificateRun,
-  firstLook: FirstLook,
-  { spec, progress, verdicts, warnings }: Work,
+  inventory: Inventory,
+  work: Work,
   overtaken: boolean,
   breaker: Breaker,
-): Promise<Outcome | undefined> {
-  const { api } = run;
+): Promise<Outcome> {
+  const { spec, progress, looks, warnings } = work;
   // The planner only judges what is to be released.
-  const isReleasing = run.intent?.kind === 'release' && spec.mode === 'manage';
-  const intent = isReleasing ? undefined : run.intent;
-  const { inventory } = firstLook;
+  const isReleasing = work.intent?.kind === 'release' && spec.mode === 'manage';
+  const intent = isReleasing ? undefined : work.intent;
   const cluster = run.cluster.name;
   const deferring = !run.sweep.gate.mayStart(cluster, spec.name);
-  const takesStock = run.sweep.operation.kind !== 'reconcile';
-  const servedIn = proberFor(run, spec);
+  const includeDetails = run.sweep.operation.kind !== 'reconcile';
   const propagationOf = propagationFor(run, spec);
+  const doubtOf = intent?.kind === 'retire' && !intent.force ? proofFor(run, spec) : undefined;
+
   const first =
     overtaken || isReleasing
       ? undefined
-      : await observe({ ...run, api: firstLook.api }, inventory, spec);
-  let server = first?.server;
+      : await observe(run, inventory, spec, { isFirstLook: true });
+  let identity = first?.identity;
   let issuer = await spec.issuer?.state(run);
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const unordered = round === 0 && !first?.snapshot.record?.staged ? first : undefined;
-    if (!unordered && spec.found === 'shortcut') return undefined;
-    const observation = unordered ?? (await observeAgain(run, inventory, spec, server));
+    const observation = unordered ?? (await observeAgain(run, inventory, spec, identity));
     if (!observation) continue;
     const { snapshot } = observation;
-    ({ server } = observation);
-    const propagation = await propagationOf(snapshot);
-    const served = await servedIn(snapshot);
-    const hasNoPods = spec.services.length + snapshot.targets.length === 0;
-    const unprovenReason =
-      served?.state === 'Healthy' || hasNoPods
-        ? undefined
-        : (served?.message ?? 'it is not known what the pods serve');
-    const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
-    const { step, verdict } = decide({ ...inputs, unprovenReason, takesStock, ...timeIn(run) });
-    // Reads in no order may show a fault that is only another run's work, half seen.
-    if (unordered && (step ?? !['Healthy', 'Skipped'].includes(verdict.state))) continue;
+    ({ identity } = observation);
 
-    verdicts.push(verdict);
+    const propagation = await propagationOf(snapshot);
+    const unprovenReason = await doubtOf?.(observation);
+    const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
+    const decision = decide({ ...inputs, unprovenReason, includeDetails, ...timeIn(run) });
+    // Reads in no order may show a fault that is only another run's work, half seen.
+    if (unordered && !isAtRest(decision)) continue;
+    const { approved, verdict } = decision;
+    looks.splice(1, 1, { observation, verdict });
     for (const warning of observation.warnings) warnings.add(warning);
-    if (run.mode === 'status') return withServed(verdict, served);
+    if (run.mode === 'status' || (approved && work.isReadOnly)) return verdict;
+
     if (isReleasing) {
-      const outcome = await release(api, spec, observation, verdict, progress);
+      const outcome = await release(run, spec, observation, verdict, progress);
       if (outcome) return outcome;
       continue;
     }
-    if (!step) {
+    if (!approved) {
       const released = verdict.writable
-        ? await releaseClaims(api, spec, observation, progress)
+        ? await releaseClaims(run.api, spec, observation, progress)
         : undefined;
       for (const warning of released?.warnings ?? []) warnings.add(warning);
       if (released?.stale) continue;
       return verdict;
     }
-    const before = progress.actions.length;
-    await execute({ run, spec, observation, progress }, step).catch(async (error: unknown) => {
+
+    await execute({ run, spec, observation, progress }, approved).catch(async (error: unknown) => {
       // All that needs no signature is still to be done.
       const failed = afterFailure(issuer, error);
       if (failed) return void (issuer = failed);
@@ -124,11 +147,30 @@ async function takeSteps(
       )
         throw refusal;
     });
-    const made = progress.actions.splice(before);
-    progress.actions.push(...made.map((action) => withTrail(action, step, snapshot)));
   }
   throw new ReconcileError(
     'NotSettled',
     'The objects kept changing during this run. The next one goes on from here.',
   );
+}
+
+/** Brings a staged CA to the trust bundles, once in a run. */
+function propagationFor(
+  run: CertificateRun,
+  spec: CertificateSpec,
+): (snapshot: Snapshot) => Promise<BundlePropagation | undefined> {
+  const asked = new Map<string, BundlePropagation & { since: number | undefined }>();
+  return async ({ record, secret }) => {
+    const staged = record?.staged;
+    if (!staged || secret?.paused || spec.mode === 'monitor') return undefined;
+    const { fingerprint } = staged.certificate;
+    const since = staged.held?.since;
+    const first = asked.get(fingerprint) ?? {
+      since,
+      ...(await run.syncBundles(run, spec.name, staged.certificate)),
+    };
+    asked.set(fingerprint, first);
+    // Drift counts until the wait has been started again.
+    return { ...first, drifted: first.drifted && since === first.since };
+  };
 }

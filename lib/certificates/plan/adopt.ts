@@ -1,22 +1,23 @@
-// Pods may still serve a leaf of any CA that was there before we came.
+// Adopt: pods may still serve a leaf of any CA that was there before we came, so each is inherited.
 
 import { serviceHost } from '../../kube/api.js';
 import { same, union, without } from '../../pki/bundle.js';
-import { isExpired, shortId } from '../../pki/certificate.js';
+import { type Certificate, isExpired, shortId } from '../../pki/certificate.js';
 import { covers } from '../../pki/names.js';
 import { isOurs } from '../../pki/spec.js';
 import { digest } from '../../util/values.js';
 import { type Authority, type EarlierAuthority, trust } from '../record/record.js';
-import type { Amendment, Situation } from './situation.js';
+import { isCalled } from './facts/installation.js';
+import { bundlesInSight, trustStoreIn } from './facts/unknown-cas.js';
 import { inherited, setAside } from './follow.js';
-import { bundlesInSight, trustStoreIn } from './amendments/strangers.js';
+import type { Amender, Amendment, Situation } from './situation.js';
 
 /** Of the Services and targets that are no longer configured. */
 const REMEMBERED = 100;
 const MOST_INHERITED_AT_ONCE = 10;
 
 /** A Service or target that is new to the configuration is adopted as the first ones were. */
-export function adoptNewcomers({ record, spec }: Situation): Amendment | undefined {
+function adoptNewcomers({ record, spec }: Situation): Amendment | undefined {
   const hosts = spec.services.map(serviceHost);
   const targets = spec.targets.map(({ kind, name, webhook = '' }) => `${kind}/${name}/${webhook}`);
   const configured = [...hosts, ...(targets.length > 0 ? targets : ['*'])].map((each) =>
@@ -36,7 +37,7 @@ export function adoptNewcomers({ record, spec }: Situation): Amendment | undefin
 }
 
 /** A record from a backup knows nothing of the CAs and leaves made since, so we start as newcomers. */
-export function readoptAfterRestore({ record, snapshot }: Situation): Amendment | undefined {
+function readoptAfterRestore({ record, snapshot }: Situation): Amendment | undefined {
   const { restore } = snapshot;
   if (restore === undefined || restore === record.restore) return undefined;
   const doubted = <A extends Authority>(ca: A): A => ({
@@ -50,7 +51,7 @@ export function readoptAfterRestore({ record, snapshot }: Situation): Amendment 
       signer: signer && doubted(signer),
       staged: staged && doubted(staged),
       earlier: earlier.map(doubted),
-      strangers: [],
+      unknownCas: [],
       // The run that notices may have fewer targets configured than the next.
       adopted: [],
       inheriting: true,
@@ -60,10 +61,10 @@ export function readoptAfterRestore({ record, snapshot }: Situation): Amendment 
   };
 }
 
-export function inherit(situation: Situation): Amendment | undefined {
+function inherit(situation: Situation): Amendment | undefined {
   const { record, snapshot, leaf, now } = situation;
   if (!record.inheriting) return undefined;
-  const dropped = record.strangers.map(({ fingerprint }) => fingerprint);
+  const dropped = record.unknownCas.map(({ fingerprint }) => fingerprint);
   const candidates = bundlesInSight(situation).map((bundle) =>
     without(bundle, trustStoreIn(situation, bundle)),
   );
@@ -90,7 +91,7 @@ export function inherit(situation: Situation): Amendment | undefined {
 }
 
 /** A stored record may have inherited a whole trust store. Its members stay only where they are. */
-export function disinheritTrustStore(situation: Situation): Amendment | undefined {
+function disinheritTrustStore(situation: Situation): Amendment | undefined {
   const { record } = situation;
   if (record.earlier.length <= MOST_INHERITED_AT_ONCE) return undefined;
   const foreign = record.earlier.filter(({ certificate, key }) => !key && !isOurs(certificate));
@@ -104,3 +105,45 @@ export function disinheritTrustStore(situation: Situation): Amendment | undefine
     !inSmallBundles.some((each) => same(each, ca.certificate));
   return { record: { ...record, earlier: record.earlier.filter((ca) => !isOfStore(ca)) } };
 }
+
+function noteCreatedBeforeInstall(situation: Situation): Amendment | undefined {
+  const { record, snapshot, leaf, spec } = situation;
+  const called = isCalled(situation);
+  if (!leaf.certificate && !called && (!snapshot.record || spec.createSecret === 'always'))
+    return { record: { ...record, createdBeforeInstall: true } };
+  if (!record.createdBeforeInstall || !called) return undefined;
+  return {
+    record: { ...record, createdBeforeInstall: undefined },
+    note: { reason: 'RecordUpdated', message: 'the product is now installed' },
+  };
+}
+
+/** A restored record may still have a CA that the marks say was retired since. */
+function forgetRetired({ record }: Situation): Amendment | undefined {
+  const isRetired = ({ keyId }: Certificate): boolean => record.retiredKeys.includes(keyId);
+  const back = trust(record).filter(isRetired);
+  if (back.length === 0) return undefined;
+  const unless = <A extends Authority>(ca: A | undefined): A | undefined =>
+    ca && !isRetired(ca.certificate) ? ca : undefined;
+  return {
+    record: {
+      ...record,
+      signer: unless(record.signer),
+      staged: unless(record.staged),
+      earlier: record.earlier.filter(unless),
+    },
+    note: {
+      reason: 'CARetired',
+      message: `keep out CA ${back.map(shortId).join(', ')}, which was retired`,
+    },
+  };
+}
+
+export const adopt: readonly Amender[] = [
+  noteCreatedBeforeInstall,
+  forgetRetired,
+  disinheritTrustStore,
+  readoptAfterRestore,
+  adoptNewcomers,
+  inherit,
+];

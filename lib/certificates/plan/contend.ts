@@ -1,15 +1,26 @@
-// Two configurations that want different things of one Secret would each replace the other's work
-// for ever. The record lists the settings that it was written under, so that the second to come
-// back can see this and stop.
+// Contend: another writer is never fought for long. `powersLeft` says what may still be done beside one.
 
-import { same } from '../../pki/bundle.js';
+import type { Obstacle } from '../../job/reasons.js';
+import { effective, holds, same, without } from '../../pki/bundle.js';
+import { chainsTo, isSelfSigned } from '../../pki/chain.js';
+import { type Caller, namesOf } from '../../servers/caller.js';
+import { likelyController } from '../../servers/owner.js';
 import { DAY, HOUR } from '../../util/time.js';
 import { digest } from '../../util/values.js';
-import { isDue, type Need, needForCa, needForLeaf } from './facts/needs.js';
-import { isUrgent } from './facts/urgency.js';
 import { isOwnWork, type RotationRecord } from '../record/record.js';
-import type { Amendment, Situation } from './situation.js';
 import { requiredNames } from '../spec.js';
+import { findConflict, isReverted, remember } from './facts/conflict.js';
+import {
+  deferred,
+  isDue,
+  isUrgent,
+  type Need,
+  needForCa,
+  needForLeaf,
+  obstacle,
+} from './facts/needs.js';
+import { type Amender, type Amendment, secretObject, type Situation } from './situation.js';
+import type { Step } from './step.js';
 
 const REMEMBERED = { changes: 8, for: 30 * DAY };
 /** A rival comes back with its next run. A person who changes their mind mostly takes longer. */
@@ -36,7 +47,11 @@ function recent(
   return (record?.settings ?? []).filter(({ at }) => at > now - REMEMBERED.for);
 }
 
-export function noteSettings(situation: Situation): Amendment | undefined {
+/**
+ * Two configurations that want different things of one Secret would each replace the other's work for
+ * ever. The record lists the settings that it was written under, so that the second to come back stops.
+ */
+function noteSettings(situation: Situation): Amendment | undefined {
   const { record, snapshot, intent, issuer, now } = situation;
   if (issuer?.problem) return undefined;
   const own = digestOf(situation);
@@ -53,7 +68,7 @@ export function noteSettings(situation: Situation): Amendment | undefined {
 export function disagreement(situation: Situation): string | undefined {
   const { snapshot, record, leaf, spec, now } = situation;
   // Every run reads the same request, and a rollback is no rival.
-  if (spec.request) return undefined;
+  if (spec.exactLeaf) return undefined;
   const turns = recent(snapshot.record, now);
   const own = digestOf(situation);
   const wentBack = turns.some(
@@ -79,4 +94,111 @@ export function disagreement(situation: Situation): string | undefined {
     !isDue(situation, certificate, 'leaf')
     ? need.message
     : undefined;
+}
+
+/** An owner that has let the leaf come this near its end is taken not to renew it. */
+function mayBeOwned(situation: Situation): boolean {
+  const { leaf, record, spec } = situation;
+  return (
+    leaf.certificate !== undefined &&
+    spec.mode === 'manage' &&
+    !spec.takeOver &&
+    !isOwnWork(record, leaf.certificate) &&
+    !isUrgent(situation)
+  );
+}
+
+/** The targets that someone gave the leaf itself, in place of its CA or the Secret's CA entry. */
+export function pinning(situation: Situation): Caller[] {
+  const { snapshot, contents, leaf, now } = situation;
+  const { certificate } = leaf;
+  if (!certificate || !mayBeOwned(situation)) return [];
+  if (isSelfSigned(certificate) && holds(contents.caEntry?.certificates ?? [], certificate))
+    return [];
+  return snapshot.targets.filter(({ bundle }) => {
+    const roots = effective(bundle);
+    return (
+      holds(roots, certificate) && !chainsTo(contents.chain, without(roots, [certificate]), now)
+    );
+  });
+}
+
+/**
+ * Whoever is to renew the leaf in our place. Some products keep their CA elsewhere, and put their own
+ * idea of the caBundle back now and then: a leaf of ours would work only until they next do.
+ */
+export function renewingOwner(situation: Situation): string | undefined {
+  const { snapshot, contents, record } = situation;
+  if (!mayBeOwned(situation)) return undefined;
+  const pins = pinning(situation);
+  if (pins.length > 0) return `whatever puts the certificate itself into ${namesOf(pins)}`;
+  if (record.signer?.key ?? record.staged ?? record.order) return undefined;
+  // With a CA entry to copy, the controller of a target needs no CA of its own.
+  const targets = contents.caEntry ? [] : snapshot.targets.map(({ source }) => source);
+  return [snapshot.secret ?? [], targets]
+    .flat()
+    .map(({ metadata }) => likelyController(metadata))
+    .find(Boolean);
+}
+
+function noteWrites({ record, journal, now }: Situation): Amendment {
+  return {
+    record: { ...record, writes: remember([...record.writes, ...journal.unrecorded], now) },
+  };
+}
+
+/** Someone keeps putting the old leaf back, so a new one is pointless until that is about to run out. */
+function isFutile(situation: Situation): boolean {
+  const { record, spec, now } = situation;
+  return findConflict(record.writes, now)?.object === secretObject(spec) && !isUrgent(situation);
+}
+
+/** Bounds our side of a write war, within a run and across runs. */
+export function isTooMuch({ record, journal, now }: Situation, step: Step): boolean {
+  if (!('write' in step)) return false;
+  return (
+    now < (findConflict(record.writes, now)?.notBefore ?? 0) ||
+    isReverted(step.write, journal.writes)
+  );
+}
+
+export const contend: readonly Amender[] = [noteWrites, noteSettings];
+
+/** What a rule may need. `start` begins a rotation, and `replace` gives up a leaf that works. */
+export type Power =
+  'repair' | 'record' | 'trust' | 'leaf' | 'issuer' | 'start' | 'replace' | 'restart';
+
+const ALL_POWERS: readonly Power[] = [
+  'repair',
+  'record',
+  'trust',
+  'leaf',
+  'issuer',
+  'start',
+  'replace',
+  'restart',
+];
+
+const allBut = (...lost: Power[]): Power[] => ALL_POWERS.filter((each) => !lost.includes(each));
+
+const DESPITE: Readonly<Record<Obstacle, readonly Power[]>> = {
+  SecretImmutable: ['repair', 'record', 'trust'],
+  IncompatibleSettings: ['repair'],
+  IssuerUnavailable: allBut('issuer'),
+  BadCertificateIssued: allBut('issuer'),
+};
+
+/** Each thing that stands in the way takes some powers. None takes `repair`. */
+export function powersLeft(situation: Situation): Power[] {
+  const { record, now } = situation;
+  const found = obstacle(situation);
+  const limits: (readonly Power[] | false | undefined)[] = [
+    found && DESPITE[found.reason],
+    renewingOwner(situation) !== undefined && ['repair', 'record', 'restart'],
+    disagreement(situation) !== undefined && ['repair'],
+    findConflict(record.writes, now) && allBut('restart'),
+    isFutile(situation) && allBut('replace'),
+    deferred(situation) && allBut('start'),
+  ];
+  return ALL_POWERS.filter((power) => limits.every((left) => !left || left.includes(power)));
 }

@@ -1,20 +1,17 @@
-// When a CA leaves the trust.
+// Expire: a CA leaves the trust when its last leaf has ended, or when someone retires it.
 
-import { type Bundle, holds } from '../../pki/bundle.js';
-import { type Certificate, isExpired, shortId } from '../../pki/certificate.js';
+import { type Bundle, holds, union } from '../../pki/bundle.js';
+import { isExpired, shortId } from '../../pki/certificate.js';
 import { lineageOf } from '../../pki/chain.js';
-import { covers } from '../../pki/names.js';
-import { renewingOwner } from './facts/ownership.js';
 import {
-  type Authority,
   type EarlierAuthority,
   type RotationRecord,
   trust,
   withFormerKeys,
 } from '../record/record.js';
-import { type Amendment, type Situation, surelyPast } from './situation.js';
-import type { Caller } from './snapshot.js';
-import { bundlesInSight, LONG_AGO, othersIn } from './amendments/strangers.js';
+import { renewingOwner } from './contend.js';
+import { bundlesInSight, leavingIn, LONG_AGO, othersIn } from './facts/unknown-cas.js';
+import { type Amender, type Amendment, earlierOfBothClocks, type Situation } from './situation.js';
 
 /** The root above an intermediate that still signs is no earlier CA, whatever the record calls it. */
 function replacedCas({ record, now }: Situation): EarlierAuthority[] {
@@ -24,25 +21,18 @@ function replacedCas({ record, now }: Situation): EarlierAuthority[] {
   );
 }
 
-/** Then nothing tells when the last leaf of an earlier CA has gone. */
-function mayReachOthers({ spec, snapshot, leaf: { certificate } }: Situation): boolean {
-  const isForeign = ({ host }: Caller): boolean =>
-    certificate !== undefined && !covers(certificate.names, host);
-  return spec.hasTwin === true || (spec.found === 'object' && snapshot.targets.some(isForeign));
-}
-
 export function trustedUntil(situation: Situation, ca: EarlierAuthority): number {
-  if (mayReachOthers(situation)) return ca.certificate.notAfter;
   const { record, spec } = situation;
+  if (spec.earlierCas === 'untilExpiry') return ca.certificate.notAfter;
   const overlap = record.signer ? (spec.ca.maxOverlap ?? Infinity) : Infinity;
   return Math.min(ca.neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
 }
 
 function evict(record: RotationRecord, cas: Bundle): RotationRecord {
   const evicted = new Set(cas.map(({ fingerprint }) => fingerprint));
-  const others = record.strangers.filter(({ fingerprint }) => !evicted.has(fingerprint));
-  const strangers = [...evicted].map((fingerprint) => ({ fingerprint, seenAt: LONG_AGO }));
-  return { ...record, strangers: [...strangers, ...others] };
+  const others = record.unknownCas.filter(({ fingerprint }) => !evicted.has(fingerprint));
+  const unknownCas = [...evicted].map((fingerprint) => ({ fingerprint, seenAt: LONG_AGO }));
+  return { ...record, unknownCas: [...unknownCas, ...others] };
 }
 
 function drop(record: RotationRecord, cas: readonly EarlierAuthority[]): RotationRecord {
@@ -53,9 +43,9 @@ function drop(record: RotationRecord, cas: readonly EarlierAuthority[]): Rotatio
   );
 }
 
-export function dropUnneeded(situation: Situation): Amendment | undefined {
+function dropUnneeded(situation: Situation): Amendment | undefined {
   const { record } = situation;
-  const now = surelyPast(situation);
+  const now = earlierOfBothClocks(situation);
   const over = replacedCas(situation).filter((ca) => now >= trustedUntil(situation, ca));
   const signer = record.signer && isExpired(record.signer.certificate, now) ? [record.signer] : [];
   const ids = [...signer, ...over].map(({ certificate }) => shortId(certificate));
@@ -79,7 +69,7 @@ export function objectionToRetiring(situation: Situation): string | undefined {
   return unprovenReason;
 }
 
-export function retireOnRequest(situation: Situation): Amendment | undefined {
+function retireOnRequest(situation: Situation): Amendment | undefined {
   const { record, leaf, intent } = situation;
   if (intent?.kind !== 'retire' || renewingOwner(situation) || objectionToRetiring(situation))
     return undefined;
@@ -108,23 +98,52 @@ export function retireOnRequest(situation: Situation): Amendment | undefined {
   };
 }
 
-/** A restored record may still have a CA that the marks say was retired since. */
-export function forgetRetired({ record }: Situation): Amendment | undefined {
-  const isRetired = ({ keyId }: Certificate): boolean => record.retiredKeys.includes(keyId);
-  const back = trust(record).filter(isRetired);
-  if (back.length === 0) return undefined;
-  const unless = <A extends Authority>(ca: A | undefined): A | undefined =>
-    ca && !isRetired(ca.certificate) ? ca : undefined;
+/** Starts the clock for each unknown CA, and forgets those that are gone. */
+function noteUnknownCas(situation: Situation): Amendment | undefined {
+  const { record, snapshot, now } = situation;
+  const present = union(
+    ...bundlesInSight(situation).map((bundle) => leavingIn(situation, bundle)),
+  ).map(({ fingerprint }) => fingerprint);
+  const trusted = trust(record).map(({ fingerprint }) => fingerprint);
+  const kept = record.unknownCas.filter(({ fingerprint }) =>
+    snapshot.sawEveryTarget ? present.includes(fingerprint) : !trusted.includes(fingerprint),
+  );
+  const added = present.filter(
+    (fingerprint) => !kept.some((known) => known.fingerprint === fingerprint),
+  );
+  if (added.length === 0 && kept.length === record.unknownCas.length) return undefined;
   return {
     record: {
       ...record,
-      signer: unless(record.signer),
-      staged: unless(record.staged),
-      earlier: record.earlier.filter(unless),
+      unknownCas: [...kept, ...added.map((fingerprint) => ({ fingerprint, seenAt: now }))],
     },
     note: {
-      reason: 'CARetired',
-      message: `keep out CA ${back.map(shortId).join(', ')}, which was retired`,
+      reason: 'RecordUpdated',
+      message:
+        added.length > 0
+          ? 'note an unknown CA, to be removed after the delay'
+          : 'forget CAs that are gone',
     },
   };
 }
+
+function forgetReplaced(situation: Situation): Amendment | undefined {
+  const { record } = situation;
+  for (const field of ['replaced', 'replacedCa'] as const) {
+    const certificate = record[field]?.chain[0];
+    if (!certificate || !isExpired(certificate, earlierOfBothClocks(situation))) continue;
+    const message = `discard the key of certificate ${shortId(certificate)}, which has expired`;
+    return {
+      record: { ...record, [field]: undefined },
+      note: { reason: 'RecordUpdated', message },
+    };
+  }
+  return undefined;
+}
+
+export const expire: readonly Amender[] = [
+  forgetReplaced,
+  retireOnRequest,
+  dropUnneeded,
+  noteUnknownCas,
+];

@@ -1,16 +1,18 @@
-// The record follows the Secret: its signer is whichever CA signed the leaf that is there. So a
-// switch is one write to the Secret, and a run that dies right after it loses nothing.
+// Follow: the record's signer is whichever CA signed the leaf that is in the Secret. So a switch is
+// one write to the Secret, and a run that dies right after it loses nothing.
 
 import { holds, same } from '../../pki/bundle.js';
 import { type Certificate, shortId } from '../../pki/certificate.js';
+import { canonicalIp } from '../../pki/names.js';
 import { digest } from '../../util/values.js';
 import {
   type Authority,
   type EarlierAuthority,
   type RotationRecord,
+  type Write,
   writtenBy,
 } from '../record/record.js';
-import { type Amendment, secretObject, type Situation } from './situation.js';
+import { type Amender, type Amendment, secretObject, type Situation } from './situation.js';
 
 export function inherited(certificate: Certificate): Authority {
   return { certificate, neededUntil: certificate.notAfter };
@@ -39,7 +41,7 @@ function withSigner(
   };
 }
 
-export function promoteStaged({ record, leaf, now }: Situation): Amendment | undefined {
+function promoteStaged({ record, leaf, now }: Situation): Amendment | undefined {
   const { staged, signer } = record;
   if (!staged || !same(leaf.path?.anchor, staged.certificate)) return undefined;
   const spent = { ...record, staged: undefined, signer: signer && { ...signer, key: undefined } };
@@ -53,7 +55,7 @@ export function promoteStaged({ record, leaf, now }: Situation): Amendment | und
 }
 
 /** Adopts the CA of a pair that someone else wrote. */
-export function follow({ record, leaf, snapshot, spec, now }: Situation): Amendment | undefined {
+function followPair({ record, leaf, snapshot, spec, now }: Situation): Amendment | undefined {
   const { certificate, path } = leaf;
   if (!certificate || !path || same(path.anchor, record.signer?.certificate)) return undefined;
   const known = record.earlier.find((ca) => same(ca.certificate, path.anchor));
@@ -80,7 +82,7 @@ export function follow({ record, leaf, snapshot, spec, now }: Situation): Amendm
 }
 
 /** Where the Secret has the key of a CA that is in use, leaves can be renewed without a new CA. */
-export function takeCaKey({
+function takeCaKey({
   record,
   contents: { caKey },
   snapshot,
@@ -101,7 +103,7 @@ export function takeCaKey({
   };
 }
 
-export function rememberLeaf(situation: Situation): Amendment | undefined {
+function rememberLeaf(situation: Situation): Amendment | undefined {
   const {
     record,
     leaf,
@@ -124,5 +126,48 @@ export function rememberLeaf(situation: Situation): Amendment | undefined {
       restartOwed,
     },
     note: { reason: 'RecordUpdated', message: `note certificate ${shortId(leaf.certificate)}` },
+  };
+}
+
+/** A renewal keeps the names that a leaf came with. Those that the configuration added go with it. */
+function noteConfiguredNames({ spec, record, leaf }: Situation): Amendment | undefined {
+  if (spec.names === 'observed') return undefined;
+  const held = [leaf.certificate, record.leaf].flatMap((each) =>
+    each ? [...each.names.dns, ...each.names.ip] : [],
+  );
+  const names = new Set([
+    ...spec.dnsNames,
+    ...spec.ipAddresses.map(canonicalIp),
+    ...(record.configuredNames ?? []).filter((name) => held.includes(name)),
+  ]);
+  return { record: { ...record, configuredNames: names.size > 0 ? [...names] : undefined } };
+}
+
+export const follow: readonly Amender[] = [
+  noteConfiguredNames,
+  promoteStaged,
+  followPair,
+  takeCaKey,
+  rememberLeaf,
+];
+
+/** The record, with `ca` needed until a leaf that is about to be written has expired. */
+export function reserved(record: RotationRecord, ca: Certificate, until: number): RotationRecord {
+  const extend = <A extends Authority>(authority: A | undefined): A | undefined =>
+    authority && same(authority.certificate, ca)
+      ? { ...authority, neededUntil: Math.max(authority.neededUntil, until) }
+      : authority;
+  return { ...record, signer: extend(record.signer), staged: extend(record.staged) };
+}
+
+export function leafWrite({ record, snapshot, leaf, spec, now }: Situation): Write {
+  const found = digest(`leaf ${leaf.certificate?.fingerprint ?? ''}`);
+  const undone = record.leaf !== undefined && !same(record.leaf, leaf.certificate);
+  return {
+    at: now,
+    object: secretObject(spec),
+    ...writtenBy(snapshot.secret?.writer),
+    found,
+    undone,
   };
 }

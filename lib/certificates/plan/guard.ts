@@ -3,17 +3,18 @@
 // leaf that has expired has none that works, so neither holds anything back.
 
 import type { Finding, Hold } from '../../job/reasons.js';
-import { type Bundle, effective } from '../../pki/bundle.js';
+import { type Bundle, effective, without } from '../../pki/bundle.js';
+import { isExpired } from '../../pki/certificate.js';
 import { allowsServerAuth, wouldChainTo } from '../../pki/chain.js';
 import { covers, type Names } from '../../pki/names.js';
+import { type Caller, namesOf } from '../../servers/caller.js';
 import { listOf } from '../../util/words.js';
 import { nameRemedy, trustRemedy } from './checks/remedies.js';
-import { accepts, dialling, namesOf, servedChain, works } from './facts/callers.js';
-import { damageToPairs } from './facts/pairs.js';
+import { accepts, dialling, servedChain, works } from './facts/callers.js';
+import { damageToPairs, keepBefore } from './facts/keys.js';
 import { leafTemplate } from './facts/templates.js';
 import type { Situation } from './situation.js';
-import type { Caller } from './snapshot.js';
-import type { Step } from './step.js';
+import type { BundleUpdate, Step } from './step.js';
 
 /** The leaf that a step writes, or sets out to get. */
 interface NextLeaf {
@@ -118,11 +119,41 @@ function harmOfBundles(
 }
 
 /** Why this step must not be taken, if it must not. */
-export function harmOf(situation: Situation, step: Step): Finding<Hold> | undefined {
+function harmOf(situation: Situation, step: Step): Finding<Hold> | undefined {
   if (step.kind === 'targets') return harmOfBundles(situation, step.updates);
   const next = nextLeaf(situation, step);
   return (
     (next && harmOfLeaf(situation, next)) ??
     ('data' in step ? damageToPairs(situation, step) : undefined)
   );
+}
+
+/** Only this file can make one, and nothing writes a leaf or a caBundle without one. */
+class Approval<T> {
+  readonly #step: T;
+  constructor(step: T) {
+    this.#step = step;
+  }
+  get step(): T {
+    return this.#step;
+  }
+}
+
+export type Approved<T> = Approval<T>;
+
+/** The step, or the one that must come before it, or why it must not be taken. */
+export function approve(situation: Situation, step: Step): Approved<Step> | Finding<Hold> {
+  return harmOf(situation, step) ?? new Approval(keepBefore(situation, step) ?? step);
+}
+
+/** A write to caBundles whose server has a certificate that is not ours, and could be from any of their CAs. */
+export interface Addition {
+  readonly updates: readonly BundleUpdate[];
+}
+
+/** It leaves out each update that would take away a CA that has not expired. */
+export function approveAddition(updates: readonly BundleUpdate[], now: number): Approved<Addition> {
+  const isHarmless = ({ caller, bundle }: BundleUpdate): boolean =>
+    without(effective(caller.bundle), bundle).every((ca) => isExpired(ca, now));
+  return new Approval({ updates: updates.filter(isHarmless) });
 }

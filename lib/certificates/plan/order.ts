@@ -1,19 +1,19 @@
-// The steps for a certificate from an outside issuer.
+// The same rotation under an outside issuer. The pair is ordered first and kept in the record, since
+// only then is it known which CA it chains to.
 
 import { same } from '../../pki/bundle.js';
 import { shortId } from '../../pki/certificate.js';
 import { timestamp } from '../../util/time.js';
-import { maySwitch } from './amendments/staging.js';
-import { markOf } from './facts/marks.js';
-import { needForLeaf } from './facts/needs.js';
-import { flawIn, intermediatesOf, orderedAnchor, termsOf } from './facts/order.js';
-import { entriesOfPair, pairData } from './facts/pairs.js';
+import { markOf } from '../record/mark.js';
+import { flawIn, intermediatesOf, orderedAnchor, termsOf } from './facts/issuer.js';
+import { entriesOfPair, pairData } from './facts/keys.js';
+import { isUrgent, needForLeaf, obstacle } from './facts/needs.js';
 import { leafTemplate } from './facts/templates.js';
-import { isFutile, isUrgent } from './facts/urgency.js';
+import { leafWrite, reserved } from './follow.js';
 import type { Amendment, Situation } from './situation.js';
+import { maySwitch } from './staging.js';
 import type { Step } from './step.js';
-import { caData } from './steps/ca-entry.js';
-import { leafWrite, reserved } from './rotate.js';
+import { caData } from './trust.js';
 
 export function abandonOrder(situation: Situation): Amendment | undefined {
   const { record, spec, issuer } = situation;
@@ -33,7 +33,7 @@ export function abandonOrder(situation: Situation): Amendment | undefined {
 export function placeOrder(situation: Situation): Step | undefined {
   const { record, issuer, now } = situation;
   const need = record.order ? undefined : needForLeaf(situation);
-  if (!need || isFutile(situation)) return undefined;
+  if (!need) return undefined;
   return {
     kind: 'order',
     reason: 'CertificateOrdered',
@@ -114,7 +114,34 @@ export function deliverInOutage(situation: Situation): Step | undefined {
   const { record, leaf, now } = situation;
   const present = leaf.works ? leaf.certificate?.notAfter : undefined;
   const gainsTime = (record.order?.chain?.[0]?.notAfter ?? 0) > (present ?? now);
-  if (!gainsTime || !isUrgent(situation)) return undefined;
+  if (!obstacle(situation) || !gainsTime || !isUrgent(situation)) return undefined;
   const roots = [record.staged, record.signer].flatMap((ca) => ca?.certificate ?? []);
   return deliver({ ...situation, issuer: { roots } });
+}
+
+export function closeOrder({ record, leaf, now }: Situation): Amendment | undefined {
+  const ordered = record.order?.chain?.[0];
+  if (!ordered || !leaf.works || !same(ordered, leaf.certificate)) return undefined;
+  return {
+    record: {
+      ...record,
+      order: undefined,
+      delivered: { fingerprint: ordered.fingerprint, at: now },
+    },
+    note: { reason: 'RecordUpdated', message: 'the ordered certificate is in place' },
+  };
+}
+
+export function collectOrder(situation: Situation): Amendment | undefined {
+  const { record, snapshot } = situation;
+  const { order } = record;
+  const chain = snapshot.request?.chain;
+  if (!order || order.chain || !chain?.[0] || flawIn(situation, order, chain)) return undefined;
+  return {
+    record: { ...record, order: { ...order, chain } },
+    note: {
+      reason: 'RecordUpdated',
+      message: `collect certificate ${shortId(chain[0])} from the signer`,
+    },
+  };
 }

@@ -1,12 +1,11 @@
-// Servers that read their files once are rolled for each new leaf. The record says that a roll is
-// owed, and the pod template says which leaf it was for, so a crash neither loses nor repeats one.
+// Reload: servers that read their files once are rolled for each new leaf. The record says that a
+// roll is owed, and the pod template which leaf it was for, so a crash neither loses nor repeats one.
 
 import { effective, holds } from '../../pki/bundle.js';
 import { shortId } from '../../pki/certificate.js';
 import { chainsTo } from '../../pki/chain.js';
-import { findConflict } from './facts/conflict.js';
 import { trust } from '../record/record.js';
-import type { Amendment, Situation } from './situation.js';
+import type { Amender, Amendment, Situation } from './situation.js';
 import type { Step } from './step.js';
 
 /** The workloads that have yet to be rolled for the leaf in the Secret. */
@@ -17,7 +16,7 @@ export function awaitingRestart({ record, snapshot, leaf }: Situation): string[]
     .map(({ object }) => object);
 }
 
-export function closeRestart(situation: Situation): Amendment | undefined {
+function closeRestart(situation: Situation): Amendment | undefined {
   const { record, snapshot, leaf } = situation;
   if (
     !record.restartOwed ||
@@ -38,8 +37,7 @@ export function restart(situation: Situation): Step | undefined {
   const objects = awaitingRestart(situation).filter(
     (object) => !journal.restartFailures.has(object),
   );
-  if (objects.length === 0 || !leaf.certificate || findConflict(record.writes, now))
-    return undefined;
+  if (objects.length === 0 || !leaf.certificate) return undefined;
   // An unlisted caller that trusts none of our CAs fails already.
   const working = snapshot.unlisted.filter(({ bundle }) =>
     trust(record).some((ca) => holds(effective(bundle), ca)),
@@ -56,3 +54,5 @@ export function restart(situation: Situation): Step | undefined {
     fingerprint: leaf.certificate.fingerprint,
   };
 }
+
+export const reload: readonly Amender[] = [closeRestart];

@@ -1,4 +1,5 @@
-// The steps that make a CA or a leaf.
+// Rotate: a leaf is renewed under its CA where that can be. Otherwise a new CA is staged, brought to
+// every caller, and only then signs.
 
 import type { ActionReason, Finding } from '../../job/reasons.js';
 import { type Bundle, same, union } from '../../pki/bundle.js';
@@ -6,9 +7,11 @@ import { type Certificate, shortId } from '../../pki/certificate.js';
 import { isSelfSigned, lineageOf } from '../../pki/chain.js';
 import type { KeyPair } from '../../pki/spec.js';
 import { timestamp } from '../../util/time.js';
-import { digest } from '../../util/values.js';
-import { hold, maySwitch, switchAt } from './amendments/staging.js';
-import { markOf } from './facts/marks.js';
+import { markOf } from '../record/mark.js';
+import { trust, withFormerKeys } from '../record/record.js';
+import { renewingOwner } from './contend.js';
+import { orderedAnchor } from './facts/issuer.js';
+import { entriesOfPair } from './facts/keys.js';
 import {
   isAsConfigured,
   isDue,
@@ -17,40 +20,13 @@ import {
   renewer,
   signingPair,
 } from './facts/needs.js';
-import { entriesOfPair } from './facts/pairs.js';
 import { caTemplate, leafTemplate } from './facts/templates.js';
-import { isFutile } from './facts/urgency.js';
-import {
-  type Authority,
-  type RotationRecord,
-  trust,
-  type Write,
-  writtenBy,
-} from '../record/record.js';
-import { secretObject, type Situation } from './situation.js';
+import { leafWrite, reserved, setAside } from './follow.js';
+import { abandonOrder, closeOrder, collectOrder } from './order.js';
+import type { Amender, Amendment, Situation } from './situation.js';
+import { hold, maySwitch, switchAt, timePropagation } from './staging.js';
 import type { Step } from './step.js';
-import { caData } from './steps/ca-entry.js';
-
-/** The record, with `ca` needed until a leaf that is about to be written has expired. */
-export function reserved(record: RotationRecord, ca: Certificate, until: number): RotationRecord {
-  const extend = <A extends Authority>(authority: A | undefined): A | undefined =>
-    authority && same(authority.certificate, ca)
-      ? { ...authority, neededUntil: Math.max(authority.neededUntil, until) }
-      : authority;
-  return { ...record, signer: extend(record.signer), staged: extend(record.staged) };
-}
-
-export function leafWrite({ record, snapshot, leaf, spec, now }: Situation): Write {
-  const found = digest(`leaf ${leaf.certificate?.fingerprint ?? ''}`);
-  const undone = record.leaf !== undefined && !same(record.leaf, leaf.certificate);
-  return {
-    at: now,
-    object: secretObject(spec),
-    ...writtenBy(snapshot.secret?.writer),
-    found,
-    undone,
-  };
-}
+import { caData } from './trust.js';
 
 /** Callers may trust only the root above a CA, so a leaf is served with all that lies between. */
 function intermediatesFrom({ contents, record, inSight, now }: Situation, ca: Certificate): Bundle {
@@ -138,7 +114,7 @@ export function renew(situation: Situation): Step | undefined {
   const { record, leaf, spec } = situation;
   const need = needForLeaf(situation);
   const ca = need && renewer(situation, need);
-  if (!ca || isFutile(situation)) return undefined;
+  if (!ca) return undefined;
   const inPodsBy = (switchAt(situation) ?? Infinity) + 2 * spec.propagationDelay;
   if (
     record.staged &&
@@ -148,3 +124,84 @@ export function renew(situation: Situation): Step | undefined {
     return undefined;
   return issue(situation, ca, { reason: 'LeafIssued', message: need.message });
 }
+
+const REMEMBERED_IDS = 50;
+
+function current({ record, leaf }: Situation, scope: 'leaf' | 'ca'): string | undefined {
+  return (scope === 'ca' ? record.signer?.certificate : leaf.certificate)?.fingerprint;
+}
+
+function closeRequest(situation: Situation): Amendment | undefined {
+  const { record } = situation;
+  const { requested } = record;
+  if (
+    !requested ||
+    (current(situation, requested.scope) ?? requested.replaces) === requested.replaces
+  )
+    return undefined;
+  const earlier = record.earlier.map((ca) =>
+    requested.scope === 'ca' ? { ...ca, key: undefined } : ca,
+  );
+  const replaced = earlier.filter(
+    ({ certificate }) => certificate.fingerprint === requested.replaces,
+  );
+  return {
+    record: { ...withFormerKeys(record, replaced), earlier, requested: undefined },
+    note: { reason: 'RecordUpdated', message: 'the requested rotation is done' },
+  };
+}
+
+/** `rotate` only leaves a request in the record, so that any later run can finish it. */
+function openRequest(situation: Situation): Amendment | undefined {
+  const { record, intent, now } = situation;
+  if (intent?.kind !== 'rotate' || record.requestIds.includes(intent.requestId)) return undefined;
+  if (renewingOwner(situation)) return undefined;
+  const scope = situation.spec.issuer
+    ? 'leaf'
+    : record.requested?.scope === 'ca'
+      ? 'ca'
+      : intent.scope;
+  // Whoever asks for a new CA may be doing so because the record leaked, staged key and all.
+  const staged = intent.scope === 'ca' ? record.staged : undefined;
+  return {
+    record: {
+      ...record,
+      ...(staged && { staged: undefined, earlier: [...record.earlier, setAside(staged, now)] }),
+      requested: { scope, replaces: current(situation, scope) ?? '' },
+      requestIds: [...record.requestIds, intent.requestId].slice(-REMEMBERED_IDS),
+    },
+    note: {
+      reason: 'RotationRequested',
+      message: `request a new ${intent.scope === 'ca' ? 'CA' : 'certificate'}`,
+    },
+  };
+}
+
+/** A staged CA goes when it has lost its purpose, as when another tool has brought a fresh pair. */
+function abandonStaged(situation: Situation): Amendment | undefined {
+  const { record, now } = situation;
+  const { staged } = record;
+  if (!staged) return undefined;
+  const fit = signingPair(situation, staged) && isAsConfigured(situation, staged.certificate);
+  const wanted = situation.spec.issuer
+    ? same(orderedAnchor(situation), staged.certificate)
+    : fit && needForCa(situation);
+  if (wanted || situation.issuer?.problem) return undefined;
+  return {
+    record: { ...record, staged: undefined, earlier: [...record.earlier, setAside(staged, now)] },
+    note: {
+      reason: 'RecordUpdated',
+      message: `give up the staged CA ${shortId(staged.certificate)}`,
+    },
+  };
+}
+
+export const rotate: readonly Amender[] = [
+  closeOrder,
+  closeRequest,
+  openRequest,
+  abandonOrder,
+  collectOrder,
+  abandonStaged,
+  timePropagation,
+];

@@ -1,14 +1,16 @@
+import type { IssuerState } from '../../issuers/issuer.js';
 import type { Intent } from '../../job/operation.js';
 import type { ActionReason, Finding, Hold } from '../../job/reasons.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { isSelfSigned } from '../../pki/chain.js';
-import type { IssuerState } from '../../issuers/issuer.js';
+import type { Caller } from '../../servers/caller.js';
+import { markedOwner } from '../../servers/owner.js';
+import { markOn } from '../record/mark.js';
+import { EMPTY_RECORD, type RotationRecord, trust } from '../record/record.js';
+import type { CertificateSpec } from '../spec.js';
 import { type Contents, readContents } from './facts/layout.js';
 import { judgeLeaf, type Leaf } from './facts/leaf.js';
-import { retiredKeysOf } from './facts/marks.js';
-import { EMPTY_RECORD, type RotationRecord, trust } from '../record/record.js';
-import type { BundlePropagation, Caller, Journal, Snapshot } from './snapshot.js';
-import type { CertificateSpec } from '../spec.js';
+import type { BundlePropagation, Journal, Snapshot } from './snapshot.js';
 
 export interface Inputs {
   readonly snapshot: Snapshot;
@@ -22,7 +24,7 @@ export interface Inputs {
   /** Start no rotation that can wait for its turn in a rollout. */
   readonly deferring?: boolean | undefined;
   /** The verdict is to have the certificate's holdings. */
-  readonly takesStock?: boolean | undefined;
+  readonly includeDetails?: boolean | undefined;
   /** Asked for whenever the stored record has a staged CA. */
   readonly propagation?: BundlePropagation | undefined;
   /** Given whenever the spec names one. */
@@ -49,17 +51,19 @@ export interface Situation extends Inputs {
 
 export function survey(inputs: Inputs): Situation {
   const { snapshot, now } = inputs;
-  const marked = [snapshot.secret, ...snapshot.targets].find((each) => each?.owner);
-  const owner = inputs.spec.takeOver ? undefined : marked?.owner;
+  const objects = [snapshot.secret ?? [], snapshot.targets.map(({ source }) => source)].flat();
+  const owner = inputs.spec.takeOver
+    ? undefined
+    : markedOwner(objects, snapshot.record !== undefined);
   const spec: CertificateSpec = owner ? { ...inputs.spec, mode: 'monitor' } : inputs.spec;
-  const record = { ...(snapshot.record ?? EMPTY_RECORD), retiredKeys: retiredKeysOf(snapshot) };
+  const record = { ...(snapshot.record ?? EMPTY_RECORD), retiredKeys: retiredKeysOf(inputs) };
   const callers = [...snapshot.targets, ...snapshot.unlisted];
   const contents = readContents(snapshot.secret, spec, record.layout);
   const inSight = union(
     contents.caEntry?.certificates ?? [],
     ...snapshot.targets.map(({ bundle }) => bundle.certificates),
   );
-  const servedRoots = contents.chain.slice(spec.request?.isCa ? 0 : 1).filter(isSelfSigned);
+  const servedRoots = contents.chain.slice(spec.purpose === 'ca' ? 0 : 1).filter(isSelfSigned);
   const unlisted = snapshot.unlisted.map(({ bundle }) => bundle.certificates);
   // Callers that were given the last leaf itself have no CA for its successor either.
   const { leaf: last } = record;
@@ -87,7 +91,7 @@ export function secretObject({ secret }: CertificateSpec): string {
 }
 
 /** A time that both clocks have reached. What cannot be undone waits for it, in case a proxy's Date is wrong. */
-export function surelyPast({ now, skew }: Situation): number {
+export function earlierOfBothClocks({ now, skew }: Situation): number {
   return Math.min(now, skew?.ownNow ?? now);
 }
 
@@ -96,3 +100,26 @@ export interface Amendment {
   readonly record: RotationRecord;
   readonly note?: Finding<ActionReason>;
 }
+
+/**
+ * Whoever may write one webhook must gain no power over the others. So the targets' marks count only
+ * against a record that has just been restored, and only for a key that no caller contradicts.
+ */
+function retiredKeysOf({ snapshot, spec }: Inputs): string[] {
+  const { record, restore, secret, unlisted } = snapshot;
+  const targets = (restore === undefined ? [] : snapshot.targets).map((caller) => ({
+    bundle: caller.bundle,
+    mark: markOn(spec, caller),
+  }));
+  const undisputed = (key: string): boolean =>
+    targets.every(({ mark, bundle }) =>
+      mark
+        ? mark.retiredKeys.includes(key)
+        : !bundle.certificates.some(({ keyId }) => keyId === key),
+    ) && !unlisted.some(({ bundle }) => bundle.certificates.some(({ keyId }) => keyId === key));
+  const onTargets = targets.flatMap(({ mark }) => mark?.retiredKeys ?? []);
+  const marked = [...(secret?.mark?.retiredKeys ?? []), ...onTargets.filter(undisputed)];
+  return [...new Set([...(record?.retiredKeys ?? []), ...marked])];
+}
+
+export type Amender = (situation: Situation) => Amendment | undefined;

@@ -1,52 +1,15 @@
-import type { NamespacedName } from '../../kube/api.js';
-import type { Writer } from '../../kube/resources/metadata.js';
-import type { FoundBundle } from '../../pki/bundle.js';
 import type { SigningRequest } from '../../issuers/issuer.js';
+import type { NamespacedName } from '../../kube/api.js';
+import type { Metadata, Writer } from '../../kube/resources/metadata.js';
+import type { Caller } from '../../servers/caller.js';
+import type { Mark } from '../record/mark.js';
 import type { RotationRecord, Write } from '../record/record.js';
 
-/** What certrotor noted on an object when it last wrote there. It outlives a record that is restored. */
-export interface Mark {
-  readonly retiredKeys: readonly string[];
-  /** That of the CA which was staged at the time. */
-  readonly stagedAt?: number | undefined;
-}
-
-/** An entry with a caBundle: a webhook, a CRD's conversion, an APIService or a Provider. */
-export interface Caller {
-  /** `ValidatingWebhookConfiguration/shop`. */
-  readonly object: string;
-  /** Where in the object, as a JSON pointer. */
-  readonly path: string;
-  readonly webhook?: string | undefined;
-  /** The name that it verifies: `<service>.<namespace>.svc`, or its URL's. */
-  readonly host: string;
-  /** Undefined if it dials a URL. */
-  readonly service?: NamespacedName | undefined;
-  /** The port of the Service that it calls. */
-  readonly port?: number | undefined;
-  readonly bundle: FoundBundle;
-  /** While it fails, no Secret can be written. */
-  readonly guardsSecrets?: boolean | undefined;
-  readonly writer?: Writer | undefined;
-  readonly mark?: Mark | undefined;
-  /** Changes when the object is made anew or certrotor writes to it. */
-  readonly stamp: string;
-  /** The same by its managed fields alone, which also changes when certrotor gives those up. */
-  readonly managedStamp: string;
-  /** The controller that it is marked as belonging to. */
-  readonly owner?: string | undefined;
-  /** A controller that seems to look after it. */
-  readonly controller?: string | undefined;
-}
-
-export interface ServingSecret {
+export interface StoredSecret {
   readonly type: string;
   readonly immutable: boolean;
   readonly paused: boolean;
-  /** The controller that it is marked as belonging to. */
-  readonly owner: string | undefined;
-  /** A controller that seems to look after it. */
-  readonly controller: string | undefined;
+  readonly metadata: Metadata;
   readonly data: Readonly<Record<string, string>>;
   /** Of its data. */
   readonly writer: Writer | undefined;
@@ -78,8 +41,7 @@ export interface Snapshot {
   readonly sawEveryTarget: boolean;
   /** Why there may be entries, listed or not, that we have not seen. */
   readonly blindSpots: readonly string[];
-  /** The right to list Gatekeeper's Providers is optional, and missing. */
-  readonly providersUnseen?: boolean;
+
   /** Entries that verify nothing or do not exist, described for people. */
   readonly passedOver: readonly string[];
   /** The other Services that are called in the same namespaces: one may be what was meant. */
@@ -88,7 +50,10 @@ export interface Snapshot {
   readonly missingServices?: readonly NamespacedName[] | undefined;
   /** Another Secret whose certificate the callers accept. Looked for only before there is a leaf or a record. */
   readonly servedFrom?: string | undefined;
-  readonly secret: ServingSecret | undefined;
+  /** What the pods behind its Services take in. Looked at only then too, and undefined if there are none. */
+  readonly mounted?:
+    { readonly secrets: readonly string[]; readonly awaited: readonly string[] } | undefined;
+  readonly secret: StoredSecret | undefined;
   readonly record: RotationRecord | undefined;
   /** Given if someone else put that record there. It tells one such time from another. */
   readonly restore?: string | undefined;

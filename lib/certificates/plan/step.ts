@@ -3,9 +3,10 @@ import type { Bundle } from '../../pki/bundle.js';
 import type { Certificate } from '../../pki/certificate.js';
 import type { PrivateKey } from '../../pki/key.js';
 import type { KeyPair, Template } from '../../pki/spec.js';
-import type { Layout } from './facts/layout.js';
+import type { Caller } from '../../servers/caller.js';
+import type { Mark } from '../record/mark.js';
 import type { Order, RotationRecord, Write } from '../record/record.js';
-import type { Caller, Mark } from './snapshot.js';
+import type { Layout } from './facts/layout.js';
 
 export interface BundleUpdate {
   readonly caller: Caller;

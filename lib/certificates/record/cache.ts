@@ -1,139 +1,132 @@
-// Which CRD calls which service, kept beside the records so that even a cold process need not
-// download them all. It is only a cache: one that is lost or unreadable costs a download, and no
-// write rests on it.
-
+// What is kept beside a record so that even a cold process need not find it out again: which CRD
+// calls which server, and which pods were seen to serve the leaf. An entry that is lost or
+// unreadable costs a download or a handshake, and no write rests on one.
 import { z } from 'zod';
 import type { Action } from '../../job/result.js';
 import type { KubeApi, NamespacedName } from '../../kube/api.js';
-import { requestFailure } from '../../kube/errors.js';
-import { FEW_CRDS } from '../../servers/conversions.js';
+import { KubeError } from '../../kube/errors.js';
 import { fromBase64, type Secret, SECRETS, writeSecret } from '../../kube/resources/secrets.js';
-import type { CaBundleField, TargetKind, TargetObject } from '../../servers/kinds.js';
+import { type Caller, callersOf } from '../../servers/caller.js';
+import { FEW_CRDS, type Inventory } from '../../servers/inventory.js';
+import { callerObject, clientConfig, type ClientConfig } from '../../servers/kinds.js';
+import { type ClusterView, recordBeside } from '../../servers/view.js';
 import { parseJson } from '../../util/values.js';
 import type { CertificateSpec } from '../spec.js';
-import { callsService } from '../apply/attribution.js';
 import { recordLocation, recordObject } from './format.js';
 
-const KEY = 'crds.json';
+const CRDS_KEY = 'crds.json';
+const SERVED_KEY = 'served.json';
 /** The record must always have room in its Secret. */
 const MAX_BYTES = 256 * 1024;
 
-const field = z.object({
+const client = clientConfig.extend({
   path: z.string(),
-  service: z
-    .object({ namespace: z.string(), name: z.string(), port: z.number().optional() })
-    .optional(),
-  url: z.string().optional(),
-  caBundle: z.string().optional(),
-  inert: z.string().optional(),
+  storedAs: z.string().optional(),
+  notCalled: z.string().optional(),
 });
-/** Hundreds of CRDs share one client, so they are grouped by it. `slot` is its stored name. */
-const stored = z.array(z.object({ slot: field, generations: z.array(z.string()) }));
 
-type Memory = [generation: string, fields: CaBundleField[]];
+/** Hundreds of CRDs share one client, so they are grouped by it. A CRD without one has none. */
+const crdGroups = z.array(z.object({ clients: z.array(client), generations: z.array(z.string()) }));
 
-async function readRecord(api: KubeApi, at: NamespacedName): Promise<Secret | undefined> {
-  return api.get(SECRETS, at).catch((error: unknown) => void requestFailure(error));
-}
-
-/** Where to look for the memory, and whose caBundles are wanted of it. */
-export interface Recollection {
-  /** It is told the objects of the other kinds. */
-  records(others: readonly TargetObject[]): Promise<readonly NamespacedName[]>;
-  needsBundle(field: CaBundleField): boolean;
-}
-
-export function recollectionOf(specs: readonly CertificateSpec[]): Recollection {
-  return {
-    records: () => Promise.resolve(specs.map(recordLocation)),
-    needsBundle: (field) => specs.some((spec) => callsService(field, spec)),
-  };
-}
+/** Whose caBundles a run has a use for. */
+export type NeedsBundle = (caller: Caller) => boolean;
 
 /**
- * One record is enough as a rule. But only a run that manages its certificate keeps a memory up to
+ * One record is enough as a rule. But only a run that manages its certificate keeps a cache up to
  * date, so where the first is stale the others are asked too.
  */
-export async function recallCrds(
-  api: KubeApi,
-  recollection: Recollection,
-  others: readonly TargetObject[],
+export async function cachedCrds(
+  view: ClusterView,
+  secrets: readonly NamespacedName[],
   wanted: readonly string[],
-): Promise<Map<string, CaBundleField[]>> {
-  const memoryIn = async (at: NamespacedName): Promise<Memory[]> => {
-    const text = fromBase64((await readRecord(api, at))?.data?.[KEY]);
-    return (stored.safeParse(parseJson(text)).data ?? []).flatMap(
-      ({ slot: field, generations }) => {
-        // The caBundles of other services are left out, and one of them may have become ours since.
-        const isUsable =
-          (field.service ?? field.url ?? field.inert) &&
-          (field.caBundle !== undefined || !recollection.needsBundle(field));
-        return isUsable ? generations.map((generation): Memory => [generation, [field]]) : [];
-      },
-    );
-  };
-  const [first, ...rest] = await recollection.records(others);
-  const known = new Map(first && (await memoryIn(first)));
-  if (wanted.filter((generation) => !known.has(generation)).length <= FEW_CRDS) return known;
-  return new Map([...(await Promise.all(rest.map(memoryIn))).flat(), ...known]);
-}
-
-/** The part of an inventory that tells what was downloaded. */
-interface Seen {
-  readonly objects: ReadonlyMap<string, TargetObject>;
-  readonly unlistable: ReadonlyMap<TargetKind, string>;
-  readonly recalled: ReadonlySet<string>;
-}
-
-/** The text to store, if this run had to download more than a few CRDs. */
-export function crdsToRemember(
-  { objects, unlistable, recalled }: Seen,
-  recollection: Recollection,
-): string | undefined {
-  const crds = [...objects.values()].filter(({ kind }) => kind === 'CustomResourceDefinition');
-  const unknown = crds.filter(({ generation }) => !recalled.has(generation));
-  if (unknown.length <= FEW_CRDS || unlistable.has('CustomResourceDefinition')) return undefined;
-
-  const groups = new Map<string, z.infer<typeof stored>[number]>();
-  for (const { generation, fields } of crds) {
-    for (const { path, service, url, caBundle, inert } of fields) {
-      const field = { path, service: service ?? undefined, url: url ?? undefined, inert };
-      const kept = recollection.needsBundle(field) ? { ...field, caBundle: caBundle ?? '' } : field;
-      const id = JSON.stringify(kept);
-      groups.set(id, {
-        slot: kept,
-        generations: [...(groups.get(id)?.generations ?? []), generation],
-      });
-    }
+  needsBundle: NeedsBundle,
+): Promise<Map<string, ClientConfig[]>> {
+  async function cacheBeside(at: NamespacedName): Promise<[string, ClientConfig[]][]> {
+    const text = fromBase64((await recordBeside(view, at))?.data?.[CRDS_KEY]);
+    return (crdGroups.safeParse(parseJson(text)).data ?? []).flatMap(({ clients, generations }) => {
+      // The caBundles of other servers are left out, and one of them may have become ours since.
+      const outline = callerObject(
+        'CustomResourceDefinition',
+        { name: '', resourceVersion: '' },
+        clients,
+      );
+      const isUsable = callersOf(outline).every(
+        (each) => each.caBundle !== undefined || !needsBundle(each),
+      );
+      return isUsable
+        ? generations.map((generation): [string, ClientConfig[]] => [generation, clients])
+        : [];
+    });
   }
-  const text = JSON.stringify([...groups.values()]);
-  return text.length <= MAX_BYTES ? text : undefined;
+
+  const [first, ...rest] = secrets;
+  const known = new Map(first && (await cacheBeside(first)));
+  if (wanted.filter((generation) => !known.has(generation)).length <= FEW_CRDS) return known;
+  return new Map([...(await Promise.all(rest.map(cacheBeside))).flat(), ...known]);
 }
 
-/** A failure is passed over: the next run downloads the CRDs and tries again. */
-export async function rememberCrds(
+export interface CacheEntry {
+  readonly key: string;
+  readonly text: string;
+  readonly message: string;
+}
+
+/** Undefined unless this run had to download more than a few CRDs. */
+export function crdsToCache(
+  { objects, unlistable, cached }: Inventory,
+  needsBundle: NeedsBundle,
+): CacheEntry | undefined {
+  const crds = [...objects.values()].filter(({ kind }) => kind === 'CustomResourceDefinition');
+  const downloaded = crds.filter(({ generation }) => !cached.has(generation));
+  if (downloaded.length <= FEW_CRDS || unlistable.has('CustomResourceDefinition')) return undefined;
+
+  const groups = new Map<string, z.infer<typeof crdGroups>[number]>();
+  for (const crd of crds) {
+    const clients = callersOf(crd).map((caller) => ({
+      ...client.parse(caller),
+      caBundle: needsBundle(caller) ? (caller.caBundle ?? '') : undefined,
+    }));
+    const id = JSON.stringify(clients);
+    groups.set(id, {
+      clients,
+      generations: [...(groups.get(id)?.generations ?? []), crd.generation],
+    });
+  }
+  const message = 'note which CRDs have conversion webhooks';
+  return { key: CRDS_KEY, text: JSON.stringify([...groups.values()]), message };
+}
+
+export function witnessesIn(record: Secret | undefined): string[] {
+  return (
+    z.array(z.string()).safeParse(parseJson(fromBase64(record?.data?.[SERVED_KEY]))).data ?? []
+  );
+}
+
+export function witnessesToCache(witnesses: readonly string[]): CacheEntry {
+  const text = JSON.stringify([...new Set(witnesses)].sort());
+  return { key: SERVED_KEY, text, message: 'note which pods serve the certificate' };
+}
+
+/** A failure is passed over: the next run finds it out again, and tries again. */
+export async function writeCache(
   api: KubeApi,
   spec: CertificateSpec,
-  text: string,
+  entries: readonly CacheEntry[],
 ): Promise<Action[]> {
+  if (entries.length === 0) return [];
+  const at = recordLocation(spec);
   try {
-    const read = await readRecord(api, recordLocation(spec));
-    if (!read || fromBase64(read.data?.[KEY]) === text) return [];
-    await writeSecret(api, {
-      at: recordLocation(spec),
-      read,
-      type: read.type,
-      text: { [KEY]: text },
-    });
-    return [
-      {
-        verb: 'update',
-        object: recordObject(spec),
-        reason: 'RecordUpdated',
-        message: 'note which CRDs have conversion webhooks',
-      },
-    ];
-  } catch {
-    return [];
+    const read = await api.get(SECRETS, at);
+    const changed = entries.filter(
+      ({ key, text }) => text.length <= MAX_BYTES && fromBase64(read?.data?.[key]) !== text,
+    );
+    if (!read || changed.length === 0) return [];
+    const text = Object.fromEntries(changed.map(({ key, text }) => [key, text]));
+    await writeSecret(api, { at, read, type: read.type, text });
+    const message = changed.map((each) => each.message).join('; ');
+    return [{ verb: 'update', object: recordObject(spec), reason: 'RecordUpdated', message }];
+  } catch (error) {
+    if (error instanceof KubeError) return [];
+    throw error;
   }
 }

@@ -5,10 +5,11 @@ import { lastOwnWrite, type Metadata, otherWriter } from '../../kube/resources/m
 import { bundlePem } from '../../pki/bundle.js';
 import { type Certificate, readCertificates } from '../../pki/certificate.js';
 import { PrivateKey } from '../../pki/key.js';
+import { RECORD_SUFFIX } from '../../servers/secret.js';
 import { SECOND } from '../../util/time.js';
 import { parseJson } from '../../util/values.js';
+import type { CertificateSpec } from '../spec.js';
 import type { ReplacedPair, RotationRecord } from './record.js';
-import { type CertificateSpec, RECORD_SUFFIX } from '../spec.js';
 
 export function recordLocation({ secret }: CertificateSpec): NamespacedName {
   return { namespace: secret.namespace, name: secret.name + RECORD_SUFFIX };
@@ -63,6 +64,7 @@ const record = z.object({
   inheriting: z.boolean(),
   formerKeys: list(z.string()),
   retiredKeys: list(z.string()),
+  formerCas: list(z.string()).optional(),
   leaf: certificate.optional(),
   layout: z
     .object({
@@ -122,8 +124,9 @@ function decodePair(
 }
 
 export function encodeRecord(value: RotationRecord): Record<string, string> {
+  const stored = { ...value, strangers: value.unknownCas, ahead: value.createdBeforeInstall };
   return {
-    [RECORD_KEY]: JSON.stringify({ version: FORMAT_VERSION, ...record.encode(value) }),
+    [RECORD_KEY]: JSON.stringify({ version: FORMAT_VERSION, ...record.encode(stored) }),
     ...encodePair(REPLACED.replaced, value.replaced),
     ...encodePair(REPLACED.replacedCa, value.replacedCa),
   };
@@ -144,12 +147,22 @@ export function decodeRecord(
     );
   }
   const parsed = record.safeParse(json);
-  if (version !== undefined && parsed.success)
+  if (version !== undefined && parsed.success) {
+    const { strangers, ahead, staged, ...rest } = parsed.data;
+    const { held } = staged ?? {};
     return {
-      ...parsed.data,
+      ...rest,
+      unknownCas: strangers,
+      createdBeforeInstall: ahead,
+      // Release 0.1.0 stored two digests, of which `stamps` is the one that is still made.
+      staged: staged && {
+        ...staged,
+        held: held && { since: held.since, evidence: held.stamps ?? held.evidence },
+      },
       replaced: decodePair(REPLACED.replaced, data),
       replacedCa: decodePair(REPLACED.replacedCa, data),
     };
+  }
   const where = parsed.error?.issues[0]?.path.join('.');
   throw new ReconcileError(
     'RecordUnreadable',

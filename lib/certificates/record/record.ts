@@ -14,10 +14,8 @@ export interface Authority {
 
 interface Held {
   readonly since: number;
-  /** A digest of the managed stamps. A release that leaves no marks may share the work, and goes by this. */
+  /** A digest of the targets' stamps, which change with each write of ours. */
   readonly evidence: string;
-  /** A digest of the stamps, if the wait was started by a release that does. */
-  readonly stamps?: string | undefined;
 }
 
 export interface StagedAuthority extends Authority {
@@ -71,12 +69,14 @@ export interface RotationRecord {
   readonly staged?: StagedAuthority | undefined;
   readonly earlier: readonly EarlierAuthority[];
   /** CAs that are not ours to trust, by fingerprint, and when each was first seen. */
-  readonly strangers: readonly { readonly fingerprint: string; readonly seenAt: number }[];
+  readonly unknownCas: readonly { readonly fingerprint: string; readonly seenAt: number }[];
   /** Not every target has been seen yet, so an unknown CA may still be one that pods rely on. */
   readonly inheriting: boolean;
   /** Keys of CAs that were dropped, or replaced on request. `retire` retires these too. */
   readonly formerKeys: readonly string[];
   readonly retiredKeys: readonly string[];
+  /** The fingerprints of the CAs that were dropped, by which `verify` knows them. */
+  readonly formerCas?: readonly string[] | undefined;
   /** The last good leaf and the layout it had: what a lost Secret is rebuilt from. */
   readonly leaf?: Certificate | undefined;
   readonly layout?: Layout | undefined;
@@ -96,7 +96,7 @@ export interface RotationRecord {
   /** The last restore that was noticed. */
   readonly restore?: string | undefined;
   /** The Secret was made before anything called it, and nothing has since. */
-  readonly ahead?: boolean | undefined;
+  readonly createdBeforeInstall?: boolean | undefined;
   /** Digests of the settings that it was written under, one for each change. */
   readonly settings?: readonly { readonly digest: string; readonly at: number }[] | undefined;
   readonly requestIds: readonly string[];
@@ -105,7 +105,7 @@ export interface RotationRecord {
 
 export const EMPTY_RECORD: RotationRecord = {
   earlier: [],
-  strangers: [],
+  unknownCas: [],
   inheriting: true,
   formerKeys: [],
   retiredKeys: [],
@@ -126,8 +126,15 @@ export function trust(record: RotationRecord): Bundle {
 const REMEMBERED_KEYS = 50;
 
 export function withFormerKeys(record: RotationRecord, cas: readonly Authority[]): RotationRecord {
-  const keys = new Set([...record.formerKeys, ...cas.map(({ certificate }) => certificate.keyId)]);
-  return { ...record, formerKeys: [...keys].slice(-REMEMBERED_KEYS) };
+  const latest = (known: readonly string[], field: 'keyId' | 'fingerprint'): string[] =>
+    [...new Set([...known, ...cas.map(({ certificate }) => certificate[field])])].slice(
+      -REMEMBERED_KEYS,
+    );
+  return {
+    ...record,
+    formerKeys: latest(record.formerKeys, 'keyId'),
+    formerCas: latest(record.formerCas ?? [], 'fingerprint'),
+  };
 }
 
 export function writtenBy(writer: Writer | undefined): Pick<Write, 'by' | 'guessed'> {

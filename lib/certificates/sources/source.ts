@@ -1,133 +1,177 @@
-// The certificates that the configuration does not list, found anew in each run.
-
-import { statusOf } from '../../job/failure.js';
-import { type Interest, itemsIn, type Job, type JobItem } from '../../job/job.js';
-import type { Permission } from '../../job/permission.js';
+// Where certificates come from: the configuration's list, discovery, or cert-manager's objects.
+import type { Interest, JobItem } from '../../job/job.js';
+import { allow, type Permission } from '../../job/permission.js';
 import type { Result, Status } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
-import type { NamespacedName } from '../../kube/api.js';
-import { amongAll, certificateRun, isInFocus } from '../job.js';
-import { type CertificateSpec, RECORD_SUFFIX } from '../spec.js';
-import type { CertificateRun, SyncBundles } from '../run.js';
-import { ALL, isFoundName, scopeFor } from './names.js';
+import type { KubeApi, NamespacedName } from '../../kube/api.js';
+import { KubeError } from '../../kube/errors.js';
+import { NAMESPACES } from '../../kube/resources/core.js';
+import { SECRETS } from '../../kube/resources/secrets.js';
+import type { CallerObject } from '../../servers/kinds.js';
+import { CERTIFICATE_STATUS } from '../../servers/renewal.js';
+import type { ClusterView } from '../../servers/view.js';
+import { matchesSelector, type Selector } from '../../util/selector.js';
+import type { Reconciled } from '../apply/reconcile.js';
+import { permissions, targetInterests, watches } from '../permissions.js';
+import type { CertificateRun } from '../run.js';
+import type { CertificateSpec } from '../spec.js';
+import { ALL } from './names.js';
 
-/** Its neighbours are the listed certificates. */
-export interface FindingRun extends CertificateRun {
+/** A certificate for the planner, and what its source adds to the outcome. */
+export interface Task {
+  readonly spec: CertificateSpec;
+  /** What the spec rests on is enough to find that all is well, and not for a write. */
+  readonly isReadOnly?: boolean;
+  /** The run's `rotate` or `retire` is not for this one. */
+  readonly isExempt?: boolean;
+  /** It runs in an install hook, while its server may be down until the install is done. */
+  readonly isHook?: boolean;
+  /** The source's own writes. They come before the next round, and wait for no pod. */
+  conclude?(reconciled: Reconciled): Promise<Result>;
+  /** `judge` adds the verdict on its servers, or on the one with this id. Omitted: one result for all. */
+  report?(judge: (id?: string) => Result): Result[];
+}
+
+/** What a source has in one cluster. */
+export interface Found {
+  /** Each round waits for the one before it. */
+  readonly rounds: readonly (readonly Task[])[];
+  /** In focus or not. No later source gets their caBundles. */
+  readonly keeps: readonly CertificateSpec[];
+  /** No later source gets these. */
+  readonly secrets?: readonly NamespacedName[];
+  /** The names of its results, in focus or not. */
+  readonly names?: readonly string[];
+  /** Why something may have been missed. */
+  readonly blindSpots?: readonly KubeError[];
+  /** The results that no planner gives, once every round of every source is done. */
+  rest?(): Promise<Result[]>;
+}
+
+/** Its neighbours are the certificates that earlier sources keep. */
+export interface SourceRun extends CertificateRun {
   /** What it is to cover: `*`, `NAMESPACE/*` or one name. */
   readonly scope: string;
   readonly isWanted: (name: string) => boolean;
-  /** Whether the configuration has another use for this Secret. */
+  /** Whether the configuration or an earlier source has another use for this Secret. */
   readonly isTaken: (secret: NamespacedName) => boolean;
+  /** Whether an earlier source has a result of this name. */
+  readonly isNamed: (name: string) => boolean;
 }
 
-export interface Coverage {
-  readonly results: readonly Result[];
-  /** Why something may have been missed. */
-  readonly blindSpots: readonly string[];
-}
-
-/** One way to find certificates in a cluster. */
-export interface Finder extends JobItem {
-  cover(run: FindingRun): Promise<Coverage>;
-  permissions(): Permission[];
+export interface CertificateSource extends JobItem {
+  /** Given for one that the configuration lists, which is known without asking the cluster. */
+  readonly listed?: CertificateSpec;
+  /** It keeps every caBundle that asks for injection, even one that is a listed certificate's target. */
+  readonly injects?: boolean;
+  find(run: SourceRun): Promise<Found>;
+  /** For `cleanup`: what is uninstalled is no longer found, so only its record leads to it. */
+  leftovers(run: SourceRun): Promise<CertificateSpec[] | undefined>;
+  /** The Secrets whose record may have the cache of CRDs. It is told the other callers. */
+  recorded(view: ClusterView, others: readonly CallerObject[]): Promise<NamespacedName[]>;
+  permissions(isLive: boolean): Permission[];
   hubPermissions(): Permission[];
   watches(): Interest[];
 }
 
-/** What the rest of the configuration has. It wins over what is found. */
-export interface Listed {
-  readonly certificates: readonly CertificateSpec[];
-  /** The Secrets that trust bundles write, in any namespace. */
-  readonly bundleSecrets: readonly string[];
-  readonly syncBundles: SyncBundles;
+export function configuredSource(spec: CertificateSpec): CertificateSource {
+  const isHook = spec.createSecret === 'always';
+  return {
+    name: spec.name,
+    clusterSelector: spec.clusterSelector,
+    listed: spec,
+    find({ neighbours }) {
+      const own = neighbours.filter(({ name }) => name === spec.name);
+      return Promise.resolve({ rounds: [own.map((each) => ({ spec: each, isHook }))], keeps: own });
+    },
+    leftovers: () => Promise.resolve([spec]),
+    recorded: () => Promise.resolve([spec.secret]),
+    permissions: (isLive) => permissions(spec, isLive),
+    hubPermissions: () => spec.issuer?.hubPermissions() ?? [],
+    watches: () => watches(spec),
+  };
+}
+
+/** What the keys `discovery` and `certManager` have in common, with every default applied. */
+export interface SourceSettings extends JobItem {
+  readonly namespaceSelector?: Selector | undefined;
+  /** What every found certificate has, but for its name, Secret and Services. */
+  readonly template: CertificateSpec;
+}
+
+/** What has no namespace counts as having no labels. With `only`, no other namespace is selected. */
+export async function selectNamespaces(
+  api: KubeApi,
+  { namespaceSelector }: SourceSettings,
+  only?: string,
+): Promise<NamespaceSelection> {
+  const fieldSelector = only && `metadata.name=${only}`;
+  const all = namespaceSelector
+    ? await api.list(NAMESPACES, { metadataOnly: true, fieldSelector })
+    : [];
+  const labels = new Map(all.map(({ metadata }) => [metadata.name, metadata.labels]));
+  const has = (namespace = ''): boolean =>
+    (only === undefined || namespace === only) &&
+    matchesSelector(namespaceSelector, labels.get(namespace) ?? {});
+  return { has, isEmpty: all.length > 0 && ![...labels.keys()].some(has) };
+}
+
+export interface NamespaceSelection {
+  readonly has: (namespace?: string) => boolean;
+  /** The selector matches none of the namespaces. */
+  readonly isEmpty: boolean;
+}
+
+/** A slip in the selector must not look like a cluster with nothing to do. */
+export function nothingSelected(
+  run: SourceRun,
+  key: string,
+  { isEmpty }: NamespaceSelection,
+): Result[] {
+  const message = `No namespace matches ${key}.namespaceSelector. Check it, and the namespaces' labels.`;
+  const isSaid = isEmpty && run.scope === ALL && !run.intent;
+  return isSaid
+    ? [resultOf(run, { name: key, state: 'Skipped', reason: 'NothingMatches', message })]
+    : [];
+}
+
+/** One of the template's rights, for every certificate that may be found. RBAC cannot name those. */
+export function everywhere({ verb, group, resource }: Permission): Permission {
+  return { verb, group, resource };
+}
+
+export function commonPermissions(
+  { template, namespaceSelector }: SourceSettings,
+  isLive: boolean,
+): Permission[] {
+  const isOfSecrets = ({ resource }: Permission): boolean => resource === SECRETS.plural;
+  return [
+    ...permissions(template, isLive)
+      .filter((each) => template.mode === 'manage' || !isOfSecrets(each))
+      .map(everywhere),
+    ...allow(['get'], CERTIFICATE_STATUS),
+    ...(namespaceSelector ? allow(['list'], NAMESPACES) : []),
+  ];
+}
+
+/** A change to one of these starts a search of its namespace, or of the cluster if it has none. */
+export function searchOn(interest: Omit<Interest, 'focus'>): Interest {
+  return { ...interest, focus: ({ namespace }) => ({ kind: 'discovery', namespace }) };
+}
+
+export function commonWatches({ template, namespaceSelector }: SourceSettings): Interest[] {
+  const ofNamespaces: Interest[] = [
+    { resource: NAMESPACES, focus: ({ name }) => ({ kind: 'discovery', namespace: name }) },
+  ];
+  return [...targetInterests(template).map(searchOn), ...(namespaceSelector ? ofNamespaces : [])];
 }
 
 /** A result that no planner gave. */
-export type Judged = Status & Pick<Result, 'name' | 'notBefore' | 'notAfter' | 'ready'>;
+export type Judged = Status &
+  Pick<Result, 'name' | 'notBefore' | 'notAfter' | 'ready' | 'namespace'>;
 
 export function resultOf({ cluster }: Pick<Run, 'cluster'>, judged: Judged): Result {
   return { cluster: cluster.name, kind: 'Certificate', ...judged, actions: [] };
-}
-
-/** Where two finders have the same name for something, the later one's verdict stands. */
-export function foundJob(configured: readonly Finder[], listed: Listed): Job<Finder> {
-  return {
-    about: { kind: 'Certificate', name: ALL },
-    configured,
-    items: (run) =>
-      Promise.resolve(scopeOf(run, listed) === undefined ? [] : itemsIn(run.cluster, configured)),
-    async reconcile(given, finders) {
-      const run = await findingRun(given, listed, configured);
-      const results: Result[] = [];
-      const blindSpots: string[] = [];
-      for (const finder of finders) {
-        try {
-          const coverage = await finder.cover(run);
-          results.push(...coverage.results);
-          blindSpots.push(...coverage.blindSpots);
-        } catch (error) {
-          results.push(resultOf(run, { name: run.scope, ...statusOf(error) }));
-        }
-      }
-      const rest = restOf(run, results, [...new Set(blindSpots)]);
-      if (rest) results.push(resultOf(run, { name: run.scope, ...rest }));
-      return results.map((result) => ({ ...amongAll(run, result), discovered: true }));
-    },
-    permissions: (finder) => finder.permissions(),
-    hubPermissions: (finder) => finder.hubPermissions(),
-    watches: (finder) => finder.watches(),
-  };
-}
-
-function scopeOf({ focus }: Run, { certificates }: Listed): string | undefined {
-  if (!focus || focus.kind === 'admitted') return ALL;
-  if (focus.kind === 'certificates' && focus.found) return ALL;
-  if (focus.kind === 'discovery') return scopeFor(focus);
-  if (focus.kind !== 'certificate' || certificates.some(({ name }) => name === focus.name))
-    return undefined;
-  return isFoundName(focus.name) ? focus.name : undefined;
-}
-
-async function findingRun(
-  run: Run,
-  listed: Listed,
-  finders: readonly Finder[],
-): Promise<FindingRun> {
-  // The hub may be a member too, and nothing tells which.
-  const ofIssuers = [
-    ...listed.certificates.flatMap(({ issuer }) => issuer ?? []),
-    ...finders,
-  ].flatMap((each) => each.hubPermissions());
-  const certificates = itemsIn(run.cluster, listed.certificates);
-  return {
-    ...(await certificateRun(run, certificates, listed.syncBundles)),
-    scope: scopeOf(run, listed) ?? ALL,
-    isWanted: (name) => run.focus?.kind === 'discovery' || isInFocus(run, { name }),
-    isTaken: ({ namespace, name }) =>
-      listed.bundleSecrets.includes(name) ||
-      ofIssuers.some((each) => each.namespace === namespace && each.name === name) ||
-      certificates.some(
-        ({ secret }) =>
-          secret.namespace === namespace && [name, name + RECORD_SUFFIX].includes(secret.name),
-      ),
-  };
-}
-
-/** The verdict on whatever in the scope has had none. */
-function restOf(
-  { focus, scope, sweep }: FindingRun,
-  results: readonly Result[],
-  blindSpots: readonly string[],
-): Status | undefined {
-  const isForOne = focus?.kind === 'certificate';
-  if (focus?.kind === 'admitted' || (isForOne && results.length > 0)) return undefined;
-  if (blindSpots.length > 0) {
-    const message = `Not every server could be found: ${blindSpots.join('; ')}`;
-    return { state: 'Broken', reason: 'DiscoveryIncomplete', message };
-  }
-  if (!isForOne || sweep.operation.kind === 'reconcile') return undefined;
-  const message = `No ${scope} is found here. It may be listed under another name, or left out.`;
-  return { state: 'Skipped', reason: 'NotDiscovered', message };
 }
 
 /** `rotate` and `retire` must not seem to have worked. */

@@ -1,16 +1,15 @@
 // One Secret with its Services and callers, as an entry of the configuration and its comments.
 
 import { isIP } from 'node:net';
-import { covers } from '../../pki/names.js';
-import { distinct, type FoundCaller, objectsOf } from '../../servers/caller.js';
 import {
-  decide,
+  chooseMode,
   type ModeChoice,
-  whyServed,
+  type SecretFacts,
 } from '../../certificates/sources/discovered/decision.js';
+import { covers } from '../../pki/names.js';
+import { type Caller, objectsOf, targetName } from '../../servers/caller.js';
+import { type Serving, whyServed } from '../../servers/locate-secret.js';
 import type { KeyNames } from '../../servers/secret.js';
-import { gatherFacts } from '../../certificates/discovery/facts.js';
-import type { Serving } from '../../servers/locate-secret.js';
 
 /** A certificate's settings, as the file spells them. */
 export interface ProposedSettings {
@@ -24,7 +23,7 @@ export interface ProposedSettings {
   readonly mode?: 'monitor';
 }
 
-export interface Discovered {
+export interface ProposedCertificate {
   readonly settings: ProposedSettings;
   readonly notes: readonly string[];
 }
@@ -33,7 +32,10 @@ export interface Discovered {
 export interface CalledServer {
   readonly id: string;
   readonly serving: Serving;
-  readonly callers: FoundCaller[];
+  readonly callers: Caller[];
+  readonly facts: SecretFacts;
+  /** The workloads that mount the Secret, as `restart` names them. */
+  readonly users: readonly { readonly id: string; readonly frozen: boolean }[];
 }
 
 /** The Services behind which one Secret was found. */
@@ -44,19 +46,26 @@ export interface FindingOptions {
   readonly listTargets?: boolean | undefined;
 }
 
+export const distinct = (items: readonly string[]): string[] => [...new Set(items)].sort();
+
 const orOmitted = (items: string[]): string[] | undefined => (items.length > 0 ? items : undefined);
 
-export function toFinding(
+export function propose(
   secret: string,
   group: Group,
   { listTargets }: FindingOptions,
-): Discovered {
-  const { keys, users, evidence } = group[0].serving;
+): ProposedCertificate {
+  const [
+    {
+      users,
+      serving: { keys, evidence },
+    },
+  ] = group;
   const services = group.map(({ id }) => id);
   const callers = group.flatMap((served) => served.callers);
   const { decision, basis } = decideForAll(group);
   const isManaged = decision.mode === 'manage';
-  const urlHosts = distinct(callers.filter(({ byUrl }) => byUrl).map(({ host }) => host));
+  const urlHosts = distinct(callers.filter(({ service }) => !service).map(({ host }) => host));
   const frozen = users.filter((user) => user.frozen).map(({ id }) => id);
   const ids = users.map(({ id }) => id).join(', ');
   const leaf = evidence?.chain[0];
@@ -95,10 +104,10 @@ export function toFinding(
 
 /** A Secret is managed only if it could be for each of its Services. */
 function decideForAll(group: Group): { decision: ModeChoice; basis: string } {
-  const judge = ({ serving, callers }: CalledServer): { decision: ModeChoice; basis: string } => {
-    const facts = gatherFacts(serving, callers);
-    return { decision: decide(facts), basis: whyServed(facts) };
-  };
+  const judge = ({ serving, facts }: CalledServer): { decision: ModeChoice; basis: string } => ({
+    decision: chooseMode(facts),
+    basis: whyServed(serving),
+  });
   const all = group.map(judge);
   const weakest = all.find(({ decision }) => decision.mode === 'monitor') ?? judge(group[0]);
   if (distinct(group.map(({ serving }) => JSON.stringify(serving.keys))).length === 1)
@@ -118,9 +127,11 @@ function explain(decision: ModeChoice): string[] {
 }
 
 /** An object that calls nothing else is listed whole, which covers the webhooks of an upgrade. */
-function targetsOf(callers: readonly FoundCaller[]): string[] {
-  const hasUrl = callers.some(({ byUrl }) => byUrl);
-  const isWhole = ({ object, entries }: FoundCaller): boolean =>
-    !hasUrl && callers.filter((other) => other.object === object).length === entries;
-  return distinct(callers.map((caller) => (isWhole(caller) ? caller.object : caller.target)));
+function targetsOf(callers: readonly Caller[]): string[] {
+  const hasUrl = callers.some(({ service }) => !service);
+  const isWhole = ({ object, source }: Caller): boolean =>
+    !hasUrl && callers.filter((other) => other.object === object).length === source.clients.length;
+  return distinct(
+    callers.map((caller) => (isWhole(caller) ? targetName(caller.source) : caller.target)),
+  );
 }

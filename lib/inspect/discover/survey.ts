@@ -1,27 +1,32 @@
 // What one cluster has: a finding for each serving Secret. Reads only.
 
 import pLimit from 'p-limit';
-import type { KubeApi } from '../../kube/api.js';
+import { gatherFacts } from '../../certificates/sources/discovered/facts.js';
+import type { NamespacedName } from '../../kube/api.js';
+import { KubeError } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/resources/core.js';
 import { paths } from '../../pki/chain.js';
 import { covers } from '../../pki/names.js';
+import { type Caller, type Destination, objectsOf } from '../../servers/caller.js';
+import { blindSpotsOf, callersIn } from '../../servers/inventory.js';
+import { findServing } from '../../servers/locate-secret.js';
+import { mountsOf } from '../../servers/pods.js';
+import { API_SERVER } from '../../servers/server.js';
+import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
 import { describeFailure } from '../../util/errors.js';
-import { memoize } from '../../util/memo.js';
-import { distinct, type FoundCaller, listCallers, objectsOf } from '../../servers/caller.js';
 import {
   type CalledServer,
-  type Discovered,
+  distinct,
   type FindingOptions,
   type Group,
-  toFinding,
+  propose,
+  type ProposedCertificate,
 } from './proposal.js';
-import { readNamespace } from '../../servers/view.js';
-import { calledService, findServing } from '../../servers/locate-secret.js';
 
 const SERVICES_AT_ONCE = 4;
 
 export interface Survey {
-  readonly findings: readonly Discovered[];
+  readonly findings: readonly ProposedCertificate[];
   /** What could not be worked out. */
   readonly open: readonly string[];
   /** What could not be read. */
@@ -31,69 +36,95 @@ export interface Survey {
 }
 
 /** Never rejects: whatever goes wrong with one Service or Secret is told, and hides no other. */
-export async function surveyCluster(api: KubeApi, options: FindingOptions = {}): Promise<Survey> {
+export async function surveyCluster(
+  view: ClusterView,
+  options: FindingOptions = {},
+): Promise<Survey> {
   try {
-    return await survey(api, options);
+    return await survey(view, options);
   } catch (error) {
     return { findings: [], open: [], failures: [describeFailure(error)] };
   }
 }
 
-async function survey(api: KubeApi, options: FindingOptions): Promise<Survey> {
-  const { callers, ...listed } = await listCallers(api);
-  const [open, failures] = [[...listed.open], [...listed.failures]];
-  const readerOf = memoize(Infinity, (namespace) => readNamespace(api, namespace));
+/** Rejects if something that it needs may not be read. */
+async function locate(
+  view: ClusterView,
+  { id, callers }: Destination,
+  service: NamespacedName,
+): Promise<CalledServer | string> {
+  const { service: found } = await view.backend(service);
+  if (!found) return 'the Service does not exist';
+  const [{ refusal }, templates] = await Promise.all([
+    podSpecsBehind(view, service),
+    view.templates(service.namespace),
+  ]);
+  if (refusal) throw refusal;
+  if (templates instanceof KubeError) throw templates;
+  const serving = await findServing(view, service, callers);
+  if (!('stored' in serving)) return serving.why;
 
-  const idOf = ({ service }: FoundCaller): string =>
-    service ? `${service.namespace}/${service.name}` : '';
-  const results = await pLimit(SERVICES_AT_ONCE).map(distinct(callers.map(idOf)), async (id) => {
-    const own = callers.filter((caller) => idOf(caller) === id);
-    const service = own[0]?.service;
-    if (!service) return { id, own };
-    const { namespace, name } = service;
-    return findServing(readerOf(namespace), calledService(name, own)).then(
-      (serving) => ({ id, own, namespace, serving }),
-      (error: unknown) => ({ id, own, failure: describeFailure(error) }),
+  const users = templates.flatMap((template) => {
+    const own = mountsOf(template.spec).filter(({ secret }) => secret === serving.stored.name);
+    return own.length > 0 ? { id: template.id, frozen: own.some(({ frozen }) => frozen) } : [];
+  });
+  return {
+    id,
+    serving,
+    users,
+    callers: [...callers],
+    facts: await gatherFacts(view, service, serving, callers),
+  };
+}
+
+async function survey(view: ClusterView, options: FindingOptions): Promise<Survey> {
+  const inventory = await view.inventory();
+  const failures = blindSpotsOf(inventory);
+  const all = callersIn(inventory);
+  const open = all
+    .filter(({ skipsVerify }) => skipsVerify)
+    .map(({ target }) => `${target} has insecureSkipTLSVerify, and so takes no caBundle`);
+
+  const destinations = await view.destinations(all.filter(({ skipsVerify }) => !skipsVerify));
+  const located = await pLimit(SERVICES_AT_ONCE).map(destinations, async (destination) => {
+    const { id, service } = destination;
+    // The API server has its own certificate.
+    if (!service || id === API_SERVER) return undefined;
+    return locate(view, destination, service).catch(
+      (error: unknown) => void failures.push(`Service ${id}: ${describeFailure(error)}`),
     );
   });
 
   const groups = new Map<string, Group>();
-  const strays: FoundCaller[] = [];
-  for (const { id, own, ...result } of results) {
-    if ('failure' in result) failures.push(`Service ${id}: ${result.failure}`);
-    else if (!('serving' in result)) strays.push(...own);
-    else if ('stored' in result.serving) {
-      const secret = `${result.namespace}/${result.serving.stored.name}`;
-      const served = { id, serving: result.serving, callers: own };
-      const earlier = groups.get(secret);
-      groups.set(secret, earlier ? [...earlier, served] : [served]);
-    } else if (own.every(({ byUrl, host }) => byUrl && !host.includes('.svc'))) strays.push(...own);
-    else open.push(`Service ${id}, called by ${objectsOf(own)}: ${result.serving.why}`);
+  for (const [index, { id, service, callers }] of destinations.entries()) {
+    const found = located[index];
+    if (typeof found === 'string')
+      open.push(`Service ${id}, called by ${objectsOf(callers)}: ${found}`);
+    if (!service || typeof found !== 'object') continue;
+    const secret = `${service.namespace}/${found.serving.stored.name}`;
+    const earlier = groups.get(secret);
+    groups.set(secret, earlier ? [...earlier, found] : [found]);
   }
-  for (const stray of strays) {
-    const served = [...groups.values()].flat().find((each) => answers(each, stray));
-    if (served) served.callers.push(stray);
-    else open.push(`${stray.target} calls ${stray.host} by URL, and no Secret found serves that`);
+  for (const caller of destinations.flatMap(({ service, callers }) => (service ? [] : callers))) {
+    const served = [...groups.values()].flat().find((each) => answers(each, caller));
+    if (served) served.callers.push(caller);
+    else open.push(`${caller.target} calls ${caller.host} by URL, and no Secret found serves that`);
   }
 
-  const findings = [...groups].flatMap(([secret, group]) => {
-    try {
-      return [toFinding(secret, group, options)];
-    } catch (error) {
-      failures.push(`Secret ${secret}: ${describeFailure(error)}`);
-      return [];
-    }
-  });
-  const namespaces = await api.list(NAMESPACES, { metadataOnly: true }).catch(() => undefined);
+  const namespaces = await view.api.list(NAMESPACES, { metadataOnly: true }).catch(() => undefined);
   return {
-    findings,
+    findings: Array.from(groups, ([secret, group]) => propose(secret, group, options)),
     open: distinct(open),
-    failures,
+    failures: failures.sort(),
     namespaces: namespaces?.map(({ metadata }) => metadata.name),
   };
 }
 
-function answers({ serving }: CalledServer, { host, trust }: FoundCaller): boolean {
+function answers({ serving }: CalledServer, { host, bundle }: Caller): boolean {
   const chain = serving.evidence?.chain ?? [];
-  return chain[0] !== undefined && covers(chain[0].names, host) && paths(chain, trust).length > 0;
+  return (
+    chain[0] !== undefined &&
+    covers(chain[0].names, host) &&
+    paths(chain, bundle.certificates).length > 0
+  );
 }

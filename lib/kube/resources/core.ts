@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { KubeApi, Resource } from '../api.js';
 import { requestFailure } from '../errors.js';
-import { metadata, type Metadata, metadataOnly } from './metadata.js';
+import { metadata, metadataOnly } from './metadata.js';
 
 export const NAMESPACES: Resource<z.infer<typeof metadataOnly>> = {
   kind: 'Namespace',
@@ -37,10 +37,5 @@ export const CONFIG_MAPS: Resource<ConfigMap> = {
   schema: configMap,
 };
 
-/** For whoever only asks whether one exists. */
-export const SERVICES: Resource<{ metadata: Metadata }> = {
-  kind: 'Service',
-  apiVersion: 'v1',
-  plural: 'services',
-  schema: metadataOnly,
-};
+/** The API server puts it on every namespace. */
+export const NAME_LABEL = 'kubernetes.io/metadata.name';

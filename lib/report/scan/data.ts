@@ -1,6 +1,6 @@
 // scan's JSON and CSV. Fields are picked one by one: whatever is printed here is a public interface.
 
-import type { Findings, ScanResult } from '../../certificates/discovery/scan/result.js';
+import type { ScanResult, ServerReport } from '../../inspect/scan.js';
 import { timestamp } from '../../util/time.js';
 import { toCsv } from '../csv.js';
 import { resultsJson } from '../json.js';
@@ -8,10 +8,10 @@ import { byUrgency, failsClosed, impactOf } from './words.js';
 
 const time = (at: number | undefined): string | null => (at === undefined ? null : timestamp(at));
 
-function published(server: Findings): object {
-  const { first, secret, owner, renewal, callers, seen, unseen } = server;
+function published(server: ServerReport): object {
+  const { first, secret, owner, renewal, callers, seen, unseen, hazards } = server;
   return {
-    expiring: first ? { role: first.role, sha256: first.fingerprint ?? null } : null,
+    expiring: first ? { role: first.role, sha256: first.certificate?.fingerprint ?? null } : null,
     secret: secret
       ? { name: secret.name, inferred: secret.inferred, evidence: secret.evidence }
       : null,
@@ -43,6 +43,7 @@ function published(server: Findings): object {
     })),
     seen,
     unseen,
+    hazards,
   };
 }
 
@@ -84,6 +85,7 @@ const COLUMNS: Readonly<Record<string, Cell>> = {
   unseen: ({ server }) => server?.unseen.join('\n'),
   message: ({ message }) => message,
   warnings: ({ warnings }) => warnings?.join('\n'),
+  hazards: ({ server }) => server?.hazards.join('\n'),
 };
 
 export function formatScanCsv(results: readonly ScanResult[]): string {

@@ -1,4 +1,4 @@
-import type { Findings, ScanResult } from '../../certificates/discovery/scan/result.js';
+import type { ScanResult, ServerReport } from '../../inspect/scan.js';
 import type { State } from '../../job/result.js';
 import { formatDuration } from '../../util/time.js';
 import { plural } from '../../util/words.js';
@@ -62,7 +62,7 @@ ${untold(result).map((what) => markup`<p class="advice">Not seen: ${what}.</p>`)
 `;
 }
 
-function grounds(server: Findings): Markup[] {
+function grounds(server: ServerReport): Markup[] {
   return statements(server).map(
     ({ label, value, inferred, evidence }) =>
       markup`<p>${label}: <b>${value}</b>${inferred ? markup` <em>inferred</em>` : undefined}<small>${evidence}</small></p>`,

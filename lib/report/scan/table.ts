@@ -1,4 +1,4 @@
-import type { ScanResult } from '../../certificates/discovery/scan/result.js';
+import type { ScanResult } from '../../inspect/scan.js';
 import { oneLine, plural, printable } from '../../util/words.js';
 import { columns, type Row } from '../columns.js';
 import { type Group, groupEqual, whereabouts } from '../group.js';
@@ -46,6 +46,7 @@ function detailsOf(result: ScanResult): string[] {
   return [
     ...printable(message).split('\n'),
     ...(server ? impactOf(server).map((sentence) => labelled('Impact', sentence)) : []),
+    ...(server?.hazards ?? []).map((hazard) => labelled('Hazard', hazard)),
     ...(server ? statements(server) : []).map(({ label, value, inferred, evidence }) =>
       labelled(label, `${value} (${inferred ? 'inferred: ' : ''}${evidence})`),
     ),

@@ -1,9 +1,9 @@
 // When each server's first certificate ends: a lane for each name, with a dot for each cluster.
 
-import type { ScanResult } from '../../certificates/discovery/scan/result.js';
+import type { ScanResult } from '../../inspect/scan.js';
 import { DAY, formatDuration, timestamp } from '../../util/time.js';
 import { listOf, plural } from '../../util/words.js';
-import { markup, type Markup } from '../html/markup.js';
+import { type Markup, markup } from '../html/markup.js';
 import { relativeTime } from '../summary.js';
 
 const LANES = 12;

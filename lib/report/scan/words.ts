@@ -1,14 +1,10 @@
 // What every format says of a scanned server, in the same words.
 
-import type {
-  Findings,
-  Grounded,
-  Impact,
-  Renewal,
-  ScanResult,
-} from '../../certificates/discovery/scan/result.js';
-import type { Rule } from '../../certificates/discovery/scan/observation.js';
+import type { Impact, ScanResult, ServerReport } from '../../inspect/scan.js';
 import { STATES } from '../../job/result.js';
+import { CALLER_KINDS, KINDS, type Rule } from '../../servers/kinds.js';
+import type { Grounded } from '../../servers/owner.js';
+import type { Renewal } from '../../servers/renewal.js';
 import { formatDuration } from '../../util/time.js';
 import { listOf, plural } from '../../util/words.js';
 import { soonestExpiry, worstFirst } from '../summary.js';
@@ -47,7 +43,7 @@ export interface Statement extends Grounded {
 }
 
 /** A Secret that the pods are seen to need is in the message already. */
-export function statements({ owner, renewal, secret }: Findings): Statement[] {
+export function statements({ owner, renewal, secret }: ServerReport): Statement[] {
   return [
     { ...owner, label: 'Owner', value: owner.name },
     { ...renewal, label: 'Renewal', value: RENEWALS[renewal.status] },
@@ -56,19 +52,20 @@ export function statements({ owner, renewal, secret }: Findings): Statement[] {
 }
 
 /** Where only some callers fail, theirs is the impact that matters. */
-function affected({ callers }: Findings): readonly Impact[] {
+function affected({ callers }: ServerReport): readonly Impact[] {
   const failing = callers.filter((caller) => caller.failing);
-  return failing.length > 0 ? failing : callers;
+  const called = callers.filter(({ isCalled }) => isCalled);
+  return failing.length > 0 ? failing : called;
 }
 
 /** Undefined: none is known to fail closed, and not all are known to fail open. */
-export function failsClosed(findings: Findings): boolean | undefined {
+export function failsClosed(findings: ServerReport): boolean | undefined {
   const each = affected(findings).map((caller) => caller.failsClosed);
   if (each.includes(true)) return true;
   return each.includes(undefined) ? undefined : false;
 }
 
-export function policyOf(findings: Findings): string {
+export function policyOf(findings: ServerReport): string {
   const isClosed = failsClosed(findings);
   if (isClosed === undefined) return 'unknown';
   return isClosed ? 'fails closed' : 'fails open';
@@ -102,14 +99,13 @@ function requests(webhooks: readonly Impact[]): string {
 }
 
 /** What stops when the calls fail, in a sentence for each kind of caller. */
-export function impactOf(findings: Findings): string[] {
+export function impactOf(findings: ServerReport): string[] {
   const callers = affected(findings);
   const isFailing = callers.some(({ failing }) => failing);
   const tense = (now: string, then: string): string => (isFailing ? now : then);
   const of = (kind: Impact['kind']): Impact[] => callers.filter((each) => each.kind === kind);
   const names = (some: readonly Impact[]): string => listOf(some.map(({ name }) => name));
-  const webhooks = callers.filter(({ kind }) => kind.endsWith('WebhookConfiguration'));
-  const ruled = webhooks.filter(({ rules }) => rules.length > 0);
+  const ruled = callers.filter(({ rules }) => rules.length > 0);
   const sentences: [readonly Impact[], (some: readonly Impact[]) => string][] = [
     [
       ruled.filter((each) => each.failsClosed),
@@ -119,27 +115,14 @@ export function impactOf(findings: Findings): string[] {
       ruled.filter((each) => !each.failsClosed),
       (some) => `${tense('Skips', 'Would skip')} the webhook for ${requests(some)}.`,
     ],
-    [
-      of('CustomResourceDefinition'),
-      (some) =>
-        `Objects of ${names(some)} ${tense('cannot', 'could not')} be read or written in another version than the stored one.`,
-    ],
-    [
-      of('APIService'),
-      (some) =>
-        `The API ${names(some)} ${tense('does', 'would')} not answer, which can also hold up the deletion of namespaces.`,
-    ],
-    [
-      of('Provider'),
-      (some) => `Gatekeeper ${tense('gets', 'would get')} no data from ${names(some)}.`,
-    ],
-    [
-      webhooks.filter((each) => each.failsClosed === undefined),
-      (some) => `The rules of ${names(some)} could not be read.`,
-    ],
   ];
-  const told = sentences.flatMap(([some, tell]) => (some.length > 0 ? tell(some) : []));
-  return told.length > 0 ? told : ['None: its webhooks have no rules.'];
+  const told = [
+    ...sentences.flatMap(([some, tell]) => (some.length > 0 ? tell(some) : [])),
+    ...CALLER_KINDS.flatMap(
+      (kind) => (of(kind).length > 0 && KINDS[kind].impact?.(names(of(kind)), isFailing)) || [],
+    ),
+  ];
+  return told.length > 0 ? told : ['None: nothing calls it.'];
 }
 
 /** The blind spots that the message does not tell of already. */
@@ -161,7 +144,7 @@ export function overview(results: readonly ScanResult[], report: ScanReport): st
   const blind = servers.filter(
     ({ server, reason }) =>
       server?.seen === 'nowhere' &&
-      !['NotVerified', 'NotInstalled', 'ServiceMissing'].includes(reason),
+      !['NotVerified', 'NotCalled', 'NotInstalled', 'ServiceMissing'].includes(reason),
   ).length;
   return [
     `${plural(servers.length, 'server')} in ${clusters}, looking ${formatDuration(report.within)} ahead.`,

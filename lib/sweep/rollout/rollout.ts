@@ -6,7 +6,7 @@ import type { Cluster } from '../../clusters/cluster.js';
 import type { Fleet } from '../../clusters/fleet.js';
 import type { Rollout } from '../../config/rollout.js';
 import { modeOf, type Operation } from '../../job/operation.js';
-import { type Result, withWarnings } from '../../job/result.js';
+import { isFailure, type Result, withWarnings } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
 import { type Batch, sweep, type SweepConfig, type SweepOptions } from '../sweep.js';
 import { createGate, type Gate } from './gate.js';
@@ -155,7 +155,7 @@ function wasRefused({ state, actions }: Result): boolean {
 
 function held(result: Result, hold: Hold | undefined): Result {
   const { deferrable } = result;
-  if (!hold || !deferrable) return result;
+  if (!hold || !deferrable || isFailure(result)) return result;
   const { reason, until = 0 } = hold;
   const { need, urgentAt } = deferrable;
   const message = `${need} ${hold.message} From ${timestamp(urgentAt)} it is urgent, and waits for nothing.`;

@@ -2,20 +2,21 @@
 
 import type { Status } from '../../../job/result.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
-import { NAMESPACES } from '../../../kube/resources/core.js';
+import { NAME_LABEL, NAMESPACES } from '../../../kube/resources/core.js';
 import { userInfoOf } from '../../../kube/resources/self-review.js';
-import { objectName, type TargetObject } from '../../../servers/kinds.js';
+import { callersOf, guardsSecrets } from '../../../servers/caller.js';
+import type { Inventory } from '../../../servers/inventory.js';
+import { type CallerObject, objectName } from '../../../servers/kinds.js';
+import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { once } from '../../../util/memo.js';
 import { SECOND } from '../../../util/time.js';
-import type { Progress } from '../progress.js';
-import { isConfigured } from '../attribution.js';
-import type { Inventory } from '../../../servers/inventory.js';
-import { markKeyOf } from '../../observe/mark-format.js';
-import type { Observation } from '../observe.js';
-import { type CertificateSpec, RECORD_SUFFIX } from '../../spec.js';
+import { markKeyOf } from '../../record/mark.js';
 import type { CertificateRun } from '../../run.js';
+import { type CertificateSpec, keeps } from '../../spec.js';
+import type { Observation } from '../observe.js';
+import type { Progress } from '../progress.js';
 import { closeGap, openGap } from './gap.js';
-import { NAME_LABEL, type WayName, WAYS } from './ways.js';
+import { type WayName, WAYS } from './ways.js';
 
 /** An API server learns of the gap through a watch. These add up to about eight seconds. */
 const TRIES = { most: 12, step: 100 };
@@ -23,12 +24,12 @@ const TRIES = { most: 12, step: 100 };
 const CLOSING = { tries: 5, within: 4 * SECOND };
 
 interface Guard {
-  readonly target: TargetObject;
+  readonly target: CallerObject;
   readonly webhook: string;
 }
 
 interface Gap {
-  readonly target: TargetObject;
+  readonly target: CallerObject;
   readonly id: string;
 }
 
@@ -40,11 +41,10 @@ export interface Breaker {
 }
 
 /** The certificate's webhooks that fail closed, and may be asked about a Secret. */
-export function guardsIn({ snapshot, objects }: Observation): Guard[] {
-  return snapshot.targets.flatMap(({ object, webhook, guardsSecrets }) => {
-    const target = objects.get(object);
-    return target && webhook && guardsSecrets ? { target, webhook } : [];
-  });
+export function guardsIn({ snapshot }: Observation): Guard[] {
+  return snapshot.targets
+    .filter(guardsSecrets)
+    .map(({ source, webhook = '' }) => ({ target: source, webhook }));
 }
 
 /** Those that the refusal names. Any other may never have been asked. */
@@ -57,10 +57,9 @@ export function blockersIn(observation: Observation, { message }: KubeError): Gu
 /** This certificate's, and any other in its targets: the configuration may have changed since. */
 function gapsIn(inventory: Inventory, spec: CertificateSpec): Gap[] {
   return [...inventory.objects.values()].flatMap((target) =>
-    Object.keys(target.annotations ?? {}).flatMap((id) =>
+    Object.keys(target.metadata.annotations ?? {}).flatMap((id) =>
       id.startsWith('gap.certrotor/') &&
-      (id === markKeyOf(spec, 'gap') ||
-        target.fields.some((field) => isConfigured(spec, target, field)))
+      (id === markKeyOf(spec, 'gap') || callersOf(target).some((caller) => keeps(spec, caller)))
         ? { target, id }
         : [],
     ),
@@ -91,7 +90,7 @@ export function breakerFor(
     return { user: user?.username ?? '', ways };
   });
 
-  async function open(target: TargetObject, webhook: string): Promise<void> {
+  async function open(target: CallerObject, webhook: string): Promise<void> {
     const { user, ways } = await whatTheServerAllows();
     const id = markKeyOf(spec, 'gap');
     const passage = { id, namespace, secrets: [name, name + RECORD_SUFFIX], user };

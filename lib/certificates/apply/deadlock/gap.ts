@@ -17,7 +17,7 @@ import {
   owners,
   removal,
 } from '../../../kube/resources/metadata.js';
-import { TARGET_TYPES, type TargetRef } from '../../../servers/kinds.js';
+import { KINDS, type ObjectKey } from '../../../servers/kinds.js';
 import { parseJson } from '../../../util/values.js';
 import { type Entry, entrySchema, type Passage, type WayName, WAYS } from './ways.js';
 
@@ -34,8 +34,8 @@ const noteSchema = z.array(
 );
 type Note = z.infer<typeof noteSchema>;
 
-function resourceOf({ kind }: TargetRef): Resource<Configuration> {
-  return { ...TARGET_TYPES[kind].resource, schema };
+function resourceOf({ kind }: ObjectKey): Resource<Configuration> {
+  return { ...KINDS[kind].resource, schema };
 }
 
 const fieldsOf = (webhook: string): string[] => [
@@ -71,7 +71,7 @@ function noteIn({ metadata, webhooks }: Configuration, id: string): Note {
 /** `dropped`: the API server is too old for this way. */
 export async function openGap(
   api: KubeApi,
-  target: TargetRef,
+  target: ObjectKey,
   webhook: string,
   way: WayName,
   passage: Passage,
@@ -115,7 +115,7 @@ function givingBack(about: Metadata, note: Note): PatchOperation[] {
 }
 
 /** Whether there was one. */
-export async function closeGap(api: KubeApi, target: TargetRef, id: string): Promise<boolean> {
+export async function closeGap(api: KubeApi, target: ObjectKey, id: string): Promise<boolean> {
   const resource = resourceOf(target);
   const read = await api.get(resource, { name: target.name });
   if (read?.metadata.annotations?.[id] === undefined) return false;

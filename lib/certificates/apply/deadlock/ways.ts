@@ -2,8 +2,7 @@
 
 import { z } from 'zod';
 import type { PatchOperation } from '../../../kube/api.js';
-
-export const NAME_LABEL = 'kubernetes.io/metadata.name';
+import { NAME_LABEL } from '../../../kube/resources/core.js';
 
 export const entrySchema = z.object({
   name: z.string(),

@@ -1,31 +1,28 @@
 // Each check is named for one thing that can be amiss.
 
 import { shortId } from '../../../pki/certificate.js';
+import { namesOf } from '../../../servers/caller.js';
 import { timestamp } from '../../../util/time.js';
-import { disagreement } from '../contend.js';
+import { disagreement, renewingOwner } from '../contend.js';
 import { objectionToRetiring } from '../expire.js';
-import { hold, switchAt } from '../amendments/staging.js';
-import { namesOf } from '../facts/callers.js';
 import { findConflict } from '../facts/conflict.js';
-import { cannotTell, needForCa, needForLeaf, obstacle } from '../facts/needs.js';
-import { renewingOwner } from '../facts/ownership.js';
-import { deferred } from '../facts/urgency.js';
-import { secretObject } from '../situation.js';
-import { syncCaEntry } from '../steps/ca-entry.js';
+import { cannotTell, deferred, needForCa, needForLeaf, obstacle } from '../facts/needs.js';
 import { awaitingRestart } from '../reload.js';
-import { damaged, repair, syncTargets } from '../trust.js';
+import { secretObject } from '../situation.js';
+import { hold, switchAt } from '../staging.js';
+import { damaged, repair, syncCaEntry, syncTargets } from '../trust.js';
 import {
+  awaitingSigner,
   distrusted,
   failingCaller,
   hostNotCovered,
+  issuerExpiring,
   misconfigured,
   notInstalled,
   retiredStillTrusted,
   unlistedFailing,
 } from './callers.js';
-import { awaitingSigner, issuerExpiring } from './issuer.js';
-import { type Check, cure, sentence } from './judgement.js';
-import { conflictRemedy } from './remedies.js';
+import { type Check, conflictRemedy, remedy, sentence } from './remedies.js';
 
 const notOurs: Check = (situation) => {
   const owner = situation.intent && (situation.owner ?? renewingOwner(situation));
@@ -33,7 +30,7 @@ const notOurs: Check = (situation) => {
   return {
     state: 'Broken',
     reason: 'ManagedElsewhere',
-    message: `Nothing was changed. ${cure({ ...situation, owner }, 'do this')}`,
+    message: `Nothing was changed. ${remedy({ ...situation, owner }, 'do this')}`,
   };
 };
 
@@ -70,7 +67,7 @@ const leftToOwner: Check = (situation) => {
   return {
     state: 'Due',
     reason: need.reason,
-    message: `${sentence(need.message)} ${cure({ ...situation, owner }, 'renew it')}`,
+    message: `${sentence(need.message)} ${remedy({ ...situation, owner }, 'renew it')}`,
   };
 };
 
@@ -97,7 +94,7 @@ const faultyLeaf: Check = (situation) => {
   // Pods go on serving what they have: nothing is known to fail while the new CA spreads.
   if (record.staged && (leaf.works || leaf.fault.reason === 'CertificateMissing')) return undefined;
   const waiting = rotating(situation);
-  const message = `${sentence(leaf.fault.message)} ${waiting?.message ?? cure(situation, 'reissue it')}`;
+  const message = `${sentence(leaf.fault.message)} ${waiting?.message ?? remedy(situation, 'reissue it')}`;
   return { state: 'Broken', reason: leaf.fault.reason, message, resumeAt: waiting?.resumeAt };
 };
 
@@ -149,7 +146,7 @@ const rotating: Check = (situation) => {
     return {
       state: 'Rotating',
       reason: 'AwaitingPropagation',
-      message: `${ca} is staged. ${cure(situation, 'bring it to every target')}`,
+      message: `${ca} is staged. ${remedy(situation, 'bring it to every target')}`,
     };
   }
   const resumeAt = Math.min(at, situation.leaf.certificate?.notAfter ?? at);
@@ -161,7 +158,7 @@ const blind: Check = ({ snapshot }) =>
   snapshot.blindSpots.length === 0
     ? undefined
     : {
-        state: 'Broken',
+        state: 'Unknown',
         reason: 'DiscoveryIncomplete',
         message: `Not every caller could be seen: ${sentence(snapshot.blindSpots.join('; '))}`,
       };
@@ -183,7 +180,7 @@ const due: Check = (situation) => {
     need && {
       state: 'Due',
       reason: need.reason,
-      message: `${sentence(need.message)} ${cure(situation, 'renew it')}`,
+      message: `${sentence(need.message)} ${remedy(situation, 'renew it')}`,
     }
   );
 };
@@ -199,7 +196,7 @@ const restarting: Check = (situation) => {
   return {
     state: 'Rotating',
     reason: 'RestartPending',
-    message: `${objects.join(', ')} has the old certificate. ${cure(situation, 'roll it')}`,
+    message: `${objects.join(', ')} has the old certificate. ${remedy(situation, 'roll it')}`,
   };
 };
 
@@ -209,7 +206,7 @@ const outOfSync: Check = (situation) => {
   const conceded = step ? [] : damaged(situation);
   if (!step && conceded.length === 0) return undefined;
   const next = step
-    ? cure(situation, step.message)
+    ? remedy(situation, step.message)
     : `Another writer keeps removing an earlier CA from ${namesOf(conceded)}. Restart any pod that has not loaded the present certificate, then run certrotor retire.`;
   return {
     state: 'Due',
@@ -238,7 +235,6 @@ export const CHECKS = [
   retireTooEarly,
   retiredStillTrusted,
   rotating,
-  blind,
   failingCaller,
   leftToOwner,
   restarting,
@@ -246,4 +242,5 @@ export const CHECKS = [
   due,
   issuerExpiring,
   outOfSync,
+  blind,
 ];

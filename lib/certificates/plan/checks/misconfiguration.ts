@@ -7,15 +7,16 @@ import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { isSelfSigned, paths } from '../../../pki/chain.js';
 import { keyTypeOf } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
+import { type Caller, namesOf } from '../../../servers/caller.js';
+import { CA_KEY, KNOWN_KEY_NAMES, RECORD_SUFFIX } from '../../../servers/secret.js';
 import { brief, listOf } from '../../../util/words.js';
-import { namesOf, works } from '../facts/callers.js';
-import { CA_KEY, KNOWN_KEY_NAMES } from '../facts/layout.js';
-import { type Pair, pairsIn } from '../facts/pairs.js';
-import { keyToKeep } from '../facts/request.js';
+import { markOn } from '../../record/mark.js';
 import { isOwnWork } from '../../record/record.js';
+import { type Behaviour, isIssuedTo, requiredNames, usualDnsNames } from '../../spec.js';
+import { works } from '../facts/callers.js';
+import { keyToKeep } from '../facts/exact-leaf.js';
+import { type Pair, pairsIn } from '../facts/keys.js';
 import { secretObject, type Situation } from '../situation.js';
-import type { Caller } from '../snapshot.js';
-import { isIssuedTo, RECORD_SUFFIX, requiredNames, usualDnsNames } from '../../spec.js';
 
 const TLS_TYPES = ['Opaque', 'kubernetes.io/tls'];
 const IN_CLUSTER = /\.svc(\.|$)/;
@@ -161,29 +162,39 @@ const wrongSecret: Check = (situation) => {
  */
 const missingSecret: Check = (situation) => {
   const { snapshot, contents, callers, spec } = situation;
-  const { secret, record, servedFrom } = snapshot;
-  if (spec.awaitInstall === false || record || contents.chain.length > 0) return undefined;
+  const { secret, record, servedFrom, mounted } = snapshot;
+  if (spec.createSecret === 'always' || record || contents.chain.length > 0) return undefined;
   const trusting = callers.filter((caller) => works(situation, caller));
+  const wrong = (evidence: string): Finding<Misconfiguration> => ({
+    reason: 'WrongSecret',
+    message: `${secretObject(spec)} ${secret ? 'has no certificate' : 'does not exist'}, while ${evidence}. Correct the setting secret; or, if the server is to read this one, set awaitInstall: false`,
+  });
+
+  const { secrets = [], awaited = [] } = mounted ?? {};
+  const isUnmounted = mounted !== undefined && !secrets.includes(spec.secret.name);
+  if (isUnmounted && awaited.length > 0)
+    return wrong(`the Service's pods wait for the Secret ${listOf(awaited)}`);
   if (trusting.length === 0) return undefined;
+  if (isUnmounted && !servedFrom && !secret) {
+    const others =
+      secrets.length > 0 ? `mount ${listOf(secrets)} and not this one` : 'do not mount it';
+    return wrong(`${namesOf(trusting)} trusts a CA, and the Service's pods ${others}`);
+  }
 
   const { cert, key, ca } = contents.layout;
   const entries = Object.keys(secret?.data ?? {});
   const isUnrelated =
     entries.length > 0 && ![cert, key, ca].some((entry) => entries.includes(entry));
-  const wasNeverThere = !secret && spec.awaitInstall && !callers.some(({ mark }) => mark);
+  const wasNeverThere =
+    !secret && spec.createSecret !== 'firstTime' && !callers.some((caller) => markOn(spec, caller));
   if (!servedFrom && !isUnrelated && !wasNeverThere) return undefined;
   const evidence = servedFrom
     ? `accepts the certificate in the Secret ${spec.secret.namespace}/${servedFrom}`
     : 'trusts a CA, so the server has its certificate from elsewhere';
-  return {
-    reason: 'WrongSecret',
-    message: `${secretObject(spec)} ${secret ? 'has no certificate' : 'does not exist'}, while ${namesOf(trusting)} ${evidence}. Correct the setting secret; or, if the server is to read this one, set awaitInstall: false`,
-  };
+  return wrong(`${namesOf(trusting)} ${evidence}`);
 };
 
-/** To annotate a Service takes no right to Secrets, so it must give none over an existing one. */
 const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
-  if (spec.found !== 'annotation') return undefined;
   const { type = 'Opaque', data = {} } = snapshot.secret ?? {};
   const { cert, key, ca } = contents.layout;
   const own = snapshot.record ? [cert, key, ca, CA_KEY] : [];
@@ -209,7 +220,7 @@ const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
 /** A Certificate takes the Secret that it names, as under cert-manager, unless that has another use. */
 const notForTls: Check = (situation) => {
   const { snapshot, contents, leaf, spec } = situation;
-  if (!spec.request) return undefined;
+  if (spec.mode === 'monitor') return undefined;
   const { type = 'Opaque', data = {} } = snapshot.secret ?? {};
   const refuse = (reason: Misconfiguration, what: string): Finding<Misconfiguration> => ({
     reason,
@@ -217,7 +228,7 @@ const notForTls: Check = (situation) => {
   });
   if (!TLS_TYPES.includes(type)) return refuse('WrongSecret', `is of the type ${brief(type)}`);
   const holdsAuthority = leaf.certificate
-    ? !spec.request.isCa && isAuthority(situation, leaf.certificate)
+    ? spec.purpose !== 'ca' && isAuthority(situation, leaf.certificate)
     : Boolean(data[CA_KEY]) && !snapshot.record;
   if (holdsAuthority) return refuse('SecretHoldsCA', "holds a CA that is not the Certificate's");
   const { cert, key, ca } = contents.layout;
@@ -230,15 +241,14 @@ const notForTls: Check = (situation) => {
 const keyOfAnotherType: Check = (situation) => {
   const key = keyToKeep(situation);
   const { spec } = situation;
-  if (!key || keyTypeOf(key.toKeyObject()) === spec.request?.keyType) return undefined;
+  if (!key || keyTypeOf(key.toKeyObject()) === spec.exactLeaf?.keyType) return undefined;
   return {
     reason: 'WrongKeys',
     message: `${secretObject(spec)} holds another type of key than the Certificate asks for, and its rotationPolicy is Never. Change one of the two`,
   };
 };
 
-const CHECKS = [
-  notTheirs,
+const OF_A_SERVER = [
   pairElsewhere,
   leafIsCa,
   rolesMixedUp,
@@ -247,9 +257,14 @@ const CHECKS = [
   missingSecret,
 ];
 
+const CHECKS: Readonly<Record<Behaviour['takes'], readonly Check[]>> = {
+  serving: OF_A_SERVER,
+  own: [notTheirs, ...OF_A_SERVER],
+  any: [notForTls, keyOfAnotherType],
+};
+
 export function misconfiguration(situation: Situation): Finding<Misconfiguration> | undefined {
   let found: Finding<Misconfiguration> | undefined;
-  const checks = situation.spec.found === 'object' ? [notForTls, keyOfAnotherType] : CHECKS;
-  for (const check of checks) found ??= check(situation);
+  for (const check of CHECKS[situation.spec.takes]) found ??= check(situation);
   return found;
 }

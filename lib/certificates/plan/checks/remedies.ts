@@ -1,32 +1,18 @@
 // What to change, in the words of the configuration or of the tool that is in the way.
 
 import { isIP } from 'node:net';
-import { serviceHost } from '../../../kube/api.js';
+import type { Finding, ReasonOf } from '../../../job/reasons.js';
+import { groupOf, serviceHost } from '../../../kube/api.js';
+import type { Caller } from '../../../servers/caller.js';
+import { CALLER_KINDS, isCallerKind, KINDS } from '../../../servers/kinds.js';
 import { listOf } from '../../../util/words.js';
+import type { CertificateSpec } from '../../spec.js';
 import type { Conflict } from '../facts/conflict.js';
 import { secretObject, type Situation } from '../situation.js';
-import type { Caller } from '../snapshot.js';
-import type { CertificateSpec } from '../../spec.js';
-
-const WEBHOOKS = {
-  group: 'admissionregistration.k8s.io',
-  path: '.webhooks[]?.clientConfig.caBundle',
-};
-const BUNDLE_FIELDS: Readonly<Record<string, { group: string; path: string }>> = {
-  ValidatingWebhookConfiguration: WEBHOOKS,
-  MutatingWebhookConfiguration: WEBHOOKS,
-  CustomResourceDefinition: {
-    group: 'apiextensions.k8s.io',
-    path: '.spec.conversion.webhook.clientConfig.caBundle',
-  },
-  APIService: { group: 'apiregistration.k8s.io', path: '.spec.caBundle' },
-  Provider: { group: 'externaldata.gatekeeper.sh', path: '.spec.caBundle' },
-};
 
 /** For callers whose host a new leaf would lack. */
 export function nameRemedy({ spec }: Situation, callers: readonly Caller[]): string {
-  if (spec.found === 'object')
-    return `Add ${listOf(callers.map(({ host }) => host))} to the Certificate`;
+  if (spec.advice) return spec.advice.addNames(listOf(callers.map(({ host }) => host)));
   const additions = callers.map(({ service, host }) =>
     service
       ? `${service.namespace}/${service.name} to service`
@@ -37,14 +23,11 @@ export function nameRemedy({ spec }: Situation, callers: readonly Caller[]): str
 
 /** For callers whose caBundle the configuration does not have certrotor keep. */
 export function trustRemedy({ spec, contents }: Situation, callers: readonly Caller[]): string {
-  if (spec.found === 'object')
-    return `Annotate it with cert-manager.io/inject-ca-from: ${spec.name}; or delete it, if it is left over`;
+  if (spec.advice) return `${spec.advice.addTrust}; or delete it, if it is left over`;
   const hosts = spec.services.map(serviceHost);
-  const additions = callers.flatMap(({ service, host, object, webhook }) => {
+  const additions = callers.flatMap(({ service, host, target }) => {
     const isOther = service && !hosts.includes(host);
-    const target = [object.replace(/^\w+/, (kind) => kind.toLowerCase()), webhook]
-      .filter(Boolean)
-      .join('/');
+
     return [
       ...(isOther ? [`${service.namespace}/${service.name} to service`] : []),
       ...(isOther && spec.targets.length === 0 ? [] : [`${target} to targets`]),
@@ -57,20 +40,17 @@ export function trustRemedy({ spec, contents }: Situation, callers: readonly Cal
 
 function forArgoCd({ object }: Conflict, { secret }: CertificateSpec): string {
   const [kind = '', name = ''] = object.split('/');
-  const field = BUNDLE_FIELDS[kind];
+  const kinds = isCallerKind(kind)
+    ? [kind]
+    : CALLER_KINDS.filter((each) => KINDS[each].hasWebhooks);
+  const named = isCallerKind(kind) ? ` name: ${JSON.stringify(name)},` : '';
   return [
     'Add this to the spec of the Argo CD Application:',
     '  ignoreDifferences:',
-    ...(field
-      ? [
-          `    - {group: ${field.group}, kind: ${kind}, name: ${JSON.stringify(name)}, jqPathExpressions: ['${field.path}']}`,
-        ]
-      : Object.keys(BUNDLE_FIELDS)
-          .slice(0, 2)
-          .map(
-            (webhooks) =>
-              `    - {group: ${WEBHOOKS.group}, kind: ${webhooks}, jqPathExpressions: ['${WEBHOOKS.path}']}`,
-          )),
+    ...kinds.map(
+      (each) =>
+        `    - {group: ${groupOf(KINDS[each].resource)}, kind: ${each},${named} jqPathExpressions: ['${KINDS[each].jqPath}']}`,
+    ),
     `    - {kind: Secret, namespace: "${secret.namespace}", name: "${secret.name}", jsonPointers: [/data]}`,
     '  syncPolicy:',
     '    syncOptions: [RespectIgnoreDifferences=true]',
@@ -115,4 +95,26 @@ export function conflictRemedy(conflict: Conflict, spec: CertificateSpec): strin
       : []),
     ADVICE.find((advice) => advice.writer.test(by ?? ''))?.advise(conflict, spec) ?? FOR_ANY_OTHER,
   ].join('\n');
+}
+
+export interface Judgement extends Finding<ReasonOf<'Certificate'>> {
+  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Unknown' | 'Skipped';
+  /** When a step that only waits for time can be taken. */
+  readonly resumeAt?: number | undefined;
+}
+
+export type Check = (situation: Situation) => Judgement | undefined;
+
+export function sentence(clause: string): string {
+  return `${clause.replace(/^(the|a|it) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
+}
+
+export function remedy({ spec, owner, snapshot }: Situation, verb: string): string {
+  if (owner)
+    return `It belongs to ${owner}, which must ${verb}; or switch that off and set takeOver: true.`;
+  if (snapshot.secret?.paused && spec.mode === 'manage')
+    return `Once it is resumed, a reconcile will ${verb}.`;
+  return spec.mode === 'monitor'
+    ? `It is only monitored: whatever manages it must ${verb}.`
+    : `Run certrotor reconcile to ${verb}.`;
 }

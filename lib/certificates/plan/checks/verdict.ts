@@ -1,24 +1,27 @@
-import type { Result } from '../../../job/result.js';
+import type { Holdings, Result } from '../../../job/result.js';
+import { union } from '../../../pki/bundle.js';
 import type { Certificate } from '../../../pki/certificate.js';
 import { expiryOf } from '../../../pki/chain.js';
 import { isOurs, issuedAt } from '../../../pki/spec.js';
+import { namesOf } from '../../../servers/caller.js';
+import { holdingsOf } from '../../../servers/holdings.js';
 import { timestamp } from '../../../util/time.js';
-import { isAbsent, isAhead, isCalled, uncalled } from '../amendments/installation.js';
-import { switchAt } from '../amendments/staging.js';
-import { nextEviction } from '../amendments/strangers.js';
-import { CHECKS } from './checks.js';
-import { type Judgement, sentence } from './judgement.js';
-import { misconfiguration } from './misconfiguration.js';
-import { trustRemedy } from './remedies.js';
-import { namesOf, works } from '../facts/callers.js';
-import { holdingsOf } from '../facts/holdings.js';
-import { needForCa } from '../facts/needs.js';
-import { isFromIssuer } from '../facts/order.js';
-import { renewingOwner } from '../facts/ownership.js';
+import { trust } from '../../record/record.js';
+import { renewingOwner } from '../contend.js';
+import { trustedUntil } from '../expire.js';
+import { failingCallers, works } from '../facts/callers.js';
+import { endsWithItsCa, lifetimeOf, specMismatch } from '../facts/exact-leaf.js';
+import { isAbsent, isCalled, isCreatedBeforeInstall } from '../facts/installation.js';
+import { isFromIssuer } from '../facts/issuer.js';
+import { deferrableNeed, needForCa, urgentAt } from '../facts/needs.js';
 import { dueAt } from '../facts/renewal.js';
-import { departure, endsWithItsCa, lifetimeOf } from '../facts/request.js';
-import { deferrableNeed, urgentAt } from '../facts/urgency.js';
+import { nextEviction } from '../facts/unknown-cas.js';
 import { secretObject, type Situation } from '../situation.js';
+import { switchAt } from '../staging.js';
+import { uncalled } from './callers.js';
+import { CHECKS } from './checks.js';
+import { misconfiguration } from './misconfiguration.js';
+import { type Judgement, sentence, trustRemedy } from './remedies.js';
 
 export interface Verdict extends Judgement {
   readonly notBefore?: number | undefined;
@@ -33,6 +36,7 @@ export interface Verdict extends Judgement {
   /** The leaf is valid, and every caller verifies it. */
   readonly ready: boolean;
   readonly leaf: Certificate | undefined;
+
   /** For a certificate that an object asks for. */
   readonly fulfilment: Fulfilment | undefined;
   /** Whether anything at all may be written for it. */
@@ -52,11 +56,11 @@ export interface Fulfilment {
 
 function fulfilmentOf(situation: Situation): Fulfilment | undefined {
   const { spec, leaf, snapshot } = situation;
-  if (!spec.request || !leaf.certificate) return undefined;
+  if (!spec.exactLeaf || !leaf.certificate) return undefined;
   return {
     isMet:
       !leaf.fault &&
-      !departure(situation) &&
+      !specMismatch(situation) &&
       !misconfiguration(situation) &&
       snapshot.targets.every((target) => works(situation, target)),
     awaitsIssuer: spec.issuer !== undefined && !isFromIssuer(situation),
@@ -68,7 +72,7 @@ function fulfilmentOf(situation: Situation): Fulfilment | undefined {
 function healthy(situation: Situation): Judgement {
   const { callers, spec } = situation;
   const count = callers.length;
-  if (!isCalled(situation) && !isAhead(situation)) return uncalled(situation);
+  if (!isCalled(situation) && !isCreatedBeforeInstall(situation)) return uncalled(situation);
   const owner = situation.owner ?? renewingOwner(situation);
   if (owner) {
     return {
@@ -82,7 +86,7 @@ function healthy(situation: Situation): Judgement {
     return {
       state: 'Healthy',
       reason: 'NoTargets',
-      message: `The certificate is valid, ${spec.found === 'object' ? 'and is injected nowhere' : 'but nothing points at its service yet'}.`,
+      message: `The certificate is valid, ${spec.purpose !== 'server' ? 'and is injected nowhere' : 'but nothing points at its service yet'}.`,
       resumeAt,
     };
   const eviction =
@@ -129,7 +133,7 @@ function warningsOf(situation: Situation, { state }: Judgement): string[] {
   if (owner) return [`Renewal is left to ${owner}. If that does not renew it, set takeOver: true.`];
   if (unlisted.length === 0) return [];
   return [
-    `${namesOf(unlisted)} is no target, and so would hold back a new CA. ${trustRemedy(situation, unlisted)}.`,
+    `${namesOf(unlisted)} is not in targets, and will block the next CA rotation. ${trustRemedy(situation, unlisted)}.`,
   ];
 }
 
@@ -141,7 +145,7 @@ function deferrableOf(situation: Situation, { state, reason }: Judgement): Resul
   return isTheVerdict ? { need: sentence(need.message), urgentAt: urgentAt(situation) } : undefined;
 }
 
-export function judge(situation: Situation): Verdict {
+export function judgeCertificate(situation: Situation): Verdict {
   const { leaf, record, snapshot } = situation;
   const made = [record.staged?.certificate, leaf.certificate].find((each) => each && isOurs(each));
   let found: Judgement | undefined;
@@ -158,15 +162,32 @@ export function judge(situation: Situation): Verdict {
       !leaf.fault &&
       snapshot.sawEveryTarget &&
       !misconfiguration(situation) &&
-      situation.callers.every((caller) => works(situation, caller)),
+      failingCallers(situation).length === 0,
     leaf: leaf.certificate,
+
     fulfilment: fulfilmentOf(situation),
     writable: isWritable(situation),
     warnings: warningsOf(situation, found),
-    holdings: situation.takesStock ? holdingsOf(situation) : undefined,
+    holdings: situation.includeDetails ? holdingsIn(situation) : undefined,
     deferrable: deferrableOf(situation, found),
     rotatedAt: made && issuedAt(made),
     notBefore: leaf.certificate && issuedAt(leaf.certificate),
     notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,
+  };
+}
+
+function holdingsIn(situation: Situation): Holdings {
+  const { callers, contents, record, snapshot } = situation;
+  const earlier = (snapshot.record?.earlier ?? []).map((ca): [string, number] => [
+    ca.certificate.fingerprint,
+    trustedUntil(situation, ca),
+  ]);
+  return {
+    ...holdingsOf(contents.chain, callers, {
+      cas: union(trust(record), contents.caEntry?.certificates ?? []),
+      next: record.staged?.certificate,
+      earlier: new Map(earlier),
+    }),
+    formerCas: record.formerCas,
   };
 }

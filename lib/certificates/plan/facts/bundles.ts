@@ -11,10 +11,10 @@ import {
 } from '../../../pki/bundle.js';
 import { isExpired, shortId } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
-import { strangersToKeep } from '../amendments/strangers.js';
 import { servingTrust, trust, type Write } from '../../record/record.js';
 import type { Situation } from '../situation.js';
 import { timesFound } from './conflict.js';
+import { unknownCasToKeep } from './unknown-cas.js';
 
 /** What the caBundles of one object may grow to, in bytes of DER. etcd takes about eight times that. */
 const ROOM = 128 * 1024;
@@ -80,7 +80,7 @@ export function desired(
 ): Bundle {
   return union(
     fitting(situation, found, trust(situation.record), sharers),
-    strangersToKeep(situation, found?.certificates ?? []),
+    unknownCasToKeep(situation, found?.certificates ?? []),
   );
 }
 

@@ -4,13 +4,13 @@
 
 import { serviceHost } from '../../../kube/api.js';
 import { type Bundle, effective, same } from '../../../pki/bundle.js';
-import { isExpired, isInDate } from '../../../pki/certificate.js';
-import { allowsServerAuth, chainsTo, paths } from '../../../pki/chain.js';
+import { isExpired } from '../../../pki/certificate.js';
+import { paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
-import { listOf } from '../../../util/words.js';
+import type { Caller } from '../../../servers/caller.js';
+import { checkTls } from '../../../servers/tls.js';
 import { trust } from '../../record/record.js';
 import type { Situation } from '../situation.js';
-import type { Caller } from '../snapshot.js';
 
 /**
  * A pod that cannot load the Secret's pair goes on serving the last good one. Undefined when that is
@@ -25,14 +25,12 @@ export function servedChain({ contents, leaf, record }: Situation): Bundle | und
 /** Whether a client that dials `host`, and trusts `roots`, accepts this chain now. */
 export function accepts(situation: Situation, chain: Bundle, host: string, roots: Bundle): boolean {
   const { record, now } = situation;
-  const [leaf] = chain;
-  const allowed = roots.filter(({ keyId }) => !record.retiredKeys.includes(keyId));
-  return (
-    leaf !== undefined &&
-    isInDate(leaf, now) &&
-    (!isPresentedAt(situation, host) || (allowsServerAuth(leaf) && covers(leaf.names, host))) &&
-    chainsTo(chain, allowed, now)
-  );
+  const certificates = roots.filter(({ keyId }) => !record.retiredKeys.includes(keyId));
+  const client = {
+    host: isPresentedAt(situation, host) ? host : undefined,
+    bundle: { text: 'as given', certificates, wellFormed: true },
+  };
+  return checkTls(chain, client, now).outcome === 'works';
 }
 
 /** Where nothing tells what the pods serve, a caller that trusts any CA may be working. */
@@ -48,9 +46,9 @@ export function works(situation: Situation, caller: Caller): boolean {
 }
 
 /** A CA's callers mostly reach what it has signed. One that has their host may be served itself. */
-function isPresentedAt({ spec: { request }, leaf, record }: Situation, host: string): boolean {
-  const known = [request, leaf.certificate, record.leaf];
-  return !request?.isCa || known.some((each) => each && covers(each.names, host));
+function isPresentedAt({ spec, leaf, record }: Situation, host: string): boolean {
+  const known = [spec.exactLeaf, leaf.certificate, record.leaf];
+  return spec.purpose !== 'ca' || known.some((each) => each && covers(each.names, host));
 }
 
 /** Those whose host has to be among the certificate's names. */
@@ -63,8 +61,7 @@ export function hasService({ snapshot }: Situation, { service, host }: Caller): 
   return !service || !snapshot.missingServices?.some((missing) => serviceHost(missing) === host);
 }
 
-export function namesOf(callers: readonly Caller[]): string {
-  return listOf(
-    callers.map(({ object, webhook }) => (webhook ? `${object} (${webhook})` : object)),
-  );
+/** One that makes no call is still guarded, but is no fault. */
+export function failingCallers(situation: Situation, callers = situation.callers): Caller[] {
+  return callers.filter((caller) => !caller.notCalled && !works(situation, caller));
 }

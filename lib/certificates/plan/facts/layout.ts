@@ -1,5 +1,6 @@
 import { type Bundle, type FoundBundle, readBundle } from '../../../pki/bundle.js';
 import { type KeyEncoding, PrivateKey } from '../../../pki/key.js';
+import { CA_KEY, KNOWN_KEY_NAMES, STANDARD_KEY_NAMES } from '../../../servers/secret.js';
 import type { CertificateSpec } from '../../spec.js';
 
 /** How a Secret keeps its certificate: the type, and the names of the keys in its data. */
@@ -26,15 +27,6 @@ export interface Contents {
   readonly caKey: PrivateKey | undefined;
 }
 
-const STANDARD = { cert: 'tls.crt', key: 'tls.key', ca: 'ca.crt' };
-/** The one entry in which a CA's key is looked for. */
-export const CA_KEY = 'ca.key';
-export const KNOWN_KEY_NAMES = [
-  STANDARD,
-  { cert: 'cert', key: 'key', ca: 'ca' }, // kube-webhook-certgen
-  { cert: 'server-cert.pem', key: 'server-key.pem', ca: 'ca-cert.pem' }, // Knative
-];
-
 /** Names come from the configuration, else the Secret, else the record's memory of the Secret. */
 export function readContents(
   secret: { readonly type: string; readonly data: Readonly<Record<string, string>> } | undefined,
@@ -47,9 +39,9 @@ export function readContents(
     candidates.find(({ cert }) => data[cert]) ??
     remembered ??
     candidates.find(({ cert, key, ca }) => cert in data || key in data || ca in data) ??
-    STANDARD;
+    STANDARD_KEY_NAMES;
   const { cert = found.cert, key = found.key, ca = found.ca } = spec.keys;
-  const standard = cert === STANDARD.cert && key === STANDARD.key;
+  const standard = cert === STANDARD_KEY_NAMES.cert && key === STANDARD_KEY_NAMES.key;
 
   const privateKey = (name: string): PrivateKey | undefined =>
     data[name] ? new PrivateKey(data[name]) : undefined;

@@ -3,6 +3,7 @@ import type { Bundle } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { allowsServerAuth, isCurrent, type Path, paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
+import { flawInChain } from '../../../servers/tls.js';
 import { timestamp } from '../../../util/time.js';
 import { type CertificateSpec, requiredNames } from '../../spec.js';
 import type { Contents } from './layout.js';
@@ -55,9 +56,9 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
     ({ certificates }) => !certificates.some(({ keyId }) => retiredKeys.includes(keyId)),
   );
   // A CA that has kept its key also chains to its predecessor, which is the one to be replaced.
-  if (spec.request?.isCa) allowed.sort((a, b) => a.certificates.length - b.certificates.length);
+  if (spec.purpose === 'ca') allowed.sort((a, b) => a.certificates.length - b.certificates.length);
   // What was asked for need not be a server's certificate. Any caller still shows that it must be.
-  const isForServer = spec.found !== 'object';
+  const isForServer = spec.purpose === 'server';
   const path = allowed.find((way) => isCurrent(way, now));
   const loads = key?.matches(certificate) ?? false;
   const required = requiredNames(spec);
@@ -78,7 +79,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
     {
       reason: 'Untrusted',
       found: all.length === 0,
-      message: 'the certificate does not chain to any CA in the Secret, the record or a caBundle',
+      message: `the certificate ${(all.length === 0 && flawInChain(chain, cas)) || 'does not chain to any CA in the Secret, the record or a caBundle'}`,
     },
     {
       reason: 'NotYetValid',

@@ -1,18 +1,18 @@
-// What has to be replaced, and what stands in the way.
+// What has to be replaced, how soon, and what stands in the way.
 
 import type { Finding, LeafFault, Obstacle, RenewalCause } from '../../../job/reasons.js';
 import { type Certificate, isInDate } from '../../../pki/certificate.js';
-import { mayVouchFor } from '../../../pki/chain.js';
+import { expiryOf, mayVouchFor } from '../../../pki/chain.js';
 import { keyTypeIn } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
 import { issuedAt, type KeyPair } from '../../../pki/spec.js';
-import { timestamp } from '../../../util/time.js';
+import { DAY, timestamp } from '../../../util/time.js';
 import type { Authority } from '../../record/record.js';
 import { secretObject, type Situation } from '../situation.js';
 import { isConfined } from './confinement.js';
-import { isFromIssuer } from './order.js';
+import { specMismatch } from './exact-leaf.js';
+import { isFromIssuer } from './issuer.js';
 import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
-import { departure } from './request.js';
 import { configuredUsages, lacksUsage, leafNames } from './templates.js';
 
 export type Need = Finding<LeafFault | RenewalCause>;
@@ -65,7 +65,7 @@ export function needForLeaf(situation: Situation): Need | undefined {
   if (record.requested?.scope === 'leaf') {
     return { reason: 'RotationRequested', message: 'a new certificate was requested' };
   }
-  const changed = departure(situation);
+  const changed = specMismatch(situation);
   if (changed)
     return {
       reason: 'SpecChanged',
@@ -177,4 +177,42 @@ export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
     reason: 'SecretImmutable',
     message: `${secretObject(spec)} is immutable, and ${need.message}. Create it again without "immutable: true"; certrotor deletes no Secret.`,
   };
+}
+
+const LAST_DAYS = 2 * DAY;
+const LAST_SHARE = 0.1;
+const DELAYS_NEEDED = 3;
+
+export function urgentAt({ leaf, record, spec }: Situation): number {
+  const { certificate, path } = leaf;
+  if (!leaf.works || !certificate || !path || record.requested) return -Infinity;
+  const lifetime = certificate.notAfter - issuedAt(certificate);
+  const margin = Math.max(
+    Math.min(LAST_DAYS, lifetime * LAST_SHARE),
+    DELAYS_NEEDED * spec.propagationDelay,
+  );
+  return expiryOf(path) - margin;
+}
+
+export function isUrgent(situation: Situation): boolean {
+  return situation.now > urgentAt(situation);
+}
+
+/** The need that this run leaves for later. */
+export function deferred(situation: Situation): Need | undefined {
+  return situation.deferring ? deferrableNeed(situation) : undefined;
+}
+
+/** A rotation that has been started is always finished. */
+export function deferrableNeed(situation: Situation): Need | undefined {
+  if (
+    (situation.record.staged ?? situation.record.order) ||
+    situation.spec.mode === 'monitor' ||
+    isUrgent(situation) ||
+    hostsToAdd(situation).length > 0 ||
+    // Whoever changed the request is waiting for it, as Helm does.
+    specMismatch(situation) !== undefined
+  )
+    return undefined;
+  return needForCa(situation) ?? needForLeaf(situation);
 }

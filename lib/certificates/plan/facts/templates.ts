@@ -6,10 +6,10 @@ import { type KeyType, keyTypeIn } from '../../../pki/key.js';
 import { canonicalIp, covers, type Names, NO_NAMES } from '../../../pki/names.js';
 import { BACKDATE, isOurs, type SubjectName, type Template } from '../../../pki/spec.js';
 import { SECOND } from '../../../util/time.js';
-import { type Situation, surelyPast } from '../situation.js';
 import { type CertificateSpec, requiredNames, usualDnsNames } from '../../spec.js';
+import { earlierOfBothClocks, type Situation } from '../situation.js';
 import { confinedNames, constraintsFor } from './confinement.js';
-import { keyToKeep } from './request.js';
+import { keyToKeep } from './exact-leaf.js';
 
 const DEFAULT_KEY_TYPE: KeyType = 'ecdsa-p256';
 const EMPTY_NAME_LENGTH = 2;
@@ -34,7 +34,7 @@ function validity(
   notAfter: number,
 ): Pick<Template, 'notBefore' | 'notAfter'> {
   const { now } = situation;
-  const start = Math.max(surelyPast(situation), now - (notAfter - now) * EARLY_SHARE);
+  const start = Math.max(earlierOfBothClocks(situation), now - (notAfter - now) * EARLY_SHARE);
   const whole = (time: number): number => Math.ceil(time / SECOND) * SECOND;
   return { notBefore: whole(Math.min(start, now) - BACKDATE), notAfter: whole(notAfter) };
 }
@@ -71,16 +71,16 @@ function mayDrop(
   return (
     record.configuredNames?.includes(name) === true &&
     snapshot.blindSpots.length === 0 &&
-    !snapshot.providersUnseen &&
     !callers.some(({ host }) => covers({ ...NO_NAMES, [type]: [name] }, host))
   );
 }
 
 export function leafNames(situation: Situation): Names {
   const { spec } = situation;
-  if (spec.request) return spec.request.names;
+  if (spec.exactLeaf) return spec.exactLeaf.names;
   // A cluster chooses what is found, and must not get `example.com` signed for its Service `com/example`.
-  if (spec.ca.nameConstraints || (spec.found && spec.issuer)) return confinedNames(spec);
+  if (spec.ca.nameConstraints || (spec.names === 'observed' && spec.issuer))
+    return confinedNames(spec);
   if (spec.issuer?.hasShortNames === false) return confinedNames(spec);
   const kept = model(situation)?.names ?? NO_NAMES;
   const staying = (type: 'dns' | 'ip'): string[] =>
@@ -117,7 +117,7 @@ export function leafTemplate(situation: Situation, ca: Certificate | undefined):
         });
   const usages = previous?.extendedKeyUsages;
   // A cluster that says it is later than it is must not get a longer leaf from the organisation's CA.
-  const start = issuer?.ca ? surelyPast(situation) : now;
+  const start = issuer?.ca ? earlierOfBothClocks(situation) : now;
 
   return {
     subject,
@@ -131,9 +131,9 @@ export function leafTemplate(situation: Situation, ca: Certificate | undefined):
     // A leaf that lists no usages is good for all of them.
     extendedKeyUsages:
       usages?.length === 0 ? [] : distinct([...configuredUsages(spec), ...(usages ?? [])]),
-    ...(spec.request && {
-      ...spec.request,
-      key: keyToKeep(situation)?.encodedAs(spec.request.keyEncoding),
+    ...(spec.exactLeaf && {
+      ...spec.exactLeaf,
+      key: keyToKeep(situation)?.encodedAs(spec.exactLeaf.keyEncoding),
     }),
     ...validity(
       situation,

@@ -1,14 +1,18 @@
 // A cluster's Certificates, and how they hang together: who has which Secret, and who signs whom.
 
 import { z } from 'zod';
-import { idOf } from '../../../servers/server.js';
-import type { Lifetime } from '../../spec.js';
-import type { NamespacedName } from '../../../kube/api.js';
+import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { type Names, NO_NAMES } from '../../../pki/names.js';
-import { type IssuerRef, type Signing, signingFor, underRule } from './issuers.js';
+import type { Lifetime } from '../../spec.js';
+import {
+  type CertManager,
+  type IssuerRef,
+  type Signing,
+  signingFor,
+  underRule,
+} from './issuers.js';
 import { type ApiObject, GROUP, idOfObject, type Refusal } from './objects.js';
 import { type Asked, lifetimeFields, lifetimeFrom, readRequest, secretName } from './request.js';
-import type { CertManager } from './settings.js';
 
 /** In one namespace. */
 export const MAX_CERTIFICATES = 100;
@@ -29,7 +33,7 @@ const outline = z.object({
 });
 const lifetime = z.object(lifetimeFields);
 
-export interface Entry {
+export interface CertificateObject {
   /** `NAMESPACE/NAME`, as in its result. */
   readonly name: string;
   readonly namespace: string;
@@ -47,9 +51,9 @@ export interface Entry {
 
 export interface Catalogue {
   /** The oldest first. */
-  readonly entries: readonly Entry[];
+  readonly entries: readonly CertificateObject[];
   /** The Certificate that has each Secret, by its `NAMESPACE/NAME`. */
-  readonly holders: ReadonlyMap<string, Entry>;
+  readonly holders: ReadonlyMap<string, CertificateObject>;
   /** The Secrets with which an issuer signs some Certificate. */
   readonly signers: ReadonlySet<string>;
 }
@@ -58,7 +62,7 @@ export function entriesOf(
   certificates: readonly ApiObject[],
   issuers: readonly ApiObject[],
   settings: CertManager,
-): Entry[] {
+): CertificateObject[] {
   const byId = new Map(issuers.map((issuer) => [idOfObject(issuer), issuer]));
   const age = ({ metadata }: ApiObject): string =>
     `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
@@ -93,10 +97,10 @@ export function entriesOf(
 
 /** Of two that name one Secret, the one that the Secret names, or else the older. */
 export async function catalogueOf(
-  entries: readonly Entry[],
+  entries: readonly CertificateObject[],
   issuedFor: (secret: NamespacedName) => Promise<string | undefined>,
 ): Promise<Catalogue> {
-  const holders = new Map<string, Entry>();
+  const holders = new Map<string, CertificateObject>();
   for (const entry of entries) {
     if (!entry.secret) continue;
     const id = idOf(entry.secret);
@@ -106,13 +110,13 @@ export async function catalogueOf(
   return { entries, holders, signers: new Set(entries.flatMap((each) => caSecretOf(each) ?? [])) };
 }
 
-function caSecretOf({ signing }: Entry): string | undefined {
+function caSecretOf({ signing }: CertificateObject): string | undefined {
   return 'kind' in signing && signing.kind === 'ca' ? idOf(signing.secret) : undefined;
 }
 
 /** The Certificates of the CAs above it, the nearest first. In a circle it is among them. */
-export function ancestorsOf(entry: Entry, { holders }: Catalogue): Entry[] {
-  const above: Entry[] = [];
+export function ancestorsOf(entry: CertificateObject, { holders }: Catalogue): CertificateObject[] {
+  const above: CertificateObject[] = [];
   for (let last = entry; above.length <= MAX_DEPTH;) {
     const parent = holders.get(caSecretOf(last) ?? '');
     if (!parent?.isCa || above.includes(parent)) break;
@@ -122,7 +126,7 @@ export function ancestorsOf(entry: Entry, { holders }: Catalogue): Entry[] {
 }
 
 /** The same for all that chain to one root: the Secret at the top. */
-export function familyOf(entry: Entry, catalogue: Catalogue): string {
+export function familyOf(entry: CertificateObject, catalogue: Catalogue): string {
   const top = ancestorsOf(entry, catalogue).at(-1) ?? entry;
   if ('kind' in top.signing && top.signing.kind === 'configured') return top.issuerRef.name;
   return caSecretOf(top) ?? (top.secret ? idOf(top.secret) : top.name);
@@ -135,7 +139,7 @@ export interface Admitted extends Asked {
 
 /** What it is to get, or why nothing. */
 export function admit(
-  entry: Entry,
+  entry: CertificateObject,
   catalogue: Catalogue,
   isTaken: (secret: NamespacedName) => boolean,
 ): Admitted | Refusal {
@@ -165,4 +169,36 @@ export function admit(
     );
   const allowed = underRule(asked, namespace, signing);
   return 'reason' in allowed ? allowed : { ...allowed, secret, signing };
+}
+
+/** How many a namespace gets before every other has had its turn. */
+const AT_A_TURN = 8;
+
+/** A CA goes before what it signs, and what a webhook waits for before the rest of its turn. */
+export function inTurns<Item extends { readonly entry: CertificateObject }>(
+  items: readonly Item[],
+  catalogue: Catalogue,
+  isCalled: (entry: CertificateObject) => boolean,
+): Item[][] {
+  const canWait = (entry: CertificateObject): number => Number(!entry.isCa && !isCalled(entry));
+  const ranked = items
+    .map((item) => ({ item, above: ancestorsOf(item.entry, catalogue) }))
+    .sort(
+      (a, b) => a.above.length - b.above.length || canWait(a.item.entry) - canWait(b.item.entry),
+    );
+  const counts = new Map<string, number>();
+  const turns = new Map<CertificateObject, number>();
+  const rounds: (Item[] | undefined)[] = [];
+  for (const { item, above } of ranked) {
+    const { entry } = item;
+    const before = counts.get(entry.namespace) ?? 0;
+    const turn = Math.max(
+      Math.floor(before / AT_A_TURN),
+      ...above.map((ca) => (turns.get(ca) ?? -1) + 1),
+    );
+    counts.set(entry.namespace, before + 1);
+    turns.set(entry, turn);
+    (rounds[2 * turn + canWait(entry)] ??= []).push(item);
+  }
+  return rounds.filter((round) => round !== undefined);
 }

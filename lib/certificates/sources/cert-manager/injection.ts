@@ -1,23 +1,22 @@
 // Whose caBundle each annotated caller has. A Certificate keeps the caBundles of the hosts that it
 // serves, even where the annotation names its CA: only it knows which CAs its pods still need.
 
-import { callersIn, type FoundCaller } from '../../../servers/caller.js';
-import { idOf } from '../../../servers/server.js';
-import { mayUsePublicRoots } from '../../apply/attribution.js';
-import type { Inventory } from '../../../servers/inventory.js';
-import type { NamespacedName } from '../../../kube/api.js';
+import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { isLabel, isObjectName } from '../../../kube/names.js';
-import type { Injection } from '../../../kube/resources/ownership.js';
 import { allowsServerAuth } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
+import { type Caller, callersOf, serviceOf } from '../../../servers/caller.js';
+import type { Inventory } from '../../../servers/inventory.js';
+import { mayUsePublicRoots } from '../../../servers/tls.js';
 import { brief } from '../../../util/words.js';
-import { type Catalogue, type Entry, familyOf } from './catalogue.js';
+import { type Injection, injectionOf } from '../../spec.js';
+import { type Catalogue, type CertificateObject, familyOf } from './catalogue.js';
 import { redacted, type Refusal } from './objects.js';
 import { ALLOWS_INJECTION, readRequest } from './request.js';
 
 /** The callers of one object that no Certificate accounts for. */
 export interface Unaccounted {
-  readonly callers: readonly [FoundCaller, ...FoundCaller[]];
+  readonly callers: readonly [Caller, ...Caller[]];
   /** Undefined if the annotation names none. */
   readonly namespace: string | undefined;
   /** The Secret whose CA entry they are to have, or why there is none. */
@@ -30,9 +29,9 @@ export interface Fault {
 }
 
 export interface Assignment {
-  readonly callers: ReadonlyMap<Entry, readonly FoundCaller[]>;
+  readonly callers: ReadonlyMap<CertificateObject, readonly Caller[]>;
   /** Those with a caller whose host another Certificate has too. */
-  readonly twinned: ReadonlySet<Entry>;
+  readonly twinned: ReadonlySet<CertificateObject>;
   readonly others: readonly Unaccounted[];
 }
 
@@ -53,7 +52,7 @@ function placeIn({ source }: Injection): NamespacedName | undefined {
 async function sourceOf(
   injection: Injection,
   { catalogue, allowsInjection }: Sources,
-): Promise<Entry | NamespacedName | Fault> {
+): Promise<CertificateObject | NamespacedName | Fault> {
   const missing = (message: string): Fault =>
     redacted({ reason: 'InjectionSourceMissing', message });
   if (injection.from === 'apiserver')
@@ -76,7 +75,7 @@ async function sourceOf(
       );
 }
 
-function isForServers({ object }: Entry): boolean {
+function isForServers({ object }: CertificateObject): boolean {
   const asked = readRequest(object.spec);
   return 'request' in asked && allowsServerAuth(asked.request);
 }
@@ -86,17 +85,19 @@ function isForServers({ object }: Entry): boolean {
  * Certificate, so only two namespaces count: the source's and the Service's.
  */
 function serversFor(
-  { host, service }: FoundCaller,
-  source: Entry | NamespacedName,
+  caller: Caller,
+  source: CertificateObject | NamespacedName,
   catalogue: Catalogue,
-): Entry[] {
+): CertificateObject[] {
+  const { host } = caller;
   const family = 'object' in source ? familyOf(source, catalogue) : idOf(source);
-  const doubt = (entry: Entry): number => (entry === source ? 0 : isForServers(entry) ? 1 : 2);
+  const doubt = (entry: CertificateObject): number =>
+    entry === source ? 0 : isForServers(entry) ? 1 : 2;
   return catalogue.entries
     .filter(
       (entry) =>
         !entry.isCa &&
-        [source.namespace, service?.namespace].includes(entry.namespace) &&
+        [source.namespace, serviceOf(caller)?.namespace].includes(entry.namespace) &&
         covers(entry.names, host) &&
         familyOf(entry, catalogue) === family,
     )
@@ -104,22 +105,22 @@ function serversFor(
 }
 
 export async function assign(inventory: Inventory, sources: Sources): Promise<Assignment> {
-  const byEntry = new Map<Entry, FoundCaller[]>();
-  const twinned = new Set<Entry>();
+  const byEntry = new Map<CertificateObject, Caller[]>();
+  const twinned = new Set<CertificateObject>();
   const others: Unaccounted[] = [];
-  for (const [id, object] of inventory.objects) {
-    const { injection, fields } = object;
+  for (const object of inventory.objects.values()) {
+    const injection = injectionOf(object.metadata.annotations);
     const namespace = injection && placeIn(injection)?.namespace;
     if (!injection || !sources.isSelected(namespace)) continue;
     const source = await sourceOf(injection, sources);
-    const rest: FoundCaller[] = [];
-    for (const caller of callersIn({ objects: new Map([[id, object]]) })) {
+    const rest: Caller[] = [];
+    for (const caller of callersOf(object)) {
       const [server, twin] =
         'reason' in source ? [] : serversFor(caller, source, sources.catalogue);
       // Beside the chart's own entries, it works by the system's roots, which a caBundle would replace.
       const isPublic =
-        !server && mayUsePublicRoots(caller) && fields.some(({ service }) => service);
-      if (caller.field.inert ?? isPublic) continue;
+        !server && mayUsePublicRoots(caller) && object.clients.some(({ service }) => service);
+      if (caller.skipsVerify || isPublic) continue;
       const entry = server ?? ('object' in source ? source : undefined);
       if (entry) byEntry.set(entry, [...(byEntry.get(entry) ?? []), caller]);
       else rest.push(caller);

@@ -2,18 +2,18 @@
 
 import { z } from 'zod';
 import { matchesParts } from '../../../approvals/patterns.js';
-import type { Issuer } from '../../../issuers/issuer.js';
-import { timeIn } from '../../run.js';
 import { caIssuer, readCa } from '../../../issuers/ca-secret.js';
+import type { Issuer } from '../../../issuers/issuer.js';
 import type { Run } from '../../../job/run.js';
 import type { NamespacedName } from '../../../kube/api.js';
 import { isObjectName } from '../../../kube/names.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
 import { once } from '../../../util/memo.js';
 import { brief, listOf } from '../../../util/words.js';
+import { timeIn } from '../../run.js';
+import type { SourceSettings } from '../source.js';
 import { type ApiObject, GROUP, idOfObject, type Refusal, setFields } from './objects.js';
 import type { Asked } from './request.js';
-import type { CertManager, ClusterIssuerRule } from './settings.js';
 import { usagesOf } from './usages.js';
 
 export interface IssuerRef {
@@ -164,3 +164,20 @@ export const SELF_SIGNED: Issuer = {
   hubPermissions: () => [],
   watches: () => [],
 };
+
+/** A ClusterIssuer that the configuration has switched on. */
+export interface ClusterIssuerRule {
+  readonly name: string;
+  /** What a CA may sign through it. `*` is any text within one label, and `{namespace}` the Certificate's. */
+  readonly dnsNames: readonly string[];
+  readonly usages: readonly ('server auth' | 'client auth')[];
+  /** Signs in its place, whatever the cluster's object says. */
+  readonly issuer?: Issuer | undefined;
+}
+
+/** The key `certManager`, with every default applied. */
+export interface CertManager extends SourceSettings {
+  readonly clusterIssuers: readonly ClusterIssuerRule[];
+  /** Where the Secret of a `ca` ClusterIssuer is. */
+  readonly clusterResourceNamespace: string;
+}

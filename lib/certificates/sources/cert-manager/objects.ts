@@ -1,7 +1,8 @@
 // cert-manager's three kinds. Anyone may have written one, so none can spoil the list of the others.
 
 import { z } from 'zod';
-import type { Resource } from '../../../kube/api.js';
+import type { KubeApi, Resource } from '../../../kube/api.js';
+import { requestFailure } from '../../../kube/errors.js';
 import { redact } from '../../../kube/redact.js';
 import { metadata } from '../../../kube/resources/metadata.js';
 
@@ -67,4 +68,50 @@ export function setFields(fields: Readonly<Record<string, unknown>>): Record<str
   const isSet = (value: unknown): boolean =>
     typeof value === 'object' ? value !== null && Object.keys(value).length > 0 : value !== '';
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => isSet(value)));
+}
+
+/** Several times what a namespace's share of Certificates weighs. */
+const MAX_NAMESPACE_WEIGHT = 2 * 1024 * 1024;
+
+export interface Listing {
+  readonly objects: readonly ApiObject[];
+  /** Why a namespace was left out, by its name. */
+  readonly unread: ReadonlyMap<string, string>;
+}
+
+async function listEach(
+  api: KubeApi,
+  resource: Resource<ApiObject>,
+  isSelected: (namespace?: string) => boolean,
+): Promise<Listing> {
+  const all = await api.list(resource, { metadataOnly: true });
+  const objects: ApiObject[] = [];
+  const unread = new Map<string, string>();
+  for (const namespace of new Set(all.map(({ metadata }) => metadata.namespace))) {
+    if (namespace !== undefined && !isSelected(namespace)) continue;
+    try {
+      objects.push(...(await api.list(resource, { namespace, maxWeight: MAX_NAMESPACE_WEIGHT })));
+    } catch (error) {
+      const { code, message } = requestFailure(error);
+      if (code !== 'BadResponse' || namespace === undefined) throw error;
+      unread.set(namespace, message);
+    }
+  }
+  return { objects, unread };
+}
+
+/** Undefined where the kind is not served. */
+export async function listObjects(
+  api: KubeApi,
+  resource: Resource<ApiObject>,
+  selection: Promise<(namespace?: string) => boolean>,
+): Promise<Listing | undefined> {
+  try {
+    return { objects: await api.list(resource), unread: new Map() };
+  } catch (error) {
+    const { code } = requestFailure(error);
+    if (code === 'NotFound') return undefined;
+    if (code !== 'BadResponse') throw error;
+    return listEach(api, resource, await selection);
+  }
 }

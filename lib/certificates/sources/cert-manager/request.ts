@@ -2,15 +2,16 @@
 
 import { isIP } from 'node:net';
 import { z } from 'zod';
-import { type Lifetime, RECORD_SUFFIX, type Requested } from '../../spec.js';
 import { isObjectName } from '../../../kube/names.js';
 import type { KeyType } from '../../../pki/key.js';
 import { canonicalIp } from '../../../pki/names.js';
 import { encodeSubject } from '../../../pki/subject.js';
+import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { UsageError } from '../../../util/errors.js';
 import { isLabelKey, isLabelValue } from '../../../util/selector.js';
 import { DAY, HOUR, MINUTE, parseDuration } from '../../../util/time.js';
 import { brief, listOf } from '../../../util/words.js';
+import type { ExactLeaf, Lifetime } from '../../spec.js';
 import { GROUP, type Refusal, setFields } from './objects.js';
 import { USAGES, usagesOf } from './usages.js';
 
@@ -126,7 +127,7 @@ const spec = fields({
 type Spec = z.output<typeof spec>;
 
 export interface Asked extends Lifetime, Pick<Spec, 'commonName' | 'secretTemplate'> {
-  readonly request: Requested;
+  readonly request: ExactLeaf;
   /** Its subject has more than a common name. */
   readonly hasSubject: boolean;
   /** It named no purpose, and has been given its ClusterIssuer's. */

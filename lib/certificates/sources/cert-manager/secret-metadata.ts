@@ -6,7 +6,7 @@ import type { Action } from '../../../job/result.js';
 import type { KubeApi } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
 import { type Secret, SECRETS } from '../../../kube/resources/secrets.js';
-import type { Admitted, Entry } from './catalogue.js';
+import type { Admitted, CertificateObject } from './catalogue.js';
 import { GROUP } from './objects.js';
 
 type Strings = Readonly<Record<string, string>>;
@@ -20,7 +20,7 @@ const FROM_TEMPLATE = {
   annotations: 'certrotor/template-annotations',
 };
 
-function ofIssuer({ issuerRef: { name, kind, group } }: Entry): Strings {
+function ofIssuer({ issuerRef: { name, kind, group } }: CertificateObject): Strings {
   return {
     [`${GROUP}/issuer-name`]: name,
     [`${GROUP}/issuer-kind`]: kind,
@@ -31,7 +31,7 @@ function ofIssuer({ issuerRef: { name, kind, group } }: Entry): Strings {
 /** cert-manager leaves the kind and the group empty where the Certificate does. */
 export function isFromSameIssuer(
   { metadata: { annotations = {} } }: Secret,
-  entry: Entry,
+  entry: CertificateObject,
 ): boolean {
   return Object.entries(ofIssuer(entry)).every(([key, value]) =>
     [value, ''].includes(annotations[key] ?? '-'),
@@ -50,7 +50,7 @@ function ofContent({ commonName = '', request: { names } }: Admitted): Strings {
 /** `isIssued`: the pair is what was asked for, and may be described as that. */
 export function metadataFor(
   { metadata }: Secret,
-  entry: Entry,
+  entry: CertificateObject,
   admitted: Admitted,
   isIssued: boolean,
 ): Record<'labels' | 'annotations', Strings> {

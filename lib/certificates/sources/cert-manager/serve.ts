@@ -1,23 +1,26 @@
 // Takes each Certificate through the planner, CAs before what they sign, and then tells the cluster.
 
-import { type Reconciled, reconcileWithVerdicts } from '../../apply/reconcile.js';
-import { type FindingRun, resultOf } from '../source.js';
-import { readAhead } from '../../observe/first-look.js';
-import type { CertificateSpec } from '../../spec.js';
 import { statusOf } from '../../../job/failure.js';
 import type { Action, Result } from '../../../job/result.js';
 import { requestFailure } from '../../../kube/errors.js';
-import { SECRETS } from '../../../kube/resources/secrets.js';
-import { covers } from '../../../pki/names.js';
-import { listOf } from '../../../util/words.js';
-import { admit, type Admitted, type Entry, MAX_CERTIFICATES } from './catalogue.js';
+import { readAhead } from '../../apply/observe.js';
+import type { Reconciled } from '../../apply/reconcile.js';
+import type { CertificateSpec } from '../../spec.js';
+import { type Found, resultOf, type SourceRun, type Task, unmanaged } from '../source.js';
+import {
+  admit,
+  type Admitted,
+  ancestorsOf,
+  type CertificateObject,
+  inTurns,
+  MAX_CERTIFICATES,
+} from './catalogue.js';
+import type { CertManager } from './issuers.js';
 import { CERTIFICATES, redacted, type Refusal } from './objects.js';
 import { isFromSameIssuer, metadataFor, writeMetadata } from './secret-metadata.js';
-import type { CertManager } from './settings.js';
 import { monitoredSpec, servedSpec } from './specs.js';
 import { writeStatus } from './status.js';
 import type { Survey } from './survey.js';
-import { inTurns } from './turns.js';
 
 const READY = {
   is: true,
@@ -31,20 +34,21 @@ const NARROWED = 'It is good only for the usages that its ClusterIssuer allows.'
 const WITHHELD = "The ClusterIssuer cannot sign now. certrotor's own report has the cause.";
 
 interface Served {
-  readonly entry: Entry;
+  readonly entry: CertificateObject;
   readonly admitted: Admitted;
   readonly spec: CertificateSpec;
 }
 
-export async function serveAll(
-  run: FindingRun,
-  entries: readonly Entry[],
+/** The rounds of those that are served, and the refusals of the others. */
+export function serveAll(
+  run: SourceRun,
+  entries: readonly CertificateObject[],
   survey: Survey,
   settings: CertManager,
-): Promise<Result[]> {
-  const { catalogue, look, callers } = survey;
+): Required<Pick<Found, 'rounds' | 'rest'>> {
+  const { catalogue, callers } = survey;
   const admissible: Served[] = [];
-  const refused = new Map<Entry, Refusal>();
+  const refused = new Map<CertificateObject, Refusal>();
   for (const entry of entries) {
     const admitted = admit(entry, catalogue, run.isTaken);
     if ('reason' in admitted) refused.set(entry, redacted(admitted));
@@ -55,44 +59,81 @@ export async function serveAll(
         spec: servedSpec(run, entry, admitted, survey, settings),
       });
   }
+  for (const { spec } of admissible) readAhead(run.view, spec);
 
-  const results: Result[] = [];
-  const neighbours = [...run.neighbours, ...calledSpecs(survey, settings)];
-  readAhead(
-    look.api,
-    admissible.map(({ spec }) => spec.secret),
-  );
-  for (const served of inTurns(admissible, catalogue, (entry) => callers.has(entry))) {
-    const specs = served.map(({ spec }) => spec);
+  const taskOf = (served: Served): Task => ({
+    spec: served.spec,
     // What a CA has signed follows it to its successor, and is not rotated for its own sake.
-    const follows = run.intent?.kind === 'rotate' && !specs.some(({ name }) => run.isWanted(name));
-    const own = { ...run, neighbours, intent: follows ? undefined : run.intent };
-    const all = await reconcileWithVerdicts(own, specs, look);
-    for (const each of served) {
-      const reconciled = all.find(({ result }) => result.name === each.spec.name);
-      if (reconciled) results.push(await conclude(run, each, reconciled, survey));
-    }
-  }
-  for (const [entry, refusal] of refused) results.push(await refuse(run, entry, refusal));
-  return results;
+    isExempt: run.intent?.kind === 'rotate' && !run.isWanted(served.spec.name),
+    conclude: (reconciled) => conclude(run, served, reconciled),
+  });
+  return {
+    rounds: inTurns(admissible, catalogue, (entry) => callers.has(entry)).map((round) =>
+      round.map(taskOf),
+    ),
+    async rest() {
+      const results: Result[] = [];
+      for (const [entry, refusal] of refused) results.push(await refuse(run, entry, refusal));
+      return results;
+    },
+  };
 }
 
-/** Every Certificate that has callers. */
-export function calledSpecs(survey: Survey, settings: CertManager): CertificateSpec[] {
-  return [...survey.callers.keys()].flatMap((entry) =>
-    entry.secret ? monitoredSpec(entry, entry.secret, survey, settings) : [],
-  );
+/** Beside a real cert-manager nothing is written, not even a status. Only what a caller depends on is judged. */
+export function monitorAll(
+  run: SourceRun,
+  entries: readonly CertificateObject[],
+  survey: Survey,
+  settings: CertManager,
+): Required<Pick<Found, 'rounds' | 'rest'>> {
+  const note = `cert-manager runs here, as ${survey.rival ?? ''} shows, so certrotor only monitors.`;
+  const told = (result: Result): Result => (run.intent ? unmanaged(result) : result);
+  const called = [...survey.callers.keys()].flatMap((entry) => [
+    entry,
+    ...ancestorsOf(entry, survey.catalogue),
+  ]);
+  const isNamed = (entry: CertificateObject): boolean =>
+    survey.callers.has(entry) || (entry.isCa && called.includes(entry));
+
+  const tasks = entries.flatMap((entry): Task | [] => {
+    if (!entry.secret || !isNamed(entry)) return [];
+    return {
+      spec: monitoredSpec(entry, entry.secret, survey, settings),
+      isExempt: true,
+      // The planner's first line would advise settings that a Certificate does not have.
+      conclude: ({ result }) =>
+        Promise.resolve({
+          ...result,
+          message: result.state === 'Healthy' ? note : `${result.message}\n${note}`,
+        }),
+      report: (judge) => [told(judge())],
+    };
+  });
+  const others = entries
+    .filter(({ name }) => !tasks.some(({ spec }) => spec.name === name))
+    .map((entry) =>
+      resultOf(run, {
+        name: entry.name,
+        state: 'Skipped',
+        reason: 'ManagedElsewhere',
+        message: note,
+        ...datesOf(entry),
+      }),
+    );
+  return { rounds: [tasks], rest: () => Promise.resolve(others.map(told)) };
 }
 
 /** The dates of its status, for a Certificate whose Secret is not looked at. */
-export function datesOf({ object: { status } }: Entry): Pick<Result, 'notBefore' | 'notAfter'> {
+function datesOf({
+  object: { status },
+}: CertificateObject): Pick<Result, 'notBefore' | 'notAfter'> {
   const [notBefore, notAfter] = [status.notBefore, status.notAfter].map(
     (text) => Date.parse(text ?? '') || undefined,
   );
   return { notBefore, notAfter };
 }
 
-function refuse(run: FindingRun, entry: Entry, refusal: Refusal): Promise<Result> {
+function refuse(run: SourceRun, entry: CertificateObject, refusal: Refusal): Promise<Result> {
   const result = resultOf(run, {
     name: entry.name,
     state: 'Broken',
@@ -117,10 +158,9 @@ export async function withWrites(result: Result, write: () => Promise<Action[]>)
 }
 
 async function conclude(
-  run: FindingRun,
+  run: SourceRun,
   { entry, admitted, spec }: Served,
   { result, verdict }: Reconciled,
-  survey: Survey,
 ): Promise<Result> {
   if (result.state === 'Unreachable' || result.reason === 'NamespaceMissing') return result;
   const { fulfilment, leaf, writable } = verdict ?? {};
@@ -128,12 +168,10 @@ async function conclude(
     ...(fulfilment?.isShortened ? [SHORTENED] : []),
     ...(admitted.isNarrowed ? [NARROWED] : []),
   ];
-  const told = unproven(result, entry, survey);
-  return withWrites({ ...told, message: [told.message, ...notes].join('\n') }, async () => {
+  return withWrites({ ...result, message: [result.message, ...notes].join('\n') }, async () => {
     if (run.mode === 'status' || run.intent?.kind === 'release') return [];
-    const api = result.actions.length > 0 ? run.api : survey.look.api;
-    const secret = await api
-      .get(SECRETS, spec.secret)
+    const secret = await run.view
+      .secret(spec.secret)
       .catch((error: unknown) => void requestFailure(error));
     const isIssued = fulfilment?.isMet === true && !fulfilment.awaitsIssuer;
     // While it follows its CA to a new one, it is as ready as it was.
@@ -147,6 +185,7 @@ async function conclude(
       secret && writable
         ? await writeMetadata(run.api, secret, metadataFor(secret, entry, admitted, isIssued))
         : [];
+    if (annotated.length > 0) run.view.forget(spec.secret);
     const written = await writeStatus(run, CERTIFICATES, entry.object, {
       ready: isReady
         ? { ...READY, message: [READY.message, ...notes].join(' ') }
@@ -156,14 +195,4 @@ async function conclude(
     });
     return [...annotated, ...written];
   });
-}
-
-/** A CA's own callers reach servers whose certificates are not known, so nothing says that they work. */
-function unproven(result: Result, entry: Entry, { callers }: Survey): Result {
-  const hosts = (entry.isCa ? (callers.get(entry) ?? []) : [])
-    .map(({ host }) => host)
-    .filter((host) => !covers(entry.names, host));
-  if (result.state !== 'Healthy' || hosts.length === 0) return result;
-  const message = `The CA is valid and injected, but no Certificate from it is for ${listOf(hosts)}.`;
-  return { ...result, state: 'Skipped', reason: 'CertificateUnseen', message };
 }

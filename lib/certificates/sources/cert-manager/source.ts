@@ -1,16 +1,26 @@
 // `certManager`: cert-manager's Certificates and issuers, in a cluster that has only its CRDs.
 
-import { type Coverage, type Finder, type FindingRun, resultOf } from '../source.js';
-import { ALL, isWithin, scopeFor } from '../names.js';
-import { commonPermissions, commonWatches, searchOn } from '../../found/rights.js';
 import { statusOf } from '../../../job/failure.js';
 import { allow } from '../../../job/permission.js';
 import type { Result } from '../../../job/result.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
-import { ancestorsOf, type Entry } from './catalogue.js';
+import { targetName } from '../../../servers/caller.js';
+import { perView } from '../../../servers/view.js';
+import { type CertificateSpec, injectionOf } from '../../spec.js';
+import { ALL, isWithin, scopeFor } from '../names.js';
+import {
+  type CertificateSource,
+  commonPermissions,
+  commonWatches,
+  type Found,
+  nothingSelected,
+  resultOf,
+  searchOn,
+  type SourceRun,
+} from '../source.js';
+import { ancestorsOf, type CertificateObject } from './catalogue.js';
 import { copyCas } from './copy.js';
-import { clusterCaIssuer, signingOf } from './issuers.js';
-import { judgeSecrets, monitorAll } from './monitor.js';
+import { type CertManager, clusterCaIssuer, signingOf } from './issuers.js';
 import {
   type ApiObject,
   CERTIFICATES,
@@ -20,27 +30,39 @@ import {
   redacted,
   type Refusal,
 } from './objects.js';
-import { PRESENCE_PERMISSIONS } from './presence.js';
 import { WATCHED } from './secret-metadata.js';
-import { serveAll, withWrites } from './serve.js';
-import type { CertManager } from './settings.js';
+import { monitorAll, serveAll, withWrites } from './serve.js';
+import { monitoredSpec } from './specs.js';
 import { writeStatus } from './status.js';
-import { type Survey, takeSurvey } from './survey.js';
+import { listAll, PRESENCE_PERMISSIONS, type Survey, takeSurvey } from './survey.js';
 
-const KINDS = [CERTIFICATES, ISSUERS, CLUSTER_ISSUERS];
+const OWN_KINDS = [CERTIFICATES, ISSUERS, CLUSTER_ISSUERS];
 const NO_CRDS =
   "cert-manager's CRDs are not installed. Apply what certrotor manifests --cert-manager-crds prints.";
 
-export function certManagerFinder(settings: CertManager): Finder {
+export function certManagerSource(settings: CertManager): CertificateSource {
   const { name, clusterSelector, clusterIssuers } = settings;
+  const listingIn = perView((view) => listAll(view, settings));
   return {
     name,
     clusterSelector,
-    cover: (run) => cover(run, settings),
-    permissions: () => [
-      ...commonPermissions(settings),
+    injects: true,
+    find: async (run) => find(run, await takeSurvey(run, listingIn(run.view)), settings),
+    leftovers: () => Promise.resolve(undefined),
+
+    // Anyone can make a record in their own namespace, and could hide others' CRDs with it.
+    async recorded(view, others) {
+      const named = new Set(
+        others.map(({ metadata }) => injectionOf(metadata.annotations)?.source.split('/')[0]),
+      );
+      const { entries } = await listingIn(view).catch(() => ({ entries: [] }));
+      return entries.flatMap(({ secret }) => (secret && named.has(secret.namespace) ? secret : []));
+    },
+
+    permissions: (isLive) => [
+      ...commonPermissions(settings, isLive),
       ...PRESENCE_PERMISSIONS,
-      ...KINDS.flatMap((kind) => [
+      ...OWN_KINDS.flatMap((kind) => [
         ...allow(['get', 'list'], kind),
         ...allow(['patch'], { ...kind, plural: `${kind.plural}/status` }),
       ]),
@@ -48,35 +70,59 @@ export function certManagerFinder(settings: CertManager): Finder {
     hubPermissions: () => clusterIssuers.flatMap(({ issuer }) => issuer?.hubPermissions() ?? []),
     watches: () => [
       ...commonWatches(settings),
-      ...KINDS.map((resource) => searchOn({ resource })),
+      ...OWN_KINDS.map((resource) => searchOn({ resource })),
       searchOn({ resource: SECRETS, labelSelector: `${WATCHED}=true` }),
     ],
   };
 }
 
-async function cover(run: FindingRun, settings: CertManager): Promise<Coverage> {
-  const { scope, focus, sweep } = run;
-  if (sweep.operation.kind === 'cleanup') return { results: [], blindSpots: [] };
-  const survey = await takeSurvey(run, settings);
-  const { catalogue, rival, look } = survey;
-  const blindSpots = [...look.inventory.unlistable.values()];
+async function find(run: SourceRun, survey: Survey, settings: CertManager): Promise<Found> {
+  const { operation } = run.sweep;
+  const { catalogue, rival } = survey;
+  const specsOf = (all: readonly CertificateObject[]): CertificateSpec[] =>
+    all.flatMap((entry) =>
+      entry.secret ? monitoredSpec(entry, entry.secret, survey, settings) : [],
+    );
   const entries = catalogue.entries.filter((entry) => isWanted(run, entry, survey));
-  const work = sweep.operation.kind === 'verify' ? judgeSecrets : rival ? monitorAll : serveAll;
-  const results = await work(run, entries, survey, settings);
+
+  // What a Secret holds counts whether or not its Certificate is served.
+  const own: Pick<Found, 'rounds' | 'rest'> =
+    operation.kind === 'status' && operation.secretsOnly
+      ? { rounds: [specsOf(entries).map((spec) => ({ spec }))] }
+      : (rival ? monitorAll : serveAll)(run, entries, survey, settings);
+  return {
+    rounds: own.rounds,
+    keeps: specsOf([...survey.callers.keys()]),
+    secrets: catalogue.entries.flatMap(({ secret }) => secret ?? []),
+    names: catalogue.entries.map(({ name }) => name),
+    blindSpots: [...(await run.view.inventory()).unlistable.values()],
+    rest: async () => [...((await own.rest?.()) ?? []), ...(await others(run, survey, settings))],
+  };
+}
+
+/** The results on what is no Certificate. */
+async function others(run: SourceRun, survey: Survey, settings: CertManager): Promise<Result[]> {
+  const { scope, focus } = run;
+  const { rival } = survey;
+  const results: Result[] = [];
   const isCovered = (namespace: string | undefined): boolean =>
     [ALL, scopeFor({ namespace })].includes(scope);
+
   for (const [namespace, why] of [...survey.unread].filter(([each]) => isCovered(each))) {
     const message = `Nothing in this namespace is served, since its Certificates or Issuers are too large: ${why}`;
     const name = scopeFor({ namespace });
     results.push(resultOf(run, { name, state: 'Broken', reason: 'DiscoveryLimit', message }));
   }
-  if (focus && focus.kind !== 'discovery') return { results, blindSpots };
+  if (focus && focus.kind !== 'discovery') return results;
 
   for (const other of survey.others.filter(({ namespace }) => isCovered(namespace))) {
     if (rival && 'reason' in other.source && other.source.reason === 'NotServed') continue;
+    const { namespace, callers } = other;
     const failed = (error: unknown): Result =>
-      resultOf(run, { name: other.callers[0].object, ...statusOf(error) });
-    results.push(await copyCas(run, other, !rival && run.mode !== 'status').catch(failed));
+      resultOf(run, { name: targetName(callers[0].source), namespace, ...statusOf(error) });
+    results.push(
+      await copyCas(run, other, settings, !rival && run.mode !== 'status').catch(failed),
+    );
   }
   for (const issuer of rival
     ? []
@@ -86,11 +132,11 @@ async function cover(run: FindingRun, settings: CertManager): Promise<Coverage> 
     results.push(
       resultOf(run, { name: GROUP, state: 'Skipped', reason: 'NotInstalled', message: NO_CRDS }),
     );
-  return { results, blindSpots };
+  return [...results, ...nothingSelected(run, 'certManager', survey.selection)];
 }
 
 /** To replace or retire a CA is to do so for all that it has signed. */
-function isWanted(run: FindingRun, entry: Entry, { catalogue }: Survey): boolean {
+function isWanted(run: SourceRun, entry: CertificateObject, { catalogue }: Survey): boolean {
   const { intent, focus } = run;
   const isForAllLeaves =
     focus?.kind === 'certificates' && intent?.kind === 'rotate' && intent.scope === 'leaf';
@@ -102,7 +148,7 @@ function isWanted(run: FindingRun, entry: Entry, { catalogue }: Survey): boolean
 
 /** An issuer has a result only when it is not ready, or was written. Its Certificates' fail for it. */
 async function reportOn(
-  run: FindingRun,
+  run: SourceRun,
   object: ApiObject,
   settings: CertManager,
 ): Promise<Result[]> {
@@ -123,11 +169,12 @@ async function reportOn(
         ready: { is: !refusal, ...said },
       }),
   );
-  return result.state === 'Healthy' && result.actions.length === 0 ? [] : [result];
+  const kind = namespace ? 'Issuer' : 'ClusterIssuer';
+  return result.state === 'Healthy' && result.actions.length === 0 ? [] : [{ ...result, kind }];
 }
 
 async function faultOf(
-  run: FindingRun,
+  run: SourceRun,
   object: ApiObject,
   settings: CertManager,
 ): Promise<Refusal | undefined> {

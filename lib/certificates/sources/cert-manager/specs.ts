@@ -1,14 +1,12 @@
 // A Certificate as the planner takes it.
 
-import { idOf } from '../../../servers/server.js';
 import type { Issuer } from '../../../issuers/issuer.js';
-import type { CertificateSpec } from '../../spec.js';
 import type { Run } from '../../../job/run.js';
-import type { NamespacedName } from '../../../kube/api.js';
+import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { covers } from '../../../pki/names.js';
-import { type Admitted, ancestorsOf, type Entry } from './catalogue.js';
-import { clusterCaIssuer, SELF_SIGNED } from './issuers.js';
-import type { CertManager } from './settings.js';
+import type { CertificateSpec } from '../../spec.js';
+import { type Admitted, ancestorsOf, type CertificateObject } from './catalogue.js';
+import { type CertManager, clusterCaIssuer, SELF_SIGNED } from './issuers.js';
 import type { Survey } from './survey.js';
 
 /** How many leaves' lifetimes a CA of its own lasts, at least. */
@@ -16,13 +14,13 @@ const LEAVES_IN_A_CA = 4;
 
 /** Enough to judge it, and to tell its callers from those of others. */
 export function monitoredSpec(
-  entry: Entry,
+  entry: CertificateObject,
   secret: NamespacedName,
-  { callers }: Survey,
+  { callers, twinned }: Survey,
   { template }: CertManager,
 ): CertificateSpec {
   const own = callers.get(entry) ?? [];
-  const services = own.flatMap(({ field: { service }, host }) =>
+  const services = own.flatMap(({ service, host }) =>
     service && covers(entry.names, host)
       ? { namespace: service.namespace, name: service.name }
       : [],
@@ -31,20 +29,34 @@ export function monitoredSpec(
     ...template,
     ...entry.lifetime,
     name: entry.name,
-    found: 'object',
+
     mode: 'monitor',
     secret,
     services: [...new Map(services.map((service) => [idOf(service), service])).values()],
     dnsNames: entry.names.dns.map((name) => name.toLowerCase()),
-    targets: own.map(({ source: { kind, name }, field: { webhook } }) => ({ kind, name, webhook })),
+    targets: own.map(({ source: { kind, name }, webhook }) => ({ kind, name, webhook })),
     keys: { cert: 'tls.crt', key: 'tls.key', ca: 'ca.crt' },
-    awaitInstall: false,
+    createSecret: 'always',
+    takes: 'any',
+    purpose: entry.isCa ? 'ca' : 'any',
+    names: 'observed',
+    targetMatch: 'exact',
+    unknownCas: 'keep',
+    // Its callers may be served by another Certificate of the same CA.
+    earlierCas:
+      twinned.has(entry) || own.some(({ host }) => !covers(entry.names, host))
+        ? 'untilExpiry'
+        : 'untilLastLeaf',
+    advice: {
+      addNames: (hosts) => `Add ${hosts} to the Certificate`,
+      addTrust: `Annotate it with cert-manager.io/inject-ca-from: ${entry.name}`,
+    },
   };
 }
 
 export function servedSpec(
   run: Run,
-  entry: Entry,
+  entry: CertificateObject,
   admitted: Admitted,
   survey: Survey,
   settings: CertManager,
@@ -57,8 +69,7 @@ export function servedSpec(
     mode: 'manage',
     // The annotations that would show another owner are ours, or those of one that is gone.
     takeOver: true,
-    request,
-    hasTwin: survey.twinned.has(entry),
+    exactLeaf: request,
     issuer: issuerOf(run, entry, admitted, survey),
     // It is replaced while it can still sign a leaf of the whole duration.
     ca: {
@@ -71,7 +82,7 @@ export function servedSpec(
 
 function issuerOf(
   run: Run,
-  entry: Entry,
+  entry: CertificateObject,
   { signing }: Admitted,
   { catalogue }: Survey,
 ): Issuer | undefined {

@@ -1,94 +1,148 @@
 // All that is read of a cluster before any Certificate is served. It is the whole cluster's even for
 // one namespace, so that every run gives a caBundle to the same Certificate.
-
-import { idOf } from '../../../servers/server.js';
-import type { FindingRun } from '../source.js';
-import { selectNamespaces } from '../../found/settings.js';
-import type { Recollection } from '../../record/cache.js';
-import { type FirstLook, readingSecretsOnce } from '../../observe/first-look.js';
-import { takeInventory } from '../../../servers/inventory.js';
-import { RECORD_SUFFIX } from '../../spec.js';
-import type { NamespacedName } from '../../../kube/api.js';
+import { z } from 'zod';
+import { ReconcileError } from '../../../job/failure.js';
+import { allow, type Permission } from '../../../job/permission.js';
+import type { Run } from '../../../job/run.js';
+import { idOf, type NamespacedName, type Resource } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
-import { SECRETS } from '../../../kube/resources/secrets.js';
-import { type Catalogue, catalogueOf, entriesOf } from './catalogue.js';
+import { callersIn, type Inventory } from '../../../servers/inventory.js';
+import { isCertManager } from '../../../servers/renewal.js';
+import type { ClusterView } from '../../../servers/view.js';
+import { MINUTE } from '../../../util/time.js';
+import { timeIn } from '../../run.js';
+import { type NamespaceSelection, selectNamespaces, type SourceRun } from '../source.js';
+import { type Catalogue, catalogueOf, type CertificateObject, entriesOf } from './catalogue.js';
 import { assign, type Assignment } from './injection.js';
-import { type Listing, listObjects } from './listing.js';
-import { type ApiObject, CERTIFICATES, CLUSTER_ISSUERS, ISSUERS } from './objects.js';
-import { signOfCertManager } from './presence.js';
+import type { CertManager } from './issuers.js';
+import {
+  type ApiObject,
+  CERTIFICATES,
+  CLUSTER_ISSUERS,
+  ISSUERS,
+  type Listing,
+  listObjects,
+} from './objects.js';
 import { ALLOWS_INJECTION, readRequest } from './request.js';
 import { CERTIFICATE_NAME } from './secret-metadata.js';
-import type { CertManager } from './settings.js';
 
-export interface Survey extends Assignment {
-  readonly look: FirstLook;
-  readonly catalogue: Catalogue;
+export interface Listed {
   /** Of both kinds. */
   readonly issuers: readonly ApiObject[];
-  /** What shows that a real cert-manager runs. */
-  readonly rival: string | undefined;
+  readonly entries: readonly CertificateObject[];
+  readonly selection: NamespaceSelection;
+  readonly isSelected: (namespace?: string) => boolean;
   readonly unread: Listing['unread'];
   readonly hasCrds: boolean;
 }
 
-export async function takeSurvey(run: FindingRun, settings: CertManager): Promise<Survey> {
-  const since = run.locks.moment();
-  const api = readingSecretsOnce(run.api);
-  const selection = selectNamespaces(api, settings);
-  const listing = Promise.all([
-    listObjects(api, CERTIFICATES, selection),
-    listObjects(api, ISSUERS, selection),
-    listObjects(api, CLUSTER_ISSUERS, selection),
-    selection,
-  ]).then(([all, namespaced, shared, matches]) => {
-    const unread = new Map([all, namespaced].flatMap((each) => [...(each?.unread ?? [])]));
-    const isSelected = (namespace?: string): boolean =>
-      matches(namespace) && !unread.has(namespace ?? '');
-    const selected = (listed: Listing | undefined): ApiObject[] =>
-      (listed?.objects ?? []).filter(
-        ({ metadata: { namespace, deletionTimestamp } }) =>
-          !deletionTimestamp && (namespace === undefined || isSelected(namespace)),
-      );
-    const issuers = [namespaced, shared].flatMap(selected);
-    const entries = entriesOf(selected(all), issuers, settings);
-    return { issuers, entries, isSelected, unread, hasCrds: all !== undefined };
-  });
-  const recollection: Recollection = {
-    needsBundle: ({ inert }) => !inert,
-    // Anyone can make a record in their own namespace, and could hide others' CRDs with it.
-    async records(others) {
-      const named = new Set(others.map(({ injection }) => injection?.source.split('/')[0]));
-      return (await listing).entries.flatMap(({ secret }) =>
-        secret && named.has(secret.namespace)
-          ? { ...secret, name: secret.name + RECORD_SUFFIX }
-          : [],
-      );
-    },
-  };
-  const taking = takeInventory(api, [], recollection);
-  const [inventory, rival, { issuers, entries, isSelected, unread, hasCrds }] = await Promise.all([
-    taking,
-    signOfCertManager(run, taking),
+export interface Survey extends Assignment, Listed {
+  readonly catalogue: Catalogue;
+  /** What shows that a real cert-manager runs. */
+  readonly rival: string | undefined;
+}
+
+export async function listAll({ api }: ClusterView, settings: CertManager): Promise<Listed> {
+  const selecting = selectNamespaces(api, settings);
+  const has = selecting.then((each) => each.has);
+  const [all, namespaced, shared, selection] = await Promise.all([
+    listObjects(api, CERTIFICATES, has),
+    listObjects(api, ISSUERS, has),
+    listObjects(api, CLUSTER_ISSUERS, has),
+    selecting,
+    has,
+  ]);
+  const unread = new Map([all, namespaced].flatMap((each) => [...(each?.unread ?? [])]));
+  const isSelected = (namespace?: string): boolean =>
+    selection.has(namespace) && !unread.has(namespace ?? '');
+  const selected = (listed: Listing | undefined): ApiObject[] =>
+    (listed?.objects ?? []).filter(
+      ({ metadata: { namespace, deletionTimestamp } }) =>
+        !deletionTimestamp && (namespace === undefined || isSelected(namespace)),
+    );
+  const issuers = [namespaced, shared].flatMap(selected);
+  const entries = entriesOf(selected(all), issuers, settings);
+  return { issuers, entries, selection, isSelected, unread, hasCrds: all !== undefined };
+}
+
+export async function takeSurvey(run: SourceRun, listing: Promise<Listed>): Promise<Survey> {
+  const { view } = run;
+  const [inventory, rival, listed] = await Promise.all([
+    view.inventory(),
+    signOfCertManager(run, view.inventory()),
     listing,
   ]);
 
   const annotationOf = async (secret: NamespacedName, key: string): Promise<string | undefined> =>
-    (await api.get(SECRETS, secret).catch((error: unknown) => void requestFailure(error)))?.metadata
+    (await view.secret(secret).catch((error: unknown) => void requestFailure(error)))?.metadata
       .annotations?.[key];
-  const catalogue = await catalogueOf(entries, (secret) => annotationOf(secret, CERTIFICATE_NAME));
+  const catalogue = await catalogueOf(listed.entries, (secret) =>
+    annotationOf(secret, CERTIFICATE_NAME),
+  );
+
   async function allowsInjection(secret: NamespacedName): Promise<boolean> {
     const asked = readRequest(catalogue.holders.get(idOf(secret))?.object.spec ?? {});
     const promised =
       'secretTemplate' in asked ? asked.secretTemplate.annotations[ALLOWS_INJECTION] : undefined;
     return (promised ?? (await annotationOf(secret, ALLOWS_INJECTION))) === 'true';
   }
+
+  const { isSelected } = listed;
   return {
-    look: { inventory, api, since, recollection },
+    ...listed,
     catalogue,
-    issuers,
     rival,
-    unread,
-    hasCrds,
     ...(await assign(inventory, { catalogue, isSelected, allowsInjection })),
   };
+}
+
+/** Its leader renews the lease four times a minute. */
+const LEASE_LASTS = 5 * MINUTE;
+
+const deployment = z.object({ spec: z.object({ replicas: z.number().default(1) }) });
+const DEPLOYMENTS: Resource<z.infer<typeof deployment>> = {
+  kind: 'Deployment',
+  apiVersion: 'apps/v1',
+  plural: 'deployments',
+  schema: deployment,
+};
+const lease = z.object({ spec: z.object({ renewTime: z.string().nullish() }).default({}) });
+const LEASES: Resource<z.infer<typeof lease>> = {
+  kind: 'Lease',
+  apiVersion: 'coordination.k8s.io/v1',
+  plural: 'leases',
+  schema: lease,
+};
+
+/** Where its charts put them. No tenant can write there, and so switch certrotor off. */
+const CONTROLLER = { namespace: 'cert-manager', name: 'cert-manager' };
+const LEADER = { namespace: 'kube-system', name: 'cert-manager-controller' };
+
+/** By name in any namespace, since a Role in one that does not exist could not be applied. */
+export const PRESENCE_PERMISSIONS: readonly Permission[] = [
+  ...allow(['get'], DEPLOYMENTS, { name: CONTROLLER.name }),
+  ...allow(['get'], LEASES, { name: LEADER.name }),
+];
+
+/** What shows that it runs, if anything does. It rejects where that cannot be told. */
+export async function signOfCertManager(
+  run: Run,
+  inventory: Promise<Inventory>,
+): Promise<string | undefined> {
+  const [{ objects, unlistable }, controller, leader] = await Promise.all([
+    inventory,
+    run.api.get(DEPLOYMENTS, CONTROLLER),
+    run.api.get(LEASES, LEADER),
+  ]);
+  const webhook = callersIn({ objects }).find(isCertManager);
+  if (webhook) return webhook.object;
+  const blind = unlistable.get('ValidatingWebhookConfiguration');
+  if (blind)
+    throw new ReconcileError(
+      'DiscoveryIncomplete',
+      `It is not known whether cert-manager runs: ${blind.message}`,
+    );
+  if (controller?.spec.replicas) return `Deployment/${CONTROLLER.namespace}/${CONTROLLER.name}`;
+  const isHeld = timeIn(run).now - Date.parse(leader?.spec.renewTime ?? '') < LEASE_LASTS;
+  return isHeld ? `Lease/${LEADER.namespace}/${LEADER.name}` : undefined;
 }

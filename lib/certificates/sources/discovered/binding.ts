@@ -2,35 +2,31 @@
 // pods mount and the callers trust has the last word.
 
 import { type NamespacedName, serviceHost } from '../../../kube/api.js';
+import { KubeError } from '../../../kube/errors.js';
 import { effective, holds } from '../../../pki/bundle.js';
 import { paths } from '../../../pki/chain.js';
-import { MAX_SEARCHED } from '../../observe/likely-secrets.js';
-import { type RotationRecord, trust } from '../../record/record.js';
-import { type CertificateSpec, isIssuedTo } from '../../spec.js';
-import { decide, type Facts } from './decision.js';
+import { type Destination, trustOf } from '../../../servers/caller.js';
+import { KINDS } from '../../../servers/kinds.js';
+import { findServing, MAX_SEARCHED, type Serving } from '../../../servers/locate-secret.js';
+import { mountsOf } from '../../../servers/pods.js';
 import type { KeyNames } from '../../../servers/secret.js';
-import { gatherFacts } from '../../discovery/facts.js';
-import type { NamespaceReader } from '../../../servers/view.js';
-import { type FoundServer, portOf } from '../../../servers/server.js';
-import {
-  calledService,
-  findServing,
-  type NoSecret,
-  type Serving,
-} from '../../../servers/locate-secret.js';
-import type { CalledServer } from '../../discovery/job/candidates.js';
-import { ANNOTATIONS } from '../../discovery/job/settings.js';
+import { type ClusterView, podSpecsBehind } from '../../../servers/view.js';
+import { type RotationRecord, trust } from '../../record/record.js';
+import { isIssuedTo } from '../../spec.js';
+import { chooseMode, type SecretFacts } from './decision.js';
+import { gatherFacts, recordOf } from './facts.js';
+import { ANNOTATIONS } from './requests.js';
 
 /** Where controller-runtime reads `tls.crt` and `tls.key`. */
 const USUAL_FOLDER = /\/k8s-webhook-server\/serving-certs\/?$/;
 
-/** One Service's tie to a Secret in its namespace. */
-export interface Tie {
+/** One Service's Secret, in its namespace. */
+export interface Binding {
   readonly service: NamespacedName;
   readonly secret: string;
   /** The Service names that Secret in its annotation. */
   readonly asks?: boolean;
-  /** It is enough to find the certificate healthy, and for nothing else. */
+  /** It rests on the record alone, which is enough to confirm that all is well. Any write searches again. */
   readonly isShortcut?: boolean;
   /** Omitted: as the record or the defaults have them. */
   readonly keys?: KeyNames | undefined;
@@ -42,43 +38,73 @@ export interface Tie {
 
 /** The Service asks for a Secret that its server does not seem to read. */
 export interface Misdirected {
-  readonly kind: 'misdirected';
   readonly why: string;
 }
 
+/** A server that is called through a Service. */
+export type CalledService = Destination & { readonly service: NamespacedName };
+
+/** One namespace. Services may share a Secret only within one, so each is worked out alone. */
 export interface Place {
-  readonly reader: NamespaceReader;
+  readonly view: ClusterView;
+  readonly namespace: string;
   /** The Secrets that have a record. */
   readonly recorded: readonly string[];
-  readonly mode: CertificateSpec['mode'];
 }
 
+/** A search takes about ten requests, and a Secret that certrotor has managed needs none. */
+export async function shortcut(
+  place: Place,
+  server: CalledService,
+  asked: string | undefined,
+): Promise<Binding | undefined> {
+  const { service } = server;
+  const [own, { pods }] = await Promise.all([
+    recordedFor(place, service),
+    place.view.backend(service),
+  ]);
+  if (pods instanceof KubeError) return undefined;
+  const mounted = pods.flatMap(({ spec }) => mountsOf(spec)).map(({ secret }) => secret);
+  const [only, rival] = own.filter(
+    ({ secret, record }) =>
+      (asked ?? secret) === secret &&
+      (mounted.length > 0 ? mounted.includes(secret) : trustsOnly(record, server)),
+  );
+  return only && !rival
+    ? { service, secret: only.secret, asks: asked !== undefined, isShortcut: true }
+    : undefined;
+}
+
+/** Undefined if it has no Secret. Rejects if something that it needs may not be read. */
 export async function search(
   place: Place,
-  server: CalledServer,
+  server: CalledService,
   asked: string | undefined,
-): Promise<Tie | NoSecret | Misdirected> {
+): Promise<Binding | Misdirected | undefined> {
+  const { view, namespace } = place;
   const { service, callers } = server;
+  const { refusal } = await podSpecsBehind(view, service);
+  if (refusal) throw refusal;
   const [own, rival] = await recordedFor(place, service);
   const secret = asked ?? (rival ? undefined : own?.secret);
-  const expected = secret === undefined ? undefined : { secret, isAsked: asked !== undefined };
-  const serving = await findServing(place.reader, calledService(service.name, callers), expected);
-  if (asked !== undefined && !('stored' in serving && serving.stored.name === asked)) {
-    const why =
-      'stored' in serving ? `it seems to serve the Secret ${serving.stored.name}` : serving.why;
-    return { kind: 'misdirected', why };
-  }
-  if (!('stored' in serving)) {
-    const { spoilt, why } = serving;
-    return spoilt ? { service, secret: spoilt.secret, objection: why } : serving;
-  }
-
-  const facts = gatherFacts(serving, callers);
-  const { stored, keys, evidence } = serving;
   const asks = asked !== undefined;
-  if (mayServeAnother(serving, facts, server, asks)) {
+  const expected = secret === undefined ? undefined : { secret, isAsked: asks };
+  const serving = await findServing(view, service, callers, { expected });
+
+  if (asks && !('stored' in serving && serving.stored.name === asked))
+    return {
+      why:
+        'stored' in serving ? `it seems to serve the Secret ${serving.stored.name}` : serving.why,
+    };
+  if (!('stored' in serving))
+    return serving.unusable && { service, secret: serving.unusable.secret, objection: serving.why };
+
+  const { stored, keys, evidence } = serving;
+  const facts = await gatherFacts(view, service, serving, callers);
+  const record = await recordOf(view, { namespace, name: stored.name });
+  if (mayServeAnother(serving, facts, trustsOnly(record, server), asks)) {
     const why = `no pod is seen to require the Secret ${stored.name}, and nothing else shows that it is served`;
-    return { kind: asks ? 'misdirected' : 'unseen', why };
+    return asks ? { why } : undefined;
   }
   return {
     service,
@@ -91,30 +117,30 @@ export async function search(
 }
 
 /** Whether the callers trust some CA, and none but those of this record. */
-export function trustsOnly(record: RotationRecord | undefined, { callers }: FoundServer): boolean {
-  const cas = callers.flatMap((caller) => caller.trust);
+function trustsOnly(record: RotationRecord | undefined, { callers }: Destination): boolean {
+  const cas = trustOf(callers);
   return record !== undefined && cas.length > 0 && cas.every((ca) => holds(trust(record), ca));
 }
 
 /** Then even a verdict on the Secret would be a guess. */
 function mayServeAnother(
-  { evidence, record }: Serving,
-  { mount, trust, isOurs }: Facts,
-  server: CalledServer,
+  { evidence }: Serving,
+  { mount, trust, isOurs }: SecretFacts,
+  isTrustedAlone: boolean,
   asks: boolean,
 ): boolean {
   if (mount === 'required') return false;
   if (evidence) return mount === 'none' && trust === 'other' && !isOurs;
-  return !(trustsOnly(record, server) || (asks && trust === 'none'));
+  return !(isTrustedAlone || (asks && trust === 'none'));
 }
 
 /** To ask settles a doubt, but does not switch an owner off. */
 function objectionTo(
   { evidence, mounts, stored }: Serving,
-  facts: Facts,
+  facts: SecretFacts,
   asks: boolean,
 ): string | undefined {
-  const choice = decide(facts);
+  const choice = chooseMode(facts);
   const isWaived = choice.mode === 'manage' || (asks && (!evidence || choice.cause === 'doubt'));
   if (!isWaived) return choice.reason;
   if (facts.trust === 'other' && facts.mount === 'none' && evidence)
@@ -130,24 +156,25 @@ function objectionTo(
 /** What only an entry under `certificates` could provide for. */
 function obstacleIn(
   { evidence, mounts }: Serving,
-  { callers, service }: CalledServer,
+  { callers, service }: CalledService,
   asks: boolean,
 ): string | undefined {
   // A pod that waits for its first certificate does load that one.
   if (mounts.some(({ frozen }) => frozen) && (evidence ?? !asks))
     return 'a subPath mount never reloads, so it needs restart';
   const stray = callers.find(
-    ({ source, host }) => source.kind === 'Provider' || isUnusual(host, service),
+    ({ source, host }) => KINDS[source.kind].definedBy ?? isUnusual(host, service),
   );
   if (stray && (evidence ?? !asks)) return `${stray.target} would have to be listed in targets`;
   const accepting = callers.filter(
     ({ bundle }) => paths(evidence?.chain ?? [], effective(bundle)).length > 0,
   );
-  const ports = accepting.map(portOf);
+  const ports = accepting.map(({ port }) => port);
   const apart = callers.find(
-    (caller) => ports.length > 0 && caller.trust.length > 0 && !ports.includes(portOf(caller)),
+    ({ bundle, port }) =>
+      ports.length > 0 && bundle.certificates.length > 0 && !ports.includes(port),
   );
-  return apart && `port ${portOf(apart)} seems to have a certificate of its own`;
+  return apart && `port ${apart.port} seems to have a certificate of its own`;
 }
 
 /** A URL may name a Service under any cluster domain. */
@@ -157,12 +184,12 @@ export function isUnusual(host: string, service: NamespacedName): boolean {
 
 /** The Secrets of the namespace whose record has a leaf for this Service. */
 export async function recordedFor(
-  { reader, recorded }: Omit<Place, 'mode'>,
+  { view, namespace, recorded }: Place,
   service: NamespacedName,
 ): Promise<{ secret: string; record: RotationRecord }[]> {
   const fitting = await Promise.all(
     recorded.slice(0, MAX_SEARCHED).map(async (secret) => {
-      const record = await reader.record(secret);
+      const record = await recordOf(view, { namespace, name: secret });
       return record?.leaf && isIssuedTo(record.leaf, service) ? { secret, record } : [];
     }),
   );

@@ -1,7 +1,8 @@
 // Manage or monitor. A guess is never acted on: it takes evidence that the Service serves this
 // Secret, and evidence that no live owner will undo a renewal.
+import type { CaKeyPlace } from '../../../servers/locate-secret.js';
 
-export interface Facts {
+export interface SecretFacts {
   /** How the Service's pods take it in. `unknown`: no pod or workload was found. */
   readonly mount: 'required' | 'optional' | 'none' | 'unknown';
   /** `named`: a certificate with the Service's name. */
@@ -24,11 +25,8 @@ export interface Facts {
   readonly owner?: string | undefined;
   /** Whom an owner reference or a managed-by label names, and on which object. */
   readonly controller?: { readonly name: string; readonly of: string } | undefined;
-  /** Where the CA's key is. `usual`: in the Secret, where reconcile will use it. */
-  readonly caKey:
-    | { readonly at: 'usual' | 'nowhere' }
-    | { readonly at: 'entry' | 'secret'; readonly name: string }
-    | { readonly at: 'unknown'; readonly cause: string };
+
+  readonly caKey: CaKeyPlace;
   /** A caBundle holds the leaf itself, and the Secret's CA entry does not. */
   readonly pinned: boolean;
   /** A caBundle holds what the Secret's CA entry does. */
@@ -46,10 +44,11 @@ export type ModeChoice =
       readonly reason: string;
     };
 
-type Objection = (facts: Facts) => string | false | undefined;
+type Objection = (facts: SecretFacts) => string | false | undefined;
 
-const isFilled = ({ content }: Facts): boolean => content === 'named' || content === 'misnamed';
-const isMounted = ({ mount }: Facts): boolean => mount === 'required' || mount === 'optional';
+const isFilled = ({ content }: SecretFacts): boolean =>
+  content === 'named' || content === 'misnamed';
+const isMounted = ({ mount }: SecretFacts): boolean => mount === 'required' || mount === 'optional';
 
 /** These hold even for a Secret that certrotor has managed before. */
 const UNFIT: readonly Objection[] = [
@@ -112,7 +111,7 @@ const GUESS: readonly Objection[] = [
     `its CA's key may be in another Secret, and those could not be read (${facts.caKey.cause})`,
 ];
 
-export function decide(facts: Facts): ModeChoice {
+export function chooseMode(facts: SecretFacts): ModeChoice {
   const first = (objections: readonly Objection[]): string | undefined =>
     objections.map((objection) => objection(facts)).find((text) => typeof text === 'string');
   const owned = facts.owner ? `${facts.owner} owns it` : !facts.isOurs && first(LIVE_OWNER);
@@ -122,18 +121,7 @@ export function decide(facts: Facts): ModeChoice {
   return { mode: 'manage', reason: whyUnopposed(facts) };
 }
 
-/** What ties the Secret to the Service, whether or not that is enough. */
-export function whyServed(facts: Facts): string {
-  const { content, trust } = facts;
-  if (!isFilled(facts))
-    return `The pods ${facts.mount === 'required' ? 'require' : 'mount'} it for TLS, and it is ${content === 'empty' ? 'empty' : 'not made yet'}`;
-  const mount = isMounted(facts) ? 'The pods mount it' : 'No pod is seen to mount it';
-  if (content === 'misnamed') return `${mount}, and the caBundle trusts it`;
-  const trusted = trust === 'trusted' ? ' and is trusted by the caBundle' : '';
-  return `${mount}, ${isMounted(facts) ? 'and' : 'but'} its certificate has the Service's name${trusted}`;
-}
-
-function whyUnopposed(facts: Facts): string {
+function whyUnopposed(facts: SecretFacts): string {
   if (facts.isOurs) return 'certrotor manages it already';
   if (facts.caKey.at === 'usual')
     return "its CA's key is in the Secret, so a renewal keeps the CA that the callers trust";

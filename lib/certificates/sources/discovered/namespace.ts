@@ -1,119 +1,194 @@
 // Works out one namespace: which Service has which Secret, and who may not have the one it asks for.
-
+import type { Issuer } from '../../../issuers/issuer.js';
+import { statusOf } from '../../../job/failure.js';
+import type { Status } from '../../../job/result.js';
+import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
-import type { FindingRun, Judged } from '../source.js';
-import { isIssuedTo } from '../../spec.js';
-import { examine } from '../../../servers/secret.js';
-import type { Sight } from '../../../servers/verdict.js';
-import { type FoundServer, idOf } from '../../../servers/server.js';
-import { calledService, type NoSecret } from '../../../servers/locate-secret.js';
-import type { CalledServer, Candidates } from '../../discovery/job/candidates.js';
+import type { Caller, Destination } from '../../../servers/caller.js';
+import { entriesOfSecret } from '../../../servers/secret.js';
+import { API_SERVER } from '../../../servers/server.js';
+import { isSettled } from '../../apply/settle.js';
+import { type CertificateSpec, isIssuedTo, keeps } from '../../spec.js';
+import { longNameOf } from '../names.js';
+import type { Judged, SourceRun, SourceSettings } from '../source.js';
 import {
-  despite,
-  type Findings,
-  type Planned,
-  toJudged,
-  toPlanned,
-} from '../../discovery/job/finding.js';
-import { type Misdirected, type Place, search, type Tie } from './binding.js';
-import type { Overview } from '../../discovery/job/overview.js';
-import { misdirected, refusal, requestsAmong } from './requests.js';
-import { ANNOTATIONS, type Discovery } from '../../discovery/job/settings.js';
-import { shortcut } from '../../discovery/job/shortcuts.js';
+  type Binding,
+  type CalledService,
+  isUnusual,
+  type Misdirected,
+  type Place,
+  search,
+  shortcut,
+} from './binding.js';
+import { recordOf } from './facts.js';
+import {
+  ANNOTATIONS,
+  badAnnotation,
+  type ListedService,
+  misdirected,
+  requestsAmong,
+} from './requests.js';
 
-export interface Search {
-  readonly overview: Overview;
-  readonly discovery: Discovery;
-  readonly isTaken: FindingRun['isTaken'];
-  readonly now: number;
+/** The key `discovery`, with every default applied. */
+export interface Discovery extends SourceSettings {
+  /** Globs for the servers' names. */
+  readonly exclude: readonly string[];
+  /** For servers that did not ask by annotation. Undefined: a CA of its own. */
+  readonly issuerFor: (certificate: string) => Issuer | undefined;
 }
 
-type Annotations = Readonly<Record<string, string | undefined>>;
+export interface Candidates extends Place {
+  readonly called: readonly CalledService[];
+  /** Those that have not opted out. */
+  readonly services: readonly ListedService[];
+}
 
-const optsOut = (annotations: Annotations): boolean => annotations[ANNOTATIONS.ignore] === 'true';
+/** A server that is only judged. */
+export interface Monitored {
+  readonly server: Destination;
+  /** Why it is not managed, under `mode: manage`. */
+  readonly objection?: string | undefined;
+  readonly status?: Status | undefined;
+}
 
-/** `hasty` allows shortcuts. It rejects only with a failure of the whole cluster. */
-export async function findIn(
-  { namespace, called, services, recorded }: Candidates,
-  context: Search,
-  { hasty }: { readonly hasty: boolean },
-): Promise<Findings> {
-  const { overview, discovery, now } = context;
-  const reader = overview.reader(namespace);
-  const place = { reader, recorded, mode: discovery.template.mode };
-  const requests = requestsAmong(
-    (services ?? []).filter(({ annotations }) => !optsOut(annotations)),
-    recorded,
-  );
-  const judged = [...requests.refusals];
-  const judge = (server: FoundServer, sight: Sight): Judged =>
-    toJudged(server, sight, discovery, now);
+export interface NamespaceOutcome {
+  readonly managed: readonly Managed[];
+  readonly monitored: readonly Monitored[];
+  readonly refusals: readonly Judged[];
+}
 
-  /** Undefined for a Service that has opted out, or whose request was refused. */
-  async function locate(server: CalledServer): Promise<Tie | NoSecret | Misdirected | undefined> {
-    const { name } = server.service;
-    if (requests.refusals.some((each) => each.name === server.name)) return undefined;
-    const asked = requests.ties.find(({ service }) => service.name === name)?.secret;
-    const own = services ? services.find((each) => each.name === name) : await reader.service(name);
-    if (!own) return { kind: 'no-service', why: 'the Service does not exist' };
-    const { annotations, selector } = own;
-    if (optsOut(annotations)) return undefined;
-    if (server.callers.length === 0)
+export interface Managed {
+  readonly spec: CertificateSpec;
+  readonly isCalled: boolean;
+  readonly isShortcut: boolean;
+}
+
+/** Where a Certificate has the server's usual name, both have their own result. */
+export function serverName({ isNamed }: SourceRun, service: NamespacedName): string {
+  return isNamed(idOf(service)) ? longNameOf(service) : idOf(service);
+}
+
+/** Rejects only with a failure of the whole cluster. */
+export async function workOut(
+  run: SourceRun,
+  candidates: Candidates,
+  discovery: Discovery,
+): Promise<NamespaceOutcome> {
+  const quick = await bind(run, candidates, discovery, true);
+  const specs = quick.managed.map(({ spec }) => spec);
+  const own = { ...run, neighbours: [...run.neighbours, ...specs] };
+  const isWanted = ({ services }: CertificateSpec): boolean =>
+    services.some((each) => run.isWanted(serverName(run, each)));
+  const checks = quick.managed
+    .filter(({ spec, isShortcut }) => isShortcut && isWanted(spec))
+    .map(({ spec }) => isSettled(own, spec).catch(() => false));
+  return (await Promise.all(checks)).every(Boolean)
+    ? quick
+    : bind(run, candidates, discovery, false);
+}
+
+async function bind(
+  run: SourceRun,
+  candidates: Candidates,
+  discovery: Discovery,
+  takesShortcuts: boolean,
+): Promise<NamespaceOutcome> {
+  const { view, namespace, called, services, recorded } = candidates;
+  const requests = requestsAmong(services, recorded);
+  const refusals = [...requests.refusals];
+  const monitored: Monitored[] = [];
+  const bindings: Binding[] = [];
+
+  /** Undefined for a server that is only judged. */
+  async function locate(server: CalledService): Promise<Binding | Misdirected | undefined> {
+    const { service: found } = await view.backend(server.service);
+    if (found instanceof KubeError) throw found;
+    const asked = requests.bindings.find(
+      ({ service }) => service.name === server.service.name,
+    )?.secret;
+    const callers = server.callers.filter(({ skipsVerify }) => !skipsVerify);
+    const isKept = callers.some((caller) => run.neighbours.some((spec) => keeps(spec, caller)));
+    if (!found || isKept || server.id === API_SERVER) return undefined;
+    if (callers.length === 0)
       return asked === undefined
-        ? { kind: 'none', why: 'nothing verifies it' }
+        ? undefined
         : { service: server.service, secret: asked, asks: true };
-    const found =
-      (hasty ? await shortcut(place, server, { selector, asked }) : undefined) ??
-      (await search(place, server, asked));
+
+    const verified = { ...server, callers };
+    const binding =
+      (takesShortcuts ? await shortcut(candidates, verified, asked) : undefined) ??
+      (await search(candidates, verified, asked));
     // It is past the limit, or the Services could not be listed. No search may grant it after all.
-    const isUngranted = asked === undefined && annotations[ANNOTATIONS.secret] !== undefined;
-    return 'secret' in found && isUngranted
-      ? { ...found, objection: 'its annotation was not granted' }
-      : found;
+    const isUngranted =
+      asked === undefined && found.metadata.annotations[ANNOTATIONS.secret] !== undefined;
+    return binding && 'secret' in binding && isUngranted
+      ? { ...binding, objection: 'its annotation was not granted' }
+      : binding;
   }
 
-  const ties: Tie[] = [];
-  const located = await Promise.all(called.map((server) => locate(server).catch(requestFailure)));
-  for (const [index, server] of called.entries()) {
+  const open = called.filter(({ id }) => !refusals.some(({ name }) => name === id));
+  const located = await Promise.all(open.map((server) => locate(server).catch(requestFailure)));
+  for (const [index, server] of open.entries()) {
     const found = located[index];
-    if (found instanceof KubeError)
-      judged.push(despite(found, judge(server, { kind: 'unseen', why: found.message })));
-    else if (found && 'kind' in found)
-      judged.push(
-        found.kind === 'misdirected' ? misdirected(server.name, found) : judge(server, found),
-      );
-    else if (found?.asks) ties.push(found);
-    else if (found && context.isTaken({ namespace, name: found.secret }))
-      judged.push(judge(server, await sightOf(place, found, server)));
-    else if (found) ties.push(found);
+    if (found instanceof KubeError) monitored.push({ server, status: statusOf(found) });
+    else if (!found) monitored.push({ server });
+    else if ('why' in found) refusals.push(misdirected(server.id, found));
+    else if (!found.asks && run.isTaken({ namespace, name: found.secret }))
+      monitored.push({ server });
+    else bindings.push(found);
   }
-  const isCalled = ({ service }: Tie): boolean => called.some(({ name }) => name === idOf(service));
-  ties.push(...requests.ties.filter((tie) => !isCalled(tie)));
+  const serverOf = ({ service }: Binding): CalledService | undefined =>
+    called.find(({ id }) => id === idOf(service));
+  bindings.push(...requests.bindings.filter((binding) => !serverOf(binding)));
 
-  const planned: Planned[] = [];
-  for (const secret of new Set(ties.map((tie) => tie.secret))) {
-    const claims = ties.filter((tie) => tie.secret === secret);
-    const holders = context.isTaken({ namespace, name: secret })
+  const managed: Managed[] = [];
+  for (const secret of new Set(bindings.map((binding) => binding.secret))) {
+    const claims = bindings.filter((binding) => binding.secret === secret);
+    const holders = run.isTaken({ namespace, name: secret })
       ? []
-      : await holdersOf(place, claims);
-    const holder = holders[0] ? `the Service ${idOf(holders[0].service)}` : 'the configuration';
-    for (const { service } of claims.filter((tie) => !holders.includes(tie)))
-      judged.push(refusal(idOf(service), `names the Secret ${secret}, which belongs to ${holder}`));
-    planned.push(...sharing(holders).map((group) => toPlanned(group, called, discovery)));
+      : await holdersOf(candidates, claims);
+    const [first, ...others] = holders.toSorted((a, b) =>
+      a.service.name < b.service.name ? -1 : 1,
+    );
+    const holder = holders[0] ? `the Service ${idOf(holders[0].service)}` : 'another certificate';
+    for (const { service } of claims.filter((binding) => !holders.includes(binding)))
+      refusals.push(
+        badAnnotation(idOf(service), `names the Secret ${secret}, which belongs to ${holder}`),
+      );
+
+    const servers = holders.flatMap((binding) => serverOf(binding) ?? []);
+    const objection = objectionAmong(holders);
+    if (objection) {
+      const uncalled = holders
+        .filter((each) => !serverOf(each))
+        .map(({ service }) => ({ id: idOf(service), service, callers: [] }));
+      monitored.push(...[...servers, ...uncalled].map((server) => ({ server, objection })));
+    } else if (first) {
+      const callers = servers
+        .flatMap((server) => server.callers)
+        .filter(({ skipsVerify }) => !skipsVerify);
+      managed.push({
+        spec: specOf(serverName(run, first.service), [first, ...others], callers, discovery),
+        isCalled: callers.length > 0,
+        isShortcut: holders.some(({ isShortcut }) => isShortcut),
+      });
+    }
   }
-  return { planned, judged };
+  return { managed, monitored, refusals };
 }
 
 /** Asking never adds a name to another Service's certificate. A Secret that is nobody's goes to the first. */
-async function holdersOf({ reader }: Place, claims: readonly Tie[]): Promise<Tie[]> {
+async function holdersOf(
+  { view, namespace }: Place,
+  claims: readonly Binding[],
+): Promise<Binding[]> {
   const [first, second] = claims;
   if (!first || !second) return [...claims];
-  const stored = await reader
-    .secret(first.secret)
-    .catch((error: unknown) => void requestFailure(error));
+  const at = { namespace, name: first.secret };
+  const secret = await view.secret(at).catch((error: unknown) => void requestFailure(error));
   const leaves = [
-    (await reader.record(first.secret))?.leaf,
-    ...(stored?.chains ?? []).map(({ chain }) => chain[0]),
+    (await recordOf(view, at))?.leaf,
+    ...entriesOfSecret(at.name, secret).chains.map(({ chain }) => chain[0]),
   ];
   const holders = claims.filter(
     ({ asks, service }) => !asks || leaves.some((leaf) => leaf && isIssuedTo(leaf, service)),
@@ -121,21 +196,45 @@ async function holdersOf({ reader }: Place, claims: readonly Tie[]): Promise<Tie
   return holders.length > 0 ? holders : [first];
 }
 
-/** Services whose certificates are in different entries of one Secret cannot share its record. */
-function sharing(ties: readonly Tie[]): [Tie, ...Tie[]][] {
-  const [first, ...others] = ties.toSorted((a, b) => (a.service.name < b.service.name ? -1 : 1));
-  const layouts = new Set(ties.flatMap(({ keys }) => (keys ? JSON.stringify(keys) : [])));
-  if (layouts.size <= 1) return first ? [[first, ...others]] : [];
-  const objection = 'its Secret holds a different certificate for each Service';
-  return ties.map((tie) => [{ ...tie, objection }]);
+/** Of the Services that share a Secret, the one that is trusted least decides. */
+function objectionAmong(bindings: readonly Binding[]): string | undefined {
+  const layouts = new Set(bindings.flatMap(({ keys }) => (keys ? JSON.stringify(keys) : [])));
+  return layouts.size > 1
+    ? 'its Secret holds a different certificate for each Service'
+    : bindings.find(({ objection }) => objection)?.objection;
 }
 
-async function sightOf(
-  { reader }: Place,
-  { service, secret }: Tie,
-  { callers }: FoundServer,
-): Promise<Sight> {
-  const { hosts, trust } = calledService(service.name, callers);
-  const chain = examine(await reader.secret(secret), hosts, trust)?.chain ?? [];
-  return { kind: 'seen', chain, where: `in the Secret ${service.namespace}/${secret}` };
+/** One certificate for the Services that share a Secret. */
+export function specOf(
+  name: string,
+  bindings: readonly [Binding, ...Binding[]],
+  callers: readonly Caller[],
+  { template, issuerFor }: Discovery,
+): CertificateSpec {
+  const [{ service, secret }] = bindings;
+  const services = bindings.map((binding) => binding.service);
+  const some = (flag: 'asks' | 'isAwaited' | 'isShortcut'): boolean =>
+    bindings.some((binding) => binding[flag]);
+  const asks = some('asks');
+  const hosts = callers
+    .map(({ host }) => host)
+    .filter((host) => services.every((each) => isUnusual(host, each)));
+  return {
+    ...template,
+    name,
+    secret: { namespace: service.namespace, name: secret },
+    services,
+    // Else a caller that the leaf does not cover would be taken for another server's.
+    dnsNames: asks ? [] : [...new Set(hosts)],
+    keys:
+      bindings.find(({ keys }) => keys)?.keys ?? (asks && !some('isShortcut') ? template.keys : {}),
+    issuer: asks ? undefined : issuerFor(idOf(service)),
+    // A Service that asks is there, and its pods may register their webhook only once they run.
+    createSecret: some('isAwaited') ? 'always' : asks ? 'withService' : 'whenInstalled',
+    // To annotate a Service takes no right to Secrets, so it must give none over an existing one.
+    takes: asks ? 'own' : 'serving',
+    names: 'observed',
+    // That the Secret is all that its server presents was inferred.
+    unknownCas: 'keep',
+  };
 }

@@ -1,14 +1,46 @@
 // Services that ask for a certificate by annotation. Whoever wrote that is not trusted.
 
-import { isObjectName } from '../../../kube/names.js';
+import { z } from 'zod';
+import { idOf, type KubeApi } from '../../../kube/api.js';
+import { isObjectName, MAX_NAME } from '../../../kube/names.js';
+import { SERVICES } from '../../../servers/route.js';
+import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { listOf } from '../../../util/words.js';
-import type { Judged } from '../source.js';
 import { scopeFor } from '../names.js';
-import { RECORD_SUFFIX } from '../../spec.js';
-import { idOf } from '../../../servers/server.js';
-import type { Misdirected, Tie } from './binding.js';
-import type { ListedService } from '../../discovery/job/overview.js';
-import { ANNOTATIONS } from '../../discovery/job/settings.js';
+import type { Judged } from '../source.js';
+import type { Binding, Misdirected } from './binding.js';
+
+/** On a Service. The first names the Secret that it wants, and the second opts it out. */
+export const ANNOTATIONS = { secret: 'certrotor/secret', ignore: 'certrotor/ignore' } as const;
+
+/** Nothing much longer than a name is kept, so that no Service can fill the list. */
+const annotation = z
+  .string()
+  .transform((text) => (text.length > MAX_NAME ? '' : text))
+  .optional();
+
+const listedService = z
+  .object({
+    metadata: z.object({
+      namespace: z.string(),
+      name: z.string(),
+      creationTimestamp: z.string().nullish(),
+      annotations: z
+        .object({ [ANNOTATIONS.secret]: annotation, [ANNOTATIONS.ignore]: annotation })
+        .default({}),
+    }),
+  })
+  .transform(({ metadata }) => metadata);
+
+export type ListedService = z.infer<typeof listedService>;
+
+export function listServices(api: KubeApi, namespace?: string): Promise<ListedService[]> {
+  return api.list({ ...SERVICES, schema: listedService }, { namespace, metadataOnly: true });
+}
+
+export function optsOut(annotations: Readonly<Record<string, string | undefined>>): boolean {
+  return annotations[ANNOTATIONS.ignore] === 'true';
+}
 
 /** How many Services of one namespace get a certificate by asking. */
 export const MAX_REQUESTS = 20;
@@ -17,11 +49,11 @@ export const MAX_RECORDS = 2 * MAX_REQUESTS;
 
 export interface Requests {
   /** The oldest first. */
-  readonly ties: readonly Tie[];
+  readonly bindings: readonly Binding[];
   readonly refusals: readonly Judged[];
 }
 
-export function refusal(name: string, cause: string): Judged {
+export function badAnnotation(name: string, cause: string): Judged {
   const message = `Its annotation ${ANNOTATIONS.secret} ${cause}. Nothing is written until it names another.`;
   return { name, state: 'Broken', reason: 'BadAnnotation', message };
 }
@@ -55,12 +87,12 @@ export function requestsAmong(
 
   const served = asking.filter(({ secret }) => inUse.has(secret)).length;
   const room = Math.min(MAX_REQUESTS, served + Math.max(MAX_RECORDS - inUse.size, 0));
-  const ties: Tie[] = [];
+  const bindings: Binding[] = [];
   const refusals: Judged[] = [];
   const rule = `must be the name of a Secret, without a namespace, that does not end in ${RECORD_SUFFIX}`;
   for (const { service, secret } of asking.slice(0, room)) {
-    if (isFreeName(secret)) ties.push({ service, secret, asks: true });
-    else refusals.push(refusal(idOf(service), rule));
+    if (isFreeName(secret)) bindings.push({ service, secret, asks: true });
+    else refusals.push(badAnnotation(idOf(service), rule));
   }
 
   const surplus = asking.slice(room).map(({ service }) => service);
@@ -72,5 +104,5 @@ export function requestsAmong(
       message: `Nothing is issued for ${listOf(surplus.map(({ name }) => name))}. In one namespace ${MAX_REQUESTS} Services may ask, while it has fewer than ${MAX_RECORDS} Secrets named *${RECORD_SUFFIX}. Remove annotations or unused Secrets, or list the Services under certificates.`,
     });
   }
-  return { ties, refusals };
+  return { bindings, refusals };
 }

@@ -1,12 +1,14 @@
-// A Secret may hold more than the entries that the configuration names, and the names may be wrong.
-// So what a write would leave is read back by content.
+// No key is destroyed. A Secret may hold more than the entries that the configuration names, and the
+// names may be wrong, so what a write would leave is read back by content. The first key of someone
+// else's that is written over stays in the record until it expires.
 
 import type { Finding } from '../../../job/reasons.js';
 import { type Bundle, bundlePem, same } from '../../../pki/bundle.js';
-import { type Certificate, readCertificates } from '../../../pki/certificate.js';
+import { type Certificate, isExpired, readCertificates } from '../../../pki/certificate.js';
 import { PrivateKey } from '../../../pki/key.js';
+import { isOwnWork, type ReplacedPair, trust } from '../../record/record.js';
 import { secretObject, type Situation } from '../situation.js';
-import type { PairEntries, SecretData, SecretStep } from '../step.js';
+import type { PairEntries, SecretData, SecretStep, Step } from '../step.js';
 
 /** Of one key, that are looked at. It keeps a Secret of many copies from costing much. */
 const MAX_COPIES = 4;
@@ -104,4 +106,49 @@ export function damageToPairs(
     certIds.has(keys.get(key));
   const broken = pairsIn(before).find((pair) => !isCaEntry(pair) && !isWhole(pair));
   return broken && damage(`part the certificate in ${broken.cert} from its key in ${broken.key}`);
+}
+
+/** The record must always have room in its Secret. */
+const MAX_KEPT = { certificates: 6, keyLength: 16 * 1024 };
+
+function worthKeeping(
+  { record, now }: Situation,
+  chain: Bundle,
+  key: PrivateKey | undefined,
+): ReplacedPair | undefined {
+  const [first] = chain;
+  if (!key || !holdsKey(key.reveal()) || key.reveal().length > MAX_KEPT.keyLength) return undefined;
+  if (first && (isOwnWork(record, first) || isExpired(first, now))) return undefined;
+  return { chain: chain.slice(0, MAX_KEPT.certificates), key };
+}
+
+/** A key that was pasted into the certificate's entry is written over too. */
+function keysOfPair({ snapshot, contents: { key, layout } }: Situation): PrivateKey | undefined {
+  const pasted = snapshot.secret?.data[layout.cert] ?? '';
+  if (!holdsKey(pasted) || new PrivateKey(pasted).id() === key?.id()) return key;
+  return new PrivateKey(`${key?.reveal() ?? ''}\n${pasted}`);
+}
+
+/** The step that must come first, if this one is to replace a key that someone else made. */
+export function keepBefore(situation: Situation, step: Step): Step | undefined {
+  if (!('data' in step)) return undefined;
+  const { record, contents, inSight } = situation;
+  const { chain, caKey, layout } = contents;
+  const replaced =
+    record.replaced ??
+    (step.kind === 'caEntry' ? undefined : worthKeeping(situation, chain, keysOfPair(situation)));
+
+  const nextCaKey = layout.caKey && step.data[layout.caKey];
+  const losesCaKey = nextCaKey && new PrivateKey(nextCaKey).id() !== caKey?.id();
+  const ca = [...trust(record), ...inSight, ...chain].find(({ keyId }) => keyId === caKey?.id());
+  const replacedCa =
+    record.replacedCa ?? (losesCaKey ? worthKeeping(situation, ca ? [ca] : [], caKey) : undefined);
+
+  if (replaced === record.replaced && replacedCa === record.replacedCa) return undefined;
+  return {
+    kind: 'record',
+    reason: 'RecordUpdated',
+    message: 'keep a copy of the key that is about to be replaced',
+    record: { ...record, replaced, replacedCa },
+  };
 }

@@ -1,5 +1,4 @@
-// A certificate from an outside issuer is ordered first and kept in the record. Only then is it known
-// which CA it chains to. If that is a new one, it is staged like any other, and the pair waits.
+// Whether what an outside issuer gave can be used, and whether the leaf is from that issuer.
 
 import { type Bundle, same } from '../../../pki/bundle.js';
 import { type Certificate, isExpired, shortId } from '../../../pki/certificate.js';
@@ -16,8 +15,8 @@ import { covers } from '../../../pki/names.js';
 import { MINUTE, roughly, timestamp } from '../../../util/time.js';
 import { digest } from '../../../util/values.js';
 import type { Order } from '../../record/record.js';
-import type { Amendment, Situation } from '../situation.js';
 import { requiredNames } from '../../spec.js';
+import type { Situation } from '../situation.js';
 import { lacksUsage, leafNames } from './templates.js';
 
 /** The default schedule. */
@@ -35,7 +34,7 @@ export function termsOf(situation: Situation): string {
       spec.algorithm,
       spec.duration,
       record.requestIds.at(-1),
-      ...(spec.request ? [spec.request] : []),
+      ...(spec.exactLeaf ? [spec.exactLeaf] : []),
     ]),
   );
 }
@@ -73,8 +72,8 @@ export function flawIn(
     return `it is valid from ${timestamp(leaf.notBefore)} to ${timestamp(leaf.notAfter)}`;
   if (isTooBrief(situation, leaf))
     return `it has only ${roughly(leaf.notAfter - now)} left, less than the present one`;
-  if (leaf.maySign && !spec.request?.isCa) return 'it is a CA';
-  if (!allowsServerAuth(leaf) && !spec.request) return 'it does not allow server authentication';
+  if (leaf.maySign && spec.purpose !== 'ca') return 'it is a CA';
+  if (!allowsServerAuth(leaf) && !spec.exactLeaf) return 'it does not allow server authentication';
   if (lacksUsage(spec, leaf)) return 'it does not allow client authentication';
   if (issuer?.ca && !isSignedBy(leaf, issuer.ca.certificate))
     return `it is not signed by the issuer's present CA ${shortId(issuer.ca.certificate)}`;
@@ -99,39 +98,13 @@ export function orderedAnchor(situation: Situation): Certificate | undefined {
 export function isFromIssuer(situation: Situation): boolean {
   const { leaf, record, contents, issuer, spec } = situation;
   // One that is just as its request says is as good as ours, whoever had it signed.
-  const isOrdered = spec.request ?? leaf.certificate?.fingerprint === record.delivered?.fingerprint;
+  const isOrdered =
+    spec.exactLeaf ?? leaf.certificate?.fingerprint === record.delivered?.fingerprint;
   if (!leaf.certificate || !isOrdered) return false;
   return (
     pathToIssuer(situation, contents.chain) !== undefined &&
     (!issuer?.ca || isSignedBy(leaf.certificate, issuer.ca.certificate))
   );
-}
-
-export function closeOrder({ record, leaf, now }: Situation): Amendment | undefined {
-  const ordered = record.order?.chain?.[0];
-  if (!ordered || !leaf.works || !same(ordered, leaf.certificate)) return undefined;
-  return {
-    record: {
-      ...record,
-      order: undefined,
-      delivered: { fingerprint: ordered.fingerprint, at: now },
-    },
-    note: { reason: 'RecordUpdated', message: 'the ordered certificate is in place' },
-  };
-}
-
-export function collectOrder(situation: Situation): Amendment | undefined {
-  const { record, snapshot } = situation;
-  const { order } = record;
-  const chain = snapshot.request?.chain;
-  if (!order || order.chain || !chain?.[0] || flawIn(situation, order, chain)) return undefined;
-  return {
-    record: { ...record, order: { ...order, chain } },
-    note: {
-      reason: 'RecordUpdated',
-      message: `collect certificate ${shortId(chain[0])} from the signer`,
-    },
-  };
 }
 
 /** Those that lead from its leaf to its anchor. */

@@ -6,9 +6,9 @@ import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
 import { isOurs } from '../../../pki/spec.js';
 import { trust } from '../../record/record.js';
-import type { Amendment, Situation } from '../situation.js';
+import type { Situation } from '../situation.js';
 
-/** Makes a stranger of a CA that we dropped ourselves, with no grace left. */
+/** When a CA that we dropped ourselves counts as first seen, so that it has no grace left. */
 export const LONG_AGO = 0;
 /** One server has had a few CAs. A bundle with more that we do not know is someone's trust store. */
 const MOST_OF_ONE_SERVER = 5;
@@ -29,23 +29,26 @@ export function trustStoreIn(situation: Situation, bundle: Bundle): Bundle {
   return foreign.length > MOST_OF_ONE_SERVER ? foreign : [];
 }
 
-/** That a found Secret is all that its server presents was inferred, so no other CA is removed unasked. */
+/** Those that only `retire` removes. */
 export function othersIn(situation: Situation, bundle: Bundle): Bundle {
   const { spec, now } = situation;
-  const alive = spec.found ? unknownIn(situation, bundle).filter((ca) => !isExpired(ca, now)) : [];
+  const alive =
+    spec.unknownCas === 'keep'
+      ? unknownIn(situation, bundle).filter((ca) => !isExpired(ca, now))
+      : [];
   return union(trustStoreIn(situation, bundle), alive);
 }
 
 function wasDropped({ record }: Situation, ca: Certificate): boolean {
   return (
     record.formerKeys.includes(ca.keyId) ||
-    record.strangers.some(
+    record.unknownCas.some(
       ({ fingerprint, seenAt }) => fingerprint === ca.fingerprint && seenAt === LONG_AGO,
     )
   );
 }
 
-/** Under an outside issuer a stranger's pair is replaced, not followed. Until then, pods serve it. */
+/** Under an outside issuer someone else's pair is replaced, not followed. Until then, pods serve it. */
 function isInUse({ spec, contents, leaf, now }: Situation, ca: Certificate): boolean {
   if (isExpired(ca, now)) return false;
   if (same(ca, leaf.certificate)) return true;
@@ -59,53 +62,24 @@ function stayingIn(situation: Situation, bundle: Bundle): Bundle {
   );
 }
 
-function leavingIn(situation: Situation, bundle: Bundle): Bundle {
+export function leavingIn(situation: Situation, bundle: Bundle): Bundle {
   const alive = unknownIn(situation, bundle).filter((ca) => !isExpired(ca, situation.now));
   return alive.length > 0 ? without(alive, stayingIn(situation, bundle)) : [];
 }
 
-/** Starts the clock for each unknown CA, and forgets those that are gone. */
-export function noteStrangers(situation: Situation): Amendment | undefined {
-  const { record, snapshot, now } = situation;
-  const present = union(
-    ...bundlesInSight(situation).map((bundle) => leavingIn(situation, bundle)),
-  ).map(({ fingerprint }) => fingerprint);
-  const trusted = trust(record).map(({ fingerprint }) => fingerprint);
-  const kept = record.strangers.filter(({ fingerprint }) =>
-    snapshot.sawEveryTarget ? present.includes(fingerprint) : !trusted.includes(fingerprint),
-  );
-  const added = present.filter(
-    (fingerprint) => !kept.some((known) => known.fingerprint === fingerprint),
-  );
-  if (added.length === 0 && kept.length === record.strangers.length) return undefined;
-  return {
-    record: {
-      ...record,
-      strangers: [...kept, ...added.map((fingerprint) => ({ fingerprint, seenAt: now }))],
-    },
-    note: {
-      reason: 'RecordUpdated',
-      message:
-        added.length > 0
-          ? 'note an unknown CA, to be removed after the delay'
-          : 'forget CAs that are gone',
-    },
-  };
-}
-
 /** When the next unknown CA is to be removed. */
 export function nextEviction({ record, spec, now }: Situation): number | undefined {
-  const times = record.strangers
+  const times = record.unknownCas
     .map(({ seenAt }) => seenAt + spec.propagationDelay)
     .filter((time) => time > now);
   return times.length > 0 ? Math.min(...times) : undefined;
 }
 
-/** The strangers that a bundle keeps, among them for a while those whose leaf may be on its way. */
-export function strangersToKeep(situation: Situation, found: Bundle): Bundle {
+/** The unknown CAs that a bundle keeps, among them for a while those whose leaf may be on its way. */
+export function unknownCasToKeep(situation: Situation, found: Bundle): Bundle {
   const { record, spec, now } = situation;
   const inGrace = leavingIn(situation, found).filter((ca) =>
-    record.strangers.some(
+    record.unknownCas.some(
       ({ fingerprint, seenAt }) =>
         fingerprint === ca.fingerprint && now < seenAt + spec.propagationDelay,
     ),

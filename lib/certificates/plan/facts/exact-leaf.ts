@@ -28,9 +28,9 @@ export function lifetimeOf(certificate: Certificate): number {
 }
 
 /** The first way in which the pair in the Secret is not what was asked for. */
-export function departure(situation: Situation): string | undefined {
+export function specMismatch(situation: Situation): string | undefined {
   const { spec, leaf, contents, record } = situation;
-  const { request, duration } = spec;
+  const { exactLeaf: request, duration } = spec;
   const { certificate } = leaf;
   if (!request || !certificate) return undefined;
   const { names, keyType } = request;
@@ -57,6 +57,6 @@ export function departure(situation: Situation): string | undefined {
 
 /** The Secret's key, where the request keeps it. Whoever asks for a rotation gets a new one. */
 export function keyToKeep({ spec, contents: { key }, record }: Situation): PrivateKey | undefined {
-  const id = spec.request?.keepsKey && !record.requested ? key?.id() : undefined;
+  const id = spec.exactLeaf?.keepsKey && !record.requested ? key?.id() : undefined;
   return id === undefined || record.retiredKeys.includes(id) ? undefined : key;
 }

@@ -1,10 +1,10 @@
-import { namespaceMissing, ReconcileError } from '../../job/failure.js';
-import type { KubeError } from '../../kube/errors.js';
-import { shellQuote } from '../../util/words.js';
-import { blockersIn, guardsIn } from './deadlock/breaker.js';
-import type { Observation } from './observe.js';
-import type { CertificateSpec } from '../spec.js';
-import type { Verdict } from '../plan/checks/verdict.js';
+import { namespaceMissing, ReconcileError } from '../../../job/failure.js';
+import { KubeError } from '../../../kube/errors.js';
+import { shellQuote } from '../../../util/words.js';
+import type { Verdict } from '../../plan/checks/verdict.js';
+import type { CertificateSpec } from '../../spec.js';
+import type { Observation } from '../observe.js';
+import { blockersIn, guardsIn } from './breaker.js';
 
 interface Attempt {
   readonly cluster: string;
@@ -49,7 +49,7 @@ function deadlock(
   return new ReconcileError(
     'AdmissionDeadlock',
     [
-      `The webhook ${blocker.webhook} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). ${spec.breakDeadlock ? 'The gap of breakDeadlock did not help' : 'With breakDeadlock: true certrotor gets out by itself'}. To get out by hand, run:`,
+      `The webhook ${blocker.webhook} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). ${spec.breakDeadlock ? 'Temporarily bypassing the webhook did not help' : 'With breakDeadlock: true certrotor gets out by itself'}. To get out by hand, run:`,
       ...setPolicy('Ignore'),
       `  certrotor reconcile --wait --cluster ${shellQuote(cluster)}`,
       'and, once its pods serve the new certificate:',

@@ -1,19 +1,18 @@
-// When the leaf may switch to the staged CA.
+// When the leaf may switch to the staged CA: once every caller has held it for `propagationDelay`.
 
-import type { Finding, Hold } from '../../../job/reasons.js';
-import { effective, holds, same } from '../../../pki/bundle.js';
-import { isExpired, shortId } from '../../../pki/certificate.js';
-import { MINUTE } from '../../../util/time.js';
-import { digest } from '../../../util/values.js';
-import { works } from '../facts/callers.js';
-import { findConflict } from '../facts/conflict.js';
-import { cannotTell, isAsConfigured, needForCa, signingPair } from '../facts/needs.js';
-import { orderedAnchor } from '../facts/order.js';
-import { distrust } from '../guard.js';
-import { type Authority, servingTrust } from '../../record/record.js';
-import type { Amendment, Situation } from '../situation.js';
-import type { Caller } from '../snapshot.js';
-import { setAside } from '../follow.js';
+import type { Finding, Hold } from '../../job/reasons.js';
+import { effective, holds } from '../../pki/bundle.js';
+import { isExpired, shortId } from '../../pki/certificate.js';
+import type { Caller } from '../../servers/caller.js';
+import { MINUTE } from '../../util/time.js';
+import { digest } from '../../util/values.js';
+import { stampOf } from '../record/mark.js';
+import { type Authority, servingTrust } from '../record/record.js';
+import { works } from './facts/callers.js';
+import { findConflict } from './facts/conflict.js';
+import { cannotTell } from './facts/needs.js';
+import { distrust } from './guard.js';
+import type { Amendment, Situation } from './situation.js';
 
 const SHOWN = 3;
 const CLOCK_TOLERANCE = 5 * MINUTE;
@@ -37,31 +36,12 @@ function nothingServedWorks(situation: Situation): boolean {
   return looked && servingTrust(record).length === 0;
 }
 
-/** A staged CA goes when it has lost its purpose, as when another tool has brought a fresh pair. */
-export function abandonStaged(situation: Situation): Amendment | undefined {
-  const { record, now } = situation;
-  const { staged } = record;
-  if (!staged) return undefined;
-  const fit = signingPair(situation, staged) && isAsConfigured(situation, staged.certificate);
-  const wanted = situation.spec.issuer
-    ? same(orderedAnchor(situation), staged.certificate)
-    : fit && needForCa(situation);
-  if (wanted || situation.issuer?.problem) return undefined;
-  return {
-    record: { ...record, staged: undefined, earlier: [...record.earlier, setAside(staged, now)] },
-    note: {
-      reason: 'RecordUpdated',
-      message: `give up the staged CA ${shortId(staged.certificate)}`,
-    },
-  };
-}
-
 /**
  * Runs the clock while every target holds the staged CA. The evidence changes with each write of
  * ours to a target, so a repair restarts the wait even if its run died before it could say so.
  */
 export function timePropagation(situation: Situation): Amendment | undefined {
-  const { record, snapshot, journal, propagation, skew, now } = situation;
+  const { record, snapshot, spec, journal, propagation, skew, now } = situation;
   const { staged } = record;
   if (!staged || nothingServedWorks(situation)) return undefined;
   const { held } = staged;
@@ -74,17 +54,9 @@ export function timePropagation(situation: Situation): Amendment | undefined {
   const drifted =
     missing || propagation?.drifted || journal.unrecorded.some(({ undone }) => undone);
   const everywhere = snapshot.sawEveryTarget && !missing;
-  const digestOf = (field: 'stamp' | 'managedStamp'): string =>
-    digest(
-      snapshot.targets
-        .map((target) => `${target.object} ${target[field]}`)
-        .sort()
-        .join(),
-    );
-  const [evidence, stamps] = [digestOf('managedStamp'), digestOf('stamp')];
-  const untouched =
-    held?.stamps === undefined ? evidence === held?.evidence : stamps === held.stamps;
-
+  const stamps = snapshot.targets.map((target) => `${target.object} ${stampOf(spec, target)}`);
+  const evidence = digest(stamps.sort().join());
+  const untouched = evidence === held?.evidence;
   const stands =
     held && !drifted && (!everywhere || untouched) && held.since < now + CLOCK_TOLERANCE;
   if (stands || (!held && !everywhere)) return undefined;
@@ -93,7 +65,7 @@ export function timePropagation(situation: Situation): Amendment | undefined {
       ...record,
       staged: {
         ...staged,
-        held: everywhere ? { since: now + (skew?.margin ?? 0), evidence, stamps } : undefined,
+        held: everywhere ? { since: now + (skew?.margin ?? 0), evidence } : undefined,
       },
     },
     note: {

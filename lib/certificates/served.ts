@@ -1,0 +1,282 @@
+// A certificate's servers. The planner judges the Secret and the caBundles, and this adds what the
+// API server meets, by the same verdict that a server without a certificate of ours gets.
+import { type ReasonEntry, REASONS } from '../job/reasons.js';
+import type { Result, Status } from '../job/result.js';
+import { idOf } from '../kube/api.js';
+import { same, sameSet } from '../pki/bundle.js';
+import { covers } from '../pki/names.js';
+import { type Destination, objectsOf } from '../servers/caller.js';
+import { holdingsOf } from '../servers/holdings.js';
+import { callersIn, isWhole } from '../servers/inventory.js';
+import { lastWriteTo, type SecretMatch } from '../servers/locate-secret.js';
+import { witnessesOf } from '../servers/probe.js';
+import { chainOf, endpointsIn, lookAt, type Server } from '../servers/server.js';
+import { type Expiry, soonest } from '../servers/tls.js';
+import { judgeServer, ONCE_LOADED, worstOf } from '../servers/verdict.js';
+import { listOf } from '../util/words.js';
+import type { Observation } from './apply/observe.js';
+import { readContents } from './plan/facts/layout.js';
+import { dueAt } from './plan/facts/renewal.js';
+import { witnessesIn } from './record/cache.js';
+import { type CertificateRun, skewWarning } from './run.js';
+import { callsService, type CertificateSpec, isNamedBy, keeps } from './spec.js';
+
+/** A server, and whether it is only suspected of belonging to the certificate. */
+interface OwnServer {
+  readonly server: Server;
+  readonly isStray: boolean;
+}
+
+function secretFor(
+  spec: CertificateSpec,
+  { secret, recordSecret, snapshot }: Observation,
+  { callers }: Destination,
+): SecretMatch {
+  const { chain, key, chainIsWellFormed } = readContents(
+    snapshot.secret,
+    spec,
+    snapshot.record?.layout,
+  );
+  const [leaf] = chain;
+  // A CA's callers mostly reach what it has signed.
+  const isPresented =
+    spec.purpose !== 'ca' || callers.some(({ host }) => leaf && covers(leaf.names, host));
+  if (!secret || !leaf || !isPresented) return NO_SECRET;
+  return {
+    kind: 'found',
+    at: spec.secret,
+    chain,
+    hasKey: chainIsWellFormed && (key?.matches(leaf) ?? false),
+    writtenAt: lastWriteTo(secret),
+    isLikely: true,
+    witnesses: witnessesIn(recordSecret),
+  };
+}
+
+const NO_SECRET: SecretMatch = { kind: 'none', why: 'no Secret is known to hold it' };
+
+/** Where the Secret could not be read, its Services' callers are all that is known. */
+export async function serversOf(
+  { view, probing }: CertificateRun,
+  spec: CertificateSpec,
+  observation: Observation | undefined,
+): Promise<OwnServer[]> {
+  const { targets = [], unlisted = [], unverified = [], strays = [] } = observation?.snapshot ?? {};
+  const callers = observation
+    ? [...targets, ...unlisted, ...unverified]
+    : callersIn(await view.inventory()).filter(
+        (caller) =>
+          isWhole(caller.source) && (keeps(spec, caller) || callsService(caller.host, spec)),
+      );
+
+  const own = (await view.destinations(callers)).map(async (destination) => {
+    const secret = observation ? secretFor(spec, observation, destination) : NO_SECRET;
+    const server = await lookAt(view, destination, {
+      probing,
+      secret,
+      addresses: spec.liveAddresses,
+    });
+    return { server, isStray: false };
+  });
+  const others = (await view.destinations(strays)).map(async (destination) => ({
+    server: await lookAt(view, destination, { probing, secret: NO_SECRET }),
+    isStray: true,
+  }));
+  return Promise.all([...own, ...others]);
+}
+
+/** The reasons by which the planner says that calls fail. It goes by the Secret, which no pod may serve yet. */
+function presumesSecretIsServed({ reason }: Result): boolean {
+  const entry: ReasonEntry = REASONS[reason];
+  return entry.group === 'leaf' || ['CABundleMismatch', 'HostNotCovered'].includes(reason);
+}
+
+/** The worst leads, and the planner where they are equal, since it knows the remedy. */
+export function withServers(
+  result: Result,
+  spec: CertificateSpec,
+  servers: readonly OwnServer[],
+  now: number,
+): Result {
+  // When the certificate is due is for the planner to say.
+  const judged = servers.map((each) => ({
+    ...each,
+    ...judgeServer(each.server, { now, isNear: () => false }),
+  }));
+  const own = judged.filter(({ isStray }) => !isStray);
+  const called = own.filter(({ state }) => state !== 'Skipped');
+  // A CA may be shared with servers that are no business of this certificate, and cannot be seen.
+  const isSuspect = ({ callers, service }: Server): boolean =>
+    called.length === 0 ||
+    service?.namespace === spec.secret.namespace ||
+    callers.some((caller) => spec.targets.some((target) => isNamedBy(target, caller)));
+  const strays = judged
+    .filter(
+      ({ isStray, state, server }) =>
+        isStray && (state === 'Broken' || (state === 'Unknown' && isSuspect(server))),
+    )
+    .map((each) => ({
+      ...each,
+      message: `${objectsOf(each.server.callers)} seems meant for this certificate, and calls ${each.server.id}. ${each.message}`,
+    }));
+
+  const isSpared =
+    result.state === 'Broken' &&
+    presumesSecretIsServed(result) &&
+    called.length > 0 &&
+    called.every(({ servesWell }) => servesWell);
+  const planned: Status = isSpared
+    ? { ...result, state: 'Due', message: `${ONCE_LOADED} ${result.message}` }
+    : result;
+  // A Secret that is made ahead of its product is as it should be, whatever an earlier install left.
+  const idle = called.length > 0 || result.reason === 'NoTargets' ? [] : own;
+  const status = worstOf([planned, ...called, ...idle, ...strays]) ?? planned;
+
+  const first = soonest(own.map((each) => each.first));
+  const isSooner =
+    first?.certificate &&
+    first.notAfter < (result.notAfter ?? Infinity) &&
+    (first.role === 'leaf' || result.fingerprint);
+  return {
+    ...result,
+    ...status,
+    ...(isSooner && {
+      notAfter: first.notAfter,
+      ...(first.role === 'leaf' && { notBefore: first.notBefore }),
+    }),
+  };
+}
+
+/** What the next run need not ask again, if this one has found out anything new. */
+export function newWitnesses(servers: readonly OwnServer[]): string[] | undefined {
+  const seen = servers.flatMap(({ server: { route, secret } }) =>
+    secret.kind !== 'found'
+      ? []
+      : endpointsIn(route).flatMap((endpoint) => {
+          const { pod, served } = endpoint;
+          if (
+            !pod ||
+            served.by === 'nothing' ||
+            served.by === 'mounts' ||
+            !sameSet(served.chain, secret.chain)
+          )
+            return [];
+          const { own, kind } = witnessesOf(endpoint, secret);
+          const witnesses = kind ? [own, kind] : [own];
+          return { witnesses, isKnown: witnesses.some((each) => secret.witnesses?.includes(each)) };
+        }),
+  );
+  return seen.every(({ isKnown }) => isKnown)
+    ? undefined
+    : seen.flatMap(({ witnesses }) => witnesses);
+}
+
+/** For `retire`: why it is not proven that every ready pod serves the Secret's leaf. Asked once for each leaf. */
+export function proofFor(
+  run: CertificateRun,
+  spec: CertificateSpec,
+): (observation: Observation) => Promise<string | undefined> {
+  const probing = run.probing === 'never' ? 'never' : 'always';
+
+  async function doubtIn(destination: Destination, observation: Observation): Promise<string[]> {
+    const secret = secretFor(spec, observation, destination);
+    const server = await lookAt(run.view, destination, {
+      probing,
+      secret,
+      addresses: spec.liveAddresses,
+    });
+    const { route } = server;
+    const isOpen =
+      route.kind !== 'ports' ||
+      route.ports.some((port) => port.leadsTo !== 'endpoints' || port.endpoints.length === 0);
+    const doubted = endpointsIn(route).filter(
+      ({ served }) =>
+        served.by === 'nothing' ||
+        secret.kind !== 'found' ||
+        !same(served.chain[0], secret.chain[0]),
+    );
+    if (!isOpen && doubted.length === 0) return [];
+    const { message } = judgeServer(server, { now: run.view.now(), isNear: () => false });
+    const who = isOpen ? destination.id : listOf(doubted.map(({ name }) => name));
+    return [
+      `${who} is not seen to serve the certificate in the Secret`,
+      ...(destination.callers.length > 0 ? [message] : []),
+    ];
+  }
+
+  const known = new Map<string | undefined, Promise<string | undefined>>();
+  return (observation) => {
+    const { snapshot, identity } = observation;
+    const leaf = identity.chains[0]?.[0]?.fingerprint;
+
+    async function ask(): Promise<string | undefined> {
+      const calling = [...snapshot.targets, ...snapshot.unlisted].filter(
+        ({ notCalled }) => !notCalled,
+      );
+      const called = await run.view.destinations(calling);
+      // Whoever has its CAs from a trust bundle may call a Service that the API server does not.
+      const uncalled = spec.services
+        .filter((service) => !called.some(({ id }) => id === idOf(service)))
+        .map((service) => ({ id: idOf(service), service, callers: [] }));
+      // A URL mostly leads to the pods behind the Services.
+      const asked = spec.services.length > 0 ? called.filter(({ service }) => service) : called;
+      const doubts = await Promise.all(
+        [...asked, ...uncalled].map((each) => doubtIn(each, observation)),
+      );
+      return doubts.flat().join('. ') || undefined;
+    }
+
+    const doubt = known.get(leaf) ?? ask();
+    known.set(leaf, doubt);
+    return doubt;
+  };
+}
+
+export interface Unmanaged {
+  readonly name: string;
+  readonly destinations: readonly Destination[];
+  /** By which its certificates come due. */
+  readonly lifetimes: Pick<CertificateSpec, 'duration' | 'renewBefore' | 'ca'>;
+  /** What is known against it besides. */
+  readonly status?: Status | undefined;
+}
+
+/** The result of servers whose certificate certrotor does not keep. Rejects only with a failure of the whole cluster. */
+export async function judgeUnmanaged(
+  run: CertificateRun,
+  { name, destinations, lifetimes, status }: Unmanaged,
+): Promise<Result> {
+  const { view, probing } = run;
+  const servers = await Promise.all(
+    destinations.map((each) => lookAt(view, each, { probing, secret: 'mounted' })),
+  );
+  const now = view.now();
+  const isNear = ({ role, certificate, notBefore, notAfter }: Expiry): boolean =>
+    now >=
+    (certificate
+      ? dueAt(certificate, role === 'ca' ? lifetimes.ca : lifetimes, false)
+      : notAfter - (notAfter - notBefore) / 3);
+  const verdicts = servers.map((server) => judgeServer(server, { now, isNear }));
+  const worst = worstOf([...(status ? [status] : []), ...verdicts]) ?? {
+    state: 'Skipped',
+    reason: 'NotCalled',
+    message: 'Nothing calls it.',
+  };
+  const { notBefore, notAfter } = soonest(verdicts.map(({ first }) => first)) ?? {};
+  const chain = servers.map(chainOf).find(({ length }) => length > 0) ?? [];
+  const callers = servers.flatMap((server) => server.callers);
+  const warnings = skewWarning(run.api.clockOffset().offset);
+  return {
+    cluster: run.cluster.name,
+    kind: 'Certificate',
+    name,
+    ...worst,
+    warnings: warnings.length > 0 ? warnings : undefined,
+    notBefore,
+    notAfter,
+    ready: !['Broken', 'Unreachable', 'Skipped'].includes(worst.state),
+    fingerprint: chain[0]?.fingerprint,
+    holdings: run.mode === 'status' ? holdingsOf(chain, callers) : undefined,
+    actions: [],
+  };
+}
