@@ -25,6 +25,24 @@ tests:
               reason: 'Conflict'
               runbook_url: 'https://docs.example/reasons.md#:~:text=Conflict'
 
+  - name: what stays unknown for an hour alerts, and what clears up sooner does not
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="eu", kind="Cluster", name="eu", state="Unknown", reason="NoLongerCovered"}'
+        values: '1x70'
+      - series: 'certrotor_state{cluster="(fleet)", kind="Cluster", name="discovery", state="Unknown", reason="NothingMatches"}'
+        values: '1x50 stale'
+    alert_rule_test:
+      - { alertname: CertrotorUnknown, eval_time: 59m, exp_alerts: [] }
+      - alertname: CertrotorUnknown
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: { cluster: eu, kind: Cluster, name: eu, severity: warning }
+            exp_annotations:
+              summary: Cluster eu in eu has been Unknown for an hour. /status says what could not be seen.
+              reason: 'NoLongerCovered'
+              runbook_url: 'docs/reasons.md#:~:text=NoLongerCovered'
+
   - name: only the last tenth of a lifetime alerts, and only within a week of its end
     interval: 1m
     input_series:

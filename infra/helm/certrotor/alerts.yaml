@@ -55,6 +55,15 @@ groups:
           reason: '{{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
           runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
 
+      - alert: CertrotorUnknown
+        expr: max by (cluster, kind, name) (certrotor_state{state="Unknown"})
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} has been Unknown for an hour. /status says what could not be seen.'
+          reason: *reason
+          runbook_url: *runbook
+
       - alert: CertrotorRenewalStuck
         expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!~"TrustBundle|CertificateSigningRequest", reason!="RolloutDeferred"})
         for: 6h
