@@ -51,7 +51,7 @@ export interface Result {
   /** The name in the configuration, or the one under which `discovery` found it. */
   readonly name: string;
   /** `Broken` and `Unreachable` are the failures. */
-  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Unreachable' | 'Skipped';
+  readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Unreachable' | 'Unknown' | 'Skipped';
   /** A stable CamelCase code. */
   readonly reason: string;
   /** What was found and what to do, for people. Its wording may change. */

@@ -49,6 +49,14 @@ export interface Listing extends Omit<Cluster, 'connect' | 'credential' | 'crede
   readonly credentials: Credentials | KubeError;
 }
 
+/** Something that is left out of the fleet or its work, though nothing has failed. */
+export interface Gap {
+  /** Tells it from the others, and stays the same from one reading to the next. */
+  readonly name: string;
+  readonly reason: 'NothingMatches' | 'NoLongerCovered' | 'Forbidden' | 'NotFound';
+  readonly message: string;
+}
+
 /** The listing for a source or file whose clusters are unknown. */
 export function unreadable(place: string, labels: Labels, cause: KubeError): Listing {
   return { name: place, source: place, labels, unreadable: cause, credentials: cause };

@@ -1,8 +1,8 @@
 import type { Environment } from '../kube/auth/credentials.js';
 import type { Clock } from '../util/time.js';
-import type { Cluster } from './cluster.js';
+import type { Cluster, Gap } from './cluster.js';
 import { loadHub } from './hub.js';
-import { loadClusters } from './load.js';
+import { readSources } from './load.js';
 import { selectClusters, type Selection } from './selection.js';
 import { createSessions, type Sessions } from './sessions.js';
 import type { FleetSettings } from './settings.js';
@@ -17,6 +17,8 @@ export interface Fleet<Config extends FleetSettings = FleetSettings> {
   readonly all: readonly Cluster[];
   /** Those that `--cluster`, `--selector` and `--shard` leave, which may be written. */
   readonly chosen: readonly Cluster[];
+  /** What the sources passed over. */
+  readonly gaps: readonly Gap[];
   readonly sessions: Sessions;
   /** Looks for it anew. Rejects with a `UsageError` if there is none. */
   findHub(): Promise<Cluster>;
@@ -33,7 +35,8 @@ export function fleetOf<Config extends FleetSettings>(
   all: readonly Cluster[] = [],
 ): Fleet<Config> {
   const sessions = createSessions(config);
-  return { config, env, clock, all, chosen: all, sessions, findHub: () => loadHub(config, env) };
+  const findHub = (): Promise<Cluster> => loadHub(config, env);
+  return { config, env, clock, all, chosen: all, gaps: [], sessions, findHub };
 }
 
 /** Reads the sources. It contacts none of the clusters. */
@@ -43,9 +46,10 @@ export async function loadFleet<Config extends FleetSettings>(
   selection: Selection = {},
   shard?: Shard,
 ): Promise<Fleet<Config>> {
-  const all = await loadClusters(config, ambient.env);
+  const { all, gaps } = await readSources(config, ambient.env);
   return {
     ...fleetOf(config, ambient, all),
     chosen: inShard(selectClusters(all, selection), shard),
+    gaps,
   };
 }

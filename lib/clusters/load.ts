@@ -1,16 +1,22 @@
 import type { Environment } from '../kube/auth/credentials.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { UsageError } from '../util/errors.js';
-import { type Cluster, type Listing, toClusters, unreadable } from './cluster.js';
+import { type Cluster, type Gap, type Listing, toClusters, unreadable } from './cluster.js';
 import { withDistinctNames } from './names.js';
 import type { ClusterSource } from './settings.js';
 import { listCurrentContext } from './sources/current-context.js';
-import { type FleetConfig, sourceProvider, sourceReader } from './sources/index.js';
+import {
+  type FleetConfig,
+  sourceProvider,
+  type SourceReader,
+  sourceReader,
+} from './sources/index.js';
 
 interface Reading {
   readonly listings: readonly Listing[];
   /** Clusters from before, which stay because their place cannot be read now. */
   readonly kept: readonly Cluster[];
+  readonly gaps?: readonly Gap[];
   /** Set when the source gave nothing, and it is the configuration that looks wrong. */
   readonly misconfigured?: UsageError;
 }
@@ -19,13 +25,15 @@ interface Reading {
  * The fleet, in the order of its sources. It contacts the hub and AWS, but none of the clusters.
  * What cannot be read is listed as `unreadable`, and its clusters in `before` stay.
  */
-export async function loadClusters(
+export async function readSources(
   config: FleetConfig,
   env: Environment,
   before: readonly Cluster[] = [],
-): Promise<Cluster[]> {
-  if (!config.clusters)
-    return toClusters(withDistinctNames([await listCurrentContext(env)]), env, before);
+): Promise<{ all: Cluster[]; gaps: Gap[] }> {
+  if (!config.clusters) {
+    const listings = withDistinctNames([await listCurrentContext(env)]);
+    return { all: toClusters(listings, env, before), gaps: [] };
+  }
   const list = sourceReader(config, env);
   const readings = await Promise.all(
     config.clusters.map((source, origin) => read(source, origin, list, before)),
@@ -41,13 +49,23 @@ export async function loadClusters(
   );
   const fleet = [...toClusters(listings, env, before), ...kept];
   // Two sources that cannot be read may share a place.
-  return [...new Map(fleet.map((each) => [each.name, each])).values()];
+  const all = [...new Map(fleet.map((each) => [each.name, each])).values()];
+  return { all, gaps: readings.flatMap(({ gaps = [] }) => gaps) };
+}
+
+/** As `readSources`, for the clusters alone. */
+export async function loadClusters(
+  config: FleetConfig,
+  env: Environment,
+  before?: readonly Cluster[],
+): Promise<Cluster[]> {
+  return (await readSources(config, env, before)).all;
 }
 
 async function read(
   source: ClusterSource,
   origin: number,
-  list: (source: ClusterSource) => Promise<Listing[]>,
+  list: SourceReader,
   before: readonly Cluster[],
 ): Promise<Reading> {
   const earlier = before.filter((cluster) => cluster.origin === origin && !cluster.unreadable);
@@ -55,14 +73,16 @@ async function read(
   const name = provider.name(source);
   const failed = (cause: KubeError): Listing[] => [unreadable(name, source.labels, cause)];
   try {
-    const listings = (await list(source)).map((listing) => ({ ...listing, origin }));
+    const gaps: Gap[] = [];
+    const found = await list(source, (gap) => gaps.push({ ...gap, name: `${name}: ${gap.name}` }));
+    const listings = found.map((listing) => ({ ...listing, origin }));
     if (listings.length === 0) {
       const cause = provider.whyEmpty(source);
       const misconfigured = provider.mustHaveClusters ? new UsageError(cause) : undefined;
       return { listings: failed(new KubeError('BadCredentials', cause)), kept: [], misconfigured };
     }
     const files = new Set(listings.flatMap((each) => (each.unreadable ? each.source : [])));
-    return { listings, kept: earlier.filter((cluster) => files.has(cluster.source)) };
+    return { listings, gaps, kept: earlier.filter((cluster) => files.has(cluster.source)) };
   } catch (error) {
     if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
     // A refusal by the hub must not read as a fault of one request to a cluster.

@@ -1,5 +1,13 @@
 /** Worst first. */
-export const STATES = ['Broken', 'Unreachable', 'Due', 'Rotating', 'Skipped', 'Healthy'] as const;
+export const STATES = [
+  'Broken',
+  'Unreachable',
+  'Due',
+  'Rotating',
+  'Unknown',
+  'Skipped',
+  'Healthy',
+] as const;
 export type State = (typeof STATES)[number];
 
 const CSR = ['CertificateSigningRequest'] as const;
@@ -186,6 +194,10 @@ export const REASONS = {
   MissingPermissions: { of: ['Cluster'], state: 'Broken', meaning: '`clusters`: the message lists them. `Due` if all are optional' },
   CAAbsent: { of: ['Cluster'], state: 'Healthy', meaning: '`verify`: no caBundle or trust bundle has that CA' },
   CAPresent: { of: ['Cluster', 'Certificate'], state: 'Broken', meaning: '`verify`: that CA is still trusted, or a leaf is or may be from it' },
+
+  // What is left out.
+  NothingMatches: { of: ['Cluster'], state: 'Unknown', meaning: 'A selector or glob matches nothing, or a part of a source gives no cluster' },
+  NoLongerCovered: { of: ['Cluster'], state: 'Unknown', meaning: '`serve`: within the last day the cluster left the fleet, or stopped matching a `clusterSelector`' },
 
   // A request failed.
   ConnectionFailed: { of: ANY, state: 'Unreachable', meaning: 'Refused, reset, or a name that does not resolve' },

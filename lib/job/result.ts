@@ -46,6 +46,7 @@ export interface Result {
   readonly name: string;
   /** `discovery` found it. Named `*` or `NAMESPACE/*`, it stands for what could not be found. */
   readonly discovered?: true;
+  readonly namespace?: string;
   readonly state: State;
   readonly reason: ResultReason;
   /** What to do. It may run to several lines, with commands to paste. */

@@ -9,6 +9,7 @@ const STATE_COLOURS: Readonly<Record<State, Colour>> = {
   Unreachable: 'red',
   Due: 'yellow',
   Rotating: 'cyan',
+  Unknown: 'yellow',
   Skipped: 'dim',
   Healthy: 'green',
 };

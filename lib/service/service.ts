@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Cluster } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
-import { loadClusters } from '../clusters/load.js';
+import { readSources } from '../clusters/load.js';
 import { matchingClusters, selectClusters, type Selection } from '../clusters/selection.js';
 import type { Sessions } from '../clusters/sessions.js';
 import { inShard, type Shard } from '../clusters/shard.js';
@@ -14,6 +14,7 @@ import { type Batch, sweep, type SweepOptions } from '../sweep/sweep.js';
 import { endsWithin } from '../util/async.js';
 import { describeFailure } from '../util/errors.js';
 import { type Clock, SECOND } from '../util/time.js';
+import { trackMembership } from './membership.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
 
@@ -49,6 +50,8 @@ export interface Service {
   clusters(): Promise<readonly Cluster[]>;
   /** As `clusters`, with those of the other shards. */
   clustersOfEveryShard(): Promise<readonly Cluster[]>;
+  /** What the last reading of the fleet leaves out, and what has dropped out within a day. */
+  coverageGaps(): Result[];
   reconcile(request: SweepRequest): Promise<Result[]>;
   listen(listener: Listener): void;
 }
@@ -62,6 +65,7 @@ export function createService(options: ServiceOptions): Service {
   const { config, clock, log, env, selection = {}, shard } = options;
   const listeners: Listener[] = [(results) => logResults(log, results)];
   let fleet = fleetOf(config, { env, clock });
+  const membership = trackMembership(log, clock);
   let started = false;
   let listing: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
 
@@ -69,11 +73,10 @@ export function createService(options: ServiceOptions): Service {
     if (listing && clock.now() < listing.until) return listing.clusters;
     // A selection that matches nothing is a mistake at the start. Later, its cluster has left.
     const select = started ? matchingClusters : selectClusters;
-    const clusters = loadClusters(config, env, fleet.all).then((all) => {
+    const clusters = readSources(config, env, fleet.all).then(({ all, gaps }) => {
       const selected = select(all, selection);
-      const chosen = inShard(selected, shard);
-      if (started) logMembership(log, fleet.chosen, chosen);
-      fleet = { ...fleet, all, chosen };
+      fleet = { ...fleet, all, chosen: inShard(selected, shard), gaps };
+      membership.update(fleet);
       started = true;
       return selected;
     });
@@ -95,6 +98,7 @@ export function createService(options: ServiceOptions): Service {
     shard,
     clusters: () => clustersOfEveryShard().then(() => fleet.chosen),
     clustersOfEveryShard,
+    coverageGaps: () => membership.gaps(),
     async reconcile(request) {
       const { focus, rollout } = request;
       const heard: Promise<void>[] = [];
@@ -152,18 +156,6 @@ function newsIn(result: Result, said: Set<string>): Result[] {
   }
   if (isFailure(result) && !isNew(reason) && actions.length === 0) return [];
   return [warnings ? { ...result, warnings: warnings.filter(isNew) } : result];
-}
-
-/** A cluster that leaves is no longer renewed, and no alert would say so. */
-function logMembership(log: Logger, before: readonly Cluster[], now: readonly Cluster[]): void {
-  function notIn(others: readonly Cluster[], clusters: readonly Cluster[]): Cluster[] {
-    const names = new Set(others.map(({ name }) => name));
-    return clusters.filter(({ name, unreadable }) => !unreadable && !names.has(name));
-  }
-  for (const { name, source } of notIn(before, now))
-    log.info({ cluster: name, source }, 'a cluster has joined the fleet');
-  for (const { name, source } of notIn(now, before))
-    log.warn({ cluster: name, source }, 'a cluster has left the fleet');
 }
 
 /** One line for each write, warning and failure. A healthy fleet logs nothing here. */

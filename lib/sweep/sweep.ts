@@ -9,6 +9,7 @@ import { modeOf, type Operation, type RolloutGate } from '../job/operation.js';
 import { merged, type Result } from '../job/result.js';
 import { startRun, startSweep, type Sweep } from '../job/run.js';
 import { MINUTE } from '../util/time.js';
+import { coverageGaps } from './coverage.js';
 import { findersOf, type JobConfig } from './job-config.js';
 import { jobsFor } from './jobs.js';
 import { type Postponed, runJobs } from './run-jobs.js';
@@ -73,6 +74,7 @@ export function sweep(
   const give = (batch: Batch): void => void batches.push(batch);
   const report = (result: Result): void =>
     give({ cluster: result.cluster, results: [result], complete: false });
+  if (!options.clusters) coverageGaps(fleet, operation).forEach(report);
   const started = startSweep({ fleet, operation, gate, report }, { signal, keepWarm });
   visitAll(started, fleet.config, { ...options, signal }, give).then(
     () => batches.push(null),

@@ -63,6 +63,7 @@ export function standInService(settings: object = {}, names = ['prod-eu', 'prod-
     log: createLog({ write: (line) => void logged.push(line) }),
     clusters: async () => fleet,
     clustersOfEveryShard: async () => fleet,
+    coverageGaps: () => [],
     listen: (listener) => void listeners.push(listener),
   };
   return { service, fleet, reconcile, listeners, logged, advance: (time: number) => (now += time) };

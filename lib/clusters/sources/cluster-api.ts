@@ -4,11 +4,12 @@ import { KubeError } from '../../kube/errors.js';
 import { type Metadata, metadataOnly } from '../../kube/resources/metadata.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
 import type { Labels } from '../../util/selector.js';
-import type { Listing } from '../cluster.js';
+import { listOf } from '../../util/words.js';
+import type { Gap, Listing } from '../cluster.js';
 import type { ClusterApiSource } from '../settings.js';
 import { kubeconfigSecret } from './secrets.js';
 import { listServed } from './served.js';
-import type { SourceProvider } from './source.js';
+import type { SourceContext, SourceProvider } from './source.js';
 import { fetchChanged, type Versioned } from './versioned.js';
 
 const CLUSTER_NAME = 'cluster.x-k8s.io/cluster-name';
@@ -23,7 +24,7 @@ const VERSIONS = [CLUSTERS, { ...CLUSTERS, apiVersion: 'cluster.x-k8s.io/v1beta1
 export const clusterApi: SourceProvider<ClusterApiSource> = {
   owner: 'Cluster API',
   name: ({ type, namespace }) => `${type}:${namespace}`,
-  list: (source, { inHub }) => inHub((hub) => listClusters(source, hub)),
+  list: (source, context) => context.inHub((hub) => listClusters(source, hub, context)),
   whyEmpty: ({ namespace }) =>
     `the hub's namespace ${namespace} has no Cluster API kubeconfig Secret`,
   hubRights: ({ namespace }) => [
@@ -33,14 +34,18 @@ export const clusterApi: SourceProvider<ClusterApiSource> = {
 };
 
 /** The Secrets beside each kubeconfig have the same label and hold CA keys, so only names are listed. */
-async function listClusters(source: ClusterApiSource, hub: KubeApi): Promise<Listing[]> {
+async function listClusters(
+  source: ClusterApiSource,
+  hub: KubeApi,
+  { reportGap }: SourceContext,
+): Promise<Listing[]> {
   const { namespace } = source;
   const [secrets, labels] = await Promise.all([
     hub.list(
       { ...SECRETS, schema: metadataOnly },
       { namespace, labelSelector: CLUSTER_NAME, metadataOnly: true },
     ),
-    clusterLabels(hub, namespace),
+    clusterLabels(hub, namespace, reportGap),
   ]);
   const kubeconfigs = new Map(
     secrets.flatMap(({ metadata }) => {
@@ -48,6 +53,14 @@ async function listClusters(source: ClusterApiSource, hub: KubeApi): Promise<Lis
       return name && metadata.name === `${name}-kubeconfig` ? [[name, metadata] as const] : [];
     }),
   );
+  const lacking = [...labels.keys()].filter((name) => !kubeconfigs.has(name));
+  if (lacking.length > 0) {
+    reportGap({
+      name: 'kubeconfigs',
+      reason: 'NothingMatches',
+      message: `These Clusters in the hub's namespace ${namespace} are left out: ${listOf(lacking)}. Each needs a Secret NAME-kubeconfig with the label ${CLUSTER_NAME}=NAME, which Cluster API writes once the control plane is up.`,
+    });
+  }
   const entries = [...kubeconfigs].flatMap(([name, metadata]): Versioned[] => {
     if (!labels.has(name) && isForUsers(name, kubeconfigs)) return [];
     const fetch = async (): Promise<Listing | undefined> => {
@@ -69,13 +82,28 @@ function isForUsers(name: string, kubeconfigs: ReadonlyMap<string, Metadata>): b
   return isDeepStrictEqual(own?.ownerReferences, first.ownerReferences);
 }
 
-/** A passing failure is thrown: without their labels, clusters would drop out of selectors unseen. */
-async function clusterLabels(hub: KubeApi, namespace: string): Promise<Map<string, Labels>> {
+/** A passing failure is thrown, so that a running service keeps the labels that it last read. */
+async function clusterLabels(
+  hub: KubeApi,
+  namespace: string,
+  reportGap: SourceContext['reportGap'],
+): Promise<Map<string, Labels>> {
+  const reportUnread = (reason: Gap['reason'], cause: string): void =>
+    reportGap({
+      name: 'labels',
+      reason,
+      message: `The labels of the Clusters in the hub's namespace ${namespace} are unknown, so a selector on them may choose the wrong clusters. ${cause}`,
+    });
   const clusters = await listServed(hub, VERSIONS, { namespace, metadataOnly: true }).catch(
     (error: unknown) => {
-      if (error instanceof KubeError && error.code === 'Forbidden') return [];
-      throw error;
+      if (!(error instanceof KubeError && error.code === 'Forbidden')) throw error;
+      reportUnread(
+        'Forbidden',
+        'certrotor may not list clusters.cluster.x-k8s.io. Apply the output of certrotor manifests --hub.',
+      );
+      return [];
     },
   );
+  if (!clusters) reportUnread('NotFound', 'The hub has no CRD for Cluster v1beta1 or v1beta2.');
   return new Map(clusters?.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
 }

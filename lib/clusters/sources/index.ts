@@ -28,12 +28,14 @@ export function sourceProvider(type: ClusterSource['type']): SourceProvider<Clus
 export type FleetConfig = Pick<FleetSettings, 'clusters' | 'hub'> &
   Partial<Pick<FleetSettings, 'requestTimeout'>>;
 
+export type SourceReader = (
+  source: ClusterSource,
+  reportGap: SourceContext['reportGap'],
+) => Promise<Listing[]>;
+
 /** Reads sources, looking for the hub once at most. Each rejects with a `KubeError` or `UsageError`. */
-export function sourceReader(
-  config: FleetConfig,
-  env: Environment,
-): (source: ClusterSource) => Promise<Listing[]> {
-  const { requestTimeout = 10 * SECOND } = config;
+export function sourceReader(config: FleetConfig, env: Environment): SourceReader {
+  const { requestTimeout = 10 * SECOND, clusters: sources = [] } = config;
   let hub: ReturnType<typeof findHub> | undefined;
 
   const inHub: SourceContext['inHub'] = async (work) => {
@@ -47,8 +49,9 @@ export function sourceReader(
     }
   };
 
-  return async (source) => {
-    const listings = await sourceProvider(source.type).list(source, { requestTimeout, inHub });
+  return async (source, reportGap) => {
+    const context = { requestTimeout, sources, inHub, reportGap };
+    const listings = await sourceProvider(source.type).list(source, context);
     if (!('renew' in source && source.renew)) return listings;
     const renewal = { renew: source.renew, allow: 'allow' in source ? source.allow : undefined };
     return listings.map((listing) => ({ ...listing, renewal }));

@@ -9,8 +9,9 @@ import { shownPath } from '../../kube/redact.js';
 import { systemCode, UsageError } from '../../util/errors.js';
 import { globMatcher } from '../../util/glob.js';
 import { digest } from '../../util/values.js';
-import { asFailure, type Listing, orFailure, unreadable } from '../cluster.js';
-import type { KubeconfigSource } from '../settings.js';
+import { listOf } from '../../util/words.js';
+import { asFailure, type Gap, type Listing, orFailure, unreadable } from '../cluster.js';
+import type { ClusterSource, KubeconfigSource } from '../settings.js';
 import type { SourceProvider } from './source.js';
 
 const OPEN_FILES = 16;
@@ -23,7 +24,12 @@ const OF_ANOTHER_KIND = /^kind: *["']?(?!Config\b)\w/m;
 export const kubeconfig: SourceProvider<KubeconfigSource> = {
   mustHaveClusters: true,
   name: ({ path }) => shownPath(path),
-  list: listKubeconfigSource,
+  async list(source, { sources, reportGap }) {
+    const listings = await listKubeconfigSource(source);
+    unmatchedGlobs(source, listings).forEach(reportGap);
+    (await unreadSubfolders(source, sources)).forEach(reportGap);
+    return listings;
+  },
   whyEmpty({ path, contexts }) {
     const matching = contexts.length > 0 ? ` that matches ${contexts.join(' or ')}` : '';
     return `${path} has no kubeconfig context${matching}`;
@@ -53,11 +59,57 @@ export async function listKubeconfigSource(source: KubeconfigSource): Promise<Li
   return listings.flat();
 }
 
+function unmatchedGlobs({ path, contexts }: KubeconfigSource, listings: readonly Listing[]): Gap[] {
+  // A file that cannot be read may hold the match, and is reported already.
+  if (listings.some((each) => each.unreadable)) return [];
+  const names = listings.map(({ name }) => name);
+  return contexts
+    .filter((glob) => !names.some(globMatcher([glob])))
+    .map((glob) => ({
+      name: glob,
+      reason: 'NothingMatches',
+      message: `No context in ${shownPath(path)} matches "${glob}". Correct it under "contexts", or remove it.`,
+    }));
+}
+
+/** A folder is not searched in depth, which whoever sorts its files into subfolders may not expect. */
+async function unreadSubfolders(
+  source: KubeconfigSource,
+  sources: readonly ClusterSource[],
+): Promise<Gap[]> {
+  const paths = new Set(sources.flatMap((each) => (each.type === 'kubeconfig' ? each.path : [])));
+  const entries = await readdir(source.path, { withFileTypes: true }).catch(() => []);
+  const unread: string[] = [];
+  for (const entry of entries) {
+    const folder = join(source.path, entry.name);
+    if (entry.isFile() || NEVER_A_KUBECONFIG.test(entry.name) || paths.has(folder)) continue;
+    const files = (await filesIn(folder).catch(() => [])).filter((file) => !paths.has(file));
+    if (await anyHasContext(files, source)) unread.push(entry.name);
+  }
+  if (unread.length === 0) return [];
+  const message = `Subfolders of ${shownPath(source.path)} are not read, and these hold kubeconfigs: ${listOf(unread)}. List each as a source, or start its name with a dot.`;
+  return [{ name: 'subfolders', reason: 'NothingMatches', message }];
+}
+
+async function anyHasContext(files: readonly string[], source: KubeconfigSource): Promise<boolean> {
+  for (const file of files) {
+    if (!(await stat(file).catch(() => undefined))?.isFile()) continue;
+    const text = await readCredentialFile(file).catch(asFailure);
+    if (text instanceof KubeError) continue;
+    if (listText(text, file, source, true).some((each) => !each.unreadable)) return true;
+  }
+  return false;
+}
+
+async function filesIn(folder: string): Promise<string[]> {
+  const names = (await readdir(folder)).filter((name) => !NEVER_A_KUBECONFIG.test(name));
+  return names.sort().map((name) => join(folder, name));
+}
+
 async function filesAt(path: string): Promise<{ files: string[]; inFolder: boolean }> {
   try {
     if (!(await stat(path)).isDirectory()) return { files: [path], inFolder: false };
-    const names = (await readdir(path)).filter((name) => !NEVER_A_KUBECONFIG.test(name));
-    return { files: names.sort().map((name) => join(path, name)), inFolder: true };
+    return { files: await filesIn(path), inFolder: true };
   } catch (error) {
     const code = systemCode(error) ?? 'unreadable';
     const cause = code === 'ENOENT' ? 'there is no such file or folder' : code;

@@ -1,9 +1,14 @@
 import type { KubeApi, Resource } from '../../kube/api.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
-import type { Listing } from '../cluster.js';
+import type { Gap, Listing } from '../cluster.js';
+import type { ClusterSource } from '../settings.js';
 
 export interface SourceContext {
   readonly requestTimeout: number;
+  /** All that the configuration has, this one included. */
+  readonly sources: readonly ClusterSource[];
+  /** For whatever is passed over and may be a cluster. Its name need only be unique in the source. */
+  readonly reportGap: (gap: Gap) => void;
   /** Lends a connection to the hub, with the credentials behind it. */
   readonly inHub: <T>(work: (api: KubeApi, credentials: Credentials) => Promise<T>) => Promise<T>;
 }

@@ -61,7 +61,7 @@ export function createMonitor(
   return {
     swept(latest) {
       metrics = latest;
-      if (succeeded(latest)) lastSuccess = latest.endedAt;
+      if (latest.succeeded) lastSuccess = latest.endedAt;
     },
     addQueue: (name, queue) => void queues.set(name, queue),
     registry({ named }) {
@@ -93,12 +93,6 @@ export function createMonitor(
 }
 
 type NewGauge = (name: string, help: string, labelNames?: string[]) => Gauge;
-
-/** One cluster's outage has its own alert, and is no failure of the sweep. */
-function succeeded({ states, unreached }: SweepMetrics): boolean {
-  const total = Object.values(states).reduce((sum, count) => sum + count, 0);
-  return unreached === 0 && (total === 0 || states.Unreachable < total);
-}
 
 /** The worst of a cluster's requests stands for them all, since each name would be a new series. */
 function withRequestsAsOne(results: readonly CachedResult[]): CachedResult[] {

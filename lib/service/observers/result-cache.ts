@@ -39,6 +39,7 @@ interface Entry {
 export function withResultCache(inner: Service): { service: Service; cache: ResultCache } {
   const clusters = new Map<string, Map<string, Entry>>();
   let fleet: ReadonlySet<string> | undefined;
+  let listedAt = inner.clock.now();
   let turns = 0;
   const listeners: ((change: StateChange) => void)[] = [];
 
@@ -89,6 +90,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
     ...inner,
     async clusters() {
       const current = await inner.clusters();
+      listedAt = inner.clock.now();
       fleet = new Set(current.map(({ name }) => name));
       for (const name of clusters.keys()) if (!fleet.has(name)) clusters.delete(name);
       return current;
@@ -112,15 +114,21 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
       });
     },
   };
-  const results = (): CachedResult[] =>
-    [...clusters.values()].flatMap((entries) => [...entries.values()].map(({ result }) => result));
+  const results = (): CachedResult[] => [
+    ...[...clusters.values()].flatMap((entries) =>
+      [...entries.values()].map(({ result }) => result),
+    ),
+    ...inner.coverageGaps().map((gap) => ({ ...gap, checkedAt: listedAt })),
+  ];
   return { service, cache: { results, onChange: (listener) => void listeners.push(listener) } };
 }
 
-function wouldMention(focus: Focus | undefined, { kind, name, discovered }: Result): boolean {
+function wouldMention(focus: Focus | undefined, result: Result): boolean {
+  const { kind, name, discovered, namespace } = result;
   if (focus?.kind === 'request') return kind === 'CertificateSigningRequest' && name === focus.name;
-  if (focus?.kind === 'discovery') return discovered === true && isWithin(scopeFor(focus), name);
-  return !focus;
+  if (focus?.kind !== 'discovery') return !focus;
+  const isInNamespace = namespace !== undefined && namespace === focus.namespace;
+  return discovered === true && (isInNamespace || isWithin(scopeFor(focus), name));
 }
 
 function isBlind({ state, reason }: Result): boolean {

@@ -13,6 +13,8 @@ export interface SweepMetrics {
   readonly states: Readonly<Record<State, number>>;
   /** How many clusters the sweep had no time for. */
   readonly unreached: number;
+  /** It had time for every cluster, and reached any. One cluster's outage has its own alert. */
+  readonly succeeded: boolean;
   readonly writes: number;
   /** Undefined when no certificate could be read. */
   readonly soonestExpiry?: number;
@@ -22,7 +24,15 @@ export interface SweepMetrics {
 }
 
 export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept): SweepMetrics {
-  const states = { Broken: 0, Unreachable: 0, Due: 0, Rotating: 0, Skipped: 0, Healthy: 0 };
+  const states = {
+    Broken: 0,
+    Unreachable: 0,
+    Due: 0,
+    Rotating: 0,
+    Unknown: 0,
+    Skipped: 0,
+    Healthy: 0,
+  };
   let writes = 0;
   let soonestExpiry: number | undefined;
   let soonestCredentialExpiry: number | undefined;
@@ -33,10 +43,14 @@ export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept
     if (result.kind === 'Credential')
       soonestCredentialExpiry = sooner(soonestCredentialExpiry, result.notAfter);
   }
+  // A gap in coverage is known without reaching any cluster.
+  const visited = results.filter(({ kind, state }) => kind !== 'Cluster' || state !== 'Unknown');
+  const reachedAny = visited.length === 0 || visited.some(({ state }) => state !== 'Unreachable');
   const duration = endedAt - startedAt;
   return {
     states,
     unreached: unreached.length,
+    succeeded: unreached.length === 0 && reachedAny,
     writes,
     soonestExpiry,
     soonestCredentialExpiry,

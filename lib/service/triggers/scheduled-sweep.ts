@@ -61,7 +61,8 @@ export async function scheduledSweep(
       options.signal?.removeEventListener('abort', stop);
     });
 
-  const report = reportOf(all, { startedAt, endedAt: clock.now() });
+  const gaps = options.clusters ? [] : service.coverageGaps();
+  const report = reportOf([...all, ...gaps], { startedAt, endedAt: clock.now() });
   const { results, unreached } = report;
   const swept = `swept ${clusters.length - unreached.length} of ${plural(clusters.length, 'cluster')}`;
   log[unreached.length > 0 ? 'warn' : 'info'](

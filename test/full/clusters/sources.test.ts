@@ -147,7 +147,7 @@ test.concurrent(
       { clusters: [{ clusterApi: { namespace: 'capi' } }] },
       hub,
     );
-    expect((await status()).states).toEqual({ east: REACHED });
+    expect((await status()).states).toEqual({ '(fleet)': 'Unknown', east: REACHED });
 
     await admin.create('/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
       metadata: { name: 'clusters.cluster.x-k8s.io' },

@@ -80,7 +80,7 @@ describe('the program', () => {
   it('takes common flags before and after the command', async () => {
     const { stdout, outcome } = await run('--cluster eu -o json status --cluster u*');
     const clusters = JSON.parse(stdout).results.map(({ cluster }: { cluster: string }) => cluster);
-    expect(new Set(clusters)).toEqual(new Set(['eu', 'us']));
+    expect(new Set(clusters)).toEqual(new Set(['eu', 'us', '(fleet)']));
     expect(outcome).toBe('failed');
   });
 

@@ -24,6 +24,7 @@ function setUp() {
       onBatch?.({ cluster: 'eu', results, complete: true });
       return results;
     },
+    coverageGaps: () => [],
     listen() {},
   } as unknown as Service);
   const monitor = createMonitor(service, board);
@@ -183,4 +184,28 @@ test('a search drops what it no longer finds, within its own namespace alone', a
   expect(shown()).toEqual(['a Healthy', 'shop-2/hook Healthy', 'cart/hook Healthy']);
   await find([found('cart/hook')], within());
   expect(shown()).toEqual(['a Healthy', 'cart/hook Healthy']);
+});
+
+test('a search of a namespace drops a result that is in it, whatever that is named', async () => {
+  const { find, shown } = setUp();
+  const found = (name: string, namespace?: string): Result => ({
+    ...a,
+    name,
+    namespace,
+    discovered: true,
+  });
+  await find([found('shop.example', 'shop'), found('cart.example', 'cart'), found('far.example')]);
+  await find([], { focus: { kind: 'discovery', namespace: 'shop' } });
+  expect(shown()).toEqual(['cart.example Healthy', 'far.example Healthy']);
+});
+
+test('a gap in coverage does not make a success of a sweep that reached no cluster', () => {
+  const gap: Result = { ...a, kind: 'Cluster', state: 'Unknown', reason: 'NothingMatches' };
+  const succeeded = (...results: Result[]) =>
+    sweepMetricsOf({ results, unreached: [], startedAt: NOW, endedAt: NOW }).succeeded;
+  expect([succeeded(gap, away), succeeded(gap, away, b), succeeded(gap)]).toEqual([
+    false,
+    true,
+    true,
+  ]);
 });

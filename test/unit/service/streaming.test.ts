@@ -33,7 +33,7 @@ async function setUp(settings: object = {}) {
   const clusters: Cluster[] = Object.entries(shops).map(([name, shop]) =>
     standInCluster(name, () => shop.api(gates.get(name)), { name }),
   );
-  vi.spyOn(sources, 'loadClusters').mockResolvedValue(clusters);
+  vi.spyOn(sources, 'readSources').mockResolvedValue({ all: clusters, gaps: [] });
   const config = parseConfig(JSON.stringify({ certificates: [SHOP], ...settings }), 'c.yaml');
   const logs: { cluster?: string; reason?: string; object?: string }[] = [];
   const log = createLog({ write: (line) => void logs.push(JSON.parse(line)) });
