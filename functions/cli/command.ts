@@ -1,6 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Selection } from '../../lib/clusters/selection.js';
-import type { Shard } from '../../lib/clusters/shard.js';
+import type { Selection, Shard } from '../../lib/clusters/selection.js';
 import type { Operation } from '../../lib/job/operation.js';
 import type { State } from '../../lib/job/result.js';
 import type { Output } from '../../lib/report/terminal.js';

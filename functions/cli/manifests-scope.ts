@@ -1,6 +1,6 @@
 // Which part of the configuration one run of `manifests` covers.
 
-import { loadClusters } from '../../lib/clusters/load.js';
+import { loadClusters } from '../../lib/clusters/fleet.js';
 import { selectClusters, type Selection } from '../../lib/clusters/selection.js';
 import type { ClusterSource } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';

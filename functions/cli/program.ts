@@ -1,6 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import type { Selection } from '../../lib/clusters/selection.js';
-import { parseShard } from '../../lib/clusters/shard.js';
+import { parseShard, type Selection } from '../../lib/clusters/selection.js';
 import { parseSelector } from '../../lib/util/selector.js';
 import {
   type CommonFlags,

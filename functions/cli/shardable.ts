@@ -1,6 +1,6 @@
 // What a process cannot do with one shard. The Helm chart refuses the same.
 
-import type { Shard } from '../../lib/clusters/shard.js';
+import type { Shard } from '../../lib/clusters/selection.js';
 import type { Config } from '../../lib/config/config.js';
 import { UsageError } from '../../lib/util/errors.js';
 

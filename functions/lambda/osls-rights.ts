@@ -1,10 +1,10 @@
 // The AWS rights that follow from a configuration. serverless.yml has those that all of them need.
 
-import type { Issuer } from '../../lib/issuers/issuer.js';
-import { providerRoles } from '../../lib/clusters/inventory/providers.js';
+import { providerRoles } from '../../lib/clusters/providers.js';
 import { type ClusterSource, OWN_IDENTITY } from '../../lib/clusters/settings.js';
 import { listKubeconfigSource } from '../../lib/clusters/sources/kubeconfig.js';
 import type { Config } from '../../lib/config/config.js';
+import type { Issuer } from '../../lib/issuers/issuer.js';
 import { KubeError } from '../../lib/kube/errors.js';
 import { UsageError } from '../../lib/util/errors.js';
 

@@ -1,6 +1,5 @@
 import { once } from 'node:events';
-import type { Selection } from '../../lib/clusters/selection.js';
-import type { Shard } from '../../lib/clusters/shard.js';
+import type { Selection, Shard } from '../../lib/clusters/selection.js';
 import type { Result } from '../../lib/job/result.js';
 import { createEventFunction, type EventFunction } from '../../lib/service/cloudevents/function.js';
 import { createLog } from '../../lib/service/log.js';

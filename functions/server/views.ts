@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { formatShard } from '../../lib/clusters/shard.js';
+import { formatShard } from '../../lib/clusters/selection.js';
 import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
 import type { EventFunction, HttpReply } from '../../lib/service/cloudevents/function.js';

@@ -1,7 +1,7 @@
 // The logins for the clusters of an inventory.
 
 import { z } from 'zod';
-import { variablesIn } from '../clusters/inventory/variables.js';
+import { variablesIn } from '../clusters/providers.js';
 import type { Provider } from '../clusters/settings.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelKey } from '../util/selector.js';

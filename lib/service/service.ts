@@ -1,10 +1,14 @@
 import type { Logger } from 'pino';
 import type { Cluster } from '../clusters/cluster.js';
-import { fleetOf } from '../clusters/fleet.js';
-import { readSources } from '../clusters/load.js';
-import { matchingClusters, selectClusters, type Selection } from '../clusters/selection.js';
+import { fleetOf, readSources } from '../clusters/fleet.js';
+import {
+  inShard,
+  matchingClusters,
+  selectClusters,
+  type Selection,
+  type Shard,
+} from '../clusters/selection.js';
 import type { Sessions } from '../clusters/sessions.js';
-import { inShard, type Shard } from '../clusters/shard.js';
 import type { Config } from '../config/config.js';
 import type { Focus } from '../job/operation.js';
 import { isFailure, merged, type Result } from '../job/result.js';

@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { type Cluster, toCluster, unreadable } from '../clusters/cluster.js';
-import { fleetOf } from '../clusters/fleet.js';
-import { loadClusters } from '../clusters/load.js';
+import { fleetOf, loadClusters } from '../clusters/fleet.js';
 import { selectClusters, type Selection } from '../clusters/selection.js';
 import type { Config } from '../config/config.js';
 import type { Focus } from '../job/operation.js';

@@ -2,8 +2,7 @@
 
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
-import { badEntry } from '../allow.js';
-import { readFields } from '../entries.js';
+import { badEntry, readFields } from '../allow.js';
 
 /** Go reads a struct's keys in any letter case. The last one wins, unless it is null. */
 function struct<Shape extends z.ZodRawShape>(

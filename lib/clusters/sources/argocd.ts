@@ -1,10 +1,9 @@
 import type { KubeApi } from '../../kube/api.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
 import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
-import { badEntry, enforce, vetted } from '../allow.js';
+import { badEntry, enforce, entryOf, pairCredentials, vetted } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
-import { entryOf, pairCredentials } from '../entries.js';
-import { type Member, openProviders } from '../inventory/providers.js';
+import { type Member, openProviders } from '../providers.js';
 import type { Allow, ArgoCdSource } from '../settings.js';
 import {
   type ArgoConfig,

@@ -8,9 +8,13 @@ import { listOf } from '../../util/words.js';
 import type { Gap, Listing } from '../cluster.js';
 import type { ClusterApiSource } from '../settings.js';
 import { kubeconfigSecret } from './secrets.js';
-import { listServed } from './served.js';
-import type { SourceContext, SourceProvider } from './source.js';
-import { fetchChanged, type Versioned } from './versioned.js';
+import {
+  fetchChanged,
+  listServed,
+  type SourceContext,
+  type SourceProvider,
+  type Versioned,
+} from './source.js';
 
 const CLUSTER_NAME = 'cluster.x-k8s.io/cluster-name';
 const CLUSTERS = {

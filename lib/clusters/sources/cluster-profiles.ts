@@ -2,12 +2,11 @@ import { z } from 'zod';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
 import { metadata } from '../../kube/resources/metadata.js';
+import { readFields } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
-import { readFields } from '../entries.js';
-import { openProviders } from '../inventory/providers.js';
+import { openProviders } from '../providers.js';
 import type { ClusterProfilesSource } from '../settings.js';
-import { listServed } from './served.js';
-import type { SourceProvider } from './source.js';
+import { listServed, type SourceProvider } from './source.js';
 
 const PROFILES = {
   kind: 'ClusterProfile',

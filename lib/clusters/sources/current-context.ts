@@ -1,3 +1,5 @@
+// The clusters that no source lists: kubectl's context, the pod's own cluster, and the hub.
+
 import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { delimiter, join, resolve } from 'node:path';
@@ -8,7 +10,8 @@ import { type Kubeconfig, mergeKubeconfigs, parseKubeconfig } from '../../kube/a
 import { KubeError } from '../../kube/errors.js';
 import { sanitised, shownPath } from '../../kube/redact.js';
 import { UsageError } from '../../util/errors.js';
-import { type Listing, orFailure } from '../cluster.js';
+import { asFailure, type Cluster, type Listing, orFailure, toCluster } from '../cluster.js';
+import type { FleetSettings } from '../settings.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -84,4 +87,37 @@ function ownCluster(server: string): Listing {
       login: { kind: 'tokenFile', file: `${SERVICE_ACCOUNT}/token` },
     },
   };
+}
+
+type HubSettings = Pick<FleetSettings, 'hub'>;
+
+const latest = new WeakMap<HubSettings, Cluster>();
+
+/**
+ * The cluster that holds the others' Secrets. While its credentials are unchanged it is the same
+ * object, and so keeps its token. Rejects with a `UsageError` if there is no hub to be found.
+ */
+export async function loadHub(config: HubSettings, env: Environment): Promise<Cluster> {
+  return (await findHub(config, env)).cluster;
+}
+
+/** As `loadHub`, with the credentials. */
+export async function findHub(
+  config: HubSettings,
+  env: Environment,
+): Promise<{ cluster: Cluster; credentials: Listing['credentials'] }> {
+  const listing = await listHub(config, env);
+  const cluster = toCluster(listing, env, latest.get(config));
+  latest.set(config, cluster);
+  return { cluster, credentials: listing.credentials };
+}
+
+async function listHub({ hub }: HubSettings, env: Environment): Promise<Listing> {
+  if (!hub) return listCurrentContext(env, 'set "hub" in the configuration');
+  if (hub.type === 'kubeconfig') return listContext([hub.path], 'set "hub.context"', hub.context);
+  const { name, region, roleArn } = hub;
+  // The AWS SDK is slow to load.
+  const { describeEksCluster } = await import('../../kube/auth/providers/eks/describe.js');
+  const credentials = await describeEksCluster({ name, region, roleArn }).catch(asFailure);
+  return { name, labels: {}, source: `the EKS cluster ${name}`, credentials };
 }

@@ -1,12 +1,13 @@
 import type * as Sdk from '@aws-sdk/client-secrets-manager';
+import { awsCause } from '../../kube/aws-failure.js';
 import { KubeError } from '../../kube/errors.js';
+import { endsWithin } from '../../util/async.js';
 import { decodeText } from '../../util/text.js';
+import { roughly } from '../../util/time.js';
 import { badEntry, storedCredentials } from '../allow.js';
-import { call } from '../aws-call.js';
 import { asFailure, type Listing, orFailure } from '../cluster.js';
 import type { AwsSecretsManagerSource } from '../settings.js';
-import type { SourceContext, SourceProvider } from './source.js';
-import { fetchChanged, type Versioned } from './versioned.js';
+import { fetchChanged, type SourceContext, type SourceProvider, type Versioned } from './source.js';
 
 const PAGE_SIZE = 100;
 
@@ -107,4 +108,30 @@ function entryOf(
       credentials: await credentials(),
     }),
   };
+}
+
+/** Any other failure would befall the next secret too. */
+const ABOUT_ONE_SECRET =
+  /^(AccessDenied|(De|En)cryption|Invalid(Parameter|Request)|LimitExceeded|Resource|Validation)/;
+
+/** The SDK's own signal does not cover its search for credentials, so the deadline is ours. */
+export async function call<T>(
+  action: string,
+  timeout: number,
+  send: (options: { abortSignal: AbortSignal }) => Promise<T>,
+): Promise<T> {
+  const controller = new AbortController();
+  const reply = send({ abortSignal: controller.signal });
+  const settled = Promise.allSettled([reply]);
+  if (!(await endsWithin(settled, timeout))) {
+    controller.abort();
+    throw new KubeError('Timeout', `${action} got no answer within ${roughly(timeout)}`);
+  }
+  return reply.catch((error: unknown) => {
+    const name = error instanceof Error ? error.name : 'Error';
+    throw new KubeError(
+      ABOUT_ONE_SECRET.test(name) ? 'Rejected' : 'ConnectionFailed',
+      `${action} failed: ${awsCause(error)}`,
+    );
+  });
 }

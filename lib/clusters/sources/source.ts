@@ -1,5 +1,9 @@
-import type { KubeApi, Resource } from '../../kube/api.js';
+// What a cluster source is, and the ways of reading that several of them share.
+
+import pLimit from 'p-limit';
+import type { KubeApi, ListOptions, Resource } from '../../kube/api.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
+import { KubeError } from '../../kube/errors.js';
 import type { Gap, Listing } from '../cluster.js';
 import type { ClusterSource } from '../settings.js';
 
@@ -36,4 +40,54 @@ export interface SourceProvider<S> {
   whyEmpty(source: S): string;
   /** What `list` needs in the hub. */
   hubRights(source: S): HubRight[];
+}
+
+/** Lists a custom resource in the first of its versions that the hub serves. Undefined if none is. */
+export async function listServed<T>(
+  hub: KubeApi,
+  versions: readonly Resource<T>[],
+  options: ListOptions,
+): Promise<T[] | undefined> {
+  for (const resource of versions) {
+    try {
+      return await hub.list(resource, options);
+    } catch (error) {
+      if (!(error instanceof KubeError && error.code === 'NotFound')) throw error;
+    }
+  }
+  return undefined;
+}
+
+const FETCHES_AT_ONCE = 16;
+
+/** An entry whose content takes a request of its own. */
+export interface Versioned {
+  /** Changes whenever the listing would. Undefined if the store does not say. */
+  readonly version: string | undefined;
+  /** Undefined if the entry has gone since it was listed. */
+  fetch(): Promise<Listing | undefined>;
+}
+
+const fetched = new WeakMap<object, ReadonlyMap<string | undefined, Listing>>();
+
+/** Fetches the entries that are new, changed or unusable since this source was last read. */
+export async function fetchChanged(
+  source: object,
+  entries: readonly Versioned[],
+): Promise<Listing[]> {
+  const before = fetched.get(source);
+  const now = new Map<string | undefined, Listing>();
+  const limit = pLimit(FETCHES_AT_ONCE);
+  try {
+    const listings = await limit.map(entries, async (entry) => {
+      const listing = before?.get(entry.version) ?? (await entry.fetch());
+      if (listing && entry.version && !(listing.credentials instanceof KubeError))
+        now.set(entry.version, listing);
+      return listing ?? [];
+    });
+    fetched.set(source, now);
+    return listings.flat();
+  } finally {
+    limit.clearQueue();
+  }
 }

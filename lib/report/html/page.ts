@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { formatShard, type Shard } from '../../clusters/shard.js';
+import { formatShard, type Shard } from '../../clusters/selection.js';
 import { isFailure, type Result, STATES } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
 import { plural } from '../../util/words.js';

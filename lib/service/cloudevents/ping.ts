@@ -1,4 +1,4 @@
-import { formatShard } from '../../clusters/shard.js';
+import { formatShard } from '../../clusters/selection.js';
 import type { Result } from '../../job/result.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { UsageError } from '../../util/errors.js';

@@ -7,7 +7,7 @@ import { delimiter, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
-import { loadClusters } from '../../../lib/clusters/load.js';
+import { loadClusters } from '../../../lib/clusters/fleet.js';
 import { loadConfig } from '../../../lib/config/load.js';
 import { clockFlag, runCli } from '../../support/cli.js';
 import { encode } from '../../support/cluster/client.js';

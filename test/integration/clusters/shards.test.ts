@@ -1,5 +1,5 @@
 import { afterAll, expect, onTestFinished, test } from 'vitest';
-import { shardOf } from '../../../lib/clusters/shard.js';
+import { shardOf } from '../../../lib/clusters/selection.js';
 import { runCli } from '../../support/cli.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { event, post, startSink } from '../../support/events.js';

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { call } from '../../../lib/clusters/aws-call.js';
-import { coversServer } from '../../../lib/kube/auth/server-glob.js';
 import { sourceProvider } from '../../../lib/clusters/sources/index.js';
+import { call } from '../../../lib/clusters/sources/secrets-manager.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import type { KubeApi } from '../../../lib/kube/api.js';
 import type { Credentials } from '../../../lib/kube/auth/credentials.js';
+import { coversServer } from '../../../lib/kube/auth/server-glob.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { encode, type Json } from '../../support/cluster/client.js';
 import { kubeconfig } from '../../support/cluster/kubeconfig.js';

@@ -3,7 +3,7 @@ import { delimiter, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
-import { loadClusters } from '../../../lib/clusters/load.js';
+import { loadClusters } from '../../../lib/clusters/fleet.js';
 import { selectClusters } from '../../../lib/clusters/selection.js';
 import { listCurrentContext } from '../../../lib/clusters/sources/current-context.js';
 import { listKubeconfigSource } from '../../../lib/clusters/sources/kubeconfig.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
-import { loadClusters } from '../../../lib/clusters/load.js';
+import { loadClusters } from '../../../lib/clusters/fleet.js';
 import { sourceProvider } from '../../../lib/clusters/sources/index.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import type { KubeApi } from '../../../lib/kube/api.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { toCluster, unreadable } from '../../../lib/clusters/cluster.js';
-import { inShard, parseShard, shardOf } from '../../../lib/clusters/shard.js';
+import { inShard, parseShard, shardOf } from '../../../lib/clusters/selection.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 
 const NAMES = Array.from({ length: 10_000 }, (_, index) => `prod-${index}`);

@@ -1,8 +1,7 @@
 import { createServer, type RequestListener } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import type { Selection } from '../../../lib/clusters/selection.js';
-import type { Shard } from '../../../lib/clusters/shard.js';
+import type { Selection, Shard } from '../../../lib/clusters/selection.js';
 import type { Config } from '../../../lib/config/config.js';
 import type { Result } from '../../../lib/job/result.js';
 import { createLog } from '../../../lib/service/log.js';

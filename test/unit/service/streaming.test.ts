@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
-import * as sources from '../../../lib/clusters/load.js';
+import * as sources from '../../../lib/clusters/fleet.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { createLog } from '../../../lib/service/log.js';

@@ -1,22 +1,20 @@
 // An inventory gives names, labels and addresses. The configuration's providers give the logins.
 
 import { z } from 'zod';
-import type { Credentials } from '../../kube/auth/credentials.js';
-import { readCredentialFile } from '../../kube/auth/files.js';
-import { type Entry, parseKubeconfig } from '../../kube/auth/kubeconfig.js';
-import { coversServer } from '../../kube/auth/server-glob.js';
-import { KubeError } from '../../kube/errors.js';
-import { shownPath } from '../../kube/redact.js';
-import { UsageError } from '../../util/errors.js';
-import type { Labels } from '../../util/selector.js';
-import { brief, listOf } from '../../util/words.js';
-import { badEntry } from '../allow.js';
-import { asFailure, type Listing, orFailure } from '../cluster.js';
-import { entryOf, pairCredentials, readFields } from '../entries.js';
-import { withDistinctNames } from '../names.js';
-import type { ExecConfig, Provider } from '../settings.js';
-import { listKubeconfigSource } from '../sources/kubeconfig.js';
-import { expanded, plainWord } from './variables.js';
+import type { Credentials } from '../kube/auth/credentials.js';
+import { readCredentialFile } from '../kube/auth/files.js';
+import { type Entry, parseKubeconfig } from '../kube/auth/kubeconfig.js';
+import { coversServer } from '../kube/auth/server-glob.js';
+import { KubeError } from '../kube/errors.js';
+import { shownPath } from '../kube/redact.js';
+import { UsageError } from '../util/errors.js';
+import type { Labels } from '../util/selector.js';
+import { brief, listOf } from '../util/words.js';
+import { badEntry, entryOf, pairCredentials, readFields } from './allow.js';
+import { asFailure, type Listing, orFailure } from './cluster.js';
+import { withDistinctNames } from './names.js';
+import type { ExecConfig, Provider } from './settings.js';
+import { listKubeconfigSource } from './sources/kubeconfig.js';
 
 /** A cluster as an inventory has it. None of this is trusted. */
 export interface Member {
@@ -162,4 +160,35 @@ export async function providerRoles(providers: readonly Provider[]): Promise<str
     .flatMap((each) =>
       each instanceof KubeError || each.login.kind !== 'eks' ? [] : (each.login.roleArn ?? []),
     );
+}
+
+// `$(name)` and the like, by which one plugin entry serves every cluster of an inventory.
+
+const REFERENCE = /\$\(([\w./-]+)\)/g;
+/** Such a word is no flag, path or `file://` address, and means nothing to a shell. */
+const PLAIN_WORD = /^[A-Za-z\d][\w.-]{0,252}$/;
+
+export function variablesIn(text: string): string[] {
+  return Array.from(text.matchAll(REFERENCE), ([, name = '']) => name);
+}
+
+/** In the arguments and the values of `env`. The command is never an inventory's choice. */
+export function expanded(exec: ExecConfig, valueOf: (variable: string) => string): ExecConfig {
+  const expand = (text: string): string =>
+    text.replace(REFERENCE, (_, variable: string) => valueOf(variable));
+  return {
+    ...exec,
+    args: exec.args?.map(expand),
+    env: exec.env?.map(({ name, value }) => ({ name, value: expand(value) })),
+  };
+}
+
+/** The value is not shown, since nobody knows what an entry's writer put there. */
+export function plainWord(value: string | undefined, variable: string, where: string): string {
+  if (!value) throw badEntry(where, `has no value for $(${variable}), which its provider uses`);
+  if (PLAIN_WORD.test(value)) return value;
+  throw badEntry(
+    where,
+    `is refused: its $(${variable}) goes to a plugin, so it must start with a letter or digit, and hold only those and . _ -`,
+  );
 }
