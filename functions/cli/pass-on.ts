@@ -1,10 +1,9 @@
 import type { Config } from '../../lib/config/config.js';
 import type { Result } from '../../lib/job/result.js';
-import { createLog } from '../../lib/service/log.js';
 import { pushMetrics } from '../../lib/service/observers/push.js';
 import { publishResults } from '../../lib/service/observers/sink.js';
 import { sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
-import { createService, type Listener } from '../../lib/service/service.js';
+import { createLog, createService, type Listener } from '../../lib/service/service.js';
 import { reportOf } from '../../lib/service/triggers/scheduled-sweep.js';
 import type { CommonFlags, Host } from './command.js';
 

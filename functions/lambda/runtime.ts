@@ -1,8 +1,6 @@
 import type { Context } from 'aws-lambda';
-import { createLog } from '../../lib/service/log.js';
-import { embeddedMetrics } from '../../lib/service/observers/embedded.js';
-import { sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
-import { createService, type Service } from '../../lib/service/service.js';
+import { embeddedMetrics, sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
+import { createLog, createService, type Service } from '../../lib/service/service.js';
 import {
   scheduledSweep,
   type ScheduledSweepOptions,

@@ -9,7 +9,7 @@ import { KubeError } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { UsageError } from '../util/errors.js';
 import { matchesSelector } from '../util/selector.js';
-import { type ManagedCas, readManagedCas } from './managed-cas.js';
+import { type ManagedCas, readManagedCas } from './read-source.js';
 import { type Part, sizeOf } from './render.js';
 import type { BundleSource } from './spec.js';
 

@@ -11,9 +11,9 @@ import { holds } from '../pki/bundle.js';
 import type { Certificate } from '../pki/certificate.js';
 import { latest } from '../util/async.js';
 import { matchesSelector } from '../util/selector.js';
-import type { Sync } from './content.js';
 import { createSources } from './sources.js';
 import type { TrustBundle } from './spec.js';
+import type { Sync } from './sync-result.js';
 import { syncBundles } from './sync.js';
 
 export function propagator(

@@ -3,11 +3,12 @@
 import type { CertificateSpec } from '../certificates/spec.js';
 import type { Visit } from '../clusters/sessions.js';
 import { ReconcileError, statusOf } from '../job/failure.js';
+import type { Status } from '../job/result.js';
 import type { Sweep } from '../job/run.js';
 import { requestFailure } from '../kube/errors.js';
+import type { Bundle } from '../pki/bundle.js';
 import { latest } from '../util/async.js';
 import { matchesSelector } from '../util/selector.js';
-import type { Content, Sources } from './content.js';
 import {
   type CertificateSource,
   type Contribution,
@@ -17,10 +18,37 @@ import {
   unconstrained,
   unreachable,
 } from './gather.js';
-import { readManagedCas } from './managed-cas.js';
-import { publicRoots, readFile, readInline, readObject } from './read-source.js';
+import { publicRoots, readFile, readInline, readManagedCas, readObject } from './read-source.js';
 import { createRenderer, type Part, warningsOf } from './render.js';
 import type { BundleSource, TrustBundle } from './spec.js';
+
+/** What a bundle should hold in one cluster, or why that cannot be told. */
+export type Content =
+  | {
+      readonly usable: true;
+      readonly certificates: Bundle;
+      readonly pem: string;
+      readonly pkcs12?: Buffer | undefined;
+      /** The fingerprints of managed CAs that may not leave their cluster. */
+      readonly withheld: ReadonlySet<string>;
+      /** Which of the sources' certificates were left out, and why. */
+      readonly warnings?: readonly string[];
+      /** To be reported, though the rest is written. */
+      readonly problem?: Status | undefined;
+    }
+  | { readonly usable: false; readonly problem: Status };
+
+export interface Sources {
+  /**
+   * What is the same for every cluster is read once. With `fresh`, everything is read after this
+   * call began. Rejects only when the destination fails as a whole.
+   */
+  content(
+    bundle: TrustBundle,
+    destination: Visit,
+    options?: { readonly fresh: boolean },
+  ): Promise<Content>;
+}
 
 type Request = Visit & { readonly fresh: boolean };
 

@@ -1,12 +1,21 @@
 // The Synced condition of one bundle in one cluster.
 
 import type { ReasonOf } from '../job/reasons.js';
-import { type Action, type Status, withWarnings } from '../job/result.js';
+import { type Action, type Result, type Status, withWarnings } from '../job/result.js';
 import type { Run } from '../job/run.js';
-import type { Content, Sync } from './content.js';
+import type { Content } from './sources.js';
 import type { TrustBundle } from './spec.js';
 
 export type Usable = Content & { readonly usable: true };
+
+/** How one bundle stands in one cluster after a run. */
+export interface Sync {
+  readonly result: Result;
+  /** The content that every matching namespace is known to hold. */
+  readonly delivered?: Usable | undefined;
+  /** The fingerprints of certificates that an existing object lacked until this run. */
+  readonly added: ReadonlySet<string>;
+}
 
 export interface Failure {
   readonly namespace: string;

@@ -12,13 +12,14 @@ import { readBundle } from '../pki/bundle.js';
 import { latest } from '../util/async.js';
 import { memoize } from '../util/memo.js';
 import { matchesSelector } from '../util/selector.js';
-import type { Content, Sources, Sync } from './content.js';
+import type { Content, Sources } from './sources.js';
 import type { TrustBundle } from './spec.js';
 import { type Pass, syncNamespace, wishIn } from './sync-namespace.js';
 import {
   count,
   type Failure,
   someOf,
+  type Sync,
   type SyncJournal,
   syncOf,
   type SyncOutcome,

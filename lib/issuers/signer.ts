@@ -1,8 +1,7 @@
 // A signer in the cluster, asked through a CertificateSigningRequest.
 
-import { sourcePermissions } from '../bundles/permissions.js';
+import { sourcePermissions } from '../bundles/job.js';
 import type { BundleSource } from '../bundles/spec.js';
-import type { Issuer, SigningRequest } from './issuer.js';
 import { allow } from '../job/permission.js';
 import { createCsr, type Csr, CSRS, decisionOf, getCsr } from '../kube/resources/csr.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
@@ -13,6 +12,7 @@ import { pemBlocks } from '../pki/pem.js';
 import type { Template } from '../pki/spec.js';
 import { digest } from '../util/values.js';
 import { caSource, readCaSource } from './ca-source.js';
+import type { Issuer, SigningRequest } from './issuer.js';
 
 const LONGEST_CAUSE = 300;
 

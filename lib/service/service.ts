@@ -1,4 +1,4 @@
-import type { Logger } from 'pino';
+import { type DestinationStream, type Logger, pino } from 'pino';
 import type { Cluster } from '../clusters/cluster.js';
 import { fleetOf, readSources } from '../clusters/fleet.js';
 import {
@@ -176,4 +176,16 @@ function logResults(log: Logger, results: readonly Result[]): void {
     for (const warning of result.warnings ?? []) log.warn({ cluster, kind, name }, warning);
     if (isFailure(result)) log.error({ cluster, kind, name, state, reason }, message);
   }
+}
+
+/** JSON lines. Log messages, never error objects: those may carry a request with its headers. */
+export function createLog(destination: DestinationStream): Logger {
+  return pino(
+    {
+      base: undefined,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    destination,
+  );
 }

@@ -7,8 +7,7 @@ import { onTestFinished, vi } from 'vitest';
 import type { Cluster } from '../../lib/clusters/cluster.js';
 import { parseConfig } from '../../lib/config/load.js';
 import type { Result } from '../../lib/job/result.js';
-import { createLog } from '../../lib/service/log.js';
-import type { Listener, Service } from '../../lib/service/service.js';
+import { createLog, type Listener, type Service } from '../../lib/service/service.js';
 import type { Json } from './cluster/client.js';
 
 /** What Knative's adapter sent for a webhook configuration, its Secret and an unrelated Secret. */

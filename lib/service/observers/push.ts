@@ -23,7 +23,7 @@ export async function pushMetrics(
   if (!pushgateway) return;
   const [{ Pushgateway }, { registryOf }] = await Promise.all([
     import('prom-client'),
-    import('./prometheus.js'),
+    import('./monitor.js'),
   ]);
   const groupings: Record<string, string> = {};
   const parts = { clusters: selection.globs?.join(','), selector: selection.selector?.text };

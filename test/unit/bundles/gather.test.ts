@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { Content } from '../../../lib/bundles/content.js';
+import type { Content } from '../../../lib/bundles/sources.js';
 import { constraintsFor } from '../../../lib/certificates/plan/facts/confinement.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { bundlePem } from '../../../lib/pki/bundle.js';

@@ -1,5 +1,4 @@
-import type { Content } from '../../../lib/bundles/content.js';
-import { createSources } from '../../../lib/bundles/sources.js';
+import { type Content, createSources } from '../../../lib/bundles/sources.js';
 import { encodeRecord } from '../../../lib/certificates/record/format.js';
 import { EMPTY_RECORD } from '../../../lib/certificates/record/record.js';
 import { parseConfig } from '../../../lib/config/load.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { Content } from '../../../lib/bundles/content.js';
+import type { Content } from '../../../lib/bundles/sources.js';
 import type { BundleTarget } from '../../../lib/bundles/spec.js';
 import { syncBundles } from '../../../lib/bundles/sync.js';
 import type { Run } from '../../../lib/job/run.js';

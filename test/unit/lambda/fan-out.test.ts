@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { fanOut, type SendBatch } from '../../../functions/lambda/fan-out.js';
-import { createLog } from '../../../lib/service/log.js';
+import { createLog } from '../../../lib/service/service.js';
 
 const names = Array.from({ length: 25 }, (_, index) => `cluster-${index}`);
 const service = {

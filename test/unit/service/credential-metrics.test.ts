@@ -2,8 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { soonestExpiry } from '../../../lib/report/summary.js';
-import { embeddedMetrics } from '../../../lib/service/observers/embedded.js';
-import { sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
+import { embeddedMetrics, sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
 import { result } from '../../support/events.js';
 import { ROOT } from '../../support/programs/cache.js';
 

@@ -3,8 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseConfig } from '../../../lib/config/load.js';
-import { createLog } from '../../../lib/service/log.js';
-import { createService } from '../../../lib/service/service.js';
+import { createLog, createService } from '../../../lib/service/service.js';
 import { MINUTE, systemClock } from '../../../lib/util/time.js';
 
 test('a cluster that joins or leaves is logged once', async ({ onTestFinished }) => {

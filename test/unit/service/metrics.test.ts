@@ -4,10 +4,9 @@ import { expect, test } from 'vitest';
 import type { Selection, Shard } from '../../../lib/clusters/selection.js';
 import type { Config } from '../../../lib/config/config.js';
 import type { Result } from '../../../lib/job/result.js';
-import { createLog } from '../../../lib/service/log.js';
-import { embeddedMetrics } from '../../../lib/service/observers/embedded.js';
 import { pushMetrics } from '../../../lib/service/observers/push.js';
-import { sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
+import { embeddedMetrics, sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
+import { createLog } from '../../../lib/service/service.js';
 import { listen } from '../kube/stand-in.js';
 
 const results = [
