@@ -25,12 +25,14 @@ async function remove(
     return { state: 'Broken', reason: 'StillInService', message };
   }
   // A bundle that was only renamed has yet to take these over.
-  const spared = sharing.flatMap(({ target }) => [target.key, target.pkcs12?.key ?? []].flat());
+  const handedOverKeys = sharing.flatMap(({ target }) =>
+    [target.key, target.pkcs12?.key ?? []].flat(),
+  );
   const resource = resourceOf({ kind });
   const failures: string[] = [];
   for (const read of await api.list(resource, { fieldSelector: `metadata.name=${name}` })) {
     const { namespace = '' } = read.metadata;
-    const change = changeFor(read, { bundle, at: { namespace, name }, fields: [], spared });
+    const change = changeFor(read, { bundle, at: { namespace, name }, fields: [], handedOverKeys });
     if (!change) continue;
     const object = `${kind}/${namespace}/${name}`;
     try {

@@ -9,12 +9,13 @@ import { KubeError } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { UsageError } from '../util/errors.js';
 import { matchesSelector } from '../util/selector.js';
+import { listOf } from '../util/words.js';
 import { type ManagedCas, readManagedCas } from './read-source.js';
 import { type Part, sizeOf } from './render.js';
 import type { BundleSource } from './spec.js';
 
 /** What one cluster may send to the others, so that it cannot fill their bundle. */
-const SHARE = { certificates: 50, bytes: 64 * 1024 };
+const LIMIT_PER_CLUSTER = { certificates: 50, bytes: 64 * 1024 };
 const MOST_NAMED = 5;
 
 export type CertificateSource = Extract<BundleSource, { type: 'certificate' }>;
@@ -22,8 +23,8 @@ export type CertificateSource = Extract<BundleSource, { type: 'certificate' }>;
 export interface Contribution extends ManagedCas {
   readonly cluster: string;
   readonly certificate: string;
-  readonly leaving: Bundle;
-  readonly staying: readonly string[];
+  readonly shareable: Bundle;
+  readonly localOnly: readonly string[];
 }
 
 /** Fails if any cluster that may have the certificate cannot tell: its clients would be cut off. */
@@ -55,9 +56,14 @@ export async function gather(
   );
 
   const [first, ...others] = outcomes.filter((outcome) => 'error' in outcome);
-  if (!first) return outcomes.filter((outcome) => 'leaving' in outcome);
+  if (!first) return outcomes.filter((outcome) => 'shareable' in outcome);
   const more =
-    others.length > 0 ? ` Also at fault: ${some(others.map(({ cluster }) => cluster))}.` : '';
+    others.length > 0
+      ? ` Also at fault: ${listOf(
+          others.map(({ cluster }) => cluster),
+          MOST_NAMED,
+        )}.`
+      : '';
   throw new ReconcileError(
     first.error.reason,
     `${first.error.message}${more} To go on without a cluster, leave it out of the source's clusterSelector.`,
@@ -86,50 +92,58 @@ function contribution(
   { insecureAllowUnconstrained }: CertificateSource,
   spec: CertificateSpec,
 ): Contribution {
-  const leaving = cas.certificates.filter(
+  const shareable = cas.certificates.filter(
     (ca) => insecureAllowUnconstrained || isConfined(ca, spec),
   );
-  if (leaving.length > SHARE.certificates || sizeOf(leaving) > SHARE.bytes) {
+  if (
+    shareable.length > LIMIT_PER_CLUSTER.certificates ||
+    sizeOf(shareable) > LIMIT_PER_CLUSTER.bytes
+  ) {
     throw new ReconcileError(
       'SourceTooLarge',
-      `${cas.place} has ${leaving.length} CAs in ${sizeOf(leaving)} bytes, and one cluster may add ${SHARE.certificates} in ${SHARE.bytes}. Find out who put them there, and run: certrotor retire ${spec.name}.`,
+      `${cas.place} has ${shareable.length} CAs in ${sizeOf(shareable)} bytes, and one cluster may add ${LIMIT_PER_CLUSTER.certificates} in ${LIMIT_PER_CLUSTER.bytes}. Find out who put them there, and run: certrotor retire ${spec.name}.`,
     );
   }
-  const staying = cas.certificates
-    .filter((ca) => !leaving.includes(ca))
+  const localOnly = cas.certificates
+    .filter((ca) => !shareable.includes(ca))
     .map(({ fingerprint }) => fingerprint);
-  return { ...cas, cluster, certificate: spec.name, leaving, staying };
+  return { ...cas, cluster, certificate: spec.name, shareable, localOnly };
 }
 
 export interface Share {
   readonly parts: readonly Part[];
   /** The other clusters that have CAs which may not come here. */
-  readonly restrained: readonly Contribution[];
+  readonly withholding: readonly Contribution[];
 }
 
 export function shareOf(destination: string, contributions: readonly Contribution[]): Share {
   return {
-    parts: contributions.map(({ cluster, place, certificates, leaving }) => ({
+    parts: contributions.map(({ cluster, place, certificates, shareable }) => ({
       place,
-      certificates: cluster === destination ? certificates : leaving,
+      certificates: cluster === destination ? certificates : shareable,
     })),
-    restrained: contributions.filter(
-      ({ cluster, staying }) => cluster !== destination && staying.length > 0,
+    withholding: contributions.filter(
+      ({ cluster, localOnly }) => cluster !== destination && localOnly.length > 0,
     ),
   };
 }
 
-export function unconstrained(restrained: readonly Contribution[]): Status | undefined {
-  if (restrained.length === 0) return undefined;
+export function unconstrained(withholding: readonly Contribution[]): Status | undefined {
+  if (withholding.length === 0) return undefined;
   const reason = 'UnconstrainedCA';
-  const lasting = restrained.filter(({ newest, staying }) => !newest || staying.includes(newest));
+  const lasting = withholding.filter(
+    ({ newest, localOnly }) => !newest || localOnly.includes(newest),
+  );
   const list = (those: readonly Contribution[]): string =>
-    some(those.map(({ certificate, cluster }) => `${certificate} in ${cluster}`));
+    listOf(
+      those.map(({ certificate, cluster }) => `${certificate} in ${cluster}`),
+      MOST_NAMED,
+    );
   if (lasting.length === 0) {
     return {
       state: 'Rotating',
       reason,
-      message: `Left out: the CAs without name constraints of ${list(restrained)}. Confined CAs are replacing them, and this ends when they are retired.`,
+      message: `Left out: the CAs without name constraints of ${list(withholding)}. Confined CAs are replacing them, and this ends when they are retired.`,
     };
   }
   return {
@@ -137,9 +151,4 @@ export function unconstrained(restrained: readonly Contribution[]): Status | und
     reason,
     message: `Left out: the CAs of ${list(lasting)}, which could vouch for names other than their certificate's. Set ca.nameConstraints: true on the certificate, and reconcile. If every cluster may speak for any name, set insecureAllowUnconstrained: true on the source instead.`,
   };
-}
-
-function some(names: readonly string[]): string {
-  const rest = names.length - MOST_NAMED;
-  return names.slice(0, MOST_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }

@@ -51,7 +51,7 @@ export function propagator(
       new Map(bundles.map((each) => [each, latest(() => deliver(sweep, each, sweep.fleet.all))])),
   );
 
-  return async ({ sweep, cluster, aside }, certificate, ca) => {
+  return async ({ sweep, cluster, withoutPermit }, certificate, ca) => {
     const deliveries = [...toFleet(sweep)].flatMap(([bundle, everywhere]) => {
       const sources = bundle.sources.flatMap((source) =>
         source.type === 'certificate' && source.name === certificate ? source : [],
@@ -60,12 +60,12 @@ export function propagator(
         return everywhere();
       return sources.some(({ clusters }) => !clusters) ? deliver(sweep, bundle, [cluster]) : [];
     });
-    const syncs = deliveries.length > 0 ? await aside(() => Promise.all(deliveries)) : [];
-    return standing(syncs.flat(), ca);
+    const syncs = deliveries.length > 0 ? await withoutPermit(() => Promise.all(deliveries)) : [];
+    return propagationOf(syncs.flat(), ca);
   };
 }
 
-function standing(syncs: readonly Sync[], ca: Certificate | undefined): BundlePropagation {
+function propagationOf(syncs: readonly Sync[], ca: Certificate | undefined): BundlePropagation {
   const behind = syncs
     .filter(
       ({ delivered }) =>

@@ -50,7 +50,7 @@ export interface Sources {
   ): Promise<Content>;
 }
 
-type Request = Visit & { readonly fresh: boolean };
+type SourceRequest = Visit & { readonly fresh: boolean };
 
 export function createSources(sweep: Sweep, certificates: readonly CertificateSpec[]): Sources {
   const render = createRenderer();
@@ -59,7 +59,7 @@ export function createSources(sweep: Sweep, certificates: readonly CertificateSp
 
   async function readText(
     source: Exclude<BundleSource, CertificateSource>,
-    { api, fresh }: Request,
+    { api, fresh }: SourceRequest,
   ): Promise<Part> {
     switch (source.type) {
       case 'publicRoots':
@@ -78,36 +78,38 @@ export function createSources(sweep: Sweep, certificates: readonly CertificateSp
     }
   }
 
-  async function read(source: BundleSource, request: Request): Promise<Share> {
+  async function read(source: BundleSource, request: SourceRequest): Promise<Share> {
     if (source.type !== 'certificate')
-      return { parts: [await readText(source, request)], restrained: [] };
-    const { cluster, api, aside, fresh } = request;
+      return { parts: [await readText(source, request)], withholding: [] };
+    const { cluster, api, withoutPermit, fresh } = request;
     const spec = certificates.find(({ name }) => name === source.name);
     if (!spec) throw new ReconcileError('SourceMissing', `No certificate is named ${source.name}.`);
     if (source.clusters) {
-      const gathered = aside(() => sharedCas(source, fresh, () => gather(sweep, source, spec)));
+      const gathered = withoutPermit(() =>
+        sharedCas(source, fresh, () => gather(sweep, source, spec)),
+      );
       return shareOf(cluster.name, await gathered);
     }
     const isHere = matchesSelector(spec.clusterSelector, cluster.labels);
     return {
       parts: isHere ? [await readManagedCas(api, cluster.name, spec)] : [],
-      restrained: [],
+      withholding: [],
     };
   }
 
-  async function contentOf(bundle: TrustBundle, request: Request): Promise<Content> {
+  async function contentOf(bundle: TrustBundle, request: SourceRequest): Promise<Content> {
     const shares = await inOrder(bundle.sources.map((source) => read(source, request)));
     const parts = shares.flatMap((share) => share.parts);
     // A CA that came by another way, such as a file, is not missed.
     const present = new Set(
       parts.flatMap(({ certificates }) => certificates.map(({ fingerprint }) => fingerprint)),
     );
-    const restrained = shares
-      .flatMap((share) => share.restrained)
-      .map((each) => ({ ...each, staying: each.staying.filter((ca) => !present.has(ca)) }))
+    const withholding = shares
+      .flatMap((share) => share.withholding)
+      .map((each) => ({ ...each, staying: each.localOnly.filter((ca) => !present.has(ca)) }))
       .filter(({ staying }) => staying.length > 0);
-    const problem = unconstrained(restrained);
-    const withheld = new Set(restrained.flatMap(({ staying }) => staying));
+    const problem = unconstrained(withholding);
+    const withheld = new Set(withholding.flatMap(({ staying }) => staying));
     if (problem && present.size === 0) return { usable: false, problem };
     return {
       usable: true,

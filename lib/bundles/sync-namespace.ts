@@ -7,15 +7,22 @@ import type { Metadata } from '../kube/resources/metadata.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Bundle, effective, type FoundBundle, without } from '../pki/bundle.js';
 import { matchesSelector } from '../util/selector.js';
+import { plural } from '../util/words.js';
 import type { TrustBundle } from './spec.js';
-import { count, type Failure, type SyncJournal } from './sync-result.js';
-import { type Change, changeFor, disown, holdsField, type Wish } from './targets-change.js';
+import { type NamespaceFailure, type SyncJournal } from './sync-result.js';
+import {
+  type ObjectChange,
+  changeFor,
+  disown,
+  holdsField,
+  type DesiredObject,
+} from './targets-change.js';
 import { type BundleObject, type Field, isAsWritten, marksOf, resourceOf } from './targets.js';
 
 const MAX_ATTEMPTS = 5;
 
 /** One attempt to bring one version of a bundle's content to a cluster. */
-export interface Pass {
+export interface SyncPass {
   readonly run: Run;
   readonly bundle: TrustBundle;
   /** Every bundle of this run. */
@@ -28,37 +35,37 @@ export interface Pass {
   readonly confirm: (revision: Metadata) => Promise<void>;
 }
 
-export function wishIn(
-  { bundle, bundles, fields }: Pass,
+export function desiredIn(
+  { bundle, bundles, fields }: SyncPass,
   { name: namespace, labels = {} }: Metadata,
-): Wish {
+): DesiredObject {
   const { kind, name } = bundle.target;
   const here = bundles.filter(({ target }) => matchesSelector(target.namespaceSelector, labels));
-  const spared = here
+  const handedOverKeys = here
     .filter((other) => other !== bundle && other.target.kind === kind && other.target.name === name)
     .flatMap(({ target }) => (target.pkcs12 ? [target.key, target.pkcs12.key] : target.key));
   return {
     bundle: bundle.name,
     at: { namespace, name },
     fields: here.includes(bundle) ? fields : [],
-    spared,
+    handedOverKeys,
   };
 }
 
 /** Rejects only with what ends the whole pass. */
 export async function syncNamespace(
-  pass: Pass,
+  pass: SyncPass,
   namespace: Metadata,
   exists: boolean,
-): Promise<Failure | undefined> {
+): Promise<NamespaceFailure | undefined> {
   const { api } = pass.run;
   const { target } = pass.bundle;
   const at = { namespace: namespace.name, name: target.name };
   const object = `${target.kind}/${at.namespace}/${at.name}`;
-  let wish = wishIn(pass, namespace);
-  const failure = (reason: Failure['reason'], message: string): Failure => ({
+  let desired = desiredIn(pass, namespace);
+  const failure = (reason: NamespaceFailure['reason'], message: string): NamespaceFailure => ({
     namespace: at.namespace,
-    lacking: wish.fields.length > 0,
+    lacking: desired.fields.length > 0,
     reason,
     message,
   });
@@ -66,13 +73,13 @@ export async function syncNamespace(
   for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
     try {
       const read = exists || attempt > 1 ? await api.get(resourceOf(target), at) : undefined;
-      if (read && wish.fields.length === 0) {
+      if (read && desired.fields.length === 0) {
         // It may have been labelled, and served by another run, since it was listed.
         const now = await api.get(NAMESPACES, { name: at.namespace });
         if (!now || now.metadata.deletionTimestamp) return undefined;
-        wish = wishIn(pass, now.metadata);
+        desired = desiredIn(pass, now.metadata);
       }
-      const change = changeFor(read, wish);
+      const change = changeFor(read, desired);
       if (!change) return undefined;
       if (read?.immutable && change.verb === 'update' && touchesData(change))
         return failure(
@@ -81,10 +88,10 @@ export async function syncNamespace(
         );
 
       const written = await write(pass, at, read, change);
-      pass.journal.actions.push({ verb: change.verb, object, ...describe(pass, wish) });
-      if (!written || wish.fields.every((field) => holdsField(written, field))) return undefined;
+      pass.journal.actions.push({ verb: change.verb, object, ...describe(pass, desired) });
+      if (!written || desired.fields.every((field) => holdsField(written, field))) return undefined;
       const { resourceVersion } = written.metadata;
-      await api.patch(resourceOf(target), { ...at, resourceVersion }, [disown(written, wish)]);
+      await api.patch(resourceOf(target), { ...at, resourceVersion }, [disown(written, desired)]);
       return failure(
         'WriteRejected',
         `an admission controller altered what was written to ${object}`,
@@ -99,13 +106,13 @@ export async function syncNamespace(
   return failure('NotSettled', `${object} keeps changing. Something else is writing to it.`);
 }
 
-function touchesData({ set, removed }: Change & { verb: 'update' }): boolean {
+function touchesData({ set, removed }: ObjectChange & { verb: 'update' }): boolean {
   return set.length + removed.length > 0;
 }
 
 function describe(
-  { certificates, bundle }: Pass,
-  { fields }: Wish,
+  { certificates, bundle }: SyncPass,
+  { fields }: DesiredObject,
 ): Pick<SyncJournal['actions'][number], 'reason' | 'message'> {
   if (fields.length === 0)
     return {
@@ -113,15 +120,15 @@ function describe(
       message: `take ${bundle.name} out: the namespace no longer matches`,
     };
   const keys = fields.map(({ key }) => key).join(' and ');
-  const message = `put ${count(certificates.length, 'certificate')} in ${keys}`;
+  const message = `put ${plural(certificates.length, 'certificate')} in ${keys}`;
   return { reason: 'BundleWritten', message };
 }
 
 async function write(
-  pass: Pass,
-  at: Wish['at'],
+  pass: SyncPass,
+  at: DesiredObject['at'],
   read: BundleObject | undefined,
-  change: Change,
+  change: ObjectChange,
 ): Promise<BundleObject | undefined> {
   const { api } = pass.run;
   const resource = resourceOf(pass.bundle.target);
@@ -149,9 +156,9 @@ async function write(
 
 /** The certificates that the object's readers gain, and whether they may lose any. */
 function effectOf(
-  { bundle: { target }, certificates, parse }: Pass,
+  { bundle: { target }, certificates, parse }: SyncPass,
   object: BundleObject,
-  { set, removed }: Change & { verb: 'update' },
+  { set, removed }: ObjectChange & { verb: 'update' },
 ): { readonly gains: Bundle; readonly loses: boolean } {
   if (set.length === 0) return { gains: [], loses: removed.length > 0 };
   // A truststore is not parsed. It holds what the PEM does if both are as we left them.

@@ -3,21 +3,22 @@
 import type { ReasonOf } from '../job/reasons.js';
 import { type Action, type Result, type Status, withWarnings } from '../job/result.js';
 import type { Run } from '../job/run.js';
+import { plural } from '../util/words.js';
 import type { Content } from './sources.js';
 import type { TrustBundle } from './spec.js';
 
-export type Usable = Content & { readonly usable: true };
+export type UsableContent = Content & { readonly usable: true };
 
 /** How one bundle stands in one cluster after a run. */
 export interface Sync {
   readonly result: Result;
   /** The content that every matching namespace is known to hold. */
-  readonly delivered?: Usable | undefined;
+  readonly delivered?: UsableContent | undefined;
   /** The fingerprints of certificates that an existing object lacked until this run. */
   readonly added: ReadonlySet<string>;
 }
 
-export interface Failure {
+export interface NamespaceFailure {
   readonly namespace: string;
   /** False if all that failed was to take the bundle away. */
   readonly lacking: boolean;
@@ -35,16 +36,12 @@ export type SyncOutcome =
   | { readonly kind: 'stopped'; readonly problem: Status }
   | {
       readonly kind: 'done';
-      readonly content: Usable;
+      readonly content: UsableContent;
       readonly matching: number;
-      readonly failures: readonly Failure[];
+      readonly failures: readonly NamespaceFailure[];
     };
 
 const EXAMPLES = 3;
-
-export function count(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-}
 
 export function someOf(items: readonly string[], separator = ', '): string {
   const rest = items.length > EXAMPLES ? [`and ${items.length - EXAMPLES} more`] : [];
@@ -83,7 +80,7 @@ export function syncOf(
   };
 }
 
-function failed(failures: readonly Failure[]): Status | undefined {
+function failed(failures: readonly NamespaceFailure[]): Status | undefined {
   const sorted = failures.toSorted((a, b) => a.namespace.localeCompare(b.namespace));
   const [first] = sorted;
   if (!first) return undefined;
@@ -91,18 +88,18 @@ function failed(failures: readonly Failure[]): Status | undefined {
     sorted.map(({ namespace, message }) => `${namespace}: ${message}`),
     '\n',
   );
-  const message = `Not synced in ${count(sorted.length, 'namespace')}:\n${causes}`;
+  const message = `Not synced in ${plural(sorted.length, 'namespace')}:\n${causes}`;
   return { state: 'Broken', reason: first.reason, message };
 }
 
 function outOfSync(pending: readonly Action[]): Status | undefined {
   if (pending.length === 0) return undefined;
   const objects = someOf(pending.map(({ object }) => object));
-  const message = `Out of sync in ${count(pending.length, 'namespace')}: ${objects}. Run certrotor reconcile.`;
+  const message = `Out of sync in ${plural(pending.length, 'namespace')}: ${objects}. Run certrotor reconcile.`;
   return { state: 'Due', reason: 'OutOfSync', message };
 }
 
-function synced({ focus }: Run, { certificates }: Usable, matching: number): Status {
+function synced({ focus }: Run, { certificates }: UsableContent, matching: number): Status {
   if (focus?.kind === 'namespace') {
     const message = `Synced in ${focus.name}. No other namespace was looked at.`;
     return { state: 'Healthy', reason: 'NamespaceSynced', message };
@@ -110,6 +107,6 @@ function synced({ focus }: Run, { certificates }: Usable, matching: number): Sta
   const message =
     matching === 0
       ? 'No namespace matches.'
-      : `${count(certificates.length, 'certificate')} in ${count(matching, 'namespace')}.`;
+      : `${plural(certificates.length, 'certificate')} in ${plural(matching, 'namespace')}.`;
   return { state: 'Healthy', reason: 'Synced', message };
 }

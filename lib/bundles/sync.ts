@@ -12,18 +12,18 @@ import { readBundle } from '../pki/bundle.js';
 import { latest } from '../util/async.js';
 import { memoize } from '../util/memo.js';
 import { matchesSelector } from '../util/selector.js';
+import { plural } from '../util/words.js';
 import type { Content, Sources } from './sources.js';
 import type { TrustBundle } from './spec.js';
-import { type Pass, syncNamespace, wishIn } from './sync-namespace.js';
+import { type SyncPass, syncNamespace, desiredIn } from './sync-namespace.js';
 import {
-  count,
-  type Failure,
+  type NamespaceFailure,
   someOf,
   type Sync,
   type SyncJournal,
   syncOf,
   type SyncOutcome,
-  type Usable,
+  type UsableContent,
 } from './sync-result.js';
 import { fieldsOf, isSettled, keysOf, marksOf, resourceOf } from './targets.js';
 
@@ -35,7 +35,9 @@ const NOT_SETTLED: Status = {
   message: 'Its sources kept changing while it was being written.',
 };
 
-type Task = Pick<Pass, 'run' | 'bundle' | 'bundles' | 'journal'> & { readonly sources: Sources };
+type SyncTask = Pick<SyncPass, 'run' | 'bundle' | 'bundles' | 'journal'> & {
+  readonly sources: Sources;
+};
 
 /** Ends a pass whose content turned out to be out of date. */
 class Superseded extends Error {}
@@ -55,7 +57,7 @@ export async function syncBundles(
     try {
       if (outage) throw outage;
       namespaces ??= readNamespaces(run);
-      outcome = await settle({ run, bundle, bundles, journal, sources }, await namespaces);
+      outcome = await syncUntilStable({ run, bundle, bundles, journal, sources }, await namespaces);
     } catch (error) {
       if (error instanceof KubeError && isClusterWide(error)) outage = error;
       outcome = { kind: 'stopped', problem: statusOf(error) };
@@ -63,7 +65,7 @@ export async function syncBundles(
     const sync = outcome && syncOf(run, bundle, journal, outcome);
     if (!sync) continue;
     syncs.push(sync);
-    if (!outage) await announce(run, sync);
+    if (!outage) await recordEvent(run, sync);
   }
   return syncs;
 }
@@ -77,7 +79,7 @@ async function readNamespaces({ api, focus }: Run): Promise<Metadata[]> {
 }
 
 /** The metadata of the target in each namespace that has one. */
-async function readObjects({ run, bundle: { target } }: Task): Promise<Map<string, Metadata>> {
+async function readObjects({ run, bundle: { target } }: SyncTask): Promise<Map<string, Metadata>> {
   const { api, focus } = run;
   const { name } = target;
   const found =
@@ -95,8 +97,8 @@ async function readObjects({ run, bundle: { target } }: Task): Promise<Map<strin
 }
 
 /** Undefined if the namespace in focus has nothing to do with the bundle. */
-async function settle(
-  task: Task,
+async function syncUntilStable(
+  task: SyncTask,
   namespaces: readonly Metadata[],
 ): Promise<SyncOutcome | undefined> {
   const { run, bundle, sources } = task;
@@ -116,7 +118,7 @@ async function settle(
     if (!content.usable) return { kind: 'stopped', problem: content.problem };
     const guard = guardAgainstStale(content, objects, () => read(true), pass > 1);
     try {
-      const failures = await spread(task, content, guard.confirm, concerned, objects);
+      const failures = await syncNamespaces(task, content, guard.confirm, concerned, objects);
       const matching = concerned.filter(matches).length;
       return { kind: 'done', content: guard.newest(), matching, failures };
     } catch (error) {
@@ -132,11 +134,11 @@ async function settle(
  * for all the objects that have not changed since they were listed.
  */
 function guardAgainstStale(
-  content: Usable,
+  content: UsableContent,
   listed: ReadonlyMap<string, Metadata>,
   readFresh: () => Promise<Content>,
   isFresh: boolean,
-): { readonly confirm: Pass['confirm']; newest(): Usable } {
+): { readonly confirm: SyncPass['confirm']; newest(): UsableContent } {
   let newest = content;
   const check = latest(async () => {
     const now = await readFresh();
@@ -153,19 +155,19 @@ function guardAgainstStale(
   };
 }
 
-async function spread(
-  task: Task,
-  content: Usable,
-  confirm: Pass['confirm'],
+async function syncNamespaces(
+  task: SyncTask,
+  content: UsableContent,
+  confirm: SyncPass['confirm'],
   namespaces: readonly Metadata[],
   objects: ReadonlyMap<string, Metadata>,
-): Promise<Failure[]> {
+): Promise<NamespaceFailure[]> {
   const { certificates } = content;
   const fields = fieldsOf(task.bundle.target, content);
   const pass = { ...task, certificates, fields, confirm, parse: memoize(4, readBundle) };
   const unsettled = namespaces.filter((namespace) => {
     const object = objects.get(namespace.name);
-    return !object || !isSettled(object, task.bundle.name, wishIn(pass, namespace).fields);
+    return !object || !isSettled(object, task.bundle.name, desiredIn(pass, namespace).fields);
   });
 
   // Writes that are under way are waited for, so that every one of them is reported.
@@ -180,12 +182,15 @@ async function spread(
   return failures.filter((failure) => failure !== undefined);
 }
 
-async function announce({ api, clock }: Run, { result: { name, actions } }: Sync): Promise<void> {
-  const chief = actions.find(({ reason }) => reason === 'BundleWritten') ?? actions[0];
-  if (!chief) return;
+async function recordEvent(
+  { api, clock }: Run,
+  { result: { name, actions } }: Sync,
+): Promise<void> {
+  const mainAction = actions.find(({ reason }) => reason === 'BundleWritten') ?? actions[0];
+  if (!mainAction) return;
   const writes = someOf(actions.map(({ verb, object }) => `${verb} ${object}`));
-  const message = `${count(actions.length, 'write')}: ${writes}`;
+  const message = `${plural(actions.length, 'write')}: ${writes}`;
   await leaveEvents(api, { apiVersion: 'certrotor/v1', kind: 'TrustBundle', name }, [
-    { reason: chief.reason, message, at: clock.now() },
+    { reason: mainAction.reason, message, at: clock.now() },
   ]);
 }

@@ -19,16 +19,16 @@ import {
 } from './targets.js';
 
 /** What one bundle wants of one object. */
-export interface Wish {
+export interface DesiredObject {
   readonly bundle: string;
   readonly at: { readonly namespace: string; readonly name: string };
   /** None in a namespace that does not match. */
   readonly fields: readonly Field[];
   /** Keys that another bundle takes over here. Removing them first would leave a gap. */
-  readonly spared: readonly string[];
+  readonly handedOverKeys: readonly string[];
 }
 
-export type Change =
+export type ObjectChange =
   | { readonly verb: 'create'; readonly body: object }
   | { readonly verb: 'delete'; readonly resourceVersion: string }
   | {
@@ -40,18 +40,24 @@ export type Change =
     };
 
 /** Undefined when a write would change nothing. */
-export function changeFor(object: BundleObject | undefined, wish: Wish): Change | undefined {
-  if (!object) return wish.fields.length > 0 ? { verb: 'create', body: bodyOf(wish) } : undefined;
+export function changeFor(
+  object: BundleObject | undefined,
+  desired: DesiredObject,
+): ObjectChange | undefined {
+  if (!object)
+    return desired.fields.length > 0 ? { verb: 'create', body: bodyOf(desired) } : undefined;
 
-  const { bundle, fields, spared } = wish;
+  const { bundle, fields, handedOverKeys } = desired;
   const { resourceVersion } = object.metadata;
   const before = marksOf(object.metadata);
-  const givenUp = keysOf(before, bundle).filter(
-    (key) => !spared.includes(key) && !fields.some((field) => field.key === key),
+  const releasedKeys = keysOf(before, bundle).filter(
+    (key) => !handedOverKeys.includes(key) && !fields.some((field) => field.key === key),
   );
   // A value that someone has replaced since is theirs, and only loses its mark.
-  const removed = givenUp.filter((key) => isAsWritten(object, before, key));
-  const after = new Map([...before, ...marksFor(wish)].filter(([key]) => !givenUp.includes(key)));
+  const removed = releasedKeys.filter((key) => isAsWritten(object, before, key));
+  const after = new Map(
+    [...before, ...marksFor(desired)].filter(([key]) => !releasedKeys.includes(key)),
+  );
   const differing = fields.filter((field) => !holdsField(object, field));
 
   if (differing.length === 0 && encodeMarks(after) === encodeMarks(before)) return undefined;
@@ -59,7 +65,7 @@ export function changeFor(object: BundleObject | undefined, wish: Wish): Change 
   const operations = [
     ...dataOperations(object, differing, removed),
     markOperation(object, after),
-    ...ownershipOperations(object, wish),
+    ...ownershipOperations(object, desired),
   ];
   const set = differing.map(({ key }) => key);
   return { verb: 'update', resourceVersion, operations, set, removed };
@@ -70,17 +76,17 @@ export function holdsField(object: BundleObject, { section, key, value }: Field)
 }
 
 /** The server credits us with what admission altered, so the mark must stop vouching for it. */
-export function disown(written: BundleObject, wish: Wish): PatchOperation {
-  const fields = wish.fields.map((field) =>
+export function disown(written: BundleObject, desired: DesiredObject): PatchOperation {
+  const fields = desired.fields.map((field) =>
     holdsField(written, field) ? field : { ...field, sha256: '' },
   );
   return markOperation(
     written,
-    new Map([...marksOf(written.metadata), ...marksFor({ ...wish, fields })]),
+    new Map([...marksOf(written.metadata), ...marksFor({ ...desired, fields })]),
   );
 }
 
-function marksFor({ bundle, fields }: Wish): Marks {
+function marksFor({ bundle, fields }: DesiredObject): Marks {
   return new Map(fields.map(({ key, sha256 }) => [key, { bundle, sha256 }]));
 }
 
@@ -94,11 +100,11 @@ function bySection<T>(
   });
 }
 
-function bodyOf(wish: Wish): Model<V1ConfigMap | V1Secret> {
-  const annotations = { [MARK]: encodeMarks(marksFor(wish)) };
+function bodyOf(desired: DesiredObject): Model<V1ConfigMap | V1Secret> {
+  const annotations = { [MARK]: encodeMarks(marksFor(desired)) };
   return {
-    metadata: { ...wish.at, labels: MADE_BY_US, annotations },
-    ...Object.fromEntries(bySection(wish.fields, ({ key, value }) => [key, value])),
+    metadata: { ...desired.at, labels: MADE_BY_US, annotations },
+    ...Object.fromEntries(bySection(desired.fields, ({ key, value }) => [key, value])),
   };
 }
 
@@ -142,7 +148,10 @@ function markOperation({ metadata }: BundleObject, marks: Marks): PatchOperation
  * A writer becomes the manager only of what it changes. Where the right bytes were there already
  * we ask for a share, or `isSettled` could never tell and every sweep would download the object.
  */
-function ownershipOperations(object: BundleObject, { bundle, fields }: Wish): PatchOperation[] {
+function ownershipOperations(
+  object: BundleObject,
+  { bundle, fields }: DesiredObject,
+): PatchOperation[] {
   const { metadata } = object;
   const adopts = fields.some((field) => holdsField(object, field) && !ownsField(metadata, field));
   if (!adopts || !metadata.managedFields?.length) return [];

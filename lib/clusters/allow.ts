@@ -34,16 +34,20 @@ export function storedCredentials(text: string, where: string, allow: Allow): Cr
 /** As `storedCredentials`, with the context that they come from. */
 export function readStored(text: string, where: string, allow: Allow): ContextReading {
   const parsed = parseKubeconfig(text, where);
-  const config = { ...parsed, clusters: homeless(parsed.clusters), users: homeless(parsed.users) };
+  const config = {
+    ...parsed,
+    clusters: withoutFolder(parsed.clusters),
+    users: withoutFolder(parsed.users),
+  };
   const context = chosenContext(config, where);
   return {
     config,
     context,
-    credentials: vetted(contextCredentials(config, context), where, allow),
+    credentials: allowedCredentials(contextCredentials(config, context), where, allow),
   };
 }
 
-function homeless(entries: ReadonlyMap<string, Entry>): Map<string, Entry> {
+function withoutFolder(entries: ReadonlyMap<string, Entry>): Map<string, Entry> {
   return new Map([...entries].map(([name, entry]) => [name, { ...entry, file: NO_FILE }]));
 }
 
@@ -59,7 +63,11 @@ function chosenContext({ contexts, currentContext }: Kubeconfig, where: string):
  * The credentials as far as `allow` covers them: use these, and not those that were given.
  * Throws `BadCredentials` with all that it does not cover, and the line that would.
  */
-export function vetted(credentials: Credentials, where: string, allow: Allow): Credentials {
+export function allowedCredentials(
+  credentials: Credentials,
+  where: string,
+  allow: Allow,
+): Credentials {
   const demandsOf = (login: Login): Demand[] => providerOf(login).demands(login, credentials);
   const isGranted = (login: Login): boolean =>
     demandsOf(login).every((demand) => demand.isGranted(allow));
@@ -75,7 +83,7 @@ export function vetted(credentials: Credentials, where: string, allow: Allow): C
   return { ...credentials, login: both ? { ...confined, plugin: command } : confined };
 }
 
-/** As `vetted`, for any demands. */
+/** As `allowedCredentials`, for any demands. */
 export function enforce(demands: readonly Demand[], where: string, allow: Allow): void {
   const relative = demands.find(({ local }) => local?.path.startsWith(NOWHERE))?.local;
   if (relative) {

@@ -31,14 +31,14 @@ export interface Fleet<Config extends FleetSettings = FleetSettings> {
   findHub(): Promise<Cluster>;
 }
 
-interface Ambient {
+interface Runtime {
   readonly env: Environment;
   readonly clock: Clock;
 }
 
 export function fleetOf<Config extends FleetSettings>(
   config: Config,
-  { env, clock }: Ambient,
+  { env, clock }: Runtime,
   all: readonly Cluster[] = [],
 ): Fleet<Config> {
   const sessions = createSessions(config);
@@ -49,19 +49,19 @@ export function fleetOf<Config extends FleetSettings>(
 /** Reads the sources. It contacts none of the clusters. */
 export async function loadFleet<Config extends FleetSettings>(
   config: Config,
-  ambient: Ambient,
+  runtime: Runtime,
   selection: Selection = {},
   shard?: Shard,
 ): Promise<Fleet<Config>> {
-  const { all, gaps } = await readSources(config, ambient.env);
+  const { all, gaps } = await readSources(config, runtime.env);
   return {
-    ...fleetOf(config, ambient, all),
+    ...fleetOf(config, runtime, all),
     chosen: inShard(selectClusters(all, selection), shard),
     gaps,
   };
 }
 
-interface Reading {
+interface SourceReading {
   readonly listings: readonly Listing[];
   /** Clusters from before, which stay because their place cannot be read now. */
   readonly kept: readonly Cluster[];
@@ -116,7 +116,7 @@ async function read(
   origin: number,
   list: SourceReader,
   before: readonly Cluster[],
-): Promise<Reading> {
+): Promise<SourceReading> {
   const earlier = before.filter((cluster) => cluster.origin === origin && !cluster.unreadable);
   const provider = sourceProvider(source.type);
   const name = provider.name(source);

@@ -1,21 +1,21 @@
 import pLimit from 'p-limit';
 import { SECOND } from '../util/time.js';
 
-export const STALLING = { patience: SECOND, maxStalled: 128 };
+export const STALLING = { stallAfter: SECOND, maxStalled: 128 };
 
 export interface LimiterOptions {
   readonly concurrency: number;
   /** How long a task may show no sign of life before another starts beside it. */
-  readonly patience: number;
+  readonly stallAfter: number;
   /** How many tasks of one queue may go on without a permit. */
   readonly maxStalled: number;
 }
 
 export interface Turn {
   /** For the task to call whenever it gets somewhere. */
-  readonly alive: () => void;
+  readonly reportProgress: () => void;
   /** Gives up the permit while the task waits for others, which may need it. */
-  readonly aside: <T>(wait: () => Promise<T>) => Promise<T>;
+  readonly withoutPermit: <T>(wait: () => Promise<T>) => Promise<T>;
 }
 
 /** Runs a task when its turn comes. */
@@ -35,13 +35,13 @@ interface Permit {
  * Bounded fan-out that hanging tasks cannot clog. Permits ration CPU and memory, and a task that is
  * only waiting on a silent server uses little of either, so it carries on without one.
  */
-export function createLimiter({ concurrency, patience, maxStalled }: LimiterOptions): Limiter {
+export function createLimiter({ concurrency, stallAfter, maxStalled }: LimiterOptions): Limiter {
   const permits = pLimit(concurrency);
 
   function takePermit(): Promise<Permit> {
     return new Promise((grant) => {
       const hold = (giveBack: () => void): void => {
-        const timer = setTimeout(giveBack, patience);
+        const timer = setTimeout(giveBack, stallAfter);
         grant({
           renew: () => timer.refresh(),
           release() {
@@ -57,7 +57,7 @@ export function createLimiter({ concurrency, patience, maxStalled }: LimiterOpti
   async function runWith<T>(first: Permit, task: (turn: Turn) => Promise<T>): Promise<T> {
     let permit = first;
     let waits = 0;
-    const aside: Turn['aside'] = async (wait) => {
+    const withoutPermit: Turn['withoutPermit'] = async (wait) => {
       waits++;
       permit.release();
       try {
@@ -69,7 +69,7 @@ export function createLimiter({ concurrency, patience, maxStalled }: LimiterOpti
       }
     };
     try {
-      return await task({ alive: () => permit.renew(), aside });
+      return await task({ reportProgress: () => permit.renew(), withoutPermit });
     } finally {
       permit.release();
     }
@@ -77,9 +77,9 @@ export function createLimiter({ concurrency, patience, maxStalled }: LimiterOpti
 
   return {
     queue() {
-      const underWay = pLimit(concurrency + maxStalled);
+      const inFlight = pLimit(concurrency + maxStalled);
       const nextInLine = pLimit(1);
-      return (task) => underWay(async () => runWith(await nextInLine(takePermit), task));
+      return (task) => inFlight(async () => runWith(await nextInLine(takePermit), task));
     },
   };
 }
@@ -91,10 +91,10 @@ export function sharedTurn(queue: Queue): () => Promise<() => void> {
   const enqueue = (): Promise<() => void> =>
     new Promise((grant) => {
       void queue(
-        ({ alive }) =>
+        ({ reportProgress }) =>
           new Promise<void>((end) =>
             grant(() => {
-              alive();
+              reportProgress();
               if (--holders > 0) return;
               turn = undefined;
               end();

@@ -21,7 +21,7 @@ export function withDistinctNames(
     ...each,
     name: sanitised(each.name) || sanitised(each.source),
   }));
-  return failingNamesakes(namedAfterFiles(safe, kept), kept);
+  return failDuplicateNames(namedAfterFiles(safe, kept), kept);
 }
 
 function namedAfterFiles(listings: readonly Listing[], kept: readonly Named[]): Listing[] {
@@ -55,7 +55,7 @@ function namesFromFile({ store }: Named, byFile: ReadonlyMap<string, unknown[]>)
 }
 
 /** Each keeps its own labels, so that it shows under the selectors that would have chosen it. */
-function failingNamesakes(listings: readonly Listing[], kept: readonly Named[]): Listing[] {
+function failDuplicateNames(listings: readonly Listing[], kept: readonly Named[]): Listing[] {
   // What cannot be read goes by its place, which two sources may well share. It keeps that name, as
   // its last good clusters keep theirs.
   const holders = grouped(

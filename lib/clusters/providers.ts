@@ -39,23 +39,23 @@ const addressSchema = z.object({
 type Address = z.infer<typeof addressSchema>;
 
 /** Undefined leaves the member to the next provider. Throws `BadCredentials`. */
-type Offer = (member: Member) => Credentials | undefined;
+type LoginProvider = (member: Member) => Credentials | undefined;
 
 /** Reads the providers' files. The first provider that covers a member is the only one tried. */
 export async function openProviders(
   providers: readonly Provider[],
 ): Promise<(member: Member) => Credentials> {
-  const offers = await Promise.all(providers.map(offerOf));
+  const offers = await Promise.all(providers.map(openProvider));
   return (member) => {
     for (const offer of offers) {
       const credentials = offer(member);
       if (credentials) return credentials;
     }
-    throw uncovered(member);
+    throw noProviderError(member);
   };
 }
 
-async function offerOf(provider: Provider): Promise<Offer> {
+async function openProvider(provider: Provider): Promise<LoginProvider> {
   if (!('servers' in provider)) {
     const contexts = await contextsAt(provider.kubeconfig);
     // What cannot be read may hold this context, so no later provider's identity stands in.
@@ -129,7 +129,7 @@ async function contextsAt(
   });
 }
 
-function uncovered({ addresses, where }: Member): KubeError {
+function noProviderError({ addresses, where }: Member): KubeError {
   const offered = [...addresses].map(([provider, given]) => {
     const found = orFailure(() => endpointOf(readFields(addressSchema, given, where), where));
     const { server = 'no usable address', serverName } = found instanceof KubeError ? {} : found;

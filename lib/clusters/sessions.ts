@@ -11,7 +11,7 @@ import { createLimiter, STALLING, type Turn } from './limiter.js';
 
 const LEAST_TIME_LIMIT = 5 * MINUTE;
 const WARM_FOR = 5 * MINUTE;
-const OUT_OF_TURN: Turn = { alive: () => undefined, aside: (wait) => wait() };
+const OUT_OF_TURN: Turn = { reportProgress: () => undefined, withoutPermit: (wait) => wait() };
 
 /** A stay in one cluster. */
 export interface Visit {
@@ -22,9 +22,9 @@ export interface Visit {
   /** Shared by all the visits to this cluster in the process. */
   readonly locks: Locks;
   /** Whatever waits for a visit to another cluster goes through this, or the two could deadlock. */
-  readonly aside: Turn['aside'];
+  readonly withoutPermit: Turn['withoutPermit'];
   /** The same turn and sockets under a time limit of its own, so that one slow job costs no other. */
-  readonly afresh: <T>(work: (visit: Visit) => Promise<T>) => Promise<T>;
+  readonly withNewDeadline: <T>(work: (visit: Visit) => Promise<T>) => Promise<T>;
 }
 
 export type Visitor = <T>(cluster: Cluster, work: (visit: Visit) => Promise<T>) => Promise<T>;
@@ -59,7 +59,7 @@ interface Session {
   readonly locks: Locks;
   users: number;
   /** Running while the session is kept warm. */
-  warmth?: NodeJS.Timeout | undefined;
+  idleTimer?: NodeJS.Timeout | undefined;
 }
 
 export function createSessions(settings: SessionSettings): Sessions {
@@ -77,8 +77,9 @@ export function createSessions(settings: SessionSettings): Sessions {
     sessions.set(cluster, session);
     session.users++;
     if (keepWarm)
-      session.warmth =
-        session.warmth?.refresh() ?? setTimeout(cool, WARM_FOR, cluster, session).unref();
+      session.idleTimer =
+        session.idleTimer?.refresh() ??
+        setTimeout(stopKeepingWarm, WARM_FOR, cluster, session).unref();
     return session;
   }
 
@@ -87,14 +88,14 @@ export function createSessions(settings: SessionSettings): Sessions {
     closeIfUnused(cluster, session);
   }
 
-  function cool(cluster: Cluster, session: Session): void {
-    clearTimeout(session.warmth);
-    session.warmth = undefined;
+  function stopKeepingWarm(cluster: Cluster, session: Session): void {
+    clearTimeout(session.idleTimer);
+    session.idleTimer = undefined;
     closeIfUnused(cluster, session);
   }
 
   function closeIfUnused(cluster: Cluster, session: Session): void {
-    if (session.users > 0 || session.warmth) return;
+    if (session.users > 0 || session.idleTimer) return;
     sessions.delete(cluster);
     session.sockets.close();
   }
@@ -118,10 +119,17 @@ export function createSessions(settings: SessionSettings): Sessions {
 
     const session = join(cluster, keepWarm);
     const { sockets, locks } = session;
-    const api = cluster.connect({ requestTimeout, signal, onReply: turn.alive, sockets });
-    const afresh: Visit['afresh'] = (next) => visit(cluster, options, turn, next);
+    const api = cluster.connect({ requestTimeout, signal, onReply: turn.reportProgress, sockets });
+    const withNewDeadline: Visit['withNewDeadline'] = (next) => visit(cluster, options, turn, next);
     try {
-      return await work({ cluster, api, signal, locks, aside: turn.aside, afresh });
+      return await work({
+        cluster,
+        api,
+        signal,
+        locks,
+        withoutPermit: turn.withoutPermit,
+        withNewDeadline,
+      });
     } finally {
       clearTimeout(deadline);
       outer?.removeEventListener('abort', stop);
@@ -143,7 +151,7 @@ export function createSessions(settings: SessionSettings): Sessions {
       return cluster.connect({ requestTimeout, signal, sockets: session.sockets });
     },
     close() {
-      for (const [cluster, session] of sessions) cool(cluster, session);
+      for (const [cluster, session] of sessions) stopKeepingWarm(cluster, session);
     },
   };
 }

@@ -32,7 +32,7 @@ export interface Sweep {
 
 /** A sweep's visit to one cluster. Unless its mode is `apply`, its `api` is a dry run. */
 export interface Run extends Visit {
-  readonly afresh: <T>(work: (run: Run) => Promise<T>) => Promise<T>;
+  readonly withNewDeadline: <T>(work: (run: Run) => Promise<T>) => Promise<T>;
   readonly sweep: Sweep;
   readonly clock: Clock;
   readonly mode: Mode;
@@ -62,7 +62,7 @@ export function startRun(sweep: Sweep, visit: Visit, operation = sweep.operation
     ...each,
     ...about,
     api: connect?.(each.api) ?? each.api,
-    afresh: (work) => each.afresh((next) => work(runOf(next))),
+    withNewDeadline: (work) => each.withNewDeadline((next) => work(runOf(next))),
   });
   return runOf(visit);
 }

@@ -129,7 +129,7 @@ export function createService(options: ServiceOptions): Service {
         for (const result of batch.results) results.push(result);
         request.onBatch?.(batch);
         tell(
-          withoutCancelled(batch.results).flatMap((result) => newsIn(result, said)),
+          withoutCancelled(batch.results).flatMap((result) => withoutRepeats(result, said)),
           true,
         );
       }
@@ -152,7 +152,7 @@ export function withoutCancelled(results: readonly Result[]): Result[] {
 }
 
 /** A rollout or a rotation may judge a thing twice in one reconcile. Its faults are told once. */
-function newsIn(result: Result, said: Set<string>): Result[] {
+function withoutRepeats(result: Result, said: Set<string>): Result[] {
   const { cluster, kind, name, reason, warnings, actions } = result;
   function isNew(text: string): boolean {
     const id = JSON.stringify([cluster, kind, name, text]);

@@ -31,7 +31,7 @@ export async function runJobs(
   for (const job of jobs) {
     let items: readonly JobItem[] = [job.about];
     try {
-      await run.afresh(async (own) => {
+      await run.withNewDeadline(async (own) => {
         items = await job.items(own);
         const readers = mayPostpone ? items.filter((item) => job.readsFrom?.(item)) : [];
         if (readers.length > 0) postponed.push({ job, readers });

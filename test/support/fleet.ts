@@ -44,8 +44,8 @@ export function standInRun({ api, name = 'test', mode, focus, ...rest }: RunSett
     api: api as Connection,
     signal: new AbortController().signal,
     locks: createLocks(),
-    aside: (wait) => wait(),
-    afresh: (work) => work(visit),
+    withoutPermit: (wait) => wait(),
+    withNewDeadline: (work) => work(visit),
   };
   return startRun(startSweep({ fleet, operation, gate, report() {} }, {}), visit);
 }

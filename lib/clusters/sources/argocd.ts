@@ -1,7 +1,7 @@
 import type { KubeApi } from '../../kube/api.js';
 import type { Credentials } from '../../kube/auth/credentials.js';
 import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
-import { badEntry, enforce, entryOf, pairCredentials, vetted } from '../allow.js';
+import { badEntry, enforce, entryOf, pairCredentials, allowedCredentials } from '../allow.js';
 import { type Listing, orFailure } from '../cluster.js';
 import { type Member, openProviders } from '../providers.js';
 import type { Allow, ArgoCdSource } from '../settings.js';
@@ -72,14 +72,22 @@ function readSecret(secret: Secret, where: string, hub: Credentials): ClusterSec
 function ownCredentials({ server, config, where, hub }: ClusterSecret, allow: Allow): Credentials {
   if (!hub) {
     const user = entryOf(userOf(config, where), where);
-    return vetted(pairCredentials(clusterOf(server, config), user, where), where, allow);
+    return allowedCredentials(
+      pairCredentials(clusterOf(server, config), user, where),
+      where,
+      allow,
+    );
   }
   // For its own cluster, Argo CD reads nothing else of an entry either.
   const user = entryOf(staticUserOf(config), where);
   const address = { server: hub.server, 'insecure-skip-tls-verify': hub.insecureSkipTlsVerify };
   const { login } = pairCredentials(address, user, where);
   if (login.kind !== 'none') {
-    const own = vetted({ server: hub.server, proxyUrl: hub.proxyUrl, login }, where, allow);
+    const own = allowedCredentials(
+      { server: hub.server, proxyUrl: hub.proxyUrl, login },
+      where,
+      allow,
+    );
     return { ...hub, login: own.login, client: undefined, impersonate: undefined };
   }
   const what = "stands for the hub with no token or password, and would use certrotor's own";

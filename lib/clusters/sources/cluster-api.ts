@@ -66,7 +66,7 @@ async function listClusters(
     });
   }
   const entries = [...kubeconfigs].flatMap(([name, metadata]): Versioned[] => {
-    if (!labels.has(name) && isForUsers(name, kubeconfigs)) return [];
+    if (!labels.has(name) && isUserKubeconfig(name, kubeconfigs)) return [];
     const fetch = async (): Promise<Listing | undefined> => {
       const secret = await hub.get(SECRETS, { namespace, name: metadata.name });
       return secret && { ...kubeconfigSecret(secret, 'value', source), name };
@@ -80,7 +80,7 @@ async function listClusters(
 }
 
 /** The AWS provider writes a second kubeconfig for people, and labels it as a cluster `NAME-user`. */
-function isForUsers(name: string, kubeconfigs: ReadonlyMap<string, Metadata>): boolean {
+function isUserKubeconfig(name: string, kubeconfigs: ReadonlyMap<string, Metadata>): boolean {
   const [own, first] = [name, name.replace(/-user$/, '')].map((each) => kubeconfigs.get(each));
   if (!first || first === own) return false;
   return isDeepStrictEqual(own?.ownerReferences, first.ownerReferences);

@@ -80,7 +80,7 @@ export function createMonitor(
         depth.set({ queue: name }, queue.depth());
         active.set({ queue: name }, queue.active());
       }
-      if (named) describe(withRequestsAsOne(cache.results()), gauge);
+      if (named) addResultGauges(withRequestsAsOne(cache.results()), gauge);
       // With rules alone and no request pending, an empty cache is no sign of trouble.
       const rules = service.config.csrApprovals?.length;
       if (named && rules)
@@ -109,7 +109,7 @@ function withRequestsAsOne(results: readonly CachedResult[]): CachedResult[] {
   return [...results.filter((result) => !isRequest(result)), ...worst.values()];
 }
 
-function describe(results: readonly CachedResult[], gauge: NewGauge): void {
+function addResultGauges(results: readonly CachedResult[], gauge: NewGauge): void {
   const subject = ['cluster', 'kind', 'name'];
   const states = gauge('state', 'Always 1. The labels hold the latest verdict.', [
     ...subject,

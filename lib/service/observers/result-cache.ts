@@ -24,7 +24,7 @@ export interface StateChange {
   readonly after: Result | undefined;
 }
 
-interface Entry {
+interface CacheEntry {
   readonly result: CachedResult;
   /** The place of its visit, in the order in which they began. */
   readonly turn: number;
@@ -37,39 +37,43 @@ interface Entry {
  * visit began nor which clusters it left unfinished.
  */
 export function withResultCache(inner: Service): { service: Service; cache: ResultCache } {
-  const clusters = new Map<string, Map<string, Entry>>();
+  const clusters = new Map<string, Map<string, CacheEntry>>();
   let fleet: ReadonlySet<string> | undefined;
   let listedAt = inner.clock.now();
   let turns = 0;
   const listeners: ((change: StateChange) => void)[] = [];
 
-  function tell(before: Result | undefined, after: Result | undefined): void {
+  function notifyChange(before: Result | undefined, after: Result | undefined): void {
     const known = before ?? after;
     if (!known || known.kind === 'CertificateSigningRequest') return;
     if (before && after ? before.state !== after.state : isFailure(known))
       for (const listener of listeners) listener({ before, after });
   }
 
-  function post({ cluster, results }: Batch, { focus, rollout }: SweepRequest, turn: number): void {
+  function store(
+    { cluster, results }: Batch,
+    { focus, rollout }: SweepRequest,
+    turn: number,
+  ): void {
     if (fleet?.has(cluster) === false) return;
     const checkedAt = inner.clock.now();
     const namespace = focus?.kind === 'namespace' ? focus.name : undefined;
-    const entries = clusters.get(cluster) ?? new Map<string, Entry>();
+    const entries = clusters.get(cluster) ?? new Map<string, CacheEntry>();
     clusters.set(cluster, entries);
-    for (const result of [...results.flatMap((each) => behind(each, entries)), ...results]) {
+    for (const result of [...results.flatMap((each) => hiddenBy(each, entries)), ...results]) {
       if (result.reason === 'Cancelled') continue;
       const key = `${result.kind}/${result.name}`;
       const last = entries.get(key);
       // A slow visit must not undo what an event found in the meantime.
       if (last && last.turn > turn) continue;
-      if (namespace !== undefined && !speaksForAll(result, namespace, last)) continue;
+      if (namespace !== undefined && !appliesToWholeBundle(result, namespace, last)) continue;
       const shown = rollout && last && last.turn < turn ? withHalt(result, last.result) : result;
       entries.set(key, {
         result: { ...withDates(shown, last?.result), checkedAt },
         turn,
         namespace,
       });
-      tell(last?.result, shown);
+      notifyChange(last?.result, shown);
     }
   }
 
@@ -82,7 +86,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
     for (const [key, entry] of entries ?? []) {
       if (entry.turn >= turn || !wouldMention(focus, entry.result)) continue;
       entries?.delete(key);
-      tell(entry.result, undefined);
+      notifyChange(entry.result, undefined);
     }
   }
 
@@ -105,7 +109,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
         onBatch(batch) {
           const { cluster, results, complete } = batch;
           const turn = visits.get(cluster) ?? first;
-          post(batch, request, turn);
+          store(batch, request, turn);
           if (results.some(({ reason }) => reason === 'Cancelled')) unfinished.add(cluster);
           if (complete && !unfinished.has(cluster)) dropUnmentioned(cluster, request, turn);
           limitRequests(clusters.get(cluster));
@@ -131,30 +135,34 @@ function wouldMention(focus: Focus | undefined, result: Result): boolean {
   return discovered === true && (isInNamespace || isWithin(scopeFor(focus), name));
 }
 
-function isBlind({ state, reason }: Result): boolean {
+function couldNotLook({ state, reason }: Result): boolean {
   return state === 'Unreachable' || reason === 'DiscoveryIncomplete';
 }
 
 /** What was found before is not gone just because its cluster, or a kind of caller, cannot be asked. */
-function behind(result: Result, entries: ReadonlyMap<string, Entry>): Result[] {
-  if (!result.discovered || !isBlind(result)) return [];
+function hiddenBy(result: Result, entries: ReadonlyMap<string, CacheEntry>): Result[] {
+  if (!result.discovered || !couldNotLook(result)) return [];
   return [...entries.values()].flatMap(({ result: { name, discovered } }) =>
     discovered && name !== result.name && isWithin(result.name, name) ? { ...result, name } : [],
   );
 }
 
 /** Drops the oldest of those in the best state, so that a flood cannot push a failure out. */
-function limitRequests(entries = new Map<string, Entry>()): void {
+function limitRequests(entries = new Map<string, CacheEntry>()): void {
   const requests = [...entries].filter(
     ([, { result }]) => result.kind === 'CertificateSigningRequest',
   );
-  const rank = ({ result }: Entry): number => STATES.indexOf(result.state);
+  const rank = ({ result }: CacheEntry): number => STATES.indexOf(result.state);
   requests.sort(([, a], [, b]) => rank(a) - rank(b) || b.turn - a.turn);
   for (const [key] of requests.slice(MAX_REQUESTS)) entries.delete(key);
 }
 
 /** One namespace can show that a bundle fails, but can only take back a failure of its own. */
-function speaksForAll(result: Result, namespace: string, last: Entry | undefined): boolean {
+function appliesToWholeBundle(
+  result: Result,
+  namespace: string,
+  last: CacheEntry | undefined,
+): boolean {
   if (last && isFailure(last.result)) return last.namespace === namespace;
   return isFailure(result);
 }
@@ -167,6 +175,6 @@ function withHalt(result: Result, { reason, message }: Result): Result {
 
 /** A certificate goes on expiring while its cluster is out of reach. */
 function withDates(result: Result, last: Result | undefined): Result {
-  if (!isBlind(result) || result.notAfter !== undefined) return result;
+  if (!couldNotLook(result) || result.notAfter !== undefined) return result;
   return { ...result, notBefore: last?.notBefore, notAfter: last?.notAfter };
 }

@@ -7,7 +7,7 @@ import { SECOND } from '../../util/time.js';
 import { HttpError } from '../cloudevents/message.js';
 import type { Service } from '../service.js';
 
-const STALLING = { patience: SECOND, maxStalled: 256 };
+const STALLING = { stallAfter: SECOND, maxStalled: 256 };
 
 export interface QueueLimits {
   /** What waits here, for the refusal. */
@@ -42,7 +42,7 @@ interface Pending {
   readonly results: Promise<Result[]>;
 }
 
-interface Lane {
+interface ClusterQueue {
   readonly limit: LimitFunction;
   /** The last turn of each focus. */
   readonly turns: Map<string, Pending>;
@@ -53,7 +53,7 @@ interface Lane {
 /** Queues share no worker, so a full one holds up no other. The signal cancels the work. */
 export function createQueue(service: Service, limits: QueueLimits, signal: AbortSignal): WorkQueue {
   const inTurn = createLimiter({ concurrency: limits.fleet.running, ...STALLING }).queue();
-  const lanes = new Map<string, Lane>();
+  const clusterQueues = new Map<string, ClusterQueue>();
   /** Outlives a lane, which ends whenever a sender waits for its reply. */
   const nextStart = new Map<string, number>();
   let waiting = 0;
@@ -67,25 +67,25 @@ export function createQueue(service: Service, limits: QueueLimits, signal: Abort
   }
 
   function add(cluster: Cluster, focus?: Focus): Promise<Result[]> {
-    const lane = lanes.get(cluster.name) ?? {
+    const clusterQueue = clusterQueues.get(cluster.name) ?? {
       limit: pLimit(limits.cluster.running),
       turns: new Map<string, Pending>(),
       waiting: 0,
       namespaces: 0,
     };
     const key = JSON.stringify(focus ?? null);
-    const last = lane.turns.get(key);
+    const last = clusterQueue.turns.get(key);
     // A turn that has started may already have read the object, so only one that has not is shared.
     if (last && !last.started) {
       last.cluster = cluster;
       return last.results;
     }
-    if (lane.waiting >= limits.cluster.waiting || waiting >= limits.fleet.waiting)
+    if (clusterQueue.waiting >= limits.cluster.waiting || waiting >= limits.fleet.waiting)
       return Promise.reject(new HttpError(503, `too many ${limits.noun} are waiting`));
 
     async function run(): Promise<Result[]> {
       turn.started = true;
-      lane.waiting--;
+      clusterQueue.waiting--;
       waiting--;
       running++;
       try {
@@ -98,33 +98,35 @@ export function createQueue(service: Service, limits: QueueLimits, signal: Abort
         });
       } finally {
         running--;
-        if (namespaceOf(focus)) lane.namespaces--;
-        if (lane.turns.get(key) === turn) lane.turns.delete(key);
-        if (lane.turns.size === 0) lanes.delete(cluster.name);
+        if (namespaceOf(focus)) clusterQueue.namespaces--;
+        if (clusterQueue.turns.get(key) === turn) clusterQueue.turns.delete(key);
+        if (clusterQueue.turns.size === 0) clusterQueues.delete(cluster.name);
       }
     }
     const queue = (): Promise<Result[]> =>
-      lane.limit(async () => {
+      clusterQueue.limit(async () => {
         if (limits.cluster.rate) await pace(cluster, limits.cluster.rate);
         return inTurn(run);
       });
     const results = (last?.results ?? Promise.resolve()).then(queue, queue);
     const turn: Pending = { cluster, started: false, results };
-    lane.turns.set(key, turn);
-    lanes.set(cluster.name, lane);
-    if (namespaceOf(focus)) lane.namespaces++;
-    lane.waiting++;
+    clusterQueue.turns.set(key, turn);
+    clusterQueues.set(cluster.name, clusterQueue);
+    if (namespaceOf(focus)) clusterQueue.namespaces++;
+    clusterQueue.waiting++;
     waiting++;
     return results;
   }
 
   return {
     add,
-    namespaces: ({ name }) => lanes.get(name)?.namespaces ?? 0,
+    namespaces: ({ name }) => clusterQueues.get(name)?.namespaces ?? 0,
     depth: () => waiting,
     active: () => running,
     emptied() {
-      const turns = [...lanes.values()].flatMap((lane) => [...lane.turns.values()]);
+      const turns = [...clusterQueues.values()].flatMap((clusterQueue) => [
+        ...clusterQueue.turns.values(),
+      ]);
       return Promise.allSettled(turns.map(({ results }) => results));
     },
   };

@@ -12,7 +12,7 @@ const WAKE_MARGIN = 50;
 /** So that a `resumeAt` that stays in the past cannot make a busy loop. */
 const LEAST_PAUSE = SECOND;
 /** Clusters that come due during a wake-up share the next, but wait no longer than this for it. */
-const PATIENCE = SECOND;
+const MAX_BATCH_WAIT = SECOND;
 const RETRY = { first: 5 * SECOND, times: 6 };
 
 /** Runs one sweep at a time, and beside it one wake-up at a time for each cluster. */
@@ -41,16 +41,16 @@ export function createScheduler(
   const { config, clock, log } = service;
   const inTurn = pLimit(1);
   const wakeUps = new Set<Promise<void>>();
-  const alarms = createAlarms(clock, () => {
+  const timers = createWakeUpTimers(clock, () => {
     void inTurn(() => {
       const work: Promise<void> = wakeUp().finally(() => wakeUps.delete(work));
       wakeUps.add(work);
-      return endsWithin(work, PATIENCE);
+      return endsWithin(work, MAX_BATCH_WAIT);
     });
   });
-  const awake = new Set<string>();
+  const inProgress = new Set<string>();
   /** Clusters that came due while they were awake. */
-  const again = new Set<string>();
+  const requeued = new Set<string>();
   const cron = config.schedule === undefined ? undefined : cronOf(config.schedule, config.timeZone);
   const retries = new Map<string, number>();
   let sweeping: Promise<SweepReport> | undefined;
@@ -72,15 +72,15 @@ export function createScheduler(
 
   async function wakeUp(): Promise<void> {
     const due = new Set<string>();
-    for (const name of alarms.takeDue()) (awake.has(name) ? again : due).add(name);
+    for (const name of timers.takeDue()) (inProgress.has(name) ? requeued : due).add(name);
     if (due.size === 0) return;
-    for (const name of due) awake.add(name);
+    for (const name of due) inProgress.add(name);
 
     const missed = new Set<string>();
     function onBatch({ cluster, results, complete }: Batch): void {
       if (results.some(({ state, reason }) => state === 'Unreachable' || reason === 'Cancelled'))
         missed.add(cluster);
-      if (complete && due.delete(cluster)) rest(cluster, missed.has(cluster));
+      if (complete && due.delete(cluster)) finishWakeUp(cluster, missed.has(cluster));
     }
     let failed = false;
     try {
@@ -90,23 +90,23 @@ export function createScheduler(
       failed = true;
       log.error(`the wake-up failed: ${describeFailure(error)}`);
     }
-    for (const name of due) rest(name, failed);
+    for (const name of due) finishWakeUp(name, failed);
   }
 
-  function rest(name: string, missed: boolean): void {
-    awake.delete(name);
-    if (again.delete(name)) alarms.set(name, clock.now());
+  function finishWakeUp(name: string, missed: boolean): void {
+    inProgress.delete(name);
+    if (requeued.delete(name)) timers.set(name, clock.now());
     const tries = retries.get(name) ?? 0;
     retries.delete(name);
     if (!missed || tries === RETRY.times) return;
     retries.set(name, tries + 1);
-    alarms.set(name, clock.now() + RETRY.first * 2 ** tries);
+    timers.set(name, clock.now() + RETRY.first * 2 ** tries);
   }
 
   service.listen((results) => {
     for (const { cluster, resumeAt } of results) {
       if (resumeAt !== undefined)
-        alarms.set(cluster, Math.max(resumeAt + WAKE_MARGIN, clock.now() + LEAST_PAUSE));
+        timers.set(cluster, Math.max(resumeAt + WAKE_MARGIN, clock.now() + LEAST_PAUSE));
     }
   });
 
@@ -119,10 +119,10 @@ export function createScheduler(
       tick();
     },
     sweep,
-    wake: (cluster, at = clock.now()) => alarms.set(cluster, at),
+    wake: (cluster, at = clock.now()) => timers.set(cluster, at),
     async stop() {
       cron?.stop();
-      alarms.stop();
+      timers.stop();
       await Promise.allSettled([sweeping, ...wakeUps]);
     },
   };
@@ -132,14 +132,14 @@ export function createScheduler(
 const LONGEST_TIMER = 10 * MINUTE;
 
 /** The earliest time that each name has asked for, on one timer. */
-export interface Alarms {
+export interface WakeUpTimers {
   set(name: string, at: number): void;
   /** Clears and gives the names whose time has come. There is no second ring before this. */
   takeDue(): Set<string>;
   stop(): void;
 }
 
-export function createAlarms(clock: Clock, ring: () => void): Alarms {
+export function createWakeUpTimers(clock: Clock, onDue: () => void): WakeUpTimers {
   const times = new Map<string, number>();
   let timer: NodeJS.Timeout | undefined;
   let armedFor = Infinity;
@@ -152,7 +152,7 @@ export function createAlarms(clock: Clock, ring: () => void): Alarms {
     const delay = Math.min(Math.max(at - clock.now(), 0), LONGEST_TIMER);
     timer = setTimeout(() => {
       armedFor = -Infinity;
-      ring();
+      onDue();
     }, delay);
   }
 

@@ -26,7 +26,7 @@ export async function watchFleet(service: Service, options: FleetWatch): Promise
   const watched = new Map<Cluster, AbortController>();
   // After an outage, or at the start, the whole fleet would otherwise be dialled at once.
   const opening = createLimiter({ concurrency: config.concurrency, ...STALLING }).queue();
-  let complaint: string | undefined;
+  let lastFailure: string | undefined;
 
   function follow(clusters: ReadonlySet<Cluster>): void {
     for (const [cluster, end] of watched) {
@@ -46,11 +46,11 @@ export async function watchFleet(service: Service, options: FleetWatch): Promise
   while (!options.signal.aborted) {
     try {
       follow(new Set(await service.clusters()));
-      complaint = undefined;
+      lastFailure = undefined;
     } catch (error) {
-      if (complaint !== describeFailure(error))
+      if (lastFailure !== describeFailure(error))
         log.warn(`the watches stay with the clusters last known: ${describeFailure(error)}`);
-      complaint = describeFailure(error);
+      lastFailure = describeFailure(error);
     }
     await clock.sleep(FOLLOW_EVERY, options.signal).catch(() => undefined);
   }
@@ -77,7 +77,7 @@ function watchCluster(
     onGap(cluster);
   }
 
-  function complain(scope: WatchScope, error: KubeError): void {
+  function logFailure(scope: WatchScope, error: KubeError): void {
     const peers = isClusterWide(error) ? [...faults.values()] : [faults.get(scope)];
     faults.set(scope, error);
     if (peers.some((known) => known?.code === error.code)) return;
@@ -104,7 +104,7 @@ function watchCluster(
         closeGap();
       },
       onLost(error) {
-        if (error.code !== 'Stale') complain(scope, error);
+        if (error.code !== 'Stale') logFailure(scope, error);
         // A watch that is refused on its own may never open, and must not hold up the rest.
         if (error.code === 'Stale' || isClusterWide(error)) awaited.add(scope);
         else awaited.delete(scope);

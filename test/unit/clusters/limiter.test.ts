@@ -4,9 +4,9 @@ import { createLimiter, sharedTurn, type Turn } from '../../../lib/clusters/limi
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
-function tenEndlessTasks(body: (alive: () => void) => unknown) {
-  const queue = createLimiter({ concurrency: 2, patience: 1000, maxStalled: 3 }).queue();
-  const task = vi.fn(({ alive }: Turn) => new Promise(() => body(alive)));
+function tenEndlessTasks(body: (reportProgress: () => void) => unknown) {
+  const queue = createLimiter({ concurrency: 2, stallAfter: 1000, maxStalled: 3 }).queue();
+  const task = vi.fn(({ reportProgress }: Turn) => new Promise(() => body(reportProgress)));
   for (let i = 0; i < 10; i++) void queue(task);
   return task;
 }
@@ -22,19 +22,19 @@ test('silent tasks give up their permits, up to the cap', async () => {
 });
 
 test('tasks that are getting somewhere keep theirs', async () => {
-  const task = tenEndlessTasks((alive) => setInterval(alive, 500));
+  const task = tenEndlessTasks((reportProgress) => setInterval(reportProgress, 500));
   await vi.advanceTimersByTimeAsync(60_000);
   expect(task).toHaveBeenCalledTimes(2);
 });
 
 test('a task that fails frees its permit', async () => {
-  const queue = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 0 }).queue();
+  const queue = createLimiter({ concurrency: 1, stallAfter: 1000, maxStalled: 0 }).queue();
   await expect(queue(() => Promise.reject(new Error('no')))).rejects.toThrow('no');
   expect(await queue(async () => 'next')).toBe('next');
 });
 
 test('a short queue does not wait for the end of a long one', async () => {
-  const limiter = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 100 });
+  const limiter = createLimiter({ concurrency: 1, stallAfter: 1000, maxStalled: 100 });
   const [long, short] = [limiter.queue(), limiter.queue()];
   const order: string[] = [];
   const note = (name: string) => async () => void order.push(name);
@@ -46,7 +46,7 @@ test('a short queue does not wait for the end of a long one', async () => {
 });
 
 test('a task that waits for others lends them its permit, and takes it back', async () => {
-  const limiter = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 10 });
+  const limiter = createLimiter({ concurrency: 1, stallAfter: 1000, maxStalled: 10 });
   const outer = limiter.queue();
   let working = 0;
   const work = async () => {
@@ -54,9 +54,9 @@ test('a task that waits for others lends them its permit, and takes it back', as
     for (let tick = 0; tick < 20; tick++) await Promise.resolve();
     working--;
   };
-  const task = async ({ aside }: Turn) => {
+  const task = async ({ withoutPermit }: Turn) => {
     await work();
-    await Promise.all([1, 2].map(() => aside(() => limiter.queue()(work))));
+    await Promise.all([1, 2].map(() => withoutPermit(() => limiter.queue()(work))));
     await work();
   };
   // No timer runs here, so no permit is freed for want of patience.
@@ -65,7 +65,7 @@ test('a task that waits for others lends them its permit, and takes it back', as
 });
 
 test('a shared turn is one permit, held until the last of its takers is done', async () => {
-  const queue = createLimiter({ concurrency: 1, patience: 1000, maxStalled: 10 }).queue();
+  const queue = createLimiter({ concurrency: 1, stallAfter: 1000, maxStalled: 10 }).queue();
   const [ours, theirs] = [sharedTurn(queue), sharedTurn(queue)];
   const granted: string[] = [];
   const [endFirst, endSecond] = await Promise.all([ours(), ours()]);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { vetted } from '../../../lib/clusters/allow.js';
+import { allowedCredentials } from '../../../lib/clusters/allow.js';
 import { accountOf } from '../../../lib/kube/auth/providers/aks/account.js';
 import { loginOfPlugin } from '../../../lib/kube/auth/providers/index.js';
 
@@ -43,7 +43,9 @@ function account(flags: string, env: object = POD, allowed?: string[]) {
     aksServers: ['a.example.com'],
     env: allowed ?? [],
   };
-  const login = allowed ? vetted({ server, login: own }, 'the Secret', allow).login : own;
+  const login = allowed
+    ? allowedCredentials({ server, login: own }, 'the Secret', allow).login
+    : own;
   if (login.kind !== 'aks') throw new Error('not an AKS login');
   return accountOf(login, { ...env });
 }
