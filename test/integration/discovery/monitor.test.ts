@@ -155,7 +155,9 @@ test.concurrent(
       'kept/hook': 'Healthy Valid',
     });
     await estate.configure({ clusterSelector: 'env=prod' });
-    expect((await estate.cli.succeed('status')).results).toEqual([]);
+    expect((await estate.cli.succeed('status')).results).toMatchObject([
+      { name: 'discovery', reason: 'NothingMatches' },
+    ]);
   },
 );
 
