@@ -1,15 +1,13 @@
 import { once } from 'node:events';
-import type { Selection } from '../../lib/clusters/selection.js';
-import type { Shard } from '../../lib/clusters/shard.js';
+import type { Selection, Shard } from '../../lib/clusters/selection.js';
 import type { Result } from '../../lib/job/result.js';
 import { createEventFunction, type EventFunction } from '../../lib/service/cloudevents/function.js';
-import { createLog } from '../../lib/service/log.js';
 import { createMonitor } from '../../lib/service/observers/monitor.js';
 import { pushMetrics } from '../../lib/service/observers/push.js';
 import { withResultCache } from '../../lib/service/observers/result-cache.js';
 import { publishResults } from '../../lib/service/observers/sink.js';
 import { sweepMetricsOf } from '../../lib/service/observers/sweep-metrics.js';
-import { createService, type Service } from '../../lib/service/service.js';
+import { createLog, createService, type Service } from '../../lib/service/service.js';
 import { isRetryable } from '../../lib/service/triggers/dispatcher.js';
 import { createScheduler, type Scheduler } from '../../lib/service/triggers/scheduler.js';
 import { watchFleet } from '../../lib/service/triggers/watch.js';

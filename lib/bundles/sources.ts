@@ -3,11 +3,12 @@
 import type { CertificateSpec } from '../certificates/spec.js';
 import type { Visit } from '../clusters/sessions.js';
 import { ReconcileError, statusOf } from '../job/failure.js';
+import type { Status } from '../job/result.js';
 import type { Sweep } from '../job/run.js';
 import { requestFailure } from '../kube/errors.js';
+import type { Bundle } from '../pki/bundle.js';
 import { latest } from '../util/async.js';
 import { matchesSelector } from '../util/selector.js';
-import type { Content, Sources } from './content.js';
 import {
   type CertificateSource,
   type Contribution,
@@ -17,12 +18,39 @@ import {
   unconstrained,
   unreachable,
 } from './gather.js';
-import { readManagedCas } from './managed-cas.js';
-import { publicRoots, readFile, readInline, readObject } from './read-source.js';
+import { publicRoots, readFile, readInline, readManagedCas, readObject } from './read-source.js';
 import { createRenderer, type Part, warningsOf } from './render.js';
 import type { BundleSource, TrustBundle } from './spec.js';
 
-type Request = Visit & { readonly fresh: boolean };
+/** What a bundle should hold in one cluster, or why that cannot be told. */
+export type Content =
+  | {
+      readonly usable: true;
+      readonly certificates: Bundle;
+      readonly pem: string;
+      readonly pkcs12?: Buffer | undefined;
+      /** The fingerprints of managed CAs that may not leave their cluster. */
+      readonly withheld: ReadonlySet<string>;
+      /** Which of the sources' certificates were left out, and why. */
+      readonly warnings?: readonly string[];
+      /** To be reported, though the rest is written. */
+      readonly problem?: Status | undefined;
+    }
+  | { readonly usable: false; readonly problem: Status };
+
+export interface Sources {
+  /**
+   * What is the same for every cluster is read once. With `fresh`, everything is read after this
+   * call began. Rejects only when the destination fails as a whole.
+   */
+  content(
+    bundle: TrustBundle,
+    destination: Visit,
+    options?: { readonly fresh: boolean },
+  ): Promise<Content>;
+}
+
+type SourceRequest = Visit & { readonly fresh: boolean };
 
 export function createSources(sweep: Sweep, certificates: readonly CertificateSpec[]): Sources {
   const render = createRenderer();
@@ -31,7 +59,7 @@ export function createSources(sweep: Sweep, certificates: readonly CertificateSp
 
   async function readText(
     source: Exclude<BundleSource, CertificateSource>,
-    { api, fresh }: Request,
+    { api, fresh }: SourceRequest,
   ): Promise<Part> {
     switch (source.type) {
       case 'publicRoots':
@@ -50,36 +78,38 @@ export function createSources(sweep: Sweep, certificates: readonly CertificateSp
     }
   }
 
-  async function read(source: BundleSource, request: Request): Promise<Share> {
+  async function read(source: BundleSource, request: SourceRequest): Promise<Share> {
     if (source.type !== 'certificate')
-      return { parts: [await readText(source, request)], restrained: [] };
-    const { cluster, api, aside, fresh } = request;
+      return { parts: [await readText(source, request)], withholding: [] };
+    const { cluster, api, withoutPermit, fresh } = request;
     const spec = certificates.find(({ name }) => name === source.name);
     if (!spec) throw new ReconcileError('SourceMissing', `No certificate is named ${source.name}.`);
     if (source.clusters) {
-      const gathered = aside(() => sharedCas(source, fresh, () => gather(sweep, source, spec)));
+      const gathered = withoutPermit(() =>
+        sharedCas(source, fresh, () => gather(sweep, source, spec)),
+      );
       return shareOf(cluster.name, await gathered);
     }
     const isHere = matchesSelector(spec.clusterSelector, cluster.labels);
     return {
       parts: isHere ? [await readManagedCas(api, cluster.name, spec)] : [],
-      restrained: [],
+      withholding: [],
     };
   }
 
-  async function contentOf(bundle: TrustBundle, request: Request): Promise<Content> {
+  async function contentOf(bundle: TrustBundle, request: SourceRequest): Promise<Content> {
     const shares = await inOrder(bundle.sources.map((source) => read(source, request)));
     const parts = shares.flatMap((share) => share.parts);
     // A CA that came by another way, such as a file, is not missed.
     const present = new Set(
       parts.flatMap(({ certificates }) => certificates.map(({ fingerprint }) => fingerprint)),
     );
-    const restrained = shares
-      .flatMap((share) => share.restrained)
-      .map((each) => ({ ...each, staying: each.staying.filter((ca) => !present.has(ca)) }))
+    const withholding = shares
+      .flatMap((share) => share.withholding)
+      .map((each) => ({ ...each, staying: each.localOnly.filter((ca) => !present.has(ca)) }))
       .filter(({ staying }) => staying.length > 0);
-    const problem = unconstrained(restrained);
-    const withheld = new Set(restrained.flatMap(({ staying }) => staying));
+    const problem = unconstrained(withholding);
+    const withheld = new Set(withholding.flatMap(({ staying }) => staying));
     if (problem && present.size === 0) return { usable: false, problem };
     return {
       usable: true,

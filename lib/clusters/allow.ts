@@ -2,6 +2,7 @@
 // files or spend its identity.
 
 import { join, resolve } from 'node:path';
+import { z, type ZodType } from 'zod';
 import { contextCredentials } from '../kube/auth/context.js';
 import type { Credentials } from '../kube/auth/credentials.js';
 import { type Allow, type Demand, fileDemand } from '../kube/auth/demand.js';
@@ -33,16 +34,20 @@ export function storedCredentials(text: string, where: string, allow: Allow): Cr
 /** As `storedCredentials`, with the context that they come from. */
 export function entriesOfSecret(text: string, where: string, allow: Allow): ContextReading {
   const parsed = parseKubeconfig(text, where);
-  const config = { ...parsed, clusters: homeless(parsed.clusters), users: homeless(parsed.users) };
+  const config = {
+    ...parsed,
+    clusters: withoutFolder(parsed.clusters),
+    users: withoutFolder(parsed.users),
+  };
   const context = chosenContext(config, where);
   return {
     config,
     context,
-    credentials: vetted(contextCredentials(config, context), where, allow),
+    credentials: allowedCredentials(contextCredentials(config, context), where, allow),
   };
 }
 
-function homeless(entries: ReadonlyMap<string, Entry>): Map<string, Entry> {
+function withoutFolder(entries: ReadonlyMap<string, Entry>): Map<string, Entry> {
   return new Map([...entries].map(([name, entry]) => [name, { ...entry, file: NO_FILE }]));
 }
 
@@ -58,7 +63,11 @@ function chosenContext({ contexts, currentContext }: Kubeconfig, where: string):
  * The credentials as far as `allow` covers them: use these, and not those that were given.
  * Throws `BadCredentials` with all that it does not cover, and the line that would.
  */
-export function vetted(credentials: Credentials, where: string, allow: Allow): Credentials {
+export function allowedCredentials(
+  credentials: Credentials,
+  where: string,
+  allow: Allow,
+): Credentials {
   const demandsOf = (login: Login): Demand[] => providerOf(login).demands(login, credentials);
   const isGranted = (login: Login): boolean =>
     demandsOf(login).every((demand) => demand.isGranted(allow));
@@ -74,7 +83,7 @@ export function vetted(credentials: Credentials, where: string, allow: Allow): C
   return { ...credentials, login: both ? { ...confined, plugin: command } : confined };
 }
 
-/** As `vetted`, for any demands. */
+/** As `allowedCredentials`, for any demands. */
 export function enforce(demands: readonly Demand[], where: string, allow: Allow): void {
   const relative = demands.find(({ local }) => local?.path.startsWith(NOWHERE))?.local;
   if (relative) {
@@ -125,4 +134,35 @@ function tlsDemands({ server, insecureSkipTlsVerify }: Credentials): Demand[] {
   return [
     { what, key: 'insecureSkipTlsVerify', isGranted: (allow) => allow.insecureSkipTlsVerify },
   ];
+}
+
+// Other formats go through the kubeconfig reader, so that all obey one set of rules.
+
+/** A cluster or user in a kubeconfig's shape, which is part of no file. */
+export function entryOf(value: object, where: string): Entry {
+  return {
+    file: NO_FILE,
+    read: (schema) => readFields(schema, value, where),
+    problem: (_path, cause) => badEntry(`${where}:`, cause),
+  };
+}
+
+/** What a context of this cluster and this user would give. Throws `BadCredentials`. */
+export function pairCredentials(cluster: object, user: Entry, where: string): Credentials {
+  return contextCredentials(
+    {
+      clusters: new Map([['it', entryOf(cluster, where)]]),
+      users: new Map([['it', user]]),
+      contexts: new Map(),
+    },
+    entryOf({ cluster: 'it', user: 'it' }, where),
+  );
+}
+
+/** Throws `BadCredentials`, with the field at fault and without its value. */
+export function readFields<T>(schema: ZodType<T>, value: unknown, where: string): T {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const { path = [], message = 'invalid' } = parsed.error.issues[0] ?? {};
+  throw badEntry(`${where}:`, `${z.core.toDotPath(path)}: ${message}`);
 }

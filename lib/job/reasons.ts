@@ -119,7 +119,6 @@ export const REASONS = {
   // What discovery refuses.
   BadAnnotation: { of: ['Certificate'], state: 'Broken', meaning: "A Service's `certrotor/secret` is not a name for a Secret, or that Secret is taken" },
   DiscoveryLimit: { of: ['Certificate'], state: 'Broken', meaning: 'Too many Services or Certificates of one namespace ask for a certificate' },
-  NothingMatches: { of: ['Certificate', 'Cluster'], state: 'Unknown', meaning: 'x' },
   NotDiscovered: { of: ['Certificate'], state: 'Skipped', meaning: 'A command named a server or Certificate that is not found in this cluster' },
   OnlyMonitored: { of: ['Certificate'], state: 'Broken', meaning: '`rotate`, `retire` or `release` named something found, which certrotor does not manage. `Skipped` under `--all`' },
 
@@ -195,6 +194,10 @@ export const REASONS = {
   CAAbsent: { of: ['Cluster'], state: 'Healthy', meaning: '`verify`: no caBundle or trust bundle has that CA' },
   CAUnknown: { of: ['Cluster'], state: 'Unknown', meaning: '`verify`: no cluster has a trace of that fingerprint, so it may be mistyped' },
   CAPresent: { of: ['Cluster', 'Certificate'], state: 'Broken', meaning: '`verify`: that CA is still trusted, or a leaf is or may be from it' },
+
+  // What is left out.
+  NothingMatches: { of: ['Certificate', 'Cluster'], state: 'Unknown', meaning: 'A selector or glob matches nothing, or a part of a source gives no cluster. `Skipped` for a `namespaceSelector` in one cluster' },
+  NoLongerCovered: { of: ['Cluster'], state: 'Unknown', meaning: '`serve`: within the last day the cluster left the fleet, or stopped matching a `clusterSelector`' },
 
   // A request failed.
   ConnectionFailed: { of: ANY, state: 'Unreachable', meaning: 'Refused, reset, or a name that does not resolve' },

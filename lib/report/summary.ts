@@ -1,4 +1,5 @@
 import { type Action, type Result, STATES } from '../job/result.js';
+import { FLEET } from '../sweep/coverage.js';
 import { roughly, timestamp } from '../util/time.js';
 import { oneLine, plural } from '../util/words.js';
 
@@ -62,7 +63,7 @@ export function stateCounts(results: readonly Result[]): string[] {
 }
 
 function states(results: readonly Result[]): string {
-  const clusters = new Set(results.map(({ cluster }) => cluster));
+  const clusters = new Set(results.map(({ cluster }) => cluster).filter((name) => name !== FLEET));
   return `${stateCounts(results).join(', ')} in ${plural(clusters.size, 'cluster')}.`;
 }
 

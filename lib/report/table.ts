@@ -67,6 +67,8 @@ function cellsOf(result: Result, now: number): string[] {
   const shown = {
     Cluster: '-',
     Certificate: name,
+    Issuer: name,
+    ClusterIssuer: name,
     TrustBundle: `bundle/${name}`,
     CertificateSigningRequest: name.startsWith('csr/') ? name : `csr/${name}`,
     Credential: 'credential',

@@ -16,6 +16,7 @@ export const STYLE = `
 [data-state=Unreachable] { --tone: var(--violet) }
 [data-state=Due] { --tone: var(--amber) }
 [data-state=Rotating] { --tone: var(--blue) }
+[data-state=Unknown] { --tone: var(--ink) }
 [data-state=Skipped] { --tone: var(--soft) }
 [data-state=Healthy] { --tone: var(--green) }
 

@@ -58,6 +58,7 @@ function rowOf(result: ScanResult): Markup {
 <td class="life">${first}</td>\
 <td class="owner">${server && grounds(server)}</td>\
 <td class="reason"><code>${reason}</code>${message.split('\n').map((line) => markup`<p>${line}</p>`)}${impact}\
+${(server?.hazards ?? []).map((hazard) => markup`<p class="advice">Hazard: ${hazard}</p>`)}\
 ${untold(result).map((what) => markup`<p class="advice">Not seen: ${what}.</p>`)}${warnings(result)}</td></tr>
 `;
 }

@@ -1,9 +1,10 @@
+// The Prometheus metrics: those of a process that keeps running, and those of one sweep.
+
 import { Counter, Gauge, Registry } from 'prom-client';
-import { isFailure } from '../../job/result.js';
+import { isFailure, STATES } from '../../job/result.js';
 import { decisionIn, worstFirst } from '../../report/summary.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
-import { registryOf } from './prometheus.js';
 import type { CachedResult, ResultCache } from './result-cache.js';
 import type { SweepMetrics } from './sweep-metrics.js';
 
@@ -61,7 +62,7 @@ export function createMonitor(
   return {
     swept(latest) {
       metrics = latest;
-      if (succeeded(latest)) lastSuccess = latest.endedAt;
+      if (latest.succeeded) lastSuccess = latest.endedAt;
     },
     addQueue: (name, queue) => void queues.set(name, queue),
     registry({ named }) {
@@ -79,7 +80,7 @@ export function createMonitor(
         depth.set({ queue: name }, queue.depth());
         active.set({ queue: name }, queue.active());
       }
-      if (named) describe(withRequestsAsOne(cache.results()), gauge);
+      if (named) addResultGauges(withRequestsAsOne(cache.results()), gauge);
       // With rules alone and no request pending, an empty cache is no sign of trouble.
       const rules = service.config.csrApprovals?.length;
       if (named && rules)
@@ -93,12 +94,6 @@ export function createMonitor(
 }
 
 type NewGauge = (name: string, help: string, labelNames?: string[]) => Gauge;
-
-/** One cluster's outage has its own alert, and is no failure of the sweep. */
-function succeeded({ states, unreached }: SweepMetrics): boolean {
-  const total = Object.values(states).reduce((sum, count) => sum + count, 0);
-  return unreached === 0 && (total === 0 || states.Unreachable < total);
-}
 
 /** The worst of a cluster's requests stands for them all, since each name would be a new series. */
 function withRequestsAsOne(results: readonly CachedResult[]): CachedResult[] {
@@ -114,7 +109,7 @@ function withRequestsAsOne(results: readonly CachedResult[]): CachedResult[] {
   return [...results.filter((result) => !isRequest(result)), ...worst.values()];
 }
 
-function describe(results: readonly CachedResult[], gauge: NewGauge): void {
+function addResultGauges(results: readonly CachedResult[], gauge: NewGauge): void {
   const subject = ['cluster', 'kind', 'name'];
   const states = gauge('state', 'Always 1. The labels hold the latest verdict.', [
     ...subject,
@@ -160,4 +155,32 @@ function describe(results: readonly CachedResult[], gauge: NewGauge): void {
       if (time !== undefined) metric.set(labels, time / SECOND);
     }
   }
+}
+
+/** What is not known is absent: a zero would read as an expiry in 1970. */
+export function registryOf(metrics: SweepMetrics | undefined): Registry {
+  const registry = new Registry();
+  if (!metrics) return registry;
+  const { states, unreached, writes, soonestExpiry, soonestCredentialExpiry, endedAt, duration } =
+    metrics;
+  const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
+    new Gauge({ name: `certrotor_${name}`, help, labelNames, registers: [registry] });
+
+  const results = gauge('sweep_results', 'Results of the last sweep, by state.', ['state']);
+  for (const state of STATES) results.set({ state }, states[state]);
+  gauge('sweep_unreached_clusters', 'Clusters that the last sweep had no time for.').set(unreached);
+  gauge('sweep_writes', 'Writes made by the last sweep.').set(writes);
+  gauge('sweep_duration_seconds', 'How long the last sweep took.').set(duration / SECOND);
+  gauge('sweep_timestamp_seconds', 'When the last sweep ended.').set(endedAt / SECOND);
+  if (soonestExpiry !== undefined) {
+    const help = 'When the first of the certificates in the last sweep expires.';
+    gauge('soonest_expiry_timestamp_seconds', help).set(soonestExpiry / SECOND);
+  }
+  if (soonestCredentialExpiry !== undefined) {
+    const help = 'When the first of the credentials in the last sweep expires.';
+    gauge('soonest_credential_expiry_timestamp_seconds', help).set(
+      soonestCredentialExpiry / SECOND,
+    );
+  }
+  return registry;
 }

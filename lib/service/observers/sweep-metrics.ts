@@ -1,5 +1,6 @@
-import type { Result, State } from '../../job/result.js';
+import { type Result, type State, STATES } from '../../job/result.js';
 import { certificateExpiryOf } from '../../report/summary.js';
+import { SECOND } from '../../util/time.js';
 
 export interface Swept {
   readonly results: readonly Result[];
@@ -13,6 +14,8 @@ export interface SweepMetrics {
   readonly states: Readonly<Record<State, number>>;
   /** How many clusters the sweep had no time for. */
   readonly unreached: number;
+  /** It had time for every cluster, and reached any. One cluster's outage has its own alert. */
+  readonly succeeded: boolean;
   readonly writes: number;
   /** Undefined when no certificate could be read. */
   readonly soonestExpiry?: number;
@@ -22,7 +25,15 @@ export interface SweepMetrics {
 }
 
 export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept): SweepMetrics {
-  const states = { Broken: 0, Unreachable: 0, Due: 0, Rotating: 0, Skipped: 0, Healthy: 0 };
+  const states = {
+    Broken: 0,
+    Unreachable: 0,
+    Due: 0,
+    Rotating: 0,
+    Unknown: 0,
+    Skipped: 0,
+    Healthy: 0,
+  };
   let writes = 0;
   let soonestExpiry: number | undefined;
   let soonestCredentialExpiry: number | undefined;
@@ -33,10 +44,14 @@ export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept
     if (result.kind === 'Credential')
       soonestCredentialExpiry = sooner(soonestCredentialExpiry, result.notAfter);
   }
+  // A gap in coverage is known without reaching any cluster.
+  const visited = results.filter(({ kind, state }) => kind !== 'Cluster' || state !== 'Unknown');
+  const reachedAny = visited.length === 0 || visited.some(({ state }) => state !== 'Unreachable');
   const duration = endedAt - startedAt;
   return {
     states,
     unreached: unreached.length,
+    succeeded: unreached.length === 0 && reachedAny,
     writes,
     soonestExpiry,
     soonestCredentialExpiry,
@@ -47,4 +62,50 @@ export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept
 
 function sooner(a: number | undefined, b: number | undefined): number | undefined {
   return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
+}
+
+type Metric = readonly [name: string, unit: 'Count' | 'Seconds', value: number];
+
+/** One line, without its newline, that CloudWatch Logs turns into metrics in `certrotor`. */
+export function embeddedMetrics(
+  {
+    states,
+    unreached,
+    writes,
+    soonestExpiry,
+    soonestCredentialExpiry,
+    endedAt,
+    duration,
+  }: SweepMetrics,
+  dimensions: Readonly<Record<string, string>> = {},
+): string {
+  const metrics: Metric[] = [
+    ['Sweeps', 'Count', 1],
+    ['Failures', 'Count', states.Broken + states.Unreachable],
+    ...STATES.map((state): Metric => [state, 'Count', states[state]]),
+    ['Unreached', 'Count', unreached],
+    ['Writes', 'Count', writes],
+    ['SweepSeconds', 'Seconds', duration / SECOND],
+  ];
+  const expiries = {
+    SecondsToExpiry: soonestExpiry,
+    SecondsToCredentialExpiry: soonestCredentialExpiry,
+  };
+  for (const [name, time] of Object.entries(expiries))
+    if (time !== undefined) metrics.push([name, 'Seconds', Math.floor((time - endedAt) / SECOND)]);
+
+  return JSON.stringify({
+    _aws: {
+      Timestamp: endedAt,
+      CloudWatchMetrics: [
+        {
+          Namespace: 'certrotor',
+          Dimensions: [Object.keys(dimensions)],
+          Metrics: metrics.map(([Name, Unit]) => ({ Name, Unit })),
+        },
+      ],
+    },
+    ...dimensions,
+    ...Object.fromEntries(metrics.map(([name, , value]) => [name, value])),
+  });
 }

@@ -1,12 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
-import * as sources from '../../../lib/clusters/load.js';
+import * as sources from '../../../lib/clusters/fleet.js';
 import { parseConfig } from '../../../lib/config/load.js';
 import { KubeError } from '../../../lib/kube/errors.js';
-import { createLog } from '../../../lib/service/log.js';
 import { withResultCache } from '../../../lib/service/observers/result-cache.js';
-import { createService, type SweepRequest } from '../../../lib/service/service.js';
+import { createLog, createService, type SweepRequest } from '../../../lib/service/service.js';
 import { createScheduler } from '../../../lib/service/triggers/scheduler.js';
 import { DAY } from '../../../lib/util/time.js';
 import { Shop } from '../../support/certificates.js';
@@ -33,7 +32,7 @@ async function setUp(settings: object = {}) {
   const clusters: Cluster[] = Object.entries(shops).map(([name, shop]) =>
     standInCluster(name, () => shop.api(gates.get(name)), { name }),
   );
-  vi.spyOn(sources, 'loadClusters').mockResolvedValue(clusters);
+  vi.spyOn(sources, 'readSources').mockResolvedValue({ all: clusters, gaps: [] });
   const config = parseConfig(JSON.stringify({ certificates: [SHOP], ...settings }), 'c.yaml');
   const logs: { cluster?: string; reason?: string; object?: string }[] = [];
   const log = createLog({ write: (line) => void logs.push(JSON.parse(line)) });
