@@ -21,6 +21,9 @@ export interface Sender {
   readonly hintsOnly: boolean;
 }
 
+const TOKEN_IN_URL =
+  'events.auth.token is not accepted in a URL; send it as a bearer token, or give this sender a token derived from events.auth.clusterTokenKey';
+
 const TRUSTED: Sender = { scope: 'all', hintsOnly: false };
 
 /** Both methods reject with an `HttpError`, or with another if a secret or key could not be read. */
@@ -32,7 +35,7 @@ export interface Auth {
 }
 
 /** Rejects with a `UsageError` if a secret cannot be read, rather than start and refuse everyone. */
-export async function createAuth({ config, clock, log }: Service, env: Environment): Promise<Auth> {
+export async function createAuth({ config, clock }: Service, env: Environment): Promise<Auth> {
   const {
     token,
     readToken,
@@ -62,8 +65,6 @@ export async function createAuth({ config, clock, log }: Service, env: Environme
   const keys = await about('clusterTokenKey', secrets(clusterTokenKey));
   const sendersOf = await about('oidc', createOidc(oidc, env, clock));
 
-  const seenInUrls = new Set<string>();
-
   async function identify(query: URLSearchParams, header?: string): Promise<Sender | 'reader'> {
     const inUrl = query.get('token') || undefined;
     const offered = [inUrl, header].flatMap((each) => each ?? []);
@@ -71,22 +72,16 @@ export async function createAuth({ config, clock, log }: Service, env: Environme
       throw new HttpError(401, 'no credential; send a token in the Authorization header');
     const isOffered = (secret: string): boolean => offered.some((each) => sameSecret(each, secret));
 
+    // Before the rest, so that no other credential hides that this one is in the open.
+    const fleetTokens = await tokens();
+    if (inUrl && fleetTokens.some((each) => sameSecret(inUrl, each)))
+      throw new HttpError(401, TOKEN_IN_URL);
     // The narrowest first: a proxy that adds its own header must not widen an address.
     if ((await readTokens()).some(isOffered)) return 'reader';
     const cluster = query.get('cluster') ?? undefined;
     if ((await keys()).some((key) => isOffered(clusterToken(cluster, key))))
       return { scope: cluster === undefined ? 'all' : [cluster], hintsOnly: true };
-    const match = (await tokens()).find(isOffered);
-    if (match !== undefined) {
-      if (inUrl && sameSecret(inUrl, match) && !seenInUrls.has(match)) {
-        seenInUrls.add(match);
-        log.warn(
-          'events.auth.token came in a URL, so it does not read /status or /metrics; give that sender a token derived from clusterTokenKey, and replace this one',
-        );
-      }
-      // A fan-out comes back through a Trigger, whose token a new process has yet to see.
-      return { scope: 'all', hintsOnly: seenInUrls.has(match) || Boolean(config.events?.fanOut) };
-    }
+    if (fleetTokens.some(isOffered)) return TRUSTED;
     const scopes = (header ? await sendersOf(header) : []).map(({ clusters }) => clusters);
     if (scopes.length === 0) throw new HttpError(401, 'the credential is wrong or has expired');
     if (scopes.includes('all')) return TRUSTED;

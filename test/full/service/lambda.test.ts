@@ -131,10 +131,10 @@ const request = (cluster: string) =>
     type: 'certrotor.reconcile',
     cluster,
   });
-const post = (rawQueryString: string) => ({
+const post = (rawQueryString: string, headers: object = {}) => ({
   rawPath: '/',
   rawQueryString,
-  headers: { 'content-type': 'application/cloudevents+json' },
+  headers: { 'content-type': 'application/cloudevents+json', ...headers },
   body: Buffer.from(request('main')).toString('base64'),
   isBase64Encoded: true,
 });
@@ -286,11 +286,12 @@ describe('the packaged handlers', () => {
     await expect(invoke('Scheduled', {}, env)).rejects.toThrow(/broken\.yaml:1:1/);
   });
 
-  test('the endpoint acts on a base64 event, with the token in the query and not without', async () => {
+  test('the endpoint acts on a base64 event, with the token in a header and not in the query', async () => {
     await wipe();
-    expect((await invoke('Event', post('token=wrong'))).reply.statusCode).toBe(401);
+    expect((await invoke('Event', post(`token=${TOKEN}`))).reply.statusCode).toBe(401);
     expect((await shop.bundles()).join('')).toBe('');
-    expect((await invoke('Event', post(`token=${TOKEN}`))).reply.statusCode).toBe(204);
+    const authorization = `Bearer ${TOKEN}`;
+    expect((await invoke('Event', post('', { authorization }))).reply.statusCode).toBe(204);
     await shop.untilWorking();
   });
 

@@ -119,9 +119,9 @@ test('no Lambda handler shows a key or token in a log, metric, reply, message or
     search.saw(`the output of ${name}`, stdout + stderr);
     return { stdout, ...JSON.parse(stdout.trim().split('\n').at(-1)!) };
   }
-  const send = (token: string, body: string) =>
+  const send = (token: string, body: string, rawQueryString = '') =>
     invoke('event', {
-      ...{ rawPath: '/', rawQueryString: `token=${token}`, body },
+      ...{ rawPath: '/', rawQueryString, body },
       headers: { 'content-type': 'application/cloudevents+json', authorization: `Bearer ${token}` },
     });
 
@@ -149,10 +149,11 @@ test('no Lambda handler shows a key or token in a log, metric, reply, message or
   const ping = JSON.stringify(PING);
   const replies = [
     await send(env.TOKEN, ping),
-    await send(plant('mistyped token'), ping),
+    await send(plant('mistyped token'), ping, `token=${plant('mistyped token in a URL')}`),
+    await send(env.TOKEN, ping, `token=${env.TOKEN}`),
     await send(env.TOKEN, `{"token": ${stray}}`),
   ];
-  expect(replies.map(({ reply }) => reply.statusCode)).toEqual([503, 401, 400]);
+  expect(replies.map(({ reply }) => reply.statusCode)).toEqual([503, 401, 401, 400]);
 
   await writeFile(
     join(folder, 'broken.yaml'),

@@ -93,19 +93,22 @@ test('a password sends no event, since a browser would lend it to any page', asy
   expect(await (await setUp()).status(PING, '/', password(env.TOKEN))).toBe(401);
 });
 
-test("the fleet's token still sends events from a URL, and from then on does not read", async () => {
-  const { status, reading, logged } = await setUp();
+test('events.auth.token is refused in a URL, whatever the header holds', async () => {
+  const { handle, status, reconcile, logged } = await setUp();
+  for (const headers of [{}, bearer(env.TOKEN), bearer(clusterToken(undefined, env.KEY))]) {
+    expect(await handle(post(about('prod-eu'), `/?token=${env.TOKEN}`, headers))).toMatchObject({
+      status: 401,
+      body: expect.stringContaining('not accepted in a URL'),
+    });
+  }
+  expect(reconcile).not.toHaveBeenCalled();
+  expect(logged.join()).not.toContain(env.TOKEN);
   expect(await status(PING, '/?token=wrong', bearer(env.TOKEN))).toBe(204);
-  expect(await reading(bearer(env.TOKEN))).toBe(200);
-  for (const each of [PING, about('prod-eu')])
-    expect(await status(each, `/?token=${env.TOKEN}`)).toBe(204);
-  expect(logged).toEqual([expect.stringContaining('came in a URL')]);
-  expect(await reading(bearer(env.TOKEN))).toBe(403);
 });
 
-test("under fanOut the fleet's token never reads, since a Trigger may hold it", async () => {
+test('events.auth.token reads under fanOut too', async () => {
   const { reading } = await setUp(ALL, { fanOut: true, sink: 'http://127.0.0.1:1/' });
-  expect([await reading(bearer(env.TOKEN)), await reading(bearer(env.READ))]).toEqual([403, 200]);
+  expect(await reading(bearer(env.TOKEN))).toBe(200);
 });
 
 test('a token for URLs is not told what is failing', async () => {
