@@ -11,7 +11,6 @@ import {
   Parser,
   type YAMLError,
 } from 'yaml';
-import { lexAsKubectl } from './yaml-lexer.js';
 
 export const MAX_DEPTH = 64;
 export const MAX_TOKENS = 500_000;
@@ -41,8 +40,8 @@ export interface YamlReading {
 const STRICT = { merge: true, uniqueKeys: false, logLevel: 'error' } as const;
 const KUBECTL = { ...STRICT, schema: 'failsafe', resolveKnownTags: false, strict: false } as const;
 
-/** The first document that is not empty, if there is one. Only kubectl allows another after it. */
-export function firstDocument(text: string, reading: YamlReading): Document.Parsed | undefined {
+/** The one document that is not empty, if there is one. */
+export function onlyDocument(text: string, reading: YamlReading): Document.Parsed | undefined {
   const { asKubectl, refuse } = reading;
   const composer = new Composer(asKubectl ? KUBECTL : STRICT);
   let first: Document.Parsed | undefined;
@@ -50,7 +49,6 @@ export function firstDocument(text: string, reading: YamlReading): Document.Pars
     const error = document.errors[0] ?? (asKubectl ? undefined : document.warnings[0]);
     if (error) refuse([pastingSlip(text, error) ?? explain(error, reading)]);
     if (isBlank(document)) continue;
-    if (asKubectl) return document;
     const message = 'a second document starts here; put everything in one';
     if (first) refuse([{ offset: document.range[0], message }]);
     first = document;
@@ -72,13 +70,13 @@ function* untraced<T>(items: Iterable<T>): Generator<T> {
   }
 }
 
-function* tokensOf(text: string, { lines, asKubectl, refuse }: YamlReading): Generator<CST.Token> {
+function* tokensOf(text: string, { lines, refuse }: YamlReading): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   const stop = (message: string): never => refuse([{ offset: parser.offset, message }]);
   lines.addNewLine(0);
   let count = 0;
   let previous = '';
-  for (const written of asKubectl ? lexAsKubectl(text) : new Lexer().lex(text)) {
+  for (const written of new Lexer().lex(text)) {
     const isPlain = previous === CST.SCALAR;
     const lexeme = isPlain ? written : cheaplyQuoted(written);
     if (isPlain && SWALLOWED_KEY.test(lexeme))

@@ -11,7 +11,7 @@ import {
   type Pair,
 } from 'yaml';
 import { UsageError } from './errors.js';
-import { type Fault, firstDocument, MAX_DEPTH, TOO_DEEP, type YamlReading } from './yaml-syntax.js';
+import { type Fault, onlyDocument, MAX_DEPTH, TOO_DEEP, type YamlReading } from './yaml-syntax.js';
 import {
   type Anchors,
   isMerge,
@@ -44,8 +44,8 @@ export interface YamlFile {
 
 export interface YamlOptions {
   /**
-   * Read as kubectl's parser does: the first document alone, the last of a repeated key, any tag
-   * and loose indentation. Scalars get their types from this function. No message quotes the text.
+   * Read as kubectl's parser does: the last of a repeated key or merge wins, and any tag is
+   * allowed. Scalars get their types from this function. No message quotes the text.
    */
   readonly asKubectl?: ScalarReader;
   /** Once aliases are expanded. */
@@ -73,7 +73,7 @@ export function parseYaml(text: string, file: string, options: YamlOptions = {})
   };
 
   const reading = { lines, asKubectl: asKubectl !== undefined, refuse };
-  const document = firstDocument(text, reading);
+  const document = onlyDocument(text, reading);
   if (!document) return { value: undefined, locate: () => position(0), nodeAt: () => undefined };
   const tree = treeOf(document.contents, survey(document, reading, maxValues), asKubectl);
   return {

@@ -15,6 +15,9 @@ import type { Entry, Kubeconfig } from './kubeconfig.js';
 import type { ExecPlugin } from './providers/exec.js';
 import { type Login, loginOfPlugin } from './providers/index.js';
 
+/** Each context keeps its own copy of an address, which escaping can make nine times as long. */
+export const MAX_ADDRESS_LENGTH = 2048;
+
 /** Throws `BadCredentials` with a file and line. Nothing that is missing is filled in. */
 export function contextCredentials(config: Kubeconfig, context: Entry): Credentials {
   const names = context.read(contextSchema);
@@ -48,6 +51,10 @@ export function contextCredentials(config: Kubeconfig, context: Entry): Credenti
 }
 
 function endpointOf(cluster: Entry, fields: ClusterFields): Omit<Credentials, 'login'> {
+  for (const key of ['server', 'proxy-url'] as const) {
+    if ((fields[key]?.length ?? 0) > MAX_ADDRESS_LENGTH)
+      throw cluster.problem([key], `${key} is longer than ${MAX_ADDRESS_LENGTH} characters`);
+  }
   const address = fields.server.includes('://') ? fields.server : `https://${fields.server}`;
   const server = urlOf(address);
   if (!server) throw cluster.problem(['server'], 'server is not an https:// URL');

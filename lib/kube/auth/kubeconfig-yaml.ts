@@ -1,7 +1,9 @@
 // kubectl turns YAML 1.1 into JSON, and that into Go structs. This gives the values that they hold.
 
-import type { Scalar } from 'yaml';
-import { type KeyPath, parseYaml, type YamlFile, type YamlOptions } from '../../util/yaml.js';
+import { isMap, isScalar, type Scalar } from 'yaml';
+import { type KeyPath, parseYaml, type Position, type YamlFile } from '../../util/yaml.js';
+import { KubeError } from '../errors.js';
+import { sanitised } from '../redact.js';
 
 const TAG = 'tag:yaml.org,2002:';
 const NULL = /^(~|null|Null|NULL|)$/;
@@ -24,10 +26,40 @@ const BLANK_ITEMS = new Map<string, object>([
   ['env', { name: '', value: '' }],
 ]);
 
-export function parseKubeconfigYaml(text: string, errorAt?: YamlOptions['errorAt']): YamlFile {
-  const yaml = parseYaml(text, 'the kubeconfig', { asKubectl: scalarAt, errorAt });
+const SECTIONS = ['clusters', 'contexts', 'users'];
+const CONTEXTS_KEY = /^\ufeff?contexts:|"contexts"\s*:/gm;
+/** YAML forbids them, but the library does not. As JSON, a token of them is six times as long. */
+const CONTROL_CHARACTER = /[^\t\n\r -\uffff]/;
+const JOINED =
+  'several kubeconfigs are joined in this file, and kubectl would read only one; keep them as separate files in a folder, or merge them with kubectl config view --flatten';
+
+export function kubeconfigError(file: string, line: number, cause: string): KubeError {
+  return new KubeError('BadCredentials', sanitised(`${file}:${line}: ${cause}`));
+}
+
+/** Throws `BadCredentials` with a file and line. */
+export function parseKubeconfigYaml(text: string, file = 'the kubeconfig'): YamlFile {
+  // Joined files fail as a second document, a repeated key or bad syntax, by their format.
+  const errorAt = ({ line }: Position, cause: string): KubeError => {
+    const [, second] = text.matchAll(CONTEXTS_KEY);
+    return kubeconfigError(file, line, second ? JOINED : cause);
+  };
+  const yaml = parseYaml(text, file, { asKubectl: scalarAt, errorAt });
+  const repeated = repeatedSection(yaml.nodeAt([]));
+  if (repeated) throw errorAt(yaml.locate([repeated]), `"${repeated}" is given twice; keep one`);
+  const control = text.search(CONTROL_CHARACTER);
+  if (control >= 0) {
+    const line = text.slice(0, control).split('\n').length;
+    throw kubeconfigError(file, line, 'a control character; remove it');
+  }
   // A copy, since each piece of a text keeps the whole text in memory.
   return { ...yaml, value: structuredClone(withoutNulls(yaml.value)) };
+}
+
+/** kubectl takes the last of a repeated key, which here would drop clusters without a word. */
+function repeatedSection(root: unknown): string | undefined {
+  const keys = isMap(root) ? root.items.map(({ key }) => isScalar(key) && key.value) : [];
+  return SECTIONS.find((name) => keys.indexOf(name) !== keys.lastIndexOf(name));
 }
 
 function scalarAt({ source = '', tag, type }: Scalar, path: KeyPath): unknown {

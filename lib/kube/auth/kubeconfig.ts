@@ -1,16 +1,12 @@
 import { z, type ZodType } from 'zod';
-import type { KeyPath, Position } from '../../util/yaml.js';
-import { KubeError } from '../errors.js';
-import { sanitised } from '../redact.js';
-import { parseKubeconfigYaml } from './kubeconfig-yaml.js';
+import type { KeyPath } from '../../util/yaml.js';
+import type { KubeError } from '../errors.js';
+import { createScale } from '../weight.js';
+import { kubeconfigError, parseKubeconfigYaml } from './kubeconfig-yaml.js';
 
 const MEBIBYTE = 1024 * 1024;
 /** Each context gets a copy of its cluster and its user, however many others share them. */
 export const MAX_CONTEXTS_BYTES = 48 * MEBIBYTE;
-const BYTES_PER_VALUE = 48;
-const NOT_BASE64 = /[^\w+/=.\n-]/;
-/** Any other text may be escaped, for a URL or for JSON, to this many times its size. */
-const ESCAPED = 6;
 
 /** A cluster, user or context. It is checked only when used, so that a bad one fails alone. */
 export interface Entry {
@@ -40,10 +36,9 @@ const outline = z.object({
 
 /** Throws `BadCredentials` with a file and line. No error quotes the text, which holds secrets. */
 export function parseKubeconfig(text: string, file: string): Kubeconfig {
-  const errorAt = ({ line }: Position, cause: string): KubeError =>
-    new KubeError('BadCredentials', sanitised(`${file}:${line}: ${cause}`));
-  const yaml = parseKubeconfigYaml(text, errorAt);
-  const problem = (path: KeyPath, cause: string): KubeError => errorAt(yaml.locate(path), cause);
+  const yaml = parseKubeconfigYaml(text, file);
+  const problem = (path: KeyPath, cause: string): KubeError =>
+    kubeconfigError(file, yaml.locate(path).line, cause);
 
   function read<T>(schema: ZodType<T>, value: unknown, base: KeyPath): T {
     const parsed = schema.safeParse(value);
@@ -91,23 +86,19 @@ export function parseKubeconfig(text: string, file: string): Kubeconfig {
 
 /** The index of the context that passes `MAX_CONTEXTS_BYTES`, or -1. */
 function firstPastLimit(top: z.infer<typeof outline>): number {
-  const weights = (list: typeof top.users): Map<unknown, number> =>
-    new Map(list?.map((item) => [item.name, weightOf(item)]));
-  const [clusters, users] = [weights(top.clusters), weights(top.users)];
-  let total = 0;
+  const byName = (list: typeof top.users): Map<unknown, unknown> =>
+    new Map(list?.map((item) => [item.name, item]));
+  const [clusters, users] = [byName(top.clusters), byName(top.users)];
+  const weigh = createScale('the contexts', MAX_CONTEXTS_BYTES);
   return (top.contexts ?? []).findIndex((item) => {
     const { cluster, user } = references.parse(item.context);
-    total += weightOf(item) + (clusters.get(cluster) ?? 0) + (users.get(user) ?? 0);
-    return total > MAX_CONTEXTS_BYTES;
+    try {
+      weigh([item, clusters.get(cluster), users.get(user)]);
+      return false;
+    } catch {
+      return true;
+    }
   });
-}
-
-/** Roughly the bytes that a value comes to in memory, once it is put to use. */
-function weightOf(value: unknown): number {
-  if (typeof value === 'string')
-    return BYTES_PER_VALUE + Buffer.byteLength(value) * (NOT_BASE64.test(value) ? ESCAPED : 1);
-  const parts: unknown[] = typeof value === 'object' && value ? Object.entries(value).flat() : [];
-  return parts.reduce<number>((sum, part) => sum + weightOf(part), BYTES_PER_VALUE);
 }
 
 /** kubectl's rule for a KUBECONFIG list: the first file to set a name wins. */

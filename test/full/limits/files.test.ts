@@ -80,7 +80,7 @@ test.each<[string, () => string, string]>([
   ['quotes in single quotes', () => withNote(`'${large("a''")}'`), 'YAML tokens'],
   ['a block of short lines', () => withNote(`>\n${large(`  ${'é'.repeat(14)}\n`)}`), '^1 contexts'],
   ['carriage returns', () => large('a\r'), 'YAML tokens'],
-  ['one address', () => withCluster(`${SERVER}/${large('é')}`), 'more than 48 MiB'],
+  ['one address', () => withCluster(`${SERVER}/${large('é')}`), 'longer than 2048 characters'],
   [
     'a CA that many contexts share',
     () => withCluster(`${SERVER}\n    certificate-authority-data: ${large('/', 2e6)}`, 2000),
@@ -109,12 +109,6 @@ test('a configuration of 2,000 certificates is read', async () => {
     service: `n${i}/hook`,
   }));
   expect(await read('configuration', stringify({ certificates }))).toBe('2000 certificates');
-});
-
-test('a server address of a million slashes is read', async () => {
-  const text = `clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1${filled('/')}a'}}]
-contexts: [{name: x, context: {cluster: c}}]`;
-  expect(await read('kubeconfig', text)).toBe('1 contexts');
 });
 
 const BEGIN = '-----BEGIN CERTIFICATE-----\n';

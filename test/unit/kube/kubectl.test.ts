@@ -72,10 +72,8 @@ test.each<[string, string | Buffer]>([
   ['kind twice', yaml({ head: 'kind: Config\nkind: Config\n' })],
   ['a field twice', user('token: first\n    token: second')],
   ['a mapping twice', user('token: first\n  user: {username: second}')],
-  ['another kubeconfig appended', yaml() + user('token: second')],
-  ['a second document', `${yaml()}---\n${user('token: second')}`],
-  ['a broken second document', `${yaml()}---\n[ : "`],
-  ['text after the end marker', `${yaml()}...\njunk: [`],
+  ['an end marker', `${yaml()}...\n`],
+  ['an empty second document', `${yaml()}---\n# The end.\n`],
   ['directives', `%YAML 1.1\n%TAG ! tag:example.com,2000:\n---\n${yaml()}`],
   ['yes', insecure('yes')],
   ['On', insecure('On')],
@@ -105,15 +103,10 @@ test.each<[string, string | Buffer]>([
   ],
   ["nulls in a plugin's lists", user(`exec: {${EXEC}, args: [~, a], env: [{name: A}]}`)],
   ['an extension with no name', yaml({ cluster: 'extensions: [{extension: {a: 1}}]' })],
-  ['a list that is not indented', user('as: a\n    as-groups: [\na,\n  b\n]\n    token: t')],
-  [
-    'quoted text that is not indented',
-    user(`token: "a\nb"\n    as: 'c\n d'\n    as-uid: e\n     f`),
-  ],
+  ['a closing bracket under its key', user('as: a\n    as-groups: [\n      a\n    ]')],
   ['a comment with no space before it', user('token: "t"#note')],
   ['JSON with tabs and a last comma', json('"token":"t",')],
   ['JSON with a key twice', json('"token":"first","token":"second"')],
-  ['JSON with more after it', `${json()}\n${json('"token":"second"')}`],
   ['a byte order mark', `\ufeff${json()}`],
   ['UTF-16 and CRLF', Buffer.from(`\ufeff${yaml().replaceAll('\n', '\r\n')}`, 'utf16le')],
   ['CR alone', yaml().replaceAll('\n', '\r')],
@@ -142,6 +135,10 @@ test.each([
 test.each([
   ['a no-break space after a key', user('token: a:\u00a0b'), ':12: a no-break space'],
   ["the escape \\', which YAML lacks", user(`token: "a\\'b"`), ':12: not valid YAML'],
+  ['a list that is not indented', user('as-groups: [\na\n]'), ':13: not valid YAML'],
+  ['quoted text that is not indented', user('token: "a\nb"'), ':12: not valid YAML'],
+  ['a second document', `${yaml()}---\nnote: a`, ':14: a second document'],
+  ['users twice', yaml({ tail: 'users: []' }), ':14: "users" is given twice'],
 ])('kubectl alone takes %s', async (_, text, cause) => {
   expect(await kubectlReads(text)).toMatchObject({ current: 'x' });
   expect(() => weRead(text)).toThrow(cause);
@@ -162,6 +159,7 @@ test.each([
 test.each([
   ['a name twice', yaml({ tail: '- {name: u}' }), 'a second user is named "u"'],
   ['a switch in quotes', insecure('"yes"'), 'insecure-skip-tls-verify'],
+  ['a control character', user("token: 'a\u0001'"), ':12: a control character'],
 ])('both refuse %s', async (_, text, cause) => {
   await expect(kubectlReads(text)).rejects.toThrow('error loading config file');
   expect(() => weRead(text)).toThrow(cause);
@@ -172,10 +170,7 @@ const renewed = (text: string) =>
 
 test.each([
   ['a field twice', user('token: first\n    token: second')],
-  ['another kubeconfig appended', yaml() + user('token: second')],
-  ['a second document', `${yaml()}---\n${user('token: second')}`],
   ['a merge before its other keys', user('<<: *a\n    as: bot', ANCHORS)],
-  ['a list that is not indented', user('as: a\n    as-groups: [\na\n]\n    token: t')],
   ['JSON with a key twice', json('"token":"first","token":"second"')],
 ])('renewal changes the token that kubectl uses, in a file with %s', async (_, text) => {
   const before = await kubectlReads(text);

@@ -13,6 +13,7 @@ import {
   MAX_BYTES as MAX_CONFIG_BYTES,
   MAX_VALUES as MAX_CONFIG_VALUES,
 } from '../../../lib/config/load.js';
+import { MAX_ADDRESS_LENGTH } from '../../../lib/kube/auth/context.js';
 import { MAX_CONTEXTS_BYTES } from '../../../lib/kube/auth/kubeconfig.js';
 import { MAX_OUTPUT_BYTES } from '../../../lib/kube/auth/providers/exec.js';
 import {
@@ -45,6 +46,7 @@ const LIMITS: Record<string, number> = {
   'Values in the configuration': MAX_CONFIG_VALUES,
   'Values in a kubeconfig': MAX_VALUES,
   "A kubeconfig's contexts": MAX_CONTEXTS_BYTES,
+  'Characters in an address': MAX_ADDRESS_LENGTH,
   'Levels of nesting': MAX_DEPTH,
   'A reply from an API server': MAX_REPLY_BYTES,
   'JSON values in a reply, or in an event of a watch': MAX_REPLY_VALUES,
