@@ -16,5 +16,7 @@ WORKDIR /etc/certrotor
 # By number, or the kubelet cannot verify runAsNonRoot.
 USER 1000:1000
 EXPOSE 8080
-ENTRYPOINT ["node", "/opt/certrotor/certrotor.js"]
+# V8 would size its heap by the machine. It also does not count the native memory of dead
+# certificates and connections, which only a full collection frees.
+ENTRYPOINT ["node", "--max-semi-space-size=8", "--heap-growing-percent=20", "/opt/certrotor/certrotor.js"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -4,13 +4,10 @@ import { CommanderError } from 'commander';
 import { describeFailure, messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
 import { systemClock } from '../../lib/util/time.js';
 import { printable } from '../../lib/util/words.js';
-import { FOR_A_RUN, FOR_A_SERVER, tuneHeap } from './heap.js';
 import { runProgram } from './program.js';
 
 const EXIT = { fine: 0, failed: 1, usage: 2 } as const;
 const LAST_WRITES = 1000;
-
-tuneHeap(FOR_A_RUN);
 
 const { argv, env, stdout, stderr } = process;
 const stop = new AbortController();
@@ -29,7 +26,6 @@ function complain(message: string): void {
 
 function runUntilStopped(): void {
   command.runsUntilStopped = true;
-  tuneHeap(FOR_A_SERVER);
 }
 
 for (const name of ['SIGINT', 'SIGTERM'] as const) {

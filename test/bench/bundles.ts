@@ -6,7 +6,7 @@ import { loadFleet } from '../../lib/clusters/fleet.js';
 import { loadConfig } from '../../lib/config/load.js';
 import { collect, sweep } from '../../lib/sweep/sweep.js';
 import { systemClock as clock } from '../../lib/util/time.js';
-import { CLI } from '../support/cli.js';
+import { CLI, NODE_FLAGS } from '../support/cli.js';
 import { isWrite } from '../support/cluster/audit.js';
 import type { Access } from '../support/cluster/client.js';
 import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
@@ -60,7 +60,7 @@ async function syncHere(folder: string): Promise<void> {
 }
 
 async function reconcile(folder: string, writes: number) {
-  const usage = await runNode(folder, [CLI, 'reconcile', '-o', 'json']);
+  const usage = await runNode(folder, [...NODE_FLAGS, CLI, 'reconcile', '-o', 'json']);
   const [{ reason, actions }] = JSON.parse(usage.stdout).results;
   if (reason !== 'Synced' || actions.length !== writes)
     throw new Error(`${reason} after ${actions.length} writes, where ${writes} were due`);

@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { CLI } from '../support/cli.js';
+import { CLI, NODE_FLAGS } from '../support/cli.js';
 import type { Access } from '../support/cluster/client.js';
 import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
 import { writeKubeconfig } from '../support/cluster/kubeconfig.js';
@@ -87,7 +87,11 @@ export async function createFleet(
     folder,
     /** Throws unless it finds all but the `unreachable` clusters healthy, and writes nothing. */
     async sweep(unreachable = 0): Promise<Usage> {
-      const usage = await runNode(folder, [CLI, 'reconcile', '-o', 'json'], unreachable ? 1 : 0);
+      const usage = await runNode(
+        folder,
+        [...NODE_FLAGS, CLI, 'reconcile', '-o', 'json'],
+        unreachable ? 1 : 0,
+      );
       const results: ReportedResult[] = JSON.parse(usage.stdout).results;
       const steady = results.filter((each) => each.state === 'Healthy' && !each.actions.length);
       const expected = (clusters.length - unreachable) * shops;

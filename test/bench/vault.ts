@@ -1,7 +1,7 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { IN_FLIGHT } from '../../lib/issuers/pacer.js';
-import { CLI } from '../support/cli.js';
+import { CLI, NODE_FLAGS } from '../support/cli.js';
 import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
 import { writeKubeconfig } from '../support/cluster/kubeconfig.js';
 import { startFront } from '../support/front.js';
@@ -33,7 +33,13 @@ async function fleetIn(plane: ControlPlane, namespace: string, issuer?: object) 
   };
   await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(config));
   return async (): Promise<number> => {
-    const { stdout, wallMs } = await runNode(folder, [CLI, 'reconcile', '-o', 'json']);
+    const { stdout, wallMs } = await runNode(folder, [
+      ...NODE_FLAGS,
+      CLI,
+      'reconcile',
+      '-o',
+      'json',
+    ]);
     const results: ReportedResult[] = JSON.parse(stdout).results;
     const healthy = results.filter(({ state }) => state === 'Healthy').length;
     if (healthy !== CLUSTERS) throw new Error(`${healthy} certificates were healthy`);

@@ -1,16 +1,23 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { bundle } from '../../scripts/bundle.js';
 import { NO_CLOUD } from './clouds.js';
 import { Crash, showsCrash } from './crash.js';
-import { CACHE } from './programs/cache.js';
+import { CACHE, ROOT } from './programs/cache.js';
 import { type Command, type Exit, runInWarmProcess } from './warm-process.js';
 
 export type { Exit };
 
 export const CLI = join(CACHE, 'bundle/cli/certrotor.js');
+
+/** The flags that the image gives Node, for whatever measures memory. */
+export const NODE_FLAGS =
+  /^ENTRYPOINT .*/m
+    .exec(readFileSync(join(ROOT, 'infra/Dockerfile'), 'utf8'))?.[0]
+    .match(/--[^"]+/g) ?? [];
 
 /** The tests run the CLI as it is shipped. */
 export async function bundleCli(): Promise<void> {

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { CLI, type CliOptions } from './cli.js';
+import { CLI, type CliOptions, NODE_FLAGS } from './cli.js';
 import { NO_CLOUD } from './clouds.js';
 import { Crash, showsCrash } from './crash.js';
 import { eventually } from './eventually.js';
@@ -21,7 +21,8 @@ export async function startServe(
   args: readonly string[],
   { folder, env }: Pick<CliOptions, 'folder' | 'env'>,
 ) {
-  const child = spawn(process.execPath, [END_WITH_PARENT, CLI, 'serve', '--port', '0', ...args], {
+  const command = [...NODE_FLAGS, END_WITH_PARENT, CLI, 'serve', '--port', '0', ...args];
+  const child = spawn(process.execPath, command, {
     cwd: folder,
     env: { ...NO_CLOUD, HOME: folder, ...env },
     stdio: ['pipe', 'ignore', 'pipe'],
