@@ -13,6 +13,7 @@ function change(bytes: Buffer, changes: Changes) {
 test.each<[string, string, (text: string) => Buffer]>([
   ['UTF-8', BLOCK, (text) => Buffer.from(text)],
   ['CRLF with a BOM', BLOCK, (text) => Buffer.from(`\uFEFF${text.replaceAll('\n', '\r\n')}`)],
+  ['CR alone', BLOCK, (text) => Buffer.from(text.replaceAll('\n', '\r'))],
   ['Latin-1', BLOCK, (text) => Buffer.from(text, 'latin1')],
   ['UTF-16LE', BLOCK, (text) => Buffer.from(`\uFEFF${text}`, 'utf16le')],
   ['UTF-16BE', BLOCK, (text) => Buffer.from(`\uFEFF${text}`, 'utf16le').swap16()],
@@ -33,6 +34,12 @@ test('an extension is removed after kubectl has rewritten it as a block', () => 
   expect(change(Buffer.from(text), { extensions: undefined }).toString()).toBe(
     `${head}kind: Config\n`,
   );
+});
+
+test('a repeated key is removed altogether', () => {
+  const head = `users:\n- name: me\n  user:\n    token: ${OLD}\n`;
+  const text = `${head}    extensions: []\n    extensions: [{name: a}]\n`;
+  expect(change(Buffer.from(text), { extensions: undefined }).toString()).toBe(head);
 });
 
 test('a user who has changed since it was read is not written', () => {
