@@ -1,27 +1,15 @@
 import { isIP } from 'node:net';
 import { canonicalIp, ipBytes } from '../pki/names.js';
+import { globMatcher } from '../util/glob.js';
 
-/** `*` is any text. Requesters choose the text, so this never backtracks as a RegExp would. */
+/** `*` is any text, and the only wildcard. */
 export function matchesGlob(glob: string, text: string): boolean {
-  const [head = '', ...middle] = glob.split('*');
-  const tail = middle.pop();
-  if (tail === undefined) return text === head;
-  let at = head.length;
-  for (const part of middle) {
-    const found = text.indexOf(part, at);
-    if (found < 0) return false;
-    at = found + part.length;
-  }
-  return text.startsWith(head) && text.endsWith(tail) && at <= text.length - tail.length;
+  return globMatcher([glob], { starOnly: true })(text);
 }
 
 /** No `*` crosses a separator, so that `https://*.example.com` cannot end in another host's path. */
 export function matchesParts(glob: string, text: string, separators: RegExp): boolean {
-  const kept = new RegExp(`(${separators.source})`);
-  const [globs, parts] = [glob.split(kept), text.split(kept)];
-  return (
-    globs.length === parts.length && parts.every((part, i) => matchesGlob(globs[i] ?? '', part))
-  );
+  return globMatcher([glob], { starOnly: true, separators })(text);
 }
 
 /** An address is a range of one. Undefined if the text is neither. */

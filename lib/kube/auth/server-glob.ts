@@ -28,7 +28,7 @@ export function coversServer(globs: readonly string[], server: URL, tlsName?: st
   const coversAddress = ({ host, port, path }: ServerGlob): boolean =>
     coversHost(host, server.hostname) &&
     globMatcher([port])(server.port || '443') &&
-    matchesByParts(path, server.pathname.replace(/\/$/, ''), '/');
+    globMatcher([path], { separators: /\// })(server.pathname.replace(/\/$/, ''));
   return (
     server.protocol === 'https:' &&
     !isAmbiguous(server) &&
@@ -50,15 +50,7 @@ export function plainHost(host: string): string {
 function coversHost(glob: string, host: string): boolean {
   const isAddress = isIP(host) !== 0 || host.startsWith('[');
   return (
-    (isAddress || !WILDCARD_IN_DOMAIN.test(glob)) && matchesByParts(glob, plainHost(host), '.')
-  );
-}
-
-function matchesByParts(glob: string, text: string, separator: string): boolean {
-  const globs = glob.split(separator);
-  const parts = text.split(separator);
-  return (
-    globs.length === parts.length &&
-    globs.every((each, index) => globMatcher([each])(parts[index] ?? ''))
+    (isAddress || !WILDCARD_IN_DOMAIN.test(glob)) &&
+    globMatcher([glob], { separators: /\./ })(plainHost(host))
   );
 }
