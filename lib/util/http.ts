@@ -1,4 +1,5 @@
 import {
+  type Agent,
   type IncomingHttpHeaders,
   type IncomingMessage,
   type OutgoingHttpHeaders,
@@ -17,26 +18,30 @@ interface Outbound {
   readonly body?: string;
   /** Replaces the system's CAs, which `fetch` has no way to do. */
   readonly ca?: string;
-  readonly signal: AbortSignal;
+  /** Omitted only with an agent that has a deadline of its own. */
+  readonly signal?: AbortSignal;
+  /** Default: through the proxy that the environment names. */
+  readonly agent?: Agent;
 }
 
 export interface Answer {
   readonly status: number;
   readonly headers: IncomingHttpHeaders;
+  /** Empty if it was too large: a part of it must not be taken for the whole. */
   readonly body: Buffer;
+  readonly isTooLarge: boolean;
 }
 
 /** One request. It follows no redirect, and no error holds the URL, which may be a credential. */
-export async function call(url: URL, { headers, body, ca, signal }: Outbound): Promise<Answer> {
+export async function call(url: URL, outbound: Outbound): Promise<Answer> {
+  const { headers, body, ca, signal, agent = new EnvironmentAgent() } = outbound;
   const request = url.protocol === 'https:' ? https : http;
   const method = body === undefined ? 'GET' : 'POST';
   try {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED cannot switch it off.
-      const options = { method, headers, ca, signal, rejectUnauthorized: true };
-      request(url, { ...options, agent: new EnvironmentAgent() }, resolve)
-        .on('error', reject)
-        .end(body);
+      const options = { method, headers, ca, signal, agent, rejectUnauthorized: true };
+      request(url, options, resolve).on('error', reject).end(body);
     });
     const stream: AsyncIterable<Buffer> = response;
     const chunks: Buffer[] = [];
@@ -46,14 +51,16 @@ export async function call(url: URL, { headers, body, ca, signal }: Outbound): P
       if (size > MAX_REPLY_BYTES) break;
       chunks.push(chunk);
     }
+    const isTooLarge = size > MAX_REPLY_BYTES;
     return {
       status: response.statusCode ?? 0,
       headers: response.headers,
-      body: Buffer.concat(chunks),
+      body: Buffer.concat(isTooLarge ? [] : chunks),
+      isTooLarge,
     };
   } catch (error) {
     if (error instanceof ProxyError) throw error;
-    const cause = signal.aborted ? 'no answer in time' : (systemCode(error) ?? 'no answer');
+    const cause = signal?.aborted ? 'no answer in time' : (systemCode(error) ?? 'no answer');
     throw new Error(`${url.host}: ${cause}`, { cause: error });
   }
 }

@@ -1,10 +1,8 @@
-import type { Agent, IncomingMessage } from 'node:http';
-import { request } from 'node:https';
+import type { Agent } from 'node:http';
 import { z } from 'zod';
+import { call } from '../../../../util/http.js';
 import { parseJson } from '../../../../util/values.js';
 import { KubeError } from '../../../errors.js';
-
-const MAX_REPLY_BYTES = 1024 * 1024;
 
 export interface Client {
   readonly issuer: string;
@@ -56,7 +54,6 @@ export async function redeem(client: Client, agent: Agent): Promise<Tokens> {
   return { idToken: given.id_token, refreshToken: given.refresh_token };
 }
 
-/** It follows no redirect. */
 async function send(
   url: string,
   way: { readonly agent: Agent; readonly ca?: string },
@@ -70,20 +67,9 @@ async function send(
     ...(form && { 'content-type': 'application/x-www-form-urlencoded' }),
     ...(authorization && { authorization }),
   };
-  const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const options = { ...way, headers, method: form ? 'POST' : 'GET', rejectUnauthorized: true };
-    request(url, options, resolve)
-      .on('error', reject)
-      .end(form && new URLSearchParams(form).toString());
-  });
-  const chunks: Buffer[] = [];
-  let size = 0;
-  const stream: AsyncIterable<Buffer> = response;
-  for await (const chunk of stream) {
-    size += chunk.length;
-    if (size > MAX_REPLY_BYTES)
-      throw new KubeError('BadCredentials', "the issuer's reply is larger than 1 MiB");
-    chunks.push(chunk);
-  }
-  return { status: response.statusCode ?? 0, body: parseJson(Buffer.concat(chunks).toString()) };
+  const body = form && new URLSearchParams(form).toString();
+  const answer = await call(new URL(url), { ...way, headers, body });
+  if (answer.isTooLarge)
+    throw new KubeError('BadCredentials', "the issuer's reply is larger than 1 MiB");
+  return { status: answer.status, body: parseJson(answer.body.toString()) };
 }
