@@ -6,6 +6,7 @@ import { z } from 'zod';
 import type { KubeApi, Model, Resource } from '../kube/api.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { canonicalIp, type Names } from '../pki/names.js';
+import { createMemo } from '../util/memo.js';
 import { quote, type Refusal } from './refusal.js';
 import { NODE_USER, type RequiredAccess } from './rule.js';
 
@@ -53,16 +54,10 @@ function strangerTo({ status }: Node, { dns, ip }: Names): string | undefined {
   return dns.find((name) => !hosts.includes(name)) ?? ip.find((each) => !addresses.includes(each));
 }
 
-function once<T>(answers: Map<string, T>, key: string, ask: () => T): T {
-  const answer = answers.get(key) ?? ask();
-  answers.set(key, answer);
-  return answer;
-}
-
 /** For one run. It asks nothing twice, so that many requests from one requester cost little. */
 export function createLookups(api: KubeApi): ClusterLookups {
-  const nodes = new Map<string, Promise<Node | undefined>>();
-  const reviews = new Map<string, Promise<Objection | undefined>>();
+  const nodes = createMemo<Promise<Node | undefined>>();
+  const reviews = createMemo<Promise<Objection | undefined>>();
   const refused = new Map<string, number>();
 
   async function review(
@@ -86,7 +81,7 @@ export function createLookups(api: KubeApi): ClusterLookups {
     async node({ username = '' }, names) {
       const name = username.slice(NODE_USER.length);
       const node = NODE_NAME.test(name)
-        ? await once(nodes, name, () => api.get(NODES, { name }))
+        ? await nodes(name, () => api.get(NODES, { name }))
         : undefined;
       if (!node)
         return { reason: 'NodeNotFound', message: `there is no Node ${quote(name)}`, unsure: true };
@@ -104,7 +99,7 @@ export function createLookups(api: KubeApi): ClusterLookups {
         resourceAttributes: permission,
       } satisfies Model<V1SubjectAccessReviewSpec>;
       const asker = JSON.stringify([user, permission]);
-      return once(reviews, JSON.stringify(spec), () => review(asker, spec, permission));
+      return reviews(JSON.stringify(spec), () => review(asker, spec, permission));
     },
   };
 }

@@ -6,6 +6,7 @@ import { perSweep, type Run, type Sweep } from '../job/run.js';
 import { stoppedBy } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { orAbort } from '../util/async.js';
+import { createMemo } from '../util/memo.js';
 import { unusable } from './ca-state.js';
 import { IssuerError } from './pacer.js';
 
@@ -20,13 +21,8 @@ export interface Signing {
 
 /** Makes one of something in each sweep for all equal settings. */
 export function sharedBy<T>(): (sweep: Sweep, settings: unknown, make: () => T) => T {
-  const madeIn = perSweep(() => new Map<string, T>());
-  return (sweep, settings, make) => {
-    const key = JSON.stringify(settings);
-    const made = madeIn(sweep).get(key) ?? make();
-    madeIn(sweep).set(key, made);
-    return made;
-  };
+  const memoOf = perSweep(() => createMemo<T>());
+  return (sweep, settings, make) => memoOf(sweep)(JSON.stringify(settings), make);
 }
 
 const opened = sharedBy<Promise<Signing>>();

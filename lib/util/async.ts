@@ -1,3 +1,5 @@
+import { type Clock, systemClock } from './time.js';
+
 /** Whether the work ended in that many milliseconds. If not it goes on, with nobody waiting. */
 export async function endsWithin(work: Promise<unknown>, limit?: number): Promise<boolean> {
   let timer: NodeJS.Timeout | undefined;
@@ -65,4 +67,29 @@ export async function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise
   } finally {
     signal.removeEventListener('abort', stop);
   }
+}
+
+/** The milliseconds to wait after a failure, or undefined to give up. The first failure is 1. */
+export type RetryPolicy = (error: unknown, failures: number) => number | undefined;
+
+/** Rejects with the last attempt's error, also when the signal ends a pause. */
+export async function retry<T>(
+  attempt: () => Promise<T>,
+  pauseAfter: RetryPolicy,
+  { clock = systemClock, signal }: { readonly clock?: Clock; readonly signal?: AbortSignal } = {},
+): Promise<T> {
+  for (let failures = 1; ; failures++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      const pause = pauseAfter(error, failures);
+      if (pause) await clock.sleep(pause, signal).catch(() => undefined);
+      if (pause === undefined || signal?.aborted) throw error;
+    }
+  }
+}
+
+/** A pause that doubles with each round, from round 0. */
+export function backoff(round: number, first: number, longest: number): number {
+  return Math.min(first * 2 ** round, longest);
 }

@@ -1,10 +1,11 @@
 import type { Environment } from '../../kube/auth/credentials.js';
 import { messageOf, UsageError } from '../../util/errors.js';
+import { createCache } from '../../util/memo.js';
 import { SECOND } from '../../util/time.js';
 import type { SecretRef } from '../../util/secret.js';
 import type { Service } from '../service.js';
 import { headersOf, HttpError, type RequestHead } from './message.js';
-import { cached, createOidc } from './oidc.js';
+import { createOidc } from './oidc.js';
 import { clusterToken, readSecrets, sameSecret } from './tokens.js';
 
 const SECRETS_FRESH_FOR = 5 * SECOND;
@@ -53,9 +54,11 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
 
   async function secrets(ref?: SecretRef): Promise<() => Promise<readonly string[]>> {
     if (!ref) return () => Promise.resolve([]);
-    const read = cached(clock, () => readSecrets(ref, env), 0);
-    await read(0);
-    return () => read(SECRETS_FRESH_FOR);
+    const cache = createCache<readonly string[]>();
+    const read = (): Promise<readonly string[]> =>
+      cache(() => readSecrets(ref, env), clock, SECRETS_FRESH_FOR);
+    await read();
+    return read;
   }
   const tokens = await about('token', secrets(token));
   const readTokens = await about('readToken', secrets(readToken));

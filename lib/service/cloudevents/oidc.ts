@@ -3,27 +3,11 @@ import { z } from 'zod';
 import type { OidcSender } from '../../config/events.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { UsageError } from '../../util/errors.js';
+import { createCache } from '../../util/memo.js';
 import { readTextFile } from '../../util/text.js';
 import { type Clock, MINUTE, SECOND } from '../../util/time.js';
 import { call } from '../../util/http.js';
 import { readSecret } from './tokens.js';
-
-/** The last answer while it is younger than `maxAge`, else a new one. Callers share each load. */
-export function cached<T>(
-  clock: Clock,
-  load: () => Promise<T>,
-  retryAfter: number,
-): (maxAge: number) => Promise<T> {
-  let last: { readonly value: Promise<T>; readonly at: number; failed: boolean } | undefined;
-  return (maxAge) => {
-    const age = last ? Math.abs(clock.now() - last.at) : Infinity;
-    if (last && age < (last.failed ? retryAfter : maxAge)) return last.value;
-    const entry = { value: load(), at: clock.now(), failed: false };
-    entry.value.catch(() => (entry.failed = true));
-    last = entry;
-    return entry.value;
-  };
-}
 
 const KEYS_FRESH_FOR = 5 * MINUTE;
 /** An unknown key may be a new one, but senders must not be able to make us flood the issuer. */
@@ -43,10 +27,11 @@ export async function createOidc(
   env: Environment,
   clock: Clock,
 ): Promise<(token: string) => Promise<OidcSender[]>> {
-  const entries = senders.map((sender) => ({
-    sender,
-    keys: cached(clock, () => loadKeys(sender, env), REFETCH_AFTER),
-  }));
+  const entries = senders.map((sender) => {
+    // jose's remote key set would ask an issuer that is down again for every token.
+    const cache = createCache<JWTVerifyGetKey>({ failureLifetime: REFETCH_AFTER });
+    return { sender, keys: (maxAge: number) => cache(() => loadKeys(sender, env), clock, maxAge) };
+  });
   // Files are checked now. An issuer that is down must not stop us from starting.
   for (const { sender, keys } of entries) {
     if (sender.jwksFile) await keys(0);

@@ -1,7 +1,8 @@
 // The AWS identity behind EKS tokens: the process's own, or a role that it assumes.
 
 import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
-import { memoize } from '../../../../util/memo.js';
+import { orAbort } from '../../../../util/async.js';
+import { createCache, memoize } from '../../../../util/memo.js';
 import { awsAgents } from '../../../../util/proxy/agent.js';
 import { type Clock, MINUTE, roughly, SECOND } from '../../../../util/time.js';
 import { awsCause } from '../../../aws-failure.js';
@@ -28,9 +29,10 @@ const stsIn = memoize(
   MAX_REGIONS,
   (region) => new STSClient({ ...(region && { region }), requestHandler: awsAgents() }),
 );
-const held = new Map<string, { readonly keys: AwsKeys; readonly since: number }>();
-/** By region too, so that one region's failure is not another's. */
-const underWay = new Map<string, Promise<AwsKeys>>();
+/** By region and role, so that one region's failure is not another's. */
+const sessionOf = memoize(Infinity, () =>
+  createCache<AwsKeys>({ expiresAt: (keys) => (keys.expiration?.getTime() ?? 0) - RENEW_BEFORE }),
+);
 
 /** A role that cannot be assumed is an error: the process's own identity never stands in. */
 export async function awsSession(
@@ -51,20 +53,12 @@ export async function awsSession(
     return { sts, region, keys };
   }
 
-  const session = held.get(roleArn);
-  if (session) {
-    const expiring = clock.now() > (session.keys.expiration?.getTime() ?? 0) - RENEW_BEFORE;
-    const suspect = afterRefusal && clock.now() - session.since > MIN_SESSION_AGE;
-    if (!expiring && !suspect) return { sts, region, keys: session.keys };
-  }
-  const id = `${region} ${roleArn}`;
-  const assuming =
-    underWay.get(id) ?? assume(sts, roleArn, clock).finally(() => underWay.delete(id));
-  underWay.set(id, assuming);
-  return { sts, region, keys: await assuming };
+  const maxAge = afterRefusal ? MIN_SESSION_AGE : Infinity;
+  const keys = await sessionOf(`${region} ${roleArn}`)(() => assume(sts, roleArn), clock, maxAge);
+  return { sts, region, keys };
 }
 
-async function assume(sts: STSClient, RoleArn: string, clock: Clock): Promise<AwsKeys> {
+async function assume(sts: STSClient, RoleArn: string): Promise<AwsKeys> {
   const attempt = `assume the role ${RoleArn}`;
   const { Credentials: given } = await askAws(attempt, (abortSignal) =>
     sts.send(new AssumeRoleCommand({ RoleArn, RoleSessionName: 'certrotor' }), { abortSignal }),
@@ -72,14 +66,12 @@ async function assume(sts: STSClient, RoleArn: string, clock: Clock): Promise<Aw
   if (!given?.AccessKeyId || !given.SecretAccessKey) {
     throw new KubeError('BadCredentials', sanitised(`cannot ${attempt}: STS sent no credentials`));
   }
-  const keys = {
+  return {
     accessKeyId: given.AccessKeyId,
     secretAccessKey: given.SecretAccessKey,
     sessionToken: given.SessionToken,
     expiration: given.Expiration,
   };
-  held.set(RoleArn, { keys, since: clock.now() });
-  return keys;
 }
 
 /** Ends by the deadline even where the SDK takes no signal, as in its search for credentials. */
@@ -90,10 +82,7 @@ export async function askAws<T>(
   const end = new AbortController();
   const timer = setTimeout(() => end.abort(), DEADLINE);
   try {
-    return await new Promise<T>((resolve, reject) => {
-      end.signal.addEventListener('abort', reject);
-      call(end.signal).then(resolve, reject);
-    });
+    return await orAbort(call(end.signal), end.signal);
   } catch (error) {
     const cause = end.signal.aborted ? `no answer within ${roughly(DEADLINE)}` : awsCause(error);
     throw new KubeError('BadCredentials', sanitised(`cannot ${attempt}: ${cause}`));

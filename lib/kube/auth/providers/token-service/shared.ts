@@ -1,4 +1,4 @@
-import { memoize } from '../../../../util/memo.js';
+import { createCache, memoize } from '../../../../util/memo.js';
 import { MINUTE, SECOND } from '../../../../util/time.js';
 import { EXPIRY_MARGIN, type Identity, type IdentityRequest } from '../../provider.js';
 
@@ -7,13 +7,12 @@ const MAX_IDENTITIES = 1024;
 const MIN_TOKEN_AGE = MINUTE;
 const FAILURE_LIFETIME = 10 * SECOND;
 
-interface Slot {
-  token?: Promise<Identity>;
-  /** Omitted while it is being asked for. */
-  outcome?: { readonly at: number; readonly goodUntil: number };
-}
-
-const slotOf = memoize(MAX_IDENTITIES, (): Slot => ({}));
+const cacheOf = memoize(MAX_IDENTITIES, () =>
+  createCache<Identity>({
+    expiresAt: ({ expiresAt = Infinity }) => expiresAt - EXPIRY_MARGIN,
+    failureLifetime: FAILURE_LIFETIME,
+  }),
+);
 
 /** All the clusters of one identity share a request to its token service, and its token or failure. */
 export function sharedToken(
@@ -21,20 +20,5 @@ export function sharedToken(
   { clock, afterRefusal }: IdentityRequest,
   obtain: () => Promise<Identity>,
 ): Promise<Identity> {
-  const slot = slotOf(JSON.stringify(identity));
-  const { token, outcome } = slot;
-  const expired = outcome && clock.now() >= outcome.goodUntil;
-  const suspect = outcome && afterRefusal && clock.now() - outcome.at > MIN_TOKEN_AGE;
-  if (token && !expired && !suspect) return token;
-
-  const settle = (goodUntil: number): void => {
-    slot.outcome = { at: clock.now(), goodUntil };
-  };
-  slot.outcome = undefined;
-  slot.token = obtain();
-  slot.token.then(
-    ({ expiresAt = Infinity }) => settle(expiresAt - EXPIRY_MARGIN),
-    () => settle(clock.now() + FAILURE_LIFETIME),
-  );
-  return slot.token;
+  return cacheOf(JSON.stringify(identity))(obtain, clock, afterRefusal ? MIN_TOKEN_AGE : Infinity);
 }
