@@ -2,12 +2,11 @@ import { z } from 'zod';
 import type { ContextReading } from '../clusters/allow.js';
 import { ReconcileError } from '../job/failure.js';
 import { type Entry, entryName } from '../kube/auth/kubeconfig.js';
+import { retryOnConflict } from '../kube/auth/replace-file.js';
 import { KubeError } from '../kube/errors.js';
 import { decodeText } from '../util/text.js';
 import type { CredentialStore } from './stores/store.js';
 import { type Changes, changeUser, type UserFields, userIn } from './user-entry.js';
-
-const MAX_WRITES = 5;
 
 const contextSchema = z.object({ cluster: entryName, user: entryName.nullish() });
 const serverSchema = z.object({ server: z.string() });
@@ -50,21 +49,16 @@ export function refuseIfShared({ config, context, name }: StoredUser): void {
 }
 
 /** False, with nothing written, if someone has changed this user. Their other changes are kept. */
-export async function saveUser(
+export function saveUser(
   store: CredentialStore,
   user: StoredUser,
   changes: Changes,
 ): Promise<boolean> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await store.open(async (version) => {
-        const bytes = changeUser(version.bytes, user.name, user.fields, changes);
-        if (bytes) await version.replace(bytes);
-        return bytes !== undefined;
-      });
-    } catch (error) {
-      const stale = error instanceof KubeError && error.code === 'Stale';
-      if (!stale || attempt === MAX_WRITES) throw error;
-    }
-  }
+  return retryOnConflict(() =>
+    store.open(async (version) => {
+      const bytes = changeUser(version.bytes, user.name, user.fields, changes);
+      if (bytes) await version.replace(bytes);
+      return bytes !== undefined;
+    }),
+  );
 }

@@ -3,6 +3,7 @@
 
 import { randomInt } from 'node:crypto';
 import pLimit from 'p-limit';
+import { backoff, retry } from '../util/async.js';
 import { type Clock, MINUTE, roughly, SECOND } from '../util/time.js';
 
 export const IN_FLIGHT = 8;
@@ -38,8 +39,6 @@ export function createPacer(clock: Clock): Pacer {
   let throttling: { readonly since: number; rounds: number } | undefined;
   let pausedUntil = 0;
 
-  const backoff = (round: number): number => Math.min(FIRST_PAUSE * 2 ** round, LONGEST_PAUSE);
-
   function answered(): void {
     failures = 0;
     throttling = undefined;
@@ -52,34 +51,38 @@ export function createPacer(clock: Clock): Pacer {
       outage ??= new IssuerError('throttled', `${message}, and has for ${roughly(PATIENCE)}`);
     // Requests that were refused together count once.
     if (now < pausedUntil) return;
-    pausedUntil = now + Math.max(backoff(throttling.rounds++), Math.min(retryAfter, PATIENCE));
+    const pause = backoff(throttling.rounds++, FIRST_PAUSE, LONGEST_PAUSE);
+    pausedUntil = now + Math.max(pause, Math.min(retryAfter, PATIENCE));
   }
 
-  async function persist<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    for (let attempts = 0; ;) {
+  function persist<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    let attempts = 0;
+
+    async function attempt(): Promise<T> {
       while (!outage && clock.now() < pausedUntil)
         await clock.sleep(pausedUntil - clock.now() + randomInt(FIRST_PAUSE), signal);
       signal?.throwIfAborted();
       if (outage) throw outage;
-      try {
-        const answer = await request();
-        answered();
-        return answer;
-      } catch (error) {
-        if (!(error instanceof IssuerError)) throw error;
-        if (error.kind === 'refused') {
-          answered();
-          throw error;
-        }
-        if (error.kind === 'throttled') slowDown(error);
-        else if (error.kind === 'failing' && ++attempts < ATTEMPTS)
-          await clock.sleep(backoff(attempts - 1), signal);
-        else {
-          if (++failures >= FAILURES_OF_AN_OUTAGE) outage ??= error;
-          throw error;
-        }
-      }
+      const answer = await request();
+      answered();
+      return answer;
     }
+
+    function pauseAfter(error: unknown): number | undefined {
+      if (!(error instanceof IssuerError) || error === outage) return undefined;
+      if (error.kind === 'throttled') {
+        slowDown(error);
+        // The next attempt waits with all the others.
+        return 0;
+      }
+      if (error.kind === 'failing' && ++attempts < ATTEMPTS)
+        return backoff(attempts - 1, FIRST_PAUSE, LONGEST_PAUSE);
+      if (error.kind === 'refused') answered();
+      else if (++failures >= FAILURES_OF_AN_OUTAGE) outage ??= error;
+      return undefined;
+    }
+
+    return retry(attempt, pauseAfter, { clock, signal });
   }
 
   return (request, signal) => inTurn(() => persist(request, signal));

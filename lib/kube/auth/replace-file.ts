@@ -1,6 +1,7 @@
 import { access, constants, realpath, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { retry } from '../../util/async.js';
 import { writeAtomically } from '../../util/atomic-write.js';
 import { systemCode } from '../../util/errors.js';
 import { readBytes } from '../../util/text.js';
@@ -10,6 +11,7 @@ import { shownPath } from '../redact.js';
 
 /** A lock is held for one request at most, so one this old was left by a crash. */
 const ABANDONED_AFTER = 30 * SECOND;
+const MAX_WRITES = 5;
 const LOCK_POLL = 100;
 const LOCK_TRIES = (2 * ABANDONED_AFTER) / LOCK_POLL;
 
@@ -64,4 +66,11 @@ export async function swap(file: string, expected: Buffer, next: Buffer): Promis
     if (!(await readRegular(file)).equals(expected))
       throw new KubeError('Stale', `${shownPath(file)} changed after it was read`);
   });
+}
+
+/** Repeats a read and write that lost to another writer. */
+export function retryOnConflict<T>(readAndWrite: () => Promise<T>): Promise<T> {
+  return retry(readAndWrite, (error, failures) =>
+    error instanceof KubeError && error.code === 'Stale' && failures < MAX_WRITES ? 0 : undefined,
+  );
 }

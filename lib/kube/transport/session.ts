@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { backoff } from '../../util/async.js';
 import { systemCode } from '../../util/errors.js';
 import { type Clock, SECOND, systemClock } from '../../util/time.js';
 import type { Authenticator } from '../auth/authenticator.js';
@@ -77,9 +78,9 @@ export function openSession(
     const pauseOrThrow = async (error: unknown, reply?: Reply): Promise<void> => {
       const cause = reply?.status === 429 ? 'throttled' : 'failed';
       if (call.retry === false || left[cause]-- === 0) throw error;
-      const backoff = Math.min(FIRST_BACKOFF * 2 ** retries++, MAX_BACKOFF);
+      const pause = backoff(retries++, FIRST_BACKOFF, MAX_BACKOFF);
       const asked = reply ? retryAfter(reply, clock.now()) : 0;
-      await clock.sleep(asked + backoff * (0.5 + Math.random() / 2), lifetime.signal);
+      await clock.sleep(asked + pause * (0.5 + Math.random() / 2), lifetime.signal);
     };
 
     for (;;) {

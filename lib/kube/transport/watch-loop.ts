@@ -1,4 +1,5 @@
 import { describeFailure } from '../../util/errors.js';
+import { backoff } from '../../util/async.js';
 import { type Clock, MINUTE, SECOND } from '../../util/time.js';
 import type { Resource } from '../api.js';
 import type { Connection } from '../client.js';
@@ -82,7 +83,7 @@ export async function keepWatching(
       );
     if (openedAt === undefined) endTurn();
     else if (clock.now() - openedAt >= STEADY) setbacks = 0;
-    const pause = Math.min(BACKOFF.first * 2 ** setbacks++, longestPause);
+    const pause = backoff(setbacks++, BACKOFF.first, longestPause);
     await clock.sleep(jittered(pause, phase), signal).catch(() => undefined);
   }
 }

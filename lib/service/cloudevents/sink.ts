@@ -6,7 +6,7 @@ import type { CloudEvent } from 'cloudevents';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Environment } from '../../kube/auth/credentials.js';
-import { endsWithin } from '../../util/async.js';
+import { endsWithin, retry } from '../../util/async.js';
 import { messageOf, UsageError } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
@@ -26,6 +26,16 @@ export interface Undelivered {
   readonly held: boolean;
 }
 
+class DeliveryError extends Error {
+  constructor(
+    message: string,
+    readonly held: boolean,
+    readonly isTransient: boolean,
+  ) {
+    super(message);
+  }
+}
+
 /** Resolves with an entry for each event that was not delivered. Never rejects. */
 export type Sink = (events: readonly Event[], deadline: AbortSignal) => Promise<Undelivered[]>;
 
@@ -43,22 +53,25 @@ export function createSink({ config, clock }: Service, env: Environment): Sink |
 
   async function deliver(event: Event, signal: AbortSignal): Promise<Undelivered[]> {
     const body = JSON.stringify({ ...event.toJSON(), ...overrides, cluster: event.cluster });
-    const wasHeld = (since: number): boolean => signal.aborted || clock.now() - since >= PROMPT;
-    let cause = 'the deadline passed';
-    for (const pause of [0, ...PAUSES]) {
-      if (pause > 0) await clock.sleep(pause, signal).catch(() => undefined);
-      if (signal.aborted) break;
-      const sentAt = clock.now();
-      const outcome = await attempt(body, signal).catch(messageOf);
-      if (typeof outcome === 'number' && outcome >= 200 && outcome < 300) return [];
-      cause = typeof outcome === 'string' ? outcome : `${url.host} answered ${outcome}`;
-      if (wasHeld(sentAt)) return [{ cause, held: true }];
-      if (typeof outcome === 'number' && !isWorthRetrying(outcome)) break;
+    if (signal.aborted) return [{ cause: 'the deadline passed', held: false }];
+    try {
+      await retry(() => attempt(body, signal), pauseAfter, { clock, signal });
+      return [];
+    } catch (error) {
+      return [{ cause: messageOf(error), held: error instanceof DeliveryError && error.held }];
     }
-    return [{ cause, held: false }];
   }
 
-  async function attempt(body: string, signal: AbortSignal): Promise<number> {
+  async function attempt(body: string, signal: AbortSignal): Promise<void> {
+    const sentAt = clock.now();
+    const outcome = await post(body, signal).catch(messageOf);
+    const held = signal.aborted || clock.now() - sentAt >= PROMPT;
+    if (typeof outcome === 'string') throw new DeliveryError(outcome, held, true);
+    if (outcome < 200 || outcome >= 300)
+      throw new DeliveryError(`${url.host} answered ${outcome}`, held, isWorthRetrying(outcome));
+  }
+
+  async function post(body: string, signal: AbortSignal): Promise<number> {
     // Structured mode, since a cluster's name need not be fit for a header.
     const type = { 'content-type': 'application/cloudevents+json; charset=utf-8' };
     const headers = { ...type, ...(await authorization()) };
@@ -85,6 +98,12 @@ export function createSink({ config, clock }: Service, env: Environment): Sink |
     });
     return (await Promise.all(deliveries)).flat();
   };
+}
+
+function pauseAfter(error: unknown, failures: number): number | undefined {
+  return error instanceof DeliveryError && error.isTransient && !error.held
+    ? PAUSES[failures - 1]
+    : undefined;
 }
 
 function isWorthRetrying(status: number): boolean {

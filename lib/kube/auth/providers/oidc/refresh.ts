@@ -12,13 +12,11 @@ import { readContent } from '../../files.js';
 import { endOfToken } from '../../jwt.js';
 import { parseKubeconfig } from '../../kubeconfig.js';
 import { bearer, type Identity } from '../../provider.js';
-import { locked, readRegular, swap } from '../../replace-file.js';
+import { locked, readRegular, retryOnConflict, swap } from '../../replace-file.js';
 import { askForToken } from '../token-service/ask.js';
-import { type Client, redeem, type Tokens } from './issuer.js';
+import { type Client, redeem } from './issuer.js';
 import { type OidcLogin, unexpired } from './login.js';
 import { withTokens } from './write-back.js';
-
-const WRITE_TRIES = 5;
 
 /** The id-token that the file holds by now, or else a new one. */
 export async function currentToken(login: OidcLogin, clock: Clock): Promise<Identity> {
@@ -52,19 +50,14 @@ async function refresh(file: string, login: OidcLogin, clock: Clock): Promise<Id
   await swap(file, bytes, bytes);
 
   const tokens = await askForToken(attemptOf(login), (agent) => redeem(client, agent));
-  await keep(file, old, tokens);
+  // The old token is spent, so a writer that takes no lock must not make us lose the new one.
+  await retryOnConflict(async () => {
+    const latest = await readRegular(file);
+    await swap(file, latest, withTokens(latest, old, tokens));
+  });
   const { idToken } = tokens;
   if (!idToken) throw failure(login, 'the issuer sent none; sign in with the scope "openid"');
   return { authorization: bearer(idToken), expiresAt: endOfToken(idToken) };
-}
-
-/** The old token is spent, so a writer that takes no lock must not make us lose the new one. */
-async function keep(file: string, old: string, tokens: Tokens, tries = WRITE_TRIES): Promise<void> {
-  const latest = await readRegular(file);
-  await swap(file, latest, withTokens(latest, old, tokens)).catch((error: unknown) => {
-    if (!(error instanceof KubeError && error.code === 'Stale' && tries > 1)) throw error;
-    return keep(file, old, tokens, tries - 1);
-  });
 }
 
 function fieldsIn(bytes: Buffer, login: OidcLogin): OidcFields {
