@@ -3,7 +3,7 @@ import { withCertificates } from '../../lib/inspect/discover/append.js';
 import { merge } from '../../lib/inspect/discover/merge.js';
 import { remarks } from '../../lib/inspect/discover/print.js';
 import { loadUnfinished } from '../../lib/config/load.js';
-import { fileStore } from '../../lib/credentials/stores/file.js';
+import { fileStore } from '../../lib/credentials/store.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { decodeText } from '../../lib/util/text.js';
 import { listOf, oneLine, plural } from '../../lib/util/words.js';

@@ -1,6 +1,17 @@
-import { MAX_BODY_BYTES, TOO_LARGE } from '../../lib/service/cloudevents/function.js';
+import type { IncomingMessage } from 'node:http';
+import { formatShard } from '../../lib/clusters/shard.js';
+import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.js';
+import { formatJson } from '../../lib/report/json.js';
+import {
+  type EventFunction,
+  type HttpReply,
+  MAX_BODY_BYTES,
+  TOO_LARGE,
+} from '../../lib/service/cloudevents/function.js';
+import type { Monitor } from '../../lib/service/observers/monitor.js';
+import type { ResultCache } from '../../lib/service/observers/result-cache.js';
+import type { Service } from '../../lib/service/service.js';
 import { type Handler, plain, readBody, type Routes } from './http.js';
-import { metricsRoute, statusRoute, type Views } from './views.js';
 
 const DRAINING = plain(503, 'certrotor is shutting down', { connection: 'close' });
 
@@ -27,4 +38,63 @@ export function routesOf({ draining, ...views }: RouteOptions): Routes {
     ['/metrics', { GET: metricsRoute(views) }],
     ['/status', { GET: statusRoute(views) }],
   ]);
+}
+
+/** The reply names clusters. */
+const PRIVATE = {
+  'cache-control': 'no-store',
+  'referrer-policy': 'no-referrer',
+  'x-content-type-options': 'nosniff',
+};
+const AS_JSON = { ...PRIVATE, 'content-type': 'application/json' };
+const AS_PAGE = {
+  ...PRIVATE,
+  'content-type': 'text/html; charset=utf-8',
+  'content-security-policy': `${CONTENT_SECURITY_POLICY}; frame-ancestors 'none'`,
+};
+
+/** Basic comes first, since it is what makes a browser ask for the token. */
+const CHALLENGES = 'Basic realm="certrotor", Bearer realm="certrotor"';
+
+export interface Views {
+  readonly service: Pick<Service, 'config' | 'clock' | 'shard'>;
+  readonly events: EventFunction;
+  readonly cache: ResultCache;
+  readonly monitor: Monitor;
+}
+
+function statusRoute({ service, events, cache }: Views): Handler {
+  const { clock, shard } = service;
+  const asJson = shard ? { ...AS_JSON, 'certrotor-shard': formatShard(shard) } : AS_JSON;
+  return async (request) => {
+    const refusal = await refuse(events, request);
+    if (refusal) return refusal;
+    const results = cache.results();
+    return /^\s*application\/json\b/i.test(request.headers.accept ?? '')
+      ? { status: 200, headers: asJson, body: formatJson(results) }
+      : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: clock.now(), shard }) };
+  };
+}
+
+/** A scraper that offers no credential gets the totals, which name nothing. */
+function metricsRoute({ service, events, monitor }: Views): Handler {
+  const open = !events.authenticates || service.config.events?.auth.insecureAllowAnonymous === true;
+  return async (request) => {
+    const named =
+      open || request.headers.authorization !== undefined || /[?&]token=/.test(request.url ?? '');
+    const refusal = named ? await refuse(events, request) : undefined;
+    if (refusal) return refusal;
+    const registry = monitor.registry({ named });
+    const headers = { ...PRIVATE, 'content-type': registry.contentType };
+    return { status: 200, headers, body: await registry.metrics() };
+  };
+}
+
+async function refuse(
+  events: EventFunction,
+  { url = '/', headers }: IncomingMessage,
+): Promise<HttpReply | undefined> {
+  const refusal = await events.authorize({ url, headers }, { toRead: true });
+  if (refusal?.status !== 401) return refusal;
+  return { ...refusal, headers: { ...refusal.headers, 'www-authenticate': CHALLENGES } };
 }

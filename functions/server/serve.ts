@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { BlockList, isIP } from 'node:net';
 import type { Selection } from '../../lib/clusters/selection.js';
 import type { Shard } from '../../lib/clusters/shard.js';
 import type { Result } from '../../lib/job/result.js';
@@ -14,11 +15,11 @@ import { isRetryable } from '../../lib/service/triggers/dispatcher.js';
 import { createScheduler, type Scheduler } from '../../lib/service/triggers/scheduler.js';
 import { watchFleet } from '../../lib/service/triggers/watch.js';
 import { endsWithin } from '../../lib/util/async.js';
+import { UsageError } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';
 import type { Host } from '../cli/command.js';
 import { refuseShardedRollout, refuseUnscheduledShard } from '../cli/shardable.js';
 import { findConfig } from '../find-config.js';
-import { hostOf, portOf } from './address.js';
 import { listen } from './http.js';
 import { routesOf } from './routes.js';
 
@@ -112,4 +113,30 @@ function repairOnChange(service: Service, { events, scheduler, signal }: Trigger
       }, retry);
     },
   });
+}
+
+const DEFAULT_PORT = 8080;
+
+const loopback = new BlockList();
+loopback.addSubnet('127.0.0.0', 8);
+loopback.addAddress('::1', 'ipv6');
+
+function portOf(flag: string | undefined, env: NodeJS.ProcessEnv): number {
+  const text = flag ?? (env.PORT || undefined);
+  if (text === undefined) return DEFAULT_PORT;
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65535) return Number(text);
+  const place = flag === undefined ? 'PORT' : '--port';
+  throw new UsageError(`${place} must be a whole number from 0 to 65535, not "${text}"`);
+}
+
+/** No name is looked up, so the address that is judged here is the one that is bound. */
+export function hostOf(flag: string, authenticates: boolean): string {
+  const host = flag === 'localhost' ? '127.0.0.1' : flag.replace(/^\[(.*)\]$/, '$1');
+  const family = isIP(host);
+  if (family === 0)
+    throw new UsageError(`--host must be an IP address or localhost, not "${flag}"`);
+  if (authenticates || loopback.check(host, family === 6 ? 'ipv6' : 'ipv4')) return host;
+  throw new UsageError(
+    `--host ${flag} would let anyone who can reach it send events; configure events.auth, or set events.auth.insecureAllowAnonymous: true`,
+  );
 }

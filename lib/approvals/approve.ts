@@ -3,13 +3,11 @@ import type { ResultReason } from '../job/reasons.js';
 import type { Action, Result, State, Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import { requestFailure } from '../kube/errors.js';
-import { type Csr, CSRS, decideCsr } from '../kube/resources/csr.js';
+import { type Csr, CSRS, decideCsr, decisionOf, getCsr, listCsrs } from '../kube/resources/csr.js';
 import { leaveEvents } from '../kube/resources/events.js';
 import { oneLine, plural } from '../util/words.js';
-import { judge, type RuleDecision } from './judge.js';
-import { createLookups } from './lookups.js';
-import { pendingRequests } from './pending.js';
-import { quote } from './refusal.js';
+import { createLookups, judge, type RuleDecision } from './decide.js';
+import { quote } from './checks.js';
 import type { ApprovalRule } from './rule.js';
 
 /** For one cluster in one run. Denials have their own, so that junk uses up no approvals. */
@@ -123,4 +121,39 @@ export async function approveRequests(run: Run, rules: readonly ApprovalRule[]):
   }
   const about = { cluster: run.cluster.name, kind: 'CertificateSigningRequest' } as const;
   return abridge(rows, run).map(({ actions = [], ...row }) => ({ ...about, ...row, actions }));
+}
+
+function isPending(csr: Csr): boolean {
+  return !decisionOf(csr) && !csr.status.certificate && !csr.metadata.deletionTimestamp;
+}
+
+/** Oldest first, but requesters take turns: nobody's second comes before another's first. */
+function inTurns(requests: readonly Csr[]): Csr[] {
+  const created = ({ metadata }: Csr): number => Date.parse(metadata.creationTimestamp ?? '') || 0;
+  const turns = new Map<string | undefined, number>();
+  return requests
+    .toSorted((a, b) => created(a) - created(b))
+    .map((csr) => {
+      const turn = turns.get(csr.spec.username) ?? 0;
+      turns.set(csr.spec.username, turn + 1);
+      return { csr, turn };
+    })
+    .sort((a, b) => a.turn - b.turn)
+    .map(({ csr }) => csr);
+}
+
+/** The undecided requests that this run is about, in the order in which to take them. */
+async function pendingRequests(
+  { api, focus }: Run,
+  rules: readonly ApprovalRule[],
+): Promise<Csr[]> {
+  if (focus?.kind === 'request') {
+    const csr = await getCsr(api, focus.name);
+    return csr && isPending(csr) ? [csr] : [];
+  }
+  const signers = [...new Set(rules.map(({ signerName }) => signerName))];
+  const lists = await Promise.all(
+    signers.map((signer) => listCsrs(api, { fieldSelector: `spec.signerName=${signer}` })),
+  );
+  return inTurns(lists.flat().filter(isPending));
 }

@@ -1,12 +1,26 @@
 // Everything that can be told about a request without asking the cluster.
 
+import type { Finding, ReasonIn } from '../job/reasons.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { CLIENT_AUTH, SERVER_AUTH } from '../pki/certificate.js';
 import { type CertificateRequest, readRequest } from '../pki/request.js';
 import { formatDuration, SECOND } from '../util/time.js';
 import { inRange, matchesGlob, matchesParts } from './patterns.js';
-import { quote, type Refusal } from './refusal.js';
 import { type ApprovalRule, CA_USAGES, hasPurpose, MASTERS } from './rule.js';
+
+/** Why a rule does not approve a request. */
+export type Refusal = Finding<ReasonIn<'refusal'>>;
+
+const LONGEST_QUOTE = 100;
+
+/** A requester's text: short, on one line, and with nothing that can pass for something else. */
+export function quote(text: string): string {
+  const short = text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}...` : text;
+  return JSON.stringify(short).replace(
+    /[^ -~]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
 
 interface Case {
   readonly rule: ApprovalRule;

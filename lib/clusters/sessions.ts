@@ -3,7 +3,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Connection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
-import { createSockets, type Sockets } from '../kube/transport/sockets.js';
+import { createSockets, type Sockets } from '../kube/transport/pool.js';
 import { createLocks, type Locks } from '../util/async.js';
 import { MINUTE, roughly } from '../util/time.js';
 import type { Cluster } from './cluster.js';

@@ -1,7 +1,14 @@
 import { z } from 'zod';
 import { matchesGlob, parseRange } from '../approvals/patterns.js';
-import { PRESET_NAMES, PRESETS } from '../approvals/presets.js';
-import { type ApprovalRule, hasPurpose, KEY_USAGES, MASTERS, PURPOSES } from '../approvals/rule.js';
+import {
+  type ApprovalRule,
+  hasPurpose,
+  KEY_USAGES,
+  MASTERS,
+  PRESET_NAMES,
+  PRESETS,
+  PURPOSES,
+} from '../approvals/rule.js';
 import { NO_NAMES } from '../pki/names.js';
 import { parseSelector } from '../util/selector.js';
 import { MINUTE } from '../util/time.js';

@@ -18,8 +18,7 @@ import { UsageError } from '../util/errors.js';
 import { type Held, inspect, type Term } from './held.js';
 import { renewalPermissions, subjectOf } from './permissions.js';
 import { renewCredential } from './renew.js';
-import { fileStore } from './stores/file.js';
-import { type CredentialStore, secretStore } from './stores/store.js';
+import { type CredentialStore, fileStore, secretStore } from './store.js';
 import { awaitingRenewal, type CredentialStatus, judge, judgeForeign, verdict } from './verdict.js';
 
 const ABOUT = { kind: 'Credential', name: 'credential' } as const;
@@ -92,7 +91,7 @@ async function storeOf(
 ): Promise<CredentialStore> {
   if (store.kind === 'file') return fileStore(store.path, signal);
   if (store.kind !== 'awsSecretsManager') return secretStore(store, (work) => sweep.useHub(work));
-  const { secretsManagerStore } = await import('./stores/secrets-manager.js');
+  const { secretsManagerStore } = await import('./secrets-manager.js');
   return secretsManagerStore(store, sweep.fleet.config.requestTimeout, signal);
 }
 

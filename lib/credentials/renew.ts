@@ -5,6 +5,8 @@ import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Credentials } from '../kube/auth/credentials.js';
 import { KubeError } from '../kube/errors.js';
+import { isAllowed } from '../kube/resources/access-review.js';
+import { userInfoOf } from '../kube/resources/self-review.js';
 import { timestamp } from '../util/time.js';
 import {
   claimsTheSame,
@@ -14,13 +16,16 @@ import {
   type Renewable,
   type Term,
 } from './held.js';
-import { whoAmI } from './identity.js';
-import { makeNextKey, nextKeyIn, withNextKey } from './next-key.js';
-import { placesOf } from './pair.js';
+import { makeNextKey, nextKeyIn, placesOf, withNextKey } from './pair.js';
 import { type Asking, requestCertificate, requestToken } from './request.js';
-import { loadUser, refuseIfShared, saveUser, type StoredUser } from './stored-user.js';
-import type { CredentialStore } from './stores/store.js';
-import type { Changes } from './user-entry.js';
+import {
+  type Changes,
+  loadUser,
+  refuseIfShared,
+  saveUser,
+  type StoredUser,
+} from './stored-user.js';
+import type { CredentialStore } from './store.js';
 import { awaitingRenewal, type CredentialStatus, judge, verdict } from './verdict.js';
 
 /** One to put a key aside, one to use it, and the rest for other writers. */
@@ -157,4 +162,13 @@ async function prove(
   if (after !== before)
     throw unproven(`the cluster takes it for ${after ?? 'nobody'}, not ${before ?? 'nobody'}`);
   return { issuedAt, expiresAt };
+}
+
+/** As text to compare. Undefined if the server will not say. Rejects unless we are signed in. */
+async function whoAmI(api: KubeApi): Promise<string | undefined> {
+  const user = await userInfoOf(api);
+  if (user) return JSON.stringify({ ...user, groups: user.groups.toSorted() });
+  // The answer does not matter: an anonymous user may not even ask.
+  await isAllowed(api, { verb: 'get', group: '', resource: 'namespaces' });
+  return undefined;
 }

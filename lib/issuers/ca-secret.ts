@@ -12,7 +12,7 @@ import { readCertificates } from '../pki/certificate.js';
 import { PrivateKey } from '../pki/key.js';
 import { UsageError } from '../util/errors.js';
 import { memoize } from '../util/memo.js';
-import { stateOfCa, unusable } from './ca-state.js';
+import { stateOfCa, unusable } from './ca.js';
 
 type Reading = IssuerState & { readonly key?: PrivateKey };
 

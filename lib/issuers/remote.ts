@@ -7,7 +7,7 @@ import { stoppedBy } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { orAbort } from '../util/async.js';
 import { createMemo } from '../util/memo.js';
-import { unusable } from './ca-state.js';
+import { unusable } from './ca.js';
 import { IssuerError } from './pacer.js';
 
 export type SigningCa = NonNullable<IssuerState['ca']>;

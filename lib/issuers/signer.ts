@@ -12,7 +12,7 @@ import type { PrivateKey } from '../pki/key.js';
 import { pemBlocks } from '../pki/pem.js';
 import type { Template } from '../pki/spec.js';
 import { digest } from '../util/values.js';
-import { caSource, readCaSource } from './ca-source.js';
+import { caSource, readCaSource } from './ca.js';
 
 const LONGEST_CAUSE = 300;
 

@@ -53,7 +53,7 @@ export const addKmsCa: AddCommand = (program, { host, conclude }) => {
       ),
     )
     .action(async ({ keyId: key, commonName, organization, duration, request = false }: Flags) => {
-      const { makeKmsCa } = await import('../../../lib/issuers/aws-kms/make-ca.js');
+      const { makeKmsCa } = await import('../../../lib/issuers/aws-kms/key.js');
       const order = { key, subject: { commonName, organization }, duration, request };
       try {
         host.stdout.write(await makeKmsCa(order, host.clock, host.signal));

@@ -1,6 +1,6 @@
 // An asymmetric key in AWS KMS.
 
-import { createHash, createPublicKey, type KeyObject, verify } from 'node:crypto';
+import { createHash, createPublicKey, type KeyObject, randomBytes, verify } from 'node:crypto';
 import {
   GetPublicKeyCommand,
   KMSClient,
@@ -8,12 +8,18 @@ import {
   type SigningAlgorithmSpec,
 } from '@aws-sdk/client-kms';
 import { awsCause, awsStatus } from '../../kube/aws-failure.js';
-import type { RemoteKey } from '../../pki/remote.js';
+import { bundlePem } from '../../pki/bundle.js';
+import { KEY_USAGE } from '../../pki/certificate.js';
+import { requestPem } from '../../pki/issue.js';
+import { keyTypeOf } from '../../pki/key.js';
+import { NO_NAMES } from '../../pki/names.js';
+import { issueRemotely, type RemoteKey, requestRemotely } from '../../pki/remote.js';
+import { BACKDATE, type SubjectName, type Template } from '../../pki/spec.js';
 import { orAbort } from '../../util/async.js';
 import { systemCode } from '../../util/errors.js';
 import { memoize } from '../../util/memo.js';
 import { awsAgents } from '../../util/proxy/agent.js';
-import { type Clock, formatDuration } from '../../util/time.js';
+import { type Clock, formatDuration, SECOND } from '../../util/time.js';
 import { createPacer, IssuerError } from '../pacer.js';
 import type { KmsKeyName } from './settings.js';
 
@@ -116,4 +122,37 @@ function failureOf(error: unknown, about: string): IssuerError {
   if (status === 429 || (error instanceof Error && error.name === 'ThrottlingException'))
     return new IssuerError('throttled', message);
   return new IssuerError(status >= 500 || systemCode(error) ? 'failing' : 'refused', message);
+}
+
+const TIMEOUT = 15 * SECOND;
+
+export interface KmsCaOrder {
+  readonly key: KmsKeyName;
+  readonly subject: SubjectName;
+  readonly duration: number;
+  /** Make a request for another CA to sign, in place of a root. */
+  readonly request: boolean;
+}
+
+/** In PEM. Rejects with an `IssuerError`. */
+export async function makeKmsCa(
+  order: KmsCaOrder,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<string> {
+  const key = (await openKey(order.key, TIMEOUT, clock, signal)).until(signal);
+  const template: Template = {
+    subject: order.subject,
+    names: NO_NAMES,
+    // Without certrotor's mark, or a certificate's own CA would later take this one's name.
+    serial: Buffer.concat([Buffer.of(1), randomBytes(16)]),
+    keyType: keyTypeOf(key.publicKey),
+    keyEncoding: 'pkcs8',
+    keyUsage: KEY_USAGE.digitalSignature | KEY_USAGE.certSign,
+    extendedKeyUsages: [],
+    notBefore: clock.now() - BACKDATE,
+    notAfter: clock.now() + order.duration,
+  };
+  if (order.request) return requestPem(await requestRemotely(template, key));
+  return bundlePem([await issueRemotely(template, key)]);
 }

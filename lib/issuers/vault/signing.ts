@@ -5,7 +5,7 @@ import { readCertificates } from '../../pki/certificate.js';
 import { encode, TAG } from '../../pki/der.js';
 import { MAX_COMMON_NAME } from '../../pki/spec.js';
 import { MINUTE, SECOND } from '../../util/time.js';
-import { stateOfCa, unusable } from '../ca-state.js';
+import { stateOfCa, unusable } from '../ca.js';
 import { sharedBy, type Signing } from '../remote.js';
 import { createClient, type VaultClient } from './client.js';
 import { createLogin, type Login } from './login.js';

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { Credentials, Identity } from './credentials.js';
 import { readContent, type TextOrFile } from './files.js';
-import { endOfToken } from './jwt.js';
+import { endOfToken } from './provider.js';
 import { type Login, providerOf } from './providers/index.js';
 
 /** What can be said of a credential without showing it. */

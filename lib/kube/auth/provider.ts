@@ -1,8 +1,11 @@
-import { type Clock, SECOND } from '../../util/time.js';
+import { z } from 'zod';
+import { createCache, memoize } from '../../util/memo.js';
+import { type Clock, MINUTE, SECOND } from '../../util/time.js';
+import { parseJson } from '../../util/values.js';
 import { KubeError } from '../errors.js';
 import type { Allow, Demand } from './demand.js';
-import type { Destination } from './destination.js';
 import type { TextOrFile } from './files.js';
+import type { Destination } from './server-glob.js';
 
 /** A token must outlast the request that carries it. */
 export const EXPIRY_MARGIN = 10 * SECOND;
@@ -74,4 +77,38 @@ export function bearer(text: string): string {
   const token = text.trim();
   if (/^[ -~]+$/.test(token)) return `Bearer ${token}`;
   throw new KubeError('BadCredentials', 'the token is empty, or is not one line of ASCII');
+}
+
+/** No server takes a longer header, and JSON is many times larger once it is parsed. */
+const MAX_CLAIMS_LENGTH = 1024 * 1024;
+/** The end of the year 9999, beyond which RFC 3339 has no dates. */
+const claimsSchema = z.object({ exp: z.number().min(0).max(253_402_300_799) });
+
+/** Undefined for a token that is no JWT, or that does not say. */
+export function endOfToken(token = ''): number | undefined {
+  const [, payload = ''] = /^[\w-]+\.([\w-]+)\.[\w-]*$/.exec(token) ?? [];
+  if (payload.length > MAX_CLAIMS_LENGTH) return undefined;
+  const claims = claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url').toString()));
+  return claims.success ? claims.data.exp * SECOND : undefined;
+}
+
+const MAX_IDENTITIES = 1024;
+/** A cluster that has not granted us access refuses every token. That must not cost one each time. */
+const MIN_TOKEN_AGE = MINUTE;
+const FAILURE_LIFETIME = 10 * SECOND;
+
+const cacheOf = memoize(MAX_IDENTITIES, () =>
+  createCache<Identity>({
+    expiresAt: ({ expiresAt = Infinity }) => expiresAt - EXPIRY_MARGIN,
+    failureLifetime: FAILURE_LIFETIME,
+  }),
+);
+
+/** All the clusters of one identity share a request to its token service, and its token or failure. */
+export function sharedToken(
+  identity: object,
+  { clock, afterRefusal }: IdentityRequest,
+  obtain: () => Promise<Identity>,
+): Promise<Identity> {
+  return cacheOf(JSON.stringify(identity))(obtain, clock, afterRefusal ? MIN_TOKEN_AGE : Infinity);
 }

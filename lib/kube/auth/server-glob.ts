@@ -4,6 +4,7 @@
 import { isIP } from 'node:net';
 import { UsageError } from '../../util/errors.js';
 import { globMatcher } from '../../util/glob.js';
+import type { Demand } from './demand.js';
 
 const SERVER_GLOB = /^(?:https:\/\/)?(\[[\da-f:.*?]+\]|[\w.*?-]+)(?::([\d*?]+))?(\/\S*?)??\/?$/i;
 const WILDCARD_IN_DOMAIN = /[*?][^.]*(\.[^.]*)?$/;
@@ -38,11 +39,11 @@ export function coversServer(globs: readonly string[], server: URL, tlsName?: st
 }
 
 /** An escape may be a slash to the server, and a star would be a glob in a line that we suggest. */
-export function isAmbiguous({ hostname, pathname }: URL): boolean {
+function isAmbiguous({ hostname, pathname }: URL): boolean {
   return /[%*;]/.test(hostname + pathname);
 }
 
-export function plainHost(host: string): string {
+function plainHost(host: string): string {
   return host.toLowerCase().replace(/\.$/, '');
 }
 
@@ -53,4 +54,45 @@ function coversHost(glob: string, host: string): boolean {
     (isAddress || !WILDCARD_IN_DOMAIN.test(glob)) &&
     globMatcher([glob], { separators: /\./ })(plainHost(host))
   );
+}
+
+// A Google or Azure token names no cluster: whoever receives one can use it at all the others.
+
+/** All that decides who receives a request. */
+export interface Destination {
+  readonly server: string;
+  readonly serverName?: string;
+  readonly proxyUrl?: string;
+  readonly insecureSkipTlsVerify?: boolean;
+}
+
+/** What it takes to send a token of this process's own identity in a cloud there. */
+export function tokenDemand(
+  cloud: string,
+  key: 'gkeServers' | 'aksServers',
+  destination: Destination,
+): Demand {
+  const url = new URL(destination.server);
+  const token = `a token of certrotor's own ${cloud} identity`;
+  const detour = detourOf(url, destination);
+  if (detour) return { what: `would send ${token} ${detour}`, isGranted: () => false };
+  const item = url.host + url.pathname.replace(/\/$/, '');
+  return {
+    what: `sends ${token} to ${item}`,
+    key,
+    item,
+    isGranted: (allow) => coversServer(allow[key], url),
+  };
+}
+
+/** With any of these, a server that is allowed need not be the one that reads the token. */
+function detourOf(url: URL, destination: Destination): string | undefined {
+  const { proxyUrl, serverName = url.hostname, insecureSkipTlsVerify } = destination;
+  if (url.protocol !== 'https:' || insecureSkipTlsVerify) return 'without the TLS check';
+  // The entry also names the CA, so its proxy could answer as the server.
+  if (proxyUrl) return 'through its own proxy-url';
+  // The clouds' front ends serve many tenants at one address, and choose by this name.
+  if (plainHost(serverName) !== plainHost(url.hostname)) return 'to another tls-server-name';
+  if (isAmbiguous(url)) return 'to an address with %, * or ; in it';
+  return undefined;
 }

@@ -10,7 +10,7 @@ import {
   TLSSocket,
 } from 'node:tls';
 import { hostOf } from '../../util/proxy/rules.js';
-import { mendTunnel } from '../../util/proxy/tunnel.js';
+import { mendTunnel } from '../../util/proxy/agent.js';
 import { SECOND } from '../../util/time.js';
 import type { Credentials } from '../auth/credentials.js';
 import { readContent, type TextOrFile } from '../auth/files.js';

@@ -4,7 +4,7 @@ import type { Credentials, Identity, Impersonation } from '../auth/credentials.j
 import { KubeError } from '../errors.js';
 import { readMaterial, type TlsMaterial } from './agent.js';
 import { exchange, type Limits, type Reply, type Stream, type Traffic } from './exchange.js';
-import { createSockets, type Sockets } from './sockets.js';
+import { createRoute, type Route } from './route.js';
 import { BrokenConnection } from './wire.js';
 
 /** How many requests may be under way. Over HTTP/1.1 each takes a socket. */
@@ -124,4 +124,53 @@ function impersonationHeaders({ user, uid, groups, extra }: Impersonation): Outg
     headers[`impersonate-extra-${name}`] = values.map(utf8);
   }
   return headers;
+}
+
+/** The sockets to one cluster. Any number of connections may share them. */
+export interface Sockets {
+  routeFor(credentials: Credentials, material: TlsMaterial, timeout: number): Promise<Route>;
+  close(): void;
+}
+
+interface Entry {
+  readonly material: TlsMaterial;
+  readonly made: Promise<Route>;
+  route?: Route;
+}
+
+/**
+ * A socket keeps the certificates that it was opened with. When a file or a plugin gives new ones,
+ * new requests take a new route, and the old one stays for what is under way.
+ */
+export function createSockets(): Sockets {
+  const entries = new Set<Entry>();
+
+  function add(credentials: Credentials, material: TlsMaterial, timeout: number): Entry {
+    for (const old of entries) {
+      if (!old.route || old.route.isInUse()) continue;
+      old.route.close();
+      entries.delete(old);
+    }
+    const entry: Entry = {
+      material,
+      made: createRoute(credentials, material, timeout).then((route) => (entry.route = route)),
+    };
+    entries.add(entry);
+    entry.made.catch(() => entries.delete(entry));
+    return entry;
+  }
+
+  return {
+    routeFor(credentials, material, timeout) {
+      const known = [...entries].find(
+        ({ material: { ca, cert, key } }) =>
+          ca === material.ca && cert === material.cert && key === material.key,
+      );
+      return (known ?? add(credentials, material, timeout)).made;
+    },
+    close() {
+      // One that is still being made has no socket, and whoever asked for it has been stopped.
+      for (const { route } of entries) route?.close();
+    },
+  };
 }

@@ -6,10 +6,9 @@ import type { Authenticator } from '../auth/authenticator.js';
 import type { Credentials } from '../auth/credentials.js';
 import { KubeError, stoppedBy } from '../errors.js';
 import { isSuccess, type Reply } from './exchange.js';
-import { createPool, type HttpRequest } from './pool.js';
+import { createPool, type HttpRequest, type Sockets } from './pool.js';
 import { type Access, parseJson, refusal } from './refusal.js';
 import { type ClockOffset, createOffsetGauge } from './server-time.js';
-import type { Sockets } from './sockets.js';
 import { BrokenConnection } from './wire.js';
 
 const MAX_RETRIES = 3;

@@ -21,7 +21,7 @@ import {
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { hubPermissions, memberPermissions } from '../../../lib/credentials/permissions.js';
-import { secretsManagerStore } from '../../../lib/credentials/stores/secrets-manager.js';
+import { secretsManagerStore } from '../../../lib/credentials/secrets-manager.js';
 import type { Subject } from '../../../lib/job/permission.js';
 import { rbacManifests } from '../../../lib/manifests/rbac.js';
 import { type CliOptions, runCli } from '../../support/cli.js';

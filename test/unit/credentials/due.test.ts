@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { dueAt } from '../../../lib/credentials/due.js';
+import { dueAt } from '../../../lib/credentials/verdict.js';
 import { DAY, MINUTE } from '../../../lib/util/time.js';
 
 const length = fc.integer({ min: MINUTE, max: 3650 * DAY });

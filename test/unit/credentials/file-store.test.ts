@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { fileStore } from '../../../lib/credentials/stores/file.js';
+import { fileStore } from '../../../lib/credentials/store.js';
 
 let folder: string;
 let file: string;

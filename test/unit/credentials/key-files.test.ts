@@ -2,7 +2,7 @@ import { readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { renewCredential } from '../../../lib/credentials/renew.js';
-import { fileStore } from '../../../lib/credentials/stores/file.js';
+import { fileStore } from '../../../lib/credentials/store.js';
 import { contextCredentials } from '../../../lib/kube/auth/context.js';
 import { parseKubeconfig } from '../../../lib/kube/auth/kubeconfig.js';
 import { DAY, systemClock } from '../../../lib/util/time.js';

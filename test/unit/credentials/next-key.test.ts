@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { makeNextKey, nextKeyIn, withNextKey } from '../../../lib/credentials/next-key.js';
+import { makeNextKey, nextKeyIn, withNextKey } from '../../../lib/credentials/pair.js';
 import { readCertificates } from '../../../lib/pki/certificate.js';
 import { makeCa, makeLeaf } from '../../support/pki.js';
 

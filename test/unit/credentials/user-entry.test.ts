@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { changeUser, type Changes, userIn } from '../../../lib/credentials/user-entry.js';
+import { changeUser, type Changes, userIn } from '../../../lib/credentials/stored-user.js';
 
 const OLD = 'old.aaaaaaaaaaaaaaaaaaaa';
 const NEW = 'new.bbbbbbbbbbbbbbbbbbbb';

@@ -4,7 +4,7 @@ import { connect, createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Connection } from '../../../lib/kube/client.js';
-import { createSockets } from '../../../lib/kube/transport/sockets.js';
+import { createSockets } from '../../../lib/kube/transport/pool.js';
 import { makeLeaf } from '../../support/pki.js';
 import * as s from './stand-in.js';
 

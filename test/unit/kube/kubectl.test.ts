@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { changeUser, userIn } from '../../../lib/credentials/user-entry.js';
+import { changeUser, userIn } from '../../../lib/credentials/stored-user.js';
 import { contextCredentials } from '../../../lib/kube/auth/context.js';
 import { parseKubeconfig } from '../../../lib/kube/auth/kubeconfig.js';
 import { decodeText } from '../../../lib/util/text.js';

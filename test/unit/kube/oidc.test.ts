@@ -2,8 +2,7 @@ import { appendFileSync, readFileSync, renameSync, writeFileSync } from 'node:fs
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
-import { currentToken } from '../../../lib/kube/auth/providers/oidc/refresh.js';
-import { withTokens } from '../../../lib/kube/auth/providers/oidc/write-back.js';
+import { currentToken, withTokens } from '../../../lib/kube/auth/providers/oidc/refresh.js';
 import { systemClock } from '../../../lib/util/time.js';
 import { startTokenService } from '../../support/token-service.js';
 import { failure, folderWith } from './stand-in.js';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { signIn } from '../../../lib/kube/auth/providers/gke/token.js';
-import { sharedToken } from '../../../lib/kube/auth/providers/token-service/shared.js';
+import { sharedToken } from '../../../lib/kube/auth/provider.js';
 import { MINUTE, SECOND, systemClock } from '../../../lib/util/time.js';
 import { failure, listen } from './stand-in.js';
 

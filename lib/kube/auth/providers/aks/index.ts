@@ -1,9 +1,7 @@
 import type { Allow } from '../../demand.js';
-import { tokenDemand } from '../../destination.js';
-import type { CredentialProvider } from '../../provider.js';
-import { sharedToken } from '../token-service/shared.js';
-import { accountOf } from './account.js';
-import { type AksLogin, aksLoginOf, type Setting, VARIABLES } from './login.js';
+import { tokenDemand } from '../../server-glob.js';
+import { type CredentialProvider, sharedToken } from '../../provider.js';
+import { accountOf, type AksLogin, aksLoginOf, type Setting, VARIABLES } from './login.js';
 
 export const aks: CredentialProvider<AksLogin> = {
   renewal: 'automatic',

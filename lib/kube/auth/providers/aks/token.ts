@@ -7,9 +7,8 @@ import {
 import { KubeError } from '../../../errors.js';
 import { readContent } from '../../files.js';
 import { bearer, type Identity } from '../../provider.js';
-import { askForToken, TokenAgent } from '../token-service/ask.js';
-import type { Account } from './account.js';
-import { AKS_SERVER_ID } from './login.js';
+import { askForToken, TokenAgent } from '../token-service.js';
+import { type Account, AKS_SERVER_ID } from './login.js';
 
 const PIPELINE = {
   // Never dialled, since the agent comes first. Given none, the library would parse HTTPS_PROXY

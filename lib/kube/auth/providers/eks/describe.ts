@@ -4,7 +4,7 @@ import { systemClock } from '../../../../util/time.js';
 import { KubeError } from '../../../errors.js';
 import { sanitised } from '../../../redact.js';
 import type { Credentials } from '../../credentials.js';
-import { askAws, awsSession } from './aws-session.js';
+import { askAws, awsSession } from './token.js';
 
 export interface EksCluster {
   readonly name: string;

@@ -1,5 +1,5 @@
 import type { PluginCommand } from '../../provider.js';
-import { flagsOf, TEXT } from '../flags.js';
+import { flagsOf, TEXT } from '../exec.js';
 
 /** A token for EKS, made in-process. It spends the process's own AWS identity. */
 export interface EksLogin {

@@ -1,7 +1,6 @@
-import { tokenDemand } from '../../destination.js';
-import type { CredentialProvider, PluginCommand } from '../../provider.js';
-import { flagsOf } from '../flags.js';
-import { sharedToken } from '../token-service/shared.js';
+import { tokenDemand } from '../../server-glob.js';
+import { type CredentialProvider, type PluginCommand, sharedToken } from '../../provider.js';
+import { flagsOf } from '../exec.js';
 
 /** A token of the process's own Google identity: its Application Default Credentials. */
 export interface GkeLogin {

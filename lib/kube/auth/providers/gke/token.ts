@@ -10,7 +10,7 @@ import { messageOf } from '../../../../util/errors.js';
 import { MINUTE } from '../../../../util/time.js';
 import { KubeError } from '../../../errors.js';
 import { bearer, type Identity, type IdentityRequest } from '../../provider.js';
-import { askForToken } from '../token-service/ask.js';
+import { askForToken } from '../token-service.js';
 
 /** Without the second, RBAC sees a number in place of the account's address. */
 const SCOPES = ['cloud-platform', 'userinfo.email'].map(

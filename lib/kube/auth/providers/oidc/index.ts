@@ -1,6 +1,5 @@
 import { KubeError } from '../../../errors.js';
-import type { CredentialProvider, TokenLogin } from '../../provider.js';
-import { sharedToken } from '../token-service/shared.js';
+import { type CredentialProvider, sharedToken, type TokenLogin } from '../../provider.js';
 import { type OidcLogin, unexpired } from './login.js';
 
 export const oidc: CredentialProvider<OidcLogin> = {

@@ -1,6 +1,5 @@
 import type { Clock } from '../../../../util/time.js';
-import { endOfToken } from '../../jwt.js';
-import { bearer, EXPIRY_MARGIN, type Identity } from '../../provider.js';
+import { bearer, endOfToken, EXPIRY_MARGIN, type Identity } from '../../provider.js';
 
 /** An `auth-provider: oidc` with a refresh token. Without one, its id-token is a plain token. */
 export interface OidcLogin {

@@ -1,22 +1,25 @@
 // Many issuers take a refresh token only once, so the next one has to reach the kubeconfig.
 
 import { realpath } from 'node:fs/promises';
+import type { Agent } from 'node:http';
 import { dirname, resolve } from 'node:path';
+import { isScalar, parseDocument, visit } from 'yaml';
+import { z } from 'zod';
 import { systemCode } from '../../../../util/errors.js';
+import { call } from '../../../../util/http.js';
 import { decodeText } from '../../../../util/text.js';
 import type { Clock } from '../../../../util/time.js';
+import { parseJson } from '../../../../util/values.js';
+import { editYaml, pairNamed, setKey, type Splice } from '../../../../util/yaml-edit.js';
 import { KubeError } from '../../../errors.js';
 import { sanitised } from '../../../redact.js';
 import { type OidcFields, userSchema } from '../../fields.js';
 import { readContent } from '../../files.js';
-import { endOfToken } from '../../jwt.js';
 import { parseKubeconfig } from '../../kubeconfig.js';
-import { bearer, type Identity } from '../../provider.js';
+import { bearer, endOfToken, type Identity } from '../../provider.js';
 import { locked, readRegular, retryOnConflict, swap } from '../../replace-file.js';
-import { askForToken } from '../token-service/ask.js';
-import { type Client, redeem } from './issuer.js';
+import { askForToken } from '../token-service.js';
 import { type OidcLogin, unexpired } from './login.js';
-import { withTokens } from './write-back.js';
 
 /** The id-token that the file holds by now, or else a new one. */
 export async function currentToken(login: OidcLogin, clock: Clock): Promise<Identity> {
@@ -92,4 +95,90 @@ function attemptOf({ user, file }: OidcLogin): string {
 
 function failure(login: OidcLogin, cause: string): KubeError {
   return new KubeError('BadCredentials', sanitised(`cannot ${attemptOf(login)}: ${cause}`));
+}
+
+export interface Client {
+  readonly issuer: string;
+  readonly id: string;
+  readonly secret?: string;
+  readonly refreshToken: string;
+  /** Omitted: the system's roots. */
+  readonly ca?: string;
+}
+
+/** An issuer may leave either out. */
+export interface Tokens {
+  readonly idToken?: string;
+  readonly refreshToken?: string;
+}
+
+const discoverySchema = z.object({ token_endpoint: z.string() });
+const token = z.string().min(1).optional().catch(undefined);
+const grantSchema = z.object({ id_token: token, refresh_token: token });
+const refusalSchema = z.object({ error: z.string() });
+
+interface Reply {
+  readonly status: number;
+  readonly body: unknown;
+}
+
+/** Spends the refresh token. What it throws may quote the issuer, so it belongs in `askForToken`. */
+async function redeem(client: Client, agent: Agent): Promise<Tokens> {
+  const { issuer, id, secret, refreshToken, ca } = client;
+  const way = { agent, ca };
+  const discovery = await send(
+    `${issuer.replace(/\/$/, '')}/.well-known/openid-configuration`,
+    way,
+  );
+  const endpoint = discoverySchema.parse(discovery.body).token_endpoint;
+
+  // Issuers differ in where they take a client's secret. As kubectl does, try the header first.
+  const grant = { grant_type: 'refresh_token', refresh_token: refreshToken };
+  const inForm = { ...grant, client_id: id, ...(secret && { client_secret: secret }) };
+  const pair = [id, secret ?? ''].map(encodeURIComponent).join(':');
+  const first = secret ? await send(endpoint, way, grant, `Basic ${btoa(pair)}`) : undefined;
+  const reply =
+    first && ![400, 401].includes(first.status) ? first : await send(endpoint, way, inForm);
+  if (reply.status !== 200) {
+    const codes = [first, reply].map((each) => refusalSchema.safeParse(each?.body).data?.error);
+    throw new Error(codes.join(' '));
+  }
+  const given = grantSchema.parse(reply.body);
+  return { idToken: given.id_token, refreshToken: given.refresh_token };
+}
+
+async function send(
+  url: string,
+  way: { readonly agent: Agent; readonly ca?: string },
+  form?: Record<string, string>,
+  authorization?: string,
+): Promise<Reply> {
+  if (!url.startsWith('https://'))
+    throw new KubeError('BadCredentials', 'the issuer or its token endpoint is not https://');
+  const headers = {
+    accept: 'application/json',
+    ...(form && { 'content-type': 'application/x-www-form-urlencoded' }),
+    ...(authorization && { authorization }),
+  };
+  const body = form && new URLSearchParams(form).toString();
+  const answer = await call(new URL(url), { ...way, headers, body });
+  if (answer.isTooLarge)
+    throw new KubeError('BadCredentials', "the issuer's reply is larger than 1 MiB");
+  return { status: answer.status, body: parseJson(answer.body.toString()) };
+}
+
+/** Gives the new tokens to every user that holds the old refresh token. */
+export function withTokens(bytes: Buffer, old: string, { idToken, refreshToken }: Tokens): Buffer {
+  return editYaml(bytes, (text) => {
+    const splices: Splice[] = [];
+    visit(parseDocument(text, { schema: 'failsafe', uniqueKeys: false }), {
+      Map(_, map) {
+        const held = pairNamed(map, 'refresh-token')?.value;
+        if (!isScalar(held) || held.value !== old) return;
+        if (refreshToken) splices.push(...setKey(text, map, 'refresh-token', refreshToken));
+        if (idToken) splices.push(...setKey(text, map, 'id-token', idToken));
+      },
+    });
+    return splices;
+  });
 }

@@ -7,10 +7,10 @@ import {
   SecretsManagerClient,
   UpdateSecretVersionStageCommand,
 } from '@aws-sdk/client-secrets-manager';
-import { awsAgents } from '../../util/proxy/agent.js';
 import pLimit from 'p-limit';
-import { call } from '../../clusters/aws-call.js';
-import { KubeError, stoppedBy } from '../../kube/errors.js';
+import { call } from '../clusters/aws-call.js';
+import { KubeError, stoppedBy } from '../kube/errors.js';
+import { awsAgents } from '../util/proxy/agent.js';
 import type { CredentialStore, Version } from './store.js';
 
 const CURRENT = 'AWSCURRENT';

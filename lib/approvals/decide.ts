@@ -1,14 +1,62 @@
-// The two checks that ask the cluster.
-
 import { isIP } from 'node:net';
 import type { V1SubjectAccessReviewSpec } from '@kubernetes/client-node';
 import { z } from 'zod';
+import { compareReasons } from '../job/reasons.js';
 import type { KubeApi, Model, Resource } from '../kube/api.js';
+import { type KubeError, requestFailure } from '../kube/errors.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { canonicalIp, type Names } from '../pki/names.js';
 import { createMemo } from '../util/memo.js';
-import { quote, type Refusal } from './refusal.js';
-import { NODE_USER, type RequiredAccess } from './rule.js';
+import { check, quote, type Refusal } from './checks.js';
+import { type ApprovalRule, NODE_USER, type RequiredAccess } from './rule.js';
+
+export type RuleDecision =
+  | { readonly kind: 'approve'; readonly rule: ApprovalRule }
+  | { readonly kind: 'deny' | 'leave'; readonly rule: ApprovalRule; readonly refusal: Refusal }
+  | { readonly kind: 'unknown'; readonly error: KubeError };
+
+type Miss = Objection & { readonly concernsRule: boolean };
+
+async function missOf(
+  rule: ApprovalRule,
+  { spec }: Csr,
+  ask: ClusterLookups,
+): Promise<Miss | undefined> {
+  const finding = check(rule, spec);
+  if (finding.refusal) return { ...finding.refusal, concernsRule: finding.concernsRule };
+  const objection =
+    (rule.readsNodes ? await ask.node(spec, finding.request.names) : undefined) ??
+    (rule.accessReview && (await ask.access(spec, rule.accessReview)));
+  return objection && { ...objection, concernsRule: true };
+}
+
+/** Undefined if no rule names its signer. Rejects only with a failure of the whole cluster. */
+export async function judge(
+  csr: Csr,
+  rules: readonly ApprovalRule[],
+  lookups: ClusterLookups,
+): Promise<RuleDecision | undefined> {
+  const misses: { rule: ApprovalRule; refusal: Miss }[] = [];
+  let error: KubeError | undefined;
+  for (const rule of rules.filter(({ signerName }) => signerName === csr.spec.signerName)) {
+    try {
+      const refusal = await missOf(rule, csr, lookups);
+      if (!refusal) return { kind: 'approve', rule };
+      misses.push({ rule, refusal });
+    } catch (failure) {
+      error = requestFailure(failure);
+    }
+  }
+  if (error) return { kind: 'unknown', error };
+
+  // The rule that it came nearest to meeting says most about what is wrong.
+  misses.sort((a, b) => compareReasons(b.refusal.reason, a.refusal.reason));
+  const denial = misses.find(({ rule, refusal }) => rule.deny && refusal.concernsRule);
+  if (denial && !misses.some(({ refusal }) => refusal.unsure)) return { kind: 'deny', ...denial };
+  return misses[0] && { kind: 'leave', ...misses[0] };
+}
+
+// The two checks that ask the cluster.
 
 const nodeFields = z.object({
   status: z

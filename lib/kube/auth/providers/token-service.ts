@@ -4,13 +4,13 @@
 import { setMaxListeners } from 'node:events';
 import http from 'node:http';
 import type { AgentConnectOpts } from 'agent-base';
-import { orAbort } from '../../../../util/async.js';
-import { messageOf, systemCode } from '../../../../util/errors.js';
-import { EnvironmentAgent } from '../../../../util/proxy/agent.js';
-import { ProxyError } from '../../../../util/proxy/rules.js';
-import { roughly, SECOND } from '../../../../util/time.js';
-import { KubeError } from '../../../errors.js';
-import { sanitised } from '../../../redact.js';
+import { orAbort } from '../../../util/async.js';
+import { messageOf, systemCode } from '../../../util/errors.js';
+import { EnvironmentAgent } from '../../../util/proxy/agent.js';
+import { ProxyError } from '../../../util/proxy/rules.js';
+import { roughly, SECOND } from '../../../util/time.js';
+import { KubeError } from '../../errors.js';
+import { sanitised } from '../../redact.js';
 
 const DEADLINE = 15 * SECOND;
 
