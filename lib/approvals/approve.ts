@@ -6,7 +6,7 @@ import { requestFailure } from '../kube/errors.js';
 import { type Csr, CSRS, decideCsr, decisionOf, getCsr, listCsrs } from '../kube/resources/csr.js';
 import { leaveEvents } from '../kube/resources/events.js';
 import { oneLine, plural } from '../util/words.js';
-import { createLookups, judge, type RuleDecision } from './decide.js';
+import { createLookups, decideRequest, type RuleDecision } from './decide.js';
 import { quote } from './checks.js';
 import type { ApprovalRule } from './rule.js';
 
@@ -72,7 +72,8 @@ async function* work(run: Run, rules: readonly ApprovalRule[]): AsyncGenerator<R
   let deferred = 0;
 
   for (const csr of await pendingRequests(run, rules)) {
-    const judgement = taken.approve < MAX_WRITES.approve && (await judge(csr, rules, lookups));
+    const judgement =
+      taken.approve < MAX_WRITES.approve && (await decideRequest(csr, rules, lookups));
     const name = nameOf(csr);
     if (judgement === undefined) continue;
     if (judgement === false) deferred++;
@@ -95,7 +96,7 @@ async function* work(run: Run, rules: readonly ApprovalRule[]): AsyncGenerator<R
 }
 
 /** Every write is listed. Of the rest, whatever is too much to read becomes one count. */
-function abridge(rows: readonly Row[], { mode }: Run): Row[] {
+function summariseRest(rows: readonly Row[], { mode }: Run): Row[] {
   const seen = new Map<State, number>();
   const left = new Map<ResultReason, number>();
   const listed = rows.filter(({ name, state, reason, actions }) => {
@@ -120,7 +121,11 @@ export async function approveRequests(run: Run, rules: readonly ApprovalRule[]):
     rows.push({ name: MANY, ...statusOf(error) });
   }
   const about = { cluster: run.cluster.name, kind: 'CertificateSigningRequest' } as const;
-  return abridge(rows, run).map(({ actions = [], ...row }) => ({ ...about, ...row, actions }));
+  return summariseRest(rows, run).map(({ actions = [], ...row }) => ({
+    ...about,
+    ...row,
+    actions,
+  }));
 }
 
 function isPending(csr: Csr): boolean {
@@ -128,7 +133,7 @@ function isPending(csr: Csr): boolean {
 }
 
 /** Oldest first, but requesters take turns: nobody's second comes before another's first. */
-function inTurns(requests: readonly Csr[]): Csr[] {
+function interleaveByRequester(requests: readonly Csr[]): Csr[] {
   const created = ({ metadata }: Csr): number => Date.parse(metadata.creationTimestamp ?? '') || 0;
   const turns = new Map<string | undefined, number>();
   return requests
@@ -155,5 +160,5 @@ async function pendingRequests(
   const lists = await Promise.all(
     signers.map((signer) => listCsrs(api, { fieldSelector: `spec.signerName=${signer}` })),
   );
-  return inTurns(lists.flat().filter(isPending));
+  return interleaveByRequester(lists.flat().filter(isPending));
 }

@@ -22,12 +22,12 @@ export function quote(text: string): string {
   );
 }
 
-interface Case {
+interface CheckInput {
   readonly rule: ApprovalRule;
   readonly spec: Csr['spec'];
   readonly request: CertificateRequest;
 }
-type Check = (about: Case) => Refusal | undefined;
+type Check = (about: CheckInput) => Refusal | undefined;
 
 export const MAX_BYTES = 32 * 1024;
 const HOST_NAME = /^[\w-]{1,63}(\.[\w-]{1,63})*\.?$/;
@@ -73,7 +73,7 @@ const weakKey: Check = ({ request }) => {
   return refuse('RequestKeyWeak', message);
 };
 
-const strangeExtension: Check = ({ request }) => {
+const unknownExtension: Check = ({ request }) => {
   const [id] = request.otherExtensions;
   if (id === undefined) return undefined;
   return refuse('ExtensionNotAllowed', `it asks for the extension ${quote(id)}`);
@@ -100,7 +100,7 @@ const wrongOrganizations: Check = ({ request: { organizations: asked }, rule }) 
 };
 
 // An API server reads a user's UID from the subject too, and other servers read other parts.
-const widerSubject: Check = ({ request }) => {
+const extraSubjectAttributes: Check = ({ request }) => {
   const [id] = request.otherSubjectParts;
   if (id === undefined) return undefined;
   return refuse('SubjectNotAllowed', `its subject has ${quote(id)} besides CN and O`);
@@ -160,10 +160,10 @@ const CHECKS: readonly Check[] = [
   authority,
   ambiguous,
   weakKey,
-  strangeExtension,
+  unknownExtension,
   wrongCommonName,
   wrongOrganizations,
-  widerSubject,
+  extraSubjectAttributes,
   wrongUsages,
   tooLong,
   wrongNames,

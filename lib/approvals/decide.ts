@@ -15,13 +15,13 @@ export type RuleDecision =
   | { readonly kind: 'deny' | 'leave'; readonly rule: ApprovalRule; readonly refusal: Refusal }
   | { readonly kind: 'unknown'; readonly error: KubeError };
 
-type Miss = Objection & { readonly concernsRule: boolean };
+type RuleMismatch = Objection & { readonly concernsRule: boolean };
 
-async function missOf(
+async function mismatchOf(
   rule: ApprovalRule,
   { spec }: Csr,
   ask: ClusterLookups,
-): Promise<Miss | undefined> {
+): Promise<RuleMismatch | undefined> {
   const finding = check(rule, spec);
   if (finding.refusal) return { ...finding.refusal, concernsRule: finding.concernsRule };
   const objection =
@@ -31,16 +31,16 @@ async function missOf(
 }
 
 /** Undefined if no rule names its signer. Rejects only with a failure of the whole cluster. */
-export async function judge(
+export async function decideRequest(
   csr: Csr,
   rules: readonly ApprovalRule[],
   lookups: ClusterLookups,
 ): Promise<RuleDecision | undefined> {
-  const misses: { rule: ApprovalRule; refusal: Miss }[] = [];
+  const misses: { rule: ApprovalRule; refusal: RuleMismatch }[] = [];
   let error: KubeError | undefined;
   for (const rule of rules.filter(({ signerName }) => signerName === csr.spec.signerName)) {
     try {
-      const refusal = await missOf(rule, csr, lookups);
+      const refusal = await mismatchOf(rule, csr, lookups);
       if (!refusal) return { kind: 'approve', rule };
       misses.push({ rule, refusal });
     } catch (failure) {
@@ -92,7 +92,7 @@ export interface ClusterLookups {
   access(spec: Csr['spec'], permission: RequiredAccess): Promise<Objection | undefined>;
 }
 
-function strangerTo({ status }: Node, { dns, ip }: Names): string | undefined {
+function nameNotOnNode({ status }: Node, { dns, ip }: Names): string | undefined {
   const listed = (...types: string[]): string[] =>
     status.addresses.filter(({ type }) => types.includes(type)).map(({ address }) => address);
   const hosts = listed('Hostname', 'InternalDNS', 'ExternalDNS').filter(
@@ -133,9 +133,9 @@ export function createLookups(api: KubeApi): ClusterLookups {
         : undefined;
       if (!node)
         return { reason: 'NodeNotFound', message: `there is no Node ${quote(name)}`, unsure: true };
-      const stranger = strangerTo(node, names);
-      if (stranger === undefined) return undefined;
-      const message = `${quote(stranger)} is not an address of Node ${name}`;
+      const foreignName = nameNotOnNode(node, names);
+      if (foreignName === undefined) return undefined;
+      const message = `${quote(foreignName)} is not an address of Node ${name}`;
       return { reason: 'SanNotOnNode', message, unsure: node.status.addresses.length === 0 };
     },
     access({ username: user, uid, groups, extra }, permission) {

@@ -15,18 +15,24 @@ import { connect } from '../kube/client.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { sanitised } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
-import { type Held, inspect, type Term } from './held.js';
+import { type CurrentCredential, inspectCredential, type Validity } from './inspect.js';
 import { renewalPermissions, subjectOf } from './permissions.js';
 import { renewCredential } from './renew.js';
 import { type CredentialStore, fileStore, secretStore } from './store.js';
-import { awaitingRenewal, type CredentialStatus, judge, judgeForeign, verdict } from './verdict.js';
+import {
+  awaitingRenewal,
+  type CredentialStatus,
+  statusUnlessDue,
+  statusOfUnmanaged,
+  verdict,
+} from './verdict.js';
 
 const ABOUT = { kind: 'Credential', name: 'credential' } as const;
 
 /** The credential by which a cluster is reached, where it is ours to renew or another tool's to watch. */
 interface Credential extends JobItem {
   readonly store: CredentialLocation;
-  readonly held: Held;
+  readonly held: CurrentCredential;
   readonly renew?: Renew | undefined;
 }
 
@@ -38,18 +44,18 @@ export const credentialsJob: Job<Credential> = {
     const { store, renewal } = cluster;
     if (focus || !store || !(renewal || ownerOf(store))) return [];
     const credentials = cluster.credentials?.();
-    const held = await (credentials && inspect(credentials, store.kind === 'file'))?.catch(
-      (error: unknown) => {
-        const { reason, message, state } = failure(error, {});
-        throw new ReconcileError(reason, message, state);
-      },
-    );
+    const held = await (
+      credentials && inspectCredential(credentials, store.kind === 'file')
+    )?.catch((error: unknown) => {
+      const { reason, message, state } = failure(error, {});
+      throw new ReconcileError(reason, message, state);
+    });
     return held ? [{ name: ABOUT.name, store, held, renew: renewal?.renew }] : [];
   },
   async reconcile(run, [credential]) {
     if (!credential) return [];
     const actions: Action[] = [];
-    const status = await attend(run, credential, actions).catch((error: unknown) =>
+    const status = await checkOrRenew(run, credential, actions).catch((error: unknown) =>
       failure(error, credential.held),
     );
     return status ? [{ cluster: run.cluster.name, ...ABOUT, ...status, actions }] : [];
@@ -63,14 +69,14 @@ function ownerOf({ kind }: CredentialLocation): string | undefined {
   return kind === 'file' ? undefined : sourceProvider(kind).owner;
 }
 
-async function attend(
+async function checkOrRenew(
   run: Run,
   { store, held, renew }: Credential,
   actions: Action[],
 ): Promise<CredentialStatus | undefined> {
   const { cluster, clock, mode } = run;
-  if (!renew) return judgeForeign(held, ownerOf(store) ?? store.kind, clock.now());
-  const settled = judge(held, renew, clock.now());
+  if (!renew) return statusOfUnmanaged(held, ownerOf(store) ?? store.kind, clock.now());
+  const settled = statusUnlessDue(held, renew, clock.now());
   if (settled) return settled;
   if (mode === 'status') return awaitingRenewal(held);
   return renewCredential({
@@ -120,10 +126,10 @@ async function signIn<T>(
   return work(api).finally(() => api.close());
 }
 
-function failure(error: unknown, term: Term): CredentialStatus {
+function failure(error: unknown, validity: Validity): CredentialStatus {
   const { state, reason, message } = statusOf(error, { confidential: true });
   const cause = error instanceof UsageError ? error.message : message;
-  const failed = verdict('RenewalFailed', `It was not renewed: ${cause}`, term);
+  const failed = verdict('RenewalFailed', `It was not renewed: ${cause}`, validity);
   if (error instanceof ReconcileError)
     return { ...failed, state, reason, message: message.split('\n').map(sanitised).join('\n') };
   return error instanceof KubeError && isClusterWide(error) ? { ...failed, state, reason } : failed;

@@ -19,14 +19,14 @@ import { writeAtomically } from '../kube/auth/replace-file.js';
 import { systemCode } from '../util/errors.js';
 import { readTextFile } from '../util/text.js';
 import { digest } from '../util/values.js';
-import { partsOf } from './held.js';
+import { subjectAttributes } from './inspect.js';
 import type { Changes, StoredUser, UserFields } from './stored-user.js';
 
-const MARK = /\.certrotor-[\da-f]{12}/;
+const FILE_SUFFIX = /\.certrotor-[\da-f]{12}/;
 
 type Field = 'client-certificate' | 'client-key';
 
-export interface Places {
+export interface KeyPairStorage {
   /** Puts a new key aside, and gives what the kubeconfig is to say of it. */
   stage(next: Required<NextKey>): Promise<NextKey>;
   discard(next: NextKey): Promise<void>;
@@ -37,7 +37,10 @@ export interface Places {
 }
 
 /** `kubeconfig` is its path, if it is a file. */
-export async function placesOf(user: StoredUser, kubeconfig: string | undefined): Promise<Places> {
+export async function storageOf(
+  user: StoredUser,
+  kubeconfig: string | undefined,
+): Promise<KeyPairStorage> {
   const successor = async (field: Field, present?: TextOrFile): Promise<Successor | undefined> =>
     kubeconfig && present && 'file' in present
       ? successorOf(field, String(user.fields[field]), dirname(kubeconfig)).catch(failed(field))
@@ -87,7 +90,7 @@ async function successorOf(field: Field, written: string, folder: string): Promi
   if (!attributes.isFile())
     throw new ReconcileError('RenewalImpossible', `The ${field} is not a regular file.`);
 
-  const { name, ext } = parse(parse(present).base.replace(MARK, ''));
+  const { name, ext } = parse(parse(present).base.replace(FILE_SUFFIX, ''));
   const path = ({ request }: NextKey): string =>
     join(dirname(present), `${name}.certrotor-${digest(request).slice(0, 12)}${ext}`);
   return {
@@ -151,7 +154,7 @@ function asksToBe(present: Certificate, pem: string): boolean {
     return false;
   return isDeepStrictEqual(
     [request.commonNames, request.organizations],
-    [partsOf(present, 'CN'), partsOf(present, 'O')],
+    [subjectAttributes(present, 'CN'), subjectAttributes(present, 'O')],
   );
 }
 

@@ -2,7 +2,7 @@ import type { ClusterSource, Renew } from '../clusters/settings.js';
 import { allow, type Permission, type Subject } from '../job/permission.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import type { Renewable } from './held.js';
+import type { Renewable } from './inspect.js';
 
 const TOKENS = { apiVersion: 'v1', plural: 'serviceaccounts/token' };
 const APPROVALS = { ...CSRS, plural: `${CSRS.plural}/approval` };

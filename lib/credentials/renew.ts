@@ -9,15 +9,15 @@ import { isAllowed } from '../kube/resources/access-review.js';
 import { userInfoOf } from '../kube/resources/self-review.js';
 import { timestamp } from '../util/time.js';
 import {
-  claimsTheSame,
-  type HeldCertificate,
-  type HeldToken,
-  inspect,
+  hasSameIdentity,
+  type CertificateCredential,
+  type TokenCredential,
+  inspectCredential,
   type Renewable,
-  type Term,
-} from './held.js';
-import { makeNextKey, nextKeyIn, placesOf, withNextKey } from './pair.js';
-import { type Asking, requestCertificate, requestToken } from './request.js';
+  type Validity,
+} from './inspect.js';
+import { makeNextKey, nextKeyIn, storageOf, withNextKey } from './pair.js';
+import { type RequestOptions, requestCertificate, requestToken } from './request.js';
 import {
   type Changes,
   loadUser,
@@ -26,12 +26,12 @@ import {
   type StoredUser,
 } from './stored-user.js';
 import type { CredentialStore } from './store.js';
-import { awaitingRenewal, type CredentialStatus, judge, verdict } from './verdict.js';
+import { awaitingRenewal, type CredentialStatus, statusUnlessDue, verdict } from './verdict.js';
 
 /** One to put a key aside, one to use it, and the rest for other writers. */
 const MAX_ROUNDS = 5;
 
-export interface Renewal extends Asking {
+export interface Renewal extends RequestOptions {
   readonly store: CredentialStore;
   /** Of the kubeconfig, if it is a file. No other may have local files written. */
   readonly path?: string | undefined;
@@ -42,7 +42,7 @@ export interface Renewal extends Asking {
   readonly signIn: <T>(credentials: Credentials, work: (api: KubeApi) => Promise<T>) => Promise<T>;
 }
 
-interface Successor {
+interface NewCredential {
   readonly credentials: Credentials;
   /** Writes whatever files it needs, and gives the change to the user that switches to it. */
   readonly prepare: () => Promise<Changes>;
@@ -56,9 +56,9 @@ export async function renewCredential(renewal: Renewal): Promise<CredentialStatu
   const { store, read, renew, clock, record } = renewal;
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const user = await loadUser(store, read);
-    const held = await inspect(user.credentials, renewal.path !== undefined);
+    const held = await inspectCredential(user.credentials, renewal.path !== undefined);
     if (!held) return verdict('CredentialValid', 'It names no expiry.', {});
-    const settled = judge(held, renew, clock.now());
+    const settled = statusUnlessDue(held, renew, clock.now());
     if (settled) return settled;
     if (held.kind === 'unrenewable') break;
     refuseIfShared(user);
@@ -75,21 +75,21 @@ export async function renewCredential(renewal: Renewal): Promise<CredentialStatu
         ? await nextToken(own, held, renewal)
         : await nextCertificate(own, held, user, renewal);
     if (!next) continue;
-    const term = await prove(own, held, next.credentials, renewal);
+    const validity = await prove(own, held, next.credentials, renewal);
     if (!(await saveUser(store, user, await next.prepare()))) continue;
 
-    const message = `The new ${held.kind} works, and expires at ${timestamp(term.expiresAt)}.`;
+    const message = `The new ${held.kind} works, and expires at ${timestamp(validity.expiresAt)}.`;
     record({ verb: 'update', object: store.object, reason: 'CredentialRenewed', message });
-    return verdict('CredentialRenewed', message, term);
+    return verdict('CredentialRenewed', message, validity);
   }
   throw new ReconcileError('RenewalFailed', 'Something else keeps changing this credential.');
 }
 
 async function nextToken(
   own: Credentials,
-  held: HeldToken,
+  held: TokenCredential,
   { signIn, renew }: Renewal,
-): Promise<Successor> {
+): Promise<NewCredential> {
   const token = await signIn(own, (api) => requestToken(api, held, renew));
   return {
     credentials: { ...own, login: { kind: 'token', token } },
@@ -100,22 +100,22 @@ async function nextToken(
 /** Undefined when a key had to be put aside first. The next round goes on with whichever was stored. */
 async function nextCertificate(
   own: Credentials,
-  { certificate }: HeldCertificate,
+  { certificate }: CertificateCredential,
   user: StoredUser,
   renewal: Renewal,
-): Promise<Successor | undefined> {
+): Promise<NewCredential | undefined> {
   const { store, signIn, record } = renewal;
-  const places = await placesOf(user, renewal.path);
+  const storage = await storageOf(user, renewal.path);
   const next = nextKeyIn(user.fields, certificate);
-  const key = next && (await places.keyOf(next));
+  const key = next && (await storage.keyOf(next));
   if (!next || !key) {
-    const staged = await places.stage(await makeNextKey(certificate));
+    const staged = await storage.stage(await makeNextKey(certificate));
     let isSaved = false;
     try {
       isSaved = await saveUser(store, user, withNextKey(user.fields, staged));
     } finally {
       // Should the write have landed after all, the next round finds no key and makes another.
-      if (!isSaved) await places.discard(staged);
+      if (!isSaved) await storage.discard(staged);
     }
     if (isSaved) {
       const message = 'Keep a new key beside the one in use.';
@@ -127,7 +127,7 @@ async function nextCertificate(
   return {
     credentials: { ...own, client: { cert: { text: issued }, key: { text: key } } },
     prepare: async () => ({
-      ...(await places.put(next, issued, key)),
+      ...(await storage.put(next, issued, key)),
       ...withNextKey(user.fields),
     }),
   };
@@ -139,7 +139,7 @@ async function prove(
   held: Renewable,
   next: Credentials,
   { signIn }: Renewal,
-): Promise<Term & { expiresAt: number }> {
+): Promise<Validity & { expiresAt: number }> {
   const unproven = (why: string): ReconcileError =>
     new ReconcileError('RenewalUnproven', `The new ${held.kind} was not stored: ${why}.`);
   const refused = (error: unknown): never => {
@@ -147,8 +147,8 @@ async function prove(
     throw error;
   };
 
-  const issued = await inspect(next).catch(refused);
-  if (issued?.expiresAt === undefined || !claimsTheSame(held, issued))
+  const issued = await inspectCredential(next).catch(refused);
+  if (issued?.expiresAt === undefined || !hasSameIdentity(held, issued))
     throw unproven('it is not what was asked for');
   const { issuedAt, expiresAt } = issued;
   if (expiresAt <= (held.expiresAt ?? Infinity)) {

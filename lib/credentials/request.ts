@@ -12,7 +12,7 @@ import { createCsr, type Csr, decideCsr, decisionOf, getCsr } from '../kube/reso
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Clock, SECOND } from '../util/time.js';
 import { digest } from '../util/values.js';
-import type { HeldToken } from './held.js';
+import type { TokenCredential } from './inspect.js';
 
 const SIGNER = 'kubernetes.io/kube-apiserver-client';
 const POLL = 250;
@@ -30,7 +30,7 @@ const TOKEN_REQUESTS: Resource<{ status: { token: string } }> = {
   schema: z.object({ status: z.object({ token: z.string() }) }),
 };
 
-export interface Asking {
+export interface RequestOptions {
   readonly renew: Renew;
   readonly clock: Clock;
   readonly record: (action: Action) => void;
@@ -38,7 +38,7 @@ export interface Asking {
 
 export async function requestToken(
   api: KubeApi,
-  { namespace, account: name, audiences, boundTo }: HeldToken,
+  { namespace, account: name, audiences, boundTo }: TokenCredential,
   { duration }: Renew,
 ): Promise<string> {
   const body = {
@@ -57,7 +57,7 @@ export async function requestToken(
 export async function requestCertificate(
   api: KubeApi,
   request: string,
-  asking: Asking,
+  asking: RequestOptions,
 ): Promise<string> {
   const name = `certrotor-credential-${digest(request).slice(0, 20)}`;
   let csr = await getCsr(api, name);
@@ -94,7 +94,7 @@ async function submit(
   api: KubeApi,
   name: string,
   request: string,
-  { renew: { duration }, record }: Asking,
+  { renew: { duration }, record }: RequestOptions,
 ): Promise<Csr | undefined> {
   const usages = ['digital signature', 'client auth'];
   const made = await createCsr(api, { name, request, signerName: SIGNER, usages, duration }).catch(
@@ -110,7 +110,7 @@ async function submit(
   return made;
 }
 
-async function approve(api: KubeApi, csr: Csr, { renew, record }: Asking): Promise<void> {
+async function approve(api: KubeApi, csr: Csr, { renew, record }: RequestOptions): Promise<void> {
   const { name } = csr.metadata;
   const pending = (why: string): ReconcileError =>
     new ReconcileError(

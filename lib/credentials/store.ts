@@ -23,11 +23,11 @@ export interface CredentialStore {
 }
 
 /** Lends a connection for as long as the work takes. */
-export type Lend = <T>(work: (api: KubeApi) => Promise<T>) => Promise<T>;
+export type WithApi = <T>(work: (api: KubeApi) => Promise<T>) => Promise<T>;
 
 export function secretStore(
   { namespace, name, key }: Readonly<Record<'namespace' | 'name' | 'key', string>>,
-  inHub: Lend,
+  inHub: WithApi,
 ): CredentialStore {
   return {
     object: `Secret/${namespace}/${name}`,

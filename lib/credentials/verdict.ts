@@ -2,16 +2,16 @@ import type { Renew } from '../clusters/settings.js';
 import { type ReasonOf, REASONS } from '../job/reasons.js';
 import type { Result } from '../job/result.js';
 import { DAY, timestamp } from '../util/time.js';
-import type { Held, Term } from './held.js';
+import type { CurrentCredential, Validity } from './inspect.js';
 
-const MOST_NOTICE = 30 * DAY;
+const MAX_WARNING_PERIOD = 30 * DAY;
 
 /**
  * When to renew, or Infinity. The margin is taken from the lifetime that was granted and is at most
  * half of it, so that a credential shorter than was asked for is not due on arrival. Nor does it
  * exceed what is asked for, or the next one would end before this one.
  */
-export function dueAt({ issuedAt, expiresAt }: Term, { renewBefore, duration }: Renew): number {
+export function dueAt({ issuedAt, expiresAt }: Validity, { renewBefore, duration }: Renew): number {
   if (expiresAt === undefined) return Infinity;
   const lifetime = Math.min(expiresAt - (issuedAt ?? -Infinity), duration);
   const margin =
@@ -20,9 +20,9 @@ export function dueAt({ issuedAt, expiresAt }: Term, { renewBefore, duration }: 
 }
 
 /** When to speak of a credential that another tool owns, and should have renewed by then. */
-function noticeAt({ issuedAt, expiresAt }: Term): number {
+function warnAt({ issuedAt, expiresAt }: Validity): number {
   if (expiresAt === undefined) return Infinity;
-  return expiresAt - Math.min((expiresAt - (issuedAt ?? -Infinity)) / 10, MOST_NOTICE);
+  return expiresAt - Math.min((expiresAt - (issuedAt ?? -Infinity)) / 10, MAX_WARNING_PERIOD);
 }
 
 export type CredentialStatus = Pick<
@@ -33,18 +33,22 @@ export type CredentialStatus = Pick<
 export function verdict(
   reason: ReasonOf<'Credential'>,
   message: string,
-  term: Term,
+  validity: Validity,
 ): CredentialStatus {
-  const { issuedAt: notBefore, expiresAt: notAfter } = term;
+  const { issuedAt: notBefore, expiresAt: notAfter } = validity;
   return { state: REASONS[reason].state, reason, message, notBefore, notAfter };
 }
 
-export function awaitingRenewal(term: Term): CredentialStatus {
-  return verdict('CredentialExpiring', 'The next reconcile renews it.', term);
+export function awaitingRenewal(validity: Validity): CredentialStatus {
+  return verdict('CredentialExpiring', 'The next reconcile renews it.', validity);
 }
 
 /** Undefined when it is time to renew, and that can be tried. */
-export function judge(held: Held, renew: Renew, now: number): CredentialStatus | undefined {
+export function statusUnlessDue(
+  held: CurrentCredential,
+  renew: Renew,
+  now: number,
+): CredentialStatus | undefined {
   const { expiresAt } = held;
   if (expiresAt === undefined) return verdict('CredentialValid', 'It names no expiry.', held);
   if (now >= expiresAt) return expired(expiresAt, 'Replace it by hand', held);
@@ -58,14 +62,22 @@ export function judge(held: Held, renew: Renew, now: number): CredentialStatus |
 }
 
 /** For a credential that `owner` writes. Undefined while there is nothing to say. */
-export function judgeForeign(term: Term, owner: string, now: number): CredentialStatus | undefined {
-  const { expiresAt } = term;
-  if (expiresAt === undefined || now < noticeAt(term)) return undefined;
+export function statusOfUnmanaged(
+  validity: Validity,
+  owner: string,
+  now: number,
+): CredentialStatus | undefined {
+  const { expiresAt } = validity;
+  if (expiresAt === undefined || now < warnAt(validity)) return undefined;
   const advice = `${owner} owns it, so renew it there`;
-  if (now >= expiresAt) return expired(expiresAt, advice, term);
-  return verdict('CredentialExpiring', `It expires at ${timestamp(expiresAt)}. ${advice}.`, term);
+  if (now >= expiresAt) return expired(expiresAt, advice, validity);
+  return verdict(
+    'CredentialExpiring',
+    `It expires at ${timestamp(expiresAt)}. ${advice}.`,
+    validity,
+  );
 }
 
-function expired(at: number, advice: string, term: Term): CredentialStatus {
-  return verdict('CredentialExpired', `It expired at ${timestamp(at)}. ${advice}.`, term);
+function expired(at: number, advice: string, validity: Validity): CredentialStatus {
+  return verdict('CredentialExpired', `It expired at ${timestamp(at)}. ${advice}.`, validity);
 }

@@ -10,7 +10,7 @@ export const IN_FLIGHT = 8;
 const FIRST_PAUSE = 200;
 const LONGEST_PAUSE = 10 * SECOND;
 /** How long it may do nothing but throttle. */
-const PATIENCE = MINUTE;
+const MAX_THROTTLED_TIME = MINUTE;
 const ATTEMPTS = 3;
 /** After this many requests in a row have failed, the rest of the sweep does not wait for theirs. */
 const FAILURES_OF_AN_OUTAGE = 3;
@@ -47,12 +47,15 @@ export function createPacer(clock: Clock): Pacer {
   function slowDown({ message, retryAfter }: IssuerError): void {
     const now = clock.now();
     throttling ??= { since: now, rounds: 0 };
-    if (now - throttling.since > PATIENCE)
-      outage ??= new IssuerError('throttled', `${message}, and has for ${roughly(PATIENCE)}`);
+    if (now - throttling.since > MAX_THROTTLED_TIME)
+      outage ??= new IssuerError(
+        'throttled',
+        `${message}, and has for ${roughly(MAX_THROTTLED_TIME)}`,
+      );
     // Requests that were refused together count once.
     if (now < pausedUntil) return;
     const pause = backoff(throttling.rounds++, FIRST_PAUSE, LONGEST_PAUSE);
-    pausedUntil = now + Math.max(pause, Math.min(retryAfter, PATIENCE));
+    pausedUntil = now + Math.max(pause, Math.min(retryAfter, MAX_THROTTLED_TIME));
   }
 
   function persist<T>(request: () => Promise<T>, signal?: AbortSignal): Promise<T> {

@@ -21,12 +21,12 @@ export const BUG = 'This is a bug in certrotor';
  * or an input. Node's own errors of these kinds, such as a failed `fetch`, have a code or a cause.
  */
 export function describeFailure(error: unknown): string {
-  const isSlip =
+  const isBug =
     (error instanceof TypeError ||
       error instanceof RangeError ||
       error instanceof ReferenceError) &&
     !('code' in error || 'cause' in error);
-  return isSlip ? `${BUG}: ${error.message}` : messageOf(error);
+  return isBug ? `${BUG}: ${error.message}` : messageOf(error);
 }
 
 /** The code of a failed system call, such as `ENOENT`. */

@@ -45,9 +45,11 @@ export function onlyDocument(text: string, reading: YamlReading): Document.Parse
   const { asKubectl, refuse } = reading;
   const composer = new Composer(asKubectl ? KUBECTL : STRICT);
   let first: Document.Parsed | undefined;
-  for (const document of untraced(composer.compose(tokensOf(text, reading), true, text.length))) {
+  for (const document of withoutStackTraces(
+    composer.compose(tokensOf(text, reading), true, text.length),
+  )) {
     const error = document.errors[0] ?? (asKubectl ? undefined : document.warnings[0]);
-    if (error) refuse([pastingSlip(text, error) ?? explain(error, reading)]);
+    if (error) refuse([copyPasteFault(text, error) ?? explain(error, reading)]);
     if (isBlank(document)) continue;
     const message = 'a second document starts here; put everything in one';
     if (first) refuse([{ offset: document.range[0], message }]);
@@ -60,7 +62,7 @@ export function onlyDocument(text: string, reading: YamlReading): Document.Parse
  * The library makes an `Error` of every echo of a syntax error, and cannot be told to stop.
  * `MAX_TOKENS` bounds their number, and without stack traces that many fit in a small heap.
  */
-function* untraced<T>(items: Iterable<T>): Generator<T> {
+function* withoutStackTraces<T>(items: Iterable<T>): Generator<T> {
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   try {
@@ -113,7 +115,7 @@ function isBlank({ contents }: Document): boolean {
 }
 
 /** What comes along from a web page or a chat, where the parser's own words would mislead. */
-function pastingSlip(text: string, { pos: [start, end] }: YAMLError): Fault | undefined {
+function copyPasteFault(text: string, { pos: [start, end] }: YAMLError): Fault | undefined {
   const lineStart = text.slice(0, start).lastIndexOf('\n') + 1;
   const suspect = text.slice(lineStart, Math.max(end, start + 3));
   const slips = [

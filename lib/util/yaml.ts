@@ -66,7 +66,7 @@ export function parseYaml(text: string, file: string, options: YamlOptions = {})
   const reading = { lines, asKubectl: asKubectl !== undefined, refuse };
   const document = onlyDocument(text, reading);
   if (!document) return { value: undefined, locate: () => position(0), nodeAt: () => undefined };
-  const tree = treeOf(document.contents, survey(document, reading, maxValues), asKubectl);
+  const tree = treeOf(document.contents, resolveAliases(document, reading, maxValues), asKubectl);
   return {
     value: tree.value(),
     locate: (path) => position(tree.find(path).offset),
@@ -75,7 +75,7 @@ export function parseYaml(text: string, file: string, options: YamlOptions = {})
 }
 
 /** Resolves aliases and measures what they expand to, without expanding them. */
-function survey(
+function resolveAliases(
   document: Document,
   { asKubectl, refuse }: YamlReading,
   maxValues: number,

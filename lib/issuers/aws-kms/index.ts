@@ -31,7 +31,7 @@ async function open(settings: KmsSettings, run: Run): Promise<Signing> {
   // The AWS SDK is slow to load, so only a configuration with this issuer pays for it.
   const { openKey } = await import('./key.js');
   const key = await openKey(settings.key, config.requestTimeout, clock, run.sweep.signal);
-  const [own] = certifying(key, given, clock.now());
+  const [own] = certificatesOfKey(key, given, clock.now());
 
   return {
     state: own
@@ -49,7 +49,7 @@ async function open(settings: KmsSettings, run: Run): Promise<Signing> {
 }
 
 /** The best first: a key that was certified again has several. */
-function certifying({ publicKey }: KmsKey, all: Bundle, now: number): Bundle {
+function certificatesOfKey({ publicKey }: KmsKey, all: Bundle, now: number): Bundle {
   const id = digest(publicKey.export({ format: 'der', type: 'spki' }));
   return all
     .filter(({ keyId }) => keyId === id)

@@ -23,7 +23,7 @@ interface Lease {
   readonly renewAt: number;
 }
 
-interface Kept {
+interface LoginState {
   lease?: Lease | undefined;
   /** When the token is next renewed though nothing is signed. */
   upkeep?: { readonly token: string; readonly dueAt: number };
@@ -41,14 +41,14 @@ const token = z.string().regex(/^[!-~]+$/);
 const authSchema = z.object({
   auth: z.object({ client_token: token, lease_duration: z.number().min(0) }),
 });
-const keptFor = memoize(LOGINS_KEPT, (): Kept => ({}));
+const stateOf = memoize(LOGINS_KEPT, (): LoginState => ({}));
 
 export function createLogin(
   { server, auth }: VaultSettings,
   vault: VaultClient,
   { env, clock }: { readonly env: NodeJS.ProcessEnv; readonly clock: Clock },
 ): Login {
-  const kept = keptFor(JSON.stringify([server, auth]));
+  const kept = stateOf(JSON.stringify([server, auth]));
   /** A failure stays for the sweep: Vault locks a role out after a few wrong logins. */
   let current: Promise<Lease> | undefined;
   /** New ones that have yet to work, so that a denial is about their rights. */

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { Credentials, Identity } from './credentials.js';
 import { readContent, type TextOrFile } from './files.js';
-import { endOfToken } from './provider.js';
+import { tokenExpiry } from './provider.js';
 import { type Login, providerOf } from './providers/index.js';
 
 /** What can be said of a credential without showing it. */
@@ -22,14 +22,14 @@ export async function summariseCredential(
   const certificate: CredentialSummary | undefined = ownCertificate && {
     kind: 'clientCertificate',
     renews: false,
-    expiresAt: await endOfCertificate(ownCertificate),
+    expiresAt: await certificateExpiry(ownCertificate),
   };
   const kind = identity.byCommand ? 'exec' : login.kind;
   const renews = providerOf(login).renewal === 'automatic';
   const ends = [
     renews ? identity.expiresAt : undefined,
-    endOfToken(identity.authorization?.replace(/^Bearer /, '')),
-    identity.client && (await endOfCertificate(identity.client.cert)),
+    tokenExpiry(identity.authorization?.replace(/^Bearer /, '')),
+    identity.client && (await certificateExpiry(identity.client.cert)),
   ].flatMap((end) => end ?? []);
   const summary = { kind, renews, expiresAt: ends.length > 0 ? Math.min(...ends) : undefined };
 
@@ -38,7 +38,7 @@ export async function summariseCredential(
   return kind === 'none' || renews || endsFirst ? certificate : summary;
 }
 
-async function endOfCertificate(pem: TextOrFile): Promise<number | undefined> {
+async function certificateExpiry(pem: TextOrFile): Promise<number | undefined> {
   const text = await readContent(pem, 'client-certificate');
   try {
     return Date.parse(new X509Certificate(text).validTo);

@@ -85,7 +85,7 @@ const MAX_CLAIMS_LENGTH = 1024 * 1024;
 const claimsSchema = z.object({ exp: z.number().min(0).max(253_402_300_799) });
 
 /** Undefined for a token that is no JWT, or that does not say. */
-export function endOfToken(token = ''): number | undefined {
+export function tokenExpiry(token = ''): number | undefined {
   const [, payload = ''] = /^[\w-]+\.([\w-]+)\.[\w-]*$/.exec(token) ?? [];
   if (payload.length > MAX_CLAIMS_LENGTH) return undefined;
   const claims = claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url').toString()));

@@ -74,8 +74,9 @@ export function tokenDemand(
 ): Demand {
   const url = new URL(destination.server);
   const token = `a token of certrotor's own ${cloud} identity`;
-  const detour = detourOf(url, destination);
-  if (detour) return { what: `would send ${token} ${detour}`, isGranted: () => false };
+  const unsafeSetting = unsafeSettingOf(url, destination);
+  if (unsafeSetting)
+    return { what: `would send ${token} ${unsafeSetting}`, isGranted: () => false };
   const item = url.host + url.pathname.replace(/\/$/, '');
   return {
     what: `sends ${token} to ${item}`,
@@ -86,7 +87,7 @@ export function tokenDemand(
 }
 
 /** With any of these, a server that is allowed need not be the one that reads the token. */
-function detourOf(url: URL, destination: Destination): string | undefined {
+function unsafeSettingOf(url: URL, destination: Destination): string | undefined {
   const { proxyUrl, serverName = url.hostname, insecureSkipTlsVerify } = destination;
   if (url.protocol !== 'https:' || insecureSkipTlsVerify) return 'without the TLS check';
   // The entry also names the CA, so its proxy could answer as the server.

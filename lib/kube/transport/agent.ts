@@ -10,7 +10,7 @@ import {
   TLSSocket,
 } from 'node:tls';
 import { hostOf } from '../../util/proxy/rules.js';
-import { mendTunnel } from '../../util/proxy/agent.js';
+import { fixHpagent } from '../../util/proxy/agent.js';
 import { SECOND } from '../../util/time.js';
 import type { Credentials } from '../auth/credentials.js';
 import { readContent, type TextOrFile } from '../auth/files.js';
@@ -76,7 +76,7 @@ export async function createAgent(
     // The SOCKS agent loses a host that is an IP address, and Node would check for `localhost`.
     checkServerIdentity: (_: string, peer: PeerCertificate) => checkServerIdentity(name, peer),
   });
-  if (proxy && !isSocks(agent)) mendTunnel(agent, proxy);
+  if (proxy && !isSocks(agent)) fixHpagent(agent, proxy);
   return Object.assign(agent, { keepAlive: true });
 }
 

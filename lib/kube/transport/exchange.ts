@@ -102,14 +102,14 @@ export function exchange(
         if (!inFlight.has(abort)) return;
         chunks.push(chunk);
         buffered.set(abort, (buffered.get(abort) ?? 0) + chunk.length);
-        toRefuse(traffic)?.(tooLarge(server, maxBytes));
+        largestOverLimit(traffic)?.(tooLarge(server, maxBytes));
       });
       body.on('end', () => {
         if (!finish()) return;
         const { date, 'retry-after': retryAfter } = headers;
         const reply = { status, retryAfter, date, body: Buffer.concat(chunks.splice(0)) };
-        const isPacked = headers['content-encoding'] === 'gzip';
-        resolve(isPacked ? inTurn(unpack, reply, server, maxBytes) : reply);
+        const isGzipped = headers['content-encoding'] === 'gzip';
+        resolve(isGzipped ? inTurn(unpack, reply, server, maxBytes) : reply);
       });
     }
 
@@ -126,7 +126,7 @@ export function exchange(
 }
 
 /** The largest reply, once all together are past the limit. The last to grow may be a small one. */
-function toRefuse({ buffered, maxBytes }: Traffic): Abort | undefined {
+function largestOverLimit({ buffered, maxBytes }: Traffic): Abort | undefined {
   const sizes = [...buffered.values()];
   if (sizes.reduce((sum, size) => sum + size, 0) <= maxBytes) return undefined;
   return [...buffered.keys()][sizes.indexOf(Math.max(...sizes))];

@@ -37,28 +37,28 @@ export function openHttp2(
   let streams = 0;
   let idleSince = Date.now();
   /** Counts the signs of life. */
-  let heard = 0;
-  let heardAtPing = -1;
+  let activity = 0;
+  let activityAtPing = -1;
   let suspect = false;
-  let severed = false;
+  let isDead = false;
   let failure: Error | undefined;
 
-  const hear = (): number => heard++;
+  const noteActivity = (): number => activity++;
   // By the wall clock, which goes on while a function is frozen and its connections are dropped.
   const isSpent = (): boolean =>
     streams === 0 && (suspect || Date.now() - idleSince > IDLE_TIMEOUT);
   const isOpen = (): boolean => !session.closed && !session.destroyed;
-  const sever = (): void => {
-    severed = true;
+  const closeAsDead = (): void => {
+    isDead = true;
     session.destroy();
     // The session would first wait for its last bytes to leave, which a dead peer never allows.
     socket.destroy();
   };
   const pinger = setInterval(
     () => {
-      if (isSpent() || heard === heardAtPing) sever();
+      if (isSpent() || activity === activityAtPing) closeAsDead();
       // Node sends no ping after a GOAWAY. Each stream still has its own deadline.
-      heardAtPing = isOpen() && session.ping(hear) ? heard : -1;
+      activityAtPing = isOpen() && session.ping(noteActivity) ? activity : -1;
     },
     Math.max(timeout, SECOND),
   ).unref();
@@ -80,7 +80,7 @@ export function openHttp2(
     );
     if (body !== undefined) stream.end(body);
     if (streams++ === 0) session.ref();
-    const heardAtStart = heard;
+    const activityAtStart = activity;
     let whole = false;
     const fail = (error?: Error): void => {
       const cause = error?.cause instanceof Error ? error.cause : error;
@@ -88,12 +88,12 @@ export function openHttp2(
     };
 
     stream.on('response', (reply) => {
-      hear();
+      noteActivity();
       receiver.onResponse({ status: reply[':status'] ?? 0, headers: reply, body: stream });
-      stream.on('data', hear);
+      stream.on('data', noteActivity);
       // Node also ends a stream that was cut off.
       stream.prependListener('end', () => {
-        whole = !stream.rstCode && !severed;
+        whole = !stream.rstCode && !isDead;
         if (!whole) fail();
       });
     });
@@ -110,10 +110,10 @@ export function openHttp2(
     return (reason) => {
       stream.close(constants.NGHTTP2_CANCEL);
       stream.destroy();
-      if (reason.code !== 'Timeout' || heard > heardAtStart) return reason;
+      if (reason.code !== 'Timeout' || activity > activityAtStart) return reason;
       suspect = true;
       // It worked before, so the fault may lie with it and not with the server.
-      return heardAtStart > 0 ? new BrokenConnection(reason.code, reason.message) : reason;
+      return activityAtStart > 0 ? new BrokenConnection(reason.code, reason.message) : reason;
     };
   };
 
@@ -121,6 +121,6 @@ export function openHttp2(
   return {
     hasRoom: () => isOpen() && !suspect && streams < maxStreams && !isSpent(),
     send,
-    close: sever,
+    close: closeAsDead,
   };
 }

@@ -8,7 +8,7 @@ import { createRoute, type Route } from './route.js';
 import { BrokenConnection } from './wire.js';
 
 /** How many requests may be under way. Over HTTP/1.1 each takes a socket. */
-export const AT_ONCE = { http1: 8, http2: 64 };
+export const MAX_IN_FLIGHT = { http1: 8, http2: 64 };
 
 export interface HttpRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -32,13 +32,13 @@ export interface Pool {
 
 /** Without `lent`, it has sockets of its own, which close with it. */
 export function createPool(credentials: Credentials, limits: Limits, lent?: Sockets): Pool {
-  const inTurn = pLimit(AT_ONCE.http1);
+  const inTurn = pLimit(MAX_IN_FLIGHT.http1);
   const traffic: Traffic = {
     ...limits,
     inFlight: new Set(),
     buffered: new Map(),
     onMultiplexed() {
-      if (inTurn.concurrency !== AT_ONCE.http2) inTurn.concurrency = AT_ONCE.http2;
+      if (inTurn.concurrency !== MAX_IN_FLIGHT.http2) inTurn.concurrency = MAX_IN_FLIGHT.http2;
     },
   };
   /** By client certificate, since a plugin may bring another at any time. */
@@ -132,7 +132,7 @@ export interface Sockets {
   close(): void;
 }
 
-interface Entry {
+interface PooledRoute {
   readonly material: TlsMaterial;
   readonly made: Promise<Route>;
   route?: Route;
@@ -143,15 +143,15 @@ interface Entry {
  * new requests take a new route, and the old one stays for what is under way.
  */
 export function createSockets(): Sockets {
-  const entries = new Set<Entry>();
+  const entries = new Set<PooledRoute>();
 
-  function add(credentials: Credentials, material: TlsMaterial, timeout: number): Entry {
+  function add(credentials: Credentials, material: TlsMaterial, timeout: number): PooledRoute {
     for (const old of entries) {
       if (!old.route || old.route.isInUse()) continue;
       old.route.close();
       entries.delete(old);
     }
-    const entry: Entry = {
+    const entry: PooledRoute = {
       material,
       made: createRoute(credentials, material, timeout).then((route) => (entry.route = route)),
     };

@@ -10,7 +10,7 @@ import type { WatchOptions } from './watch.js';
 /** Without pings, only a watch that fails to end on time shows that its connection is dead. */
 const LIFETIME = { pinged: 10 * MINUTE, unpinged: 2 * MINUTE };
 /** A watch that lasted this long was no failure, however it ended. */
-const STEADY = 10 * SECOND;
+const HEALTHY_AFTER = 10 * SECOND;
 const BACKOFF = { first: 250, most: 15 * SECOND, whileRefused: MINUTE };
 
 export interface WatchScope extends Pick<WatchOptions, 'namespace' | 'name' | 'labelSelector'> {
@@ -41,7 +41,7 @@ export async function keepWatching(
   const { api, takeTurn, phase, clock, signal, onChange, onOpen, onLost } = options;
   let since: string | undefined;
   let lifetime = LIFETIME.unpinged;
-  let setbacks = 0;
+  let failures = 0;
 
   /** Says how long a pause may follow. */
   function failed(thrown: unknown, wasOpen: boolean): number {
@@ -82,8 +82,8 @@ export async function keepWatching(
         (thrown: unknown) => failed(thrown, openedAt !== undefined),
       );
     if (openedAt === undefined) endTurn();
-    else if (clock.now() - openedAt >= STEADY) setbacks = 0;
-    const pause = backoff(setbacks++, BACKOFF.first, longestPause);
+    else if (clock.now() - openedAt >= HEALTHY_AFTER) failures = 0;
+    const pause = backoff(failures++, BACKOFF.first, longestPause);
     await clock.sleep(jittered(pause, phase), signal).catch(() => undefined);
   }
 }

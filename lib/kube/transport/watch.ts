@@ -84,12 +84,12 @@ export function watchOnce(
   };
   return new Promise((resolve, reject) => {
     const ended = (error?: KubeError): void => (error ? reject(error) : resolve());
-    const stream = { lasts, opened: onOpen, received: byLine(take), ended };
+    const stream = { lasts, opened: onOpen, received: lineSplitter(take), ended };
     send({ parameters, accept: METADATA_ONLY, stream }).catch(reject);
   });
 }
 
-function byLine(take: (line: Buffer) => void): (chunk: Buffer) => void {
+function lineSplitter(take: (line: Buffer) => void): (chunk: Buffer) => void {
   const begun: Buffer[] = [];
   let size = 0;
   return (chunk) => {

@@ -16,7 +16,7 @@ import { readSecret } from './tokens.js';
 const CONCURRENCY = 16;
 const PAUSES = [100, 400];
 /** An answer that takes longer is taken to be waiting for a subscriber. */
-const PROMPT = 2 * SECOND;
+const SLOW_ANSWER = 2 * SECOND;
 
 export type Event = CloudEvent<unknown>;
 
@@ -65,7 +65,7 @@ export function createSink({ config, clock }: Service, env: Environment): Sink |
   async function attempt(body: string, signal: AbortSignal): Promise<void> {
     const sentAt = clock.now();
     const outcome = await post(body, signal).catch(messageOf);
-    const held = signal.aborted || clock.now() - sentAt >= PROMPT;
+    const held = signal.aborted || clock.now() - sentAt >= SLOW_ANSWER;
     if (typeof outcome === 'string') throw new DeliveryError(outcome, held, true);
     if (outcome < 200 || outcome >= 300)
       throw new DeliveryError(`${url.host} answered ${outcome}`, held, isWorthRetrying(outcome));
@@ -94,7 +94,7 @@ export function createSink({ config, clock }: Service, env: Environment): Sink |
     await limit.map(events, (event) => {
       const delivery = deliver(event, deadline);
       deliveries.push(delivery);
-      return endsWithin(delivery, PROMPT);
+      return endsWithin(delivery, SLOW_ANSWER);
     });
     return (await Promise.all(deliveries)).flat();
   };

@@ -24,7 +24,7 @@ export class EnvironmentAgent extends Agent {
       return new (await import('socks-proxy-agent')).SocksProxyAgent(proxy);
     if (!isSecure) return new (await import('http-proxy-agent')).HttpProxyAgent(proxy);
     const { HttpsProxyAgent } = await import('hpagent');
-    return mendTunnel(new HttpsProxyAgent({ proxy, timeout: TUNNEL_TIMEOUT }), proxy);
+    return fixHpagent(new HttpsProxyAgent({ proxy, timeout: TUNNEL_TIMEOUT }), proxy);
   }
 }
 
@@ -37,7 +37,7 @@ export function awsAgents(): { httpAgent: Agent; httpsAgent: Agent } {
  * Mends an agent of hpagent's, which leaves the brackets off an IPv6 server, keeps them on an IPv6
  * proxy, and fails with errors that would be taken for the server's.
  */
-export function mendTunnel(agent: http.Agent, proxy: URL): http.Agent {
+export function fixHpagent(agent: http.Agent, proxy: URL): http.Agent {
   const open = agent.createConnection.bind(agent);
   const createConnection: http.Agent['createConnection'] = (options, done) => {
     const host = isIPv6(options.host ?? '') ? `[${options.host ?? ''}]` : options.host;

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import { connect, createServer as createTcpServer } from 'node:net';
 import { describe, expect, test, vi } from 'vitest';
-import { AT_ONCE } from '../../../lib/kube/transport/pool.js';
+import { MAX_IN_FLIGHT } from '../../../lib/kube/transport/pool.js';
 import { makeCa, makeLeaf } from '../../support/pki.js';
 import * as s from './stand-in.js';
 
@@ -13,7 +13,7 @@ const impatient = { requestTimeout: 1500 };
 describe.each(['http1', 'http2'] as const)('over %s', (protocol) => {
   const standIn = (handler?: s.Handler) =>
     s.standIn(handler, protocol === 'http2' ? {} : undefined);
-  const atOnce = AT_ONCE[protocol];
+  const atOnce = MAX_IN_FLIGHT[protocol];
   /** The sockets for so many requests at once. Over HTTP/1.1, one more asks whether there is HTTP/2. */
   const needed = (requests: number) => (protocol === 'http2' ? 1 : requests + 1);
 

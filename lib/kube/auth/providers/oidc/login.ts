@@ -1,5 +1,5 @@
 import type { Clock } from '../../../../util/time.js';
-import { bearer, endOfToken, EXPIRY_MARGIN, type Identity } from '../../provider.js';
+import { bearer, tokenExpiry, EXPIRY_MARGIN, type Identity } from '../../provider.js';
 
 /** An `auth-provider: oidc` with a refresh token. Without one, its id-token is a plain token. */
 export interface OidcLogin {
@@ -11,7 +11,7 @@ export interface OidcLogin {
 }
 
 export function unexpired(idToken: string | undefined, clock: Clock): Identity | undefined {
-  const expiresAt = endOfToken(idToken) ?? 0;
+  const expiresAt = tokenExpiry(idToken) ?? 0;
   if (!idToken || clock.now() >= expiresAt - EXPIRY_MARGIN) return undefined;
   return { authorization: bearer(idToken), expiresAt };
 }

@@ -16,7 +16,7 @@ import { sanitised } from '../../../redact.js';
 import { type OidcFields, userSchema } from '../../fields.js';
 import { readContent } from '../../files.js';
 import { parseKubeconfig } from '../../kubeconfig.js';
-import { bearer, endOfToken, type Identity } from '../../provider.js';
+import { bearer, tokenExpiry, type Identity } from '../../provider.js';
 import { locked, readRegular, retryOnConflict, swap } from '../../replace-file.js';
 import { askForToken } from '../token-service.js';
 import { type OidcLogin, unexpired } from './login.js';
@@ -60,7 +60,7 @@ async function refresh(file: string, login: OidcLogin, clock: Clock): Promise<Id
   });
   const { idToken } = tokens;
   if (!idToken) throw failure(login, 'the issuer sent none; sign in with the scope "openid"');
-  return { authorization: bearer(idToken), expiresAt: endOfToken(idToken) };
+  return { authorization: bearer(idToken), expiresAt: tokenExpiry(idToken) };
 }
 
 function fieldsIn(bytes: Buffer, login: OidcLogin): OidcFields {

@@ -16,18 +16,18 @@ const BACKDATE = 5 * MINUTE;
 const MASTERS = 'system:masters';
 const ACCOUNT = /^system:serviceaccount:([a-z0-9-]+):([a-z0-9][a-z0-9.-]*)$/;
 
-export interface Term {
+export interface Validity {
   readonly issuedAt?: number;
   /** Omitted: it does not say. */
   readonly expiresAt?: number;
 }
 
-export interface HeldCertificate extends Term {
+export interface CertificateCredential extends Validity {
   readonly kind: 'certificate';
   readonly certificate: Certificate;
 }
 
-export interface HeldToken extends Term {
+export interface TokenCredential extends Validity {
   readonly kind: 'token';
   readonly namespace: string;
   readonly account: string;
@@ -36,8 +36,9 @@ export interface HeldToken extends Term {
   readonly boundTo?: { readonly kind: string; readonly name: string; readonly uid?: string };
 }
 
-export type Renewable = HeldCertificate | HeldToken;
-export type Held = Renewable | (Term & { readonly kind: 'unrenewable'; readonly why: string });
+export type Renewable = CertificateCredential | TokenCredential;
+export type CurrentCredential =
+  Renewable | (Validity & { readonly kind: 'unrenewable'; readonly why: string });
 
 /** Up to the end of the year 9999, beyond which RFC 3339 has no dates. */
 const time = z
@@ -59,10 +60,10 @@ const claimsSchema = z.object({
  * Undefined for a login that has no end of its own, such as a plugin or a password.
  * `isLocal`: the kubeconfig is a file, and the files that it names are its own.
  */
-export async function inspect(
+export async function inspectCredential(
   { client, login }: Credentials,
   isLocal = false,
-): Promise<Held | undefined> {
+): Promise<CurrentCredential | undefined> {
   const certificate = client && (await inspectCertificate(client, isLocal));
   const stored = providerOf(login).storedToken?.(login);
   if (stored && 'file' in stored && !certificate) {
@@ -78,34 +79,34 @@ export async function inspect(
   );
 }
 
-function unrenewable({ issuedAt, expiresAt }: Term, why: string): Held {
+function unrenewable({ issuedAt, expiresAt }: Validity, why: string): CurrentCredential {
   return { kind: 'unrenewable', issuedAt, expiresAt, why };
 }
 
 async function inspectCertificate(
   { cert, key }: ClientCertificate,
   isLocal: boolean,
-): Promise<Held> {
+): Promise<CurrentCredential> {
   const [certificate] = readCertificates(await readContent(cert, 'client-certificate'));
   if (!certificate) throw new KubeError('BadCredentials', 'the client certificate cannot be read');
   const { notBefore, notAfter: expiresAt } = certificate;
-  const term = { issuedAt: Math.min(notBefore + BACKDATE, expiresAt), expiresAt };
-  if (partsOf(certificate, 'O').includes(MASTERS)) {
+  const validity = { issuedAt: Math.min(notBefore + BACKDATE, expiresAt), expiresAt };
+  if (subjectAttributes(certificate, 'O').includes(MASTERS)) {
     return unrenewable(
-      term,
+      validity,
       `Kubernetes refuses a request for the group ${MASTERS}; use a credential with the rights that \`certrotor manifests\` prints`,
     );
   }
   if (!isLocal && ('file' in cert || 'file' in key))
     return unrenewable(
-      term,
+      validity,
       'a stored kubeconfig never writes local files; embed the certificate and the key, as `kubectl config view --flatten` does',
     );
-  return { kind: 'certificate', certificate, ...term };
+  return { kind: 'certificate', certificate, ...validity };
 }
 
 /** Node gives a line for each part of a name, with " + " between the members of a set. */
-export function partsOf(certificate: Certificate, type: 'CN' | 'O'): string[] {
+export function subjectAttributes(certificate: Certificate, type: 'CN' | 'O'): string[] {
   const subject = z.string().catch('').parse(certificate.x509.subject);
   return subject
     .split(/\n| \+ /)
@@ -113,13 +114,13 @@ export function partsOf(certificate: Certificate, type: 'CN' | 'O'): string[] {
     .map((value) => value.replace(/\\(.)/g, '$1'));
 }
 
-function inspectToken(token: string): Held {
+function inspectToken(token: string): CurrentCredential {
   const [, payload = ''] = /^[\w-]+\.([\w-]+)\.[\w-]*$/.exec(token.trim()) ?? [];
   const claims = claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url').toString()));
-  const term = { issuedAt: claims.data?.iat, expiresAt: claims.data?.exp };
+  const validity = { issuedAt: claims.data?.iat, expiresAt: claims.data?.exp };
   const [, namespace, account] = ACCOUNT.exec(claims.data?.sub ?? '') ?? [];
   if (!claims.success || !namespace || !account)
-    return unrenewable(term, "the token is not a service account's");
+    return unrenewable(validity, "the token is not a service account's");
 
   // A pod's token names its node too, but is bound to the pod.
   const { pod, secret, node } = claims.data['kubernetes.io'];
@@ -127,17 +128,20 @@ function inspectToken(token: string): Held {
     (pod && { kind: 'Pod', ...pod }) ??
     (secret && { kind: 'Secret', ...secret }) ??
     (node && { kind: 'Node', ...node });
-  return { kind: 'token', namespace, account, audiences: claims.data.aud, boundTo, ...term };
+  return { kind: 'token', namespace, account, audiences: claims.data.aud, boundTo, ...validity };
 }
 
 /** Whether two credentials claim to be the same user, for the same audiences. */
-export function claimsTheSame(old: Renewable, next: Held): boolean {
-  return next.kind !== 'unrenewable' && isDeepStrictEqual(claimOf(old), claimOf(next));
+export function hasSameIdentity(old: Renewable, next: CurrentCredential): boolean {
+  return next.kind !== 'unrenewable' && isDeepStrictEqual(identityOf(old), identityOf(next));
 }
 
-function claimOf(held: Renewable): unknown[] {
+function identityOf(held: Renewable): unknown[] {
   if (held.kind === 'token')
     return [held.namespace, held.account, held.audiences.toSorted(), held.boundTo];
   // The signer encodes a subject anew, so its bytes and order are not those that were sent.
-  return [partsOf(held.certificate, 'CN').at(-1), new Set(partsOf(held.certificate, 'O'))];
+  return [
+    subjectAttributes(held.certificate, 'CN').at(-1),
+    new Set(subjectAttributes(held.certificate, 'O')),
+  ];
 }
