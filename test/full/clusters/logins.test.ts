@@ -416,9 +416,12 @@ describe('OIDC', () => {
       `Basic ${encode(`kubernetes:${secrets.oidc}`)}`,
     ]);
     const [id, next] = service.issued.slice(-2);
-    expect(await readFile(join(folder, 'kubeconfig'), 'utf8')).toBe(
-      before.replaceAll(idToken, `"${id}"`).replaceAll(refreshToken, `"${next}"`),
+    // Whether a token needs quotes depends on its first character.
+    const after = (await readFile(join(folder, 'kubeconfig'), 'utf8')).replaceAll(
+      `"${next}"`,
+      next!,
     );
+    expect(after).toBe(before.replaceAll(idToken, id!).replaceAll(refreshToken, next!));
   });
 });
 

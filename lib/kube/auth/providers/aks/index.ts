@@ -16,9 +16,9 @@ export const aks: CredentialProvider<AksLogin> = {
 
 /** The authority is sent the token file or our secret, so an entry may choose neither it nor the file. */
 function fixedSettings({ settings }: AksLogin, { env }: Allow): Setting[] {
-  const bringsItsOwn = settings.login === 'spn' && settings['client-secret'] !== undefined;
+  const hasOwnSecret = settings.login === 'spn' && settings['client-secret'] !== undefined;
   const identity = (['client-id', 'tenant-id'] as const).filter(
-    (setting) => !bringsItsOwn && !env.includes(VARIABLES[setting][0]),
+    (setting) => !hasOwnSecret && !env.includes(VARIABLES[setting][0]),
   );
   return ['authority-host', 'federated-token-file', ...identity];
 }
