@@ -1,19 +1,33 @@
 // Everything that can be told about a request without asking the cluster.
 
+import type { Finding, ReasonIn } from '../job/reasons.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { CLIENT_AUTH, SERVER_AUTH } from '../pki/certificate.js';
 import { type CertificateRequest, readRequest } from '../pki/request.js';
 import { formatDuration, SECOND } from '../util/time.js';
 import { inRange, matchesGlob, matchesParts } from './patterns.js';
-import { quote, type Refusal } from './refusal.js';
 import { type ApprovalRule, CA_USAGES, hasPurpose, MASTERS } from './rule.js';
 
-interface Case {
+/** Why a rule does not approve a request. */
+export type Refusal = Finding<ReasonIn<'refusal'>>;
+
+const LONGEST_QUOTE = 100;
+
+/** A requester's text: short, on one line, and with nothing that can pass for something else. */
+export function quote(text: string): string {
+  const short = text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}...` : text;
+  return JSON.stringify(short).replace(
+    /[^ -~]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+interface CheckInput {
   readonly rule: ApprovalRule;
   readonly spec: Csr['spec'];
   readonly request: CertificateRequest;
 }
-type Check = (about: Case) => Refusal | undefined;
+type Check = (about: CheckInput) => Refusal | undefined;
 
 export const MAX_BYTES = 32 * 1024;
 const HOST_NAME = /^[\w-]{1,63}(\.[\w-]{1,63})*\.?$/;
@@ -59,7 +73,7 @@ const weakKey: Check = ({ request }) => {
   return refuse('RequestKeyWeak', message);
 };
 
-const strangeExtension: Check = ({ request }) => {
+const unknownExtension: Check = ({ request }) => {
   const [id] = request.otherExtensions;
   if (id === undefined) return undefined;
   return refuse('ExtensionNotAllowed', `it asks for the extension ${quote(id)}`);
@@ -86,7 +100,7 @@ const wrongOrganizations: Check = ({ request: { organizations: asked }, rule }) 
 };
 
 // An API server reads a user's UID from the subject too, and other servers read other parts.
-const widerSubject: Check = ({ request }) => {
+const extraSubjectAttributes: Check = ({ request }) => {
   const [id] = request.otherSubjectParts;
   if (id === undefined) return undefined;
   return refuse('SubjectNotAllowed', `its subject has ${quote(id)} besides CN and O`);
@@ -146,10 +160,10 @@ const CHECKS: readonly Check[] = [
   authority,
   ambiguous,
   weakKey,
-  strangeExtension,
+  unknownExtension,
   wrongCommonName,
   wrongOrganizations,
-  widerSubject,
+  extraSubjectAttributes,
   wrongUsages,
   tooLong,
   wrongNames,

@@ -5,8 +5,7 @@ import type { Run } from '../../job/run.js';
 import type { Bundle } from '../../pki/bundle.js';
 import { isInDate } from '../../pki/certificate.js';
 import { digest } from '../../util/values.js';
-import { caSource, readCaSource } from '../ca-source.js';
-import { stateOfCa, unusable } from '../ca-state.js';
+import { caSource, readCaSource, stateOfCa, unusable } from '../ca.js';
 import type { Issuer } from '../issuer.js';
 import { IssuerError } from '../pacer.js';
 import { remoteIssuer, type Signing } from '../remote.js';
@@ -32,7 +31,7 @@ async function open(settings: KmsSettings, run: Run): Promise<Signing> {
   // The AWS SDK is slow to load, so only a configuration with this issuer pays for it.
   const { openKey } = await import('./key.js');
   const key = await openKey(settings.key, config.requestTimeout, clock, run.sweep.signal);
-  const [own] = certifying(key, given, clock.now());
+  const [own] = certificatesOfKey(key, given, clock.now());
 
   return {
     state: own
@@ -50,7 +49,7 @@ async function open(settings: KmsSettings, run: Run): Promise<Signing> {
 }
 
 /** The best first: a key that was certified again has several. */
-function certifying({ publicKey }: KmsKey, all: Bundle, now: number): Bundle {
+function certificatesOfKey({ publicKey }: KmsKey, all: Bundle, now: number): Bundle {
   const id = digest(publicKey.export({ format: 'der', type: 'spki' }));
   return all
     .filter(({ keyId }) => keyId === id)

@@ -1,7 +1,9 @@
-import { access, constants, realpath, rm, stat, writeFile } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import type { Stats } from 'node:fs';
+import { access, constants, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { writeAtomically } from '../../util/atomic-write.js';
+import { retry } from '../../util/async.js';
 import { systemCode } from '../../util/errors.js';
 import { readBytes } from '../../util/text.js';
 import { SECOND } from '../../util/time.js';
@@ -10,6 +12,7 @@ import { shownPath } from '../redact.js';
 
 /** A lock is held for one request at most, so one this old was left by a crash. */
 const ABANDONED_AFTER = 30 * SECOND;
+const MAX_WRITES = 5;
 const LOCK_POLL = 100;
 const LOCK_TRIES = (2 * ABANDONED_AFTER) / LOCK_POLL;
 
@@ -64,4 +67,42 @@ export async function swap(file: string, expected: Buffer, next: Buffer): Promis
     if (!(await readRegular(file)).equals(expected))
       throw new KubeError('Stale', `${shownPath(file)} changed after it was read`);
   });
+}
+
+/** Repeats a read and write that lost to another writer. */
+export function retryOnConflict<T>(readAndWrite: () => Promise<T>): Promise<T> {
+  return retry(readAndWrite, (error, failures) =>
+    error instanceof KubeError && error.code === 'Stale' && failures < MAX_WRITES ? 0 : undefined,
+  );
+}
+
+/** After a crash the file is as it was, or whole. `confirm` may call it off at the last moment. */
+export async function writeAtomically(
+  file: string,
+  content: Buffer | string,
+  { mode, uid, gid }: Stats,
+  confirm?: () => Promise<void>,
+): Promise<void> {
+  // A dot file, which a folder source passes over if a crash leaves it behind.
+  const draft = join(dirname(file), `.${basename(file)}.${randomUUID()}`);
+  try {
+    const handle = await open(draft, 'wx', 0o600);
+    try {
+      const made = await handle.stat();
+      if (made.uid !== uid || made.gid !== gid) await handle.chown(uid, gid);
+      await handle.chmod(mode);
+      await handle.writeFile(content);
+      await handle.sync();
+    } finally {
+      await handle.close();
+    }
+    await confirm?.();
+    await rename(draft, file);
+  } finally {
+    await rm(draft, { force: true });
+  }
+  // Or a power cut could keep a kubeconfig and lose the file that it names. Windows has no such call.
+  if (process.platform === 'win32') return;
+  const folder = await open(dirname(file));
+  await folder.sync().finally(() => folder.close());
 }

@@ -8,9 +8,9 @@ import {
   UpdateSecretVersionStageCommand,
 } from '@aws-sdk/client-secrets-manager';
 import pLimit from 'p-limit';
-import { call } from '../../clusters/sources/secrets-manager.js';
-import { KubeError, stoppedBy } from '../../kube/errors.js';
-import { awsAgents } from '../../util/proxy/agent.js';
+import { KubeError, stoppedBy } from '../kube/errors.js';
+import { call } from '../util/http.js';
+import { awsAgents } from '../util/proxy/agent.js';
 import type { CredentialStore, Version } from './store.js';
 
 const CURRENT = 'AWSCURRENT';

@@ -1,13 +1,62 @@
-// The two checks that ask the cluster.
-
 import { isIP } from 'node:net';
 import type { V1SubjectAccessReviewSpec } from '@kubernetes/client-node';
 import { z } from 'zod';
+import { compareReasons } from '../job/reasons.js';
 import type { KubeApi, Model, Resource } from '../kube/api.js';
+import { type KubeError, requestFailure } from '../kube/errors.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { canonicalIp, type Names } from '../pki/names.js';
-import { quote, type Refusal } from './refusal.js';
-import { NODE_USER, type RequiredAccess } from './rule.js';
+import { createMemo } from '../util/memo.js';
+import { check, quote, type Refusal } from './checks.js';
+import { type ApprovalRule, NODE_USER, type RequiredAccess } from './rule.js';
+
+export type RuleDecision =
+  | { readonly kind: 'approve'; readonly rule: ApprovalRule }
+  | { readonly kind: 'deny' | 'leave'; readonly rule: ApprovalRule; readonly refusal: Refusal }
+  | { readonly kind: 'unknown'; readonly error: KubeError };
+
+type RuleMismatch = Objection & { readonly concernsRule: boolean };
+
+async function mismatchOf(
+  rule: ApprovalRule,
+  { spec }: Csr,
+  ask: ClusterLookups,
+): Promise<RuleMismatch | undefined> {
+  const finding = check(rule, spec);
+  if (finding.refusal) return { ...finding.refusal, concernsRule: finding.concernsRule };
+  const objection =
+    (rule.readsNodes ? await ask.node(spec, finding.request.names) : undefined) ??
+    (rule.accessReview && (await ask.access(spec, rule.accessReview)));
+  return objection && { ...objection, concernsRule: true };
+}
+
+/** Undefined if no rule names its signer. Rejects only with a failure of the whole cluster. */
+export async function decideRequest(
+  csr: Csr,
+  rules: readonly ApprovalRule[],
+  lookups: ClusterLookups,
+): Promise<RuleDecision | undefined> {
+  const misses: { rule: ApprovalRule; refusal: RuleMismatch }[] = [];
+  let error: KubeError | undefined;
+  for (const rule of rules.filter(({ signerName }) => signerName === csr.spec.signerName)) {
+    try {
+      const refusal = await mismatchOf(rule, csr, lookups);
+      if (!refusal) return { kind: 'approve', rule };
+      misses.push({ rule, refusal });
+    } catch (failure) {
+      error = requestFailure(failure);
+    }
+  }
+  if (error) return { kind: 'unknown', error };
+
+  // The rule that it came nearest to meeting says most about what is wrong.
+  misses.sort((a, b) => compareReasons(b.refusal.reason, a.refusal.reason));
+  const denial = misses.find(({ rule, refusal }) => rule.deny && refusal.concernsRule);
+  if (denial && !misses.some(({ refusal }) => refusal.unsure)) return { kind: 'deny', ...denial };
+  return misses[0] && { kind: 'leave', ...misses[0] };
+}
+
+// The two checks that ask the cluster.
 
 const nodeFields = z.object({
   status: z
@@ -43,7 +92,7 @@ export interface ClusterLookups {
   access(spec: Csr['spec'], permission: RequiredAccess): Promise<Objection | undefined>;
 }
 
-function strangerTo({ status }: Node, { dns, ip }: Names): string | undefined {
+function nameNotOnNode({ status }: Node, { dns, ip }: Names): string | undefined {
   const listed = (...types: string[]): string[] =>
     status.addresses.filter(({ type }) => types.includes(type)).map(({ address }) => address);
   const hosts = listed('Hostname', 'InternalDNS', 'ExternalDNS').filter(
@@ -53,16 +102,10 @@ function strangerTo({ status }: Node, { dns, ip }: Names): string | undefined {
   return dns.find((name) => !hosts.includes(name)) ?? ip.find((each) => !addresses.includes(each));
 }
 
-function once<T>(answers: Map<string, T>, key: string, ask: () => T): T {
-  const answer = answers.get(key) ?? ask();
-  answers.set(key, answer);
-  return answer;
-}
-
 /** For one run. It asks nothing twice, so that many requests from one requester cost little. */
 export function createLookups(api: KubeApi): ClusterLookups {
-  const nodes = new Map<string, Promise<Node | undefined>>();
-  const reviews = new Map<string, Promise<Objection | undefined>>();
+  const nodes = createMemo<Promise<Node | undefined>>();
+  const reviews = createMemo<Promise<Objection | undefined>>();
   const refused = new Map<string, number>();
 
   async function review(
@@ -86,13 +129,13 @@ export function createLookups(api: KubeApi): ClusterLookups {
     async node({ username = '' }, names) {
       const name = username.slice(NODE_USER.length);
       const node = NODE_NAME.test(name)
-        ? await once(nodes, name, () => api.get(NODES, { name }))
+        ? await nodes(name, () => api.get(NODES, { name }))
         : undefined;
       if (!node)
         return { reason: 'NodeNotFound', message: `there is no Node ${quote(name)}`, unsure: true };
-      const stranger = strangerTo(node, names);
-      if (stranger === undefined) return undefined;
-      const message = `${quote(stranger)} is not an address of Node ${name}`;
+      const foreignName = nameNotOnNode(node, names);
+      if (foreignName === undefined) return undefined;
+      const message = `${quote(foreignName)} is not an address of Node ${name}`;
       return { reason: 'SanNotOnNode', message, unsure: node.status.addresses.length === 0 };
     },
     access({ username: user, uid, groups, extra }, permission) {
@@ -104,7 +147,7 @@ export function createLookups(api: KubeApi): ClusterLookups {
         resourceAttributes: permission,
       } satisfies Model<V1SubjectAccessReviewSpec>;
       const asker = JSON.stringify([user, permission]);
-      return once(reviews, JSON.stringify(spec), () => review(asker, spec, permission));
+      return reviews(JSON.stringify(spec), () => review(asker, spec, permission));
     },
   };
 }
