@@ -11,9 +11,10 @@ const TIERS = [
   ['kube'],
   ['clusters'],
   ['job'],
-  ['servers', 'issuers'],
+  ['servers'],
   ['certificates'],
   ['bundles', 'approvals', 'credentials'],
+  ['issuers'],
   ['config'],
   ['sweep'],
   ['inspect'],
@@ -54,7 +55,8 @@ export default defineConfig(
           patterns: [
             { regex: '^node:(?!crypto$|util$|net$)', message: 'This folder does no I/O.' },
             {
-              regex: '/(kube/(?!api\\.js)|clusters/|apply/|observe/|live/)',
+              regex:
+                '/(kube/(?!api\\.js)|clusters/|apply/|sources/|servers/(view|server|probe|route|inventory))',
               allowTypeImports: true,
               message: 'This folder does no I/O.',
             },

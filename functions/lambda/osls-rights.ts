@@ -4,7 +4,7 @@ import { providerRoles } from '../../lib/clusters/providers.js';
 import { type ClusterSource, OWN_IDENTITY } from '../../lib/clusters/settings.js';
 import { listKubeconfigSource } from '../../lib/clusters/sources/kubeconfig.js';
 import type { Config } from '../../lib/config/config.js';
-import type { Issuer } from '../../lib/issuers/issuer.js';
+import type { Issuer } from '../../lib/certificates/issuer.js';
 import { KubeError } from '../../lib/kube/errors.js';
 import { UsageError } from '../../lib/util/errors.js';
 

@@ -6,7 +6,7 @@ resources: [../base, cronjob.yaml]
 images:
   - name: certrotor
     newName: registry.example.com/certrotor
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: certrotor
     namespace: certrotor

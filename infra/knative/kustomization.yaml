@@ -5,7 +5,7 @@ configurations: [kustomization-references.yaml]
 images:
   - name: certrotor
     newName: registry.example.com/certrotor
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: certrotor
     namespace: certrotor

@@ -4,8 +4,9 @@ import type { Finding, ReasonIn } from '../job/reasons.js';
 import type { Csr } from '../kube/resources/csr.js';
 import { CLIENT_AUTH, SERVER_AUTH } from '../pki/certificate.js';
 import { type CertificateRequest, readRequest } from '../pki/request.js';
+import { matchesParts } from '../util/glob.js';
 import { formatDuration, SECOND } from '../util/time.js';
-import { inRange, matchesGlob, matchesParts } from './patterns.js';
+import { inRange, matchesGlob } from './patterns.js';
 import { type ApprovalRule, CA_USAGES, hasPurpose, MASTERS } from './rule.js';
 
 /** Why a rule does not approve a request. */

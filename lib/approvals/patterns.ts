@@ -7,11 +7,6 @@ export function matchesGlob(glob: string, text: string): boolean {
   return globMatcher([glob], { starOnly: true })(text);
 }
 
-/** No `*` crosses a separator, so that `https://*.example.com` cannot end in another host's path. */
-export function matchesParts(glob: string, text: string, separators: RegExp): boolean {
-  return globMatcher([glob], { starOnly: true, separators })(text);
-}
-
 /** An address is a range of one. Undefined if the text is neither. */
 export function parseRange(text: string): { bytes: Buffer; bits: number } | undefined {
   const [, address = '', prefix] = /^([\da-f.:]+)(?:\/(\d{1,3}))?$/i.exec(text) ?? [];

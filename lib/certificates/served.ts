@@ -130,7 +130,11 @@ export function withServers(
     : result;
   // A Secret that is made ahead of its product is as it should be, whatever an earlier install left.
   const idle = called.length > 0 || result.reason === 'NoTargets' ? [] : own;
-  const status = worstOf([planned, ...called, ...idle, ...strays]) ?? planned;
+  const worst = worstOf([planned, ...called, ...idle, ...strays]) ?? planned;
+  // That the Secret and the caBundles are in order is worth knowing beside any other fault.
+  const status = worst.message.includes(planned.message)
+    ? worst
+    : { ...worst, message: `${worst.message}\n${planned.message}` };
 
   const first = soonest(own.map((each) => each.first));
   const isSooner =

@@ -1,4 +1,4 @@
-import type { Issuer } from '../issuers/issuer.js';
+import type { Issuer } from './issuer.js';
 import { type NamespacedName, serviceHost } from '../kube/api.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { Algorithm } from '../pki/key.js';

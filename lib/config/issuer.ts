@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Issuer } from '../issuers/issuer.js';
+import type { Issuer } from '../certificates/issuer.js';
 import { awsKmsIssuer } from '../issuers/aws-kms/index.js';
 import { parseKmsKey } from '../issuers/aws-kms/settings.js';
 import { caSecretIssuer } from '../issuers/ca-secret.js';

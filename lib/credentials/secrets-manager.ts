@@ -9,7 +9,7 @@ import {
 } from '@aws-sdk/client-secrets-manager';
 import pLimit from 'p-limit';
 import { KubeError, stoppedBy } from '../kube/errors.js';
-import { call } from '../util/http.js';
+import { call } from '../clusters/sources/secrets-manager.js';
 import { awsAgents } from '../util/proxy/agent.js';
 import type { CredentialStore, Version } from './store.js';
 

@@ -1,13 +1,13 @@
 // What Vault and KMS have in common: a service outside the fleet, which a whole sweep shares.
 
-import type { Issuer, IssuerState, SigningOrder } from './issuer.js';
+import { unusable } from '../certificates/ca-issuer.js';
+import type { Issuer, IssuerState, SigningOrder } from '../certificates/issuer.js';
 import { ReconcileError } from '../job/failure.js';
 import { perSweep, type Run, type Sweep } from '../job/run.js';
 import { stoppedBy } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { orAbort } from '../util/async.js';
 import { createMemo } from '../util/memo.js';
-import { unusable } from './ca.js';
 import { IssuerError } from './pacer.js';
 
 export type SigningCa = NonNullable<IssuerState['ca']>;

@@ -12,7 +12,7 @@ import { pemBlocks } from '../pki/pem.js';
 import type { Template } from '../pki/spec.js';
 import { digest } from '../util/values.js';
 import { caSource, readCaSource } from './ca.js';
-import type { Issuer, SigningRequest } from './issuer.js';
+import type { Issuer, SigningRequest } from '../certificates/issuer.js';
 
 const LONGEST_CAUSE = 300;
 

@@ -35,3 +35,8 @@ function patternOf(glob: string, starOnly: boolean): RegExp {
   const middle = parts.map((part, index) => `(?=(.*?${part}))\\${index + 1}`).join('');
   return new RegExp(`^${first}${middle}${last === undefined ? '' : `.*${last}`}$`, 'su');
 }
+
+/** No `*` crosses a separator, so that `https://*.example.com` cannot end in another host's path. */
+export function matchesParts(glob: string, text: string, separators: RegExp): boolean {
+  return globMatcher([glob], { starOnly: true, separators })(text);
+}

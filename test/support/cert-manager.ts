@@ -7,7 +7,7 @@ import { applyManifest } from './cluster/rbac.js';
 import { createEstate } from './discovery.js';
 import { eventually } from './eventually.js';
 import { VALIDATING } from './webhook/callers.js';
-import { type Lag, type Pod, startPod } from './webhook/pod.js';
+import { type Lag, type Pod, startPod, startPodIn } from './webhook/pod.js';
 import { webhookEntry } from './webhook/targets.js';
 
 export const API = '/apis/cert-manager.io/v1';
@@ -52,8 +52,18 @@ export async function createTeam(
   const status = async (name: string, plural = 'certificates'): Promise<Json> =>
     (await admin.get(path(plural, name))).status;
 
-  async function pod(secret: string, lag: Lag = 0): Promise<Pod> {
-    const started = await startPod(
+  /** With `app`, it runs as a pod with that label. */
+  async function pod(secret: string, lag: Lag = 0, app?: string): Promise<Pod> {
+    const at = {
+      namespace,
+      name: `${app}-0`,
+      labels: { app: app! },
+      mounts: [{ secretName: secret }],
+    };
+    const start: typeof startPod = app
+      ? (...rest) => startPodIn(plane, at, rest[0], rest[1])
+      : startPod;
+    const started = await start(
       () => stored(secret).then((pair) => (pair.cert ? pair : undefined)),
       lag,
     );
@@ -102,11 +112,8 @@ export async function createTeam(
     },
     /** The Service `hook`, a pod that serves this Secret, and a webhook configuration that calls it. */
     async webhook(secret: string, annotations: object, caBundle = '', lag: Lag = 0) {
-      const server = await pod(secret, lag);
-      await admin.create(`${base}/services`, {
-        metadata: { name: 'hook' },
-        spec: { type: 'ExternalName', externalName: '127.0.0.1' },
-      });
+      const server = await pod(secret, lag, 'hook');
+      await plane.network.expose(namespace, 'hook', server.port, { app: 'hook' });
       const clientConfig = {
         service: { namespace, name: 'hook', port: server.port },
         caBundle: encode(caBundle),

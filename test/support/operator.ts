@@ -23,6 +23,20 @@ export interface Outcome extends Exit {
 }
 
 const DELAY_SECONDS = 20;
+const OF_THE_PODS = [
+  'StaleCertificateServed',
+  'BadCertificateServed',
+  'Starting',
+  'CertificateUnseen',
+];
+
+/** Whether certrotor's own work is done: its last word is the planner's, or there is only that of the pods. */
+export function isSettled({ state, reason, message }: ReportedResult): boolean {
+  return (
+    state === 'Healthy' ||
+    (OF_THE_PODS.includes(reason) && /^(Trusted by|Valid, and left)/m.test(message))
+  );
+}
 
 /** Writes certrotor.yaml and its kubeconfig into a folder. */
 export async function writeFleet(
@@ -105,11 +119,21 @@ export async function createOperator(
     clockSkew = milliseconds;
   }
 
-  /** Reconciles, a propagation delay apart, until all is Healthy. */
+  /** Like `succeed`, for a repair that a pod has yet to load. Nothing else may fail. */
+  async function repair(command = 'reconcile'): Promise<Outcome> {
+    const outcome = await run(command);
+    const failures = outcome.results.filter(({ state }) =>
+      ['Broken', 'Unreachable'].includes(state),
+    );
+    if (failures.every(({ reason }) => reason === 'BadCertificateServed')) return outcome;
+    throw new Error(`${command} exited ${outcome.code}\n${outcome.stdout}${outcome.stderr}`);
+  }
+
+  /** Reconciles, a propagation delay apart, until nothing is left but for the pods to load their Secrets. */
   async function settle(): Promise<void> {
     for (let round = 1; ; round++) {
-      const { results, stdout } = await succeed('reconcile');
-      if (results.every(({ state }) => state === 'Healthy')) return;
+      const { results, stdout } = await repair();
+      if (results.every(isSettled)) return;
       if (round === 4) throw new Error(`The fleet did not settle\n${stdout}`);
       advance();
     }
@@ -117,5 +141,16 @@ export async function createOperator(
 
   await configure(settings);
   const setEnvironment = (given: NodeJS.ProcessEnv): void => void (env = given);
-  return { folder, setEnvironment, configure, attempt, run, succeed, advance, skew, settle };
+  return {
+    folder,
+    setEnvironment,
+    configure,
+    attempt,
+    run,
+    succeed,
+    repair,
+    advance,
+    skew,
+    settle,
+  };
 }

@@ -2,5 +2,5 @@ apiVersion: v2
 name: certrotor
 description: Keeps webhook certificates valid, as a central service or as another chart's hooks
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -1,4 +1,4 @@
-import type { SigningRequest } from '../../issuers/issuer.js';
+import type { SigningRequest } from '../issuer.js';
 import { namespaceMissing } from '../../job/failure.js';
 import type { NamespacedName } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';

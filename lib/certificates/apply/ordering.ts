@@ -4,7 +4,7 @@ import { ReconcileError } from '../../job/failure.js';
 import type { Action } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
 import { PrivateKey } from '../../pki/key.js';
-import type { IssuerState } from '../../issuers/issuer.js';
+import type { IssuerState } from '../issuer.js';
 import type { RotationRecord } from '../record/record.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Step } from '../plan/step.js';

@@ -1,7 +1,7 @@
 // While a caBundle is broken, every request counts. So where something slow would come first, the
 // repairs go ahead of it. Whatever goes wrong with them here, `settle` meets again.
 
-import type { IssuerState } from '../../issuers/issuer.js';
+import type { IssuerState } from '../issuer.js';
 import { ReconcileError } from '../../job/failure.js';
 import { requestFailure } from '../../kube/errors.js';
 import { type Inventory, refresh } from '../../servers/inventory.js';

@@ -1,4 +1,4 @@
-import type { IssuerState } from '../../issuers/issuer.js';
+import type { IssuerState } from '../issuer.js';
 import type { Intent } from '../../job/operation.js';
 import type { ActionReason, Finding, Hold } from '../../job/reasons.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';

@@ -1,4 +1,4 @@
-import type { SigningRequest } from '../../issuers/issuer.js';
+import type { SigningRequest } from '../issuer.js';
 import type { NamespacedName } from '../../kube/api.js';
 import type { Metadata, Writer } from '../../kube/resources/metadata.js';
 import type { Caller } from '../../servers/caller.js';

@@ -1,12 +1,13 @@
 // A CA whose key is in AWS KMS. certrotor makes the certificate, and KMS signs it.
 
 import { sourcePermissions } from '../../bundles/job.js';
+import { stateOfCa, unusable } from '../../certificates/ca-issuer.js';
+import type { Issuer } from '../../certificates/issuer.js';
 import type { Run } from '../../job/run.js';
 import type { Bundle } from '../../pki/bundle.js';
 import { isInDate } from '../../pki/certificate.js';
 import { digest } from '../../util/values.js';
-import { caSource, readCaSource, stateOfCa, unusable } from '../ca.js';
-import type { Issuer } from '../issuer.js';
+import { caSource, readCaSource } from '../ca.js';
 import { IssuerError } from '../pacer.js';
 import { remoteIssuer, type Signing } from '../remote.js';
 import type { KmsKey } from './key.js';

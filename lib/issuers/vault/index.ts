@@ -1,6 +1,6 @@
 // A role of Vault's PKI secrets engine.
 
-import type { Issuer } from '../issuer.js';
+import type { Issuer } from '../../certificates/issuer.js';
 import { remoteIssuer } from '../remote.js';
 import type { VaultSettings } from './settings.js';
 

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import type { IssuerState, SigningOrder } from '../issuer.js';
+import { stateOfCa, unusable } from '../../certificates/ca-issuer.js';
+import type { IssuerState, SigningOrder } from '../../certificates/issuer.js';
 import type { Run } from '../../job/run.js';
 import { readCertificates } from '../../pki/certificate.js';
 import { encode, TAG } from '../../pki/der.js';
 import { MAX_COMMON_NAME } from '../../pki/spec.js';
 import { MINUTE, SECOND } from '../../util/time.js';
-import { stateOfCa, unusable } from '../ca.js';
 import { sharedBy, type Signing } from '../remote.js';
 import { createClient, type VaultClient } from './client.js';
 import { createLogin, type Login } from './login.js';

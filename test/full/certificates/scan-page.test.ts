@@ -1,6 +1,6 @@
 import type { BrowserContextOptions } from 'playwright-core';
 import { afterAll, expect, test } from 'vitest';
-import type { ScanResult } from '../../../lib/certificates/discovery/scan/result.js';
+import type { ScanResult } from '../../../lib/inspect/scan.js';
 import { formatScanHtml } from '../../../lib/report/scan/page.js';
 import { DAY } from '../../support/pki.js';
 import { launchBrowser } from '../../support/programs/browser.js';

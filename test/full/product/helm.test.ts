@@ -7,7 +7,7 @@ import { cleanupPermissions } from '../../../lib/certificates/permissions.js';
 import { loadConfig } from '../../../lib/config/load.js';
 import { withoutCovered } from '../../../lib/job/permission.js';
 import { rbacManifests } from '../../../lib/manifests/rbac.js';
-import { permissionsFor } from '../../../lib/sweep/permissions.js';
+import { permissionsFor } from '../../../lib/sweep/jobs.js';
 import { decode, type Json } from '../../support/cluster/client.js';
 import { startControllers } from '../../support/cluster/controller-manager.js';
 import { kubeconfig } from '../../support/cluster/kubeconfig.js';

@@ -105,7 +105,7 @@ test.concurrent(
 );
 
 async function addUnconfiguredService(shop: Install): Promise<string> {
-  await addService(admin, shop, 'metrics');
+  await addService(plane, shop, 'metrics');
   await alsoCover(shop, `metrics.${shop.namespace}.svc`);
   return addConfiguration(shop, extraWebhook(shop, 'metrics', byService(shop, 'metrics')));
 }

@@ -58,7 +58,7 @@ test.concurrent(
     await cli.succeed('reconcile');
 
     const shipped = await shop.render({ leaf: { names: [`renamed.${shop.namespace}.svc`] } });
-    await addService(admin, shop, 'renamed');
+    await addService(plane, shop, 'renamed');
     await admin.delete(shop.servicePath);
     await shop.writePair(shipped);
     await admin.patch(shop.target('validating').path, [

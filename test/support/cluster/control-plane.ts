@@ -19,6 +19,7 @@ import {
 } from '../programs/processes.js';
 import { AUDIT_POLICY, type AuditedRequest, readAuditLog } from './audit.js';
 import { type Access, type Client, createClient, kubeConfigOf } from './client.js';
+import { type Network, startNetwork } from './network.js';
 import { isAllowed } from './rbac.js';
 
 export interface ControlPlane {
@@ -33,6 +34,8 @@ export interface ControlPlane {
   readonly serving: Pair;
   /** Issued `serving`, and is trusted for client certificates. */
   readonly ca: Pair;
+  /** Plays pods behind Services. A real node makes no use of it. */
+  readonly network: Network;
   /** A user with a client certificate. The default group has every right, and others have none. */
   certificateUser(name: string, group?: string): Promise<Access>;
   /** The service account `default/<name>`, with a token and only these rights. */
@@ -69,8 +72,8 @@ function loopback(): Site {
       '--bind-address=127.0.0.1',
       '--advertise-address=127.0.0.1',
       '--endpoint-reconciler-type=none',
-      // The API server dials ClusterIPs, so they must be loopback. Its port makes the range unique.
-      `--service-cluster-ip-range=127.${port >> 8}.${port & 255}.0/24`,
+      // No ClusterIP is dialled, and none could lead off this machine if it were.
+      '--service-cluster-ip-range=127.64.0.0/16',
     ],
   };
 }
@@ -97,6 +100,7 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
   }
   const tokens = `${adminToken},admin,1,system:masters\n${productToken},${PRODUCT},2,${PRODUCT}\n`;
   const accountKey = await file('accounts.key', (await makeCa({ encoding: 'sec1' })).key);
+  const network = await startNetwork(folder, admin, serving);
   const etcdArgs = [
     `--data-dir=${join(folder, 'etcd')}`,
     `--listen-client-urls=http://127.0.0.1:${etcdPort}`,
@@ -108,6 +112,7 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
     `--etcd-servers=http://127.0.0.1:${etcdPort}`,
     `--secure-port=${port}`,
     ...(await site.connect(port, ca)),
+    ...(at ? [] : network.flags),
     `--cert-dir=${folder}`,
     `--tls-cert-file=${await file('serving.crt', serving.cert)}`,
     `--tls-private-key-file=${await file('serving.key', serving.key)}`,
@@ -132,6 +137,7 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
 
   async function stop(): Promise<void> {
     await Promise.all([apiServer?.stop(), etcd.stop()]);
+    network.stop();
     await rm(folder, { recursive: true, force: true });
   }
 
@@ -161,6 +167,7 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
     product: { ...access, credentials: { token: productToken } },
     serving,
     ca,
+    network,
     stop,
     async certificateUser(name, group = PRODUCT) {
       const subject = `O=${group}, CN=${name}`;

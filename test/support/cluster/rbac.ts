@@ -3,7 +3,7 @@ import { loadConfig } from '../../../lib/config/load.js';
 import { memberPermissions } from '../../../lib/credentials/permissions.js';
 import type { Permission, Subject } from '../../../lib/job/permission.js';
 import { rbacManifests } from '../../../lib/manifests/rbac.js';
-import { permissionsFor } from '../../../lib/sweep/permissions.js';
+import { permissionsFor } from '../../../lib/sweep/jobs.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { eventually } from '../eventually.js';
 import type { Access, Client, Json, Reply } from './client.js';

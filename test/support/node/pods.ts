@@ -1,7 +1,9 @@
 import type { Json } from '../cluster/client.js';
 import type { ControlPlane } from '../cluster/control-plane.js';
-import { type Container, CONTAINER_PORT, type Kubelet } from '../cluster/kubelet.js';
+import { CONTAINER_PORT } from '../cluster/network.js';
 import { eventually } from '../eventually.js';
+import type { Pair } from '../pki.js';
+import { type Pod, startPod } from '../webhook/pod.js';
 import { IMAGES } from './images.js';
 
 /** A pod of test/fixtures/webhook, which serves the `tls.crt` and `tls.key` of this volume. */
@@ -27,7 +29,10 @@ export function webhookPod(volume: object, changes: object = {}) {
 }
 
 const FAILING = {
-  refuses: { command: ['sleep', 'infinity'], readinessProbe: undefined },
+  refuses: {
+    command: ['sleep', 'infinity'],
+    readinessProbe: { exec: { command: ['sleep', '0'] }, periodSeconds: 1, timeoutSeconds: 30 },
+  },
   silent: {
     command: [
       'node',
@@ -73,4 +78,27 @@ export function realKubelet({ admin }: ControlPlane, namespace: string): Kubelet
   }
 
   return { run, stop: () => admin.delete(pods) };
+}
+
+/** The pair that a container serves, or a way for it to fail. */
+export type Container = Pair | 'refuses' | 'silent';
+
+/** Runs pods with the label `app=webhook` in one namespace. */
+export interface Kubelet {
+  /** Takes the place of any pod of that name, and resolves once the container runs. */
+  run(name: string, container: Container, options?: { ready?: boolean }): Promise<void>;
+  stop(): Promise<void>;
+}
+
+export function playedKubelet({ network }: ControlPlane, namespace: string): Kubelet {
+  const started: Pod[] = [];
+  return {
+    async run(name, container, options) {
+      const pod =
+        typeof container === 'string' ? container : await startPod(async () => container, 'never');
+      if (typeof pod === 'object') started.push(pod);
+      await network.run(namespace, name, typeof pod === 'object' ? pod.port : pod, options);
+    },
+    stop: async () => void (await Promise.all(started.map((pod) => pod.stop()))),
+  };
 }

@@ -1,8 +1,7 @@
 import { afterAll, inject } from 'vitest';
-import { type Kubelet, startKubelet } from '../cluster/kubelet.js';
 import { useCluster } from '../scenario.js';
 import { type Node, startNode } from './node.js';
-import { realKubelet } from './pods.js';
+import { type Kubelet, playedKubelet, realKubelet } from './pods.js';
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -22,9 +21,9 @@ export async function useNode(): Promise<Node> {
 export async function useEitherKubelet() {
   const images = inject('images');
   const cluster = await useCluster(images ? () => startNode(images) : undefined);
-  const start = images ? realKubelet : startKubelet;
+  const start = images ? realKubelet : playedKubelet;
   return {
     ...cluster,
-    startKubelet: async (namespace: string): Promise<Kubelet> => start(cluster.plane, namespace),
+    startPods: async (namespace: string): Promise<Kubelet> => start(cluster.plane, namespace),
   };
 }

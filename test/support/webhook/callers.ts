@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Client, encode } from '../cluster/client.js';
+import type { ControlPlane } from '../cluster/control-plane.js';
 import { eventually } from '../eventually.js';
 import type { Install } from './install.js';
 import { webhookEntry } from './targets.js';
@@ -71,9 +72,6 @@ export const byService = ({ namespace, pod }: Install, name = 'webhook') => ({
 });
 
 /** Another Service in front of the shop's pod. */
-export async function addService(admin: Client, shop: Install, name: string): Promise<void> {
-  await admin.create(`/api/v1/namespaces/${shop.namespace}/services`, {
-    metadata: { name },
-    spec: { type: 'ExternalName', externalName: '127.0.0.1' },
-  });
+export function addService({ network }: ControlPlane, shop: Install, name: string): Promise<void> {
+  return network.expose(shop.namespace, name, shop.pod.port);
 }

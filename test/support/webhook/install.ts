@@ -4,7 +4,7 @@ import type { ControlPlane } from '../cluster/control-plane.js';
 import { eventually } from '../eventually.js';
 import { makeCa, makeLeaf, type Pair, type PairOptions } from '../pki.js';
 import { type Layout, LAYOUTS, secretData } from './layouts.js';
-import { type Lag, startPod } from './pod.js';
+import { type Lag, startPod, startPodIn } from './pod.js';
 import { aggregatedGroup, crdGroup, targetFor, type TargetKind } from './targets.js';
 
 export interface InstallOptions {
@@ -19,7 +19,12 @@ export interface InstallOptions {
   /** The resource that the admission webhooks review. */
   readonly guards?: 'configmaps' | 'secrets';
   readonly lag?: Lag;
+  /** `ExternalName` has no pod, and leads to 127.0.0.1. */
+  readonly behind?: 'pod' | 'ExternalName';
 }
+
+/** The name of its one pod. */
+export const POD = 'webhook-0';
 
 export type Install = Awaited<ReturnType<typeof install>>;
 
@@ -27,7 +32,8 @@ const mapValues = (data: Record<string, string>, change: (value: string) => stri
   Object.fromEntries(Object.entries(data).map(([key, value]) => [key, change(value)]));
 
 /** What a chart leaves in a cluster: a namespace, Secret, pod and Service, and targets for them. */
-export async function install({ admin }: ControlPlane, options: InstallOptions = {}) {
+export async function install(plane: ControlPlane, options: InstallOptions = {}) {
+  const { admin, network } = plane;
   const {
     namespace = `shop-${randomBytes(4).toString('hex')}`,
     service = 'webhook',
@@ -74,16 +80,21 @@ export async function install({ admin }: ControlPlane, options: InstallOptions =
   if (secret === 'filled') await writePair(original);
 
   let inMemory: Pair | undefined;
-  const pod = await startPod(async () => {
+  const mounted = async () => {
     const { cert, key } = inMemory ?? (await stored());
     return cert ? { cert, key } : undefined;
-  }, options.lag ?? 'never');
-  // ExternalName needs no Endpoints, which may not be loopback, and works where 127.0.0.1 is the
-  // only loopback address. The API server still verifies the name <service>.<namespace>.svc.
-  await admin.create(`${base}/services`, {
-    metadata: { name: service },
-    spec: { type: 'ExternalName', externalName: '127.0.0.1' },
-  });
+  };
+  const { lag = 'never', behind = 'pod' } = options;
+  const at = { namespace, name: POD, mounts: [{ secretName: 'tls' }] };
+  const pod = await (behind === 'pod'
+    ? startPodIn(plane, at, mounted, lag)
+    : startPod(mounted, lag));
+  if (behind === 'pod') await network.expose(namespace, service, pod.port);
+  else
+    await admin.create(`${base}/services`, {
+      metadata: { name: service },
+      spec: { type: 'ExternalName', externalName: '127.0.0.1' },
+    });
 
   const reference = { namespace, name: service, port: pod.port };
   const caBundle = secret === 'filled' ? encode(original.ca.cert) : undefined;

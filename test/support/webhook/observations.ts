@@ -1,14 +1,15 @@
 // What scan would have read of a cluster, made without one.
 
-import { callersIn } from '../../../lib/servers/caller.js';
+import type { Observation } from '../../../lib/certificates/apply/observe.js';
+import { judgeObserved } from '../../../lib/certificates/discovery/scan/judge.js';
+import { serversOf } from '../../../lib/certificates/served.js';
 import type { Facts } from '../../../lib/certificates/sources/discovered/decision.js';
-import { judgeObserved, type Setting } from '../../../lib/certificates/discovery/scan/judge.js';
-import type { Observation } from '../../../lib/certificates/discovery/scan/observation.js';
-import type { ScanResult } from '../../../lib/certificates/discovery/scan/result.js';
-import { serversOf } from '../../../lib/servers/server.js';
+import type { ScanResult } from '../../../lib/inspect/scan.js';
+import type { Setting } from '../../../lib/kube/auth/providers/aks/login.js';
 import type { Metadata } from '../../../lib/kube/resources/metadata.js';
-import { type CaBundleField, type TargetKind, targetObject } from '../../../lib/servers/kinds.js';
 import { readCertificates } from '../../../lib/pki/certificate.js';
+import { callersIn } from '../../../lib/servers/inventory.js';
+import { type CaBundleField, type TargetKind, targetObject } from '../../../lib/servers/kinds.js';
 import { encode } from '../cluster/client.js';
 import { DAY, makeCa, makeLeaf, type PairOptions } from '../pki.js';
 

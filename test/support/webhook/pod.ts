@@ -4,6 +4,8 @@ import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
 import type { Json } from '../cluster/client.js';
+import type { ControlPlane } from '../cluster/control-plane.js';
+import type { PodOptions } from '../cluster/network.js';
 import type { Pair } from '../pki.js';
 import { listen } from '../programs/processes.js';
 
@@ -25,7 +27,11 @@ export interface Pod {
  * A real HTTPS server for admission, CRD conversion and an aggregated API. Only the kubelet is
  * played: `mounted` stands for the Secret's volume.
  */
-export async function startPod(mounted: () => Promise<Pair | undefined>, lag: Lag): Promise<Pod> {
+export async function startPod(
+  mounted: () => Promise<Pair | undefined>,
+  lag: Lag,
+  onFirstLoad?: () => void,
+): Promise<Pod> {
   const reviews = new Map<string, string[]>();
   let current: Pair | undefined;
 
@@ -68,7 +74,12 @@ export async function startPod(mounted: () => Promise<Pair | undefined>, lag: La
     const { signal } = stopping;
     while (!signal.aborted) {
       const pair = await mounted().catch(() => undefined);
-      setTimeout(delay, pair, { signal }).then(load, () => undefined);
+      const reload = () => {
+        const wasEmpty = !current;
+        load(pair);
+        if (wasEmpty && current) onFirstLoad?.();
+      };
+      setTimeout(delay, undefined, { signal }).then(reload, () => undefined);
       await setTimeout(200);
     }
   }
@@ -103,4 +114,34 @@ function aggregatedApi(path: string): object | undefined {
   if (resource) return { apiVersion: groupVersion, kind: 'PriceList', items: [] };
   const resources = [{ name: 'prices', kind: 'Price', namespaced: false, verbs: ['list'] }];
   return { apiVersion: 'v1', kind: 'APIResourceList', groupVersion, resources };
+}
+
+/**
+ * A server that runs as the pod `name`, Pending until it has a certificate. Its `restart` makes a new
+ * pod, as a Deployment would.
+ */
+export async function startPodIn(
+  { network }: ControlPlane,
+  { namespace, name, ...options }: PodOptions & { namespace: string; name: string },
+  mounted: () => Promise<Pair | undefined>,
+  lag: Lag,
+): Promise<Pod> {
+  let published: Promise<void> | undefined;
+  const publish = () =>
+    (published = network.run(namespace, name, pod.port, {
+      ...options,
+      ready: pod.serving() ? true : 'starting',
+    }));
+  // Its namespace may be on its way out by then.
+  const pod = await startPod(
+    mounted,
+    lag,
+    () => void (published && publish().catch(() => undefined)),
+  );
+  await publish();
+  return {
+    ...pod,
+    restart: () => pod.restart().then(publish),
+    stop: () => pod.stop().then(() => published?.catch(() => undefined)),
+  };
 }

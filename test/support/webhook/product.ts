@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { decode, encode } from '../cluster/client.js';
 import type { ControlPlane } from '../cluster/control-plane.js';
+import { podSpec } from '../cluster/network.js';
 import { eventually } from '../eventually.js';
 import type { Pair } from '../pki.js';
-import { type Lag, startPod } from './pod.js';
+import type { InstallOptions } from './install.js';
+import { type Lag, startPod, startPodIn } from './pod.js';
 import { targetFor } from './targets.js';
 
 export interface Mount {
@@ -30,11 +32,13 @@ export type Product = Awaited<ReturnType<typeof installProduct>>;
 
 /** A webhook that the API server calls, with the Service and Deployment that `discover` reads. */
 export async function installProduct(
-  { admin }: ControlPlane,
+  plane: ControlPlane,
   id: string,
   make: Maker,
   lag: Lag = 'never',
+  behind: InstallOptions['behind'] = 'pod',
 ) {
+  const { admin, network } = plane;
   const [namespace = '', service = 'hook'] = id.split('/');
   const shape = await make(`${service}.${namespace}.svc`);
   const { serves, mounts } = shape;
@@ -53,20 +57,18 @@ export async function installProduct(
     const { data = {} } = (await admin.send('GET', secretPath(serves.secret))).body;
     return data[serves.cert] && { cert: decode(data[serves.cert]), key: decode(data[serves.key]) };
   }
-  const pod = await startPod(pair, lag);
-
   const labels = { app: service };
+  const at = { namespace, name: `${service}-0`, labels, mounts };
+  const pod = await (behind === 'pod' ? startPodIn(plane, at, pair, lag) : startPod(pair, lag));
+  if (behind === 'pod')
+    await network.expose(namespace, service, pod.port, labels, shape.serviceMetadata);
   // The API server ignores the selector of an ExternalName Service, and dials loopback.
-  await admin.create(`${base}/services`, {
-    metadata: { name: service, ...shape.serviceMetadata },
-    spec: { type: 'ExternalName', externalName: '127.0.0.1', selector: labels },
-  });
-  const volumes = mounts.map((secret, index) => ({ name: `v${index}`, secret }));
-  const volumeMounts = volumes.map(({ name, secret }) => ({
-    name,
-    mountPath: `/etc/${secret.secretName}`,
-  }));
-  const spec = { volumes, containers: [{ name: 'main', image: 'none', volumeMounts }] };
+  else
+    await admin.create(`${base}/services`, {
+      metadata: { name: service, ...shape.serviceMetadata },
+      spec: { type: 'ExternalName', externalName: '127.0.0.1', selector: labels },
+    });
+  const spec = podSpec(mounts);
   await admin.create(`/apis/apps/v1/namespaces/${namespace}/deployments`, {
     metadata: { name: service },
     spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },

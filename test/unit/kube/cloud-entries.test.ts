@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { allowedCredentials } from '../../../lib/clusters/allow.js';
-import { accountOf } from '../../../lib/kube/auth/providers/aks/account.js';
+import { accountOf } from '../../../lib/kube/auth/providers/aks/login.js';
 import { loginOfPlugin } from '../../../lib/kube/auth/providers/index.js';
 
 // Only ever parsed.

@@ -3,7 +3,6 @@ import { expect, test } from 'vitest';
 import { MAX_BYTES as MAX_REQUEST_BYTES } from '../../../lib/approvals/checks.js';
 import { MAX_CERTIFICATES } from '../../../lib/bundles/read-pem.js';
 import { MAX_BYTES as MAX_BUNDLE_BYTES } from '../../../lib/bundles/render.js';
-import * as catalogue from '../../../lib/certificates/sources/cert-manager/catalogue.js';
 import { MAX_NAMES } from '../../../lib/certificates/sources/cert-manager/request.js';
 import {
   MAX_RECORDS,
@@ -22,16 +21,17 @@ import {
   MAX_LIST_PAGES,
   MAX_LIST_WEIGHT,
 } from '../../../lib/kube/client.js';
-import { MAX_CRDS_WEIGHT } from '../../../lib/servers/conversions.js';
-import { MAX_TARGETS_WEIGHT } from '../../../lib/servers/kinds.js';
 import { MAX_REPLY_VALUES } from '../../../lib/kube/transport/refusal.js';
 import { MAX_REPLY_BYTES } from '../../../lib/kube/transport/session.js';
 import { MAX_EVENT_BYTES } from '../../../lib/kube/transport/watch.js';
+import { MAX_CRDS_WEIGHT } from '../../../lib/servers/inventory.js';
+import { MAX_TARGETS_WEIGHT } from '../../../lib/servers/kinds.js';
 import { MAX_BODY_BYTES } from '../../../lib/service/cloudevents/function.js';
 import { MAX_SECRET_BYTES } from '../../../lib/util/secret.js';
 import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
-import { MAX_ALIASES, MAX_VALUES } from '../../../lib/util/yaml.js';
 import { MAX_DEPTH, MAX_TOKENS } from '../../../lib/util/yaml-syntax.js';
+import { MAX_ALIASES, MAX_VALUES } from '../../../lib/util/yaml.js';
+import * as catalogue from '../../../lib/certificates/sources/cert-manager/catalogue.js';
 
 const read = (path: string) => readFileSync(new URL(`../../../${path}`, import.meta.url), 'utf8');
 const UNITS: Record<string, number> = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import type { Impact, ScanResult } from '../../../lib/certificates/discovery/scan/result.js';
+import type { Impact, ScanResult } from '../../../lib/inspect/scan.js';
 import { formatScanCsv, formatScanJson } from '../../../lib/report/scan/data.js';
 import { formatScanHtml } from '../../../lib/report/scan/page.js';
 import { formatScanTable } from '../../../lib/report/scan/table.js';

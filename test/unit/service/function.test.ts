@@ -2,11 +2,8 @@ import { setImmediate as tick } from 'node:timers/promises';
 import { CloudEvent, HTTP } from 'cloudevents';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import {
-  createEventFunction,
-  MAX_BODY_BYTES,
-  type Sweep,
-} from '../../../lib/service/cloudevents/function.js';
+import type { Sweep } from '../../../lib/job/run.js';
+import { createEventFunction, MAX_BODY_BYTES } from '../../../lib/service/cloudevents/function.js';
 import {
   makeRequestEvent,
   parseRequestEvent,

@@ -26,7 +26,8 @@ gives can never become structure.
   {{- end -}}
   {{- $certificates = append $certificates $entry -}}
 {{- end -}}
-{{- dict "certificates" $certificates | toJson -}}
+{{- /* A hook waits for no pod: the install may be what brings them up. */ -}}
+{{- dict "certificates" $certificates "live" false | toJson -}}
 {{- end -}}
 
 {{/* (list $ TEXT PLACE) gives NAMESPACE/NAME. */}}

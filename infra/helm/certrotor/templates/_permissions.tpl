@@ -45,8 +45,11 @@
     {{- include "certrotor.allow" (list $grants "" . "" (and $writes (empty $certificate.targets) | ternary "get list patch" "get list")) -}}
   {{- end -}}
   {{- include "certrotor.allow" (list $grants "" "providers.externaldata.gatekeeper.sh" "" "get list") -}}
-  {{- range .service -}}
-    {{- include "certrotor.allow" (list $grants (dir .) "services" (base .) "get") -}}
+  {{- include "certrotor.allow" (list $grants "" "services" "" "get") -}}
+  {{- range $service := $writes | ternary .service list -}}
+    {{- range concat (list "endpointslices.discovery.k8s.io" "pods") (keys $workloads) -}}
+      {{- include "certrotor.allow" (list $grants (dir $service) . "" "list") -}}
+    {{- end -}}
   {{- end -}}
   {{- range .targets -}}
     {{- $resource := include "certrotor.resourceOf" (list . $targets (print $place ".targets")) -}}

@@ -1,7 +1,7 @@
 // A Secret that is made before its product is installed, or again after it was removed, is in the
 // way of the installer, which wants to make its own.
 
-import { hasService } from '../facts/callers.js';
+import { hasService } from './callers.js';
 import type { Situation } from '../situation.js';
 
 /** A CRD outlives its product, so a caller counts only while its Service may be there. */

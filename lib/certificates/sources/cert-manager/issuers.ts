@@ -1,15 +1,15 @@
 // What an Issuer or a ClusterIssuer stands for, and who may use it for what.
 
 import { z } from 'zod';
-import { matchesParts } from '../../../approvals/patterns.js';
-import { caIssuer, readCa } from '../../../issuers/ca-secret.js';
-import type { Issuer } from '../../../issuers/issuer.js';
 import type { Run } from '../../../job/run.js';
 import type { NamespacedName } from '../../../kube/api.js';
 import { isObjectName } from '../../../kube/names.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
+import { matchesParts } from '../../../util/glob.js';
 import { once } from '../../../util/memo.js';
 import { brief, listOf } from '../../../util/words.js';
+import { caIssuer, readCa } from '../../ca-issuer.js';
+import type { Issuer } from '../../issuer.js';
 import { timeIn } from '../../run.js';
 import type { SourceSettings } from '../source.js';
 import { type ApiObject, GROUP, idOfObject, type Refusal, setFields } from './objects.js';

@@ -1,6 +1,6 @@
 // A Certificate as the planner takes it.
 
-import type { Issuer } from '../../../issuers/issuer.js';
+import type { Issuer } from '../../issuer.js';
 import type { Run } from '../../../job/run.js';
 import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { covers } from '../../../pki/names.js';

@@ -15,7 +15,7 @@ import { type RotationRecord, trust } from '../../record/record.js';
 import { isIssuedTo } from '../../spec.js';
 import { chooseMode, type SecretFacts } from './decision.js';
 import { gatherFacts, recordOf } from './facts.js';
-import { ANNOTATIONS } from './requests.js';
+import { ANNOTATIONS, type Misdirected } from './requests.js';
 
 /** Where controller-runtime reads `tls.crt` and `tls.key`. */
 const USUAL_FOLDER = /\/k8s-webhook-server\/serving-certs\/?$/;
@@ -34,11 +34,6 @@ export interface Binding {
   readonly objection?: string | undefined;
   /** Its pods cannot start without the Secret, so that is made even while they serve another. */
   readonly isAwaited?: boolean;
-}
-
-/** The Service asks for a Secret that its server does not seem to read. */
-export interface Misdirected {
-  readonly why: string;
 }
 
 /** A server that is called through a Service. */

@@ -1,5 +1,4 @@
 // Works out one namespace: which Service has which Secret, and who may not have the one it asks for.
-import type { Issuer } from '../../../issuers/issuer.js';
 import { statusOf } from '../../../job/failure.js';
 import type { Status } from '../../../job/result.js';
 import { idOf, type NamespacedName } from '../../../kube/api.js';
@@ -8,6 +7,7 @@ import type { Caller, Destination } from '../../../servers/caller.js';
 import { entriesOfSecret } from '../../../servers/secret.js';
 import { API_SERVER } from '../../../servers/server.js';
 import { isSettled } from '../../apply/settle.js';
+import type { Issuer } from '../../issuer.js';
 import { type CertificateSpec, isIssuedTo, keeps } from '../../spec.js';
 import { longNameOf } from '../names.js';
 import type { Judged, SourceRun, SourceSettings } from '../source.js';
@@ -15,7 +15,6 @@ import {
   type Binding,
   type CalledService,
   isUnusual,
-  type Misdirected,
   type Place,
   search,
   shortcut,
@@ -25,6 +24,7 @@ import {
   ANNOTATIONS,
   badAnnotation,
   type ListedService,
+  type Misdirected,
   misdirected,
   requestsAmong,
 } from './requests.js';

@@ -1,14 +1,13 @@
 // Services that ask for a certificate by annotation. Whoever wrote that is not trusted.
 
 import { z } from 'zod';
-import { idOf, type KubeApi } from '../../../kube/api.js';
+import { idOf, type KubeApi, type NamespacedName } from '../../../kube/api.js';
 import { isObjectName, MAX_NAME } from '../../../kube/names.js';
 import { SERVICES } from '../../../servers/route.js';
 import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { listOf } from '../../../util/words.js';
 import { scopeFor } from '../names.js';
 import type { Judged } from '../source.js';
-import type { Binding, Misdirected } from './binding.js';
 
 /** On a Service. The first names the Secret that it wants, and the second opts it out. */
 export const ANNOTATIONS = { secret: 'certrotor/secret', ignore: 'certrotor/ignore' } as const;
@@ -47,9 +46,21 @@ export const MAX_REQUESTS = 20;
 /** A Secret stays when its annotation changes, so those that are no longer asked for count too. */
 export const MAX_RECORDS = 2 * MAX_REQUESTS;
 
+/** The Service asks for a Secret that its server does not seem to read. */
+
+export interface Misdirected {
+  readonly why: string;
+}
+
+interface Asking {
+  readonly service: NamespacedName;
+  readonly secret: string;
+  readonly asks: true;
+}
+
 export interface Requests {
   /** The oldest first. */
-  readonly bindings: readonly Binding[];
+  readonly bindings: readonly Asking[];
   readonly refusals: readonly Judged[];
 }
 
@@ -87,7 +98,7 @@ export function requestsAmong(
 
   const served = asking.filter(({ secret }) => inUse.has(secret)).length;
   const room = Math.min(MAX_REQUESTS, served + Math.max(MAX_RECORDS - inUse.size, 0));
-  const bindings: Binding[] = [];
+  const bindings: Asking[] = [];
   const refusals: Judged[] = [];
   const rule = `must be the name of a Secret, without a namespace, that does not end in ${RECORD_SUFFIX}`;
   for (const { service, secret } of asking.slice(0, room)) {

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { namesCa } from '../../../../lib/certificates/discovery/authority.js';
-import { decide, type Facts } from '../../../../lib/certificates/sources/discovered/decision.js';
+import { decide } from '../../../../lib/certificates/plan/plan.js';
+import type { Facts } from '../../../../lib/certificates/sources/discovered/decision.js';
+import { namesCa } from '../../../../lib/servers/secret.js';
 
 const SOUND: Facts = {
   mount: 'required',
