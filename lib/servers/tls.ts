@@ -78,6 +78,10 @@ export function checkTls(chain: Bundle | undefined, client: TlsClient, now: numb
     return fails('certificate', 'Expired', `expired at ${timestamp(leaf.notAfter)}`);
   if (now < leaf.notBefore)
     return fails('certificate', 'NotYetValid', `is not valid until ${timestamp(leaf.notBefore)}`);
+  if (host !== undefined && leaf.names.dns.length + leaf.names.ip.length === 0) {
+    const cause = 'has no subject alternative name, and the API server ignores the common name';
+    return fails('certificate', 'NoSubjectAltName', cause);
+  }
   if (host !== undefined && !covers(leaf.names, host))
     return fails('certificate', 'NameMissing', `lacks the name ${host}`);
   if (host !== undefined && !allowsServerAuth(leaf))
