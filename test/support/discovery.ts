@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { TestContext } from 'vitest';
-import { isWrite } from './cluster/audit.js';
+import { type AuditedRequest, isWrite } from './cluster/audit.js';
 import type { ControlPlane } from './cluster/control-plane.js';
 import { confinedUser } from './cluster/rbac.js';
 import { createOperator, type Outcome } from './operator.js';
@@ -81,6 +81,12 @@ export async function createEstate(
         ]),
       ),
   };
+}
+
+/** Anything but what a settled sweep needs: lists, its Secrets and Services, and a call to each pod. */
+export function isBeyondRoutine({ verb, resource = '', uri }: AuditedRequest): boolean {
+  const isRoutine = ['secrets', 'services'].includes(resource) || uri.includes('/proxy/');
+  return verb !== 'list' && !(verb === 'get' && isRoutine);
 }
 
 /** The same product, with these changes to its shape. */

@@ -3,6 +3,7 @@ import { expect } from 'vitest';
 import { createTeam, installCrds, type Team } from '../../support/cert-manager.js';
 import { decode } from '../../support/cluster/client.js';
 import { eventually } from '../../support/eventually.js';
+import { isSettled } from '../../support/operator.js';
 import { DAY, fingerprints, trusts } from '../../support/pki.js';
 import { createHelm } from '../../support/programs/helm.js';
 import { useCluster } from '../../support/scenario.js';
@@ -18,8 +19,10 @@ const LAG = 300;
 
 const helmIn = async ({ namespace }: Team) => {
   const helm = await createHelm(plane);
-  return (command: string, values?: object, timeout = '90s') =>
-    helm.run(`${command} --namespace ${namespace} --wait --timeout ${timeout}`, values);
+  return async (command: string, values?: object, timeout = '90s') => {
+    await helm.run(`${command} --namespace ${namespace} --wait --timeout ${timeout}`, values);
+    await plane.network.sync(namespace);
+  };
 };
 const untilReloaded = (team: Team, pod: Pod, secret: string) =>
   eventually(
@@ -35,7 +38,7 @@ test("a chart in kubebuilder's shape lives its whole life", async ({ onTestFinis
   const team = await createTeam(plane, onTestFinished, {}, SETTINGS);
   const { namespace, cli } = team;
   const [helm, secret] = [await helmIn(team), 'webhook-server-cert'];
-  const pod = await team.pod(secret, LAG);
+  const pod = await team.pod(secret, LAG, 'operator');
   const values = { port: pod.port };
   await expect(helm('install shop ./kubebuilder', values, '3s')).rejects.toThrow(/not ready/);
   await helm('uninstall shop');
@@ -74,9 +77,11 @@ test("a chart in kubebuilder's shape lives its whole life", async ({ onTestFinis
   expect(await team.status('serving-cert')).toMatchObject({ revision: 5 });
 
   const last = await team.stored(secret);
+  await admin.delete(`${widgets('v1')}/one`);
   await helm('uninstall shop');
+  // The rights of `manifests` do not show whether the CRD that is left holds objects.
   expect(team.verdicts(await cli.succeed('status'))).toEqual({
-    [`crd/widgets.team.example.com`]: 'Skipped NotInstalled',
+    [`crd/widgets.team.example.com`]: 'Unknown Forbidden',
   });
   expect(await team.stored(secret)).toEqual(last);
   await helm('install shop ./kubebuilder', values);
@@ -90,7 +95,7 @@ test('a chart with a chain of CAs does, and its root is replaced', async ({ onTe
   const team = await createTeam(plane, onTestFinished, {}, SETTINGS);
   const { namespace, cli } = team;
   const helm = await helmIn(team);
-  const [hook, api] = [await team.pod('hook-tls', LAG), await team.pod('api-tls', LAG)];
+  const [hook, api] = [await team.pod('hook-tls', LAG, 'hook'), await team.pod('api-tls', LAG, 'api')];
   const values = { ports: { hook: hook.port, api: api.port } };
   const serve = await startServe(['--watch'], cli);
   onTestFinished(serve.kill);
@@ -112,12 +117,14 @@ test('a chart with a chain of CAs does, and its root is replaced', async ({ onTe
     await cli.succeed(`rotate ${namespace}/hook`);
     await reloaded();
 
-    expect(team.verdicts(await cli.succeed(`rotate ${namespace}/root --wait`))).toEqual({
+    const { results } = await cli.succeed(`rotate ${namespace}/root --wait`);
+    expect(results.map(isSettled)).toEqual([true, true, true]);
+    await reloaded();
+    expect(team.verdicts(await cli.succeed('status'))).toEqual({
       'team/root': 'Healthy NoTargets',
       'team/hook': 'Healthy Valid',
       'team/api': 'Healthy Valid',
     });
-    await reloaded();
     await cli.succeed(`retire ${namespace}/root --force`);
   });
   expect(failures).toEqual([]);

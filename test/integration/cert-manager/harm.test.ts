@@ -128,7 +128,7 @@ test.concurrent.for([
     const team = await start(onTestFinished);
     await team.certificate('a-twin', { ...FROM_ROOT, ...spec });
     await chain(team);
-    await team.webhook('web-tls', { [INJECT]: `${team.namespace}/root` });
+    await running(team, 'root');
     expect(team.verdicts(await reconcilePastEveryWait(team.cli))).toMatchObject({
       'team/a-twin': verdict,
       'team/web': 'Healthy Valid',

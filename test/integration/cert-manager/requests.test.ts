@@ -258,7 +258,7 @@ test.concurrent.for([
     'wbe',
     { 'validatingwebhookconfiguration/team': 'Broken InjectionSourceMissing' },
   ],
-  ['a CA with no Certificate for its host', 'root', { 'team/root': 'Skipped CertificateUnseen' }],
+  ['a CA with no Certificate for its host', 'root', { 'team/root': 'Broken NameMissing' }],
 ] as const)(
   'a webhook that has %s is not healthy',
   async ([, source, verdicts], { onTestFinished }) => {
@@ -266,7 +266,14 @@ test.concurrent.for([
     await team.issuer('self');
     await team.certificate('web', { dnsNames: ['hok.example.com'] });
     await team.certificate('root', { isCA: true, commonName: 'root', dnsNames: [] });
-    await team.webhook('web-tls', { [INJECT]: `${team.namespace}/${source}` });
+    const hook = await team.webhook(
+      'web-tls',
+      { [INJECT]: `${team.namespace}/${source}` },
+      '',
+      'never',
+    );
+    await team.cli.run('reconcile');
+    await hook.pod.restart();
     expect(team.verdicts(await reconcilePastEveryWait(team.cli))).toMatchObject(verdicts);
   },
 );
@@ -293,7 +300,7 @@ test.concurrent(
 
     const annotations = { 'cert-manager.io/allow-direct-injection': 'true' };
     await admin.merge(team.secretPath('own'), { metadata: { annotations } });
-    expect(await verdictOf('status')).toMatch(/^Broken/);
+    expect(await verdictOf('status')).toBe('Broken CABundleMissing');
     expect(await verdictOf('reconcile')).toBe('Healthy Valid');
     await hook.untilWorking();
     await admin.merge(team.secretPath('own'), { stringData: await pair() });

@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { createTeam, INJECT, installCrds, type Team } from '../../support/cert-manager.js';
+import { isSettled } from '../../support/operator.js';
 import { DAY, fingerprints, makeCa, makeSelfSigned, trusts } from '../../support/pki.js';
 import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
@@ -28,6 +29,7 @@ test.concurrent.for([
     await chain(team, root);
     const hook = await team.webhook('web-tls', { [INJECT]: `${team.namespace}/web` }, '', 'never');
     await team.cli.succeed('reconcile');
+    await hook.pod.restart();
     const [roots, leaves] = [new Set<string>(), new Set<string>()];
     const end = (pem: string) => Date.parse(new X509Certificate(pem).validTo);
 
@@ -46,9 +48,10 @@ test.concurrent.for([
           await team.ready('web'),
           await team.ready('root'),
         ]).toEqual([true, 'True', 'True']);
-        if (results.every(({ state }) => state === 'Healthy')) break;
+        if (results.every(isSettled)) break;
         team.cli.advance();
       }
+      if (hook.pod.serving() !== (await team.stored('web-tls')).cert) await hook.pod.restart();
       team.cli.advance(8 * DAY);
     }
     expect(roots.size).toBe(4);

@@ -30,7 +30,7 @@ async function installInBoth(namespace: string) {
   };
 }
 
-test('each cluster gets its own CA, and a second run writes nothing', async ({
+test('each cluster gets its own CA, and a run that finds nothing new writes nothing', async ({
   onTestFinished,
 }) => {
   const { shops, cli, remove } = await installInBoth('twice');
@@ -39,6 +39,10 @@ test('each cluster gets its own CA, and a second run writes nothing', async ({
   await cli.succeed('reconcile');
   await Promise.all(shops.map(expectNewPodToWork));
   expect(trusts(await shops[0].bundle('validating'), (await shops[1].stored()).cert)).toBe(false);
+
+  // This one notes the new pods.
+  const { results } = await cli.succeed('reconcile');
+  expect(results.map(({ state }) => state)).toEqual(['Healthy', 'Healthy']);
 
   const before = await Promise.all([east.requests('twice'), west.requests('twice')]);
   await cli.succeed('reconcile');
@@ -63,16 +67,20 @@ test('a cluster that is down fails alone, and is put right when it is back', asy
     expect(await cli.run('reconcile')).toMatchObject({
       code: 1,
       results: expect.arrayContaining([
-        expect.objectContaining({ cluster: 'east', state: 'Healthy' }),
+        expect.objectContaining({ cluster: 'east', reason: 'Starting' }),
         expect.objectContaining({ cluster: 'west', state: 'Unreachable' }),
       ]),
     });
   });
 
   expect((await cli.succeed('reconcile --cluster w*')).results).toMatchObject([
-    { cluster: 'west', state: 'Healthy' },
+    { cluster: 'west', reason: 'Starting' },
   ]);
   await Promise.all(shops.map(expectNewPodToWork));
+  expect((await cli.succeed('status')).results).toMatchObject([
+    { state: 'Healthy' },
+    { state: 'Healthy' },
+  ]);
 });
 
 test('slow, forbidden and unauthorized clusters neither hold back nor fail a good one', async ({
@@ -107,7 +115,7 @@ test('slow, forbidden and unauthorized clusters neither hold back nor fail a goo
       message: expect.stringMatching(/(get|list)\b.*(secrets|webhookconfigurations)/),
     },
     'c-unauthorized': { state: 'Unreachable', reason: 'Unauthorized' },
-    good: { state: 'Healthy' },
+    good: { state: 'Unknown', reason: 'Starting' },
   });
   expect(stdout + stderr).not.toContain('revoked-token');
   await expectNewPodToWork(shop);
@@ -134,5 +142,5 @@ test('a good cluster is finished while one before it has yet to answer', async (
 
   const { results } = await cli.run('reconcile');
 
-  expect(results.map(({ reason }) => reason).sort()).toEqual(['Unauthorized', 'Valid']);
+  expect(results.map(({ reason }) => reason).sort()).toEqual(['Starting', 'Unauthorized']);
 });

@@ -65,8 +65,8 @@ test.concurrent(
     await estate.annotate(moving.namespace, serviceMetadata.annotations);
 
     expect(estate.verdicts(await reconcilePastEveryWait(estate.cli))).toEqual({
-      'fresh/hook': 'Healthy Valid',
-      'moving/hook': 'Healthy Valid',
+      'fresh/hook': 'Unknown Starting',
+      'moving/hook': 'Due StaleCertificateServed',
     });
     await moving.admit();
     for (const { pod, untilWorking, entry } of [fresh, moving]) {
@@ -74,6 +74,10 @@ test.concurrent(
       expect(pod.serving()).toBe(await entry('certs', 'tls.crt'));
       await untilWorking();
     }
+    expect(estate.verdicts(await estate.cli.run('reconcile'))).toEqual({
+      'fresh/hook': 'Healthy Valid',
+      'moving/hook': 'Healthy Valid',
+    });
   },
 );
 
@@ -165,6 +169,7 @@ test.concurrent(
     await estate.annotate(namespace, { 'certrotor/secret': null }, 'early');
     await estate.ask(namespace, 'later', 'shared');
     await reconcilePastEveryWait(estate.cli);
+    await shop.pod.restart();
     await estate.annotate(namespace, { 'certrotor/secret': 'shared' }, 'early');
 
     expect(estate.verdicts(await estate.cli.run('reconcile'))).toMatchObject({

@@ -2,7 +2,7 @@
 
 import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
-import { altered, createEstate, type Estate } from '../../support/discovery.js';
+import { altered, createEstate, type Estate, isBeyondRoutine } from '../../support/discovery.js';
 import { fingerprints, makeCa, makeLeaf, makeSelfSigned, type Pair } from '../../support/pki.js';
 import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useSharedCluster } from '../../support/scenario.js';
@@ -31,20 +31,14 @@ const addSecret = (namespace: string, name: string, stringData: object) =>
 /** A managed product, and a way to start a pod that mounts another Secret, or none, and serves `pair`. */
 async function movable(estate: Estate, shape = {}) {
   const serves = { secret: 'certs', cert: 'tls.crt', key: 'tls.key' };
+  const mounts = [{ secretName: 'certs' }];
   const shop = await estate.install(
     'shop',
-    altered(lasting, () => ({ serves, ...shape })),
+    altered(lasting, () => ({ serves, mounts, ...shape })),
   );
   await estate.cli.settle();
   async function move({ cert, key }: Pair, secretName?: string) {
-    const base = `/api/v1/namespaces/${shop.namespace}`;
-    const volumes = secretName ? [{ name: 'tls', secret: { secretName } }] : [];
-    const volumeMounts = volumes.map(({ name }) => ({ name, mountPath: '/etc/tls' }));
-    await admin.create(`${base}/serviceaccounts`, { metadata: { name: 'default' } });
-    await admin.create(`${base}/pods`, {
-      metadata: { name: 'hook', labels: { app: 'hook' } },
-      spec: { volumes, containers: [{ name: 'main', image: 'none', volumeMounts }] },
-    });
+    mounts.splice(0, Infinity, ...(secretName ? [{ secretName }] : []));
     Reflect.deleteProperty(Object.assign(serves, { cert, key }), 'secret');
     await shop.pod.restart();
   }
@@ -115,7 +109,9 @@ test.concurrent('an unknown CA stays in the caBundle until retire', async ({ onT
 
   await estate.cli.succeed(`rotate ${shop.name} --ca`);
   await estate.cli.settle();
-  await estate.cli.succeed(`retire ${shop.name} --force`);
+  expect((await estate.cli.run(`retire ${shop.name}`)).result?.reason).toBe('RetireRefused');
+  const { result } = await estate.cli.run(`retire ${shop.name} --force`);
+  expect(result?.reason).toBe('BadCertificateServed');
   expect(fingerprints(await shop.bundle())).toHaveLength(1);
 });
 
@@ -144,6 +140,7 @@ test.concurrent(
     await addSecret(shop.namespace, 'certs', data);
     await addSecret(shop.namespace, 'operator-ca', tlsData(ca));
     await shop.setBundle(ca.cert);
+    await shop.pod.restart();
     const owned = await estate.install(
       'owned',
       altered(kyverno({ labelled: false }), () => asking('kyverno-tls-pair')),
@@ -173,13 +170,16 @@ test.concurrent(
       await estate.install('typo', unfilled(asking('cert'))),
     ];
     const before = await Promise.all(others.map((each) => each.versions()));
-    expect(estate.verdicts(await reconcilePastEveryWait(estate.cli))).toEqual({
+    await estate.cli.run('reconcile');
+    await named.untilWorking();
+    const outcome = await reconcilePastEveryWait(estate.cli);
+    expect(estate.verdicts(outcome)).toEqual({
       'named/hook': 'Healthy Valid',
-      'job/hook': 'Broken CertificateMissing',
+      'job/hook': 'Broken CABundleMissing',
       'typo/hook': 'Broken WrongSecret',
     });
+    expect(outcome.stdout).toContain(`${estate.id}-job/certs, which holds no certificate`);
     expect(await Promise.all(others.map((each) => each.versions()))).toEqual(before);
-    await named.untilWorking();
   },
 );
 
@@ -219,7 +219,7 @@ test.concurrent(
 test.concurrent(
   'a required Secret whose certificate is of no use is Broken',
   async ({ onTestFinished }) => {
-    const estate = await createEstate(plane, onTestFinished, {});
+    const estate = await createEstate(plane, onTestFinished, MANAGE);
     const holding = (pair: Pair, caBundle: string) =>
       altered(lasting, () => ({ secrets: { certs: { data: tlsData(pair) } }, caBundle }));
     const nameless = await makeSelfSigned(
@@ -254,11 +254,9 @@ test("a found product's CRDs are not downloaded again beside a listed one", asyn
   for (const kind of ['Apple', 'Pear', 'Plum', 'Fig'])
     await admin.create(
       CRDS,
-      crdManifest(`${shop.namespace}.example.com`, kind, ['v1'], { strategy: 'Webhook', webhook }),
+      crdManifest(`${shop.namespace}.example.com`, kind, ['v1', 'v2'], { strategy: 'Webhook', webhook }),
     );
   await reconcilePastEveryWait(estate.cli);
   const requests = await estate.requestsDuring(() => estate.cli.succeed('reconcile'));
-  expect(
-    requests.filter(({ verb, resource }) => verb !== 'list' && resource !== 'secrets'),
-  ).toEqual([]);
+  expect(requests.filter(isBeyondRoutine)).toEqual([]);
 });

@@ -3,13 +3,14 @@ import { expect } from 'vitest';
 import { MADE_BY_US } from '../../../lib/kube/resources/secrets.js';
 import { encode } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
-import { altered, createEstate } from '../../support/discovery.js';
+import { altered, createEstate, isBeyondRoutine } from '../../support/discovery.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
 import { DAY, fingerprints, makeCa, makeLeaf, trusts } from '../../support/pki.js';
 import { holdInHub, reconcilePastEveryWait } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import { LAYOUTS } from '../../support/webhook/layouts.js';
+import { startPodIn } from '../../support/webhook/pod.js';
 import { installProduct } from '../../support/webhook/product.js';
 import * as shapes from '../../support/webhook/product-shapes.js';
 import { CRDS, crdManifest } from '../../support/webhook/targets.js';
@@ -44,8 +45,9 @@ test('what is proven safe is renewed under traffic, and all else is untouched', 
   const { failures } = await underTraffic(
     all.map(({ admit }) => admit),
     async () => {
-      last = await reconcilePastEveryWait(estate.cli);
+      await reconcilePastEveryWait(estate.cli);
       await eventually('the pod has reloaded', () => safe.pod.serving() !== old);
+      last = await estate.cli.succeed('reconcile');
     },
     100,
   );
@@ -54,7 +56,7 @@ test('what is proven safe is renewed under traffic, and all else is untouched', 
   expect(estate.verdicts(last)).toMatchObject({
     'safe/hook': 'Healthy Valid',
     'kyverno/hook': 'Due RenewalDue',
-    'mesh/hook': 'Healthy CABundleValid',
+    'mesh/hook': 'Due CARenewalDue',
     'pinned/hook': 'Due RenewalDue',
     'injected/hook': 'Due RenewalDue',
   });
@@ -82,10 +84,11 @@ test.concurrent(
     expect((await estate.cli.succeed(`wait ${shop.name}`)).results).toHaveLength(1);
 
     const rotated = await estate.cli.succeed(`rotate ${shop.name} --ca --wait`);
-    expect(estate.verdicts(rotated)).toEqual({ 'shop/hook': 'Healthy Valid' });
+    expect(estate.verdicts(rotated)).toEqual({ 'shop/hook': 'Due StaleCertificateServed' });
     expect(trusts(first, await shop.entry('certs', 'tls.crt'))).toBe(false);
     await shop.pod.restart();
-    await estate.cli.succeed(`retire ${shop.name} --force`);
+    const retired = await estate.cli.succeed(`retire ${shop.name} --force`);
+    expect(estate.verdicts(retired)).toEqual({ 'shop/hook': 'Healthy Valid' });
     expect(fingerprints(await shop.bundle())).not.toContain(fingerprints(first)[0]);
     await shop.untilWorking();
     expect(await other.versions()).toEqual(untouched);
@@ -153,9 +156,18 @@ test.concurrent.for(['monitor', 'manage'])(
       metadata: { name: 'newer', annotations: { 'cert-manager.io/certificate-name': 'newer' } },
       stringData: shapes.tlsData(leaf),
     });
-    await admin.patch(`/apis/apps/v1/namespaces/${shop.namespace}/deployments/hook`, [
-      { op: 'replace', path: '/spec/template/spec/volumes/0/secret/secretName', value: 'newer' },
-    ]);
+    const moved = await startPodIn(
+      plane,
+      {
+        namespace: shop.namespace,
+        name: 'hook-0',
+        labels: { app: 'hook' },
+        mounts: [{ secretName: 'newer' }],
+      },
+      async () => leaf,
+      'never',
+    );
+    onTestFinished(moved.stop);
     await shop.setBundle((await shop.bundle()) + ca.cert);
     const before = await shop.versions();
     expect(estate.verdicts(await estate.cli.run('reconcile'))).toEqual({
@@ -218,18 +230,17 @@ test('Services that share a Secret share one certificate', async ({ onTestFinish
       }),
   );
   const { namespace } = shop;
-  await admin.create(`/api/v1/namespaces/${namespace}/services`, {
-    metadata: { name: 'convert' },
-    spec: { type: 'ExternalName', externalName: '127.0.0.1', selector: { app: 'hook' } },
-  });
+  await plane.network.expose(namespace, 'convert', shop.pod.port, { app: 'hook' });
   const service = { namespace, name: 'convert', port: shop.pod.port };
   const clientConfig = { service, caBundle: encode(await shop.bundle()) };
   const webhook = { conversionReviewVersions: ['v1'], clientConfig };
   const group = `${namespace}.example.com`;
   for (const kind of ['Apple', 'Pear', 'Plum', 'Fig'])
-    await admin.create(CRDS, crdManifest(group, kind, ['v1'], { strategy: 'Webhook', webhook }));
+    await admin.create(CRDS, crdManifest(group, kind, ['v1', 'v2'], { strategy: 'Webhook', webhook }));
 
-  expect(estate.verdicts(await reconcilePastEveryWait(estate.cli))).toEqual({
+  await estate.cli.settle();
+  await shop.pod.restart();
+  expect(estate.verdicts(await estate.cli.run('reconcile'))).toEqual({
     'shop/convert': 'Healthy Valid',
     'shop/hook': 'Healthy Valid',
   });
@@ -242,9 +253,7 @@ test('Services that share a Secret share one certificate', async ({ onTestFinish
   });
   await estate.cli.succeed('reconcile');
   const requests = await estate.requestsDuring(() => estate.cli.succeed('reconcile'));
-  expect(requests.filter(({ verb, uri }) => verb !== 'list' && !uri.includes('/secrets/'))).toEqual(
-    [],
-  );
+  expect(requests.filter(isBeyondRoutine)).toEqual([]);
 
   const { results } = await estate.cli.succeed(`rotate ${shop.name}`);
   expect(results).toMatchObject([{ name: shop.name, actions: { length: expect.any(Number) } }]);
@@ -279,6 +288,6 @@ test('one product under different names in two clusters takes turns under rollou
   const { results } = await cli.succeed('rotate batch/kueue-hook');
   expect(results.map(({ cluster, reason }) => `${cluster} ${reason}`).sort()).toEqual([
     'eu NotDiscovered',
-    'us Valid',
+    'us StaleCertificateServed',
   ]);
 });

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { isWrite } from '../../support/cluster/audit.js';
-import { encode } from '../../support/cluster/client.js';
+import { encode, type Json } from '../../support/cluster/client.js';
 import { altered, createEstate } from '../../support/discovery.js';
 import { createOperator } from '../../support/operator.js';
 import { makeCa, makeLeaf } from '../../support/pki.js';
@@ -47,7 +47,7 @@ test.concurrent(
       'due/hook': 'Due RenewalDue',
       'expired/hook': 'Broken Expired',
       'distrusted/hook': 'Broken CABundleMismatch',
-      'wiped/hook': 'Broken CABundleMismatch',
+      'wiped/hook': 'Broken CABundleMissing',
     });
     expect(requests.filter(isWrite)).toEqual([]);
 
@@ -60,8 +60,16 @@ test.concurrent(
     found = await estate.cli.run('status');
     await estate.configure({}, { certificates });
     const listed = await estate.cli.run('status');
+    // For a listed one the planner adds its sentence and the Secret's CA, and names an empty caBundle.
     const told = ({ results }: typeof found) =>
-      results.map((each) => ({ ...each, name: undefined, discovered: undefined }));
+      results.map((each) => ({
+        ...each,
+        name: undefined,
+        discovered: undefined,
+        message: undefined,
+        trustedCAs: each.state === 'Broken' ? undefined : (each as Json).trustedCAs,
+        reason: each.reason.replace('CABundleMissing', 'CABundleMismatch'),
+      }));
     expect(listed.results.map(({ name }) => name).sort()).toEqual(Object.keys(products).sort());
     expect(told(listed)).toEqual(told(found));
     expect(found.results).toMatchObject(found.results.map(() => ({ discovered: true })));
@@ -69,7 +77,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a server without a serving Secret is judged by its caBundles',
+  'a server is judged by what it serves, whatever its Secrets hold',
   async ({ onTestFinished }) => {
     const estate = await createEstate(plane, onTestFinished, {});
     const mesh = await estate.install('mesh', istio());
@@ -88,10 +96,10 @@ test.concurrent(
     const gone = await estate.install('gone', lasting);
     await admin.delete(`/api/v1/namespaces/${gone.namespace}/services/hook`);
     expect(estate.verdicts(await estate.cli.run('status'))).toEqual({
-      'client/hook': 'Skipped CertificateUnseen',
-      'mesh/hook': 'Healthy CABundleValid',
+      'client/hook': 'Unknown ProbeFailed',
+      'mesh/hook': 'Due CARenewalDue',
       'kyverno/hook': 'Due RenewalDue',
-      'junk/hook': 'Skipped CertificateUnseen',
+      'junk/hook': 'Unknown Starting',
       'gone/hook': 'Broken ServiceMissing',
     });
 
@@ -129,7 +137,7 @@ test('a webhook that is called by URL is named by its host', async ({ onTestFini
 
   expect(estate.verdicts(await estate.cli.run('status'))).toEqual({
     'shop/hook': 'Broken Expired',
-    localhost: 'Broken Expired',
+    localhost: 'Unknown CertificateUnseen',
     '127.0.0.1': 'Due CARenewalDue',
   });
   await estate.configure({ namespaceSelector: undefined, exclude: ['127.*', '*-shop/*'] });
@@ -164,7 +172,7 @@ test.concurrent(
 test.concurrent(
   'no list of Secrets brings their data, and no password is read',
   async ({ onTestFinished }) => {
-    const estate = await createEstate(plane, onTestFinished, {});
+    const estate = await createEstate(plane, onTestFinished, { mode: 'manage' });
     const { namespace } = await estate.install('due', withLeaf(DUE));
     await admin.create(`/api/v1/namespaces/${namespace}/secrets`, {
       metadata: { name: 'database' },
@@ -185,7 +193,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a refused read fails the result, and hides no other fault',
+  'a refused read leaves the result Unknown, and hides no other fault',
   async ({ onTestFinished }) => {
     const estate = await createEstate(plane, onTestFinished, {});
     await estate.install('unseen', lasting);
@@ -202,12 +210,12 @@ test.concurrent(
     const cli = await createOperator(plane.folder, { main: access }, { discovery });
     const outcome = await cli.run('status');
     expect(estate.verdicts(outcome)).toEqual({
-      '*': 'Broken DiscoveryIncomplete',
-      'unseen/hook': 'Unreachable Forbidden',
+      '*': 'Unknown Forbidden',
+      'unseen/hook': 'Unknown Forbidden',
       'wiped/hook': 'Broken CABundleMissing',
     });
     expect(outcome.stdout).toContain('customresourcedefinitions');
-    expect((await cli.run('clusters')).result?.message).toContain('cannot get, list secrets');
+    expect((await cli.run('clusters')).result?.message).toContain('pods/portforward');
     expect((await estate.cli.succeed('clusters')).result?.reason).toBe('Ready');
   },
 );

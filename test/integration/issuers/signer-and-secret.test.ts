@@ -3,7 +3,7 @@ import { afterAll, expect } from 'vitest';
 import { encode, type Json } from '../../support/cluster/client.js';
 import { startSigner } from '../../support/cluster/controller-manager.js';
 import { eventually } from '../../support/eventually.js';
-import { createOperator } from '../../support/operator.js';
+import { createOperator, isSettled } from '../../support/operator.js';
 import { makeCa, type Pair, trusts } from '../../support/pki.js';
 import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
 import { install } from '../../support/webhook/install.js';
@@ -60,6 +60,8 @@ test.concurrent(
     });
 
     expect([failures, trusts(plane.product.ca, (await shop.stored()).cert)]).toEqual([[], true]);
+    // This one may note that the pod has reloaded.
+    expect((await cli.succeed('reconcile')).result?.state).toBe('Healthy');
     expect(await writesDuring(() => cli.succeed('reconcile'))).toEqual([]);
     await expectNewPodToWork(shop);
   },
@@ -140,8 +142,9 @@ test.concurrent(
 
     const { failures } = await underTraffic(Object.values(shop.calls), async () => {
       await holdInHub(second);
-      expect((await cli.succeed('reconcile --wait')).result?.state).toBe('Healthy');
+      expect((await cli.succeed('reconcile --wait')).results.map(isSettled)).toEqual([true]);
       await shop.untilReloaded();
+      expect((await cli.succeed('status')).result?.state).toBe('Healthy');
     });
 
     expect([failures, await shop.bundle('validating')]).toEqual([[], first.cert + second.cert]);

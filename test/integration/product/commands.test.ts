@@ -21,7 +21,7 @@ test.concurrent(
 
     expect(writes).toEqual([]);
     expect(planned?.length).toBeGreaterThan(0);
-    expect(objects(await cli.succeed('reconcile'))).toEqual(planned);
+    expect(objects(await cli.repair())).toEqual(planned);
   },
 );
 
@@ -85,7 +85,10 @@ test.concurrent(
     });
     expect(await trustedEverywhere(shop, old)).toBe(true);
 
-    await cli.succeed('retire shop --force');
+    expect(await cli.run('retire shop --force')).toMatchObject({
+      code: 1,
+      result: { reason: 'BadCertificateServed' },
+    });
     for (const bundle of await shop.bundles()) {
       expect(fingerprints(bundle)).toHaveLength(1);
       expect(trusts(bundle, old)).toBe(false);
@@ -117,7 +120,7 @@ for (const status of [403, 500]) {
     });
     const { shop, cli } = await scenario({ secret: 'empty', access });
 
-    expect((await cli.succeed('reconcile')).result?.state).toBe('Healthy');
+    expect((await cli.succeed('reconcile')).result?.reason).toBe('Starting');
 
     expect(refused).toBeGreaterThan(0);
     await expectNewPodToWork(shop);

@@ -124,7 +124,7 @@ test('CSV has a record for each result, Skipped too, and no cell that is a formu
 
 test('plan groups equal writes, and lists bookkeeping only when asked', async () => {
   const { stdout } = await run('plan --selector env=dev');
-  expect(rows(stdout)).toHaveLength(4);
+  expect(rows(stdout), stdout).toHaveLength(4);
   expect(stdout).toMatch(/Not shown: .*bookkeeping writes/);
   expect(stdout).not.toContain('Secret/fine/tls-certrotor');
   const verbose = await run('plan --selector env=dev --verbose');

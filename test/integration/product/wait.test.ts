@@ -50,7 +50,8 @@ test.concurrent('it outlasts an outage and a missing namespace', async ({ scenar
   await cli.succeed('reconcile');
 
   const { code, result, stderr } = await waiting;
-  expect({ code, state: result?.state }).toEqual({ code: 0, state: 'Healthy' });
+  // The pod may be the very one that waits.
+  expect({ code, reason: result?.reason }).toEqual({ code: 0, reason: 'Starting' });
   expect(stderr).toContain('(ServerError)');
 });
 
