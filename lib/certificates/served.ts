@@ -99,10 +99,9 @@ export function withServers(
   now: number,
 ): Result {
   // When the certificate is due is for the planner to say.
-  const judged = servers.map((each) => ({
-    ...each,
-    ...judgeServer(each.server, { now, isNear: () => false }),
-  }));
+  const isSecretJudged = result.state === 'Broken' && presumesSecretIsServed(result);
+  const policy = { now, isNear: () => false, isSecretJudged };
+  const judged = servers.map((each) => ({ ...each, ...judgeServer(each.server, policy) }));
   const own = judged.filter(({ isStray }) => !isStray);
   const called = own.filter(({ state }) => state !== 'Skipped');
   // A CA may be shared with servers that are no business of this certificate, and cannot be seen.
@@ -121,10 +120,7 @@ export function withServers(
     }));
 
   const isSpared =
-    result.state === 'Broken' &&
-    presumesSecretIsServed(result) &&
-    called.length > 0 &&
-    called.every(({ servesWell }) => servesWell);
+    isSecretJudged && called.length > 0 && called.every(({ servesWell }) => servesWell);
   const planned: Status = isSpared
     ? { ...result, state: 'Due', message: `${ONCE_LOADED} ${result.message}` }
     : result;

@@ -23,6 +23,8 @@ export interface Policy {
   readonly now: number;
   /** Whether this end is near enough to call for action, unless something renews it. */
   readonly isNear: (expiry: Expiry) => boolean;
+  /** What is wrong with the Secret has been said, and need not be again. */
+  readonly isSecretJudged?: boolean;
 }
 
 export interface ServerVerdict extends Status {
@@ -33,7 +35,7 @@ export interface ServerVerdict extends Status {
   readonly failing: ReadonlySet<Caller>;
   /** What could not be seen, and why. */
   readonly unseen: readonly string[];
-  /** Every pod was asked, and serves what its callers accept, whatever the Secret holds. */
+  /** Every pod was seen to serve what its callers accept, whatever the Secret holds. */
   readonly servesWell: boolean;
 }
 
@@ -41,6 +43,7 @@ interface ServerFinding extends Status {
   readonly ends?: readonly Expiry[];
   readonly failing?: readonly Caller[];
   readonly unseen?: string;
+  readonly isOfSecret?: boolean;
 }
 
 const GRANT = 'Apply the output of certrotor manifests.';
@@ -82,7 +85,8 @@ export function judgeServer(server: Server, policy: Policy): ServerVerdict {
     ),
   );
   const isBroken = found.some(({ state }) => state === 'Broken');
-  const findings = due && !isBroken ? [expiring(due), ...found] : found;
+  const untold = found.filter(({ isOfSecret }) => !(isOfSecret && policy.isSecretJudged));
+  const findings = due && !isBroken ? [expiring(due), ...untold] : untold;
   const { state, reason, message } = worstOf(findings) ?? {
     state: 'Healthy',
     reason: 'Valid',
@@ -100,7 +104,7 @@ export function judgeServer(server: Server, policy: Policy): ServerVerdict {
     servesWell:
       !isBroken &&
       endpoints.length > 0 &&
-      endpoints.every(({ served }) => served.by === 'handshake'),
+      endpoints.every(({ served }) => served.by === 'handshake' || served.by === 'memory'),
   };
 }
 
@@ -305,11 +309,11 @@ function served(server: Server, port: Port, all: readonly Port[], now: number): 
     ? stored(server, verifying, now).filter(({ state }) => state === 'Broken')
     : [];
   if (findings.some(({ state }) => state === 'Broken')) return findings;
-  const later = ({ reason, message, ends }: ServerFinding): ServerFinding => ({
+  const later = (fault: ServerFinding): ServerFinding => ({
+    ...fault,
     state: 'Due',
-    reason,
-    message: `${ONCE_LOADED} ${message}`,
-    ends,
+    message: `${ONCE_LOADED} ${fault.message}`,
+    failing: [],
   });
   // The Secret's fault is the cause, and a pod that has not loaded it does well.
   return faults.length > 0 ? [...faults.map(later), ...findings.map(asSound)] : findings;
@@ -348,7 +352,8 @@ function stored(server: Server, callers: readonly Caller[], now: number): Server
   if (secret.kind === 'found') {
     const findings = accepted(secret.chain, `in the Secret ${idOf(secret.at)}`, callers, now);
     const cause = `the Secret ${idOf(secret.at)} holds no key that fits its certificate`;
-    return secret.hasKey ? findings : [...findings, broken('KeyMismatch', cause, callers)];
+    const all = secret.hasKey ? findings : [...findings, broken('KeyMismatch', cause, callers)];
+    return all.map((each) => ({ ...each, isOfSecret: true }));
   }
   const findings = accepted(undefined, '', callers, now);
   // Its word can raise an alarm, but clear none.

@@ -29,6 +29,7 @@ export interface PairOptions {
   /** PKCS1 gives an RSA key; the others give P-256. */
   readonly encoding?: 'pkcs1' | 'sec1' | 'pkcs8';
   readonly serial?: string;
+  readonly hash?: 'SHA-1' | 'SHA-256';
   /** A private key to certify again. */
   readonly key?: string;
 }
@@ -53,6 +54,7 @@ async function makePair(
     encoding = 'pkcs8',
     serial,
     key,
+    hash = 'SHA-256',
   }: PairOptions,
   extensions: x509.Extension[],
   issuer?: Pair,
@@ -75,7 +77,7 @@ async function makePair(
     notAfter: new Date(Date.now() + days[1] * DAY),
     publicKey: await toWebKey(createPublicKey(privateKey)),
     signingKey: await toWebKey(signer),
-    signingAlgorithm: signer.asymmetricKeyType === 'rsa' ? RSA : ECDSA,
+    signingAlgorithm: { ...(signer.asymmetricKeyType === 'rsa' ? RSA : ECDSA), hash },
     extensions: [
       ...extensions,
       ...(sans.length > 0 ? [new x509.SubjectAlternativeNameExtension(sans)] : []),

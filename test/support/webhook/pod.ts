@@ -61,7 +61,8 @@ export async function startPod(
   function load(pair: Pair | undefined): void {
     if (!pair || pair.cert === current?.cert) return;
     try {
-      server.setSecureContext(pair);
+      // Go serves whatever it is given, and OpenSSL would refuse a weak signature.
+      server.setSecureContext({ ...pair, ciphers: 'DEFAULT@SECLEVEL=0' });
       current = pair;
     } catch {
       // Like controller-runtime, keep the last pair that could be loaded.
