@@ -46,8 +46,8 @@ export interface ProbeRequest {
 }
 
 const HANDSHAKE_TIMEOUT = 10 * SECOND;
-/** The longest that is waited for a pod, and what the API server waits by default. */
-const CALL_TIMEOUT = 10;
+/** In seconds. A webhook's own timeout may be too short for the way from here, which is longer. */
+const CALL_TIMEOUT = { least: 5, usual: 10 };
 const HANDSHAKES_AT_ONCE = 8;
 const SERVED_FOR = HOUR;
 /** Nothing that can be read shows a new firewall, so this is only to spare a burst of events. */
@@ -165,8 +165,8 @@ async function arrivalAt(
   const key = `reached ${witnessesOf(endpoint, undefined).own}`;
   if (probing === 'ifNeeded' && recall(view, key)?.isFresh) return { kind: 'arrived' };
 
-  const patience = direct.map(({ admission }) => admission?.timeoutSeconds ?? CALL_TIMEOUT);
-  const timeout = Math.min(Math.max(...patience), CALL_TIMEOUT) * SECOND;
+  const patience = direct.map(({ admission }) => admission?.timeoutSeconds ?? CALL_TIMEOUT.usual);
+  const timeout = Math.min(Math.max(CALL_TIMEOUT.least, ...patience), CALL_TIMEOUT.usual) * SECOND;
   const arrival = await view.api.callPod(at, port, timeout).catch(probeFailure);
   const isReached = !(arrival instanceof KubeError) && arrival.kind === 'arrived';
   remember(view, key, isReached ? REACHED_FOR : 0);

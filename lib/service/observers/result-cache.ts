@@ -136,7 +136,11 @@ function wouldMention(focus: Focus | undefined, result: Result): boolean {
 }
 
 function couldNotLook({ state, reason }: Result): boolean {
-  return state === 'Unreachable' || reason === 'DiscoveryIncomplete';
+  return (
+    state === 'Unreachable' ||
+    reason === 'DiscoveryIncomplete' ||
+    (state === 'Unknown' && reason === 'Forbidden')
+  );
 }
 
 /** What was found before is not gone just because its cluster, or a kind of caller, cannot be asked. */
