@@ -124,7 +124,15 @@ test('CSV has a record for each result, Skipped too, and no cell that is a formu
 
 test('plan groups equal writes, and lists bookkeeping only when asked', async () => {
   const { stdout } = await run('plan --selector env=dev');
-  expect(rows(stdout), stdout).toHaveLength(4);
+  // What no cluster has keeps its row.
+  expect(rows(stdout)).toEqual([
+    '4 clusters | expired | Broken',
+    '4 clusters | ageing | Due',
+    '4 clusters | absent | Skipped',
+    '4 clusters | gone | Skipped',
+    '4 clusters | fine | Healthy',
+    '4 clusters | sound | Healthy',
+  ]);
   expect(stdout).toMatch(/Not shown: .*bookkeeping writes/);
   expect(stdout).not.toContain('Secret/fine/tls-certrotor');
   const verbose = await run('plan --selector env=dev --verbose');
