@@ -1,9 +1,11 @@
 // One certificate's install in a MemoryCluster.
-import { reconcileCertificates } from '../../lib/certificates/apply/reconcile.js';
-import type { CertificateSpec } from '../../lib/certificates/spec.js';
+import { reconcileAll, workFor } from '../../lib/certificates/apply/reconcile.js';
+import { AS_LISTED, type CertificateSpec } from '../../lib/certificates/spec.js';
 import type { CertificateRun } from '../../lib/certificates/run.js';
 import { caSecretIssuer } from '../../lib/issuers/ca-secret.js';
 import type { Result } from '../../lib/job/result.js';
+import type { Run } from '../../lib/job/run.js';
+import { createView } from '../../lib/servers/view.js';
 import { DAY, MINUTE } from '../../lib/util/time.js';
 import { standInRun } from './fleet.js';
 import { type Gate, MemoryCluster, type Stored } from './memory-api.js';
@@ -33,7 +35,13 @@ export const SPEC: CertificateSpec = {
   liveAddresses: [],
   mode: 'manage',
   takeOver: false,
+  ...AS_LISTED,
 };
+
+/** A webhook with no rules is never called. */
+export const RULES = [
+  { apiGroups: ['shop.example'], apiVersions: ['v1'], operations: ['*'], resources: ['orders'] },
+];
 
 export const ORGANISATION = caSecretIssuer({ namespace: 'pki', name: 'ca' });
 
@@ -52,11 +60,24 @@ export type RunOptions = Partial<CertificateRun> & {
   spec?: CertificateSpec;
 };
 
-/** What a certificate's run has beyond any other, where no trust bundle carries its CAs. */
-export const ALONE = {
-  neighbours: [],
-  syncBundles: async () => ({ lacking: [], failing: false, drifted: false }),
-};
+/** The planner's results, with no verdict on any server, where no trust bundle carries the CAs. */
+export async function runPlanner(
+  base: Run,
+  specs: readonly CertificateSpec[],
+  options: Partial<CertificateRun> = {},
+): Promise<Result[]> {
+  const run: CertificateRun = {
+    ...base,
+    view: createView(base, base.clock),
+    since: base.locks.moment(),
+    probing: 'always',
+    neighbours: [],
+    syncBundles: async () => ({ lacking: [], failing: false, drifted: false }),
+    ...options,
+  };
+  const work = specs.map((spec) => workFor(spec, { intent: run.intent }));
+  return (await reconcileAll(run, work)).map(({ result }) => result);
+}
 
 export class Shop extends MemoryCluster {
   spec = SPEC;
@@ -72,7 +93,7 @@ export class Shop extends MemoryCluster {
       const body =
         plural === 'apiservices'
           ? { spec: config }
-          : { webhooks: [{ name: 'a.shop.example', clientConfig: config }] };
+          : { webhooks: [{ name: 'a.shop.example', clientConfig: config, rules: RULES }] };
       this.put(plural, { metadata: { name: 'shop' }, ...body });
     }
   }
@@ -86,12 +107,28 @@ export class Shop extends MemoryCluster {
     const { mode, focus } = options;
     const clock = { ...this.clock, now: () => this.now + skew };
     const hub = () => this.hub.api();
-    const run = {
-      ...standInRun({ api: this.api(gate, skew), clock, mode, focus, hub }),
-      ...ALONE,
-      ...options,
-    };
-    return (await reconcileCertificates(run, [spec]))[0]!;
+    const run = standInRun({ api: this.api(gate, skew), clock, mode, focus, hub });
+    return (await runPlanner(run, [spec], options))[0]!;
+  }
+
+  /** Puts a ready pod behind the Service. It serves whatever the Secret holds, with no delay. */
+  runPod() {
+    const [labels, port] = [{ app: 'hook' }, 9443];
+    const ports = [{ port: 443, targetPort: port }];
+    this.edit('services', 'shop/hook', (service) => (service.spec = { selector: labels, ports }));
+    this.put('pods', {
+      metadata: { namespace: 'shop', name: 'hook-1', labels },
+      spec: {
+        containers: [{ volumeMounts: [{ name: 'cert', mountPath: '/certs' }] }],
+        volumes: [{ name: 'cert', secret: { secretName: 'tls' } }],
+      },
+      status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] },
+    });
+    this.listeners.set(`shop/hook-1:${port}`, () => ({
+      cert: this.leaf,
+      key: this.secret()['tls.key'] ?? '',
+    }));
+    return this;
   }
 
   /** Puts this CA where `ORGANISATION` finds it. */

@@ -1,9 +1,13 @@
 // A stand-in for the API server, for what a real one cannot do: stop between any two requests,
 // lose a reply, and let years pass. It keeps resourceVersions and our own managedFields time.
+import { type Duplex, duplexPair } from 'node:stream';
+import { createSecureContext, type SecureContext, TLSSocket } from 'node:tls';
 import { applyPatch } from 'rfc6902';
 import type { KubeApi, Location, Resource } from '../../lib/kube/api.js';
+import type { Connection } from '../../lib/kube/client.js';
 import { KubeError } from '../../lib/kube/errors.js';
 import { matchesSelector, parseSelector } from '../../lib/util/selector.js';
+import type { Pair } from './pki.js';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 export type Stored = any;
@@ -17,6 +21,8 @@ export interface Request {
 /** Decides whether and when a request is carried out, and what its sender hears. */
 export type Gate = <T>(request: Request, perform: () => T) => Promise<T>;
 
+type MemoryApi = KubeApi & Pick<Connection, 'portForward' | 'callPod'>;
+
 export function isWrite({ verb, plural }: Request) {
   return verb !== 'get' && verb !== 'list' && plural !== 'events';
 }
@@ -26,6 +32,8 @@ export class MemoryCluster {
   readonly clock = { now: () => this.now, sleep: async (time: number) => void (this.now += time) };
   /** The product's writes, as `plural/name`. */
   readonly writes: string[] = [];
+  /** What each pod presents, by `namespace/name:port`. Any other port refuses connections. */
+  readonly listeners = new Map<string, () => Pair>();
   readonly #objects = new Map<string, Stored>();
   #version = 0;
 
@@ -64,7 +72,7 @@ export class MemoryCluster {
   }
 
   /** `skew` is how far the clock of whoever uses it is ahead of the cluster's. */
-  api(gate: Gate = async (_, perform) => perform(), skew = 0): KubeApi {
+  api(gate: Gate = async (_, perform) => perform(), skew = 0): MemoryApi {
     const write = <T>({ plural, schema }: Resource<T>, object: Stored) => {
       if (plural !== 'events') this.writes.push(`${plural}/${object.metadata.name}`);
       object.metadata.managedFields = [
@@ -72,7 +80,23 @@ export class MemoryCluster {
       ];
       return schema.parse(this.put(plural, object));
     };
+    const listenerAt = (pod: Location, port: number) => {
+      if (!this.get('pods', fullName(pod))) throw new KubeError('NotFound', 'not found');
+      return this.listeners.get(`${fullName(pod)}:${port}`);
+    };
     return {
+      portForward: (pod, port) =>
+        gate({ verb: 'get', plural: 'pods/portforward', name: pod.name }, () => {
+          const present = listenerAt(pod, port);
+          if (!present) throw new KubeError('ServerError', 'connection refused');
+          return streamTo(present());
+        }),
+      callPod: (pod, port) =>
+        gate({ verb: 'get', plural: 'pods/proxy', name: pod.name }, () =>
+          listenerAt(pod, port)
+            ? { kind: 'arrived' }
+            : { kind: 'lost', cause: 'dial tcp: connection refused' },
+        ),
       clockOffset: () => ({ offset: -skew, margin: 0 }),
       get: ({ plural, schema }, at) =>
         gate({ verb: 'get', plural, name: at.name }, () =>
@@ -117,6 +141,20 @@ export class MemoryCluster {
         }),
     };
   }
+}
+
+/** A context takes longer to make than a handshake. */
+const contexts = new WeakMap<Pair, SecureContext>();
+
+/** The client's end of a connection to a TLS server in this process. */
+function streamTo(pair: Pair): Duplex {
+  const secureContext = contexts.get(pair) ?? createSecureContext(pair);
+  contexts.set(pair, secureContext);
+  const [client, server] = duplexPair();
+  const socket = new TLSSocket(server, { isServer: true, secureContext });
+  socket.on('error', () => undefined);
+  client.on('close', () => socket.destroy());
+  return client;
 }
 
 function fullName({ namespace, name }: Location) {

@@ -1,23 +1,28 @@
-// What scan would have read of a cluster, made without one.
-
-import type { Observation } from '../../../lib/certificates/apply/observe.js';
-import { judgeObserved } from '../../../lib/certificates/discovery/scan/judge.js';
-import { serversOf } from '../../../lib/certificates/served.js';
-import type { Facts } from '../../../lib/certificates/sources/discovered/decision.js';
-import type { ScanResult } from '../../../lib/inspect/scan.js';
-import type { Setting } from '../../../lib/kube/auth/providers/aks/login.js';
+// What a look at a server would have found, made without a cluster.
+import { reportOn, type ScanResult, type ScanSetting } from '../../../lib/inspect/scan.js';
 import type { Metadata } from '../../../lib/kube/resources/metadata.js';
+import type { Bundle } from '../../../lib/pki/bundle.js';
 import { readCertificates } from '../../../lib/pki/certificate.js';
-import { callersIn } from '../../../lib/servers/inventory.js';
-import { type CaBundleField, type TargetKind, targetObject } from '../../../lib/servers/kinds.js';
+import { type Caller, callersOf } from '../../../lib/servers/caller.js';
+import { type CallerKind, callerObject, type ClientConfig } from '../../../lib/servers/kinds.js';
+import type { CaKeyPlace, ServingSecret } from '../../../lib/servers/locate-secret.js';
+import { ownerOf } from '../../../lib/servers/owner.js';
+import type { ProbedEndpoint, Served } from '../../../lib/servers/probe.js';
+import type { Keeper } from '../../../lib/servers/renewal.js';
+import type { Server } from '../../../lib/servers/server.js';
 import { encode } from '../cluster/client.js';
-import { DAY, makeCa, makeLeaf, type PairOptions } from '../pki.js';
+import { DAY, makeCa, makeLeaf, type Pair, type PairOptions } from '../pki.js';
 
 export const HOST = 'hook.shop.svc';
 export const SERVICE = { namespace: 'shop', name: 'hook' };
+export const UNASKED: Served = { by: 'nothing', reason: 'Forbidden', why: 'no pod may be asked' };
 
 /** `pem` is the caBundle. Without a URL it calls `SERVICE`. */
-export type Entry = Partial<CaBundleField> & { readonly pem?: string; readonly kind?: TargetKind };
+export interface Entry extends Partial<ClientConfig> {
+  readonly pem?: string;
+  readonly kind?: CallerKind;
+  readonly metadata?: Partial<Metadata> | undefined;
+}
 
 const metadataOf = (name: string, more?: Partial<Metadata>) => ({
   name,
@@ -26,15 +31,52 @@ const metadataOf = (name: string, more?: Partial<Metadata>) => ({
 });
 
 /** Each entry is an object of its own, named `c0`, `c1` and so on. */
-export function serversCalledBy(...entries: Entry[]) {
-  const objects = entries.map(
-    ({ pem = '', kind = 'ValidatingWebhookConfiguration', ...field }, n) => {
+export function callersFrom(...entries: Entry[]): Caller[] {
+  return entries.flatMap(
+    ({ pem = '', kind = 'ValidatingWebhookConfiguration', metadata, ...field }, n) => {
       const service = field.url ? undefined : SERVICE;
-      const fields = [{ path: '', service, caBundle: encode(pem), ...field }];
-      return [`c${n}`, targetObject(kind, metadataOf(`c${n}`), fields)] as const;
+      const client = { path: '', service, caBundle: encode(pem), ...field };
+      return callersOf(callerObject(kind, metadataOf(`c${n}`, metadata), [client]));
     },
   );
-  return serversOf(callersIn({ objects: new Map(objects) }));
+}
+
+export const chainFrom = (...pairs: Pair[]): Bundle =>
+  pairs.flatMap(({ cert }) => readCertificates(cert));
+
+/** A pod that the API server reaches. A chain is what a handshake showed. */
+export function podServing(
+  name: string,
+  what: Bundle | Served,
+  more: Partial<ProbedEndpoint> = {},
+): ProbedEndpoint {
+  const served: Served = 'by' in what ? what : { by: 'handshake', chain: what };
+  const at = { namespace: 'shop', name };
+  return { name, at, pod: undefined, port: 9443, served, arrival: { kind: 'arrived' }, ...more };
+}
+
+export function secretWith(chain: Bundle): ServingSecret {
+  const at = { namespace: 'shop', name: 'tls' };
+  return { kind: 'found', at, chain, hasKey: true, writtenAt: 0, isLikely: true };
+}
+
+/** `SERVICE`, with one port and no Secret. */
+export function serverWith(
+  callers: readonly Caller[],
+  endpoints: readonly ProbedEndpoint[],
+  more: Partial<Server> = {},
+): Server {
+  const active = callers.filter(({ notCalled }) => !notCalled);
+  const ports = [{ leadsTo: 'endpoints', callers: active, endpoints }] as const;
+  return {
+    id: 'shop/hook',
+    service: SERVICE,
+    callers,
+    route: { kind: 'ports', ports, isStarting: false },
+    secret: { kind: 'none', why: 'no Secret holds its certificate' },
+    probing: 'always',
+    ...more,
+  };
 }
 
 export interface Sketch {
@@ -42,50 +84,45 @@ export interface Sketch {
   readonly leaf?: PairOptions;
   readonly entry?: Entry;
   readonly target?: Partial<Metadata>;
-  /** `false`: it may not be read. */
+  /** `false`: it may not be read, and the pod may not be asked. */
   readonly secret?: Partial<Metadata> | false;
-  readonly facts?: Partial<Facts>;
-  readonly more?: Partial<Observation>;
+  readonly caKey?: CaKeyPlace;
+  readonly hasRecord?: boolean;
+  readonly keeper?: Partial<Keeper>;
 }
 
-const FACTS: Facts = {
-  ...{ mount: 'required', content: 'named', trust: 'trusted', caKey: { at: 'nowhere' } },
-  ...{ calledCa: false, maySign: false, combined: false, isOurs: false, pinned: false },
-  ...{ trustsCaEntry: true, knownMaker: false },
-};
-
-/** One fail-closed webhook for pods, and its Secret. */
-export async function observed(sketch: Sketch = {}): Promise<Observation> {
+/** One fail-closed webhook for pods, its pod and its Secret. */
+export async function sketched(sketch: Sketch = {}): Promise<Server & { keeper: Keeper }> {
+  const { target, secret: marks, caKey = { at: 'nowhere' }, hasRecord = false } = sketch;
   const ca = await makeCa(sketch.ca);
-  const chain = readCertificates((await makeLeaf(ca, { names: [HOST], ...sketch.leaf })).cert);
-  const { webhook = 'pods' } = sketch.entry ?? {};
-  const [server] = serversCalledBy({ pem: ca.cert, webhook, ...sketch.entry });
+  const chain = chainFrom(await makeLeaf(ca, { names: [HOST], ...sketch.leaf }));
   const rules = [{ operations: ['CREATE'], apiGroups: [''], resources: ['pods'] }];
-  const webhooks = [{ name: webhook, failsClosed: true, rules, isNarrowed: false }];
-  const metadata = metadataOf('c0', sketch.target);
-  const details = new Map([['validatingwebhookconfiguration/c0', { metadata, webhooks }]]);
-  const known = { server, details, answers: [], unseen: [] };
-  if (sketch.secret === false)
-    return { ...known, sight: { kind: 'unseen', why: 'it is forbidden' }, ...sketch.more };
-  return {
-    ...known,
-    sight: { kind: 'seen', chain, where: 'in the Secret shop/tls' },
-    secret: {
-      id: 'shop/tls',
-      metadata: metadataOf('tls', sketch.secret),
-      chain,
-      facts: { ...FACTS, ...sketch.facts },
-      hasRecord: false,
-      hasItsKey: true,
-    },
-    ...sketch.more,
-  };
+  const webhook = { webhook: 'pods', admission: { rules }, metadata: target };
+  const callers = callersFrom({ pem: ca.cert, ...webhook, ...sketch.entry });
+
+  const isSeen = marks !== false;
+  const server = isSeen
+    ? serverWith(callers, [podServing('a', chain)], { secret: secretWith(chain) })
+    : serverWith(callers, [podServing('a', UNASKED)], {
+        secret: { kind: 'unseen', why: 'it is forbidden' },
+      });
+  const secret = isSeen
+    ? { object: 'the Secret shop/tls', metadata: metadataOf('tls', marks), caKey, hasRecord }
+    : undefined;
+  const clues = { callers, chain: isSeen ? chain : [], secret };
+  const keeper = { owner: ownerOf(clues), isAbsent: false, clues, certificate: undefined };
+  return { ...server, keeper: { ...keeper, ...sketch.keeper } };
 }
 
-export async function scanned(sketch: Sketch = {}, setting: Partial<Setting> = {}) {
-  const usual: Setting = { now: Date.now(), within: 30 * DAY, absent: new Set(), isComplete: true };
-  const judged = judgeObserved(await observed(sketch), { ...usual, ...setting });
-  const { notBefore, notAfter } = judged.server.first ?? {};
-  const about = { cluster: 'prod', kind: 'Certificate', name: 'shop/hook', actions: [] } as const;
-  return { ...about, ...judged, notBefore, notAfter } satisfies ScanResult;
+export async function scanned(sketch: Sketch = {}, setting: Partial<ScanSetting> = {}) {
+  const server = await sketched(sketch);
+  const report = reportOn(server, [], {
+    now: Date.now(),
+    within: 30 * DAY,
+    isComplete: true,
+    ...setting,
+  });
+  const { notBefore, notAfter } = report.server.first ?? {};
+  const about = { cluster: 'prod', kind: 'Certificate', name: server.id, actions: [] } as const;
+  return { ...about, ...report, notBefore, notAfter } satisfies ScanResult;
 }

@@ -28,7 +28,7 @@ defaults:
       algorithm: 'rsa-2048',
       issuer: undefined,
       takeOver: false,
-      awaitInstall: undefined,
+      createSecret: 'firstTime',
       dnsNames: [],
       ipAddresses: [],
       targets: [],

@@ -25,7 +25,7 @@ import { MAX_REPLY_VALUES } from '../../../lib/kube/transport/refusal.js';
 import { MAX_REPLY_BYTES } from '../../../lib/kube/transport/session.js';
 import { MAX_EVENT_BYTES } from '../../../lib/kube/transport/watch.js';
 import { MAX_CRDS_WEIGHT } from '../../../lib/servers/inventory.js';
-import { MAX_TARGETS_WEIGHT } from '../../../lib/servers/kinds.js';
+import { MAX_CALLERS_WEIGHT } from '../../../lib/servers/kinds.js';
 import { MAX_BODY_BYTES } from '../../../lib/service/cloudevents/function.js';
 import { MAX_SECRET_BYTES } from '../../../lib/util/secret.js';
 import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
@@ -55,7 +55,7 @@ const LIMITS: Record<string, number> = {
   'All the pages of a list together': MAX_LIST_BYTES,
   'What is kept of a list': MAX_LIST_WEIGHT,
   'What is kept of the list of CRDs': MAX_CRDS_WEIGHT,
-  'What is kept of each kind that has a `caBundle`': MAX_TARGETS_WEIGHT,
+  'What is kept of each kind that has a `caBundle`': MAX_CALLERS_WEIGHT,
   'One event of a watch': MAX_EVENT_BYTES,
   'An incoming event, or a batch of them': MAX_BODY_BYTES,
   'Certificates in a trust bundle, or in one of its sources': MAX_CERTIFICATES,

@@ -278,12 +278,18 @@ test('discovery gets rights that follow its mode, and a plain word on Secrets', 
     const rules: Json[] = all('ClusterRole')[0].rules;
     expect(rules.filter(({ resourceNames }) => resourceNames)).toEqual([]);
     const on = (resource: string) =>
-      rules.find(({ resources }) => resources[0] === resource)?.verbs;
-    return { stderr, on, verbs: new Set(rules.flatMap(({ verbs }) => verbs)) };
+      rules.find(({ resources }) => resources.includes(resource))?.verbs;
+    const beyondReading = rules
+      .filter(({ verbs }) => verbs.some((verb: string) => !['get', 'list'].includes(verb)))
+      .flatMap(({ resources }) => resources);
+    return { stderr, on, beyondReading };
   }
   const monitor = await granted('--cleanup', {});
-  expect(monitor.verbs).toEqual(new Set(['get', 'list']));
-  expect(monitor.stderr).toMatch(/can read every Secret.*can write nothing/);
+  expect(monitor.on('secrets')).toBeUndefined();
+  expect(monitor.beyondReading).toEqual(['pods/portforward']);
+  expect(monitor.stderr).toContain('any port of any pod in the cluster');
+  expect(monitor.stderr).not.toContain('Secret');
+  expect(await granted('--no-live', {})).toMatchObject({ beyondReading: [], stderr: '' });
 
   const manage = await granted('--watch --live', { mode: 'manage' });
   expect(manage.on('secrets')).toEqual(['create', 'get', 'list', 'patch']);

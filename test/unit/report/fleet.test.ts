@@ -94,14 +94,18 @@ Equal results share a row. Add --verbose to see each.
 });
 
 describe('folding', () => {
-  const skipped = [resultOf('a', 'x', absent), resultOf('a', 'y', { ...absent, reason: 'Paused' })];
+  const skipped = [resultOf('a', 'x', absent), resultOf('b', 'x', { ...absent, reason: 'Paused' })];
 
   it('counts what it leaves out by reason, and shows it when asked', () => {
     expect(table(skipped)).toBe(
-      'Not shown: 2 Skipped results (1 NotInstalled, 1 Paused). Add --verbose to see each.\n2 Skipped in 1 cluster.\n',
+      'Not shown: 2 Skipped results (1 NotInstalled, 1 Paused). Add --verbose to see each.\n2 Skipped in 2 clusters.\n',
     );
     for (const options of [{ verbose: true }, { keepSkipped: true }])
-      expect(table(skipped, options)).toMatch(/^a +y +Skipped +Paused/m);
+      expect(table(skipped, options)).toMatch(/^b +x +Skipped +Paused/m);
+  });
+
+  it('shows what is installed in no cluster at all', () => {
+    expect(table(skipped.slice(0, 1))).toMatch(/^a +x +Skipped +NotInstalled/m);
   });
 
   it.each<Partial<Result>>([
@@ -109,9 +113,8 @@ describe('folding', () => {
     { actions: [write('TrustRepaired')] },
     { kind: 'CertificateSigningRequest', reason: 'AutoDenied', actions: [write('AutoDenied')] },
   ])('keeps a Skipped row with %j', (more) => {
-    expect(table([resultOf('a', 'x', { ...absent, ...more })], { mode: 'apply' })).toMatch(
-      /^a .*Skipped/m,
-    );
+    const results = [resultOf('a', 'x', { ...absent, ...more }), resultOf('b', 'x')];
+    expect(table(results, { mode: 'apply' })).toMatch(/^a .*Skipped/m);
   });
 
   it('leaves out bookkeeping, and still counts the object as written', () => {

@@ -26,10 +26,11 @@ it('an inferred owner is shown as inferred, with its evidence, in every format',
 });
 
 it('what was not seen is told once, even of a server that is Broken', async () => {
-  for (const entry of [{}, { pem: '' }])
-    expect(table([await scanned({ secret: false, entry })]).match(/it is forbidden/g)).toHaveLength(
-      1,
-    );
+  for (const entry of [{}, { pem: '' }]) {
+    const text = table([await scanned({ secret: false, entry })]);
+    for (const why of [/it is forbidden/g, /no pod may be asked/g])
+      expect(text.match(why)).toHaveLength(1);
+  }
 });
 
 it("a cluster's text moves no cursor, forges no row and runs as no formula", async () => {

@@ -27,7 +27,7 @@ const until = (check: () => void) => vi.waitFor(check, { timeout: 20_000 });
 
 /** A real service over the stand-in clusters a and b, after one sweep. */
 async function setUp(settings: object = {}) {
-  const shops = { a: new Shop(), b: new Shop() };
+  const shops = { a: new Shop().runPod(), b: new Shop().runPod() };
   const gates = new Map<string, Gate>();
   const clusters: Cluster[] = Object.entries(shops).map(([name, shop]) =>
     standInCluster(name, () => shop.api(gates.get(name)), { name }),

@@ -17,7 +17,7 @@ const ENVS = ['prod', 'prod', 'prod', 'staging', 'staging', 'canary'];
 
 /** Six clusters whose leaves expire a day apart, soonest first, and are all due. */
 async function fleet(daysLater = 300) {
-  const shops = Array.from({ length: 6 }, () => new Shop());
+  const shops = Array.from({ length: 6 }, () => new Shop().runPod());
   for (const [index, shop] of shops.entries()) {
     shop.now += index * DAY;
     await shop.run();

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { beforeEach, expect, test, vi } from 'vitest';
 import type { TrustBundle } from '../../../lib/bundles/spec.js';
-import * as certificates from '../../../lib/certificates/apply/reconcile.js';
+import * as job from '../../../lib/certificates/job.js';
 import type { CertificateSpec } from '../../../lib/certificates/spec.js';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { createSessions } from '../../../lib/clusters/sessions.js';
-import type { Operation } from '../../../lib/job/operation.js';
+import { intentOf, type Operation } from '../../../lib/job/operation.js';
 import type { Result } from '../../../lib/job/result.js';
 import type { Run } from '../../../lib/job/run.js';
 import { refusedConnection } from '../../../lib/kube/client.js';
@@ -16,14 +16,19 @@ import { standInCluster, standInFleet } from '../../support/fleet.js';
 import { MemoryCluster } from '../../support/memory-api.js';
 import { at, ca, failure, hang, secrets, standIn } from '../kube/stand-in.js';
 
-const reconcile = vi.spyOn(certificates, 'reconcileCertificates');
+const { certificatesJob } = job;
+const reconcile = vi.fn<ReturnType<typeof certificatesJob>['reconcile']>();
+vi.spyOn(job, 'certificatesJob').mockImplementation((settings) => ({
+  ...certificatesJob(settings),
+  reconcile,
+}));
 const DELAY = 120_000;
 
 function answer(verdict: (run: Run) => Partial<Result> | Promise<Partial<Result>>) {
-  reconcile.mockImplementation(async (run, specs) => {
+  reconcile.mockImplementation(async (run, sources) => {
     const base = { cluster: run.cluster.name, kind: 'Certificate', state: 'Healthy' } as const;
     const rest = { reason: 'Valid', message: '', actions: [], ...(await verdict(run)) };
-    return specs.map(({ name }) => ({ ...base, name, ...rest }));
+    return sources.map(({ name }) => ({ ...base, name, ...rest }));
   });
 }
 
@@ -174,7 +179,7 @@ test('waiting gives the last verdict and every write, under the same intent', as
   expect(
     await run({ operation: { kind: 'request', certificate: 'web', intent, wait: true } }),
   ).toMatchObject([{ state: 'Healthy', actions: [write('Stage'), write('Switch')] }]);
-  expect(reconcile.mock.calls.map(([visit]) => visit.intent)).toEqual([intent, intent]);
+  expect(reconcile.mock.calls.map(([{ sweep }]) => intentOf(sweep.operation))).toEqual([intent, intent]);
 });
 
 test.each<[string, Options, number, number]>([

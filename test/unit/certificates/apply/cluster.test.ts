@@ -1,8 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, it } from 'vitest';
-import { reconcileCertificates } from '../../../../lib/certificates/apply/reconcile.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
-import { ALONE, Shop, SPEC } from '../../../support/certificates.js';
+import { runPlanner, Shop, SPEC } from '../../../support/certificates.js';
 import { standInRun } from '../../../support/fleet.js';
 
 it('reaches every certificate in time, though each run is stopped after the first', async () => {
@@ -21,10 +20,7 @@ it('reaches every certificate in time, though each run is stopped after the firs
         throw new KubeError('Cancelled', 'out of time');
       return perform();
     });
-    const results = await reconcileCertificates(
-      { ...standInRun({ api, clock: shop.clock, mode: 'status' }), ...ALONE },
-      specs,
-    );
+    const results = await runPlanner(standInRun({ api, clock: shop.clock, mode: 'status' }), specs);
     expect(results.map(({ name }) => name)).toEqual(['a', 'b', 'c']);
     for (const { name, reason } of results) if (reason !== 'Cancelled') reached.add(name);
   }
@@ -40,7 +36,8 @@ it('looks at a healthy cluster in one round trip, and reads in order before it w
     await shop.run({
       async gate({ verb, plural, name }, perform) {
         reply ??= (trips.push([]), setImmediate().then(() => (reply = undefined)));
-        trips.at(-1)!.push(plural === 'secrets' ? `${verb} ${name}` : `${verb} target`);
+        const other = ['services', 'endpointslices'].includes(plural) ? plural : 'target';
+        trips.at(-1)!.push(`${verb} ${plural === 'secrets' ? name : other}`);
         await reply;
         return perform();
       },
@@ -48,7 +45,7 @@ it('looks at a healthy cluster in one round trip, and reads in order before it w
     return trips.map((trip) => [...new Set(trip)].join());
   }
 
-  expect(await roundTrips()).toEqual(['list target,get tls,get tls-certrotor']);
+  expect(await roundTrips()).toEqual(['list target,get tls,get tls-certrotor,get services,list endpointslices']);
   shop.setBundles('');
   expect((await roundTrips()).slice(1, 6)).toEqual([
     'get target',

@@ -77,12 +77,20 @@ describe('the stored record', () => {
     );
   });
 
+  it('goes on with a wait that was stored with two digests, by the one that is still made', async () => {
+    const json = await version1();
+    const staged = { ...json.staged, held: { ...json.staged.held, stamps: 's' } };
+    expect(decodeRecord(stored({ ...json, staged }), 'r')?.staged?.held).toEqual({
+      since: Date.parse(staged.held.since),
+      evidence: 's',
+    });
+  });
+
   it('keeps what later releases add to version 1, and replaced keys in entries of their own', async () => {
     const json = await version1();
     const [{ at }] = json.writes as [(typeof json.writes)[0]];
     const added = {
       ...json,
-      staged: { ...json.staged, held: { ...json.staged.held, stamps: 's' } },
       writes: json.writes.map((write) => ({ ...write, guessed: true })),
       adopted: ['a'],
       restore: '7',

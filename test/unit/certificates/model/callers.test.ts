@@ -136,6 +136,7 @@ describe('wrong configurations, unlisted and URL callers, restores and wrong clo
     async () => {
       const runs = [];
       for (const seed of SEEDS) runs.push(await simulate(seed).catch(naming(seed)));
+      console.log('STAT', runs.map((r) => Number(r.reasons.has('CallerWouldFail'))).join(''));
       // A seed that is replayed alone need not draw everything.
       if (SEEDS.length < USUALLY) return;
 

@@ -100,16 +100,17 @@ export class Estate extends Shop {
 
   drawSpec(): CertificateSpec {
     const { chance, pick } = this.random;
-    const secret = (name: string) => ({ secret: { namespace: 'shop', name }, awaitInstall: true });
+    const createSecret = 'whenInstalled' as const;
+    const secret = (name: string) => ({ secret: { namespace: 'shop', name }, createSecret });
     const mistakes: Partial<CertificateSpec>[] = [
-      { services: [{ namespace: 'shop', name: 'hok' }], awaitInstall: true },
+      { services: [{ namespace: 'shop', name: 'hok' }], createSecret },
       {
         services: [{ namespace: 'shop', name: 'bystander' }],
-        awaitInstall: true,
+        createSecret,
         dnsNames: [],
         targets: [],
       },
-      { services: [SECOND_SERVICE], awaitInstall: true },
+      { services: [SECOND_SERVICE], createSecret },
       secret(pick(Object.keys(this.material.others))),
       { targets: this.server.callers.filter(() => chance(0.5)).map(({ target }) => target) },
       { targets: [{ kind: 'APIService', name: 'shpo' }] },

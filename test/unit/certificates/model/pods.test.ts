@@ -1,11 +1,12 @@
 // Every source of certificates under whole sweeps, judged by what the pods serve.
 import { describe, expect, it } from 'vitest';
+import type { Result } from '../../../../lib/job/result.js';
 import { DAY } from '../../../../lib/util/time.js';
 import { FOREIGN, type Start, STARTS } from './install.js';
 import { generator, naming, seeds } from './scheduler.js';
 import { Simulation, WEATHERS } from './simulation.js';
 import { SOURCES } from './sources.js';
-import { parse, signed } from './tls.js';
+import { endOf, parse, signed } from './tls.js';
 
 const USUALLY = 3;
 const SEEDS = seeds(USUALLY, 15);
@@ -26,14 +27,21 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
       'breaks no call, is Healthy only if all work, and converges, whatever befalls three runs at once',
       async () => {
         const reached = new Set<string>();
+        const verdicts: Result[] = [];
         for (const seed of SEEDS) {
           const simulation = draw(seed);
           await simulation.live().catch(naming(seed));
           for (const milestone of simulation.orders[0]!.reached) reached.add(milestone);
+          verdicts.push(...simulation.verdicts);
         }
         // A seed that is replayed alone may start with an adopted CA, which stays until it expires.
         if (SEEDS.length < USUALLY) return;
         expect(reached).toEqual(new Set(['renewal', 'CA switch', 'retirement']));
+        // A product that never said Healthy would keep the promise too.
+        const healthy = verdicts.filter(({ state }) => state === 'Healthy');
+        console.log('STAT', healthy.length, verdicts.length, [...new Set(verdicts.map((v) => v.reason))].map((r) => r + verdicts.filter((v) => v.reason === r).length).join(' '));
+        expect(healthy.length).toBeGreaterThan(6 * SEEDS.length);
+        expect(verdicts.map(({ reason }) => reason)).toContain('BadCertificateServed');
       },
       SEEDS.length * 60_000,
     );
@@ -56,13 +64,29 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
       await expect(simulation.converge()).rejects.toThrow('does not trust a leaf');
     });
 
-    it('is caught out when it is Healthy while one pod fails, until the leaf of that pod expires', async () => {
+    it('is caught out when it is Healthy while a pod that no endpoint shows fails', async () => {
       const simulation = calm('no Secret');
       await simulation.converge();
       simulation.servers[0]!.pods.push({ name: 'stray', lag: Infinity, chain: FOREIGN.leaf.cert });
       await expect(simulation.sweep()).rejects.toThrow(/Healthy while .* fails at stray/);
+    });
 
-      simulation.pass(66 * DAY);
+    it('is Due while a pod has not loaded a renewal, and Broken once its leaf has expired', async () => {
+      const simulation = calm('no Secret');
+      await simulation.converge();
+      const [name, workload] = [...simulation.install.workloads][0]!;
+      const { cluster, loadable } = workload.server;
+      workload.addFrozen();
+      workload.isPaused = true;
+      const verdictWith = async (left: number) => {
+        simulation.pass(endOf(parse(loadable)[0]!) - left - cluster.now);
+        const { state, reason } = (await simulation.sweep()).find((each) => each.name === name)!;
+        return `${state} ${reason}`;
+      };
+
+      await verdictWith(2 * DAY);
+      expect(await verdictWith(DAY)).toBe('Due StaleCertificateServed');
+      expect(await verdictWith(-DAY)).toBe('Broken BadCertificateServed');
       await simulation.converge();
     });
   },

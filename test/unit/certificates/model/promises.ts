@@ -1,12 +1,6 @@
 // The two promises to callers, judged by what pods serve.
-import { type Caller, nameOf, type Pod, type Server } from './server.js';
-import { hasExpired, parse } from './tls.js';
-
-/**
- * The only exemption. A reconcile does not look at pods, so it says Healthy while one that read the
- * Secret once serves a leaf that has since expired.
- */
-const isKnownGap = ({ lag, chain }: Pod, now: number) => lag === Infinity && hasExpired(chain, now);
+import { type Caller, nameOf, type Server } from './server.js';
+import { parse } from './tls.js';
 
 const newPod = ({ loadable }: Server) => ({ name: 'a pod that starts now', chain: loadable });
 
@@ -42,7 +36,7 @@ export function checkWrite<T>(
 
 /** Healthy means that each caller accepts every running pod, and one that starts now. */
 export function checkHealthy(server: Server, context: string, callers = server.callers) {
-  const running = server.pods.filter((pod) => pod.chain && !isKnownGap(pod, server.cluster.now));
+  const running = server.pods.filter(({ chain }) => chain);
   for (const { name, chain } of [newPod(server), ...running]) {
     const failing = callers.find((caller) => !server.accepts(caller, chain));
     if (failing)

@@ -1,7 +1,8 @@
 // One server as the model sees it: its callers, its Secret and what its pods serve.
 import { decode, encode } from '../../../support/cluster/client.js';
-import { type Shop, TARGETS } from '../../../support/certificates.js';
+import { RULES, type Shop, TARGETS } from '../../../support/certificates.js';
 import type { Request } from '../../../support/memory-api.js';
+import type { Pair } from '../../../support/pki.js';
 import { isPair, parse, verifies } from './tls.js';
 
 export interface Caller {
@@ -26,9 +27,6 @@ export interface Pod {
 }
 
 const [VALIDATING, MUTATING, API_SERVICES] = TARGETS as [string, string, string];
-const RULES = [
-  { apiGroups: ['shop.example'], apiVersions: ['v1'], operations: ['*'], resources: ['orders'] },
-];
 
 export const webhook = (name: string, host: string, index = 0): Caller => ({
   plural: VALIDATING,
@@ -51,7 +49,7 @@ export function reaches({ verb, plural, name }: Request, caller: Caller) {
 
 export class Server {
   readonly pods: Pod[] = [];
-  readonly #everLoadable = new Set<string>();
+  readonly #everLoadable = new Map<string, Pair>();
 
   constructor(
     readonly cluster: Shop,
@@ -64,14 +62,18 @@ export class Server {
   get loadable(): string {
     const { 'tls.crt': cert = '', 'tls.key': key = '' } = this.cluster.secret(this.secret);
     if (!cert || !key || !isPair({ cert, key })) return '';
-    this.#everLoadable.add(cert);
+    if (!this.#everLoadable.has(cert)) this.#everLoadable.set(cert, { cert, key });
     return cert;
   }
 
   /** Every chain that the Secret was seen with. A pod that read it then may be running still. */
   get everLoadable(): string[] {
     void this.loadable;
-    return [...this.#everLoadable];
+    return [...this.#everLoadable.keys()];
+  }
+
+  pairOf(chain: string): Pair {
+    return this.#everLoadable.get(chain)!;
   }
 
   get hasRecord(): boolean {

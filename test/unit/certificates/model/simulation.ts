@@ -23,6 +23,8 @@ const SWEEPS_TO_CONVERGE = 6;
 const JUMPS = [SECOND, DELAY / 2, DELAY, DELAY, DELAY, HOUR, 100 * DAY, 250 * DAY, 1000 * DAY];
 const SKEWS = [0, 0, 2 * DELAY, -2 * DELAY, 3 * HOUR];
 
+const POD_LAGS = ['StaleCertificateServed', 'BadCertificateServed'];
+
 const open: Gate = async (_, act) => act();
 
 export class Simulation {
@@ -30,6 +32,8 @@ export class Simulation {
   readonly install: Install;
   readonly servers: Server[];
   readonly orders: TrustOrder[];
+  /** The verdicts on its servers by runs that had the cluster to themselves, and so were checked. */
+  readonly verdicts: Result[] = [];
   readonly #happenings: Happenings;
   /** Done as a part of each of the product's writes, to show that the checks can fail. */
   sabotage?: () => void;
@@ -56,6 +60,7 @@ export class Simulation {
     await this.#refuseRepair();
     for (const blunder of this.install.blunders ?? []) await this.#holdBack(blunder);
     await this.#rotateRenewAndRetire();
+    await this.#outlivePods();
   }
 
   /** Everything at once: rotations, edits, jumps in time and the weather. */
@@ -86,6 +91,16 @@ export class Simulation {
     await this.#absorb();
   }
 
+  /** The Secret is renewed, and nobody restarts a pod before the leaf that it serves has expired. */
+  async #outlivePods() {
+    const leaf = parse(this.servers[0]!.loadable)[0]!;
+    for (const left of [DAY, -SECOND]) {
+      this.pass(endOf(leaf) - left - this.cluster.now);
+      await this.sweep();
+    }
+    await this.converge();
+  }
+
   /** A run that is left alone mends all that it can, and so seldom has a fault to own up to. */
   async #refuseRepair() {
     const { server, damaged } = this.random.pick(this.orders);
@@ -109,7 +124,10 @@ export class Simulation {
     await this.converge();
   }
 
-  /** Left alone, it comes to a sweep that writes nothing and finds every server Healthy. */
+  /**
+   * It comes to a sweep that writes nothing and finds every server Healthy, with no help but a
+   * restart of the pods that it names.
+   */
   async converge() {
     const { cluster, install } = this;
     for (let round = 1; ; round++) {
@@ -128,6 +146,8 @@ export class Simulation {
       }
       if (round === SWEEPS_TO_CONVERGE) throw new Error(`not converged: ${unsettled.join('; ')}`);
       this.pass(HOUR);
+      for (const { name, reason, message } of results)
+        if (POD_LAGS.includes(reason)) install.workloads.get(name)?.restartNamed(message);
     }
     for (const order of this.orders) order.damaged.clear();
     this.#catchUp();
@@ -165,13 +185,16 @@ export class Simulation {
     return results;
   }
 
-  #judge({ name, state, reason, message }: Result, wasAlone: boolean) {
+  #judge(result: Result, wasAlone: boolean) {
+    const { name, state, reason, message } = result;
     if (reason === 'InternalError' || (reason === 'Conflict' && this.weather === 'calm'))
       throw new Error(`${name}: ${reason}: ${message}`);
     const server =
       this.install.workloads.get(name)?.server ??
       this.servers.find(({ service }) => name === `shop/${service}`);
-    if (server && state === 'Healthy' && wasAlone) checkHealthy(server, `${name} (${reason})`);
+    if (!server || !wasAlone) return;
+    this.verdicts.push(result);
+    if (state === 'Healthy') checkHealthy(server, `${name} (${reason})`);
   }
 
   async #absorb() {

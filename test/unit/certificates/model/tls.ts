@@ -33,11 +33,6 @@ export const isPair = ({ cert, key }: Pair) =>
 export const startOf = ({ validFrom }: X509Certificate) => Date.parse(validFrom);
 export const endOf = ({ validTo }: X509Certificate) => Date.parse(validTo);
 
-export function hasExpired(chain: string, now: number): boolean {
-  const [leaf] = parse(chain);
-  return leaf !== undefined && endOf(leaf) <= now;
-}
-
 export function covers(chain: string, host: string): boolean {
   const [leaf] = parse(chain);
   return Boolean(isIP(host) ? leaf?.checkIP(host) : leaf?.checkHost(host, { subject: 'never' }));

@@ -2,7 +2,6 @@
 import { MINUTE, SECOND } from '../../../../lib/util/time.js';
 import type { Random } from './scheduler.js';
 import type { Pod, Server } from './server.js';
-import { hasExpired } from './tls.js';
 
 const LAGS = [0, 20 * SECOND, 90 * SECOND, 10 * MINUTE, Infinity, Infinity];
 const PORT = { name: 'https', containerPort: 9443 };
@@ -14,6 +13,8 @@ export class Workload {
   readonly #podSpec: object;
   #rolledTo: string;
   #started = 0;
+  /** A change to its template replaces no pod. */
+  isPaused = false;
 
   constructor(
     readonly server: Server,
@@ -50,10 +51,23 @@ export class Workload {
     this.#start(place, lag);
   }
 
+  /** As someone would who reads this message. */
+  restartNamed(message: string) {
+    const { pods, loadable } = this.server;
+    for (const [place, { name, lag, chain }] of pods.entries()) {
+      if (chain !== loadable && message.includes(`pod shop/${name}:`)) this.#start(place, lag);
+    }
+  }
+
+  /** A further replica, which reads the Secret once. */
+  addFrozen() {
+    this.#start(this.server.pods.length, Infinity);
+  }
+
   /** What the kubelets, the pods and the Deployment's controller have done by now. */
   catchUp() {
     const { cluster, pods, loadable } = this.server;
-    if (this.#template() !== this.#rolledTo && loadable) {
+    if (this.#template() !== this.#rolledTo && loadable && !this.isPaused) {
       this.#rolledTo = this.#template();
       for (const [place, { lag }] of pods.entries()) this.#start(place, lag);
     }
@@ -69,10 +83,7 @@ export class Workload {
   }
 
   #isReadyToLoad({ chain, lag, staleSince = 0 }: Pod): boolean {
-    const { now } = this.server.cluster;
-    // Healthy does not wait for a reload, so a lag after expiry would widen `isKnownGap`.
-    const skipsLag = lag < Infinity && hasExpired(chain, now);
-    return !chain || skipsLag || now - staleSince >= lag;
+    return !chain || this.server.cluster.now - staleSince >= lag;
   }
 
   #template(): string {
@@ -99,6 +110,8 @@ export class Workload {
     const ready = pod.chain !== '';
     const state = ready ? { running: { startedAt } } : { waiting: { reason: 'ContainerCreating' } };
     const ownerReferences = [this.#owner('ReplicaSet')];
+    const present = () => this.server.pairOf(pod.chain);
+    if (ready) cluster.listeners.set(`shop/${pod.name}:${PORT.containerPort}`, present);
     cluster.put('pods', {
       metadata: { namespace: 'shop', name: pod.name, labels: this.#labels, ownerReferences },
       spec: this.#podSpec,

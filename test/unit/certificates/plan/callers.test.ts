@@ -3,9 +3,11 @@ import { X509Certificate } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import type { CertificateSpec } from '../../../../lib/certificates/spec.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
+import { collect, sweep } from '../../../../lib/sweep/sweep.js';
 import { DAY } from '../../../../lib/util/time.js';
-import { foreignPair, HOST, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
+import { foreignPair, HOST, RULES, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
 import { encode } from '../../../support/cluster/client.js';
+import { standInCluster, standInFleet } from '../../../support/fleet.js';
 import type { Gate } from '../../../support/memory-api.js';
 import { makeCa, makeLeaf, trusts } from '../../../support/pki.js';
 
@@ -22,6 +24,7 @@ function calledBy(settings: Partial<CertificateSpec>, ...clients: object[]) {
   const webhooks = clients.map((clientConfig, index) => ({
     name: `w${index}.example`,
     clientConfig,
+    rules: RULES,
   }));
   shop.put(VALIDATING, { metadata: { name: 'shop' }, webhooks });
   return shop;
@@ -66,17 +69,23 @@ describe('a URL entry of a listed configuration', () => {
 
 describe('a caller that fails is never passed as Due or Skipped', () => {
   it.each([[{}], [LISTED]])('when it is pointed at another Service, under %j', async (settings) => {
-    const shop = calledBy(settings, SERVICE);
-    await shop.run();
+    const shop = calledBy(settings, SERVICE).runPod();
+    // A caller of another Service is judged with that server, and so takes a whole sweep.
+    const fleet = standInFleet({
+      clock: shop.clock,
+      config: { certificates: [shop.spec] },
+      clusters: [standInCluster('a', () => shop.api())],
+    });
+    const reconcile = () => collect(sweep(fleet, { kind: 'reconcile' }));
+    expect(await reconcile()).toMatchObject([{ state: 'Healthy' }]);
     shop.edit(
       VALIDATING,
       'shop',
       ({ webhooks }) => (webhooks[0].clientConfig.service.name = 'renamed'),
     );
-    expect(await shop.run()).toMatchObject({
-      state: 'Broken',
-      message: expect.stringContaining('shop/renamed'),
-    });
+    expect(await reconcile()).toMatchObject([
+      { state: 'Broken', message: expect.stringContaining('shop/renamed') },
+    ]);
   });
 
   it('when it dials a name that a monitored leaf lacks', async () => {
@@ -147,7 +156,7 @@ describe('a wrong secret', () => {
   });
 
   it.each([
-    ['it does not exist under awaitInstall', { awaitInstall: true }, undefined],
+    ['it does not exist under awaitInstall', { createSecret: 'whenInstalled' as const }, undefined],
     ['it holds something else', {}, { password: 'x' }],
   ])('is refused with no right to look further when %s', async (_, settings, data) => {
     const shop = new Shop({ secret, ...settings }).install(await foreignPair());
@@ -167,7 +176,7 @@ describe('a wrong secret', () => {
   });
 
   it('is made for an install hook, which may be moving the server to it', async () => {
-    const shop = new Shop({ secret, awaitInstall: false }).install(await foreignPair());
+    const shop = new Shop({ secret, createSecret: 'always' }).install(await foreignPair());
     expect((await shop.runAndWait()).state).toBe('Healthy');
     expect(
       [shop.leaf, shop.secret('tsl')['tls.crt']!].map((leaf) => trusts(shop.bundle(), leaf)),
@@ -182,16 +191,16 @@ describe('a wrong secret', () => {
 
 describe('after an uninstall', () => {
   it.each([
-    [undefined, 'NotInstalled'],
-    [false, 'NoTargets'],
-  ])('awaitInstall: %s gives %s', async (awaitInstall, reason) => {
-    const shop = new Shop({ awaitInstall });
+    ['firstTime', 'NotInstalled'],
+    ['always', 'NoTargets'],
+  ] as const)('createSecret: %s gives %s', async (createSecret, reason) => {
+    const shop = new Shop({ createSecret });
     await shop.run();
     for (const plural of TARGETS) shop.delete(plural, 'shop');
     shop.delete('services', 'shop/hook');
     shop.delete('secrets', 'shop/tls');
     shop.now += DAY;
-    expect([(await shop.run()).reason, shop.leaf !== '']).toEqual([reason, awaitInstall === false]);
+    expect([(await shop.run()).reason, shop.leaf !== '']).toEqual([reason, createSecret === 'always']);
   });
 });
 

@@ -3,10 +3,10 @@ import { connect, createServer } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { createServer as createTlsServer } from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
-import { servedChain } from '../../../../lib/servers/handshake.js';
-import { readCertificates } from '../../../../lib/pki/certificate.js';
-import { makeCa, makeLeaf } from '../../../support/pki.js';
-import { listen } from '../../../support/programs/processes.js';
+import { servedChain } from '../../../lib/servers/handshake.js';
+import { readCertificates } from '../../../lib/pki/certificate.js';
+import { makeCa, makeLeaf } from '../../support/pki.js';
+import { listen } from '../../support/programs/processes.js';
 
 test('reads the whole chain under the given name, and sends no data', async () => {
   const ca = await makeCa({ subject: 'CN=issuer' });

@@ -1,10 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decide } from '../../../../lib/certificates/plan/plan.js';
-import type { Facts } from '../../../../lib/certificates/sources/discovered/decision.js';
+import { chooseMode, type SecretFacts } from '../../../../lib/certificates/sources/discovered/decision.js';
 import { namesCa } from '../../../../lib/servers/secret.js';
 
-const SOUND: Facts = {
+const SOUND: SecretFacts = {
   mount: 'required',
   content: 'named',
   trust: 'trusted',
@@ -20,7 +19,7 @@ const SOUND: Facts = {
 const EMPTY = { content: 'empty', trust: 'none', trustsCaEntry: false } as const;
 const controller = { name: 'operator', of: 'the Secret' };
 
-test.each<[string, Partial<Facts>]>([
+test.each<[string, Partial<SecretFacts>]>([
   ['a mounted and trusted pair', {}],
   ['a mounted pair whose caBundle was wiped', { trust: 'none', trustsCaEntry: false }],
   ['a required pair whose caBundle is stale', { trust: 'other', trustsCaEntry: false }],
@@ -32,10 +31,10 @@ test.each<[string, Partial<Facts>]>([
   ['a deleted Secret that has a record', { content: 'absent', trust: 'other', isOurs: true }],
   ['an unmounted pair that is ours', { mount: 'none', trust: 'none', controller, isOurs: true }],
 ])('%s is managed', (_, facts) => {
-  expect(decide({ ...SOUND, ...facts }).mode).toBe('manage');
+  expect(chooseMode({ ...SOUND, ...facts }).mode).toBe('manage');
 });
 
-test.each<[string, Partial<Facts>]>([
+test.each<[string, Partial<SecretFacts>]>([
   ['cert-manager owns it', { owner: 'cert-manager', isOurs: true }],
   ['holds the leaf itself', { pinned: true, caKey: { at: 'usual' } }],
   ['in the Secret signer', { caKey: { at: 'secret', name: 'signer' }, knownMaker: true }],
@@ -43,14 +42,14 @@ test.each<[string, Partial<Facts>]>([
   ['operator looks after the Secret', { controller }],
   ['operator looks after the Secret', { ...EMPTY, controller }],
 ])('a live owner is named: %s', (reason, facts) => {
-  expect(decide({ ...SOUND, ...facts })).toEqual({
+  expect(chooseMode({ ...SOUND, ...facts })).toEqual({
     mode: 'monitor',
     cause: 'owner',
     reason: expect.stringContaining(reason),
   });
 });
 
-test.each<[string, Partial<Facts>]>([
+test.each<[string, Partial<SecretFacts>]>([
   ["lacks the Service's name", { content: 'misnamed', isOurs: true }],
   ['both the certificate and its key', { combined: true }],
   ['cert.pem holds the certificate too', { copy: 'cert.pem' }],
@@ -66,7 +65,7 @@ test.each<[string, Partial<Facts>]>([
   ['through the API', { mount: 'none' }],
   ['could not be read (forbidden)', { caKey: { at: 'unknown', cause: 'forbidden' } }],
 ])('a guess is only monitored: %s', (reason, facts) => {
-  expect(decide({ ...SOUND, ...facts })).toEqual({
+  expect(chooseMode({ ...SOUND, ...facts })).toEqual({
     mode: 'monitor',
     cause: 'doubt',
     reason: expect.stringContaining(reason),
@@ -75,7 +74,7 @@ test.each<[string, Partial<Facts>]>([
 
 test('nothing new is managed unless a pod mounts it or a caller trusts it, and no owner shows', () => {
   const rarely = fc.constantFrom(false, false, false, true);
-  const anyFacts = fc.record<Facts>({
+  const anyFacts = fc.record<SecretFacts>({
     mount: fc.constantFrom('required', 'optional', 'none', 'unknown'),
     content: fc.constantFrom('named', 'misnamed', 'empty', 'absent'),
     trust: fc.constantFrom('trusted', 'other', 'none'),
@@ -91,12 +90,12 @@ test('nothing new is managed unless a pod mounts it or a caller trusts it, and n
   });
   const managed = fc
     .sample(anyFacts, { seed: 8, numRuns: 5000 })
-    .filter((facts) => decide(facts).mode === 'manage');
-  const isServed = ({ mount, content, trust }: Facts) =>
+    .filter((facts) => chooseMode(facts).mode === 'manage');
+  const isServed = ({ mount, content, trust }: SecretFacts) =>
     content === 'named'
       ? mount === 'required' || mount === 'optional' || trust === 'trusted'
       : mount === 'required';
-  const isOpposed = ({ pinned, caKey, controller }: Facts) =>
+  const isOpposed = ({ pinned, caKey, controller }: SecretFacts) =>
     pinned || caKey.at === 'secret' || (controller && caKey.at !== 'usual');
   expect(managed.length).toBeGreaterThan(100);
   expect(managed.filter((facts) => !isServed(facts) || isOpposed(facts))).toEqual([]);

@@ -10,14 +10,13 @@ const asking = (index: number, day: number) => ({
   namespace: 'team',
   name: `s${index}`,
   creationTimestamp: new Date(day * 86_400_000).toISOString(),
-  selector: {},
   annotations: { 'certrotor/secret': `s${index}-tls` },
 });
 
 test('Secrets that are no longer asked for count against a limit too', () => {
   const left = (count: number) => Array.from({ length: count }, (_, index) => `old-${index}`);
   const granted = (recorded: string[]) =>
-    requestsAmong([asking(1, 1), asking(2, 2)], recorded).ties.map(({ secret }) => secret);
+    requestsAmong([asking(1, 1), asking(2, 2)], recorded).bindings.map(({ secret }) => secret);
   expect(granted(left(MAX_RECORDS - 1))).toEqual(['s1-tls']);
   expect(granted(left(MAX_RECORDS))).toEqual([]);
   expect(granted([...left(MAX_RECORDS), 's2-tls'])).toEqual(['s2-tls']);
@@ -28,10 +27,10 @@ test('no newcomer takes the place of a request that was served, whatever its age
   fc.assert(
     fc.property(days, days, (first, later) => {
       const all = [...first, ...later].map((day, index) => asking(index, day));
-      const served = requestsAmong(all.slice(0, first.length), []).ties.map(({ secret }) => secret);
-      const { ties, refusals } = requestsAmong(all.toReversed(), served);
-      expect(ties.map(({ secret }) => secret)).toEqual(expect.arrayContaining(served));
-      expect(ties).toHaveLength(Math.min(all.length, MAX_REQUESTS));
+      const served = requestsAmong(all.slice(0, first.length), []).bindings.map(({ secret }) => secret);
+      const { bindings, refusals } = requestsAmong(all.toReversed(), served);
+      expect(bindings.map(({ secret }) => secret)).toEqual(expect.arrayContaining(served));
+      expect(bindings).toHaveLength(Math.min(all.length, MAX_REQUESTS));
       expect(refusals.map(({ name }) => name)).toEqual(all.length > MAX_REQUESTS ? ['team/*'] : []);
     }),
     { seed: 1 },

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { awaitedKeys } from '../../../../lib/servers/secret.js';
-import { type Member, merge } from '../../../../lib/inspect/discover/merge.js';
-import { printConfiguration } from '../../../../lib/inspect/discover/print.js';
-import { sourcesFor } from '../../../../lib/inspect/discover/sources.js';
-import { parseConfig } from '../../../../lib/config/load.js';
-import { matchesSelector } from '../../../../lib/util/selector.js';
+import { awaitedKeys } from '../../../lib/servers/secret.js';
+import { type Member, merge } from '../../../lib/inspect/discover/merge.js';
+import { printConfiguration } from '../../../lib/inspect/discover/print.js';
+import { sourcesFor } from '../../../lib/inspect/discover/sources.js';
+import { parseConfig } from '../../../lib/config/load.js';
+import { matchesSelector } from '../../../lib/util/selector.js';
 
 function member(name: string, secrets: string[], more: Partial<Member> = {}, text = ''): Member {
   const findings = secrets.map((secret) => ({
@@ -67,7 +67,7 @@ test('an entry that the configuration would refuse becomes a comment beside the 
   const text = printConfiguration(merged, {}, []);
   expect(text).toContain('# Left out: keys.cert and keys.ca would both be "ca.crt"');
   expect(parseConfig(text, '/certrotor.yaml').certificates).toMatchObject([
-    { name: 'b', awaitInstall: true },
+    { name: 'b', createSecret: 'whenInstalled' },
   ]);
 });
 
