@@ -75,6 +75,7 @@ const pod = z.object({
             state: z
               .object({ running: z.object({ startedAt: z.string().nullish() }).optional() })
               .optional(),
+            restartCount: z.number().default(0),
           }),
         )
         .default([]),
@@ -176,6 +177,9 @@ export function isStarting(pod: Pod, now: number): boolean {
     return !isProbed && now - restartedAt(pod) < UNPROBED_STARTUP;
   }
   if (status.phase === 'Pending') return now - timeOf(metadata.creationTimestamp) < STARTUP;
+  // Each turn of a crash loop is a fresh start, so that is timed from when the pod became unready.
+  const hasRestarted = status.containerStatuses.some(({ restartCount }) => restartCount > 0);
+  if (hasRestarted && now - changedAt >= STARTUP) return false;
   const isUnreadySince = (start: number): boolean =>
     now - start < STARTUP && changedAt <= start + SECOND;
   return [timeOf(status.startTime), restartedAt(pod)].some(isUnreadySince);
