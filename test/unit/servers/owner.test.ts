@@ -5,7 +5,13 @@ import { KINDS } from '../../../lib/servers/kinds.js';
 import { type CertificateStatus, renewalOf } from '../../../lib/servers/renewal.js';
 import { MemoryCluster } from '../../support/memory-api.js';
 import { DAY, makeCa, makeSelfSigned } from '../../support/pki.js';
-import { HOST, scanned, SERVICE, type Sketch, sketched } from '../../support/webhook/observations.js';
+import {
+  HOST,
+  scanned,
+  SERVICE,
+  type Sketch,
+  sketched,
+} from '../../support/webhook/observations.js';
 
 const labelled = (key: string, value = 'x') => ({ labels: { [key]: value } });
 const annotated = (key: string, value = 'x') => ({ annotations: { [key]: value } });

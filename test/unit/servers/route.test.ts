@@ -5,7 +5,10 @@ import { ENDPOINT_SLICES, endpointsOf, SERVICES } from '../../../lib/servers/rou
 
 const FORBIDDEN = new KubeError('Forbidden', 'no');
 
-const pod = (name: string, { port = 9443, portName = 'https', ready = 'True', metadata = {} } = {}) => ({
+const pod = (
+  name: string,
+  { port = 9443, portName = 'https', ready = 'True', metadata = {} } = {},
+) => ({
   metadata: { name, ...metadata },
   spec: { containers: [{}, { ports: [{ name: portName, containerPort: port }] }] },
   status: { phase: 'Running', conditions: [{ type: 'Ready', status: ready }] },
@@ -32,7 +35,9 @@ function find({ spec, pods = [], slices = [], port = 443 }: Given) {
   const backend = {
     service,
     pods: Array.isArray(pods) ? pods.map((each) => PODS.schema.parse(each)) : pods,
-    slices: Array.isArray(slices) ? slices.map((each) => ENDPOINT_SLICES.schema.parse(each)) : slices,
+    slices: Array.isArray(slices)
+      ? slices.map((each) => ENDPOINT_SLICES.schema.parse(each))
+      : slices,
   };
   const found = endpointsOf(service, backend, port);
   return Array.isArray(found) ? found.map(({ name }) => name.replace('pod n/', '')) : found;
@@ -57,7 +62,10 @@ describe('the slices', () => {
       { name: 'metrics', port: metrics },
       { name: 'hook', port: hook },
     ];
-    const slices = [{ ports: ports(8080, 10250), endpoints: [endpoint('a')] }, slice(endpoint('b'))];
+    const slices = [
+      { ports: ports(8080, 10250), endpoints: [endpoint('a')] },
+      slice(endpoint('b')),
+    ];
     expect(find({ spec: { ports: ports(80, 443) }, slices })).toEqual(['a:10250']);
   });
 

@@ -98,7 +98,9 @@ describe('a Service that is gone', () => {
   ])('and is called by %s', ([, entries, use, expected]) => {
     const callers = callersFrom(...entries);
     const inUse = new Map(use ? [[callers[0]!, use]] : []);
-    expect(verdictOn(serverWith(callers, [], { route: { kind: 'noService', inUse } }))).toBe(expected);
+    expect(verdictOn(serverWith(callers, [], { route: { kind: 'noService', inUse } }))).toBe(
+      expected,
+    );
   });
 });
 
@@ -106,7 +108,9 @@ describe('the way to the pods', () => {
   const secret = secretWith(good);
   const callers = callersFrom(trusting);
   const through = (port: Port, isStarting = false) =>
-    verdictOn(serverWith(callers, [], { secret, route: { kind: 'ports', ports: [port], isStarting } }));
+    verdictOn(
+      serverWith(callers, [], { secret, route: { kind: 'ports', ports: [port], isStarting } }),
+    );
 
   it('is Broken with no endpoint, whatever the Secret holds, unless a pod is on its way', () => {
     const empty = { leadsTo: 'endpoints', callers, endpoints: [] } as const;
@@ -140,7 +144,8 @@ describe('the way to the pods', () => {
         containerStatuses: [{ state: { running: { startedAt: new Date(NOW).toISOString() } } }],
       },
     });
-    const lost = (served: Bundle | Served) => behind([podServing('a', served, { pod, arrival: LOST })]);
+    const lost = (served: Bundle | Served) =>
+      behind([podServing('a', served, { pod, arrival: LOST })]);
     expect(judge(lost(DOWN))).toMatchObject({
       state: 'Unknown',
       message: expect.stringContaining('a does not listen yet'),
@@ -151,7 +156,9 @@ describe('the way to the pods', () => {
   it('through the API server is that of the APIService in the path', () => {
     const passedTo = (next: Server | undefined) =>
       verdictOn(
-        serverWith(callers, [], { route: { kind: 'apiServer', servers: new Map([[callers[0]!, next]]) } }),
+        serverWith(callers, [], {
+          route: { kind: 'apiServer', servers: new Map([[callers[0]!, next]]) },
+        }),
       );
     expect(passedTo(behind([podServing('a', good)]))).toBe('Healthy Valid');
     expect(passedTo(behind([podServing('a', expired)]))).toBe('Broken Expired');
@@ -206,7 +213,9 @@ describe('pods beside a Secret', async () => {
   it('are Unknown if one was not seen, and Unreachable if it had to be', () => {
     const pods = [podServing('a', good), podServing('b', DOWN)];
     expect(verdictOn(behind(pods, { secret }))).toBe('Unknown ProbeFailed');
-    expect(verdictOn(behind(pods, { secret, probing: 'required' }))).toBe('Unreachable ProbeFailed');
+    expect(verdictOn(behind(pods, { secret, probing: 'required' }))).toBe(
+      'Unreachable ProbeFailed',
+    );
   });
 
   it('share one line', () => {
@@ -242,7 +251,10 @@ it('a server is Healthy only if each endpoint was seen, is reached, and is accep
   });
   const port = fc.record({
     leadsTo: mostly<Port['leadsTo']>('endpoints', 'noSuchPort', 'unseen'),
-    bundles: fc.array(mostly([ca, other], [ca], [other], [oldCa], []), { minLength: 1, maxLength: 2 }),
+    bundles: fc.array(mostly([ca, other], [ca], [other], [oldCa], []), {
+      minLength: 1,
+      maxLength: 2,
+    }),
     endpoints: fc.array(endpoint, { maxLength: 3 }),
   });
   const worlds = fc.record({
@@ -254,42 +266,53 @@ it('a server is Healthy only if each endpoint was seen, is reached, and is accep
   });
 
   const seen = { healthy: 0, sound: 0 };
-  const property = fc.property(worlds, ({ ports: drawn, stored, isLikely, isStarting, probing }) => {
-    const ports = drawn.map(({ leadsTo, bundles, endpoints }, n): Port => {
-      const service = { ...SERVICE, port: 443 + n };
-      const entries = bundles.map((cas) => ({ service, pem: cas.map(({ cert }) => cert).join('') }));
-      const pods = endpoints.map(({ chain, by, arrival }, place) =>
-        podServing(`p${place}`, by === 'nothing' ? DOWN : { by, chain }, { arrival }),
+  const property = fc.property(
+    worlds,
+    ({ ports: drawn, stored, isLikely, isStarting, probing }) => {
+      const ports = drawn.map(({ leadsTo, bundles, endpoints }, n): Port => {
+        const service = { ...SERVICE, port: 443 + n };
+        const entries = bundles.map((cas) => ({
+          service,
+          pem: cas.map(({ cert }) => cert).join(''),
+        }));
+        const pods = endpoints.map(({ chain, by, arrival }, place) =>
+          podServing(`p${place}`, by === 'nothing' ? DOWN : { by, chain }, { arrival }),
+        );
+        return {
+          leadsTo,
+          callers: callersFrom(...entries),
+          endpoints: pods,
+          why: FORBIDDEN,
+        } as Port;
+      });
+      const callers = ports.flatMap((each) => each.callers);
+      const { state } = judge(
+        serverWith(callers, [], {
+          route: { kind: 'ports', ports, isStarting },
+          probing,
+          ...(stored && { secret: { ...secretWith(stored), isLikely } }),
+        }),
       );
-      return { leadsTo, callers: callersFrom(...entries), endpoints: pods, why: FORBIDDEN } as Port;
-    });
-    const callers = ports.flatMap((each) => each.callers);
-    const { state } = judge(
-      serverWith(callers, [], {
-        route: { kind: 'ports', ports, isStarting },
-        probing,
-        ...(stored && { secret: { ...secretWith(stored), isLikely } }),
-      }),
-    );
 
-    const isSound = drawn.every(
-      ({ leadsTo, bundles, endpoints }) =>
-        leadsTo === 'endpoints' &&
-        endpoints.length > 0 &&
-        endpoints.every(
-          ({ chain, by, arrival }) =>
-            by !== 'nothing' &&
-            !(arrival instanceof KubeError) &&
-            arrival?.kind === 'arrived' &&
-            bundles.every((cas) => cas.includes(issuers.get(chain)!)),
-        ),
-    );
-    if (state === 'Healthy') expect(isSound).toBe(true);
-    // Only the Secret can still be amiss, and that fails no call yet.
-    if (isSound) expect(stored ? ['Healthy', 'Due'] : ['Healthy']).toContain(state);
-    seen.healthy += Number(state === 'Healthy');
-    seen.sound += Number(isSound);
-  });
+      const isSound = drawn.every(
+        ({ leadsTo, bundles, endpoints }) =>
+          leadsTo === 'endpoints' &&
+          endpoints.length > 0 &&
+          endpoints.every(
+            ({ chain, by, arrival }) =>
+              by !== 'nothing' &&
+              !(arrival instanceof KubeError) &&
+              arrival?.kind === 'arrived' &&
+              bundles.every((cas) => cas.includes(issuers.get(chain)!)),
+          ),
+      );
+      if (state === 'Healthy') expect(isSound).toBe(true);
+      // Only the Secret can still be amiss, and that fails no call yet.
+      if (isSound) expect(stored ? ['Healthy', 'Due'] : ['Healthy']).toContain(state);
+      seen.healthy += Number(state === 'Healthy');
+      seen.sound += Number(isSound);
+    },
+  );
   fc.assert(property, { seed: 1, numRuns: 1500 });
   expect(seen.healthy).toBeGreaterThan(100);
   expect(seen.sound).toBeGreaterThan(seen.healthy);

@@ -294,7 +294,12 @@ describe('an ordinary slip', () => {
       request.plural === 'providers' ? Promise.reject(new KubeError('Forbidden', 'no')) : perform();
     shop.set({ dnsNames: [] });
     shop.now += 300 * DAY;
-    expect((await shop.run({ gate })).warnings).toEqual([expect.stringContaining('Providers')]);
+    const earlier = shop.leaf;
+    expect(await shop.run({ gate })).toMatchObject({
+      state: 'Unknown',
+      reason: 'DiscoveryIncomplete',
+    });
+    expect(shop.leaf).not.toBe(earlier);
     expect(new X509Certificate(shop.leaf).subjectAltName).toContain('provider.example');
   });
 

@@ -179,7 +179,10 @@ test('waiting gives the last verdict and every write, under the same intent', as
   expect(
     await run({ operation: { kind: 'request', certificate: 'web', intent, wait: true } }),
   ).toMatchObject([{ state: 'Healthy', actions: [write('Stage'), write('Switch')] }]);
-  expect(reconcile.mock.calls.map(([{ sweep }]) => intentOf(sweep.operation))).toEqual([intent, intent]);
+  expect(reconcile.mock.calls.map(([{ sweep }]) => intentOf(sweep.operation))).toEqual([
+    intent,
+    intent,
+  ]);
 });
 
 test.each<[string, Options, number, number]>([

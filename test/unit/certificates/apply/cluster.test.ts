@@ -45,7 +45,9 @@ it('looks at a healthy cluster in one round trip, and reads in order before it w
     return trips.map((trip) => [...new Set(trip)].join());
   }
 
-  expect(await roundTrips()).toEqual(['list target,get tls,get tls-certrotor,get services,list endpointslices']);
+  expect(await roundTrips()).toEqual([
+    'list target,get tls,get tls-certrotor,get services,list endpointslices',
+  ]);
   shop.setBundles('');
   expect((await roundTrips()).slice(1, 6)).toEqual([
     'get target',

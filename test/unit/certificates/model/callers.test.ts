@@ -81,11 +81,14 @@ async function simulate(seed: number) {
       const witness = happenings.witness(gate);
       const unseen = new Set<Caller>();
       unseenByRun.push(unseen);
-      const counting: Gate = (request, act) =>
-        witness.gate(request, () => {
+      const counting: Gate = async (request, act) => {
+        // They are read ahead for the verdict on the server, and would only use up the steps.
+        if (request.plural === 'endpointslices') return act();
+        return witness.gate(request, () => {
           for (const caller of unseen) if (reaches(request, caller)) unseen.delete(caller);
           return oracle.write(request, act, unseen);
         });
+      };
       const skew = pick([0, 0, 3 * HOUR, -3 * HOUR, 2 * DELAY, 400 * DAY]);
       const result = await run({ gate: counting, spec: own, intent, skew });
       if (witness.wasAlone()) oracle.verdict(result, own);
@@ -136,7 +139,6 @@ describe('wrong configurations, unlisted and URL callers, restores and wrong clo
     async () => {
       const runs = [];
       for (const seed of SEEDS) runs.push(await simulate(seed).catch(naming(seed)));
-      console.log('STAT', runs.map((r) => Number(r.reasons.has('CallerWouldFail'))).join(''));
       // A seed that is replayed alone need not draw everything.
       if (SEEDS.length < USUALLY) return;
 

@@ -39,8 +39,7 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
         expect(reached).toEqual(new Set(['renewal', 'CA switch', 'retirement']));
         // A product that never said Healthy would keep the promise too.
         const healthy = verdicts.filter(({ state }) => state === 'Healthy');
-        console.log('STAT', healthy.length, verdicts.length, [...new Set(verdicts.map((v) => v.reason))].map((r) => r + verdicts.filter((v) => v.reason === r).length).join(' '));
-        expect(healthy.length).toBeGreaterThan(6 * SEEDS.length);
+        expect(healthy.length).toBeGreaterThan(Math.max(6 * SEEDS.length, verdicts.length / 4));
         expect(verdicts.map(({ reason }) => reason)).toContain('BadCertificateServed');
       },
       SEEDS.length * 60_000,

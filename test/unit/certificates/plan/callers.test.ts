@@ -200,7 +200,10 @@ describe('after an uninstall', () => {
     shop.delete('services', 'shop/hook');
     shop.delete('secrets', 'shop/tls');
     shop.now += DAY;
-    expect([(await shop.run()).reason, shop.leaf !== '']).toEqual([reason, createSecret === 'always']);
+    expect([(await shop.run()).reason, shop.leaf !== '']).toEqual([
+      reason,
+      createSecret === 'always',
+    ]);
   });
 });
 

@@ -1,6 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { chooseMode, type SecretFacts } from '../../../../lib/certificates/sources/discovered/decision.js';
+import {
+  chooseMode,
+  type SecretFacts,
+} from '../../../../lib/certificates/sources/discovered/decision.js';
 import { namesCa } from '../../../../lib/servers/secret.js';
 
 const SOUND: SecretFacts = {

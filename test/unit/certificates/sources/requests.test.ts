@@ -27,7 +27,9 @@ test('no newcomer takes the place of a request that was served, whatever its age
   fc.assert(
     fc.property(days, days, (first, later) => {
       const all = [...first, ...later].map((day, index) => asking(index, day));
-      const served = requestsAmong(all.slice(0, first.length), []).bindings.map(({ secret }) => secret);
+      const served = requestsAmong(all.slice(0, first.length), []).bindings.map(
+        ({ secret }) => secret,
+      );
       const { bindings, refusals } = requestsAmong(all.toReversed(), served);
       expect(bindings.map(({ secret }) => secret)).toEqual(expect.arrayContaining(served));
       expect(bindings).toHaveLength(Math.min(all.length, MAX_REQUESTS));
