@@ -95,7 +95,10 @@ test('a chart with a chain of CAs does, and its root is replaced', async ({ onTe
   const team = await createTeam(plane, onTestFinished, {}, SETTINGS);
   const { namespace, cli } = team;
   const helm = await helmIn(team);
-  const [hook, api] = [await team.pod('hook-tls', LAG, 'hook'), await team.pod('api-tls', LAG, 'api')];
+  const [hook, api] = [
+    await team.pod('hook-tls', LAG, 'hook'),
+    await team.pod('api-tls', LAG, 'api'),
+  ];
   const values = { ports: { hook: hook.port, api: api.port } };
   const serve = await startServe(['--watch'], cli);
   onTestFinished(serve.kill);

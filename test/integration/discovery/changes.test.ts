@@ -254,7 +254,10 @@ test("a found product's CRDs are not downloaded again beside a listed one", asyn
   for (const kind of ['Apple', 'Pear', 'Plum', 'Fig'])
     await admin.create(
       CRDS,
-      crdManifest(`${shop.namespace}.example.com`, kind, ['v1', 'v2'], { strategy: 'Webhook', webhook }),
+      crdManifest(`${shop.namespace}.example.com`, kind, ['v1', 'v2'], {
+        strategy: 'Webhook',
+        webhook,
+      }),
     );
   await reconcilePastEveryWait(estate.cli);
   const requests = await estate.requestsDuring(() => estate.cli.succeed('reconcile'));

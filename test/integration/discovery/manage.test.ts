@@ -236,7 +236,10 @@ test('Services that share a Secret share one certificate', async ({ onTestFinish
   const webhook = { conversionReviewVersions: ['v1'], clientConfig };
   const group = `${namespace}.example.com`;
   for (const kind of ['Apple', 'Pear', 'Plum', 'Fig'])
-    await admin.create(CRDS, crdManifest(group, kind, ['v1', 'v2'], { strategy: 'Webhook', webhook }));
+    await admin.create(
+      CRDS,
+      crdManifest(group, kind, ['v1', 'v2'], { strategy: 'Webhook', webhook }),
+    );
 
   await estate.cli.settle();
   await shop.pod.restart();
