@@ -28,6 +28,8 @@ export async function servedChain(stream: Duplex, name: string, timeout: number)
       );
       stream.on('error', reject);
       socket.on('secureConnect', resolve).on('error', reject);
+      // Under TLS 1.2 a server may go on to demand a certificate of us, but has shown its own by now.
+      socket.on('keylog', (line) => line.includes('CLIENT_RANDOM') && resolve(undefined));
       socket.on('close', () => reject(new Error('the connection closed before the handshake')));
     });
     const [leaf = [], ...issuers] = links(socket.getPeerCertificate(true)).map((der) =>

@@ -28,6 +28,8 @@ export type Served =
       readonly by: 'nothing';
       readonly reason: 'Forbidden' | 'ProbeFailed' | 'CertificateUnseen';
       readonly why: string;
+      /** It answered, and showed no certificate whose key it has. */
+      readonly failsTls?: boolean;
     };
 
 /** An endpoint or an address, and what was found out about it. */
@@ -151,7 +153,8 @@ async function servedBy(
   if (served.by !== 'nothing' && isSound(served.chain))
     remember(view, own, SERVED_FOR, secret ? '' : bundlePem(served.chain));
   else remember(view, own, 0);
-  return served.by === 'nothing' && probing !== 'required' ? (byMounts ?? served) : served;
+  const isUnasked = served.by === 'nothing' && !served.failsTls && probing !== 'required';
+  return isUnasked ? (byMounts ?? served) : served;
 }
 
 async function arrivalAt(
@@ -206,7 +209,8 @@ function shakeHands(
     } catch (error) {
       if (error instanceof KubeError && probeFailure(error).code === 'Forbidden')
         return { by: 'nothing', reason: 'Forbidden', why: error.message };
-      return { by: 'nothing', reason: 'ProbeFailed', why: causeOf(error) };
+      const failsTls = systemCode(error)?.startsWith('ERR_SSL') ?? false;
+      return { by: 'nothing', reason: 'ProbeFailed', why: causeOf(error), failsTls };
     }
   });
 }

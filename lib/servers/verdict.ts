@@ -228,7 +228,12 @@ function arriving(server: Server, port: Port, isOnItsWay: boolean, now: number):
     const question = `whether the API server reaches ${whoOf(alike)}`;
     if (arrival instanceof KubeError) return unread(question, arrival);
     if (!arrival || arrival.kind === 'arrived') return [];
-    if (arrival.kind === 'unknown') return unknown('ProbeFailed', `${question}: ${arrival.cause}`);
+    if (arrival.kind === 'unknown') {
+      const mute = alike.filter(({ served }) => served.by === 'nothing' && served.failsTls);
+      if (mute.length === 0) return unknown('ProbeFailed', `${question}: ${arrival.cause}`);
+      const cause = `no TLS handshake with ${whoOf(mute)} succeeds (${arrival.cause}). Check that it has a certificate and its key`;
+      return broken('PodUnreachable', cause, callers);
+    }
     if (alike.every(({ pod, served }) => pod && served.by !== 'handshake' && isStarting(pod, now)))
       return starting(`${whoOf(alike)} does not listen yet`);
     const remedy = alike.every(({ served }) => served.by === 'handshake')

@@ -96,7 +96,7 @@ test.concurrent(
     const gone = await estate.install('gone', lasting);
     await admin.delete(`/api/v1/namespaces/${gone.namespace}/services/hook`);
     expect(estate.verdicts(await estate.cli.run('status'))).toEqual({
-      'client/hook': 'Unknown ProbeFailed',
+      'client/hook': 'Broken PodUnreachable',
       'mesh/hook': 'Due CARenewalDue',
       'kyverno/hook': 'Due RenewalDue',
       'junk/hook': 'Unknown Starting',

@@ -33,6 +33,18 @@ test('reads the whole chain under the given name, and sends no data', async () =
   expect(received).toEqual([]);
 });
 
+test.for(['TLSv1.2', 'TLSv1.3'] as const)(
+  'reads the chain of a %s server that demands a client certificate',
+  async (maxVersion) => {
+    const { key, cert } = await makeLeaf(await makeCa(), { names: ['a.b.svc'] });
+    const server = createTlsServer({ key, cert, maxVersion, requestCert: true });
+    onTestFinished(() => void server.close());
+
+    const chain = await servedChain(connect(await listen(server), '127.0.0.1'), 'a.b.svc', 30_000);
+    expect(chain.map(({ der }) => der)).toEqual([readCertificates(cert)[0]?.der]);
+  },
+);
+
 test('gives up on a silent server, and hangs up', async () => {
   const server = createServer((socket) => void buffer(socket).catch(() => undefined));
   onTestFinished(() => void server.close());

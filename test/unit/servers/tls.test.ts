@@ -35,7 +35,7 @@ describe('a caller', async () => {
     ['an expired leaf', await issued(ca, { days: [-9, -1] }), 'Expired'],
     ['an early leaf', await issued(ca, { days: [1, 99] }), 'NotYetValid'],
     ['another name', await issued(ca, { names: ['x'] }), 'NameMissing'],
-    ['a common name', await issued(ca, { names: [], subject: `CN=${HOST}` }), 'NameMissing'],
+    ['a common name', await issued(ca, { names: [], subject: `CN=${HOST}` }), 'NoSubjectAltName'],
     ["a client's leaf", await issued(ca, { usage: 'clientAuth' }), 'WrongUsage'],
     ['no leaf', [], 'CertificateUnreadable'],
     ['another CA of the same name', await issued(other), 'CABundleMismatch'],
