@@ -144,6 +144,7 @@ export function withServers(
   return {
     ...result,
     ...status,
+    stored: { state: result.state, notBefore: result.notBefore, notAfter: result.notAfter },
     ...(isSooner && {
       notAfter: first.notAfter,
       ...(first.role === 'leaf' && { notBefore: first.notBefore }),

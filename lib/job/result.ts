@@ -59,6 +59,8 @@ export interface Result {
   readonly warnings?: readonly string[];
   readonly notBefore?: number;
   readonly notAfter?: number;
+  /** What the Secret and the caBundles say, where a server has had the last word. */
+  readonly stored?: Stored;
   /** When certrotor last staged a CA or issued a leaf for it. */
   readonly rotatedAt?: number;
   /** It is due for a rotation that can wait: why, and for how long at most. */
@@ -78,6 +80,13 @@ export interface Result {
   /** When a step that is only waiting for time to pass can be taken. */
   readonly resumeAt?: number;
   readonly actions: readonly Action[];
+}
+
+type Stored = Pick<Result, 'state' | 'notBefore' | 'notAfter'>;
+
+/** How far certrotor's own work has got. A pod that lags neither ends a rotation nor dates a leaf. */
+export function storedOf(result: Result): Stored {
+  return result.stored ?? result;
 }
 
 export type Status = Pick<Result, 'state' | 'reason' | 'message'>;

@@ -1,4 +1,4 @@
-import { type Action, type Result, STATES } from '../job/result.js';
+import { type Action, type Result, STATES, storedOf } from '../job/result.js';
 import { FLEET } from '../sweep/coverage.js';
 import { roughly, timestamp } from '../util/time.js';
 import { oneLine, plural } from '../util/words.js';
@@ -97,7 +97,7 @@ function writes(results: readonly Result[], mode: ReportMode): string {
 
 function nextStep(results: readonly Result[], now: number): string | undefined {
   const first = earliest(
-    results.filter(({ state }) => state === 'Rotating'),
+    results.filter((result) => storedOf(result).state === 'Rotating'),
     ({ resumeAt }) => resumeAt,
   );
   if (!first) return undefined;

@@ -1,4 +1,4 @@
-import type { Result } from '../../job/result.js';
+import { type Result, storedOf } from '../../job/result.js';
 import { roughly, timestamp } from '../../util/time.js';
 import { ADVICE } from '../advice.js';
 import { expiryOf, relativeTime } from '../summary.js';
@@ -43,7 +43,9 @@ export function lifetime(result: Result, now: number): Markup | undefined {
   return markup`${label}<svg class="${left < NEARLY_OVER ? 'low' : ''}" role="img" aria-label="${percent}% of its lifetime is left"><rect width="${percent}%" height="100%"/></svg>`;
 }
 
-function steps({ step, state, resumeAt }: Result, now: number): Markup | undefined {
+function steps(result: Result, now: number): Markup | undefined {
+  const { step, resumeAt } = result;
+  const { state } = storedOf(result);
   if (!step) return undefined;
   const next = STEPS.indexOf(step);
   const dots = STEPS.map(

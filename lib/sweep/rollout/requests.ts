@@ -5,14 +5,15 @@ import type { Cluster } from '../../clusters/cluster.js';
 import type { Fleet } from '../../clusters/fleet.js';
 import type { Rollout } from '../../config/rollout.js';
 import { focusOf, type RequestOperation } from '../../job/operation.js';
-import { isFailure, merged, type Result, withWarnings } from '../../job/result.js';
+import { isFailure, merged, type Result, storedOf, withWarnings } from '../../job/result.js';
 import { UsageError } from '../../util/errors.js';
 import { type Batch, collect, sweep, type SweepConfig, type SweepOptions } from '../sweep.js';
 import { emptyWaves, endOfSoak, waveOf } from './waves.js';
 
 /** Why the next wave may not start. */
 function objectionIn(results: readonly Result[]): string | undefined {
-  const found = results.find(isFailure) ?? results.find(({ state }) => state === 'Rotating');
+  const found =
+    results.find(isFailure) ?? results.find((each) => storedOf(each).state === 'Rotating');
   return found && `${found.name} is ${found.state} in ${found.cluster} (${found.reason})`;
 }
 

@@ -3,7 +3,7 @@
 import { ALL } from '../../certificates/sources/names.js';
 import type { Cluster } from '../../clusters/cluster.js';
 import type { Rollout } from '../../config/rollout.js';
-import { isFailure, type Result } from '../../job/result.js';
+import { isFailure, type Result, storedOf } from '../../job/result.js';
 import { matchesSelector } from '../../util/selector.js';
 import { timestamp } from '../../util/time.js';
 
@@ -39,13 +39,15 @@ function stopsLaterWaves(result: Result, certificate: string): boolean {
 
 /** Each renewal begins it anew, so one that is long beside the leaf's life would never end. */
 export function endOfSoak(results: readonly Result[], soak: number): number {
-  return results.reduce(
-    (end, { notBefore, notAfter = Infinity }) =>
-      notBefore === undefined
-        ? end
-        : Math.max(end, notBefore + Math.min(soak, (notAfter - notBefore) / 4)),
-    0,
-  );
+  return results
+    .map(storedOf)
+    .reduce(
+      (end, { notBefore, notAfter = Infinity }) =>
+        notBefore === undefined
+          ? end
+          : Math.max(end, notBefore + Math.min(soak, (notAfter - notBefore) / 4)),
+      0,
+    );
 }
 
 /** What one wave's results say to a later cluster that would rotate this certificate. */
@@ -65,10 +67,13 @@ export function holdOfWave(
     };
   }
   const own = results.filter(({ name }) => name === certificate);
-  const busy = own.find(
-    ({ state, deferrable, actions }) =>
-      deferrable !== undefined || state === 'Rotating' || (state === 'Due' && actions.length > 0),
-  );
+  const busy = own.find((result) => {
+    const { deferrable, actions } = result;
+    const { state } = storedOf(result);
+    return (
+      deferrable !== undefined || state === 'Rotating' || (state === 'Due' && actions.length > 0)
+    );
+  });
   if (busy) {
     const message = `Its rotation waits for the wave ${wave}, where ${busy.cluster} has yet to finish its own.`;
     return { reason: 'RolloutDeferred', message };
