@@ -81,6 +81,8 @@ export interface NoSecret {
   readonly why: string;
   /** Its pods require this one, and its certificate is meant for the server but of no use. */
   readonly unusable?: Unusable | undefined;
+  /** Its pods require a Secret whose pair its callers would refuse. This is when that was written. */
+  readonly suspectSince?: number | undefined;
 }
 
 interface Unusable {
@@ -339,7 +341,13 @@ function whyNone(
   if (suspects.length > 0) {
     const why = `its pods mount the Secret ${secretsNamed(suspects)}, which holds no pair that its callers would accept`;
     const [unusable] = suspects.flatMap((each) => unusableIn(each, server));
-    return { kind: 'unseen', why, unusable };
+    const writes = suspects.flatMap(({ stored: { secret, keys }, mounts }) =>
+      secret && keys.length > 0 && mounts.some(({ optional }) => !optional)
+        ? lastWriteTo(secret)
+        : [],
+    );
+    const suspectSince = writes.length > 0 ? Math.max(...writes) : undefined;
+    return { kind: 'unseen', why, unusable, suspectSince };
   }
   if (authorities.length > 0) {
     const why = `the Secret ${secretsNamed(authorities)} holds a CA and its key, not a serving certificate, and must be left alone; the server probably signs its own`;

@@ -11,7 +11,7 @@ import { listOf } from '../util/words.js';
 import { type Caller, objectsOf } from './caller.js';
 import { KINDS } from './kinds.js';
 import type { ServingSecret } from './locate-secret.js';
-import { isStarting, secretsOf } from './pods.js';
+import { isStarting, secretsOf, startedAfter } from './pods.js';
 import type { ProbedEndpoint } from './probe.js';
 import { renewalOf } from './renewal.js';
 import type { Endpoint } from './route.js';
@@ -143,6 +143,7 @@ function findingsOn(server: Server, policy: Policy): ServerFinding[] {
     ...route.ports.flatMap((port) => arriving(server, port, route.isStarting, policy.now)),
     ...(route.doubt ? [unknown('CertificateUnseen', route.doubt)] : []),
     ...unfilled(server),
+    ...overwritten(server),
   ];
 }
 
@@ -369,6 +370,16 @@ function unfilled({ secret }: Server): ServerFinding[] {
   if (secret.kind === 'found' || secret.awaited === undefined) return [];
   const message = `Its pods require the Secret ${secret.awaited}, which holds no certificate. The next one to start will have none.`;
   return [{ state: 'Due', reason: 'CertificateMissing', message }];
+}
+
+/** Only a pod that started with that Secret as it is shows that the server has no use for it. */
+function overwritten({ secret, route }: Server): ServerFinding[] {
+  if (secret.kind === 'found' || secret.suspectSince === undefined) return [];
+  const { suspectSince, why } = secret;
+  const isCleared = endpointsIn(route).some(
+    ({ pod, served }) => pod && served.by !== 'nothing' && startedAfter(pod, suspectSince),
+  );
+  return isCleared ? [] : [unknown('CertificateUnseen', `what the next pod will serve: ${why}`)];
 }
 
 /** For the servers that were not found, since some kind of object could not be listed. */
