@@ -17,6 +17,9 @@ export async function reconcilePastEveryWait(cli: Operator): Promise<Outcome> {
   }
 }
 
+/** `Healthy Valid`, for example. */
+export const verdictOf = ({ result }: Outcome): string => `${result?.state} ${result?.reason}`;
+
 export function warningsOf(...outcomes: Outcome[]): string {
   return outcomes
     .flatMap(({ results }) => results.flatMap((result: Json) => result.warnings ?? []))

@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
 import { eventually } from '../../support/eventually.js';
 import { makeLeaf } from '../../support/pki.js';
-import { reconcilePastEveryWait } from '../../support/runs.js';
+import { reconcilePastEveryWait, verdictOf } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
 import { admissionChecks } from '../../support/webhook/callers.js';
@@ -124,7 +124,8 @@ test.concurrent.for(['knative', 'cert-controller'] as const)(
     const [first, ...targets] = written.filter((path) => path !== shop.recordPath);
     expect(first).toBe(shop.secretPath);
     expect([first, ...targets]).toEqual([...new Set([first, ...targets])]);
-    expect(outcome.result?.state).toBe('Healthy');
+    expect(verdictOf(outcome)).toBe('Due StaleCertificateServed');
+    expect(verdictOf(await cli.run('reconcile'))).toBe('Healthy Valid');
     expect((await shop.stored()).cert).toBe(reissued.leaf.cert);
     expect((await observe(() => cli.succeed('reconcile'))).written).toEqual([]);
   },

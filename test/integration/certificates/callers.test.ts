@@ -2,7 +2,7 @@ import { expect } from 'vitest';
 import { decode, encode, type Json } from '../../support/cluster/client.js';
 import { createOperator, type Operator } from '../../support/operator.js';
 import { certificatesIn, fingerprints, makeCa, makeLeaf, trusts } from '../../support/pki.js';
-import { holdInHub, HUB, reconcilePastEveryWait } from '../../support/runs.js';
+import { holdInHub, HUB, reconcilePastEveryWait, verdictOf } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import {
   addService,
@@ -74,12 +74,13 @@ test.concurrent.for(['an unlisted caller', 'every caller listed'])(
     if (callers === 'an unlisted caller') await configure({ targets: listed(shop) });
     await expectAdmitted(shop);
 
-    const { result } = await reconcilePastEveryWait(cli);
+    await reconcilePastEveryWait(cli);
 
     await expectOldAndNewPodAdmitted(shop);
     const [renewed, ...chain] = fingerprints((await shop.stored()).cert);
     expect(renewed).not.toBe(fingerprints(leaf.cert)[0]);
-    expect([result?.state, chain]).toEqual(['Healthy', fingerprints(ca.cert)]);
+    expect(chain).toEqual(fingerprints(ca.cert));
+    expect(verdictOf(await cli.run('status'))).toBe('Healthy Valid');
   },
 );
 
@@ -94,13 +95,14 @@ test.concurrent(
     await shop.pod.restart();
 
     await configure({ service: [shop.certificate.service, second.certificate.service] });
-    const { result } = await reconcilePastEveryWait(cli);
+    const lagging = await reconcilePastEveryWait(cli);
 
     await expectAdmitted(second);
     await second.serve(await shop.stored());
     await expectAdmitted(second, 'a new pod');
     await expectOldAndNewPodAdmitted(shop);
-    expect(result?.state).toBe('Healthy');
+    expect(verdictOf(lagging)).toBe('Due StaleCertificateServed');
+    expect(verdictOf(await cli.run('status'))).toBe('Healthy Valid');
   },
 );
 

@@ -11,7 +11,7 @@ for (const layout of ['cert-controller', 'kube-webhook-certgen', 'knative', 'vol
   test.concurrent(
     `a healthy ${layout} Secret is left as it is, and later renewed in place`,
     async ({ scenario }) => {
-      const { shop, cli, writesDuring } = await scenario({ layout });
+      const { shop, cli, observe, writesDuring } = await scenario({ layout });
       const { leaf } = shop.original;
       const secret = await admin.get(shop.secretPath);
       const bundles = await shop.bundles();
@@ -29,6 +29,11 @@ for (const layout of ['cert-controller', 'kube-webhook-certgen', 'knative', 'vol
       expect(Object.keys(await shop.data())).toEqual(Object.keys(secret.data));
       expect(await trustedEverywhere(shop, leaf.cert, renewed.cert)).toBe(true);
       await expectNewPodToWork(shop);
+      expect(await observe(() => cli.succeed('reconcile'))).toMatchObject({
+        outcome: { result: { state: 'Healthy' } },
+        // It notes the new pod.
+        written: [shop.recordPath],
+      });
       expect(await writesDuring(() => cli.succeed('reconcile'))).toEqual([]);
     },
   );
@@ -75,7 +80,7 @@ test.concurrent('an Opaque Secret keeps its type, labels and other keys', async 
   const extras = { metadata: { labels: { team: 'shop' } }, data: { 'config.ini': encode('a=1') } };
   await admin.merge(shop.secretPath, extras);
 
-  await cli.succeed('reconcile');
+  await cli.repair();
 
   expect(await admin.get(shop.secretPath)).toMatchObject({ type: 'Opaque', ...extras });
   await expectNewPodToWork(shop);

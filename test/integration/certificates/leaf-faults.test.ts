@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
 import { certificatesIn, fingerprints, trusts } from '../../support/pki.js';
+import { verdictOf } from '../../support/runs.js';
 import { expectNewPodToWork, trustedEverywhere, useSharedCluster } from '../../support/scenario.js';
 import type { InstallOptions } from '../../support/webhook/install.js';
 
@@ -26,9 +27,11 @@ for (const [reason, options] of Object.entries(faults)) {
         result: { state: 'Broken', reason },
       });
 
-      await cli.succeed('reconcile');
+      const repaired = await cli.run('reconcile');
 
+      expect([repaired.code, verdictOf(repaired)]).toEqual([1, 'Broken BadCertificateServed']);
       await expectNewPodToWork(shop);
+      expect(verdictOf(await cli.run('status'))).toBe('Healthy Valid');
     },
   );
 }
@@ -39,9 +42,11 @@ test.concurrent('a leaf that does not match its key is reissued', async ({ scena
     data: { 'tls.key': encode((await shop.render()).leaf.key) },
   });
   expect((await cli.run('status')).result).toMatchObject({
-    state: 'Broken',
+    state: 'Due',
     reason: 'KeyMismatch',
+    message: expect.stringContaining('Once the pods load the Secret'),
   });
+  expect(verdictOf(await cli.run('status --no-live'))).toBe('Broken KeyMismatch');
 
   await cli.run('reconcile');
   cli.advance();
@@ -64,7 +69,7 @@ test.concurrent(
       reason: 'Untrusted',
     });
 
-    await cli.succeed('reconcile');
+    await cli.repair();
 
     await expectNewPodToWork(shop);
   },
@@ -122,6 +127,7 @@ test.concurrent(
     const { shop, cli } = await scenario();
     await cli.succeed('rotate shop --ca');
     await cli.settle();
+    await shop.pod.restart();
     await cli.succeed('retire shop --force');
 
     await shop.writePair(shop.original);

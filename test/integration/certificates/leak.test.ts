@@ -1,4 +1,6 @@
 import { X509Certificate } from 'node:crypto';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { afterAll, expect, type TestContext } from 'vitest';
 import { runCli } from '../../support/cli.js';
 import { encode, type Json } from '../../support/cluster/client.js';
@@ -21,6 +23,12 @@ const sha256 = (pem: string) => new X509Certificate(pem).fingerprint256;
 const told = ({ results }: { results: readonly Json[] }) =>
   results.map(({ cluster, name, state, reason }) => `${cluster} ${name} ${state} ${reason}`).sort();
 
+const CLUSTERS = ['prod', 'canary'].map((env) => ({
+  kubeconfig: './kubeconfig',
+  contexts: [env],
+  labels: { env },
+}));
+
 /** A canary and a production cluster whose webhooks are from one CA, which a bundle hands out. */
 async function twoClusters(onTestFinished: TestContext['onTestFinished'], rollout: object = {}) {
   const leaked = await makeCa();
@@ -29,6 +37,7 @@ async function twoClusters(onTestFinished: TestContext['onTestFinished'], rollou
     onTestFinished(shop.remove);
     await shop.writePair({ ca: leaked, leaf: await makeLeaf(leaked, { names: [shop.dnsName] }) });
     await shop.setBundles(leaked.cert);
+    await shop.pod.restart();
     await shop.untilWorking();
     const liveAddresses = [`127.0.0.1:${shop.pod.port}`];
     const clusterSelector = `env=${env}`;
@@ -49,11 +58,7 @@ async function twoClusters(onTestFinished: TestContext['onTestFinished'], rollou
   }
   const [canary, prod] = [await shopIn(plane, 'canary'), await shopIn(other, 'prod')];
   const settings = {
-    clusters: ['prod', 'canary'].map((env) => ({
-      kubeconfig: './kubeconfig',
-      contexts: [env],
-      labels: { env },
-    })),
+    clusters: CLUSTERS,
     defaults: { propagationDelay: '2s' },
     rollout: { waves: ['env=canary'], soak: '3s', freezeUntil: '2999-01-01', ...rollout },
     certificates: [canary.entry, prod.entry],
@@ -126,6 +131,36 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
   );
 });
 
+test('a wave rotates and soaks in full, though its pod serves an old leaf throughout', async ({
+  onTestFinished,
+}) => {
+  const options = { namespace: 'lagging', leaf: { days: [-300, 65] } } as const;
+  const [canary, prod] = [await install(plane, options), await install(other, options)];
+  for (const shop of [canary, prod]) onTestFinished(shop.remove);
+  await canary.serve(
+    await makeLeaf(canary.original.ca, { names: [canary.dnsName], ...options.leaf }),
+  );
+  const cli = await createOperator(
+    plane.folder,
+    { canary: plane.product, prod: other.product },
+    {
+      clusters: CLUSTERS,
+      defaults: { propagationDelay: '10m' },
+      rollout: { waves: ['env=canary'], soak: '1h' },
+      certificates: [canary.certificate],
+    },
+  );
+  const heldBy = async () =>
+    (await cli.succeed('reconcile')).results.find(({ cluster }) => cluster === 'prod')?.message;
+
+  expect(await heldBy()).toContain('has yet to finish');
+  expect(await heldBy()).toContain('has yet to finish');
+  cli.advance(11 * 60_000);
+  expect(await heldBy()).toContain('soaks');
+  expect(await heldBy()).toContain('soaks');
+  expect(await prod.bundle('validating')).toBe(prod.original.ca.cert);
+});
+
 test('a wave that fails keeps rotate from the next', async ({ onTestFinished }) => {
   const { canary, prod, cli } = await twoClusters(onTestFinished);
   await admin.merge(canary.secretPath, {
@@ -148,7 +183,11 @@ test('verify sees a caller that nothing lists, and fails for a cluster that is a
   const { shop, cli } = await scenario();
   const { cert } = await makeCa();
   const verify = `verify --absent-ca ${sha256(cert).replaceAll(':', '').toLowerCase()}`;
-  await cli.succeed(verify);
+  expect(told(await cli.succeed(verify))).toEqual(['main main Unknown CAUnknown']);
+  await writeFile(join(cli.folder, 'leaked.pem'), cert);
+  expect(told(await cli.succeed('verify --absent-ca leaked.pem'))).toEqual([
+    'main main Healthy CAAbsent',
+  ]);
 
   const clientConfig = { url: 'https://127.0.0.1:1', caBundle: encode(cert) };
   const webhooks = [webhookEntry('stray.example.com', 'nowhere', clientConfig)];
@@ -168,7 +207,7 @@ test('verify sees a caller that nothing lists, and fails for a cluster that is a
   expect([outcome.code, ...told(outcome)]).toEqual([
     1,
     'gone gone Unreachable ConnectionFailed',
-    'main main Healthy CAAbsent',
+    'main main Unknown CAUnknown',
   ]);
   for (const command of [
     'verify --absent-ca abc',

@@ -19,16 +19,18 @@ async function serving(pair: Pair): Promise<number> {
 }
 
 test('liveAddresses are dialled with no right to any pod', async ({ scenario }) => {
-  const { shop, cli, configure } = await scenario();
+  const { shop, cli, configure } = await scenario({ behind: 'ExternalName' });
+  expect((await cli.succeed('status')).result?.reason).toBe('CertificateUnseen');
   await configure({ liveAddresses: [`127.0.0.1:${shop.pod.port}`] });
   await cli.settle();
-  expect((await cli.succeed('status --live')).result?.message).toContain(
-    `127.0.0.1:${shop.pod.port}: serving the Secret's leaf`,
-  );
+  expect((await cli.succeed('status')).result).toMatchObject({
+    state: 'Healthy',
+    message: expect.stringContaining(`served by 127.0.0.1:${shop.pod.port}`),
+  });
 
   await cli.succeed('rotate shop');
   await cli.settle();
-  expect((await cli.run('status --live')).result?.reason).toBe('StaleCertificateServed');
+  expect((await cli.run('status')).result?.reason).toBe('StaleCertificateServed');
 });
 
 test('a URL or an ExternalName is not dialled, unless --dial names the URL’s host', async () => {
@@ -56,11 +58,17 @@ test('a URL or an ExternalName is not dialled, unless --dial names the URL’s h
   await admin.create(VALIDATING, { metadata: { name: 'outside' }, webhooks });
 
   const undialled = await owner.json(['--live']);
-  const dialled = await owner.json(['--live', '--dial', '127.0.0.*']);
+  const dialled = await owner.json(['--dial', '127.0.0.*']);
 
   expect(undialled.code).toBe(0);
-  expect(undialled.of('127.0.0.1').unseen).toEqual([expect.stringContaining('--dial')]);
-  expect(undialled.of('default/outside').unseen.join()).toContain('selects no pods');
+  const unseen = (hint: string) => ({
+    state: 'Unknown',
+    reason: 'CertificateUnseen',
+    message: expect.stringContaining(hint),
+  });
+  expect(undialled.of('127.0.0.1')).toMatchObject(unseen('--dial'));
+  expect(dialled.of('localhost')).toMatchObject(unseen('--dial'));
+  expect(dialled.of('default/outside')).toMatchObject(unseen('ExternalName'));
   expect(dialled.of('127.0.0.1')).toMatchObject({
     state: 'Broken',
     reason: 'Expired',

@@ -11,6 +11,7 @@ test.concurrent(
     const { shop, cli } = await scenario({ secret: 'empty', targets: ['validating'] });
     const { path, pointer } = shop.target('validating');
     await cli.succeed('reconcile');
+    await shop.pod.restart();
     const results = [];
 
     for (let revert = 1; revert <= 3; revert++) {
@@ -191,6 +192,7 @@ test.concurrent(
     await cli.run('reconcile', crash.signal);
     crash = undefined;
     expect(await rolls()).toEqual([1, 1, 0]);
+    await shop.pod.restart();
     expect((await cli.succeed('status')).result?.reason).toBe('RestartPending');
     await cli.settle();
     expect(await rolls()).toEqual([1, 1, 1]);

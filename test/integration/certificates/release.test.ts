@@ -70,10 +70,12 @@ test.concurrent('release leaves a working webhook, and no trace', async ({ scena
 test.concurrent('without the right to delete, the record and its CA stay', async ({ scenario }) => {
   const { shop, cli } = await scenario({ secret: 'absent' });
   await cli.settle();
+  await shop.pod.restart();
   const { result } = await cli.run('release shop');
   expect(result).toMatchObject({ state: 'Broken', message: expect.stringContaining('--cleanup') });
-  expect((await cli.succeed('rotate shop')).result?.state).toBe('Healthy');
+  expect((await cli.succeed('rotate shop')).result?.reason).toBe('StaleCertificateServed');
   await expectNewPodToWork(shop);
+  expect((await cli.succeed('status')).result?.state).toBe('Healthy');
 });
 
 test.concurrent(
@@ -167,7 +169,7 @@ test.concurrent(
     await team.cli.succeed('reconcile');
     const { ca } = await team.stored('web-tls');
     const verify = `verify --absent-ca ${new X509Certificate(ca).fingerprint256}`;
-    expect((await team.cli.run(verify)).code).toBe(1);
+    expect(await team.cli.run(verify)).toMatchObject({ code: 1, result: { reason: 'CAPresent' } });
     await admin.merge(team.path('certificates', 'web'), {
       spec: { issuerRef: { name: 'slef' } },
     });

@@ -3,7 +3,13 @@ import { runCli } from '../../support/cli.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { createOperator } from '../../support/operator.js';
 import { DAY, makeCa, trusts } from '../../support/pki.js';
-import { holdInHub, HUB, reconcilePastEveryWait, warningsOf } from '../../support/runs.js';
+import {
+  holdInHub,
+  HUB,
+  reconcilePastEveryWait,
+  verdictOf,
+  warningsOf,
+} from '../../support/runs.js';
 import { type Scenario, useSharedCluster } from '../../support/scenario.js';
 import { admissionChecks } from '../../support/webhook/callers.js';
 import { install } from '../../support/webhook/install.js';
@@ -51,12 +57,12 @@ test.concurrent.for(['Secret and record', 'Secret', 'record'])(
     await replaceCa(given);
 
     await restore();
-    const { result } = await reconcilePastEveryWait(cli);
+    await reconcilePastEveryWait(cli);
 
     await expectOldAndNewPodAdmitted(shop);
+    expect(verdictOf(await cli.run('reconcile'))).toBe('Healthy Valid');
     await shop.serve(first);
     await expectAdmitted(shop, 'a pod from before the rotation');
-    expect(result?.state).toBe('Healthy');
   },
 );
 
@@ -142,7 +148,8 @@ test.concurrent('a clock that is behind does not hide an expired leaf', async ({
   await shop.untilRefused();
 
   cli.skew(-200 * DAY);
-  await cli.succeed('reconcile');
+  expect(verdictOf(await cli.run('status'))).toBe('Broken Expired');
+  expect(verdictOf(await cli.run('reconcile'))).toBe('Broken BadCertificateServed');
 
   await shop.pod.restart();
   expect(await admission(shop)).toBe('admitted');
@@ -163,8 +170,9 @@ test.concurrent.for([
     expect((await shop.stored()).cert).toBe(shop.original.leaf.cert);
 
     cli.advance(2 * MINUTE + 5000);
-    expect((await cli.succeed('reconcile')).result?.state).toBe('Healthy');
+    expect(verdictOf(await cli.run('reconcile'))).toBe('Due StaleCertificateServed');
     await expectOldAndNewPodAdmitted(shop);
+    expect(verdictOf(await cli.run('status'))).toBe('Healthy Valid');
   },
 );
 
@@ -174,11 +182,11 @@ test.concurrent.for(['cert-controller', 'plain'] as const)(
     const { shop, cli, observe } = await scenario({ layout, ca: { days: [1, 3650] } });
     await shop.untilRefused();
 
-    const { outcome, written } = await observe(() => cli.run('reconcile'));
+    const { written } = await observe(() => cli.repair());
 
     await shop.pod.restart();
     await expectAdmitted(shop, 'a new pod');
-    expect(outcome.result?.state).toBe('Healthy');
+    expect(verdictOf(await cli.run('status'))).toBe('Healthy Valid');
     // One for the CA entry, and one for the leaf.
     expect(written.filter((path) => path === shop.secretPath).length).toBeLessThanOrEqual(2);
   },
@@ -195,7 +203,7 @@ test.concurrent("an organisation's CA signs nothing before it is valid", async (
 
   await expectOldAndNewPodAdmitted(shop);
   expect((await shop.stored()).cert).toBe(shop.original.leaf.cert);
-  expect(result?.state).not.toBe('Healthy');
+  expect(result).toMatchObject({ reason: 'IssuerUnavailable' });
 });
 
 test('retire fails for the cluster that a rollout has left on a leaked CA', async ({
@@ -218,12 +226,15 @@ test('retire fails for the cluster that a rollout has left on a leaked CA', asyn
     },
   );
   await cli.succeed('reconcile');
+  const restartPods = () => Promise.all(Object.values(shops).map(({ pod }) => pod.restart()));
+  await restartPods();
 
   await holdInHub(admin, await makeCa({ subject: 'CN=fresh' }), 'organisation');
   const { results } = await cli.succeed('reconcile --wait');
   const deferred = results.filter(({ reason }) => reason === 'RolloutDeferred');
   expect(deferred).toHaveLength(1);
   const [{ cluster }] = deferred;
+  await restartPods();
 
   for (const command of [`retire shop --cluster ${cluster}`, 'retire shop --force']) {
     expect(await cli.run(command)).toMatchObject({
@@ -233,10 +244,10 @@ test('retire fails for the cluster that a rollout has left on a leaked CA', asyn
   }
 
   await cli.succeed('reconcile --wait');
+  await restartPods();
   await cli.succeed('retire shop --force');
   for (const shop of Object.values(shops)) {
     expect((await shop.bundles()).join('')).not.toContain(leaked.cert);
-    await shop.pod.restart();
     await shop.untilWorking();
   }
 });

@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { afterAll, expect, test } from 'vitest';
 import { isWrite } from '../../support/cluster/audit.js';
 import { encode } from '../../support/cluster/client.js';
@@ -85,7 +86,7 @@ test('each server has one result, and the API server agrees with it', async () =
     'kueue/hook': 'Healthy Valid',
     'knative/webhook': 'Healthy Valid',
     'kyverno/svc': 'Healthy Valid',
-    'istio/istiod': 'Healthy CABundleValid',
+    'istio/istiod': 'Due RenewalDue',
   });
   expect([code, results.length]).toEqual([1, 13]);
   await Promise.all([expired, oldCa, wiped, foreign].map((each) => each.untilRefused()));
@@ -101,11 +102,11 @@ test('a result tells what expires, who owns it, and what fails with it', async (
     kind: 'Certificate',
     actions: [],
     expiring: { role: 'leaf' },
-    secret: { name: 'shop/tls', inferred: true },
+    secret: { name: 'shop/tls', inferred: false },
     owner: { kind: 'unknown' },
     renewal: { status: 'unknown' },
     failsClosed: true,
-    seen: 'secret',
+    seen: 'live',
     unseen: [],
     impact: [
       'Would refuse CREATE, UPDATE on configmaps, where its selectors match.',
@@ -128,6 +129,17 @@ test('a result tells what expires, who owns it, and what fails with it', async (
   ]);
 });
 
+test('--no-live contacts no pod, and goes by the Secrets', async () => {
+  const before = (await plane.requests()).length;
+
+  const { of } = await owner.json(['--no-live']);
+
+  const requests = (await plane.requests()).slice(before);
+  expect(requests.filter(({ uri }) => /\/(portforward|proxy)\b/.test(uri))).toEqual([]);
+  expect(of('expired/hook')).toMatchObject({ state: 'Broken', reason: 'Expired', seen: 'secret' });
+  expect(of('istio/istiod')).toMatchObject({ state: 'Unknown', seen: 'nowhere' });
+});
+
 test('--within moves the line, and time is the cluster’s', async () => {
   expect((await owner.json(['--within', '2d'])).of('shop/webhook').state).toBe('Healthy');
   expect((await owner.json(['--within', '90d'])).of('kyverno/svc').state).toBe('Due');
@@ -145,16 +157,19 @@ test('without Secrets or pods, the caBundles still tell, and nothing is Healthy'
     'wiped/hook': 'Broken CABundleMissing',
     'gone/hook': 'Broken ServiceMissing',
     'near-ca/hook': 'Due CARenewalDue',
-    'expired/hook': 'Skipped CertificateUnseen',
-    'istio/istiod': 'Skipped CertificateUnseen',
+    'expired/hook': 'Unknown Forbidden',
+    'istio/istiod': 'Unknown Forbidden',
   });
   expect(results.filter(({ state }) => state === 'Healthy')).toEqual([]);
   expect(of('nginx/admission')).toMatchObject({
     owner: { kind: 'certgen', inferred: true },
     seen: 'nowhere',
-    unseen: [expect.stringContaining('needs permission to list secrets in namespace nginx')],
+    unseen: expect.arrayContaining([
+      expect.stringContaining('needs permission to get pods/portforward in namespace nginx'),
+      expect.stringContaining('needs permission to list secrets in namespace nginx'),
+    ]),
   });
-  expect((await reader.run([])).stdout).toMatch(/expired\/hook +Skipped.*\n.*was not seen/);
+  expect((await reader.run([])).stdout).toMatch(/expired\/hook +Unknown.*\n +Not seen: /);
 });
 
 test('Secrets are judged without the right to Services, pods or workloads', async () => {
@@ -163,18 +178,24 @@ test('Secrets are judged without the right to Services, pods or workloads', asyn
 
   expect(of('expired/hook')).toMatchObject({ reason: 'Expired', secret: { inferred: true } });
   expect(of('expired/hook').unseen.join()).toContain('get services');
-  expect(of('istio/istiod').state).toBe('Skipped');
+  expect(of('istio/istiod').state).toBe('Unknown');
 });
 
 test('a kind that cannot be listed is a result, and leaves no server Healthy', async () => {
-  const rights = [RIGHTS.callers[0], ...RIGHTS.services, ...RIGHTS.secrets];
+  const rights = [
+    RIGHTS.callers[0],
+    ...RIGHTS.services,
+    ...RIGHTS.secrets,
+    ...RIGHTS.pods,
+    ...RIGHTS.live,
+  ];
   const { of } = await (
     await scanner(plane, { main: await plane.limitedUser('few', rights) })
   ).json();
 
-  expect(of('main')).toMatchObject({ kind: 'Cluster', state: 'Unreachable', reason: 'Forbidden' });
-  expect(of('main').message).toContain('No APIService was scanned');
-  expect(of('kueue/hook')).toMatchObject({ state: 'Skipped', reason: 'DiscoveryIncomplete' });
+  expect(of('main')).toMatchObject({ kind: 'Cluster', state: 'Unknown', reason: 'Forbidden' });
+  expect(of('main').message).toContain('list apiservices');
+  expect(of('kueue/hook')).toMatchObject({ state: 'Unknown', reason: 'DiscoveryIncomplete' });
   expect(of('expired/hook').state).toBe('Broken');
 });
 
@@ -184,7 +205,7 @@ test('it writes nothing, and fetches no Secret that has nothing to do with it', 
   await admin.create('/api/v1/namespaces/default/secrets', secret);
   const before = (await plane.requests()).length;
 
-  await owner.json(['--live']);
+  await owner.json();
 
   const requests = (await plane.requests()).slice(before);
   expect(requests.filter(isWrite)).toEqual([]);
@@ -225,7 +246,7 @@ test('a fleet’s equal results share a row, and a dead cluster hides no other',
 
 test.for([
   ['--within', '30'],
-  ['--dial', '*'],
+  ['--no-live', '--dial=127.0.0.1'],
   ['--kubeconfig', 'absent'],
   ['-o', 'yaml'],
 ])('scan %s %s is bad usage', async (args) => {
@@ -233,15 +254,8 @@ test.for([
 });
 
 test('a Service with no ready endpoint is Broken, whatever its certificate', async () => {
-  const { pod } = await add('down/hook', mounted());
-  await admin.merge('/api/v1/namespaces/down/services/hook', {
-    spec: { type: 'ClusterIP', externalName: null, ports: [{ port: pod.port }] },
-  });
-  await admin.create('/apis/discovery.k8s.io/v1/namespaces/down/endpointslices', {
-    metadata: { name: 'hook', labels: { 'kubernetes.io/service-name': 'hook' } },
-    addressType: 'IPv4',
-    endpoints: [],
-  });
+  await add('down/hook', mounted());
+  await plane.network.remove('down', 'hook-0');
 
   expect((await reader.json()).of('down/hook')).toMatchObject({
     state: 'Broken',
@@ -256,17 +270,22 @@ test('a Service that lacks the port, or has neither selector nor endpoints, is B
   ]);
   const change = (namespace: string, spec: object) =>
     admin.merge(`/api/v1/namespaces/${namespace}/services/hook`, {
-      spec: { type: 'ClusterIP', externalName: null, ...spec },
+      spec,
     });
   await change('moved', { ports: [{ port: 1 }] });
   await moved.untilRefused();
-  await change('bare', { ports: [{ port: bare.pod.port }], selector: null });
+  await change('bare', { selector: null });
+  await admin.delete('/apis/discovery.k8s.io/v1/namespaces/bare/endpointslices/hook');
+  await bare.untilRefused();
 
   const { of } = await reader.json();
 
   expect([of('moved/hook'), of('bare/hook')]).toMatchObject([
-    { state: 'Broken', message: `The Service moved/hook has no port ${moved.pod.port}.` },
-    { state: 'Broken', message: 'The Service bare/hook has no ready endpoint.' },
+    {
+      state: 'Broken',
+      message: expect.stringContaining(`moved/hook has no port ${moved.pod.port}.`),
+    },
+    { state: 'Broken', message: expect.stringContaining('bare/hook has no ready endpoint.') },
   ]);
 });
 
@@ -282,12 +301,32 @@ test('a mounted Secret that is gone, wrong in every way, or has the wrong key is
 
   expect(verdicts((await owner.json()).results)).toMatchObject({
     'emptied/hook': 'Due CertificateMissing',
-    'stray/hook': 'Skipped CertificateUnseen',
+    'stray/hook': 'Unknown CertificateUnseen',
+    'keyless/hook': 'Due KeyMismatch',
+  });
+  await stray.pod.restart();
+  expect((await owner.json()).of('stray/hook').state).toBe('Broken');
+  expect(verdicts((await owner.json(['--no-live'])).results)).toMatchObject({
     'keyless/hook': 'Broken KeyMismatch',
   });
 });
 
-test('a required Secret whose trusted certificate is of no use is Broken', async () => {
+test('a pair for another use is no doubt once a pod has started with it', async () => {
+  const metrics = await makeLeaf(await makeCa(), { names: ['metrics.test'] });
+  const product = await add('metrics/hook', async (host) => {
+    const ca = await makeCa();
+    const secrets = { metrics: { data: tlsData(metrics) } };
+    const serves = await makeLeaf(ca, { names: [host] });
+    return { secrets, mounts: [{ secretName: 'metrics' }], serves, caBundle: ca.cert };
+  });
+  // Kubernetes keeps times in whole seconds.
+  await setTimeout(1000);
+  await product.pod.restart();
+
+  expect((await owner.json()).of('metrics/hook').state).toBe('Healthy');
+});
+
+test('a required Secret whose trusted certificate is of no use is Broken, or Due until it is loaded', async () => {
   const pair = await makeSelfSigned({ subject: 'CN=hook.nameless.svc' }, { isCa: true });
   const secrets = { certs: { data: tlsData(pair) } };
   const nameless = await add(
@@ -302,9 +341,9 @@ test('a required Secret whose trusted certificate is of no use is Broken', async
   expect(of('nameless/hook')).toMatchObject({
     state: 'Broken',
     reason: 'NameMissing',
-    secret: { name: 'nameless/certs', inferred: true },
+    secret: { name: 'nameless/certs', inferred: false },
   });
-  expect(of('blank/hook')).toMatchObject({ state: 'Broken', reason: 'KeyMismatch' });
+  expect(of('blank/hook')).toMatchObject({ state: 'Due', reason: 'KeyMismatch' });
   await nameless.untilRefused();
 });
 
@@ -317,7 +356,11 @@ test('a CA that the pods mount without its key is not taken for what they serve'
   });
   await product.untilWorking();
 
-  expect((await owner.json()).of('trusting/hook').state).toBe('Skipped');
+  expect((await owner.json()).of('trusting/hook')).toMatchObject({
+    state: 'Healthy',
+    secret: null,
+  });
+  expect((await owner.json(['--no-live'])).of('trusting/hook').state).toBe('Unknown');
 });
 
 test('a leftover Secret does not make a server that works Broken', async () => {
@@ -329,9 +372,10 @@ test('a leftover Secret does not make a server that works Broken', async () => {
   });
   await product.untilWorking();
 
-  expect((await owner.json()).of('stale/hook')).toMatchObject({
-    state: 'Skipped',
-    message: expect.stringContaining('the Secret stale/old'),
+  expect((await owner.json()).of('stale/hook')).toMatchObject({ state: 'Healthy', secret: null });
+  expect((await owner.json(['--no-live'])).of('stale/hook')).toMatchObject({
+    state: 'Unknown',
+    unseen: expect.arrayContaining([expect.stringContaining('the Secret stale/old')]),
   });
 });
 
@@ -340,6 +384,7 @@ test('what certrotor manages is known as its own, with or without Secrets', asyn
   pods.push(own.pod);
   const settings = { certificates: [own.certificate] };
   await (await createOperator(plane.folder, { main: plane.product }, settings)).settle();
+  await own.pod.restart();
   const name = `${own.namespace}/webhook`;
 
   expect((await owner.json(['--within', '9999d'])).of(name)).toMatchObject({
@@ -390,7 +435,7 @@ test('cert-manager’s mark silences Due only while cert-manager is there and on
   );
   const onTime = { notAfter, renewal: { status: 'automatic', inferred: false } };
   expect(await look()).toMatchObject({ ...onTime, state: 'Healthy' });
-  expect(await look(reader)).toMatchObject({ ...onTime, state: 'Skipped' });
+  expect(await look(reader)).toMatchObject({ ...onTime, state: 'Unknown' });
 
   await admin.merge(`${certificates}/serving`, { status: { renewalTime: inDays(-1) } });
   for (const who of [owner, reader])
@@ -440,8 +485,8 @@ test('a Gatekeeper Provider is judged as Gatekeeper would call it', async () => 
   const long = await add('long/data', mounted());
   const bundleOf = async (product: typeof short) => encode(await product.bundle());
   const specs = {
-    short: { url: 'https://data.short:8090/check', caBundle: await bundleOf(short) },
-    long: { url: 'https://data.long.svc:8090/check', caBundle: await bundleOf(long) },
+    short: { url: `https://data.short:${short.pod.port}/check`, caBundle: await bundleOf(short) },
+    long: { url: `https://data.long.svc:${long.pod.port}/check`, caBundle: await bundleOf(long) },
     absent: { url: 'https://data.absent/', caBundle: await bundleOf(long) },
     plain: { url: 'http://plain.example.test/', caBundle: await bundleOf(long) },
     bare: { url: 'https://bare.example.test/' },
@@ -460,14 +505,14 @@ test('a Gatekeeper Provider is judged as Gatekeeper would call it', async () => 
   expect(verdicts(results)).toMatchObject({
     'short/data': 'Broken Expired',
     'long/data': 'Healthy Valid',
-    'data.absent': 'Skipped CertificateUnseen',
+    'data.absent': 'Unknown CertificateUnseen',
     'plain.example.test': 'Broken Unavailable',
     'bare.example.test': 'Broken Unavailable',
     'provider/junk': 'Broken Unavailable',
   });
   expect(of('short/data').impact).toEqual(['Gatekeeper gets no data from short.']);
   expect((await reader.json()).of('main')).toMatchObject({
-    state: 'Skipped',
-    message: expect.stringContaining('No Provider was scanned'),
+    state: 'Unknown',
+    message: expect.stringContaining('list providers'),
   });
 });

@@ -17,9 +17,10 @@ test.concurrent(
     await expect(shop.calls.conversion()).rejects.toThrow(/certificate has expired/);
     await expect(shop.calls.aggregation()).rejects.toThrow();
 
-    await cli.succeed('reconcile');
+    await cli.repair();
 
     await expectNewPodToWork(shop);
+    expect((await cli.succeed('reconcile')).result?.state).toBe('Healthy');
     expect(await writesDuring(() => cli.succeed('reconcile'))).toEqual([]);
   },
 );
@@ -57,7 +58,7 @@ test.concurrent('a listed Gatekeeper Provider is injected', async ({ scenario })
     targets: [],
     settings: { targets: ['provider/scanner'] },
   });
-  const spec = { url: `https://${shop.dnsName}/scan`, timeout: 3 };
+  const spec = { url: `https://${shop.dnsName}:${shop.pod.port}/scan`, timeout: 3 };
   await admin.create(CRDS, crdManifest(group, 'Provider', ['v1beta1', 'v1alpha1']));
   await eventually('Providers are served', () =>
     admin.create(providers, {

@@ -3,11 +3,11 @@ import { encode } from '../../support/cluster/client.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator, type Operator } from '../../support/operator.js';
 import { trusts } from '../../support/pki.js';
-import { reconcilePastEveryWait, warningsOf } from '../../support/runs.js';
+import { reconcilePastEveryWait, verdictOf, warningsOf } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import { admissionChecks } from '../../support/webhook/callers.js';
 import type { Install } from '../../support/webhook/install.js';
-import { crdManifest, CRDS } from '../../support/webhook/targets.js';
+import { crdGroup, crdManifest, CRDS } from '../../support/webhook/targets.js';
 
 const { plane, admin, test } = await useCluster();
 const { admission, expectOldAndNewPodAdmitted } = admissionChecks(admin);
@@ -58,7 +58,7 @@ test.concurrent('a paused certificate that works is Skipped', async ({ scenario 
 
 test.concurrent.for([
   ['nothing', undefined, 0, 'Skipped', 'NotInstalled'],
-  ['a CRD with conversion', 'crd', 0, 'Skipped', 'NotInstalled'],
+  ['a CRD whose objects cannot be listed', 'crd', 0, 'Unknown', 'Forbidden'],
   ['an admission webhook', 'validating', 1, 'Broken', 'ServiceMissing'],
 ] as const)(
   'the Secret stays gone after an uninstall that leaves %s behind',
@@ -75,6 +75,23 @@ test.concurrent.for([
 
     expect((await admin.send('GET', shop.secretPath)).status).toBe(404);
     expect(outcome).toMatchObject({ code, result: { state, reason } });
+  },
+);
+
+test.concurrent(
+  'a CRD without its Service is a leftover once it is empty',
+  async ({ scenario }) => {
+    const { shop } = await scenario({ targets: ['crd'] });
+    const settings = { certificates: [shop.certificate] };
+    const cli = await createOperator(plane.folder, { main: plane.product }, settings);
+    await cli.succeed('reconcile');
+    await remove(shop.servicePath, shop.secretPath);
+    expect(verdictOf(await cli.run('reconcile'))).toBe('Broken ServiceMissing');
+
+    await remove(`/apis/${crdGroup(shop.namespace)}/v1/widgets/one`);
+
+    expect(verdictOf(await reconcilePastEveryWait(cli))).toBe('Skipped NotInstalled');
+    expect((await admin.send('GET', shop.secretPath)).status).toBe(404);
   },
 );
 
@@ -117,7 +134,10 @@ test.concurrent(
       apiVersion: `${GATEKEEPER}/v1beta1`,
       kind: 'Provider',
       metadata: { name: 'scanner' },
-      spec: { url: `https://${shop.dnsName}:8443/scan`, caBundle: encode(shop.original.ca.cert) },
+      spec: {
+        url: `https://${shop.dnsName}:${shop.pod.port}/scan`,
+        caBundle: encode(shop.original.ca.cert),
+      },
     });
 
     await cli.run('rotate shop --ca');
@@ -130,39 +150,40 @@ test.concurrent(
   },
 );
 
-/** Someone who may neither read Services nor list Providers, as earlier manifests had it. */
-async function withEarlierRights(shop: Install): Promise<Operator> {
-  const name = `earlier-${shop.namespace}`;
-  const main = await plane.limitedUser(name, [
-    {
-      apiGroups: ['admissionregistration.k8s.io', 'apiextensions.k8s.io', 'apiregistration.k8s.io'],
-      resources: ['*'],
-      verbs: ['get', 'list', 'patch'],
-    },
-    { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
-    { apiGroups: [''], resources: ['secrets'], verbs: ['get', 'create', 'patch'] },
-    { apiGroups: [''], resources: ['events'], verbs: ['create'] },
+/** Someone who may do all that a certificate needs, to every resource but this one. */
+async function withoutRightTo(resource: string, shop: Install): Promise<Operator> {
+  const resources = [
+    ...['validatingwebhookconfigurations', 'mutatingwebhookconfigurations', 'apiservices'],
+    ...['customresourcedefinitions', 'providers', 'namespaces', 'secrets', 'events', 'services'],
+    ...['endpointslices', 'pods', 'pods/portforward', 'pods/proxy'],
+    ...['deployments', 'statefulsets', 'daemonsets'],
+  ].filter((each) => each !== resource);
+  const main = await plane.limitedUser(`limited-${shop.namespace}`, [
+    { apiGroups: ['*'], resources, verbs: ['get', 'list', 'create', 'patch'] },
   ]);
   return createOperator(plane.folder, { main }, { certificates: [shop.certificate] });
 }
 
 test.concurrent(
-  'without the right to list Providers a CA is still replaced, and the right is named',
+  'without the right to list Providers the verdict is Unknown, and a CA switch is held',
   async ({ scenario }) => {
     const { shop } = await scenario({ secret: 'empty' });
-    const cli = await withEarlierRights(shop);
+    const cli = await withoutRightTo('providers', shop);
     await cli.succeed('reconcile');
     await shop.pod.restart();
     const first = await shop.stored();
+    const message = expect.stringMatching(/list\b.*providers/);
+    expect((await cli.succeed('status')).result).toMatchObject({ state: 'Unknown', message });
 
-    const staged = await cli.succeed('rotate shop --ca');
-    cli.advance();
-    const switched = await cli.succeed('reconcile');
+    await cli.run('rotate shop --ca');
+    const held = await reconcilePastEveryWait(cli);
 
     await expectOldAndNewPodAdmitted(shop);
-    expect(switched.result?.state).toBe('Healthy');
-    expect(trusts(first.ca, (await shop.stored()).cert)).toBe(false);
-    expect(warningsOf(staged, switched)).toMatch(/list\b.*providers/i);
+    expect(held).toMatchObject({
+      code: 1,
+      result: { state: 'Broken', reason: 'DiscoveryIncomplete', message },
+    });
+    expect((await shop.stored()).cert).toBe(first.cert);
   },
 );
 
@@ -170,7 +191,7 @@ test.concurrent(
   'without the right to get Services, the check for an uninstall names that right',
   async ({ scenario }) => {
     const { shop } = await scenario({ targets: ['validating'] });
-    const cli = await withEarlierRights(shop);
+    const cli = await withoutRightTo('services', shop);
     await cli.succeed('reconcile');
     await remove(shop.target('validating').path, shop.servicePath, shop.secretPath);
 

@@ -216,10 +216,10 @@ test.concurrent.for(Object.entries(DISAGREEMENTS))(
         advance();
         await cli.run('reconcile');
       }
+      await expectOldAndNewPodAdmitted(shop);
       leaves.add((await shop.stored()).cert);
     }
 
-    await expectOldAndNewPodAdmitted(shop);
     expect(leaves.size - 1, 'replacements').toBeLessThanOrEqual(3);
     const before = await versions();
     advance(DAY / 4);

@@ -1,64 +1,50 @@
 import { once } from 'node:events';
-import { join } from 'node:path';
 import { expect, type TestContext } from 'vitest';
 import { WebSocket } from 'ws';
-import { livePermissions } from '../../../lib/certificates/permissions.js';
-import { loadConfig } from '../../../lib/config/load.js';
-import { rbacManifests } from '../../../lib/manifests/rbac.js';
-import { applyManifest, isAllowed } from '../../support/cluster/rbac.js';
+import { isAllowed } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { useEitherKubelet } from '../../support/node/use.js';
-import type { Operator } from '../../support/operator.js';
+import { createOperator } from '../../support/operator.js';
 import { makeLeaf } from '../../support/pki.js';
-import { trustedEverywhere } from '../../support/scenario.js';
-import type { Install } from '../../support/webhook/install.js';
+import { type Scenario, type ScenarioOptions, trustedEverywhere } from '../../support/scenario.js';
 
-const { plane, admin, test, startKubelet } = await useEitherKubelet();
+const { plane, admin, test, startPods } = await useEitherKubelet();
 
-/** Puts a node behind the scenario's Service, and grants the live check's rights but for `withheld`. */
+/** A settled certificate whose Service has no pod yet. */
 async function onNode(
-  { shop, cli, user }: { shop: Install; cli: Operator; user: string },
+  scenario: (options: ScenarioOptions) => Promise<Scenario>,
   onTestFinished: TestContext['onTestFinished'],
-  withheld?: string,
 ) {
-  const kubelet = await startKubelet(shop.namespace);
+  const given = await scenario({ behind: 'ExternalName' });
+  const { shop, cli } = given;
+  await cli.settle();
+  const kubelet = await startPods(shop.namespace);
   onTestFinished(kubelet.stop);
   const ports = [
     { name: 'metrics', port: 443, targetPort: 8080 },
     { name: 'webhook', port: shop.pod.port, targetPort: 'https' },
   ];
-  await admin.merge(`/api/v1/namespaces/${shop.namespace}/services/webhook`, {
+  await admin.merge(shop.servicePath, {
     spec: { type: 'ClusterIP', externalName: null, selector: { app: 'webhook' }, ports },
   });
-  const { certificates } = await loadConfig(join(cli.folder, 'certrotor.yaml'));
-  const rights = certificates
-    .flatMap(livePermissions)
-    .filter(({ resource }) => resource !== withheld);
-  for (const manifest of rbacManifests(`${user}-live`, [{ kind: 'User', name: user }], rights))
-    await applyManifest(admin, manifest);
-  for (const right of rights)
-    await eventually('the role is in force', () => isAllowed(admin, user, right));
-  await cli.settle();
-  return kubelet;
+  return { ...given, kubelet };
 }
 
 test.concurrent(
   'a fresh Secret is Due until the pod serves it',
   async ({ scenario, onTestFinished }) => {
-    const given = await scenario();
-    const { shop, cli, writesDuring } = given;
-    const kubelet = await onNode(given, onTestFinished);
+    const { shop, cli, kubelet, writesDuring } = await onNode(scenario, onTestFinished);
     await kubelet.run('web-0', shop.original.leaf);
     await kubelet.run('starting', 'refuses', { ready: false });
     await cli.succeed('rotate shop');
     await cli.settle();
 
-    const { result } = await cli.run('status --live');
+    const { result } = await cli.succeed('status');
     expect(result).toMatchObject({ state: 'Due', reason: 'StaleCertificateServed' });
     expect(result?.message).toContain(`pod ${shop.namespace}/web-0:9443`);
 
     await kubelet.run('web-0', await shop.stored());
-    expect(await writesDuring(() => cli.succeed('status --live'))).toEqual([]);
+    expect(await writesDuring(() => cli.succeed('status'))).toEqual([]);
     expect((await cli.run('status --live')).result?.state).toBe('Healthy');
   },
 );
@@ -66,66 +52,75 @@ test.concurrent(
 test.concurrent(
   'one replica with an untrusted leaf is Broken, and named',
   async ({ scenario, onTestFinished }) => {
-    const given = await scenario();
-    const { shop, cli } = given;
-    const kubelet = await onNode(given, onTestFinished);
+    const { shop, cli, kubelet } = await onNode(scenario, onTestFinished);
     await Promise.all([
       kubelet.run('good', shop.original.leaf),
       kubelet.run('stray', (await shop.render()).leaf),
       kubelet.run('misnamed', await makeLeaf(shop.original.ca, { names: ['other.test'] })),
     ]);
 
-    const { result, code } = await cli.run('status --live');
+    const { result, code } = await cli.run('status');
 
-    expect(code).not.toBe(0);
+    expect(code).toBe(1);
     expect(result).toMatchObject({ state: 'Broken', reason: 'BadCertificateServed' });
-    expect(result?.message).toMatch(
-      /stray:9443: .*not trusted by .*ValidatingWebhookConfiguration/,
-    );
-    expect(result?.message).toMatch(/misnamed:9443: .*lacks the name webhook\./);
+    expect(result?.message).toMatch(/validatingwebhookconfiguration.*stray:9443 is from no CA/);
+    expect(result?.message).toMatch(/misnamed:9443 .*lacks the name webhook\./);
+    expect(result?.message).not.toMatch(/fail: .*good:9443/);
   },
 );
 
 test.concurrent(
-  'no ready pod, a closed port and a silent pod are Unreachable',
+  'no ready pod, a closed port and a silent pod are Broken',
   async ({ scenario, onTestFinished }) => {
-    const given = await scenario();
-    const kubelet = await onNode(given, onTestFinished);
-    expect((await given.cli.run('status --live')).result).toMatchObject({
-      state: 'Unreachable',
-      reason: 'NoReadyPod',
+    const { cli, kubelet } = await onNode(scenario, onTestFinished);
+    expect(await cli.run('status')).toMatchObject({
+      code: 1,
+      result: { state: 'Broken', reason: 'Unavailable' },
     });
 
     await kubelet.run('closed', 'refuses');
     await kubelet.run('hung', 'silent');
-    const { result } = await given.cli.run('status --live');
+    const { result } = await cli.run('status');
 
-    expect(result).toMatchObject({ state: 'Unreachable', reason: 'ProbeFailed' });
-    expect(result?.message).toMatch(/closed:9443: .*connection refused/);
-    expect(result?.message).toMatch(/hung:9443: .*within 10s/);
+    expect(result).toMatchObject({ state: 'Broken', reason: 'PodUnreachable' });
+    expect(result?.message).toMatch(/does not reach [^(]*closed:9443/);
+    expect(result?.message).toMatch(/does not reach [^(]*hung:9443/);
+    expect(result?.message).toMatch(/closed:9443 serves: .*connection refused/);
+    expect(result?.message).toMatch(/hung:9443 serves: .*within 10s/);
   },
 );
 
 test.concurrent(
-  'a refused port-forward names the missing verb',
+  'a refused port-forward names the missing verb, and fails only under --live',
   async ({ scenario, onTestFinished }) => {
-    const given = await scenario();
-    const kubelet = await onNode(given, onTestFinished, 'pods/portforward');
-    await kubelet.run('web-0', given.shop.original.leaf);
+    const { shop, cli, kubelet, user } = await onNode(scenario, onTestFinished);
+    await kubelet.run('web-0', shop.original.leaf);
+    const settings = { certificates: [shop.certificate] };
+    const main = await plane.certificateUser(user, 'confined');
+    const asking = await createOperator(plane.folder, { main }, settings);
+    await cli.configure({ ...settings, live: false });
+    const right = { verb: 'get', group: '', resource: 'pods/portforward' };
+    await eventually(
+      'the right is gone',
+      async () => !(await isAllowed(admin, user, { ...right, namespace: shop.namespace })),
+    );
+    const message = expect.stringContaining('needs permission to get pods/portforward');
 
-    const { result } = await given.cli.run('status --live');
-
-    expect(result).toMatchObject({ state: 'Unreachable', reason: 'ProbeFailed' });
-    expect(result?.message).toContain('needs permission to get pods/portforward');
+    expect(await asking.run('status')).toMatchObject({
+      code: 0,
+      result: { state: 'Unknown', reason: 'Forbidden', message },
+    });
+    expect(await cli.run('status --live')).toMatchObject({
+      code: 1,
+      result: { state: 'Unreachable', reason: 'ProbeFailed', message },
+    });
   },
 );
 
 test.concurrent(
   'retire waits for proof that the old leaf is served no more',
   async ({ scenario, onTestFinished }) => {
-    const given = await scenario();
-    const { shop, cli } = given;
-    const kubelet = await onNode(given, onTestFinished);
+    const { shop, cli, kubelet } = await onNode(scenario, onTestFinished);
     await kubelet.run('web-0', shop.original.leaf);
     await cli.succeed('rotate shop --ca');
     await cli.settle();
@@ -146,11 +141,11 @@ test.concurrent(
 test.concurrent(
   'the kubelet refuses a port-forward that accepts only JSON',
   async ({ scenario, onTestFinished }) => {
-    const given = await scenario();
-    await (await onNode(given, onTestFinished)).run('web-0', given.shop.original.leaf);
+    const { shop, kubelet } = await onNode(scenario, onTestFinished);
+    await kubelet.run('web-0', shop.original.leaf);
     const { server, ca, credentials } = plane.adminAccess;
     async function statusFor(accept: string) {
-      const path = `/api/v1/namespaces/${given.shop.namespace}/pods/web-0/portforward?ports=9443`;
+      const path = `/api/v1/namespaces/${shop.namespace}/pods/web-0/portforward?ports=9443`;
       const headers = { accept, authorization: `Bearer ${credentials.token}` };
       const socket = new WebSocket(server + path, 'v4.channel.k8s.io', { ca, headers });
       return once(socket, 'open')
@@ -164,11 +159,10 @@ test.concurrent(
 );
 
 test('no tunnel outlasts its command', async ({ scenario, onTestFinished }) => {
-  const given = await scenario();
-  const kubelet = await onNode(given, onTestFinished);
-  const containers = { good: given.shop.original.leaf, closed: 'refuses', hung: 'silent' } as const;
+  const { shop, cli, kubelet } = await onNode(scenario, onTestFinished);
+  const containers = { good: shop.original.leaf, closed: 'refuses', hung: 'silent' } as const;
   await Promise.all(Object.entries(containers).map(([name, each]) => kubelet.run(name, each)));
-  expect((await given.cli.run('status --live')).result?.reason).toBe('ProbeFailed');
+  expect((await cli.run('status')).result?.reason).toBe('PodUnreachable');
 
   const gauge = /^apiserver_longrunning_requests\{.*subresource="portforward".* (\d+)$/m;
   const open = async () => gauge.exec(await admin.get('/metrics'))?.[1];

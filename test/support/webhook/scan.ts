@@ -27,11 +27,11 @@ export const RIGHTS = {
   services: [rule('', 'get', 'services'), rule('discovery.k8s.io', 'list', 'endpointslices')],
   certificates: [rule('cert-manager.io', 'get', 'certificates')],
   secrets: [rule('', 'get', 'secrets'), rule('', 'list', 'secrets')],
-  live: [
+  pods: [
     rule('', 'list', 'pods'),
-    rule('', 'get', 'pods/portforward'),
-    rule('', 'create', 'pods/portforward'),
+    rule('apps', 'list', 'deployments', 'statefulsets', 'daemonsets'),
   ],
+  live: [rule('', 'get', 'pods/portforward', 'pods/proxy'), rule('', 'create', 'pods/portforward')],
 };
 
 /** Someone with a kubeconfig of these contexts, and nothing else. */
