@@ -5,6 +5,7 @@ import { createServer, request } from 'node:https';
 import type { Server, Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import { connect } from 'node:tls';
 import { listen } from '../programs/processes.js';
 import type { Access } from './client.js';
 import type { ControlPlane } from './control-plane.js';
@@ -90,11 +91,28 @@ export async function startProxy(
     await pipeline(reply, response).finally(() => watches.delete(response));
   }
 
+  /** A port-forward. */
+  async function upgrade(incoming: IncomingMessage, socket: Socket): Promise<void> {
+    const { method = 'GET', url: path = '/', headers } = incoming;
+    const fault = await faults.before?.({ method, path, mutates: false });
+    if (fault === 'hang') return;
+    if (fault) return void socket.end(`HTTP/1.1 ${fault} Injected\r\ncontent-length: 0\r\n\r\n`);
+    const { hostname: host, port } = new URL(product.server);
+    const upstream = connect({ host, port: Number(port), ca: product.ca }).setNoDelay();
+    const lines = Object.entries(headers).map((pair) => pair.join(': '));
+    upstream.write([`${method} ${path} HTTP/1.1`, ...lines, '', ''].join('\r\n'));
+    await pipeline(socket, upstream, socket);
+  }
+
   const listener = (incoming: IncomingMessage, response: ServerResponse) =>
     void relay(incoming, response).catch(() => response.destroy());
   const server: Server = http2
-    ? createSecureServer(serving, listener as never)
+    ? createSecureServer({ ...serving, allowHTTP1: true }, listener as never)
     : createServer(serving, listener);
+  server.on('upgrade', (incoming: IncomingMessage, socket: Socket) => {
+    socket.on('error', () => undefined);
+    upgrade(incoming, socket).catch(() => socket.destroy());
+  });
   const sockets = new Set<Socket>();
   server.on('connection', (socket) =>
     sockets.add(socket.on('close', () => sockets.delete(socket))),
