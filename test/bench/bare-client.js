@@ -1,4 +1,5 @@
 // The floor for a sweep: the same reads, all at once over HTTP/2, and each leaf's signature and key.
+// It contacts no pod.
 import { Buffer } from 'node:buffer';
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
@@ -22,7 +23,9 @@ function read(session, headers) {
   });
 }
 
-function check({ data = {} }) {
+function check({ kind, items, data = {} }) {
+  if (/^(Pod|EndpointSlice)List$/.test(kind) && items.length === 0)
+    throw new Error(`An empty ${kind}`);
   if (!data['tls.crt']) return;
   const [leaf, ca, key] = ['tls.crt', 'ca.crt', 'tls.key'].map((name) =>
     Buffer.from(data[name], 'base64'),

@@ -15,13 +15,17 @@ const QUIET = 700;
 
 type Hook = Awaited<ReturnType<Team['webhook']>>;
 
-/** The pod reads its Secret before each try, so its volume does not lag. */
-async function untilAdmitted(hook: Hook, create: () => Promise<unknown>): Promise<number> {
+/** The pod starts as soon as its Secret is there, so its volume does not lag. */
+async function untilAdmitted(
+  team: Team,
+  hook: Hook,
+  create: () => Promise<unknown>,
+): Promise<number> {
   await setTimeout(QUIET);
   const start = performance.now();
   await create();
   while (performance.now() - start < PATIENCE) {
-    await hook.pod.restart();
+    if (!hook.pod.serving() && (await team.stored('web-tls')).cert) await hook.pod.restart();
     if (hook.pod.serving() && (await hook.admit().catch(() => false)))
       return performance.now() - start;
     await setTimeout(5);
@@ -58,7 +62,7 @@ export async function measureCertManager(): Promise<Figure[]> {
     const team = await newTeam();
     await team.issuer('self');
     const hook = await team.webhook('web-tls', { [INJECT]: `${team.namespace}/web` }, '', 'never');
-    return untilAdmitted(hook, () => chart(team));
+    return untilAdmitted(team, hook, () => chart(team));
   }
 
   async function timeBareWrites(): Promise<number> {
@@ -67,7 +71,7 @@ export async function measureCertManager(): Promise<Figure[]> {
     const ca = await makeCa();
     const pair = tlsData(await makeLeaf(ca, { names: [team.host] }));
     const path = '/webhooks/0/clientConfig/caBundle';
-    return untilAdmitted(hook, async () => {
+    return untilAdmitted(team, hook, async () => {
       await plane.admin.patch(hook.path, [{ op: 'add', path, value: encode(ca.cert) }]);
       await team.addSecret('web-tls', pair);
     });

@@ -1,34 +1,32 @@
 import type { ControlPlane } from '../support/cluster/control-plane.js';
-import { CLUSTERS, copies, createFleet, SHOPS, withCluster } from './fleet.js';
+import {
+  addReplica,
+  type BenchCluster,
+  CLUSTERS,
+  copies,
+  createFleet,
+  settle,
+  SHOPS,
+  withCluster,
+} from './fleet.js';
 import { type Figure, mean, ratio } from './measure.js';
 import type { Usage } from './process.js';
 
 const FLEET = Math.ceil(CLUSTERS * 0.3);
 const ROUNDS = 3;
 const OTHER_SERVICES = 25;
-const REPLICAS = 2;
 
-/** Gives each shop the Service and pods that discovery goes by, among Services that it has no use for. */
-export async function addServices({ admin }: ControlPlane): Promise<void> {
-  const labels = { app: 'webhook' };
-  const service = (name: string) => ({
-    metadata: { name },
-    spec: { selector: { app: name }, ports: [{ port: 443 }] },
-  });
-  for (const shop of SHOPS) {
-    const base = `/api/v1/namespaces/${shop}`;
-    await admin.create(`${base}/serviceaccounts`, { metadata: { name: 'default' } });
-    await admin.create(`${base}/services`, service('webhook'));
-    const volumeMounts = [{ name: 'tls', mountPath: '/etc/tls' }];
-    const spec = {
-      volumes: [{ name: 'tls', secret: { secretName: 'tls' } }],
-      containers: [{ name: 'main', image: 'none', volumeMounts }],
-    };
-    for (let index = 0; index < REPLICAS; index++)
-      await admin.create(`${base}/pods`, { metadata: { name: `webhook-${index}`, labels }, spec });
+/** Gives each shop a second pod, and the cluster Services that discovery has no use for. */
+export async function addServices(plane: BenchCluster): Promise<void> {
+  await addReplica(plane);
+  for (let index = 0; index < OTHER_SERVICES; index++) {
+    const name = `other-${index}`;
+    await plane.admin.create('/api/v1/namespaces/default/services', {
+      metadata: { name },
+      spec: { selector: { app: name }, ports: [{ port: 443 }] },
+    });
   }
-  for (let index = 0; index < OTHER_SERVICES; index++)
-    await admin.create('/api/v1/namespaces/default/services', service(`other-${index}`));
+  await settle(plane);
 }
 
 /** The two configurations take turns. */

@@ -2,10 +2,11 @@ import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CLI, NODE_FLAGS } from '../support/cli.js';
-import type { Access } from '../support/cluster/client.js';
+import { type Access, decode } from '../support/cluster/client.js';
 import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
 import { writeKubeconfig } from '../support/cluster/kubeconfig.js';
 import { createOperator, type ReportedResult } from '../support/operator.js';
+import { type Pod, startPodIn } from '../support/webhook/pod.js';
 import { CRDS, targetFor } from '../support/webhook/targets.js';
 import { runNode, type Usage } from './process.js';
 
@@ -26,7 +27,19 @@ const certificates = SHOPS.map((name) => ({
   service: `${name}/webhook`,
 }));
 
-/** One list for each kind of object that can hold a caBundle, and the named Secrets of each shop. */
+/** A shop's named Secrets, its Service, and what stands behind that. */
+function pathsOf(shop: string): string[] {
+  const base = `/api/v1/namespaces/${shop}`;
+  return [
+    `${base}/secrets/tls`,
+    `${base}/secrets/tls-certrotor`,
+    `${base}/services/webhook`,
+    `/apis/discovery.k8s.io/v1/namespaces/${shop}/endpointslices?labelSelector=kubernetes.io/service-name=webhook`,
+    `${base}/pods?labelSelector=app=webhook&fieldSelector=status.phase!=Succeeded,status.phase!=Failed`,
+  ];
+}
+
+/** One list for each kind of object that can hold a caBundle, and the objects of each shop. */
 function reads(shops: readonly string[]) {
   return [
     { path: `${WEBHOOKS}/validatingwebhookconfigurations` },
@@ -35,32 +48,56 @@ function reads(shops: readonly string[]) {
       path: '/apis/apiregistration.k8s.io/v1/apiservices?labelSelector=!kube-aggregator.kubernetes.io/automanaged',
     },
     { path: CRDS, accept: METADATA_ONLY },
-    ...shops.flatMap((shop) =>
-      ['tls', 'tls-certrotor'].map((name) => ({
-        path: `/api/v1/namespaces/${shop}/secrets/${name}`,
-      })),
-    ),
+    ...shops.flatMap(pathsOf).map((path) => ({ path })),
   ];
 }
 
-/** Makes every certificate healthy, with the product itself. */
-export async function settle({ folder, adminAccess }: ControlPlane): Promise<void> {
-  await (await createOperator(folder, { main: adminAccess }, { certificates })).settle();
+/** A control plane, and the servers that play the pods of each shop. */
+export interface BenchCluster extends ControlPlane {
+  readonly pods: Pod[];
 }
 
-/** A control plane with five healthy certificates, each trusted by a webhook configuration. */
-export async function withCluster<T>(use: (plane: ControlPlane) => Promise<T>): Promise<T> {
-  const plane = await startControlPlane();
+/** Gives each shop one more pod, which mounts its Secret. */
+export async function addReplica(plane: BenchCluster): Promise<void> {
+  const name = `webhook-${plane.pods.length / SHOPS.length}`;
+  for (const namespace of SHOPS) {
+    const mounted = async () => {
+      const path = `/api/v1/namespaces/${namespace}/secrets/tls`;
+      const { data } = (await plane.admin.send('GET', path)).body;
+      return data && { cert: decode(data['tls.crt']), key: decode(data['tls.key']) };
+    };
+    const at = { namespace, name, mounts: [{ secretName: 'tls' }] };
+    plane.pods.push(await startPodIn(plane, at, mounted, 'never'));
+  }
+}
+
+/** Makes every certificate healthy, with the product itself, which also notes what the pods serve. */
+export async function settle({ folder, adminAccess, pods }: BenchCluster): Promise<void> {
+  const cli = await createOperator(folder, { main: adminAccess }, { certificates });
+  await cli.settle();
+  for (const pod of pods) if (!pod.serving()) await pod.restart();
+  const { results, stdout } = await cli.succeed('reconcile');
+  if (results.some(({ state }) => state !== 'Healthy'))
+    throw new Error(`Not every certificate is healthy\n${stdout}`);
+}
+
+/** A control plane with five healthy certificates, each served by a pod that a webhook calls. */
+export async function withCluster<T>(use: (plane: BenchCluster) => Promise<T>): Promise<T> {
+  const plane: BenchCluster = { ...(await startControlPlane()), pods: [] };
   try {
     for (const [index, name] of SHOPS.entries()) {
+      const service = serviceOf(name);
       await plane.admin.create('/api/v1/namespaces', { metadata: { name } });
-      const target = targetFor(index % 2 ? 'mutating' : 'validating', serviceOf(name));
+      await plane.network.expose(name, service.name, service.port);
+      const target = targetFor(index % 2 ? 'mutating' : 'validating', service);
       await plane.admin.create(target.collection, target.manifest);
     }
+    await addReplica(plane);
     await settle(plane);
     return await use(plane);
   } finally {
     await plane.stop();
+    await Promise.all(plane.pods.map((pod) => pod.stop()));
   }
 }
 
@@ -95,8 +132,12 @@ export async function createFleet(
       const results: ReportedResult[] = JSON.parse(usage.stdout).results;
       const steady = results.filter((each) => each.state === 'Healthy' && !each.actions.length);
       const expected = (clusters.length - unreachable) * shops;
-      if (steady.length !== expected)
-        throw new Error(`${steady.length} certificates were healthy, and not ${expected}`);
+      if (steady.length !== expected) {
+        const other = JSON.stringify(results.find((each) => !steady.includes(each)));
+        throw new Error(
+          `${steady.length} certificates were healthy, and not ${expected}: ${other}`,
+        );
+      }
       return usage;
     },
     async bare(): Promise<Usage> {

@@ -23,7 +23,9 @@ function definition(index: number) {
     clientConfig: { service: serviceOf(namespace) },
   };
   const conversion = index < OURS + OTHERS ? { strategy: 'Webhook', webhook } : undefined;
-  const manifest = crdManifest(`g${index}.example.com`, 'Widget', ['v1'], conversion);
+  // With one version, nothing would ever be converted.
+  const versions = conversion ? ['v1', 'v2'] : ['v1'];
+  const manifest = crdManifest(`g${index}.example.com`, 'Widget', versions, conversion);
   const properties = Object.fromEntries(
     Array.from({ length: FIELDS }, (_, field) => [
       `field${field}`,
