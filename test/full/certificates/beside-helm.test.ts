@@ -32,8 +32,9 @@ kind: Service
 metadata:
   name: webhook
 spec:
-  type: ExternalName
-  externalName: 127.0.0.1
+  selector: { app: webhook }
+  ports:
+    - { port: {{ int .Values.webhook.clientConfig.service.port }}, targetPort: https }
 ---
 {{- $webhook := .Values.webhook }}
 {{- if .Values.ownCa }}{{ $_ := set $webhook.clientConfig "caBundle" (b64enc $ca.Cert) }}{{ end }}
@@ -60,7 +61,10 @@ async function releaseFor({ shop }: Scenario, ownCa: boolean) {
   const namespace = `--namespace ${shop.namespace}`;
   const values = { ownCa, webhook: manifest.webhooks[0] };
   return {
-    install: () => helm.run(`install shop ${chart} ${namespace}`, values),
+    async install() {
+      await helm.run(`install shop ${chart} ${namespace}`, values);
+      await plane.network.sync(shop.namespace);
+    },
     upgrade: () => helm.run(`upgrade shop ${chart} ${namespace}`, values),
     uninstall: () => helm.run(`uninstall shop ${namespace}`),
   };
@@ -108,11 +112,12 @@ test.concurrent(
     await release.install();
     await cli.succeed('reconcile');
     await shop.pod.restart();
+    await cli.succeed('reconcile');
 
     await release.upgrade();
 
-    await expectOldAndNewPodAdmitted(shop);
     expect((await observe(() => cli.succeed('reconcile'))).written).toEqual([]);
+    await expectOldAndNewPodAdmitted(shop);
   },
 );
 
@@ -150,8 +155,9 @@ test.concurrent(
     await release.install();
 
     expect(result).toMatchObject({ state: 'Skipped', reason: 'NotInstalled' });
-    expect((await cli.succeed('reconcile')).result?.state).toBe('Healthy');
+    expect((await cli.succeed('reconcile')).result?.reason).toBe('Starting');
     await shop.pod.restart();
     await expectAdmitted(shop);
+    expect((await cli.succeed('status')).result?.state).toBe('Healthy');
   },
 );

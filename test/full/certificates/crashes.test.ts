@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { killAfterWrite } from '../../support/cluster/proxy.js';
+import { isSettled } from '../../support/operator.js';
 import { fingerprints } from '../../support/pki.js';
 import {
   expectNewPodToWork,
@@ -28,7 +29,7 @@ for (const [situation, options] of Object.entries(situations)) {
         for (let run = 1; !kill.signal.aborted; run++) {
           expect(run, 'runs to finish').toBeLessThan(5);
           const { code, result } = await cli.run('reconcile', kill.signal);
-          if (result?.state === 'Healthy') return false;
+          if (result && isSettled(result)) return false;
           expect([0, null]).toContain(code);
           cli.advance();
         }

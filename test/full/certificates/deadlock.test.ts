@@ -3,7 +3,7 @@ import type { Client, Json } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { type Faults, killAfterWrite } from '../../support/cluster/proxy.js';
 import { eventually } from '../../support/eventually.js';
-import { createOperator, type Operator } from '../../support/operator.js';
+import { createOperator, isSettled, type Operator } from '../../support/operator.js';
 import { oldControlPlaneBinaries } from '../../support/programs/binaries.js';
 import { expectNewPodToWork, useSharedCluster } from '../../support/scenario.js';
 import { type Install, install } from '../../support/webhook/install.js';
@@ -34,7 +34,7 @@ async function shapeOf(shop: Install, client: Client = admin): Promise<Json[]> {
 async function getOut(cli: Operator): Promise<string> {
   const opened: string[] = [];
   await eventually(
-    'it is healthy',
+    'only the pod is left to reload',
     async () => {
       const { result } = await cli.run('reconcile');
       opened.push(
@@ -43,7 +43,7 @@ async function getOut(cli: Operator): Promise<string> {
         ),
       );
       cli.advance();
-      return result!.state === 'Healthy';
+      return isSettled(result!);
     },
     40_000,
   );

@@ -80,6 +80,8 @@ test.concurrent.for(['ECC_NIST_P256', 'RSA_2048'])(
       expect(await openssl(VERIFY, { root, chain: (await shop.stored()).cert })).toBe(
         'chain: OK\n',
       );
+      // This one notes what the pod serves.
+      await cli.succeed('reconcile');
       expect(await writesDuring(() => cli.succeed('reconcile'))).toEqual([]);
 
       await configure({ propagationDelay: '2s' });

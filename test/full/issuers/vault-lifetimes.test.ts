@@ -106,14 +106,16 @@ test.concurrent(
 test.concurrent(
   "the last leaf under a CA is signed though certrotor's clock is behind",
   async ({ scenario, onTestFinished }) => {
-    const { cli, vault } = await underVault(
+    const { shop, cli, vault } = await underVault(
       plane.folder,
       { scenario, onTestFinished },
       { secret: 'empty' },
     );
     await vault.newIntermediate('240h');
     cli.skew(-2 * MINUTE);
-    const { result } = await cli.run('reconcile');
+    await cli.succeed('reconcile');
+    await shop.pod.restart();
+    const { result } = await cli.run('status');
     expect(result?.state, result?.message).toBe('Healthy');
   },
 );
@@ -121,13 +123,15 @@ test.concurrent(
 test.concurrent(
   'a leaf that Vault was slow to sign is judged by the time of its arrival',
   async ({ scenario, onTestFinished }) => {
-    const { cli, vault, front } = await underVault(
+    const { shop, cli, vault, front } = await underVault(
       plane.folder,
       { scenario, onTestFinished },
       { secret: 'empty' },
     );
     await vault.changeRole({ not_before_duration: '3s' });
     front.fault = ({ url }) => (url.includes('/sign/') ? setTimeout(6 * SECOND) : undefined);
-    expect((await cli.run('reconcile')).result?.state).toBe('Healthy');
+    await cli.succeed('reconcile');
+    await shop.pod.restart();
+    expect((await cli.run('status')).result?.state).toBe('Healthy');
   },
 );

@@ -57,6 +57,8 @@ test.concurrent(
 
     expect([failures, new Set(leaves).size]).toEqual([[], 4]);
     expect(await shop.bundle('validating')).toBe(vault.first.root + root);
+    // This one notes what the pod serves.
+    await cli.succeed('reconcile');
     expect(await writesDuring(() => cli.succeed('reconcile'))).toEqual([]);
     const record = await admin.get(`${shop.secretPath}-certrotor`);
     const stored = Object.values<string>({ ...record.data }).map((value) => atob(value));
@@ -84,8 +86,9 @@ test.concurrent(
 
       await configure({ propagationDelay: '2s' });
       await vault.stop();
-      expect((await cli.succeed('rotate shop --ca --wait')).result?.state).toBe('Healthy');
+      await cli.succeed('rotate shop --ca --wait');
       await shop.untilReloaded();
+      expect((await cli.succeed('status')).result?.state).toBe('Healthy');
     });
 
     expect([failures, leadsTo(vault.first.root, (await shop.stored()).cert)]).toEqual([[], false]);
@@ -291,7 +294,7 @@ test.concurrent(
     expect(await reconcileAs('./missing', vault.caFile)).toMatch(
       /no login for Vault: cannot read .*missing: no such file/,
     );
-    expect(await reconcileAs('./signer', vault.caFile)).toMatch(/^Trusted by/);
+    expect(await reconcileAs('./signer', vault.caFile)).toMatch(/^Trusted by/m);
     await expectNewPodToWork(shop);
   },
 );

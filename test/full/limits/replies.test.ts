@@ -38,15 +38,14 @@ const endlessBody: Handler = (response) => {
 
 /** As an API server, which gives as many as it is asked for. */
 const honest =
-  (total: number, object: object): Handler =>
+  (total: number, objectAt: (index: number) => object): Handler =>
   (response, { url }) => {
     const query = new URLSearchParams(url.split('?')[1]);
     const from = Number(query.get('continue'));
     const to = Math.min(from + Number(query.get('limit')), total);
-    const text = Buffer.from(JSON.stringify(object));
     response.write(`{"metadata": {"continue": "${to < total ? to : ''}"}, "items": [`);
     for (let index = from; index < to; index++) {
-      response.write(text);
+      response.write(JSON.stringify(objectAt(index)));
       response.write(index < to - 1 ? ',' : ']}');
     }
     response.end();
@@ -112,9 +111,14 @@ describe.each(SERVERS)(
     });
 
     test('lists of targets that are all just within their limits can be kept together', async () => {
-      const object = { ...item({ uid: 'x'.repeat(MEBIBYTE) }), spec: { group: 'example.com' } };
+      const uid = 'x'.repeat(MEBIBYTE);
+      // Providers are listed only where their CRD is.
+      const object = (index: number) => ({
+        ...item({ uid, name: index === 0 ? 'providers.externaldata.gatekeeper.sh' : `n${index}` }),
+        spec: { group: 'example.com' },
+      });
       const cluster: Handler = (response, seen, count) => {
-        if (!seen.url.includes('?')) return json(object)(response);
+        if (!seen.url.includes('?')) return json(object(0))(response);
         const total = seen.url.includes('customresourcedefinitions') ? 63 : 23;
         return honest(total, object)(response, seen, count);
       };
@@ -126,7 +130,13 @@ describe.each(SERVERS)(
     test('2,000 large CRDs that kubectl applied are listed', async () => {
       const applied = '{"a":[1,2]},'.repeat(17_100);
       const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': applied };
-      expect(await outcomeOf('crds', honest(2000, item({ annotations })))).toBe('2000 CRDs');
+      const managedFields = [{ manager: 'kubectl', fieldsV1: { 'f:spec': { 'f:group': {} } } }];
+      const crds = honest(2000, (index) => item({ name: `n${index}`, annotations, managedFields }));
+      const cluster: Handler = (response, seen, count) =>
+        seen.url.includes('customresourcedefinitions')
+          ? crds(response, seen, count)
+          : json({ metadata: {}, items: [] })(response);
+      expect(await outcomeOf('crds', cluster)).toBe('2000 CRDs');
     });
 
     test('20,000 namespaces with many labels are listed', async () => {
@@ -137,7 +147,12 @@ describe.each(SERVERS)(
         annotations: { note: 'x'.repeat(500) },
         managedFields: [{ manager: 'helm', fieldsV1: { 'f:metadata': { 'f:labels': fields } } }],
       });
-      expect(await outcomeOf('list', honest(20_000, namespace))).toBe('20000 namespaces');
+      expect(
+        await outcomeOf(
+          'list',
+          honest(20_000, () => namespace),
+        ),
+      ).toBe('20000 namespaces');
     });
   },
 );

@@ -1,11 +1,11 @@
 // Makes one read as the product does, and prints the outcome and the peak of its resident memory.
 import { createAuthenticator } from '../../../lib/kube/auth/authenticator.js';
 import { connect } from '../../../lib/kube/client.js';
-import { listCrds, readConversions } from '../../../lib/servers/conversions.js';
 import { NAMESPACES } from '../../../lib/kube/resources/core.js';
-import { TARGET_TYPES } from '../../../lib/servers/kinds.js';
+import { takeInventory } from '../../../lib/servers/inventory.js';
 import { systemClock } from '../../../lib/util/time.js';
 
+const CRD = 'CustomResourceDefinition';
 const [read = '', server = '', ca = ''] = process.argv.slice(2);
 const login = { kind: 'token', token: 'unused' } as const;
 const api = connect(
@@ -17,22 +17,13 @@ const api = connect(
 const reads: Record<string, () => Promise<string>> = {
   get: async () => `${(await api.get(NAMESPACES, { name: 'shop' }))?.metadata.name}`,
   list: async () => `${(await api.list(NAMESPACES, { metadataOnly: true })).length} namespaces`,
-  crds: async () => `${(await listCrds(api)).length} CRDs`,
+  async crds() {
+    const { crds, unlistable } = await takeInventory(api);
+    return unlistable.get(CRD)?.message ?? `${crds?.size} CRDs`;
+  },
   async targets() {
-    const { ValidatingWebhookConfiguration, MutatingWebhookConfiguration, APIService, Provider } =
-      TARGET_TYPES;
-    const kinds = [
-      ValidatingWebhookConfiguration,
-      MutatingWebhookConfiguration,
-      APIService,
-      Provider,
-    ];
-    const [crds, ...lists] = await Promise.all([
-      listCrds(api),
-      ...kinds.map((kind) => kind.list(api)),
-    ]);
-    const cause = await readConversions(api, crds, async () => new Map()).catch(String);
-    return `${crds.length} CRDs, ${lists.flat().length} others, ${cause}`;
+    const { crds, objects, unlistable } = await takeInventory(api);
+    return `${crds?.size} CRDs, ${objects.size} others, ${unlistable.get(CRD)?.message}`;
   },
 };
 

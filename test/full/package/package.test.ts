@@ -63,11 +63,13 @@ describe.for([
 
   test('the CLI issues a certificate that the API server accepts', async ({ scenario }) => {
     const { shop, cli } = await scenario({ secret: 'absent' });
+    const says = (text: string) => ({ stdout: expect.stringContaining(text), stderr: '' });
+    const options = { cwd: cli.folder, env };
 
-    const { stdout, stderr } = await run(certrotor, ['reconcile'], { cwd: cli.folder, env });
+    expect(await run(certrotor, ['reconcile'], options)).toEqual(says('still starting'));
 
-    expect({ stdout, stderr }).toEqual({ stdout: expect.stringContaining('Healthy'), stderr: '' });
     await expectNewPodToWork(shop);
+    expect(await run(certrotor, ['status', '--live'], options)).toEqual(says('Healthy'));
   });
 
   test('the CLI calls AWS without a warning from the SDK', async ({ onTestFinished }) => {
@@ -101,11 +103,12 @@ describe.for([
     await writeFile(join(cwd, 'keep.ts'), PROGRAM);
     await run('node', [TSC, '--strict', '--module', 'nodenext', 'keep.ts'], { cwd, env });
     const main = `import { keep } from './keep.js';
-                  console.log((await keep(process.argv[1]))[0].state);`;
+                  console.log((await keep(process.argv[1]))[0].reason);`;
 
     const args = ['--input-type=module', '-e', main, join(cli.folder, 'certrotor.yaml')];
-    expect(await run('node', args, { cwd, env })).toEqual({ stdout: 'Healthy\n', stderr: '' });
+    expect(await run('node', args, { cwd, env })).toEqual({ stdout: 'Starting\n', stderr: '' });
     await expectNewPodToWork(shop);
+    expect(await run('node', args, { cwd, env })).toEqual({ stdout: 'Valid\n', stderr: '' });
   });
 
   test('the package holds only what users need, and no key', async () => {

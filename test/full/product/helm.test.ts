@@ -91,10 +91,10 @@ test.for([
   const objects = await helm.render(hooks(...entries));
   const file = join(plane.folder, `${randomUUID()}.yaml`);
   await writeFile(file, podOf(objects).metadata.annotations['certrotor/config']);
-  const { certificates } = await loadConfig(file);
+  const { certificates, live } = await loadConfig(file);
 
   for (const [duty, permissions] of Object.entries({
-    reconcile: permissionsFor({ certificates, watch: false }),
+    reconcile: permissionsFor({ certificates, live, watch: false }),
     cleanup: withoutCovered(certificates.flatMap(cleanupPermissions)),
   })) {
     const own = objects.filter(({ metadata }) => metadata.name.endsWith(duty));

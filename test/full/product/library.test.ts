@@ -10,8 +10,9 @@ import { CACHE } from '../../support/programs/cache.js';
 import { nodeBin } from '../../support/programs/tools.js';
 import { useSharedCluster } from '../../support/scenario.js';
 import { mount } from '../../support/cluster/volume.js';
+import { POD } from '../../support/webhook/install.js';
 
-const { test, admin } = await useSharedCluster();
+const { plane, test, admin } = await useSharedCluster();
 const run = promisify(execFile);
 const TSC = resolve('node_modules/typescript/bin/tsc');
 
@@ -46,14 +47,14 @@ test.concurrent(
       stream.on('data', (text) => (output += text));
 
     await eventually('it has reconciled', () => output.includes('\n'));
-    expect(output).toBe('webhook is Healthy. Trusted by its target.\n');
+    expect(output).toMatch(
+      /^webhook is Unknown\. It is still starting.*\nTrusted by its target\.\n$/,
+    );
     await mount(certs, await shop.data());
     const port = await eventually('it serves', () => /Serving on port (\d+)/.exec(output)?.[1]);
 
-    const { path, pointer } = shop.target('validating');
-    const portPath = pointer.replace('caBundle', 'service/port');
     await shop.untilRefused();
-    await admin.patch(path, [{ op: 'replace', path: portPath, value: Number(port) }]);
+    await plane.network.run(shop.namespace, POD, Number(port));
     const create = () =>
       admin.create(`/api/v1/namespaces/${shop.namespace}/configmaps?dryRun=All`, {
         metadata: { name: 'admitted' },
@@ -68,7 +69,8 @@ test.concurrent(
 test.concurrent(
   'it prints nothing, and leaves no socket, timer or handler',
   async ({ scenario }) => {
-    const { cli } = await scenario({ secret: 'absent' });
+    // Its pod runs, so a port-forward is among the sockets.
+    const { cli } = await scenario();
     const script = `
     import { Socket } from 'node:net';
     const sockets = new Set();
@@ -105,14 +107,16 @@ test.concurrent(
 
 test.concurrent('on Node 24 it causes no warning', async ({ scenario }) => {
   const node = join(await nodeBin('24'), 'node');
-  const { cli } = await scenario({ secret: 'absent' });
+  const { shop, cli } = await scenario({ secret: 'absent' });
   const script = `const { reconcile } = await import('certrotor');
                   console.log((await reconcile({ config: process.argv[1] }))[0].state);`;
   const args = ['--input-type=module', '-e', script, join(cli.folder, 'certrotor.yaml')];
 
-  const output = await run(node, args, { cwd: project, env: {} });
+  const output = () => run(node, args, { cwd: project, env: {} });
 
-  expect(output).toEqual({ stdout: 'Healthy\n', stderr: '' });
+  expect(await output()).toEqual({ stdout: 'Unknown\n', stderr: '' });
+  await shop.pod.restart();
+  expect(await output()).toEqual({ stdout: 'Healthy\n', stderr: '' });
 });
 
 test.concurrent('its types stand alone, and check without skipLibCheck', async () => {
@@ -135,7 +139,7 @@ test.concurrent('its types stand alone, and check without skipLibCheck', async (
 
 // Alone, so that the compilers above do not use up its timeout.
 test('ready rejects with the last verdicts, until a reconcile', async ({ scenario }) => {
-  const { cli } = await scenario({ secret: 'absent' });
+  const { shop, cli } = await scenario({ secret: 'absent' });
   const config = join(cli.folder, 'certrotor.yaml');
 
   await expect(ready({ config, timeout: 10_000 })).rejects.toMatchObject({
@@ -143,6 +147,9 @@ test('ready rejects with the last verdicts, until a reconcile', async ({ scenari
     results: [{ name: 'shop', reason: 'CertificateMissing' }],
   });
   expect((await reconcile({ config }))[0]?.actions).not.toEqual([]);
+  // A pod waits for this before it becomes ready, so it cannot wait for the pod.
+  expect(await ready({ config })).toMatchObject([{ state: 'Unknown', reason: 'Starting' }]);
+  await shop.pod.restart();
   expect(await ready({ config })).toMatchObject([{ state: 'Healthy', notAfter: expect.any(Date) }]);
 });
 

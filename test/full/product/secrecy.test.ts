@@ -355,7 +355,7 @@ test('scan shows no key, and nothing of an annotation or a URL that may hold a s
 
   expect(await results(scan)).toEqual(
     expect.arrayContaining([
-      expect.objectContaining({ name: `${shop.namespace}/webhook`, seen: 'secret' }),
+      expect.objectContaining({ name: `${shop.namespace}/webhook`, seen: 'live' }),
       expect.objectContaining({ name: 'localhost', seen: 'live', reason: 'CABundleMissing' }),
     ]),
   );
