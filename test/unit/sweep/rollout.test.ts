@@ -17,7 +17,7 @@ const ENVS = ['prod', 'prod', 'prod', 'staging', 'staging', 'canary'];
 
 /** Six clusters whose leaves expire a day apart, soonest first, and are all due. */
 async function fleet(daysLater = 300) {
-  const shops = Array.from({ length: 6 }, () => new Shop());
+  const shops = Array.from({ length: 6 }, () => new Shop().runPod());
   for (const [index, shop] of shops.entries()) {
     shop.now += index * DAY;
     await shop.run();
@@ -294,7 +294,12 @@ describe('an ordinary slip', () => {
       request.plural === 'providers' ? Promise.reject(new KubeError('Forbidden', 'no')) : perform();
     shop.set({ dnsNames: [] });
     shop.now += 300 * DAY;
-    expect((await shop.run({ gate })).warnings).toEqual([expect.stringContaining('Providers')]);
+    const earlier = shop.leaf;
+    expect(await shop.run({ gate })).toMatchObject({
+      state: 'Unknown',
+      reason: 'DiscoveryIncomplete',
+    });
+    expect(shop.leaf).not.toBe(earlier);
     expect(new X509Certificate(shop.leaf).subjectAltName).toContain('provider.example');
   });
 
