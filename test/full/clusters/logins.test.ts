@@ -376,6 +376,7 @@ test('stored entries spend our identity only as far as allow says', async () => 
   });
   const results = JSON.parse(stdout).results.filter(({ kind }) => kind !== 'Credential');
   expect(Object.fromEntries(results.map((each) => [each.cluster, each.message]))).toEqual({
+    '(fleet)': saying('no CRD for Cluster'),
     gcp: saying('google:node needs'),
     usual: saying('google:node needs'),
     azure: saying('entra:tenant:ours needs'),

@@ -78,8 +78,11 @@ test('clusters are reached through HTTPS_PROXY, but for NO_PROXY and loopback', 
   const results = await run('status', folder, { HTTPS_PROXY, no_proxy: '10.0.0.0/8, .near.test' });
 
   expect(results).toEqual(Object.keys(hosts).map(() => expect.stringMatching(/^Valid/)));
+  // One tunnel for the requests, and one for the port-forward to the pod.
   expect((await asked(`:${port}`)).sort()).toEqual(
-    ['[2001:db8::1]', 'far.test', 'own.near.test'].map((host) => `CONNECT ${host}:${port}`),
+    ['[2001:db8::1]', 'far.test', 'own.near.test'].flatMap((host) =>
+      Array(2).fill(`CONNECT ${host}:${port}`),
+    ),
   );
 });
 

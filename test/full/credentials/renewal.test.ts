@@ -616,6 +616,8 @@ describe('in a hub Secret', () => {
     });
     const { results } = await run();
     expect(results.map((each: Json) => [each.cluster, each.reason, each.actions]).sort()).toEqual([
+      // This hub has Cluster API's Secrets, and not its CRD.
+      ['(fleet)', 'NotFound', []],
       ['near', 'CredentialExpiring', []],
       ['past', 'CredentialExpired', []],
     ]);

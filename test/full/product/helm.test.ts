@@ -11,6 +11,7 @@ import { permissionsFor } from '../../../lib/sweep/jobs.js';
 import { decode, type Json } from '../../support/cluster/client.js';
 import { startControllers } from '../../support/cluster/controller-manager.js';
 import { kubeconfig } from '../../support/cluster/kubeconfig.js';
+import { CONTAINER_PORT } from '../../support/cluster/network.js';
 import { eventually } from '../../support/eventually.js';
 import { createHelm } from '../../support/programs/helm.js';
 import { useCluster } from '../../support/scenario.js';
@@ -25,8 +26,10 @@ const plain = { name: 'shop', secret: 'tls', service: 'hook' };
 const hooks = (...certificates: object[]) => ({ image, hooks: { certificates } });
 const podOf = (objects: Json[]): Json => objects.find(({ kind }) => kind === 'Job').spec.template;
 
+const ENFORCE = 'pod-security.kubernetes.io/enforce';
+
 function createRestrictedNamespace(name: string) {
-  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  const labels = { [ENFORCE]: 'restricted' };
   return admin.create('/api/v1/namespaces', { metadata: { name, labels } });
 }
 
@@ -176,7 +179,7 @@ test('a parent chart is installed, upgraded and uninstalled', async ({ onTestFin
     await admin.create(`${base}/configmaps?dryRun=All`, { metadata: { name } });
     return pod.reviewed(name).length > 0;
   }
-  const values = { externalName: '127.0.0.1', port: pod.port };
+  const values = { port: CONTAINER_PORT };
 
   const stages: object[] = [];
   await helm.release('store', 'install shop ./example', values, async () => {
@@ -188,6 +191,14 @@ test('a parent chart is installed, upgraded and uninstalled', async ({ onTestFin
     { secret: true, pods: false },
     { secret: true, pods: true },
   ]);
+  // The stand-in for the product's pod is not restricted, as the hooks' pods must be.
+  const enforce = (level: string) =>
+    admin.merge(base, { metadata: { labels: { [ENFORCE]: level } } });
+  await enforce('baseline');
+  await eventually('the pod runs', () =>
+    plane.network.run('store', 'shop-0', pod.port, { labels: { app: 'shop' } }).then(() => true),
+  );
+  await enforce('restricted');
   await eventually('the webhook admits', admitted);
   const first = await secret();
 
