@@ -5,7 +5,7 @@ import { certificateOf, modeOf, type Operation } from '../../lib/job/operation.j
 import { isFailure } from '../../lib/job/result.js';
 import { formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
-import { formatCsv } from '../../lib/report/results-csv.js';
+import { formatCsv } from '../../lib/report/csv.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { type NamedCertificate, requireCertificate } from '../../lib/sweep/job-config.js';

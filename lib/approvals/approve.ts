@@ -4,7 +4,7 @@ import type { Action, Result, State, Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import { requestFailure } from '../kube/errors.js';
 import { type Csr, CSRS, decideCsr, decisionOf, getCsr, listCsrs } from '../kube/resources/csr.js';
-import { leaveEvents } from '../kube/resources/events.js';
+import { leaveEvents } from '../kube/resources/core.js';
 import { oneLine, plural } from '../util/words.js';
 import { createLookups, decideRequest, type RuleDecision } from './decide.js';
 import { quote } from './checks.js';

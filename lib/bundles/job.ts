@@ -7,7 +7,7 @@ import type { Focus } from '../job/operation.js';
 import { allow, type Permission } from '../job/permission.js';
 import { perSweep } from '../job/run.js';
 import { CONFIG_MAPS, NAMESPACES } from '../kube/resources/core.js';
-import { EVENTS } from '../kube/resources/events.js';
+import { EVENTS } from '../kube/resources/core.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { matchesSelector } from '../util/selector.js';
 import type { ObjectSource } from './read-source.js';

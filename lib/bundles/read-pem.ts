@@ -101,7 +101,7 @@ export interface Omitted {
 }
 
 /** Undefined unless the block is one whole certificate, with its trust settings if it may have any. */
-export function readRoot(body: string, mayHaveTrust: boolean): Certificate | Omitted | undefined {
+function readRoot(body: string, mayHaveTrust: boolean): Certificate | Omitted | undefined {
   if (body.length > LONGEST_BLOCK || /[^A-Za-z\d+/=\s]|=\s*[^=\s]/.test(body)) return undefined;
   try {
     // A parser overlooks what follows a certificate, which could be a key.

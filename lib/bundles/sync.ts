@@ -6,7 +6,7 @@ import type { Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
 import { NAMESPACES } from '../kube/resources/core.js';
-import { leaveEvents } from '../kube/resources/events.js';
+import { leaveEvents } from '../kube/resources/core.js';
 import type { Metadata } from '../kube/resources/metadata.js';
 import { readBundle } from '../pki/bundle.js';
 import { latest } from '../util/async.js';

@@ -2,7 +2,7 @@
 import type { Interest } from '../job/job.js';
 import { allow, type Permission, type Type, type Verb } from '../job/permission.js';
 import { NAMESPACES } from '../kube/resources/core.js';
-import { EVENTS } from '../kube/resources/events.js';
+import { EVENTS } from '../kube/resources/core.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { WORKLOADS } from '../kube/resources/workloads.js';
 import { CALLER_KINDS, type CallerKind, KINDS } from '../servers/kinds.js';
@@ -15,7 +15,7 @@ import type { CertificateSpec } from './spec.js';
 const BUILT_IN = CALLER_KINDS.filter((kind) => !KINDS[kind].definedBy);
 
 /** Even when targets are listed: an unlisted one for the same Service holds back a switch. */
-export function toReadCallers(): Permission[] {
+function toReadCallers(): Permission[] {
   return [
     ...CALLER_KINDS.flatMap((kind) => allow(['get', 'list'], KINDS[kind].resource)),
     // In any namespace, since a caller may have been pointed at one that does not exist.
@@ -24,12 +24,12 @@ export function toReadCallers(): Permission[] {
 }
 
 /** To follow a call from its Service to the pods. Without a namespace, in all. */
-export function toSeeServers(namespace?: string): Permission[] {
+function toSeeServers(namespace?: string): Permission[] {
   const listed = [ENDPOINT_SLICES, PODS, ...Object.values(WORKLOADS)];
   return listed.flatMap((resource) => allow(['list'], resource, { namespace }));
 }
 
-export function toContactPods(namespace?: string): Permission[] {
+function toContactPods(namespace?: string): Permission[] {
   const of = (subresource: string): Type => ({ ...PODS, plural: `pods/${subresource}` });
   return [
     // A WebSocket opens with a GET, for which newer API servers ask for `create` as well.

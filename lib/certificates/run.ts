@@ -1,3 +1,5 @@
+import type { Action } from '../job/result.js';
+import type { Write } from './record/record.js';
 import type { Intent, Probing } from '../job/operation.js';
 import type { Run } from '../job/run.js';
 import type { Certificate } from '../pki/certificate.js';
@@ -39,4 +41,30 @@ export function skewWarning(offset: number): string[] {
   return [
     `The clock here is ${roughly(Math.round(offset / MINUTE) * MINUTE)} ${offset < 0 ? 'ahead of' : 'behind'} the API server's. certrotor went by the server's. Set the one that is wrong.`,
   ];
+}
+
+/** What one run has done for one certificate. The planner sees it as its `Journal`. */
+export interface Progress {
+  readonly actions: Action[];
+  readonly writes: Write[];
+  readonly unrecorded: Write[];
+  readonly refusals: Map<string, string>;
+  readonly restartFailures: Map<string, string>;
+  /** The revision at which each target last refused a write. */
+  readonly refusedAt: Map<string, string>;
+  caEntryRefusedAfter?: number;
+  /** What this run wrote while someone else applied it. Our write may have taken all their fields. */
+  readonly applied: Set<string>;
+}
+
+export function noProgress(): Progress {
+  return {
+    actions: [],
+    writes: [],
+    unrecorded: [],
+    refusals: new Map(),
+    restartFailures: new Map(),
+    refusedAt: new Map(),
+    applied: new Set(),
+  };
 }

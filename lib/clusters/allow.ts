@@ -13,7 +13,7 @@ import { sanitised } from '../kube/redact.js';
 
 /** A stored kubeconfig has no folder. Its relative paths land in this one, which cannot exist. */
 const NOWHERE = resolve('/\0');
-export const NO_FILE = join(NOWHERE, 'kubeconfig');
+const NO_FILE = join(NOWHERE, 'kubeconfig');
 
 /** One cluster in a kubeconfig, read by the rules of its source. */
 export interface ContextReading {

@@ -184,7 +184,7 @@ export function expanded(exec: ExecConfig, valueOf: (variable: string) => string
 }
 
 /** The value is not shown, since nobody knows what an entry's writer put there. */
-export function plainWord(value: string | undefined, variable: string, where: string): string {
+function plainWord(value: string | undefined, variable: string, where: string): string {
   if (!value) throw badEntry(where, `has no value for $(${variable}), which its provider uses`);
   if (PLAIN_WORD.test(value)) return value;
   throw badEntry(

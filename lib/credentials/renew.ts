@@ -5,8 +5,8 @@ import { ReconcileError } from '../job/failure.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Credentials } from '../kube/auth/credentials.js';
 import { KubeError } from '../kube/errors.js';
-import { isAllowed } from '../kube/resources/access-review.js';
-import { userInfoOf } from '../kube/resources/self-review.js';
+import { isAllowed } from '../kube/resources/reviews.js';
+import { userInfoOf } from '../kube/resources/reviews.js';
 import { timestamp } from '../util/time.js';
 import {
   hasSameIdentity,

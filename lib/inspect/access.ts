@@ -11,7 +11,7 @@ import { inspectEach, type Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
 import type { CredentialSummary } from '../kube/auth/expiry.js';
 import { KubeError, requestFailure, stoppedBy } from '../kube/errors.js';
-import { isAllowed } from '../kube/resources/access-review.js';
+import { isAllowed } from '../kube/resources/reviews.js';
 import { NAMESPACES } from '../kube/resources/core.js';
 import { jobsFor, neededBy } from '../sweep/jobs.js';
 import type { SweepConfig } from '../sweep/sweep.js';

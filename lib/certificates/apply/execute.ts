@@ -21,7 +21,7 @@ import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Observation } from './observe.js';
 import { sendRequest, withOrder } from './ordering.js';
-import type { Progress } from './progress.js';
+import type { Progress } from '../run.js';
 import { rollWorkloads } from './restart.js';
 
 interface Execution {

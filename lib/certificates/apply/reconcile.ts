@@ -2,7 +2,7 @@
 import { statusOf } from '../../job/failure.js';
 import { messageWithTrail, type Result } from '../../job/result.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
-import { leaveEvents } from '../../kube/resources/events.js';
+import { leaveEvents } from '../../kube/resources/core.js';
 import { inventoryOf, refresh } from '../../servers/inventory.js';
 import { type ObjectKey, objectName } from '../../servers/kinds.js';
 import { createLocks } from '../../util/async.js';
@@ -13,7 +13,7 @@ import { type CertificateRun, skewWarning, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { relevantObjects, unreadTargets } from './attribution.js';
 import { readAhead } from './observe.js';
-import { noProgress } from './progress.js';
+import { noProgress } from '../run.js';
 import { repairAhead, repairTarget } from './repair.js';
 import { type Look, type Outcome, settle, type Work } from './settle.js';
 

@@ -17,7 +17,7 @@ import { markKeyOf } from '../record/mark.js';
 import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Observation } from './observe.js';
-import type { Progress } from './progress.js';
+import type { Progress } from '../run.js';
 
 const OURS = /^(\w+\.)?certrotor\//;
 const ADOPTED_AGAIN =

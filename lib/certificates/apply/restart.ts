@@ -4,7 +4,7 @@ import { annotatePods, type WorkloadObject, WORKLOADS } from '../../kube/resourc
 import type { Rollable } from '../plan/snapshot.js';
 import type { CertificateSpec, Workload } from '../spec.js';
 import type { Step } from '../plan/step.js';
-import type { Progress } from './progress.js';
+import type { Progress } from '../run.js';
 
 export interface ReadWorkload extends Rollable {
   readonly kind: Workload['kind'];

@@ -15,7 +15,7 @@ import { explainRefusal } from './deadlock/refused-write.js';
 import { execute } from './execute.js';
 import { type Observation, observe, observeAgain } from './observe.js';
 import { afterFailure } from './ordering.js';
-import { noProgress, type Progress } from './progress.js';
+import { noProgress, type Progress } from '../run.js';
 import { release, releaseClaims } from './release.js';
 
 /** A whole CA rotation takes about ten. */

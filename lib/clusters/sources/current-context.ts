@@ -47,7 +47,7 @@ export async function listCurrentContext(
 }
 
 /** The named context of these files, or else their current one. */
-export async function listContext(
+async function listContext(
   files: readonly string[],
   remedy: string,
   named?: string,

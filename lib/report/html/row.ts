@@ -1,8 +1,26 @@
+import type { ResultReason } from '../../job/reasons.js';
 import { type Result, storedOf } from '../../job/result.js';
 import { roughly, timestamp } from '../../util/time.js';
-import { ADVICE } from '../advice.js';
 import { expiryOf, relativeTime } from '../summary.js';
-import { markup, type Markup } from './markup.js';
+import { type Markup, markup } from './markup.js';
+
+/** What to do, for the reasons whose message gives only the cause. */
+const ADVICE: Partial<Record<ResultReason, string>> = {
+  ConnectionFailed: "Check the API server's address, and the network between it and certrotor.",
+  Timeout:
+    'Check the network, HTTPS_PROXY and the load on the API server, or raise requestTimeout.',
+  TlsFailed: "Check the CA and the server name in the cluster's kubeconfig.",
+  BadCredentials: "Mend the cluster's kubeconfig, or its entry in the source.",
+  Unauthorized: "Replace the cluster's credential. certrotor clusters shows when it ends.",
+  Forbidden: 'Apply the output of certrotor manifests to this cluster.',
+  ServerError: "Check the API server's health. The next reconcile tries again.",
+  BadResponse: 'Check that the address is an API server, and any proxy in front of it.',
+  TargetUnwritable:
+    'Allow the write: apply certrotor manifests, or exempt certrotor from the policy.',
+  DiscoveryIncomplete: 'Apply the output of certrotor manifests, so that every target can be seen.',
+  RestartFailed: 'Check the names under restart, and apply the output of certrotor manifests.',
+  NamespaceMissing: 'Install the product, or leave this cluster out with clusterSelector.',
+};
 
 const STEPS = ['Stage', 'Switch', 'Retire'] as const;
 /** The share of a lifetime below which its bar is red, whatever the state. */

@@ -128,7 +128,7 @@ export interface Bursts {
   ended(): Promise<unknown>;
 }
 
-export function createBursts(
+function createBursts(
   clock: Clock,
   signal: AbortSignal,
   reconcile: (cluster: Cluster, focus: Focus) => Promise<Result[]>,

@@ -139,7 +139,7 @@ export interface WakeUpTimers {
   stop(): void;
 }
 
-export function createWakeUpTimers(clock: Clock, onDue: () => void): WakeUpTimers {
+function createWakeUpTimers(clock: Clock, onDue: () => void): WakeUpTimers {
   const times = new Map<string, number>();
   let timer: NodeJS.Timeout | undefined;
   let armedFor = Infinity;

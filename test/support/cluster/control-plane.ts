@@ -68,7 +68,7 @@ function loopback(): Site {
     folder: temporaryFolder(),
     addresses: [],
     startDaemon,
-    connect: async (port) => [
+    connect: async () => [
       '--bind-address=127.0.0.1',
       '--advertise-address=127.0.0.1',
       '--endpoint-reconciler-type=none',

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import type { Action, Result } from '../../../lib/job/result.js';
-import { formatCsv } from '../../../lib/report/results-csv.js';
+import { formatCsv } from '../../../lib/report/csv.js';
 import { formatTable, type TableOptions } from '../../../lib/report/table.js';
 import { DAY, MINUTE, timestamp } from '../../../lib/util/time.js';
 import { daysLeft, NOW, resultOf } from '../../support/sample-fleet.js';

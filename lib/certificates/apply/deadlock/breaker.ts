@@ -3,7 +3,7 @@
 import type { Status } from '../../../job/result.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { NAME_LABEL, NAMESPACES } from '../../../kube/resources/core.js';
-import { userInfoOf } from '../../../kube/resources/self-review.js';
+import { userInfoOf } from '../../../kube/resources/reviews.js';
 import { callersOf, guardsSecrets } from '../../../servers/caller.js';
 import type { Inventory } from '../../../servers/inventory.js';
 import { type CallerObject, objectName } from '../../../servers/kinds.js';
@@ -14,7 +14,7 @@ import { markKeyOf } from '../../record/mark.js';
 import type { CertificateRun } from '../../run.js';
 import { type CertificateSpec, keeps } from '../../spec.js';
 import type { Observation } from '../observe.js';
-import type { Progress } from '../progress.js';
+import type { Progress } from '../../run.js';
 import { closeGap, openGap } from './gap.js';
 import { type WayName, WAYS } from './ways.js';
 

@@ -22,7 +22,7 @@ export interface Pair {
   readonly certificate: Certificate;
 }
 
-export const holdsKey = (text = ''): boolean => text.includes('PRIVATE KEY-----');
+const holdsKey = (text = ''): boolean => text.includes('PRIVATE KEY-----');
 
 /** For each entry, the id of the key in it, or of the key that its first certificate is for. */
 function idsIn(data: SecretData): Record<'certs' | 'keys', Map<string, string | undefined>> {

@@ -45,7 +45,7 @@ export function endsWithIssuer({ issuer, leaf }: Situation): boolean {
 }
 
 /** What callers dial that the leaf lacks and the next one would have, such as a Service's short name. */
-export function hostsToAdd(situation: Situation): string[] {
+function hostsToAdd(situation: Situation): string[] {
   const {
     callers,
     leaf: { certificate },

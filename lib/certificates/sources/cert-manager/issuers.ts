@@ -14,7 +14,7 @@ import { timeIn } from '../../run.js';
 import type { SourceSettings } from '../source.js';
 import { type ApiObject, GROUP, idOfObject, type Refusal, setFields } from './objects.js';
 import type { Asked } from './request.js';
-import { usagesOf } from './usages.js';
+import { usagesOf } from './request.js';
 
 export interface IssuerRef {
   readonly name: string;

@@ -125,7 +125,7 @@ export const PRESENCE_PERMISSIONS: readonly Permission[] = [
 ];
 
 /** What shows that it runs, if anything does. It rejects where that cannot be told. */
-export async function signOfCertManager(
+async function signOfCertManager(
   run: Run,
   inventory: Promise<Inventory>,
 ): Promise<string | undefined> {
