@@ -47,7 +47,7 @@ export type AddCommand = (program: Command, context: Context) => void;
 
 const EXIT_CODES = `
 Exit codes:
-  0  fine; a rotation in progress is fine
+  0  no failure shows: Healthy, Rotating, Due, Skipped or Unknown
   1  something is broken or unreachable
   2  bad usage or configuration; nothing was written`;
 
@@ -79,7 +79,7 @@ export const WAIT_HELP = 'stay through propagationDelay until the steps that wai
 /** `--live` and `--no-live`. With neither, `live` is undefined. */
 export function withLiveFlags(command: Command): Command {
   return command
-    .option('--live', 'a pod that cannot be asked is Unreachable, and not Unknown')
+    .option('--live', 'ask every pod, even under live: false, and fail where one cannot be asked')
     .option('--no-live', 'contact no pod, and go by mounts and start times');
 }
 

@@ -79,7 +79,7 @@ export const REASONS = {
   CallerWouldFail: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A write is held back, since it would break a caller that works' },
   UnlistedTarget: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A caller that the configuration leaves out fails, or would after the switch to a new CA' },
   TargetUnwritable: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A write to a target was refused' },
-  DiscoveryIncomplete: { of: ['Certificate', 'Cluster'], state: 'Broken', group: 'hold', meaning: 'Not every caller could be seen. `Unknown` until that holds back a write' },
+  DiscoveryIncomplete: { of: ['Certificate', 'Cluster'], state: 'Broken', group: 'hold', meaning: 'Not every caller could be seen. `Unknown` until that holds back a write, or `Unreachable` if a list failed' },
   BundleNotSynced: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'A trust bundle that has its CAs as a source cannot be given the new one' },
   Conflict: { of: ['Certificate'], state: 'Broken', group: 'hold', meaning: 'Another writer, or another configuration of certrotor, keeps changing an object back' },
 

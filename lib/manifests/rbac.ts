@@ -8,6 +8,7 @@ import type {
 } from '@kubernetes/client-node';
 import type { Permission, Subject } from '../job/permission.js';
 import type { Model } from '../kube/api.js';
+import { groupBy } from '../util/values.js';
 import { type Manifest, metadataFor } from './manifest.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -52,15 +53,12 @@ export function rbacManifests(
 
 /** A rule grants each of its verbs on each of its names, so only names with equal verbs share one. */
 function toRules(permissions: readonly Permission[]): Model<V1PolicyRule>[] {
-  const objects = groupBy(permissions, ({ group, resource, name }) => [group, resource, name]).map(
-    (same) => ({ ...same[0], verbs: same.map(({ verb }) => verb).sort() }),
-  );
-  return groupBy(objects, ({ group, resource, name, verbs }) => [
-    group,
-    resource,
-    name === undefined,
-    verbs,
-  ]).map((alike): Model<V1PolicyRule> => {
+  const objects = groupBy(permissions, ({ group, resource, name }) =>
+    JSON.stringify([group, resource, name]),
+  ).map((same) => ({ ...same[0], verbs: same.map(({ verb }) => verb).sort() }));
+  return groupBy(objects, ({ group, resource, name, verbs }) =>
+    JSON.stringify([group, resource, name === undefined, verbs]),
+  ).map((alike): Model<V1PolicyRule> => {
     const { group, resource, verbs } = alike[0];
     const resourceNames = alike.flatMap(({ name }) => name ?? []).sort();
     return {
@@ -70,15 +68,4 @@ function toRules(permissions: readonly Permission[]): Model<V1PolicyRule>[] {
       verbs,
     };
   });
-}
-
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): [T, ...T[]][] {
-  const groups = new Map<string, [T, ...T[]]>();
-  for (const item of items) {
-    const key = JSON.stringify([keyOf(item)]);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return [...groups.values()];
 }

@@ -2,6 +2,7 @@
 
 import type { ResultReason } from '../job/reasons.js';
 import { isFailure, type Result } from '../job/result.js';
+import { groupBy } from '../util/values.js';
 import { listOf, oneLine, plural } from '../util/words.js';
 
 /** Up to this many equal results keep a row each. */
@@ -25,7 +26,7 @@ export type Group = readonly [Described, ...Described[]];
 
 /** In the order given, with each group where its first member was. */
 export function groupEqual(all: readonly Described[]): Group[] {
-  return groupBy(groupBy(all, outageOf).map(asOne), keyOf);
+  return gather(gather(all, outageOf).map(asOne), keyOf);
 }
 
 /** Names every cluster that fails, and the one whose words and commands follow if theirs differ. */
@@ -36,22 +37,16 @@ export function whereabouts(group: Group, { result, details }: Described): strin
   return oneLine(`In ${where}.${holdsForAll ? '' : ` For example, in ${result.cluster}:`}`);
 }
 
-/** What has no key stands alone. */
-function groupBy(
+/** What has no key stands alone, and so do a few that are alike. */
+function gather(
   all: readonly Described[],
   keyFor: (each: Described) => string | undefined,
 ): Group[] {
-  const byKey = new Map<string | Described, [Described, ...Described[]]>();
-  const placed = all.map((each) => {
-    const key = keyFor(each) ?? each;
-    const equals = byKey.get(key) ?? [each];
-    if (equals[0] !== each) equals.push(each);
-    byKey.set(key, equals);
-    return { each, equals };
-  });
-  return placed.flatMap(({ each, equals }): Group[] => {
-    if (equals.length <= FEW) return [[each]];
-    return equals[0] === each ? [equals] : [];
+  const large = groupBy(all, (each) => keyFor(each) ?? each).filter(({ length }) => length > FEW);
+  const groupOf = new Map(large.flatMap((group) => group.map((each) => [each, group] as const)));
+  return all.flatMap((each): Group[] => {
+    const group = groupOf.get(each) ?? [each];
+    return group[0] === each ? [group] : [];
   });
 }
 

@@ -7,6 +7,7 @@ import { KubeError } from '../kube/errors.js';
 import { type Bundle, same } from '../pki/bundle.js';
 import { shortId } from '../pki/certificate.js';
 import { timestamp } from '../util/time.js';
+import { groupBy } from '../util/values.js';
 import { listOf } from '../util/words.js';
 import { type Caller, objectsOf } from './caller.js';
 import { KINDS } from './kinds.js';
@@ -60,17 +61,6 @@ function unknown(reason: ResultReason, unseen: string): ServerFinding {
 
 function unread(what: string, { code, message }: KubeError): ServerFinding {
   return unknown(code === 'Forbidden' ? code : 'ProbeFailed', `${what}: ${message}`);
-}
-
-/** Those with one key, in the order in which each key first comes. */
-function grouped<T>(items: readonly T[], keyOf: (item: T) => string): [T, ...T[]][] {
-  const groups = new Map<string, [T, ...T[]]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return [...groups.values()];
 }
 
 const whoOf = (endpoints: readonly Endpoint[]): string => listOf(endpoints.map(({ name }) => name));
@@ -224,7 +214,7 @@ function arriving(server: Server, port: Port, isOnItsWay: boolean, now: number):
 
   const causeOf = ({ arrival }: ProbedEndpoint): string =>
     arrival instanceof KubeError ? arrival.message : (arrival?.kind ?? '');
-  return grouped(port.endpoints, causeOf).flatMap((alike): ServerFinding | [] => {
+  return groupBy(port.endpoints, causeOf).flatMap((alike): ServerFinding | [] => {
     const [{ arrival }] = alike;
     const question = `whether the API server reaches ${whoOf(alike)}`;
     if (arrival instanceof KubeError) return unread(question, arrival);
@@ -262,7 +252,7 @@ function accepted(
   const keyOf = ({ check }: (typeof checks)[number]): string =>
     check.outcome === 'fails' ? check.cause : check.outcome;
 
-  return grouped(checks, keyOf).map((alike): ServerFinding => {
+  return groupBy(checks, keyOf).map((alike): ServerFinding => {
     const [{ check }] = alike;
     const own = alike.map(({ caller }) => caller);
     const ends = own.flatMap((caller) => expiriesOf(chain ?? [], caller, now));
@@ -298,7 +288,7 @@ function served(server: Server, port: Port, all: readonly Port[], now: number): 
 
   const keyOf = ({ served }: ProbedEndpoint): string =>
     served.by === 'nothing' ? served.why : served.chain.map((each) => each.fingerprint).join();
-  const findings = grouped(endpoints, keyOf).flatMap((alike): ServerFinding[] => {
+  const findings = groupBy(endpoints, keyOf).flatMap((alike): ServerFinding[] => {
     const [{ served }] = alike;
     if (served.by === 'nothing')
       return [

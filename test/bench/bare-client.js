@@ -1,5 +1,4 @@
-// The floor for a sweep: the same reads, all at once over HTTP/2, and each leaf's signature and key.
-// It contacts no pod.
+// The floor for a sweep: the same requests, all at once over HTTP/2, and each leaf's signature and key.
 import { Buffer } from 'node:buffer';
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
@@ -8,14 +7,15 @@ import { argv } from 'node:process';
 
 const { clusters, reads, concurrency } = JSON.parse(readFileSync(argv[2], 'utf8'));
 
-function read(session, headers) {
+function read(session, headers, status) {
   return new Promise((resolve, reject) => {
     let body = '';
     session
       .request(headers)
       .setEncoding('utf8')
       .on('response', (reply) => {
-        if (reply[':status'] !== 200) reject(new Error(`${headers[':path']}: ${reply[':status']}`));
+        if (reply[':status'] !== status)
+          reject(new Error(`${headers[':path']}: ${reply[':status']}`));
       })
       .on('data', (chunk) => (body += chunk))
       .on('end', () => resolve(JSON.parse(body)))
@@ -41,8 +41,8 @@ async function work() {
     const session = connect(server, { ca });
     const authorization = `Bearer ${credentials.token}`;
     await Promise.all(
-      reads.map(({ path, accept = 'application/json' }) =>
-        read(session, { ':path': path, authorization, accept }).then(check),
+      reads.map(({ path, accept = 'application/json', status = 200 }) =>
+        read(session, { ':path': path, authorization, accept }, status).then(check),
       ),
     );
     session.close();

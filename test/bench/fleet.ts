@@ -39,7 +39,7 @@ function pathsOf(shop: string): string[] {
   ];
 }
 
-/** One list for each kind of object that can hold a caBundle, and the objects of each shop. */
+/** One list for each kind of object that can hold a caBundle, the objects of each shop, and a call to its pod. */
 function reads(shops: readonly string[]) {
   return [
     { path: `${WEBHOOKS}/validatingwebhookconfigurations` },
@@ -49,6 +49,10 @@ function reads(shops: readonly string[]) {
     },
     { path: CRDS, accept: METADATA_ONLY },
     ...shops.flatMap(pathsOf).map((path) => ({ path })),
+    ...shops.map((shop) => ({
+      path: `/api/v1/namespaces/${shop}/pods/https:webhook-0:9443/proxy/certrotor-probe`,
+      status: 404,
+    })),
   ];
 }
 

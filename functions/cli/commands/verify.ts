@@ -5,7 +5,7 @@ export const addVerify: AddCommand = (program, { host, flags, conclude }) => {
     .command('verify')
     .summary('prove that a CA is no longer trusted')
     .description(
-      'Looks at every caBundle, trust bundle and certificate. Succeeds only if every cluster answers, and none has that CA. Never writes.',
+      'Looks at every caBundle, trust bundle and certificate. Fails unless every cluster answers, and none has that CA. A fingerprint of which there is no trace is Unknown. Never writes.',
     )
     .requiredOption(
       '--absent-ca <file|sha256>',

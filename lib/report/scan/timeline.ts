@@ -2,6 +2,7 @@
 
 import type { ScanResult } from '../../inspect/scan.js';
 import { DAY, formatDuration, timestamp } from '../../util/time.js';
+import { groupBy } from '../../util/values.js';
 import { listOf, plural } from '../../util/words.js';
 import { type Markup, markup } from '../html/markup.js';
 import { relativeTime } from '../summary.js';
@@ -30,16 +31,6 @@ function position(left: number): number {
   if (left < 0) return EXPIRED;
   const share = Math.min(Math.log1p(left / DAY) / Math.log1p((10 * YEAR) / DAY), 1);
   return Math.round(2 * (NOW + share * (END - NOW))) / 2;
-}
-
-function groupBy(dots: readonly Dot[], keyOf: (dot: Dot) => string): [Dot, ...Dot[]][] {
-  const groups = new Map<string, [Dot, ...Dot[]]>();
-  for (const dot of dots) {
-    const group = groups.get(keyOf(dot));
-    if (group) group.push(dot);
-    else groups.set(keyOf(dot), [dot]);
-  }
-  return [...groups.values()];
 }
 
 /** A hollow dot is a CA's end, where the certificate itself was not seen. */
