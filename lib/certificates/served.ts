@@ -2,8 +2,7 @@
 // API server meets, by the same verdict that a server without a certificate of ours gets.
 import { type ReasonEntry, REASONS } from '../job/reasons.js';
 import type { Result, Status } from '../job/result.js';
-import { idOf } from '../kube/api.js';
-import { same, sameSet } from '../pki/bundle.js';
+import { sameSet } from '../pki/bundle.js';
 import { covers } from '../pki/names.js';
 import { type Destination, objectsOf } from '../servers/caller.js';
 import { holdingsOf } from '../servers/holdings.js';
@@ -13,7 +12,6 @@ import { witnessesOf } from '../servers/probe.js';
 import { chainOf, endpointsIn, lookAt, type Server } from '../servers/server.js';
 import { type Expiry, soonest } from '../servers/tls.js';
 import { judgeServer, ONCE_LOADED, worstOf } from '../servers/verdict.js';
-import { listOf } from '../util/words.js';
 import type { Observation } from './apply/observe.js';
 import { readContents } from './plan/facts/layout.js';
 import { dueAt } from './plan/facts/renewal.js';
@@ -27,12 +25,12 @@ interface OwnServer {
   readonly isStray: boolean;
 }
 
-function secretFor(
+export function secretFor(
   spec: CertificateSpec,
   { secret, recordSecret, snapshot }: Observation,
   { callers }: Destination,
 ): SecretMatch {
-  const { chain, key, chainIsWellFormed } = readContents(
+  const { chain, key, layout, chainIsWellFormed } = readContents(
     snapshot.secret,
     spec,
     snapshot.record?.layout,
@@ -46,7 +44,7 @@ function secretFor(
     kind: 'found',
     at: spec.secret,
     chain,
-    hasKey: chainIsWellFormed && (key?.matches(leaf) ?? false),
+    keyEntry: chainIsWellFormed && key?.matches(leaf) ? layout.key : undefined,
     writtenAt: lastWriteTo(secret),
     isLikely: true,
     witnesses: witnessesIn(recordSecret),
@@ -151,86 +149,19 @@ export function withServers(
 /** What the next run need not ask again, if this one has found out anything new. */
 export function newWitnesses(servers: readonly OwnServer[]): string[] | undefined {
   const seen = servers.flatMap(({ server: { route, secret } }) =>
-    secret.kind !== 'found'
-      ? []
-      : endpointsIn(route).flatMap((endpoint) => {
-          const { pod, served } = endpoint;
-          if (
-            !pod ||
-            served.by === 'nothing' ||
-            served.by === 'mounts' ||
-            !sameSet(served.chain, secret.chain)
-          )
-            return [];
-          const { own, kind } = witnessesOf(endpoint, secret);
-          const witnesses = kind ? [own, kind] : [own];
-          return { witnesses, isKnown: witnesses.some((each) => secret.witnesses?.includes(each)) };
-        }),
+    endpointsIn(route).flatMap((endpoint) => {
+      const { pod, served } = endpoint;
+      if (secret.kind !== 'found' || !pod || (served.by !== 'handshake' && served.by !== 'memory'))
+        return [];
+      const { own, kind } = witnessesOf(endpoint, secret);
+      const witnesses = kind ? [own, kind] : [own];
+      const isKnown = witnesses.some((each) => secret.witnesses?.includes(each));
+      return { witnesses, isKnown, isTrue: sameSet(served.chain, secret.chain) };
+    }),
   );
-  return seen.every(({ isKnown }) => isKnown)
-    ? undefined
-    : seen.flatMap(({ witnesses }) => witnesses);
-}
-
-/** For `retire`: why it is not proven that every ready pod serves the Secret's leaf. Asked once for each leaf. */
-export function proofFor(
-  run: CertificateRun,
-  spec: CertificateSpec,
-): (observation: Observation) => Promise<string | undefined> {
-  const probing = run.probing === 'never' ? 'never' : 'always';
-
-  async function doubtIn(destination: Destination, observation: Observation): Promise<string[]> {
-    const secret = secretFor(spec, observation, destination);
-    const server = await lookAt(run.view, destination, {
-      probing,
-      secret,
-      addresses: spec.liveAddresses,
-    });
-    const { route } = server;
-    const isOpen =
-      route.kind !== 'ports' ||
-      route.ports.some((port) => port.leadsTo !== 'endpoints' || port.endpoints.length === 0);
-    const doubted = endpointsIn(route).filter(
-      ({ served }) =>
-        served.by === 'nothing' ||
-        secret.kind !== 'found' ||
-        !same(served.chain[0], secret.chain[0]),
-    );
-    if (!isOpen && doubted.length === 0) return [];
-    const { message } = judgeServer(server, { now: run.view.now(), isNear: () => false });
-    const who = isOpen ? destination.id : listOf(doubted.map(({ name }) => name));
-    return [
-      `${who} is not seen to serve the certificate in the Secret`,
-      ...(destination.callers.length > 0 ? [message] : []),
-    ];
-  }
-
-  const known = new Map<string | undefined, Promise<string | undefined>>();
-  return (observation) => {
-    const { snapshot, identity } = observation;
-    const leaf = identity.chains[0]?.[0]?.fingerprint;
-
-    async function ask(): Promise<string | undefined> {
-      const calling = [...snapshot.targets, ...snapshot.unlisted].filter(
-        ({ notCalled }) => !notCalled,
-      );
-      const called = await run.view.destinations(calling);
-      // Whoever has its CAs from a trust bundle may call a Service that the API server does not.
-      const uncalled = spec.services
-        .filter((service) => !called.some(({ id }) => id === idOf(service)))
-        .map((service) => ({ id: idOf(service), service, callers: [] }));
-      // A URL mostly leads to the pods behind the Services.
-      const asked = spec.services.length > 0 ? called.filter(({ service }) => service) : called;
-      const doubts = await Promise.all(
-        [...asked, ...uncalled].map((each) => doubtIn(each, observation)),
-      );
-      return doubts.flat().join('. ') || undefined;
-    }
-
-    const doubt = known.get(leaf) ?? ask();
-    known.set(leaf, doubt);
-    return doubt;
-  };
+  if (seen.every(({ isKnown, isTrue }) => isKnown === isTrue)) return undefined;
+  const refuted = seen.flatMap(({ witnesses, isTrue }) => (isTrue ? [] : witnesses));
+  return seen.flatMap(({ witnesses }) => witnesses).filter((each) => !refuted.includes(each));
 }
 
 export interface Unmanaged {

@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import type { X509Certificate } from 'node:crypto';
 import type { Duplex } from 'node:stream';
 import { connect, type DetailedPeerCertificate } from 'node:tls';
 import type { Bundle } from '../pki/bundle.js';
@@ -9,8 +10,16 @@ import { SECOND } from '../util/time.js';
 /**
  * The chain that a server presents for `name`, leaf first, or nothing if Go could not read the leaf.
  * Sends only the handshake, and destroys `stream` whatever happens.
+ *
+ * Node gives one path through what was sent, and a cross-signed CA may offer another. Its call for
+ * the whole list leaks that list, so it is made only for a path that is not `isEnough`.
  */
-export async function servedChain(stream: Duplex, name: string, timeout: number): Promise<Bundle> {
+export async function servedChain(
+  stream: Duplex,
+  name: string,
+  timeout: number,
+  isEnough: (path: Bundle) => boolean = () => true,
+): Promise<Bundle> {
   if (stream.errored) throw stream.errored;
   // lib/pki judges the chain, by the API server's rules. No root of this machine may join it.
   const socket = connect({
@@ -32,10 +41,10 @@ export async function servedChain(stream: Duplex, name: string, timeout: number)
       socket.on('keylog', (line) => line.includes('CLIENT_RANDOM') && resolve(undefined));
       socket.on('close', () => reject(new Error('the connection closed before the handshake')));
     });
-    const [leaf = [], ...issuers] = links(socket.getPeerCertificate(true)).map((der) =>
-      readCertificates(toPem('CERTIFICATE', der)),
-    );
-    return leaf.length > 0 ? [...leaf, ...issuers.flat()] : [];
+    const path = chainIn(links(socket.getPeerCertificate(true)));
+    return path.length < 2 || isEnough(path)
+      ? path
+      : chainIn(allOf(socket.getPeerX509Certificate()));
   } finally {
     clearTimeout(timer);
     socket.destroy();
@@ -49,4 +58,15 @@ function links(leaf: Partial<DetailedPeerCertificate>): Buffer[] {
   let link: Partial<DetailedPeerCertificate> | undefined = leaf;
   for (; link?.raw && !seen.has(link.raw); link = link.issuerCertificate) seen.add(link.raw);
   return [...seen];
+}
+
+function allOf(first: X509Certificate | undefined): Buffer[] {
+  const sent: Buffer[] = [];
+  for (let next = first; next; next = next.issuerCertificate) sent.push(next.raw);
+  return sent;
+}
+
+function chainIn(sent: readonly Buffer[]): Bundle {
+  const [leaf = [], ...issuers] = sent.map((der) => readCertificates(toPem('CERTIFICATE', der)));
+  return leaf.length > 0 ? [...leaf, ...issuers.flat()] : [];
 }

@@ -59,7 +59,8 @@ export interface ServingSecret {
   readonly kind: 'found';
   readonly at: NamespacedName;
   readonly chain: Bundle;
-  readonly hasKey: boolean;
+  /** Undefined: none has a key that fits. */
+  readonly keyEntry: string | undefined;
   /** No earlier than its data was last changed. */
   readonly writtenAt: number;
   /** The configuration names it, the pods require it or the callers trust it. */
@@ -209,7 +210,7 @@ export async function matchSecret(
     kind: 'found',
     at,
     chain: evidence.chain,
-    hasKey: evidence.paired,
+    keyEntry: evidence.paired ? (evidence.entries.key ?? '') : undefined,
     writtenAt: lastWriteTo(stored.secret),
     isLikely: isRequired || evidence.trusted,
     search: { ...found, evidence },

@@ -33,7 +33,13 @@ const container = z.object({
     )
     .default([]),
   env: z
-    .array(z.object({ valueFrom: z.object({ secretKeyRef: secretRef.optional() }).optional() }))
+    .array(
+      z.object({
+        valueFrom: z
+          .object({ secretKeyRef: secretRef.extend({ key: z.string().default('') }).optional() })
+          .optional(),
+      }),
+    )
     .default([]),
   envFrom: z.array(z.object({ secretRef: secretRef.optional() })).default([]),
   ports: z
@@ -67,6 +73,7 @@ const pod = z.object({
   status: z
     .object({
       phase: z.string().optional(),
+      podIP: z.string().optional(),
       startTime: z.string().optional(),
       conditions,
       containerStatuses: z
@@ -128,13 +135,15 @@ export function mountsOf({ volumes, containers, initContainers }: PodSpec): Moun
   });
 }
 
-/** The Secrets that it has as files or in its environment. */
-export function secretsOf(spec: PodSpec): string[] {
+/** The Secrets that it has as files or in its environment. With `entry`, those of which it has that. */
+export function secretsOf(spec: PodSpec, entry?: string): string[] {
+  const isMeant = ({ key }: { key: string }): boolean => entry === undefined || key === entry;
   const inEnvironment = [...spec.containers, ...spec.initContainers].flatMap(({ env, envFrom }) => [
-    ...env.flatMap(({ valueFrom }) => valueFrom?.secretKeyRef?.name ?? []),
-    ...envFrom.flatMap(({ secretRef }) => secretRef?.name ?? []),
+    ...env.flatMap(({ valueFrom }) => valueFrom?.secretKeyRef ?? []).filter(isMeant),
+    ...envFrom.flatMap(({ secretRef }) => secretRef ?? []),
   ]);
-  return [...mountsOf(spec).map(({ secret }) => secret), ...inEnvironment];
+  const mounts = mountsOf(spec).filter(({ items }) => items.length === 0 || items.some(isMeant));
+  return [...mounts.map(({ secret }) => secret), ...inEnvironment.map(({ name }) => name)];
 }
 
 export function isReady({ metadata, status }: Pod): boolean {

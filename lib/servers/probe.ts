@@ -28,7 +28,7 @@ export type Served =
       readonly by: 'nothing';
       readonly reason: 'Forbidden' | 'ProbeFailed' | 'CertificateUnseen';
       readonly why: string;
-      /** It answered, and showed no certificate whose key it has. */
+      /** The way there was open, and the handshake failed. */
       readonly failsTls?: boolean;
     };
 
@@ -90,21 +90,22 @@ export function witnessesOf(
   { name, pod, port }: Endpoint,
   secret: ServingSecret | undefined,
 ): { readonly own: string; readonly kind: string | undefined } {
+  // A Secret that was changed and changed back may have left another leaf in the pod.
+  const version = [secret?.writtenAt, secret?.chain.map((each) => each.fingerprint)];
   const of = (...parts: unknown[]): string =>
-    digest(JSON.stringify([secret?.chain.map((each) => each.fingerprint), port, parts])).slice(
-      0,
-      12,
-    );
+    digest(JSON.stringify([version, port, parts])).slice(0, 12);
   const { uid, ownerReferences = [], labels = {} } = pod?.metadata ?? {};
-  const maker = [ownerReferences[0]?.uid ?? uid, labels['controller-revision-hash']];
+  const revision = labels['pod-template-hash'] ?? labels['controller-revision-hash'];
+  const isLikeOthers = revision && pod && secret && hasLoaded(pod, secret);
   return {
     own: of(name, uid, pod && restartedAt(pod)),
-    kind: pod && secret && hasLoaded(pod, secret) ? of(maker) : undefined,
+    kind: isLikeOthers ? of(ownerReferences[0]?.uid, revision) : undefined,
   };
 }
 
-function hasLoaded(pod: Pod, { at, writtenAt, hasKey }: ServingSecret): boolean {
-  return hasKey && secretsOf(pod.spec).includes(at.name) && startedAfter(pod, writtenAt);
+function hasLoaded(pod: Pod, { at, writtenAt, keyEntry }: ServingSecret): boolean {
+  const hasKey = keyEntry !== undefined && secretsOf(pod.spec, keyEntry).includes(at.name);
+  return hasKey && startedAfter(pod, writtenAt);
 }
 
 /** Rejects only with a failure of the whole cluster. */
@@ -126,19 +127,18 @@ async function servedBy(
   request: ProbeRequest,
 ): Promise<Served> {
   const { at, pod, port } = endpoint;
-  const { probing, callers, host, secret } = request;
+  const { probing, callers, secret } = request;
   const unseen = (why: string): Served => ({ by: 'nothing', reason: 'CertificateUnseen', why });
   if (!at) return unseen('it is no pod, so only liveAddresses could reach it');
 
   const { own, kind } = witnessesOf(endpoint, secret);
   const byMounts: Served | undefined =
-    kind && secret ? { by: 'mounts', chain: secret.chain } : undefined;
+    pod && secret && hasLoaded(pod, secret) ? { by: 'mounts', chain: secret.chain } : undefined;
   if (probing === 'never')
     return byMounts ?? unseen('no pod is contacted, and its mounts and start time do not tell');
 
   const isSound = (chain: Bundle): boolean =>
-    (!secret || same(chain[0], secret.chain[0])) &&
-    callers.every((caller) => checkTls(chain, caller, view.now()).outcome !== 'fails');
+    (!secret || same(chain[0], secret.chain[0])) && suits(view, chain, callers);
   if (probing === 'ifNeeded' && pod) {
     const known = recall(view, own);
     const isWitnessed = [own, kind].some((each) => each && secret?.witnesses?.includes(each));
@@ -149,7 +149,7 @@ async function servedBy(
     }
   }
 
-  const served = await shakeHands(view, host, () => view.api.portForward(at, port));
+  const served = await shakeHands(view, request, () => view.api.portForward(at, port));
   if (served.by !== 'nothing' && isSound(served.chain))
     remember(view, own, SERVED_FOR, secret ? '' : bundlePem(served.chain));
   else remember(view, own, 0);
@@ -157,14 +157,21 @@ async function servedBy(
   return isUnasked ? (byMounts ?? served) : served;
 }
 
+function suits(view: ClusterView, chain: Bundle, callers: readonly Caller[]): boolean {
+  return callers.every((caller) => checkTls(chain, caller, view.now()).outcome !== 'fails');
+}
+
 async function arrivalAt(
   view: ClusterView,
   endpoint: Endpoint,
   { probing, callers }: ProbeRequest,
 ): Promise<ProbedEndpoint['arrival']> {
-  const { at, port } = endpoint;
+  const { at, pod, address, port } = endpoint;
   const direct = callers.filter(({ source }) => !KINDS[source.kind].callsFromPod);
   if (!at || probing === 'never' || direct.length === 0) return undefined;
+  const { podIP } = pod?.status ?? {};
+  if (address && podIP && address !== podIP)
+    return { kind: 'unknown', cause: `calls go to ${address}, and its proxy only to ${podIP}` };
   const key = `reached ${witnessesOf(endpoint, undefined).own}`;
   if (probing === 'ifNeeded' && recall(view, key)?.isFresh) return { kind: 'arrived' };
 
@@ -180,9 +187,9 @@ async function arrivalAt(
 export async function probeAddress(
   view: ClusterView,
   { host, port }: Address,
-  serverName: string,
+  request: Pick<ProbeRequest, 'host' | 'callers'>,
 ): Promise<ProbedEndpoint> {
-  const served = await shakeHands(view, serverName, () => connect(port, host));
+  const served = await shakeHands(view, request, () => connect(port, host));
   const name = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
   return { name, at: undefined, pod: undefined, port, served, arrival: undefined };
 }
@@ -199,17 +206,19 @@ function probeFailure(error: unknown): KubeError {
 
 function shakeHands(
   view: ClusterView,
-  serverName: string,
+  { host, callers }: Pick<ProbeRequest, 'host' | 'callers'>,
   open: () => Duplex | Promise<Duplex>,
 ): Promise<Served> {
   return queueOf(view)(async (): Promise<Served> => {
     try {
-      const chain = await servedChain(await open(), serverName, HANDSHAKE_TIMEOUT);
+      const chain = await servedChain(await open(), host, HANDSHAKE_TIMEOUT, (path) =>
+        suits(view, path, callers),
+      );
       return { by: 'handshake', chain };
     } catch (error) {
       if (error instanceof KubeError && probeFailure(error).code === 'Forbidden')
         return { by: 'nothing', reason: 'Forbidden', why: error.message };
-      const failsTls = systemCode(error)?.startsWith('ERR_SSL') ?? false;
+      const failsTls = !(error instanceof KubeError);
       return { by: 'nothing', reason: 'ProbeFailed', why: causeOf(error), failsTls };
     }
   });

@@ -30,6 +30,7 @@ const service = z.object({
     .object({
       type: z.string().optional(),
       clusterIP: z.string().optional(),
+      ipFamilies: z.array(z.string()).optional(),
       selector: z.record(z.string(), z.string()).default({}),
       publishNotReadyAddresses: z.boolean().optional(),
       ports: z
@@ -47,6 +48,7 @@ const service = z.object({
 });
 
 const slice = z.object({
+  addressType: z.string().optional(),
   ports: z.array(z.object({ name: z.string().nullish(), port: z.number().nullish() })).nullish(),
   endpoints: z
     .array(
@@ -119,6 +121,8 @@ export interface Endpoint {
   readonly at: NamespacedName | undefined;
   /** Undefined if the pods could not be listed. */
   readonly pod: Pod | undefined;
+  /** As its slice has it. A pod may have one of each family. */
+  readonly address?: string;
   readonly port: number;
 }
 
@@ -155,14 +159,17 @@ export function endpointsOf(
       .filter(({ conditions }) => conditions?.ready !== false)
       .map(({ targetRef, addresses: [address = ''] }) =>
         targetRef?.kind === 'Pod' && targetRef.name
-          ? ofPod(targetRef.name, port)
+          ? { ...ofPod(targetRef.name, port), address }
           : { name: `${brief(address)}:${port}`, at: undefined, pod: undefined, port },
       );
   }
 
-  if (!(slices instanceof KubeError) && slices.length > 0)
-    // A pod has a slice for each family of addresses.
-    return [...new Map(slices.flatMap(inSlice).map((each) => [each.name, each])).values()];
+  if (!(slices instanceof KubeError) && slices.length > 0) {
+    // A pod has a slice for each family of addresses, and calls use the Service's first.
+    const rank = ({ addressType }: Slice): number => Number(addressType === spec.ipFamilies?.[0]);
+    const all = slices.toSorted((a, b) => rank(a) - rank(b)).flatMap(inSlice);
+    return [...new Map(all.map((each) => [each.name, each])).values()];
+  }
   if (Object.keys(spec.selector).length === 0) return slices instanceof KubeError ? slices : [];
   if (pods instanceof KubeError) return pods;
   return pods

@@ -129,7 +129,9 @@ async function routeOf(
   const dial = async (all: readonly Address[], own: readonly Caller[]): Promise<Port> => ({
     leadsTo: 'endpoints',
     callers: own,
-    endpoints: await Promise.all(all.map((address) => probeAddress(view, address, host))),
+    endpoints: await Promise.all(
+      all.map((address) => probeAddress(view, address, { host, callers: own })),
+    ),
   });
   const isDialled = addresses.length > 0 && probing !== 'never';
 

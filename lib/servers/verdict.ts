@@ -348,7 +348,10 @@ function stored(server: Server, callers: readonly Caller[], now: number): Server
   if (secret.kind === 'found') {
     const findings = accepted(secret.chain, `in the Secret ${idOf(secret.at)}`, callers, now);
     const cause = `the Secret ${idOf(secret.at)} holds no key that fits its certificate`;
-    const all = secret.hasKey ? findings : [...findings, broken('KeyMismatch', cause, callers)];
+    const all =
+      secret.keyEntry !== undefined
+        ? findings
+        : [...findings, broken('KeyMismatch', cause, callers)];
     return all.map((each) => ({ ...each, isOfSecret: true }));
   }
   const findings = accepted(undefined, '', callers, now);

@@ -226,7 +226,10 @@ async function mountedBehind(
   const awaited = waiting
     .flatMap(({ spec }) => mountsOf(spec))
     .filter((mount) => !mount.optional && awaitedKeys({}, [mount]));
-  return { secrets: specs.flatMap(secretsOf), awaited: awaited.map((mount) => mount.secret) };
+  return {
+    secrets: specs.flatMap((spec) => secretsOf(spec)),
+    awaited: awaited.map((mount) => mount.secret),
+  };
 }
 
 /** Another Secret of the namespace, with a certificate that these callers accept. */

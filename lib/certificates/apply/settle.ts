@@ -7,15 +7,14 @@ import type { Inventory } from '../../servers/inventory.js';
 import type { Verdict } from '../plan/checks/verdict.js';
 import { decide, type Decision } from '../plan/plan.js';
 import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
-import { type CertificateRun, timeIn } from '../run.js';
-import { proofFor } from '../served.js';
+import { type CertificateRun, noProgress, type Progress, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { blockersIn, type Breaker, breakerFor } from './deadlock/breaker.js';
 import { explainRefusal } from './deadlock/refused-write.js';
 import { execute } from './execute.js';
 import { type Observation, observe, observeAgain } from './observe.js';
 import { afterFailure } from './ordering.js';
-import { noProgress, type Progress } from '../run.js';
+import { chainsFor, proofFor } from './proof.js';
 import { release, releaseClaims } from './release.js';
 
 /** A whole CA rotation takes about ten. */
@@ -92,6 +91,7 @@ async function takeSteps(
   const includeDetails = run.sweep.operation.kind !== 'reconcile';
   const propagationOf = propagationFor(run, spec);
   const doubtOf = intent?.kind === 'retire' && !intent.force ? proofFor(run, spec) : undefined;
+  const chainsOf = chainsFor(run, spec);
 
   const first =
     overtaken || isReleasing
@@ -109,8 +109,9 @@ async function takeSteps(
 
     const propagation = await propagationOf(snapshot);
     const unprovenReason = await doubtOf?.(observation);
+    const served = await chainsOf(observation);
     const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
-    const decision = decide({ ...inputs, unprovenReason, includeDetails, ...timeIn(run) });
+    const decision = decide({ ...inputs, unprovenReason, served, includeDetails, ...timeIn(run) });
     // Reads in no order may show a fault that is only another run's work, half seen.
     if (unordered && !isAtRest(decision)) continue;
     const { approved, verdict } = decision;

@@ -31,6 +31,8 @@ export interface Inputs {
   readonly issuer?: IssuerState | undefined;
   /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
   readonly unprovenReason?: string | undefined;
+  /** What each ready pod serves, or undefined for one that does not tell. Given while the record has an unknown CA. */
+  readonly served?: readonly (Bundle | undefined)[] | undefined;
 }
 
 /** The inputs, parsed once. Every rule is a function of this. */

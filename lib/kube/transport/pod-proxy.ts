@@ -19,8 +19,8 @@ const PROXY_ERROR = /error trying to reach service: '?([^\n]*)/i;
 /** No connection, or nothing on it that speaks TLS. */
 const NOT_REACHED =
   /\bdial|no agent available|handshake timeout|HTTP response to HTTPS|not look like a TLS/i;
-/** The server took the call, and hung up on a request that it has no use for. */
-const HUNG_UP = /\bEOF\b|stream error|server closed/;
+/** It hung up after the handshake, on a request that it has no use for. A bare EOF may come before. */
+const HUNG_UP = /stream error|server closed/;
 /** The API server itself answers with these, as does a gateway in front of it. */
 const OF_THE_WAY = [429, 502, 503, 504];
 const LONGEST_BODY = 4096;

@@ -57,7 +57,7 @@ export function podServing(
 
 export function secretWith(chain: Bundle): ServingSecret {
   const at = { namespace: 'shop', name: 'tls' };
-  return { kind: 'found', at, chain, hasKey: true, writtenAt: 0, isLikely: true };
+  return { kind: 'found', at, chain, keyEntry: 'tls.key', writtenAt: 0, isLikely: true };
 }
 
 /** `SERVICE`, with one port and no Secret. */

@@ -51,7 +51,7 @@ describe("the API server's reply", () => {
     ['lost', 'No agent available'],
     ['lost', 'net/http: TLS handshake timeout'],
     ['lost', 'tls: first record does not look like a TLS handshake'],
-    ['arrived', 'EOF'],
+    ['unknown', 'EOF'],
     ['unknown', 'remote error: tls: certificate required'],
   ] as const)('is %s for: %s', async ([kind, cause]) => {
     const expected = kind === 'arrived' ? { kind } : { kind, cause };

@@ -75,14 +75,18 @@ export function nextEviction({ record, spec, now }: Situation): number | undefin
   return times.length > 0 ? Math.min(...times) : undefined;
 }
 
-/** The unknown CAs that a bundle keeps, among them for a while those whose leaf may be on its way. */
+/** The unknown CAs that a bundle keeps, among them those whose leaf may be on its way, or in a pod. */
 export function unknownCasToKeep(situation: Situation, found: Bundle): Bundle {
-  const { record, spec, now } = situation;
-  const inGrace = leavingIn(situation, found).filter((ca) =>
-    record.unknownCas.some(
-      ({ fingerprint, seenAt }) =>
-        fingerprint === ca.fingerprint && now < seenAt + spec.propagationDelay,
-    ),
+  const { record, spec, served = [], now } = situation;
+  const isNeeded = (ca: Certificate): boolean =>
+    !wasDropped(situation, ca) && served.some((chain) => !chain || chainsTo(chain, [ca], now));
+  const inGrace = leavingIn(situation, found).filter(
+    (ca) =>
+      isNeeded(ca) ||
+      record.unknownCas.some(
+        ({ fingerprint, seenAt }) =>
+          fingerprint === ca.fingerprint && now < seenAt + spec.propagationDelay,
+      ),
   );
   return union(stayingIn(situation, found), inGrace);
 }
