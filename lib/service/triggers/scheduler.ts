@@ -13,6 +13,8 @@ const WAKE_MARGIN = 50;
 const LEAST_PAUSE = SECOND;
 /** Clusters that come due during a wake-up share the next, but wait no longer than this for it. */
 const MAX_BATCH_WAIT = SECOND;
+/** Pods are not watched, so nothing tells when one has started. */
+const WHILE_STARTING = 10 * SECOND;
 const RETRY = { first: 5 * SECOND, times: 6 };
 
 /** Runs one sweep at a time, and beside it one wake-up at a time for each cluster. */
@@ -104,7 +106,8 @@ export function createScheduler(
   }
 
   service.listen((results) => {
-    for (const { cluster, resumeAt } of results) {
+    for (const { cluster, reason, resumeAt } of results) {
+      if (reason === 'Starting') timers.set(cluster, clock.now() + WHILE_STARTING);
       if (resumeAt !== undefined)
         timers.set(cluster, Math.max(resumeAt + WAKE_MARGIN, clock.now() + LEAST_PAUSE));
     }

@@ -100,7 +100,9 @@ test('the switch waits for a cluster whose bundle cannot be written, and then fo
   expect((await atHome('reconcile'))?.state).toBe('Rotating');
   expect((await shop.stored()).cert).toBe(cert);
   cli.advance();
-  expect((await atHome('reconcile'))?.state).toBe('Healthy');
+  await atHome('reconcile');
+  await shop.untilReloaded();
+  expect((await atHome('status'))?.state).toBe('Healthy');
 
   const renewed = (await shop.stored()).cert;
   expect([renewed === cert, trusts(await bundle(), renewed), trusts(await bundle(), cert)]).toEqual(

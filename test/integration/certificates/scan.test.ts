@@ -340,7 +340,7 @@ test('a required Secret whose trusted certificate is of no use is Broken, or Due
 
   expect(of('nameless/hook')).toMatchObject({
     state: 'Broken',
-    reason: 'NameMissing',
+    reason: 'NoSubjectAltName',
     secret: { name: 'nameless/certs', inferred: false },
   });
   expect(of('blank/hook')).toMatchObject({ state: 'Due', reason: 'KeyMismatch' });

@@ -2,6 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { expect } from 'vitest';
 import type { Json } from '../../support/cluster/client.js';
+import { eventually } from '../../support/eventually.js';
 import { certificatesIn, DAY, makeCa, makeLeaf } from '../../support/pki.js';
 import { useCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
@@ -245,3 +246,21 @@ test.concurrent('serve asks a pod once, and not at each event', async ({ onTestF
   });
   expect(contacts(requests, 'portforward')).toHaveLength(1);
 });
+
+test.concurrent(
+  'serve looks again at a server that is starting, with no sweep or event',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished, { count: 0, settings: { mode: 'monitor' } });
+    await network.run(shop.namespace, 'web-0', 'refuses', { ready: 'starting' });
+    await shop.cli.configure({ schedule: '0 0 29 2 *', certificates: [shop.certificate] });
+    const serve = await startServe([], shop.cli);
+    onTestFinished(serve.kill);
+    const shows = (state: string) =>
+      eventually(`it is ${state}`, async () =>
+        (await (await fetch(`${serve.url}/metrics`)).text()).match(`name="shop".*state="${state}"`),
+      );
+    await shows('Unknown');
+    await shop.start('web-0');
+    expect(await shows('Healthy')).toBeTruthy();
+  },
+);
