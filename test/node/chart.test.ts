@@ -48,7 +48,9 @@ test.concurrent('as a CronJob it renews a leaf that is due', async () => {
           ({ status }: Json) => status.succeeded,
         );
       const job = await eventually('a Job has succeeded', succeeded, 240_000);
-      expect(await chart.kubectl('logs', `job/${job.metadata.name}`)).toContain('Healthy');
+      expect(await chart.kubectl('logs', `job/${job.metadata.name}`)).toMatch(
+        /issue a certificate from CA/,
+      );
       await chart.expectNoCrash();
     },
     200,
