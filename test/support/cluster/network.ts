@@ -73,6 +73,7 @@ export async function startNetwork(folder: string, admin: Client, serving: Pair)
       upstream.off('error', refuse).on('error', () => socket.destroy());
       socket.write('HTTP/1.1 200 OK\r\n\r\n');
       socket.pipe(upstream).pipe(socket);
+      upstream.on('close', () => socket.destroySoon());
     });
   });
   const udsName = join(folder, 'egress');
