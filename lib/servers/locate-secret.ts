@@ -102,6 +102,8 @@ export function demandOf(callers: readonly Caller[]): Demand {
   return { hosts: verifying.map(({ host }) => host), trust: trustOf(verifying) };
 }
 
+const datedMark = z.object({ at: z.string() });
+
 /** Any write makes its manager's time, and certrotor notes its own where it gives that up. */
 export function lastWriteTo({ metadata }: Secret): number {
   const { creationTimestamp, managedFields = [], annotations = {} } = metadata;
@@ -109,7 +111,7 @@ export function lastWriteTo({ metadata }: Secret): number {
   const times = [
     creationTimestamp,
     ...managedFields.map(({ time }) => time),
-    ...marks.map(([, text]) => z.object({ at: z.string() }).safeParse(parseJson(text)).data?.at),
+    ...marks.map(([, text]) => datedMark.safeParse(parseJson(text)).data?.at),
   ].flatMap((text) => Date.parse(text ?? '') || []);
   // With no manager, nothing dates a later change.
   return managedFields.length > 0 ? Math.max(...times) : Infinity;
