@@ -61,6 +61,7 @@ test('a CA is not used until another shard has put it in its bundle, and the del
   const { shop, cli, bundle } = await fleet('spanning', away, { clusterSelector: '' });
   const reconcile = (shard: string) => cli.succeed(`reconcile ${shard}`);
   await reconcile(HOME);
+  await shop.untilReloaded();
   await reconcile(AWAY);
   const { cert } = await shop.stored();
   expect(trusts(await bundle(), cert)).toBe(true);

@@ -1,5 +1,6 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { afterAll, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { runCli } from '../../support/cli.js';
@@ -20,6 +21,9 @@ const PRODUCTS: Record<string, InstallOptions> = {
 const installed = await Promise.all(
   Object.entries(PRODUCTS).map(([namespace, options]) => install(plane, { namespace, ...options })),
 );
+// Each pod starts after its Secret was written, so none need answer 195 clusters at once.
+await setTimeout(1100);
+await Promise.all(installed.map(({ pod }) => pod.restart()));
 afterAll(async () => {
   await Promise.all(installed.map(({ remove }) => remove()));
   await plane.stop();
@@ -48,6 +52,7 @@ await writeFile(
       labels: { env },
     })),
     requestTimeout: '60s',
+    live: false,
     certificates: [...Object.keys(PRODUCTS), 'absent', 'gone'].map((name) => ({
       name,
       secret: `${name}/tls`,

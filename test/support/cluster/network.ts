@@ -24,6 +24,8 @@ export interface PodOptions {
   readonly labels?: Record<string, string>;
   /** The Secrets that it mounts, each at `/etc/NAME`. */
   readonly mounts?: readonly { secretName: string }[];
+  /** The Pending pod of that name starts, and is not replaced. */
+  readonly inPlace?: boolean;
 }
 
 export type Network = ReturnType<typeof connectNetwork> & { flags: string[] };
@@ -172,6 +174,23 @@ function connectNetwork(
     }
   }
 
+  async function setStatus(
+    path: string,
+    ip: string,
+    { ready = true, inPlace }: PodOptions,
+    startTime: string,
+  ) {
+    const since = inPlace && { lastTransitionTime: startTime };
+    const conditions = [{ type: 'Ready', status: ready === true ? 'True' : 'False', ...since }];
+    await admin.merge(`${path}/status`, {
+      status: {
+        conditions,
+        startTime,
+        ...(ready !== 'starting' && { phase: 'Running', podIP: ip, podIPs: [{ ip }] }),
+      },
+    });
+  }
+
   const deletePod = (namespace: string, name: string) =>
     admin.send('DELETE', `/api/v1/namespaces/${namespace}/pods/${name}?gracePeriodSeconds=0`);
 
@@ -198,7 +217,7 @@ function connectNetwork(
     /** Takes the place of any pod of that name, at its address. */
     run: (namespace: string, name: string, listener: Listener, options: PodOptions = {}) =>
       inTurn(namespace, async () => {
-        const { ready = true, labels = { app: 'webhook' }, mounts } = options;
+        const { labels = { app: 'webhook' }, mounts } = options;
         const base = `/api/v1/namespaces/${namespace}`;
         await (node ??= admin.create('/api/v1/nodes', {
           metadata: { name: 'stand-in' },
@@ -211,6 +230,8 @@ function connectNetwork(
         // Of the range that is kept for benchmarks, and routed nowhere.
         const address = known?.address ?? `198.18.${(pods.size + 1) >> 8}.${(pods.size + 1) & 255}`;
         pods.set(`${namespace}/${name}`, { address, listener });
+        if (options.inPlace)
+          return setStatus(`${base}/pods/${name}`, address, options, new Date().toISOString());
         if (known) await deletePod(namespace, name);
         else await admin.send('POST', `${base}/serviceaccounts`, { metadata: { name: 'default' } });
 
@@ -218,15 +239,7 @@ function connectNetwork(
           metadata: { name, labels },
           spec: { ...podSpec(mounts), nodeName: 'stand-in' },
         });
-        const isRunning = ready !== 'starting';
-        const conditions = [{ type: 'Ready', status: ready === true ? 'True' : 'False' }];
-        await admin.merge(`${base}/pods/${name}/status`, {
-          status: {
-            conditions,
-            startTime: metadata.creationTimestamp,
-            ...(isRunning && { phase: 'Running', podIP: address, podIPs: [{ ip: address }] }),
-          },
-        });
+        await setStatus(`${base}/pods/${name}`, address, options, metadata.creationTimestamp);
       }),
 
     remove: (namespace: string, name: string) =>

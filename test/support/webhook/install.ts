@@ -177,6 +177,7 @@ export async function install(plane: ControlPlane, options: InstallOptions = {})
     },
     async untilReloaded(): Promise<void> {
       await eventually('the pod has reloaded', async () => pod.serving() === (await stored()).cert);
+      await pod.published?.();
     },
     async remove(): Promise<void> {
       await Promise.all(kinds.map((kind) => admin.send('DELETE', target(kind).path)));

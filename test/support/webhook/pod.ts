@@ -20,6 +20,8 @@ export interface Pod {
   reviewed(name: string): string[];
   /** Reads the Secret now, as a new pod would. */
   restart(): Promise<void>;
+  /** Resolves once its Pod and its endpoint say how it is. */
+  published?(): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -128,21 +130,23 @@ export async function startPodIn(
   lag: Lag,
 ): Promise<Pod> {
   let published: Promise<void> | undefined;
-  const publish = () =>
+  const publish = (inPlace = false) =>
     (published = network.run(namespace, name, pod.port, {
       ...options,
+      inPlace,
       ready: pod.serving() ? true : 'starting',
     }));
   // Its namespace may be on its way out by then.
   const pod = await startPod(
     mounted,
     lag,
-    () => void (published && publish().catch(() => undefined)),
+    () => void (published && publish(true).catch(() => undefined)),
   );
   await publish();
   return {
     ...pod,
-    restart: () => pod.restart().then(publish),
+    restart: () => pod.restart().then(() => publish()),
+    published: async () => published,
     stop: () => pod.stop().then(() => published?.catch(() => undefined)),
   };
 }
