@@ -74,7 +74,8 @@ export function nameOrAll(name: string | undefined, all = false): string | undef
   );
 }
 
-export const WAIT_HELP = 'stay through propagationDelay until the steps that wait on it are done';
+export const WAIT_HELP =
+  'stay through propagationDelay, and until the workloads serve the new leaf';
 
 /** `--live` and `--no-live`. With neither, `live` is undefined. */
 export function withLiveFlags(command: Command): Command {

@@ -1,11 +1,12 @@
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import { matchingClusters } from '../../lib/clusters/selection.js';
 import type { Config } from '../../lib/config/config.js';
+import { outpaced } from '../../lib/config/pace.js';
 import { certificateOf, modeOf, type Operation } from '../../lib/job/operation.js';
-import { isFailure } from '../../lib/job/result.js';
+import { isFailure, type Result } from '../../lib/job/result.js';
+import { formatCsv } from '../../lib/report/csv.js';
 import { formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
-import { formatCsv } from '../../lib/report/csv.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { type NamedCertificate, requireCertificate } from '../../lib/sweep/job-config.js';
@@ -16,7 +17,6 @@ import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
-import type { Result } from '../../lib/job/result.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
@@ -35,6 +35,9 @@ export async function sweepAndReport(
   if (inWaves && !config.rollout?.waves)
     throw new UsageError('--waves needs rollout.waves in the configuration');
   if (operation.kind === 'reconcile' || inWaves) refuseShardedRollout(config, flags.shard);
+  const schedule = operation.kind === 'reconcile' && operation.schedule;
+  const lag = schedule && outpaced(config, schedule.interval);
+  if (lag) throw new UsageError(`--schedule ${lag}`);
   const mode = modeOf(operation);
   const written = certificateOf(operation);
   const chosen = written === undefined ? undefined : managedCertificate(config, written);
@@ -111,5 +114,5 @@ function describe({ total, done, waiting, resumeAt }: SweepProgress, now: number
   if (resumeAt === undefined) return count;
   const left = roughly(Math.max(resumeAt - now, 0));
   if (waiting === 0) return `${count}; the wave soaks for ${left}`;
-  return `${count}; ${waiting} waiting ${left} for new trust to spread (propagationDelay)`;
+  return `${count}; ${waiting} waiting for new trust to spread or for their pods, next in ${left}`;
 }

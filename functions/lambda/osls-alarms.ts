@@ -1,6 +1,6 @@
 // An alarm that counts periods in a row needs a sweep in each, so its period follows the schedule.
 
-import { Cron } from 'croner';
+import { longestGapIn } from '../../lib/util/cron.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';
 
@@ -35,36 +35,20 @@ export function alarmPeriods(schedule: string, silenceSeconds: number): Periods[
 }
 
 /** In seconds. */
-function longestGap(schedule: string): number {
+export function longestGap(schedule: string): number {
   const [, count, unit = ''] = /^rate\(([1-9]\d*) (minute|hour|day)s?\)$/.exec(schedule) ?? [];
   if (count) return Number(count) * (SECONDS_IN[unit] ?? 0);
   const fields = /^cron\((\S+(?: \S+){5})\)$/.exec(schedule)?.[1];
   try {
-    if (fields) return longestGapOfCron(fields);
+    // EventBridge has a year and no seconds, and counts Sunday as 1.
+    if (fields)
+      return (
+        longestGapIn(`0 ${fields.replaceAll('?', '*')}`, { alternativeWeekdays: true }) / SECOND
+      );
   } catch {
     // The message below shows the forms, which says more than the parser's would.
   }
   throw new UsageError(
     `the parameter schedule must be like rate(5 minutes) or cron(0/5 * * * ? *), not "${schedule}"`,
   );
-}
-
-/** Each day that runs has the same times, so one day and the gaps between days tell all. */
-function longestGapOfCron(fields: string): number {
-  // EventBridge has a year and no seconds, and counts Sunday as 1.
-  const options = { utcOffset: 0, alternativeWeekdays: true, sloppyRanges: true };
-  const [minute, hour, ...days] = fields.replaceAll('?', '*').split(' ');
-  const runs = (pattern: string, count: number, after?: Date): number[] =>
-    new Cron(pattern, options).nextRuns(count, after).map((date) => date.getTime() / SECOND);
-  const times = runs(`0 ${minute} ${hour} * * *`, 1440, new Date(-SECOND)).filter(
-    (time) => time < 86_400,
-  );
-  const span = (times.at(-1) ?? 0) - (times[0] ?? 0);
-  const dates = runs(`0 0 0 ${days.join(' ')}`, 400);
-  if (dates.length < 2) return Infinity;
-  return Math.max(...gapsOf(times), ...gapsOf(dates).map((gap) => gap - span));
-}
-
-function gapsOf(times: readonly number[]): number[] {
-  return times.slice(1).map((time, index) => time - (times[index] ?? time));
 }

@@ -1,13 +1,17 @@
 import { existsSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { loadConfig } from '../../lib/config/load.js';
+import { outpaced } from '../../lib/config/pace.js';
 import { hubPermissions } from '../../lib/sweep/jobs.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { SecretRef } from '../../lib/util/secret.js';
-import { type Alarm, alarmPeriods } from './osls-alarms.js';
+import { SECOND } from '../../lib/util/time.js';
+import { type Alarm, alarmPeriods, longestGap } from './osls-alarms.js';
 import { type Statement, statementsFor } from './osls-rights.js';
 
 const ROLES = ['ScheduledRole', 'EventRole', 'WorkerRole'] as const;
+/** A function stays for nothing: one run renews, one restarts, and one sees that through. */
+const RUNS_IN_A_ROTATION = 3;
 
 /** The little of osls that is used here. */
 interface Osls {
@@ -109,6 +113,8 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
     throw new UsageError(
       `${file} renews a kubeconfig file, which Lambda cannot write; keep it in Secrets Manager or the hub, or remove "renew"`,
     );
+  const lag = outpaced(config, longestGap(parameters.schedule) * SECOND, RUNS_IN_A_ROTATION);
+  if (lag) throw new UsageError(`the parameter schedule ${lag}`);
   if (!hub && hubPermissions(config).length > 0)
     throw new UsageError(`${file} must name its "hub": Lambda has no current context`);
 

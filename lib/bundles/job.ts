@@ -5,10 +5,10 @@ import type { Cluster } from '../clusters/cluster.js';
 import { type Interest, itemsIn, type Job } from '../job/job.js';
 import type { Focus } from '../job/operation.js';
 import { allow, type Permission } from '../job/permission.js';
-import { perSweep } from '../job/run.js';
-import { CONFIG_MAPS, NAMESPACES } from '../kube/resources/core.js';
-import { EVENTS } from '../kube/resources/core.js';
+import type { Sweep } from '../job/run.js';
+import { CONFIG_MAPS, EVENTS, NAMESPACES } from '../kube/resources/core.js';
 import { SECRETS } from '../kube/resources/secrets.js';
+import { oncePer } from '../util/memo.js';
 import { matchesSelector } from '../util/selector.js';
 import type { ObjectSource } from './read-source.js';
 import { createSources } from './sources.js';
@@ -19,7 +19,7 @@ export function bundlesJob(
   configured: readonly TrustBundle[],
   certificates: readonly CertificateSpec[],
 ): Job<TrustBundle> {
-  const sourcesOf = perSweep((sweep) => createSources(sweep, certificates));
+  const sourcesOf = oncePer((sweep: Sweep) => createSources(sweep, certificates));
   return {
     about: { kind: 'TrustBundle', name: '*' },
     configured,

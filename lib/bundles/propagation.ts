@@ -1,15 +1,16 @@
 // A CA rotation waits for the bundles that carry its CAs, wherever in the fleet those go.
 
 import type { BundlePropagation } from '../certificates/plan/snapshot.js';
-import type { CertificateSpec } from '../certificates/spec.js';
 import type { SyncBundles } from '../certificates/run.js';
+import type { CertificateSpec } from '../certificates/spec.js';
 import type { Cluster } from '../clusters/cluster.js';
 import { modeOf } from '../job/operation.js';
 import { isFailure } from '../job/result.js';
-import { perSweep, startRun, type Sweep } from '../job/run.js';
+import { startRun, type Sweep } from '../job/run.js';
 import { holds } from '../pki/bundle.js';
 import type { Certificate } from '../pki/certificate.js';
 import { latest } from '../util/async.js';
+import { oncePer } from '../util/memo.js';
 import { matchesSelector } from '../util/selector.js';
 import { createSources } from './sources.js';
 import type { TrustBundle } from './spec.js';
@@ -46,8 +47,8 @@ export function propagator(
   }
 
   // Clusters that rotate together share their deliveries.
-  const toFleet = perSweep(
-    (sweep) =>
+  const toFleet = oncePer(
+    (sweep: Sweep) =>
       new Map(bundles.map((each) => [each, latest(() => deliver(sweep, each, sweep.fleet.all))])),
   );
 

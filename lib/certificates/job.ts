@@ -7,13 +7,20 @@ import { isFailure, type Result, type Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import type { NamespacedName } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
+import { same } from '../pki/bundle.js';
 import { isCallerKind } from '../servers/kinds.js';
 import { RECORD_SUFFIX } from '../servers/secret.js';
 import { notAllFound, worstOf } from '../servers/verdict.js';
 import { type ClusterView, createView } from '../servers/view.js';
 import { once } from '../util/memo.js';
 import { cleanUp } from './apply/cleanup.js';
-import { reconcileAll, type Reconciled, repairFirst, workFor } from './apply/reconcile.js';
+import {
+  announce,
+  reconcileAll,
+  type Reconciled,
+  repairFirst,
+  workFor,
+} from './apply/reconcile.js';
 import {
   cachedCrds,
   crdsToCache,
@@ -21,8 +28,10 @@ import {
   witnessesToCache,
   writeCache,
 } from './record/cache.js';
-import type { SyncBundles } from './run.js';
-import { newWitnesses, serversOf, withServers } from './served.js';
+import { restartPods } from './restart/apply.js';
+import { type Restarts, withRestarts } from './restart/outcome.js';
+import { noProgress, type SyncBundles } from './run.js';
+import { newWitnesses, type OwnServer, serversOf, withServers } from './served.js';
 import { ALL, isFoundName, scopeFor } from './sources/names.js';
 import {
   type CertificateSource,
@@ -245,16 +254,32 @@ async function takeRound(given: JobRun, tasks: readonly Task[]): Promise<Promise
 async function report(
   run: JobRun,
   task: Task,
-  { result, verdict, look }: Reconciled,
+  { result, last, look }: Reconciled,
 ): Promise<Result[]> {
+  const verdict = last?.verdict;
   const { spec, isHook } = task;
   const { operation } = run.sweep;
   const tell = (judge: (id?: string) => Result): Result[] => task.report?.(judge) ?? [judge()];
   if (run.intent?.kind === 'release' || (operation.kind === 'status' && operation.secretsOnly))
     return tell(() => result);
 
-  try {
+  const progress = noProgress();
+  async function followPods(): Promise<{ servers: OwnServer[]; restarts: Restarts | undefined }> {
     const servers = await serversOf(run, spec, look?.observation);
+    const own = servers.flatMap(({ server, isStray }) => (isStray ? [] : server));
+    const restarts = await restartPods(run, spec, last, own, progress);
+    // A plan foretells the restarts for a leaf that it has only foretold, and says how things stand now.
+    const isForetold = !same(look?.verdict.leaf, verdict?.leaf);
+    return { servers, restarts: isForetold ? undefined : restarts };
+  }
+
+  try {
+    let { servers, restarts } = await followPods();
+    if (restarts?.isOutdated) {
+      run.view.forgetBackends();
+      ({ servers, restarts } = await followPods());
+    }
+    await announce(run, spec, progress.actions);
     const crds = crdsToCache(await run.view.inventory(), run.needsBundle);
     const witnesses = newWitnesses(servers);
     // Anyone may have a certificate that nothing calls, and is not told of the cluster's CRDs.
@@ -266,19 +291,23 @@ async function report(
     const mayWrite = run.mode === 'apply' && verdict?.writable && verdict.state !== 'Broken';
     const actions = [
       ...result.actions,
+      ...progress.actions,
       ...(mayWrite ? await writeCache(run.api, spec, entries) : []),
     ];
 
     return tell((id) => {
       const own = servers.filter(({ server }) => id === undefined || server.id === id);
-      const judged = withServers({ ...result, actions }, spec, own, run.view.now());
-      return isHook && result.ready && !isFailure(result)
-        ? { ...judged, failsNoHook: true }
+      const served = withServers({ ...result, actions }, spec, own, restarts, run.view.now());
+      const judged = withRestarts(served, restarts, run.api.clockOffset().offset);
+      // A hook waits for no pod: the install may be what brings them up.
+      return isHook && !run.intent && result.ready && !isFailure(result)
+        ? { ...judged, failsNoHook: true, awaits: undefined }
         : judged;
     });
   } catch (error) {
     return tell(() => ({
       ...result,
+      actions: [...result.actions, ...progress.actions],
       ...worstOf([result, ...(isFailure(result) ? [] : [statusOf(error)])]),
     }));
   }

@@ -1,14 +1,13 @@
 // What a certificate asks of its cluster, and which changes there it needs to hear of.
 import type { Interest } from '../job/job.js';
 import { allow, type Permission, type Type, type Verb } from '../job/permission.js';
-import { NAMESPACES } from '../kube/resources/core.js';
-import { EVENTS } from '../kube/resources/core.js';
+import { EVENTS, NAMESPACES } from '../kube/resources/core.js';
 import { SECRETS } from '../kube/resources/secrets.js';
-import { WORKLOADS } from '../kube/resources/workloads.js';
 import { CALLER_KINDS, type CallerKind, KINDS } from '../servers/kinds.js';
 import { PODS } from '../servers/pods.js';
 import { ENDPOINT_SLICES, SERVICES } from '../servers/route.js';
 import { RECORD_SUFFIX } from '../servers/secret.js';
+import { WORKLOADS } from '../servers/workloads.js';
 import type { CertificateSpec } from './spec.js';
 
 /** Those that every cluster serves. */
@@ -94,7 +93,22 @@ function toWrite(spec: CertificateSpec): Permission[] {
     // The authorizer sees no name in a create request, so RBAC cannot limit it to one.
     ...allow(['create'], SECRETS, { namespace }),
     ...allow(['create'], EVENTS, { namespace }),
-    ...spec.restart.flatMap(({ kind, name }) =>
+    ...(spec.neverRestarts ? [] : toRestart(spec)),
+  ];
+}
+
+function toRestart({
+  secret: { namespace },
+  restart,
+  workloads = [],
+}: CertificateSpec): Permission[] {
+  const named = [...restart, ...workloads];
+  return [
+    ...Object.values(WORKLOADS).flatMap((resource) => [
+      ...allow(['list'], resource, { namespace }),
+      ...(named.length === 0 ? allow(['get', 'patch'], resource, { namespace }) : []),
+    ]),
+    ...named.flatMap(({ kind, name }) =>
       allow(['get', 'patch'], WORKLOADS[kind], { namespace, name }),
     ),
   ];

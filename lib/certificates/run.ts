@@ -49,7 +49,6 @@ export interface Progress {
   readonly writes: Write[];
   readonly unrecorded: Write[];
   readonly refusals: Map<string, string>;
-  readonly restartFailures: Map<string, string>;
   /** The revision at which each target last refused a write. */
   readonly refusedAt: Map<string, string>;
   caEntryRefusedAfter?: number;
@@ -63,7 +62,6 @@ export function noProgress(): Progress {
     writes: [],
     unrecorded: [],
     refusals: new Map(),
-    restartFailures: new Map(),
     refusedAt: new Map(),
     applied: new Set(),
   };

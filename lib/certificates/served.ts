@@ -4,7 +4,7 @@ import { type ReasonEntry, REASONS } from '../job/reasons.js';
 import type { Result, Status } from '../job/result.js';
 import { sameSet } from '../pki/bundle.js';
 import { covers } from '../pki/names.js';
-import { type Destination, objectsOf } from '../servers/caller.js';
+import { type Caller, type Destination, objectsOf } from '../servers/caller.js';
 import { holdingsOf } from '../servers/holdings.js';
 import { callersIn, isWhole } from '../servers/inventory.js';
 import { lastWriteTo, type SecretMatch } from '../servers/locate-secret.js';
@@ -16,11 +16,12 @@ import type { Observation } from './apply/observe.js';
 import { readContents } from './plan/facts/layout.js';
 import { dueAt } from './plan/facts/renewal.js';
 import { witnessesIn } from './record/cache.js';
+import { explainedBy, type Restarts } from './restart/outcome.js';
 import { type CertificateRun, skewWarning } from './run.js';
 import { callsService, type CertificateSpec, isNamedBy, keeps } from './spec.js';
 
 /** A server, and whether it is only suspected of belonging to the certificate. */
-interface OwnServer {
+export interface OwnServer {
   readonly server: Server;
   readonly isStray: boolean;
 }
@@ -28,7 +29,7 @@ interface OwnServer {
 export function secretFor(
   spec: CertificateSpec,
   { secret, recordSecret, snapshot }: Observation,
-  { callers }: Destination,
+  callers: readonly Caller[],
 ): SecretMatch {
   const { chain, key, layout, chainIsWellFormed } = readContents(
     snapshot.secret,
@@ -68,7 +69,7 @@ export async function serversOf(
       );
 
   const own = (await view.destinations(callers)).map(async (destination) => {
-    const secret = observation ? secretFor(spec, observation, destination) : NO_SECRET;
+    const secret = observation ? secretFor(spec, observation, destination.callers) : NO_SECRET;
     const server = await lookAt(view, destination, {
       probing,
       secret,
@@ -94,11 +95,12 @@ export function withServers(
   result: Result,
   spec: CertificateSpec,
   servers: readonly OwnServer[],
+  restarts: Restarts | undefined,
   now: number,
 ): Result {
   // When the certificate is due is for the planner to say.
   const isSecretJudged = result.state === 'Broken' && presumesSecretIsServed(result);
-  const policy = { now, isNear: () => false, isSecretJudged };
+  const policy = { now, isNear: () => false, isSecretJudged, lagging: explainedBy(restarts) };
   const judged = servers.map((each) => ({ ...each, ...judgeServer(each.server, policy) }));
   const own = judged.filter(({ isStray }) => !isStray);
   const called = own.filter(({ state }) => state !== 'Skipped');
@@ -124,7 +126,8 @@ export function withServers(
     : result;
   // A Secret that is made ahead of its product is as it should be, whatever an earlier install left.
   const idle = called.length > 0 || result.reason === 'NoTargets' ? [] : own;
-  const worst = worstOf([planned, ...called, ...idle, ...strays]) ?? planned;
+  const ofPods = (restarts?.standings ?? []).flatMap(({ status }) => status ?? []);
+  const worst = worstOf([planned, ...ofPods, ...called, ...idle, ...strays]) ?? planned;
   // That the Secret and the caBundles are in order is worth knowing beside any other fault.
   const status = worst.message.includes(planned.message)
     ? worst

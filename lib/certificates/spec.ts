@@ -1,4 +1,3 @@
-import type { Issuer } from './issuer.js';
 import { type NamespacedName, serviceHost } from '../kube/api.js';
 import type { Certificate } from '../pki/certificate.js';
 import type { Algorithm } from '../pki/key.js';
@@ -6,19 +5,17 @@ import type { Template } from '../pki/spec.js';
 import type { Caller } from '../servers/caller.js';
 import { type CallerKind, KINDS } from '../servers/kinds.js';
 import type { Address } from '../servers/probe.js';
+import type { WorkloadName } from '../servers/workloads.js';
 import type { Selector } from '../util/selector.js';
 import type { RenewBefore } from '../util/time.js';
 import { brief } from '../util/words.js';
+import type { Issuer } from './issuer.js';
 
 export interface TargetName {
   readonly kind: CallerKind;
   readonly name: string;
   /** One entry of a webhook configuration. */
   readonly webhook?: string;
-}
-
-export interface Workload extends NamespacedName {
-  readonly kind: 'Deployment' | 'StatefulSet' | 'DaemonSet';
 }
 
 export interface Lifetime {
@@ -82,7 +79,11 @@ export interface CertificateSpec extends Lifetime, Behaviour {
   readonly issuer?: Issuer;
   readonly ca: Lifetime & { readonly maxOverlap?: number; readonly nameConstraints?: boolean };
   readonly propagationDelay: number;
-  readonly restart: readonly Workload[];
+  /** In the Secret's namespace. These are restarted for each new leaf, and any other if it lags. */
+  readonly restart: readonly WorkloadName[];
+  readonly neverRestarts?: boolean | undefined;
+  /** With `restart`, all that the right to restart is asked for. Neither: the whole namespace. */
+  readonly workloads?: readonly WorkloadName[] | undefined;
   /** Where to see what is served, in place of a port-forward to each pod. */
   readonly liveAddresses: readonly Address[];
   readonly mode: 'manage' | 'monitor';

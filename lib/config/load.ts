@@ -11,6 +11,7 @@ import { contradictions } from './checks.js';
 import { collisions } from './claims.js';
 import type { Config } from './config.js';
 import { discoverySchema } from './discovery.js';
+import { missedRenewals } from './pace.js';
 import { formatProblems, type Problem, problemsOf, wording } from './problems.js';
 import {
   resolveCertificate,
@@ -64,8 +65,11 @@ export function parseConfig(text: string, file: string, { mayLackWork }: Needs =
     const { rollout, schedule } = config;
     // The default schedule may not be the one in force: a CronJob and Lambda have their own.
     const missed =
-      rollout && schedule && parsed.data.schedule
-        ? missedWindows(rollout, schedule, Date.now())
+      schedule && parsed.data.schedule
+        ? [
+            ...missedWindows(rollout ?? {}, schedule, Date.now()),
+            ...missedRenewals(config, schedule),
+          ]
         : [];
     if (missed.length === 0) return config;
     problems.push(...missed);

@@ -1,9 +1,10 @@
 import { isIP } from 'node:net';
-import type { TargetName, Workload } from '../certificates/spec.js';
+import type { TargetName } from '../certificates/spec.js';
 import { groupOf, type NamespacedName } from '../kube/api.js';
 import { isLabel, isObjectName, MAX_LABEL, MAX_NAME } from '../kube/names.js';
 import { CALLER_KINDS, type CallerKind, KINDS } from '../servers/kinds.js';
 import { RECORD_SUFFIX } from '../servers/secret.js';
+import type { WorkloadName } from '../servers/workloads.js';
 import { UsageError } from '../util/errors.js';
 import { isLabelValue } from '../util/selector.js';
 import { suggest } from '../util/words.js';
@@ -121,14 +122,14 @@ export function parseTarget(text: string): TargetName {
   return { ...target, webhook: objectName(webhook, 'webhook') };
 }
 
-const WORKLOAD_KINDS: readonly (readonly [Workload['kind'], RegExp])[] = [
+const WORKLOAD_KINDS: readonly (readonly [WorkloadName['kind'], RegExp])[] = [
   ['Deployment', /^(deployments?|deploy)(\.apps)?$/i],
   ['StatefulSet', /^(statefulsets?|sts)(\.apps)?$/i],
   ['DaemonSet', /^(daemonsets?|ds)(\.apps)?$/i],
 ];
 
 /** It has no namespace of its own: a pod can only mount a Secret from the one that it is in. */
-export function parseWorkload(text: string): Omit<Workload, 'namespace'> {
+export function parseWorkload(text: string): WorkloadName {
   const [kindText = '', name, extra] = text.split('/');
   const [kind] = WORKLOAD_KINDS.find(([, spelling]) => spelling.test(kindText)) ?? [];
   if (kind && name && extra === undefined) return { kind, name: objectName(name, kind) };

@@ -7,7 +7,7 @@ import type { SourceSettings } from '../certificates/sources/source.js';
 import { AS_LISTED, type CertificateSpec } from '../certificates/spec.js';
 import type { NamespacedName } from '../kube/api.js';
 import { memoize } from '../util/memo.js';
-import { DAY, MINUTE, SECOND } from '../util/time.js';
+import { DAY, MINUTE, type RenewBefore, SECOND } from '../util/time.js';
 import { resolveApprovals } from './approvals.js';
 import { resolveBundle } from './bundles.js';
 import { resolveClusterIssuers } from './cert-manager.js';
@@ -20,6 +20,8 @@ import type { CertificateEntry, ConfigFile, Settings } from './schema.js';
 import { resolveSources } from './sources.js';
 
 const RENEW_BEFORE = { fraction: 0.33 };
+/** For a late run, the kubelet and a few restarts. */
+const ROOM_TO_ROTATE = 10 * MINUTE;
 /** An issuer reads its roots once in a sweep, so clusters with the same server share one. */
 const ISSUERS_KEPT = 1000;
 
@@ -39,7 +41,7 @@ function specOf(
   folder: string,
 ): CertificateSpec {
   const settings = { ...defaults, ...entry };
-  const { namespace } = settings.secret;
+  const { restart, duration = 365 * DAY } = settings;
   return {
     name: entry.name,
     secret: settings.secret,
@@ -52,11 +54,13 @@ function specOf(
     algorithm: settings.algorithm,
     usages: settings.usages ?? undefined,
     issuer: resolveIssuer(entry.name, settings.issuer, (path) => resolvePath(folder, path)),
-    duration: settings.duration ?? 365 * DAY,
-    renewBefore: settings.renewBefore ?? RENEW_BEFORE,
+    duration,
+    renewBefore: settings.renewBefore ?? usualRenewBefore(duration),
     ca: { duration: 1825 * DAY, renewBefore: RENEW_BEFORE, ...defaults.ca, ...entry.ca },
     propagationDelay: settings.propagationDelay ?? 2 * MINUTE,
-    restart: unique(settings.restart ?? []).map((workload) => ({ ...workload, namespace })),
+    restart: unique(Array.isArray(restart) ? restart : []),
+    neverRestarts: restart === 'never',
+    workloads: unique(settings.workloads ?? []),
     liveAddresses: unique(settings.liveAddresses ?? []),
     mode: settings.mode ?? 'manage',
     takeOver: settings.takeOver ?? false,
@@ -67,6 +71,14 @@ function specOf(
     breakDeadlock: settings.breakDeadlock,
   };
 }
+
+function usualRenewBefore(duration: number): RenewBefore {
+  return { fraction: Math.max(RENEW_BEFORE.fraction, Math.min(ROOM_TO_ROTATE / duration, 0.5)) };
+}
+
+/** A list names the workloads of one product, and means nothing to another. */
+const restartPolicy = ({ restart }: Settings): Settings['restart'] =>
+  restart === 'never' ? restart : undefined;
 
 /** `policy` is the part of `defaults` that applies. */
 function resolveFinder(
@@ -101,6 +113,7 @@ export function resolveDiscovery(
       renewBefore,
       ca,
       propagationDelay,
+      restart: restartPolicy(defaults ?? {}),
       mode,
     }),
     exclude: exclude ?? [],
@@ -122,6 +135,7 @@ export function resolveCertManager({
       clusterSelector,
       ca: ca && { ...ca, nameConstraints: false },
       propagationDelay,
+      restart: restartPolicy(defaults ?? {}),
     }),
     ...resolveClusterIssuers(certManager),
   };

@@ -32,7 +32,7 @@ const lifetime = {
   renewBefore: renewBefore
     .optional()
     .describe(
-      "How long before expiry to renew: a share of the certificate's own lifetime, or a duration. Default: 33%.",
+      "How long before expiry to renew: a share of the certificate's own lifetime, or a duration. Default: 33%, and up to 50% for a duration under 30m.",
     ),
 };
 
@@ -101,10 +101,16 @@ export const settingsSchema = z.strictObject({
     .optional()
     .describe('How long every target must trust a new CA before it signs. Default: 2m.'),
   restart: z
+    .union([z.array(parsedBy(parseWorkload)), z.enum(['auto', 'never'])])
+    .nullish()
+    .describe(
+      "auto restarts the workloads whose pods do not load a new certificate, and never only reports them. A list, as KIND/NAME in the Secret's namespace, is restarted for each new one. Default: auto.",
+    ),
+  workloads: z
     .array(parsedBy(parseWorkload))
     .nullish()
     .describe(
-      "Workloads in the Secret's namespace to roll for each new certificate, as KIND/NAME.",
+      "The workloads that serve it, as KIND/NAME. `manifests` grants the right to restart only these. Default: all in the Secret's namespace.",
     ),
   liveAddresses: z
     .array(parsedBy(parseAddress))

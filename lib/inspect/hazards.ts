@@ -1,39 +1,13 @@
 // Webhooks that are a danger while they work: once one fails, it refuses the very writes that would
 // mend it, or those that keep the cluster running.
-import { KubeError, requestFailure } from '../kube/errors.js';
-import { NAME_LABEL, NAMESPACES } from '../kube/resources/core.js';
-import type { Admission, LabelSelector } from '../servers/kinds.js';
+import { KubeError } from '../kube/errors.js';
+import { type ApiWrite, failsClosedOn } from '../servers/admission.js';
 import type { Server } from '../servers/server.js';
-import { type ClusterView, perView } from '../servers/view.js';
-import { memoize } from '../util/memo.js';
-import { type Labels, matchesSelector, type Requirement, type Selector } from '../util/selector.js';
-
-export function toSelector({
-  matchLabels = {},
-  matchExpressions = [],
-}: LabelSelector = {}): Selector {
-  return [
-    ...Object.entries(matchLabels).map(([key, value]): Requirement => ({
-      key,
-      operator: 'in',
-      values: [value],
-    })),
-    ...matchExpressions.map(({ key, operator, values }): Requirement => {
-      if (operator === 'In' || operator === 'NotIn')
-        return { key, operator: operator === 'In' ? 'in' : 'notin', values };
-      return { key, operator: operator === 'Exists' ? 'exists' : 'absent' };
-    }),
-  ];
-}
+import type { ClusterView } from '../servers/view.js';
+import type { Labels } from '../util/selector.js';
 
 /** A write that something must be able to make. */
-interface VitalWrite {
-  readonly group: string;
-  readonly resources: readonly string[];
-  readonly operations: readonly string[];
-  /** Undefined for what is in none. */
-  readonly namespace: string | undefined;
-  readonly labels: Labels;
+interface VitalWrite extends ApiWrite {
   readonly hazard: string;
 }
 
@@ -90,33 +64,6 @@ function vitalWrites(server: Server, podLabels: Labels | undefined): VitalWrite[
   ];
 }
 
-/** `*` is every resource and no subresource. */
-function isAbout(pattern: string, resource: string): boolean {
-  const [[name, part = ''], [wanted, wantedPart = '']] = [pattern.split('/'), resource.split('/')];
-  return ['*', wanted].includes(name) && ['*', wantedPart].includes(part);
-}
-
-function hasRuleFor({ rules }: Admission, write: VitalWrite): boolean {
-  const { group, operations, resources, namespace } = write;
-  return rules.some(
-    (rule) =>
-      (rule.scope ?? '*') !== (namespace === undefined ? 'Namespaced' : 'Cluster') &&
-      rule.apiGroups.some((each) => ['*', group].includes(each)) &&
-      rule.operations.some((each) => ['*', ...operations].includes(each)) &&
-      rule.resources.some((each) => resources.some((resource) => isAbout(each, resource))),
-  );
-}
-
-/** Where a namespace may not be read, the one label that every namespace has is all that is known. */
-const namespaceLabels = perView(({ api }) =>
-  memoize(Infinity, async (name): Promise<Labels> => {
-    const found = await api
-      .get(NAMESPACES, { name })
-      .catch((error: unknown) => void requestFailure(error));
-    return { [NAME_LABEL]: name, ...found?.metadata.labels };
-  }),
-);
-
 export async function hazardsOf(view: ClusterView, server: Server): Promise<string[]> {
   const pods = server.service && (await view.backend(server.service)).pods;
   const writes = vitalWrites(
@@ -124,22 +71,16 @@ export async function hazardsOf(view: ClusterView, server: Server): Promise<stri
     pods instanceof KubeError ? undefined : pods?.[0]?.metadata.labels,
   );
 
-  const found = server.callers.flatMap(({ admission, target }) => {
-    if (!admission || admission.failurePolicy === 'Ignore') return [];
-    const { namespaceSelector, objectSelector, matchConditions = [] } = admission;
-    return writes
-      .filter(
-        (write) =>
-          hasRuleFor(admission, write) && matchesSelector(toSelector(objectSelector), write.labels),
-      )
-      .map(async ({ namespace, hazard }) => {
-        const isSpared =
-          namespace !== undefined &&
-          !matchesSelector(toSelector(namespaceSelector), await namespaceLabels(view)(namespace));
-        const unless =
-          matchConditions.length > 0 ? ', unless its matchConditions leave that out' : '';
-        return isSpared ? [] : `${target} fails closed on ${hazard}${unless}.`;
-      });
+  const found = server.callers.flatMap((caller) => {
+    const { admission, target } = caller;
+    const unless = admission?.matchConditions?.length
+      ? ', unless its matchConditions leave that out'
+      : '';
+    return writes.map(async (write) =>
+      (await failsClosedOn(view, caller, write))
+        ? `${target} fails closed on ${write.hazard}${unless}.`
+        : [],
+    );
   });
   return [...new Set((await Promise.all(found)).flat())];
 }

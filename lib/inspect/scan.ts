@@ -8,7 +8,7 @@ import { idOf } from '../kube/api.js';
 import { type Bundle, same } from '../pki/bundle.js';
 import { isInDate } from '../pki/certificate.js';
 import { type Caller, trustOf } from '../servers/caller.js';
-import { type CallerKind, KINDS, type Rule } from '../servers/kinds.js';
+import { type CallerKind, KINDS, type Rule, toSelector } from '../servers/kinds.js';
 import { type ServingSecret, whyServed } from '../servers/locate-secret.js';
 import type { Grounded, Owner } from '../servers/owner.js';
 import { type Renewal, renewalOf } from '../servers/renewal.js';
@@ -17,7 +17,7 @@ import type { Expiry } from '../servers/tls.js';
 import { judgeServer, notAllFound, worstOf } from '../servers/verdict.js';
 import { type ClusterView, createView } from '../servers/view.js';
 import { type Clock, timestamp } from '../util/time.js';
-import { hazardsOf, toSelector } from './hazards.js';
+import { hazardsOf } from './hazards.js';
 
 const SERVERS_AT_ONCE = 16;
 

@@ -3,15 +3,15 @@
 import { caIssuer, type CaReading, readCa, unusable } from '../certificates/ca-issuer.js';
 import type { Issuer } from '../certificates/issuer.js';
 import { allow } from '../job/permission.js';
-import { perSweep, type Sweep } from '../job/run.js';
+import type { Sweep } from '../job/run.js';
 import type { NamespacedName } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { UsageError } from '../util/errors.js';
-import { memoize } from '../util/memo.js';
+import { memoize, oncePer } from '../util/memo.js';
 
 /** Each Secret is read once for the whole fleet, however many certificates name it. */
-const readings = perSweep((sweep) => memoize(Infinity, (path) => read(sweep, path)));
+const readings = oncePer((sweep: Sweep) => memoize(Infinity, (path) => read(sweep, path)));
 
 export function caSecretIssuer(secret: NamespacedName): Issuer {
   const path = `${secret.namespace}/${secret.name}`;

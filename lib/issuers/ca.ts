@@ -1,11 +1,12 @@
 import { createSources } from '../bundles/sources.js';
 import type { BundleSource, TrustBundle } from '../bundles/spec.js';
-import { perSweep, type Run } from '../job/run.js';
+import type { Run, Sweep } from '../job/run.js';
 import type { Bundle } from '../pki/bundle.js';
+import { oncePer } from '../util/memo.js';
 
 // An issuer's CA certificates are read as a trust bundle is, but written nowhere.
 
-const sourcesOf = perSweep((sweep) => createSources(sweep, []));
+const sourcesOf = oncePer((sweep: Sweep) => createSources(sweep, []));
 
 /** `key` is where the configuration names it. */
 export function caSource(key: string, source: BundleSource): TrustBundle {

@@ -3,11 +3,11 @@
 import { unusable } from '../certificates/ca-issuer.js';
 import type { Issuer, IssuerState, SigningOrder } from '../certificates/issuer.js';
 import { ReconcileError } from '../job/failure.js';
-import { perSweep, type Run, type Sweep } from '../job/run.js';
+import type { Run, Sweep } from '../job/run.js';
 import { stoppedBy } from '../kube/errors.js';
 import type { Bundle } from '../pki/bundle.js';
 import { orAbort } from '../util/async.js';
-import { createMemo } from '../util/memo.js';
+import { createMemo, type Memo, oncePer } from '../util/memo.js';
 import { IssuerError } from './pacer.js';
 
 export type SigningCa = NonNullable<IssuerState['ca']>;
@@ -21,7 +21,7 @@ export interface Signing {
 
 /** Makes one of something in each sweep for all equal settings. */
 export function sharedBy<T>(): (sweep: Sweep, settings: unknown, make: () => T) => T {
-  const memoOf = perSweep(() => createMemo<T>());
+  const memoOf = oncePer<Sweep, Memo<T>>(() => createMemo<T>());
   return (sweep, settings, make) => memoOf(sweep)(JSON.stringify(settings), make);
 }
 

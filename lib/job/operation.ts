@@ -1,10 +1,12 @@
-/** What a sweep is for. `wait` stays until the steps that wait on `propagationDelay` are done. */
+/** What a sweep is for. `wait` stays for the steps that wait on `propagationDelay` or on the pods. */
 export type Operation =
   | {
       readonly kind: 'reconcile';
       readonly plan?: boolean;
       readonly focus?: Focus;
       readonly wait?: boolean;
+      /** Of a run on a schedule, which stays for what cannot wait for the next. */
+      readonly schedule?: { readonly interval: number; readonly startedAt: number } | undefined;
     }
   | {
       readonly kind: 'status';

@@ -59,7 +59,7 @@ export interface Result {
   readonly warnings?: readonly string[];
   readonly notBefore?: number;
   readonly notAfter?: number;
-  /** What the Secret and the caBundles say, where a server has had the last word. */
+  /** What the rotation has come to, where a server has had the last word. */
   readonly stored?: Stored;
   /** When certrotor last staged a CA or issued a leaf for it. */
   readonly rotatedAt?: number;
@@ -79,12 +79,19 @@ export interface Result {
   readonly holdings?: Holdings | undefined;
   /** When a step that is only waiting for time to pass can be taken. */
   readonly resumeAt?: number;
+  /** When it next needs a look, if nothing else changes: to be renewed, or for its pods. */
+  readonly revisitAt?: number | undefined;
+  /** What `--wait` stays for. `pods` are on their way to the leaf, and `proof` of that may yet come. */
+  readonly awaits?: 'pods' | 'proof' | undefined;
   readonly actions: readonly Action[];
 }
 
-type Stored = Pick<Result, 'state' | 'notBefore' | 'notAfter'>;
+interface Stored extends Pick<Result, 'state' | 'notBefore' | 'notAfter'> {
+  /** When the last workload was restarted for that leaf. */
+  readonly restartedAt?: number | undefined;
+}
 
-/** How far certrotor's own work has got. A pod that lags neither ends a rotation nor dates a leaf. */
+/** How far certrotor's own work has got. A pod that lags does not date the leaf. */
 export function storedOf(result: Result): Stored {
   return result.stored ?? result;
 }

@@ -67,16 +67,6 @@ export function startRun(sweep: Sweep, visit: Visit, operation = sweep.operation
   return runOf(visit);
 }
 
-/** Something that each sweep makes once, such as a reading that is the same for every cluster. */
-export function perSweep<T>(create: (sweep: Sweep) => T): (sweep: Sweep) => T {
-  const made = new WeakMap<Sweep, () => T>();
-  return (sweep) => {
-    const own = made.get(sweep) ?? once(() => create(sweep));
-    made.set(sweep, own);
-    return own();
-  };
-}
-
 /** Takes a command that only looks through the chosen clusters. */
 export function inspectEach<T>(
   fleet: Fleet,

@@ -10,6 +10,7 @@ import {
   type Writer,
   writerOf,
 } from '../kube/resources/metadata.js';
+import type { Requirement, Selector } from '../util/selector.js';
 import { brief } from '../util/words.js';
 
 const strings = z.array(z.string()).default([]);
@@ -24,7 +25,7 @@ export const clientConfig = z.object({
   url: z.string().nullish(),
   caBundle: z.string().nullish(),
 });
-const labelSelector = z.object({
+export const labelSelector = z.object({
   matchLabels: z.record(z.string(), z.string()).optional(),
   matchExpressions: z
     .array(z.object({ key: z.string(), operator: z.string(), values: strings }))
@@ -64,6 +65,24 @@ export type LabelSelector = z.infer<typeof labelSelector>;
 /** Which requests a webhook is asked about, and what happens when it fails. */
 export type Admission = Omit<z.infer<typeof webhook>, 'name' | 'clientConfig'>;
 export type Rule = Admission['rules'][number];
+
+export function toSelector({
+  matchLabels = {},
+  matchExpressions = [],
+}: LabelSelector = {}): Selector {
+  return [
+    ...Object.entries(matchLabels).map(([key, value]): Requirement => ({
+      key,
+      operator: 'in',
+      values: [value],
+    })),
+    ...matchExpressions.map(({ key, operator, values }): Requirement => {
+      if (operator === 'In' || operator === 'NotIn')
+        return { key, operator: operator === 'In' ? 'in' : 'notin', values };
+      return { key, operator: operator === 'Exists' ? 'exists' : 'absent' };
+    }),
+  ];
+}
 
 /** One entry with a caBundle, which is in base64. */
 export interface ClientConfig extends z.infer<typeof clientConfig> {

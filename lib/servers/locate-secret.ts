@@ -10,7 +10,7 @@ import { covers } from '../pki/names.js';
 import { isOurs } from '../pki/spec.js';
 import { parseJson } from '../util/values.js';
 import { type Caller, type Destination, trustOf } from './caller.js';
-import { type Mount, mountsOf } from './pods.js';
+import { environmentOf, type Mount, mountsOf, type PodSpec } from './pods.js';
 import {
   awaitedKeys,
   CA_KEY,
@@ -137,7 +137,7 @@ export async function findServing(
   const read = (names: readonly string[]): Promise<Candidate[]> =>
     Promise.all(
       names.map(async (name) =>
-        toCandidate(entriesOfSecret(name, await view.secret({ namespace, name })), demand, mounts),
+        toCandidate(entriesOfSecret(name, await view.secret({ namespace, name })), demand, specs),
       ),
     );
 
@@ -258,10 +258,15 @@ export function whyServed({ stored, evidence, mounts }: Serving): string {
 function toCandidate(
   stored: SecretEntries,
   { hosts, trust }: Demand,
-  all: readonly Mount[],
+  specs: readonly PodSpec[],
 ): Candidate {
   const evidence = examine(stored, hosts, trust);
   const key = evidence?.entries.key;
+  // Variables hold all sorts of things, so they count only for a Secret that has the certificate.
+  const all = specs.flatMap((spec) => [
+    ...mountsOf(spec),
+    ...(evidence?.named ? environmentOf(spec) : []),
+  ]);
   // A pod that takes only the CA entry is a client of the server, and cannot be the server.
   const mounts = all.filter(
     ({ secret, items }) =>

@@ -1,8 +1,6 @@
-// A pod or a workload: which Secrets it takes in, and whether it is still starting.
+// A pod: which Secrets it takes in, and whether it is still starting.
 import { z } from 'zod';
-import type { KubeApi, Resource } from '../kube/api.js';
-import { WORKLOADS } from '../kube/resources/workloads.js';
-import type { Labels } from '../util/selector.js';
+import type { Resource } from '../kube/api.js';
 import { MINUTE, SECOND } from '../util/time.js';
 import { conditions } from './kinds.js';
 
@@ -54,20 +52,27 @@ const container = z.object({
   readinessProbe: z.object({}).optional(),
 });
 
-const podSpec = z.object({
+export const podSpec = z.object({
+  restartPolicy: z.string().default('Always'),
   volumes: z.array(volume).default([]),
   containers: z.array(container),
   initContainers: z.array(container).default([]),
 });
+
+/** On the pod template of a workload that certrotor has restarted, and so on its pods. */
+export const RESTARTED_AT = 'certrotor/restartedAt';
 
 const pod = z.object({
   metadata: z.object({
     name: z.string(),
     uid: z.string().default(''),
     labels,
+    annotations: z.object({ [RESTARTED_AT]: z.string().optional() }).optional(),
     creationTimestamp: z.string().nullish(),
     deletionTimestamp: z.string().optional(),
-    ownerReferences: z.array(z.object({ uid: z.string().optional() })).default([]),
+    ownerReferences: z
+      .array(z.object({ kind: z.string(), name: z.string(), uid: z.string().optional() }))
+      .default([]),
   }),
   spec: podSpec,
   status: z
@@ -90,15 +95,6 @@ const pod = z.object({
     .prefault({}),
 });
 
-const workload = z.object({
-  metadata: z.object({ name: z.string(), creationTimestamp: z.string().nullish() }),
-  spec: z.object({
-    replicas: z.number().optional(),
-    template: z.object({ metadata: z.object({ labels }), spec: podSpec }),
-  }),
-  status: z.object({ conditions }).optional(),
-});
-
 export type PodSpec = z.infer<typeof podSpec>;
 export type Pod = z.infer<typeof pod>;
 
@@ -113,6 +109,7 @@ export interface Mount {
   readonly optional: boolean;
   /** The kubelet never updates a subPath mount. */
   readonly frozen: boolean;
+  readonly subPath?: string | undefined;
 }
 
 export function mountsOf({ volumes, containers, initContainers }: PodSpec): Mount[] {
@@ -130,20 +127,42 @@ export function mountsOf({ volumes, containers, initContainers }: PodSpec): Moun
           items: source.items,
           optional: source.optional,
           frozen: Boolean(subPath) || Boolean(subPathExpr),
+          subPath,
         })),
       );
   });
 }
 
-/** The Secrets that it has as files or in its environment. With `entry`, those of which it has that. */
-export function secretsOf(spec: PodSpec, entry?: string): string[] {
-  const isMeant = ({ key }: { key: string }): boolean => entry === undefined || key === entry;
-  const inEnvironment = [...spec.containers, ...spec.initContainers].flatMap(({ env, envFrom }) => [
-    ...env.flatMap(({ valueFrom }) => valueFrom?.secretKeyRef ?? []).filter(isMeant),
-    ...envFrom.flatMap(({ secretRef }) => secretRef ?? []),
-  ]);
-  const mounts = mountsOf(spec).filter(({ items }) => items.length === 0 || items.some(isMeant));
-  return [...mounts.map(({ secret }) => secret), ...inEnvironment.map(({ name }) => name)];
+/** The Secrets in its variables, which are as good as mounts that are never updated. */
+export function environmentOf({ containers, initContainers }: PodSpec): Mount[] {
+  return [...containers, ...initContainers]
+    .flatMap(({ env, envFrom }) => [
+      ...env
+        .flatMap(({ valueFrom }) => valueFrom?.secretKeyRef ?? [])
+        .map(({ key, ...ref }) => ({ ...ref, items: [{ key, path: key }] })),
+      ...envFrom.flatMap(({ secretRef }) => (secretRef ? { ...secretRef, items: [] } : [])),
+    ])
+    .map(({ name, ...rest }) => ({ ...rest, secret: name, mountPath: '', frozen: true }));
+}
+
+function hasEntry({ items, subPath }: Mount, entry: string): boolean {
+  const paths =
+    items.length === 0 ? [entry] : items.flatMap(({ key, path }) => (key === entry ? path : []));
+  return paths.some(
+    (path) => !subPath || subPath.startsWith('.') || `${path}/`.startsWith(`${subPath}/`),
+  );
+}
+
+/**
+ * The Secrets that it has as files or in its environment. With `entry`, those of which it has that.
+ * `updatedOnly` leaves those that the kubelet keeps up to date.
+ */
+export function secretsOf(spec: PodSpec, entry?: string, updatedOnly = false): string[] {
+  return [...mountsOf(spec), ...environmentOf(spec)]
+    .filter(
+      (each) => (entry === undefined || hasEntry(each, entry)) && !(updatedOnly && each.frozen),
+    )
+    .map(({ secret }) => secret);
 }
 
 export function isReady({ metadata, status }: Pod): boolean {
@@ -163,12 +182,19 @@ export function restartedAt({ status }: Pod): number {
 }
 
 /** Its volumes were filled when it started. A container that restarts may still find them old. */
-export function startedAfter({ status }: Pod, time: number): boolean {
-  return timeOf(status.startTime) > time;
+export function startedAfter({ metadata, status }: Pod, time: number): boolean {
+  // A start is given to the second, and a restart may follow a write by less.
+  const isRestarted = timeOf(metadata.annotations?.[RESTARTED_AT]) >= time;
+  return timeOf(status.startTime) > time - (isRestarted ? LAG : 0);
+}
+
+/** It has been deleted, and may take calls for a moment yet. */
+export function isLeaving({ metadata, status }: Pod, now: number): boolean {
+  return status.phase === 'Running' && now < timeOf(metadata.deletionTimestamp);
 }
 
 /** As long as Helm waits. */
-const STARTUP = 5 * MINUTE;
+export const STARTUP = 5 * MINUTE;
 /** For a server to listen, where no probe keeps calls away until it does. */
 const UNPROBED_STARTUP = 30 * SECOND;
 /** For one controller to act on what another has done. */
@@ -198,29 +224,4 @@ export function isStarting(pod: Pod, now: number): boolean {
 export function hasJustBecomeReady(pod: Pod, now: number): boolean {
   const ready = pod.status.conditions.find(({ type }) => type === 'Ready');
   return isReady(pod) && now - timeOf(ready?.lastTransitionTime) < LAG;
-}
-
-export interface PodTemplate {
-  /** As `restart` names the workload. */
-  readonly id: string;
-  readonly labels: Labels;
-  readonly spec: PodSpec;
-  /** Until when it may take to make its first pods. */
-  readonly startsBy: number;
-}
-
-export async function listTemplates(api: KubeApi, namespace: string): Promise<PodTemplate[]> {
-  const lists = Object.values(WORKLOADS).map(async (resource) => {
-    const all = await api.list({ ...resource, schema: workload }, { namespace });
-    return all.map(({ metadata, spec: { replicas, template }, status }) => {
-      const isRefused = status?.conditions.some(({ type }) => type === 'ReplicaFailure');
-      return {
-        id: `${resource.kind.toLowerCase()}/${metadata.name}`,
-        labels: template.metadata.labels,
-        spec: template.spec,
-        startsBy: replicas === 0 || isRefused ? 0 : timeOf(metadata.creationTimestamp) + STARTUP,
-      };
-    });
-  });
-  return (await Promise.all(lists)).flat();
 }

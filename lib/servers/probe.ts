@@ -1,7 +1,7 @@
 // What each ready pod serves, and whether the API server gets to it. A sweep asks only what it must.
 import { connect, isIPv6 } from 'node:net';
 import type { Duplex } from 'node:stream';
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { Cluster } from '../clusters/cluster.js';
 import type { Probing } from '../job/operation.js';
 import { KubeError, type KubeErrorCode } from '../kube/errors.js';
@@ -10,6 +10,7 @@ import type { Arrival } from '../kube/transport/pod-proxy.js';
 import { type Bundle, bundlePem, same } from '../pki/bundle.js';
 import { readCertificates } from '../pki/certificate.js';
 import { messageOf, systemCode } from '../util/errors.js';
+import { oncePer } from '../util/memo.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../util/time.js';
 import { digest } from '../util/values.js';
 import type { Caller } from './caller.js';
@@ -19,7 +20,7 @@ import type { ServingSecret } from './locate-secret.js';
 import { type Pod, restartedAt, secretsOf, startedAfter } from './pods.js';
 import type { Endpoint } from './route.js';
 import { checkTls } from './tls.js';
-import { type ClusterView, perView } from './view.js';
+import type { ClusterView } from './view.js';
 
 export type Served =
   /** `mounts`: it was not asked. It has the Secret, and started after that was written. */
@@ -62,7 +63,7 @@ const memories = new WeakMap<
   Cluster,
   Map<string, { readonly until: number; readonly pem: string }>
 >();
-const queueOf = perView(() => pLimit(HANDSHAKES_AT_ONCE));
+const queueOf = oncePer<ClusterView, LimitFunction>(() => pLimit(HANDSHAKES_AT_ONCE));
 
 function recall(view: ClusterView, key: string): { pem: string; isFresh: boolean } | undefined {
   const entry = memories.get(view.cluster)?.get(key);

@@ -18,7 +18,8 @@ import {
 } from './probe.js';
 import { type Keeper, keeperOf } from './renewal.js';
 import { type Backend, endpointsOf, type KubeService, readBackend } from './route.js';
-import { type ClusterView, templatesBehind } from './view.js';
+import { type ClusterView, workloadsBehind } from './view.js';
+import { isAboutToStart } from './workloads.js';
 
 /** Where the calls to one port end. */
 export type Port = { readonly callers: readonly Caller[] } & (
@@ -208,8 +209,8 @@ async function hasPodOnItsWay(view: ClusterView, { service, pods }: Backend): Pr
   if (!service || service instanceof KubeError || pods instanceof KubeError) return false;
   if (pods.length > 0)
     return pods.some((pod) => (isReady(pod) ? hasJustBecomeReady(pod, now) : isStarting(pod, now)));
-  const templates = await templatesBehind(view, service);
-  return !(templates instanceof KubeError) && templates.some(({ startsBy }) => now < startsBy);
+  const workloads = await workloadsBehind(view, service);
+  return !(workloads instanceof KubeError) && workloads.some((each) => isAboutToStart(each, now));
 }
 
 function doubtAbout(

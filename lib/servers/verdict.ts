@@ -26,6 +26,8 @@ export interface Policy {
   readonly isNear: (expiry: Expiry) => boolean;
   /** What is wrong with the Secret has been said, and need not be again. */
   readonly isSecretJudged?: boolean;
+  /** The endpoints that are known to lag behind the Secret, and whose remedy has been given. */
+  readonly lagging?: ReadonlySet<string>;
 }
 
 export interface ServerVerdict extends Status {
@@ -133,7 +135,7 @@ function findingsOn(server: Server, policy: Policy): ServerFinding[] {
   const refused = route.isStarting ? [] : callers.filter(({ failure }) => failure);
   return [
     ...refused.map((caller) => broken('Unavailable', caller.failure ?? '', [caller])),
-    ...route.ports.flatMap((port) => served(server, port, route.ports, policy.now)),
+    ...route.ports.flatMap((port) => served(server, port, route.ports, policy)),
     ...route.ports.flatMap((port) => arriving(server, port, route.isStarting, policy.now)),
     ...(route.doubt ? [unknown('CertificateUnseen', route.doubt)] : []),
     ...unfilled(server),
@@ -270,7 +272,12 @@ function accepted(
 }
 
 /** Steps 3 and 4. What is served counts for more than the Secret, which stands in where it is not seen. */
-function served(server: Server, port: Port, all: readonly Port[], now: number): ServerFinding[] {
+function served(
+  server: Server,
+  port: Port,
+  all: readonly Port[],
+  { now, lagging }: Policy,
+): ServerFinding[] {
   const verifying = port.callers.filter(({ skipsVerify }) => !skipsVerify);
   if (verifying.length === 0) {
     const message = `${objectsOf(port.callers)} has insecureSkipTLSVerify, and accepts any certificate.`;
@@ -297,7 +304,13 @@ function served(server: Server, port: Port, all: readonly Port[], now: number): 
     const isAsked = alike.some((each) => each.served.by !== 'mounts');
     const where = `${isAsked ? 'served' : 'mounted'} by ${whoOf(alike)}`;
     const own = accepted(served.chain, where, verifying, now);
-    return meant && !same(served.chain[0], meant.chain[0]) ? stale(own, alike, meant) : own;
+    return meant && !same(served.chain[0], meant.chain[0])
+      ? stale(
+          own,
+          alike.filter(({ name }) => !lagging?.has(name)),
+          meant,
+        )
+      : own;
   });
 
   if (!isWhole) return [...findings, ...stored(server, verifying, now)];
@@ -328,17 +341,23 @@ function stale(
 ): ServerFinding[] {
   const mounts = ({ pod }: Endpoint): boolean => !pod || secretsOf(pod.spec).includes(at.name);
   const remedy = endpoints.some(mounts)
-    ? `It has not loaded the Secret ${idOf(at)}: wait two minutes for the kubelet, or else restart it.`
-    : `It does not mount the Secret ${idOf(at)}: check that the Service should select it, and where it gets its certificate.`;
+    ? ` It has not loaded the Secret ${idOf(at)}: wait two minutes for the kubelet, or else restart its workload.`
+    : ` It does not mount the Secret ${idOf(at)}: check that the Service should select it, and where it gets its certificate.`;
   const isFailing = findings.some(({ state }) => state === 'Broken');
   if (isFailing)
     return findings.map((each) =>
       each.state === 'Broken'
-        ? { ...each, reason: 'BadCertificateServed', message: `${each.message} ${remedy}` }
+        ? {
+            ...each,
+            reason: 'BadCertificateServed',
+            message: each.message + (endpoints.length > 0 ? remedy : ''),
+          }
         : each,
     );
+  if (endpoints.length === 0)
+    return findings.map((each) => (each.state === 'Healthy' ? { ...each, message: '' } : each));
   const end = soonest(findings.flatMap(({ ends = [] }) => ends))?.notAfter ?? 0;
-  const message = `Another certificate than the Secret's is served by ${whoOf(endpoints)}, and works until ${timestamp(end)}. ${remedy}`;
+  const message = `Another certificate than the Secret's is served by ${whoOf(endpoints)}, and works until ${timestamp(end)}.${remedy}`;
   return [{ state: 'Due', reason: 'StaleCertificateServed', message }, ...findings];
 }
 

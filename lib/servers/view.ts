@@ -15,9 +15,10 @@ import {
   serviceOf,
 } from './caller.js';
 import { callersIn, type CrdCache, type Inventory, takeInventory } from './inventory.js';
-import { listTemplates, type PodSpec, type PodTemplate } from './pods.js';
+import type { PodSpec } from './pods.js';
 import { type Backend, type KubeService, readBackend } from './route.js';
 import { RECORD_SUFFIX } from './secret.js';
+import { isBehind, listWorkloads, type Workload } from './workloads.js';
 
 export interface ClusterView extends Pick<Visit, 'cluster' | 'api'> {
   /** By the cluster's clock. */
@@ -26,7 +27,9 @@ export interface ClusterView extends Pick<Visit, 'cluster' | 'api'> {
   /** The servers that these callers call. The default is all that the inventory now has. */
   destinations(callers?: readonly Caller[]): Promise<Destination[]>;
   backend(service: NamespacedName): Promise<Backend>;
-  templates(namespace: string): Promise<PodTemplate[] | KubeError>;
+  /** After pods were replaced. */
+  forgetBackends(): void;
+  workloads(namespace: string): Promise<Workload[] | KubeError>;
   /** Undefined if there is none. Rejects if it may not be read. */
   secret(at: NamespacedName): Promise<Secret | undefined>;
   /** After a write to that Secret. */
@@ -42,7 +45,8 @@ export function createView(
 ): ClusterView {
   const inventory = once(() => takeInventory(api, cache));
   const secrets = new Map<string, Promise<Secret | undefined>>();
-  const backend = byLocation((at) => readBackend(api, at));
+  const backends = new Map<string, Promise<Backend>>();
+  const backend = byLocation((at) => readBackend(api, at), backends);
 
   return {
     cluster,
@@ -52,8 +56,9 @@ export function createView(
     backend,
     secret: byLocation((at) => api.get(SECRETS, at), secrets),
     forget: (at) => void secrets.delete(idOf(at)),
-    templates: memoize(Infinity, (namespace) =>
-      listTemplates(api, namespace).catch(requestFailure),
+    forgetBackends: () => backends.clear(),
+    workloads: memoize(Infinity, (namespace) =>
+      listWorkloads(api, namespace).catch(requestFailure),
     ),
     likelySecrets: memoize(Infinity, (namespace) => listLikelySecrets(api, namespace)),
 
@@ -73,7 +78,7 @@ export function createView(
 /** A read may be begun ahead of its use, so its failure is only for whoever asks for it. */
 function byLocation<T>(
   read: (at: NamespacedName) => Promise<T>,
-  known = new Map<string, Promise<T>>(),
+  known: Map<string, Promise<T>>,
 ): (at: NamespacedName) => Promise<T> {
   return (at) => {
     const found = known.get(idOf(at)) ?? read(at);
@@ -112,15 +117,13 @@ export interface PodSpecs {
   readonly refusal?: KubeError | undefined;
 }
 
-export async function templatesBehind(
+export async function workloadsBehind(
   view: ClusterView,
-  { metadata, spec }: KubeService,
-): Promise<PodTemplate[] | KubeError> {
-  const wanted = Object.entries(spec.selector);
-  const all = wanted.length > 0 ? await view.templates(metadata.namespace) : [];
-  return all instanceof KubeError
-    ? all
-    : all.filter(({ labels }) => wanted.every(([key, value]) => labels[key] === value));
+  service: KubeService,
+): Promise<Workload[] | KubeError> {
+  const { metadata, spec } = service;
+  const all = Object.keys(spec.selector).length > 0 ? await view.workloads(metadata.namespace) : [];
+  return all instanceof KubeError ? all : all.filter((each) => isBehind(service, each));
 }
 
 export async function podSpecsBehind(view: ClusterView, at: NamespacedName): Promise<PodSpecs> {
@@ -128,10 +131,10 @@ export async function podSpecsBehind(view: ClusterView, at: NamespacedName): Pro
   if (!service || service instanceof KubeError) return { specs: [], refusal: service };
   if (!(pods instanceof KubeError) && pods.length > 0)
     return { specs: pods.map(({ spec }) => spec) };
-  const templates = await templatesBehind(view, service);
+  const workloads = await workloadsBehind(view, service);
   return {
-    specs: templates instanceof KubeError ? [] : templates.map(({ spec }) => spec),
-    refusal: [pods, templates].find((each) => each instanceof KubeError),
+    specs: workloads instanceof KubeError ? [] : workloads.map(({ spec }) => spec.template.spec),
+    refusal: [pods, workloads].find((each) => each instanceof KubeError),
   };
 }
 
@@ -139,14 +142,4 @@ export async function podSpecsBehind(view: ClusterView, at: NamespacedName): Pro
 export function recordBeside(view: ClusterView, at: NamespacedName): Promise<Secret | undefined> {
   const name = at.name + RECORD_SUFFIX;
   return view.secret({ ...at, name }).catch((error: unknown) => void requestFailure(error));
-}
-
-/** Something that is read once for each view, by whoever needs it first. */
-export function perView<T>(read: (view: ClusterView) => T): (view: ClusterView) => T {
-  const known = new WeakMap<ClusterView, () => T>();
-  return (view) => {
-    const own = known.get(view) ?? once(() => read(view));
-    known.set(view, own);
-    return own();
-  };
 }

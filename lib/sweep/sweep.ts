@@ -8,13 +8,11 @@ import type { Job, JobItem } from '../job/job.js';
 import { modeOf, type Operation, type RolloutGate } from '../job/operation.js';
 import { merged, type Result } from '../job/result.js';
 import { startRun, startSweep, type Sweep } from '../job/run.js';
-import { MINUTE } from '../util/time.js';
 import { coverageGaps } from './coverage.js';
-import { type JobConfig, searchesOf } from './job-config.js';
+import type { JobConfig } from './job-config.js';
 import { jobsFor, type Postponed, runJobs } from './jobs.js';
+import { stayFor } from './stay.js';
 
-/** Drift restarts the wait, so a tool that keeps undoing our work could otherwise hold us for ever. */
-const MAX_ROUNDS = 10;
 /** A timer can fire just before the time that the clock shows. */
 const WAKE_MARGIN = 50;
 
@@ -23,7 +21,7 @@ export type SweepConfig = FleetSettings & JobConfig & Pick<Config, 'rollout'>;
 export interface SweepProgress {
   readonly total: number;
   readonly done: number;
-  /** Clusters that are waiting for `propagationDelay` to pass. */
+  /** Clusters that are waiting for `propagationDelay` to pass, or for their pods. */
   readonly waiting: number;
   /** When the first of those goes on. */
   readonly resumeAt?: number;
@@ -100,7 +98,6 @@ async function visitAll(
   const { clusters = fleet.chosen, signal, onVisit, onProgress } = options;
   const jobs = jobsFor(config);
   const visit = options.outOfTurn ? fleet.sessions.outOfTurn(options) : sweep.visitor();
-  const waits = 'wait' in operation && operation.wait && modeOf(operation) === 'apply';
 
   let done = 0;
   const waiting = new Map<Cluster, number>();
@@ -122,6 +119,7 @@ async function visitAll(
   /** Reports all that the cluster can do by itself, and resolves with the jobs that are left. */
   async function settle(cluster: Cluster, onBegin: () => void): Promise<Postponed[]> {
     const seen: Result[] = [];
+    const nextVisit = stayFor(operation, config, clock.now());
     for (let round = 1; ; round++) {
       const { results, postponed } = await visit(cluster, (stay) => {
         onBegin();
@@ -129,7 +127,7 @@ async function visitAll(
         return runJobs(startRun(sweep, stay), jobs, { mayPostpone: true });
       });
       seen.push(...results);
-      const resumeAt = waits && round < MAX_ROUNDS && resumeTime(results, config, clock.now());
+      const resumeAt = nextVisit(results, clock.now());
       if (resumeAt) {
         waiting.set(cluster, resumeAt);
         tell();
@@ -174,23 +172,4 @@ async function visitAll(
     pass({ cluster: cluster.name, results, complete: true });
   });
   await Promise.all(ends);
-}
-
-/**
- * The last of the times that are about a propagation delay away, so that one visit serves every
- * certificate. A step that is days off, like the end of an overlap, is left to a later run.
- */
-function resumeTime(
-  results: readonly Result[],
-  config: JobConfig,
-  now: number,
-): number | undefined {
-  const delays = config.certificates.flatMap(({ name, propagationDelay }) =>
-    results.some((result) => result.name === name) ? propagationDelay : [],
-  );
-  if (results.some(({ discovered }) => discovered))
-    delays.push(...searchesOf(config).map(({ template }) => template.propagationDelay));
-  const horizon = now + 2 * Math.max(0, ...delays) + MINUTE;
-  const times = results.flatMap(({ resumeAt = Infinity }) => (resumeAt <= horizon ? resumeAt : []));
-  return times.length > 0 ? Math.max(...times) : undefined;
 }

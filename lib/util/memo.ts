@@ -42,6 +42,16 @@ export function once<T>(compute: () => T): () => T {
   return () => (known ??= { value: compute() }).value;
 }
 
+/** Computes one value for each object, such as a sweep or a view, and lets it go with that. */
+export function oncePer<Key extends object, T>(compute: (key: Key) => T): (key: Key) => T {
+  const known = new WeakMap<Key, () => T>();
+  return (key) => {
+    const own = known.get(key) ?? once(() => compute(key));
+    known.set(key, own);
+    return own();
+  };
+}
+
 export interface CacheOptions<T> {
   /** When a value must be loaded again, however young it is. */
   readonly expiresAt?: (value: T) => number;

@@ -37,3 +37,7 @@ export function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): [T
   }
   return [...groups.values()];
 }
+
+export function clamp(value: number, least: number, most: number): number {
+  return Math.min(Math.max(value, least), most);
+}

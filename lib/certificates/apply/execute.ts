@@ -17,12 +17,10 @@ import type { SecretData, SecretStep, Step, TargetsStep } from '../plan/step.js'
 import { encodeRecord, OPTIONAL_ENTRIES, recordLocation, recordObject } from '../record/format.js';
 import { encodeMark } from '../record/mark.js';
 import { type RotationRecord, type Write, writtenBy } from '../record/record.js';
-import type { CertificateRun } from '../run.js';
+import type { CertificateRun, Progress } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Observation } from './observe.js';
 import { sendRequest, withOrder } from './ordering.js';
-import type { Progress } from '../run.js';
-import { rollWorkloads } from './restart.js';
 
 interface Execution {
   readonly run: CertificateRun;
@@ -67,10 +65,6 @@ async function take(execution: Execution, approved: Approved<Step>): Promise<voi
     case 'stage': {
       const ca = await (await issuer()).issueCa(step.template);
       return writeRecord(execution, { ...step.record, staged: { ...ca, neededUntil: 0 } }, step);
-    }
-    case 'restart': {
-      const { run, spec, observation, progress } = execution;
-      return rollWorkloads(run.api, spec, observation.workloads, progress, step);
     }
     case 'order':
       return writeRecord(execution, await withOrder(execution.run, execution.spec, step), step);

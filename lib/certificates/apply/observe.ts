@@ -1,4 +1,3 @@
-import type { SigningRequest } from '../issuer.js';
 import { namespaceMissing } from '../../job/failure.js';
 import type { NamespacedName } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
@@ -13,6 +12,7 @@ import { mountsOf, secretsOf } from '../../servers/pods.js';
 import type { Backend } from '../../servers/route.js';
 import { awaitedKeys, entriesOfSecret, examine, PAUSED } from '../../servers/secret.js';
 import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
+import type { SigningRequest } from '../issuer.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { Snapshot, StoredSecret } from '../plan/snapshot.js';
 import { decodeRecord, recordLocation, recordObject, wasRestored } from '../record/format.js';
@@ -27,14 +27,12 @@ import {
   selectCallers,
   type Selection,
 } from './attribution.js';
-import { type ReadWorkload, readWorkloads } from './restart.js';
 
 /** A snapshot, and the revisions that any write decided from it must rest on. */
 export interface Observation {
   readonly snapshot: Snapshot & Selection;
   readonly secret: Secret | undefined;
   readonly recordSecret: Secret | undefined;
-  readonly workloads: readonly ReadWorkload[];
   readonly identity: Identity;
   /** The checks that were left out for want of a right. */
   readonly warnings: readonly string[];
@@ -94,8 +92,6 @@ export async function observe(
   });
   const hasLeaf = Boolean(identity.chains[0]?.length);
   const { warnings, ...checked } = await crossCheck(view, spec, selection, hasLeaf, record);
-  const workloads =
-    record?.restartOwed && spec.mode === 'manage' ? await readWorkloads(api, spec) : undefined;
   const request = await readRequest(run, spec, record);
   const restore =
     record && wasRestored(recordSecret.metadata)
@@ -103,8 +99,7 @@ export async function observe(
       : undefined;
 
   return {
-    snapshot: { ...selection, ...checked, secret: stored, record, restore, workloads, request },
-    workloads: workloads ?? [],
+    snapshot: { ...selection, ...checked, secret: stored, record, restore, request },
     secret,
     recordSecret,
     identity,

@@ -4,7 +4,7 @@ import { idOf } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
 import { same } from '../../pki/bundle.js';
 import type { Destination } from '../../servers/caller.js';
-import { isReady, startedAfter } from '../../servers/pods.js';
+import { isLeaving, isReady, type Pod, startedAfter } from '../../servers/pods.js';
 import { endpointsIn, lookAt, type Server } from '../../servers/server.js';
 import { judgeServer } from '../../servers/verdict.js';
 import { listOf } from '../../util/words.js';
@@ -19,6 +19,20 @@ import type { Observation } from './observe.js';
 const probingIn = ({ probing }: CertificateRun): Probing =>
   probing === 'never' ? probing : 'always';
 
+/** Those that were not asked, and started before the Secret was written. */
+async function olderPods(
+  { view }: CertificateRun,
+  { service, route, secret }: Server,
+): Promise<Pod[]> {
+  const { pods = [] } = service ? await view.backend(service) : {};
+  if (pods instanceof KubeError || secret.kind !== 'found') return [];
+  const asked = endpointsIn(route).map(({ pod }) => pod?.metadata.name);
+  return pods.filter(
+    (pod) =>
+      !isReady(pod) && !asked.includes(pod.metadata.name) && !startedAfter(pod, secret.writtenAt),
+  );
+}
+
 /** What each ready pod serves, asked once, and only while an unknown CA is on its way out. */
 export function chainsFor(
   run: CertificateRun,
@@ -28,11 +42,16 @@ export function chainsFor(
 
   async function ask(observation: Observation): Promise<Inputs['served']> {
     const servers = await serversOf({ ...run, probing: probingIn(run) }, spec, observation);
-    return servers
-      .flatMap(({ server, isStray }) => (isStray ? [] : endpointsIn(server.route)))
-      .flatMap(({ at, served }) =>
-        served.by !== 'nothing' ? [served.chain] : at ? [undefined] : [],
-      );
+    const own = servers.flatMap(({ server, isStray }) => (isStray ? [] : server));
+    const leaving = await Promise.all(own.map((server) => olderPods(run, server)));
+    return [
+      ...own
+        .flatMap(({ route }) => endpointsIn(route))
+        .flatMap(({ at, served }) =>
+          served.by !== 'nothing' ? [served.chain] : at ? [undefined] : [],
+        ),
+      ...leaving.flat().flatMap((pod) => (isLeaving(pod, run.view.now()) ? [undefined] : [])),
+    ];
   }
 
   return async (observation) =>
@@ -49,7 +68,7 @@ export function proofFor(
   const probing = probingIn(run);
 
   async function doubtIn(destination: Destination, observation: Observation): Promise<string[]> {
-    const secret = secretFor(spec, observation, destination);
+    const secret = secretFor(spec, observation, destination.callers);
     const server = await lookAt(run.view, destination, {
       probing,
       secret,
@@ -74,23 +93,14 @@ export function proofFor(
     ];
   }
 
-  /** A pod that is not ready may be so again in a moment, with what it loaded before. */
-  async function absentFrom({ service, route, secret }: Server): Promise<string[]> {
-    const { pods = [] } = service ? await run.view.backend(service) : {};
-    if (pods instanceof KubeError || secret.kind !== 'found') return [];
-    const asked = endpointsIn(route).map(({ pod }) => pod?.metadata.name);
-    return pods
-      .filter(({ metadata, status }) => status.phase === 'Running' && !metadata.deletionTimestamp)
-      .filter(
-        (pod) =>
-          !isReady(pod) &&
-          !asked.includes(pod.metadata.name) &&
-          !startedAfter(pod, secret.writtenAt),
-      )
-      .map(
-        ({ metadata }) =>
-          `the pod ${metadata.name} is not ready, and may come back with an earlier certificate. Wait for it, or delete it`,
-      );
+  /** A pod that is not ready may be so again in a moment, and one that is deleted still gets a few calls. */
+  async function absentFrom(server: Server): Promise<string[]> {
+    return (await olderPods(run, server)).flatMap((pod) => {
+      const { metadata, status } = pod;
+      if (isLeaving(pod, run.view.now())) return `the pod ${metadata.name} has yet to stop`;
+      if (status.phase !== 'Running' || metadata.deletionTimestamp) return [];
+      return `the pod ${metadata.name} is not ready, and may come back with an earlier certificate`;
+    });
   }
 
   const known = new Map<string | undefined, Promise<string | undefined>>();

@@ -1,26 +1,24 @@
 // Takes some certificates of one cluster through the planner, each under its lock.
 import { statusOf } from '../../job/failure.js';
-import { messageWithTrail, type Result } from '../../job/result.js';
+import { type Action, messageWithTrail, type Result } from '../../job/result.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { leaveEvents } from '../../kube/resources/core.js';
 import { inventoryOf, refresh } from '../../servers/inventory.js';
 import { type ObjectKey, objectName } from '../../servers/kinds.js';
 import { createLocks } from '../../util/async.js';
 import { shuffled } from '../../util/values.js';
-import type { Verdict } from '../plan/checks/verdict.js';
 import { recordLocation } from '../record/format.js';
-import { type CertificateRun, skewWarning, timeIn } from '../run.js';
+import { type CertificateRun, noProgress, skewWarning, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { relevantObjects, unreadTargets } from './attribution.js';
 import { readAhead } from './observe.js';
-import { noProgress } from '../run.js';
 import { repairAhead, repairTarget } from './repair.js';
 import { type Look, type Outcome, settle, type Work } from './settle.js';
 
 export interface Reconciled {
   readonly result: Result;
-  /** The last, which in a plan is that after its writes. Undefined if the cluster could not be read. */
-  readonly verdict: Verdict | undefined;
+  /** In a plan, that after its writes. Undefined if the cluster could not be read. */
+  readonly last: Look | undefined;
   /** How the cluster is: in a plan, before its writes. */
   readonly look: Look | undefined;
 }
@@ -80,7 +78,7 @@ export async function reconcileAll(
       outcomes.set(work, outcome);
       if (progress.actions.length > 0)
         for (const at of [spec.secret, recordLocation(spec)]) view.forget(at);
-      await announce(run, work);
+      await announce(run, spec, progress.actions);
     }
   } catch (error) {
     failure = error;
@@ -88,7 +86,7 @@ export async function reconcileAll(
 
   return all.map((work) => ({
     result: resultOf(run, work, outcomes.get(work) ?? statusOf(failure)),
-    verdict: work.looks.at(-1)?.verdict,
+    last: work.looks.at(-1),
     look: work.looks.at(run.mode === 'plan' ? 0 : -1),
   }));
 }
@@ -101,7 +99,7 @@ function resultOf(
 ): Result {
   const [first, last] = [looks[0]?.verdict, looks.at(-1)?.verdict];
   const planned = mode === 'plan' && first && outcome === last;
-  const { state, reason, message, resumeAt, ready } = planned
+  const { state, reason, message, resumeAt, awaits, ready } = planned
     ? { ...(last.state === 'Broken' ? last : first), resumeAt: undefined }
     : outcome;
   const { offset } = api.clockOffset();
@@ -117,6 +115,8 @@ function resultOf(
     warnings: cautions.length > 0 ? cautions : undefined,
     // Whoever waits for this does so by our own clock.
     resumeAt: resumeAt && resumeAt - offset,
+    revisitAt: last?.revisitAt && last.revisitAt - offset,
+    awaits,
     ready,
     notBefore,
     notAfter,
@@ -129,8 +129,12 @@ function resultOf(
   };
 }
 
-async function announce(run: CertificateRun, { spec, progress }: Work): Promise<void> {
-  const happenings = progress.actions
+export async function announce(
+  run: CertificateRun,
+  spec: CertificateSpec,
+  actions: readonly Action[],
+): Promise<void> {
+  const happenings = actions
     .filter(({ reason }) => reason !== 'RecordUpdated' && reason !== 'OwnershipReleased')
     .map((action) => ({
       reason: action.reason,

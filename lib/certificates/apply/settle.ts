@@ -10,6 +10,7 @@ import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
 import { type CertificateRun, noProgress, type Progress, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { blockersIn, type Breaker, breakerFor } from './deadlock/breaker.js';
+import { forSecretOf } from './deadlock/passages.js';
 import { explainRefusal } from './deadlock/refused-write.js';
 import { execute } from './execute.js';
 import { type Observation, observe, observeAgain } from './observe.js';
@@ -20,7 +21,10 @@ import { release, releaseClaims } from './release.js';
 /** A whole CA rotation takes about ten. */
 const MAX_ROUNDS = 40;
 
-export type Outcome = Pick<Result, 'state' | 'reason' | 'message' | 'resumeAt' | 'ready'>;
+export type Outcome = Pick<
+  Result,
+  'state' | 'reason' | 'message' | 'resumeAt' | 'awaits' | 'ready'
+>;
 
 /** One certificate in one run. */
 export interface Work {
@@ -69,7 +73,7 @@ export async function settle(
   overtaken: boolean,
 ): Promise<Outcome> {
   const inventory = await run.view.inventory();
-  const breaker = breakerFor(run, work.spec, inventory, work.progress);
+  const breaker = breakerFor(run, work.spec, inventory, work.progress, forSecretOf(work.spec));
   const steps = takeSteps(run, inventory, work, overtaken, breaker);
   await steps.catch(() => undefined);
   return (await breaker.close()) ?? steps;

@@ -108,22 +108,17 @@ function rememberLeaf(situation: Situation): Amendment | undefined {
     record,
     leaf,
     contents: { layout },
-    snapshot,
-    spec,
   } = situation;
   const { signer } = record;
   if (!signer || !leaf.certificate || !leaf.works || same(leaf.certificate, record.leaf))
     return undefined;
   const neededUntil = Math.max(signer.neededUntil, leaf.certificate.notAfter);
-  // The pods already have the leaf that we find when we first come.
-  const restartOwed = (snapshot.record && spec.restart.length > 0) || undefined;
   return {
     record: {
       ...record,
       signer: { ...signer, neededUntil },
       leaf: leaf.certificate,
       layout,
-      restartOwed,
     },
     note: { reason: 'RecordUpdated', message: `note certificate ${shortId(leaf.certificate)}` },
   };

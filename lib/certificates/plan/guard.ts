@@ -9,6 +9,8 @@ import { allowsServerAuth, wouldChainTo } from '../../pki/chain.js';
 import { covers, type Names } from '../../pki/names.js';
 import { type Caller, namesOf } from '../../servers/caller.js';
 import { listOf } from '../../util/words.js';
+import type { Case } from '../restart/case.js';
+import { type Harm, harmOfRestart, type Restart } from '../restart/guard.js';
 import { nameRemedy, trustRemedy } from './checks/remedies.js';
 import { accepts, dialling, servedChain, works } from './facts/callers.js';
 import { damageToPairs, keepBefore } from './facts/keys.js';
@@ -128,7 +130,7 @@ function harmOf(situation: Situation, step: Step): Finding<Hold> | undefined {
   );
 }
 
-/** Only this file can make one, and nothing writes a leaf or a caBundle without one. */
+/** Only this file can make one, and nothing writes a leaf or a caBundle, or restarts a pod, without one. */
 class Approval<T> {
   readonly #step: T;
   constructor(step: T) {
@@ -156,4 +158,8 @@ export function approveAddition(updates: readonly BundleUpdate[], now: number): 
   const isHarmless = ({ caller, bundle }: BundleUpdate): boolean =>
     without(effective(caller.bundle), bundle).every((ca) => isExpired(ca, now));
   return new Approval({ updates: updates.filter(isHarmless) });
+}
+
+export function approveRestart(given: Case, restart: Restart): Approved<Restart> | Harm {
+  return harmOfRestart(given, restart) ?? new Approval(restart);
 }

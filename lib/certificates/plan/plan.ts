@@ -10,7 +10,7 @@ import { expire } from './expire.js';
 import { follow } from './follow.js';
 import { approve, type Approved } from './guard.js';
 import { deliver, deliverInOutage, placeOrder, requestSignature, stageAnchor } from './order.js';
-import { reload, restart } from './reload.js';
+import { reload } from './reload.js';
 import { reissue, renew, rotate, stage, switchCa } from './rotate.js';
 import { type Inputs, type Situation, survey } from './situation.js';
 import type { Step } from './step.js';
@@ -48,7 +48,6 @@ const RULES: readonly RotationRule[] = [
   { step: deliver, needs: ['leaf', 'issuer'], with: 'issuer' },
   { step: deliverInOutage, needs: ['leaf'], with: 'issuer' },
 
-  { step: restart, needs: ['restart'] },
   { step: saveWrites, needs: ['record'] },
 ];
 

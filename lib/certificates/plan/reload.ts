@@ -1,58 +1,62 @@
-// Reload: servers that read their files once are rolled for each new leaf. The record says that a
-// roll is owed, and the pod template which leaf it was for, so a crash neither loses nor repeats one.
-
-import { effective, holds } from '../../pki/bundle.js';
-import { shortId } from '../../pki/certificate.js';
-import { chainsTo } from '../../pki/chain.js';
-import { trust } from '../record/record.js';
+// Reload: pods go on serving a leaf after the Secret has lost it, so the record remembers those
+// leaves. What is then done about the pods is in ../restart, and waits for their answers.
+import { type Bundle, same } from '../../pki/bundle.js';
+import type { Certificate } from '../../pki/certificate.js';
+import { paths } from '../../pki/chain.js';
+import { issuedAt } from '../../pki/spec.js';
+import type { Authority, RotationRecord } from '../record/record.js';
+import { powersLeft } from './contend.js';
+import { trustedUntil } from './expire.js';
 import type { Amender, Amendment, Situation } from './situation.js';
-import type { Step } from './step.js';
 
-/** The workloads that have yet to be rolled for the leaf in the Secret. */
-export function awaitingRestart({ record, snapshot, leaf }: Situation): string[] {
-  if (!record.restartOwed || !leaf.works) return [];
-  return (snapshot.workloads ?? [])
-    .filter(({ rolledFor }) => rolledFor !== leaf.certificate?.fingerprint)
-    .map(({ object }) => object);
-}
+const REMEMBERED_LEAVES = 8;
 
-function closeRestart(situation: Situation): Amendment | undefined {
-  const { record, snapshot, leaf } = situation;
-  if (
-    !record.restartOwed ||
-    !snapshot.workloads ||
-    !leaf.works ||
-    awaitingRestart(situation).length > 0
-  )
-    return undefined;
+/** The leaf that is found at adoption replaces none, and so causes no restart. */
+function notePastLeaf({ record, snapshot, spec, now }: Situation): Amendment | undefined {
+  const past = snapshot.record?.leaf;
+  if (!snapshot.record || !record.leaf || same(past, record.leaf)) return undefined;
+  const replaced = past && {
+    fingerprint: past.fingerprint,
+    notBefore: issuedAt(past),
+    notAfter: past.notAfter,
+    replacedAt: now,
+  };
   return {
-    record: { ...record, restartOwed: undefined },
-    note: { reason: 'RecordUpdated', message: 'no restart is owed' },
+    record: {
+      ...record,
+      pastLeaves: [record.pastLeaves ?? [], replaced ?? []].flat().slice(-REMEMBERED_LEAVES),
+      restartOwed: spec.restart.length > 0 || undefined,
+      restarts: undefined,
+    },
   };
 }
 
-/** A pod that still has the old leaf works. It is only rolled once the new one is sure to. */
-export function restart(situation: Situation): Step | undefined {
-  const { record, snapshot, contents, journal, leaf, now } = situation;
-  const objects = awaitingRestart(situation).filter(
-    (object) => !journal.restartFailures.has(object),
-  );
-  if (objects.length === 0 || !leaf.certificate) return undefined;
-  // An unlisted caller that trusts none of our CAs fails already.
-  const working = snapshot.unlisted.filter(({ bundle }) =>
-    trust(record).some((ca) => holds(effective(bundle), ca)),
-  );
-  const trusted = [...snapshot.targets, ...working].every(({ bundle }) =>
-    chainsTo(contents.chain, effective(bundle), now),
-  );
-  if (!trusted) return undefined;
-  return {
-    kind: 'restart',
-    reason: 'Restarted',
-    message: `roll the pods for certificate ${shortId(leaf.certificate)}`,
-    objects,
-    fingerprint: leaf.certificate.fingerprint,
-  };
+export const reload: readonly Amender[] = [notePastLeaf];
+
+/** What the planner knows that bears on a restart. */
+export interface Reloading {
+  readonly leaf: Certificate;
+  readonly record: RotationRecord;
+  /** No other leaf is on its way, and no other writer is at work. */
+  readonly isCalm: () => boolean;
+  /** When the CA of this chain leaves the caBundles. */
+  readonly distrustAt: (chain: Bundle) => number;
 }
 
-export const reload: readonly Amender[] = [closeRestart];
+/** Undefined unless the Secret has a leaf for pods to follow. */
+export function reloadingIn(situation: Situation): Reloading | undefined {
+  const { leaf, record } = situation;
+  if (!leaf.works || !leaf.certificate) return undefined;
+  return {
+    leaf: leaf.certificate,
+    record,
+    isCalm: () => !(record.staged ?? record.order) && powersLeft(situation).includes('restart'),
+    distrustAt(chain) {
+      const { signer, earlier } = record;
+      const leadsTo = ({ certificate }: Authority): boolean =>
+        paths(chain, [certificate]).length > 0;
+      const ends = earlier.filter(leadsTo).map((ca) => trustedUntil(situation, ca));
+      return ends.length === 0 || (signer && leadsTo(signer)) ? Infinity : Math.max(...ends);
+    },
+  };
+}

@@ -26,12 +26,6 @@ export interface BundlePropagation {
   readonly drifted: boolean;
 }
 
-export interface Rollable {
-  readonly object: string;
-  /** The fingerprint of the leaf that its pods were last rolled for. */
-  readonly rolledFor: string | undefined;
-}
-
 /** All that bears on one certificate, read in the order targets, Secret, record. */
 export interface Snapshot {
   /** The callers whose caBundle is ours to keep. */
@@ -59,8 +53,6 @@ export interface Snapshot {
   readonly restore?: string | undefined;
   /** Read only while the record has an order that a signer has yet to fill. */
   readonly request?: SigningRequest | undefined;
-  /** Read only while the record says that a restart is owed. */
-  readonly workloads?: readonly Rollable[] | undefined;
 }
 
 /** What this run has done that the cluster does not show. */
@@ -72,5 +64,4 @@ export interface Journal {
   readonly refusals: ReadonlyMap<string, string>;
   /** How many writes this run had made when the CA entry last could not be repaired. */
   readonly caEntryRefusedAfter?: number | undefined;
-  readonly restartFailures: ReadonlyMap<string, string>;
 }

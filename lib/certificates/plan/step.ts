@@ -35,11 +35,6 @@ export type Step = Finding<ActionReason> &
   (
     | (ClusterWrite & { readonly kind: 'targets'; readonly updates: readonly BundleUpdate[] })
     | { readonly kind: 'record'; readonly record: RotationRecord }
-    | {
-        readonly kind: 'restart';
-        readonly objects: readonly string[];
-        readonly fingerprint: string;
-      }
     /** Make a key, have it signed if the issuer does that on the spot, and store the record with that order. */
     | {
         readonly kind: 'order';

@@ -78,7 +78,11 @@ const record = z.object({
     })
     .optional(),
   requested: z.object({ scope: z.enum(['leaf', 'ca']), replaces: z.string() }).optional(),
+  pastLeaves: list(
+    z.object({ fingerprint: z.string(), notBefore: time, notAfter: time, replacedAt: time }),
+  ).optional(),
   restartOwed: z.boolean().optional(),
+  restarts: list(z.object({ object: z.string(), at: time })).optional(),
   order: z
     .object({ key, terms: z.string(), placedAt: time, chain: list(certificate).optional() })
     .optional(),

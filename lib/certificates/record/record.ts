@@ -62,6 +62,21 @@ export interface ReplacedPair {
   readonly key: PrivateKey;
 }
 
+/** A leaf that the Secret has had, and that a pod may serve still. */
+export interface PastLeaf {
+  readonly fingerprint: string;
+  readonly notBefore: number;
+  readonly notAfter: number;
+  /** When its successor was first seen. */
+  readonly replacedAt: number;
+}
+
+/** The restart of one workload. */
+export interface Turn {
+  readonly object: string;
+  readonly at: number;
+}
+
 /** All that certrotor remembers about one certificate in one cluster. */
 export interface RotationRecord {
   /** The CA of the leaf in the Secret. */
@@ -82,8 +97,12 @@ export interface RotationRecord {
   readonly layout?: Layout | undefined;
   /** An unfinished `rotate`. It is done once the leaf or signer named here has been replaced. */
   readonly requested?: { readonly scope: 'leaf' | 'ca'; readonly replaces: string } | undefined;
-  /** The leaf has changed since the pods were last rolled. */
+  /** The oldest first. */
+  readonly pastLeaves?: readonly PastLeaf[] | undefined;
+  /** The leaf has changed since the workloads under `restart` were last restarted. */
   readonly restartOwed?: boolean | undefined;
+  /** The last of each workload, for this leaf. */
+  readonly restarts?: readonly Turn[] | undefined;
   readonly order?: Order | undefined;
   /** The last leaf that came from an order. Under an outside issuer, any other is a stranger's. */
   readonly delivered?: { readonly fingerprint: string; readonly at: number } | undefined;

@@ -24,6 +24,7 @@ const NEUTRAL = {
   ipAddresses: [],
   targets: [],
   restart: [],
+  workloads: [],
   liveAddresses: [],
   issuer: null,
   takeOver: false,
@@ -51,8 +52,10 @@ export function shielded<Entry extends ProposedSettings>(
   entry: Entry,
   defaults: Settings,
 ): { entry: Entry; notes: string[] } {
+  const isSpecific = (key: string): boolean =>
+    key === 'restart' ? Array.isArray(defaults.restart) : Boolean(Reflect.get(defaults, key));
   const pins = Object.entries(NEUTRAL).filter(
-    ([key]) => Reflect.get(defaults, key) && Reflect.get(entry, key) === undefined,
+    ([key]) => isSpecific(key) && Reflect.get(entry, key) === undefined,
   );
   const notes = [
     pins.length > 0 &&

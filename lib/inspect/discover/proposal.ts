@@ -19,7 +19,7 @@ export interface ProposedSettings {
   readonly ipAddresses?: readonly string[];
   readonly targets?: readonly string[];
   readonly keys?: KeyNames;
-  readonly restart?: readonly string[];
+  readonly workloads?: readonly string[];
   readonly mode?: 'monitor';
 }
 
@@ -34,8 +34,8 @@ export interface CalledServer {
   readonly serving: Serving;
   readonly callers: Caller[];
   readonly facts: SecretFacts;
-  /** The workloads that mount the Secret, as `restart` names them. */
-  readonly users: readonly { readonly id: string; readonly frozen: boolean }[];
+  /** The workloads that take in the Secret, as KIND/NAME. */
+  readonly users: readonly string[];
 }
 
 /** The Services behind which one Secret was found. */
@@ -57,7 +57,6 @@ export function propose(
 ): ProposedCertificate {
   const [
     {
-      users,
       serving: { keys, evidence },
     },
   ] = group;
@@ -66,8 +65,7 @@ export function propose(
   const { decision, basis } = decideForAll(group);
   const isManaged = decision.mode === 'manage';
   const urlHosts = distinct(callers.filter(({ service }) => !service).map(({ host }) => host));
-  const frozen = users.filter((user) => user.frozen).map(({ id }) => id);
-  const ids = users.map(({ id }) => id).join(', ');
+  const users = distinct(group.flatMap((served) => served.users));
   const leaf = evidence?.chain[0];
   const lacking = services
     .map((id) => `${id.split('/').reverse().join('.')}.svc`)
@@ -80,12 +78,7 @@ export function propose(
     urlHosts.length > 0 && 'A target is addressed by URL, so all are listed. Add new ones here.',
     !leaf &&
       users.length > services.length &&
-      `Mounted by ${ids}. Add to service any other Service that they serve it on.`,
-    group.some(({ serving }) => serving.mounts.some((mount) => mount.frozen)) &&
-      `A subPath mount never reloads${frozen.length > 0 ? ', hence restart' : ': replace the pods after each renewal'}.`,
-    isManaged &&
-      frozen.length < users.length &&
-      `If the server reads its files only once: restart: [${ids}]`,
+      `Mounted by ${users.join(', ')}. Add to service any other Service that they serve it on.`,
   ];
   return {
     settings: {
@@ -95,7 +88,7 @@ export function propose(
       ipAddresses: orOmitted(urlHosts.filter((host) => isIP(host))),
       targets: listTargets || urlHosts.length > 0 ? targetsOf(callers) : undefined,
       keys: keys.cert && keys.cert !== keys.key ? keys : undefined,
-      restart: orOmitted(frozen),
+      workloads: isManaged ? orOmitted(users) : undefined,
       mode: isManaged ? undefined : 'monitor',
     },
     notes: notes.flatMap((note) => note || []),

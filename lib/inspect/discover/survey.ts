@@ -10,9 +10,10 @@ import { covers } from '../../pki/names.js';
 import { type Caller, type Destination, objectsOf } from '../../servers/caller.js';
 import { blindSpotsOf, callersIn } from '../../servers/inventory.js';
 import { findServing } from '../../servers/locate-secret.js';
-import { mountsOf } from '../../servers/pods.js';
+import { secretsOf } from '../../servers/pods.js';
 import { API_SERVER } from '../../servers/server.js';
 import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
+import { workloadId } from '../../servers/workloads.js';
 import { describeFailure } from '../../util/errors.js';
 import {
   type CalledServer,
@@ -55,19 +56,18 @@ async function locate(
 ): Promise<CalledServer | string> {
   const { service: found } = await view.backend(service);
   if (!found) return 'the Service does not exist';
-  const [{ refusal }, templates] = await Promise.all([
+  const [{ refusal }, workloads] = await Promise.all([
     podSpecsBehind(view, service),
-    view.templates(service.namespace),
+    view.workloads(service.namespace),
   ]);
   if (refusal) throw refusal;
-  if (templates instanceof KubeError) throw templates;
+  if (workloads instanceof KubeError) throw workloads;
   const serving = await findServing(view, service, callers);
   if (!('stored' in serving)) return serving.why;
 
-  const users = templates.flatMap((template) => {
-    const own = mountsOf(template.spec).filter(({ secret }) => secret === serving.stored.name);
-    return own.length > 0 ? { id: template.id, frozen: own.some(({ frozen }) => frozen) } : [];
-  });
+  const users = workloads
+    .filter(({ spec }) => secretsOf(spec.template.spec).includes(serving.stored.name))
+    .map(workloadId);
   return {
     id,
     serving,

@@ -49,6 +49,7 @@ export function createMonitor(
   });
   // From zero, or a rate would miss the first of each.
   for (const decision of ['approved', 'denied']) decisions.inc({ decision }, 0);
+  writes.inc({ kind: 'Certificate', reason: 'Restarted' }, 0);
   service.listen((results) => {
     for (const result of results) {
       const { kind, reason, actions } = result;
@@ -170,6 +171,7 @@ export function registryOf(metrics: SweepMetrics | undefined): Registry {
   for (const state of STATES) results.set({ state }, states[state]);
   gauge('sweep_unreached_clusters', 'Clusters that the last sweep had no time for.').set(unreached);
   gauge('sweep_writes', 'Writes made by the last sweep.').set(writes);
+  gauge('sweep_restarts', 'Workloads that the last sweep restarted.').set(metrics.restarts);
   gauge('sweep_duration_seconds', 'How long the last sweep took.').set(duration / SECOND);
   gauge('sweep_timestamp_seconds', 'When the last sweep ended.').set(endedAt / SECOND);
   if (soonestExpiry !== undefined) {

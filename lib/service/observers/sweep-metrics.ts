@@ -17,6 +17,7 @@ export interface SweepMetrics {
   /** It had time for every cluster, and reached any. One cluster's outage has its own alert. */
   readonly succeeded: boolean;
   readonly writes: number;
+  readonly restarts: number;
   /** Undefined when no certificate could be read. */
   readonly soonestExpiry?: number;
   readonly soonestCredentialExpiry?: number;
@@ -53,6 +54,9 @@ export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept
     unreached: unreached.length,
     succeeded: unreached.length === 0 && reachedAny,
     writes,
+    restarts: results
+      .flatMap(({ actions }) => actions)
+      .filter(({ reason }) => reason === 'Restarted').length,
     soonestExpiry,
     soonestCredentialExpiry,
     endedAt,

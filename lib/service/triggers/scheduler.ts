@@ -106,10 +106,11 @@ export function createScheduler(
   }
 
   service.listen((results) => {
-    for (const { cluster, reason, resumeAt } of results) {
+    for (const { cluster, reason, resumeAt, revisitAt } of results) {
       if (reason === 'Starting') timers.set(cluster, clock.now() + WHILE_STARTING);
-      if (resumeAt !== undefined)
-        timers.set(cluster, Math.max(resumeAt + WAKE_MARGIN, clock.now() + LEAST_PAUSE));
+      for (const at of [resumeAt, revisitAt])
+        if (at !== undefined)
+          timers.set(cluster, Math.max(at + WAKE_MARGIN, clock.now() + LEAST_PAUSE));
     }
   });
 

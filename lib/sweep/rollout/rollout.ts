@@ -159,5 +159,11 @@ function held(result: Result, hold: Hold | undefined): Result {
   const { reason, until = 0 } = hold;
   const { need, urgentAt } = deferrable;
   const message = `${need} ${hold.message} From ${timestamp(urgentAt)} it is urgent, and waits for nothing.`;
-  return { ...result, reason, message, heldUntil: until ? Math.min(until, urgentAt) : undefined };
+  return {
+    ...result,
+    state: 'Due',
+    reason,
+    message,
+    heldUntil: until ? Math.min(until, urgentAt) : undefined,
+  };
 }

@@ -42,10 +42,13 @@ export function endOfSoak(results: readonly Result[], soak: number): number {
   return results
     .map(storedOf)
     .reduce(
-      (end, { notBefore, notAfter = Infinity }) =>
+      (end, { notBefore, notAfter = Infinity, restartedAt = 0 }) =>
         notBefore === undefined
           ? end
-          : Math.max(end, notBefore + Math.min(soak, (notAfter - notBefore) / 4)),
+          : Math.max(
+              end,
+              Math.max(notBefore, restartedAt) + Math.min(soak, (notAfter - notBefore) / 4),
+            ),
       0,
     );
 }

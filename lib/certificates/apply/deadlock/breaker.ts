@@ -4,29 +4,24 @@ import type { Status } from '../../../job/result.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { NAME_LABEL, NAMESPACES } from '../../../kube/resources/core.js';
 import { userInfoOf } from '../../../kube/resources/reviews.js';
-import { callersOf, guardsSecrets } from '../../../servers/caller.js';
+import { isBlamedBy } from '../../../servers/admission.js';
+import { type Caller, callersOf, guardsSecrets } from '../../../servers/caller.js';
 import type { Inventory } from '../../../servers/inventory.js';
 import { type CallerObject, objectName } from '../../../servers/kinds.js';
-import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { once } from '../../../util/memo.js';
 import { SECOND } from '../../../util/time.js';
 import { markKeyOf } from '../../record/mark.js';
-import type { CertificateRun } from '../../run.js';
+import type { CertificateRun, Progress } from '../../run.js';
 import { type CertificateSpec, keeps } from '../../spec.js';
 import type { Observation } from '../observe.js';
-import type { Progress } from '../../run.js';
 import { closeGap, openGap } from './gap.js';
+import type { Traffic } from './passages.js';
 import { type WayName, WAYS } from './ways.js';
 
 /** An API server learns of the gap through a watch. These add up to about eight seconds. */
 const TRIES = { most: 12, step: 100 };
 /** Within the time that `serve` gives cancelled work to end. */
 const CLOSING = { tries: 5, within: 4 * SECOND };
-
-interface Guard {
-  readonly target: CallerObject;
-  readonly webhook: string;
-}
 
 interface Gap {
   readonly target: CallerObject;
@@ -35,23 +30,19 @@ interface Gap {
 
 export interface Breaker {
   /** After a write that the certificate's own webhook has blocked. False: it is not to be tried again. */
-  force(blockers: readonly Guard[]): Promise<boolean>;
+  force(blockers: readonly Caller[]): Promise<boolean>;
   /** Closes this run's gaps, and any that an earlier one left. Resolves with a verdict if one stays open. */
   close(): Promise<Status | undefined>;
 }
 
 /** The certificate's webhooks that fail closed, and may be asked about a Secret. */
-export function guardsIn({ snapshot }: Observation): Guard[] {
-  return snapshot.targets
-    .filter(guardsSecrets)
-    .map(({ source, webhook = '' }) => ({ target: source, webhook }));
+export function guardsIn({ snapshot }: Observation): Caller[] {
+  return snapshot.targets.filter(guardsSecrets);
 }
 
 /** Those that the refusal names. Any other may never have been asked. */
-export function blockersIn(observation: Observation, { message }: KubeError): Guard[] {
-  return guardsIn(observation).filter(({ webhook }) =>
-    message.includes(`failed calling webhook "${webhook}"`),
-  );
+export function blockersIn(observation: Observation, { message }: KubeError): Caller[] {
+  return guardsIn(observation).filter((caller) => isBlamedBy(message, caller));
 }
 
 /** This certificate's, and any other in its targets: the configuration may have changed since. */
@@ -71,9 +62,10 @@ export function breakerFor(
   spec: CertificateSpec,
   inventory: Inventory,
   { actions }: Progress,
+  traffic: Traffic,
 ): Breaker {
   const { api, clock, signal } = run;
-  const { namespace, name } = spec.secret;
+  const { namespace } = spec.secret;
   const opened: Gap[] = [];
   let tries = 0;
 
@@ -93,14 +85,14 @@ export function breakerFor(
   async function open(target: CallerObject, webhook: string): Promise<void> {
     const { user, ways } = await whatTheServerAllows();
     const id = markKeyOf(spec, 'gap');
-    const passage = { id, namespace, secrets: [name, name + RECORD_SUFFIX], user };
+    const passage = { id, namespace, matches: traffic.matches(user) };
     // Before the write, whose reply may be lost.
     opened.push({ target, id });
     for (const way of [...ways]) {
       const outcome = await openGap(api, target, webhook, way, passage);
       if (outcome === 'unchanged') return;
       if (outcome === 'opened') {
-        const message = `let ${WAYS[way].admits} past ${webhook}`;
+        const message = `let ${WAYS[way].admits ?? traffic.what} past ${webhook}`;
         actions.push({ verb: 'update', object: objectName(target), reason: 'GapOpened', message });
         tries = 1;
         return;
@@ -143,7 +135,7 @@ export function breakerFor(
   return {
     async force(blockers) {
       if (!spec.breakDeadlock || ++tries > TRIES.most) return false;
-      for (const { target, webhook } of blockers) {
+      for (const { source: target, webhook = '' } of blockers) {
         await open(target, webhook).catch((error: unknown) => {
           if (requestFailure(error).code !== 'Stale') throw error;
         });

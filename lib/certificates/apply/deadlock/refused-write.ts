@@ -4,6 +4,7 @@ import { shellQuote } from '../../../util/words.js';
 import type { Verdict } from '../../plan/checks/verdict.js';
 import type { CertificateSpec } from '../../spec.js';
 import type { Observation } from '../observe.js';
+import { setFailurePolicy, wayOut } from './advice.js';
 import { blockersIn, guardsIn } from './breaker.js';
 
 interface Attempt {
@@ -41,19 +42,14 @@ function deadlock(
     verdict.state === 'Broken' || verdict.notAfter === undefined || error.message.includes('x509');
   if (!blocker || !ourFault) return undefined;
 
-  const setPolicy = (failurePolicy: string): string[] =>
-    guards.map(({ target, webhook }) => {
-      const patch = JSON.stringify({ webhooks: [{ name: webhook, failurePolicy }] });
-      return `  ${['kubectl', '--context', cluster, 'patch', target.kind.toLowerCase(), target.name, '-p', patch].map(shellQuote).join(' ')}`;
-    });
   return new ReconcileError(
     'AdmissionDeadlock',
     [
-      `The webhook ${blocker.webhook} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). ${spec.breakDeadlock ? 'Temporarily bypassing the webhook did not help' : 'With breakDeadlock: true certrotor gets out by itself'}. To get out by hand, run:`,
-      ...setPolicy('Ignore'),
+      `The webhook ${blocker.webhook ?? ''} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). ${wayOut(spec)}`,
+      ...setFailurePolicy(cluster, guards, 'Ignore'),
       `  certrotor reconcile --wait --cluster ${shellQuote(cluster)}`,
       'and, once its pods serve the new certificate:',
-      ...setPolicy('Fail'),
+      ...setFailurePolicy(cluster, guards, 'Fail'),
     ].join('\n'),
   );
 }

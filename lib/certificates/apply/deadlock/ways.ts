@@ -21,13 +21,13 @@ export interface Passage {
   /** Tells one certificate's gap from another's. */
   readonly id: string;
   readonly namespace: string;
-  readonly secrets: readonly string[];
-  readonly user: string;
+  /** In CEL, which of that namespace's requests they are. */
+  readonly matches: string;
 }
 
 interface Way {
-  /** Completes "let … past". */
-  readonly admits: string;
+  /** Completes "let … past". Undefined: no more than was asked for. */
+  readonly admits: string | undefined;
   /** The field of the entry that it changes. */
   readonly field: string;
   /** Paths start at the webhook's entry. */
@@ -59,17 +59,10 @@ const exclusionOf = ({ id, namespace }: Passage): object => ({
 /** The narrowest first. */
 export const WAYS = {
   condition: {
-    admits: "certrotor's own writes to the Secret and its record",
+    admits: undefined,
     field: 'matchConditions',
-    open({ matchConditions }, { id, namespace, secrets, user }) {
-      // A JSON string is a CEL string.
-      const ours = [
-        `request.userInfo.username == ${JSON.stringify(user)}`,
-        'request.resource.group == "" && request.resource.resource == "secrets"',
-        `request.namespace == ${JSON.stringify(namespace)}`,
-        `request.name in ${JSON.stringify(secrets)}`,
-      ];
-      const expression = `!(${ours.join(' && ')})`;
+    open({ matchConditions }, { id, namespace, matches }) {
+      const expression = `!(has(request.namespace) && request.namespace == ${JSON.stringify(namespace)} && ${matches})`;
       return append('/matchConditions', matchConditions, { name: id, expression });
     },
     close: ({ matchConditions }, id) =>

@@ -7,7 +7,6 @@ import { disagreement, renewingOwner } from '../contend.js';
 import { objectionToRetiring } from '../expire.js';
 import { findConflict } from '../facts/conflict.js';
 import { cannotTell, deferred, needForCa, needForLeaf, obstacle } from '../facts/needs.js';
-import { awaitingRestart } from '../reload.js';
 import { secretObject } from '../situation.js';
 import { hold, switchAt } from '../staging.js';
 import { damaged, repair, syncCaEntry, syncTargets } from '../trust.js';
@@ -107,12 +106,20 @@ const unwritable: Check = ({ journal: { refusals }, record }) => {
 const retireRefused: Check = (situation) => {
   const objection = objectionToRetiring(situation);
   if (!objection) return undefined;
-  const forceable = !objectionToRetiring({ ...situation, intent: { kind: 'retire', force: true } });
-  const advice = forceable
-    ? ' Try again once every pod serves the new certificate, or use --force and accept failed admissions.'
+  const { record, unprovenReason, spec } = situation;
+  const isForPods = objection === unprovenReason;
+  const canWait =
+    isForPods || (!situation.leaf.fault && (record.staged ?? record.order ?? record.requested));
+  const advice = canWait
+    ? ` Run certrotor retire ${spec.name} --wait, which stays until every pod serves the new certificate.`
     : '';
-  const message = `No CA was retired. ${sentence(objection)}${advice}`;
-  return { state: 'Broken', reason: 'RetireRefused', message };
+  return {
+    state: 'Broken',
+    reason: 'RetireRefused',
+    message: `No CA was retired. ${sentence(objection)}${advice}`,
+    resumeAt: rotating(situation)?.resumeAt,
+    awaits: isForPods ? 'proof' : undefined,
+  };
 };
 
 /** After a leak, an exit code of 0 must mean that the CA which is being replaced is gone. */
@@ -126,7 +133,8 @@ const retireTooEarly: Check = (situation) => {
   return {
     state: 'Broken',
     reason: 'RetireRefused',
-    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. Finish its replacement with certrotor ${record.staged ? 'reconcile' : `rotate ${spec.name}`} --wait, and retire again.`,
+    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. ${record.staged ? 'Run' : `Finish its replacement with certrotor rotate ${spec.name} --wait, and run`} certrotor retire ${spec.name} --wait.`,
+    resumeAt: rotating(situation)?.resumeAt,
   };
 };
 
@@ -185,21 +193,6 @@ const due: Check = (situation) => {
   );
 };
 
-const restarting: Check = (situation) => {
-  const failures = [...situation.journal.restartFailures].map(
-    ([object, cause]) => `${object} cannot be rolled: ${cause}`,
-  );
-  if (failures.length > 0)
-    return { state: 'Broken', reason: 'RestartFailed', message: sentence(failures.join('; ')) };
-  const objects = awaitingRestart(situation);
-  if (objects.length === 0) return undefined;
-  return {
-    state: 'Rotating',
-    reason: 'RestartPending',
-    message: `${objects.join(', ')} has the old certificate. ${remedy(situation, 'roll it')}`,
-  };
-};
-
 const outOfSync: Check = (situation) => {
   if (situation.spec.mode === 'monitor' || renewingOwner(situation)) return undefined;
   const step = repair(situation) ?? syncTargets(situation) ?? syncCaEntry(situation);
@@ -207,7 +200,7 @@ const outOfSync: Check = (situation) => {
   if (!step && conceded.length === 0) return undefined;
   const next = step
     ? remedy(situation, step.message)
-    : `Another writer keeps removing an earlier CA from ${namesOf(conceded)}. Restart any pod that has not loaded the present certificate, then run certrotor retire.`;
+    : `Another writer keeps removing an earlier CA from ${namesOf(conceded)}. Run certrotor retire ${situation.spec.name} --wait, which drops it once no pod needs it.`;
   return {
     state: 'Due',
     reason: 'TrustOutOfSync',
@@ -237,7 +230,6 @@ export const CHECKS = [
   rotating,
   failingCaller,
   leftToOwner,
-  restarting,
   awaitingTurn,
   due,
   issuerExpiring,

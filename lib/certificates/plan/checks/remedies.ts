@@ -2,6 +2,7 @@
 
 import { isIP } from 'node:net';
 import type { Finding, ReasonOf } from '../../../job/reasons.js';
+import type { Result } from '../../../job/result.js';
 import { groupOf, serviceHost } from '../../../kube/api.js';
 import type { Caller } from '../../../servers/caller.js';
 import { CALLER_KINDS, isCallerKind, KINDS } from '../../../servers/kinds.js';
@@ -101,6 +102,7 @@ export interface Judgement extends Finding<ReasonOf<'Certificate'>> {
   readonly state: 'Healthy' | 'Due' | 'Rotating' | 'Broken' | 'Unknown' | 'Skipped';
   /** When a step that only waits for time can be taken. */
   readonly resumeAt?: number | undefined;
+  readonly awaits?: Result['awaits'];
 }
 
 export type Check = (situation: Situation) => Judgement | undefined;

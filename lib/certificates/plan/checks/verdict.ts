@@ -13,9 +13,10 @@ import { failingCallers, works } from '../facts/callers.js';
 import { endsWithItsCa, lifetimeOf, specMismatch } from '../facts/exact-leaf.js';
 import { isAbsent, isCalled, isCreatedBeforeInstall } from '../facts/installation.js';
 import { isFromIssuer } from '../facts/issuer.js';
-import { deferrableNeed, needForCa, urgentAt } from '../facts/needs.js';
+import { deferrableNeed, needForCa, nextNeed, urgentAt } from '../facts/needs.js';
 import { dueAt } from '../facts/renewal.js';
 import { nextEviction } from '../facts/unknown-cas.js';
+import { type Reloading, reloadingIn } from '../reload.js';
 import { secretObject, type Situation } from '../situation.js';
 import { switchAt } from '../staging.js';
 import { uncalled } from './callers.js';
@@ -42,6 +43,9 @@ export interface Verdict extends Judgement {
   /** Whether anything at all may be written for it. */
   readonly writable: boolean;
   readonly warnings: readonly string[];
+  readonly revisitAt: number | undefined;
+  /** Given where certrotor may write, and the Secret has a leaf for pods to follow. */
+  readonly reloading: Reloading | undefined;
 }
 
 export interface Fulfilment {
@@ -148,6 +152,7 @@ function deferrableOf(situation: Situation, { state, reason }: Judgement): Resul
 export function judgeCertificate(situation: Situation): Verdict {
   const { leaf, record, snapshot } = situation;
   const made = [record.staged?.certificate, leaf.certificate].find((each) => each && isOurs(each));
+  const writable = isWritable(situation);
   let found: Judgement | undefined;
   for (const check of CHECKS) found ??= check(situation);
   found ??= healthy(situation);
@@ -166,7 +171,9 @@ export function judgeCertificate(situation: Situation): Verdict {
     leaf: leaf.certificate,
 
     fulfilment: fulfilmentOf(situation),
-    writable: isWritable(situation),
+    writable,
+    revisitAt: writable ? nextNeed(situation) : undefined,
+    reloading: writable ? reloadingIn(situation) : undefined,
     warnings: warningsOf(situation, found),
     holdings: situation.includeDetails ? holdingsIn(situation) : undefined,
     deferrable: deferrableOf(situation, found),

@@ -6,8 +6,9 @@ import { expiryOf, mayVouchFor } from '../../../pki/chain.js';
 import { keyTypeIn } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
 import { issuedAt, type KeyPair } from '../../../pki/spec.js';
-import { DAY, timestamp } from '../../../util/time.js';
+import { DAY, SECOND, timestamp } from '../../../util/time.js';
 import type { Authority } from '../../record/record.js';
+import type { CertificateSpec } from '../../spec.js';
 import { secretObject, type Situation } from '../situation.js';
 import { isConfined } from './confinement.js';
 import { specMismatch } from './exact-leaf.js';
@@ -22,7 +23,11 @@ export function isDue(
   certificate: Certificate,
   role: 'leaf' | 'ca',
 ): boolean {
-  const { contents, record, spec, now } = situation;
+  return situation.now >= dueFrom(situation, certificate, role);
+}
+
+function dueFrom(situation: Situation, certificate: Certificate, role: 'leaf' | 'ca'): number {
+  const { contents, record, spec } = situation;
   const shared = sharesWithCertController(contents.layout, spec);
   const due = dueAt(certificate, role === 'ca' ? spec.ca : spec, shared);
   const deliveredAt =
@@ -31,7 +36,7 @@ export function isDue(
   const isShortened =
     certificate.notAfter - issuedAt(certificate) < spec.duration && !endsWithIssuer(situation);
   const halfway = (deliveredAt + certificate.notAfter) / 2;
-  return now >= (isShortened || due <= deliveredAt ? Math.max(due, halfway) : due);
+  return isShortened || due <= deliveredAt ? Math.max(due, halfway) : due;
 }
 
 /** The leaf's CA may be in a target that could not be read. */
@@ -182,16 +187,33 @@ export function obstacle(situation: Situation): Finding<Obstacle> | undefined {
 const LAST_DAYS = 2 * DAY;
 const LAST_SHARE = 0.1;
 const DELAYS_NEEDED = 3;
+const LEAST_PAUSE = 10 * SECOND;
+
+/** How long before its end a leaf of that lifetime waits for no rollout. */
+export function urgentBefore(lifetime: number, { propagationDelay }: CertificateSpec): number {
+  return Math.max(Math.min(LAST_DAYS, lifetime * LAST_SHARE), DELAYS_NEEDED * propagationDelay);
+}
 
 export function urgentAt({ leaf, record, spec }: Situation): number {
   const { certificate, path } = leaf;
   if (!leaf.works || !certificate || !path || record.requested) return -Infinity;
-  const lifetime = certificate.notAfter - issuedAt(certificate);
-  const margin = Math.max(
-    Math.min(LAST_DAYS, lifetime * LAST_SHARE),
-    DELAYS_NEEDED * spec.propagationDelay,
+  return expiryOf(path) - urgentBefore(certificate.notAfter - issuedAt(certificate), spec);
+}
+
+/** When the leaf or a CA comes due. One that is due already is looked at ever more often as its end nears. */
+export function nextNeed(situation: Situation): number | undefined {
+  const { leaf, now } = situation;
+  if (!leaf.path) return undefined;
+  const times = leaf.path.certificates.map((each, depth) =>
+    dueFrom(situation, each, depth === 0 ? 'leaf' : 'ca'),
   );
-  return expiryOf(path) - margin;
+  const halfway = now + Math.max((expiryOf(leaf.path) - now) / 2, LEAST_PAUSE);
+  const isOverdue = times.some((time) => time <= now);
+  return Math.min(
+    ...[...times, ...(isOverdue ? [urgentAt(situation), halfway] : [])].filter(
+      (time) => time > now,
+    ),
+  );
 }
 
 export function isUrgent(situation: Situation): boolean {

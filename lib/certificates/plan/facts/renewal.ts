@@ -9,7 +9,8 @@ const CERT_CONTROLLER_LOOKAHEAD = 90 * DAY;
 const CERT_CONTROLLER_MARGIN = 10 * DAY;
 const SPREAD = 0.1;
 
-function lead(renewBefore: RenewBefore, lifetime: number): number {
+/** How long before its end a certificate of that lifetime is due. */
+export function lead(renewBefore: RenewBefore, lifetime: number): number {
   return 'fraction' in renewBefore ? renewBefore.fraction * lifetime : renewBefore.milliseconds;
 }
 

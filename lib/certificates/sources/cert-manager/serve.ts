@@ -160,8 +160,9 @@ export async function withWrites(result: Result, write: () => Promise<Action[]>)
 async function conclude(
   run: SourceRun,
   { entry, admitted, spec }: Served,
-  { result, verdict }: Reconciled,
+  { result, last }: Reconciled,
 ): Promise<Result> {
+  const verdict = last?.verdict;
   if (result.state === 'Unreachable' || result.reason === 'NamespaceMissing') return result;
   const { fulfilment, leaf, writable } = verdict ?? {};
   const notes = [

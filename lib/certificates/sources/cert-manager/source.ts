@@ -5,7 +5,8 @@ import { allow } from '../../../job/permission.js';
 import type { Result } from '../../../job/result.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
 import { targetName } from '../../../servers/caller.js';
-import { perView } from '../../../servers/view.js';
+import type { ClusterView } from '../../../servers/view.js';
+import { oncePer } from '../../../util/memo.js';
 import { type CertificateSpec, injectionOf } from '../../spec.js';
 import { ALL, isWithin, scopeFor } from '../names.js';
 import {
@@ -42,7 +43,7 @@ const NO_CRDS =
 
 export function certManagerSource(settings: CertManager): CertificateSource {
   const { name, clusterSelector, clusterIssuers } = settings;
-  const listingIn = perView((view) => listAll(view, settings));
+  const listingIn = oncePer((view: ClusterView) => listAll(view, settings));
   return {
     name,
     clusterSelector,

@@ -8,7 +8,7 @@ import { paths } from '../../../pki/chain.js';
 import { type Destination, trustOf } from '../../../servers/caller.js';
 import { KINDS } from '../../../servers/kinds.js';
 import { findServing, MAX_SEARCHED, type Serving } from '../../../servers/locate-secret.js';
-import { mountsOf } from '../../../servers/pods.js';
+import { mountsOf, secretsOf } from '../../../servers/pods.js';
 import type { KeyNames } from '../../../servers/secret.js';
 import { type ClusterView, podSpecsBehind } from '../../../servers/view.js';
 import { type RotationRecord, trust } from '../../record/record.js';
@@ -60,10 +60,11 @@ export async function shortcut(
   ]);
   if (pods instanceof KubeError) return undefined;
   const mounted = pods.flatMap(({ spec }) => mountsOf(spec)).map(({ secret }) => secret);
+  const taken = pods.flatMap(({ spec }) => secretsOf(spec));
   const [only, rival] = own.filter(
     ({ secret, record }) =>
       (asked ?? secret) === secret &&
-      (mounted.length > 0 ? mounted.includes(secret) : trustsOnly(record, server)),
+      (mounted.length > 0 ? taken.includes(secret) : trustsOnly(record, server)),
   );
   return only && !rival
     ? { service, secret: only.secret, asks: asked !== undefined, isShortcut: true }
@@ -150,13 +151,10 @@ function objectionTo(
 
 /** What only an entry under `certificates` could provide for. */
 function obstacleIn(
-  { evidence, mounts }: Serving,
+  { evidence }: Serving,
   { callers, service }: CalledService,
   asks: boolean,
 ): string | undefined {
-  // A pod that waits for its first certificate does load that one.
-  if (mounts.some(({ frozen }) => frozen) && (evidence ?? !asks))
-    return 'a subPath mount never reloads, so it needs restart';
   const stray = callers.find(
     ({ source, host }) => KINDS[source.kind].definedBy ?? isUnusual(host, service),
   );

@@ -9,8 +9,9 @@ import { MADE_BY_US, SECRETS } from '../../../kube/resources/secrets.js';
 import type { Destination } from '../../../servers/caller.js';
 import { SERVICES } from '../../../servers/route.js';
 import { RECORD_SUFFIX } from '../../../servers/secret.js';
-import { perView } from '../../../servers/view.js';
+import type { ClusterView } from '../../../servers/view.js';
 import { globMatcher } from '../../../util/glob.js';
+import { oncePer } from '../../../util/memo.js';
 import { judgeUnmanaged } from '../../served.js';
 import { keeps, requiredNames } from '../../spec.js';
 import { ALL, namespaceIn } from '../names.js';
@@ -90,7 +91,7 @@ export function discoverySource(discovery: Discovery): CertificateSource {
 const named = z.object({ metadata: z.object({ namespace: z.string(), name: z.string() }) });
 
 /** The Secrets that have a record. Empty where that cannot be listed: it only saves a search. */
-const recordedSecrets = perView(async ({ api }): Promise<NamespacedName[]> => {
+const recordedSecrets = oncePer(async ({ api }: ClusterView): Promise<NamespacedName[]> => {
   const labelSelector = Object.entries(MADE_BY_US)
     .map((pair) => pair.join('='))
     .join();

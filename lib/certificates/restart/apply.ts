@@ -1,0 +1,138 @@
+// Takes one certificate's pods through the rule, once its own writes are done and they have answered.
+import { KubeError, requestFailure } from '../../kube/errors.js';
+import { same } from '../../pki/bundle.js';
+import type { Server } from '../../servers/server.js';
+import type { ClusterView } from '../../servers/view.js';
+import {
+  failureOf,
+  inertiaOf,
+  isRollingOut,
+  type Workload,
+  workloadObject,
+} from '../../servers/workloads.js';
+import { once, oncePer } from '../../util/memo.js';
+import type { Look } from '../apply/settle.js';
+import type { Turn } from '../record/record.js';
+import type { CertificateRun, Progress } from '../run.js';
+import { secretFor } from '../served.js';
+import type { CertificateSpec } from '../spec.js';
+import { type Case, caseOf, type Subject } from './case.js';
+import { noteRestarts, restart, type RestartContext } from './execute.js';
+import type { Goal } from './lag.js';
+import { lastRestartOf } from './marks.js';
+import { readRollingOut, readSubjects, type Sighting, sightingOf } from './observe.js';
+import type { Restarts } from './outcome.js';
+import { planRestart, type Standing } from './plan.js';
+
+/** One restart is decided at a time in a cluster. No certificate can have this name. */
+const TURN = '(restart)';
+
+/** Those that this visit knows to be under way, which their controllers may not have noticed yet. */
+const begunIn = oncePer<ClusterView, Turn[]>(() => []);
+
+/** Undefined where certrotor may not write, or the Secret has no leaf to follow. */
+export async function restartPods(
+  run: CertificateRun,
+  spec: CertificateSpec,
+  look: Look | undefined,
+  servers: readonly Server[],
+  progress: Progress,
+): Promise<Restarts | undefined> {
+  const goal = look && goalOf(spec, look, servers);
+  if (!goal) return undefined;
+  const sighting = await sightingOf(run.view, servers, goal);
+  const { lags, deserted } = sighting;
+  const { restartOwed, restarts = [] } = goal.record;
+  const outcome = { standings: [], lags, restartedAt: restarts.at(-1)?.at, isOutdated: false };
+  if (lags.length + deserted.length === 0 && !restartOwed) return outcome;
+
+  const context = { run, spec, goal, look, progress };
+  return { ...outcome, ...(await run.locks.hold(TURN, 0, () => takeTurn(context, sighting))) };
+}
+
+function goalOf(
+  spec: CertificateSpec,
+  { verdict, observation }: Look,
+  servers: readonly Server[],
+): Goal | undefined {
+  const { reloading } = verdict;
+  if (!reloading) return undefined;
+  const secret =
+    servers.flatMap(({ secret }) =>
+      secret.kind === 'found' && same(secret.chain[0], reloading.leaf) ? secret : [],
+    )[0] ??
+    (reloading.record.restartOwed || servers.length > 0
+      ? secretFor(
+          spec,
+          observation,
+          servers.flatMap(({ callers }) => callers),
+        )
+      : undefined);
+  if (secret?.kind !== 'found') return undefined;
+  const adoptedAt = Date.parse(observation.recordSecret?.metadata.creationTimestamp ?? '') || 0;
+  const since = Math.min(
+    secret.writtenAt,
+    reloading.record.pastLeaves?.at(-1)?.replacedAt ?? Infinity,
+  );
+  return { ...reloading, secret, since: since < Infinity ? since : adoptedAt };
+}
+
+async function takeTurn(
+  context: RestartContext,
+  sighting: Sighting,
+): Promise<Pick<Restarts, 'standings' | 'isOutdated'>> {
+  const { run, spec, goal, look } = context;
+  const { view, cluster, sweep, mode } = run;
+  const begun = begunIn(view);
+  const caseFor = (subject: Subject, others: readonly Turn[] = []): Case =>
+    caseOf(subject, {
+      cluster: cluster.name,
+      spec,
+      goal,
+      now: view.now(),
+      underWay: [...begun, ...others],
+      deferring: !sweep.gate.mayStart(cluster.name, spec.name) && !run.intent,
+      isDemanded: look.verdict.reason === 'RetireRefused',
+    });
+
+  const subjects = await readSubjects(run, spec, goal, sighting);
+  const cases = subjects.map((each) => caseFor(each)).sort((a, b) => a.end - b.end);
+  for (const { workload, lags, begunAt } of cases)
+    if (workload && lags.length > 0 && begunAt !== undefined) begun.push(...turnOf(workload));
+  const rollingOut = once(async () => (await readRollingOut(run)).flatMap(turnOf));
+  const made: Workload[] = [];
+  let isOutdated = false;
+
+  async function advance(subject: Subject): Promise<Standing> {
+    const alone = planRestart(caseFor(subject));
+    const standing = alone.approved ? planRestart(caseFor(subject, await rollingOut())) : alone;
+    const { approved } = standing;
+    if (!approved || mode === 'status') return standing;
+
+    const workload = await restart(context, approved, subject.lags).catch(requestFailure);
+    const undecided = { ...standing, deferrable: undefined };
+    if (workload instanceof KubeError) {
+      const isRace = workload.code === 'Stale' || workload.code === 'NotFound';
+      // Whoever came first may have restarted it.
+      if (isRace) begun.push({ object: workloadObject(approved.step.workload), at: view.now() });
+      return isRace ? undecided : planRestart(caseFor({ ...subject, refusal: workload.message }));
+    }
+    if (!workload) return undecided;
+    made.push(workload);
+    if (approved.step.bypassed.length > 0) isOutdated = mode === 'apply';
+    else if (subject.serving > 0 || isRollingOut(workload)) begun.push(...turnOf(workload));
+    return mode === 'apply' ? planRestart(caseFor({ ...subject, workload })) : undecided;
+  }
+
+  const standings: Standing[] = [];
+  for (const each of cases) standings.push(await advance(each));
+  const isOwed = cases.some(({ isListed }, index) => isListed && standings[index]?.status);
+  if (mode !== 'status') await noteRestarts(context, made, isOwed);
+  return { standings, isOutdated };
+}
+
+/** One that is stuck or paused holds up no other. */
+function turnOf(workload: Workload): Turn[] {
+  const isIdle = failureOf(workload) ?? inertiaOf(workload);
+  return isIdle ? [] : [{ object: workloadObject(workload), at: lastRestartOf(workload) }];
+}

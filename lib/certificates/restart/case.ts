@@ -1,0 +1,108 @@
+// All that is known of one workload whose pods lag, and the times by which it goes.
+import type { Caller } from '../../servers/caller.js';
+import { type Workload, workloadObject } from '../../servers/workloads.js';
+import { DAY, MINUTE } from '../../util/time.js';
+import { clamp } from '../../util/values.js';
+import { urgentBefore } from '../plan/facts/needs.js';
+import type { Turn } from '../record/record.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Goal, Lag } from './lag.js';
+import { restartFor } from './marks.js';
+
+/** The kubelet updates a volume within a minute and a half. */
+export const TO_RELOAD = 3 * MINUTE;
+/** Two sweeps of the usual schedule. */
+const LAST_MOMENT = 10 * MINUTE;
+/** For how long a restart stands in the way of one whose calls fail, or are about to. */
+export const SHORT_TURN = MINUTE;
+
+/** A workload that may need a restart, or the pods that have none. */
+export interface Subject {
+  readonly workload: Workload | undefined;
+  readonly lags: readonly Lag[];
+  /** It is under `restart`, and owed one for this leaf. */
+  readonly isListed: boolean;
+  /** How many of its pods take calls of the API server, for this certificate or another. */
+  readonly serving: number;
+  /** There are such pods, and each is known to have the leaf. */
+  readonly hasLoaded: boolean;
+  /** It should serve this certificate, and its own webhook lets it have no pod. */
+  readonly isDown: boolean;
+  /** The webhooks that it serves, and that fail closed on its new pods or on itself. */
+  readonly guards: Readonly<Record<'pods' | 'workload', readonly Caller[]>>;
+  /** When the newest of its pods was made. */
+  readonly lastPodAt: number;
+  /** Why certrotor is not to write to it. */
+  readonly denial?: string | undefined;
+  /** Why the API server has just refused its restart. */
+  readonly refusal?: string | undefined;
+}
+
+export interface Circumstances {
+  readonly cluster: string;
+  readonly spec: CertificateSpec;
+  readonly goal: Goal;
+  readonly now: number;
+  /** Start none that can wait for its turn in a rollout. */
+  readonly deferring: boolean;
+  /** `retire` needs proof, so nothing waits, and a pod that cannot be seen is restarted too. */
+  readonly isDemanded: boolean;
+  /** The restarts of the cluster that have begun, and are not done. */
+  readonly underWay: readonly Turn[];
+}
+
+export interface Case extends Subject, Circumstances {
+  /** Calls to it fail already. */
+  readonly fails: boolean;
+  /** It is known to need a restart. A pod that cannot be seen may have reloaded. */
+  readonly isCertain: boolean;
+  readonly isUrgent: boolean;
+  /** When calls to it fail. */
+  readonly end: number;
+  readonly reloadBy: number;
+  readonly urgentAt: number;
+  /** From when a short gap is better than the lasting one. */
+  readonly lastMoment: number;
+  /** From when it waits for no other restart. */
+  readonly lastTurn: number;
+  /** Of its restart for this leaf, as its pod template has it. */
+  readonly begunAt: number | undefined;
+  /** Given once a restart has been tried: when it may be tried again. */
+  readonly retryAt: number | undefined;
+}
+
+export function caseOf(subject: Subject, circumstances: Circumstances): Case {
+  const { workload, lags, isListed, isDown } = subject;
+  const { spec, goal, now, isDemanded } = circumstances;
+  const { since, record } = goal;
+  const [first = record.pastLeaves?.at(-1)] = lags.toSorted((a, b) => a.notAfter - b.notAfter);
+  const { notBefore = since, notAfter: end = since } = first ?? {};
+  const left = Math.max(end - since, 0);
+  const urgentAt = end - urgentBefore(end - notBefore, spec);
+  const fails = isDown || lags.some(({ isFailing }) => isFailing);
+  const isFrozen = lags.some((lag) => lag.isFrozen);
+
+  const begunAt = workload && restartFor(workload, spec, goal);
+  const noted = record.restarts?.find(
+    ({ object }) => workload && object === workloadObject(workload),
+  );
+  const triedAt = begunAt ?? noted?.at;
+  // Often near the leaf's end and seldom far from it, so that undoing a restart makes no loop.
+  const pauseAfter = (time: number): number =>
+    clamp(Math.abs((isDown ? since : end) - time) / 2, MINUTE, fails ? 10 * MINUTE : DAY);
+
+  return {
+    ...subject,
+    ...circumstances,
+    fails,
+    isCertain: isListed || isDown || isFrozen || lags.some(({ isSeen }) => isSeen),
+    isUrgent: fails || isDemanded || now > urgentAt,
+    end,
+    urgentAt,
+    reloadBy: isListed || isFrozen || fails ? -Infinity : since + Math.min(TO_RELOAD, left / 2),
+    lastMoment: end - Math.min(LAST_MOMENT, left / 4),
+    lastTurn: end - Math.min(SHORT_TURN, left / 4),
+    begunAt,
+    retryAt: triedAt === undefined ? undefined : triedAt + pauseAfter(triedAt),
+  };
+}

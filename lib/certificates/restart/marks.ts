@@ -1,0 +1,48 @@
+// A restart is one write: two annotations on the pod template. They say which leaf it was for and
+// when it began, so whichever run comes next neither loses it nor repeats it.
+import { MAX_LABEL } from '../../kube/names.js';
+import { RESTARTED_AT } from '../../servers/pods.js';
+import type { Workload } from '../../servers/workloads.js';
+import { digest } from '../../util/values.js';
+import type { CertificateSpec } from '../spec.js';
+import type { Goal } from './lag.js';
+
+/** One for each certificate, since a pod may mount several. A found one's name has a slash. */
+function leafKey({ name }: CertificateSpec): string {
+  const plain = name.replaceAll('/', '_');
+  return `restart.certrotor/${plain.length > MAX_LABEL ? digest(name).slice(0, MAX_LABEL) : plain}`;
+}
+
+/** NaN if certrotor has not restarted it. */
+export function lastRestartOf({ spec }: Workload): number {
+  return Date.parse(spec.template.metadata.annotations?.[RESTARTED_AT] ?? '');
+}
+
+/** When it was restarted for this leaf, if it was. */
+export function restartFor(
+  workload: Workload,
+  spec: CertificateSpec,
+  goal: Goal,
+): number | undefined {
+  if (workload.spec.template.metadata.annotations?.[leafKey(spec)] !== goal.leaf.fingerprint)
+    return undefined;
+  // Release 0.1.0 wrote no time.
+  const at = lastRestartOf(workload) || goal.since;
+  // The Secret may have gone back to a leaf that it had before.
+  return at < goal.since && goal.record.pastLeaves?.length ? undefined : at;
+}
+
+/** The annotations that its pod template gets. */
+export function markedFor(
+  workload: Workload,
+  spec: CertificateSpec,
+  { leaf, record }: Goal,
+  now: number,
+): Record<string, string> {
+  const at = Math.max(now, record.pastLeaves?.at(-1)?.replacedAt ?? 0);
+  return {
+    ...workload.spec.template.metadata.annotations,
+    [leafKey(spec)]: leaf.fingerprint,
+    [RESTARTED_AT]: new Date(at).toISOString(),
+  };
+}
