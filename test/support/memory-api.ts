@@ -2,10 +2,12 @@
 // lose a reply, and let years pass. It keeps resourceVersions and our own managedFields time.
 import { type Duplex, duplexPair } from 'node:stream';
 import { createSecureContext, type SecureContext, TLSSocket } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import { applyPatch } from 'rfc6902';
 import type { KubeApi, Location, Resource } from '../../lib/kube/api.js';
 import type { Connection } from '../../lib/kube/client.js';
 import { KubeError } from '../../lib/kube/errors.js';
+import type { AccessQuestion } from '../../lib/kube/resources/reviews.js';
 import { matchesSelector, parseSelector } from '../../lib/util/selector.js';
 import type { Pair } from './pki.js';
 
@@ -23,8 +25,10 @@ export type Gate = <T>(request: Request, perform: () => T) => Promise<T>;
 
 type MemoryApi = KubeApi & Pick<Connection, 'portForward' | 'callPod'>;
 
+const REVIEWS = 'selfsubjectaccessreviews';
+
 export function isWrite({ verb, plural }: Request) {
-  return verb !== 'get' && verb !== 'list' && plural !== 'events';
+  return verb !== 'get' && verb !== 'list' && plural !== 'events' && plural !== REVIEWS;
 }
 
 export class MemoryCluster {
@@ -34,12 +38,20 @@ export class MemoryCluster {
   readonly writes: string[] = [];
   /** What each pod presents, by `namespace/name:port`. Any other port refuses connections. */
   readonly listeners = new Map<string, () => Pair>();
+  /** What an access review refuses, as `verb plural/namespace/name`. */
+  readonly denied = new Set<string>();
   readonly #objects = new Map<string, Stored>();
   #version = 0;
 
   /** `name` is `namespace/name` for a namespaced object. */
   get(plural: string, name: string): Stored {
     return structuredClone(this.#objects.get(`${plural}/${name}`));
+  }
+
+  all(plural: string): Stored[] {
+    return [...this.#objects].flatMap(([key, object]) =>
+      key.startsWith(`${plural}/`) ? structuredClone(object) : [],
+    );
   }
 
   put(plural: string, object: Stored) {
@@ -75,11 +87,12 @@ export class MemoryCluster {
   api(gate: Gate = async (_, perform) => perform(), skew = 0): MemoryApi {
     const write = <T>({ plural, schema }: Resource<T>, object: Stored) => {
       if (plural !== 'events') this.writes.push(`${plural}/${object.metadata.name}`);
-      object.metadata.managedFields = [
-        { manager: 'certrotor', time: new Date(this.now).toISOString().replace(/\.\d+/, '') },
-      ];
+      object.metadata.managedFields = [{ manager: 'certrotor', time: toTheSecond(this.now) }];
       return schema.parse(this.put(plural, object));
     };
+    const review = ({ verb, resource, namespace, name }: AccessQuestion) => ({
+      status: { allowed: !this.denied.has(`${verb} ${resource}/${namespace}/${name}`) },
+    });
     const listenerAt = (pod: Location, port: number) => {
       if (!this.get('pods', fullName(pod))) throw new KubeError('NotFound', 'not found');
       return this.listeners.get(`${fullName(pod)}:${port}`);
@@ -114,8 +127,11 @@ export class MemoryCluster {
             .map(([, object]) => schema.parse(object)),
         ),
       create: (resource, _, body: Stored) =>
-        gate({ verb: 'create', plural: resource.plural, name: body.metadata.name }, () => {
+        gate({ verb: 'create', plural: resource.plural, name: body.metadata?.name }, () => {
+          if (resource.plural === REVIEWS)
+            return resource.schema.parse(review(body.spec.resourceAttributes));
           const object = structuredClone(body);
+          object.metadata.creationTimestamp = toTheSecond(this.now);
           object.metadata.name ??= `${object.metadata.generateName}${this.#version}`;
           if (this.get(resource.plural, fullName(object.metadata)))
             throw new KubeError('Stale', 'already exists');
@@ -133,15 +149,20 @@ export class MemoryCluster {
         gate({ verb: 'patch', plural: resource.plural, name: at.name }, () => {
           const object = this.get(resource.plural, fullName(at));
           if (!object) throw new KubeError('NotFound', 'not found');
+          const spec = structuredClone(object.spec);
           if (applyPatch(object, [...operations]).some(Boolean))
             throw new KubeError('Rejected', 'bad patch');
           if (object.metadata.resourceVersion !== at.resourceVersion)
             throw new KubeError('Stale', 'changed');
+          if (object.metadata.generation && !isDeepStrictEqual(spec, object.spec))
+            object.metadata.generation++;
           return write(resource, object);
         }),
     };
   }
 }
+
+export const toTheSecond = (time: number) => new Date(time).toISOString().replace(/\.\d+/, '');
 
 /** A context takes longer to make than a handshake. */
 const contexts = new WeakMap<Pair, SecureContext>();

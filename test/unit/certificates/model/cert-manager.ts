@@ -4,6 +4,7 @@ import type { Stored } from '../../../support/memory-api.js';
 import { makeSelfSigned } from '../../../support/pki.js';
 import {
   AGEING,
+  auditIn,
   type Blunder,
   deploy,
   FOREIGN,
@@ -12,7 +13,7 @@ import {
   type Source,
 } from './install.js';
 import type { Random } from './scheduler.js';
-import { Server, webhook } from './server.js';
+import type { Server } from './server.js';
 import { entriesOf } from './tls.js';
 
 const ITS_OWN_ISSUER = await makeSelfSigned({ names: [HOST], ...AGEING });
@@ -76,11 +77,11 @@ function blundersOn(server: Server): Blunder[] {
   });
 }
 
-export const selfSigned: Source = (cluster, start, random) => {
+export const selfSigned: Source = (cluster, start, random, shape) => {
   const server = hookIn(cluster);
   const leftByCertManager = { ...entriesOf(ITS_OWN_ISSUER), 'ca.crt': ITS_OWN_ISSUER.cert };
   const secret = start === 'a leaf and its CA key' ? leftByCertManager : foreignSecret(start);
-  const workload = deploy(server, random, secret);
+  const workload = deploy(server, shape(), random, secret);
   create(cluster, 'issuers', 'self', { selfSigned: {} });
   ask(server, 'self', certificateOf(server), random);
   return {
@@ -92,15 +93,17 @@ export const selfSigned: Source = (cluster, start, random) => {
 };
 
 /** A root Certificate, a `ca` Issuer on its Secret, and one or two leaves from that. */
-export const chain: Source = (cluster, start, random) => {
+export const chain: Source = (cluster, start, random, shape) => {
   const { chance, pick } = random;
   const workloads = [
-    deploy(hookIn(cluster), random, foreignSecret(start === 'no Secret' ? start : 'a leaf')),
+    deploy(
+      hookIn(cluster),
+      shape(),
+      random,
+      foreignSecret(start === 'no Secret' ? start : 'a leaf'),
+    ),
   ];
-  if (chance(0.5)) {
-    const second = new Server(cluster, 'audit', 'audit-tls', [webhook('audit', 'audit.shop.svc')]);
-    workloads.push(deploy(second, random));
-  }
+  if (chance(0.5)) workloads.push(deploy(auditIn(cluster), shape(), random));
   const servers = workloads.map(({ server }) => server);
   if (start === 'a leaf and its CA key')
     cluster.setSecret({ ...entriesOf(FOREIGN.ca), 'ca.crt': FOREIGN.ca.cert }, 'root-tls');

@@ -1,7 +1,8 @@
 // What every source of certificates sets up: servers, their pods, and what their Secrets start with.
 import { foreignPair, HOST, type Shop } from '../../../support/certificates.js';
 import type { Random } from './scheduler.js';
-import { Server, usualCallers } from './server.js';
+import { Server, usualCallers, webhook } from './server.js';
+import type { Shape } from './shape.js';
 import { entriesOf } from './tls.js';
 import { Workload } from './workload.js';
 
@@ -25,7 +26,8 @@ export interface Install {
   readonly blunders?: readonly Blunder[];
 }
 
-export type Source = (cluster: Shop, start: Start, random: Random) => Install;
+/** `shape` gives that of the next workload. */
+export type Source = (cluster: Shop, start: Start, random: Random, shape: () => Shape) => Install;
 
 export const AGEING = { days: [-300, 65] } as const;
 export const FOREIGN = await foreignPair(AGEING, { days: [-400, 3660] });
@@ -36,11 +38,20 @@ export function foreignSecret(start: Start): Record<string, string> | undefined 
   return { ...entriesOf(leaf), 'ca.crt': ca.cert, ...(start !== 'a leaf' && { 'ca.key': ca.key }) };
 }
 
-export function deploy(server: Server, random: Random, secret?: Record<string, string>): Workload {
+export function deploy(
+  server: Server,
+  shape: Shape,
+  random: Random,
+  secret?: Record<string, string>,
+): Workload {
+  server.admitsOwnPods = shape.admitsOwnPods;
   if (secret) server.cluster.setSecret(secret, server.secret);
   for (const caller of server.callers) server.setBundle(caller, secret?.['ca.crt'] ?? '');
-  return new Workload(server, random);
+  return new Workload(server, shape, random);
 }
 
 export const hookIn = (cluster: Shop) =>
   new Server(cluster, 'hook', 'tls', usualCallers('shop', HOST));
+
+export const auditIn = (cluster: Shop) =>
+  new Server(cluster, 'audit', 'audit-tls', [webhook('audit', 'audit.shop.svc')]);

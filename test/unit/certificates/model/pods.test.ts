@@ -4,6 +4,7 @@ import type { Result } from '../../../../lib/job/result.js';
 import { DAY } from '../../../../lib/util/time.js';
 import { FOREIGN, type Start, STARTS } from './install.js';
 import { generator, naming, seeds } from './scheduler.js';
+import { PLAIN, type Shape } from './shape.js';
 import { Simulation, WEATHERS } from './simulation.js';
 import { SOURCES } from './sources.js';
 import { endOf, parse, signed } from './tls.js';
@@ -14,7 +15,8 @@ const SEEDS = seeds(USUALLY, 15);
 describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, source, place })))(
   '$name',
   ({ source, place }) => {
-    const calm = (start: Start) => new Simulation(source, start, 'calm', generator(1));
+    const calm = (start: Start, shape?: Partial<Shape>) =>
+      new Simulation(source, start, 'calm', generator(1), () => ({ ...PLAIN, ...shape }));
 
     /** Any three seeds in a row have each start, and nine have each in every weather. */
     function draw(seed: number) {
@@ -40,7 +42,7 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
         // A product that never said Healthy would keep the promise too.
         const healthy = verdicts.filter(({ state }) => state === 'Healthy');
         expect(healthy.length).toBeGreaterThan(Math.max(6 * SEEDS.length, verdicts.length / 4));
-        expect(verdicts.map(({ reason }) => reason)).toContain('BadCertificateServed');
+        expect(verdicts.filter(({ state }) => state === 'Broken')).not.toEqual([]);
       },
       SEEDS.length * 60_000,
     );
@@ -66,17 +68,15 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
     it('is caught out when it is Healthy while a pod that no endpoint shows fails', async () => {
       const simulation = calm('no Secret');
       await simulation.converge();
-      simulation.servers[0]!.pods.push({ name: 'stray', lag: Infinity, chain: FOREIGN.leaf.cert });
+      simulation.servers[0]!.pods.push({ name: 'stray', chain: FOREIGN.leaf.cert });
       await expect(simulation.sweep()).rejects.toThrow(/Healthy while .* fails at stray/);
     });
 
     it('is Due while a pod has not loaded a renewal, and Broken once its leaf has expired', async () => {
-      const simulation = calm('no Secret');
+      const simulation = calm('no Secret', { loading: 'once', strategy: 'paused' });
       await simulation.converge();
       const [name, workload] = [...simulation.install.workloads][0]!;
       const { cluster, loadable } = workload.server;
-      workload.addFrozen();
-      workload.isPaused = true;
       const verdictWith = async (left: number) => {
         simulation.pass(endOf(parse(loadable)[0]!) - left - cluster.now);
         const { state, reason } = (await simulation.sweep()).find((each) => each.name === name)!;

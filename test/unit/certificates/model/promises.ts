@@ -34,14 +34,23 @@ export function checkWrite<T>(
   return reply;
 }
 
-/** Healthy means that each caller accepts every running pod, and one that starts now. */
+/** Healthy means that each caller accepts every ready pod, and one that starts now. */
 export function checkHealthy(server: Server, context: string, callers = server.callers) {
-  const running = server.pods.filter(({ chain }) => chain);
-  for (const { name, chain } of [newPod(server), ...running]) {
+  for (const { name, chain } of [newPod(server), ...server.readyPods]) {
     const failing = callers.find((caller) => !server.accepts(caller, chain));
     if (failing)
       throw new Error(
         `Healthy while ${nameOf(failing)} fails at ${name}, under ${context}, after ${server.history}`,
       );
   }
+}
+
+/** Where a server has pods, Healthy also means that one is ready, and that all serve the Secret's leaf. */
+export function checkRotated(server: Server, context: string) {
+  const { readyPods, loadable, history } = server;
+  const behind = readyPods.find(
+    ({ chain }) => !parse(chain)[0]!.raw.equals(parse(loadable)[0]!.raw),
+  );
+  const fault = readyPods.length === 0 ? 'no pod is ready' : behind && `${behind.name} lags`;
+  if (fault) throw new Error(`Healthy while ${fault}, under ${context}, after ${history}`);
 }

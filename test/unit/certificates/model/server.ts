@@ -19,12 +19,18 @@ export interface Caller {
 
 export interface Pod {
   readonly name: string;
-  /** How long it takes to load a new Secret. `Infinity` for one that reads it once. */
-  readonly lag: number;
   /** Empty until it has found a Secret to start with. */
   chain: string;
-  staleSince?: number | undefined;
+  /** It takes no calls yet. */
+  isStarting?: boolean;
 }
+
+const OF_PODS = {
+  apiGroups: [''],
+  apiVersions: ['v1'],
+  operations: ['CREATE'],
+  resources: ['pods'],
+};
 
 const [VALIDATING, MUTATING, API_SERVICES] = TARGETS as [string, string, string];
 
@@ -49,6 +55,8 @@ export function reaches({ verb, plural, name }: Request, caller: Caller) {
 
 export class Server {
   readonly pods: Pod[] = [];
+  /** Its first caller is asked about every new pod that has this server's label. */
+  admitsOwnPods = false;
   readonly #everLoadable = new Map<string, Pair>();
 
   constructor(
@@ -76,6 +84,10 @@ export class Server {
     return this.#everLoadable.get(chain)!;
   }
 
+  get readyPods(): Pod[] {
+    return this.pods.filter(({ chain, isStarting }) => chain && !isStarting);
+  }
+
   get hasRecord(): boolean {
     return 'record.json' in this.cluster.secret(`${this.secret}-certrotor`);
   }
@@ -91,7 +103,9 @@ export class Server {
     );
   }
 
-  setBundle({ plural, target, host, index }: Caller, pem: string) {
+  setBundle(caller: Caller, pem: string) {
+    const { plural, target, host, index } = caller;
+    const ofOwnPods = { rules: [OF_PODS], objectSelector: { matchLabels: { app: this.service } } };
     const [name, namespace, svc] = host.split('.');
     const address = svc === 'svc' ? { service: { namespace, name } } : { url: `https://${host}/` };
     const clientConfig = { ...address, caBundle: encode(pem) };
@@ -102,6 +116,7 @@ export class Server {
         name: `${index}.shop.example`,
         clientConfig,
         rules: RULES,
+        ...(this.admitsOwnPods && caller === this.callers[0] && ofOwnPods),
       };
     this.cluster.put(plural, object);
   }
@@ -109,6 +124,24 @@ export class Server {
   setBundles(pem: string) {
     for (const caller of this.callers)
       if (this.bundleOf(caller) !== pem) this.setBundle(caller, pem);
+  }
+
+  /** The API server's error for a new pod at that time, if it has one. */
+  refusalAt(time: number): string | undefined {
+    if (!this.admitsOwnPods) return undefined;
+    const [caller] = this.callers as [Caller];
+    const [{ name, failurePolicy }] = this.cluster.get(caller.plural, caller.target.name).webhooks;
+    const roots = parse(this.bundleOf(caller));
+    const isAnswered = this.readyPods.some(({ chain }) =>
+      verifies(chain, caller.host, roots, time),
+    );
+    if (isAnswered || failurePolicy === 'Ignore') return undefined;
+    return `Internal error occurred: failed calling webhook "${name}"`;
+  }
+
+  /** Whether every caller's calls succeed at a pod that serves this chain. */
+  worksWith(chain: string): boolean {
+    return this.callers.every((caller) => this.accepts(caller, chain));
   }
 
   /** Whether this caller's calls succeed at a pod that serves this chain. */

@@ -2,39 +2,49 @@
 import { expect } from 'vitest';
 import type { Result } from '../../../../lib/job/result.js';
 import { KubeError } from '../../../../lib/kube/errors.js';
-import { DAY, HOUR, SECOND } from '../../../../lib/util/time.js';
+import { DAY, HOUR, MINUTE, SECOND } from '../../../../lib/util/time.js';
 import { DELAY, Shop } from '../../../support/certificates.js';
 import { type Gate, isWrite } from '../../../support/memory-api.js';
 import { Happenings } from './happenings.js';
 import type { Blunder, Install, Source, Start } from './install.js';
-import { checkHealthy, checkWrite } from './promises.js';
+import { followAdvice } from './operator.js';
+import { checkHealthy, checkRotated, checkWrite } from './promises.js';
+import { restartedIn, Restarts } from './restarts.js';
 import { drawRotation, interleave, type Random, type World } from './scheduler.js';
 import { reaches, type Server } from './server.js';
+import { drawShape, type Shape } from './shape.js';
 import { type Command, sweepOnce } from './sweep.js';
 import { endOf, parse, startOf } from './tls.js';
 import { TrustOrder } from './trust-order.js';
+import type { Workload } from './workload.js';
 
 export const WEATHERS = ['calm', 'copier', 'vandals'] as const;
 export type Weather = (typeof WEATHERS)[number];
 
 const STORMY_REQUESTS = 450;
 const REQUESTS_FOR_A_CHANGE = 40;
-const SWEEPS_TO_CONVERGE = 6;
+/** Six for the certificates, and one for each of two workloads to take its turn. */
+const SWEEPS_TO_CONVERGE = 8;
+/** Fewer looks than `serve` takes at a rollout, and enough for one in a leaf's last minute. */
+const LEAST_PAUSE = 45 * SECOND;
+const MOST_WAKE_UPS = 100;
 const JUMPS = [SECOND, DELAY / 2, DELAY, DELAY, DELAY, HOUR, 100 * DAY, 250 * DAY, 1000 * DAY];
 const SKEWS = [0, 0, 2 * DELAY, -2 * DELAY, 3 * HOUR];
-
-const POD_LAGS = ['StaleCertificateServed', 'BadCertificateServed'];
 
 const open: Gate = async (_, act) => act();
 
 export class Simulation {
   readonly cluster = new Shop();
   readonly install: Install;
+  readonly workloads: Workload[];
   readonly servers: Server[];
+  readonly restarts: Restarts;
   readonly orders: TrustOrder[];
   /** The verdicts on its servers by runs that had the cluster to themselves, and so were checked. */
   readonly verdicts: Result[] = [];
   readonly #happenings: Happenings;
+  /** While it lasts, `rollout` holds back whatever can wait. */
+  isFrozen = false;
   /** Done as a part of each of the product's writes, to show that the checks can fail. */
   sabotage?: () => void;
 
@@ -43,9 +53,12 @@ export class Simulation {
     start: Start,
     readonly weather: Weather,
     readonly random: Random,
+    shape: () => Shape = () => drawShape(random),
   ) {
-    this.install = source(this.cluster, start, random);
-    this.servers = [...this.install.workloads.values()].map(({ server }) => server);
+    this.install = source(this.cluster, start, random, shape);
+    this.workloads = [...this.install.workloads.values()];
+    this.servers = this.workloads.map(({ server }) => server);
+    this.restarts = new Restarts(this.cluster, this.workloads);
     this.orders = this.servers.map((server) => new TrustOrder(server, weather !== 'vandals'));
     this.#happenings = new Happenings(random);
     this.#catchUp();
@@ -61,6 +74,52 @@ export class Simulation {
     for (const blunder of this.install.blunders ?? []) await this.#holdBack(blunder);
     await this.#rotateRenewAndRetire();
     await this.#outlivePods();
+  }
+
+  /** A life in which only the leaves change, so that most of it is about the pods. */
+  async followLeaves() {
+    const { chance, pick } = this.random;
+    await this.converge();
+    await this.replaceLeaves();
+    this.pass(pick([0, MINUTE, 4 * MINUTE]));
+    await this.#race(3 * REQUESTS_FOR_A_CHANGE, () => {
+      this.#sometimes(0.05, () => (this.cluster.now += pick([SECOND, 20 * SECOND, MINUTE])));
+    });
+    await this.converge();
+
+    const end = Math.max(...this.servers.map(({ loadable }) => endOf(parse(loadable)[0]!)));
+    this.pass(pick([HOUR, 200 * DAY]));
+    this.isFrozen = chance(0.5);
+    await this.replaceLeaves();
+    await this.serveUntil(end + MINUTE);
+    this.isFrozen = false;
+    await this.converge();
+  }
+
+  async replaceLeaves() {
+    const requestId = `at-${this.cluster.writes.length}`;
+    const intent = { kind: 'rotate', scope: 'leaf', requestId } as const;
+    for (const certificate of this.install.workloads.keys())
+      await this.sweep(open, { request: { certificate, intent } });
+  }
+
+  /** Sweeps only when a result asks for it. No pod that may be restarted outlives its leaf. */
+  async serveUntil(end: number) {
+    const { cluster } = this;
+    for (let wakeUps = 0; cluster.now < end; wakeUps++) {
+      const results = await this.#planAndSweep();
+      if (wakeUps === MOST_WAKE_UPS)
+        throw new Error(`never at rest: ${results.map(({ message }) => message).join('; ')}`);
+      const times = results.flatMap(({ resumeAt = end, revisitAt = end }) => [resumeAt, revisitAt]);
+      this.pass(Math.max(Math.min(end, ...times) - cluster.now, LEAST_PAUSE));
+      for (const { server, isHeldForGood } of this.workloads) {
+        const failing = server.readyPods.find(({ chain }) => !server.worksWith(chain));
+        if (failing && !isHeldForGood)
+          throw new Error(
+            `${failing.name} outlived its leaf, after ${results.map(({ message }) => message).join('; ')}`,
+          );
+      }
+    }
   }
 
   /** Everything at once: rotations, edits, jumps in time and the weather. */
@@ -107,7 +166,7 @@ export class Simulation {
     const caller = this.random.pick(server.callers);
     server.setBundle(caller, '');
     damaged.add(caller);
-    await this.sweep(open, { onlyLooks: true });
+    await this.sweep(open, { only: 'status' });
     await this.sweep(async (request, act) => {
       if (isWrite(request) && reaches(request, caller)) throw new KubeError('Forbidden', '403');
       return act();
@@ -125,14 +184,14 @@ export class Simulation {
   }
 
   /**
-   * It comes to a sweep that writes nothing and finds every server Healthy, with no help but a
-   * restart of the pods that it names.
+   * It comes to a sweep that writes nothing and finds every server Healthy, with no help but the
+   * commands that it prints for a workload that it may not restart.
    */
   async converge() {
     const { cluster, install } = this;
     for (let round = 1; ; round++) {
       const written = cluster.writes.length;
-      const results = await this.sweep();
+      const results = await this.#planAndSweep();
       const unsettled = [
         ...results
           .filter(({ state, actions }) => state !== 'Healthy' || actions.length > 0)
@@ -142,12 +201,15 @@ export class Simulation {
       if (unsettled.length === 0) {
         const names = results.map(({ name }) => name);
         expect(names).toEqual(expect.arrayContaining([...install.workloads.keys()]));
+        this.restarts.checkNoneIsOwed();
         break;
       }
       if (round === SWEEPS_TO_CONVERGE) throw new Error(`not converged: ${unsettled.join('; ')}`);
-      this.pass(HOUR);
-      for (const { name, reason, message } of results)
-        if (POD_LAGS.includes(reason)) install.workloads.get(name)?.restartNamed(message);
+      for (const { name, message } of results) {
+        const workload = install.workloads.get(name);
+        if (workload?.needsHelp) followAdvice(message, workload, (time) => this.pass(time));
+      }
+      this.pass(this.restarts.isAnyUndone ? DAY : HOUR);
     }
     for (const order of this.orders) order.damaged.clear();
     this.#catchUp();
@@ -158,29 +220,47 @@ export class Simulation {
     this.#catchUp();
   }
 
+  /** Where pods have yet to follow, a plan comes first, and must name the sweep's restarts. */
+  async #planAndSweep(): Promise<Result[]> {
+    const { cluster } = this;
+    if (!this.workloads.some(({ lagging }) => lagging.length > 0)) return this.sweep();
+    const stored = () => [cluster.writes.length, cluster.all('events').length];
+    const before = stored();
+    const foretold = restartedIn(await this.sweep(open, { only: 'plan' }));
+    expect(stored(), 'a plan wrote').toEqual(before);
+    const results = await this.sweep();
+    this.restarts.checkForetold(foretold, restartedIn(results));
+    return results;
+  }
+
   async sweep(outer = open, command?: Command): Promise<Result[]> {
+    const run = this.restarts.begin(this.isFrozen && !command?.request);
     const { gate, wasAlone } = this.#happenings.witness(outer);
     const checked: Gate = (request, act) =>
       gate(request, () => {
-        if (!isWrite(request)) return act();
+        if (!isWrite(request)) return run.carryOut(request, act);
         const reply = checkWrite(this.servers, () => {
-          const reply = act();
+          const reply = run.carryOut(request, act);
           this.sabotage?.();
           return reply;
         });
         for (const order of this.orders) order.written(request);
-        for (const workload of this.install.workloads.values()) workload.catchUp();
+        this.#movePods();
         return reply;
       });
     // The product would turn a check's error into a result.
     const violations: unknown[] = [];
     const watched: Gate = (request, act) =>
       checked(request, act).catch((error: unknown) => {
-        if (!(error instanceof KubeError)) violations.push(error);
+        if (error instanceof KubeError) run.failed(request, error);
+        else violations.push(error);
         throw error;
       });
-    const results = await sweepOnce(this.cluster, this.install.file, watched, command);
+    const rollout = this.isFrozen ? { freezeUntil: '2999-01-01' } : undefined;
+    const file = { ...this.install.file, rollout };
+    const results = await sweepOnce(this.cluster, file, watched, command);
     if (violations.length > 0) throw violations[0];
+    run.end(results);
     for (const result of results) this.#judge(result, wasAlone());
     return results;
   }
@@ -194,7 +274,9 @@ export class Simulation {
       this.servers.find(({ service }) => name === `shop/${service}`);
     if (!server || !wasAlone) return;
     this.verdicts.push(result);
-    if (state === 'Healthy') checkHealthy(server, `${name} (${reason})`);
+    if (state !== 'Healthy') return;
+    checkHealthy(server, `${name} (${reason})`);
+    checkRotated(server, `${name} (${reason})`);
   }
 
   async #absorb() {
@@ -203,11 +285,12 @@ export class Simulation {
   }
 
   async #race(steps: number, disturb?: () => void, request?: (step: number) => Command['request']) {
-    const { chance, pick } = this.random;
+    const { pick } = this.random;
     const world: World = {
       run: (gate, step) => this.sweep(gate, { skew: pick(SKEWS), request: request?.(step) }),
       disturb: () => {
-        if (chance(0.01)) pick([...this.install.workloads.values()]).restartOne();
+        this.#sometimes(0.01, () => pick(this.workloads).evictOne());
+        this.#sometimes(0.03, () => pick(this.workloads).applyManifest());
         this.#sometimes(0.01, () => (this.cluster.now += DELAY));
         disturb?.();
       },
@@ -254,8 +337,13 @@ export class Simulation {
     });
   }
 
+  #movePods() {
+    for (const workload of this.workloads) workload.catchUp();
+    this.restarts.observe();
+  }
+
   #catchUp() {
-    for (const workload of this.install.workloads.values()) workload.catchUp();
+    this.#movePods();
     for (const order of this.orders) order.check();
   }
 }
