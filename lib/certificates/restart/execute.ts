@@ -59,11 +59,18 @@ export async function restart(
 
   async function write(): Promise<Workload> {
     const value = markedFor(workload, spec, goal, view.now());
-    const written = await api.patch(
-      WORKLOADS[kind],
-      { namespace, name, resourceVersion: metadata.resourceVersion },
-      [{ op: 'add', path: '/spec/template/metadata/annotations', value }],
-    );
+    const written = await api
+      .patch(WORKLOADS[kind], { namespace, name, resourceVersion: metadata.resourceVersion }, [
+        { op: 'add', path: '/spec/template/metadata/annotations', value },
+      ])
+      .catch(async (error: unknown) => {
+        // A write whose reply is lost is sent again, and is then stale by its own doing.
+        const isStale = error instanceof KubeError && error.code === 'Stale';
+        const latest = isStale && (await readWorkload(api, workload).catch(() => undefined));
+        if (latest && isDeepStrictEqual(latest.spec.template.metadata.annotations, value))
+          return latest;
+        throw error;
+      });
     const message = `restart its pods for certificate ${shortId(goal.leaf)}`;
     progress.actions.push({
       verb: 'update',
