@@ -54,6 +54,14 @@ function toRestart(given: Case, workload: Workload): string[] {
   const id = workloadId(workload);
   const { paused, updateStrategy } = workload.spec;
   if (updateStrategy?.type === 'OnDelete') {
+    const field = workload.kind === 'DaemonSet' ? 'numberReady' : 'readyReplicas';
+    const untilUp = `--for=jsonpath={.status.${field}}=${countsOf(workload).wanted}`;
+    // With no pod to delete, only a new template makes a controller that was refused try at once.
+    if (given.isDown)
+      return [
+        kubectl(given, 'rollout', 'restart', id),
+        kubectl(given, 'wait', untilUp, id, '--timeout=10m'),
+      ];
     const selector = templateSelector(workload);
     const untilReady = kubectl(given, 'wait', '--for=condition=Ready', 'pod', '-l', selector);
     return podsOf(given).flatMap((pod) => [toRestartPod(given, pod), untilReady]);
