@@ -4,7 +4,9 @@ import { expect, test } from 'vitest';
 import type { Selection, Shard } from '../../../lib/clusters/selection.js';
 import type { Config } from '../../../lib/config/config.js';
 import type { Result } from '../../../lib/job/result.js';
+import { createMonitor, registryOf } from '../../../lib/service/observers/monitor.js';
 import { pushMetrics } from '../../../lib/service/observers/push.js';
+import type { ResultCache } from '../../../lib/service/observers/result-cache.js';
 import { embeddedMetrics, sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
 import { createLog } from '../../../lib/service/service.js';
 import { listen } from '../kube/stand-in.js';
@@ -40,6 +42,30 @@ test('the embedded line gives a value for each metric that it declares', () => {
 
 test('an unknown expiry is left out', () => {
   expect(embeddedMetrics(sweepMetricsOf({ ...swept, results: [] }))).not.toContain('Expiry');
+});
+
+const restarting = {
+  kind: 'Certificate',
+  state: 'Rotating',
+  actions: ['Restarted', 'Restarted', 'RecordUpdated'].map((reason) => ({ reason })),
+} as unknown as Result;
+
+test("a sweep's restarts are counted apart from its other writes", async () => {
+  const shown = (results: Result[]) => registryOf(sweepMetricsOf({ ...swept, results })).metrics();
+  expect(await shown(results)).toContain('certrotor_sweep_restarts 0\n');
+  expect(await shown([restarting])).toContain('certrotor_sweep_restarts 2\n');
+});
+
+test('the counter of restarts starts at zero, so that a rate shows the first', async () => {
+  const listeners: ((results: Result[]) => unknown)[] = [];
+  const monitor = createMonitor(
+    { config: {} as Config, listen: (listener) => void listeners.push(listener) },
+    { results: () => [] } as unknown as ResultCache,
+  );
+  const shown = () => monitor.registry({ named: true }).getSingleMetricAsString('certrotor_writes_total');
+  expect(await shown()).toContain('{kind="Certificate",reason="Restarted"} 0');
+  for (const listener of listeners) listener([restarting]);
+  expect(await shown()).toContain('{kind="Certificate",reason="Restarted"} 2');
 });
 
 test('a push replaces the group of the job', async () => {

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { parseConfig } from '../../../lib/config/load.js';
+import type { Result } from '../../../lib/job/result.js';
 import { refusedConnection } from '../../../lib/kube/client.js';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { createLog, createService } from '../../../lib/service/service.js';
@@ -107,6 +108,23 @@ test('a wake-up, even months off, visits only its cluster, and retries a bounded
   expect(visits).toEqual(['c1']);
   await pass(3_600_000);
   expect(visits).toEqual(Array(7).fill('c1'));
+});
+
+test.each([
+  ['at its revisitAt', { revisitAt: 90_000 }, 90_000],
+  ['at the earlier of revisitAt and resumeAt', { revisitAt: 90_000, resumeAt: 40_000 }, 40_000],
+  ['after a pause, if revisitAt has passed', { revisitAt: -5000 }, 1000],
+])('a result wakes its cluster alone, %s', async (_, times, wait) => {
+  vi.setSystemTime(0);
+  const { service, visits } = fleet(3, 10, 'schedule: off');
+  const listen = vi.fn<typeof service.listen>();
+  const scheduler = createScheduler({ ...service, listen }, { onSwept });
+  await listen.mock.calls[0]![0]([{ cluster: 'c1', ...times } as Result]);
+  await pass(wait - 1);
+  expect(visits).toEqual([]);
+  await pass(100);
+  expect(visits).toEqual(['c1']);
+  await scheduler.stop();
 });
 
 test.each([

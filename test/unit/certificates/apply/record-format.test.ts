@@ -96,6 +96,8 @@ describe('the stored record', () => {
       restore: '7',
       ahead: true,
       settings: [{ digest: 'd', at }],
+      pastLeaves: [{ fingerprint: 'f', notBefore: at, notAfter: at, replacedAt: at }],
+      restarts: [{ object: 'Deployment/shop/hook', at }],
     };
     const replaced = { 'replaced.crt': json.leaf, 'replaced.key': json.order.key };
     const { 'record.json': text, ...entries } = encodeRecord(

@@ -134,9 +134,11 @@ export class Restarts {
     }
   }
 
-  checkForetold(foretold: readonly string[], made: readonly string[]) {
-    if (foretold.join() !== made.join())
-      throw new Error(`the plan restarts [${foretold.join()}], and the sweep [${made.join()}]`);
+  checkForetold(plan: readonly Result[], results: readonly Result[]) {
+    const [foretold, made] = [plan, results].map((each) => restartedIn(each).join());
+    const said = plan.map(({ name, reason, actions }) => `${name}: ${reason}, ${actions.length} writes`);
+    if (foretold !== made)
+      throw new Error(`the plan restarts [${foretold}], and the sweep [${made}]: ${said.join('; ')}`);
   }
 
   /** At rest, a listed workload has been restarted for the leaf that replaced its first. */

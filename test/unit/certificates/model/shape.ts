@@ -61,6 +61,13 @@ export function drawShape({ chance, pick }: Random): Shape {
   };
 }
 
+/** One that needs a restart for each leaf and may have it, so that two must take turns. */
+export function drawRestartable(random: Random): Shape {
+  const shape = drawShape(random);
+  const isFree = !isInert(shape) && !leavesGap(shape) && shape.restart !== 'never' && shape.restart !== 'denied';
+  return isFree && shape.loading !== 'reloads' ? shape : drawRestartable(random);
+}
+
 export const isInert = ({ strategy }: Shape) => strategy === 'paused' || strategy === 'OnDelete';
 
 /** Whether a rollout has a time with no ready pod. */

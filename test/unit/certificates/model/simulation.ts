@@ -9,7 +9,7 @@ import { Happenings } from './happenings.js';
 import type { Blunder, Install, Source, Start } from './install.js';
 import { followAdvice } from './operator.js';
 import { checkHealthy, checkRotated, checkWrite } from './promises.js';
-import { restartedIn, Restarts } from './restarts.js';
+import { Restarts } from './restarts.js';
 import { drawRotation, interleave, type Random, type World } from './scheduler.js';
 import { reaches, type Server } from './server.js';
 import { drawShape, type Shape } from './shape.js';
@@ -53,9 +53,9 @@ export class Simulation {
     start: Start,
     readonly weather: Weather,
     readonly random: Random,
-    shape: () => Shape = () => drawShape(random),
+    shape: (random: Random) => Shape = drawShape,
   ) {
-    this.install = source(this.cluster, start, random, shape);
+    this.install = source(this.cluster, start, random, () => shape(random));
     this.workloads = [...this.install.workloads.values()];
     this.servers = this.workloads.map(({ server }) => server);
     this.restarts = new Restarts(this.cluster, this.workloads);
@@ -77,8 +77,8 @@ export class Simulation {
   }
 
   /** A life in which only the leaves change, so that most of it is about the pods. */
-  async followLeaves() {
-    const { chance, pick } = this.random;
+  async followLeaves(withFreeze: boolean) {
+    const { pick } = this.random;
     await this.converge();
     await this.replaceLeaves();
     this.pass(pick([0, MINUTE, 4 * MINUTE]));
@@ -89,7 +89,7 @@ export class Simulation {
 
     const end = Math.max(...this.servers.map(({ loadable }) => endOf(parse(loadable)[0]!)));
     this.pass(pick([HOUR, 200 * DAY]));
-    this.isFrozen = chance(0.5);
+    this.isFrozen = withFreeze;
     await this.replaceLeaves();
     await this.serveUntil(end + MINUTE);
     this.isFrozen = false;
@@ -226,10 +226,10 @@ export class Simulation {
     if (!this.workloads.some(({ lagging }) => lagging.length > 0)) return this.sweep();
     const stored = () => [cluster.writes.length, cluster.all('events').length];
     const before = stored();
-    const foretold = restartedIn(await this.sweep(open, { only: 'plan' }));
+    const plan = await this.sweep(open, { only: 'plan' });
     expect(stored(), 'a plan wrote').toEqual(before);
     const results = await this.sweep();
-    this.restarts.checkForetold(foretold, restartedIn(results));
+    this.restarts.checkForetold(plan, results);
     return results;
   }
 
