@@ -21,7 +21,8 @@ export type Stay = (results: readonly Result[], now: number) => number | undefin
 
 export function stayFor(operation: Operation, config: JobConfig, start: number): Stay {
   if (modeOf(operation) !== 'apply') return () => undefined;
-  if ('wait' in operation && operation.wait) return untilDone(config, start);
+  if ('wait' in operation && operation.wait)
+    return untilDone(config, start, operation.kind === 'request' && operation.inWaves === true);
   const schedule = operation.kind === 'reconcile' && operation.schedule;
   if (!schedule) return () => undefined;
 
@@ -37,12 +38,17 @@ export function stayFor(operation: Operation, config: JobConfig, start: number):
   };
 }
 
-function untilDone(config: JobConfig, start: number): Stay {
+/** `isWave`: the next wave goes by how this one ends, so even pods that may not be restarted get their time. */
+function untilDone(config: JobConfig, start: number, isWave: boolean): Stay {
   let pauses = 0;
   let patience = start + FOR_PROOF.first;
   return (results, now) => {
     const resumeAt = resumeTime(results, config, now);
-    const awaited = new Set(results.map(({ awaits }) => awaits));
+    const awaited = new Set(
+      results.map(({ awaits, reason }) =>
+        isWave && reason === 'AwaitingReload' ? 'pods' : awaits,
+      ),
+    );
     if (awaited.has('pods')) patience = Math.max(patience, now + FOR_PROOF.last);
     if (awaited.has('pods') ? now < start + FOR_PODS : awaited.has('proof') && now < patience)
       return now + POLL;

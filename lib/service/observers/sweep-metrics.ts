@@ -76,6 +76,7 @@ export function embeddedMetrics(
     states,
     unreached,
     writes,
+    restarts,
     soonestExpiry,
     soonestCredentialExpiry,
     endedAt,
@@ -89,6 +90,7 @@ export function embeddedMetrics(
     ...STATES.map((state): Metric => [state, 'Count', states[state]]),
     ['Unreached', 'Count', unreached],
     ['Writes', 'Count', writes],
+    ['Restarts', 'Count', restarts],
     ['SweepSeconds', 'Seconds', duration / SECOND],
   ];
   const expiries = {
