@@ -4,6 +4,7 @@ import { NO_CLOUD } from './test/support/clouds.js';
 import { reporters, runner } from './test/support/programs/vitest-options.js';
 
 const SETUP = 'test/support/global-setup.ts';
+const ON_A_NODE = [SETUP, 'test/support/node/global-setup.ts'];
 
 function project(name: string, settings: TestProjectInlineConfiguration['test']) {
   const test = {
@@ -46,8 +47,9 @@ export default defineConfig({
       }),
       project('node', {
         include: ['test/node/*.test.ts', 'test/integration/live/*.test.ts'],
-        globalSetup: [SETUP, 'test/support/node/global-setup.ts'],
+        globalSetup: ON_A_NODE,
       }),
+      project('soak', { globalSetup: ON_A_NODE }),
     ],
   },
 });
