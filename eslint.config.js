@@ -47,7 +47,11 @@ export default defineConfig(
     },
   },
   {
-    files: ['lib/pki/**', 'lib/certificates/plan/**'],
+    files: [
+      'lib/pki/**',
+      'lib/certificates/plan/**',
+      'lib/certificates/restart/{case,guard,lag,plan}.ts',
+    ],
     rules: {
       'no-restricted-imports': [
         'error',
