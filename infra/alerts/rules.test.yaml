@@ -89,12 +89,14 @@ tests:
               reason: 'Timeout'
               runbook_url: 'docs/reasons.md#:~:text=Timeout'
 
-  - name: a renewal that does not end alerts, unless it waits for its turn
+  - name: a renewal that does not end alerts, unless it waits for its turn or for pods to reload
     interval: 1m
     input_series:
       - series: 'certrotor_state{cluster="eu", kind="Certificate", name="shop", state="Rotating", reason="AwaitingPropagation"}'
         values: '1x400'
       - series: 'certrotor_state{cluster="eu", kind="Certificate", name="till", state="Due", reason="RolloutDeferred"}'
+        values: '1x400'
+      - series: 'certrotor_state{cluster="eu", kind="Certificate", name="short", state="Rotating", reason="AwaitingReload"}'
         values: '1x400'
     alert_rule_test:
       - { alertname: CertrotorRenewalStuck, eval_time: 5h, exp_alerts: [] }

@@ -4,7 +4,8 @@ metadata:
   name: certrotor
   namespace: certrotor
 spec:
-  schedule: '*/5 * * * *'
+  # Each run is told the schedule, to know what cannot wait for the next.
+  schedule: &schedule '*/5 * * * *'
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 240
   jobTemplate:
@@ -19,7 +20,7 @@ spec:
           containers:
             - name: certrotor
               image: certrotor
-              args: [reconcile]
+              args: [reconcile, --schedule, *schedule]
               resources:
                 requests: { cpu: 100m, memory: 256Mi }
                 limits: { memory: 512Mi }

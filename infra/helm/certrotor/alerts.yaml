@@ -65,7 +65,8 @@ groups:
           runbook_url: *runbook
 
       - alert: CertrotorRenewalStuck
-        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!~"TrustBundle|CertificateSigningRequest", reason!="RolloutDeferred"})
+        # AwaitingReload ends within minutes. Short leaves can be seen in it time after time.
+        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!~"TrustBundle|CertificateSigningRequest", reason!~"RolloutDeferred|AwaitingReload"})
         for: 6h
         labels: { severity: warning }
         annotations:

@@ -15,11 +15,17 @@ hooks:
   # Entries as in certrotor.yaml. A secret or service with no namespace is in the release's.
   # Names may be templates, such as '{{ .Release.Name }}-tls'.
   certificates: []
+  # A CronJob that renews them between upgrades, and restarts pods that do not reload.
+  # Turn it off only if something else does, such as a central service.
+  renewal:
+    enabled: true
+    schedule: '*/5 * * * *'
   # Run `certrotor cleanup` after uninstall.
   cleanup: true
   backoffLimit: 3
   activeDeadlineSeconds: 280
-  # As under `server`, for the hooks' pods. The first of them runs before the release's objects exist.
+  # As under `server`, for the pods of the hooks and of renewal. The first hook runs before the
+  # release's objects exist.
   env: []
   envFrom: []
   extraVolumes: []

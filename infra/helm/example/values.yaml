@@ -13,3 +13,5 @@ certrotor:
         secret: '{{ .Release.Name }}-tls'
         service: '{{ .Release.Name }}'
         targets: ['validatingwebhookconfiguration/{{ .Release.Name }}']
+        # All that renewal may restart, should its pods not load a new certificate.
+        workloads: ['deployment/{{ .Release.Name }}']

@@ -5,15 +5,18 @@ import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { cleanupPermissions } from '../../../lib/certificates/permissions.js';
 import { loadConfig } from '../../../lib/config/load.js';
+import { intervalOf, outpaced } from '../../../lib/config/pace.js';
 import { withoutCovered } from '../../../lib/job/permission.js';
 import { rbacManifests } from '../../../lib/manifests/rbac.js';
 import { permissionsFor } from '../../../lib/sweep/jobs.js';
+import { runCli } from '../../support/cli.js';
 import { decode, type Json } from '../../support/cluster/client.js';
 import { startControllers } from '../../support/cluster/controller-manager.js';
 import { kubeconfig } from '../../support/cluster/kubeconfig.js';
 import { CONTAINER_PORT } from '../../support/cluster/network.js';
 import { eventually } from '../../support/eventually.js';
-import { createHelm } from '../../support/programs/helm.js';
+import { createOperator } from '../../support/operator.js';
+import { createHelm, runPod } from '../../support/programs/helm.js';
 import { useCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
 import { startPod } from '../../support/webhook/pod.js';
@@ -25,6 +28,19 @@ const image = { repository: 'registry.example.com/certrotor' };
 const plain = { name: 'shop', secret: 'tls', service: 'hook' };
 const hooks = (...certificates: object[]) => ({ image, hooks: { certificates } });
 const podOf = (objects: Json[]): Json => objects.find(({ kind }) => kind === 'Job').spec.template;
+const cronJobOf = (objects: Json[]): Json => objects.find(({ kind }) => kind === 'CronJob');
+const renewalPodOf = (objects: Json[]): Json => cronJobOf(objects).spec.jobTemplate.spec.template;
+const renewing = (renewal: object | null, entry: object = plain) => ({
+  image,
+  hooks: { certificates: [entry], renewal },
+});
+
+async function loaded(text: string) {
+  const file = join(plane.folder, `${randomUUID()}.yaml`);
+  await writeFile(file, text);
+  return loadConfig(file);
+}
+const configOf = (pod: Json) => loaded(pod.metadata.annotations['certrotor/config']);
 
 const ENFORCE = 'pod-security.kubernetes.io/enforce';
 
@@ -47,7 +63,7 @@ function granted(objects: readonly Json[]): string[] {
   return lines.sort();
 }
 
-/** The names of the accounts and roles that a release's hooks have left. */
+/** The names of the accounts and roles that a release has. */
 async function rightsOf(release: string): Promise<string[]> {
   const roles = ['roles', 'rolebindings', 'clusterroles', 'clusterrolebindings'];
   const lists = await Promise.all(
@@ -90,19 +106,133 @@ test.for([
   ['found targets', [plain]],
   ['listed targets', [listed]],
   ['both', [plain, listed]],
+  ['named workloads', [{ ...plain, restart: 'auto', workloads: ['deploy/{{ .Release.Name }}'] }]],
+  ['a list and named workloads', [{ ...listed, workloads: ['sts/d'] }]],
+  ['named workloads beside all', [plain, { ...listed, secret: 'more' }]],
+  ['empty lists', [{ ...plain, restart: [], workloads: [] }]],
+  ['no restarts', [{ ...plain, secret: 'other/tls', restart: 'never', workloads: ['ds/a'] }]],
 ] as const)('the roles equal the computed ones, for %s', async ([, entries]) => {
   const objects = await helm.render(hooks(...entries));
-  const file = join(plane.folder, `${randomUUID()}.yaml`);
-  await writeFile(file, podOf(objects).metadata.annotations['certrotor/config']);
-  const { certificates, live } = await loadConfig(file);
+  const { certificates, live } = await configOf(podOf(objects));
+  const renewal = await configOf(renewalPodOf(objects));
 
   for (const [duty, permissions] of Object.entries({
     reconcile: permissionsFor({ certificates, live, watch: false }),
+    renewal: permissionsFor({ ...renewal, watch: false }),
     cleanup: withoutCovered(certificates.flatMap(cleanupPermissions)),
   })) {
     const own = objects.filter(({ metadata }) => metadata.name.endsWith(duty));
     expect(granted(own)).toEqual(granted(rbacManifests(duty, [], permissions)));
   }
+});
+
+test('a hook restarts only what is listed, and renewal whatever lags', async () => {
+  const entries = [undefined, 'auto', 'never', [], ['deploy/{{ .Release.Name }}']].map(
+    (restart, index) => ({ name: `c${index}`, secret: `s${index}`, service: `h${index}`, restart }),
+  );
+  const objects = await helm.render(hooks(...entries));
+  async function summary(pod: Json) {
+    const { live, certificates } = await configOf(pod);
+    return {
+      live,
+      createSecret: [...new Set(certificates.map(({ createSecret }) => createSecret))],
+      restart: certificates.map(({ neverRestarts, restart }) =>
+        neverRestarts ? 'never' : (restart[0]?.name ?? 'auto'),
+      ),
+    };
+  }
+
+  expect(await summary(podOf(objects))).toEqual({
+    live: false,
+    createSecret: ['always'],
+    restart: ['never', 'never', 'never', 'never', 'shop'],
+  });
+  expect(await summary(renewalPodOf(objects))).toEqual({
+    live: true,
+    createSecret: ['whenInstalled'],
+    restart: ['auto', 'auto', 'never', 'auto', 'shop'],
+  });
+});
+
+test('renewal is on unless it is turned off, also where --reuse-values leaves its keys out', async () => {
+  const usual = await helm.render(hooks(plain));
+  expect(cronJobOf(usual).spec.schedule).toBe('*/5 * * * *');
+  for (const renewal of [null, { enabled: null, schedule: null }])
+    expect(await helm.render(renewing(renewal))).toEqual(usual);
+
+  const off = await helm.render(renewing({ enabled: false }));
+  expect(off.filter(({ metadata }) => !metadata.annotations?.['helm.sh/hook'])).toEqual([]);
+  expect(JSON.stringify(off)).not.toContain('--schedule');
+  expect(await helm.render({ image })).toEqual([]);
+});
+
+test("the label that selects a failed hook's remains selects nothing of renewal", async () => {
+  const objects = await helm.render(hooks(plain));
+  const selected = objects.filter(
+    ({ metadata }) => metadata.labels['app.kubernetes.io/component'] === 'certrotor-hook',
+  );
+  expect(selected).toEqual(objects.filter(({ metadata }) => metadata.annotations));
+  expect(selected).not.toContain(cronJobOf(objects));
+});
+
+test.for([
+  ['*/5 * * * *', { duration: '10m' }, true],
+  ['*/6 * * * *', { duration: '10m' }, false],
+  ['*/10 * * * *', { duration: '25m' }, true],
+  ['*/11 * * * *', { duration: '25m' }, false],
+  ['*/45 * * * *', { duration: '2h' }, false],
+  ['7 * * * *', { duration: '3h' }, false],
+  ['@hourly', { duration: '4h' }, true],
+  ['@hourly', { duration: '3h', renewBefore: '50%' }, true],
+  ['@hourly', { duration: '3h', renewBefore: '1h' }, true],
+  ['0 3 * * *', { duration: '3d' }, false],
+  ['@daily', { renewBefore: '12h' }, false],
+  ['@daily', { duration: '1d100h' }, true],
+  ['@daily', {}, true],
+] as const)('the chart agrees with reconcile on %j', async ([schedule, lifetime, keepsUp]) => {
+  const entry = { name: 'a', secret: 'a/b', service: 'a/c' };
+  const config = { certificates: [entry], defaults: lifetime };
+  const lag = outpaced(await loaded(JSON.stringify(config)), intervalOf(schedule));
+  expect(lag === undefined).toBe(keepsUp);
+
+  for (const [place, values] of Object.entries({
+    'hooks.renewal': renewing({ schedule }, { ...entry, ...lifetime }),
+    cronJob: { image, server: { config }, cronJob: { enabled: true, schedule } },
+  })) {
+    const rendering = helm.render(values);
+    if (keepsUp) {
+      const objects = await rendering;
+      expect(cronJobOf(objects).spec.schedule).toBe(schedule);
+      const [{ args }] = renewalPodOf(objects).spec.containers;
+      expect(args).toEqual(['reconcile', '--schedule', schedule]);
+    } else
+      await expect(rendering).rejects.toThrow(`${place}.schedule: "${schedule}" cannot keep up`);
+  }
+});
+
+test('a certificate that is only monitored asks nothing of the schedule', async () => {
+  const certificates = [{ ...plain, duration: '10m', mode: 'monitor' }];
+  const cronJob = { enabled: true, schedule: '@daily' };
+  const objects = await helm.render({ image, server: { config: { certificates } }, cronJob });
+  expect(cronJobOf(objects).spec.schedule).toBe('@daily');
+});
+
+test('a slow schedule that the templates cannot judge fails the install', async () => {
+  await createRestrictedNamespace('slow');
+  const values = renewing({ schedule: '0 0 * * MON' }, { ...plain, duration: '10d' });
+  await expect(helm.release('slow', 'install slow ./certrotor', values)).rejects.toThrow(
+    /failed pre-install.*--schedule cannot keep up/s,
+  );
+});
+
+test('a listed workload that the release has yet to make does not fail the install', async () => {
+  await createRestrictedNamespace('listing');
+  const names = { secret: 'till-tls', service: 'till' };
+  const certificates = [{ name: 'till', ...names, restart: ['deployment/till'] }];
+  const values = { certrotor: { hooks: { certificates } } };
+  const exits = await helm.release('listing', 'install till ./example', values);
+  expect(exits.map(({ code }) => code)).toEqual([0, 0]);
+  await helm.release('listing', 'uninstall till');
 });
 
 test('values stay text', async () => {
@@ -133,7 +263,17 @@ test('the longest release name leaves valid Job names', async () => {
   expect(jobs.map(({ metadata }) => metadata.name.length <= 63)).toEqual([true, true]);
 });
 
+test('long release names leave valid CronJob names, which differ', async () => {
+  const names = new Set<string>();
+  for (const release of [34, 35, 40, 52, 53].map((length) => 'r'.repeat(length)))
+    names.add(cronJobOf(await helm.render(hooks(plain), release)).metadata.name);
+  expect([...names].map(({ length }) => length)).toEqual([52, 52, 52, 52, 52]);
+});
+
 test.for([
+  [hooks({ ...plain, restart: 'always' }), /certificates\/0\/restart/],
+  [hooks({ ...plain, workloads: ['pod/a'] }), /certificates\[0\]\.workloads: "pod\/a" must be/],
+  [renewing({ shedule: '@daily' }), /renewal.*shedule/],
   [hooks({ ...plain, servcie: 'a' }), /servcie/],
   [hooks({ ...plain, secret: 'a/{{ "" }}' }), /certificates\[0\]\.secret: "a\/" must be/],
   [hooks({ ...plain, targets: ['vwc/'] }), /certificates\[0\]\.targets: "vwc\/" must be/],
@@ -214,7 +354,26 @@ test('a parent chart is installed, upgraded and uninstalled', async ({ onTestFin
   expect((await admin.get(webhook)).webhooks[0].clientConfig.caBundle).toBe(first['ca.crt']);
   expect(await secret()).toEqual(first);
 
-  await helm.release('store', 'uninstall shop');
+  const cronJob = await admin.get(
+    '/apis/batch/v1/namespaces/store/cronjobs/shop-certrotor-renewal',
+  );
+  const renewal = cronJob.spec.jobTemplate.spec.template;
+  expect(await runPod(plane, 'store', renewal)).toMatchObject([
+    { code: 0, stdout: expect.stringContaining('Healthy') },
+  ]);
+
+  const duringCleanup: string[] = [];
+  await helm.release('store', 'uninstall shop', undefined, async () =>
+    duringCleanup.push(...(await rightsOf('shop'))),
+  );
+  expect(new Set(duringCleanup)).toEqual(
+    new Set(['shop-certrotor-cleanup', 'store:shop-certrotor-cleanup']),
+  );
+  // A renewal that outlasts the release makes nothing again, even if it still has the rights.
+  const config = JSON.parse(renewal.metadata.annotations['certrotor/config']);
+  const { folder } = await createOperator(plane.folder, { main: plane.adminAccess }, config);
+  const late = await runCli(renewal.spec.containers[0].args, { folder });
+  expect(late).toMatchObject({ code: 0, stdout: expect.stringContaining('NotInstalled') });
   expect((await admin.get(`${base}/secrets`)).items).toEqual([]);
   expect(await rightsOf('shop')).toEqual([]);
 });
@@ -236,7 +395,7 @@ test("uninstall removes a failed hook's rights, which Helm before 3.19 leaves", 
 
 test('no hook is for both a sync and a deletion, which some releases of Argo CD would drop', async () => {
   const objects = await helm.render(hooks(plain));
-  const events = objects.map(({ metadata }) => metadata.annotations['helm.sh/hook']);
+  const events = objects.map(({ metadata }) => metadata.annotations?.['helm.sh/hook'] ?? '');
   expect(new Set(events.filter((list) => list.includes('delete')))).toEqual(
     new Set(['post-delete']),
   );
@@ -327,7 +486,9 @@ test('the CronJob needs no server, and no token', async () => {
   expect(objects.map(({ kind }) => kind)).toEqual(['ServiceAccount', 'ConfigMap', 'CronJob']);
   expect(objects[2].spec.jobTemplate.spec).toMatchObject({
     backoffLimit: 0,
-    template: { spec: { containers: [{ args: ['reconcile'], env: [] }] } },
+    template: {
+      spec: { containers: [{ args: ['reconcile', '--schedule', '*/5 * * * *'], env: [] }] },
+    },
   });
 });
 
@@ -462,6 +623,8 @@ test("each workload's pod takes the additions of its own section, and stays rest
     'server',
     'certrotor-server',
   );
+  const renewal = await admin.get(`${batch}/cronjobs/extras-certrotor-renewal`);
+  await check(renewal.spec.jobTemplate, 'hooks', 'certrotor-renewal');
   await helm.release('extras', 'uninstall extras', undefined, checkHook);
   expect(jobs).toEqual(['reconcile', 'reconcile', 'cleanup']);
 });

@@ -74,7 +74,7 @@ export async function createHelm(plane: ControlPlane, version?: string) {
 }
 
 /** The pod must be admitted. Then each container's arguments run with its account's token. */
-async function runPod(plane: ControlPlane, namespace: string, { metadata, spec }: Json) {
+export async function runPod(plane: ControlPlane, namespace: string, { metadata, spec }: Json) {
   await plane.admin.create(`/api/v1/namespaces/${namespace}/pods?dryRun=All`, {
     metadata: { ...metadata, name: 'hook' },
     spec,

@@ -1,8 +1,8 @@
 {{/*
-The hooks' certrotor.yaml, as JSON. Each string is expanded by itself, so that what a template
-gives can never become structure.
+hooks.certificates as a certrotor.yaml, in JSON. Each string is expanded by itself, so that what a
+template gives can never become structure.
 */}}
-{{- define "certrotor.hookConfig" -}}
+{{- define "certrotor.expandedConfig" -}}
 {{- $certificates := list -}}
 {{- range $index, $given := .Values.hooks.certificates -}}
   {{- $place := printf "hooks.certificates[%d]" $index -}}
@@ -11,23 +11,49 @@ gives can never become structure.
   {{- end -}}
   {{- $entry := deepCopy $given -}}
   {{- $_ := set $entry "name" (tpl $given.name $) -}}
-  {{- /* The pods of this release wait for the Secret, whatever an earlier one left behind. */ -}}
-  {{- $_ = set $entry "awaitInstall" false -}}
   {{- $_ = set $entry "secret" (include "certrotor.reference" (list $ $given.secret (print $place ".secret"))) -}}
   {{- $services := list -}}
   {{- range kindIs "string" $given.service | ternary (list $given.service) $given.service -}}
     {{- $services = append $services (include "certrotor.reference" (list $ . (print $place ".service"))) -}}
   {{- end -}}
   {{- $_ = set $entry "service" $services -}}
-  {{- range $key, $texts := pick $given "targets" "dnsNames" "restart" -}}
-    {{- $expanded := list -}}
-    {{- range $texts -}}{{- $expanded = append $expanded (tpl . $) -}}{{- end -}}
-    {{- $_ = set $entry $key $expanded -}}
+  {{- range $key, $texts := pick $given "targets" "dnsNames" "restart" "workloads" -}}
+    {{- if kindIs "slice" $texts -}}
+      {{- $expanded := list -}}
+      {{- range $texts -}}{{- $expanded = append $expanded (tpl . $) -}}{{- end -}}
+      {{- $_ = set $entry $key $expanded -}}
+    {{- end -}}
   {{- end -}}
   {{- $certificates = append $certificates $entry -}}
 {{- end -}}
-{{- /* A hook waits for no pod: the install may be what brings them up. */ -}}
-{{- dict "certificates" $certificates "live" false | toJson -}}
+{{- dict "certificates" $certificates | toJson -}}
+{{- end -}}
+
+{{/* A hook contacts no pod and restarts none unasked: the release may be what brings them up. */}}
+{{- define "certrotor.hookConfig" -}}
+{{- $config := include "certrotor.expandedConfig" . | fromJson -}}
+{{- range $config.certificates -}}
+  {{- /* The pods of this release wait for the Secret, whatever an earlier one left behind. */ -}}
+  {{- $_ := set . "awaitInstall" false -}}
+  {{- if not (and .restart (kindIs "slice" .restart)) -}}{{- $_ = set . "restart" "never" -}}{{- end -}}
+{{- end -}}
+{{- set $config "live" false | toJson -}}
+{{- end -}}
+
+{{/* A run that overlaps an uninstall must not make again what cleanup has removed. */}}
+{{- define "certrotor.renewalConfig" -}}
+{{- $config := include "certrotor.expandedConfig" . | fromJson -}}
+{{- range $config.certificates -}}{{- $_ := set . "awaitInstall" true -}}{{- end -}}
+{{- set $config "live" true | toJson -}}
+{{- end -}}
+
+{{/*
+The volume that gives a pod its annotation certrotor/config as a file, in JSON. Not a ConfigMap,
+which a webhook that has no caBundle yet could refuse.
+*/}}
+{{- define "certrotor.configVolume" -}}
+{{- $file := dict "path" "certrotor.yaml" "fieldRef" (dict "fieldPath" "metadata.annotations['certrotor/config']") -}}
+{{- dict "name" "config" "downwardAPI" (dict "items" (list $file)) | toJson -}}
 {{- end -}}
 
 {{/* (list $ TEXT PLACE) gives NAMESPACE/NAME. */}}

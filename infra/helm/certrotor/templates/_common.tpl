@@ -2,8 +2,14 @@
 {{- define "certrotor.name" -}}
 {{- $chart := .Values.nameOverride | default .Chart.Name | lower -}}
 {{- $name := eq .Release.Name $chart | ternary $chart (printf "%s-%s" .Release.Name $chart) | replace "." "-" -}}
-{{- if gt (len $name) 50 -}}
-{{- $name = printf "%s-%s" (trunc 41 $name) (sha256sum $name | trunc 8) -}}
+{{- include "certrotor.shortened" (list $name 50) -}}
+{{- end -}}
+
+{{/* (list NAME LENGTH). Names that differ only near their ends stay different. */}}
+{{- define "certrotor.shortened" -}}
+{{- $name := first . -}}
+{{- if gt (len $name) (last .) -}}
+{{- $name = printf "%s-%s" (trunc (sub (last .) 9 | int) $name) (sha256sum $name | trunc 8) -}}
 {{- end -}}
 {{- $name -}}
 {{- end -}}

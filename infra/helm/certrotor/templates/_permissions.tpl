@@ -27,8 +27,9 @@
 {{- end -}}
 {{- end -}}
 
-{{/* (list CERTIFICATES DUTY) gives {NAMESPACE: {"RESOURCE.GROUP VERB": [NAME]}} as JSON. */}}
+{{/* (list CONFIG COMMAND) gives {NAMESPACE: {"RESOURCE.GROUP VERB": [NAME]}} as JSON. */}}
 {{- define "certrotor.grants" -}}
+{{- $config := first . | fromJson -}}
 {{- $writes := eq (last .) "reconcile" -}}
 {{- $foundByService := dict
   "validatingwebhookconfigurations.admissionregistration.k8s.io" "validatingwebhookconfiguration|vwc"
@@ -38,7 +39,7 @@
 {{- $targets := merge (dict "providers.externaldata.gatekeeper.sh" "provider") $foundByService -}}
 {{- $workloads := dict "deployments.apps" "deployment|deploy" "statefulsets.apps" "statefulset|sts" "daemonsets.apps" "daemonset|ds" -}}
 {{- $grants := dict -}}
-{{- range $index, $certificate := first . -}}
+{{- range $index, $certificate := $config.certificates -}}
   {{- $place := printf "hooks.certificates[%d]" $index -}}
   {{- $namespace := dir .secret -}}
   {{- range keys $foundByService -}}
@@ -49,6 +50,10 @@
   {{- range $service := $writes | ternary .service list -}}
     {{- range concat (list "endpointslices.discovery.k8s.io" "pods") (keys $workloads) -}}
       {{- include "certrotor.allow" (list $grants (dir $service) . "" "list") -}}
+    {{- end -}}
+    {{- if $config.live -}}
+      {{- include "certrotor.allow" (list $grants (dir $service) "pods/portforward" "" "get create") -}}
+      {{- include "certrotor.allow" (list $grants (dir $service) "pods/proxy" "" "get") -}}
     {{- end -}}
   {{- end -}}
   {{- range .targets -}}
@@ -62,9 +67,18 @@
   {{- if $writes -}}
     {{- include "certrotor.allow" (list $grants $namespace "secrets" "" "create") -}}
     {{- include "certrotor.allow" (list $grants $namespace "events" "" "create") -}}
-    {{- range .restart -}}
-      {{- $resource := include "certrotor.resourceOf" (list . $workloads (print $place ".restart")) -}}
-      {{- include "certrotor.allow" (list $grants $namespace $resource (split "/" .)._1 "get patch") -}}
+  {{- end -}}
+  {{- if and $writes (ne (toString .restart) "never") -}}
+    {{- $onAll := "list get patch" -}}
+    {{- range $key, $texts := pick . "restart" "workloads" -}}
+      {{- range kindIs "slice" $texts | ternary $texts list -}}
+        {{- $onAll = "list" -}}
+        {{- $resource := include "certrotor.resourceOf" (list . $workloads (print $place "." $key)) -}}
+        {{- include "certrotor.allow" (list $grants $namespace $resource (split "/" .)._1 "get patch") -}}
+      {{- end -}}
+    {{- end -}}
+    {{- range keys $workloads -}}
+      {{- include "certrotor.allow" (list $grants $namespace . "" $onAll) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
@@ -81,5 +95,48 @@
   {{- if not (has "" $names) }}
   resourceNames: {{ sortAlpha $names | toJson }}
   {{- end }}
+{{- end }}
+{{- end -}}
+
+{{/*
+An account with the roles for these grants. Takes a dict of root, name, grants, and as YAML the
+rest of the metadata: `metadata`, and `bindingMetadata` where the bindings' differs.
+*/}}
+{{- define "certrotor.account" -}}
+{{- $home := .root.Release.Namespace }}
+{{- /* Releases in two namespaces may have one name. */}}
+{{- $role := printf "%s:%s" $home .name }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ quote .name }}
+  namespace: {{ quote $home }}
+  {{- .metadata | nindent 2 }}
+{{- range $namespace, $grants := fromJson .grants }}
+{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ quote $role }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  {{- $.metadata | nindent 2 }}
+rules:
+  {{- include "certrotor.rules" $grants | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ quote $role }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  {{- $.bindingMetadata | default $.metadata | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $role }} }
+subjects:
+  - { kind: ServiceAccount, name: {{ quote $.name }}, namespace: {{ quote $home }} }
 {{- end }}
 {{- end -}}

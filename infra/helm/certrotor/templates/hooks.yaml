@@ -14,9 +14,7 @@ annotations:
 {{- if .Values.hooks.certificates }}
 {{- $config := include "certrotor.hookConfig" . }}
 {{- $certificates := (fromJson $config).certificates }}
-{{- /* Not a ConfigMap, which a webhook that has no caBundle yet could refuse. */}}
-{{- $file := dict "path" "certrotor.yaml" "fieldRef" (dict "fieldPath" "metadata.annotations['certrotor/config']") }}
-{{- $volume := dict "name" "config" "downwardAPI" (dict "items" (list $file)) }}
+{{- $volume := include "certrotor.configVolume" . | fromJson }}
 {{- $duties := dict "reconcile" "pre-install,post-install,pre-upgrade,post-upgrade,pre-rollback,post-rollback" }}
 {{- if .Values.hooks.cleanup }}
 {{- $_ := set $duties "cleanup" "post-delete" }}
@@ -24,8 +22,6 @@ annotations:
 
 {{- range $duty, $events := $duties }}
 {{- $name := printf "%s-%s" (include "certrotor.name" $) $duty }}
-{{- /* Releases in two namespaces may have one name. */}}
-{{- $role := printf "%s:%s" $.Release.Namespace $name }}
 {{- /*
 When a Job fails, Helm before 3.19 leaves its account and roles. As post-delete hooks too, they are
 replaced and removed at uninstall. Cleanup goes first, so that its failure does not bring them back.
@@ -34,41 +30,16 @@ replaced and removed at uninstall. Cleanup goes first, so that its failure does 
 {{- $rightsEvents := and $mayStay (eq $duty "reconcile") | ternary (print $events ",post-delete") $events }}
 {{- $weight := and $mayStay (eq $duty "cleanup") | ternary -35 -20 }}
 {{- $early := include "certrotor.hook" (dict "root" $ "events" $rightsEvents "weight" $weight) }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ quote $name }}
-  namespace: {{ quote $.Release.Namespace }}
-  {{- $early | nindent 2 }}
-{{- range $namespace, $grants := include "certrotor.grants" (list $certificates $duty) | fromJson }}
-{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-metadata:
-  name: {{ quote $role }}
-  {{- with $namespace }}
-  namespace: {{ quote . }}
-  {{- end }}
-  {{- $early | nindent 2 }}
-rules:
-  {{- include "certrotor.rules" $grants | trim | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: {{ quote $role }}
-  {{- with $namespace }}
-  namespace: {{ quote . }}
-  {{- end }}
-  {{- include "certrotor.hook" (dict "root" $ "events" $rightsEvents "weight" (add $weight 5)) | nindent 2 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $role }} }
-subjects:
-  - { kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote $.Release.Namespace }} }
-{{- end }}
+{{- $later := include "certrotor.hook" (dict "root" $ "events" $rightsEvents "weight" (add $weight 5)) }}
+{{- $grants := include "certrotor.grants" (list $config $duty) }}
+{{- include "certrotor.account" (dict "root" $ "name" $name "grants" $grants "metadata" $early "bindingMetadata" $later) }}
 
-{{- $commands := list (list "reconcile" "--wait") }}
+{{- $args := list "reconcile" "--wait" }}
+{{- /* A schedule that every renewal would refuse fails the release, while someone is looking. */}}
+{{- with include "certrotor.renewalSchedule" $ }}
+{{- $args = concat $args (list "--schedule" .) }}
+{{- end }}
+{{- $commands := list $args }}
 {{- if eq $duty "cleanup" }}
 {{- $commands = list }}
 {{- range $certificates }}

@@ -145,12 +145,14 @@ spec: {{ .Files.Get "alerts.yaml" | replace `certrotorDocs "docs"` (print "certr
 {{- if $cronJob.enabled }}
 {{- $us = list . "certrotor-sweep" }}
 {{- $env = list }}
+{{- $schedule := required "cronJob.schedule is required" $cronJob.schedule }}
+{{- include "certrotor.requirePace" (list $schedule $config "cronJob.schedule") }}
 ---
 apiVersion: batch/v1
 kind: CronJob
 metadata: {{ merge (dict "labels" (include "certrotor.labels" $us | fromYaml)) $metadata | toJson }}
 spec:
-  schedule: {{ required "cronJob.schedule is required" $cronJob.schedule | toJson }}
+  schedule: {{ toJson $schedule }}
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 240
   jobTemplate:
@@ -176,7 +178,7 @@ spec:
           {{- include "certrotor.pod" (list . "server" $volumes) | nindent 10 }}
           containers:
             - name: certrotor
-              args: [reconcile{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
+              args: [reconcile, --schedule, {{ toJson $schedule }}{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
               {{- include "certrotor.container" (list . "server" $env $mounts) | nindent 14 }}
 {{- end }}
 {{- end }}
