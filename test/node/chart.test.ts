@@ -1,9 +1,13 @@
+import { readFile } from 'node:fs/promises';
+import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import type { Json } from '../support/cluster/client.js';
+import { parse } from 'yaml';
+import { decode, type Json } from '../support/cluster/client.js';
 import { eventually } from '../support/eventually.js';
 import { installChart } from '../support/node/chart.js';
 import { deployShop } from '../support/node/shop.js';
 import { useNode } from '../support/node/use.js';
+import { fingerprints } from '../support/pki.js';
 import { createHelm } from '../support/programs/helm.js';
 import { DUE } from '../support/webhook/product-shapes.js';
 import { underTraffic } from '../support/webhook/traffic.js';
@@ -60,36 +64,89 @@ test.concurrent('as a CronJob it renews a leaf that is due', async () => {
   expect(failures).toEqual([]);
 });
 
+/** The example chart, which has only the hooks, installed until its webhook admits. */
+async function installExample(namespace: string, name: string, settings: object = {}) {
+  const helm = await createHelm(node);
+  const base = `/api/v1/namespaces/${namespace}`;
+  const example = parse(await readFile('infra/helm/example/values.yaml', 'utf8'));
+  const certificates = [{ ...example.certrotor.hooks.certificates[0], ...settings }];
+  // A second pod must not hide that the first crashed.
+  const values = { certrotor: { hooks: { certificates, backoffLimit: 0 } } };
+  const release = (verb: string, given?: object) =>
+    helm.run(`${verb} --namespace ${namespace} --wait`, given);
+  const kubectl = (...args: string[]) => node.kubectl(`--namespace=${namespace}`, ...args);
+  const admit = () => admin.create(`${base}/configmaps?dryRun=All`, { metadata: { name: 'a' } });
+
+  await release(`install ${name} ./example --create-namespace`, values);
+  const calls = /^apiserver_admission_webhook_request_total\{code="200",name="configmaps\./m;
+  await eventually('the webhook admits', async () => {
+    await admit();
+    return calls.test(await admin.get('/metrics'));
+  });
+
+  return {
+    admit,
+    kubectl,
+    leaf: async () => decode((await admin.get(`${base}/secrets/${name}-tls`)).data['tls.crt']),
+    upgrade: () => release(`upgrade ${name} ./example`, values),
+    async uninstallAndSeeNothingLeft(): Promise<void> {
+      await release(`uninstall ${name}`);
+      const left = (...args: string[]) => kubectl('get', '--output=name', ...args);
+      const kinds = 'serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,cronjobs';
+      expect(await left(kinds, `--selector=app.kubernetes.io/instance=${name}`)).toBe('');
+      await eventually('its Jobs are collected', async () => (await left('jobs,pods')) === '');
+      expect(await left('secrets')).toBe('');
+    },
+  };
+}
+
 test.concurrent(
   "as hooks it gives a chart's pods their certificate, keeps it through an upgrade, and removes it",
   async () => {
-    const helm = await createHelm(node);
-    const base = '/api/v1/namespaces/store';
-    const release = (verb: string, values?: object) =>
-      helm.run(`${verb} --namespace store --wait`, values);
-    // A second pod must not hide that the first crashed.
-    const once = { certrotor: { hooks: { backoffLimit: 0 } } };
-    const admit = () => admin.create(`${base}/configmaps?dryRun=All`, { metadata: { name: 'a' } });
-    const calls = /^apiserver_admission_webhook_request_total\{code="200",name="configmaps\./m;
-    const leaf = async () => (await admin.get(`${base}/secrets/shop-tls`)).data['tls.crt'];
+    const shop = await installExample('store', 'shop');
+    const first = await shop.leaf();
 
-    await release('install shop ./example --create-namespace', once);
-    await eventually('the webhook admits', async () => {
-      await admit();
-      return calls.test(await admin.get('/metrics'));
-    });
-    const first = await leaf();
+    expect((await underTraffic([shop.admit], shop.upgrade, 100)).failures).toEqual([]);
+    expect(await shop.leaf()).toBe(first);
 
-    const { failures } = await underTraffic(
-      [admit],
-      () => release('upgrade shop ./example', once),
-      100,
-    );
-    expect(failures).toEqual([]);
-    expect(await leaf()).toBe(first);
-
-    await release('uninstall shop');
-    expect(await node.kubectl('get', 'secrets,jobs,roles', '-n', 'store', '-o', 'name')).toBe('');
-    expect(await node.kubectl('get', 'clusterroles', '-o', 'name')).not.toContain('store:');
+    await shop.uninstallAndSeeNothingLeft();
   },
 );
+
+test.concurrent('a chart with only the hooks renews a due leaf without an upgrade', async () => {
+  // Each leaf is due half a minute after it is issued.
+  const till = await installExample('stall', 'till', { duration: '24h', renewBefore: '23h59m30s' });
+  const first = await till.leaf();
+  async function runRenewal(): Promise<void> {
+    await till.kubectl('create', 'job', 'now', '--from=cronjob/till-certrotor-renewal');
+    const hasEnded = async () => {
+      const { status } = await admin.get('/apis/batch/v1/namespaces/stall/jobs/now');
+      return (status.succeeded || status.failed) && status;
+    };
+    const { succeeded } = await eventually('the Job has ended', hasEnded, 300_000);
+    const log = await till.kubectl('logs', 'job/now');
+    expect(succeeded, log).toBe(1);
+    expect(log).not.toMatch(/Unknown|Forbidden/);
+  }
+
+  const { failures } = await underTraffic(
+    [till.admit],
+    async () => {
+      await setTimeout(30_000);
+      await runRenewal();
+      expect(await till.leaf()).not.toBe(first);
+      // A change to the pod makes the kubelet update its volume now.
+      await till.kubectl('annotate', 'pods', '--selector=app=till', 'synced=again');
+      const servesRenewed = async () =>
+        (await till.kubectl('logs', 'deployment/till')).includes(
+          `serving ${fingerprints(await till.leaf())[0]}`,
+        );
+      await eventually('the pod serves the new leaf', servesRenewed, 240_000);
+      await till.admit();
+    },
+    200,
+  );
+  expect(failures).toEqual([]);
+
+  await till.uninstallAndSeeNothingLeft();
+});

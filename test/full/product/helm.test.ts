@@ -189,26 +189,29 @@ test.for([
   ['@daily', { renewBefore: '12h' }, false],
   ['@daily', { duration: '1d100h' }, true],
   ['@daily', {}, true],
-] as const)('the chart agrees with reconcile on %j', async ([schedule, lifetime, keepsUp]) => {
-  const entry = { name: 'a', secret: 'a/b', service: 'a/c' };
-  const config = { certificates: [entry], defaults: lifetime };
-  const lag = outpaced(await loaded(JSON.stringify(config)), intervalOf(schedule));
-  expect(lag === undefined).toBe(keepsUp);
+] as const)(
+  'the chart agrees with reconcile on %j and %j',
+  async ([schedule, lifetime, keepsUp]) => {
+    const entry = { name: 'a', secret: 'a/b', service: 'a/c' };
+    const config = { certificates: [entry], defaults: lifetime };
+    const lag = outpaced(await loaded(JSON.stringify(config)), intervalOf(schedule));
+    expect(lag === undefined).toBe(keepsUp);
 
-  for (const [place, values] of Object.entries({
-    'hooks.renewal': renewing({ schedule }, { ...entry, ...lifetime }),
-    cronJob: { image, server: { config }, cronJob: { enabled: true, schedule } },
-  })) {
-    const rendering = helm.render(values);
-    if (keepsUp) {
-      const objects = await rendering;
-      expect(cronJobOf(objects).spec.schedule).toBe(schedule);
-      const [{ args }] = renewalPodOf(objects).spec.containers;
-      expect(args).toEqual(['reconcile', '--schedule', schedule]);
-    } else
-      await expect(rendering).rejects.toThrow(`${place}.schedule: "${schedule}" cannot keep up`);
-  }
-});
+    for (const [place, values] of Object.entries({
+      'hooks.renewal': renewing({ schedule }, { ...entry, ...lifetime }),
+      cronJob: { image, server: { config }, cronJob: { enabled: true, schedule } },
+    })) {
+      const rendering = helm.render(values);
+      if (keepsUp) {
+        const objects = await rendering;
+        expect(cronJobOf(objects).spec.schedule).toBe(schedule);
+        const [{ args }] = renewalPodOf(objects).spec.containers;
+        expect(args).toEqual(['reconcile', '--schedule', schedule]);
+      } else
+        await expect(rendering).rejects.toThrow(`${place}.schedule: "${schedule}" cannot keep up`);
+    }
+  },
+);
 
 test('a certificate that is only monitored asks nothing of the schedule', async () => {
   const certificates = [{ ...plain, duration: '10m', mode: 'monitor' }];
@@ -361,6 +364,20 @@ test('a parent chart is installed, upgraded and uninstalled', async ({ onTestFin
   expect(await runPod(plane, 'store', renewal)).toMatchObject([
     { code: 0, stdout: expect.stringContaining('Healthy') },
   ]);
+
+  // A renewal with the earlier values runs after each hook of an upgrade, and undoes nothing.
+  const names = { name: 'webhook', secret: 'shop-tls', service: 'shop' };
+  const wider = { hooks: { certificates: [{ ...names, dnsNames: ['shop.example.com'] }] } };
+  const leaves: string[] = [];
+  async function overlap(): Promise<void> {
+    leaves.push((await secret())['tls.crt']);
+    expect(await runPod(plane, 'store', renewal)).toMatchObject([{ code: 0 }]);
+    leaves.push((await secret())['tls.crt']);
+    expect(await admitted()).toBe(true);
+  }
+  await helm.release('store', 'upgrade shop ./example', { ...values, certrotor: wider }, overlap);
+  expect(leaves[0]).not.toBe(first['tls.crt']);
+  expect(leaves).toEqual(Array(4).fill(leaves[0]));
 
   const duringCleanup: string[] = [];
   await helm.release('store', 'uninstall shop', undefined, async () =>

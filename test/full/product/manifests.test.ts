@@ -1,4 +1,4 @@
-import { readdir, readFile, writeFile } from 'node:fs/promises';
+import { appendFile, cp, mkdtemp, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { beforeAll, describe, expect } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
@@ -220,6 +220,28 @@ describe('infra/', () => {
     }
     job.containers[0].securityContext.runAsNonRoot = false;
     expect((await send(job)).body.message).toContain('violates PodSecurity');
+  });
+
+  test("the CronJob's runs are told its schedule, whether that is edited or patched", async () => {
+    const kubectl = await obtainKubectl();
+    const folder = await mkdtemp(join(plane.folder, 'kustomize-'));
+    for (const name of ['base', 'cronjob'])
+      await cp(join(ROOT, 'infra', name), join(folder, name), { recursive: true });
+    async function expectSchedule(schedule: string): Promise<void> {
+      const built = await kubectl(join(folder, 'none'), 'kustomize', join(folder, 'cronjob'));
+      const { spec } = documents(built).find(({ kind }) => kind === 'CronJob');
+      const [{ args }] = spec.jobTemplate.spec.template.spec.containers;
+      expect([spec.schedule, args]).toEqual([schedule, ['reconcile', '--schedule', schedule]]);
+    }
+
+    const file = join(folder, 'cronjob/cronjob.yaml');
+    await writeFile(file, (await readFile(file, 'utf8')).replace('*/5 *', '*/7 *'));
+    await expectSchedule('*/7 * * * *');
+
+    const patch = JSON.stringify([{ op: 'replace', path: '/spec/schedule', value: '@hourly' }]);
+    const patches = JSON.stringify([{ target: { kind: 'CronJob' }, patch }]);
+    await appendFile(join(folder, 'cronjob/kustomization.yaml'), `patches: ${patches}\n`);
+    await expectSchedule('@hourly');
   });
 
   describe("under Knative's CRDs", () => {

@@ -68,6 +68,21 @@ test.each([
   await expect(additionsFor(folder, { ...parameters, ...changed })).rejects.toThrow(cause);
 });
 
+test('a schedule must run three times between a leaf being due and its end', async () => {
+  writeFileSync(
+    join(folder, 'short.yaml'),
+    `${head}clusters: [{kubeconfig: clusters}]\ndefaults: {duration: 1h, renewBefore: 15m}`,
+  );
+  const deploy = (schedule: string) =>
+    additionsFor(folder, { ...parameters, config: 'short.yaml', schedule });
+
+  expect((await deploy('rate(5 minutes)')).patterns).toContain('short.yaml');
+  for (const schedule of ['rate(6 minutes)', 'cron(0/5 8-17 * * ? *)'])
+    await expect(deploy(schedule)).rejects.toThrow(
+      /the parameter schedule cannot keep up: .* "a" is due only 15m .* at least every 5m/,
+    );
+});
+
 test("the event function gets every token that it reads at its start, and all get the sink's", async () => {
   const events = 'events: {sinkToken: {env: SINK}, auth: {readToken: {env: READ}}}';
   writeFileSync(
