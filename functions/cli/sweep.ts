@@ -22,7 +22,7 @@ import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
 import { subjectNamed } from './subject.js';
 
-/** What every command comes down to. All checks of usage come before the first write. */
+/** What every command comes down to. The checks of usage come before the first write. */
 export async function sweepAndReport(
   operation: Operation,
   flags: CommonFlags,
@@ -35,9 +35,6 @@ export async function sweepAndReport(
   if (inWaves && !config.rollout?.waves)
     throw new UsageError('--waves needs rollout.waves in the configuration');
   if (operation.kind === 'reconcile' || inWaves) refuseShardedRollout(config, flags.shard);
-  const schedule = operation.kind === 'reconcile' && operation.schedule;
-  const lag = schedule && outpaced(config, schedule.interval);
-  if (lag) throw new UsageError(`--schedule ${lag}`);
   const mode = modeOf(operation);
   const written = certificateOf(operation);
   const chosen = written === undefined ? undefined : managedCertificate(config, written);
@@ -96,6 +93,10 @@ export async function sweepAndReport(
   if (hidden > 0)
     stderr.write(`note: --state hides ${plural(hidden, 'Broken or Unreachable result')}\n`);
   await tell?.(results);
+  // To refuse before the work would have every certificate expire, and not only that one.
+  const schedule = operation.kind === 'reconcile' && operation.schedule;
+  const lag = schedule && outpaced(config, schedule.interval);
+  if (lag) throw new UsageError(`--schedule ${lag}`);
   const counts = (result: Result): boolean =>
     !(result.failsNoHook && operation.kind === 'reconcile');
   return results.filter(counts).some(isFailure) ? 'failed' : 'fine';

@@ -57,16 +57,14 @@ function goalOf(
 ): Goal | undefined {
   const { reloading } = verdict;
   if (!reloading) return undefined;
+  const callers = servers.flatMap((server) => server.callers);
+  // In a plan, the servers were seen beside the leaf that the Secret really has.
   const secret =
-    servers.flatMap(({ secret }) =>
-      secret.kind === 'found' && same(secret.chain[0], reloading.leaf) ? secret : [],
-    )[0] ??
-    (reloading.record.restartOwed || servers.length > 0
-      ? secretFor(
-          spec,
-          observation,
-          servers.flatMap(({ callers }) => callers),
-        )
+    servers
+      .map((server) => server.secret)
+      .find((each) => each.kind === 'found' && same(each.chain[0], reloading.leaf)) ??
+    (reloading.record.restartOwed || callers.length > 0
+      ? secretFor(spec, observation, callers)
       : undefined);
   if (secret?.kind !== 'found') return undefined;
   const adoptedAt = Date.parse(observation.recordSecret?.metadata.creationTimestamp ?? '') || 0;

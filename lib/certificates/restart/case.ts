@@ -82,7 +82,7 @@ export function caseOf(subject: Subject, circumstances: Circumstances): Case {
   const fails = isDown || lags.some(({ isFailing }) => isFailing);
   const isFrozen = lags.some((lag) => lag.isFrozen);
 
-  const begunAt = workload && restartFor(workload, spec, goal);
+  const begunAt = workload && restartFor(workload, spec, goal, now);
   const noted = record.restarts?.find(
     ({ object }) => workload && object === workloadObject(workload),
   );

@@ -18,18 +18,22 @@ export function lastRestartOf({ spec }: Workload): number {
   return Date.parse(spec.template.metadata.annotations?.[RESTARTED_AT] ?? '');
 }
 
-/** When it was restarted for this leaf, if it was. */
+/** When it was restarted for this leaf, if it was. One for another certificate will do, if it came later. */
 export function restartFor(
   workload: Workload,
   spec: CertificateSpec,
   goal: Goal,
+  now: number,
 ): number | undefined {
-  if (workload.spec.template.metadata.annotations?.[leafKey(spec)] !== goal.leaf.fingerprint)
-    return undefined;
-  // Release 0.1.0 wrote no time.
-  const at = lastRestartOf(workload) || goal.since;
+  const { leaf, since, record } = goal;
+  const at = lastRestartOf(workload);
+  const replacedAt = record.pastLeaves?.at(-1)?.replacedAt;
+  if (workload.spec.template.metadata.annotations?.[leafKey(spec)] !== leaf.fingerprint)
+    return at > (replacedAt ?? Infinity) && at <= now ? at : undefined;
   // The Secret may have gone back to a leaf that it had before.
-  return at < goal.since && goal.record.pastLeaves?.length ? undefined : at;
+  if (at < since && replacedAt !== undefined) return undefined;
+  // Release 0.1.0 wrote no time.
+  return at || since;
 }
 
 /** The annotations that its pod template gets. */

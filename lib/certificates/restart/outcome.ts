@@ -1,5 +1,5 @@
 // What the pods add to a certificate's result.
-import { isFailure, type Result } from '../../job/result.js';
+import type { Result } from '../../job/result.js';
 import type { Lag } from './lag.js';
 import type { Standing } from './plan.js';
 
@@ -49,7 +49,7 @@ export function withRestarts(
       state: told.length > 0 && stored.state === 'Healthy' ? 'Rotating' : stored.state,
       restartedAt,
     },
-    deferrable: isFailure(result) ? undefined : deferrable,
+    deferrable,
     revisitAt:
       times.length > 0 ? Math.min(...times, result.revisitAt ?? Infinity) : result.revisitAt,
     awaits: standings.some(({ isOnItsWay }) => isOnItsWay)

@@ -13,7 +13,7 @@
 
 {{/*
 (list SCHEDULE CONFIG PLACE) refuses the plain cases of what lib/config/pace.ts would refuse in every
-run, renewing nothing. A test holds the two equal. Other forms are left to the run.
+run. A test holds the two equal. Other forms are left to the run.
 */}}
 {{- define "certrotor.requirePace" -}}
 {{- $schedule := first . -}}
