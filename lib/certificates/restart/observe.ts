@@ -132,6 +132,8 @@ export async function readSubjects(
     ].filter(isOwn);
     const ready = new Set(pods.filter(isReady).map(({ metadata }) => metadata.name));
     const isBlind = served.some((each) => each.pods instanceof KubeError);
+    // The pods were listed before the workload was read, and one may have become ready since.
+    const mayBeUp = isBlind || (served.length > 0 && ready.size === 0);
     const hasLeaf = (pod: Pod): boolean =>
       current.has(pod.metadata.name) || startedAfter(pod, goal.since);
     const labels = workload?.spec.template.metadata.labels ?? own[0]?.pod.metadata.labels ?? {};
@@ -151,7 +153,7 @@ export async function readSubjects(
         isListed,
         isDown,
         guards,
-        serving: isBlind && workload ? countsOf(workload).ready : ready.size,
+        serving: mayBeUp && workload ? countsOf(workload).ready : ready.size,
         hasLoaded: !isBlind && ready.size > 0 && pods.filter(isReady).every(hasLeaf),
         lastPodAt: Math.max(
           0,
