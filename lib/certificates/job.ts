@@ -265,9 +265,10 @@ async function report(
 
   const progress = noProgress();
   async function followPods(): Promise<{ servers: OwnServer[]; restarts: Restarts | undefined }> {
+    const askedAt = run.view.now();
     const servers = await serversOf(run, spec, look?.observation);
     const own = servers.flatMap(({ server, isStray }) => (isStray ? [] : server));
-    const restarts = await restartPods(run, spec, last, own, progress);
+    const restarts = await restartPods(run, spec, last, { servers: own, askedAt }, progress);
     // A plan foretells the restarts for a leaf that it has only foretold, and says how things stand now.
     const isForetold = !same(look?.verdict.leaf, verdict?.leaf);
     return { servers, restarts: isForetold ? undefined : restarts };

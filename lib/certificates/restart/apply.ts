@@ -35,7 +35,7 @@ export async function restartPods(
   run: CertificateRun,
   spec: CertificateSpec,
   look: Look | undefined,
-  servers: readonly Server[],
+  { servers, askedAt }: { readonly servers: readonly Server[]; readonly askedAt: number },
   progress: Progress,
 ): Promise<Restarts | undefined> {
   const goal = look && goalOf(spec, look, servers);
@@ -47,7 +47,10 @@ export async function restartPods(
   if (lags.length + deserted.length === 0 && !restartOwed) return outcome;
 
   const context = { run, spec, goal, look, progress };
-  return { ...outcome, ...(await run.locks.hold(TURN, 0, () => takeTurn(context, sighting))) };
+  return {
+    ...outcome,
+    ...(await run.locks.hold(TURN, 0, () => takeTurn(context, sighting, askedAt))),
+  };
 }
 
 function goalOf(
@@ -78,6 +81,7 @@ function goalOf(
 async function takeTurn(
   context: RestartContext,
   sighting: Sighting,
+  askedAt: number,
 ): Promise<Pick<Restarts, 'standings' | 'isOutdated'>> {
   const { run, spec, goal, look } = context;
   const { view, cluster, sweep, mode } = run;
@@ -88,6 +92,7 @@ async function takeTurn(
       spec,
       goal,
       now: view.now(),
+      askedAt,
       underWay: [...begun, ...others],
       deferring: !sweep.gate.mayStart(cluster.name, spec.name) && !run.intent,
       isDemanded: look.verdict.reason === 'RetireRefused',

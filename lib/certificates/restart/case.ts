@@ -43,6 +43,8 @@ export interface Circumstances {
   readonly spec: CertificateSpec;
   readonly goal: Goal;
   readonly now: number;
+  /** When the run began to ask the pods what they serve. */
+  readonly askedAt: number;
   /** Start none that can wait for its turn in a rollout. */
   readonly deferring: boolean;
   /** `retire` needs proof, so nothing waits, and a pod that cannot be seen is restarted too. */

@@ -40,7 +40,7 @@ const RULES: readonly Rule[] = [done, deadlocked, refused, begun, held, undone, 
 export function planRestart(given: Case): Standing {
   const { workload, spec, denial, isCertain, isUrgent, urgentAt, now } = given;
   if (!isCertain && !isUrgent) return { revisitAt: urgentAt };
-  if (now < given.reloadBy && given.begunAt === undefined) return reloading(given);
+  if (given.askedAt < given.reloadBy && given.begunAt === undefined) return reloading(given);
   if (!workload)
     return leftToUser(given, denial ?? 'it is of no Deployment, StatefulSet or DaemonSet');
 

@@ -1,5 +1,9 @@
 // One workload whose pod has not loaded a leaf, with whatever a test changes about that.
-import { caseOf, type Circumstances, type Subject } from '../../../../lib/certificates/restart/case.js';
+import {
+  caseOf,
+  type Circumstances,
+  type Subject,
+} from '../../../../lib/certificates/restart/case.js';
 import type { Goal, Lag } from '../../../../lib/certificates/restart/lag.js';
 import type { RotationRecord } from '../../../../lib/certificates/record/record.js';
 import type { CertificateSpec } from '../../../../lib/certificates/spec.js';
@@ -55,6 +59,7 @@ export function caseWith({ workload, lag, spec, record, isCalm = true, ...rest }
     lastPodAt: 0,
     ...rest,
   };
-  const usual = { cluster: 'eu', now: SINCE + HOUR, deferring: false, isDemanded: false };
+  const { now = SINCE + HOUR } = rest;
+  const usual = { cluster: 'eu', now, askedAt: now, deferring: false, isDemanded: false };
   return caseOf(subject, { ...usual, underWay: [], goal, spec: { ...SPEC, ...spec }, ...rest });
 }
