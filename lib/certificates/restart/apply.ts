@@ -16,7 +16,7 @@ import type { Turn } from '../record/record.js';
 import type { CertificateRun, Progress } from '../run.js';
 import { secretFor } from '../served.js';
 import type { CertificateSpec } from '../spec.js';
-import { type Case, caseOf, type Subject } from './case.js';
+import { type Case, caseOf, SHORT_TURN, type Subject } from './case.js';
 import { noteRestarts, restart, type RestartContext } from './execute.js';
 import type { Goal } from './lag.js';
 import { lastRestartOf } from './marks.js';
@@ -102,7 +102,15 @@ async function takeTurn(
   const cases = subjects.map((each) => caseFor(each)).sort((a, b) => a.end - b.end);
   for (const { workload, lags, begunAt } of cases)
     if (workload && lags.length > 0 && begunAt !== undefined) begun.push(...turnOf(workload));
-  const rollingOut = once(async () => (await readRollingOut(run)).flatMap(turnOf));
+  const rollingOut = once(async (): Promise<Turn[]> => {
+    const { workloads, unread } = await readRollingOut(run);
+    // Dated so that pods which fail do not wait for it.
+    const at = view.now() - SHORT_TURN;
+    return [
+      ...workloads.flatMap(turnOf),
+      ...unread.map((each) => ({ object: `the workloads in ${each} can be listed again`, at })),
+    ];
+  });
   const made: Workload[] = [];
   let isOutdated = false;
 

@@ -232,13 +232,14 @@ async function denialOf(
 
 /**
  * The workloads of the cluster that are rolling out. It looks wherever a caller has its server or a
- * certificate its Secret, and passes over what it may not list.
+ * certificate its Secret, and passes over what it may not list. `unread` has the namespaces where
+ * the list failed for some other reason.
  */
 export async function readRollingOut({
   api,
   view,
   neighbours,
-}: CertificateRun): Promise<Workload[]> {
+}: CertificateRun): Promise<{ workloads: Workload[]; unread: string[] }> {
   const namespaces = new Set([
     ...neighbours.flatMap(({ secret, restart }) => (restart.length > 0 ? secret.namespace : [])),
     ...(await view.destinations()).flatMap(({ service }) => service?.namespace ?? []),
@@ -246,5 +247,9 @@ export async function readRollingOut({
   const lists = await pLimit(NAMESPACES_AT_ONCE).map(namespaces, (namespace) =>
     listWorkloads(api, namespace).catch(requestFailure),
   );
-  return lists.flatMap(known).filter(isRollingOut);
+  const unread = [...namespaces].filter((_, index) => {
+    const list = lists[index];
+    return list instanceof KubeError && !['Forbidden', 'NotFound'].includes(list.code);
+  });
+  return { workloads: lists.flatMap(known).filter(isRollingOut), unread };
 }
