@@ -24,6 +24,7 @@ export interface Outcome extends Exit {
 
 const DELAY_SECONDS = 20;
 const OF_THE_PODS = [
+  'AwaitingReload',
   'StaleCertificateServed',
   'BadCertificateServed',
   'Starting',

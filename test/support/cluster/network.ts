@@ -26,6 +26,8 @@ export interface PodOptions {
   readonly mounts?: readonly { secretName: string }[];
   /** The Pending pod of that name starts, and is not replaced. */
   readonly inPlace?: boolean;
+  /** As its controller would make it. This goes before `labels` and `mounts`. */
+  readonly template?: { metadata: object; spec: object };
 }
 
 export type Network = ReturnType<typeof connectNetwork> & { flags: string[] };
@@ -217,7 +219,7 @@ function connectNetwork(
     /** Takes the place of any pod of that name, at its address. */
     run: (namespace: string, name: string, listener: Listener, options: PodOptions = {}) =>
       inTurn(namespace, async () => {
-        const { labels = { app: 'webhook' }, mounts } = options;
+        const { labels = { app: 'webhook' }, mounts, template } = options;
         const base = `/api/v1/namespaces/${namespace}`;
         await (node ??= admin.create('/api/v1/nodes', {
           metadata: { name: 'stand-in' },
@@ -236,8 +238,8 @@ function connectNetwork(
         else await admin.send('POST', `${base}/serviceaccounts`, { metadata: { name: 'default' } });
 
         const { metadata } = await admin.create(`${base}/pods`, {
-          metadata: { name, labels },
-          spec: { ...podSpec(mounts), nodeName: 'stand-in' },
+          metadata: { name, labels, ...template?.metadata },
+          spec: { ...(template?.spec ?? podSpec(mounts)), nodeName: 'stand-in' },
         });
         await setStatus(`${base}/pods/${name}`, address, options, metadata.creationTimestamp);
       }),

@@ -18,6 +18,8 @@ export interface Pod {
   serving(): string | undefined;
   /** The paths at which it was asked to admit the object of this name. */
   reviewed(name: string): string[];
+  /** Reads the Secret now, and stays the same pod. */
+  reload(): Promise<void>;
   /** Reads the Secret now, as a new pod would. */
   restart(): Promise<void>;
   /** Resolves once its Pod and its endpoint say how it is. */
@@ -94,6 +96,7 @@ export async function startPod(
     port,
     serving: () => current?.cert,
     reviewed: (name) => reviews.get(name) ?? [],
+    reload: async () => load(await mounted()),
     restart: async () => load(await mounted()),
     async stop() {
       stopping.abort();
