@@ -50,7 +50,10 @@ export function harmOfRestart(given: Case, { workload, bypassed }: Restart): Har
     return { kind: 'deadlock' };
   if (inertia) return { kind: 'inert', why: inertia };
 
-  const until = isCertain && blockers.length === 0 ? lastMoment : undefined;
+  // A listed workload comes here although no pod is known to lag, and then no lasting gap may be near.
+  const hasEnd =
+    lags.length > 0 || (!given.hasLoaded && Boolean(given.goal.record.pastLeaves?.length));
+  const until = isCertain && hasEnd && blockers.length === 0 ? lastMoment : undefined;
   const isHarmful = pace.way === 'gap' && serving > 0 && !fails && now < (until ?? Infinity);
   return isHarmful ? { kind: 'gap', why: pace.why, until } : undefined;
 }
