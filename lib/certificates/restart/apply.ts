@@ -75,7 +75,12 @@ function goalOf(
     secret.writtenAt,
     reloading.record.pastLeaves?.at(-1)?.replacedAt ?? Infinity,
   );
-  return { ...reloading, secret, since: since < Infinity ? since : adoptedAt };
+  return {
+    ...reloading,
+    secret,
+    since: since < Infinity ? since : adoptedAt,
+    callers: new Map(observation.snapshot.targets.map((each) => [each.target, each])),
+  };
 }
 
 async function takeTurn(

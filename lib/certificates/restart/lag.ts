@@ -31,6 +31,8 @@ export interface Goal extends Reloading {
   readonly secret: ServingSecret;
   /** When it came into the Secret, at the latest. */
   readonly since: number;
+  /** By target. In a plan, they have the caBundles that it would write. */
+  readonly callers: ReadonlyMap<string, Caller>;
 }
 
 /** Undefined also for a pod that has its certificate from elsewhere: no restart would change that. */
@@ -85,7 +87,9 @@ function accepts(chain: Bundle, caller: Caller, now: number): boolean {
 /** `pods` are those of its Service, for which an address that is dialled in their place speaks. */
 export function lagsAt({ route }: Server, pods: readonly Pod[], goal: Goal, now: number): Lag[] {
   return (route.kind === 'ports' ? route.ports : []).flatMap((port) => {
-    const callers = port.callers.filter(({ skipsVerify }) => !skipsVerify);
+    const callers = port.callers
+      .filter(({ skipsVerify }) => !skipsVerify)
+      .map((caller) => goal.callers.get(caller.target) ?? caller);
     const others = (port.leadsTo === 'endpoints' ? port.endpoints : []).filter(
       ({ served }) => served.by === 'nothing' || !same(served.chain[0], goal.leaf),
     );
