@@ -9,7 +9,10 @@ import { DELAY, SPEC } from '../../support/certificates.js';
 function stayOf(operation: Operation) {
   const stay = stayFor(operation, { certificates: [SPEC] }, 0);
   return (now: number, ...results: Partial<Result>[]) =>
-    stay(results.map((each) => ({ name: 'shop', ...each }) as Result), now);
+    stay(
+      results.map((each) => ({ name: 'shop', ...each }) as Result),
+      now,
+    );
 }
 
 it.for<Operation>([
@@ -18,7 +21,9 @@ it.for<Operation>([
   { kind: 'status' },
   { kind: 'request', certificate: 'shop', intent: { kind: 'retire', force: false } },
 ])('%j stays for nothing', (operation) => {
-  expect(stayOf(operation)(0, { resumeAt: DELAY, notAfter: MINUTE, awaits: 'pods' })).toBeUndefined();
+  expect(
+    stayOf(operation)(0, { resumeAt: DELAY, notAfter: MINUTE, awaits: 'pods' }),
+  ).toBeUndefined();
 });
 
 describe('a run that waits', () => {
@@ -26,9 +31,19 @@ describe('a run that waits', () => {
 
   it.for<[string, number, Partial<Result>[], number | undefined]>([
     ['leaves when all is done', 0, [{ revisitAt: MINUTE }], undefined],
-    ['comes back once for steps that are close', 0, [{ resumeAt: MINUTE }, { resumeAt: DELAY }], DELAY],
+    [
+      'comes back once for steps that are close',
+      0,
+      [{ resumeAt: MINUTE }, { resumeAt: DELAY }],
+      DELAY,
+    ],
     ['leaves a step that is days off', 0, [{ resumeAt: DAY }], undefined],
-    ['polls pods that are on their way', 29 * MINUTE, [{ awaits: 'pods' }], 29 * MINUTE + 3 * SECOND],
+    [
+      'polls pods that are on their way',
+      29 * MINUTE,
+      [{ awaits: 'pods' }],
+      29 * MINUTE + 3 * SECOND,
+    ],
     ['gives up on pods after half an hour', 30 * MINUTE, [{ awaits: 'pods' }], undefined],
     ['polls for proof', DELAY, [{ awaits: 'proof' }], DELAY + 3 * SECOND],
     ['gives up on proof after three minutes', 3 * MINUTE, [{ awaits: 'proof' }], undefined],
@@ -46,6 +61,16 @@ describe('a run that waits', () => {
     expect(stay(end, { awaits: 'proof' })).toBeUndefined();
   });
 
+  it('stays for any pod that may yet reload, if the next wave goes by it', () => {
+    const intent = { kind: 'rotate', scope: 'leaf', requestId: 'one' } as const;
+    const next = [true, false].map((inWaves) =>
+      stayOf({ kind: 'request', certificate: 'shop', intent, wait: true, inWaves })(0, {
+        reason: 'AwaitingReload',
+      }),
+    );
+    expect(next).toEqual([3 * SECOND, undefined]);
+  });
+
   it('makes ten visits for a step that is always put off, and counts no poll among them', () => {
     const stay = waiting();
     for (let poll = 0; poll < 20; poll++) stay(0, { awaits: 'pods' });
@@ -55,9 +80,21 @@ describe('a run that waits', () => {
 });
 
 it.for<[string, Partial<Result>, number | undefined]>([
-  ['stays for the pods of a leaf that ends soon', { notAfter: 14 * MINUTE, revisitAt: 3 * MINUTE }, 3 * MINUTE],
-  ['leaves them to the next if that has ten minutes', { notAfter: 15 * MINUTE, revisitAt: 3 * MINUTE }, undefined],
-  ['takes the earlier of two times', { notAfter: MINUTE, revisitAt: DELAY, resumeAt: MINUTE }, MINUTE],
+  [
+    'stays for the pods of a leaf that ends soon',
+    { notAfter: 14 * MINUTE, revisitAt: 3 * MINUTE },
+    3 * MINUTE,
+  ],
+  [
+    'leaves them to the next if that has ten minutes',
+    { notAfter: 15 * MINUTE, revisitAt: 3 * MINUTE },
+    undefined,
+  ],
+  [
+    'takes the earlier of two times',
+    { notAfter: MINUTE, revisitAt: DELAY, resumeAt: MINUTE },
+    MINUTE,
+  ],
   ['pauses although the time has come', { notAfter: MINUTE, revisitAt: -MINUTE }, SECOND],
   ['ends within four minutes', { notAfter: MINUTE, revisitAt: 4 * MINUTE }, undefined],
   ['leaves where there is nothing to wait for', { notAfter: MINUTE }, undefined],

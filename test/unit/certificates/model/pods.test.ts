@@ -42,7 +42,7 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
         // A product that never said Healthy would keep the promise too.
         const healthy = verdicts.filter(({ state }) => state === 'Healthy');
         expect(healthy.length).toBeGreaterThan(Math.max(6 * SEEDS.length, verdicts.length / 4));
-        expect(verdicts.filter(({ state }) => state === 'Broken')).not.toEqual([]);
+        expect(verdicts.map(({ reason }) => reason)).toContain('BadCertificateServed');
       },
       SEEDS.length * 60_000,
     );

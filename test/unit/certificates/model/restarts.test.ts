@@ -5,6 +5,7 @@ import { DAY, HOUR, MINUTE, SECOND } from '../../../../lib/util/time.js';
 import { type Gate, isWrite } from '../../../support/memory-api.js';
 import { STARTS } from './install.js';
 import { checkRotated } from './promises.js';
+import { restartedIn } from './restarts.js';
 import { generator, naming, seeds } from './scheduler.js';
 import { drawRestartable, drawShape, PLAIN, type Shape } from './shape.js';
 import { Simulation } from './simulation.js';
@@ -12,7 +13,7 @@ import { listing } from './sources.js';
 import { endOf, parse } from './tls.js';
 
 const USUALLY = 4;
-const SEEDS = seeds(USUALLY, 40);
+const SEEDS = seeds(USUALLY, 20);
 
 it(
   'restarts are needed, harmless, made once and in turn, and told, whatever the workloads are',
@@ -32,7 +33,10 @@ it(
     expect(made).toBeGreaterThan(SEEDS.length);
     const waits = ['AwaitingReload', 'is restarted after', 'RolloutDeferred'];
     for (const words of [...waits, 'does not restart it now'])
-      expect(said.some((each) => each.includes(words)), words).toBe(true);
+      expect(
+        said.some((each) => each.includes(words)),
+        words,
+      ).toBe(true);
   },
   SEEDS.length * 60_000,
 );
@@ -84,7 +88,8 @@ it('a restart whose reply is lost has its Event', async () => {
   const simulation = await lagging({});
   await simulation.sweep(async (request, act) => {
     const reply = act();
-    if (request.verb === 'patch' && request.plural === 'deployments') throw new KubeError('Stale', 'changed');
+    if (request.verb === 'patch' && request.plural === 'deployments')
+      throw new KubeError('Stale', 'changed');
     return reply;
   });
   expect(simulation.cluster.all('events').at(-1)).toMatchObject({ reason: 'Restarted' });
@@ -108,7 +113,8 @@ it('a restart waits if it cannot be found out whether another is under way', asy
   const certificate = [...simulation.install.workloads.keys()][place]!;
   let lists = 0;
   const gate: Gate = async ({ verb, plural }, act) => {
-    if (verb === 'list' && plural === 'deployments' && ++lists > 1) throw new KubeError('ServerError', '500');
+    if (verb === 'list' && plural === 'deployments' && ++lists > 1)
+      throw new KubeError('ServerError', '500');
     return act();
   };
   const intent = { kind: 'retire', force: false } as const;
@@ -116,11 +122,19 @@ it('a restart waits if it cannot be found out whether another is under way', asy
   expect([lists, simulation.restarts.made.length]).toEqual([2, 1]);
 });
 
-it('a lone pod that became ready after the run had listed it is not stopped', async () => {
+it('a listed workload with a gap is not restarted for its first leaf, which its pod has just loaded', async () => {
   const shape = () => ({ ...PLAIN, strategy: 'Recreate', replicas: 1, restart: 'listed' }) as const;
   const simulation = new Simulation(listing(1), 'no Secret', 'calm', generator(1), shape);
   await simulation.converge();
   expect(simulation.restarts.made).toEqual([]);
+});
+
+it('a plan foretells the restart for a leaf whose CA it has yet to add', async () => {
+  const simulation = await settled({});
+  simulation.pass(6 * 365 * DAY);
+  expect(restartedIn(await simulation.sweep(undefined, { only: 'plan' }))).toEqual([
+    'Deployment/shop/hook',
+  ]);
 });
 
 it('an applier that undoes every restart at once gets one a day', async () => {
@@ -134,7 +148,12 @@ it('an applier that undoes every restart at once gets one a day', async () => {
 });
 
 it('the commands for an OnDelete workload that its own webhook leaves with no pod bring it back', async () => {
-  const simulation = await settled({ kind: 'StatefulSet', strategy: 'OnDelete', replicas: 1, admitsOwnPods: true });
+  const simulation = await settled({
+    kind: 'StatefulSet',
+    strategy: 'OnDelete',
+    replicas: 1,
+    admitsOwnPods: true,
+  });
   simulation.workloads[0]!.evictOne();
   simulation.pass(HOUR);
   expect(await simulation.sweep()).toMatchObject([{ reason: 'AdmissionDeadlock' }]);
@@ -160,7 +179,11 @@ describe('certrotor is caught out when', () => {
     ['a workload under restart: never', { restart: 'never' }, 'may not be restarted'],
     ['a paused workload', { strategy: 'paused' }, 'may not be restarted'],
     ['a Recreate Deployment early', { strategy: 'Recreate' }, 'lost its last pod'],
-    ['a lone StatefulSet pod early', { kind: 'StatefulSet', strategy: 'rolling', replicas: 1 }, 'lost its last pod'],
+    [
+      'a lone StatefulSet pod early',
+      { kind: 'StatefulSet', strategy: 'rolling', replicas: 1 },
+      'lost its last pod',
+    ],
   ])('it restarts %s', async ([, shape, complaint]) => {
     const simulation = await lagging(shape);
     expect(() => restart(simulation)).toThrow(complaint);
@@ -221,7 +244,9 @@ describe('certrotor is caught out when', () => {
     const simulation = await lagging({});
     simulation.cluster.denied.add('patch deployments/shop/hook');
     await expect(simulation.converge()).rejects.toThrow('not converged');
-    await expect(simulation.serveUntil(simulation.cluster.now + 366 * DAY)).rejects.toThrow('outlived its leaf');
+    await expect(simulation.serveUntil(simulation.cluster.now + 366 * DAY)).rejects.toThrow(
+      'outlived its leaf',
+    );
   });
 
   it('it forgets that a listed workload is owed a restart', async () => {

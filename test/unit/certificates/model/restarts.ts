@@ -13,7 +13,7 @@ const LEFT = {
   toSkipReload: 6 * MINUTE,
   forGap: 10 * MINUTE,
   toSkipTurn: MINUTE,
-  inFreeze: 2 * DAY,
+  toBeUrgent: 2 * DAY,
 };
 const LONGEST_WAIT = { usual: 10 * MINUTE, whileFailing: MINUTE };
 const LEAST_PAUSE = MINUTE;
@@ -38,11 +38,15 @@ interface Run {
   readonly listed: Map<string, number>;
   /** The runs that were under way when it began. It may have read the record before they wrote it. */
   readonly beside: ReadonlySet<Run>;
+  /** Those with a pod that it failed to reach for a handshake. */
+  readonly unasked: Set<Workload>;
   latest: number;
   /** It was killed, or could not find out whether its write had arrived. */
   isExcused: boolean;
   /** One of its requests failed, which may have been the note of a restart. */
   hasFailed: boolean;
+  /** A list of workloads failed. */
+  isBlind: boolean;
 }
 
 export const restartedIn = (results: readonly Result[]) =>
@@ -87,9 +91,11 @@ export class Restarts {
       chains: new Map(),
       listed: new Map(),
       beside: new Set(this.#runs),
+      unasked: new Set(),
       latest: -Infinity,
       isExcused: false,
       hasFailed: false,
+      isBlind: false,
     };
     this.#runs.add(run);
     this.observe();
@@ -106,9 +112,13 @@ export class Restarts {
         }
         return reply;
       },
-      failed({ verb, plural }: Request, { code }: KubeError) {
-        const isLookUp = verb === 'get' && /^(deployment|statefulset|daemonset)s$/.test(plural);
-        run.isExcused ||= code === 'Cancelled' || isLookUp;
+      failed: ({ verb, plural, name = '' }: Request, { code }: KubeError) => {
+        for (const each of this.workloads)
+          if (plural === 'pods/portforward' && name.startsWith(each.server.service))
+            run.unasked.add(each);
+        const isOfWorkloads = /^(deployment|statefulset|daemonset)s$/.test(plural);
+        run.isExcused ||= code === 'Cancelled' || (isOfWorkloads && verb === 'get');
+        run.isBlind ||= isOfWorkloads && verb === 'list';
         run.hasFailed = true;
       },
       end: (results: Result[]) => {
@@ -136,9 +146,13 @@ export class Restarts {
 
   checkForetold(plan: readonly Result[], results: readonly Result[]) {
     const [foretold, made] = [plan, results].map((each) => restartedIn(each).join());
-    const said = plan.map(({ name, reason, actions }) => `${name}: ${reason}, ${actions.length} writes`);
+    const said = plan.map(
+      ({ name, reason, actions }) => `${name}: ${reason}, ${actions.length} writes`,
+    );
     if (foretold !== made)
-      throw new Error(`the plan restarts [${foretold}], and the sweep [${made}]: ${said.join('; ')}`);
+      throw new Error(
+        `the plan restarts [${foretold}], and the sweep [${made}]: ${said.join('; ')}`,
+      );
   }
 
   /** At rest, a listed workload has been restarted for the leaf that replaced its first. */
@@ -170,17 +184,31 @@ export class Restarts {
 
   /** `replaced` is the revision that its pod template had. */
   #judge(run: Run, workload: Workload, replaced: string) {
-    const { shape, revision } = workload;
+    const { shape, revision, server } = workload;
     const chain = run.chains.get(workload) ?? '';
     const left = run.ends.get(workload)! - run.latest;
+    // A pod that could not be asked may have any leaf that the Secret has had.
+    const { everLoadable } = server;
+    const earlier = everLoadable.slice(0, everLoadable.indexOf(chain));
+    const leftOf = (chains: string[]) => Math.min(left, soonestEnd(chains) - run.latest);
+    const feared = leftOf(run.unasked.has(workload) ? earlier : []);
+    const owed = leftOf(shape.restart === 'listed' ? earlier.slice(-1) : []);
     const restart = { workload, run, chain, revision, at: this.cluster.now, left };
-    const ahead = this.made.find((other, place) => isInTheWay(other, place, restart));
+    const ahead = this.made.find((other, place) =>
+      isInTheWay(other, place, { ...restart, left: feared }),
+    );
 
     if (shape.restart === 'never' || shape.restart === 'denied' || isInert(shape))
       this.#fail(workload, 'may not be restarted');
-    if (shape.loading === 'reloads' && shape.restart !== 'listed' && left >= LEFT.toSkipReload)
+    if (
+      shape.loading === 'reloads' &&
+      shape.restart !== 'listed' &&
+      left >= LEFT.toSkipReload &&
+      !(feared < left && feared <= LEFT.toBeUrgent)
+    )
       this.#fail(workload, 'was restarted, although it reloads');
-    if (run.isFrozen && left > LEFT.inFreeze) this.#fail(workload, 'was restarted in a freeze');
+    if (run.isFrozen && Math.min(feared, owed) > LEFT.toBeUrgent)
+      this.#fail(workload, 'was restarted in a freeze');
     const last = this.#madeFor(workload, chain).at(-1);
     if (last && (shape.applier === 'Flux' || replaced === last.revision))
       this.#fail(workload, 'was restarted twice for one leaf');
@@ -201,13 +229,15 @@ export class Restarts {
   }
 }
 
-/** When calls to a workload fail, or would if a listed one had kept its last leaf. */
-function endFor({ server, shape, lagging }: Workload): number {
+const soonestEnd = (chains: string[]) =>
+  Math.min(...chains.map((chain) => endOf(parse(chain)[0]!)));
+
+/** When calls to a workload fail, unless its pods load the Secret. */
+function endFor({ server, lagging }: Workload): number {
   const chains = lagging.map(({ chain }) => chain);
   if (server.pods.length === 0 || !chains.every((chain) => server.worksWith(chain)))
     return -Infinity;
-  if (shape.restart === 'listed') chains.push(...server.everLoadable.slice(-2, -1));
-  return Math.min(...chains.map((chain) => endOf(parse(chain)[0]!)));
+  return soonestEnd(chains);
 }
 
 function isInTheWay(other: Restart, place: number, { workload, run, left }: Restart): boolean {
@@ -217,6 +247,8 @@ function isInTheWay(other: Restart, place: number, { workload, run, left }: Rest
   // Separate processes share no lock.
   if (other.run !== run && place >= (run.listed.get(ahead.plural) ?? Infinity)) return false;
   const waited = run.latest - other.at;
+  // Pods that fail wait for no list that the API server has failed to give.
+  if (left < 0 && run.isBlind) return false;
   if (left < 0) return waited < LONGEST_WAIT.whileFailing;
   return waited < LONGEST_WAIT.usual && left > LEFT.toSkipTurn;
 }

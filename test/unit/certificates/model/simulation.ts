@@ -276,7 +276,8 @@ export class Simulation {
     this.verdicts.push(result);
     if (state !== 'Healthy') return;
     checkHealthy(server, `${name} (${reason})`);
-    checkRotated(server, `${name} (${reason})`);
+    // Discovery may have a word of its own on a server whose Secret it cannot find.
+    if (this.install.workloads.has(name)) checkRotated(server, `${name} (${reason})`);
   }
 
   async #absorb() {

@@ -37,6 +37,15 @@ const discovered: Source = (cluster, start, random, shape) => ({
   needsRecord: true,
 });
 
+/** Discovery looks for a Secret among the mounts, and makes a missing one only for the usual folder. */
+const mounted: Source = (cluster, start, random, shape) =>
+  discovered(cluster, start, random, () => {
+    const drawn = shape();
+    const isHidden =
+      drawn.loading === 'env' || (drawn.loading === 'subPath' && start === 'no Secret');
+    return isHidden ? { ...drawn, loading: 'once' } : drawn;
+  });
+
 const annotated: Source = (cluster, ...rest) => {
   const install = discovered(cluster, ...rest);
   const annotations = { 'certrotor/secret': 'tls' };
@@ -71,7 +80,7 @@ const sometimesWithAll =
 
 export const SOURCES = {
   'a listed certificate': sometimesWithAll(listed),
-  'a discovered Secret': sometimesWithAll(underDefaults(discovered)),
+  'a discovered Secret': sometimesWithAll(underDefaults(mounted)),
   'a Service that asks': sometimesWithAll(underDefaults(annotated)),
   'a selfSigned Certificate': sometimesWithAll(underDefaults(selfSigned)),
   'a Certificate from a root Certificate': sometimesWithAll(underDefaults(chain)),

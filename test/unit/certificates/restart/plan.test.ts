@@ -12,8 +12,12 @@ const LISTED = { isListed: true, lags: [] };
 const OLD_POD = { replicas: 2, updatedReplicas: 1 };
 const NO_QUOTA = { conditions: [{ type: 'ReplicaFailure', status: 'True', message: 'quota' }] };
 
-const after = (at: number, name = 'audit') => ({ underWay: [{ object: `Deployment/shop/${name}`, at }] });
-const begun = (at: number, status: object = OLD_POD) => ({ workload: { annotations: restartedAt(at), status } });
+const after = (at: number, name = 'audit') => ({
+  underWay: [{ object: `Deployment/shop/${name}`, at }],
+});
+const begun = (at: number, status: object = OLD_POD) => ({
+  workload: { annotations: restartedAt(at), status },
+});
 const undone = (at: number) => ({ record: { restarts: [{ object: 'Deployment/shop/hook', at }] } });
 const plan = (given: Given) => planRestart(caseWith(given));
 
@@ -55,7 +59,10 @@ describe('a restart', () => {
     ['the workload is listed', { ...LISTED, now: SINCE }],
     ['an unseen pod may be about to fail', { lag: { isSeen: false }, now: END - DAY }],
     ['retire needs proof of an unseen pod', { lag: { isSeen: false }, isDemanded: true }],
-    ['the last was for another leaf', { workload: { annotations: restartedAt(NOW, 'old') } }],
+    [
+      'the last was for another leaf',
+      { workload: { annotations: restartedAt(SINCE - DAY, 'old') } },
+    ],
     ['the Secret has gone back to the leaf of the last', begun(SINCE - DAY, {})],
     ['it is urgent, whatever the rollout says', { deferring: true, now: END - DAY }],
     ['a gap is the lesser harm', { ...RECREATE, now: END - 10 * MINUTE }],
@@ -63,7 +70,10 @@ describe('a restart', () => {
     ['a working pod admits its successor', OWN_PODS],
     ['breakDeadlock lets its pods in', { ...OWN_PODS, ...FAILING, spec: { breakDeadlock: true } }],
     ['another has taken ten minutes', after(NOW - 10 * MINUTE)],
-    ['another has kept failing pods waiting for a minute', { ...FAILING, ...after(FAILING.now - MINUTE) }],
+    [
+      'another has kept failing pods waiting for a minute',
+      { ...FAILING, ...after(FAILING.now - MINUTE) },
+    ],
     ['another is under way in the last minute', { now: END - MINUTE, ...after(END - MINUTE) }],
     ['the rollout that is under way is its own', after(NOW, 'hook')],
     ['the last was undone a day ago', { ...undone(NOW), now: NOW + DAY }],
@@ -74,28 +84,90 @@ describe('a restart', () => {
   const HELD = 'Due StaleCertificateServed';
   const PENDING = 'Rotating RestartPending';
   it.for<[string, Given, string, string]>([
-    ['its pod may yet reload', { now: SINCE + 179 * SECOND }, 'Rotating AwaitingReload', timestamp(SINCE + 3 * MINUTE)],
+    [
+      'its pod may yet reload',
+      { now: SINCE + 179 * SECOND },
+      'Rotating AwaitingReload',
+      timestamp(SINCE + 3 * MINUTE),
+    ],
+    ['its pod was asked too early', { askedAt: SINCE }, 'Rotating AwaitingReload', 'by itself'],
+    [
+      'one for another certificate began after the leaf came',
+      { workload: { annotations: restartedAt(NOW, 'other') } },
+      PENDING,
+      'is being restarted',
+    ],
     ['it has begun', begun(NOW - 9 * MINUTE), PENDING, 'is being restarted'],
-    ['it is slow, and still makes pods', { ...begun(SINCE), lastPodAt: NOW }, PENDING, 'is being restarted'],
-    ['it has made no pod for ten minutes', begun(NOW - 10 * MINUTE), 'Broken RestartFailed', '1 old pod'],
+    [
+      'it is slow, and still makes pods',
+      { ...begun(SINCE), lastPodAt: NOW },
+      PENDING,
+      'is being restarted',
+    ],
+    [
+      'it has made no pod for ten minutes',
+      begun(NOW - 10 * MINUTE),
+      'Broken RestartFailed',
+      '1 old pod',
+    ],
     ['its controller has failed', begun(NOW, NO_QUOTA), 'Broken RestartFailed', 'quota'],
     ['the API server refuses it', { refusal: 'no' }, 'Broken RestartFailed', 'was refused'],
     ['another is under way', after(NOW - 9 * MINUTE), PENDING, 'after Deployment/shop/audit'],
-    ['another has just begun, though its pods fail', { ...FAILING, ...after(FAILING.now) }, PENDING, 'after Deployment'],
-    ['someone else replaces its pods', { now: SINCE, lag: { isFrozen: true }, workload: { status: OLD_POD } }, PENDING, 'already'],
+    [
+      'another has just begun, though its pods fail',
+      { ...FAILING, ...after(FAILING.now) },
+      PENDING,
+      'after Deployment',
+    ],
+    [
+      'someone else replaces its pods',
+      { now: SINCE, lag: { isFrozen: true }, workload: { status: OLD_POD } },
+      PENDING,
+      'already',
+    ],
     ['another leaf is on its way', { isCalm: false }, PENDING, 'has settled'],
     ['the rollout holds it', { deferring: true }, 'Due RolloutDeferred', 'its turn'],
     ['it would leave a gap', RECREATE, HELD, `does so at ${timestamp(END - 10 * MINUTE)}`],
-    ['its lone pod would stop first', { workload: { kind: 'StatefulSet' } }, HELD, 'rollout restart statefulset/hook'],
-    ['its new pod would be refused', { ...RECREATE, ...OWN_PODS, now: END - SECOND }, HELD, '"failurePolicy":"Ignore"'],
+    [
+      'its lone pod would stop first',
+      { workload: { kind: 'StatefulSet' } },
+      HELD,
+      'rollout restart statefulset/hook',
+    ],
+    [
+      'its new pod would be refused',
+      { ...RECREATE, ...OWN_PODS, now: END - SECOND },
+      HELD,
+      '"failurePolicy":"Ignore"',
+    ],
     ['it is paused', { ...PAUSED, now: END - SECOND }, HELD, 'rollout resume deployment/hook'],
-    ['it was paused after the restart', { workload: { ...PAUSED.workload, annotations: restartedAt(NOW) } }, HELD, 'is paused'],
+    [
+      'it was paused after the restart',
+      { workload: { ...PAUSED.workload, annotations: restartedAt(NOW) } },
+      HELD,
+      'is paused',
+    ],
     ['the pod has no workload', { workload: null }, HELD, 'exec hook-1 -- kill 1'],
     ['it is not allowed', { denial: 'restart is set to never' }, HELD, 'set to never'],
-    ['it is not allowed, and its pod fails', { ...FAILING, denial: 'no' }, 'Broken BadCertificateServed', 'rollout restart'],
-    ['a caller would refuse the new leaf', { lag: { stranded: [WEBHOOK] } }, HELD, 'Do not restart it'],
+    [
+      'it is not allowed, and its pod fails',
+      { ...FAILING, denial: 'no' },
+      'Broken BadCertificateServed',
+      'rollout restart',
+    ],
+    [
+      'a caller would refuse the new leaf',
+      { lag: { stranded: [WEBHOOK] } },
+      HELD,
+      'Do not restart it',
+    ],
     ['the last was undone', undone(NOW), HELD, `tries again at ${timestamp(NOW + DAY)}`],
-    ['its failing webhook refuses its pods', { ...OWN_PODS, ...FAILING }, 'Broken AdmissionDeadlock', 'breakDeadlock'],
+    [
+      'its failing webhook refuses its pods',
+      { ...OWN_PODS, ...FAILING },
+      'Broken AdmissionDeadlock',
+      'breakDeadlock',
+    ],
   ])('is not made when %s', ([, given, verdict, words]) => {
     const { approved, status } = plan(given);
     expect([approved, `${status?.state} ${status?.reason}`]).toEqual([undefined, verdict]);
@@ -105,7 +177,14 @@ describe('a restart', () => {
   it.for<[string, Given]>([
     ['an unseen pod has long to go', { lag: { isSeen: false } }],
     ['a listed workload has had it', { ...LISTED, ...begun(NOW, {}) }],
-    ['a listed workload has had it, and an applier has wiped the mark', { ...LISTED, ...undone(SINCE) }],
+    [
+      'a listed workload has had it, and an applier has wiped the mark',
+      { ...LISTED, ...undone(SINCE) },
+    ],
+    [
+      'a listed workload with a gap has reloaded, and the old leaf ends',
+      { ...LISTED, ...RECREATE, hasLoaded: true, now: END },
+    ],
     ['a listed workload that is held has reloaded', { ...LISTED, ...RECREATE, hasLoaded: true }],
   ])('is neither made nor mentioned when %s', ([, given]) => {
     const { approved, status } = plan(given);
