@@ -43,7 +43,7 @@ export interface RequestOperation {
 /** What a person asked for, on top of keeping the certificate valid. */
 export type Intent =
   | { readonly kind: 'rotate'; readonly scope: 'leaf' | 'ca'; readonly requestId: string }
-  | { readonly kind: 'retire'; readonly force: boolean }
+  | { readonly kind: 'retire'; readonly force: boolean; readonly isWaiting?: boolean | undefined }
   | { readonly kind: 'release' };
 
 /** When pods are contacted. `required` is `always`, where a pod that cannot be asked is a failure. */

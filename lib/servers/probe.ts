@@ -19,7 +19,7 @@ import { KINDS } from './kinds.js';
 import type { ServingSecret } from './locate-secret.js';
 import { type Pod, restartedAt, secretsOf, startedAfter } from './pods.js';
 import type { Endpoint } from './route.js';
-import { checkTls } from './tls.js';
+import { isAcceptedBy } from './tls.js';
 import type { ClusterView } from './view.js';
 
 export type Served =
@@ -159,7 +159,7 @@ async function servedBy(
 }
 
 function suits(view: ClusterView, chain: Bundle, callers: readonly Caller[]): boolean {
-  return callers.every((caller) => checkTls(chain, caller, view.now()).outcome !== 'fails');
+  return callers.every((caller) => isAcceptedBy(chain, caller, view.now()));
 }
 
 async function arrivalAt(

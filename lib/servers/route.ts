@@ -4,6 +4,7 @@ import type { KubeApi, NamespacedName, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
 import { MAX_NAME } from '../kube/names.js';
 import { namespaceIsGone } from '../kube/resources/core.js';
+import { labelSelectorOf } from '../util/selector.js';
 import { brief } from '../util/words.js';
 import { isReady, type Pod, PODS } from './pods.js';
 
@@ -98,10 +99,10 @@ export async function readBackend(api: KubeApi, at: NamespacedName): Promise<Bac
       const isGone = service.code === 'Forbidden' && (await namespaceIsGone(api, namespace));
       return isGone ? { service: undefined, pods: [] } : { service, pods: service };
     }
-    const pairs = Object.entries(service?.spec.selector ?? {}).map((pair) => pair.join('='));
-    if (pairs.length === 0) return { service, pods: [] };
+    const labelSelector = labelSelectorOf(service?.spec.selector ?? {});
+    if (labelSelector === '') return { service, pods: [] };
     const fieldSelector = 'status.phase!=Succeeded,status.phase!=Failed';
-    const pods = api.list(PODS, { namespace, labelSelector: pairs.join(), fieldSelector });
+    const pods = api.list(PODS, { namespace, labelSelector, fieldSelector });
     return { service, pods: await pods.catch(requestFailure) };
   }
 

@@ -7,17 +7,19 @@ import type { Bundle } from '../pki/bundle.js';
 import { type Caller, callersOf, type Destination, destinationsOf } from './caller.js';
 import { callersIn } from './inventory.js';
 import { KINDS, objectName } from './kinds.js';
-import { matchSecret, type SecretMatch } from './locate-secret.js';
+import { matchSecret, type SecretMatch, type ServingSecret } from './locate-secret.js';
 import { hasJustBecomeReady, isReady, isStarting } from './pods.js';
 import {
   type Address,
   probeAddress,
   type ProbedEndpoint,
   probeEndpoint,
+  type Served,
   witnessesOf,
 } from './probe.js';
 import { type Keeper, keeperOf } from './renewal.js';
 import { type Backend, endpointsOf, type KubeService, readBackend } from './route.js';
+import { checkTls, isAcceptedBy } from './tls.js';
 import { type ClusterView, workloadsBehind } from './view.js';
 import { isAboutToStart } from './workloads.js';
 
@@ -253,6 +255,44 @@ async function usesOfCrds(
     return objects.length > 0 ? [[crd, 'it holds objects']] : [];
   });
   return new Map((await Promise.all(uses)).flat());
+}
+
+/** Its Secret, unless that port seems to have a certificate of its own. */
+export function secretMeantFor(
+  { secret, route }: Server,
+  port: Port,
+  now: number,
+): ServingSecret | undefined {
+  if (secret.kind !== 'found' || !secret.isLikely) return undefined;
+  const all = route.kind === 'ports' ? route.ports : [];
+  const suits = ({ callers }: Port): boolean =>
+    callers.some((caller) => checkTls(secret.chain, caller, now).outcome === 'works');
+  return all.length === 1 || suits(port) || !all.some(suits) ? secret : undefined;
+}
+
+/** The callers that work now, and would not with a pod that starts now. `mayWork` tells where no pod is seen. */
+export function strandedAt(
+  server: Server,
+  now: number,
+  mayWork: (caller: Caller) => boolean,
+): Caller[] {
+  const { route, secret } = server;
+  return (route.kind === 'ports' ? route.ports : []).flatMap((port) => {
+    const meant = secretMeantFor(server, port, now);
+    const endpoints =
+      port.leadsTo === 'endpoints' ? port.endpoints.map(({ served }) => served) : [undefined];
+    return port.callers.filter((caller) => {
+      const refusesNew = meant
+        ? meant.keyEntry === undefined ||
+          (!caller.skipsVerify && !isAcceptedBy(meant.chain, caller, now))
+        : secret.kind !== 'found' && secret.awaited !== undefined;
+      const works = (served: Served | undefined): boolean =>
+        served && served.by !== 'nothing'
+          ? caller.skipsVerify === true || isAcceptedBy(served.chain, caller, now)
+          : mayWork(caller);
+      return refusesNew && endpoints.some(works);
+    });
+  });
 }
 
 /** That of the Secret, or else one that is served. Empty if neither was seen. */

@@ -142,3 +142,8 @@ export function expiriesOf(chain: Bundle, { bundle }: TlsClient, now: number): E
 export function soonest(all: readonly (Expiry | undefined)[]): Expiry | undefined {
   return all.filter((each) => each !== undefined).sort((a, b) => a.notAfter - b.notAfter)[0];
 }
+
+/** As far as can be told: the API server's own roots are not known. */
+export function isAcceptedBy(chain: Bundle, client: TlsClient, now: number): boolean {
+  return checkTls(chain, client, now).outcome !== 'fails';
+}

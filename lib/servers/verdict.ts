@@ -16,7 +16,7 @@ import { isStarting, secretsOf, startedAfter } from './pods.js';
 import type { ProbedEndpoint } from './probe.js';
 import { renewalOf } from './renewal.js';
 import type { Endpoint } from './route.js';
-import { activeCallers, endpointsIn, type Port, type Server } from './server.js';
+import { activeCallers, endpointsIn, type Port, secretMeantFor, type Server } from './server.js';
 import { checkTls, expiriesOf, type Expiry, soonest } from './tls.js';
 
 export interface Policy {
@@ -135,7 +135,7 @@ function findingsOn(server: Server, policy: Policy): ServerFinding[] {
   const refused = route.isStarting ? [] : callers.filter(({ failure }) => failure);
   return [
     ...refused.map((caller) => broken('Unavailable', caller.failure ?? '', [caller])),
-    ...route.ports.flatMap((port) => served(server, port, route.ports, policy)),
+    ...route.ports.flatMap((port) => served(server, port, policy)),
     ...route.ports.flatMap((port) => arriving(server, port, route.isStarting, policy.now)),
     ...(route.doubt ? [unknown('CertificateUnseen', route.doubt)] : []),
     ...unfilled(server),
@@ -272,26 +272,16 @@ function accepted(
 }
 
 /** Steps 3 and 4. What is served counts for more than the Secret, which stands in where it is not seen. */
-function served(
-  server: Server,
-  port: Port,
-  all: readonly Port[],
-  { now, lagging }: Policy,
-): ServerFinding[] {
+function served(server: Server, port: Port, { now, lagging }: Policy): ServerFinding[] {
   const verifying = port.callers.filter(({ skipsVerify }) => !skipsVerify);
   if (verifying.length === 0) {
     const message = `${objectsOf(port.callers)} has insecureSkipTLSVerify, and accepts any certificate.`;
     const isAlone = activeCallers(server).every(({ skipsVerify }) => skipsVerify);
     return isAlone ? [{ state: 'Skipped', reason: 'NotVerified', message }] : [];
   }
-  const secret = server.secret.kind === 'found' ? server.secret : undefined;
   const endpoints = port.leadsTo === 'endpoints' ? port.endpoints : [];
   const isWhole = endpoints.length > 0 && endpoints.every(({ served }) => served.by !== 'nothing');
-  // Another port may have a certificate of its own.
-  const suits = ({ callers }: Port): boolean =>
-    callers.some((caller) => checkTls(secret?.chain, caller, now).outcome === 'works');
-  const meant =
-    secret?.isLikely && (all.length === 1 || suits(port) || !all.some(suits)) ? secret : undefined;
+  const meant = secretMeantFor(server, port, now);
 
   const keyOf = ({ served }: ProbedEndpoint): string =>
     served.by === 'nothing' ? served.why : served.chain.map((each) => each.fingerprint).join();

@@ -1,7 +1,7 @@
 // Deployments, StatefulSets and DaemonSets: whose a pod is, and how they replace their pods.
 import { z } from 'zod';
 import type { KubeApi, NamespacedName, Resource } from '../kube/api.js';
-import { matchesSelector } from '../util/selector.js';
+import { labelSelectorOf, matchesSelector } from '../util/selector.js';
 import { labelSelector, toSelector } from './kinds.js';
 import { type Pod, podSpec, STARTUP } from './pods.js';
 import type { KubeService } from './route.js';
@@ -22,6 +22,7 @@ const schema = z.object({
     generation: count,
     labels: strings.default({}),
     creationTimestamp: z.string().nullish(),
+    ownerReferences: z.array(z.object({})).default([]),
   }),
   spec: z.object({
     replicas: z.number().optional(),
@@ -118,10 +119,7 @@ export function isBehind({ spec }: KubeService, workload: Workload): boolean {
 
 /** A label selector for the pods that it makes. */
 export function templateSelector({ spec }: Workload): string {
-  const labels = spec.selector?.matchLabels ?? spec.template.metadata.labels;
-  return Object.entries(labels)
-    .map((pair) => pair.join('='))
-    .join();
+  return labelSelectorOf(spec.selector?.matchLabels ?? spec.template.metadata.labels);
 }
 
 export function countsOf({

@@ -138,3 +138,10 @@ function isSatisfiable(requirements: readonly Requirement[]): boolean {
   // `notin` rules out a few values of endlessly many, so only the bounds can still clash.
   return requirements.every((each) => each.operator !== '<' || lowest < each.bound);
 }
+
+/** The selector that asks for all these labels. */
+export function labelSelectorOf(labels: Labels): string {
+  return Object.entries(labels)
+    .map((pair) => pair.join('='))
+    .join();
+}

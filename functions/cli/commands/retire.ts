@@ -26,7 +26,7 @@ export const addRetire: AddCommand = (program, { sweep }) => {
         await sweep({
           kind: 'request',
           certificate: nameOrAll(name, all),
-          intent: { kind: 'retire', force },
+          intent: { kind: 'retire', force, isWaiting: wait },
           wait,
         });
       },

@@ -85,11 +85,13 @@ export function proofFor(
         !same(served.chain[0], secret.chain[0]),
     );
     if (!isOpen && doubted.length === 0) return absentFrom(server);
-    const { message } = judgeServer(server, { now: run.view.now(), isNear: () => false });
+    // What to do about a pod that lags is said with the verdict on the pods.
+    const lagging = new Set(doubted.map(({ name }) => name));
+    const { message } = judgeServer(server, { now: run.view.now(), isNear: () => false, lagging });
     const who = isOpen ? destination.id : listOf(doubted.map(({ name }) => name));
     return [
       `${who} is not seen to serve the certificate in the Secret`,
-      ...(destination.callers.length > 0 ? [message] : []),
+      ...(destination.callers.length > 0 && message ? [message] : []),
     ];
   }
 

@@ -7,7 +7,7 @@ import { issuedAt } from '../../pki/spec.js';
 import type { Authority, RotationRecord } from '../record/record.js';
 import { powersLeft } from './contend.js';
 import { trustedUntil } from './expire.js';
-import type { Amender, Amendment, Situation } from './situation.js';
+import { type Amender, type Amendment, secretObject, type Situation } from './situation.js';
 
 const REMEMBERED_LEAVES = 8;
 
@@ -37,6 +37,8 @@ export const reload: readonly Amender[] = [notePastLeaf];
 export interface Reloading {
   readonly leaf: Certificate;
   readonly record: RotationRecord;
+  /** When the last write to a caBundle has had its `propagationDelay`. */
+  readonly trustedAt: number;
   /** No other leaf is on its way, and no other writer is at work. */
   readonly isCalm: () => boolean;
   /** When the CA of this chain leaves the caBundles. */
@@ -45,11 +47,15 @@ export interface Reloading {
 
 /** Undefined unless the Secret has a leaf for pods to follow. */
 export function reloadingIn(situation: Situation): Reloading | undefined {
-  const { leaf, record } = situation;
+  const { leaf, record, spec, now } = situation;
   if (!leaf.works || !leaf.certificate) return undefined;
+  const written = record.writes.findLast(
+    ({ object, at }) => object !== secretObject(spec) && at <= now,
+  );
   return {
     leaf: leaf.certificate,
     record,
+    trustedAt: (written?.at ?? -Infinity) + spec.propagationDelay,
     isCalm: () => !(record.staged ?? record.order) && powersLeft(situation).includes('restart'),
     distrustAt(chain) {
       const { signer, earlier } = record;

@@ -43,7 +43,13 @@ export async function restartPods(
   const sighting = await sightingOf(run.view, servers, goal);
   const { lags, deserted } = sighting;
   const { restartOwed, restarts = [] } = goal.record;
-  const outcome = { standings: [], lags, restartedAt: restarts.at(-1)?.at, isOutdated: false };
+  const outcome = {
+    standings: [],
+    warnings: [],
+    lags,
+    restartedAt: restarts.at(-1)?.at,
+    isOutdated: false,
+  };
   if (lags.length + deserted.length === 0 && !restartOwed) return outcome;
 
   const context = { run, spec, goal, look, progress };
@@ -82,7 +88,7 @@ async function takeTurn(
   context: RestartContext,
   sighting: Sighting,
   askedAt: number,
-): Promise<Pick<Restarts, 'standings' | 'isOutdated'>> {
+): Promise<Pick<Restarts, 'standings' | 'warnings' | 'isOutdated'>> {
   const { run, spec, goal, look } = context;
   const { view, cluster, sweep, mode } = run;
   const begun = begunIn(view);
@@ -93,12 +99,14 @@ async function takeTurn(
       goal,
       now: view.now(),
       askedAt,
+      interval:
+        sweep.operation.kind === 'reconcile' ? sweep.operation.schedule?.interval : undefined,
       underWay: [...begun, ...others],
       deferring: !sweep.gate.mayStart(cluster.name, spec.name) && !run.intent,
       isDemanded: look.verdict.reason === 'RetireRefused',
     });
 
-  const subjects = await readSubjects(run, spec, goal, sighting);
+  const { subjects, missing } = await readSubjects(run, spec, goal, sighting);
   const cases = subjects.map((each) => caseFor(each)).sort((a, b) => a.end - b.end);
   for (const { workload, lags, begunAt } of cases)
     if (workload && lags.length > 0 && begunAt !== undefined) begun.push(...turnOf(workload));
@@ -139,7 +147,10 @@ async function takeTurn(
   for (const each of cases) standings.push(await advance(each));
   const isOwed = cases.some(({ isListed }, index) => isListed && standings[index]?.status);
   if (mode !== 'status') await noteRestarts(context, made, isOwed);
-  return { standings, isOutdated };
+  const warnings = missing.map(
+    (id) => `${id} is under restart, and does not exist in ${spec.secret.namespace}.`,
+  );
+  return { standings, warnings, isOutdated };
 }
 
 /** One that is stuck or paused holds up no other. */

@@ -1,7 +1,7 @@
 // All that is known of one workload whose pods lag, and the times by which it goes.
 import type { Caller } from '../../servers/caller.js';
-import { type Workload, workloadObject } from '../../servers/workloads.js';
-import { DAY, MINUTE } from '../../util/time.js';
+import { type Pace, paceOf, type Workload, workloadObject } from '../../servers/workloads.js';
+import { MINUTE } from '../../util/time.js';
 import { clamp } from '../../util/values.js';
 import { urgentBefore } from '../plan/facts/needs.js';
 import type { Turn } from '../record/record.js';
@@ -30,6 +30,12 @@ export interface Subject {
   readonly isDown: boolean;
   /** The webhooks that it serves, and that fail closed on its new pods or on itself. */
   readonly guards: Readonly<Record<'pods' | 'workload', readonly Caller[]>>;
+  /** The callers, of whatever certificate, that would refuse what a new pod of it loads. */
+  readonly stranded: readonly Caller[];
+  /** A Service selects its pods by a label that a new one lacks, as a leader's. */
+  readonly isPinned: boolean;
+  /** A label selector for its pods. */
+  readonly selector: string;
   /** When the newest of its pods was made. */
   readonly lastPodAt: number;
   /** Why certrotor is not to write to it. */
@@ -45,6 +51,8 @@ export interface Circumstances {
   readonly now: number;
   /** When the run began to ask the pods what they serve. */
   readonly askedAt: number;
+  /** The longest that it may be until the next run, where that is known. */
+  readonly interval?: number | undefined;
   /** Start none that can wait for its turn in a rollout. */
   readonly deferring: boolean;
   /** `retire` needs proof, so nothing waits, and a pod that cannot be seen is restarted too. */
@@ -54,8 +62,11 @@ export interface Circumstances {
 }
 
 export interface Case extends Subject, Circumstances {
-  /** Calls to it fail already. */
+  /** All calls to one of its pods fail already. */
   readonly fails: boolean;
+  /** Those of its guards that fail already. */
+  readonly failingGuards: readonly Caller[];
+  readonly pace: Pace;
   /** It is known to need a restart. A pod that cannot be seen may have reloaded. */
   readonly isCertain: boolean;
   readonly isUrgent: boolean;
@@ -74,13 +85,17 @@ export interface Case extends Subject, Circumstances {
 }
 
 export function caseOf(subject: Subject, circumstances: Circumstances): Case {
-  const { workload, lags, isListed, isDown } = subject;
-  const { spec, goal, now, isDemanded } = circumstances;
+  const { workload, lags, isListed, isDown, guards } = subject;
+  const { spec, goal, now, isDemanded, interval = 0 } = circumstances;
   const { since, record } = goal;
   const [first = record.pastLeaves?.at(-1)] = lags.toSorted((a, b) => a.notAfter - b.notAfter);
   const { notBefore = since, notAfter: end = since } = first ?? {};
   const left = Math.max(end - since, 0);
-  const urgentAt = end - urgentBefore(end - notBefore, spec);
+  // On a slow schedule, the last run before the end is the last chance.
+  const lastMoment =
+    end -
+    Math.max(Math.min(LAST_MOMENT, left / 4), interval > LAST_MOMENT / 2 ? interval + MINUTE : 0);
+  const urgentAt = Math.min(end - urgentBefore(end - notBefore, spec), lastMoment);
   const fails = isDown || lags.some(({ isFailing }) => isFailing);
   const isFrozen = lags.some((lag) => lag.isFrozen);
 
@@ -91,20 +106,30 @@ export function caseOf(subject: Subject, circumstances: Circumstances): Case {
   const triedAt = begunAt ?? noted?.at;
   // Often near the leaf's end and seldom far from it, so that undoing a restart makes no loop.
   const pauseAfter = (time: number): number =>
-    clamp(Math.abs((isDown ? since : end) - time) / 2, MINUTE, fails ? 10 * MINUTE : DAY);
+    clamp(Math.abs((isDown ? since : end) - time) / 2, MINUTE, fails ? 10 * MINUTE : Infinity);
 
   return {
     ...subject,
     ...circumstances,
     fails,
+    failingGuards: [...new Set([...guards.pods, ...guards.workload])].filter(
+      ({ target }) => isDown || lags.some(({ refusedBy }) => refusedBy.includes(target)),
+    ),
+    pace: paceIn(subject),
     isCertain: isListed || isDown || isFrozen || lags.some(({ isSeen }) => isSeen),
-    isUrgent: fails || isDemanded || now > urgentAt,
+    isUrgent: fails || isDemanded || now > urgentAt || lags.some((lag) => lag.isUrgent),
     end,
     urgentAt,
     reloadBy: isListed || isFrozen || fails ? -Infinity : since + Math.min(TO_RELOAD, left / 2),
-    lastMoment: end - Math.min(LAST_MOMENT, left / 4),
+    lastMoment,
     lastTurn: end - Math.min(SHORT_TURN, left / 4),
     begunAt,
     retryAt: triedAt === undefined ? undefined : triedAt + pauseAfter(triedAt),
   };
+}
+
+function paceIn({ workload, serving, isPinned }: Subject): Pace {
+  if (isPinned) return { way: 'gap', why: 'is selected by a label that its new pods lack' };
+  if (workload) return paceOf(workload, serving);
+  return serving > 1 ? { way: 'rolling' } : { way: 'gap', why: 'is the only pod' };
 }

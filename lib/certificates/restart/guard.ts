@@ -1,6 +1,6 @@
 // A restart is a write like any other: it must not turn a call that works into one that fails.
 import type { Caller } from '../../servers/caller.js';
-import { inertiaOf, paceOf, type Workload } from '../../servers/workloads.js';
+import { inertiaOf, type Workload } from '../../servers/workloads.js';
 import type { Case } from './case.js';
 
 export interface Restart {
@@ -18,39 +18,34 @@ export type Harm =
   | { readonly kind: 'deadlock' };
 
 /** The webhooks that refuse its restart as things stand, or would as soon as that has begun. */
-export function blockersOf({ workload, guards, serving, fails }: Case): readonly Caller[] {
-  if (fails) return [...new Set([...guards.pods, ...guards.workload])];
-  return (workload ? paceOf(workload, serving).way === 'gap' : serving <= 1) ? guards.pods : [];
+export function blockersOf({ guards, failingGuards, pace }: Case): readonly Caller[] {
+  return [...new Set([...failingGuards, ...(pace.way === 'gap' ? guards.pods : [])])];
 }
 
 /** A rollout that takes no pod away costs nothing to try, if a sound pod or a condition may let it by. */
-function mayGetPast({ lags, serving }: Case, blockers: readonly Caller[]): boolean {
-  const failing = new Set(
-    lags.flatMap(({ pod, isFailing }) => (isFailing ? pod.metadata.name : [])),
+function mayGetPast({ lags, serving, pace }: Case, { target, admission }: Caller): boolean {
+  const refused = new Set(
+    lags.flatMap(({ pod, refusedBy }) => (refusedBy.includes(target) ? pod.metadata.name : [])),
   );
   return (
-    failing.size < serving || blockers.every(({ admission }) => admission?.matchConditions?.length)
+    pace.way === 'surge' && (refused.size < serving || Boolean(admission?.matchConditions?.length))
   );
 }
 
 export function harmOfRestart(given: Case, { workload, bypassed }: Restart): Harm | undefined {
-  const { lags, serving, fails, isCertain, now, lastMoment } = given;
-  const stranded = lags.flatMap((lag) => lag.stranded);
-  if (stranded.length > 0) return { kind: 'distrusted', callers: stranded };
+  const { stranded, failingGuards, pace, serving, fails, isCertain, now, lastMoment } = given;
   if (workload.spec.replicas === 0) return undefined;
+  if (stranded.length > 0) return { kind: 'distrusted', callers: stranded };
 
   const inertia = inertiaOf(workload);
-  const pace = paceOf(workload, serving);
-  const blockers = blockersOf(given).filter((caller) => inertia ?? !bypassed.includes(caller));
-  if (
-    fails &&
-    blockers.length > 0 &&
-    (inertia ?? !(pace.way === 'surge' && mayGetPast(given, blockers)))
-  )
-    return { kind: 'deadlock' };
+  const isInTheWay = (caller: Caller): boolean =>
+    !bypassed.includes(caller) && !mayGetPast(given, caller);
+  if (failingGuards.some((caller) => inertia ?? isInTheWay(caller))) return { kind: 'deadlock' };
   if (inertia) return { kind: 'inert', why: inertia };
+  if (pace.way !== 'gap' || serving === 0) return undefined;
 
-  const until = isCertain && blockers.length === 0 ? lastMoment : undefined;
-  const isHarmful = pace.way === 'gap' && serving > 0 && !fails && now < (until ?? Infinity);
-  return isHarmful ? { kind: 'gap', why: pace.why, until } : undefined;
+  const until = isCertain && !blockersOf(given).some(isInTheWay) ? lastMoment : undefined;
+  return until !== undefined && (fails || now >= until)
+    ? undefined
+    : { kind: 'gap', why: pace.why, until };
 }

@@ -1,12 +1,12 @@
 // Which pods have yet to load the leaf in the Secret, and how long they can go on without it.
-import { type Bundle, same } from '../../pki/bundle.js';
+import { same } from '../../pki/bundle.js';
 import { issuedAt } from '../../pki/spec.js';
 import type { Caller } from '../../servers/caller.js';
 import type { ServingSecret } from '../../servers/locate-secret.js';
 import { isReady, type Pod, secretsOf, startedAfter } from '../../servers/pods.js';
-import type { ProbedEndpoint, Served } from '../../servers/probe.js';
+import type { ProbedEndpoint } from '../../servers/probe.js';
 import type { Server } from '../../servers/server.js';
-import { checkTls, expiriesOf, soonest } from '../../servers/tls.js';
+import { expiriesOf, isAcceptedBy, soonest } from '../../servers/tls.js';
 import type { Reloading } from '../plan/reload.js';
 
 /** A ready pod that serves an earlier leaf, or may. */
@@ -18,12 +18,15 @@ export interface Lag {
   readonly isSeen: boolean;
   /** It has the key only by a subPath mount or in its environment, and will never reload. */
   readonly isFrozen: boolean;
+  /** No caller accepts what it serves. */
   readonly isFailing: boolean;
+  /** Some caller does not, and would accept the Secret's leaf. */
+  readonly isUrgent: boolean;
+  /** The targets that refuse what it serves. */
+  readonly refusedBy: readonly string[];
   readonly notBefore: number;
-  /** When calls to it fail. */
+  /** When the calls that work now fail. */
   readonly notAfter: number;
-  /** Those that work with it, and would not with the Secret's leaf. */
-  readonly stranded: readonly Caller[];
 }
 
 /** The leaf that pods are to follow. */
@@ -34,14 +37,14 @@ export interface Goal extends Reloading {
 }
 
 /** Undefined also for a pod that has its certificate from elsewhere: no restart would change that. */
-export function lagOf(
-  { pod, name: endpoint, served }: Pick<ProbedEndpoint, 'pod' | 'name'> & { served?: Served },
+function lagOf(
+  { pod, name: endpoint, served }: ProbedEndpoint,
   callers: readonly Caller[],
   goal: Goal,
   now: number,
 ): Lag | undefined {
   const { secret, since, leaf, record } = goal;
-  const chain = served && served.by !== 'nothing' ? served.chain : undefined;
+  const chain = served.by !== 'nothing' ? served.chain : undefined;
   if (!pod || same(chain?.[0], leaf)) return undefined;
   const takesIn = (updatedOnly: boolean): boolean =>
     secretsOf(pod.spec, secret.keyEntry, updatedOnly).includes(secret.at.name);
@@ -54,32 +57,36 @@ export function lagOf(
     if (!past) return undefined;
     const { notBefore, notAfter } = past;
     const isFailing = about.isFrozen && now > notAfter;
-    const stranded = callers.filter((caller) => !accepts(secret.chain, caller, now));
-    return { ...about, isSeen: false, isFailing, notBefore, notAfter, stranded };
+    const refusedBy = isFailing ? callers.map(({ target }) => target) : [];
+    return {
+      ...about,
+      isSeen: false,
+      isFailing,
+      isUrgent: isFailing,
+      refusedBy,
+      notBefore,
+      notAfter,
+    };
   }
 
   const [old] = chain;
   if (!old || !(predates || pastLeaves.some(({ fingerprint }) => fingerprint === old.fingerprint)))
     return undefined;
-  const working = callers.filter((caller) => accepts(chain, caller, now));
-  const ends = callers.flatMap((caller) => expiriesOf(chain, caller, now));
-  const notAfter = Math.min(soonest(ends)?.notAfter ?? old.notAfter, goal.distrustAt(chain));
-  // A caller that would refuse the new leaf too is no reason to hurry.
-  const isFailing = callers.some(
-    (caller) => !working.includes(caller) && accepts(secret.chain, caller, now),
-  );
+  const refusing = callers.filter((caller) => !isAcceptedBy(chain, caller, now));
+  const working = callers.filter((caller) => !refusing.includes(caller));
+  const ends = working.flatMap((caller) => expiriesOf(chain, caller, now));
   return {
     ...about,
     isSeen: true,
-    isFailing,
+    isFailing: working.length === 0,
+    isUrgent: refusing.some((caller) => isAcceptedBy(secret.chain, caller, now)),
+    refusedBy: refusing.map(({ target }) => target),
     notBefore: issuedAt(old),
-    notAfter: isFailing && notAfter > now ? since : notAfter,
-    stranded: working.filter((caller) => !accepts(secret.chain, caller, now)),
+    notAfter: Math.min(
+      soonest(ends)?.notAfter ?? (now > old.notAfter ? old.notAfter : since),
+      goal.distrustAt(chain),
+    ),
   };
-}
-
-function accepts(chain: Bundle, caller: Caller, now: number): boolean {
-  return checkTls(chain, caller, now).outcome !== 'fails';
 }
 
 /** `pods` are those of its Service, for which an address that is dialled in their place speaks. */
@@ -90,7 +97,10 @@ export function lagsAt({ route }: Server, pods: readonly Pod[], goal: Goal, now:
       ({ served }) => served.by === 'nothing' || !same(served.chain[0], goal.leaf),
     );
     // Another port may have a certificate of its own.
-    if (others.length === 0 || !callers.some((caller) => accepts(goal.secret.chain, caller, now)))
+    if (
+      others.length === 0 ||
+      !callers.some((caller) => isAcceptedBy(goal.secret.chain, caller, now))
+    )
       return [];
     const older = pods.filter((pod) => isReady(pod) && !startedAfter(pod, goal.since));
     return others

@@ -5,7 +5,6 @@ import type { Pod } from '../../servers/pods.js';
 import {
   countsOf,
   failureOf,
-  templateSelector,
   type Workload,
   workloadId,
   type WorkloadName,
@@ -42,12 +41,26 @@ export function needOf(given: Case): string {
 }
 
 /** Only a pod that something makes again is deleted. Any other has its container restarted. */
-function toRestartPod(given: Case, { metadata, spec }: Pod): string {
-  const { name, ownerReferences } = metadata;
-  if (ownerReferences.length > 0) return kubectl(given, 'delete', 'pod', name);
-  return spec.restartPolicy === 'Always'
-    ? kubectl(given, 'exec', name, '--', 'kill', '1')
-    : `  # Start another pod like ${name}, which would not come back.`;
+function toRestartPods(given: Case): string[] {
+  const untilReady = [
+    // A successor is made only once its predecessor has gone.
+    '  sleep 10',
+    kubectl(given, 'wait', '--for=condition=Ready', 'pod', '-l', given.selector, '--timeout=10m'),
+  ];
+  return podsOf(given).flatMap(({ metadata: { name, ownerReferences }, spec }) => {
+    if (ownerReferences.length > 0) return [kubectl(given, 'delete', 'pod', name), ...untilReady];
+    return spec.restartPolicy === 'Always'
+      ? [kubectl(given, 'exec', name, '--', 'kill', '1'), ...untilReady]
+      : `  # Start another pod like ${name}, which would not come back.`;
+  });
+}
+
+/** An operator that has undone one change to the pod template would undo the next. */
+function goesByPods({ workload, retryAt, begunAt, isDown }: Case): boolean {
+  if (!workload) return true;
+  const isUndone =
+    retryAt !== undefined && begunAt === undefined && workload.metadata.ownerReferences.length > 0;
+  return !isDown && (isUndone || workload.spec.updateStrategy?.type === 'OnDelete');
 }
 
 function toRestart(given: Case, workload: Workload): string[] {
@@ -57,14 +70,10 @@ function toRestart(given: Case, workload: Workload): string[] {
     const field = workload.kind === 'DaemonSet' ? 'numberReady' : 'readyReplicas';
     const untilUp = `--for=jsonpath={.status.${field}}=${countsOf(workload).wanted}`;
     // With no pod to delete, only a new template makes a controller that was refused try at once.
-    if (given.isDown)
-      return [
-        kubectl(given, 'rollout', 'restart', id),
-        kubectl(given, 'wait', untilUp, id, '--timeout=10m'),
-      ];
-    const selector = templateSelector(workload);
-    const untilReady = kubectl(given, 'wait', '--for=condition=Ready', 'pod', '-l', selector);
-    return podsOf(given).flatMap((pod) => [toRestartPod(given, pod), untilReady]);
+    return [
+      kubectl(given, 'rollout', 'restart', id),
+      kubectl(given, 'wait', untilUp, id, '--timeout=10m'),
+    ];
   }
   const whole = JSON.stringify({ spec: { updateStrategy: { rollingUpdate: { partition: 0 } } } });
   return [
@@ -81,12 +90,12 @@ function toRoll(given: Case, workload: WorkloadName): string[] {
 /** A webhook that would keep the new pods out is set aside meanwhile. */
 function byHand(given: Case): string[] {
   const { workload, cluster, spec, isListed } = given;
-  const blockers = blockersOf(given);
+  const byPods = goesByPods(given);
+  const isLast = byPods && given.serving <= 1;
+  const blockers = [...new Set([...blockersOf(given), ...(isLast ? given.guards.pods : [])])];
   return [
     ...setFailurePolicy(cluster, blockers, 'Ignore'),
-    ...(workload
-      ? toRestart(given, workload)
-      : podsOf(given).map((pod) => toRestartPod(given, pod))),
+    ...(workload && !byPods ? toRestart(given, workload) : toRestartPods(given)),
     ...(!workload && isListed ? spec.restart.flatMap((each) => toRoll(given, each)) : []),
     ...setFailurePolicy(cluster, blockers, 'Fail'),
   ];
@@ -109,7 +118,11 @@ export function stuckOf(given: Case, workload: Workload, begunAt: number): Statu
   const { wanted, old, ready } = countsOf(workload);
   const cause =
     failureOf(workload) ?? `it has ${plural(old, 'old pod')}, and ${ready} of ${wanted} are ready`;
-  const said = `${needOf(given)} Its restart of ${timestamp(begunAt)} is stuck: ${sentence(brief(cause))} For more, run:`;
+  const hint =
+    given.pace.way === 'surge'
+      ? ' If the old pod keeps the new one from its node or port, allow a maxUnavailable of 1.'
+      : '';
+  const said = `${needOf(given)} Its restart of ${timestamp(begunAt)} is stuck: ${sentence(brief(cause))}${hint} For more, run:`;
   const message = `${said}\n${kubectl(given, 'describe', workloadId(workload))}`;
   return { state: 'Broken', reason: 'RestartFailed', message };
 }

@@ -3,12 +3,18 @@ import pLimit from 'p-limit';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { isAllowed } from '../../kube/resources/reviews.js';
-import { same } from '../../pki/bundle.js';
+import { effective, holds, same } from '../../pki/bundle.js';
 import { type ApiWrite, failsClosedOn, isBlamedBy } from '../../servers/admission.js';
-import type { Caller } from '../../servers/caller.js';
+import type { Caller, Destination } from '../../servers/caller.js';
 import { isReady, type Pod, startedAfter } from '../../servers/pods.js';
 import type { Backend, KubeService } from '../../servers/route.js';
-import { activeCallers, endpointsIn, type Server } from '../../servers/server.js';
+import {
+  activeCallers,
+  endpointsIn,
+  lookAt,
+  type Server,
+  strandedAt,
+} from '../../servers/server.js';
 import type { ClusterView } from '../../servers/view.js';
 import {
   countsOf,
@@ -17,11 +23,15 @@ import {
   isRollingOut,
   listWorkloads,
   readWorkload,
+  templateSelector,
   type Workload,
   workloadId,
   workloadOf,
   WORKLOADS,
 } from '../../servers/workloads.js';
+import { once } from '../../util/memo.js';
+import { labelSelectorOf } from '../../util/selector.js';
+import { trust } from '../record/record.js';
 import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Subject } from './case.js';
@@ -31,6 +41,7 @@ const NAMESPACES_AT_ONCE = 8;
 
 /** What the certificate's servers have shown. */
 export interface Sighting {
+  readonly servers: readonly Server[];
   readonly lags: readonly Lag[];
   /** The names of the pods that serve the leaf. */
   readonly current: ReadonlySet<string | undefined>;
@@ -51,6 +62,7 @@ export async function sightingOf(
   goal: Goal,
 ): Promise<Sighting> {
   const sighting = {
+    servers,
     lags: new Array<Lag>(),
     current: new Set<string | undefined>(),
     deserted: new Array<KubeService>(),
@@ -95,11 +107,12 @@ async function readWorkloads(
 }
 
 export async function readSubjects(
-  { view, api }: CertificateRun,
+  run: CertificateRun,
   spec: CertificateSpec,
   goal: Goal,
-  { lags, current, deserted }: Sighting,
-): Promise<Subject[]> {
+  { servers, lags, current, deserted }: Sighting,
+): Promise<{ subjects: Subject[]; missing: string[] }> {
+  const { view, api } = run;
   const { namespace } = spec.secret;
   const { all, failure } = await readWorkloads(api, spec);
   // A workload may serve other certificates too, whose calls a restart must spare as well.
@@ -107,7 +120,11 @@ export async function readSubjects(
     (await view.destinations()).flatMap((each) => {
       const [{ service }, callers] = [each, activeCallers(each)];
       if (service?.namespace !== namespace || callers.length === 0) return [];
-      return view.backend(service).then((backend) => ({ ...backend, callers }));
+      return view.backend(service).then((backend) => ({
+        ...backend,
+        callers,
+        stranded: once(() => strandedBy(run, goal, servers, each)),
+      }));
     }),
   );
 
@@ -126,6 +143,7 @@ export async function readSubjects(
     const served = called.filter(
       (each) => known(each.pods).some(isOwn) || existing(each).some(selects),
     );
+    const services = served.flatMap(existing);
     const pods = [
       ...served.flatMap((each) => known(each.pods)),
       ...own.map(({ pod }) => pod),
@@ -153,6 +171,11 @@ export async function readSubjects(
         isListed,
         isDown,
         guards,
+        stranded: (await Promise.all(served.map((each) => each.stranded()))).flat(),
+        isPinned: workload !== undefined && services.some((each) => !selects(each)),
+        selector: workload
+          ? templateSelector(workload)
+          : labelSelectorOf(services[0]?.spec.selector ?? labels),
         serving: mayBeUp && workload ? countsOf(workload).ready : ready.size,
         hasLoaded: !isBlind && ready.size > 0 && pods.filter(isReady).every(hasLeaf),
         lastPodAt: Math.max(
@@ -168,7 +191,26 @@ export async function readSubjects(
     ];
   }
 
-  return (await Promise.all([...all, undefined].map(subjectOf))).flat();
+  const listed = goal.record.restartOwed && !failure ? spec.restart.map(workloadId) : [];
+  return {
+    subjects: (await Promise.all([...all, undefined].map(subjectOf))).flat(),
+    missing: listed.filter((id) => !all.some((each) => workloadId(each) === id)),
+  };
+}
+
+/** A new pod loads every Secret that it mounts, and not only this certificate's. */
+async function strandedBy(
+  { view, probing }: CertificateRun,
+  { record }: Goal,
+  servers: readonly Server[],
+  destination: Destination,
+): Promise<Caller[]> {
+  const own = servers.find(({ id }) => id === destination.id);
+  const server = own ?? (await lookAt(view, destination, { probing, secret: 'mounted' }));
+  // A caller of this certificate that trusts none of its CAs fails already.
+  const mayWork = ({ bundle }: Caller): boolean =>
+    !own || trust(record).some((ca) => holds(effective(bundle), ca));
+  return strandedAt(server, view.now(), mayWork);
 }
 
 /** A workload with no pod may have some other trouble, if a condition leaves its pods out. */

@@ -1,10 +1,11 @@
 // What the pods add to a certificate's result.
-import type { Result } from '../../job/result.js';
+import { type Result, withWarnings } from '../../job/result.js';
 import type { Lag } from './lag.js';
 import type { Standing } from './plan.js';
 
 export interface Restarts {
   readonly standings: readonly Standing[];
+  readonly warnings: readonly string[];
   readonly lags: readonly Lag[];
   /** When the last restart for this leaf began. */
   readonly restartedAt: number | undefined;
@@ -38,7 +39,7 @@ export function withRestarts(
   const { stored } = result;
 
   return {
-    ...result,
+    ...withWarnings(result, restarts.warnings),
     ...(first &&
       first.notAfter < (result.notAfter ?? Infinity) && {
         notBefore: first.notBefore,

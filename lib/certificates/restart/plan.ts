@@ -85,12 +85,16 @@ function done({
   return lags.length === 0 && !isDown && (wasRestarted || (harm && hasLoaded)) ? {} : undefined;
 }
 
+function needsGap({ failingGuards, bypassed }: Reviewed): boolean {
+  return failingGuards.some((caller) => bypassed.includes(caller));
+}
+
 function deadlocked(reviewed: Reviewed): Standing | undefined {
-  const { workload, harm, fails, bypassed, refusal, retryAt = 0, now } = reviewed;
-  const complaint = refusal ?? (bypassed.length > 0 ? undefined : failureOf(workload));
-  const isBlamed = blockersOf(reviewed).some((caller) => isBlamedBy(complaint ?? '', caller));
-  const hasTried = bypassed.length > 0 && now < retryAt;
-  if (harm?.kind !== 'deadlock' && !(fails && (isBlamed || hasTried))) return undefined;
+  const { workload, harm, failingGuards, refusal, retryAt = 0, now } = reviewed;
+  const complaint = refusal ?? (needsGap(reviewed) ? undefined : failureOf(workload));
+  const isBlamed = failingGuards.some((caller) => isBlamedBy(complaint ?? '', caller));
+  const hasTried = needsGap(reviewed) && now < retryAt;
+  if (harm?.kind !== 'deadlock' && !isBlamed && !hasTried) return undefined;
   return {
     status: deadlockOf(reviewed),
     revisitAt: hasTried ? retryAt : undefined,
@@ -107,10 +111,9 @@ function refused(reviewed: Reviewed): Standing | undefined {
 
 /** A restart counts when its pods serve the leaf. */
 function begun(reviewed: Reviewed): Standing | undefined {
-  const { workload, begunAt, lastPodAt, harm, fails, bypassed, now } = reviewed;
+  const { workload, begunAt, lastPodAt, harm, now } = reviewed;
   // A controller that was refused tries ever more seldom. A new template makes it try at once.
-  if (begunAt === undefined || harm?.kind === 'inert' || (fails && bypassed.length > 0))
-    return undefined;
+  if (begunAt === undefined || harm?.kind === 'inert' || needsGap(reviewed)) return undefined;
   return failureOf(workload) === undefined && now < Math.max(begunAt, lastPodAt) + TO_PROGRESS
     ? pending(reviewed, 'It is being restarted.', begunAt)
     : { status: stuckOf(reviewed, workload, begunAt), isOnItsWay: false };
@@ -119,7 +122,7 @@ function begun(reviewed: Reviewed): Standing | undefined {
 function held(reviewed: Reviewed): Standing | undefined {
   const { harm, denial } = reviewed;
   if (harm?.kind === 'distrusted') {
-    const message = `${needOf(reviewed)} Do not restart it, since ${namesOf(harm.callers)} would refuse the new one.`;
+    const message = `${needOf(reviewed)} Do not restart it, since ${namesOf(harm.callers)} would refuse what a new pod loads.`;
     return { status: { state: 'Due', reason: 'StaleCertificateServed', message } };
   }
   if (harm?.kind === 'inert') return leftToUser(reviewed, `it ${harm.why}`);
@@ -156,6 +159,8 @@ function notYet(reviewed: Reviewed): Standing | undefined {
   )
     return pending(reviewed, 'Its pods are being replaced already.', goal.since);
   if (isUrgent) return undefined;
+  if (now < goal.trustedAt)
+    return pending(reviewed, 'It is restarted once the caBundles have spread.', goal.since);
   if (!goal.isCalm())
     return {
       status: pending(reviewed, 'It is restarted once the Secret has settled.', now).status,

@@ -106,13 +106,14 @@ const unwritable: Check = ({ journal: { refusals }, record }) => {
 const retireRefused: Check = (situation) => {
   const objection = objectionToRetiring(situation);
   if (!objection) return undefined;
-  const { record, unprovenReason, spec } = situation;
+  const { record, unprovenReason, spec, intent } = situation;
   const isForPods = objection === unprovenReason;
   const canWait =
     isForPods || (!situation.leaf.fault && (record.staged ?? record.order ?? record.requested));
-  const advice = canWait
-    ? ` Run certrotor retire ${spec.name} --wait, which stays until every pod serves the new certificate.`
-    : '';
+  const advice =
+    canWait && !(intent?.kind === 'retire' && intent.isWaiting)
+      ? ` Run certrotor retire ${spec.name} --wait, which stays until every pod serves the new certificate.`
+      : '';
   return {
     state: 'Broken',
     reason: 'RetireRefused',

@@ -12,6 +12,7 @@ import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import type { ClusterView } from '../../../servers/view.js';
 import { globMatcher } from '../../../util/glob.js';
 import { oncePer } from '../../../util/memo.js';
+import { labelSelectorOf } from '../../../util/selector.js';
 import { judgeUnmanaged } from '../../served.js';
 import { keeps, requiredNames } from '../../spec.js';
 import { ALL, namespaceIn } from '../names.js';
@@ -92,9 +93,7 @@ const named = z.object({ metadata: z.object({ namespace: z.string(), name: z.str
 
 /** The Secrets that have a record. Empty where that cannot be listed: it only saves a search. */
 const recordedSecrets = oncePer(async ({ api }: ClusterView): Promise<NamespacedName[]> => {
-  const labelSelector = Object.entries(MADE_BY_US)
-    .map((pair) => pair.join('='))
-    .join();
+  const labelSelector = labelSelectorOf(MADE_BY_US);
   const ours = await api
     .list({ ...SECRETS, schema: named }, { metadataOnly: true, labelSelector })
     .catch(requestFailure);

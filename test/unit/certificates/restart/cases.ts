@@ -19,6 +19,7 @@ export const END = SINCE + 100 * DAY;
 export const WEBHOOK = {
   source: { kind: 'ValidatingWebhookConfiguration', name: 'shop' },
   webhook: 'a.shop.example',
+  target: 'validatingwebhookconfiguration/shop/a.shop.example',
   host: HOST,
   service: SPEC.services[0],
 } as unknown as Caller;
@@ -37,17 +38,33 @@ export interface Given
   readonly spec?: Partial<CertificateSpec>;
   readonly record?: Partial<RotationRecord>;
   readonly isCalm?: boolean;
+  readonly trustedAt?: number;
 }
 
-export function caseWith({ workload, lag, spec, record, isCalm = true, ...rest }: Given = {}) {
+export function caseWith({
+  workload,
+  lag,
+  spec,
+  record,
+  isCalm = true,
+  trustedAt = 0,
+  ...rest
+}: Given = {}) {
   const past = { fingerprint: 'old', notBefore: END - 365 * DAY, notAfter: END, replacedAt: SINCE };
   const goal = {
     since: SINCE,
     leaf: { fingerprint: 'new' },
     record: { pastLeaves: [past], ...record },
     isCalm: () => isCalm,
+    trustedAt,
   } as unknown as Goal;
-  const seen = { isSeen: true, isFrozen: false, isFailing: false, stranded: [] };
+  const seen = {
+    isSeen: true,
+    isFrozen: false,
+    isFailing: false,
+    isUrgent: false,
+    refusedBy: lag?.isFailing ? [WEBHOOK.target] : [],
+  };
   const subject: Subject = {
     workload: workload === null ? undefined : workloadWith(workload),
     lags: [{ pod: podWith(), endpoint: 'hook-1', ...past, ...seen, ...lag }],
@@ -56,6 +73,9 @@ export function caseWith({ workload, lag, spec, record, isCalm = true, ...rest }
     hasLoaded: false,
     isDown: false,
     guards: { pods: [], workload: [] },
+    stranded: [],
+    isPinned: false,
+    selector: 'app=hook',
     lastPodAt: 0,
     ...rest,
   };
