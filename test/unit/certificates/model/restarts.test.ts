@@ -137,10 +137,10 @@ it('a plan foretells the restart for a leaf whose CA it has yet to add', async (
   ]);
 });
 
-it('an applier that undoes every restart at once gets one a day', async () => {
+it('an applier that undoes every restart at once gets the next when half the time left has passed', async () => {
   const simulation = await lagging({ applier: 'Argo CD', reaction: SECOND });
   simulation.sabotage = () => simulation.workloads[0]!.applyManifest();
-  for (const pause of [0, SECOND, 5 * MINUTE, HOUR, 22 * HOUR, HOUR, MINUTE, HOUR]) {
+  for (const pause of [0, SECOND, 5 * MINUTE, HOUR, 170 * DAY, 15 * DAY, MINUTE, DAY]) {
     simulation.pass(pause);
     await simulation.sweep();
   }

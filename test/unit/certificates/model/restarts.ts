@@ -74,9 +74,10 @@ export class Restarts {
   }
 
   /** An applier has taken a restart back, and pods still need it. */
-  get isAnyUndone(): boolean {
+  isUndone(wanted: Workload | undefined): boolean {
     return this.made.some(
       ({ workload, chain, revision }) =>
+        workload === wanted &&
         chain === workload.server.loadable &&
         revision !== workload.revision &&
         workload.lagging.length > 0,

@@ -209,7 +209,11 @@ export class Simulation {
         const workload = install.workloads.get(name);
         if (workload?.needsHelp) followAdvice(message, workload, (time) => this.pass(time));
       }
-      this.pass(this.restarts.isAnyUndone ? DAY : HOUR);
+      // A restart that was undone is tried again at a time that its result names.
+      const retries = results.flatMap(({ name, revisitAt = [] }) =>
+        this.restarts.isUndone(install.workloads.get(name)) ? revisitAt : [],
+      );
+      this.pass(Math.max(HOUR, ...retries.map((time) => time - cluster.now)));
     }
     for (const order of this.orders) order.damaged.clear();
     this.#catchUp();

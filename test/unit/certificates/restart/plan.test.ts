@@ -7,6 +7,7 @@ import { caseWith, END, type Given, OWN_PODS, restartedAt, SINCE, WEBHOOK } from
 const NOW = SINCE + HOUR;
 const RECREATE = { workload: { spec: { strategy: { type: 'Recreate' } } } };
 const PAUSED = { workload: { spec: { paused: true } } };
+const NEXT_TRY = (NOW + END) / 2;
 const FAILING = { lag: { isFailing: true }, now: END + HOUR };
 const LISTED = { isListed: true, lags: [] };
 const OLD_POD = { replicas: 2, updatedReplicas: 1 };
@@ -43,7 +44,7 @@ describe('the times of a case', () => {
   });
 
   it.for([
-    [END - 50 * DAY, DAY],
+    [END - 50 * DAY, 25 * DAY],
     [END - HOUR, 30 * MINUTE],
     [END - SECOND, MINUTE],
   ] as const)('put the next try sooner as the end nears: %i', ([at, pause]) => {
@@ -76,7 +77,7 @@ describe('a restart', () => {
     ],
     ['another is under way in the last minute', { now: END - MINUTE, ...after(END - MINUTE) }],
     ['the rollout that is under way is its own', after(NOW, 'hook')],
-    ['the last was undone a day ago', { ...undone(NOW), now: NOW + DAY }],
+    ['the last was undone, and half the time left has passed', { ...undone(NOW), now: NEXT_TRY }],
   ])('is made when %s', ([, given]) => {
     expect(plan(given).approved?.step.workload.name).toBe('hook');
   });
@@ -126,6 +127,13 @@ describe('a restart', () => {
       'already',
     ],
     ['another leaf is on its way', { isCalm: false }, PENDING, 'has settled'],
+    ['a caBundle has just changed', { trustedAt: NOW + SECOND }, PENDING, 'have spread'],
+    [
+      'its Service would lose its new pods',
+      { isPinned: true },
+      HELD,
+      'a label that its new pods lack',
+    ],
     ['the rollout holds it', { deferring: true }, 'Due RolloutDeferred', 'its turn'],
     ['it would leave a gap', RECREATE, HELD, `does so at ${timestamp(END - 10 * MINUTE)}`],
     [
@@ -155,13 +163,8 @@ describe('a restart', () => {
       'Broken BadCertificateServed',
       'rollout restart',
     ],
-    [
-      'a caller would refuse the new leaf',
-      { lag: { stranded: [WEBHOOK] } },
-      HELD,
-      'Do not restart it',
-    ],
-    ['the last was undone', undone(NOW), HELD, `tries again at ${timestamp(NOW + DAY)}`],
+    ['a caller would refuse the new leaf', { stranded: [WEBHOOK] }, HELD, 'Do not restart it'],
+    ['the last was undone', undone(NOW), HELD, `tries again at ${timestamp(NEXT_TRY)}`],
     [
       'its failing webhook refuses its pods',
       { ...OWN_PODS, ...FAILING },
@@ -195,7 +198,7 @@ describe('a restart', () => {
     ['a reload', { now: SINCE }, SINCE + 3 * MINUTE],
     ['the rollout', { deferring: true }, END - 2 * DAY],
     ['the last moment', RECREATE, END - 10 * MINUTE],
-    ['its next try', undone(NOW), NOW + DAY],
+    ['its next try', undone(NOW), NEXT_TRY],
   ])('that waits for %s asks for a look when that ends', ([, given, time]) => {
     expect(plan(given).revisitAt).toBe(time);
   });
