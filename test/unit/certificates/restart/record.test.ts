@@ -36,7 +36,7 @@ describe('a restart that a record of 0.1.0 owes', () => {
     ['is not made again if the pod template names the leaf', true, 0],
   ] as const)('%s', async ([, isMarked, count]) => {
     const { simulation, cluster, record, restarts } = await listed();
-    const { pastLeaves: _, restarts: __, ...old } = record();
+    const old = { ...record(), pastLeaves: undefined, restarts: undefined };
     const entries = { 'record.json': JSON.stringify({ ...old, restartOwed: true }) };
     cluster.setSecret({ ...cluster.secret('tls-certrotor'), ...entries }, 'tls-certrotor');
     simulation.restarts.made.length = 0;
