@@ -42,7 +42,10 @@ describe.each(Object.entries(SOURCES).map(([name, source], place) => ({ name, so
         // A product that never said Healthy would keep the promise too.
         const healthy = verdicts.filter(({ state }) => state === 'Healthy');
         expect(healthy.length).toBeGreaterThan(Math.max(6 * SEEDS.length, verdicts.length / 4));
-        expect(verdicts.map(({ reason }) => reason)).toContain('BadCertificateServed');
+        // Failing pods get the second where their webhook would refuse their successors.
+        expect(verdicts.map(({ reason }) => reason).join()).toMatch(
+          /BadCertificateServed|AdmissionDeadlock/,
+        );
       },
       SEEDS.length * 60_000,
     );
