@@ -124,7 +124,7 @@ test.concurrent.for(['knative', 'cert-controller'] as const)(
     const [first, ...targets] = written.filter((path) => path !== shop.recordPath);
     expect(first).toBe(shop.secretPath);
     expect([first, ...targets]).toEqual([...new Set([first, ...targets])]);
-    expect(verdictOf(outcome)).toBe('Due StaleCertificateServed');
+    expect(verdictOf(outcome)).toBe('Rotating AwaitingReload');
     expect(verdictOf(await cli.run('reconcile'))).toBe('Healthy Valid');
     expect((await shop.stored()).cert).toBe(reissued.leaf.cert);
     expect((await observe(() => cli.succeed('reconcile'))).written).toEqual([]);

@@ -118,6 +118,7 @@ test.each([false, true])('a self-signed pair with CA:%s keeps the usual names', 
       name: namespace,
       secret: `${namespace}/webhook-server-cert`,
       service: `${namespace}/hook`,
+      workloads: ['deployment/hook'],
       awaitInstall: true,
     },
   ]);

@@ -130,12 +130,14 @@ test('with no configuration, or one that the shell just emptied, it reads the cu
       name: 'kueue',
       secret: 'kueue-system/certs',
       service: 'kueue-system/hook',
+      workloads: ['deployment/hook'],
       awaitInstall: true,
     },
     {
       name: 'volcano',
       secret: 'volcano-system/renamed',
       service: 'volcano-system/hook',
+      workloads: ['deployment/hook'],
       awaitInstall: true,
     },
   ]);
@@ -155,7 +157,7 @@ test('--targets lists them on every entry, and the RBAC then names what may be p
       ({ verbs, resources }: Json) => verbs.includes('patch') && !resources.includes('secrets'),
     )
     .flatMap(({ resourceNames }: Json) => resourceNames ?? ['every object']);
-  expect(patchable).toEqual(['kueue-system', 'volcano-system']);
+  expect(new Set(patchable)).toEqual(new Set(['kueue-system', 'volcano-system', 'hook']));
 });
 
 test('a cluster that cannot be read is named, fails the run, and gets no certificate', async () => {
@@ -189,7 +191,7 @@ test('a fleet is discovered by reading, and reconciled with its healthy Secrets 
   expect(found['keda/certs'].service).toEqual(['keda/admission', 'keda/metrics']);
   expect(found['shop/certs']).toMatchObject({
     keys: odd.keys,
-    restart: ['deployment/hook'],
+    workloads: ['deployment/hook'],
     ipAddresses: ['127.0.0.1'],
     targets: [0, 1].map((n) => `validatingwebhookconfiguration/shop/h${n}.example.com`),
   });

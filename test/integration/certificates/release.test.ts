@@ -73,7 +73,7 @@ test.concurrent('without the right to delete, the record and its CA stay', async
   await shop.pod.restart();
   const { result } = await cli.run('release shop');
   expect(result).toMatchObject({ state: 'Broken', message: expect.stringContaining('--cleanup') });
-  expect((await cli.succeed('rotate shop')).result?.reason).toBe('StaleCertificateServed');
+  expect((await cli.succeed('rotate shop')).result?.reason).toBe('AwaitingReload');
   await expectNewPodToWork(shop);
   expect((await cli.succeed('status')).result?.state).toBe('Healthy');
 });

@@ -170,7 +170,7 @@ test.concurrent.for([
     expect((await shop.stored()).cert).toBe(shop.original.leaf.cert);
 
     cli.advance(2 * MINUTE + 5000);
-    expect(verdictOf(await cli.run('reconcile'))).toBe('Due StaleCertificateServed');
+    expect(verdictOf(await cli.run('reconcile'))).toBe('Rotating AwaitingReload');
     await expectOldAndNewPodAdmitted(shop);
     expect(verdictOf(await cli.run('status'))).toBe('Healthy Valid');
   },

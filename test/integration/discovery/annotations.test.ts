@@ -66,7 +66,7 @@ test.concurrent(
 
     expect(estate.verdicts(await reconcilePastEveryWait(estate.cli))).toEqual({
       'fresh/hook': 'Unknown Starting',
-      'moving/hook': 'Due StaleCertificateServed',
+      'moving/hook': 'Rotating AwaitingReload',
     });
     await moving.admit();
     for (const { pod, untilWorking, entry } of [fresh, moving]) {

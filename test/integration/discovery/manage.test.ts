@@ -84,7 +84,7 @@ test.concurrent(
     expect((await estate.cli.succeed(`wait ${shop.name}`)).results).toHaveLength(1);
 
     const rotated = await estate.cli.succeed(`rotate ${shop.name} --ca --wait`);
-    expect(estate.verdicts(rotated)).toEqual({ 'shop/hook': 'Due StaleCertificateServed' });
+    expect(estate.verdicts(rotated)).toEqual({ 'shop/hook': 'Rotating AwaitingReload' });
     expect(trusts(first, await shop.entry('certs', 'tls.crt'))).toBe(false);
     await shop.pod.restart();
     const retired = await estate.cli.succeed(`retire ${shop.name} --force`);
@@ -291,6 +291,6 @@ test('one product under different names in two clusters takes turns under rollou
   const { results } = await cli.succeed('rotate batch/kueue-hook');
   expect(results.map(({ cluster, reason }) => `${cluster} ${reason}`).sort()).toEqual([
     'eu NotDiscovered',
-    'us StaleCertificateServed',
+    'us AwaitingReload',
   ]);
 });

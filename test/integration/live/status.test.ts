@@ -31,7 +31,7 @@ async function onNode(
 }
 
 test.concurrent(
-  'a fresh Secret is Due until the pod serves it',
+  'a fresh Secret is Rotating until the pod serves it',
   async ({ scenario, onTestFinished }) => {
     const { shop, cli, kubelet, writesDuring } = await onNode(scenario, onTestFinished);
     await kubelet.run('web-0', shop.original.leaf);
@@ -40,8 +40,8 @@ test.concurrent(
     await cli.settle();
 
     const { result } = await cli.succeed('status');
-    expect(result).toMatchObject({ state: 'Due', reason: 'StaleCertificateServed' });
-    expect(result?.message).toContain(`pod ${shop.namespace}/web-0:9443`);
+    expect(result).toMatchObject({ state: 'Rotating', reason: 'AwaitingReload' });
+    expect(result?.message).toContain(`pod web-0 in ${shop.namespace}`);
 
     await kubelet.run('web-0', await shop.stored());
     expect(await writesDuring(() => cli.succeed('status'))).toEqual([]);

@@ -153,6 +153,10 @@ function nameOf(server: Drawn): string {
   return server.mode === 'listed' ? server.namespace : `${server.namespace}/serving`;
 }
 
+/** Only who keeps the certificate knows that a pod is still in time to reload. To `scan` it is Due. */
+const asScanSays = ({ state, reason }: { state?: string; reason?: string } = {}) =>
+  state === 'Rotating' && reason === 'AwaitingReload' ? 'Due' : state;
+
 test.for(seeds(3, 12))(
   'all commands and the metrics agree with the API server, with seed %i',
   async (seed, { onTestFinished }) => {
@@ -236,7 +240,7 @@ test.for(seeds(3, 12))(
     }
     function by({ results }: Outcome, name = nameOf) {
       told.push(...results);
-      return (server: Drawn) => results.find((result) => result.name === name(server))?.state;
+      return (server: Drawn) => asScanSays(results.find((result) => result.name === name(server)));
     }
 
     await expectAgreement('before any repair', {
@@ -255,9 +259,9 @@ test.for(seeds(3, 12))(
     await expectAgreement('after a reconcile', {
       reconcile: by(reconciled),
       metrics: (server) =>
-        new RegExp(`^certrotor_state.*name="${nameOf(server)}",state="(\\w+)"`, 'm').exec(
+        asScanSays(new RegExp(`^certrotor_state.*name="${nameOf(server)}",state="(?<state>\\w+)",reason="(?<reason>\\w+)"`, 'm').exec(
           String(metrics),
-        )?.[1],
+        )?.groups),
       scan: by(await cli.run('scan'), calledAs),
       status: by(await cli.run('status')),
     });

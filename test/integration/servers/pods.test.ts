@@ -6,6 +6,7 @@ import { eventually } from '../../support/eventually.js';
 import { certificatesIn, DAY, makeCa, makeLeaf } from '../../support/pki.js';
 import { useCluster } from '../../support/scenario.js';
 import { startServe } from '../../support/serve.js';
+import { PAST_RELOAD } from '../../support/webhook/deployment.js';
 import { tlsData } from '../../support/webhook/product-shapes.js';
 import { RIGHTS, scanner } from '../../support/webhook/scan.js';
 import { allSay, stage, verdictIn } from '../../support/webhook/verdicts.js';
@@ -24,7 +25,13 @@ test.concurrent(
     const end = new Date(certificatesIn(shop.leaf.cert)[0]!.validTo)
       .toISOString()
       .replace('.000', '');
-    expect(result).toMatchObject({ state: 'Due', reason: 'StaleCertificateServed', notAfter: end });
+    expect(result).toMatchObject({ state: 'Rotating', reason: 'AwaitingReload', notAfter: end });
+    shop.cli.advance(PAST_RELOAD);
+    expect((await shop.cli.succeed('reconcile')).result).toMatchObject({
+      state: 'Due',
+      reason: 'StaleCertificateServed',
+      notAfter: end,
+    });
 
     await shop.start('web-0');
     expect(await shop.verdicts()).toEqual(allSay('Due', 'admitted'));
