@@ -16,7 +16,7 @@ import type { Turn } from '../record/record.js';
 import type { CertificateRun, Progress } from '../run.js';
 import { secretFor } from '../served.js';
 import type { CertificateSpec } from '../spec.js';
-import { type Case, caseOf, type Subject } from './case.js';
+import { type Case, caseOf, SHORT_TURN, type Subject } from './case.js';
 import { noteRestarts, restart, type RestartContext } from './execute.js';
 import type { Goal } from './lag.js';
 import { lastRestartOf } from './marks.js';
@@ -35,7 +35,7 @@ export async function restartPods(
   run: CertificateRun,
   spec: CertificateSpec,
   look: Look | undefined,
-  servers: readonly Server[],
+  { servers, askedAt }: { readonly servers: readonly Server[]; readonly askedAt: number },
   progress: Progress,
 ): Promise<Restarts | undefined> {
   const goal = look && goalOf(spec, look, servers);
@@ -47,7 +47,10 @@ export async function restartPods(
   if (lags.length + deserted.length === 0 && !restartOwed) return outcome;
 
   const context = { run, spec, goal, look, progress };
-  return { ...outcome, ...(await run.locks.hold(TURN, 0, () => takeTurn(context, sighting))) };
+  return {
+    ...outcome,
+    ...(await run.locks.hold(TURN, 0, () => takeTurn(context, sighting, askedAt))),
+  };
 }
 
 function goalOf(
@@ -57,16 +60,14 @@ function goalOf(
 ): Goal | undefined {
   const { reloading } = verdict;
   if (!reloading) return undefined;
+  const callers = servers.flatMap((server) => server.callers);
+  // In a plan, the servers were seen beside the leaf that the Secret really has.
   const secret =
-    servers.flatMap(({ secret }) =>
-      secret.kind === 'found' && same(secret.chain[0], reloading.leaf) ? secret : [],
-    )[0] ??
-    (reloading.record.restartOwed || servers.length > 0
-      ? secretFor(
-          spec,
-          observation,
-          servers.flatMap(({ callers }) => callers),
-        )
+    servers
+      .map((server) => server.secret)
+      .find((each) => each.kind === 'found' && same(each.chain[0], reloading.leaf)) ??
+    (reloading.record.restartOwed || callers.length > 0
+      ? secretFor(spec, observation, callers)
       : undefined);
   if (secret?.kind !== 'found') return undefined;
   const adoptedAt = Date.parse(observation.recordSecret?.metadata.creationTimestamp ?? '') || 0;
@@ -80,6 +81,7 @@ function goalOf(
 async function takeTurn(
   context: RestartContext,
   sighting: Sighting,
+  askedAt: number,
 ): Promise<Pick<Restarts, 'standings' | 'isOutdated'>> {
   const { run, spec, goal, look } = context;
   const { view, cluster, sweep, mode } = run;
@@ -90,6 +92,7 @@ async function takeTurn(
       spec,
       goal,
       now: view.now(),
+      askedAt,
       underWay: [...begun, ...others],
       deferring: !sweep.gate.mayStart(cluster.name, spec.name) && !run.intent,
       isDemanded: look.verdict.reason === 'RetireRefused',
@@ -99,7 +102,15 @@ async function takeTurn(
   const cases = subjects.map((each) => caseFor(each)).sort((a, b) => a.end - b.end);
   for (const { workload, lags, begunAt } of cases)
     if (workload && lags.length > 0 && begunAt !== undefined) begun.push(...turnOf(workload));
-  const rollingOut = once(async () => (await readRollingOut(run)).flatMap(turnOf));
+  const rollingOut = once(async (): Promise<Turn[]> => {
+    const { workloads, unread } = await readRollingOut(run);
+    // Dated so that pods which fail do not wait for it.
+    const at = view.now() - SHORT_TURN;
+    return [
+      ...workloads.flatMap(turnOf),
+      ...unread.map((each) => ({ object: `the workloads in ${each} can be listed again`, at })),
+    ];
+  });
   const made: Workload[] = [];
   let isOutdated = false;
 

@@ -43,6 +43,8 @@ export interface Circumstances {
   readonly spec: CertificateSpec;
   readonly goal: Goal;
   readonly now: number;
+  /** When the run began to ask the pods what they serve. */
+  readonly askedAt: number;
   /** Start none that can wait for its turn in a rollout. */
   readonly deferring: boolean;
   /** `retire` needs proof, so nothing waits, and a pod that cannot be seen is restarted too. */
@@ -82,7 +84,7 @@ export function caseOf(subject: Subject, circumstances: Circumstances): Case {
   const fails = isDown || lags.some(({ isFailing }) => isFailing);
   const isFrozen = lags.some((lag) => lag.isFrozen);
 
-  const begunAt = workload && restartFor(workload, spec, goal);
+  const begunAt = workload && restartFor(workload, spec, goal, now);
   const noted = record.restarts?.find(
     ({ object }) => workload && object === workloadObject(workload),
   );

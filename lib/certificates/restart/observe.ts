@@ -132,6 +132,8 @@ export async function readSubjects(
     ].filter(isOwn);
     const ready = new Set(pods.filter(isReady).map(({ metadata }) => metadata.name));
     const isBlind = served.some((each) => each.pods instanceof KubeError);
+    // The pods were listed before the workload was read, and one may have become ready since.
+    const mayBeUp = isBlind || (served.length > 0 && ready.size === 0);
     const hasLeaf = (pod: Pod): boolean =>
       current.has(pod.metadata.name) || startedAfter(pod, goal.since);
     const labels = workload?.spec.template.metadata.labels ?? own[0]?.pod.metadata.labels ?? {};
@@ -151,7 +153,7 @@ export async function readSubjects(
         isListed,
         isDown,
         guards,
-        serving: isBlind && workload ? countsOf(workload).ready : ready.size,
+        serving: mayBeUp && workload ? countsOf(workload).ready : ready.size,
         hasLoaded: !isBlind && ready.size > 0 && pods.filter(isReady).every(hasLeaf),
         lastPodAt: Math.max(
           0,
@@ -230,13 +232,14 @@ async function denialOf(
 
 /**
  * The workloads of the cluster that are rolling out. It looks wherever a caller has its server or a
- * certificate its Secret, and passes over what it may not list.
+ * certificate its Secret, and passes over what it may not list. `unread` has the namespaces where
+ * the list failed for some other reason.
  */
 export async function readRollingOut({
   api,
   view,
   neighbours,
-}: CertificateRun): Promise<Workload[]> {
+}: CertificateRun): Promise<{ workloads: Workload[]; unread: string[] }> {
   const namespaces = new Set([
     ...neighbours.flatMap(({ secret, restart }) => (restart.length > 0 ? secret.namespace : [])),
     ...(await view.destinations()).flatMap(({ service }) => service?.namespace ?? []),
@@ -244,5 +247,9 @@ export async function readRollingOut({
   const lists = await pLimit(NAMESPACES_AT_ONCE).map(namespaces, (namespace) =>
     listWorkloads(api, namespace).catch(requestFailure),
   );
-  return lists.flatMap(known).filter(isRollingOut);
+  const unread = [...namespaces].filter((_, index) => {
+    const list = lists[index];
+    return list instanceof KubeError && !['Forbidden', 'NotFound'].includes(list.code);
+  });
+  return { workloads: lists.flatMap(known).filter(isRollingOut), unread };
 }
