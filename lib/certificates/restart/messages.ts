@@ -30,10 +30,11 @@ function kubectl({ cluster, spec }: Case, ...words: string[]): string {
 export function needOf(given: Case): string {
   const { workload, spec, lags, isDown, fails, isCertain, end } = given;
   const pods = listOf(podsOf(given).map(({ metadata }) => metadata.name));
+  const isMany = !workload && podsOf(given).length > 1;
   const who = workload
     ? `${workloadObject(workload)}${pods && ` (${pods})`}`
     : pods
-      ? `The pod ${pods} in ${spec.secret.namespace}`
+      ? `${isMany ? 'Each of the pods' : 'The pod'} ${pods} in ${spec.secret.namespace}`
       : listOf(spec.restart.map(workloadId));
   if (isDown) return `${who} has no pod.`;
   if (fails) return `${who} has not loaded the certificate in the Secret.`;
