@@ -131,7 +131,7 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
   );
 });
 
-test('a wave rotates and soaks in full, though its pod serves an old leaf throughout', async ({
+test('a wave whose pod serves an old leaf rotates in full, waits for that pod, and then soaks', async ({
   onTestFinished,
 }) => {
   const options = { namespace: 'lagging', leaf: { days: [-300, 65] } } as const;
@@ -156,7 +156,10 @@ test('a wave rotates and soaks in full, though its pod serves an old leaf throug
   expect(await heldBy()).toContain('has yet to finish');
   expect(await heldBy()).toContain('has yet to finish');
   cli.advance(11 * 60_000);
-  expect(await heldBy()).toContain('soaks');
+  expect(await heldBy()).toContain('has yet to finish');
+  expect(await heldBy()).toContain('has yet to finish');
+  expect((await canary.stored()).cert).not.toBe(canary.original.leaf.cert);
+  await canary.pod.restart();
   expect(await heldBy()).toContain('soaks');
   expect(await prod.bundle('validating')).toBe(prod.original.ca.cert);
 });

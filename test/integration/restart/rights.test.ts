@@ -19,7 +19,13 @@ import {
 const { plane, admin, test } = await useSharedCluster();
 
 const mayPatch = (user: string, namespace: string, name: string) =>
-  isAllowed(admin, user, { verb: 'patch', group: 'apps', resource: 'deployments', namespace, name });
+  isAllowed(admin, user, {
+    verb: 'patch',
+    group: 'apps',
+    resource: 'deployments',
+    namespace,
+    name,
+  });
 
 test.concurrent.for([
   ['restart: never', { restart: 'never' }, 'restart is set to never'],

@@ -18,7 +18,10 @@ test.concurrent(
   'serve counts a restart, and looks again until the pods serve the leaf',
   async ({ onTestFinished }) => {
     const shop = await deployShop(plane, onTestFinished, { leaf: DUE, intake: 'subPath' });
-    const serve = await startServe([], await operatorOf(plane, shop, {}, { schedule: '0 0 29 2 *' }));
+    const serve = await startServe(
+      [],
+      await operatorOf(plane, shop, {}, { schedule: '0 0 29 2 *' }),
+    );
     onTestFinished(serve.kill);
     await serve.logged(/^swept/);
     expect(await metricOf(serve, RESTARTS)).toBe(1);

@@ -259,9 +259,12 @@ test.for(seeds(3, 12))(
     await expectAgreement('after a reconcile', {
       reconcile: by(reconciled),
       metrics: (server) =>
-        asScanSays(new RegExp(`^certrotor_state.*name="${nameOf(server)}",state="(?<state>\\w+)",reason="(?<reason>\\w+)"`, 'm').exec(
-          String(metrics),
-        )?.groups),
+        asScanSays(
+          new RegExp(
+            `^certrotor_state.*name="${nameOf(server)}",state="(?<state>\\w+)",reason="(?<reason>\\w+)"`,
+            'm',
+          ).exec(String(metrics))?.groups,
+        ),
       scan: by(await cli.run('scan'), calledAs),
       status: by(await cli.run('status')),
     });
