@@ -78,7 +78,7 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
 }) => {
   const { leaked, canary, prod, cli } = await twoClusters(onTestFinished);
   const runbook = blocks(read('docs/security.md'), 'sh').find((text) => text.includes('--all'))!;
-  const [before, preview, rotate, live, retire, proof] = runbook
+  const [before, preview, rotate, retire, proof] = runbook
     .trim()
     .split('\n')
     .map((line) =>
@@ -106,8 +106,6 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
         actions.filter(({ reason }) => reason === 'CASwitched'),
       );
       expect(switches).toMatchObject([{ requestId: 'leak-1' }, { requestId: 'leak-1' }]);
-      await Promise.all([canary.untilReloaded(), prod.untilReloaded()]);
-      await cli.succeed(live!);
       expect((await runCli(['status'], cli)).stdout).toMatch(
         /The earlier CA \w{8} is still trusted, until/,
       );

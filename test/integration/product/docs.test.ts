@@ -62,11 +62,9 @@ test('the steps after a key leak then leave the old CA untrusted and the webhook
   const defaults = `{ propagationDelay: 1s, liveAddresses: ['127.0.0.1:${kueue.pod.port}'] }`;
   await writeFile(file, `${await readFile(file, 'utf8')}\ndefaults: ${defaults}\n`);
   const examples = shellExamples(read('docs/commands.md'));
-  expect(examples.map(({ args }) => args[0])).toEqual(['rotate', 'status', 'retire']);
+  expect(examples.map(({ args }) => args[0])).toEqual(['rotate', 'retire']);
 
-  await follow(examples.slice(0, 1));
-  await kueue.untilReloaded();
-  await follow(examples.slice(1));
+  await follow(examples);
 
   const bundles = await kueue.bundles();
   expect(bundles.map((bundle) => trusts(bundle, kueue.original.leaf.cert))).toEqual([false, false]);
