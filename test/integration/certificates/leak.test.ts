@@ -78,7 +78,7 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
 }) => {
   const { leaked, canary, prod, cli } = await twoClusters(onTestFinished);
   const runbook = blocks(read('docs/security.md'), 'sh').find((text) => text.includes('--all'))!;
-  const [before, preview, rotate, live, retire, proof] = runbook
+  const [before, preview, rotate, retire, proof] = runbook
     .trim()
     .split('\n')
     .map((line) =>
@@ -106,8 +106,6 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
         actions.filter(({ reason }) => reason === 'CASwitched'),
       );
       expect(switches).toMatchObject([{ requestId: 'leak-1' }, { requestId: 'leak-1' }]);
-      await Promise.all([canary.untilReloaded(), prod.untilReloaded()]);
-      await cli.succeed(live!);
       expect((await runCli(['status'], cli)).stdout).toMatch(
         /The earlier CA \w{8} is still trusted, until/,
       );
@@ -131,7 +129,7 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
   );
 });
 
-test('a wave rotates and soaks in full, though its pod serves an old leaf throughout', async ({
+test('a wave whose pod serves an old leaf rotates in full, waits for that pod, and then soaks', async ({
   onTestFinished,
 }) => {
   const options = { namespace: 'lagging', leaf: { days: [-300, 65] } } as const;
@@ -156,7 +154,10 @@ test('a wave rotates and soaks in full, though its pod serves an old leaf throug
   expect(await heldBy()).toContain('has yet to finish');
   expect(await heldBy()).toContain('has yet to finish');
   cli.advance(11 * 60_000);
-  expect(await heldBy()).toContain('soaks');
+  expect(await heldBy()).toContain('has yet to finish');
+  expect(await heldBy()).toContain('has yet to finish');
+  expect((await canary.stored()).cert).not.toBe(canary.original.leaf.cert);
+  await canary.pod.restart();
   expect(await heldBy()).toContain('soaks');
   expect(await prod.bundle('validating')).toBe(prod.original.ca.cert);
 });
