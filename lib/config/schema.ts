@@ -101,7 +101,13 @@ export const settingsSchema = z.strictObject({
     .optional()
     .describe('How long every target must trust a new CA before it signs. Default: 2m.'),
   restart: z
-    .union([z.array(parsedBy(parseWorkload)), z.enum(['auto', 'never'])])
+    .union([
+      z.array(parsedBy(parseWorkload)),
+      z.enum(['auto', 'never'], {
+        error: ({ input }) =>
+          String(input).includes('/') ? 'must be a list, such as [deployment/NAME]' : undefined,
+      }),
+    ])
     .nullish()
     .describe(
       "auto restarts the workloads whose pods do not load a new certificate, and never only reports them. A list, as KIND/NAME in the Secret's namespace, is restarted for each new one. Default: auto.",

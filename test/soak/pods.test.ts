@@ -1,5 +1,4 @@
 // Ten-minute leaves and every kind of pod on a real node, for half an hour. Nothing else is set.
-import { X509Certificate } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { eventually } from '../support/eventually.js';
@@ -28,7 +27,7 @@ test.concurrent.for(RUNNERS)(
     // A Certificate lasts an hour at the least.
     const { all, config: found } = await deployEstate(node, first, {
       duration: '1h',
-      renewBefore: '55m',
+      renewBefore: '56m',
     });
     const config = { ...found, defaults: { duration: '10m' } };
     const operator = await createOperator(node.folder, { main: node.adminAccess }, config);
@@ -48,15 +47,14 @@ test.concurrent.for(RUNNERS)(
       await chart.kubectl('delete', 'pods', '--selector=!job-name');
       await until('all have been renewed', () => all.map(({ leaves }) => leaves.size > RENEWALS));
 
-      const earlier = await Promise.all(all.map(({ entry }) => entry('tls.crt')));
       await operator.succeed('rotate --all --ca');
       await until('all have a new CA', () =>
         Promise.all(
           all.map(async ({ entry }, index) => !trusts(authorities[index]!, await entry('tls.crt'))),
         ),
       );
-      const ends = earlier.map((pem) => Date.parse(new X509Certificate(pem).validTo));
-      await setTimeout(Math.max(...ends) + MINUTE - Date.now());
+      // By then the last ten-minute leaves of the earlier CAs have expired.
+      await setTimeout(10 * MINUTE);
       await chart.expectNoCrash();
     }
     const authorities = await Promise.all(all.map(({ entry }) => entry('ca.crt')));

@@ -4,7 +4,7 @@ import { issuedAt } from '../../pki/spec.js';
 import type { Caller } from '../../servers/caller.js';
 import type { ServingSecret } from '../../servers/locate-secret.js';
 import { isReady, type Pod, secretsOf, startedAfter } from '../../servers/pods.js';
-import type { ProbedEndpoint } from '../../servers/probe.js';
+import { type ProbedEndpoint, witnessesOf } from '../../servers/probe.js';
 import type { Server } from '../../servers/server.js';
 import { expiriesOf, isAcceptedBy, soonest } from '../../servers/tls.js';
 import type { Reloading } from '../plan/reload.js';
@@ -40,11 +40,12 @@ export interface Goal extends Reloading {
 
 /** Undefined also for a pod that has its certificate from elsewhere: no restart would change that. */
 function lagOf(
-  { pod, name: endpoint, served }: ProbedEndpoint,
+  probed: ProbedEndpoint,
   callers: readonly Caller[],
   goal: Goal,
   now: number,
 ): Lag | undefined {
+  const { pod, name: endpoint, served } = probed;
   const { secret, since, leaf, record } = goal;
   const chain = served.by !== 'nothing' ? served.chain : undefined;
   if (!pod || same(chain?.[0], leaf)) return undefined;
@@ -55,8 +56,12 @@ function lagOf(
   const { pastLeaves = [] } = record;
 
   if (!chain) {
-    const past = predates && pastLeaves.find(({ replacedAt }) => !startedAfter(pod, replacedAt));
-    if (!past) return undefined;
+    const wasSeen = secret.witnesses?.includes(witnessesOf(probed, secret).own);
+    const possible = pastLeaves.filter(({ replacedAt }) => !startedAfter(pod, replacedAt));
+    // A pod that has outlived a leaf without a restart must have reloaded since.
+    const past =
+      possible.find(({ notAfter }) => about.isFrozen || notAfter > since) ?? possible.at(-1);
+    if (!predates || wasSeen || !past) return undefined;
     const { notBefore, notAfter } = past;
     const isFailing = about.isFrozen && now > notAfter;
     const refusedBy = isFailing ? callers.map(({ target }) => target) : [];

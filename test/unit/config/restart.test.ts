@@ -2,7 +2,10 @@ import { expect, it } from 'vitest';
 import { parseConfig } from '../../../lib/config/load.js';
 
 const load = (settings: string, rest = '') =>
-  parseConfig(`certificates: [{name: shop, secret: shop/tls, service: shop/hook, ${settings}}]\n${rest}`, 'c.yaml');
+  parseConfig(
+    `certificates: [{name: shop, secret: shop/tls, service: shop/hook, ${settings}}]\n${rest}`,
+    'c.yaml',
+  );
 const HOOK = { kind: 'Deployment', name: 'hook' };
 
 it.for<[string, string, object[], boolean]>([
@@ -10,15 +13,23 @@ it.for<[string, string, object[], boolean]>([
   ['restart: auto', '', [], false],
   ['restart: never', '', [], true],
   ['restart: []', '', [], false],
-  ['restart: [deploy/hook, Deployment/hook, sts/db]', '', [HOOK, { kind: 'StatefulSet', name: 'db' }], false],
+  [
+    'restart: [deploy/hook, Deployment/hook, sts/db]',
+    '',
+    [HOOK, { kind: 'StatefulSet', name: 'db' }],
+    false,
+  ],
   ['', 'restart: never', [], true],
   ['restart: auto', 'restart: never', [], false],
   ['restart: [deploy/hook]', 'restart: never', [HOOK], false],
   ['restart: never', 'restart: [deploy/hook]', [], true],
-])('"%s" over the defaults "%s" lists %j, and never restarts: %s', ([own, defaults, ...expected]) => {
-  const [spec] = load(own, `defaults: {${defaults}}`).certificates;
-  expect([spec?.restart, spec?.neverRestarts]).toEqual(expected);
-});
+])(
+  '"%s" over the defaults "%s" lists %j, and never restarts: %s',
+  ([own, defaults, ...expected]) => {
+    const [spec] = load(own, `defaults: {${defaults}}`).certificates;
+    expect([spec?.restart, spec?.neverRestarts]).toEqual(expected);
+  },
+);
 
 it.for<[string, boolean]>([
   ['never', true],
@@ -39,7 +50,7 @@ it('workloads names each once, and asks for no restart', () => {
 it.for<[string, RegExp]>([
   ['restart: nevr', /restart.*did you mean "never"/],
   ['restart: false', /restart.*auto.*never/],
-  ['restart: deployment/hook', /restart: "deployment\/hook" is not allowed/],
+  ['restart: deployment/hook', /restart: must be a list/],
   ['restart: [deploymnt/hook]', /restart.*deploymnt\/hook/],
   ['restart: [deploy/shop/hook]', /restart.*deploy\/shop\/hook/],
   ['workloads: [hook]', /workloads.*"hook"/],

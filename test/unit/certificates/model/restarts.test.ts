@@ -60,6 +60,22 @@ async function lagging(...shapes: Partial<Shape>[]) {
   return simulation;
 }
 
+it('a pod that has long been reloading is not restarted for one handshake that fails', async () => {
+  const simulation = await settled({ loading: 'reloads' });
+  const deaf: Gate = async ({ plural }, act) => {
+    if (plural === 'pods/portforward') throw new KubeError('ServerError', '500');
+    return act();
+  };
+  for (let renewal = 0; renewal < 3; renewal++) {
+    simulation.pass(300 * DAY);
+    await simulation.sweep(deaf);
+    simulation.pass(4 * MINUTE);
+    expect((await simulation.sweep(deaf))[0]?.reason).toBe('ProbeFailed');
+    await simulation.converge();
+  }
+  expect(simulation.restarts.made).toEqual([]);
+});
+
 describe('a run that is killed', () => {
   it.for<Partial<Shape>>([{ restart: 'listed', loading: 'reloads' }, { loading: 'subPath' }])(
     'after any write neither loses nor repeats the restart of %j',
