@@ -93,15 +93,18 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a schedule that cannot keep up is refused before any request',
+  'a schedule that cannot keep up is refused, though as a flag only after the renewals',
   async ({ onTestFinished }) => {
-    const shop = await deployShop(plane, onTestFinished);
+    const shop = await deployShop(plane, onTestFinished, { leaf: DUE });
     const cli = await operatorOf(plane, shop, { duration: '1h' });
     const refusal = { code: 2, stderr: expect.stringMatching(/cannot keep up.*"shop"/s) };
     expect(await cli.attempt('reconcile --schedule @hourly')).toMatchObject(refusal);
+    expect(await shop.stored()).not.toBe(shop.leaf.cert);
+
+    const before = await plane.requests(cli.user);
     const certificates = [{ ...shop.certificate, duration: '1h' }];
     await cli.configure({ schedule: '@hourly', certificates });
     expect(await cli.attempt('reconcile')).toMatchObject(refusal);
-    expect(await plane.requests(cli.user)).toEqual([]);
+    expect(await plane.requests(cli.user)).toEqual(before);
   },
 );
