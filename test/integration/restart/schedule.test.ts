@@ -93,13 +93,14 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a schedule that cannot keep up is refused, though as a flag only after the renewals',
+  'a schedule that cannot keep up is refused, though as a flag only after the repairs',
   async ({ onTestFinished }) => {
-    const shop = await deployShop(plane, onTestFinished, { leaf: DUE });
+    const shop = await deployShop(plane, onTestFinished);
     const cli = await operatorOf(plane, shop, { duration: '1h' });
+    await shop.set('clientConfig/caBundle', '');
     const refusal = { code: 2, stderr: expect.stringMatching(/cannot keep up.*"shop"/s) };
     expect(await cli.attempt('reconcile --schedule @hourly')).toMatchObject(refusal);
-    expect(await shop.stored()).not.toBe(shop.leaf.cert);
+    expect((await plane.admin.get(shop.path)).webhooks[0].clientConfig).toHaveProperty('caBundle');
 
     const before = await plane.requests(cli.user);
     const certificates = [{ ...shop.certificate, duration: '1h' }];
