@@ -331,7 +331,7 @@ function stale(
 ): ServerFinding[] {
   const mounts = ({ pod }: Endpoint): boolean => !pod || secretsOf(pod.spec).includes(at.name);
   const remedy = endpoints.some(mounts)
-    ? ` It has not loaded the Secret ${idOf(at)}: wait two minutes for the kubelet, or else restart its workload.`
+    ? ` It has not loaded the Secret ${idOf(at)}: wait three minutes for the kubelet, or else restart its workload.`
     : ` It does not mount the Secret ${idOf(at)}: check that the Service should select it, and where it gets its certificate.`;
   const isFailing = findings.some(({ state }) => state === 'Broken');
   if (isFailing)
