@@ -1,6 +1,7 @@
 // Takes one certificate's pods through the rule, once its own writes are done and they have answered.
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { same } from '../../pki/bundle.js';
+import { witnessesOf } from '../../servers/probe.js';
 import type { Server } from '../../servers/server.js';
 import type { ClusterView } from '../../servers/view.js';
 import {
@@ -85,6 +86,7 @@ function goalOf(
     ...reloading,
     secret,
     since: since < Infinity ? since : adoptedAt,
+    hasServed: (endpoint) => secret.witnesses?.includes(witnessesOf(endpoint, secret).own) ?? false,
     callers: new Map(observation.snapshot.targets.map((each) => [each.target, each])),
   };
 }

@@ -4,7 +4,7 @@ import { issuedAt } from '../../pki/spec.js';
 import type { Caller } from '../../servers/caller.js';
 import type { ServingSecret } from '../../servers/locate-secret.js';
 import { isReady, type Pod, secretsOf, startedAfter } from '../../servers/pods.js';
-import { type ProbedEndpoint, witnessesOf } from '../../servers/probe.js';
+import type { ProbedEndpoint } from '../../servers/probe.js';
 import type { Server } from '../../servers/server.js';
 import { expiriesOf, isAcceptedBy, soonest } from '../../servers/tls.js';
 import type { Reloading } from '../plan/reload.js';
@@ -34,6 +34,8 @@ export interface Goal extends Reloading {
   readonly secret: ServingSecret;
   /** When it came into the Secret, at the latest. */
   readonly since: number;
+  /** Whether an earlier run saw this very process serve it. */
+  readonly hasServed: (endpoint: ProbedEndpoint) => boolean;
   /** By target. In a plan, they have the caBundles that it would write. */
   readonly callers: ReadonlyMap<string, Caller>;
 }
@@ -56,12 +58,11 @@ function lagOf(
   const { pastLeaves = [] } = record;
 
   if (!chain) {
-    const wasSeen = secret.witnesses?.includes(witnessesOf(probed, secret).own);
     const possible = pastLeaves.filter(({ replacedAt }) => !startedAfter(pod, replacedAt));
     // A pod that has outlived a leaf without a restart must have reloaded since.
     const past =
       possible.find(({ notAfter }) => about.isFrozen || notAfter > since) ?? possible.at(-1);
-    if (!predates || wasSeen || !past) return undefined;
+    if (!predates || goal.hasServed(probed) || !past) return undefined;
     const { notBefore, notAfter } = past;
     const isFailing = about.isFrozen && now > notAfter;
     const refusedBy = isFailing ? callers.map(({ target }) => target) : [];
