@@ -190,3 +190,13 @@ function containerPort({ spec }: Pod, target: number | string): number | undefin
     .flatMap(({ ports }) => ports)
     .find(({ name, protocol }) => name === target && protocol === 'TCP')?.containerPort;
 }
+
+/** Empty where they could not be listed. */
+export function podsIn({ pods }: Backend): readonly Pod[] {
+  return pods instanceof KubeError ? [] : pods;
+}
+
+/** None where it is missing, or could not be read. */
+export function serviceIn({ service }: Backend): KubeService[] {
+  return !service || service instanceof KubeError ? [] : [service];
+}

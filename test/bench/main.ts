@@ -11,6 +11,7 @@ import { measureEvents } from './events.js';
 import { measureIssuing } from './issuing.js';
 import { measureLargeCluster } from './large-cluster.js';
 import { type Figure, ratio } from './measure.js';
+import { measureRestart } from './restart.js';
 import { measureHanging, measureHugeFleet, measureLatency, measureSweep } from './sweep.js';
 import { measureVault } from './vault.js';
 import { measureLargeWatch, measureWatch } from './watch.js';
@@ -28,6 +29,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   issuing: measureIssuing,
   vault: measureVault,
   events: measureEvents,
+  restart: measureRestart,
   bundles: measureBundles,
   async 'cold-start'() {
     const { handlerMs, bareMs } = await measureColdStart();

@@ -9,7 +9,7 @@ import { type Inventory, isWhole, refresh } from '../../servers/inventory.js';
 import { KINDS, objectName } from '../../servers/kinds.js';
 import { demandOf, MAX_SEARCHED } from '../../servers/locate-secret.js';
 import { mountsOf, secretsOf } from '../../servers/pods.js';
-import type { Backend } from '../../servers/route.js';
+import { type Backend, podsIn } from '../../servers/route.js';
 import { awaitedKeys, entriesOfSecret, examine, PAUSED } from '../../servers/secret.js';
 import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
 import type { SigningRequest } from '../issuer.js';
@@ -216,7 +216,7 @@ async function mountedBehind(
     (each) => each.specs,
   );
   if (specs.length === 0) return undefined;
-  const pods = backends.flatMap(({ pods }) => (pods instanceof KubeError ? [] : pods));
+  const pods = backends.flatMap(podsIn);
   const waiting = pods.every(({ status }) => status.phase === 'Pending') ? pods : [];
   const awaited = waiting
     .flatMap(({ spec }) => mountsOf(spec))

@@ -3,33 +3,24 @@ import { KubeError, requestFailure } from '../../kube/errors.js';
 import { same } from '../../pki/bundle.js';
 import { witnessesOf } from '../../servers/probe.js';
 import type { Server } from '../../servers/server.js';
-import type { ClusterView } from '../../servers/view.js';
-import {
-  failureOf,
-  inertiaOf,
-  isRollingOut,
-  type Workload,
-  workloadObject,
-} from '../../servers/workloads.js';
-import { once, oncePer } from '../../util/memo.js';
+import { isRollingOut, type Workload, workloadObject } from '../../servers/workloads.js';
+import { once } from '../../util/memo.js';
 import type { Look } from '../apply/settle.js';
 import type { Turn } from '../record/record.js';
 import type { CertificateRun, Progress } from '../run.js';
 import { secretFor } from '../served.js';
 import type { CertificateSpec } from '../spec.js';
-import { type Case, caseOf, SHORT_TURN, type Subject } from './case.js';
+import { type Case, caseOf, type Subject } from './case.js';
 import { noteRestarts, restart, type RestartContext } from './execute.js';
 import type { Goal } from './lag.js';
-import { lastRestartOf } from './marks.js';
-import { readRollingOut, readSubjects, type Sighting, sightingOf } from './observe.js';
 import type { Restarts } from './outcome.js';
 import { planRestart, type Standing } from './plan.js';
+import { type Sighting, sightingOf } from './sighting.js';
+import { readSubjects } from './subjects.js';
+import { begunIn, readTurns, turnOf } from './turns.js';
 
 /** One restart is decided at a time in a cluster. No certificate can have this name. */
 const TURN = '(restart)';
-
-/** Those that this visit knows to be under way, which their controllers may not have noticed yet. */
-const begunIn = oncePer<ClusterView, Turn[]>(() => []);
 
 /** Undefined where certrotor may not write, or the Secret has no leaf to follow. */
 export async function restartPods(
@@ -117,15 +108,7 @@ async function takeTurn(
   const cases = subjects.map((each) => caseFor(each)).sort((a, b) => a.end - b.end);
   for (const { workload, lags, begunAt } of cases)
     if (workload && lags.length > 0 && begunAt !== undefined) begun.push(...turnOf(workload));
-  const rollingOut = once(async (): Promise<Turn[]> => {
-    const { workloads, unread } = await readRollingOut(run);
-    // Dated so that pods which fail do not wait for it.
-    const at = view.now() - SHORT_TURN;
-    return [
-      ...workloads.flatMap(turnOf),
-      ...unread.map((each) => ({ object: `the workloads in ${each} can be listed again`, at })),
-    ];
-  });
+  const rollingOut = once(() => readTurns(run));
   const made: Workload[] = [];
   let isOutdated = false;
 
@@ -158,10 +141,4 @@ async function takeTurn(
     (id) => `${id} is under restart, and does not exist in ${spec.secret.namespace}.`,
   );
   return { standings, warnings, isOutdated };
-}
-
-/** One that is stuck or paused holds up no other. */
-function turnOf(workload: Workload): Turn[] {
-  const isIdle = failureOf(workload) ?? inertiaOf(workload);
-  return isIdle ? [] : [{ object: workloadObject(workload), at: lastRestartOf(workload) }];
 }

@@ -157,7 +157,7 @@ test.concurrent(
     const undone = await cli.succeed('reconcile');
     expect([verdictOf(undone), restartedBy(undone)]).toEqual(['Due StaleCertificateServed', []]);
     expect(undone.result?.message).toContain("took certrotor's annotations off");
-    cli.advance(DAY);
+    cli.advance(10 * DAY);
     expect(restartedBy(await cli.succeed('reconcile'))).toHaveLength(1);
   },
 );

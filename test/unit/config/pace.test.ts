@@ -48,9 +48,12 @@ describe('sweeps', () => {
     [21, 1, true],
     [10, 2, false],
     [11, 2, true],
-  ])('%i minutes apart, of which %i must fall within 20, are too slow: %s', ([minutes, runs, isSlow]) => {
-    expect(outpaced(load(SHORT), minutes * MINUTE, runs) !== undefined).toBe(isSlow);
-  });
+  ])(
+    '%i minutes apart, of which %i must fall within 20, are too slow: %s',
+    ([minutes, runs, isSlow]) => {
+      expect(outpaced(load(SHORT), minutes * MINUTE, runs) !== undefined).toBe(isSlow);
+    },
+  );
 
   it('that are too slow are told which certificate needs how many', () => {
     const cart = { name: 'cart', secret: 'cart/tls', service: 'cart/hook', ...SHORT };
@@ -67,12 +70,17 @@ describe('sweeps', () => {
   });
 
   it('that cannot keep up are refused with the file', () => {
-    expect(() => load(SHORT, { schedule: '@hourly' })).toThrow(/schedule.*"@hourly" cannot keep up/);
+    expect(() => load(SHORT, { schedule: '@hourly' })).toThrow(
+      /schedule.*"@hourly" cannot keep up/,
+    );
   });
 
-  it.for(['*/5 * * * *', '0 0 29 2 *', 'off'])('on "%s" are accepted for a leaf of 10m', (schedule) => {
-    expect(load({ duration: '10m' }, { schedule }).certificates[0]?.duration).toBe(10 * MINUTE);
-  });
+  it.for(['*/5 * * * *', '0 0 29 2 *', 'off'])(
+    'on "%s" are accepted for a leaf of 10m',
+    (schedule) => {
+      expect(load({ duration: '10m' }, { schedule }).certificates[0]?.duration).toBe(10 * MINUTE);
+    },
+  );
 });
 
 describe('renewBefore', () => {

@@ -1,6 +1,13 @@
 import { describe, expect, it } from 'vitest';
 import {
-  countsOf, failureOf, inertiaOf, isRollingOut, paceOf, type Workload, workloadId, workloadOf,
+  countsOf,
+  failureOf,
+  inertiaOf,
+  isRollingOut,
+  paceOf,
+  type Workload,
+  workloadId,
+  workloadOf,
 } from '../../../lib/servers/workloads.js';
 import { podWith, workloadWith } from './sample-workloads.js';
 
@@ -27,7 +34,8 @@ describe('the pace of a rollout', () => {
     ['DaemonSet', 3, 3, { maxUnavailable: '70%' }, 'gap'],
   ])('of a %s of %i with %i ready and %j is %s', ([kind, replicas, ready, rollingUpdate, way]) => {
     const strategy = { type: 'RollingUpdate', rollingUpdate };
-    const spec = kind === 'Deployment' ? { replicas, strategy } : { replicas, updateStrategy: strategy };
+    const spec =
+      kind === 'Deployment' ? { replicas, strategy } : { replicas, updateStrategy: strategy };
     const workload = workloadWith({ kind, spec, status: { desiredNumberScheduled: replicas } });
     expect(paceOf(workload, ready).way).toBe(way);
   });

@@ -62,7 +62,8 @@ test('the counter of restarts starts at zero, so that a rate shows the first', a
     { config: {} as Config, listen: (listener) => void listeners.push(listener) },
     { results: () => [] } as unknown as ResultCache,
   );
-  const shown = () => monitor.registry({ named: true }).getSingleMetricAsString('certrotor_writes_total');
+  const shown = () =>
+    monitor.registry({ named: true }).getSingleMetricAsString('certrotor_writes_total');
   expect(await shown()).toContain('{kind="Certificate",reason="Restarted"} 0');
   for (const listener of listeners) listener([restarting]);
   expect(await shown()).toContain('{kind="Certificate",reason="Restarted"} 2');

@@ -64,7 +64,8 @@ export function drawShape({ chance, pick }: Random): Shape {
 /** One that needs a restart for each leaf and may have it, so that two must take turns. */
 export function drawRestartable(random: Random): Shape {
   const shape = drawShape(random);
-  const isFree = !isInert(shape) && !leavesGap(shape) && shape.restart !== 'never' && shape.restart !== 'denied';
+  const isFree =
+    !isInert(shape) && !leavesGap(shape) && shape.restart !== 'never' && shape.restart !== 'denied';
   return isFree && shape.loading !== 'reloads' ? shape : drawRestartable(random);
 }
 

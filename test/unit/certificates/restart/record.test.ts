@@ -8,7 +8,13 @@ import { endOf, parse } from '../model/tls.js';
 
 async function listed() {
   const shape = () => ({ ...PLAIN, restart: 'listed' }) as const;
-  const simulation = new Simulation(listing(1), 'a leaf and its CA key', 'calm', generator(1), shape);
+  const simulation = new Simulation(
+    listing(1),
+    'a leaf and its CA key',
+    'calm',
+    generator(1),
+    shape,
+  );
   const { cluster } = simulation;
   const record = () => JSON.parse(cluster.secret('tls-certrotor')['record.json']!);
   const restarts = () => cluster.writes.filter((each) => each === 'deployments/hook').length;
@@ -41,7 +47,9 @@ describe('a restart that a record of 0.1.0 owes', () => {
     cluster.setSecret({ ...cluster.secret('tls-certrotor'), ...entries }, 'tls-certrotor');
     simulation.restarts.made.length = 0;
     simulation.workloads[0]!.edit(({ template: { metadata } }) => {
-      metadata.annotations = isMarked ? { 'restart.certrotor/shop': metadata.annotations['restart.certrotor/shop'] } : undefined;
+      metadata.annotations = isMarked
+        ? { 'restart.certrotor/shop': metadata.annotations['restart.certrotor/shop'] }
+        : undefined;
     });
     simulation.pass(HOUR);
     const before = restarts();

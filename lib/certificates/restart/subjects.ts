@@ -1,26 +1,18 @@
-// Reads what a restart rests on. While every pod serves the leaf, that takes no request.
-import pLimit from 'p-limit';
+// Reads what a restart rests on: the workloads, all that they serve, and the right to restart them.
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { isAllowed } from '../../kube/resources/reviews.js';
-import { effective, holds, same } from '../../pki/bundle.js';
+import { effective, holds } from '../../pki/bundle.js';
 import { type ApiWrite, failsClosedOn, isBlamedBy } from '../../servers/admission.js';
 import type { Caller, Destination } from '../../servers/caller.js';
 import { isReady, type Pod, startedAfter } from '../../servers/pods.js';
-import type { Backend, KubeService } from '../../servers/route.js';
-import {
-  activeCallers,
-  endpointsIn,
-  lookAt,
-  type Server,
-  strandedAt,
-} from '../../servers/server.js';
+import { type KubeService, podsIn, serviceIn } from '../../servers/route.js';
+import { activeCallers, lookAt, type Server, strandedAt } from '../../servers/server.js';
 import type { ClusterView } from '../../servers/view.js';
 import {
   countsOf,
   failureOf,
   isBehind,
-  isRollingOut,
   listWorkloads,
   readWorkload,
   templateSelector,
@@ -29,59 +21,14 @@ import {
   workloadOf,
   WORKLOADS,
 } from '../../servers/workloads.js';
-import { once } from '../../util/memo.js';
+import { once, oncePer } from '../../util/memo.js';
 import { labelSelectorOf } from '../../util/selector.js';
 import { trust } from '../record/record.js';
 import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Subject } from './case.js';
-import { type Goal, type Lag, lagsAt } from './lag.js';
-
-const NAMESPACES_AT_ONCE = 8;
-
-/** What the certificate's servers have shown. */
-export interface Sighting {
-  readonly servers: readonly Server[];
-  readonly lags: readonly Lag[];
-  /** The names of the pods that serve the leaf. */
-  readonly current: ReadonlySet<string | undefined>;
-  /** Its Services that have no pod, and none on its way. */
-  readonly deserted: readonly KubeService[];
-}
-
-const known = <T>(read: readonly T[] | KubeError): readonly T[] =>
-  read instanceof KubeError ? [] : read;
-
-const existing = ({ service }: Backend): KubeService[] =>
-  !service || service instanceof KubeError ? [] : [service];
-
-/** A pod can only take in a Secret of its own namespace, so no other is restarted. */
-export async function sightingOf(
-  view: ClusterView,
-  servers: readonly Server[],
-  goal: Goal,
-): Promise<Sighting> {
-  const sighting = {
-    servers,
-    lags: new Array<Lag>(),
-    current: new Set<string | undefined>(),
-    deserted: new Array<KubeService>(),
-  };
-  for (const server of servers) {
-    const { service: at, route } = server;
-    if (at?.namespace !== goal.secret.at.namespace || route.kind !== 'ports') continue;
-    const backend = await view.backend(at);
-    const { pods } = backend;
-    sighting.lags.push(...lagsAt(server, known(pods), goal, view.now()));
-    for (const { pod, served } of endpointsIn(route))
-      if (served.by !== 'nothing' && same(served.chain[0], goal.leaf))
-        sighting.current.add(pod?.metadata.name);
-    const hasNone =
-      !(pods instanceof KubeError) && pods.every(({ metadata }) => metadata.deletionTimestamp);
-    if (hasNone && !route.isStarting) sighting.deserted.push(...existing(backend));
-  }
-  return sighting;
-}
+import type { Goal } from './lag.js';
+import type { Sighting } from './sighting.js';
 
 /** Those of the Secret's namespace. Where they may not be listed, the named ones may still be read. */
 async function readWorkloads(
@@ -128,8 +75,10 @@ export async function readSubjects(
     }),
   );
 
+  const ownerOf = oncePer((pod: Pod) => workloadOf(pod, all));
+
   async function subjectOf(workload: Workload | undefined): Promise<Subject[]> {
-    const isOwn = (pod: Pod): boolean => workloadOf(pod, all) === workload;
+    const isOwn = (pod: Pod): boolean => ownerOf(pod) === workload;
     const selects = (service: KubeService): boolean =>
       workload !== undefined && isBehind(service, workload);
     const own = lags.filter(({ pod }) => isOwn(pod));
@@ -141,13 +90,12 @@ export async function readSubjects(
     if (!isListed && !isDeserted && own.length === 0) return [];
 
     const served = called.filter(
-      (each) => known(each.pods).some(isOwn) || existing(each).some(selects),
+      (each) => podsIn(each).some(isOwn) || serviceIn(each).some(selects),
     );
-    const services = served.flatMap(existing);
-    const pods = [
-      ...served.flatMap((each) => known(each.pods)),
-      ...own.map(({ pod }) => pod),
-    ].filter(isOwn);
+    const services = served.flatMap(serviceIn);
+    const pods = [...served.flatMap((each) => podsIn(each)), ...own.map(({ pod }) => pod)].filter(
+      isOwn,
+    );
     const ready = new Set(pods.filter(isReady).map(({ metadata }) => metadata.name));
     const isBlind = served.some((each) => each.pods instanceof KubeError);
     // The pods were listed before the workload was read, and one may have become ready since.
@@ -270,28 +218,4 @@ async function denialOf(
   const isLeftOut = named.length > 0 && !named.includes(workloadId(workload));
   const first = isLeftOut ? `Add ${workloadId(workload)} to workloads, and apply` : 'Apply';
   return `it lacks the right to patch it. ${first} the output of certrotor manifests`;
-}
-
-/**
- * The workloads of the cluster that are rolling out. It looks wherever a caller has its server or a
- * certificate its Secret, and passes over what it may not list. `unread` has the namespaces where
- * the list failed for some other reason.
- */
-export async function readRollingOut({
-  api,
-  view,
-  neighbours,
-}: CertificateRun): Promise<{ workloads: Workload[]; unread: string[] }> {
-  const namespaces = new Set([
-    ...neighbours.flatMap(({ secret, restart }) => (restart.length > 0 ? secret.namespace : [])),
-    ...(await view.destinations()).flatMap(({ service }) => service?.namespace ?? []),
-  ]);
-  const lists = await pLimit(NAMESPACES_AT_ONCE).map(namespaces, (namespace) =>
-    listWorkloads(api, namespace).catch(requestFailure),
-  );
-  const unread = [...namespaces].filter((_, index) => {
-    const list = lists[index];
-    return list instanceof KubeError && !['Forbidden', 'NotFound'].includes(list.code);
-  });
-  return { workloads: lists.flatMap(known).filter(isRollingOut), unread };
 }
