@@ -87,8 +87,16 @@ export interface Case extends Subject, Circumstances {
 export function caseOf(subject: Subject, circumstances: Circumstances): Case {
   const { workload, lags, isListed, isDown, guards } = subject;
   const { spec, goal, now, isDemanded, interval = 0 } = circumstances;
-  const { since, record } = goal;
-  const [first = record.pastLeaves?.at(-1)] = lags.toSorted((a, b) => a.notAfter - b.notAfter);
+  const { record } = goal;
+  // A further leaf gives no further time to a pod that has not loaded the one before.
+  const since = Math.min(goal.since, ...lags.map((lag) => lag.since));
+  const working = lags.filter(({ isFailing }) => !isFailing);
+  const worksFor = ({ pod }: Lag): boolean =>
+    working.some((each) => each.pod.metadata.name === pod.metadata.name);
+  const fails = isDown || !lags.every(worksFor);
+  const [first = record.pastLeaves?.at(-1)] = (fails ? lags : working).toSorted(
+    (a, b) => a.notAfter - b.notAfter,
+  );
   const { notBefore = since, notAfter: end = since } = first ?? {};
   const left = Math.max(end - since, 0);
   // On a slow schedule, the last run before the end is the last chance.
@@ -96,7 +104,6 @@ export function caseOf(subject: Subject, circumstances: Circumstances): Case {
     end -
     Math.max(Math.min(LAST_MOMENT, left / 4), interval > LAST_MOMENT / 2 ? interval + MINUTE : 0);
   const urgentAt = Math.min(end - urgentBefore(end - notBefore, spec), lastMoment);
-  const fails = isDown || lags.some(({ isFailing }) => isFailing);
   const isFrozen = lags.some((lag) => lag.isFrozen);
 
   const begunAt = workload && restartFor(workload, spec, goal, now);

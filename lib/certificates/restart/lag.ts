@@ -18,7 +18,9 @@ export interface Lag {
   readonly isSeen: boolean;
   /** It has the key only by a subPath mount or in its environment, and will never reload. */
   readonly isFrozen: boolean;
-  /** No caller accepts what it serves. */
+  /** Since when the Secret has had some later leaf than the pod. */
+  readonly since: number;
+  /** No caller of that endpoint accepts what it serves. */
   readonly isFailing: boolean;
   /** Some caller does not, and would accept the Secret's leaf. */
   readonly isUrgent: boolean;
@@ -54,7 +56,7 @@ function lagOf(
   const takesIn = (updatedOnly: boolean): boolean =>
     secretsOf(pod.spec, secret.keyEntry, updatedOnly).includes(secret.at.name);
   const predates = takesIn(false) && !startedAfter(pod, since);
-  const about = { pod, endpoint, isFrozen: takesIn(false) && !takesIn(true) };
+  const about = { pod, endpoint, since, isFrozen: takesIn(false) && !takesIn(true) };
   const { pastLeaves = [] } = record;
 
   if (!chain) {
@@ -78,13 +80,14 @@ function lagOf(
   }
 
   const [old] = chain;
-  if (!old || !(predates || pastLeaves.some(({ fingerprint }) => fingerprint === old.fingerprint)))
-    return undefined;
+  const past = pastLeaves.findLast(({ fingerprint }) => fingerprint === old?.fingerprint);
+  if (!old || !(past ?? predates)) return undefined;
   const refusing = callers.filter((caller) => !isAcceptedBy(chain, caller, now));
   const working = callers.filter((caller) => !refusing.includes(caller));
   const ends = working.flatMap((caller) => expiriesOf(chain, caller, now));
   return {
     ...about,
+    since: Math.min(since, past?.replacedAt ?? since),
     isSeen: true,
     isFailing: working.length === 0,
     isUrgent: refusing.some((caller) => isAcceptedBy(secret.chain, caller, now)),

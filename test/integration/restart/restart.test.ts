@@ -163,6 +163,19 @@ test.concurrent(
 );
 
 test.concurrent(
+  'a further leaf gives no further time to a pod that has not reloaded',
+  async ({ onTestFinished }) => {
+    const shop = await deployShop(plane, onTestFinished, { leaf: DUE });
+    const cli = await operatorOf(plane, shop);
+    await cli.succeed('reconcile');
+
+    cli.advance(PAST_RELOAD);
+
+    expect(restartedBy(await cli.succeed('rotate shop'))).toHaveLength(1);
+  },
+);
+
+test.concurrent(
   'a pod of another instance behind the Service is never restarted',
   async ({ onTestFinished }) => {
     const shop = await deployShop(plane, onTestFinished, { leaf: DUE });

@@ -59,6 +59,7 @@ export function caseWith({
     trustedAt,
   } as unknown as Goal;
   const seen = {
+    since: SINCE,
     isSeen: true,
     isFrozen: false,
     isFailing: false,

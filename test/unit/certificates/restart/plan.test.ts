@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { planRestart } from '../../../../lib/certificates/restart/plan.js';
 import { DAY, HOUR, MINUTE, SECOND, timestamp } from '../../../../lib/util/time.js';
+import { podWith } from '../../servers/sample-workloads.js';
 import { caseWith, END, type Given, OWN_PODS, restartedAt, SINCE, WEBHOOK } from './cases.js';
 
 const NOW = SINCE + HOUR;
@@ -67,6 +68,14 @@ describe('a restart', () => {
     ['the Secret has gone back to the leaf of the last', begun(SINCE - DAY, {})],
     ['it is urgent, whatever the rollout says', { deferring: true, now: END - DAY }],
     ['a gap is the lesser harm', { ...RECREATE, now: END - 10 * MINUTE }],
+    [
+      'a gap is needed, and the next run comes too late',
+      { ...RECREATE, interval: DAY, now: END - 23 * HOUR },
+    ],
+    [
+      'its webhook fails on another name, and admits its pods',
+      { ...OWN_PODS, lag: { isUrgent: true, refusedBy: ['other'] } },
+    ],
     ['a gap takes away only pods that fail', { ...RECREATE, ...FAILING }],
     ['a working pod admits its successor', OWN_PODS],
     ['breakDeadlock lets its pods in', { ...OWN_PODS, ...FAILING, spec: { breakDeadlock: true } }],
@@ -156,6 +165,15 @@ describe('a restart', () => {
       'is paused',
     ],
     ['the pod has no workload', { workload: null }, HELD, 'exec hook-1 -- kill 1'],
+    [
+      'the pod is of some other controller',
+      {
+        workload: null,
+        lag: { pod: podWith({ ownerReferences: [{ kind: 'ReplicaSet', name: 'a' }] }) },
+      },
+      HELD,
+      'delete pod hook-1\n  sleep 10\n  kubectl --context eu -n shop wait',
+    ],
     ['it is not allowed', { denial: 'restart is set to never' }, HELD, 'set to never'],
     [
       'it is not allowed, and its pod fails',
