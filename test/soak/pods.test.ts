@@ -25,10 +25,16 @@ test.concurrent.for(RUNNERS)(
     // The first leaves are due at once, and leave time to set all this up.
     const first = { days: [-3 * TEN_MINUTES, 1.5 * TEN_MINUTES] } as const;
     // A Certificate lasts an hour at the least.
-    const { all, config: found } = await deployEstate(node, first, {
+    const {
+      all,
+      requested,
+      config: found,
+    } = await deployEstate(node, first, {
       duration: '1h',
       renewBefore: '56m',
     });
+    // Its leaf is far from its end, so under the CronJob each of its restarts waits for the next run.
+    const short = all.filter((each) => !requested.includes(each));
     const config = { ...found, defaults: { duration: '10m' } };
     const operator = await createOperator(node.folder, { main: node.adminAccess }, config);
     const until = (what: string, check: () => Promise<boolean[]> | boolean[]) =>
@@ -45,7 +51,7 @@ test.concurrent.for(RUNNERS)(
       const chart = await installChart(node, 'hub', { server: { ...values, config }, cronJob });
       // Its first sweep may have come before its rights.
       await chart.kubectl('delete', 'pods', '--selector=!job-name');
-      await until('all have been renewed', () => all.map(({ leaves }) => leaves.size > RENEWALS));
+      await until('all have been renewed', () => short.map(({ leaves }) => leaves.size > RENEWALS));
 
       await operator.succeed('rotate --all --ca');
       await until('all have a new CA', () =>
@@ -53,8 +59,11 @@ test.concurrent.for(RUNNERS)(
           all.map(async ({ entry }, index) => !trusts(authorities[index]!, await entry('tls.crt'))),
         ),
       );
-      // By then the last ten-minute leaves of the earlier CAs have expired.
-      await setTimeout(10 * MINUTE);
+      await Promise.all(
+        short.map(({ servesSecret }) =>
+          until('its pods serve that', async () => [await servesSecret()]),
+        ),
+      );
       await chart.expectNoCrash();
     }
     const authorities = await Promise.all(all.map(({ entry }) => entry('ca.crt')));
@@ -81,8 +90,9 @@ test.concurrent.for(RUNNERS)(
     );
     expect(failures).toEqual([]);
     expect([...overlaps]).toEqual([]);
-    for (const [index, { shape, leaves }] of all.entries()) {
-      expect(leaves.size).toBeGreaterThan(RENEWALS + 1);
+    for (const [index, each] of all.entries()) {
+      const { shape, leaves } = each;
+      expect(leaves.size).toBeGreaterThan(short.includes(each) ? RENEWALS + 1 : 1);
       if (shape.reads === 'reloads') expect(restarts[index]).toBe(0);
       else expect(restarts[index]).toBeLessThanOrEqual(leaves.size);
     }
