@@ -10,20 +10,23 @@ import { useNode } from '../support/node/use.js';
 import { createOperator } from '../support/operator.js';
 import { makeCa, makeLeaf } from '../support/pki.js';
 import { MUTATING, VALIDATING } from '../support/webhook/callers.js';
+import { PAST_RELOAD } from '../support/webhook/deployment.js';
 import { tlsData } from '../support/webhook/product-shapes.js';
 import { verdictIn } from '../support/webhook/verdicts.js';
 
 const node = await useNode();
 const { admin } = node;
 
-/** A listed webhook of two pods, and a monitor that may read no Secret. */
+/** A listed webhook of two pods that are never restarted, and a monitor that may read no Secret. */
 async function watched(namespace: string) {
   const shop = await deployShop(node, namespace);
   const operator = async (name: string, settings: object) => {
     const { access, grant } = await confinedUser(node, `${namespace}-${name}`);
     return createOperator(node.folder, { main: access }, settings, grant);
   };
-  const listed = await operator('listed', { certificates: [shop.certificate] });
+  const listed = await operator('listed', {
+    certificates: [{ ...shop.certificate, restart: 'never' }],
+  });
   const monitor = await operator('monitor', { discovery: {} });
   const id = `${namespace}/webhook`;
 
@@ -73,6 +76,7 @@ test.concurrent(
     );
     await listed.succeed('rotate shop --ca');
     await listed.settle();
+    listed.advance(PAST_RELOAD);
     const { result } = await listed.succeed('status');
     expect(result).toMatchObject({
       state: 'Due',
