@@ -27,7 +27,12 @@ export async function discoverAndMerge(
   // The sources stay as they are, so a new entry must keep clear of whatever was not looked at.
   const { members, proposals } = merge(
     surveyed.map(({ cluster: { name, labels }, survey }) => ({ name, labels, survey })),
-    { certificates: config.certificates, defaults, excluded: config.discovery?.exclude },
+    {
+      certificates: config.certificates,
+      defaults,
+      excluded: config.discovery?.exclude,
+      certManager: config.certManager,
+    },
   );
   const added = proposals.filter(({ withheld }) => !withheld);
 

@@ -2,7 +2,7 @@
 // each caBundle, one planner, and then one verdict on each server.
 import { statusOf } from '../job/failure.js';
 import { itemsIn, type Job } from '../job/job.js';
-import { intentOf, type Operation, type Probing } from '../job/operation.js';
+import { intentOf, type Probing } from '../job/operation.js';
 import { isFailure, type Result, type Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import type { NamespacedName } from '../kube/api.js';
@@ -13,6 +13,8 @@ import { RECORD_SUFFIX } from '../servers/secret.js';
 import { notAllFound, worstOf } from '../servers/verdict.js';
 import { type ClusterView, createView } from '../servers/view.js';
 import { once } from '../util/memo.js';
+import { HOUR } from '../util/time.js';
+import { digest } from '../util/values.js';
 import { cleanUp } from './apply/cleanup.js';
 import {
   announce,
@@ -31,7 +33,8 @@ import {
 import { restartPods } from './restart/apply.js';
 import { type Restarts, withRestarts } from './restart/outcome.js';
 import { noProgress, type SyncBundles } from './run.js';
-import { newWitnesses, type OwnServer, serversOf, withServers } from './served.js';
+import { newWitnesses, ownAmong, type OwnServer, serversOf, withServers } from './served.js';
+import { whileInstalling } from './sources/installing.js';
 import { ALL, isFoundName, scopeFor } from './sources/names.js';
 import {
   type CertificateSource,
@@ -90,12 +93,18 @@ function scopeOf({ focus }: Run, sources: readonly CertificateSource[]): string 
   return isFoundName(focus.name) ? focus.name : undefined;
 }
 
-/** `status` asks every pod. Anything else asks only where it must. */
-function probingOf(operation: Operation, isLive: boolean): Probing {
+/**
+ * `status` asks every pod, and anything else only where it must. A run on a schedule has no memory of
+ * when it last asked, so in each hour one of them does.
+ */
+function probingOf({ sweep: { operation }, cluster }: Run, isLive: boolean): Probing {
   if (operation.kind === 'status' && operation.probing)
     return operation.probing === 'ifNeeded' && !isLive ? 'never' : operation.probing;
   if (!isLive) return 'never';
-  return operation.kind === 'status' ? 'always' : 'ifNeeded';
+  const schedule = operation.kind === 'reconcile' ? operation.schedule : undefined;
+  const phase = (): number => parseInt(digest(cluster.name).slice(0, 8), 16);
+  const isItsTurn = schedule && (schedule.startedAt + phase()) % HOUR < schedule.interval;
+  return operation.kind === 'status' || isItsTurn ? 'always' : 'ifNeeded';
 }
 
 type JobRun = SourceRun & { readonly needsBundle: NeedsBundle };
@@ -127,18 +136,18 @@ function sourceRun(
     syncBundles,
     since: run.locks.moment(),
     intent: intentOf(run.sweep.operation),
-    probing: probingOf(run.sweep.operation, live),
+    probing: probingOf(run, live),
     neighbours: listed,
     scope: scopeOf(run, sources) ?? ALL,
     isWanted: (name) => run.focus?.kind === 'discovery' || isInFocus(run, name),
     isNamed: () => false,
-    isTaken: (secret) =>
+    isTaken: (secret, { unlessMonitored = false } = {}) =>
       bundleSecrets.includes(secret.name) ||
       ofIssuers().some(
         ({ namespace, name }) => namespace === secret.namespace && name === secret.name,
       ) ||
       isAmong(
-        listed.map((spec) => spec.secret),
+        listed.flatMap((spec) => (unlessMonitored && spec.mode === 'monitor' ? [] : spec.secret)),
         secret,
       ),
   };
@@ -198,7 +207,8 @@ async function search(given: JobRun, sources: readonly CertificateSource[]): Pro
     run = {
       ...run,
       neighbours: [...neighbours, ...found.keeps],
-      isTaken: (secret) => isTaken(secret) || isAmong(found.secrets ?? [], secret),
+      isTaken: (secret, options) =>
+        isTaken(secret, options) || isAmong(found.secrets ?? [], secret),
       isNamed: (name) => isNamed(name) || names.has(name),
     };
   }
@@ -220,7 +230,12 @@ async function search(given: JobRun, sources: readonly CertificateSource[]): Pro
     all.flatMap(({ blindSpots = [] }) => blindSpots),
   );
   if (rest) results.push(resultOf(run, { name: run.scope, ...rest }));
-  return results.map((result) => ({ ...result, discovered: true }));
+  const told = await whileInstalling(
+    run,
+    results,
+    all.flatMap(({ objects = [] }) => objects),
+  );
+  return told.map((result) => ({ ...result, discovered: true }));
 }
 
 /** Resolves once the writes are done. The results follow when the servers have been looked at. */
@@ -267,7 +282,7 @@ async function report(
   async function followPods(): Promise<{ servers: OwnServer[]; restarts: Restarts | undefined }> {
     const askedAt = run.view.now();
     const servers = await serversOf(run, spec, look?.observation);
-    const own = servers.flatMap(({ server, isStray }) => (isStray ? [] : server));
+    const own = ownAmong(servers);
     const restarts = await restartPods(run, spec, last, { servers: own, askedAt }, progress);
     // A plan foretells the restarts for a leaf that it has only foretold, and says how things stand now.
     const isForetold = !same(look?.verdict.leaf, verdict?.leaf);

@@ -26,6 +26,10 @@ export interface OwnServer {
   readonly isStray: boolean;
 }
 
+export function ownAmong(servers: readonly OwnServer[]): Server[] {
+  return servers.flatMap(({ server, isStray }) => (isStray ? [] : server));
+}
+
 export function secretFor(
   spec: CertificateSpec,
   { secret, recordSecret, snapshot }: Observation,

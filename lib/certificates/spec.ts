@@ -56,6 +56,11 @@ export interface Behaviour {
   readonly unknownCas: 'remove' | 'keep';
   /** `untilExpiry`: its callers may reach other leaves of its CAs, whose end is not known. */
   readonly earlierCas: 'untilLastLeaf' | 'untilExpiry';
+  /** Of a CA, the certificates below it that have callers. Their marks tell of its retired keys too. */
+  readonly dependents?: readonly {
+    readonly secret: NamespacedName;
+    readonly callers: readonly Caller[];
+  }[];
   /** Where settings are not what mends it: how a leaf gains these hosts, and a caller its CAs. */
   readonly advice?: { readonly addNames: (hosts: string) => string; readonly addTrust: string };
 }
@@ -160,10 +165,13 @@ export interface Injection {
 export function injectionOf(
   annotations: Readonly<Record<string, string>> = {},
 ): Injection | undefined {
+  // Charts write these where the injection is switched off.
+  const isGiven = (value: string | undefined): value is string =>
+    !/^(none|false|)$/i.test(value ?? '');
   const certificate = annotations['cert-manager.io/inject-ca-from'];
-  if (certificate) return { from: 'certificate', source: brief(certificate) };
+  if (isGiven(certificate)) return { from: 'certificate', source: brief(certificate) };
   const secret = annotations['cert-manager.io/inject-ca-from-secret'];
-  if (secret) return { from: 'secret', source: brief(secret) };
+  if (isGiven(secret)) return { from: 'secret', source: brief(secret) };
   const ofServer = annotations['cert-manager.io/inject-apiserver-ca'] === 'true';
   return ofServer ? { from: 'apiserver', source: '' } : undefined;
 }

@@ -8,6 +8,7 @@ import { idOf } from '../kube/api.js';
 import { type Bundle, same } from '../pki/bundle.js';
 import { isInDate } from '../pki/certificate.js';
 import { type Caller, trustOf } from '../servers/caller.js';
+import { appliedAt, gitAdvice } from '../servers/gitops/change.js';
 import { type CallerKind, KINDS, type Rule, toSelector } from '../servers/kinds.js';
 import { type ServingSecret, whyServed } from '../servers/locate-secret.js';
 import type { Grounded, Owner } from '../servers/owner.js';
@@ -89,7 +90,11 @@ async function scan(view: ClusterView, options: ScanOptions): Promise<Scanned[]>
       const about = { kind: 'Certificate', name: destination.id } as const;
       try {
         const server = await lookAt(view, destination, { ...options, secret: 'search' });
-        const cautions = skewWarning(api.clockOffset().offset);
+        const applied = appliedAt(
+          server.callers,
+          server.secret.kind === 'found' ? server.secret.search : undefined,
+        );
+        const cautions = [...gitAdvice(applied), ...skewWarning(api.clockOffset().offset)];
         const report = reportOn(server, await hazardsOf(view, server), {
           now: view.now(),
           within: options.within,

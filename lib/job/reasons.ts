@@ -42,6 +42,7 @@ export const REASONS = {
   CARenewalDue: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The CA has reached its time for renewal' },
   AlgorithmChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The key is not of the configured algorithm' },
   ConstraintsChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: "The CA's name constraints are not as configured" },
+  DurationChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf lasts longer than `duration` now allows' },
   IssuerChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf was not ordered from the present issuer' },
   SpecChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf is not what its cert-manager Certificate asks for' },
   UsageMissing: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf lacks one of `usages`' },
@@ -50,9 +51,10 @@ export const REASONS = {
   // Work that is under way, or waits.
   TrustOutOfSync: { of: ['Certificate'], state: 'Due', meaning: 'The certificate verifies, but the caBundles differ' },
   IssuerExpiring: { of: ['Certificate'], state: 'Due', meaning: "The leaf is due, and the issuer's CA ends when it does" },
+  AppliedFromGit: { of: ['Certificate'], state: 'Due', group: 'hold', meaning: 'A sync from Git would undo the rotation, which waits until it is urgent. `Broken` if asked to rotate' },
   RolloutDeferred: { of: ['Certificate'], state: 'Due', meaning: 'The rotation waits for its turn, an earlier wave, a window or the end of a freeze' },
   RolloutHalted: { of: ['Certificate'], state: 'Due', meaning: 'It is broken in another cluster after its rotation, or an earlier wave is broken or unreachable. `Broken` under `rotate --waves`' },
-  AwaitingPropagation: { of: ['Certificate'], state: 'Rotating', meaning: 'A new CA is staged, and `propagationDelay` has not passed' },
+  AwaitingPropagation: { of: ['Certificate'], state: 'Rotating', meaning: "A new CA is staged, or an installer has deleted its hook's Secret, and `propagationDelay` has not passed" },
   AwaitingSignature: { of: ['Certificate'], state: 'Rotating', meaning: 'The signing request is pending. `Broken` if the present leaf fails' },
   AwaitingReload: { of: ['Certificate'], state: 'Rotating', meaning: 'A pod serves an earlier leaf, and may yet load the new one by itself' },
   RestartPending: { of: ['Certificate'], state: 'Rotating', meaning: 'A workload is being restarted for the new leaf, or is next. `Due` if one under `restart` is held' },
@@ -72,7 +74,7 @@ export const REASONS = {
 
   // How the configuration and the cluster disagree.
   WrongService: { of: ['Certificate'], state: 'Broken', group: 'misconfiguration', meaning: 'The Secret serves another Service. Nothing is written' },
-  WrongSecret: { of: ['Certificate'], state: 'Broken', group: 'misconfiguration', meaning: 'Its certificate is for other names, or it has none while the server has one from elsewhere. Nothing is written' },
+  WrongSecret: { of: ['Certificate'], state: 'Broken', group: 'misconfiguration', meaning: 'Its certificate is for other names, or the server has its own from elsewhere. Nothing is written' },
   WrongKeys: { of: ['Certificate'], state: 'Broken', group: 'misconfiguration', meaning: 'The pair is in other entries than `keys` says, or a write would part a certificate from its key. Nothing is written' },
   SecretHoldsCA: { of: ['Certificate'], state: 'Broken', group: 'misconfiguration', meaning: 'The Secret holds a CA, and no serving certificate. Nothing is written' },
 
@@ -111,7 +113,7 @@ export const REASONS = {
   CABundleMissing: { of: ['Certificate'], state: 'Broken', meaning: 'A caller has no CA that the API server can read, for a name that no public CA signs' },
   BadCertificateServed: { of: ['Certificate'], state: 'Broken', meaning: "A pod serves another leaf than the Secret's, and a caller refuses it" },
   StaleCertificateServed: { of: ['Certificate'], state: 'Due', meaning: "A pod serves another leaf than the Secret's, which works until the expiry that is shown, and certrotor does not restart it" },
-  Starting: { of: ['Certificate'], state: 'Unknown', meaning: 'No pod takes calls yet, and one has been starting for under five minutes' },
+  Starting: { of: ['Certificate'], state: 'Unknown', meaning: 'No pod takes calls yet, and one has been starting for under five minutes. After an event, also what an install of the last 30 seconds has yet to bring' },
   ProbeFailed: { of: ['Certificate'], state: 'Unknown', meaning: 'A pod or an address was asked, and gave no answer to go by. `Unreachable` under `--live`' },
   CertificateUnseen: { of: ['Certificate'], state: 'Unknown', meaning: 'There is no way to ask what it serves: it is behind a URL or an ExternalName, or no pod is to be contacted' },
   NotCalled: { of: ['Certificate'], state: 'Skipped', meaning: 'Its webhooks have no rules, and its CRDs one version' },
@@ -131,7 +133,7 @@ export const REASONS = {
   // wait and cleanup.
   NotMounted: { of: ['Certificate'], state: 'Broken', meaning: '`wait --cert-dir`: the Secret is ready, but the files are not its certificate' },
   CleanedUp: { of: ['Certificate', 'TrustBundle'], state: 'Healthy', meaning: '`cleanup` is done, or nothing was left. The message names each Secret that stays' },
-  StillInService: { of: ['Certificate', 'TrustBundle'], state: 'Broken', meaning: '`cleanup`: a target remains and so does the Service, or a listed target has a URL, or the bundle is still configured' },
+  StillInService: { of: ['Certificate', 'TrustBundle'], state: 'Broken', meaning: '`cleanup`: a target remains and so does the Service, a listed target has a URL, a Certificate has the Secret, or the bundle is still configured' },
   Released: { of: ['Certificate'], state: 'Skipped', meaning: '`release` is done. The message says when it expires' },
   ReleaseRefused: { of: ['Certificate'], state: 'Broken', meaning: '`release`: it is rotating, failing or paused, or a write was refused' },
 
@@ -222,6 +224,7 @@ export const REASONS = {
   TrustRemoved: { of: ['Action'], meaning: 'Takes a CA out of a target' },
   CAEntryUpdated: { of: ['Action'], meaning: "Brings the Secret's CA entry up to date" },
   OwnershipReleased: { of: ['Action'], meaning: 'Gives up the fields that certrotor wrote, so that their owner can apply them' },
+  OwnershipShared: { of: ['Action'], meaning: 'Becomes a second manager of what Git applies, so that taking it out of Git deletes nothing' },
   CAStaged: { of: ['Action'], meaning: 'Makes a new CA, which signs nothing yet' },
   CASwitched: { of: ['Action'], meaning: 'Issues the first leaf from the staged CA' },
   CARetired: { of: ['Action'], meaning: 'Drops an old CA' },

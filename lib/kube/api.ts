@@ -63,8 +63,16 @@ export interface KubeApi {
     body: object,
     options?: { readonly retry: boolean },
   ): Promise<T>;
-  /** A JSON patch, refused with `Stale` if the object has changed since that revision. */
-  patch<T>(resource: Resource<T>, at: Revision, operations: readonly PatchOperation[]): Promise<T>;
+  /**
+   * A JSON patch, refused with `Stale` if the object has changed since that revision. With `applier`,
+   * who must apply every field that it changes but new annotations, it is made in that manager's name.
+   */
+  patch<T>(
+    resource: Resource<T>,
+    at: Revision,
+    operations: readonly PatchOperation[],
+    applier?: string,
+  ): Promise<T>;
   /** A PUT of the whole object, for what takes no patch. A stand-in need not have it. */
   replace?<T>(resource: Resource<T>, at: Revision, body: { metadata: object }): Promise<T>;
   /** Refused with `Stale` if the object has changed since that revision. One that is gone is fine. */

@@ -7,9 +7,11 @@ import {
   type ListOptions,
   type Location,
   type Model,
+  type PatchOperation,
   type Resource,
   type Revision,
 } from './api.js';
+import { APPLY_PATCH, bodyToApply } from './apply.js';
 import type { Authenticator } from './auth/authenticator.js';
 import type { Credentials } from './auth/credentials.js';
 import { KubeError } from './errors.js';
@@ -102,9 +104,10 @@ function clientOf(session: Session): Connection {
       return read(schema, reply, kind);
     },
 
-    async patch(resource, at, operations) {
+    async patch(resource, at, operations, applier) {
       // The API server takes an empty version to mean "whatever is there".
       if (!at.resourceVersion) throw new KubeError('Rejected', 'a patch needs a resourceVersion');
+      if (applier) return applyAs(session, resource, at, operations, applier);
       // A `test` operation would fail with a vague 422. This gives a 409.
       const guard = { op: 'replace', path: '/metadata/resourceVersion', value: at.resourceVersion };
       const patched = session.call({
@@ -186,6 +189,22 @@ function clientOf(session: Session): Connection {
     clockOffset: () => session.clockOffset(),
     close: () => session.close(),
   };
+}
+
+async function applyAs<T>(
+  session: Session,
+  resource: Resource<T>,
+  at: Revision,
+  operations: readonly PatchOperation[],
+  manager: string,
+): Promise<T> {
+  const live = await session.call({ method: 'GET', ...address('get', resource, at) });
+  const reply = await session.call({
+    method: 'PATCH',
+    ...address('patch', resource, at, `?fieldManager=${manager}&force=true`),
+    body: { type: APPLY_PATCH, value: bodyToApply(live, resource, at, operations, manager) },
+  });
+  return read(resource.schema, reply, resource.kind);
 }
 
 /** Operations are applied before versions are compared, so a path that has gone hides the 409. */

@@ -1,12 +1,14 @@
 import { type Action, messageWithTrail, type Result } from '../job/result.js';
-import { oneLine, plural } from '../util/words.js';
+import { oneLine, plural, printable } from '../util/words.js';
 import { explanation } from './columns.js';
 import { earlierCaLines } from './holdings.js';
 import { type ReportMode, verbOf } from './summary.js';
 
 /** What stands beneath a result's row: its message, its warnings and its writes. */
 export function details(result: Result, mode: ReportMode): string[] {
-  const warnings = (result.warnings ?? []).map((warning) => `Warning: ${oneLine(warning)}`);
+  const warnings = (result.warnings ?? []).flatMap((warning) =>
+    `Warning: ${printable(warning)}`.split('\n'),
+  );
   return [
     ...explanation(result),
     ...earlierCaLines(result),

@@ -82,6 +82,7 @@ function cellsOf(result: Result, now: number): string[] {
 const BOOKKEEPING: readonly ActionReason[] = [
   'RecordUpdated',
   'OwnershipReleased',
+  'OwnershipShared',
   'Adopted',
   'StatusUpdated',
   'SecretAnnotated',

@@ -11,6 +11,7 @@ import {
   type CallerObject,
   callerObject,
   type ClientConfig,
+  generationOf,
   KINDS,
   MAX_CALLERS_WEIGHT,
   type ObjectKey,
@@ -108,14 +109,14 @@ async function readConversions(
   outlines: readonly Metadata[],
   lookUp: (wanted: string[]) => Promise<Awaited<ReturnType<CrdCache>> | undefined>,
 ): Promise<CallerObject[]> {
-  const candidates = outlines.filter(mayHaveWebhook).map((each) => callerObject(CRD, each, []));
-  const wanted = candidates.map(({ generation }) => generation);
+  const candidates = outlines.filter(mayHaveWebhook);
+  const wanted = candidates.map(generationOf);
   const known = wanted.length > FEW_CRDS ? await lookUp(wanted) : undefined;
   const weigh = createScale('the list of conversion webhooks', MAX_CALLERS_WEIGHT);
 
   const found = await pLimit(CRDS_AT_ONCE).map(candidates, async (outline) => {
-    const clients = known?.get(outline.generation);
-    if (clients) return { ...outline, clients, isCached: true };
+    const clients = known?.get(generationOf(outline));
+    if (clients) return { ...callerObject(CRD, outline, clients), isCached: true };
     const definition = await KINDS[CRD].get(api, outline.name);
     weigh(definition);
     return definition;

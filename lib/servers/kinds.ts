@@ -1,7 +1,7 @@
 // The kinds of object that carry a caBundle. All that sets one kind apart is in its row of `KINDS`.
 import { z } from 'zod';
 import type { KubeApi, Resource } from '../kube/api.js';
-import { type Claim, claimIn } from '../kube/resources/claims.js';
+import { type Claim, claimIn, isAppliedByHelm } from '../kube/resources/claims.js';
 import {
   lastOwnWrite,
   type Metadata,
@@ -12,6 +12,7 @@ import {
 } from '../kube/resources/metadata.js';
 import type { Requirement, Selector } from '../util/selector.js';
 import { brief } from '../util/words.js';
+import { type GitApplier, gitApplierOf } from './gitops/applier.js';
 
 const strings = z.array(z.string()).default([]);
 const service = z.object({
@@ -91,6 +92,8 @@ export interface ClientConfig extends z.infer<typeof clientConfig> {
   readonly writer?: Writer | undefined;
   /** The writer sets the caBundle and not the address, so it came after the installer. */
   readonly isInjected?: boolean | undefined;
+  readonly isAppliedByHelm?: boolean | undefined;
+  readonly git?: GitApplier | undefined;
   readonly webhook?: string | undefined;
   readonly admission?: Admission | undefined;
   /** The version in which a CRD's objects are stored. */
@@ -165,32 +168,45 @@ export function withoutCopies(given: Metadata): Metadata {
   return { ...given, annotations: given.annotations && Object.fromEntries(entries) };
 }
 
+export function generationOf({ uid = '', generation, resourceVersion }: Metadata): string {
+  return `${uid}/${generation ?? resourceVersion}`;
+}
+
 export function callerObject(
   kind: CallerKind,
   given: Metadata,
   clients: readonly ClientConfig[],
 ): CallerObject {
-  const { name, resourceVersion, uid = '', generation = resourceVersion } = given;
   return {
     kind,
-    name,
+    name: given.name,
     metadata: { ...withoutCopies(given), managedFields: undefined },
     lastOwnWrite: lastOwnWrite(given),
     claim: claimIn(given),
-    generation: `${uid}/${generation}`,
-    clients: clients.filter(({ service, url }) => service ?? url),
+    generation: generationOf(given),
+    clients: clients
+      .filter(({ service, url }) => service ?? url)
+      .map((client) => ({ ...writersOf(given, client), ...client })),
   };
 }
 
-/** `fields` leads to the client's configuration, in the notation of managed fields. */
-function writerAt(
+function writersOf(
   about: Metadata,
-  ...fields: string[]
-): Pick<ClientConfig, 'writer' | 'isInjected'> {
-  const writer = writerOf(about, [...fields, 'f:caBundle']);
-  const setsAddress = (name: string): boolean =>
-    ['f:service', 'f:url'].some((field) => owners(about, [...fields, field]).includes(name));
-  return { writer, isInjected: writer && !writer.guessed && !setsAddress(writer.name) };
+  { path, webhook: name }: ClientConfig,
+): Pick<ClientConfig, 'writer' | 'isInjected' | 'isAppliedByHelm' | 'git'> {
+  const field = path
+    .split('/')
+    .slice(1)
+    .map((key) => (/^\d+$/.test(key) ? `k:${JSON.stringify({ name })}` : `f:${key}`));
+  const writer = writerOf(about, field);
+  const setsAddress = (manager: string): boolean =>
+    ['f:service', 'f:url'].some((key) => owners(about, field.with(-1, key)).includes(manager));
+  return {
+    writer,
+    isInjected: writer && !writer.guessed && !setsAddress(writer.name),
+    isAppliedByHelm: isAppliedByHelm(about, field),
+    git: gitApplierOf(about, [field]),
+  };
 }
 
 function row<T extends { metadata: Metadata }>(
@@ -224,12 +240,6 @@ function webhooks(kind: CallerKind, shortName: string): KindRow {
     (object) =>
       object.webhooks.map(({ name, clientConfig, ...admission }, index) => ({
         ...clientConfig,
-        ...writerAt(
-          object.metadata,
-          'f:webhooks',
-          `k:${JSON.stringify({ name })}`,
-          'f:clientConfig',
-        ),
         path: `/webhooks/${index}/clientConfig/caBundle`,
         webhook: name,
         admission,
@@ -258,10 +268,9 @@ export const KINDS: Readonly<Record<CallerKind, KindRow>> = {
         }),
       }),
     },
-    ({ metadata, spec: { versions, conversion } }) => [
+    ({ spec: { versions, conversion } }) => [
       {
         ...conversion?.webhook?.clientConfig,
-        ...writerAt(metadata, 'f:spec', 'f:conversion', 'f:webhook', 'f:clientConfig'),
         path: '/spec/conversion/webhook/clientConfig/caBundle',
         storedAs: versions.find(({ storage }) => storage)?.name,
         notCalled: versions.length === 1 ? 'has one version, and nothing to convert' : undefined,
@@ -288,14 +297,13 @@ export const KINDS: Readonly<Record<CallerKind, KindRow>> = {
         status: z.object({ conditions }).optional(),
       }),
     },
-    ({ metadata, spec: { insecureSkipTLSVerify, ...config }, status }) => {
+    ({ spec: { insecureSkipTLSVerify, ...config }, status }) => {
       const down = status?.conditions.find(
         ({ type, status }) => type === 'Available' && status === 'False',
       );
       return [
         {
           ...config,
-          ...writerAt(metadata, 'f:spec'),
           path: '/spec/caBundle',
           skipsVerify: insecureSkipTLSVerify,
           failure:
@@ -321,12 +329,12 @@ export const KINDS: Readonly<Record<CallerKind, KindRow>> = {
       plural: 'providers',
       schema: z.object({ metadata, spec: clientConfig.default({}) }),
     },
-    ({ metadata, spec }) => {
+    ({ spec }) => {
       // The URL is not quoted, since it may hold a token.
       const isHttps = spec.url?.startsWith('https://') && URL.canParse(spec.url);
       const lack = isHttps ? !spec.caBundle && 'caBundle' : 'https URL';
       const failure = lack ? `Gatekeeper accepts no Provider that has no ${lack}` : undefined;
-      return [{ ...spec, ...writerAt(metadata, 'f:spec'), path: '/spec/caBundle', failure }];
+      return [{ ...spec, path: '/spec/caBundle', failure }];
     },
     {
       names: ['provider'],

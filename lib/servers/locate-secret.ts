@@ -3,6 +3,7 @@
 import { z } from 'zod';
 import { idOf, type NamespacedName } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
+import { TRUST_MARK } from '../kube/resources/metadata.js';
 import type { Secret } from '../kube/resources/secrets.js';
 import { type Bundle, union } from '../pki/bundle.js';
 import { paths } from '../pki/chain.js';
@@ -107,7 +108,7 @@ const datedMark = z.object({ at: z.string() });
 /** Any write makes its manager's time, and certrotor notes its own where it gives that up. */
 export function lastWriteTo({ metadata }: Secret): number {
   const { creationTimestamp, managedFields = [], annotations = {} } = metadata;
-  const marks = Object.entries(annotations).filter(([key]) => key.startsWith('trust.certrotor/'));
+  const marks = Object.entries(annotations).filter(([key]) => key.startsWith(TRUST_MARK));
   const times = [
     creationTimestamp,
     ...managedFields.map(({ time }) => time),

@@ -1,6 +1,6 @@
 // Who made a server's certificate, by the marks on its objects and the shape of its CA. What writes
 // and what reports go by the same marks.
-import type { Metadata } from '../kube/resources/metadata.js';
+import { type Metadata, otherWriter, type Writer } from '../kube/resources/metadata.js';
 import type { Bundle } from '../pki/bundle.js';
 import { paths } from '../pki/chain.js';
 import { isOurs } from '../pki/spec.js';
@@ -32,10 +32,12 @@ export interface Owner extends Grounded {
   readonly name: string;
 }
 
-type Marks = Pick<Metadata, 'labels' | 'annotations' | 'ownerReferences'>;
+type Marks = Pick<Metadata, 'labels' | 'annotations' | 'ownerReferences' | 'managedFields'>;
 
 interface MarkRow extends Pick<Owner, 'kind' | 'name'> {
   readonly mark: RegExp;
+  /** Its owner passes over any other value. Omitted: any but `false`. */
+  readonly value?: RegExp;
   /** On a Secret, it says who made the certificate. */
   readonly isProof?: true;
   /** It is put on all that its owner installs, so a record of certrotor's counts for more. */
@@ -46,7 +48,7 @@ interface MarkRow extends Pick<Owner, 'kind' | 'name'> {
 // prettier-ignore
 const MARKS: readonly MarkRow[] = [
   { kind: 'cert-manager', name: 'cert-manager', mark: /^cert-manager\.io\/certificate-name$/, isProof: true },
-  { kind: 'cert-manager', name: 'cert-manager', mark: /^cert-manager\.io\/inject-ca-from(-secret)?$/ },
+  { kind: 'cert-manager', name: 'cert-manager', mark: /^cert-manager\.io\/inject-ca-from(-secret)?$/, value: /.\/./ },
   { kind: 'openshift', name: "OpenShift's service CA", mark: /^service\.(alpha|beta)\.openshift\.io\//, isProof: true },
   { kind: 'olm', name: 'OLM', mark: /^olmcahash$/, isProof: true },
   { kind: 'olm', name: 'OLM', mark: /^olm\.owner$/, isBroad: true },
@@ -56,27 +58,57 @@ const MARKS: readonly MarkRow[] = [
 ];
 
 const CERTROTOR_MARK = /^trust\.certrotor\//;
+export const CERTIFICATE_NAME = 'cert-manager.io/certificate-name';
 export const KNATIVE = 'Knative';
 
 /** These apply manifests when they are asked to. They keep no CA, and renew nothing. */
 const INSTALLERS =
   /^(certrotor|helm|tiller|kubectl|kustomize|argo|flux|kapp|kpt|tanka|timoni|werf|terraform|opentofu|pulumi|ansible|puppet|skaffold|spinnaker)/i;
 
-function markIn({ labels, annotations }: Marks, mark: RegExp): string | undefined {
+function markIn(
+  { labels, annotations }: Marks,
+  mark: RegExp,
+  value = /^(?!false$)/,
+): string | undefined {
   const entries = Object.entries({ ...labels, ...annotations });
-  return entries.find(([key, value]) => mark.test(key) && value !== 'false')?.[0];
+  return entries.find(([key, given]) => mark.test(key) && value.test(given))?.[0];
+}
+
+/**
+ * certrotor gives the Secret of a Certificate that it serves cert-manager's annotations. cert-manager
+ * applies them along with the certificate, so it does not own one that it has not applied.
+ */
+function wasServedByUs(metadata: Marks): boolean {
+  const annotator = otherWriter(metadata, ['f:metadata', 'f:annotations', `f:${CERTIFICATE_NAME}`]);
+  return (
+    metadata.annotations?.[CERTIFICATE_NAME] !== undefined &&
+    metadata.managedFields !== undefined &&
+    (annotator ?? 'cert-manager').startsWith('cert-manager') &&
+    otherWriter(metadata, ['f:data', 'f:tls.crt']) === undefined
+  );
 }
 
 function firstMark<T extends { readonly metadata: Marks }>(
   objects: readonly T[],
   hasRecord: boolean,
 ): { row: MarkRow; on: T; key: string } | undefined {
-  for (const row of MARKS.filter(({ isBroad }) => !(isBroad && hasRecord)))
+  const isOurs = hasRecord && objects.some(({ metadata }) => wasServedByUs(metadata));
+  const counts = ({ kind, isBroad }: MarkRow): boolean =>
+    kind === 'cert-manager' ? !isOurs : !(isBroad && hasRecord);
+  for (const row of MARKS.filter(counts))
     for (const on of objects) {
-      const key = markIn(on.metadata, row.mark);
+      const key = markIn(on.metadata, row.mark, row.value);
       if (key !== undefined) return { row, on, key };
     }
   return undefined;
+}
+
+/** Whether one installer brought both the Secret and this caBundle. It will not put a later leaf there. */
+export function isFromInstaller(ofSecret: Writer | undefined, { writer }: Caller): boolean {
+  return (
+    ofSecret?.guessed === false &&
+    [ofSecret, writer].every((each) => INSTALLERS.test(each?.name ?? ''))
+  );
 }
 
 /** The controller that has marked one of these as its own. */

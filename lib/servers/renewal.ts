@@ -4,6 +4,7 @@
 import { z } from 'zod';
 import { idOf, type KubeApi, type NamespacedName, type Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
+import type { Metadata } from '../kube/resources/metadata.js';
 import { type Bundle, same } from '../pki/bundle.js';
 import { DAY, HOUR, timestamp } from '../util/time.js';
 import type { Caller, Destination } from './caller.js';
@@ -11,6 +12,7 @@ import { callersIn } from './inventory.js';
 import { conditions } from './kinds.js';
 import { demandOf, locateCaKey, type SecretMatch } from './locate-secret.js';
 import {
+  CERTIFICATE_NAME,
   type Clues,
   type Grounded,
   isKeptByUs,
@@ -81,8 +83,10 @@ export const CERTIFICATE_STATUS: Resource<z.infer<typeof schema>> = {
   schema,
 };
 
-function namedBy({ metadata: { namespace, annotations = {} } }: Marked): NamespacedName[] {
-  const issued = annotations['cert-manager.io/certificate-name'];
+function namedBy({
+  metadata: { namespace, annotations = {} },
+}: Pick<Marked, 'metadata'>): NamespacedName[] {
+  const issued = annotations[CERTIFICATE_NAME];
   const id = issued
     ? `${namespace ?? ''}/${issued}`
     : annotations['cert-manager.io/inject-ca-from'];
@@ -92,7 +96,7 @@ function namedBy({ metadata: { namespace, annotations = {} } }: Marked): Namespa
 
 async function readCertificate(
   api: KubeApi,
-  objects: readonly Marked[],
+  objects: readonly Pick<Marked, 'metadata'>[],
 ): Promise<CertificateStatus | undefined> {
   const [at] = objects.flatMap(namedBy);
   if (!at) return undefined;
@@ -104,6 +108,15 @@ async function readCertificate(
     ({ type, status }) => ['Ready', 'Issuing'].includes(type) && status === 'False',
   );
   return { id, kind: 'found', notBefore, notAfter, renewalTime, isFailing };
+}
+
+/** The Certificate that this Secret was issued for, unless that is known to be gone. */
+export async function livingCertificateOf(
+  api: KubeApi,
+  metadata: Metadata | undefined,
+): Promise<string | undefined> {
+  const found = metadata && (await readCertificate(api, [{ metadata }]));
+  return found?.kind === 'absent' ? undefined : found?.id;
 }
 
 /** The webhook through which cert-manager checks its own objects. */

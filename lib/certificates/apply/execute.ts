@@ -4,7 +4,7 @@ import type { ActionReason, Finding } from '../../job/reasons.js';
 import type { Action } from '../../job/result.js';
 import type { KubeApi, PatchOperation } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
-import { claimIn } from '../../kube/resources/claims.js';
+import { claimIn, HELM } from '../../kube/resources/claims.js';
 import { annotate, type Annotation } from '../../kube/resources/metadata.js';
 import { toBase64, writeSecret } from '../../kube/resources/secrets.js';
 import { bundlePem } from '../../pki/bundle.js';
@@ -124,7 +124,7 @@ async function writeServing(
   text: SecretData,
 ): Promise<void> {
   const read = observation.secret;
-  const annotation = encodeMark(spec, mark, write.at);
+  const annotation = encodeMark(spec, mark, write.at, observation.snapshot.secret?.git);
   await withOrWithout(annotation, (annotation) =>
     writeSecret(api, { at: spec.secret, read, type: layout.type, text, annotation }),
   );
@@ -160,8 +160,8 @@ async function withOrWithout(
 }
 
 /**
- * Sets the caBundles of one object, by JSON patch. Server-side apply would make us co-owner of a
- * webhook entry, and its real owner could then no longer remove it.
+ * Sets the caBundles of one object. An apply in our own name would make us co-owner of a webhook
+ * entry, and its real owner could then no longer remove it.
  */
 export async function writeBundles(
   api: KubeApi,
@@ -169,17 +169,22 @@ export async function writeBundles(
   { kind, name, metadata }: CallerObject,
   annotation?: Annotation,
 ): Promise<void> {
-  const updates = 'updates' in step ? step.updates : [];
-  await api.patch(KINDS[kind].resource, { name, resourceVersion: metadata.resourceVersion }, [
-    ...updates
-      .filter(({ caller }) => caller.object === objectName({ kind, name }))
-      .map(({ caller, bundle }): PatchOperation => ({
+  const updates = ('updates' in step ? step.updates : []).filter(
+    ({ caller }) => caller.object === objectName({ kind, name }),
+  );
+  await api.patch(
+    KINDS[kind].resource,
+    { name, resourceVersion: metadata.resourceVersion },
+    [
+      ...updates.map(({ caller, bundle }): PatchOperation => ({
         op: 'add',
         path: caller.path,
         value: toBase64(bundlePem(bundle)),
       })),
-    ...(annotation ? [annotate(metadata.annotations !== undefined, annotation)] : []),
-  ]);
+      ...(annotation ? [annotate(metadata.annotations !== undefined, annotation)] : []),
+    ],
+    updates.every(({ caller }) => caller.isAppliedByHelm) ? HELM : undefined,
+  );
 }
 
 async function writeTargets(
@@ -191,8 +196,9 @@ async function writeTargets(
   for (const target of new Set(updates.map(({ caller }) => caller.source))) {
     const object = objectName(target);
     const { resourceVersion } = target.metadata;
+    const git = updates.find(({ caller }) => caller.source === target && caller.git)?.caller.git;
     try {
-      await withOrWithout(encodeMark(spec, mark, write.at), (annotation) =>
+      await withOrWithout(encodeMark(spec, mark, write.at, git), (annotation) =>
         writeBundles(api, approved, target, annotation),
       );
       if (target.claim.isApplied) progress.applied.add(object);

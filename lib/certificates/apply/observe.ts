@@ -5,15 +5,16 @@ import { namespaceIsGone } from '../../kube/resources/core.js';
 import { writerOf } from '../../kube/resources/metadata.js';
 import { type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import type { Caller } from '../../servers/caller.js';
+import { gitApplierOfSecret } from '../../servers/gitops/applier.js';
 import { type Inventory, isWhole, refresh } from '../../servers/inventory.js';
 import { KINDS, objectName } from '../../servers/kinds.js';
 import { demandOf, MAX_SEARCHED } from '../../servers/locate-secret.js';
 import { mountsOf, secretsOf } from '../../servers/pods.js';
 import { type Backend, podsIn } from '../../servers/route.js';
-import { awaitedKeys, entriesOfSecret, examine, PAUSED } from '../../servers/secret.js';
+import { awaitedKeys, CA_KEY, entriesOfSecret, examine, PAUSED } from '../../servers/secret.js';
 import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
 import type { SigningRequest } from '../issuer.js';
-import { readContents } from '../plan/facts/layout.js';
+import { entryNames } from '../plan/facts/layout.js';
 import type { Snapshot, StoredSecret } from '../plan/snapshot.js';
 import { decodeRecord, recordLocation, recordObject, wasRestored } from '../record/format.js';
 import { decodeMark } from '../record/mark.js';
@@ -133,6 +134,8 @@ function toStored(
 ): StoredSecret {
   const { metadata, type } = secret;
   const data = secretText(secret);
+  const { cert, key, ca } = entryNames(data, spec, record?.layout);
+  const writers = [cert, ca].map((entry) => writerOf(metadata, ['f:data', `f:${entry}`]));
   return {
     type,
     data,
@@ -140,11 +143,8 @@ function toStored(
     paused: metadata.annotations?.[PAUSED] === 'true',
     metadata,
     mark: decodeMark(spec, metadata.annotations),
-    get writer() {
-      const { cert, ca } = readContents({ type, data }, spec, record?.layout).layout;
-      const writers = [cert, ca].map((entry) => writerOf(metadata, ['f:data', `f:${entry}`]));
-      return writers.find((each) => each && !each.guessed) ?? writers[0];
-    },
+    writer: writers.find((each) => each && !each.guessed) ?? writers[0],
+    git: gitApplierOfSecret(metadata, [cert, key, ca, CA_KEY]),
   };
 }
 

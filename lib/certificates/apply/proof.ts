@@ -4,14 +4,18 @@ import { idOf } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
 import { same } from '../../pki/bundle.js';
 import type { Destination } from '../../servers/caller.js';
-import { isLeaving, isReady, type Pod, startedAfter } from '../../servers/pods.js';
-import { endpointsIn, lookAt, type Server } from '../../servers/server.js';
+import { isLeaving, isReady, type Pod, secretsOf, startedAfter } from '../../servers/pods.js';
+import { podsIn, serviceIn } from '../../servers/route.js';
+import { endpointsIn, lookAt, type Port, type Server } from '../../servers/server.js';
+import { isAcceptedBy } from '../../servers/tls.js';
 import { judgeServer } from '../../servers/verdict.js';
+import { workloadsBehind } from '../../servers/view.js';
 import { listOf } from '../../util/words.js';
-import { LONG_AGO } from '../plan/facts/unknown-cas.js';
-import type { Inputs } from '../plan/situation.js';
+import type { PodEvidence } from '../plan/facts/pods.js';
+import type { Decision } from '../plan/plan.js';
+import { isRepair } from '../plan/step.js';
 import type { CertificateRun } from '../run.js';
-import { secretFor, serversOf } from '../served.js';
+import { ownAmong, secretFor, serversOf } from '../served.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Observation } from './observe.js';
 
@@ -24,40 +28,103 @@ async function olderPods(
   { view }: CertificateRun,
   { service, route, secret }: Server,
 ): Promise<Pod[]> {
-  const { pods = [] } = service ? await view.backend(service) : {};
-  if (pods instanceof KubeError || secret.kind !== 'found') return [];
+  const pods = service ? podsIn(await view.backend(service)) : [];
   const asked = endpointsIn(route).map(({ pod }) => pod?.metadata.name);
+  const writtenAt = secret.kind === 'found' ? secret.writtenAt : Infinity;
   return pods.filter(
-    (pod) =>
-      !isReady(pod) && !asked.includes(pod.metadata.name) && !startedAfter(pod, secret.writtenAt),
+    (pod) => !isReady(pod) && !asked.includes(pod.metadata.name) && !startedAfter(pod, writtenAt),
   );
 }
 
-/** What each ready pod serves, asked once, and only while an unknown CA is on its way out. */
-export function chainsFor(
+const mayReturn = ({ metadata, status }: Pod): boolean =>
+  status.phase === 'Running' && !metadata.deletionTimestamp;
+
+/** The Secrets of each pod behind its Services, and of each workload that would make one. */
+async function secretsBehind(
+  { view }: CertificateRun,
+  { services }: CertificateSpec,
+): Promise<string[][]> {
+  const specs = services.map(async (at) => {
+    const backend = await view.backend(at);
+    const workloads = await Promise.all(
+      serviceIn(backend).map((each) => workloadsBehind(view, each)),
+    );
+    const templates = workloads.flatMap((all) => (all instanceof KubeError ? [] : all));
+    return [...podsIn(backend), ...templates.map(({ spec }) => spec.template)];
+  });
+  return (await Promise.all(specs)).flat().map(({ spec }) => secretsOf(spec));
+}
+
+/** Whether it has pods, and they all take other Secrets than the certificate's. It costs no request. */
+async function takesOthers({ view }: CertificateRun, spec: CertificateSpec): Promise<boolean> {
+  const pods = (await Promise.all(spec.services.map((at) => view.backend(at)))).flatMap(podsIn);
+  const taken = pods.filter(isReady).map((pod) => secretsOf(pod.spec));
+  return (
+    taken.length > 0 && taken.every((own) => own.length > 0 && !own.includes(spec.secret.name))
+  );
+}
+
+async function askPods(
   run: CertificateRun,
   spec: CertificateSpec,
-): (observation: Observation) => Promise<Inputs['served']> {
-  let known: Promise<Inputs['served']> | undefined;
+  observation: Observation,
+): Promise<PodEvidence> {
+  const now = run.view.now();
+  const servers = ownAmong(await serversOf(run, spec, observation));
+  const ports = servers.flatMap(({ route }) => (route.kind === 'ports' ? route.ports : []));
+  const endpoints = servers.flatMap(({ route }) => endpointsIn(route));
+  const chains = endpoints.map(({ served }) =>
+    served.by === 'nothing' ? undefined : served.chain,
+  );
 
-  async function ask(observation: Observation): Promise<Inputs['served']> {
-    const servers = await serversOf({ ...run, probing: probingIn(run) }, spec, observation);
-    const own = servers.flatMap(({ server, isStray }) => (isStray ? [] : server));
-    const leaving = await Promise.all(own.map((server) => olderPods(run, server)));
-    return [
-      ...own
-        .flatMap(({ route }) => endpointsIn(route))
-        .flatMap(({ at, served }) =>
-          served.by !== 'nothing' ? [served.chain] : at ? [undefined] : [],
-        ),
-      ...leaving.flat().flatMap((pod) => (isLeaving(pod, run.view.now()) ? [undefined] : [])),
-    ];
-  }
+  const behind = await secretsBehind(run, spec);
+  const accounted = endpoints.flatMap(({ pod }) => (pod ? secretsOf(pod.spec) : []));
+  const older = (await Promise.all(servers.map((server) => olderPods(run, server)))).flat();
+  const isOpen =
+    ports.some(({ leadsTo }) => leadsTo === 'unseen') ||
+    older.some((pod) => mayReturn(pod) || isLeaving(pod, now)) ||
+    // Pods that are still to come may bring a certificate from there.
+    behind.flat().some((name) => name !== spec.secret.name && !accounted.includes(name));
 
-  return async (observation) =>
-    observation.snapshot.record?.unknownCas.some(({ seenAt }) => seenAt !== LONG_AGO)
-      ? (known ??= ask(observation))
-      : undefined;
+  const { record } = observation.snapshot;
+  const known = [observation.identity.chains[0]?.[0], record?.leaf, ...(record?.pastLeaves ?? [])];
+  const worksWithout = ({ callers, ...port }: Port): boolean =>
+    port.leadsTo === 'endpoints' &&
+    port.endpoints.every(
+      ({ served }) =>
+        served.by !== 'nothing' &&
+        !known.some((leaf) => leaf?.fingerprint === served.chain[0]?.fingerprint) &&
+        callers.every((caller) => isAcceptedBy(served.chain, caller, now)),
+    );
+  const hasLeft =
+    chains.length > 0 &&
+    ports.every(worksWithout) &&
+    behind.every((own) => own.length > 0 && !own.includes(spec.secret.name));
+  return {
+    served: [...chains, ...(isOpen ? [undefined] : [])],
+    otherSecrets: hasLeft && behind.length > 0 && mayBeLeft(spec) ? behind.flat() : undefined,
+  };
+}
+
+/** An install hook makes the Secret that the pods are yet to move to. */
+const mayBeLeft = ({ createSecret, mode }: CertificateSpec): boolean =>
+  createSecret !== 'always' && mode === 'manage';
+
+/** Asks once, and only where a decision rests on the pods or they seem to have left the Secret. */
+export function evidenceFor(
+  run: CertificateRun,
+  spec: CertificateSpec,
+): (observation: Observation, decision: Decision) => Promise<PodEvidence | undefined> {
+  let known: Promise<PodEvidence> | undefined;
+  let suspected: Promise<PodEvidence> | undefined;
+  return async (observation, { asksPods, approved }) => {
+    if (asksPods)
+      return (known ??= askPods({ ...run, probing: probingIn(run) }, spec, observation));
+    const isPressing = approved && isRepair(approved.step);
+    if (isPressing || !mayBeLeft(spec) || !(await takesOthers(run, spec))) return undefined;
+    const { otherSecrets } = await (known ?? (suspected ??= askPods(run, spec, observation)));
+    return otherSecrets && { served: [undefined], otherSecrets };
+  };
 }
 
 /** For `retire`: why it is not proven that every ready pod serves the Secret's leaf. Asked once for each leaf. */
@@ -98,9 +165,9 @@ export function proofFor(
   /** A pod that is not ready may be so again in a moment, and one that is deleted still gets a few calls. */
   async function absentFrom(server: Server): Promise<string[]> {
     return (await olderPods(run, server)).flatMap((pod) => {
-      const { metadata, status } = pod;
+      const { metadata } = pod;
       if (isLeaving(pod, run.view.now())) return `the pod ${metadata.name} has yet to stop`;
-      if (status.phase !== 'Running' || metadata.deletionTimestamp) return [];
+      if (!mayReturn(pod)) return [];
       return `the pod ${metadata.name} is not ready, and may come back with an earlier certificate`;
     });
   }

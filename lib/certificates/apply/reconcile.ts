@@ -135,7 +135,7 @@ export async function announce(
   actions: readonly Action[],
 ): Promise<void> {
   const happenings = actions
-    .filter(({ reason }) => reason !== 'RecordUpdated' && reason !== 'OwnershipReleased')
+    .filter(({ reason }) => reason !== 'RecordUpdated' && !reason.startsWith('Ownership'))
     .map((action) => ({
       reason: action.reason,
       message: `${action.object}: ${messageWithTrail(action)}`,

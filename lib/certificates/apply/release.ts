@@ -1,23 +1,21 @@
-// Lets go of what certrotor holds: its claims on fields, and under `release` a whole certificate. No
-// certificate, key or caBundle that is in use is touched.
+// `release` lets go of a certificate. No certificate, key or caBundle that is in use is touched.
 
+import { allow, type Permission } from '../../job/permission.js';
 import type { Status } from '../../job/result.js';
 import type { KubeApi, PatchOperation } from '../../kube/api.js';
-import { requestFailure } from '../../kube/errors.js';
-import { claimIn, releaseClaim } from '../../kube/resources/claims.js';
-import { removal } from '../../kube/resources/metadata.js';
+import { KubeError, requestFailure } from '../../kube/errors.js';
+import { type Metadata, removal } from '../../kube/resources/metadata.js';
+import { isAllowed } from '../../kube/resources/reviews.js';
 import { MADE_BY_US, type Secret, SECRETS } from '../../kube/resources/secrets.js';
 import type { Inventory } from '../../servers/inventory.js';
-import { KINDS, objectName } from '../../servers/kinds.js';
 import { timestamp } from '../../util/time.js';
 import type { Verdict } from '../plan/checks/verdict.js';
-import { secretObject } from '../plan/situation.js';
 import { OPTIONAL_ENTRIES, recordObject } from '../record/format.js';
 import { markKeyOf } from '../record/mark.js';
-import type { CertificateRun } from '../run.js';
+import type { CertificateRun, Progress } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
+import { settleClaims, type Written, writtenSecret, writtenTarget } from './claims.js';
 import type { Observation } from './observe.js';
-import type { Progress } from '../run.js';
 
 const OURS = /^(\w+\.)?certrotor\//;
 const ADOPTED_AGAIN =
@@ -47,59 +45,46 @@ function objectionTo(
     : `it does not work (${verdict.reason}). Reconcile it`;
 }
 
-/** Whether there were any. */
-async function removeMarks(
-  api: KubeApi,
+interface Marked extends Written {
+  readonly patch: readonly PatchOperation[];
+}
+
+function markedAmong(
   spec: CertificateSpec,
   { objects }: Inventory,
   { secret }: Observation,
-  progress: Progress,
-): Promise<boolean> {
+): Marked[] {
   const key = markKeyOf(spec);
-  const marked = [
-    ...[...objects].flatMap(
-      ([
-        object,
-        {
-          kind,
-          name,
-          metadata: { resourceVersion, annotations },
-          claim,
-        },
-      ]) =>
-        annotations?.[key] === undefined
-          ? []
-          : {
-              object,
-              resource: KINDS[kind].resource,
-              at: { name, resourceVersion },
-              claim,
-              patch: [removal('annotations', key)],
-            },
-    ),
-    ...(secret
-      ? [
-          {
-            object: secretObject(spec),
-            resource: SECRETS,
-            at: secret.metadata,
-            claim: claimIn(secret.metadata),
-            patch: marksOn(secret),
-          },
-        ]
-      : []),
+  return [
+    ...[...objects.values()]
+      .filter(({ metadata }) => metadata.annotations?.[key] !== undefined)
+      .map((each) => ({ ...writtenTarget(each), patch: [removal('annotations', key)] })),
+    ...(secret ? [{ ...writtenSecret(spec, secret), patch: marksOn(secret) }] : []),
   ].filter(({ patch }) => patch.length > 0);
-  for (const { object, resource, at, claim, patch } of marked) {
-    await api.patch<unknown>(resource, at, patch);
-    if (claim.isApplied) progress.applied.add(object);
-    progress.actions.push({
-      verb: 'update',
-      object,
-      reason: 'Removed',
-      message: "remove certrotor's marks",
-    });
+}
+
+/** A release that stops halfway leaves a record whose marks are gone. */
+async function checkRights(
+  api: KubeApi,
+  marked: readonly Marked[],
+  record: Secret | undefined,
+): Promise<void> {
+  const scopeOf = ({ namespace, name }: Metadata): Pick<Permission, 'namespace' | 'name'> => ({
+    namespace,
+    name,
+  });
+  const needed = [
+    ...marked.flatMap(({ resource, at }) => allow(['patch'], resource, scopeOf(at))),
+    ...(record ? allow(['delete'], SECRETS, scopeOf(record.metadata)) : []),
+  ];
+  for (const right of needed) {
+    if (await isAllowed(api, right)) continue;
+    const { verb, resource, name = '' } = right;
+    throw new KubeError(
+      'Forbidden',
+      `Nothing was changed: certrotor may not ${verb} ${resource}/${name}.`,
+    );
   }
-  return marked.length > 0;
 }
 
 /** Undefined asks for another look. The record goes last, so that a run that dies loses no CA. */
@@ -115,11 +100,19 @@ async function takeOff(
     const message = `It was not released, since ${objection}.`;
     return { state: 'Broken', reason: 'ReleaseRefused', message };
   }
-  if (await removeMarks(api, spec, await view.inventory(), observation, progress)) return undefined;
-  const { stale, warnings } = await releaseClaims(api, spec, observation, progress);
+  const { recordSecret } = observation;
+  const marked = markedAmong(spec, await view.inventory(), observation);
+  if (progress.actions.length === 0) await checkRights(api, marked, recordSecret);
+  for (const { object, resource, at, claim, patch } of marked) {
+    await api.patch(resource, at, patch);
+    if (claim.isApplied) progress.applied.add(object);
+    const message = "remove certrotor's marks";
+    progress.actions.push({ verb: 'update', object, reason: 'Removed', message });
+  }
+  if (marked.length > 0) return undefined;
+  const { stale, warnings } = await settleClaims(api, spec, observation, progress);
   if (stale) return undefined;
 
-  const { recordSecret } = observation;
   if (recordSecret) {
     await api.delete(SECRETS, recordSecret.metadata);
     const hasKey = OPTIONAL_ENTRIES.some((entry) => recordSecret.data?.[entry]);
@@ -151,52 +144,4 @@ export function release(...given: Parameters<typeof takeOff>): Promise<Status | 
     const remedy = code === 'Forbidden' ? '\nApply what certrotor manifests --cleanup prints.' : '';
     return { state: 'Broken', reason: 'ReleaseRefused', message: `${message}${remedy}` };
   });
-}
-
-/**
- * Gives back the fields that this run has taken from an owner who applies them, or an earlier one that
- * died first. `stale` asks for another look, and what is warned of waits for the next run.
- */
-export async function releaseClaims(
-  api: KubeApi,
-  spec: CertificateSpec,
-  { snapshot, secret }: Observation,
-  progress: Progress,
-): Promise<{ stale: boolean; warnings: string[] }> {
-  const targets = Array.from(new Set(snapshot.targets.map(({ source }) => source)), (target) => ({
-    object: objectName(target),
-    resource: KINDS[target.kind].resource,
-    at: target.metadata,
-    claim: target.claim,
-  }));
-  const secrets = secret
-    ? [
-        {
-          object: secretObject(spec),
-          resource: SECRETS,
-          at: secret.metadata,
-          claim: claimIn(secret.metadata),
-        },
-      ]
-    : [];
-
-  const outcome = { stale: false, warnings: new Array<string>() };
-  for (const { object, resource, at, claim } of [...secrets, ...targets]) {
-    if (!progress.applied.has(object) && !(claim.isApplied && claim.release)) continue;
-    try {
-      await releaseClaim(api, resource, at, claim);
-      progress.applied.delete(object);
-      const message =
-        "give up the ownership of its fields, so that its owner's next apply succeeds";
-      progress.actions.push({ verb: 'update', object, reason: 'OwnershipReleased', message });
-    } catch (error) {
-      const { code, message } = requestFailure(error);
-      if (code === 'Stale') outcome.stale = true;
-      else if (code !== 'NotFound')
-        outcome.warnings.push(
-          `The next server-side apply of ${object} may conflict with certrotor: ${message}`,
-        );
-    }
-  }
-  return outcome;
 }

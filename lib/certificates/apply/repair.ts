@@ -23,8 +23,14 @@ function repairFor(
   { snapshot }: Observation,
 ): Approved<Step> | undefined {
   const issuer = spec.issuer && UNASKED;
-  const { approved } = decide({ snapshot, spec, journal: progress, issuer, ...timeIn(run) });
-  return approved && isRepair(approved.step) ? approved : undefined;
+  const { approved, asksPods } = decide({
+    snapshot,
+    spec,
+    journal: progress,
+    issuer,
+    ...timeIn(run),
+  });
+  return approved && isRepair(approved.step) && !asksPods ? approved : undefined;
 }
 
 /** False if there was nothing to repair. */

@@ -5,18 +5,20 @@ import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
 import type { Inventory } from '../../servers/inventory.js';
 import type { Verdict } from '../plan/checks/verdict.js';
+import type { PodEvidence } from '../plan/facts/pods.js';
 import { decide, type Decision } from '../plan/plan.js';
 import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
 import { type CertificateRun, noProgress, type Progress, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
+import { settleClaims } from './claims.js';
 import { blockersIn, type Breaker, breakerFor } from './deadlock/breaker.js';
 import { forSecretOf } from './deadlock/passages.js';
 import { explainRefusal } from './deadlock/refused-write.js';
 import { execute } from './execute.js';
 import { type Observation, observe, observeAgain } from './observe.js';
 import { afterFailure } from './ordering.js';
-import { chainsFor, proofFor } from './proof.js';
-import { release, releaseClaims } from './release.js';
+import { evidenceFor, proofFor } from './proof.js';
+import { release } from './release.js';
 
 /** A whole CA rotation takes about ten. */
 const MAX_ROUNDS = 40;
@@ -95,7 +97,7 @@ async function takeSteps(
   const includeDetails = run.sweep.operation.kind !== 'reconcile';
   const propagationOf = propagationFor(run, spec);
   const doubtOf = intent?.kind === 'retire' && !intent.force ? proofFor(run, spec) : undefined;
-  const chainsOf = chainsFor(run, spec);
+  const evidenceOf = evidenceFor(run, spec);
 
   const first =
     overtaken || isReleasing
@@ -113,9 +115,12 @@ async function takeSteps(
 
     const propagation = await propagationOf(snapshot);
     const unprovenReason = await doubtOf?.(observation);
-    const served = await chainsOf(observation);
     const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
-    const decision = decide({ ...inputs, unprovenReason, served, includeDetails, ...timeIn(run) });
+    const decideWith = (pods?: PodEvidence): Decision =>
+      decide({ ...inputs, unprovenReason, pods, includeDetails, ...timeIn(run) });
+    const unasked = decideWith();
+    const pods = await evidenceOf(observation, unasked);
+    const decision = pods ? decideWith(pods) : unasked;
     // Reads in no order may show a fault that is only another run's work, half seen.
     if (unordered && !isAtRest(decision)) continue;
     const { approved, verdict } = decision;
@@ -130,7 +135,7 @@ async function takeSteps(
     }
     if (!approved) {
       const released = verdict.writable
-        ? await releaseClaims(run.api, spec, observation, progress)
+        ? await settleClaims(run.api, spec, observation, progress)
         : undefined;
       for (const warning of released?.warnings ?? []) warnings.add(warning);
       if (released?.stale) continue;

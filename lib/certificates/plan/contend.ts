@@ -1,15 +1,17 @@
 // Contend: another writer is never fought for long. `powersLeft` says what may still be done beside one.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { Obstacle } from '../../job/reasons.js';
 import { effective, holds, same, without } from '../../pki/bundle.js';
 import { chainsTo, isSelfSigned } from '../../pki/chain.js';
 import { type Caller, namesOf } from '../../servers/caller.js';
-import { likelyController } from '../../servers/owner.js';
+import { isFromInstaller, likelyController } from '../../servers/owner.js';
 import { DAY, HOUR } from '../../util/time.js';
 import { digest } from '../../util/values.js';
 import { isOwnWork, type RotationRecord } from '../record/record.js';
 import { requiredNames } from '../spec.js';
 import { findConflict, isReverted, remember } from './facts/conflict.js';
+import { undoneBySync } from './facts/git.js';
 import {
   deferred,
   isDue,
@@ -28,6 +30,7 @@ const PROMPTLY = DAY + 2 * HOUR;
 const BY_SETTINGS: readonly Need['reason'][] = [
   'AlgorithmChanged',
   'ConstraintsChanged',
+  'DurationChanged',
   'IssuerChanged',
   'NameMissing',
   'UsageMissing',
@@ -115,7 +118,9 @@ export function pinning(situation: Situation): Caller[] {
   if (!certificate || !mayBeOwned(situation)) return [];
   if (isSelfSigned(certificate) && holds(contents.caEntry?.certificates ?? [], certificate))
     return [];
-  return snapshot.targets.filter(({ bundle }) => {
+  return snapshot.targets.filter((target) => {
+    if (isFromInstaller(snapshot.secret?.writer, target)) return false;
+    const { bundle } = target;
     const roots = effective(bundle);
     return (
       holds(roots, certificate) && !chainsTo(contents.chain, without(roots, [certificate]), now)
@@ -162,22 +167,40 @@ export function isTooMuch({ record, journal, now }: Situation, step: Step): bool
   );
 }
 
-export const contend: readonly Amender[] = [noteWrites, noteSettings];
+const HOOKS = ['helm.sh/hook', 'argocd.argoproj.io/hook'];
 
-/** What a rule may need. `start` begins a rotation, and `replace` gives up a leaf that works. */
-export type Power =
-  'repair' | 'record' | 'trust' | 'leaf' | 'issuer' | 'start' | 'replace' | 'restart';
+/** An upgrade deletes a Secret that is a hook and makes it again, and fails if it is there in between. */
+function noteHook({ record, snapshot: { secret }, now }: Situation): Amendment | undefined {
+  const isHook = HOOKS.some((key) => secret?.metadata.annotations?.[key] !== undefined);
+  const { hook: known } = record;
+  const hook = secret ? (isHook ? {} : undefined) : known && { goneAt: known.goneAt ?? now };
+  if (isDeepStrictEqual(hook, known)) return undefined;
+  const message = `note that the Secret ${secret ? `is ${isHook ? "an installer's" : 'no'} hook` : 'is gone'}`;
+  return { record: { ...record, hook }, note: { reason: 'RecordUpdated', message } };
+}
 
-const ALL_POWERS: readonly Power[] = [
+/** Until when the Secret is left to the installer that has deleted it. */
+export function hookDueAt({ record: { hook }, spec, now }: Situation): number | undefined {
+  const until = (hook?.goneAt ?? -Infinity) + spec.propagationDelay;
+  return now < until ? until : undefined;
+}
+
+export const contend: readonly Amender[] = [noteWrites, noteSettings, noteHook];
+
+const ALL_POWERS = [
   'repair',
   'record',
   'trust',
   'leaf',
+  'ca',
   'issuer',
   'start',
   'replace',
   'restart',
-];
+] as const;
+
+/** What a rule may need. `ca` changes the CA, `start` begins a rotation, and `replace` gives up a leaf that works. */
+export type Power = (typeof ALL_POWERS)[number];
 
 const allBut = (...lost: Power[]): Power[] => ALL_POWERS.filter((each) => !lost.includes(each));
 
@@ -191,12 +214,14 @@ const DESPITE: Readonly<Record<Obstacle, readonly Power[]>> = {
 /** Each thing that stands in the way takes some powers. None takes `repair`. */
 export function powersLeft(situation: Situation): Power[] {
   const { record, now } = situation;
-  const found = obstacle(situation);
+  const [found, undone] = [obstacle(situation), undoneBySync(situation)];
   const limits: (readonly Power[] | false | undefined)[] = [
     found && DESPITE[found.reason],
     renewingOwner(situation) !== undefined && ['repair', 'record', 'restart'],
     disagreement(situation) !== undefined && ['repair'],
     findConflict(record.writes, now) && allBut('restart'),
+    undone && allBut(undone),
+    hookDueAt(situation) !== undefined && ['repair', 'record'],
     isFutile(situation) && allBut('replace'),
     deferred(situation) && allBut('start'),
   ];

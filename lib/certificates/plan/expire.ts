@@ -10,6 +10,7 @@ import {
   withFormerKeys,
 } from '../record/record.js';
 import { renewingOwner } from './contend.js';
+import { isSeenServed } from './facts/pods.js';
 import { bundlesInSight, leavingIn, LONG_AGO, othersIn } from './facts/unknown-cas.js';
 import { type Amender, type Amendment, earlierOfBothClocks, type Situation } from './situation.js';
 
@@ -25,7 +26,9 @@ export function trustedUntil(situation: Situation, ca: EarlierAuthority): number
   const { record, spec } = situation;
   if (spec.earlierCas === 'untilExpiry') return ca.certificate.notAfter;
   const overlap = record.signer ? (spec.ca.maxOverlap ?? Infinity) : Infinity;
-  return Math.min(ca.neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
+  // Whoever else has its key may have signed a leaf that the record knows nothing of.
+  const neededUntil = isSeenServed(situation, ca.certificate) ? Infinity : ca.neededUntil;
+  return Math.min(neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
 }
 
 function evict(record: RotationRecord, cas: Bundle): RotationRecord {
@@ -59,7 +62,8 @@ function dropUnneeded(situation: Situation): Amendment | undefined {
 /** Why `retire` would not be safe now. */
 export function objectionToRetiring(situation: Situation): string | undefined {
   const { record, leaf, intent, unprovenReason } = situation;
-  if (intent?.kind !== 'retire' || replacedCas(situation).length === 0) return undefined;
+  const hasWork = replacedCas(situation).length + record.formerKeys.length > 0;
+  if (intent?.kind !== 'retire' || !hasWork) return undefined;
   if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
     return 'the Secret has gone back to a CA that was replaced, so run rotate --ca again first';
   }
@@ -102,7 +106,7 @@ function retireOnRequest(situation: Situation): Amendment | undefined {
 function noteUnknownCas(situation: Situation): Amendment | undefined {
   const { record, snapshot, now } = situation;
   const present = union(
-    ...bundlesInSight(situation).map((bundle) => leavingIn(situation, bundle)),
+    ...bundlesInSight(situation, { fromGit: false }).map((bundle) => leavingIn(situation, bundle)),
   ).map(({ fingerprint }) => fingerprint);
   const trusted = trust(record).map(({ fingerprint }) => fingerprint);
   const kept = record.unknownCas.filter(({ fingerprint }) =>

@@ -119,6 +119,7 @@ function rememberLeaf(situation: Situation): Amendment | undefined {
       signer: { ...signer, neededUntil },
       leaf: leaf.certificate,
       layout,
+      duration: situation.spec.duration,
     },
     note: { reason: 'RecordUpdated', message: `note certificate ${shortId(leaf.certificate)}` },
   };

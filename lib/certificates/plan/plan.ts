@@ -3,17 +3,22 @@
 // caller. The executor takes that one step, reads the cluster again and asks again, so every run,
 // and every retry of one, goes the same way.
 import type { ActionReason, Finding, Hold } from '../../job/reasons.js';
+import { holds } from '../../pki/bundle.js';
+import { isExpired } from '../../pki/certificate.js';
+import { type Authority, trust } from '../record/record.js';
 import { adopt } from './adopt.js';
 import { isWritable, judgeCertificate, type Verdict } from './checks/verdict.js';
 import { contend, isTooMuch, type Power, powersLeft } from './contend.js';
 import { expire } from './expire.js';
+import { isInsistedOn } from './facts/bundles.js';
+import { LONG_AGO } from './facts/unknown-cas.js';
 import { follow } from './follow.js';
 import { approve, type Approved } from './guard.js';
 import { deliver, deliverInOutage, placeOrder, requestSignature, stageAnchor } from './order.js';
 import { reload } from './reload.js';
 import { reissue, renew, rotate, stage, switchCa } from './rotate.js';
 import { type Inputs, type Situation, survey } from './situation.js';
-import type { Step } from './step.js';
+import { isRepair, type Step } from './step.js';
 import { repair, repairCaEntry, syncCaEntry, syncTargets } from './trust.js';
 
 /** Six ideas, each in the file of its name. Each sees the record as those before it left it. */
@@ -35,7 +40,7 @@ const RULES: readonly RotationRule[] = [
   { step: saveRecord, needs: ['record'] },
 
   { step: reissue, needs: ['leaf', 'start'], with: 'ownCa' },
-  { step: stage, needs: ['leaf', 'start'], with: 'ownCa' },
+  { step: stage, needs: ['leaf', 'ca', 'start'], with: 'ownCa' },
   { step: placeOrder, needs: ['leaf', 'issuer', 'start', 'replace'], with: 'issuer' },
   { step: requestSignature, needs: ['leaf', 'issuer'], with: 'issuer' },
   { step: stageAnchor, needs: ['leaf', 'issuer'], with: 'issuer' },
@@ -43,7 +48,7 @@ const RULES: readonly RotationRule[] = [
   { step: syncCaEntry, needs: ['trust'] },
   { step: syncTargets, needs: ['trust'] },
 
-  { step: switchCa, needs: ['leaf'], with: 'ownCa' },
+  { step: switchCa, needs: ['leaf', 'ca'], with: 'ownCa' },
   { step: renew, needs: ['leaf', 'start', 'replace'], with: 'ownCa' },
   { step: deliver, needs: ['leaf', 'issuer'], with: 'issuer' },
   { step: deliverInOutage, needs: ['leaf'], with: 'issuer' },
@@ -56,6 +61,8 @@ export interface Decision {
   readonly approved: Approved<Step> | undefined;
   /** How things stand before that step. */
   readonly verdict: Verdict;
+  /** What the pods serve may change it. Ask them, and decide again. */
+  readonly asksPods: boolean;
 }
 
 export function decide(inputs: Inputs): Decision {
@@ -63,6 +70,11 @@ export function decide(inputs: Inputs): Decision {
   const powers = isWritable(situation) ? powersLeft(situation) : [];
   const signer = situation.spec.issuer ? 'issuer' : 'ownCa';
   let held: Finding<Hold> | undefined;
+  const decision = (approved?: Approved<Step>): Decision => ({
+    approved,
+    verdict: judgeCertificate({ ...situation, held }),
+    asksPods: restsOnPods(situation, approved?.step),
+  });
 
   for (const rule of RULES) {
     if ((rule.with ?? signer) !== signer || !rule.needs.every((each) => powers.includes(each)))
@@ -70,11 +82,23 @@ export function decide(inputs: Inputs): Decision {
     const step = rule.step(situation, notes);
     if (!step || isTooMuch(situation, step)) continue;
     const review = approve(situation, step);
-    if ('step' in review)
-      return { approved: review, verdict: judgeCertificate({ ...situation, held }) };
+    if ('step' in review) return decision(review);
     held ??= review;
   }
-  return { approved: undefined, verdict: judgeCertificate({ ...situation, held }) };
+  return decision();
+}
+
+/** Whatever takes trust away does, and so does giving up a repair. Any other repair waits for no pod. */
+function restsOnPods(situation: Situation, step: Step | undefined): boolean {
+  const { snapshot, record, now } = situation;
+  if (step && 'write' in step && isInsistedOn(situation, step.write)) return true;
+  if (step && isRepair(step)) return false;
+  const isDropped = ({ certificate }: Authority): boolean =>
+    !isExpired(certificate, now) && !holds(trust(record), certificate);
+  return (
+    record.unknownCas.some(({ seenAt }) => seenAt !== LONG_AGO) ||
+    (snapshot.record?.earlier ?? []).some(isDropped)
+  );
 }
 
 /** In memory. A change with a note is worth a write of its own. */

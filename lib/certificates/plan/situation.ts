@@ -1,15 +1,16 @@
-import type { IssuerState } from '../issuer.js';
 import type { Intent } from '../../job/operation.js';
 import type { ActionReason, Finding, Hold } from '../../job/reasons.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { isSelfSigned } from '../../pki/chain.js';
 import type { Caller } from '../../servers/caller.js';
 import { markedOwner } from '../../servers/owner.js';
+import type { IssuerState } from '../issuer.js';
 import { markOn } from '../record/mark.js';
 import { EMPTY_RECORD, type RotationRecord, trust } from '../record/record.js';
 import type { CertificateSpec } from '../spec.js';
 import { type Contents, readContents } from './facts/layout.js';
 import { judgeLeaf, type Leaf } from './facts/leaf.js';
+import type { PodEvidence } from './facts/pods.js';
 import type { BundlePropagation, Journal, Snapshot } from './snapshot.js';
 
 export interface Inputs {
@@ -31,8 +32,8 @@ export interface Inputs {
   readonly issuer?: IssuerState | undefined;
   /** For `retire`: why it is not proven that every pod serves the leaf in the Secret. */
   readonly unprovenReason?: string | undefined;
-  /** What each ready pod serves, or undefined for one that does not tell. Given while the record has an unknown CA. */
-  readonly served?: readonly (Bundle | undefined)[] | undefined;
+  /** Given where a decision has asked for it. */
+  readonly pods?: PodEvidence | undefined;
 }
 
 /** The inputs, parsed once. Every rule is a function of this. */
@@ -109,10 +110,10 @@ export interface Amendment {
  */
 function retiredKeysOf({ snapshot, spec }: Inputs): string[] {
   const { record, restore, secret, unlisted } = snapshot;
-  const targets = (restore === undefined ? [] : snapshot.targets).map((caller) => ({
-    bundle: caller.bundle,
-    mark: markOn(spec, caller),
-  }));
+  const all = [{ secret: spec.secret, callers: snapshot.targets }, ...(spec.dependents ?? [])];
+  const targets = (restore === undefined ? [] : all).flatMap((each) =>
+    each.callers.map((caller) => ({ bundle: caller.bundle, mark: markOn(each, caller) })),
+  );
   const undisputed = (key: string): boolean =>
     targets.every(({ mark, bundle }) =>
       mark

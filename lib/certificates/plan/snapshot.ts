@@ -1,7 +1,8 @@
-import type { SigningRequest } from '../issuer.js';
 import type { NamespacedName } from '../../kube/api.js';
 import type { Metadata, Writer } from '../../kube/resources/metadata.js';
 import type { Caller } from '../../servers/caller.js';
+import type { GitApplier } from '../../servers/gitops/applier.js';
+import type { SigningRequest } from '../issuer.js';
 import type { Mark } from '../record/mark.js';
 import type { RotationRecord, Write } from '../record/record.js';
 
@@ -13,6 +14,7 @@ export interface StoredSecret {
   readonly data: Readonly<Record<string, string>>;
   /** Of its data. */
   readonly writer: Writer | undefined;
+  readonly git?: GitApplier | undefined;
   readonly mark: Mark | undefined;
 }
 

@@ -10,6 +10,7 @@ import { stampOf } from '../record/mark.js';
 import { type Authority, servingTrust } from '../record/record.js';
 import { works } from './facts/callers.js';
 import { findConflict } from './facts/conflict.js';
+import { specMismatch } from './facts/exact-leaf.js';
 import { cannotTell } from './facts/needs.js';
 import { distrust } from './guard.js';
 import type { Amendment, Situation } from './situation.js';
@@ -26,10 +27,20 @@ function stranded(situation: Situation, staged: Authority): Caller[] {
   return lacking(situation.snapshot.unlisted, staged).filter((caller) => works(situation, caller));
 }
 
+/** Whoever has asked for a self-signed leaf is waiting for it, and no caBundle has to get it first. */
+function isAwaited(situation: Situation): boolean {
+  const { issuer, spec, callers, snapshot, leaf, record } = situation;
+  const isAlone = spec.purpose !== 'ca' && callers.length + snapshot.blindSpots.length === 0;
+  return Boolean(
+    issuer?.signsItself && isAlone && (leaf.fault ?? record.requested ?? specMismatch(situation)),
+  );
+}
+
 /** With nothing to break, there is nothing to wait for. */
 function nothingServedWorks(situation: Situation): boolean {
   const { callers, leaf, record, snapshot, now } = situation;
   if (callers.some((caller) => works(situation, caller))) return false;
+  if (isAwaited(situation)) return true;
   if (leaf.certificate) return leaf.fails && !cannotTell(situation);
   if (record.leaf && isExpired(record.leaf, now)) return true;
   const looked = snapshot.sawEveryTarget || snapshot.targets.length > 0;

@@ -107,7 +107,7 @@ export function syncTargets(situation: Situation): Step | undefined {
     .filter((caller) => !repairs.includes(caller))
     .map((caller) => ({
       caller,
-      bundle: desired(situation, caller.bundle, sharers(situation, caller)),
+      bundle: desired(situation, caller, sharers(situation, caller)),
     }))
     .filter(
       ({ caller, bundle }) =>
@@ -138,13 +138,20 @@ function predatesStaging({ spec, record: { staged } }: Situation, caller: Caller
   return staged?.stagedAt !== undefined && mark !== undefined && mark.stagedAt !== staged.stagedAt;
 }
 
+function desiredCaEntry(situation: Situation): Bundle {
+  return desired(situation, {
+    bundle: situation.contents.caEntry,
+    git: situation.snapshot.secret?.git,
+  });
+}
+
 /** The CA entry with `signer` first, and its key where the Secret carries one. */
 export function caData(
   situation: Situation,
   signer: Pick<Authority, 'certificate' | 'key'> | undefined,
 ): SecretData {
-  const { layout, caEntry } = situation.contents;
-  const bundle = union(signer ? [signer.certificate] : [], desired(situation, caEntry));
+  const { layout } = situation.contents;
+  const bundle = union(signer ? [signer.certificate] : [], desiredCaEntry(situation));
   return {
     [layout.ca]: bundlePem(bundle),
     ...(layout.caKey &&
@@ -209,7 +216,7 @@ export function syncCaEntry(situation: Situation): SecretStep | undefined {
   const merelyAdopted = !staged && !signer?.key && !record.delivered;
   if (!caEntry && !spec.keys.ca && merelyAdopted) return undefined;
 
-  const wanted = desired(situation, caEntry);
+  const wanted = desiredCaEntry(situation);
   const differs = !caEntry?.wellFormed || !sameSet(caEntry.certificates, wanted);
   const keyIsOut =
     !spec.issuer &&

@@ -91,6 +91,8 @@ const record = z.object({
   configuredNames: list(z.string()).optional(),
   restore: z.string().optional(),
   ahead: z.boolean().optional(),
+  hook: z.object({ goneAt: time.optional() }).optional(),
+  duration: z.number().optional(),
   settings: list(z.object({ digest: z.string(), at: time })).optional(),
   requestIds: list(z.string()),
   writes: list(

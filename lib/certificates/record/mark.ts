@@ -1,8 +1,9 @@
 // The annotation that certrotor leaves with each write to a serving Secret or a target. A record that
 // is restored from a backup has forgotten which keys were retired since, and the marks have not.
 import { z } from 'zod';
-import type { Annotation } from '../../kube/resources/metadata.js';
+import { type Annotation, TRUST_MARK } from '../../kube/resources/metadata.js';
 import type { Caller } from '../../servers/caller.js';
+import type { GitApplier } from '../../servers/gitops/applier.js';
 import { digest, parseJson } from '../../util/values.js';
 import type { CertificateSpec } from '../spec.js';
 import type { RotationRecord } from './record.js';
@@ -20,18 +21,27 @@ const stored = z.object({
   stagedAt: z.number().optional(),
 });
 
+type OfSecret = Pick<CertificateSpec, 'secret'>;
+
 /** Several certificates may share an object. It goes by the Secret, since a certificate may be renamed. */
-export function markKeyOf({ secret }: CertificateSpec, about: 'trust' | 'gap' = 'trust'): string {
+export function markKeyOf({ secret }: OfSecret, about: 'trust' | 'gap' = 'trust'): string {
   return `${about}.certrotor/${digest(`${secret.namespace}/${secret.name}`).slice(0, 12)}`;
 }
 
-export function encodeMark(spec: CertificateSpec, mark: Mark, at: number): Annotation {
-  return { key: markKeyOf(spec), value: JSON.stringify({ at: new Date(at), ...mark }) };
+/** The write takes the field from `git`, after which only this tells that a sync will bring it back. */
+export function encodeMark(
+  spec: CertificateSpec,
+  mark: Mark,
+  at: number,
+  git?: GitApplier,
+): Annotation {
+  const value = JSON.stringify({ at: new Date(at), ...mark, appliedBy: git?.manager });
+  return { key: markKeyOf(spec), value };
 }
 
 /** One that cannot be read says nothing. */
 export function decodeMark(
-  spec: CertificateSpec,
+  spec: OfSecret,
   annotations: Readonly<Record<string, string>> | undefined,
 ): (Mark & { readonly at: string }) | undefined {
   const text = annotations?.[markKeyOf(spec)];
@@ -43,7 +53,7 @@ export function markOf({ retiredKeys, staged }: RotationRecord): Mark {
   return { retiredKeys: retiredKeys.slice(-MAX_MARKED), stagedAt: staged?.stagedAt };
 }
 
-export function markOn(spec: CertificateSpec, { source }: Caller): ReturnType<typeof decodeMark> {
+export function markOn(spec: OfSecret, { source }: Caller): ReturnType<typeof decodeMark> {
   return decodeMark(spec, source.metadata.annotations);
 }
 
@@ -51,4 +61,11 @@ export function markOn(spec: CertificateSpec, { source }: Caller): ReturnType<ty
 export function stampOf(spec: CertificateSpec, caller: Caller): string {
   const { metadata, lastOwnWrite } = caller.source;
   return `${metadata.uid ?? ''} ${markOn(spec, caller)?.at ?? lastOwnWrite}`;
+}
+
+/** Whether certrotor has written to its object for another Secret too. */
+export function hasOtherMark(spec: OfSecret, { source }: Caller): boolean {
+  return Object.keys(source.metadata.annotations ?? {}).some(
+    (key) => key.startsWith(TRUST_MARK) && key !== markKeyOf(spec),
+  );
 }

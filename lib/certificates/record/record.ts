@@ -95,6 +95,8 @@ export interface RotationRecord {
   /** The last good leaf and the layout it had: what a lost Secret is rebuilt from. */
   readonly leaf?: Certificate | undefined;
   readonly layout?: Layout | undefined;
+  /** The setting `duration`, as it was when that leaf was first seen. */
+  readonly duration?: number | undefined;
   /** An unfinished `rotate`. It is done once the leaf or signer named here has been replaced. */
   readonly requested?: { readonly scope: 'leaf' | 'ca'; readonly replaces: string } | undefined;
   /** The oldest first. */
@@ -116,6 +118,8 @@ export interface RotationRecord {
   readonly restore?: string | undefined;
   /** The Secret was made before anything called it, and nothing has since. */
   readonly createdBeforeInstall?: boolean | undefined;
+  /** The Secret is a hook of an installer. `goneAt` is when it was first missed. */
+  readonly hook?: { readonly goneAt?: number | undefined } | undefined;
   /** Digests of the settings that it was written under, one for each change. */
   readonly settings?: readonly { readonly digest: string; readonly at: number }[] | undefined;
   readonly requestIds: readonly string[];

@@ -15,6 +15,7 @@ import type { Reconciled } from '../apply/reconcile.js';
 import { permissions, targetInterests, watches } from '../permissions.js';
 import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
+import type { Created } from './installing.js';
 import { ALL } from './names.js';
 
 /** A certificate for the planner, and what its source adds to the outcome. */
@@ -42,6 +43,8 @@ export interface Found {
   readonly secrets?: readonly NamespacedName[];
   /** The names of its results, in focus or not. */
   readonly names?: readonly string[];
+  /** Those that ask it for a certificate. */
+  readonly objects?: readonly Created[];
   /** Why something may have been missed. */
   readonly blindSpots?: readonly KubeError[];
   /** The results that no planner gives, once every round of every source is done. */
@@ -54,7 +57,7 @@ export interface SourceRun extends CertificateRun {
   readonly scope: string;
   readonly isWanted: (name: string) => boolean;
   /** Whether the configuration or an earlier source has another use for this Secret. */
-  readonly isTaken: (secret: NamespacedName) => boolean;
+  readonly isTaken: (secret: NamespacedName, options?: { unlessMonitored?: boolean }) => boolean;
   /** Whether an earlier source has a result of this name. */
   readonly isNamed: (name: string) => boolean;
 }

@@ -1,17 +1,19 @@
 // What a configuration that is being added to already says, and what that means for a finding.
 
-import type { ProposedSettings } from './proposal.js';
 import type { CertificateSpec } from '../../certificates/spec.js';
+import type { Settings } from '../../config/schema.js';
+import type { JobItem } from '../../job/job.js';
 import type { NamespacedName } from '../../kube/api.js';
 import { globMatcher } from '../../util/glob.js';
 import { type Labels, matchesSelector } from '../../util/selector.js';
-import type { Settings } from '../../config/schema.js';
+import type { ProposedCertificate, ProposedSettings } from './proposal.js';
 
 export interface Existing {
   readonly certificates: readonly CertificateSpec[];
   readonly defaults: Settings;
   /** The globs of `discovery.exclude`. */
   readonly excluded?: readonly string[] | undefined;
+  readonly certManager?: JobItem | undefined;
 }
 
 /**
@@ -34,10 +36,12 @@ const path = ({ namespace, name }: NamespacedName): string => `${namespace}/${na
 
 /** Whether the file already speaks of that Secret or one of its Services, in a cluster with these labels. */
 export function isCovered(
-  { secret, service }: ProposedSettings,
+  { settings: { secret, service }, hasCertificate }: ProposedCertificate,
   labels: Labels,
-  { certificates, excluded = [] }: Existing,
+  { certificates, excluded = [], certManager }: Existing,
 ): boolean {
+  if (hasCertificate && certManager && matchesSelector(certManager.clusterSelector, labels))
+    return true;
   if ([service].flat().some(globMatcher(excluded))) return true;
   return certificates.some(
     (each) =>

@@ -59,7 +59,7 @@ export function merge(
   >();
   for (const member of members) {
     for (const finding of member.survey?.findings ?? []) {
-      if (isCovered(finding.settings, member.labels, existing)) continue;
+      if (isCovered(finding, member.labels, existing)) continue;
       const variant = variants.get(identity(finding)) ?? { ...finding, notes: new Set(), at: [] };
       for (const note of finding.notes) variant.notes.add(note);
       variant.at.push(member);

@@ -34,7 +34,10 @@ function section(title: string, lines: readonly string[]): string[] {
 function certificate({ entry, clusters, notes, withheld }: Proposal): string[] {
   const body = yamlLines([entry]);
   return [
-    ...[`Found in ${listOf(clusters, NAMES_SHOWN)}.`, ...notes].map(comment),
+    ...[
+      `Found in ${listOf(clusters, NAMES_SHOWN)}.`,
+      ...notes.flatMap((note) => note.split('\n')),
+    ].map(comment),
     ...(withheld ? [`Left out: ${withheld}.`, ...body].map(comment) : body),
   ];
 }

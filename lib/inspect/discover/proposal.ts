@@ -8,6 +8,7 @@ import {
 } from '../../certificates/sources/discovered/decision.js';
 import { covers } from '../../pki/names.js';
 import { type Caller, objectsOf, targetName } from '../../servers/caller.js';
+import { appliedAt, gitAdvice } from '../../servers/gitops/change.js';
 import { type Serving, whyServed } from '../../servers/locate-secret.js';
 import type { KeyNames } from '../../servers/secret.js';
 
@@ -26,6 +27,8 @@ export interface ProposedSettings {
 export interface ProposedCertificate {
   readonly settings: ProposedSettings;
   readonly notes: readonly string[];
+  /** Its Secret is a cert-manager Certificate's. */
+  readonly hasCertificate?: boolean;
 }
 
 /** A Service, the Secret that was found for it, and those who call it. */
@@ -74,6 +77,7 @@ export function propose(
     `Called by ${objectsOf(callers)}.`,
     `${basis}.`,
     ...explain(decision),
+    ...(isManaged ? gitAdvice(appliedAt(callers, group[0].serving)) : []),
     isManaged && lacking.length > 0 && `Reconcile will reissue it, to add ${lacking.join(', ')}.`,
     urlHosts.length > 0 && 'A target is addressed by URL, so all are listed. Add new ones here.',
     !leaf &&
@@ -92,6 +96,7 @@ export function propose(
       mode: isManaged ? undefined : 'monitor',
     },
     notes: notes.flatMap((note) => note || []),
+    hasCertificate: group.some(({ facts }) => facts.certificate),
   };
 }
 

@@ -25,6 +25,12 @@ export const metadata = z.object({
   managedFields: z.array(managedFields).optional(),
 });
 export type Metadata = z.infer<typeof metadata>;
+export type ManagedFields = z.infer<typeof managedFields>;
+/** In the notation of managed fields, such as `f:data`, `f:tls.crt`. */
+export type FieldPath = readonly string[];
+
+/** Begins the annotation that certrotor leaves with each write to a Secret or a caBundle. */
+export const TRUST_MARK = 'trust.certrotor/';
 
 export const metadataOnly = z.object({ metadata });
 
@@ -33,26 +39,30 @@ function contains(fields: unknown, [key, ...rest]: readonly string[]): boolean {
   return typeof fields === 'object' && fields !== null && contains(Reflect.get(fields, key), rest);
 }
 
-/** The managers that own a field, given as a path in `fieldsV1` notation. */
-export function owners({ managedFields = [] }: Metadata, path: readonly string[]): string[] {
-  return managedFields
-    .filter(({ fieldsV1 }) => contains(fieldsV1, path))
-    .map(({ manager }) => manager ?? '');
+export function managersOf(
+  { managedFields = [] }: Pick<Metadata, 'managedFields'>,
+  path: FieldPath,
+): ManagedFields[] {
+  return managedFields.filter(({ fieldsV1 }) => contains(fieldsV1, path));
+}
+
+export function owners(metadata: Metadata, path: FieldPath): string[] {
+  return managersOf(metadata, path).map(({ manager }) => manager ?? '');
 }
 
 /** Who else wrote there most recently. */
 export function otherWriter(
-  { managedFields = [] }: Metadata,
-  path: readonly string[],
+  metadata: Pick<Metadata, 'managedFields'>,
+  path: FieldPath,
 ): string | undefined {
-  return managedFields
-    .filter(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && contains(fieldsV1, path))
+  return managersOf(metadata, path)
+    .filter(({ manager }) => !manager?.startsWith(FIELD_MANAGER))
     .sort((a, b) => (a.time ?? '').localeCompare(b.time ?? ''))
     .at(-1)?.manager;
 }
 
 /** A writer that removed the field owns only what is around it, as its creator does too. */
-export function writerOf(metadata: Metadata, path: readonly string[]): Writer | undefined {
+export function writerOf(metadata: Metadata, path: FieldPath): Writer | undefined {
   const exact = otherWriter(metadata, path);
   const name = exact ?? otherWriter(metadata, path.slice(0, -1));
   return name === undefined ? undefined : { name, guessed: exact === undefined };
@@ -63,18 +73,18 @@ export interface Annotation {
   readonly value: string;
 }
 
-function pathOf(section: 'labels' | 'annotations', key: string): string {
-  return `/metadata/${section}/${key.replaceAll('/', '~1')}`;
+export function pointerTo(keys: readonly string[]): string {
+  return keys.map((key) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
 }
 
 export function removal(section: 'labels' | 'annotations', key: string): PatchOperation {
-  return { op: 'remove', path: pathOf(section, key) };
+  return { op: 'remove', path: pointerTo(['metadata', section, key]) };
 }
 
 /** Sets one annotation, on an object that has others or none. */
 export function annotate(hasAnnotations: boolean, { key, value }: Annotation): PatchOperation {
   return hasAnnotations
-    ? { op: 'add', path: pathOf('annotations', key), value }
+    ? { op: 'add', path: pointerTo(['metadata', 'annotations', key]), value }
     : { op: 'add', path: '/metadata/annotations', value: { [key]: value } };
 }
 

@@ -1,6 +1,7 @@
 import type { V1Secret } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { KubeApi, Location, Model, Resource } from '../api.js';
+import { HELM, isAppliedByHelm } from './claims.js';
 import { annotate, type Annotation, metadata } from './metadata.js';
 
 const secret = z.object({
@@ -64,10 +65,21 @@ export function writeSecret(
   }
   const kept = Object.entries(read.data ?? {}).filter(([key]) => !remove.includes(key));
   const data = { ...Object.fromEntries(kept), ...written };
-  return api.patch(SECRETS, { ...at, resourceVersion: read.metadata.resourceVersion }, [
-    { op: 'add', path: '/data', value: data },
-    ...(annotation ? [annotate(read.metadata.annotations !== undefined, annotation)] : []),
-  ]);
+  const changed = Object.keys({ ...read.data, ...data }).filter(
+    (key) => data[key] !== read.data?.[key],
+  );
+  const isHelms =
+    changed.length > 0 &&
+    changed.every((key) => isAppliedByHelm(read.metadata, ['f:data', `f:${key}`]));
+  return api.patch(
+    SECRETS,
+    { ...at, resourceVersion: read.metadata.resourceVersion },
+    [
+      { op: 'add', path: '/data', value: data },
+      ...(annotation ? [annotate(read.metadata.annotations !== undefined, annotation)] : []),
+    ],
+    isHelms ? HELM : undefined,
+  );
 }
 
 export function isMadeByUs(labels: Readonly<Record<string, string>> | undefined): boolean {

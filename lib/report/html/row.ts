@@ -79,10 +79,17 @@ function explanation({ state, reason, message }: Result): Markup {
   const [first, ...rest] = message.trimEnd().split('\n');
   const advice = ADVICE[reason];
   return markup`<code>${reason}</code><p>${first}</p>\
-${rest.length > 0 ? markup`<pre>${rest.join('\n')}</pre>` : undefined}\
+${asWritten(rest)}\
 ${advice === undefined ? undefined : markup`<p class="advice">${advice}</p>`}`;
 }
 
 export function warnings({ warnings = [] }: Result): Markup[] {
-  return warnings.map((warning) => markup`<p class="advice">Warning: ${warning}</p>`);
+  return warnings.map((warning) => {
+    const [first, ...rest] = warning.split('\n');
+    return markup`<p class="advice">Warning: ${first}</p>${asWritten(rest)}`;
+  });
+}
+
+function asWritten(lines: readonly string[]): Markup | undefined {
+  return lines.length > 0 ? markup`<pre>${lines.join('\n')}</pre>` : undefined;
 }

@@ -51,7 +51,11 @@ function detailsOf(result: ScanResult): string[] {
       labelled(label, `${value} (${inferred ? 'inferred: ' : ''}${evidence})`),
     ),
     ...untold(result).map((what) => labelled('Not seen', `${what}.`)),
-    ...warnings.map((warning) => labelled('Warning', warning)),
+    ...warnings.flatMap((warning) =>
+      printable(warning)
+        .split('\n')
+        .map((line, index) => (index === 0 ? labelled('Warning', line) : line)),
+    ),
     '',
   ];
 }

@@ -5,6 +5,7 @@ import type { Cluster } from '../../clusters/cluster.js';
 import type { Fleet } from '../../clusters/fleet.js';
 import type { Rollout } from '../../config/rollout.js';
 import { focusOf, type RequestOperation } from '../../job/operation.js';
+import { type ReasonEntry, REASONS } from '../../job/reasons.js';
 import { isFailure, merged, type Result, storedOf, withWarnings } from '../../job/result.js';
 import { UsageError } from '../../util/errors.js';
 import { type Batch, collect, sweep, type SweepConfig, type SweepOptions } from '../sweep.js';
@@ -15,6 +16,18 @@ function objectionIn(results: readonly Result[]): string | undefined {
   const found =
     results.find(isFailure) ?? results.find((each) => storedOf(each).state === 'Rotating');
   return found && `${found.name} is ${found.state} in ${found.cluster} (${found.reason})`;
+}
+
+const UNTOUCHED: readonly ReasonEntry['group'][] = ['obstacle', 'misconfiguration', 'hold'];
+
+/** What is found may be anyone's. One that could not be rotated at all says nothing of the rotation. */
+function bearsOnRequest({ certificate }: RequestOperation, result: Result): boolean {
+  const { name, discovered, rotatedAt, reason } = result;
+  const { group }: ReasonEntry = REASONS[reason];
+  const wasRotated = rotatedAt !== undefined && !UNTOUCHED.includes(group);
+  return (
+    result.state !== 'Broken' || !discovered || wasRotated || [ALL, certificate].includes(name)
+  );
 }
 
 export async function* requestInWaves(
@@ -62,7 +75,7 @@ export async function* requestInWaves(
       yield { ...batch, results: batch.results.map((result) => withWarnings(result, warnings)) };
     }
     if (operation.plan ?? clusters === groups.at(-1)) continue;
-    const results = merged(seen);
+    const results = merged(seen).filter((result) => bearsOnRequest(operation, result));
     objection = objectionIn(results) ?? objectionIn(await afterSoak(clusters, results));
   }
 }

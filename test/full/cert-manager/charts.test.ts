@@ -145,6 +145,32 @@ test('a chart with a chain of CAs does, and its root is replaced', async ({ onTe
   expect((await team.stored('root-ca')).cert).toBe(next.cert);
 }, 400_000);
 
+test.for([
+  ['kubebuilder', { operator: 'webhook-server-cert' }],
+  ['ca-chain', { hook: 'hook-tls', api: 'api-tls' }],
+] as const)(
+  'the install of a chart in the shape %s logs no error',
+  async ([chart, apps], { onTestFinished }) => {
+    const team = await createTeam(plane, onTestFinished);
+    const discovery = { mode: 'manage', namespaceSelector: `estate=${team.id}` };
+    await team.configure({}, { ...SETTINGS, discovery });
+    const helm = await helmIn(team);
+    const ports: Record<string, number> = {};
+    for (const [app, secret] of Object.entries(apps))
+      ports[app] = (await team.pod(secret, LAG, app)).port;
+    const serve = await startServe(['--watch'], team.cli);
+    onTestFinished(serve.kill);
+    await serve.logged(/^swept/, 2);
+
+    await helm(`install shop ./${chart}`, { port: ports.operator, ports });
+    await eventually('it admits', () => team.admit());
+
+    await serve.stop();
+    await helm('uninstall shop');
+    expect(serve.logs.filter(({ level }) => level === 'error')).toEqual([]);
+  },
+);
+
 test('under --watch, a deleted Secret comes back', async ({ onTestFinished }) => {
   const team = await createTeam(plane, onTestFinished, {}, SETTINGS);
   await team.issuer('self');
@@ -157,5 +183,5 @@ test('under --watch, a deleted Secret comes back', async ({ onTestFinished }) =>
   const before = await team.stored('web-tls');
   await admin.delete(team.secretPath('web-tls'));
   await eventually('it is issued again', async () => (await team.stored('web-tls')).cert);
-  expect((await team.stored('web-tls')).ca).toBe(before.ca);
+  expect((await team.stored('web-tls')).ca).toContain(before.ca);
 });

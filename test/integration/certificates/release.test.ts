@@ -176,3 +176,15 @@ test.concurrent(
     expect(await team.cli.run(verify)).toMatchObject({ code: 1 });
   },
 );
+
+test.concurrent('release without the right to finish writes nothing', async ({ scenario }) => {
+  const { shop, cli, observe } = await scenario({ secret: 'absent' });
+  await cli.settle();
+  await expectNewPodToWork(shop);
+  const { outcome, written } = await observe(() => cli.run('release shop'));
+  expect(outcome.result).toMatchObject({
+    reason: 'ReleaseRefused',
+    message: expect.stringContaining('may not delete secrets/tls-certrotor'),
+  });
+  expect(written.filter((path) => !path.endsWith('reviews'))).toEqual([]);
+});

@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { backUp } from '../../support/backup.js';
 import { runCli } from '../../support/cli.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { createOperator } from '../../support/operator.js';
@@ -20,19 +21,6 @@ const { admission, expectAdmitted, expectOldAndNewPodAdmitted } = admissionCheck
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
 
-/** Gives a function that deletes these Secrets and creates them as they are now. */
-async function backUp(...paths: string[]): Promise<() => Promise<void>> {
-  const saved = await Promise.all(paths.map(admin.get));
-  return async () => {
-    for (const { metadata, type, data } of saved) {
-      const { namespace, name, labels, annotations } = metadata;
-      const secrets = `/api/v1/namespaces/${namespace}/secrets`;
-      await admin.delete(`${secrets}/${name}`);
-      await admin.create(secrets, { metadata: { name, labels, annotations }, type, data });
-    }
-  };
-}
-
 function pathsOf({ shop }: Scenario, what: string): string[] {
   return [
     ...(what.includes('Secret') ? [shop.secretPath] : []),
@@ -53,7 +41,7 @@ test.concurrent.for(['Secret and record', 'Secret', 'record'])(
     const { shop, cli } = given;
     await cli.succeed('reconcile');
     const first = await shop.stored();
-    const restore = await backUp(...pathsOf(given, what));
+    const restore = await backUp(admin, pathsOf(given, what));
     await replaceCa(given);
 
     await restore();
@@ -77,9 +65,9 @@ test.concurrent.for([
     const { shop, cli } = given;
     await cli.succeed('reconcile');
     const leaked = await shop.stored();
-    const beforeRotation = await backUp(...pathsOf(given, what));
+    const beforeRotation = await backUp(admin, pathsOf(given, what));
     await replaceCa(given);
-    const beforeRetire = await backUp(...pathsOf(given, what));
+    const beforeRetire = await backUp(admin, pathsOf(given, what));
     await cli.succeed('retire shop --force');
 
     await (moment === 'retire' ? beforeRetire : beforeRotation)();

@@ -1,8 +1,16 @@
 // No CA leaves a caBundle while a pod needs it.
 import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
+import { runCli } from '../../support/cli.js';
 import { decode, encode } from '../../support/cluster/client.js';
-import { fingerprints, makeCa, makeLeaf, type Pair } from '../../support/pki.js';
+import {
+  certificatesIn,
+  DAY,
+  fingerprints,
+  makeCa,
+  makeLeaf,
+  type Pair,
+} from '../../support/pki.js';
 import { useCluster } from '../../support/scenario.js';
 import { untilAllInForce } from '../../support/webhook/replicas.js';
 import { webhookEntry } from '../../support/webhook/targets.js';
@@ -114,3 +122,58 @@ test.concurrent('retire waits for a running pod that is unready', async ({ onTes
   await setReady('True');
   expect(await calls(shop), JSON.stringify(result)).toBe('admitted');
 });
+
+test.concurrent(
+  'retire is refused beside an operator that copies ca.crt, while the pod has not reloaded',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    const copy = async () =>
+      shop.setBundle(decode((await admin.get(`${shop.base}/secrets/tls`)).data['ca.crt']));
+    await shop.cli.succeed('rotate shop --ca');
+    await copy();
+    await shop.cli.settle();
+
+    const { code, result } = await shop.cli.run('retire shop');
+    await copy();
+
+    expect([code, result?.reason]).toEqual([1, 'RetireRefused']);
+    expect(await calls(shop)).toBe('admitted');
+  },
+);
+
+test.concurrent(
+  'an earlier CA stays past its last leaf, while a pod serves another from it',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished, {
+      settings: { duration: '24h', renewBefore: '1h' },
+    });
+    await shop.cli.succeed('rotate shop --ca');
+    await shop.cli.settle();
+    const { data } = await admin.get(`${shop.base}/secrets/tls`);
+    const ours = {
+      cert: certificatesIn(decode(data['ca.crt']))[0].toString(),
+      key: decode(data['ca.key']),
+    };
+    await shop.start('web-0', await makeLeaf(ours, { names: [shop.host] }));
+    await shop.cli.succeed('rotate shop --ca');
+    await shop.cli.settle();
+
+    shop.cli.advance(2 * DAY);
+    await reconcileTwice(shop);
+
+    expect(await calls(shop)).toBe('admitted');
+  },
+);
+
+test.concurrent(
+  'a run on a schedule asks a settled pod again each hour',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    await shop.cli.succeed('reconcile');
+    const asks = async (...flags: string[]) =>
+      (await shop.requestsDuring(() => runCli(['reconcile', ...flags], shop.cli))).some((request) =>
+        request.includes('/portforward'),
+      );
+    expect([await asks(), await asks('--schedule', '0 * * * *')]).toEqual([false, true]);
+  },
+);

@@ -111,7 +111,7 @@ function givingBack(about: Metadata, note: Note): PatchOperation[] {
     });
   });
   const { isApplied, release } = claimIn(about);
-  return isApplied && release ? [...returns, release] : [];
+  return isApplied ? [...returns, ...release] : [];
 }
 
 /** Whether there was one. */

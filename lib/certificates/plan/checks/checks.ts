@@ -3,10 +3,19 @@
 import { shortId } from '../../../pki/certificate.js';
 import { namesOf } from '../../../servers/caller.js';
 import { timestamp } from '../../../util/time.js';
-import { disagreement, renewingOwner } from '../contend.js';
+import { disagreement, hookDueAt, renewingOwner } from '../contend.js';
 import { objectionToRetiring } from '../expire.js';
+import { failingCallers } from '../facts/callers.js';
 import { findConflict } from '../facts/conflict.js';
-import { cannotTell, deferred, needForCa, needForLeaf, obstacle } from '../facts/needs.js';
+import { appliedFromGit, undoneBySync } from '../facts/git.js';
+import {
+  cannotTell,
+  deferred,
+  needForCa,
+  needForLeaf,
+  obstacle,
+  urgentAt,
+} from '../facts/needs.js';
 import { secretObject } from '../situation.js';
 import { hold, switchAt } from '../staging.js';
 import { damaged, repair, syncCaEntry, syncTargets } from '../trust.js';
@@ -70,14 +79,15 @@ const leftToOwner: Check = (situation) => {
   };
 };
 
-const inConflict: Check = ({ record, spec, now }) => {
+const inConflict: Check = (situation) => {
+  const { record, now } = situation;
   const conflict = findConflict(record.writes, now);
   if (!conflict) return undefined;
   const resumeAt = conflict.notBefore > now ? conflict.notBefore : undefined;
   return {
     state: 'Broken',
     reason: 'Conflict',
-    message: conflictRemedy(conflict, spec),
+    message: conflictRemedy(conflict, appliedFromGit(situation).length > 0),
     resumeAt,
   };
 };
@@ -92,6 +102,7 @@ const faultyLeaf: Check = (situation) => {
   if (!leaf.fault || cannotTell(situation) || deferred(situation)) return undefined;
   // Pods go on serving what they have: nothing is known to fail while the new CA spreads.
   if (record.staged && (leaf.works || leaf.fault.reason === 'CertificateMissing')) return undefined;
+  if (undoneBySync(situation)) return heldForGit(situation);
   const waiting = rotating(situation);
   const message = `${sentence(leaf.fault.message)} ${waiting?.message ?? remedy(situation, 'reissue it')}`;
   return { state: 'Broken', reason: leaf.fault.reason, message, resumeAt: waiting?.resumeAt };
@@ -137,6 +148,25 @@ const retireTooEarly: Check = (situation) => {
     message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. ${record.staged ? 'Run' : `Finish its replacement with certrotor rotate ${spec.name} --wait, and run`} certrotor retire ${spec.name} --wait.`,
     resumeAt: rotating(situation)?.resumeAt,
   };
+};
+
+const heldForGit: Check = (situation) => {
+  const need = undoneBySync(situation) && (needForCa(situation) ?? needForLeaf(situation));
+  if (!need || renewingOwner(situation)) return undefined;
+  const { record, intent } = situation;
+  const urgent = timestamp(urgentAt({ ...situation, record: { ...record, requested: undefined } }));
+  return {
+    state: intent?.kind === 'rotate' || failingCallers(situation).length > 0 ? 'Broken' : 'Due',
+    reason: 'AppliedFromGit',
+    message: `${sentence(need.message)} A sync would undo its rotation, which waits for the change below. From ${urgent} it is urgent, and goes ahead.`,
+  };
+};
+
+const awaitingHook: Check = (situation) => {
+  const resumeAt = hookDueAt(situation);
+  if (resumeAt === undefined) return undefined;
+  const message = `${secretObject(situation.spec)} is gone, and is its installer's hook. If that has not made it again by ${timestamp(resumeAt)}, certrotor will.`;
+  return { state: 'Rotating', reason: 'AwaitingPropagation', message, resumeAt };
 };
 
 const rotating: Check = (situation) => {
@@ -219,6 +249,7 @@ export const CHECKS = [
   inDisagreement,
   inConflict,
   heldBack,
+  awaitingHook,
   awaitingSigner,
   faultyLeaf,
   unwritable,
@@ -228,6 +259,7 @@ export const CHECKS = [
   retireRefused,
   retireTooEarly,
   retiredStillTrusted,
+  heldForGit,
   rotating,
   failingCaller,
   leftToOwner,

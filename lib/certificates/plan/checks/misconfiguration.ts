@@ -194,6 +194,13 @@ const missingSecret: Check = (situation) => {
   return wrong(`${namesOf(trusting)} ${evidence}`);
 };
 
+/** As after an upgrade that renames the Secret. */
+const leftBehind: Check = ({ pods, spec }) =>
+  pods?.otherSecrets && {
+    reason: 'WrongSecret',
+    message: `the server has a certificate from elsewhere: its pods take the Secret ${listOf(pods.otherSecrets)}, and not ${secretObject(spec)}. Correct the setting secret`,
+  };
+
 const notTheirs: Check = ({ snapshot, contents, leaf, record, spec }) => {
   const { type = 'Opaque', data = {} } = snapshot.secret ?? {};
   const { cert, key, ca } = contents.layout;
@@ -233,7 +240,10 @@ const notForTls: Check = (situation) => {
   if (holdsAuthority) return refuse('SecretHoldsCA', "holds a CA that is not the Certificate's");
   const { cert, key, ca } = contents.layout;
   const others = Object.keys(data).filter((entry) => ![cert, key, ca, CA_KEY].includes(entry));
-  return !leaf.certificate && others.length > 0
+  // A pair under other names is what the chart had before it moved to a Certificate, and stays.
+  const hadPair = (): boolean =>
+    pairsIn(data).some((pair) => !isAuthority(situation, pair.certificate));
+  return !leaf.certificate && others.length > 0 && !hadPair()
     ? refuse('WrongSecret', 'has no certificate, and holds something else')
     : undefined;
 };
@@ -255,6 +265,7 @@ const OF_A_SERVER = [
   wrongService,
   wrongSecret,
   missingSecret,
+  leftBehind,
 ];
 
 const CHECKS: Readonly<Record<Behaviour['takes'], readonly Check[]>> = {

@@ -3,11 +3,9 @@
 import { isIP } from 'node:net';
 import type { Finding, ReasonOf } from '../../../job/reasons.js';
 import type { Result } from '../../../job/result.js';
-import { groupOf, serviceHost } from '../../../kube/api.js';
+import { serviceHost } from '../../../kube/api.js';
 import type { Caller } from '../../../servers/caller.js';
-import { CALLER_KINDS, isCallerKind, KINDS } from '../../../servers/kinds.js';
 import { listOf } from '../../../util/words.js';
-import type { CertificateSpec } from '../../spec.js';
 import type { Conflict } from '../facts/conflict.js';
 import { secretObject, type Situation } from '../situation.js';
 
@@ -39,51 +37,21 @@ export function trustRemedy({ spec, contents }: Situation, callers: readonly Cal
   return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}; or copy ${contents.layout.ca} of ${secretObject(spec)} into its caBundle; or delete it, if it is left over`;
 }
 
-function forArgoCd({ object }: Conflict, { secret }: CertificateSpec): string {
-  const [kind = '', name = ''] = object.split('/');
-  const kinds = isCallerKind(kind)
-    ? [kind]
-    : CALLER_KINDS.filter((each) => KINDS[each].hasWebhooks);
-  const named = isCallerKind(kind) ? ` name: ${JSON.stringify(name)},` : '';
-  return [
-    'Add this to the spec of the Argo CD Application:',
-    '  ignoreDifferences:',
-    ...kinds.map(
-      (each) =>
-        `    - {group: ${groupOf(KINDS[each].resource)}, kind: ${each},${named} jqPathExpressions: ['${KINDS[each].jqPath}']}`,
-    ),
-    `    - {kind: Secret, namespace: "${secret.namespace}", name: "${secret.name}", jsonPointers: [/data]}`,
-    '  syncPolicy:',
-    '    syncOptions: [RespectIgnoreDifferences=true]',
-  ].join('\n');
-}
-
 /** By the name of the field manager. */
-const ADVICE: readonly {
-  readonly writer: RegExp;
-  advise(conflict: Conflict, spec: CertificateSpec): string;
-}[] = [
-  { writer: /^argocd/i, advise: forArgoCd },
-  {
-    writer: /^helm-controller/i,
-    advise: () =>
-      "Have the HelmRelease ignore caBundle and the Secret's data, under spec.driftDetection.ignore.",
-  },
-  {
-    writer: /^(helm|kustomize-controller|kubectl|terraform)/i,
-    advise: () =>
-      "Take caBundle and the Secret's data out of the manifests or the chart that it applies.",
-  },
-  {
-    writer: /cainjector|cert-manager/i,
-    advise: () =>
-      "Remove cert-manager's injection annotation and its Certificate, or set mode: monitor.",
-  },
+const ADVICE: readonly (readonly [RegExp, string])[] = [
+  [
+    /^(helm|kubectl|terraform)/i,
+    'Have what it applies keep the caBundle and the Secret that are there, as a chart can with lookup.',
+  ],
+  [
+    /cainjector|cert-manager/i,
+    "Remove cert-manager's injection annotation and its Certificate, or set mode: monitor.",
+  ],
 ];
 const FOR_ANY_OTHER =
   "If it is the product's own rotator, switch that off, or leave the certificate to it with mode: monitor.";
 
-export function conflictRemedy(conflict: Conflict, spec: CertificateSpec): string {
+export function conflictRemedy(conflict: Conflict, isFromGit: boolean): string {
   const { object, by, guessed } = conflict;
   const manager = `field manager ${JSON.stringify(by)}`;
   const writer = by === undefined || guessed ? 'Another writer' : `The ${manager}`;
@@ -94,7 +62,9 @@ export function conflictRemedy(conflict: Conflict, spec: CertificateSpec): strin
           `It leaves no name, which the audit log has. It may be the ${manager}, which wrote the fields around it.`,
         ]
       : []),
-    ADVICE.find((advice) => advice.writer.test(by ?? ''))?.advise(conflict, spec) ?? FOR_ANY_OTHER,
+    isFromGit
+      ? 'Make the change below.'
+      : (ADVICE.find(([writer]) => writer.test(by ?? ''))?.[1] ?? FOR_ANY_OTHER),
   ].join('\n');
 }
 

@@ -4,6 +4,7 @@ import type { Certificate } from '../../../pki/certificate.js';
 import { expiryOf } from '../../../pki/chain.js';
 import { isOurs, issuedAt } from '../../../pki/spec.js';
 import { namesOf } from '../../../servers/caller.js';
+import { gitAdvice } from '../../../servers/gitops/change.js';
 import { holdingsOf } from '../../../servers/holdings.js';
 import { timestamp } from '../../../util/time.js';
 import { trust } from '../../record/record.js';
@@ -11,6 +12,7 @@ import { renewingOwner } from '../contend.js';
 import { trustedUntil } from '../expire.js';
 import { failingCallers, works } from '../facts/callers.js';
 import { endsWithItsCa, lifetimeOf, specMismatch } from '../facts/exact-leaf.js';
+import { appliedFromGit } from '../facts/git.js';
 import { isAbsent, isCalled, isCreatedBeforeInstall } from '../facts/installation.js';
 import { isFromIssuer } from '../facts/issuer.js';
 import { deferrableNeed, needForCa, nextNeed, urgentAt } from '../facts/needs.js';
@@ -174,7 +176,10 @@ export function judgeCertificate(situation: Situation): Verdict {
     writable,
     revisitAt: writable ? nextNeed(situation) : undefined,
     reloading: writable ? reloadingIn(situation) : undefined,
-    warnings: warningsOf(situation, found),
+    warnings: [
+      ...warningsOf(situation, found),
+      ...(writable ? gitAdvice(appliedFromGit(situation)) : []),
+    ],
     holdings: situation.includeDetails ? holdingsIn(situation) : undefined,
     deferrable: deferrableOf(situation, found),
     rotatedAt: made && issuedAt(made),

@@ -9,11 +9,13 @@ import {
   union,
   without,
 } from '../../../pki/bundle.js';
-import { isExpired, shortId } from '../../../pki/certificate.js';
+import { type Certificate, isExpired, shortId } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
+import type { GitApplier } from '../../../servers/gitops/applier.js';
 import { servingTrust, trust, type Write } from '../../record/record.js';
 import type { Situation } from '../situation.js';
 import { timesFound } from './conflict.js';
+import { mayBeServed } from './pods.js';
 import { unknownCasToKeep } from './unknown-cas.js';
 
 /** What the caBundles of one object may grow to, in bytes of DER. etcd takes about eight times that. */
@@ -72,15 +74,22 @@ export function fitting(
   });
 }
 
-/** What a bundle should become. */
+/** What a bundle should become. One from Git loses only what was retired: the next CA may be among the rest. */
 export function desired(
   situation: Situation,
-  found: FoundBundle | undefined,
+  {
+    bundle: found,
+    git,
+  }: { readonly bundle: FoundBundle | undefined; readonly git?: GitApplier | undefined },
   sharers?: number,
 ): Bundle {
+  const { record } = situation;
+  const present = found?.certificates ?? [];
   return union(
-    fitting(situation, found, trust(situation.record), sharers),
-    unknownCasToKeep(situation, found?.certificates ?? []),
+    fitting(situation, found, trust(record), sharers),
+    git
+      ? present.filter(({ keyId }) => !record.retiredKeys.includes(keyId))
+      : unknownCasToKeep(situation, present),
   );
 }
 
@@ -89,21 +98,29 @@ export function stillAlive({ record, now }: Situation, { certificates }: FoundBu
   return certificates.filter((ca) => !isExpired(ca, now) && !record.retiredKeys.includes(ca.keyId));
 }
 
+/** Whether another writer keeps bringing back what this write finds. */
+export function isInsistedOn({ record, now }: Situation, write: Write): boolean {
+  return timesFound(write, record.writes, now) >= ATTEMPTS;
+}
+
 /**
- * A difference that still verifies is no fault, so a writer that insists on one is not fought. A
- * staged CA that is missing, or a retired one that is there, is more than a difference.
+ * A difference that fails no call is no fault, so a writer that insists on one is not fought. A
+ * missing CA that is staged or that a pod may need, or a retired one that is there, is more than that.
  */
 export function isConceded(
-  { contents, leaf, record, now }: Situation,
+  situation: Situation,
   write: Write,
   changes: readonly { found: FoundBundle | undefined; wanted: Bundle }[],
 ): boolean {
-  if (!leaf.works || timesFound(write, record.writes, now) < ATTEMPTS) return false;
+  const { contents, leaf, record, now } = situation;
+  if (!leaf.works || !isInsistedOn(situation, write)) return false;
+  const isNeeded = (ca: Certificate): boolean =>
+    same(ca, record.staged?.certificate) || mayBeServed(situation, ca);
   return changes.every(({ found, wanted }) => {
     const present = found ? effective(found) : [];
     return (
       chainsTo(contents.chain, present, now) &&
-      !without(wanted, present).some((ca) => same(ca, record.staged?.certificate)) &&
+      !without(wanted, present).some(isNeeded) &&
       !present.some(({ keyId }) => record.retiredKeys.includes(keyId))
     );
   });

@@ -1,14 +1,17 @@
 // A certificate that an object in the cluster asks for is to be just that, whatever the last one was.
 
 import type { Certificate } from '../../../pki/certificate.js';
+import { isSelfSigned } from '../../../pki/chain.js';
 import { keyTypeIn, type PrivateKey } from '../../../pki/key.js';
-import { issuedAt } from '../../../pki/spec.js';
+import { isOurs, issuedAt } from '../../../pki/spec.js';
 import { haveSameAttributes } from '../../../pki/subject.js';
 import { MINUTE } from '../../../util/time.js';
 import type { Situation } from '../situation.js';
 
 /** Tools date a certificate back by a little, each in its own way. */
 const LEEWAY = { share: 0.02, least: 5 * MINUTE };
+
+const leewayOf = (duration: number): number => Math.max(duration * LEEWAY.share, LEEWAY.least);
 
 function areAlike(first: readonly string[], second: readonly string[]): boolean {
   const [a, b] = [first, second].map((list) =>
@@ -25,6 +28,13 @@ export function endsWithItsCa({ leaf: { certificate, path } }: Situation): boole
 
 export function lifetimeOf(certificate: Certificate): number {
   return certificate.notAfter - issuedAt(certificate);
+}
+
+/** A leaf that was adopted keeps its own lifetime, until someone shortens `duration`. */
+export function outlastsDuration({ leaf: { certificate }, record, spec }: Situation): boolean {
+  if (!certificate || spec.mode === 'monitor') return false;
+  const isShortened = isOurs(certificate) || spec.duration < (record.duration ?? 0);
+  return isShortened && lifetimeOf(certificate) > spec.duration + leewayOf(spec.duration);
 }
 
 /** The first way in which the pair in the Secret is not what was asked for. */
@@ -47,10 +57,11 @@ export function specMismatch(situation: Situation): string | undefined {
     'key algorithm': keyType === keyTypeIn(certificate),
     // Ed25519 has the one encoding.
     'key encoding': keyType === 'ed25519' || request.keyEncoding === contents.key?.encoding,
-    duration:
-      Math.abs(surplus) <= Math.max(duration * LEEWAY.share, LEEWAY.least) ||
-      (surplus < 0 && endsWithItsCa(situation)),
-    issuer: spec.issuer !== undefined || record.delivered?.fingerprint !== certificate.fingerprint,
+    duration: Math.abs(surplus) <= leewayOf(duration) || (surplus < 0 && endsWithItsCa(situation)),
+    issuer:
+      spec.issuer !== undefined ||
+      record.delivered?.fingerprint !== certificate.fingerprint ||
+      isSelfSigned(certificate),
   };
   return Object.entries(matches).find(([, isSame]) => !isSame)?.[0];
 }

@@ -27,13 +27,12 @@ export interface Contents {
   readonly caKey: PrivateKey | undefined;
 }
 
-/** Names come from the configuration, else the Secret, else the record's memory of the Secret. */
-export function readContents(
-  secret: { readonly type: string; readonly data: Readonly<Record<string, string>> } | undefined,
+/** They come from the configuration, else the Secret, else the record's memory of the Secret. */
+export function entryNames(
+  data: Readonly<Record<string, string>>,
   spec: CertificateSpec,
   remembered: Layout | undefined,
-): Contents {
-  const data = secret?.data ?? {};
+): Pick<Layout, 'cert' | 'key' | 'ca'> {
   const candidates = remembered ? [remembered, ...KNOWN_KEY_NAMES] : KNOWN_KEY_NAMES;
   const found =
     candidates.find(({ cert }) => data[cert]) ??
@@ -41,6 +40,16 @@ export function readContents(
     candidates.find(({ cert, key, ca }) => cert in data || key in data || ca in data) ??
     STANDARD_KEY_NAMES;
   const { cert = found.cert, key = found.key, ca = found.ca } = spec.keys;
+  return { cert, key, ca };
+}
+
+export function readContents(
+  secret: { readonly type: string; readonly data: Readonly<Record<string, string>> } | undefined,
+  spec: CertificateSpec,
+  remembered: Layout | undefined,
+): Contents {
+  const data = secret?.data ?? {};
+  const { cert, key, ca } = entryNames(data, spec, remembered);
   const standard = cert === STANDARD_KEY_NAMES.cert && key === STANDARD_KEY_NAMES.key;
 
   const privateKey = (name: string): PrivateKey | undefined =>

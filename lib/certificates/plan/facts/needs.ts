@@ -6,12 +6,12 @@ import { expiryOf, mayVouchFor } from '../../../pki/chain.js';
 import { keyTypeIn } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
 import { issuedAt, type KeyPair } from '../../../pki/spec.js';
-import { DAY, SECOND, timestamp } from '../../../util/time.js';
+import { DAY, formatDuration, SECOND, timestamp } from '../../../util/time.js';
 import type { Authority } from '../../record/record.js';
 import type { CertificateSpec } from '../../spec.js';
 import { secretObject, type Situation } from '../situation.js';
 import { isConfined } from './confinement.js';
-import { specMismatch } from './exact-leaf.js';
+import { outlastsDuration, specMismatch } from './exact-leaf.js';
 import { isFromIssuer } from './issuer.js';
 import { clashWithCertController, dueAt, sharesWithCertController } from './renewal.js';
 import { configuredUsages, lacksUsage, leafNames } from './templates.js';
@@ -93,6 +93,10 @@ export function needForLeaf(situation: Situation): Need | undefined {
       reason: 'RenewalDue',
       message: `the certificate expires at ${timestamp(leaf.certificate.notAfter)}`,
     };
+  }
+  if (outlastsDuration(situation)) {
+    const message = `the certificate lasts longer than duration, which is ${formatDuration(spec.duration)}`;
+    return { reason: 'DurationChanged', message };
   }
   if (spec.algorithm && spec.algorithm !== keyTypeIn(leaf.certificate)) {
     return { reason: 'AlgorithmChanged', message: `the key is not ${spec.algorithm}` };

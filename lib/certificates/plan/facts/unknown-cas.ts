@@ -5,8 +5,10 @@ import { type Bundle, same, union, without } from '../../../pki/bundle.js';
 import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
 import { isOurs } from '../../../pki/spec.js';
+import { hasOtherMark } from '../../record/mark.js';
 import { trust } from '../../record/record.js';
 import type { Situation } from '../situation.js';
+import { mayBeServed } from './pods.js';
 
 /** When a CA that we dropped ourselves counts as first seen, so that it has no grace left. */
 export const LONG_AGO = 0;
@@ -14,10 +16,13 @@ export const LONG_AGO = 0;
 const MOST_OF_ONE_SERVER = 5;
 
 /** The Secret's CA entry, and the caBundle of each target. */
-export function bundlesInSight({ contents, snapshot }: Situation): Bundle[] {
-  return [contents.caEntry, ...snapshot.targets.map(({ bundle }) => bundle)].map(
-    (found) => found?.certificates ?? [],
-  );
+export function bundlesInSight(
+  { contents, snapshot }: Situation,
+  { fromGit = true } = {},
+): Bundle[] {
+  return [{ bundle: contents.caEntry, git: snapshot.secret?.git }, ...snapshot.targets]
+    .filter(({ git }) => fromGit || !git)
+    .map(({ bundle }) => bundle?.certificates ?? []);
 }
 
 function unknownIn({ record }: Situation, bundle: Bundle): Bundle {
@@ -31,11 +36,12 @@ export function trustStoreIn(situation: Situation, bundle: Bundle): Bundle {
 
 /** Those that only `retire` removes. */
 export function othersIn(situation: Situation, bundle: Bundle): Bundle {
-  const { spec, now } = situation;
-  const alive =
-    spec.unknownCas === 'keep'
-      ? unknownIn(situation, bundle).filter((ca) => !isExpired(ca, now))
-      : [];
+  const { spec, snapshot, now } = situation;
+  // Another configuration of certrotor may be moving the server to a Secret of its own.
+  const isShared = (): boolean => snapshot.targets.some((target) => hasOtherMark(spec, target));
+  const alive = unknownIn(situation, bundle).filter(
+    (ca) => !isExpired(ca, now) && (spec.unknownCas === 'keep' || (isOurs(ca) && isShared())),
+  );
   return union(trustStoreIn(situation, bundle), alive);
 }
 
@@ -77,12 +83,10 @@ export function nextEviction({ record, spec, now }: Situation): number | undefin
 
 /** The unknown CAs that a bundle keeps, among them those whose leaf may be on its way, or in a pod. */
 export function unknownCasToKeep(situation: Situation, found: Bundle): Bundle {
-  const { record, spec, served = [], now } = situation;
-  const isNeeded = (ca: Certificate): boolean =>
-    !wasDropped(situation, ca) && served.some((chain) => !chain || chainsTo(chain, [ca], now));
+  const { record, spec, now } = situation;
   const inGrace = leavingIn(situation, found).filter(
     (ca) =>
-      isNeeded(ca) ||
+      (!wasDropped(situation, ca) && mayBeServed(situation, ca)) ||
       record.unknownCas.some(
         ({ fingerprint, seenAt }) =>
           fingerprint === ca.fingerprint && now < seenAt + spec.propagationDelay,

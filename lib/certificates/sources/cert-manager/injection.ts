@@ -6,7 +6,7 @@ import { isLabel, isObjectName } from '../../../kube/names.js';
 import { allowsServerAuth } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
 import { type Caller, callersOf, serviceOf } from '../../../servers/caller.js';
-import type { Inventory } from '../../../servers/inventory.js';
+import { callersIn, type Inventory } from '../../../servers/inventory.js';
 import { mayUsePublicRoots } from '../../../servers/tls.js';
 import { brief } from '../../../util/words.js';
 import { type Injection, injectionOf } from '../../spec.js';
@@ -33,6 +33,8 @@ export interface Assignment {
   /** Those with a caller whose host another Certificate has too. */
   readonly twinned: ReadonlySet<CertificateObject>;
   readonly others: readonly Unaccounted[];
+  /** Whether it has a caller, annotated or not, or may have one that was not seen. */
+  readonly isDialled: (entry: CertificateObject) => boolean;
 }
 
 export interface Sources {
@@ -130,5 +132,15 @@ export async function assign(inventory: Inventory, sources: Sources): Promise<As
     if (first && !('object' in source))
       others.push({ callers: [first, ...more], namespace, source });
   }
-  return { callers: byEntry, twinned, others };
+  const verifying = callersIn(inventory).filter(({ skipsVerify }) => !skipsVerify);
+  const isDialled = (entry: CertificateObject): boolean =>
+    byEntry.has(entry) ||
+    inventory.unlistable.size > 0 ||
+    verifying.some(
+      (caller) =>
+        serviceOf(caller)?.namespace === entry.namespace &&
+        covers(entry.names, caller.host) &&
+        isForServers(entry),
+    );
+  return { callers: byEntry, twinned, others, isDialled };
 }

@@ -150,7 +150,10 @@ export function clusterCaIssuer(
   return caIssuer(name, read);
 }
 
-/** For a Certificate that is a CA. Any other gets a CA of its own, so that renewals leave caBundles alone. */
+/**
+ * As under cert-manager: a peer may have the certificate itself as its only CA, and Go then sends none
+ * from another issuer. Only a server with a caBundle gets a CA of its own, which outlasts its renewals.
+ */
 export const SELF_SIGNED: Issuer = {
   name: 'its own key',
   deferred: false,

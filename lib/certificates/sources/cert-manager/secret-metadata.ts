@@ -6,12 +6,12 @@ import type { Action } from '../../../job/result.js';
 import type { KubeApi } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
 import { type Secret, SECRETS } from '../../../kube/resources/secrets.js';
+import { CERTIFICATE_NAME } from '../../../servers/owner.js';
 import type { Admitted, CertificateObject } from './catalogue.js';
 import { GROUP } from './objects.js';
 
 type Strings = Readonly<Record<string, string>>;
 
-export const CERTIFICATE_NAME = `${GROUP}/certificate-name`;
 /** cert-manager's label for the Secrets of Certificates, by which they are watched. */
 export const WATCHED = 'controller.cert-manager.io/fao';
 /** They list the keys that came from `secretTemplate`, so that one which leaves it is removed. */

@@ -19,7 +19,7 @@ import type { CertManager } from './issuers.js';
 import { CERTIFICATES, redacted, type Refusal } from './objects.js';
 import { isFromSameIssuer, metadataFor, writeMetadata } from './secret-metadata.js';
 import { monitoredSpec, servedSpec } from './specs.js';
-import { writeStatus } from './status.js';
+import { issuingFor, writeStatus } from './status.js';
 import type { Survey } from './survey.js';
 
 const READY = {
@@ -50,7 +50,9 @@ export function serveAll(
   const admissible: Served[] = [];
   const refused = new Map<CertificateObject, Refusal>();
   for (const entry of entries) {
-    const admitted = admit(entry, catalogue, run.isTaken);
+    const admitted = admit(entry, catalogue, (secret) =>
+      run.isTaken(secret, { unlessMonitored: true }),
+    );
     if ('reason' in admitted) refused.set(entry, redacted(admitted));
     else
       admissible.push({
@@ -143,7 +145,10 @@ function refuse(run: SourceRun, entry: CertificateObject, refusal: Refusal): Pro
   // However many a namespace makes, the writes that it can cause have an end.
   if (entry.rank >= 2 * MAX_CERTIFICATES) return Promise.resolve(result);
   return withWrites(result, () =>
-    writeStatus(run, CERTIFICATES, entry.object, { ready: { is: false, ...refusal } }),
+    writeStatus(run, CERTIFICATES, entry.object, {
+      ready: { is: false, ...refusal },
+      issuing: issuingFor(result, false),
+    }),
   );
 }
 
@@ -191,7 +196,7 @@ async function conclude(
       ready: isReady
         ? { ...READY, message: [READY.message, ...notes].join(' ') }
         : { is: false, reason, message },
-      issuing: state === 'Rotating' ? { reason, message } : undefined,
+      issuing: issuingFor({ state, reason, message }, isReady),
       issued: leaf && fulfilment && { leaf, renewAt: fulfilment.renewAt },
     });
     return [...annotated, ...written];

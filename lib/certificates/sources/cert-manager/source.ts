@@ -38,6 +38,8 @@ import { writeStatus } from './status.js';
 import { listAll, PRESENCE_PERMISSIONS, type Survey, takeSurvey } from './survey.js';
 
 const OWN_KINDS = [CERTIFICATES, ISSUERS, CLUSTER_ISSUERS];
+/** Not among those that certrotor prints. */
+const REQUESTS_CRD = `certificaterequests.${GROUP}`;
 const NO_CRDS =
   "cert-manager's CRDs are not installed. Apply what certrotor manifests --cert-manager-crds prints.";
 
@@ -96,6 +98,7 @@ async function find(run: SourceRun, survey: Survey, settings: CertManager): Prom
     keeps: specsOf([...survey.callers.keys()]),
     secrets: catalogue.entries.flatMap(({ secret }) => secret ?? []),
     names: catalogue.entries.map(({ name }) => name),
+    objects: catalogue.entries.map(({ object }) => object.metadata),
     blindSpots: [...(await run.view.inventory()).unlistable.values()],
     rest: async () => [...((await own.rest?.()) ?? []), ...(await others(run, survey, settings))],
   };
@@ -129,6 +132,13 @@ async function others(run: SourceRun, survey: Survey, settings: CertManager): Pr
     ? []
     : survey.issuers.filter(({ metadata }) => isCovered(metadata.namespace)))
     results.push(...(await reportOn(run, issuer, settings)));
+  const { crds } = await run.view.inventory();
+  if (rival && scope === ALL && crds?.has(REQUESTS_CRD) === false) {
+    const message = `cert-manager runs here, as ${rival} shows, and can issue nothing without the CRD ${REQUESTS_CRD}. certrotor leaves every Certificate to it. Install its CRDs, or remove it.`;
+    results.push(
+      resultOf(run, { name: GROUP, state: 'Due', reason: 'IssuerUnavailable', message }),
+    );
+  }
   if (!survey.hasCrds && scope === ALL)
     results.push(
       resultOf(run, { name: GROUP, state: 'Skipped', reason: 'NotInstalled', message: NO_CRDS }),

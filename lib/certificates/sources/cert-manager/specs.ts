@@ -71,6 +71,11 @@ export function servedSpec(
     takeOver: true,
     exactLeaf: request,
     issuer: issuerOf(run, entry, admitted, survey),
+    dependents: [...(entry.isCa ? survey.callers : [])].flatMap(([other, callers]) =>
+      other.secret && ancestorsOf(other, survey.catalogue).includes(entry)
+        ? { secret: other.secret, callers }
+        : [],
+    ),
     // It is replaced while it can still sign a leaf of the whole duration.
     ca: {
       duration: caDuration,
@@ -84,9 +89,10 @@ function issuerOf(
   run: Run,
   entry: CertificateObject,
   { signing }: Admitted,
-  { catalogue }: Survey,
+  { catalogue, isDialled }: Survey,
 ): Issuer | undefined {
   if (signing.kind === 'configured') return signing.issuer;
-  if (signing.kind === 'selfSigned') return entry.isCa ? SELF_SIGNED : undefined;
+  if (signing.kind === 'selfSigned')
+    return entry.isCa || !isDialled(entry) ? SELF_SIGNED : undefined;
   return clusterCaIssuer(run, signing.secret, ancestorsOf(entry, catalogue).length > 0);
 }

@@ -1,13 +1,14 @@
 // The status that Helm, Flux and Argo CD wait on. One that says the same is not written again.
 
 import { isDeepStrictEqual } from 'node:util';
-import { timeIn } from '../../run.js';
-import type { Action } from '../../../job/result.js';
+import type { ResultReason } from '../../../job/reasons.js';
+import type { Action, Status } from '../../../job/result.js';
 import type { Run } from '../../../job/run.js';
 import type { Resource } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
 import type { Certificate } from '../../../pki/certificate.js';
 import { timestamp } from '../../../util/time.js';
+import { timeIn } from '../../run.js';
 import { type ApiObject, type ApiStatus, type Condition, idOfObject } from './objects.js';
 
 const MAX_MESSAGE = 1024;
@@ -19,10 +20,26 @@ export interface Said {
 
 export interface Standing {
   readonly ready: Said & { readonly is: boolean };
-  /** Given while a rotation is under way. */
+  /** Given while a rotation is under way, or what it waits for may come by itself. */
   readonly issuing?: Said | undefined;
   /** Omitted: the dates stay as they are. */
   readonly issued?: { readonly leaf: Certificate; readonly renewAt: number } | undefined;
+}
+
+const PASSING: readonly ResultReason[] = [
+  'IssuerUnavailable',
+  'AwaitingSignature',
+  'NotYetValid',
+  'CABundleMismatch',
+  'DiscoveryIncomplete',
+  'NotSettled',
+  'Conflict',
+];
+
+/** Argo CD fails a sync on a Certificate that is neither ready nor issuing. */
+export function issuingFor({ state, reason, message }: Status, isReady: boolean): Said | undefined {
+  const isOnItsWay = state === 'Rotating' || (!isReady && PASSING.includes(reason));
+  return isOnItsWay ? { reason, message } : undefined;
 }
 
 export function statusFor(

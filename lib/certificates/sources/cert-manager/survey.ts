@@ -7,6 +7,7 @@ import type { Run } from '../../../job/run.js';
 import { idOf, type NamespacedName, type Resource } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
 import { callersIn, type Inventory } from '../../../servers/inventory.js';
+import { CERTIFICATE_NAME } from '../../../servers/owner.js';
 import { isCertManager } from '../../../servers/renewal.js';
 import type { ClusterView } from '../../../servers/view.js';
 import { MINUTE } from '../../../util/time.js';
@@ -24,7 +25,6 @@ import {
   listObjects,
 } from './objects.js';
 import { ALLOWS_INJECTION, readRequest } from './request.js';
-import { CERTIFICATE_NAME } from './secret-metadata.js';
 
 export interface Listed {
   /** Of both kinds. */

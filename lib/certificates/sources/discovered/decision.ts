@@ -23,6 +23,8 @@ export interface SecretFacts {
   readonly isOurs: boolean;
   /** Who has marked it, or a target, with their annotations. */
   readonly owner?: string | undefined;
+  /** The cert-manager Certificate that it was issued for, if that may still exist. */
+  readonly certificate?: string | undefined;
   /** Whom an owner reference or a managed-by label names, and on which object. */
   readonly controller?: { readonly name: string; readonly of: string } | undefined;
 
@@ -114,7 +116,8 @@ const GUESS: readonly Objection[] = [
 export function chooseMode(facts: SecretFacts): ModeChoice {
   const first = (objections: readonly Objection[]): string | undefined =>
     objections.map((objection) => objection(facts)).find((text) => typeof text === 'string');
-  const owned = facts.owner ? `${facts.owner} owns it` : !facts.isOurs && first(LIVE_OWNER);
+  const owner = facts.owner ?? (facts.certificate && `the Certificate ${facts.certificate}`);
+  const owned = owner ? `${owner} owns it` : !facts.isOurs && first(LIVE_OWNER);
   if (owned) return { mode: 'monitor', cause: 'owner', reason: owned };
   const doubt = first(facts.isOurs ? UNFIT : [...UNFIT, ...GUESS]);
   if (doubt) return { mode: 'monitor', cause: 'doubt', reason: doubt };

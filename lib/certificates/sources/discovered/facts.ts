@@ -2,13 +2,15 @@
 import { ReconcileError } from '../../../job/failure.js';
 import type { NamespacedName } from '../../../kube/api.js';
 import { KubeError } from '../../../kube/errors.js';
+import { writerOf } from '../../../kube/resources/metadata.js';
 import { isMadeByUs, type Secret, secretText } from '../../../kube/resources/secrets.js';
 import { type Bundle, holds, same } from '../../../pki/bundle.js';
 import { covers } from '../../../pki/names.js';
 import { isOurs } from '../../../pki/spec.js';
-import { type Caller, targetName } from '../../../servers/caller.js';
+import { type Caller, targetName, trustOf } from '../../../servers/caller.js';
 import { demandOf, locateCaKey, type Serving } from '../../../servers/locate-secret.js';
-import { likelyController, markedOwner } from '../../../servers/owner.js';
+import { isFromInstaller, likelyController, markedOwner } from '../../../servers/owner.js';
+import { livingCertificateOf } from '../../../servers/renewal.js';
 import { type Evidence, KNOWN_KEY_NAMES, namesCa } from '../../../servers/secret.js';
 import { type ClusterView, recordBeside } from '../../../servers/view.js';
 import { decodeRecord } from '../../record/format.js';
@@ -46,6 +48,7 @@ export async function gatherFacts(
     view.backend(service),
   ]);
   const metadata = stored.secret?.metadata;
+  const certificate = await livingCertificateOf(view.api, metadata);
   const { hosts, trust } = demandOf(callers);
   const leaf = evidence?.chain[0];
   const { cert, key, ca } = evidence?.entries ?? {};
@@ -59,6 +62,7 @@ export async function gatherFacts(
     ...(metadata ? [{ of: 'the Secret', metadata }] : []),
     ...callers.map(({ source }) => ({ of: targetName(source), metadata: source.metadata })),
   ];
+  const writer = metadata && writerOf(metadata, ['f:data', `f:${cert ?? ''}`]);
   const isRequired = mounts.some(({ optional }) => !optional);
 
   return {
@@ -76,12 +80,19 @@ export async function gatherFacts(
       ? !leaf || isOurs(leaf) || same(leaf, record?.leaf)
       : isMadeByUs(metadata?.labels),
     owner: markedOwner([...objects, { metadata: { annotations } }], hasRecord),
+    certificate,
     controller: objects.flatMap(({ of, metadata }) => {
       const name = likelyController(metadata);
       return name ? { name, of } : [];
     })[0],
     caKey: locateCaKey(serving, { hosts, trust }),
-    pinned: evidence !== undefined && isPinned(evidence, hosts, trust),
+    pinned:
+      evidence !== undefined &&
+      isPinned(
+        evidence,
+        hosts,
+        trustOf(callers.filter((caller) => !isFromInstaller(writer, caller))),
+      ),
     trustsCaEntry: evidence?.cas.some((member) => holds(trust, member)) ?? false,
     // The standard names are everybody's, and so say nothing of who made the Secret.
     knownMaker: KNOWN_KEY_NAMES.some(

@@ -38,7 +38,7 @@ import {
   specOf,
   workOut,
 } from './namespace.js';
-import { ANNOTATIONS, listServices, optsOut } from './requests.js';
+import { ANNOTATIONS, type ListedService, listServices, optsOut } from './requests.js';
 
 const NAMESPACES_AT_ONCE = 16;
 
@@ -149,6 +149,9 @@ async function find(run: SourceRun, discovery: Discovery): Promise<Found> {
       !optsOut(each.annotations) &&
       each.annotations[ANNOTATIONS.secret] !== undefined,
   );
+  const isLeftOut = (each: ListedService): boolean =>
+    optsOut(each.annotations) || isExcluded(idOf(each));
+  const leftOut = (listed instanceof KubeError ? [] : listed).filter(isLeftOut);
   const called = servers.flatMap(({ service, ...rest }) =>
     manages && service ? { ...rest, service } : [],
   );
@@ -160,6 +163,10 @@ async function find(run: SourceRun, discovery: Discovery): Promise<Found> {
     const here = {
       called: called.filter(({ service }) => isHere(service)),
       services: services.filter(isHere),
+      leftOut: leftOut.filter(isHere).map((service) => ({
+        service,
+        isCalled: destinations.some(({ id }) => id === idOf(service)),
+      })),
       recorded: records.filter(isHere).map(({ name }) => name),
     };
     return workOut(run, { view, namespace, ...here }, discovery);

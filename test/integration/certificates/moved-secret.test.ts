@@ -1,0 +1,115 @@
+// An upgrade brings a Secret of a new name, while the configuration still lists the old one.
+import { expect } from 'vitest';
+import { decode } from '../../support/cluster/client.js';
+import { createOperator } from '../../support/operator.js';
+import { podSpec } from '../../support/cluster/network.js';
+import { makeCa, makeLeaf } from '../../support/pki.js';
+import { reconcilePastEveryWait, verdictOf } from '../../support/runs.js';
+import { useCluster } from '../../support/scenario.js';
+import { untilAllInForce } from '../../support/webhook/replicas.js';
+import { stage } from '../../support/webhook/verdicts.js';
+
+const { plane, admin, test } = await useCluster();
+const mounts = [{ secretName: 'tls-v2' }];
+type Shop = Awaited<ReturnType<typeof stage>>;
+
+async function calls(shop: Shop): Promise<string> {
+  await untilAllInForce(plane);
+  return shop.admissions();
+}
+
+async function upgrade(shop: Shop) {
+  await shop.cli.succeed('reconcile');
+  const ca = await makeCa({ subject: 'CN=v2' });
+  await shop.setBundle(ca.cert);
+  return makeLeaf(ca, { names: [shop.host] });
+}
+
+test.concurrent.for(['stays', 'is deleted'])(
+  'the new CA is kept, and the result is WrongSecret, where the old Secret %s',
+  async (fate, { onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    await shop.start('web-0', await upgrade(shop), { mounts });
+    const path = `${shop.base}/secrets/tls`;
+    if (fate === 'is deleted') await admin.delete(path);
+
+    const outcome = await reconcilePastEveryWait(shop.cli);
+
+    expect(await calls(shop)).toBe('admitted');
+    expect(verdictOf(outcome)).toBe('Broken WrongSecret');
+    expect(outcome.result?.message).toContain('tls-v2');
+    expect(verdictOf(await shop.cli.run('status'))).toBe('Broken WrongSecret');
+    expect((await admin.send('GET', path)).status).toBe(fate === 'stays' ? 200 : 404);
+  },
+);
+
+test.concurrent(
+  'it is WrongSecret too where the new Secret has the same CA',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    await shop.cli.succeed('reconcile');
+    await shop.start('web-0', await shop.issue(), { mounts });
+    expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Broken WrongSecret');
+  },
+);
+
+test.concurrent.for(['a pod that is pending', 'a workload with no pod yet'])(
+  'the old pod is repaired, and the new CA is kept for %s',
+  async (next, { onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    const leaf = await upgrade(shop);
+    const labels = { app: 'webhook' };
+    if (next.includes('pending'))
+      await plane.network.run(shop.namespace, 'web-1', 'refuses', { mounts, ready: 'starting' });
+    else
+      await admin.create(`/apis/apps/v1/namespaces/${shop.namespace}/deployments`, {
+        metadata: { name: 'web' },
+        spec: {
+          selector: { matchLabels: labels },
+          template: { metadata: { labels }, spec: podSpec(mounts) },
+        },
+      });
+
+    await reconcilePastEveryWait(shop.cli);
+    await shop.start('web-1', leaf, { mounts });
+
+    expect(await calls(shop)).toBe('admitted');
+  },
+);
+
+test.concurrent(
+  'a server that reads its Secret through the API, and mounts another, is still renewed',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished, { mounts: [{ secretName: 'password' }] });
+    await shop.cli.succeed('reconcile');
+    await shop.cli.succeed('rotate shop');
+    expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Due StaleCertificateServed');
+    await shop.start('web-0');
+    expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Healthy Valid');
+  },
+);
+
+test.concurrent(
+  "the CA that an install hook has staged for the next Secret outlasts the old Secret's runs",
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    await shop.cli.succeed('reconcile');
+    const certificates = [
+      { ...shop.certificate, secret: `${shop.namespace}/tls-v2`, awaitInstall: false },
+    ];
+    const hook = await createOperator(plane.folder, { main: plane.product }, { certificates });
+    await hook.run('reconcile');
+    hook.advance();
+    await hook.run('reconcile');
+
+    await reconcilePastEveryWait(shop.cli);
+
+    const { data } = await admin.get(`${shop.base}/secrets/tls-v2`);
+    await shop.start(
+      'web-0',
+      { cert: decode(data['tls.crt']), key: decode(data['tls.key']) },
+      { mounts },
+    );
+    expect(await calls(shop)).toBe('admitted');
+  },
+);

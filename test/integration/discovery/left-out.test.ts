@@ -1,0 +1,51 @@
+import { expect } from 'vitest';
+import { encode } from '../../support/cluster/client.js';
+import { createEstate } from '../../support/discovery.js';
+import { makeCa, makeLeaf } from '../../support/pki.js';
+import { reconcilePastEveryWait } from '../../support/runs.js';
+import { useCluster } from '../../support/scenario.js';
+import { DUE, tlsData } from '../../support/webhook/product-shapes.js';
+import { webhookEntry } from '../../support/webhook/targets.js';
+
+const { plane, admin, test } = await useCluster();
+
+test.concurrent.for([
+  ['has certrotor/ignore', 'called', true],
+  ['has certrotor/ignore', 'in the leaf', true],
+  ['is excluded', 'called', true],
+  ['has certrotor/ignore', 'neither called nor in the leaf', false],
+] as const)(
+  'a second Service that %s, and is %s, keeps the Secret from being written: %s',
+  async ([how, use, isLeftAlone], { onTestFinished }) => {
+    const exclude = how === 'is excluded' ? ['*/second'] : [];
+    const estate = await createEstate(plane, onTestFinished, { mode: 'manage', exclude });
+    const ca = await makeCa();
+    const product = await estate.install('shop', async (host) => {
+      const names = [host, ...(isLeftAlone ? [host.replace('hook', 'second')] : [])];
+      const leaf = await makeLeaf(ca, { ...DUE, names });
+      return {
+        secrets: { certs: { data: { ...tlsData(leaf), 'ca.crt': ca.cert, 'ca.key': ca.key } } },
+        mounts: [{ secretName: 'certs' }],
+        serves: { secret: 'certs', cert: 'tls.crt', key: 'tls.key' },
+        caBundle: ca.cert,
+      };
+    });
+    const { namespace, pod } = product;
+    const annotations = how === 'is excluded' ? {} : { 'certrotor/ignore': 'true' };
+    await plane.network.expose(namespace, 'second', pod.port, { app: 'hook' }, { annotations });
+    const service = { namespace, name: 'second', port: pod.port };
+    const value = webhookEntry('second.example.com', namespace, {
+      service,
+      caBundle: encode(ca.cert),
+    });
+    if (use === 'called')
+      await admin.patch(product.targetPath, [{ op: 'add', path: '/webhooks/-', value }]);
+    const before = await product.entry('certs', 'tls.crt');
+
+    await reconcilePastEveryWait(estate.cli);
+
+    expect((await product.entry('certs', 'tls.crt')) === before).toBe(isLeftAlone);
+    await pod.restart();
+    await product.untilWorking();
+  },
+);
