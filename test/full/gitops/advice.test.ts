@@ -97,7 +97,7 @@ test.for(CASES)(
     const given = await scenario({ targets, leaf: DUE, lag: 0 });
     const { shop, cli } = given;
     const git = await moveToGit(admin, shop, tool, { targets, secret });
-    const steps = stepsIn(warningsOf(await cli.succeed('plan')));
+    const steps = stepsIn((await cli.succeed('plan')).result!.message);
     const [{ spec }] = steps.filter((step) => 'spec' in step);
     await shop.untilWorking();
 

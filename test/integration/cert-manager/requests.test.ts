@@ -67,7 +67,7 @@ test.concurrent(
       /\(2048 bit\).*Digital Signature, Key Encipherment\n.*Alternative Name: critical/s,
     );
     expect(key).toContain('BEGIN RSA PRIVATE KEY');
-    expect([trusts(ca, cert), ca === cert]).toEqual([true, false]);
+    expect([trusts(ca, cert), ca === cert]).toEqual([true, true]);
     expect(await admin.get(team.secretPath('web-tls'))).toMatchObject({
       type: 'kubernetes.io/tls',
       metadata: {

@@ -7,7 +7,7 @@ import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import { VALIDATING } from '../../support/webhook/callers.js';
 import { tlsData } from '../../support/webhook/product-shapes.js';
-import { webhookEntry } from '../../support/webhook/targets.js';
+import { crdManifest, CRDS, webhookEntry } from '../../support/webhook/targets.js';
 
 const { plane, admin, test } = await useCluster();
 await installCrds(plane);
@@ -203,6 +203,14 @@ test("cert-manager's Secrets are left to it, taken over when it goes, and handed
     expect(writes).toEqual([]);
     await admin.delete(`${collection}/${object.metadata.name}`);
   }
+  // As after an install of its chart without its CRDs.
+  await admin.create(...signs[0]);
+  expect(team.verdicts(await cli.run('reconcile'))['cert-manager.io']).toBe(
+    'Due IssuerUnavailable',
+  );
+  await admin.delete(`${VALIDATING}/its-own`);
+  const requests = crdManifest('cert-manager.io', 'CertificateRequest', ['v1']);
+  await admin.create(CRDS, requests);
   for (const sign of signs) await expectOnlyMonitored(sign);
 
   await cli.succeed('reconcile');

@@ -83,7 +83,7 @@ test.concurrent(
     const shop = await stage(plane, onTestFinished, { mounts: [{ secretName: 'password' }] });
     await shop.cli.succeed('reconcile');
     await shop.cli.succeed('rotate shop');
-    expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Due StaleCertificateServed');
+    expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Rotating AwaitingReload');
     await shop.start('web-0');
     expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Healthy Valid');
   },

@@ -121,7 +121,7 @@ test.concurrent.for([
   async ([marked, annotation], { scenario }) => {
     const { shop, cli, configure, writesDuring } = await scenario({ leaf: { days: [-300, 10] } });
     const path = marked === 'Secret' ? shop.secretPath : shop.target('mutating').path;
-    await admin.merge(path, { metadata: { annotations: { [annotation]: 'x' } } });
+    await admin.merge(path, { metadata: { annotations: { [annotation]: 'shop/x' } } });
 
     const writes = await writesDuring(async () => {
       expect((await cli.succeed('reconcile')).result).toMatchObject({

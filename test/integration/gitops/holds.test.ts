@@ -36,7 +36,7 @@ test.concurrent.for([
     const outcome = await reconcilePastEveryWait(cli);
 
     expect(verdictOf(outcome)).toBe('Due AppliedFromGit');
-    expect(warningsOf(outcome)).toContain(`${name} applies the caBundle of`);
+    expect(outcome.result?.message).toContain(`${name} applies the caBundle of`);
     expect(await cli.run('rotate shop --ca --wait')).toMatchObject({
       code: 1,
       result: { reason: 'AppliedFromGit' },

@@ -160,6 +160,7 @@ test.for([
     );
     expect(team.verdicts(await team.cli.run('reconcile'))).toEqual({
       'team/serving': 'Broken Expired',
+      'cert-manager.io': 'Due IssuerUnavailable',
     });
   },
 );

@@ -39,6 +39,7 @@ export function trustRemedy({ spec, contents }: Situation, callers: readonly Cal
 
 /** By the name of the field manager. */
 const ADVICE: readonly (readonly [RegExp, string])[] = [
+  [/^argocd/i, 'If the Application syncs with Replace=true, give it ServerSideApply=true instead.'],
   [
     /^(helm|kubectl|terraform)/i,
     'Have what it applies keep the caBundle and the Secret that are there, as a chart can with lookup.',
@@ -62,9 +63,7 @@ export function conflictRemedy(conflict: Conflict, isFromGit: boolean): string {
           `It leaves no name, which the audit log has. It may be the ${manager}, which wrote the fields around it.`,
         ]
       : []),
-    isFromGit
-      ? 'Make the change below.'
-      : (ADVICE.find(([writer]) => writer.test(by ?? ''))?.[1] ?? FOR_ANY_OTHER),
+    ...(isFromGit ? [] : [ADVICE.find(([writer]) => writer.test(by ?? ''))?.[1] ?? FOR_ANY_OTHER]),
   ].join('\n');
 }
 

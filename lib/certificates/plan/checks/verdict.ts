@@ -159,11 +159,15 @@ export function judgeCertificate(situation: Situation): Verdict {
   for (const check of CHECKS) found ??= check(situation);
   found ??= healthy(situation);
   if (snapshot.secret?.paused) found = paused(situation, found);
+  const inGit = writable ? gitAdvice(appliedFromGit(situation)) : [];
+  const isRemedy = ['AppliedFromGit', 'Conflict'].includes(found.reason);
   return {
     ...found,
-    message: [found.message, ...snapshot.passedOver.map((note) => `Passed over: ${note}.`)].join(
-      '\n',
-    ),
+    message: [
+      found.message,
+      ...(isRemedy ? inGit : []),
+      ...snapshot.passedOver.map((note) => `Passed over: ${note}.`),
+    ].join('\n'),
     step: pendingStep(situation),
     ready:
       !leaf.fault &&
@@ -176,10 +180,7 @@ export function judgeCertificate(situation: Situation): Verdict {
     writable,
     revisitAt: writable ? nextNeed(situation) : undefined,
     reloading: writable ? reloadingIn(situation) : undefined,
-    warnings: [
-      ...warningsOf(situation, found),
-      ...(writable ? gitAdvice(appliedFromGit(situation)) : []),
-    ],
+    warnings: [...warningsOf(situation, found), ...(isRemedy ? [] : inGit)],
     holdings: situation.includeDetails ? holdingsIn(situation) : undefined,
     deferrable: deferrableOf(situation, found),
     rotatedAt: made && issuedAt(made),
