@@ -44,6 +44,7 @@ export const REASONS = {
   ConstraintsChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: "The CA's name constraints are not as configured" },
   IssuerChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf was not ordered from the present issuer' },
   SpecChanged: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf is not what its cert-manager Certificate asks for' },
+  ChainUncertain: { of: ['Certificate'], state: 'Unknown', group: 'renewal', meaning: 'Its chain is one on which versions of Go differ. `Due` where certrotor manages it' },
   UsageMissing: { of: ['Certificate'], state: 'Due', group: 'renewal', meaning: 'The leaf lacks one of `usages`' },
   RotationRequested: { of: ['Certificate', 'Action'], state: 'Due', group: 'renewal', meaning: 'A new leaf or CA was asked for. The write notes that, so that any later run can finish it' },
 
