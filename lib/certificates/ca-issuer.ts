@@ -6,6 +6,7 @@ import { type Bundle, union } from '../pki/bundle.js';
 import { type Certificate, readCertificates } from '../pki/certificate.js';
 import { lineageOf } from '../pki/chain.js';
 import { PrivateKey } from '../pki/key.js';
+import { whyNotWritable } from '../pki/writable.js';
 import { timestamp } from '../util/time.js';
 import type { Issuer, IssuerState } from './issuer.js';
 
@@ -28,6 +29,8 @@ export function stateOfCa(
 ): IssuerState {
   if (!certificate.maySign) return unusable(`${place} holds a certificate that is not a CA`);
   const chain = lineageOf(certificate, others, now);
+  const refusal = whyNotWritable({ cas: chain });
+  if (refusal) return unusable(`certrotor does not sign under ${place}, since ${refusal}`);
   const notAfter = Math.min(...chain.map((ca) => ca.notAfter));
   if (now >= notAfter)
     return unusable(`${place} holds a CA that expired at ${timestamp(notAfter)}`);

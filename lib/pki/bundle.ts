@@ -1,4 +1,4 @@
-import { type Certificate, readCertificates } from './certificate.js';
+import { type Certificate, flawOf, readCertificates } from './certificate.js';
 import { isStrictPem, toPem } from './pem.js';
 
 /** Certificates as a set: order and repetition mean nothing. */
@@ -33,13 +33,15 @@ export function bundlePem(bundle: Bundle): string {
 /** PEM text as it was found in a cluster. */
 export interface FoundBundle {
   readonly text: string;
+  /** Those that Go can read. It passes over the others, and so they are not written back. */
   readonly certificates: Bundle;
   /** False when the API server would miss some of them. */
   readonly wellFormed: boolean;
 }
 
 export function readBundle(text: string): FoundBundle {
-  return { text, certificates: readCertificates(text), wellFormed: isStrictPem(text) };
+  const certificates = readCertificates(text).filter((each) => !flawOf(each, 'unreadable'));
+  return { text, certificates, wellFormed: isStrictPem(text) };
 }
 
 /** What a client that is given this text can be relied on to trust. */

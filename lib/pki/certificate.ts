@@ -1,7 +1,17 @@
 import { X509Certificate } from 'node:crypto';
 import { memoizeBriefly } from '../util/memo.js';
 import { digest } from '../util/values.js';
-import { type Element, elements, members, nth, objectId, TAG, time, unwrap } from './der.js';
+import { type Element, elements, isDer, members, nth, objectId, TAG, time, unwrap } from './der.js';
+import {
+  EXTENSION,
+  type Extension,
+  extensionFlaws,
+  type Flaw,
+  flawIf,
+  keyFlaws,
+  signatureFlaws,
+  subjectFlaws,
+} from './flaws.js';
 import {
   type NameConstraints,
   type Names,
@@ -23,6 +33,7 @@ export interface Certificate {
   readonly notBefore: number;
   readonly notAfter: number;
   readonly names: Names;
+  readonly encodedNames: Buffer | undefined;
   /** It says so itself. A version 1 certificate cannot, and may sign all the same. */
   readonly isCa: boolean;
   readonly maySign: boolean;
@@ -33,36 +44,16 @@ export interface Certificate {
   readonly extendedKeyUsages: readonly string[];
   readonly subjectKeyId: Buffer | undefined;
   readonly nameConstraints: NameConstraints | undefined;
-  readonly hasWeakSignature: boolean;
-  readonly hasUnknownCriticalExtension: boolean;
+  readonly hasPolicies: boolean;
+  /** By a critical extension, of any leaf below it. */
+  readonly demandsPolicy: boolean;
+  readonly flaws: readonly Flaw[];
   readonly x509: X509Certificate;
 }
 
 export const KEY_USAGE = { digitalSignature: 0x80, keyEncipherment: 0x20, certSign: 0x04 } as const;
 export const SERVER_AUTH = '1.3.6.1.5.5.7.3.1';
 export const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2';
-
-const EXTENSION = {
-  subjectKeyId: '2.5.29.14',
-  keyUsage: '2.5.29.15',
-  names: '2.5.29.17',
-  basicConstraints: '2.5.29.19',
-  nameConstraints: '2.5.29.30',
-  extendedKeyUsage: '2.5.29.37',
-} as const;
-/** Those above, and revocation lists and policies, which Go also knows. */
-const UNDERSTOOD = new Set<string>([
-  ...Object.values(EXTENSION),
-  ...[31, 32, 33, 35, 36, 54].map((arc) => `2.5.29.${arc}`),
-]);
-/** MD5 and SHA-1, with RSA or ECDSA. */
-const WEAK_SIGNATURES = ['1.2.840.113549.1.1.4', '1.2.840.113549.1.1.5', '1.2.840.10045.4.1'];
-
-interface Extension {
-  readonly id: string;
-  readonly critical: boolean;
-  readonly value: Buffer;
-}
 
 function isTrue({ tag, content }: Element): boolean {
   return tag === TAG.boolean && content[0] !== 0;
@@ -83,23 +74,30 @@ function inspect(der: Buffer): Certificate {
   const x509 = new X509Certificate(der);
   const body = elements(nth(members(der), 0).content);
   const versioned = nth(body, 0).tag !== TAG.integer;
+  const version = versioned ? unwrap(nth(body, 0).content).readInt8() + 1 : 1;
   const field = (index: number): Element => nth(body, versioned ? index + 1 : index);
-  if (field(0).content.readInt8() < 0) throw new RangeError('Go refuses a negative serial number');
 
   const extensions = body
-    .filter(({ tag }) => tag === 0xa3)
+    .filter(({ tag }) => tag === 0xa3 && version === 3)
     .flatMap(({ content }) => readExtensions(content));
   const extension = <T>(
     name: keyof typeof EXTENSION,
-    read: (value: Buffer) => T,
+    read: (value: Buffer, critical: boolean) => T,
   ): T | undefined => {
     const found = extensions.find(({ id }) => id === EXTENSION[name]);
-    return found && read(found.value);
+    try {
+      return found && read(found.value, found.critical);
+    } catch {
+      // Its `flaws` say so.
+      return undefined;
+    }
   };
   const validity = elements(field(3).content);
   const constraints = extension('basicConstraints', members) ?? [];
-  const keyUsage = extension('keyUsage', (value) => unwrap(value)[1]);
+  const pathLength = constraints.find(({ tag }) => tag === TAG.integer)?.content;
+  const [, keyUsage, moreUsage] = extension('keyUsage', unwrap) ?? [];
   const isCa = constraints.some(isTrue);
+  const negative = 'has a negative serial number, which Go refuses since 1.23';
 
   return {
     der,
@@ -111,17 +109,34 @@ function inspect(der: Buffer): Certificate {
     notBefore: time(nth(validity, 0)),
     notAfter: time(nth(validity, 1)),
     names: extension('names', readNames) ?? NO_NAMES,
+    encodedNames: extension('names', (value) => value),
     isCa,
-    maySign: (isCa || !versioned) && (!keyUsage || (keyUsage & KEY_USAGE.certSign) !== 0),
-    maxIntermediates: constraints.find(({ tag }) => tag === TAG.integer)?.content[0] ?? Infinity,
+    maySign:
+      (isCa || version < 3) && (keyUsage ? (keyUsage & KEY_USAGE.certSign) !== 0 : !moreUsage),
+    maxIntermediates: pathLength?.length === 1 ? pathLength.readUInt8() : Infinity,
     keyUsage,
     extendedKeyUsages: extension('extendedKeyUsage', members)?.map(objectId) ?? [],
     subjectKeyId: extension('subjectKeyId', unwrap),
     nameConstraints: extension('nameConstraints', readNameConstraints),
-    hasWeakSignature: WEAK_SIGNATURES.includes(objectId(nth(elements(field(1).content), 0))),
-    hasUnknownCriticalExtension: extensions.some(
-      ({ id, critical }) => critical && !UNDERSTOOD.has(id),
-    ),
+    hasPolicies: extensions.some(({ id }) => id === EXTENSION.policies),
+    demandsPolicy:
+      extension(
+        'policyConstraints',
+        (value, critical) => critical && /^30..80010[01]/.test(value.toString('hex')),
+      ) ?? false,
+    flaws: [
+      flawIf(field(0).content.readInt8() < 0, 'unreadable', negative),
+      flawIf(
+        version < 1 || version > 3 || elements(der).length > 1 || !isDer(der),
+        'unreadable',
+        'has an encoding that Go refuses',
+      ),
+      keyFlaws(field(5).encoded),
+      signatureFlaws(field(1), nth(members(der), 1)),
+      subjectFlaws(field(2).encoded),
+      subjectFlaws(field(4).encoded),
+      extensionFlaws(extensions),
+    ].flat(),
     x509,
   };
 }
@@ -140,6 +155,25 @@ export function readCertificates(text: string): Certificate[] {
   return pemBlocks(text)
     .filter(({ label }) => label === 'CERTIFICATE')
     .flatMap(({ base64 }) => decodeCertificate(base64) ?? []);
+}
+
+/** As a server sends it. A block that is no certificate is sent too, and spoils the rest. */
+export function readChain(text: string): Certificate[] {
+  const blocks = pemBlocks(text).filter(({ label }) => label === 'CERTIFICATE');
+  const [leaf, ...others] = blocks.map(({ base64 }) => decodeCertificate(base64));
+  if (!leaf) return [];
+  const spoilt = flawIf(
+    others.includes(undefined),
+    'unservable',
+    'is followed by one that cannot be read',
+  );
+  const first = spoilt.length > 0 ? { ...leaf, flaws: [...leaf.flaws, ...spoilt] } : leaf;
+  return [first, ...others.flatMap((each) => each ?? [])];
+}
+
+/** The cause of its first flaw of these grades. */
+export function flawOf({ flaws }: Certificate, ...grades: Flaw['grade'][]): string | undefined {
+  return flaws.find(({ grade }) => grades.includes(grade))?.cause;
 }
 
 export function isExpired({ notAfter }: Certificate, now: number): boolean {

@@ -11,6 +11,7 @@ export interface Element {
 export const TAG = {
   boolean: 0x01,
   integer: 0x02,
+  bitString: 0x03,
   octetString: 0x04,
   sequence: 0x30,
   set: 0x31,
@@ -53,6 +54,34 @@ export function members(bytes: Buffer): Element[] {
   return elements(unwrap(bytes));
 }
 
+const CONSTRUCTED = 0x20;
+/** By tag, the first bytes that BER allows and DER does not: of a boolean, an integer and an identifier. */
+const PADDED = new Map([
+  [0x01, /^(?!00$|ff$)/],
+  [0x02, /^(00[0-7]|ff[89a-f]|$)/],
+  [0x06, /^(..)*[0-7].80|^80|[89a-f].$|^$/],
+]);
+
+/** OpenSSL reads BER, and Go only the one shortest encoding. */
+export function isDer(bytes: Buffer): boolean {
+  return elements(bytes).every(({ tag, content, encoded }) => {
+    const { length } = content;
+    const header = length < 0x80 ? 2 : 2 + Math.ceil(length.toString(16).length / 2);
+    if (encoded.length !== header + length) return false;
+    if (tag === TAG.bitString) return (content.at(-1) ?? 1) % 2 ** (content[0] ?? 1) === 0;
+    return tag & CONSTRUCTED ? isDer(content) : !PADDED.get(tag)?.test(content.toString('hex'));
+  });
+}
+
+/** The tags alone, in hex, such as `30<0102>` for a SEQUENCE of a boolean and an integer. */
+export function outline(bytes: Buffer, depth: number): string {
+  const inner = ({ tag, content }: Element): string =>
+    tag & CONSTRUCTED && depth > 0 ? `<${outline(content, depth - 1)}>` : '';
+  return elements(bytes)
+    .map((element) => element.encoded.toString('hex', 0, 1) + inner(element))
+    .join('');
+}
+
 export function objectId({ content }: Element): string {
   const arcs: number[] = [];
   let arc = 0;
@@ -70,7 +99,9 @@ export function time({ tag, content }: Element): number {
   const text = content.toString('latin1');
   const century = tag !== TAG.utcTime ? '' : text < '50' ? '20' : '19';
   const parsed = Date.parse(
-    (century + text).replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)Z$/, '$1-$2-$3T$4:$5:$6Z'),
+    (century + text)
+      .replace(/^\d{12}(?!\d)/, (minute) => `${minute}00`)
+      .replace(/^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(Z|[+-]\d{4})$/, '$1-$2-$3T$4:$5:$6$7'),
   );
   if (Number.isNaN(parsed)) throw new RangeError('not a DER time');
   return parsed;

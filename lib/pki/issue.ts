@@ -14,6 +14,7 @@ import {
   type SubjectName,
   type Template,
 } from './spec.js';
+import { whyNotWritable } from './writable.js';
 
 /** Keys are made on libuv's four threads, which DNS and gzip need too. */
 const inTurn = pLimit(2);
@@ -73,6 +74,8 @@ async function issue(template: Template, ca?: KeyPair, given?: PrivateKey): Prom
   if (!certificate || !isSignedBy(certificate, ca?.certificate ?? certificate)) {
     throw new Error('the new certificate does not verify under its CA');
   }
+  const refusal = whyNotWritable({ leaf: certificate, cas: [] });
+  if (refusal) throw new Error(refusal);
   return { certificate, key };
 }
 

@@ -87,18 +87,60 @@ export function writeNameConstraints({ permitted, excluded }: NameConstraints): 
 export function covers(names: Names, host: string): boolean {
   if (isIP(host)) return names.ip.includes(canonicalIp(host));
   const wanted = host.toLowerCase();
-  const wildcard = wanted.replace(/^[^.]+(?=\.)/, '*');
-  return names.dns.some((name) => [wanted, wildcard].includes(name.toLowerCase()));
+  const relative = wanted.replace(/\.$/, '');
+  const patterns = [wanted, relative, relative.replace(/^[^.]+(?=\.)/, '*')];
+  return names.dns.some((name) => patterns.includes(name.toLowerCase()));
 }
 
-function inDnsSubtree(dnsName: string, subtree: string): boolean {
+/** All that Go asks of one: no empty label, and no space. */
+function isDomain(text: string): boolean {
+  return /^[!-~]*$/.test(text) && !/^\.|\.\.|\.$/.test(text);
+}
+
+/** With its port. Empty for a URI that has no host, and undefined for one that Go cannot parse. */
+export function uriHost(uri: string): string | undefined {
+  const [, scheme, authority, path = '', query = '', fragment = ''] =
+    /^([a-z][a-z\d+.-]*:)?(?:\/\/([^/?#]*))?([^?#]*)([^#]*)(.*)$/is.exec(uri) ?? [];
+  const isOpaque = scheme !== undefined && authority === undefined && !path.startsWith('/');
+  const escaped = [authority, isOpaque ? '' : path, fragment].join(' ');
+  const [, host] =
+    /^(?:[\w.~!$&'()*+,;=:%@-]*@)?((?:[\w.~!$&'()*+,;=:<>"[\]-]|%25)*)$/.exec(authority ?? '') ??
+    [];
+  const isWellFormed =
+    !/[^ -~]/.test(path + query) &&
+    !/%(?![\da-f]{2})/i.test(escaped) &&
+    (isOpaque || !/^[^/]*:/.test(path)) &&
+    /^([^[]*\[.*\](:\d*)?|[^[]*:\d*|[^[:]*)$/.test(host ?? '');
+  return host !== undefined && isWellFormed && isDomain(host) ? host : undefined;
+}
+
+function mailbox(address: string): { local: string; domain: string } | undefined {
+  const [, quoted, plain, domain = '.'] =
+    /^(?:"((?:[^"\\\t\r\n]|\\.)*)"|((?:\\.|[\w!#$%&'*+/=?^`{|}~.-])+))@(.*)$/.exec(address) ?? [];
+  const local = (quoted ?? plain ?? '').replace(/\\(.)/g, '$1');
+  const isValid = isDomain(domain) && (!plain || !/^\.|\.\.|\.$/.test(local));
+  return isValid ? { local, domain: domain.toLowerCase() } : undefined;
+}
+
+/** Undefined for a type that Go does not compare, such as a directory name. */
+export function isConstraintReadable({ tag, content }: Element): boolean | undefined {
+  const text = content.toString('latin1');
+  const isSubtree = isDomain(text.replace(/^\.(?=.)/, ''));
+  if (tag === NAME_TAG.dns) return isSubtree;
+  if (tag === NAME_TAG.uri) return isSubtree && !isIP(text);
+  if (tag === NAME_TAG.email) return text.includes('@') ? mailbox(text) !== undefined : isSubtree;
+  if (tag !== NAME_TAG.ip) return undefined;
+  const mask = content.subarray(content.length / 2).toString('hex');
+  return [8, 32].includes(content.length) && /^f*[8ce]?0*$/.test(mask);
+}
+
+function inDomain(dnsName: string, subtree: string): boolean {
   const [name, base] = [dnsName.toLowerCase(), subtree.toLowerCase()];
   if (base === '' || base.startsWith('.')) return name.endsWith(base);
   return name === base || name.endsWith(`.${base}`);
 }
 
-function inIpRange(address: string, range: Buffer): boolean {
-  const bytes = ipBytes(address);
+function inIpRange(bytes: Buffer, range: Buffer): boolean {
   return (
     range.length === 2 * bytes.length &&
     bytes.every(
@@ -107,18 +149,42 @@ function inIpRange(address: string, range: Buffer): boolean {
   );
 }
 
-/** Go checks every name of the leaf against a CA's constraints, not only the one dialled. */
-export function permits({ permitted, excluded }: NameConstraints, names: Names): boolean {
-  const check = <T>(
-    name: string,
-    yes: readonly T[],
-    no: readonly T[],
-    within: (name: string, subtree: T) => boolean,
-  ): boolean =>
-    (yes.length === 0 || yes.some((subtree) => within(name, subtree))) &&
-    !no.some((subtree) => within(name, subtree));
+/**
+ * Go checks every name against a CA's constraints, not only the one dialled. With `inEveryGo`, the
+ * strictest version decides, and otherwise the most lenient.
+ */
+export function permits(
+  { permitted, excluded }: NameConstraints,
+  { names, encodedNames }: { names: Names; encodedNames?: Buffer | undefined },
+  inEveryGo = false,
+): boolean {
+  const passes = <T>(yes: readonly T[], no: readonly T[], within: (base: T) => boolean): boolean =>
+    (yes.length === 0 || yes.some(within)) && !no.some(within);
+  // Since 1.24.11, a wildcard is refused where an excluded name's parent holds it.
+  const mayOverlap = (name: string, no: readonly string[]): boolean =>
+    inEveryGo &&
+    name.startsWith('*') &&
+    no.some((base) => inDomain(name, base.replace(/^\.?[^.]*\.?/, '')));
+  const allows = (type: 'dns' | 'uri' | 'email', domain: string, local?: string): boolean =>
+    !mayOverlap(domain, excluded[type]) &&
+    passes(permitted[type], excluded[type], (base) => {
+      const whole = type === 'email' ? mailbox(base) : undefined;
+      return whole ? whole.local === local && whole.domain === domain : inDomain(domain, base);
+    });
+  const allowsUri = (uri: string): boolean => {
+    const host = uriHost(uri)?.replace(/:\d*$/, '') ?? '';
+    if (host !== '' && isDomain(host) && !isIP(host) && !/[[:]/.test(host))
+      return allows('uri', host);
+    // Go 1.26 refuses it under any constraint, and earlier versions under one on URIs.
+    return !inEveryGo && permitted.uri.length + excluded.uri.length === 0;
+  };
+  // An IPv4 address that is encoded in 16 bytes is in no IPv4 range.
+  const ips =
+    encodedNames && names.ip[0] ? ofType(members(encodedNames), 'ip') : names.ip.map(ipBytes);
   return (
-    names.dns.every((name) => check(name, permitted.dns, excluded.dns, inDnsSubtree)) &&
-    names.ip.every((name) => check(name, permitted.ip, excluded.ip, inIpRange))
+    names.dns.every((name) => isDomain(name) && allows('dns', name)) &&
+    names.uri.every(allowsUri) &&
+    names.email.map(mailbox).every((box) => box && allows('email', box.domain, box.local)) &&
+    ips.every((ip) => passes(permitted.ip, excluded.ip, (range) => inIpRange(ip, range)))
   );
 }

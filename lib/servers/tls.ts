@@ -2,14 +2,24 @@
 import { isIP } from 'node:net';
 import type { ReasonOf } from '../job/reasons.js';
 import { type Bundle, effective, type FoundBundle, holds, union } from '../pki/bundle.js';
-import { type Certificate, isExpired, isInDate, shortId } from '../pki/certificate.js';
+import {
+  type Certificate,
+  flawOf,
+  isExpired,
+  isInDate,
+  readCertificates,
+  shortId,
+} from '../pki/certificate.js';
 import {
   allowsServerAuth,
   expiryOf,
+  hasLoop,
   isCurrent,
+  isForServers,
   lineageOf,
   MAX_INTERMEDIATES,
-  mayVouchFor,
+  objectionTo,
+  type Path,
   paths,
 } from '../pki/chain.js';
 import { covers } from '../pki/names.js';
@@ -41,8 +51,9 @@ export interface TlsFault {
   readonly cause: string;
 }
 
-/** `unknown`: there is no chain, or the API server's own roots decide. */
-export type TlsCheck = TlsFault | { readonly outcome: 'works' | 'unknown' };
+/** `unknown`: there is no chain, the API server's own roots decide, or else there is a `doubt`. */
+export type TlsCheck =
+  TlsFault | { readonly outcome: 'works' | 'unknown'; readonly doubt?: string | undefined };
 
 /** No caBundle means the system's roots, which vouch for no name inside a cluster. */
 export function mayUsePublicRoots({ host = '', bundle }: TlsClient): boolean {
@@ -61,8 +72,7 @@ export function checkTls(chain: Bundle | undefined, client: TlsClient, now: numb
   });
 
   if (!isPublic && roots.length === 0) {
-    const cause = client.bundle.text.trim() === '' ? 'is empty' : 'is not well-formed PEM';
-    return fails('caBundle', 'CABundleMissing', cause);
+    return fails('caBundle', 'CABundleMissing', whyNoRoots(client.bundle));
   }
   if (!isPublic && !roots.some((ca) => isInDate(ca, now))) {
     const isOver = roots.every((ca) => isExpired(ca, now));
@@ -74,6 +84,8 @@ export function checkTls(chain: Bundle | undefined, client: TlsClient, now: numb
   const [leaf] = chain;
   const { host } = client;
   if (!leaf) return fails('certificate', 'CertificateUnreadable', 'cannot be read');
+  const spoilt = flawInHandshake(chain);
+  if (spoilt) return fails('certificate', 'CertificateUnreadable', spoilt);
   if (isExpired(leaf, now))
     return fails('certificate', 'Expired', `expired at ${timestamp(leaf.notAfter)}`);
   if (now < leaf.notBefore)
@@ -88,11 +100,15 @@ export function checkTls(chain: Bundle | undefined, client: TlsClient, now: numb
     return fails('certificate', 'WrongUsage', 'does not allow server authentication');
   if (isPublic) return { outcome: 'unknown' };
 
-  const ways = paths(chain, roots);
-  if (ways.some((way) => isCurrent(way, now))) return { outcome: 'works' };
+  const ways = paths(chain, roots).filter((way) => host === undefined || isForServers(way));
+  const doubts = ways.filter((way) => isCurrent(way, now)).map((way) => doubtAbout(chain, way));
+  if (doubts.includes(undefined)) return { outcome: 'works' };
+  if (doubts[0]) return { outcome: 'unknown', doubt: doubts[0] };
   const lapsed = ways[0]?.certificates.find((ca) => !isInDate(ca, now));
   if (!lapsed) {
-    const cause = flawInChain(chain, roots) ?? 'is from no CA in the caBundle';
+    const cause =
+      flawInChain(chain, union(readCertificates(client.bundle.text), roots)) ??
+      'is from no CA in the caBundle';
     return fails('certificate', 'CABundleMismatch', cause);
   }
   const when = isExpired(lapsed, now)
@@ -101,33 +117,65 @@ export function checkTls(chain: Bundle | undefined, client: TlsClient, now: numb
   return fails('certificate', 'CAExpired', `is from a CA that ${when}`);
 }
 
-/** Why Go refuses a chain although its signatures lead to one of `roots`. Completes "the certificate …". */
-export function flawInChain(chain: Bundle, roots: Bundle): string | undefined {
-  const [leaf, ...served] = chain.slice(0, MAX_INTERMEDIATES + 1);
-  if (!leaf) return undefined;
-  const lineage = lineageOf(leaf, union(roots, served), 0);
-  const top = lineage.findIndex((each) => holds(roots, each));
+function whyNoRoots({ text, wellFormed }: FoundBundle): string {
+  const [ca] = wellFormed ? readCertificates(text) : [];
+  if (ca) return `has only CAs that Go cannot read: ${shortId(ca)} ${flawOf(ca, 'unreadable')}`;
+  return text.trim() === '' ? 'is empty' : 'is not well-formed PEM';
+}
 
-  if (top >= 0 && leaf.hasUnknownCriticalExtension)
-    return 'has a critical extension that Go does not know';
-  for (const [depth, ca] of lineage.slice(1, top + 1).entries()) {
-    const from = `is from the CA ${shortId(ca)}, which`;
-    if (lineage[depth]?.hasWeakSignature)
-      return `${depth > 0 ? 'has a CA that ' : ''}is signed with SHA-1 or MD5, which Go refuses`;
-    if (!ca.maySign) return `is signed by ${shortId(ca)}, which is no CA`;
-    if (depth > ca.maxIntermediates) return `${from} allows no more intermediates`;
-    if (ca.hasUnknownCriticalExtension)
-      return `${from} has a critical extension that Go does not know`;
-    if (!allowsServerAuth(ca)) return `${from} may not sign for servers`;
-    if (!mayVouchFor(ca, leaf.names)) return `${from} may not sign its names`;
+/** The first cause that any of them gives. It completes "the certificate …", as do those below. */
+function firstCause(
+  certificates: Bundle,
+  causeOf: (each: Certificate, depth: number) => string | undefined,
+  relation = 'is from',
+): string | undefined {
+  for (const [depth, each] of certificates.entries()) {
+    const cause = causeOf(each, depth);
+    if (cause) return depth === 0 ? cause : `${relation} the CA ${shortId(each)}, which ${cause}`;
   }
   return undefined;
+}
+
+/** Go parses all that is sent, on the path or not. */
+export function flawInHandshake(chain: Bundle): string | undefined {
+  return firstCause(chain, (each) => flawOf(each, 'unreadable', 'unservable'), 'comes with');
+}
+
+/** Why a path that some API servers accept may be refused by others. */
+export function doubtAbout(chain: Bundle, { certificates }: Path): string | undefined {
+  const onPath = firstCause(certificates, (each, depth) => {
+    if (depth === 0) return flawOf(each, 'uncertain', 'uncertainAsLeaf');
+    const place = { isAnchor: depth === certificates.length - 1, inEveryGo: true };
+    const objection = objectionTo(each, certificates.slice(0, depth), place);
+    return objection ? `in some versions of Go ${objection}` : flawOf(each, 'uncertain');
+  });
+  return onPath ?? firstCause(chain, (each) => flawOf(each, 'uncertain'), 'comes with');
+}
+
+/** Why Go refuses a chain although its signatures lead to one of `roots`. */
+export function flawInChain(chain: Bundle, roots: Bundle): string | undefined {
+  if (paths(chain, roots).some(({ certificates }) => hasLoop(certificates)))
+    return 'is from a CA with the same subject, key and names, which Go takes for a loop';
+  const [leaf, ...served] = chain.slice(0, MAX_INTERMEDIATES + 1);
+  const lineage = leaf ? lineageOf(leaf, union(roots, served), 0) : [];
+  const top = lineage.findIndex((each) => holds(roots, each));
+  return firstCause(lineage.slice(0, top + 1), (each, depth) => {
+    const signature = depth < top ? flawOf(each, 'signature') : undefined;
+    if (depth === 0) return flawOf(each, 'unusable') ?? signature;
+    return (
+      objectionTo(each, lineage.slice(0, depth), { isAnchor: depth === top }) ??
+      signature ??
+      (allowsServerAuth(each) ? undefined : 'may not sign for servers')
+    );
+  });
 }
 
 /** Without the leaf it is not known which CA signed it, and only the last one's end is certain. */
 export function expiriesOf(chain: Bundle, { bundle }: TlsClient, now: number): Expiry[] {
   const roots = effective(bundle);
-  const all = paths(chain, roots).sort((a, b) => expiryOf(b) - expiryOf(a));
+  const all = paths(chain, roots).sort(
+    (a, b) => Number(isForServers(b)) - Number(isForServers(a)) || expiryOf(b) - expiryOf(a),
+  );
   const path = all.find((each) => isCurrent(each, now)) ?? all[0];
   const lastCa = roots.toSorted((a, b) => b.notAfter - a.notAfter).slice(0, 1);
   const members = path?.certificates ?? (chain.length > 0 ? chain.slice(0, 1) : lastCa);

@@ -118,11 +118,15 @@ describe("the API server's rules", () => {
 
   it('hold every name to the constraints of a CA', () => {
     const constraints = {
-      permitted: { dns: ['shop.svc'], ip: [Buffer.from([127, 0, 0, 0, 255, 0, 0, 0])] },
-      excluded: { dns: ['.admin.shop.svc'], ip: [] },
+      permitted: {
+        ...NO_NAMES,
+        dns: ['shop.svc'],
+        ip: [Buffer.from([127, 0, 0, 0, 255, 0, 0, 0])],
+      },
+      excluded: { ...NO_NAMES, dns: ['.admin.shop.svc'], ip: [] },
     };
     const allowed = (dns: string[], ip: string[] = []) =>
-      permits(constraints, { ...NO_NAMES, dns, ip });
+      permits(constraints, { names: { ...NO_NAMES, dns, ip } });
     expect([
       allowed(['shop.svc', 'admin.shop.svc'], ['127.0.0.9']),
       allowed(['myshop.svc']),

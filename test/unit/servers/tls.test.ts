@@ -82,15 +82,17 @@ describe('a caller', async () => {
 describe('a chain whose signatures lead to the caBundle', async () => {
   const whole = await issued(middle, {}, middle, ca);
   const [LEAF, MIDDLE, ROOT] = [0, 1, 2];
+  const CRITICAL = { flaws: [{ grade: 'unusable', cause: 'has a critical extension' }] } as const;
+  const WEAK = { flaws: [{ grade: 'signature', cause: 'is signed with SHA-1' }] } as const;
   const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2';
 
   it.for<[string, number, Partial<Certificate>]>([
-    ['^has a critical extension', LEAF, { hasUnknownCriticalExtension: true }],
-    ['^is signed with SHA-1', LEAF, { hasWeakSignature: true }],
-    ['^has a CA that is signed with SHA-1', MIDDLE, { hasWeakSignature: true }],
+    ['^has a critical extension', LEAF, CRITICAL],
+    ['^is signed with SHA-1', LEAF, WEAK],
+    ['^is from the CA \\w+, which is signed with SHA-1', MIDDLE, WEAK],
     ['which is no CA', MIDDLE, { maySign: false }],
     ['which allows no more intermediates', ROOT, { maxIntermediates: 0 }],
-    ['which has a critical extension', ROOT, { hasUnknownCriticalExtension: true }],
+    ['which has a critical extension', ROOT, CRITICAL],
     ['which may not sign for servers', MIDDLE, { extendedKeyUsages: [CLIENT_AUTH] }],
   ])('is refused with its flaw: %s', ([flaw, place, change]) => {
     const all = whole.with(place, { ...whole[place]!, ...change });
@@ -102,12 +104,12 @@ describe('a chain whose signatures lead to the caBundle', async () => {
   });
 
   it("has no flaw in a root's own signature", () => {
-    const root = { ...whole[ROOT]!, hasWeakSignature: true };
+    const root = { ...whole[ROOT]!, ...WEAK };
     expect(flawInChain(whole.slice(0, ROOT), [root])).toBeUndefined();
   });
 
   it('is not blamed for a flaw where its CA is simply missing', () => {
-    const leaf = { ...whole[LEAF]!, hasUnknownCriticalExtension: true };
+    const leaf = { ...whole[LEAF]!, ...CRITICAL };
     expect(flawInChain([leaf, whole[MIDDLE]!], chainFrom(other))).toBeUndefined();
   });
 });

@@ -1,22 +1,26 @@
 // Whether what an outside issuer gave can be used, and whether the leaf is from that issuer.
 
-import { type Bundle, same } from '../../../pki/bundle.js';
-import { type Certificate, isExpired, shortId } from '../../../pki/certificate.js';
+import { type Bundle, holds, same, union } from '../../../pki/bundle.js';
+import { type Certificate, isExpired, SERVER_AUTH, shortId } from '../../../pki/certificate.js';
 import {
   allowsServerAuth,
   expiryOf,
   isCurrent,
   isSelfSigned,
   isSignedBy,
+  lineageOf,
+  MAX_INTERMEDIATES,
   type Path,
   paths,
 } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
+import { whyNotWritable } from '../../../pki/writable.js';
 import { MINUTE, roughly, timestamp } from '../../../util/time.js';
 import { digest } from '../../../util/values.js';
 import type { Order } from '../../record/record.js';
 import { requiredNames } from '../../spec.js';
 import type { Situation } from '../situation.js';
+import { dialling } from './callers.js';
 import { lacksUsage, leafNames } from './templates.js';
 
 /** The default schedule. */
@@ -83,9 +87,23 @@ export function flawIn(
     (name) => !covers(leaf.names, name),
   );
   if (missing.length > 0) return `it does not cover ${missing.join(', ')}`;
-  return pathToIssuer(situation, chain)
-    ? undefined
-    : "it does not chain to the issuer's CA, or that CA is retired or may not sign these names";
+  const path = pathToIssuer(situation, chain);
+  const cas = path?.certificates.slice(1) ?? claimedCas(situation, leaf, chain);
+  const isForServers =
+    spec.purpose === 'server' ||
+    leaf.extendedKeyUsages.includes(SERVER_AUTH) ||
+    (allowsServerAuth(leaf) && dialling(situation).length > 0);
+  return (
+    whyNotWritable({ leaf, cas, isForServers }) ??
+    (path ? undefined : "it does not chain to the issuer's CA, or that CA is retired")
+  );
+}
+
+/** Where its signatures lead, whether Go would follow them or not. */
+function claimedCas({ issuer, now }: Situation, leaf: Certificate, chain: Bundle): Bundle {
+  const roots = issuer?.roots ?? [];
+  const lineage = lineageOf(leaf, union(roots, chain.slice(1, MAX_INTERMEDIATES + 1)), now);
+  return lineage.slice(1, lineage.findIndex((each) => holds(roots, each)) + 1);
 }
 
 /** The CA that the ordered pair needs in the targets, once the pair is there. */

@@ -1,9 +1,9 @@
 import type { Finding, LeafFault } from '../../../job/reasons.js';
 import type { Bundle } from '../../../pki/bundle.js';
-import { type Certificate, isExpired } from '../../../pki/certificate.js';
-import { allowsServerAuth, isCurrent, type Path, paths } from '../../../pki/chain.js';
+import { type Certificate, flawOf, isExpired } from '../../../pki/certificate.js';
+import { allowsServerAuth, isCurrent, isForServers, type Path, paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
-import { flawInChain } from '../../../servers/tls.js';
+import { flawInChain, flawInHandshake } from '../../../servers/tls.js';
 import { timestamp } from '../../../util/time.js';
 import { type CertificateSpec, requiredNames } from '../../spec.js';
 import type { Contents } from './layout.js';
@@ -15,7 +15,7 @@ export interface Leaf {
   readonly path: Path | undefined;
   /** The first thing wrong with it. */
   readonly fault: Finding<LeafFault> | undefined;
-  /** It matches its key, so pods will come to serve it. */
+  /** It matches its key and Go can read it, so pods will come to serve it. */
   readonly loads: boolean;
   /** A pod could load it and some client accept it, whatever else it lacks. */
   readonly works: boolean;
@@ -51,21 +51,28 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
     };
   }
 
-  const all = paths(chain, cas);
+  // What was asked for need not be a server's certificate. Any caller still shows that it must be.
+  const isForServer = spec.purpose === 'server';
+  const spoilt = flawInHandshake(chain);
+  const all = spoilt ? [] : paths(chain, cas).filter((way) => !isForServer || isForServers(way));
   const allowed = all.filter(
     ({ certificates }) => !certificates.some(({ keyId }) => retiredKeys.includes(keyId)),
   );
   // A CA that has kept its key also chains to its predecessor, which is the one to be replaced.
   if (spec.purpose === 'ca') allowed.sort((a, b) => a.certificates.length - b.certificates.length);
-  // What was asked for need not be a server's certificate. Any caller still shows that it must be.
-  const isForServer = spec.purpose === 'server';
   const path = allowed.find((way) => isCurrent(way, now));
-  const loads = key?.matches(certificate) ?? false;
+  const matches = key?.matches(certificate) ?? false;
+  const loads = matches && !flawOf(certificate, 'unreadable');
   const required = requiredNames(spec);
   const missing = required.filter((name) => !covers(certificate.names, name));
   const { dns, ip } = certificate.names;
 
   const checks: (Finding<LeafFault> & { readonly found: boolean })[] = [
+    {
+      reason: 'CertificateUnreadable',
+      found: spoilt !== undefined,
+      message: `the certificate ${spoilt}`,
+    },
     {
       reason: 'Expired',
       found: isExpired(certificate, now),
@@ -99,7 +106,7 @@ export function judgeLeaf({ contents, cas, retiredKeys, spec, hosts, now }: Evid
     },
     {
       reason: 'KeyMismatch',
-      found: !loads,
+      found: !matches,
       message: `${layout.key} is not the key of the certificate`,
     },
     {

@@ -2,10 +2,12 @@
 
 import type { Finding, LeafFault, Obstacle, RenewalCause } from '../../../job/reasons.js';
 import { type Certificate, isInDate } from '../../../pki/certificate.js';
-import { expiryOf, mayVouchFor } from '../../../pki/chain.js';
+import { expiryOf } from '../../../pki/chain.js';
 import { keyTypeIn } from '../../../pki/key.js';
 import { covers } from '../../../pki/names.js';
 import { issuedAt, type KeyPair } from '../../../pki/spec.js';
+import { whyNotWritable } from '../../../pki/writable.js';
+import { doubtAbout } from '../../../servers/tls.js';
 import { DAY, SECOND, timestamp } from '../../../util/time.js';
 import type { Authority } from '../../record/record.js';
 import type { CertificateSpec } from '../../spec.js';
@@ -82,6 +84,10 @@ export function needForLeaf(situation: Situation): Need | undefined {
       message: 'the certificate is not one that was ordered from the present issuer',
     };
   }
+  // It is replaced as one that works, which is right whichever way this API server goes.
+  const doubt =
+    spec.mode === 'manage' && leaf.path && doubtAbout(situation.contents.chain, leaf.path);
+  if (doubt) return { reason: 'ChainUncertain', message: `the certificate ${doubt}` };
   if (lacksUsage(spec, leaf.certificate)) {
     return {
       reason: 'UsageMissing',
@@ -105,9 +111,10 @@ export function signingPair(
   situation: Situation,
   authority: Authority | undefined,
 ): KeyPair | undefined {
-  if (!authority?.key || !mayVouchFor(authority.certificate, leafNames(situation)))
-    return undefined;
+  if (!authority?.key) return undefined;
   const { certificate, key } = authority;
+  if (whyNotWritable({ leaf: { names: leafNames(situation) }, cas: [certificate] }))
+    return undefined;
   if (!isInDate(certificate, situation.now)) return undefined;
   const usages = certificate.extendedKeyUsages;
   const wanted = [

@@ -1,10 +1,11 @@
 // What a new CA and a new leaf look like: as much like their predecessors as the settings allow.
 
 import { type Certificate, CLIENT_AUTH, KEY_USAGE, SERVER_AUTH } from '../../../pki/certificate.js';
-import { mayVouchFor } from '../../../pki/chain.js';
+import { isSmallId, nameFlaws, subjectFlaws } from '../../../pki/flaws.js';
 import { type KeyType, keyTypeIn } from '../../../pki/key.js';
 import { canonicalIp, covers, type Names, NO_NAMES } from '../../../pki/names.js';
 import { BACKDATE, isOurs, type SubjectName, type Template } from '../../../pki/spec.js';
+import { whyNotWritable } from '../../../pki/writable.js';
 import { SECOND } from '../../../util/time.js';
 import { type CertificateSpec, requiredNames, usualDnsNames } from '../../spec.js';
 import { earlierOfBothClocks, type Situation } from '../situation.js';
@@ -20,9 +21,18 @@ function distinct(values: readonly string[]): string[] {
 }
 
 function subjectOf(certificate: Certificate | undefined): Buffer | undefined {
-  return certificate && certificate.subject.length > EMPTY_NAME_LENGTH
-    ? certificate.subject
+  const { subject = Buffer.alloc(0) } = certificate ?? {};
+  return subject.length > EMPTY_NAME_LENGTH && subjectFlaws(subject).length === 0
+    ? subject
     : undefined;
+}
+
+/** A name that Go cannot read is of use to no caller, and must not stand in the way of a repair. */
+function namesOf(certificate: Certificate | undefined): Names {
+  const { names = NO_NAMES } = certificate ?? {};
+  const readable = (type: keyof Names): string[] =>
+    names[type].filter((name) => nameFlaws({ ...NO_NAMES, [type]: [name] }).length === 0);
+  return { ...names, dns: readable('dns'), uri: readable('uri'), email: readable('email') };
 }
 
 /**
@@ -82,7 +92,7 @@ export function leafNames(situation: Situation): Names {
   if (spec.ca.nameConstraints || (spec.names === 'observed' && spec.issuer))
     return confinedNames(spec);
   if (spec.issuer?.hasShortNames === false) return confinedNames(spec);
-  const kept = model(situation)?.names ?? NO_NAMES;
+  const kept = namesOf(model(situation));
   const staying = (type: 'dns' | 'ip'): string[] =>
     kept[type].filter((name) => !mayDrop(situation, type, name));
   const names = {
@@ -92,7 +102,7 @@ export function leafNames(situation: Situation): Names {
   };
   // An organisation's CA is often confined to its own domains, which the short forms are not in.
   const { ca } = situation.issuer ?? {};
-  return ca && ![ca.certificate, ...ca.above].every((each) => mayVouchFor(each, names))
+  return ca && whyNotWritable({ leaf: { names }, cas: [ca.certificate, ...ca.above] })
     ? confinedNames(spec)
     : names;
 }
@@ -130,7 +140,9 @@ export function leafTemplate(situation: Situation, ca: Certificate | undefined):
       (keyType.startsWith('rsa') ? KEY_USAGE.keyEncipherment : 0),
     // A leaf that lists no usages is good for all of them.
     extendedKeyUsages:
-      usages?.length === 0 ? [] : distinct([...configuredUsages(spec), ...(usages ?? [])]),
+      usages?.length === 0
+        ? []
+        : distinct([...configuredUsages(spec), ...(usages ?? []).filter(isSmallId)]),
     ...(spec.exactLeaf && {
       ...spec.exactLeaf,
       key: keyToKeep(situation)?.encodedAs(spec.exactLeaf.keyEncoding),
@@ -157,7 +169,7 @@ export function caTemplate(situation: Situation): Template {
     subject: subjectOf(previous) ?? { commonName: `${spec.name} CA` },
     names: constraints
       ? { ...NO_NAMES, dns: constraints.permitted.dns.slice(0, 1) }
-      : (previous?.names ?? NO_NAMES),
+      : namesOf(previous),
     nameConstraints: constraints,
     keyType,
     keyEncoding: layout.certController
