@@ -21,6 +21,7 @@ test.each([
   { duration: null, subject: {}, usages: [], commonName: '' },
   { privateKey: { size: 0, algorithm: null }, secretTemplate: { labels: {} } },
   { keystores: { jks: { create: false } }, additionalOutputFormats: [], literalSubject: '' },
+  { renewal: { policy: 'RenewBefore', windows: [] } },
   { revisionHistoryLimit: 1, duration: '2160h0m0s' },
 ])('what a template leaves unset changes nothing: %j', (more) => {
   expect(read(more)).toEqual(read({}));
@@ -32,6 +33,19 @@ test.each([
   [{ privateKey: { size: 8192 } }, 'NotServed', 'RSA keys of size 8192'],
   [{ keystores: { pkcs12: { create: true } } }, 'NotServed', 'spec.keystores.pkcs12'],
   [{ usages: ['netscape sgc'] }, 'NotServed', 'netscape sgc'],
+  [{ renewal: { policy: 'Disabled' } }, 'NotServed', 'spec.renewal.policy: Disabled'],
+  [
+    { renewal: { policy: 'RenewBefore', windows: [{ cron: '0 2 * * *' }] } },
+    'NotServed',
+    'spec.renewal.windows',
+  ],
+  [{ renewal: { policy: 'Sometimes' } }, 'InvalidRequest', 'spec.renewal.policy'],
+  [
+    { uris: ['spiffe://cluster.local/x', 'spiffe://cluster.local./x'] },
+    'InvalidRequest',
+    'spec.uris.1',
+  ],
+  [{ uris: ['https://example.com/100%'] }, 'InvalidRequest', 'spec.uris.0'],
   [{ duration: '90d' }, 'InvalidRequest', 'spec.duration'],
   [{ duration: '59m' }, 'InvalidRequest', 'at least 1h'],
   [{ duration: '2h', renewBefore: '2h' }, 'InvalidRequest', 'less than spec.duration'],

@@ -4,8 +4,9 @@ import { isIP } from 'node:net';
 import { z } from 'zod';
 import { isObjectName } from '../../../kube/names.js';
 import { CLIENT_AUTH, KEY_USAGE, SERVER_AUTH } from '../../../pki/certificate.js';
+import { nameFlaws } from '../../../pki/flaws.js';
 import type { KeyType } from '../../../pki/key.js';
-import { canonicalIp } from '../../../pki/names.js';
+import { canonicalIp, NO_NAMES } from '../../../pki/names.js';
 import { encodeSubject } from '../../../pki/subject.js';
 import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { UsageError } from '../../../util/errors.js';
@@ -92,7 +93,11 @@ const spec = fields({
     .optional(),
   dnsNames: list((text) => /^(?=.{1,253}$)(\*\.)?([\w-]+\.)*[\w-]+\.?$/.test(text), 'a DNS name'),
   ipAddresses: list((text) => isIP(text) > 0 && !text.includes('%'), 'an IP address'),
-  uris: list((text) => isAscii(text) && URL.canParse(text), 'a URI'),
+  uris: list(
+    (text) =>
+      isAscii(text) && URL.canParse(text) && nameFlaws({ ...NO_NAMES, uri: [text] }).length === 0,
+    'a URI that Go can read',
+  ),
   emailAddresses: list((text) => isAscii(text) && text.includes('@'), 'an email address'),
   subject: fields({
     countries: attribute,
@@ -117,6 +122,7 @@ const spec = fields({
     annotations: z.record(key, z.string()).default({}),
   }).prefault({}),
   ...lifetimeFields,
+  renewal: fields({ policy: z.enum(['RenewBefore', 'Disabled']).optional() }).optional(),
   keystores: z
     .record(z.string(), z.looseObject({ create: z.boolean().nullish() }).nullable())
     .default({}),
@@ -192,6 +198,7 @@ export function readRequest(raw: Readonly<Record<string, unknown>>): Asked | Ref
     ...(usages ?? []).flatMap((usage) =>
       USAGES.includes(usage) ? [] : `the usage "${brief(usage)}"`,
     ),
+    ...(given.renewal?.policy === 'Disabled' ? ['spec.renewal.policy: Disabled'] : []),
     ...(keyType ? [] : [`${privateKey.algorithm} keys of size ${privateKey.size ?? 0}`]),
   ];
   if (!keyType || unserved.length > 0) return notServed(unserved);
