@@ -4,8 +4,8 @@
 import { X509Certificate } from 'node:crypto';
 import { ReconcileError } from '../job/failure.js';
 import type { Bundle } from '../pki/bundle.js';
-import { type Certificate, decodeCertificate, SERVER_AUTH } from '../pki/certificate.js';
-import { type Element, elements, nth, objectId, TAG } from '../pki/der.js';
+import { type Certificate, decodeCertificate, flawOf, SERVER_AUTH } from '../pki/certificate.js';
+import { type Element, elements, objectId, TAG } from '../pki/der.js';
 import { brief, plural } from '../util/words.js';
 
 export const MAX_CERTIFICATES = 2000;
@@ -115,7 +115,9 @@ function readRoot(body: string, mayHaveTrust: boolean): Certificate | Omitted | 
     if (trust && !isForServers(trust))
       return { subject: subject(), why: 'whose trust settings rule out servers' };
     const certificate = decodeCertificate(signed.encoded.toString('base64'));
-    return certificate ?? { subject: subject(), why: faultOf(nth(parts, 0)) };
+    // Go's AppendCertsFromPEM passes over such a certificate, but client-go refuses the whole file.
+    const flaw = certificate ? flawOf(certificate, 'unreadable') : 'has a malformed field';
+    return flaw ? { subject: subject(), why: flaw.replace(/^has/, 'with') } : certificate;
   } catch {
     return undefined;
   }
@@ -129,14 +131,6 @@ function isForServers({ content }: Element): boolean {
     return list && elements(list.content).some((use) => FOR_SERVERS.includes(objectId(use)));
   };
   return !names(REJECTED) && (names(TRUSTED) ?? true);
-}
-
-/** Go's AppendCertsFromPEM passes over such a certificate, but client-go refuses the whole file. */
-function faultOf(body: Element): string {
-  const serial = elements(body.content).find(({ tag }) => tag === TAG.integer);
-  return (serial?.content[0] ?? 0) >= 0x80
-    ? 'with a negative serial number, which Go refuses since 1.23'
-    : 'with a malformed field';
 }
 
 function subjectOf(der: Buffer): string {
