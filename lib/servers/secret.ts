@@ -1,7 +1,7 @@
 // What a Secret holds: which entry is a server's certificate, which a CA, and where their keys are.
 import { type Secret, secretText } from '../kube/resources/secrets.js';
 import { type Bundle, holds, union } from '../pki/bundle.js';
-import { type Certificate, readCertificates } from '../pki/certificate.js';
+import { type Certificate, readChain } from '../pki/certificate.js';
 import { allowsServerAuth, isSignedBy, paths } from '../pki/chain.js';
 import { PrivateKey } from '../pki/key.js';
 import { covers } from '../pki/names.js';
@@ -44,7 +44,7 @@ export function entriesOfSecret(name: string, secret: Secret | undefined): Secre
     secret,
     data,
     chains: entries
-      .map(([name, text]) => ({ name, chain: readCertificates(text) }))
+      .map(([name, text]) => ({ name, chain: readChain(text) }))
       .filter(({ chain }) => chain.length > 0),
     keys: entries
       .filter(([, text]) => text.includes('PRIVATE KEY-----'))

@@ -252,7 +252,7 @@ function accepted(
 ): ServerFinding[] {
   const checks = callers.map((caller) => ({ caller, check: checkTls(chain, caller, now) }));
   const keyOf = ({ check }: (typeof checks)[number]): string =>
-    check.outcome === 'fails' ? check.cause : check.outcome;
+    check.outcome === 'fails' ? check.cause : (check.doubt ?? check.outcome);
 
   return groupBy(checks, keyOf).map((alike): ServerFinding => {
     const [{ check }] = alike;
@@ -261,6 +261,10 @@ function accepted(
     if (check.outcome === 'fails') {
       const subject = check.of === 'caBundle' ? 'the caBundle' : `the certificate ${where}`;
       return { ...broken(check.reason, `${subject} ${check.cause}`, own), ends };
+    }
+    if (check.doubt) {
+      const what = `whether this API server accepts the certificate ${where}, which ${check.doubt}`;
+      return { ...unknown('ChainUncertain', what), ends };
     }
     if (check.outcome === 'unknown' && chain) {
       const what = `whether the API server's own roots trust it, since ${objectsOf(own)} has no caBundle`;

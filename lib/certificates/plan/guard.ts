@@ -7,6 +7,7 @@ import { type Bundle, effective, without } from '../../pki/bundle.js';
 import { isExpired } from '../../pki/certificate.js';
 import { allowsServerAuth, wouldChainTo } from '../../pki/chain.js';
 import { covers, type Names } from '../../pki/names.js';
+import { whyNotWritable } from '../../pki/writable.js';
 import { type Caller, namesOf } from '../../servers/caller.js';
 import { listOf } from '../../util/words.js';
 import type { Case } from '../restart/case.js';
@@ -123,6 +124,9 @@ function harmOfBundles(
 /** Why this step must not be taken, if it must not. */
 function harmOf(situation: Situation, step: Step): Finding<Hold> | undefined {
   if (step.kind === 'targets') return harmOfBundles(situation, step.updates);
+  const leaf = 'template' in step ? leafTemplate(situation, undefined) : undefined;
+  const refusal = leaf && whyNotWritable({ leaf, cas: [] });
+  if (refusal) return { reason: 'CallerWouldFail', message: refusal };
   const next = nextLeaf(situation, step);
   return (
     (next && harmOfLeaf(situation, next)) ??

@@ -3,7 +3,7 @@
 
 import type { ActionReason, Finding } from '../../job/reasons.js';
 import { type Bundle, same, union } from '../../pki/bundle.js';
-import { type Certificate, shortId } from '../../pki/certificate.js';
+import { type Certificate, flawOf, shortId } from '../../pki/certificate.js';
 import { isSelfSigned, lineageOf } from '../../pki/chain.js';
 import type { KeyPair } from '../../pki/spec.js';
 import { timestamp } from '../../util/time.js';
@@ -31,7 +31,8 @@ import { caData } from './trust.js';
 /** Callers may trust only the root above a CA, so a leaf is served with all that lies between. */
 function intermediatesFrom({ contents, record, inSight, now }: Situation, ca: Certificate): Bundle {
   const pool = union(contents.chain.slice(1), trust(record), inSight);
-  return lineageOf(ca, pool, now).filter((each) => !isSelfSigned(each));
+  const servable = pool.filter((each) => !flawOf(each, 'unreadable', 'unservable', 'uncertain'));
+  return lineageOf(ca, servable, now).filter((each) => !isSelfSigned(each));
 }
 
 function issue(

@@ -8,7 +8,7 @@ import { isExpired } from '../../../pki/certificate.js';
 import { paths } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
 import type { Caller } from '../../../servers/caller.js';
-import { checkTls } from '../../../servers/tls.js';
+import { flawInHandshake, isAcceptedBy } from '../../../servers/tls.js';
 import { trust } from '../../record/record.js';
 import type { Situation } from '../situation.js';
 
@@ -18,11 +18,11 @@ import type { Situation } from '../situation.js';
  */
 export function servedChain({ contents, leaf, record }: Situation): Bundle | undefined {
   if (leaf.loads || !record.leaf) return leaf.certificate && contents.chain;
-  const chain = [record.leaf, ...trust(record)];
+  const chain = [record.leaf, ...trust(record).filter((ca) => !flawInHandshake([ca]))];
   return paths(chain, trust(record)).length > 0 || !record.signer ? chain : undefined;
 }
 
-/** Whether a client that dials `host`, and trusts `roots`, accepts this chain now. */
+/** Whether a client that dials `host`, and trusts `roots`, may accept this chain now. */
 export function accepts(situation: Situation, chain: Bundle, host: string, roots: Bundle): boolean {
   const { record, now } = situation;
   const certificates = roots.filter(({ keyId }) => !record.retiredKeys.includes(keyId));
@@ -30,7 +30,7 @@ export function accepts(situation: Situation, chain: Bundle, host: string, roots
     host: isPresentedAt(situation, host) ? host : undefined,
     bundle: { text: 'as given', certificates, wellFormed: true },
   };
-  return checkTls(chain, client, now).outcome === 'works';
+  return isAcceptedBy(chain, client, now);
 }
 
 /** Where nothing tells what the pods serve, a caller that trusts any CA may be working. */

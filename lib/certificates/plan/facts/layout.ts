@@ -1,4 +1,5 @@
 import { type Bundle, type FoundBundle, readBundle } from '../../../pki/bundle.js';
+import { readChain } from '../../../pki/certificate.js';
 import { type KeyEncoding, PrivateKey } from '../../../pki/key.js';
 import { CA_KEY, KNOWN_KEY_NAMES, STANDARD_KEY_NAMES } from '../../../servers/secret.js';
 import type { CertificateSpec } from '../../spec.js';
@@ -60,7 +61,7 @@ export function readContents(
       keyEncoding: leafKey?.encoding ?? before?.keyEncoding ?? 'pkcs8',
       certController: caKey ? standard && caKey.isPkcs1 : (before?.certController ?? false),
     },
-    chain: served.certificates,
+    chain: readChain(served.text),
     chainIsWellFormed: served.wellFormed,
     isEmpty: served.text.trim() === '',
     key: leafKey,

@@ -4,8 +4,8 @@ import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
 import { releaseClaim } from '../../../kube/resources/claims.js';
 import { fromBase64, SECRETS } from '../../../kube/resources/secrets.js';
-import { type Bundle, effective, union, without } from '../../../pki/bundle.js';
-import { isExpired, readCertificates } from '../../../pki/certificate.js';
+import { type Bundle, effective, readBundle, union, without } from '../../../pki/bundle.js';
+import { isExpired } from '../../../pki/certificate.js';
 import { type Caller, callersOf, targetName } from '../../../servers/caller.js';
 import { type Inventory, refresh } from '../../../servers/inventory.js';
 import { KINDS, objectName } from '../../../servers/kinds.js';
@@ -56,7 +56,7 @@ async function addCas(
 ): Promise<Action[]> {
   const secret = await api.get(SECRETS, at);
   const alive = (cas: Bundle): Bundle => cas.filter((ca) => !isExpired(ca, view.now()));
-  const cas = alive(readCertificates(fromBase64(secret?.data?.['ca.crt'])));
+  const cas = alive(readBundle(fromBase64(secret?.data?.['ca.crt'])).certificates);
   const updates = given
     .filter(({ bundle }) => without(cas, effective(bundle)).length > 0)
     .map((caller) => ({ caller, bundle: union(cas, alive(caller.bundle.certificates)) }));
