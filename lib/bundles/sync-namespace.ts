@@ -1,9 +1,11 @@
 // One bundle in one namespace: read, decide, write, and again if someone else got there first.
 
 import type { Run } from '../job/run.js';
-import { type KubeError, requestFailure } from '../kube/errors.js';
+import { KubeError, requestFailure } from '../kube/errors.js';
+import { redact } from '../kube/redact.js';
 import { NAMESPACES } from '../kube/resources/core.js';
 import type { Metadata } from '../kube/resources/metadata.js';
+import { reviewAccess } from '../kube/resources/reviews.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Bundle, effective, type FoundBundle, without } from '../pki/bundle.js';
 import { matchesSelector } from '../util/selector.js';
@@ -17,7 +19,14 @@ import {
   holdsField,
   type DesiredObject,
 } from './targets-change.js';
-import { type BundleObject, type Field, isAsWritten, marksOf, resourceOf } from './targets.js';
+import {
+  type BundleObject,
+  type Field,
+  isAsWritten,
+  marksOf,
+  resourceOf,
+  sectionOf,
+} from './targets.js';
 
 const MAX_ATTEMPTS = 5;
 
@@ -52,11 +61,11 @@ export function desiredIn(
   };
 }
 
-/** Rejects only with what ends the whole pass. */
+/** Rejects only with what ends the whole pass. `asksFirst` is for a dry run, in which no write is denied. */
 export async function syncNamespace(
   pass: SyncPass,
   namespace: Metadata,
-  exists: boolean,
+  { exists, asksFirst }: { readonly exists: boolean; readonly asksFirst: boolean },
 ): Promise<NamespaceFailure | undefined> {
   const { api } = pass.run;
   const { target } = pass.bundle;
@@ -70,9 +79,12 @@ export async function syncNamespace(
     message,
   });
 
+  let hasCopy = exists;
+
   for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
     try {
       const read = exists || attempt > 1 ? await api.get(resourceOf(target), at) : undefined;
+      hasCopy = read !== undefined && sectionOf(read, target.key) !== undefined;
       if (read && desired.fields.length === 0) {
         // It may have been labelled, and served by another run, since it was listed.
         const now = await api.get(NAMESPACES, { name: at.namespace });
@@ -87,6 +99,7 @@ export async function syncNamespace(
           `${object} is immutable. Delete it, or pick another name.`,
         );
 
+      if (asksFirst && !hasCopy) await foretellDenial(pass, at, change);
       const written = await write(pass, at, read, change);
       pass.journal.actions.push({ verb: change.verb, object, ...describe(pass, desired) });
       if (!written || desired.fields.every((field) => holdsField(written, field))) return undefined;
@@ -99,11 +112,29 @@ export async function syncNamespace(
     } catch (error) {
       const { code, message, detail } = requestFailure(error);
       if (detail === 'NamespaceGone') return undefined;
+      if (detail === 'Denied' && !hasCopy && desired.fields.length > 0)
+        return { ...failure('WriteRejected', message), isClosed: true };
       if (code !== 'Stale' && code !== 'NotFound')
         return failure(code === 'Rejected' ? 'WriteRejected' : code, message);
     }
   }
   return failure('NotSettled', `${object} keeps changing. Something else is writing to it.`);
+}
+
+async function foretellDenial(
+  { run, bundle }: SyncPass,
+  { namespace, name }: DesiredObject['at'],
+  { verb }: ObjectChange,
+): Promise<void> {
+  const answer = await reviewAccess(run.api, {
+    ...(verb === 'create' ? { verb } : { verb: 'patch', name }),
+    group: '',
+    resource: resourceOf(bundle.target).plural,
+    namespace,
+  }).catch((error: unknown) => void requestFailure(error));
+  if (!answer?.denied) return;
+  const reason = redact(answer.reason ?? 'it gives no reason');
+  throw new KubeError('Rejected', `an authorizer denies the write: ${reason}`, 'Denied');
 }
 
 function touchesData({ set, removed }: ObjectChange & { verb: 'update' }): boolean {

@@ -22,6 +22,8 @@ export interface NamespaceFailure {
   readonly namespace: string;
   /** False if all that failed was to take the bundle away. */
   readonly lacking: boolean;
+  /** An authorizer denies the write, and there is no earlier copy that anyone could be reading. */
+  readonly isClosed?: boolean;
   readonly reason: ReasonOf<'TrustBundle'>;
   readonly message: string;
 }
@@ -60,8 +62,13 @@ export function syncOf(
   if (outcome.kind === 'stopped')
     return { result: { ...about, ...outcome.problem, actions }, added };
 
-  const { content, failures, matching } = outcome;
+  const { content } = outcome;
   const partial = run.focus?.kind === 'namespace';
+  const closed = outcome.failures.filter(({ isClosed }) => isClosed);
+  // A bundle that may go nowhere at all has failed.
+  const skipped = partial || closed.length < outcome.matching ? closed : [];
+  const failures = outcome.failures.filter(({ isClosed }) => !isClosed || skipped.length === 0);
+  const matching = outcome.matching - skipped.length;
   if (partial && actions.length === 0 && failures.length === 0) return undefined;
 
   const pending = run.mode === 'apply' ? [] : actions;
@@ -73,23 +80,27 @@ export function syncOf(
     !partial &&
     !failures.some(({ lacking }) => lacking) &&
     !pending.some(({ reason }) => reason === 'BundleWritten');
+  const warnings = [
+    ...(content.warnings ?? []),
+    ...(skipped.length > 0 ? [`Skipped ${listed(skipped)}`] : []),
+  ];
   return {
-    result: withWarnings({ ...about, ...verdict, notAfter, actions }, content.warnings ?? []),
+    result: withWarnings({ ...about, ...verdict, notAfter, actions }, warnings),
     delivered: everywhere ? content : undefined,
     added,
   };
 }
 
 function failed(failures: readonly NamespaceFailure[]): Status | undefined {
-  const sorted = failures.toSorted((a, b) => a.namespace.localeCompare(b.namespace));
-  const [first] = sorted;
-  if (!first) return undefined;
-  const causes = someOf(
-    sorted.map(({ namespace, message }) => `${namespace}: ${message}`),
-    '\n',
+  const [first] = failures;
+  return (
+    first && { state: 'Broken', reason: first.reason, message: `Not synced in ${listed(failures)}` }
   );
-  const message = `Not synced in ${plural(sorted.length, 'namespace')}:\n${causes}`;
-  return { state: 'Broken', reason: first.reason, message };
+}
+
+function listed(failures: readonly NamespaceFailure[]): string {
+  const causes = failures.map(({ namespace, message }) => `${namespace}: ${message}`);
+  return `${plural(failures.length, 'namespace')}:\n${someOf(causes, '\n')}`;
 }
 
 function outOfSync(pending: readonly Action[]): Status | undefined {

@@ -29,6 +29,8 @@ import { fieldsOf, isSettled, keysOf, marksOf, resourceOf } from './targets.js';
 
 const PARALLEL_WRITES = 8;
 const MAX_PASSES = 4;
+/** With more to write than this, a bundle is out of sync whichever namespaces are closed to it. */
+const MAX_REVIEWED = 50;
 const NOT_SETTLED: Status = {
   state: 'Broken',
   reason: 'NotSettled',
@@ -170,16 +172,20 @@ async function syncNamespaces(
     return !object || !isSettled(object, task.bundle.name, desiredIn(pass, namespace).fields);
   });
 
+  const asksFirst = task.run.mode !== 'apply' && unsettled.length <= MAX_REVIEWED;
+
   // Writes that are under way are waited for, so that every one of them is reported.
   const fatal: unknown[] = [];
   const failures = await pLimit(PARALLEL_WRITES).map(unsettled, async (namespace) => {
     if (fatal.length > 0) return undefined;
-    return syncNamespace(pass, namespace, objects.has(namespace.name)).catch(
+    return syncNamespace(pass, namespace, { exists: objects.has(namespace.name), asksFirst }).catch(
       (error: unknown) => void fatal.push(error),
     );
   });
   if (fatal.length > 0) throw fatal[0];
-  return failures.filter((failure) => failure !== undefined);
+  return failures
+    .filter((failure) => failure !== undefined)
+    .sort((a, b) => a.namespace.localeCompare(b.namespace));
 }
 
 async function recordEvent(

@@ -5,11 +5,13 @@ import type { Connection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { createSockets, type Sockets } from '../kube/transport/pool.js';
 import { createLocks, type Locks } from '../util/async.js';
-import { MINUTE, roughly } from '../util/time.js';
+import { MINUTE, roughly, systemClock } from '../util/time.js';
 import type { Cluster } from './cluster.js';
 import { createLimiter, STALLING, type Turn } from './limiter.js';
 
 const LEAST_TIME_LIMIT = 5 * MINUTE;
+/** The share of a visit's time that may go by on webhooks that hang. */
+const FOR_ADMISSION = 0.6;
 const WARM_FOR = 5 * MINUTE;
 const OUT_OF_TURN: Turn = { reportProgress: () => undefined, withoutPermit: (wait) => wait() };
 
@@ -33,6 +35,8 @@ export interface VisitOptions {
   readonly signal?: AbortSignal | undefined;
   /** Leave the session open for a while, since another visit is likely. */
   readonly keepWarm?: boolean | undefined;
+  /** When the signal will abort at the latest, in milliseconds since the epoch. */
+  readonly deadline?: number | undefined;
 }
 
 /** One session for each cluster that is in use, however many visits it has at once. */
@@ -119,7 +123,14 @@ export function createSessions(settings: SessionSettings): Sessions {
 
     const session = join(cluster, keepWarm);
     const { sockets, locks } = session;
-    const api = cluster.connect({ requestTimeout, signal, onReply: turn.reportProgress, sockets });
+    const timeLeft = Math.min(timeLimit, (options.deadline ?? Infinity) - systemClock.now());
+    const api = cluster.connect({
+      requestTimeout,
+      admissionAllowance: timeLeft * FOR_ADMISSION,
+      signal,
+      onReply: turn.reportProgress,
+      sockets,
+    });
     const withNewDeadline: Visit['withNewDeadline'] = (next) => visit(cluster, options, turn, next);
     try {
       return await work({

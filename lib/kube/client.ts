@@ -14,9 +14,10 @@ import type { Authenticator } from './auth/authenticator.js';
 import type { Credentials } from './auth/credentials.js';
 import { KubeError } from './errors.js';
 import { sanitised } from './redact.js';
+import { reviewAccess } from './resources/reviews.js';
 import { type Arrival, callThroughProxy } from './transport/pod-proxy.js';
 import { openTunnel } from './transport/port-forward.js';
-import type { Access } from './transport/refusal.js';
+import { type Access, ExplainedRefusal } from './transport/refusal.js';
 import { IN_STEP } from './transport/server-time.js';
 import { type ConnectOptions, openSession, type Session } from './transport/session.js';
 import { watchOnce, type WatchOptions } from './transport/watch.js';
@@ -58,7 +59,25 @@ export function connect(
   authenticator: Authenticator,
   options: ConnectOptions,
 ): Connection {
-  return clientOf(openSession(credentials, authenticator, options));
+  return clientOf(tellingDenials(openSession(credentials, authenticator, options)));
+}
+
+/** A missing right and a denial, such as GKE Autopilot's, come in the same words. A review tells them apart. */
+function tellingDenials(session: Session): Session {
+  const api = clientOf(session);
+  return {
+    ...session,
+    call: (call) =>
+      session.call(call).catch(async (error: unknown) => {
+        if (!(error instanceof ExplainedRefusal)) throw error;
+        const { verb, namespace, name } = call;
+        const [, resource = '', group = '', subresource] =
+          /^([^./]+)(?:\.([^/]+))?(?:\/(.+))?$/.exec(call.resource) ?? [];
+        const question = { verb, group, resource, subresource, namespace, name };
+        const answer = await reviewAccess(api, question).catch(() => undefined);
+        throw answer?.denied ? error.asDenial() : error;
+      }),
+  };
 }
 
 /** Stands for a cluster whose credentials cannot be used: every request fails with the cause. */
@@ -280,7 +299,7 @@ function address(
     path += `/${segment(subresource)}`;
     resource += `/${subresource}`;
   }
-  return { verb, resource, namespace, path: path + query };
+  return { verb, resource, namespace, name, path: path + query };
 }
 
 /** The API server decodes a path before it splits it, so an encoded slash is still a slash. */

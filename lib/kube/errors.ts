@@ -1,3 +1,5 @@
+import { SECOND } from '../util/time.js';
+
 export type KubeErrorCode =
   /** No answer: refused, reset, or a name that does not resolve. */
   | 'ConnectionFailed'
@@ -7,14 +9,14 @@ export type KubeErrorCode =
   /** The credential could not be read or obtained. */
   | 'BadCredentials'
   | 'Unauthorized'
-  /** RBAC said no. A 403 from admission is `Rejected`. */
+  /** RBAC said no. A write that admission or another authorizer denies is `Rejected`. */
   | 'Forbidden'
   | 'NotFound'
   /** A 409: the object changed, or was created, after it was read. */
   | 'Stale'
   /** Any other 4xx: validation or admission refused the request. */
   | 'Rejected'
-  /** A 429 or 5xx that outlasted the retries. */
+  /** A 429 or 5xx that outlasted the retries, or a write that stalled. */
   | 'ServerError'
   /** Not what the Kubernetes API sends, or too large. */
   | 'BadResponse'
@@ -22,7 +24,13 @@ export type KubeErrorCode =
   | 'Cancelled';
 
 /** What sets some failures of one code apart, where the remedy differs. */
-export type KubeErrorDetail = 'TooLarge' | 'NamespaceGone';
+export type KubeErrorDetail =
+  | 'TooLarge'
+  | 'NamespaceGone'
+  /** A write ran out of time in admission, and would again. */
+  | 'Stalled'
+  /** An authorizer denies it, whatever the roles grant. */
+  | 'Denied';
 
 /** A failed request. Its message is safe to show: it never holds a credential or a body we sent. */
 export class KubeError extends Error {
@@ -34,6 +42,18 @@ export class KubeError extends Error {
     readonly detail?: KubeErrorDetail,
   ) {
     super(message);
+  }
+}
+
+export const MAX_RETRY_AFTER = 30 * SECOND;
+
+/** A 429. The server has lost nothing, and asks for a pause of so many milliseconds. */
+export class Throttled extends KubeError {
+  constructor(
+    message: string,
+    readonly retryAfter: number,
+  ) {
+    super('ServerError', message);
   }
 }
 

@@ -7,29 +7,42 @@ export interface AccessQuestion {
   readonly verb: string;
   readonly group: string;
   readonly resource: string;
+  readonly subresource?: string;
   readonly namespace?: string;
   readonly name?: string;
 }
 
-const REVIEWS: Resource<{ status: { allowed: boolean } }> = {
+const answer = z.object({
+  allowed: z.boolean(),
+  /** An authorizer refuses it outright. RBAC never does: it grants, or has no opinion. */
+  denied: z.boolean().optional(),
+  reason: z.string().optional(),
+});
+type Answer = z.infer<typeof answer>;
+
+const REVIEWS: Resource<{ status: Answer }> = {
   kind: 'SelfSubjectAccessReview',
   apiVersion: 'authorization.k8s.io/v1',
   plural: 'selfsubjectaccessreviews',
   isReview: true,
-  schema: z.object({ status: z.object({ allowed: z.boolean() }) }),
+  schema: z.object({ status: answer }),
 };
 
 /**
  * Stores nothing, and every signed-in user may ask. A rules review would take fewer requests, but
  * it knows nothing of what a webhook authorizer, such as that of EKS, grants or denies.
  */
-export async function isAllowed(api: KubeApi, question: AccessQuestion): Promise<boolean> {
+export async function reviewAccess(api: KubeApi, question: AccessQuestion): Promise<Answer> {
   // To the authorizer, a namespace lies within itself.
   const namespace = question.resource === 'namespaces' ? question.name : question.namespace;
   const review = {
     spec: { resourceAttributes: { ...question, namespace } },
   } satisfies Model<V1SelfSubjectAccessReview>;
-  return (await api.create(REVIEWS, {}, review)).status.allowed;
+  return (await api.create(REVIEWS, {}, review)).status;
+}
+
+export async function isAllowed(api: KubeApi, question: AccessQuestion): Promise<boolean> {
+  return (await reviewAccess(api, question)).allowed;
 }
 
 const VERSIONS = ['v1', 'v1beta1'];

@@ -63,7 +63,8 @@ export function exchange(
   return new Promise((resolve, reject) => {
     let multiplexed = false;
     let fail: Abort = reject;
-    let timer = setTimeout(() => abort(noAnswer(server, timeout)), timeout);
+    const limit = timeout + (request.grace ?? 0);
+    let timer = setTimeout(() => abort(noAnswer(server, limit)), limit);
 
     /** False if it was over already. */
     function finish(): boolean {

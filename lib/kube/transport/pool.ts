@@ -5,7 +5,7 @@ import { KubeError } from '../errors.js';
 import { readMaterial, type TlsMaterial } from './agent.js';
 import { exchange, type Limits, type Reply, type Stream, type Traffic } from './exchange.js';
 import { createRoute, type Route } from './route.js';
-import { BrokenConnection } from './wire.js';
+import { BrokenConnection, type Outgoing } from './wire.js';
 
 /** How many requests may be under way. Over HTTP/1.1 each takes a socket. */
 export const MAX_IN_FLIGHT = { http1: 8, http2: 64 };
@@ -17,6 +17,7 @@ export interface HttpRequest {
   readonly accept?: string;
   readonly body?: { readonly type: string; readonly value: unknown };
   readonly stream?: Stream;
+  readonly grace?: Outgoing['grace'];
   /** In place of plain HTTP, with the same route, identity and limits. */
   readonly transport?: typeof exchange;
 }
@@ -78,7 +79,7 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
     for (const [name, value] of Object.entries({ ...headers, ':path': wholePath }))
       validateHeaderValue(name, String(value));
     try {
-      const outgoing = { method, path: wholePath, headers, body: text };
+      const outgoing = { method, path: wholePath, headers, body: text, grace: request.grace };
       const reply = await transport(route, outgoing, traffic, stream);
       answered = true;
       return reply;

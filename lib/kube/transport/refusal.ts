@@ -13,6 +13,7 @@ export interface Access {
   /** `secrets`, `deployments.apps`, `certificatesigningrequests.certificates.k8s.io/approval`. */
   readonly resource: string;
   readonly namespace?: string;
+  readonly name?: string;
 }
 
 export const MAX_REPLY_VALUES = 250_000;
@@ -21,7 +22,28 @@ const statusSchema = z.object({ kind: z.literal('Status'), message: z.string().d
 
 const ADMISSION_DENIAL = /admission webhook "[^"]*" denied the request|' denied request/;
 const NAMESPACE_GONE = /^namespaces "[^"]*" not found|because it is being terminated/;
-const RBAC_DENIAL = /User "(.*?)" cannot (\w+) resource "/;
+const RBAC_DENIAL = /User "(.*?)" cannot (\w+) resource "[^:]*(?:: (.+))?/;
+const WEBHOOK_TIMEOUT =
+  /failed calling .*webhook.*(deadline exceeded|(i\/o|handshake) timeout|Client\.Timeout)/;
+
+/** Refused in RBAC's words, with an authorizer's own reason after them. */
+export class ExplainedRefusal extends KubeError {
+  constructor(
+    private readonly user: string,
+    private readonly access: Access,
+    private readonly reason: string,
+  ) {
+    super('Forbidden', `${user} ${needs(access)}: ${reason}`);
+  }
+
+  /** For when that authorizer turns out to deny the request, so that no role would help. */
+  asDenial(): KubeError {
+    const { user, access, reason } = this;
+    const isRead = ['get', 'list', 'watch'].includes(access.verb);
+    const message = `an authorizer does not let ${user} ${described(access)}: ${reason}`;
+    return new KubeError(isRead ? 'Forbidden' : 'Rejected', message, 'Denied');
+  }
+}
 
 /** Undefined for what is not JSON. The parser's own error would quote the text. */
 export function parseJson(body: Buffer): unknown {
@@ -58,10 +80,20 @@ export function refusal(
     return new KubeError('Unauthorized', `the API server refused the credential: ${message}`);
   }
   if (status === 403) {
-    const [, user, verb] = RBAC_DENIAL.exec(message) ?? [];
+    const [, user, verb, reason] = RBAC_DENIAL.exec(message) ?? [];
     // Another verb is `impersonate` or the like, which the server's own words describe best.
     if (verb && verb !== request.verb) return new KubeError('Forbidden', message);
-    if (user !== undefined) return new KubeError('Forbidden', `${user} ${needs(request)}`);
+    if (user !== undefined) {
+      // Not the request itself, whose body may hold a key.
+      const access = {
+        verb: request.verb,
+        resource: request.resource,
+        namespace: request.namespace,
+      };
+      return reason
+        ? new ExplainedRefusal(user, access, reason)
+        : new KubeError('Forbidden', `${user} ${needs(access)}`);
+    }
     // Quotas, terminating namespaces and the like refuse only writes, and do so with a Status.
     if (said && request.method !== 'GET') return new KubeError('Rejected', message);
     return new KubeError('Forbidden', `certrotor ${needs(request)}: ${message}`);
@@ -76,6 +108,10 @@ export function refusal(
   // The snapshot that a list was being paged from, or a watch was to start at, has been compacted.
   if (status === 410 && ['list', 'watch'].includes(request.verb))
     return new KubeError('Stale', message);
+  if (request.method !== 'GET' && said && (status === 504 || WEBHOOK_TIMEOUT.test(message))) {
+    const hint = status === 504 ? '. An admission webhook may be hanging' : '';
+    return new KubeError('ServerError', message + hint, 'Stalled');
+  }
   return new KubeError(status === 429 || status >= 500 ? 'ServerError' : 'Rejected', message);
 }
 
@@ -86,7 +122,10 @@ function secretsOf({ authorization = '' }: Identity): string[] {
   return [credential, pair.slice(pair.indexOf(':') + 1)];
 }
 
-function needs({ verb, resource, namespace }: Access): string {
-  const scope = namespace ? `in namespace ${namespace}` : 'at the cluster scope';
-  return `needs permission to ${verb} ${resource} ${scope}`;
+function needs(access: Access): string {
+  return `needs permission to ${described(access)}`;
+}
+
+function described({ verb, resource, namespace }: Access): string {
+  return `${verb} ${resource} ${namespace ? `in namespace ${namespace}` : 'at the cluster scope'}`;
 }

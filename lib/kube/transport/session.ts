@@ -4,8 +4,9 @@ import { systemCode } from '../../util/errors.js';
 import { type Clock, SECOND, systemClock } from '../../util/time.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import type { Credentials } from '../auth/credentials.js';
-import { KubeError, stoppedBy } from '../errors.js';
+import { KubeError, MAX_RETRY_AFTER, stoppedBy, Throttled } from '../errors.js';
 import { isSuccess, type Reply } from './exchange.js';
+import { createPatience } from './patience.js';
 import { createPool, type HttpRequest, type Sockets } from './pool.js';
 import { type Access, parseJson, refusal } from './refusal.js';
 import { type ClockOffset, createOffsetGauge } from './server-time.js';
@@ -16,12 +17,13 @@ const MAX_RETRIES = 3;
 const MAX_THROTTLED_RETRIES = 10;
 const FIRST_BACKOFF = 200;
 const MAX_BACKOFF = 2 * SECOND;
-const MAX_RETRY_AFTER = 30 * SECOND;
 export const MAX_REPLY_BYTES = 16 * 1024 * 1024;
 
 export interface ConnectOptions {
-  /** For each attempt at a request, in milliseconds. */
+  /** For each attempt at a request, in milliseconds. A write has the time for admission besides. */
   readonly requestTimeout: number;
+  /** For how long webhooks that hang are waited for. Default: always. */
+  readonly admissionAllowance?: number;
   /** Requests fail with its reason if that is a `KubeError`, and as `Cancelled` otherwise. */
   readonly signal?: AbortSignal;
   /** Called for each reply, whatever its status. */
@@ -57,6 +59,7 @@ export function openSession(
   const maxBytes = options.maxReplyBytes ?? MAX_REPLY_BYTES;
   const pool = createPool(credentials, { timeout: requestTimeout, maxBytes }, options.sockets);
   const gauge = createOffsetGauge();
+  const patience = createPatience(requestTimeout, clock, options.admissionAllowance);
   const lifetime = new AbortController();
   setMaxListeners(0, lifetime.signal);
 
@@ -74,11 +77,10 @@ export function openSession(
     const left = { failed: MAX_RETRIES, throttled: MAX_THROTTLED_RETRIES };
     let timedOut = false;
     let reauthenticated = false;
-    const pauseOrThrow = async (error: unknown, reply?: Reply): Promise<void> => {
-      const cause = reply?.status === 429 ? 'throttled' : 'failed';
+    const pauseOrThrow = async (error: unknown, asked = 0): Promise<void> => {
+      const cause = error instanceof Throttled ? 'throttled' : 'failed';
       if (call.retry === false || left[cause]-- === 0) throw error;
       const pause = backoff(retries++, FIRST_BACKOFF, MAX_BACKOFF);
-      const asked = reply ? retryAfter(reply, clock.now()) : 0;
       await clock.sleep(asked + pause * (0.5 + Math.random() / 2), lifetime.signal);
     };
 
@@ -87,11 +89,18 @@ export function openSession(
       const sentAt = clock.now();
       let reply: Reply;
       try {
-        reply = await pool.send(call, identity);
+        reply = await pool
+          .send(patience.timed(call), identity)
+          .finally(() => patience.note(call, sentAt));
       } catch (error) {
+        const isBroken = error instanceof BrokenConnection;
         // A cluster that has never answered is more likely gone than busy.
-        if (isTimeout(error) && pool.hasAnswered() && !timedOut) timedOut = true;
-        else if (!(error instanceof BrokenConnection)) throw error;
+        const isBusy = isTimeout(error) && pool.hasAnswered();
+        // If the whole cluster has gone silent, the next read shows that.
+        if (isBusy && !isBroken && call.method !== 'GET')
+          throw new KubeError('ServerError', error.message, 'Stalled');
+        if (isBusy && !timedOut) timedOut = true;
+        else if (!isBroken) throw error;
         await pauseOrThrow(error);
         continue;
       }
@@ -103,8 +112,12 @@ export function openSession(
       }
 
       const error = refusal(reply, call, identity);
-      if (error.code === 'ServerError') {
-        await pauseOrThrow(error, reply);
+      if (error.code === 'ServerError' && error.detail !== 'Stalled') {
+        const asked = retryAfter(reply, clock.now());
+        await pauseOrThrow(
+          reply.status === 429 ? new Throttled(error.message, asked) : error,
+          asked,
+        );
       } else if (error.code === 'Unauthorized' && !reauthenticated) {
         if (!authenticator.refused(identity)) throw error;
         reauthenticated = true;
@@ -135,7 +148,7 @@ export function openSession(
   };
 }
 
-function isTimeout(error: unknown): boolean {
+function isTimeout(error: unknown): error is KubeError {
   return error instanceof KubeError && error.code === 'Timeout';
 }
 

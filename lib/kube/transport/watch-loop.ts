@@ -3,7 +3,7 @@ import { backoff } from '../../util/async.js';
 import { type Clock, MINUTE, SECOND } from '../../util/time.js';
 import type { Resource } from '../api.js';
 import type { Connection } from '../client.js';
-import { KubeError } from '../errors.js';
+import { KubeError, Throttled } from '../errors.js';
 import { redact } from '../redact.js';
 import type { WatchOptions } from './watch.js';
 
@@ -12,6 +12,12 @@ const LIFETIME = { pinged: 10 * MINUTE, unpinged: 2 * MINUTE };
 /** A watch that lasted this long was no failure, however it ended. */
 const HEALTHY_AFTER = 10 * SECOND;
 const BACKOFF = { first: 250, most: 15 * SECOND, whileRefused: MINUTE };
+
+interface Pause {
+  /** By the server. Our own backoff comes on top. */
+  readonly asked?: number;
+  readonly longest: number;
+}
 
 export interface WatchScope extends Pick<WatchOptions, 'namespace' | 'name' | 'labelSelector'> {
   readonly resource: Resource<unknown>;
@@ -28,7 +34,7 @@ export interface LoopOptions extends Pick<WatchOptions, 'onChange'> {
   readonly signal: AbortSignal;
   /** `afterGap`: changes before this moment may have been missed. */
   readonly onOpen: (afterGap: boolean) => void;
-  /** The watch has lost its place. */
+  /** The watch has lost its place, or is throttled. */
   readonly onLost: (error: KubeError) => void;
   readonly lifetime?: number;
 }
@@ -42,28 +48,27 @@ export async function keepWatching(
   let since: string | undefined;
   let lifetime = LIFETIME.unpinged;
   let failures = 0;
+  let afterGap = true;
 
-  /** Says how long a pause may follow. */
-  function failed(thrown: unknown, wasOpen: boolean): number {
+  function failed(thrown: unknown, wasOpen: boolean): Pause {
     const error =
       thrown instanceof KubeError
         ? thrown
         : new KubeError('BadResponse', redact(describeFailure(thrown)));
     // A server that was away may be back with other data, where our version means nothing.
     const dropped = wasOpen && ['ConnectionFailed', 'Timeout'].includes(error.code);
-    if (!dropped && !signal.aborted) {
-      since = undefined;
-      onLost(error);
-    }
-    return ['Forbidden', 'NotFound'].includes(error.code) ? BACKOFF.whileRefused : BACKOFF.most;
+    if (!dropped && !signal.aborted) onLost(error);
+    if (error instanceof Throttled) return { asked: error.retryAfter, longest: BACKOFF.most };
+    if (!dropped) [since, afterGap] = [undefined, true];
+    const isRefused = ['Forbidden', 'NotFound'].includes(error.code);
+    return { longest: isRefused ? BACKOFF.whileRefused : BACKOFF.most };
   }
 
   while (!signal.aborted) {
-    const afterGap = since === undefined;
     let openedAt: number | undefined;
     const endTurn = await takeTurn();
     // No `catch` block: its error, and the dead connection behind it, would last through the next watch.
-    const longestPause = await api
+    const { asked = 0, longest } = await api
       .watch(resource, {
         ...where,
         since,
@@ -75,16 +80,17 @@ export async function keepWatching(
           lifetime = pinged ? LIFETIME.pinged : LIFETIME.unpinged;
           openedAt = clock.now();
           onOpen(afterGap);
+          afterGap = false;
         },
       })
       .then(
-        () => BACKOFF.most,
+        (): Pause => ({ longest: BACKOFF.most }),
         (thrown: unknown) => failed(thrown, openedAt !== undefined),
       );
     if (openedAt === undefined) endTurn();
     else if (clock.now() - openedAt >= HEALTHY_AFTER) failures = 0;
-    const pause = backoff(failures++, BACKOFF.first, longestPause);
-    await clock.sleep(jittered(pause, phase), signal).catch(() => undefined);
+    const pause = backoff(failures++, BACKOFF.first, longest);
+    await clock.sleep(asked + jittered(pause, phase), signal).catch(() => undefined);
   }
 }
 

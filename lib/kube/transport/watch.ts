@@ -2,7 +2,7 @@
 
 import { z } from 'zod';
 import { SECOND } from '../../util/time.js';
-import { KubeError } from '../errors.js';
+import { KubeError, MAX_RETRY_AFTER, Throttled } from '../errors.js';
 import type { Stream } from './exchange.js';
 import { parseJson } from './refusal.js';
 
@@ -50,7 +50,10 @@ const eventSchema = z.discriminatedUnion('type', [
   }),
   z.object({
     type: z.literal('ERROR'),
-    object: z.object({ code: z.number().optional() }),
+    object: z.object({
+      code: z.number().optional(),
+      details: z.object({ retryAfterSeconds: z.number().optional() }).nullish(),
+    }),
   }),
 ]);
 
@@ -64,11 +67,11 @@ export function watchOnce(
     if (!event) throw new KubeError('BadResponse', "the server's reply is not a watch event");
     if (event.type === 'ERROR') {
       // Its message is left out: a gateway may have echoed our token into it.
-      const { code } = event.object;
-      throw new KubeError(
-        code === 410 ? 'Stale' : 'ServerError',
-        `the watch was ended with status ${code ?? 'unknown'}`,
-      );
+      const { code, details } = event.object;
+      const message = `the watch was ended with status ${code ?? 'unknown'}`;
+      const pause = Math.min((details?.retryAfterSeconds ?? 0) * SECOND, MAX_RETRY_AFTER);
+      if (code === 429) throw new Throttled(message, Math.max(pause, 0));
+      throw new KubeError(code === 410 ? 'Stale' : 'ServerError', message);
     }
     if (event.type !== 'BOOKMARK')
       onChange(event.object.metadata.name, event.object.metadata.namespace);

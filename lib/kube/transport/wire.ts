@@ -12,6 +12,8 @@ export interface Outgoing {
   readonly path: string;
   readonly headers: OutgoingHttpHeaders;
   readonly body?: string | undefined;
+  /** How long the server may keep it, on top of the usual timeout. */
+  readonly grace?: number | undefined;
 }
 
 export interface Incoming {

@@ -118,13 +118,14 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
     `--tls-private-key-file=${await file('serving.key', serving.key)}`,
     `--client-ca-file=${await file('ca.crt', ca.cert)}`,
     `--token-auth-file=${await file('tokens.csv', tokens)}`,
-    '--authorization-mode=RBAC',
     '--service-account-issuer=https://127.0.0.1',
     `--service-account-key-file=${accountKey}`,
     `--service-account-signing-key-file=${accountKey}`,
     `--audit-policy-file=${await file('audit-policy.json', JSON.stringify(AUDIT_POLICY))}`,
     `--audit-log-path=${auditLog}`,
     ...(binaries.apiServerFlags ?? []),
+    // Last, so that an authorizer in those flags is asked first.
+    '--authorization-mode=RBAC',
   ];
 
   const etcd = site.startDaemon(binaries.etcd, etcdArgs, join(folder, 'etcd.log'));

@@ -11,7 +11,7 @@ test('a read goes under the path prefix, with the token and an encoded name', as
   const api = client({ server: `${url}/k8s/c-1/` });
   expect(await api.get(secrets, { ...at, name: 'a?b#c d' })).toEqual(object);
   expect(requests[0]).toMatchObject({
-    url: '/k8s/c-1/api/v1/namespaces/shop/secrets/a%3Fb%23c%20d',
+    url: '/k8s/c-1/api/v1/namespaces/shop/secrets/a%3Fb%23c%20d?timeout=30s',
     headers: { authorization: `Bearer ${s.TOKEN}`, 'user-agent': 'certrotor' },
   });
 });
@@ -26,7 +26,7 @@ test.each(['', '.', '..', 'a/b', '\ud800'])('the name %j is refused unsent', asy
 test('a patch first sets the version that was read, and names the field manager', async () => {
   const { client, requests } = await standIn();
   await client().patch(secrets, { ...at, resourceVersion: '7' }, [{ op: 'remove', path: '/a' }]);
-  expect(requests[0]?.url).toMatch(/\/tls\?fieldManager=certrotor$/);
+  expect(requests[0]?.url).toMatch(/\/tls\?fieldManager=certrotor&timeout=34s$/);
   expect(requests[0]?.headers['content-type']).toBe('application/json-patch+json');
   expect(JSON.parse(requests[0]!.body)).toEqual([
     { op: 'replace', path: '/metadata/resourceVersion', value: '7' },
@@ -56,7 +56,9 @@ test('a patch without a version is refused unsent', async () => {
 test('a create gets its kind and version', async () => {
   const { client, requests } = await standIn();
   await client().create(secrets, { namespace: 'shop' }, object);
-  expect(requests[0]?.url).toBe('/api/v1/namespaces/shop/secrets?fieldManager=certrotor');
+  expect(requests[0]?.url).toBe(
+    '/api/v1/namespaces/shop/secrets?fieldManager=certrotor&timeout=34s',
+  );
   expect(JSON.parse(requests[0]!.body)).toEqual({ apiVersion: 'v1', kind: 'Secret', ...object });
 });
 
@@ -66,7 +68,9 @@ test('a list follows its pages, and starts again if they expire', async () => {
   );
   const items = await client().list(secrets, { labelSelector: 'a=b', metadataOnly: true });
   expect(items.map(({ metadata }) => metadata.name)).toEqual(['a', 'b']);
-  expect(requests[3]?.url).toBe('/api/v1/secrets?limit=500&labelSelector=a%3Db&continue=y%2B%3D');
+  expect(requests[3]?.url).toBe(
+    '/api/v1/secrets?limit=500&labelSelector=a%3Db&continue=y%2B%3D&timeout=30s',
+  );
   expect(requests[3]?.headers.accept).toContain('as=PartialObjectMetadataList');
 });
 
@@ -106,6 +110,56 @@ test.each<[string, s.Handler, RegExp]>([
   const error = await failure(client({}, { maxReplyBytes: 1000 }).get(secrets, at));
   expect(error).toMatchObject({ code: 'BadResponse', message: expect.stringMatching(message) });
   expect(requests).toHaveLength(1);
+});
+
+test.each([
+  [{ denied: true }, 'Rejected', 'an authorizer does not let bot patch'],
+  [{}, 'Forbidden', 'bot needs permission to patch'],
+])("an authorizer's reason is kept, and a review of %j makes it %s", async (more, code, words) => {
+  const said =
+    'is forbidden: User "bot" cannot patch resource "apps/status" in API group "a.io" in the namespace "shop": see: the rules';
+  const answer = json({ status: { allowed: false, ...more } });
+  const { client, requests } = await standIn(inTurn(status(403, said), answer));
+  const apps = { ...secrets, apiVersion: 'a.io/v1', plural: 'apps' };
+  const where = { ...at, subresource: 'status' };
+  const error = await failure(client().patch(apps, { ...where, resourceVersion: '1' }, []));
+  expect([error.code, error.message]).toEqual([
+    code,
+    `${words} apps.a.io/status in namespace shop: see: the rules`,
+  ]);
+  expect(JSON.parse(requests[1]!.body).spec.resourceAttributes).toEqual({
+    ...where,
+    verb: 'patch',
+    group: 'a.io',
+    resource: 'apps',
+  });
+});
+
+test.each([
+  [500, 'failed calling webhook "x": Post "https://x/?timeout=10s": context deadline exceeded', 1],
+  [504, 'Timeout: request did not complete within requested timeout', 1],
+  [500, 'failed calling webhook "x": Post "https://x/?timeout=10s": connection refused', 4],
+])('a write that meets %i %j is tried %i times', async (http, said, tries) => {
+  const { client, requests } = await standIn(status(http, said));
+  expect((await failure(client().create(secrets, {}, {}))).code).toBe('ServerError');
+  expect(requests).toHaveLength(tries);
+});
+
+test('once slow writes have used up their allowance, a write has to be prompt', async () => {
+  let now = 0;
+  const clock = { now: () => now, sleep: async () => undefined };
+  const takes = [0, 0, 30_000, 30_000, 30_000, 0];
+  const { client, requests } = await standIn((response, _, count) => {
+    now += takes[count - 1]!;
+    s.ok(response);
+  });
+  const api = client({}, { clock, admissionAllowance: 70_000 });
+  await api.create(secrets, {}, {});
+  now += 600_000;
+  while (requests.length < takes.length) await api.create(secrets, {}, {});
+  expect(requests.map(({ url }) => /timeout=(\d+)s/.exec(url)?.[1]).join()).toBe(
+    '34,34,34,34,34,2',
+  );
 });
 
 test.each([

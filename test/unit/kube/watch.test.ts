@@ -4,7 +4,7 @@ import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { keepWatching } from '../../../lib/kube/transport/watch-loop.js';
-import { type Handler, inTurn, json, secrets, standIn } from './stand-in.js';
+import { type Handler, inTurn, json, secrets, standIn, status } from './stand-in.js';
 
 const list = (resourceVersion: string) => json({ metadata: { resourceVersion }, items: [] });
 const event = (type: string, resourceVersion: string) =>
@@ -15,11 +15,12 @@ async function story(...handlers: Handler[]) {
   const end = new AbortController();
   const { client, requests } = await standIn(inTurn(...handlers, () => end.abort()));
   const told: string[] = [];
+  const pauses: number[] = [];
   await keepWatching(
     { resource: secrets, namespace: 'shop', name: 'tls' },
     {
       api: client({}, { signal: end.signal, requestTimeout: 3000 }),
-      clock: { now: () => 0, sleep: async () => undefined },
+      clock: { now: () => 0, sleep: async (time) => void pauses.push(time) },
       signal: end.signal,
       takeTurn: async () => () => undefined,
       phase: 0,
@@ -30,7 +31,7 @@ async function story(...handlers: Handler[]) {
     },
   );
   const from = requests.map(({ url }) => /resourceVersion=(\d+)/.exec(url)?.[1] ?? 'list');
-  return { told, from };
+  return { told, from, pauses };
 }
 
 test('a watch goes on from its last bookmark after an end, a drop or silence', async () => {
@@ -58,6 +59,21 @@ test('after a 410 it starts from now, and tells of the gap', async () => {
   );
   expect(from).toEqual(['list', '1', 'list', '9', 'list']);
   expect(told).toEqual(['gap', 'Stale', 'gap', 'BadResponse']);
+});
+
+test('after a 429 it pauses as asked, and goes on from where it was', async () => {
+  const { told, from, pauses } = await story(
+    list('1'),
+    status(429, 'busy', { 'retry-after': '7' }),
+    (response) => response.end(event('BOOKMARK', '2')),
+    status(429, 'busy', { 'retry-after': '9' }),
+    (response) =>
+      response.end('{"type":"ERROR","object":{"code":429,"details":{"retryAfterSeconds":20}}}\n'),
+    (response) => response.end(event('BOOKMARK', '3')),
+  );
+  expect(from).toEqual(['list', '1', '1', '2', '2', '2', '3']);
+  expect(told.filter((each) => each !== 'ServerError')).toEqual(['gap', 'resumed', 'resumed']);
+  expect(pauses.slice(0, 4).map((pause) => Math.floor(pause / 1000))).toEqual([7, 0, 9, 21]);
 });
 
 test('a watch that is open again keeps nothing of the error that ended the last', async () => {
