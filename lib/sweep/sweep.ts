@@ -43,6 +43,8 @@ export interface SweepOptions {
   readonly clusters?: readonly Cluster[];
   /** Leave the sessions open for the next sweep of the same clusters. */
   readonly keepWarm?: boolean;
+  /** When the signal will abort at the latest, in milliseconds since the epoch. */
+  readonly deadline?: number | undefined;
   /** For an event, which must not wait behind a sweep. Whoever sets it bounds how many run. */
   readonly outOfTurn?: boolean;
   /** The cluster's turn has come, and nothing of its own work has been read yet. */
@@ -67,12 +69,12 @@ export function sweep(
   // What a CA has signed follows it, and was asked for along with it.
   const isAskedFor = operation.kind === 'request' && operation.intent.kind === 'rotate';
   const isOpen = !fleet.config.rollout || modeOf(operation) === 'status' || isAskedFor;
-  const { gate = { mayStart: () => isOpen }, keepWarm } = options;
+  const { gate = { mayStart: () => isOpen }, keepWarm, deadline } = options;
   const give = (batch: Batch): void => void batches.push(batch);
   const report = (result: Result): void =>
     give({ cluster: result.cluster, results: [result], complete: false });
   if (!options.clusters) coverageGaps(fleet, operation).forEach(report);
-  const started = startSweep({ fleet, operation, gate, report }, { signal, keepWarm });
+  const started = startSweep({ fleet, operation, gate, report }, { signal, keepWarm, deadline });
   visitAll(started, fleet.config, { ...options, signal }, give).then(
     () => batches.push(null),
     (error: unknown) => batches.destroy(new Error(statusOf(error).message)),
