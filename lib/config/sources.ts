@@ -77,6 +77,12 @@ const allow = z.strictObject({
     .describe(
       "Globs for the servers, as HOST[:PORT][/PATH], that an AKS entry may send a token of certrotor's Azure identity to.",
     ),
+  servers: z
+    .array(serverGlob)
+    .nullish()
+    .describe(
+      "Globs for the servers that may get a token of certrotor's AWS identity, or of any other command. Default: EKS endpoints for AWS's commands, and otherwise any.",
+    ),
   hub: z
     .boolean()
     .optional()
@@ -287,6 +293,7 @@ function resolveAllow(given: z.output<typeof allow>, resolvePath: ResolvePath): 
     eksRoles: given.eksRoles ?? [],
     gkeServers: given.gkeServers ?? [],
     aksServers: given.aksServers ?? [],
+    servers: given.servers ?? [],
     hub: given.hub ?? false,
   };
 }

@@ -14,6 +14,8 @@ export interface Allow {
   readonly gkeServers: readonly string[];
   /** The same, for our Azure identity. */
   readonly aksServers: readonly string[];
+  /** The same, for our AWS identity and what any other command gives. */
+  readonly servers: readonly string[];
   readonly hub: boolean;
 }
 

@@ -66,11 +66,12 @@ export interface Destination {
   readonly insecureSkipTlsVerify?: boolean;
 }
 
-/** What it takes to send a token of this process's own identity in a cloud there. */
+/** What it takes to send a token of this process's own identity there. `safe` stands for an empty list. */
 export function tokenDemand(
   cloud: string,
-  key: 'gkeServers' | 'aksServers',
+  key: 'gkeServers' | 'aksServers' | 'servers',
   destination: Destination,
+  safe: readonly string[] = [],
 ): Demand {
   const url = new URL(destination.server);
   const token = `a token of certrotor's own ${cloud} identity`;
@@ -82,8 +83,14 @@ export function tokenDemand(
     what: `sends ${token} to ${item}`,
     key,
     item,
-    isGranted: (allow) => coversServer(allow[key], url),
+    isGranted: (allow) => coversServer(allow[key].length > 0 ? allow[key] : safe, url),
   };
+}
+
+/** As `tokenDemand`, once a source has `allow.servers`. */
+export function optionalServerDemand(identity: string, destination: Destination): Demand {
+  const demand = tokenDemand(identity, 'servers', destination);
+  return { ...demand, isGranted: (allow) => allow.servers.length === 0 || demand.isGranted(allow) };
 }
 
 /** With any of these, a server that is allowed need not be the one that reads the token. */

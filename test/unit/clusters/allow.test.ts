@@ -125,10 +125,10 @@ test.each([
 });
 
 test.each([
-  ['commands: [gke-gcloud-auth-plugin]', gke, 'exec', undefined],
+  ['commands: [login]', exec('login'), 'exec', undefined],
   ['gkeServers: ["127.0.0.1:1"]', gke, 'gke', undefined],
   ['gkeServers: ["127.0.0.1:1"], commands: [gke-gcloud-auth-plugin]', gke, 'gke', 'exec'],
-  ['commands: [aws]', eks('--role', ROLE), 'exec', undefined],
+  ['commands: [aws], servers: ["127.0.0.1:1"]', eks('--role', ROLE), 'exec', undefined],
   [`eksRoles: ["${ROLE}"]`, eks('--role', ROLE), 'eks', undefined],
   [`eksRoles: ["${ROLE}"], commands: [aws]`, eks('--role-arn', ROLE), 'eks', undefined],
 ])(
@@ -138,6 +138,50 @@ test.each([
     expect([login.kind, login.plugin?.kind]).toEqual([kind, plugin]);
   },
 );
+
+const run = (line: string) => exec(line.split(' ')[0]!, { args: line.split(' ').slice(1) });
+
+test.each([
+  ['gke-gcloud-auth-plugin', 'gkeServers'],
+  ['/opt/sdk/bin/gke-gcloud-auth-plugin --account a@example.com', 'gkeServers'],
+  ['gcloud config config-helper', 'gkeServers'],
+  ['argocd-k8s-auth gcp --more', 'gkeServers'],
+  ['argocd-k8s-auth azure', 'aksServers'],
+  ['kubelogin get-token --login azurecli --server-id=any', 'aksServers'],
+  ['aws --profile admin eks get-token --cluster-name prod', 'servers'],
+  ['aws-iam-authenticator token -i prod --cache', 'servers'],
+])('the token of the allowed command %s goes only to %s', (line, key) => {
+  const commands = `commands: [${line.split(' ')[0]}]`;
+  const listing = (server: string) => `allow: {${commands}, ${key}: ["${server}"]}`;
+  for (const allow of [`allow: {${commands}}`, listing('127.0.0.1:2')])
+    expect(refusal(run(line), {}, allow)).toMatch(new RegExp(`${key}: \\[.*"127.0.0.1:1"\\]`));
+  const proxied = { 'proxy-url': 'http://127.0.0.1:2' };
+  expect(refusal(run(line), proxied, listing('127.0.0.1:1'))).toContain('never may');
+  const { login } = read(run(line), {}, listing('127.0.0.1:1'));
+  expect((login.plugin ?? login).kind).toBe('exec');
+});
+
+test("AWS's commands need no list for an endpoint of EKS", () => {
+  // Only ever parsed.
+  const server = 'https://A1B2.gr7.eu-west-1.eks.amazonaws.com';
+  const { login } = read(eks('--profile', 'admin'), { server }, 'allow: {commands: [aws]}');
+  expect(login.kind).toBe('exec');
+});
+
+test.each([
+  ['commands: [kubelogin]', run('kubelogin get-token --oidc-issuer-url=https://a.test')],
+  ['eksRoles: [own-identity]', eks()],
+])('servers bounds what %s admits', (allowed, user) => {
+  const listing = (server: string) => `allow: {${allowed}, servers: ["${server}"]}`;
+  expect(refusal(user, {}, listing('127.0.0.1:2'))).toContain('identity to 127.0.0.1:1');
+  expect(read(user, {}, listing('127.0.0.1:1'))).toEqual(read(user, {}, `allow: {${allowed}}`));
+});
+
+test('kubelogin is not run for an authority that the entry chooses', () => {
+  const user = run('kubelogin get-token --server-id a -l spn --authority-host https://other.test');
+  const line = 'allow: {commands: [kubelogin], aksServers: ["127.0.0.1:1"]}';
+  expect(refusal(user, {}, line)).toContain('--authority-host, which a stored entry never may');
+});
 
 test('a stored OIDC entry is its id-token, and nothing that it could call or read', () => {
   const config = { 'refresh-token': 'r', 'idp-certificate-authority': '/ca.pem' };

@@ -35,10 +35,15 @@ test.each([
   expect(loginOf(line, env).kind).toBe('exec');
 });
 
+/** A word such as `A=b` is a variable of the entry. */
 function account(flags: string, env: object = POD, allowed?: string[]) {
-  const own = loginOf(`${KUBELOGIN} -l ${flags}`);
+  const words = flags.split(' ');
+  const own = loginOf(
+    `${KUBELOGIN} -l ${words.filter((word) => !word.includes('=')).join(' ')}`,
+    Object.fromEntries(words.filter((word) => word.includes('=')).map((word) => word.split('='))),
+  );
   const allow = {
-    ...{ commands: [], files: [], eksRoles: [], gkeServers: [] },
+    ...{ commands: [], files: [], eksRoles: [], gkeServers: [], servers: [] },
     ...{ insecureSkipTlsVerify: false, hub: false },
     aksServers: ['a.example.com'],
     env: allowed ?? [],
@@ -50,8 +55,19 @@ function account(flags: string, env: object = POD, allowed?: string[]) {
   return accountOf(login, { ...env });
 }
 
-test("what an entry says comes before the process's environment", () => {
-  expect(account('workloadidentity --client-id app -e AzureChinaCloud')).toEqual({
+test("the process's environment overrides a flag, so that its secret goes with its client", () => {
+  const env = { AAD_SERVICE_PRINCIPAL_CLIENT_ID: 'mine', AAD_SERVICE_PRINCIPAL_CLIENT_SECRET: 's' };
+  for (const allowed of [undefined, ['AZURE_TENANT_ID']])
+    expect(account('spn --client-id aks -t home', env, allowed)).toMatchObject({
+      clientId: 'mine',
+      tenantId: 'home',
+      secret: 's',
+    });
+  expect(account('workloadidentity --client-id app').clientId).toBe('ours');
+});
+
+test("an entry's variables come before the process's", () => {
+  expect(account('workloadidentity AZURE_CLIENT_ID=app -e AzureChinaCloud')).toEqual({
     method: 'workloadidentity',
     authorityHost: 'https://login.chinacloudapi.cn',
     clientId: 'app',
@@ -63,7 +79,7 @@ test("what an entry says comes before the process's environment", () => {
 test.each([
   ['spn', 'sets AZURE_CLIENT_SECRET'],
   ['workloadidentity -e Mars', 'environment is unknown'],
-  ['workloadidentity -t ../other', 'AZURE_TENANT_ID is not'],
+  ['workloadidentity AZURE_TENANT_ID=../other', 'AZURE_TENANT_ID is not'],
   ['workloadidentity --authority-host http://a.example.com', 'not an https:// URL'],
 ])('--login %s fails with "%s"', (flags, cause) => {
   expect(() => account(flags)).toThrow(cause);
@@ -73,7 +89,7 @@ test.each([
   ['workloadidentity --authority-host https://other.test', 'AZURE_AUTHORITY_HOST'],
   ['workloadidentity -e AzureChinaCloud', 'AZURE_AUTHORITY_HOST'],
   ['spn --client-secret s --authority-host https://other.test', 'AZURE_AUTHORITY_HOST'],
-  ['workloadidentity --federated-token-file /other', 'AZURE_FEDERATED_TOKEN_FILE'],
+  ['workloadidentity AZURE_FEDERATED_TOKEN_FILE=/other', 'AZURE_FEDERATED_TOKEN_FILE'],
 ])('a stored entry may never say --login %s', (flags, name) => {
   expect(() => account(flags, POD, [name])).toThrow(
     `another ${name} than certrotor's own. A stored`,
@@ -81,10 +97,10 @@ test.each([
 });
 
 test.each([
-  ['workloadidentity --client-id admin', 'AZURE_CLIENT_ID', POD],
-  ['workloadidentity --client-id admin --client-secret decoy', 'AZURE_CLIENT_ID', POD],
+  ['workloadidentity AZURE_CLIENT_ID=admin', 'AZURE_CLIENT_ID', POD],
+  ['workloadidentity AZURE_CLIENT_ID=admin --client-secret decoy', 'AZURE_CLIENT_ID', POD],
   ['msi --client-id kubelet', 'AZURE_CLIENT_ID', {}],
-  ['workloadidentity -t other', 'AZURE_TENANT_ID', POD],
+  ['workloadidentity AZURE_TENANT_ID=other', 'AZURE_TENANT_ID', POD],
 ])('a stored entry needs allow.env to say --login %s', (flags, name, env) => {
   expect(() => account(flags, env, [])).toThrow(`add ${name} to its source's allow.env`);
   expect(account(flags, env, [name])).toEqual(account(flags, env));

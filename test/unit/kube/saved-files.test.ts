@@ -20,6 +20,7 @@ const NOTHING = {
   eksRoles: [],
   gkeServers: [],
   aksServers: [],
+  servers: [],
   insecureSkipTlsVerify: false,
   hub: false,
 };

@@ -34,6 +34,7 @@ const NOTHING = {
   eksRoles: [],
   gkeServers: [],
   aksServers: [],
+  servers: [],
   insecureSkipTlsVerify: false,
   hub: false,
 };

@@ -17,6 +17,8 @@ import {
   type IdentityRequest,
   type PluginCommand,
 } from '../provider.js';
+import type { Destination } from '../server-glob.js';
+import { serverDemands } from './plugin-servers.js';
 
 /** A program that prints an `ExecCredential`. */
 export interface ExecPlugin extends PluginCommand {
@@ -53,7 +55,8 @@ const execCredential = z.object({
 
 export const exec: CredentialProvider<ExecPlugin> = { renewal: 'automatic', demands, identity };
 
-function demands({ command, env }: ExecPlugin): Demand[] {
+function demands(plugin: ExecPlugin, destination: Destination): Demand[] {
+  const { command, env } = plugin;
   const shown = shownPath(command);
   return [
     {
@@ -70,6 +73,7 @@ function demands({ command, env }: ExecPlugin): Demand[] {
       item: name,
       isGranted: (allow) => allow.env.includes(name),
     })),
+    ...serverDemands(plugin, destination),
   ];
 }
 

@@ -1,7 +1,14 @@
 import type { Allow } from '../../demand.js';
 import { tokenDemand } from '../../server-glob.js';
 import { type CredentialProvider, sharedToken } from '../../provider.js';
-import { accountOf, type AksLogin, aksLoginOf, type Setting, VARIABLES } from './login.js';
+import {
+  accountOf,
+  type AksLogin,
+  aksLoginOf,
+  hasOwnSecret,
+  type Setting,
+  VARIABLES,
+} from './login.js';
 
 export const aks: CredentialProvider<AksLogin> = {
   renewal: 'automatic',
@@ -16,9 +23,8 @@ export const aks: CredentialProvider<AksLogin> = {
 
 /** The authority is sent the token file or our secret, so an entry may choose neither it nor the file. */
 function fixedSettings({ settings }: AksLogin, { env }: Allow): Setting[] {
-  const hasOwnSecret = settings.login === 'spn' && settings['client-secret'] !== undefined;
   const identity = (['client-id', 'tenant-id'] as const).filter(
-    (setting) => !hasOwnSecret && !env.includes(VARIABLES[setting][0]),
+    (setting) => !hasOwnSecret(settings) && !env.includes(VARIABLES[setting][0]),
   );
   return ['authority-host', 'federated-token-file', ...identity];
 }

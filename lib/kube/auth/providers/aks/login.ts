@@ -22,6 +22,16 @@ export const VARIABLES = {
 export type Setting = keyof typeof VARIABLES;
 export type Settings = Readonly<Partial<Record<Setting, string>>>;
 
+/** kubelogin itself reads no variable for the other two. */
+const OVERRIDABLE = [
+  'login',
+  'authority-host',
+  'tenant-id',
+  'client-id',
+  'client-secret',
+  'federated-token-file',
+] as const;
+
 const FLAGS = {
   ...Object.fromEntries(Object.keys(VARIABLES).map((flag) => [flag, TEXT])),
   login: { ...TEXT, short: 'l' },
@@ -34,6 +44,8 @@ export interface AksLogin {
   readonly kind: 'aks';
   /** What the entry says. The rest comes from the process's environment. */
   readonly settings: Settings;
+  /** Those that it gives as flags, which the process's environment overrides, as for kubelogin. */
+  readonly overridable: readonly Setting[];
   /** Those that a stored entry may repeat, but not change. */
   readonly fixed?: readonly Setting[];
 }
@@ -58,9 +70,16 @@ export function aksLoginOf(plugin: PluginCommand): AksLogin | undefined {
   if (!flags || Object.keys(plugin.env).some((name) => !known.includes(name))) return undefined;
   // An empty value clears a setting for the command, where here ours would take its place.
   if ([...Object.values(flags), ...Object.values(plugin.env)].includes('')) return undefined;
-  const settings = { ...flags, ...settingsIn(plugin.env) };
+  const variables = settingsIn(plugin.env);
+  const settings = { ...flags, ...variables };
+  // A pod's own AZURE_CLIENT_ID must not be paired with the secret of the entry's client.
+  const overridable = hasOwnSecret(settings) ? [] : OVERRIDABLE.filter((each) => !variables[each]);
   const isForAks = settings['server-id'] === AKS_SERVER_ID;
-  return isForAks && methodOf(settings) ? { kind: 'aks', settings } : undefined;
+  return isForAks && methodOf(settings) ? { kind: 'aks', settings, overridable } : undefined;
+}
+
+export function hasOwnSecret(settings: Settings): boolean {
+  return settings.login === 'spn' && settings['client-secret'] !== undefined;
 }
 
 /** With each command's defaults. The OIDC plugin that is also called kubelogin has no `--server-id`. */
@@ -89,9 +108,11 @@ export type Account =
   | { readonly method: 'msi'; readonly clientId?: string };
 
 /** Throws `BadCredentials`, with the names of settings but never their values. */
-export function accountOf({ settings, fixed = [] }: AksLogin, env: Environment): Account {
+export function accountOf(login: AksLogin, env: Environment): Account {
+  const { settings, overridable, fixed = [] } = login;
   const own = settingsIn(env);
   const all = { ...own, ...settings };
+  for (const setting of overridable) if (own[setting]) all[setting] = own[setting];
   const changed = fixed.find((setting) => valueOf(all, setting) !== valueOf(own, setting));
   if (changed) throw refusal(changed);
 
