@@ -68,6 +68,16 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
   const keys = await about('clusterTokenKey', secrets(clusterTokenKey));
   const sendersOf = await about('oidc', createOidc(oidc, env, clock));
 
+  /** It comes before the rest, so that no other credential hides that the fleet's is in the open. */
+  async function queryOf({ url }: RequestHead): Promise<URLSearchParams> {
+    const query = new URLSearchParams(/\?([^#]*)/.exec(url)?.[1]);
+    const fleetTokens = await tokens();
+    for (const value of query.values())
+      if (fleetTokens.some((each) => sameSecret(value, each)))
+        throw new HttpError(401, TOKEN_IN_URL);
+    return query;
+  }
+
   async function identify(query: URLSearchParams, header?: string): Promise<Sender | 'reader'> {
     const inUrl = query.get('token') || undefined;
     const offered = [inUrl, header].flatMap((each) => each ?? []);
@@ -75,16 +85,12 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
       throw new HttpError(401, 'no credential; send a token in the Authorization header');
     const isOffered = (secret: string): boolean => offered.some((each) => sameSecret(each, secret));
 
-    // Before the rest, so that no other credential hides that this one is in the open.
-    const fleetTokens = await tokens();
-    if (inUrl && fleetTokens.some((each) => sameSecret(inUrl, each)))
-      throw new HttpError(401, TOKEN_IN_URL);
     // The narrowest first: a proxy that adds its own header must not widen an address.
     if ((await readTokens()).some(isOffered)) return 'reader';
     const cluster = query.get('cluster') ?? undefined;
     if ((await keys()).some((key) => isOffered(clusterToken(cluster, key))))
       return { scope: cluster === undefined ? 'all' : [cluster], hintsOnly: true };
-    if (fleetTokens.some(isOffered)) return TRUSTED;
+    if ((await tokens()).some(isOffered)) return TRUSTED;
     const scopes = (header ? await sendersOf(header) : []).map(({ clusters }) => clusters);
     if (scopes.length === 0) throw new HttpError(401, 'the credential is wrong or has expired');
     if (scopes.includes('all')) return TRUSTED;
@@ -95,12 +101,12 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
     configured: true,
     async senderOf(request) {
       // Not Basic, which a browser would add to another site's form as well.
-      const sender = await identify(queryOf(request), credentialOf(request, 'bearer'));
+      const sender = await identify(await queryOf(request), credentialOf(request, 'bearer'));
       if (sender === 'reader') throw new HttpError(403, 'this credential only reads');
       return sender;
     },
     async admitReader(request) {
-      const query = queryOf(request);
+      const query = await queryOf(request);
       const header = credentialOf(request, 'bearer') ?? passwordOf(request);
       if (header === undefined && query.has('token'))
         throw new HttpError(
@@ -113,10 +119,6 @@ export async function createAuth({ config, clock }: Service, env: Environment): 
       throw new HttpError(403, 'this credential only sends events; use events.auth.readToken');
     },
   };
-}
-
-function queryOf({ url }: RequestHead): URLSearchParams {
-  return new URLSearchParams(/\?([^#]*)/.exec(url)?.[1]);
 }
 
 function credentialOf(request: RequestHead, scheme: 'bearer' | 'basic'): string | undefined {

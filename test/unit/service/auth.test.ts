@@ -106,6 +106,16 @@ test('events.auth.token is refused in a URL, whatever the header holds', async (
   expect(await status(PING, '/?token=wrong', bearer(env.TOKEN))).toBe(204);
 });
 
+test.each(['?token=', '?token=other&token=', '?access_token='])(
+  'events.auth.token after %s neither sends nor reads, even beside a good header',
+  async (query) => {
+    const { status, reading } = await setUp(ALL);
+    expect(await status(PING, `/${query}${env.TOKEN}`, bearer(env.TOKEN))).toBe(401);
+    expect(await reading(bearer(env.READ), `/${query}${env.TOKEN}`)).toBe(401);
+    expect(await reading(bearer(env.READ), `/${query}other`)).toBe(200);
+  },
+);
+
 test('events.auth.token reads under fanOut too', async () => {
   const { reading } = await setUp(ALL, { fanOut: true, sink: 'http://127.0.0.1:1/' });
   expect(await reading(bearer(env.TOKEN))).toBe(200);
