@@ -3,7 +3,7 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { CERTIFICATES, ISSUERS } from '../certificates/sources/cert-manager/objects.js';
 import { allow } from '../job/permission.js';
-import type { Model, Resource } from '../kube/api.js';
+import { groupOf, type Model, type Resource } from '../kube/api.js';
 import { CONFIG_MAPS } from '../kube/resources/core.js';
 import { CSRS } from '../kube/resources/csr.js';
 import { SECRETS } from '../kube/resources/secrets.js';
@@ -31,6 +31,7 @@ const NAMESPACED: readonly Resource<unknown>[] = [CONFIG_MAPS, SERVICES, CERTIFI
  * source: one namespace that lacks its Role would otherwise silence the targets too. A bundle's target
  * Secrets have none, since its account would have to read every Secret in the cluster. Signing
  * requests have their own, so that a flood of them does not queue ahead of a target in the adapter.
+ * So has each API group that a cluster may lack, since an adapter does not start without all of its own.
  * Namespaced kinds need a `namespaceSelector`, and with one each new namespace restarts the adapter.
  */
 export function sourceManifests(
@@ -43,9 +44,7 @@ export function sourceManifests(
     watched.flatMap(({ resource, namespace }) => (namespace ? [] : resource)),
   );
   everywhere.delete(SECRETS);
-  const requests = everywhere.delete(CSRS) ? [CSRS] : [];
-  const namespaced = NAMESPACED.filter((type) => everywhere.has(type));
-  const targets = [...everywhere].filter((type) => !namespaced.includes(type));
+  const suffixes = new Set([...everywhere].map(suffixOf));
   const confined = [...(secretEvents ? [SECRETS] : []), CONFIG_MAPS]
     .filter((type) => !everywhere.has(type))
     .map((type) => {
@@ -85,15 +84,26 @@ export function sourceManifests(
       account,
       [{ kind: 'ServiceAccount', name: account, namespace }],
       [
-        ...[...everywhere, ...requests].flatMap((type) => allow(ADAPTER_VERBS, type)),
+        ...[...everywhere].flatMap((type) => allow(ADAPTER_VERBS, type)),
         ...confined.flatMap(({ type, namespaces }) =>
           namespaces.flatMap((each) => allow(ADAPTER_VERBS, type, { namespace: each })),
         ),
       ],
     ),
-    ...(targets.length > 0 ? [source('targets', targets)] : []),
-    ...(namespaced.length > 0 ? [source('namespaced', namespaced, { namespaceSelector: {} })] : []),
-    ...requests.map((type) => source('requests', [type])),
+    ...Array.from(suffixes, (suffix) => {
+      const types = [...everywhere].filter((type) => suffixOf(type) === suffix);
+      const isNamespaced = types.some((type) => NAMESPACED.includes(type));
+      return source(suffix, types, isNamespaced ? { namespaceSelector: {} } : {});
+    }),
     ...confined.map(({ type, namespaces }) => source(type.plural, [type], within(namespaces))),
   ];
+}
+
+/** Of the source that hears this kind in the whole cluster. */
+function suffixOf(type: Resource<unknown>): string {
+  const group = groupOf(type);
+  const project = group.split('.').at(-2);
+  if (project && !group.endsWith('.k8s.io')) return project;
+  if (type === CSRS) return 'requests';
+  return NAMESPACED.includes(type) ? 'namespaced' : 'targets';
 }

@@ -138,6 +138,25 @@ test("each source sends references, under its cluster's name and token", async (
   expect(stderr).not.toContain('token=');
 });
 
+const bySuffix = (sources: Json[]) =>
+  Object.fromEntries(
+    sources.map(({ metadata, spec }) => [metadata.name.replace('certrotor-', ''), spec]),
+  );
+
+test('an API group that a cluster may lack shares its source with no other', async () => {
+  const { all } = await run(`--cluster prod-2 --sink ${SINK}`, {
+    certificates: [certificate('data', { targets: ['provider/data'] })],
+    certManager: {},
+  });
+  const { 'cert-manager': certManager, gatekeeper, ...others } = bySuffix(all('ApiServerSource'));
+  const kindsOf = ({ resources }: Json) => resources.map(({ kind }) => kind).sort();
+  expect(kindsOf(certManager)).toEqual(['Certificate', 'ClusterIssuer', 'Issuer']);
+  expect(certManager.namespaceSelector).toEqual({});
+  expect(kindsOf(gatekeeper)).toEqual(['Provider']);
+  expect(kindsOf(others.targets)).toContain('ValidatingWebhookConfiguration');
+  expect(JSON.stringify(others)).not.toMatch(/cert-manager\.io|gatekeeper\.sh/);
+});
+
 test('namespaced kinds are heard in every namespace, by a source without the targets', async () => {
   const target = { configMap: 'ca', key: 'ca.crt' };
   const { all } = await run(`--cluster prod-2 --sink ${SINK} --no-secret-events`, {
@@ -146,10 +165,10 @@ test('namespaced kinds are heard in every namespace, by a source without the tar
     certManager: {},
     trustBundles: [{ name: 'ca', sources: [{ secret: 'a/b', key: 'ca.crt' }], target }],
   });
-  const [targets, namespaced] = all('ApiServerSource').map(({ spec }) => spec);
-  const kinds = ['ConfigMap', 'Service', 'Certificate', 'Issuer'];
+  const { targets, namespaced } = bySuffix(all('ApiServerSource'));
+  const kinds = ['ConfigMap', 'Service'];
   expect(namespaced.namespaceSelector).toEqual({});
-  expect(namespaced.resources.map(({ kind }) => kind)).toEqual(kinds);
+  expect(namespaced.resources.map(({ kind }) => kind).sort()).toEqual(kinds);
   expect(targets).not.toHaveProperty('namespaceSelector');
   expect(targets.resources.filter(({ kind }) => kinds.includes(kind))).toEqual([]);
 });
