@@ -97,8 +97,41 @@ jobs:
           path: release
           if-no-files-found: error
 
-  image:
+  # First, because it depends on a setting at npm. If that is wrong, nothing else is out yet.
+  package:
     needs: [names, test, build]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v8
+        with:
+          name: release
+          path: release
+      - uses: actions/setup-node@v5
+        with:
+          node-version: '24'
+          package-manager-cache: false
+      # npm signs in by this job's identity, and then adds provenance by itself.
+      - name: Publish the package
+        id: publish-package
+        env:
+          CHANNEL: ${{ contains(needs.names.outputs.version, '-') && 'next' || 'latest' }}
+        run: |
+          package=$(tar -xOf release/package/*.tgz package/package.json |
+            node -p 'const p = JSON.parse(fs.readFileSync(0)); p.name + "@" + p.version')
+          if [[ $(npm view "$package" version 2>/dev/null) ]]; then
+            echo "::notice::$package is on npm already"
+            exit
+          fi
+          npm publish ./release/package/*.tgz --access public --tag "$CHANNEL" || {
+            echo "::error::npm did not take $package. See 'The first release' in docs/releasing.md"
+            exit 1
+          }
+
+  image:
+    needs: [names, package]
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:
@@ -169,28 +202,3 @@ jobs:
           subject-digest: ${{ steps.push-chart.outputs.digest }}
           push-to-registry: true
           create-storage-record: false
-
-  # Last, because npm never takes a version twice.
-  package:
-    needs: [names, chart]
-    runs-on: ubuntu-24.04
-    timeout-minutes: 10
-    permissions:
-      id-token: write
-    steps:
-      - uses: actions/download-artifact@v8
-        with:
-          name: release
-          path: release
-      - uses: actions/setup-node@v5
-        with:
-          node-version: '24'
-          registry-url: https://registry.npmjs.org
-          package-manager-cache: false
-      - name: Publish the package
-        id: publish-package
-        env:
-          CHANNEL: ${{ contains(needs.names.outputs.version, '-') && 'next' || 'latest' }}
-          # Not needed once npm has this workflow as the package's trusted publisher.
-          NODE_AUTH_TOKEN: ${{ secrets.NPM_TOKEN }}
-        run: npm publish ./release/package/*.tgz --provenance --access public --tag "$CHANNEL"

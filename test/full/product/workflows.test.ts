@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { cp, readFile, rm, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
 import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
@@ -7,7 +8,7 @@ import { parse } from 'yaml';
 import { condaBin, WITH_CONDA } from '../../support/programs/conda.js';
 import { helmBin } from '../../support/programs/helm.js';
 import { obtain } from '../../support/programs/obtain.js';
-import { temporaryFolder } from '../../support/programs/processes.js';
+import { listen, temporaryFolder } from '../../support/programs/processes.js';
 
 interface Job {
   readonly needs?: string | string[];
@@ -80,10 +81,11 @@ test('a job that can publish or sign waits for the tests, and installs no depend
 
   expect(permissions).toEqual({});
   expect(jobs.test?.uses).toBe('./.github/workflows/ci.yml');
-  expect(writers.map(([name]) => name)).toEqual(['image', 'chart', 'package']);
+  expect(writers.map(([name]) => name)).toEqual(['package', 'image', 'chart']);
   for (const [name, { steps }] of writers) {
     expect(before(name)).toEqual(expect.arrayContaining(['names', 'test']));
-    expect(JSON.stringify(steps)).not.toMatch(/npm (ci|install|pack|run)|npx/);
+    expect(JSON.stringify(steps)).not.toMatch(/npm (ci|install|pack|run)|npx|secrets\./);
+    expect([name, ...before(name)]).toContain('package');
   }
 });
 
@@ -98,6 +100,33 @@ test("the package's own version can be tagged, and its chart runs the published 
     `helm template release/chart/certrotor-${version}.tgz --set cronJob.enabled=true --set-json 'server.config={"discovery":{}}'`,
   );
   expect(stdout).toContain(`image: "${IMAGE}:${version}"`);
+});
+
+test('a version is published once, and a refusal says what to set up', async () => {
+  const versions: Record<string, object> = { '1.0.0': { name: 'sample', version: '1.0.0' } };
+  let [isTrusted, uploads] = [false, 0];
+  const registry = createServer((request, response) => {
+    if (request.method === 'PUT' && !isTrusted) return void response.writeHead(404).end('{}');
+    if (request.method === 'PUT' && ++uploads)
+      versions['1.1.0'] = { name: 'sample', version: '1.1.0' };
+    response.end(JSON.stringify({ name: 'sample', 'dist-tags': { latest: '1.0.0' }, versions }));
+  });
+  const address = `//127.0.0.1:${await listen(registry)}/`;
+  onTestFinished(() => void registry.close().closeAllConnections());
+  const { shell } = await checkout(dirname(process.execPath), []);
+  await shell(`
+    printf '%s\\n' registry=http:${address} ${address}:_authToken=unused update-notifier=false >.npmrc
+    mkdir -p package release/package
+    echo '{"name": "sample", "version": "1.1.0"}' >package/package.json
+    tar -czf release/package/sample.tgz package`);
+  const publish = () => shell(step('publish-package'), { CHANNEL: 'latest' });
+
+  await expect(publish()).rejects.toMatchObject({
+    stdout: expect.stringContaining('releasing.md'),
+  });
+  isTrusted = true;
+  await publish();
+  expect([(await publish()).stdout, uploads]).toEqual([expect.stringContaining('already'), 1]);
 });
 
 test.for([
