@@ -39,7 +39,7 @@ import { listAll, PRESENCE_PERMISSIONS, type Survey, takeSurvey } from './survey
 
 const OWN_KINDS = [CERTIFICATES, ISSUERS, CLUSTER_ISSUERS];
 const NO_CRDS =
-  "cert-manager's CRDs are not installed. Apply what certrotor manifests --cert-manager-crds prints.";
+  "cert-manager's CRDs are not installed. Run certrotor manifests --cert-manager-crds | kubectl apply --server-side --field-manager=certrotor-crds -f -";
 
 export function certManagerSource(settings: CertManager): CertificateSource {
   const { name, clusterSelector, clusterIssuers } = settings;
