@@ -124,8 +124,12 @@ export async function printManifests(
     );
 }
 
-export function printCertManagerCrds({ output }: CommonFlags, { stdout }: Host): void {
-  stdout.write((output === 'json' ? toJsonList : toYaml)(certManagerCrds()));
+export function printCertManagerCrds({ output }: CommonFlags, host: Host, apply: string): void {
+  note(
+    host,
+    `pipe this to "${apply}", which stops at a conflict where cert-manager has its own CRDs; do not force that`,
+  );
+  host.stdout.write((output === 'json' ? toJsonList : toYaml)(certManagerCrds()));
 }
 
 /** The roles have a name of their own, since the hub may be a member too. */

@@ -7,6 +7,9 @@ import type { ManifestFlags } from '../manifests.js';
 const MAX_NAME = 40;
 const MAX_NAMESPACE = 63;
 
+/** As a manager of its own, and without force, it can change no CRD that another has installed. */
+const APPLY_CRDS = 'kubectl apply --server-side --field-manager=certrotor-crds -f -';
+
 const dnsLabel =
   (limit: number) =>
   (value: string): string => {
@@ -95,7 +98,7 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
         },
         {
           does: 'Let charts ask for cert-manager',
-          run: 'manifests --cert-manager-crds | kubectl apply -f -',
+          run: `manifests --cert-manager-crds | ${APPLY_CRDS}`,
         },
         { does: 'Bind the group of an EKS access entry', run: 'manifests --group certrotor' },
         {
@@ -117,7 +120,7 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
           command.error('error: --create-namespaces needs --context NAME, to say where');
         const { printCertManagerCrds, printHubManifests, printManifests } =
           await import('../manifests.js');
-        if (own.certManagerCrds) printCertManagerCrds(flags(), host);
+        if (own.certManagerCrds) printCertManagerCrds(flags(), host, APPLY_CRDS);
         else await (own.hub ? printHubManifests : printManifests)({ ...flags(), ...own }, host);
       },
     );
