@@ -19,7 +19,7 @@ params:
     subnets: ''
     securityGroups: ''
     alarmTopic: ''
-    expirySeconds: '604800'
+    expirySeconds: ''
     credentialExpirySeconds: '86400'
     silenceSeconds: ''
     eventsPerSecond: '20'
@@ -83,6 +83,7 @@ custom:
     subnets: ${param:subnets}
     securityGroups: ${param:securityGroups}
     schedule: ${param:schedule}
+    expirySeconds: ${param:expirySeconds}
     silenceSeconds: ${param:silenceSeconds}
     eventsPerSecond: ${param:eventsPerSecond}
     eventConcurrency: ${param:eventConcurrency}
@@ -239,7 +240,7 @@ resources:
         ScalingConfig:
           MaximumConcurrency: ${param:maxWorkers}
 
-    # The plugin gives this alarm, UnreachedAlarm and SilenceAlarm periods that suit the schedule.
+    # The plugin gives this alarm, the next two and SilenceAlarm periods that suit the schedule.
     FailuresAlarm:
       Type: AWS::CloudWatch::Alarm
       Properties:
@@ -266,6 +267,20 @@ resources:
         TreatMissingData: ignore
         AlarmActions: ${self:custom.notify}
 
+    UnknownAlarm:
+      Type: AWS::CloudWatch::Alarm
+      Properties:
+        AlarmDescription: Something cannot be seen, or is left out. Run certrotor status.
+        Namespace: certrotor
+        MetricName: Unknown
+        Dimensions: ${self:custom.ownMetrics}
+        Statistic: Sum
+        ComparisonOperator: GreaterThanThreshold
+        Threshold: 0
+        TreatMissingData: ignore
+        AlarmActions: ${self:custom.notify}
+
+    # The plugin gives it a threshold that suits the lifetimes.
     ExpiryAlarm:
       Type: AWS::CloudWatch::Alarm
       Properties:
@@ -277,7 +292,6 @@ resources:
         Period: 300
         EvaluationPeriods: 1
         ComparisonOperator: LessThanThreshold
-        Threshold: ${param:expirySeconds}
         TreatMissingData: ignore
         AlarmActions: ${self:custom.notify}
 

@@ -1,5 +1,7 @@
-// An alarm that counts periods in a row needs a sweep in each, so its period follows the schedule.
+// The alarms follow the schedule and the lifetimes. One that counts periods in a row needs a sweep in each.
 
+import { lead } from '../../lib/certificates/plan/facts/renewal.js';
+import type { Config } from '../../lib/config/config.js';
 import { longestGapIn } from '../../lib/util/cron.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { SECOND } from '../../lib/util/time.js';
@@ -7,9 +9,9 @@ import { SECOND } from '../../lib/util/time.js';
 const SECONDS_IN: Readonly<Record<string, number>> = { minute: 60, hour: 3600, day: 86_400 };
 /** The furthest that CloudWatch lets an alarm look back. */
 const WEEK = 7 * 86_400;
-const SHORTEST = { period: 300, silence: 1800 };
+const SHORTEST = { period: 300, silence: 1800, unknown: 3600 };
 
-export type Alarm = 'FailuresAlarm' | 'UnreachedAlarm' | 'SilenceAlarm';
+export type Alarm = 'FailuresAlarm' | 'UnreachedAlarm' | 'UnknownAlarm' | 'SilenceAlarm';
 
 interface Periods {
   readonly alarm: Alarm;
@@ -30,8 +32,17 @@ export function alarmPeriods(schedule: string, silenceSeconds: number): Periods[
   return [
     { alarm: 'FailuresAlarm', Period, EvaluationPeriods: Math.min(2, most) },
     { alarm: 'UnreachedAlarm', Period, EvaluationPeriods: Math.min(3, most) },
+    { alarm: 'UnknownAlarm', Period, EvaluationPeriods: Math.ceil(SHORTEST.unknown / Period) },
     { alarm: 'SilenceAlarm', Period: silence, EvaluationPeriods: 1 },
   ];
+}
+
+/** In seconds. A leaf that is renewed when it is due never comes this close to its end. */
+export function expiryThreshold({ certificates, discovery }: Config): number {
+  const windows = [...certificates, ...(discovery ? [discovery.template] : [])]
+    .filter(({ mode }) => mode === 'manage')
+    .map(({ duration, renewBefore }) => lead(renewBefore, duration) / SECOND);
+  return Math.floor(Math.min(WEEK, ...windows.map((window) => window / 2)));
 }
 
 /** In seconds. */

@@ -6,7 +6,7 @@ import { hubPermissions } from '../../lib/sweep/jobs.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { SecretRef } from '../../lib/util/secret.js';
 import { SECOND } from '../../lib/util/time.js';
-import { type Alarm, alarmPeriods, longestGap } from './osls-alarms.js';
+import { type Alarm, alarmPeriods, expiryThreshold, longestGap } from './osls-alarms.js';
 import { type Statement, statementsFor } from './osls-rights.js';
 
 const ROLES = ['ScheduledRole', 'EventRole', 'WorkerRole'] as const;
@@ -29,7 +29,7 @@ interface Osls {
         (typeof ROLES)[number],
         { readonly Properties: { readonly Policies: object[] } }
       > &
-        Record<Alarm, { readonly Properties: object }>;
+        Record<Alarm | 'ExpiryAlarm', { readonly Properties: object }>;
     };
   };
   readonly classes: { readonly Error: new (message: string) => Error };
@@ -44,6 +44,7 @@ export interface Parameters {
   readonly subnets: string;
   readonly securityGroups: string;
   readonly schedule: string;
+  readonly expirySeconds: string | number;
   readonly silenceSeconds: string | number;
   readonly eventsPerSecond: string | number;
   readonly eventConcurrency: string | number;
@@ -57,10 +58,8 @@ export default class CertrotorPlugin {
     const prepare = async (): Promise<void> => {
       try {
         const { checked } = service.custom;
-        const { patterns, environment, sharedEnvironment, statements } = await additionsFor(
-          serviceDir,
-          checked,
-        );
+        const { patterns, environment, sharedEnvironment, statements, expirySeconds } =
+          await additionsFor(serviceDir, checked);
         const { event, scheduled } = service.functions;
         const { Resources } = service.resources;
         service.package.patterns.push(...patterns);
@@ -75,6 +74,7 @@ export default class CertrotorPlugin {
           Number(checked.silenceSeconds),
         ))
           Object.assign(Resources[alarm].Properties, periods);
+        Object.assign(Resources.ExpiryAlarm.Properties, { Threshold: expirySeconds });
         const PolicyDocument = { Version: '2012-10-17', Statement: statements };
         for (const role of statements.length > 0 ? ROLES : []) {
           const { Policies } = Resources[role].Properties;
@@ -100,6 +100,7 @@ export interface Additions {
   readonly sharedEnvironment: Record<string, string>;
   /** For the role of every function. */
   readonly statements: Statement[];
+  readonly expirySeconds: number;
 }
 
 export async function additionsFor(folder: string, parameters: Parameters): Promise<Additions> {
@@ -151,6 +152,7 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
     environment: variablesFor(secrets, parameters),
     sharedEnvironment: variablesFor(sharedSecrets, parameters),
     statements: await statementsFor({ clusters, hub, issuers }, parameters.secretsPrefix),
+    expirySeconds: Number(parameters.expirySeconds) || expiryThreshold(config),
   };
 }
 
@@ -170,7 +172,12 @@ function below(folder: string, path: string): string {
 
 function checkParameters(parameters: Parameters): void {
   const { fanOut, subnets, securityGroups, secretsPrefix } = parameters;
-  for (const name of ['silenceSeconds', 'eventsPerSecond', 'eventConcurrency'] as const) {
+  for (const name of [
+    'expirySeconds',
+    'silenceSeconds',
+    'eventsPerSecond',
+    'eventConcurrency',
+  ] as const) {
     const value = String(parameters[name]);
     if (!/^[1-9]\d*$/.test(value) && (value !== '' || name === 'eventsPerSecond'))
       throw new UsageError(`the parameter ${name} must be a whole number above 0, not "${value}"`);

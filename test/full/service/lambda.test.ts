@@ -179,14 +179,15 @@ describe('the template', () => {
     );
   });
 
-  test("fits the alarms' periods to the schedule", () => {
+  test('fits the alarms to the schedule and the lifetimes', () => {
     const periods = ({ resources }) =>
-      ['Failures', 'Unreached', 'Silence'].map((name) => {
+      ['Failures', 'Unreached', 'Unknown', 'Silence'].map((name) => {
         const { Period, EvaluationPeriods } = resources[`${name}Alarm`].Properties;
         return `${EvaluationPeriods} of ${Period}`;
       });
-    expect(periods(plain)).toEqual(['2 of 300', '3 of 300', '1 of 1800']);
-    expect(periods(full)).toEqual(['2 of 3600', '3 of 3600', '1 of 7200']);
+    expect(plain.resources.ExpiryAlarm.Properties.Threshold).toBe(604_800);
+    expect(periods(plain)).toEqual(['2 of 300', '3 of 300', '12 of 300', '1 of 1800']);
+    expect(periods(full)).toEqual(['2 of 3600', '3 of 3600', '1 of 3600', '1 of 7200']);
   });
 
   test('keeps a dead letter long enough to raise the alarm, and not long after', () => {
@@ -269,7 +270,7 @@ describe('the packaged handlers', () => {
     expect(figures).toMatchObject({ Sweeps: 1, Failures: 1, Unreached: 0 });
     const [{ Namespace, Metrics, Dimensions }] = figures._aws.CloudWatchMetrics;
     const alarms = ofType(full, 'CloudWatch::Alarm').filter((each) => each.Namespace === Namespace);
-    expect(alarms).toHaveLength(5);
+    expect(alarms).toHaveLength(6);
     // No credential is renewed here. A unit test holds that figure's name to its alarm.
     const emitted = [...Metrics.map(({ Name }) => Name), 'SecondsToCredentialExpiry'];
     for (const alarm of alarms) {

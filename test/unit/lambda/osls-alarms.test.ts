@@ -19,7 +19,7 @@ test.each([
   ['cron(0 0 L * ? *)', 7 * DAY, 7 * DAY],
 ])('%s has periods of %i s, and is silent after %i s', (schedule, period, silence) => {
   const alarms = alarmPeriods(schedule, 0);
-  expect(alarms.map(({ Period }) => Period)).toEqual([period, period, silence]);
+  expect(alarms.map(({ Period }) => Period)).toEqual([period, period, period, silence]);
   for (const { Period, EvaluationPeriods } of alarms)
     expect(Period * EvaluationPeriods).toBeLessThanOrEqual(7 * DAY);
 });
@@ -28,6 +28,7 @@ test('a silence that is given is kept', () => {
   expect(alarmPeriods('rate(5 minutes)', 600)).toEqual([
     { alarm: 'FailuresAlarm', Period: 300, EvaluationPeriods: 2 },
     { alarm: 'UnreachedAlarm', Period: 300, EvaluationPeriods: 3 },
+    { alarm: 'UnknownAlarm', Period: 300, EvaluationPeriods: 12 },
     { alarm: 'SilenceAlarm', Period: 600, EvaluationPeriods: 1 },
   ]);
 });

@@ -42,6 +42,7 @@ const parameters = {
   subnets: '',
   securityGroups: '',
   schedule: 'rate(5 minutes)',
+  expirySeconds: '',
   silenceSeconds: '',
   eventsPerSecond: '20',
   eventConcurrency: '',
@@ -66,6 +67,16 @@ test.each([
   [{ secretsPrefix: '' }, 'secretsPrefix must be'],
 ])('%o stops the deployment', async (changed, cause) => {
   await expect(additionsFor(folder, { ...parameters, ...changed })).rejects.toThrow(cause);
+});
+
+test('the expiry alarm stays below the time at which the shortest leaf is due', async () => {
+  const daily = `${head}clusters: [{kubeconfig: clusters}]\ndefaults: {duration: 24h, renewBefore: 8h}`;
+  writeFileSync(join(folder, 'daily.yaml'), daily);
+  const threshold = async (changed: object) =>
+    (await additionsFor(folder, { ...parameters, ...changed })).expirySeconds;
+  expect(await threshold({})).toBe(7 * 86_400);
+  expect(await threshold({ config: 'daily.yaml' })).toBe(4 * 3600);
+  expect(await threshold({ config: 'daily.yaml', expirySeconds: '60' })).toBe(60);
 });
 
 test('a schedule must run three times between a leaf being due and its end', async () => {
