@@ -172,7 +172,8 @@ async function syncNamespaces(
     return !object || !isSettled(object, task.bundle.name, desiredIn(pass, namespace).fields);
   });
 
-  const asksFirst = task.run.mode !== 'apply' && unsettled.length <= MAX_REVIEWED;
+  const mayBeSynced = objects.size > 0 && unsettled.length <= MAX_REVIEWED;
+  const asksFirst = task.run.mode !== 'apply' && mayBeSynced;
 
   // Writes that are under way are waited for, so that every one of them is reported.
   const fatal: unknown[] = [];

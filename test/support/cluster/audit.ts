@@ -4,6 +4,7 @@ import type { Json } from './client.js';
 export interface AuditedRequest {
   readonly user: string;
   readonly verb: string;
+  /** Without the `timeout` that ends nearly every query. */
   readonly uri: string;
   readonly resource?: string;
 }
@@ -23,7 +24,8 @@ export async function readAuditLog(path: string): Promise<AuditedRequest[]> {
   const completeLines = (await readFile(path, 'utf8')).split('\n').slice(0, -1);
   return completeLines.map((line) => {
     const { user, verb, requestURI, objectRef }: Json = JSON.parse(line);
-    return { user: user.username, verb, uri: requestURI, resource: objectRef?.resource };
+    const uri = requestURI.replace(/[?&]timeout=\w+$/, '');
+    return { user: user.username, verb, uri, resource: objectRef?.resource };
   });
 }
 
