@@ -142,7 +142,7 @@ test.concurrent(
     await add('east-user-kubeconfig', labels, { value: REVOKED }, { type });
     await add('east-ca', labels, { 'tls.key': 'key' }, { type });
     const seen: string[] = [];
-    const hub = await proxy({ before: ({ path }) => void seen.push(path) });
+    const hub = await proxy({ before: ({ path }) => void seen.push(path.split('?')[0]!) });
     const { status, file } = await fleet(
       { clusters: [{ clusterApi: { namespace: 'capi' } }] },
       hub,

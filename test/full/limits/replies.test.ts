@@ -118,7 +118,7 @@ describe.each(SERVERS)(
         spec: { group: 'example.com' },
       });
       const cluster: Handler = (response, seen, count) => {
-        if (!seen.url.includes('?')) return json(object(0))(response);
+        if (!seen.url.includes('limit=')) return json(object(0))(response);
         const total = seen.url.includes('customresourcedefinitions') ? 63 : 23;
         return honest(total, object)(response, seen, count);
       };
