@@ -41,7 +41,7 @@ const OWN_KINDS = [CERTIFICATES, ISSUERS, CLUSTER_ISSUERS];
 /** Not among those that certrotor prints. */
 const REQUESTS_CRD = `certificaterequests.${GROUP}`;
 const NO_CRDS =
-  "cert-manager's CRDs are not installed. Apply what certrotor manifests --cert-manager-crds prints.";
+  "cert-manager's CRDs are not installed. Run certrotor manifests --cert-manager-crds | kubectl apply --server-side --field-manager=certrotor-crds -f -";
 
 export function certManagerSource(settings: CertManager): CertificateSource {
   const { name, clusterSelector, clusterIssuers } = settings;
