@@ -1,9 +1,9 @@
-import { isIP } from 'node:net';
 import type { X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect, type DetailedPeerCertificate } from 'node:tls';
 import type { Bundle } from '../pki/bundle.js';
-import { readCertificates } from '../pki/certificate.js';
+import { readChain } from '../pki/certificate.js';
 import { toPem } from '../pki/pem.js';
 import { SECOND } from '../util/time.js';
 
@@ -11,14 +11,15 @@ import { SECOND } from '../util/time.js';
  * The chain that a server presents for `name`, leaf first, or nothing if Go could not read the leaf.
  * Sends only the handshake, and destroys `stream` whatever happens.
  *
- * Node gives one path through what was sent, and a cross-signed CA may offer another. Its call for
- * the whole list leaks that list, so it is made only for a path that is not `isEnough`.
+ * Node gives one path through what was sent. A cross-signed CA may offer another, and Go fails on a
+ * certificate beside the path that it cannot read. Node's call for the whole list leaks that list,
+ * so it is not made for a path that `isEnough`.
  */
 export async function servedChain(
   stream: Duplex,
   name: string,
   timeout: number,
-  isEnough: (path: Bundle) => boolean = () => true,
+  isEnough: (path: Bundle) => boolean = () => false,
 ): Promise<Bundle> {
   if (stream.errored) throw stream.errored;
   // lib/pki judges the chain, by the API server's rules. No root of this machine may join it.
@@ -42,9 +43,7 @@ export async function servedChain(
       socket.on('close', () => reject(new Error('the connection closed before the handshake')));
     });
     const path = chainIn(links(socket.getPeerCertificate(true)));
-    return path.length < 2 || isEnough(path)
-      ? path
-      : chainIn(allOf(socket.getPeerX509Certificate()));
+    return isEnough(path) ? path : chainIn(allOf(socket.getPeerX509Certificate()));
   } finally {
     clearTimeout(timer);
     socket.destroy();
@@ -67,6 +66,5 @@ function allOf(first: X509Certificate | undefined): Buffer[] {
 }
 
 function chainIn(sent: readonly Buffer[]): Bundle {
-  const [leaf = [], ...issuers] = sent.map((der) => readCertificates(toPem('CERTIFICATE', der)));
-  return leaf.length > 0 ? [...leaf, ...issuers.flat()] : [];
+  return readChain(sent.map((der) => toPem('CERTIFICATE', der)).join(''));
 }

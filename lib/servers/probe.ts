@@ -188,7 +188,7 @@ async function arrivalAt(
 export async function probeAddress(
   view: ClusterView,
   { host, port }: Address,
-  request: Pick<ProbeRequest, 'host' | 'callers'>,
+  request: Omit<ProbeRequest, 'secret'>,
 ): Promise<ProbedEndpoint> {
   const served = await shakeHands(view, request, () => connect(port, host));
   const name = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
@@ -207,13 +207,16 @@ function probeFailure(error: unknown): KubeError {
 
 function shakeHands(
   view: ClusterView,
-  { host, callers }: Pick<ProbeRequest, 'host' | 'callers'>,
+  { host, callers, probing }: Omit<ProbeRequest, 'secret'>,
   open: () => Duplex | Promise<Duplex>,
 ): Promise<Served> {
   return queueOf(view)(async (): Promise<Served> => {
     try {
-      const chain = await servedChain(await open(), host, HANDSHAKE_TIMEOUT, (path) =>
-        suits(view, path, callers),
+      const chain = await servedChain(
+        await open(),
+        host,
+        HANDSHAKE_TIMEOUT,
+        (path) => probing === 'ifNeeded' && suits(view, path, callers),
       );
       return { by: 'handshake', chain };
     } catch (error) {

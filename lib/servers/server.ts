@@ -133,7 +133,7 @@ async function routeOf(
     leadsTo: 'endpoints',
     callers: own,
     endpoints: await Promise.all(
-      all.map((address) => probeAddress(view, address, { host, callers: own })),
+      all.map((address) => probeAddress(view, address, { host, callers: own, probing })),
     ),
   });
   const isDialled = addresses.length > 0 && probing !== 'never';

@@ -61,8 +61,9 @@ function unknown(reason: ResultReason, unseen: string): ServerFinding {
   return { state: 'Unknown', reason, message, unseen };
 }
 
-function unread(what: string, { code, message }: KubeError): ServerFinding {
-  return unknown(code === 'Forbidden' ? code : 'ProbeFailed', `${what}: ${message}`);
+function unread(what: string, { code, detail, message }: KubeError): ServerFinding {
+  const lacksRight = code === 'Forbidden' && detail !== 'Denied';
+  return unknown(lacksRight ? code : 'ProbeFailed', `${what}: ${message}`);
 }
 
 const whoOf = (endpoints: readonly Endpoint[]): string => listOf(endpoints.map(({ name }) => name));

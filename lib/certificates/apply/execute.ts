@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import type { ActionReason, Finding } from '../../job/reasons.js';
 import type { Action } from '../../job/result.js';
 import type { KubeApi, PatchOperation } from '../../kube/api.js';
-import { KubeError, requestFailure } from '../../kube/errors.js';
+import { requestFailure } from '../../kube/errors.js';
 import { claimIn, HELM } from '../../kube/resources/claims.js';
 import { annotate, type Annotation } from '../../kube/resources/metadata.js';
 import { toBase64, writeSecret } from '../../kube/resources/secrets.js';
@@ -142,9 +142,8 @@ async function writeServing(
 async function repairCaEntry(execution: Execution, step: SecretStep): Promise<void> {
   const { progress } = execution;
   await writeServing(execution, step, step.data).catch((error: unknown) => {
-    const { code } =
-      error instanceof KubeError && error.code === 'Timeout' ? error : requestFailure(error);
-    if (code !== 'Stale') progress.caEntryRefusedAfter = progress.writes.length;
+    if (requestFailure(error).code !== 'Stale')
+      progress.caEntryRefusedAfter = progress.writes.length;
   });
 }
 

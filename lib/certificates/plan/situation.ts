@@ -10,7 +10,6 @@ import { EMPTY_RECORD, type RotationRecord, trust } from '../record/record.js';
 import type { CertificateSpec } from '../spec.js';
 import { type Contents, readContents } from './facts/layout.js';
 import { judgeLeaf, type Leaf } from './facts/leaf.js';
-import type { PodEvidence } from './facts/pods.js';
 import type { BundlePropagation, Journal, Snapshot } from './snapshot.js';
 
 export interface Inputs {
@@ -126,3 +125,10 @@ function retiredKeysOf({ snapshot, spec }: Inputs): string[] {
 }
 
 export type Amender = (situation: Situation) => Amendment | undefined;
+
+export interface PodEvidence {
+  /** The chain of each pod that takes calls or may come to, or undefined for one that does not tell. */
+  readonly served: readonly (Bundle | undefined)[];
+  /** The Secrets that the server takes, where it has left the certificate's and works without it. */
+  readonly otherSecrets?: readonly string[] | undefined;
+}

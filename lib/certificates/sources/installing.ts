@@ -5,7 +5,7 @@ import type { Result } from '../../job/result.js';
 import { callersIn } from '../../servers/inventory.js';
 import { SECOND } from '../../util/time.js';
 import { namespaceIn } from './names.js';
-import type { SourceRun } from './source.js';
+import type { Created, SourceRun } from './source.js';
 
 const INSTALL = 30 * SECOND;
 const LACKING: readonly ResultReason[] = [
@@ -15,11 +15,6 @@ const LACKING: readonly ResultReason[] = [
   'ServiceMissing',
   'Unavailable',
 ];
-
-export interface Created {
-  readonly namespace?: string | undefined;
-  readonly creationTimestamp?: string | null | undefined;
-}
 
 /** `Starting`, for what is missing in a namespace that has just got a caller or one of `others`. */
 export async function whileInstalling(

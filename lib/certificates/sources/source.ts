@@ -15,7 +15,6 @@ import type { Reconciled } from '../apply/reconcile.js';
 import { permissions, targetInterests, watches } from '../permissions.js';
 import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
-import type { Created } from './installing.js';
 import { ALL } from './names.js';
 
 /** A certificate for the planner, and what its source adds to the outcome. */
@@ -182,4 +181,9 @@ export function unmanaged<Verdict extends Judged>(verdict: Verdict): Verdict {
   if (verdict.state === 'Unreachable') return verdict;
   const message = `Nothing was changed: certrotor does not manage it.\n${verdict.message}`;
   return { ...verdict, state: 'Broken', reason: 'OnlyMonitored', message };
+}
+
+export interface Created {
+  readonly namespace?: string | undefined;
+  readonly creationTimestamp?: string | null | undefined;
 }

@@ -49,10 +49,7 @@ export function appliedAt(callers: readonly Caller[], serving: Serving | undefin
     ...serving.keys,
     ...serving.evidence?.entries,
   };
-  const git = gitApplierOfSecret(
-    metadata,
-    [cert, key, ca].filter((entry) => entry !== undefined),
-  );
+  const git = gitApplierOfSecret(metadata, [cert, key, ca]);
   return appliedAmong(callers, { namespace: metadata.namespace ?? '', name: metadata.name, git });
 }
 

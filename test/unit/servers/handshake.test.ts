@@ -33,6 +33,21 @@ test('reads the whole chain under the given name, and sends no data', async () =
   expect(received).toEqual([]);
 });
 
+test('reads a certificate that is sent beside the path, unless the path is enough', async () => {
+  const [leaf, other] = [
+    await makeLeaf(await makeCa(), { names: ['a.b.svc'] }),
+    await makeCa({ subject: 'CN=other' }),
+  ];
+  const server = createTlsServer({ key: leaf.key, cert: `${leaf.cert}\n${other.cert}` });
+  onTestFinished(() => void server.close());
+  const port = await listen(server);
+
+  expect(await servedChain(connect(port, '127.0.0.1'), 'a.b.svc', 30_000)).toHaveLength(2);
+  expect(await servedChain(connect(port, '127.0.0.1'), 'a.b.svc', 30_000, () => true)).toHaveLength(
+    1,
+  );
+});
+
 test.for(['TLSv1.2', 'TLSv1.3'] as const)(
   'reads the chain of a %s server that demands a client certificate',
   async (maxVersion) => {

@@ -4,13 +4,6 @@ import { type Certificate, isExpired } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
 import type { Situation } from '../situation.js';
 
-export interface PodEvidence {
-  /** The chain of each pod that takes calls or may come to, or undefined for one that does not tell. */
-  readonly served: readonly (Bundle | undefined)[];
-  /** The Secrets that the server takes, where it has left the certificate's and works without it. */
-  readonly otherSecrets?: readonly string[] | undefined;
-}
-
 function isFrom(chain: Bundle, ca: Certificate, now: number): boolean {
   return chain[0] !== undefined && !isExpired(chain[0], now) && chainsTo(chain, [ca], now);
 }
