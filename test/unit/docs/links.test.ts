@@ -28,5 +28,5 @@ it.each(PAGES)('every relative link and anchor in %s resolves', (page) => {
 
 it('the README links every page', () => {
   const linked = linksOf('README.md').map(({ file }) => file);
-  expect(PAGES.filter((page) => !linked.includes(page))).toEqual(['README.md']);
+  expect(PAGES.filter((page) => ![...linked, 'README.md'].includes(page))).toEqual([]);
 });
