@@ -11,7 +11,7 @@ import { type Caller, trustOf } from '../servers/caller.js';
 import { appliedAt, gitAdvice } from '../servers/gitops/change.js';
 import { type CallerKind, KINDS, type Rule, toSelector } from '../servers/kinds.js';
 import { type ServingSecret, whyServed } from '../servers/locate-secret.js';
-import type { Grounded, Owner } from '../servers/owner.js';
+import { type Grounded, isClaimed, type Owner } from '../servers/owner.js';
 import { type Renewal, renewalOf } from '../servers/renewal.js';
 import { endpointsIn, lookAt, type LookOptions, type Server } from '../servers/server.js';
 import type { Expiry } from '../servers/tls.js';
@@ -90,11 +90,12 @@ async function scan(view: ClusterView, options: ScanOptions): Promise<Scanned[]>
       const about = { kind: 'Certificate', name: destination.id } as const;
       try {
         const server = await lookAt(view, destination, { ...options, secret: 'search' });
-        const applied = appliedAt(
-          server.callers,
-          server.secret.kind === 'found' ? server.secret.search : undefined,
-        );
-        const cautions = [...gitAdvice(applied), ...skewWarning(api.clockOffset().offset)];
+        const serving = server.secret.kind === 'found' ? server.secret.search : undefined;
+        const canKeep = serving !== undefined && !(server.keeper && isClaimed(server.keeper.owner));
+        const cautions = [
+          ...gitAdvice(appliedAt(server.callers, serving), canKeep),
+          ...skewWarning(api.clockOffset().offset),
+        ];
         const report = reportOn(server, await hazardsOf(view, server), {
           now: view.now(),
           within: options.within,

@@ -51,6 +51,12 @@ export type Revision = Location & { readonly resourceVersion: string };
 export const FIELD_MANAGER = 'certrotor';
 
 /** One cluster's API. Every method rejects with a `KubeError`. */
+export interface Applier {
+  readonly manager: string;
+  /** All that the patch changes but annotations, in the notation of managed fields. */
+  readonly fields: readonly (readonly string[])[];
+}
+
 export interface KubeApi {
   /** Undefined when there is no such object. */
   get<T>(resource: Resource<T>, at: Location): Promise<T | undefined>;
@@ -65,13 +71,13 @@ export interface KubeApi {
   ): Promise<T>;
   /**
    * A JSON patch, refused with `Stale` if the object has changed since that revision. With `applier`,
-   * who must apply every field that it changes but new annotations, it is made in that manager's name.
+   * it is made as that manager's apply.
    */
   patch<T>(
     resource: Resource<T>,
     at: Revision,
     operations: readonly PatchOperation[],
-    applier?: string,
+    applier?: Applier,
   ): Promise<T>;
   /** A PUT of the whole object, for what takes no patch. A stand-in need not have it. */
   replace?<T>(resource: Resource<T>, at: Revision, body: { metadata: object }): Promise<T>;

@@ -3,10 +3,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { applyPatch } from 'rfc6902';
 import { z } from 'zod';
-import type { PatchOperation, Resource, Revision } from './api.js';
-import { KubeError } from './errors.js';
-import { metadata } from './resources/metadata.js';
 import { parseJson } from '../util/values.js';
+import type { Applier, PatchOperation, Resource, Revision } from './api.js';
+import { KubeError } from './errors.js';
+import { membersOf, withField } from './resources/field-set.js';
+import { metadata } from './resources/metadata.js';
 
 const fields = z.record(z.string(), z.unknown());
 const live = z.looseObject({ metadata: metadata.loose() });
@@ -19,7 +20,7 @@ export function bodyToApply(
   { apiVersion, kind }: Resource<unknown>,
   at: Revision,
   operations: readonly PatchOperation[],
-  manager: string,
+  { manager, fields: changed }: Applier,
 ): object {
   const before = live.parse(object);
   const after = structuredClone(before);
@@ -31,7 +32,7 @@ export function bodyToApply(
   if (isStale || !owned || applyPatch(after, [...operations]).some(Boolean))
     throw new KubeError('Stale', `${kind} ${name} changed after it was read`);
 
-  const body = fields.parse(extract(after, owned.fieldsV1));
+  const body = fields.parse(extract(after, changed.reduce(withField, owned.fieldsV1)));
   const own = fields.parse(body.metadata ?? {});
   const added = Object.entries(after.metadata.annotations ?? {}).filter(
     ([key, value]) => before.metadata.annotations?.[key] !== value,
@@ -47,7 +48,7 @@ export function bodyToApply(
 
 /** The part of `value` that a set of managed fields names. A set with no members stands for all of it. */
 function extract(value: unknown, set: unknown): unknown {
-  const members = Object.entries(fields.parse(set ?? {})).filter(([key]) => key !== '.');
+  const members = membersOf(set);
   if (members.length === 0 || typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value))
     return value.flatMap((item: unknown) => {

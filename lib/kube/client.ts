@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { z, type ZodType } from 'zod';
 import {
+  type Applier,
   FIELD_MANAGER,
   type KubeApi,
   type ListOptions,
@@ -215,13 +216,13 @@ async function applyAs<T>(
   resource: Resource<T>,
   at: Revision,
   operations: readonly PatchOperation[],
-  manager: string,
+  applier: Applier,
 ): Promise<T> {
   const live = await session.call({ method: 'GET', ...address('get', resource, at) });
   const reply = await session.call({
     method: 'PATCH',
-    ...address('patch', resource, at, `?fieldManager=${manager}&force=true`),
-    body: { type: APPLY_PATCH, value: bodyToApply(live, resource, at, operations, manager) },
+    ...address('patch', resource, at, `?fieldManager=${applier.manager}&force=true`),
+    body: { type: APPLY_PATCH, value: bodyToApply(live, resource, at, operations, applier) },
   });
   return read(resource.schema, reply, resource.kind);
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { KubeApi, Resource } from '../kube/api.js';
 import { type Claim, claimIn, isAppliedByHelm } from '../kube/resources/claims.js';
 import {
+  type FieldPath,
   lastOwnWrite,
   type Metadata,
   metadata,
@@ -182,7 +183,7 @@ export function callerObject(
     name: given.name,
     metadata: { ...withoutCopies(given), managedFields: undefined },
     lastOwnWrite: lastOwnWrite(given),
-    claim: claimIn(given),
+    claim: claimIn(given, clients.map(fieldOf)),
     generation: generationOf(given),
     clients: clients
       .filter(({ service, url }) => service ?? url)
@@ -190,14 +191,22 @@ export function callerObject(
   };
 }
 
-function writersOf(
-  about: Metadata,
-  { path, webhook: name }: ClientConfig,
-): Pick<ClientConfig, 'writer' | 'isInjected' | 'isAppliedByHelm' | 'git'> {
-  const field = path
+/** Its caBundle, in the notation of managed fields. */
+export function fieldOf({
+  path,
+  webhook: name,
+}: Pick<ClientConfig, 'path' | 'webhook'>): FieldPath {
+  return path
     .split('/')
     .slice(1)
     .map((key) => (/^\d+$/.test(key) ? `k:${JSON.stringify({ name })}` : `f:${key}`));
+}
+
+function writersOf(
+  about: Metadata,
+  client: ClientConfig,
+): Pick<ClientConfig, 'writer' | 'isInjected' | 'isAppliedByHelm' | 'git'> {
+  const field = fieldOf(client);
   const writer = writerOf(about, field);
   const setsAddress = (manager: string): boolean =>
     ['f:service', 'f:url'].some((key) => owners(about, field.with(-1, key)).includes(manager));

@@ -57,6 +57,8 @@ const MARKS: readonly MarkRow[] = [
   { kind: 'cloud', name: 'AKS', mark: /^kubernetes\.azure\.com\/managedby$/, isBroad: true },
 ];
 
+export const isClaimed = ({ kind }: Owner): boolean => MARKS.some((row) => row.kind === kind);
+
 const CERTROTOR_MARK = /^trust\.certrotor\//;
 export const CERTIFICATE_NAME = 'cert-manager.io/certificate-name';
 export const KNATIVE = 'Knative';

@@ -73,6 +73,8 @@ const time = z.iso
   .transform((text) => Date.parse(text))
   .optional();
 const schema = z.object({
+  metadata: z.object({ name: z.string() }).optional(),
+  spec: z.object({ secretName: z.unknown().optional() }).optional(),
   status: z.object({ notBefore: time, notAfter: time, renewalTime: time, conditions }).optional(),
 });
 
@@ -117,6 +119,17 @@ export async function livingCertificateOf(
 ): Promise<string | undefined> {
   const found = metadata && (await readCertificate(api, [{ metadata }]));
   return found?.kind === 'absent' ? undefined : found?.id;
+}
+
+/** For a Secret that is missing, and so names none. Undefined too where they may not be listed. */
+export async function certificateAskingFor(
+  api: KubeApi,
+  { namespace, name }: NamespacedName,
+): Promise<string | undefined> {
+  const all = await api.list(CERTIFICATE_STATUS, { namespace }).catch(requestFailure);
+  const found =
+    all instanceof KubeError ? undefined : all.find(({ spec }) => spec?.secretName === name);
+  return found?.metadata && idOf({ namespace, name: found.metadata.name });
 }
 
 /** The webhook through which cert-manager checks its own objects. */

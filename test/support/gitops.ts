@@ -80,7 +80,7 @@ export function withoutCertificates({ path, body }: Manifest): Manifest {
   return { path, body: JSON.parse(text) };
 }
 
-/** Flux applies only an object that a dry run shows to differ, and none that says `IfNotPresent`. */
+/** Flux applies only an object that a dry run shows to differ, and none that it is told to skip. */
 export async function syncFlux(admin: Client, all: readonly Manifest[], tool: Tool = TOOLS.flux) {
   const content = ({ metadata: { labels, annotations }, ...rest }: Json) => ({
     ...rest,
@@ -88,10 +88,12 @@ export async function syncFlux(admin: Client, all: readonly Manifest[], tool: To
   });
   for (const manifest of all) {
     const policy = manifest.body.metadata.annotations?.['kustomize.toolkit.fluxcd.io/ssa'];
-    if (policy === 'IfNotPresent') continue;
+    const live = await admin.get(manifest.path);
+    const isDisabled =
+      live.metadata.annotations?.['kustomize.toolkit.fluxcd.io/reconcile'] === 'disabled';
+    if (policy === 'IfNotPresent' || isDisabled) continue;
     const wanted = await applyAs(admin, tool, manifest, '&dryRun=All');
-    if (!isDeepStrictEqual(content(wanted), content(await admin.get(manifest.path))))
-      await applyAs(admin, tool, manifest);
+    if (!isDeepStrictEqual(content(wanted), content(live))) await applyAs(admin, tool, manifest);
   }
 }
 

@@ -4,9 +4,11 @@ import type { KubeApi, Resource } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { type Claim, claimIn, releaseClaim, sharing } from '../../kube/resources/claims.js';
 import type { Metadata } from '../../kube/resources/metadata.js';
-import { type Secret, SECRETS } from '../../kube/resources/secrets.js';
+import { dataField, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import { type CallerObject, KINDS, objectName } from '../../servers/kinds.js';
+import { CA_KEY } from '../../servers/secret.js';
 import { groupBy } from '../../util/values.js';
+import { entryNames } from '../plan/facts/layout.js';
 import { secretObject } from '../plan/situation.js';
 import type { Progress } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
@@ -25,8 +27,10 @@ export function writtenTarget(target: CallerObject): Written {
   return { object: objectName(target), resource: KINDS[kind].resource, at: metadata, claim };
 }
 
-export function writtenSecret(spec: CertificateSpec, { metadata }: Secret): Written {
-  return { object: secretObject(spec), resource: SECRETS, at: metadata, claim: claimIn(metadata) };
+export function writtenSecret(spec: CertificateSpec, secret: Secret): Written {
+  const { cert, key, ca } = entryNames(secretText(secret), spec, undefined);
+  const claim = claimIn(secret.metadata, [cert, key, ca, CA_KEY].map(dataField));
+  return { object: secretObject(spec), resource: SECRETS, at: secret.metadata, claim };
 }
 
 const RELEASED = {
@@ -47,6 +51,7 @@ export async function settleClaims(
   spec: CertificateSpec,
   { snapshot, secret }: Observation,
   progress: Progress,
+  isLeaving = false,
 ): Promise<{ stale: boolean; warnings: string[] }> {
   const objects = [
     ...(secret
@@ -60,7 +65,7 @@ export async function settleClaims(
 
   const outcome = { stale: false, warnings: new Array<string>() };
   for (const { object, resource, at, claim, unshared } of objects) {
-    const isShared = unshared.length > 0;
+    const isShared = unshared.length > 0 && !isLeaving;
     const release = [
       ...(claim.isApplied || progress.applied.has(object) ? claim.release : []),
       ...(isShared ? [sharing(resource.apiVersion, unshared)] : []),
@@ -68,7 +73,7 @@ export async function settleClaims(
     // A plan sees no claim of the writes that it only foretells.
     if (release.length === 0 && !progress.applied.has(object)) continue;
     try {
-      await releaseClaim(api, resource, at, { ...claim, release });
+      await releaseClaim(api, resource, at, { release });
       progress.applied.delete(object);
       progress.actions.push({ verb: 'update', object, ...(isShared ? SHARED : RELEASED) });
     } catch (error) {

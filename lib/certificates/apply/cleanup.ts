@@ -8,7 +8,7 @@ import { namespaceIsGone } from '../../kube/resources/core.js';
 import { otherWriter } from '../../kube/resources/metadata.js';
 import { isMadeByUs, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import { refresh, takeInventory } from '../../servers/inventory.js';
-import { livingCertificateOf } from '../../servers/renewal.js';
+import { certificateAskingFor, livingCertificateOf } from '../../servers/renewal.js';
 import { SERVICES } from '../../servers/route.js';
 import { PAUSED } from '../../servers/secret.js';
 import { OPTIONAL_ENTRIES, recordLocation } from '../record/format.js';
@@ -70,7 +70,9 @@ async function remove(
     return { state: 'Skipped', reason: 'Paused', message };
   }
   const record = await api.get(SECRETS, recordLocation(spec));
-  const certificate = await livingCertificateOf(api, secret?.metadata);
+  const certificate = secret
+    ? await livingCertificateOf(api, secret.metadata)
+    : record && (await certificateAskingFor(api, spec.secret));
   if (certificate) {
     const message = `Nothing was removed: ${nameOf(spec.secret)} belongs to the Certificate ${certificate}. Delete that first.`;
     return { state: 'Broken', reason: 'StillInService', message };

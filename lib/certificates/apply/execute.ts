@@ -8,7 +8,7 @@ import { claimIn, HELM } from '../../kube/resources/claims.js';
 import { annotate, type Annotation } from '../../kube/resources/metadata.js';
 import { toBase64, writeSecret } from '../../kube/resources/secrets.js';
 import { bundlePem } from '../../pki/bundle.js';
-import { type CallerObject, KINDS, objectName } from '../../servers/kinds.js';
+import { type CallerObject, fieldOf, KINDS, objectName } from '../../servers/kinds.js';
 import { pairData } from '../plan/facts/keys.js';
 import type { Addition, Approved } from '../plan/guard.js';
 import { secretObject } from '../plan/situation.js';
@@ -182,7 +182,9 @@ export async function writeBundles(
       })),
       ...(annotation ? [annotate(metadata.annotations !== undefined, annotation)] : []),
     ],
-    updates.every(({ caller }) => caller.isAppliedByHelm) ? HELM : undefined,
+    updates.every(({ caller }) => caller.isAppliedByHelm)
+      ? { manager: HELM, fields: updates.map(({ caller }) => fieldOf(caller)) }
+      : undefined,
   );
 }
 

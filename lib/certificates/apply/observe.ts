@@ -3,7 +3,7 @@ import type { NamespacedName } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { namespaceIsGone } from '../../kube/resources/core.js';
 import { writerOf } from '../../kube/resources/metadata.js';
-import { type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
+import { dataField, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import type { Caller } from '../../servers/caller.js';
 import { gitApplierOfSecret } from '../../servers/gitops/applier.js';
 import { type Inventory, isWhole, refresh } from '../../servers/inventory.js';
@@ -135,7 +135,7 @@ function toStored(
   const { metadata, type } = secret;
   const data = secretText(secret);
   const { cert, key, ca } = entryNames(data, spec, record?.layout);
-  const writers = [cert, ca].map((entry) => writerOf(metadata, ['f:data', `f:${entry}`]));
+  const writers = [cert, ca].map((entry) => writerOf(metadata, dataField(entry)));
   return {
     type,
     data,

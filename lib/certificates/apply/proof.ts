@@ -2,7 +2,8 @@
 import type { Probing } from '../../job/operation.js';
 import { idOf } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
-import { same } from '../../pki/bundle.js';
+import { type Bundle, same } from '../../pki/bundle.js';
+import { chainsTo } from '../../pki/chain.js';
 import type { Destination } from '../../servers/caller.js';
 import { isLeaving, isReady, type Pod, secretsOf, startedAfter } from '../../servers/pods.js';
 import { podsIn, serviceIn } from '../../servers/route.js';
@@ -81,6 +82,7 @@ async function askPods(
   const accounted = endpoints.flatMap(({ pod }) => (pod ? secretsOf(pod.spec) : []));
   const older = (await Promise.all(servers.map((server) => olderPods(run, server)))).flat();
   const isOpen =
+    servers.some(({ route }) => route.kind === 'noService') ||
     ports.some(({ leadsTo }) => leadsTo === 'unseen') ||
     older.some((pod) => mayReturn(pod) || isLeaving(pod, now)) ||
     // Pods that are still to come may bring a certificate from there.
@@ -88,12 +90,20 @@ async function askPods(
 
   const { record } = observation.snapshot;
   const known = [observation.identity.chains[0]?.[0], record?.leaf, ...(record?.pastLeaves ?? [])];
+  const writtenAt = servers.map(({ secret }) => (secret.kind === 'found' ? secret.writtenAt : 0));
+  const ownCas = observation.snapshot.targets
+    .flatMap(({ bundle }) => bundle.certificates)
+    .filter(({ keyId }) => observation.identity.keyIds.includes(keyId));
+  // A server that reads its Secret through the API, and only once, may have an earlier leaf of it.
+  const mayBeOurs = (chain: Bundle, pod: Pod | undefined): boolean =>
+    known.some((leaf) => leaf?.fingerprint === chain[0]?.fingerprint) ||
+    (!(pod && startedAfter(pod, Math.max(...writtenAt))) && chainsTo(chain, ownCas, now));
   const worksWithout = ({ callers, ...port }: Port): boolean =>
     port.leadsTo === 'endpoints' &&
     port.endpoints.every(
-      ({ served }) =>
+      ({ served, pod }) =>
         served.by !== 'nothing' &&
-        !known.some((leaf) => leaf?.fingerprint === served.chain[0]?.fingerprint) &&
+        !mayBeOurs(served.chain, pod) &&
         callers.every((caller) => isAcceptedBy(served.chain, caller, now)),
     );
   const hasLeft =

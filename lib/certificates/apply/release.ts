@@ -38,7 +38,8 @@ function objectionTo(
   verdict: Verdict,
 ): string | undefined {
   if (secret?.paused) return 'it is paused';
-  if (record?.staged ?? record?.order ?? record?.requested ?? record?.restartOwed)
+  const requested = verdict.reason === 'AppliedFromGit' ? undefined : record?.requested;
+  if (record?.staged ?? record?.order ?? requested ?? record?.restartOwed)
     return 'a rotation is under way. Finish it with certrotor reconcile --wait';
   return verdict.ready || verdict.state === 'Skipped'
     ? undefined
@@ -52,15 +53,20 @@ interface Marked extends Written {
 function markedAmong(
   spec: CertificateSpec,
   { objects }: Inventory,
-  { secret }: Observation,
+  { secret, snapshot }: Observation,
 ): Marked[] {
   const key = markKeyOf(spec);
+  const targets = new Set(snapshot.targets.map(({ object }) => object));
+  const marked = [...objects.values()].map((each) => ({
+    ...writtenTarget(each),
+    patch: each.metadata.annotations?.[key] === undefined ? [] : [removal('annotations', key)],
+  }));
   return [
-    ...[...objects.values()]
-      .filter(({ metadata }) => metadata.annotations?.[key] !== undefined)
-      .map((each) => ({ ...writtenTarget(each), patch: [removal('annotations', key)] })),
+    ...marked.filter(({ object, patch }) => patch.length > 0 || targets.has(object)),
     ...(secret ? [{ ...writtenSecret(spec, secret), patch: marksOn(secret) }] : []),
-  ].filter(({ patch }) => patch.length > 0);
+  ]
+    .map((each) => ({ ...each, patch: [...each.patch, ...each.claim.unshare] }))
+    .filter(({ patch }) => patch.length > 0);
 }
 
 /** A release that stops halfway leaves a record whose marks are gone. */
@@ -110,7 +116,7 @@ async function takeOff(
     progress.actions.push({ verb: 'update', object, reason: 'Removed', message });
   }
   if (marked.length > 0) return undefined;
-  const { stale, warnings } = await settleClaims(api, spec, observation, progress);
+  const { stale, warnings } = await settleClaims(api, spec, observation, progress, true);
   if (stale) return undefined;
 
   if (recordSecret) {

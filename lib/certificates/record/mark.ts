@@ -35,7 +35,12 @@ export function encodeMark(
   at: number,
   git?: GitApplier,
 ): Annotation {
-  const value = JSON.stringify({ at: new Date(at), ...mark, appliedBy: git?.manager });
+  const value = JSON.stringify({
+    at: new Date(at),
+    ...mark,
+    appliedBy: git?.manager,
+    appliedAt: git?.appliedAt,
+  });
   return { key: markKeyOf(spec), value };
 }
 

@@ -2,7 +2,7 @@ import type { V1Secret } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { KubeApi, Location, Model, Resource } from '../api.js';
 import { HELM, isAppliedByHelm } from './claims.js';
-import { annotate, type Annotation, metadata } from './metadata.js';
+import { annotate, type Annotation, type FieldPath, metadata } from './metadata.js';
 
 const secret = z.object({
   metadata,
@@ -33,6 +33,8 @@ export function fromBase64(base64: string | null | undefined): string {
 export function secretText({ data = {} }: Secret): Record<string, string> {
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, fromBase64(value)]));
 }
+
+export const dataField = (entry: string): FieldPath => ['f:data', `f:${entry}`];
 
 export interface SecretWrite {
   readonly at: Required<Pick<Location, 'namespace' | 'name'>>;
@@ -65,12 +67,10 @@ export function writeSecret(
   }
   const kept = Object.entries(read.data ?? {}).filter(([key]) => !remove.includes(key));
   const data = { ...Object.fromEntries(kept), ...written };
-  const changed = Object.keys({ ...read.data, ...data }).filter(
-    (key) => data[key] !== read.data?.[key],
-  );
-  const isHelms =
-    changed.length > 0 &&
-    changed.every((key) => isAppliedByHelm(read.metadata, ['f:data', `f:${key}`]));
+  const fields = Object.keys({ ...read.data, ...data })
+    .filter((key) => data[key] !== read.data?.[key])
+    .map(dataField);
+  const isHelms = fields.length > 0 && fields.every((each) => isAppliedByHelm(read.metadata, each));
   return api.patch(
     SECRETS,
     { ...at, resourceVersion: read.metadata.resourceVersion },
@@ -78,7 +78,7 @@ export function writeSecret(
       { op: 'add', path: '/data', value: data },
       ...(annotation ? [annotate(read.metadata.annotations !== undefined, annotation)] : []),
     ],
-    isHelms ? HELM : undefined,
+    isHelms ? { manager: HELM, fields } : undefined,
   );
 }
 

@@ -3,6 +3,7 @@
 import { z } from 'zod';
 import {
   type FieldPath,
+  type ManagedFields,
   type Metadata,
   owners,
   TRUST_MARK,
@@ -39,13 +40,15 @@ export interface GitApplier extends Pick<Tool, 'tool' | 'kind'> {
   /** The name of the Kustomization, HelmRelease or Application, where the object tells it. */
   readonly source: string | undefined;
   readonly isServerSide: boolean;
+  /** When it last changed the object. */
+  readonly appliedAt: string | undefined;
   /** The value is the one from Git. False: certrotor has changed it since the last sync. */
   readonly isCurrent: boolean;
   /** What it would delete from the cluster, were that taken out of Git. */
   readonly unshared: readonly FieldPath[];
 }
 
-const mark = z.object({ at: z.string(), appliedBy: z.string() });
+const mark = z.object({ appliedBy: z.string(), appliedAt: z.string().optional() });
 
 function toolOf(metadata: Metadata, manager: string): Tool | undefined {
   const tracks = (key: string): boolean =>
@@ -58,20 +61,25 @@ function toolOf(metadata: Metadata, manager: string): Tool | undefined {
   );
 }
 
+function entriesOf({ managedFields = [] }: Metadata, name: string): ManagedFields[] {
+  return managedFields.filter(({ manager }) => manager === name);
+}
+
+function lastChangeBy(metadata: Metadata, manager: string): string | undefined {
+  return entriesOf(metadata, manager)
+    .flatMap(({ time }) => time ?? [])
+    .sort()
+    .at(-1);
+}
+
 /** A sync that came later, and left the value alone, no longer has it. */
-function overwrittenManager({
-  annotations = {},
-  managedFields = [],
-}: Metadata): string | undefined {
-  return Object.entries(annotations)
+function overwrittenManager(metadata: Metadata): string | undefined {
+  return Object.entries(metadata.annotations ?? {})
     .flatMap(
       ([key, text]) => (key.startsWith(TRUST_MARK) && mark.safeParse(parseJson(text)).data) || [],
     )
-    .find(({ at, appliedBy }) =>
-      managedFields.every(
-        ({ manager, time = '' }) => manager !== appliedBy || !(Date.parse(time) > Date.parse(at)),
-      ),
-    )?.appliedBy;
+    .find(({ appliedBy, appliedAt = '' }) => (lastChangeBy(metadata, appliedBy) ?? '') <= appliedAt)
+    ?.appliedBy;
 }
 
 function sourceOf(
@@ -98,9 +106,7 @@ export function gitApplierOf(
   const found = manager === undefined ? undefined : toolOf(metadata, manager);
   if (manager === undefined || !found) return undefined;
 
-  const isServerSide = (metadata.managedFields ?? []).some(
-    (each) => each.manager === manager && each.operation === 'Apply',
-  );
+  const isServerSide = entriesOf(metadata, manager).some(({ operation }) => operation === 'Apply');
   const isUnshared = (field: FieldPath): boolean => owners(metadata, field).join() === manager;
   return {
     tool: found.tool,
@@ -108,6 +114,7 @@ export function gitApplierOf(
     manager,
     source: sourceOf(metadata, found),
     isServerSide,
+    appliedAt: lastChangeBy(metadata, manager),
     isCurrent: owner !== undefined,
     unshared: isServerSide ? fields.filter(isUnshared) : [],
   };

@@ -12,6 +12,8 @@ import type { Serving } from '../locate-secret.js';
 import { STANDARD_KEY_NAMES } from '../secret.js';
 import { type GitApplier, gitApplierOfSecret, IGNORED_BY_SYNC } from './applier.js';
 
+const KUSTOMIZE = 'kustomize.toolkit.fluxcd.io';
+
 /** An object whose caBundles or data a tool applies. */
 export interface Applied {
   readonly applier: GitApplier;
@@ -83,18 +85,25 @@ function targetOf({ resource: { kind }, namespace, name }: Applied): object {
   return { kind, name, ...(namespace && { namespace: `${namespace}|default` }) };
 }
 
-/** Flux applies only what differs. The annotation has it apply, and so give up the caBundles. */
+/**
+ * Flux applies only what differs, so an annotation has it apply and give up the caBundles. It is not
+ * `IGNORED_BY_SYNC`, which would speak for the other servers' entries too.
+ */
 function kustomizePatch(applied: Applied): object {
   const { apiVersion, kind } = applied.resource;
+  const names = applied.callers.map(({ webhook }) => webhook ?? 'caBundle');
   // A TLS Secret without its data could not be made in a new cluster.
-  const once = isSecret(applied) && { 'kustomize.toolkit.fluxcd.io/ssa': 'IfNotPresent' };
-  const metadata = { name: applied.name, annotations: { [IGNORED_BY_SYNC]: 'true', ...once } };
+  const annotations = isSecret(applied)
+    ? { [IGNORED_BY_SYNC]: 'true', [`${KUSTOMIZE}/ssa`]: 'IfNotPresent' }
+    : { 'certrotor/not-in-git': names.join(',') };
+  const metadata = { name: applied.name, annotations };
   const patch = stringify({ apiVersion, kind, metadata, ...withoutBundles(applied) });
   return { target: targetOf(applied), patch };
 }
 
+/** For the whole object, as `IGNORED_BY_SYNC` is. */
 function driftRule(applied: Applied): object {
-  const paths = isSecret(applied) ? ['/data'] : applied.callers.map(({ path }) => path);
+  const paths = applied.callers[0]?.source.clients.map(({ path }) => path) ?? ['/data'];
   return { target: targetOf(applied), paths };
 }
 
@@ -135,9 +144,11 @@ function stepsFor(all: readonly [Applied, ...Applied[]]): string[] {
       const patch = JSON.stringify([sharing(each.resource.apiVersion, each.applier.unshared)]);
       return kubectl('patch', each, '--type=json', '-p', patch);
     });
+  // Flux never applies the patched Secret, so a patch that has missed it would not show.
+  const skipped = kind === 'Kustomization' ? [`${KUSTOMIZE}/reconcile=disabled`] : [];
   const marks = all
     .filter((each) => !removed.includes(each))
-    .map((each) => kubectl('annotate', each, '--overwrite', `${IGNORED_BY_SYNC}=true`));
+    .map((each) => kubectl('annotate', each, '--overwrite', `${IGNORED_BY_SYNC}=true`, ...skipped));
   return [
     ...step(`First run this, or ${tool} will delete the caBundle:`, shares),
     ...(spec
@@ -150,12 +161,18 @@ function stepsFor(all: readonly [Applied, ...Applied[]]): string[] {
   ];
 }
 
-/** One text of several lines for each Kustomization, HelmRelease or Application. */
-export function gitAdvice(all: readonly Applied[]): string[] {
+const LATER =
+  'Change nothing in Git before certrotor can keep this certificate. Its plan then prints the change.';
+
+/**
+ * One text of several lines for each Kustomization, HelmRelease or Application. The steps are safe
+ * only where the Secret is known, and certrotor can keep it.
+ */
+export function gitAdvice(all: readonly Applied[], canKeep = true): string[] {
   return groupBy(all, ({ applier }) => `${applier.manager} ${applier.source ?? ''}`).map((own) =>
     [
       `${own[0].applier.tool} applies ${listOf(own.map(describe))}. A rotation that a sync would undo waits until it is urgent.`,
-      ...stepsFor(own),
+      ...(canKeep ? stepsFor(own) : [LATER]),
     ].join('\n'),
   );
 }

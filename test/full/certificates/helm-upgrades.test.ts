@@ -78,7 +78,8 @@ test('a write in the name of Helm changes the certificate, and nothing else', as
           .length,
     );
   const rest = async () => {
-    const changing = /^(caBundle|data|time|resourceVersion|generation|trust\.certrotor\/.*)$/;
+    const changing =
+      /^((f:)?(caBundle|data)|time|resourceVersion|generation|trust\.certrotor\/.*|f:certrotor\/.*)$/;
     const objects = await Promise.all(paths.map(admin.get));
     return JSON.parse(
       JSON.stringify(objects, (key, value: Json) => (changing.test(key) ? undefined : value)),

@@ -119,3 +119,34 @@ test.for(CASES)(
     expect([verdictOf(outcome), warningsOf(outcome)]).toEqual(['Healthy Valid', '']);
   },
 );
+
+test('the change for one server lifts no hold of another in the same object', async ({
+  scenario,
+}) => {
+  const one = { targets: ['validating'] } as const;
+  const [first, second] = [await scenario(one), await scenario({ ...one, leaf: DUE })];
+  const [manifest] = await moveToGit(admin, first.shop, TOOLS.flux);
+  const other = second.shop.target('validating');
+  manifest.body.webhooks.push({ ...other.manifest.webhooks[0], name: 'second.example.com' });
+  await admin.delete(other.path);
+  await syncFlux(admin, [manifest]);
+
+  const { spec }: Json = stepsIn(warningsOf(await first.cli.succeed('reconcile'))).at(-1);
+  await syncFlux(admin, await patched(kustomize, plane.folder, [manifest], spec.patches));
+
+  expect(warningsOf(await first.cli.succeed('reconcile'))).toBe('');
+  expect(verdictOf(await second.cli.run('reconcile'))).toBe('Due AppliedFromGit');
+});
+
+test('no sync undoes a renewal where the patch has missed the Secret', async ({ scenario }) => {
+  const { shop, cli } = await scenario({ targets: ['validating'], leaf: DUE });
+  await shop.replaceData({ ...(await shop.data()), 'ca.key': shop.original.ca.key });
+  const git = await moveToGit(admin, shop, TOOLS.flux, { secret: true });
+  for (const step of stepsIn((await cli.succeed('plan')).result!.message))
+    if ('command' in step) await paste(step.command);
+
+  await cli.succeed('reconcile');
+  await syncFlux(admin, git);
+
+  expect((await shop.stored()).cert).not.toBe(shop.original.leaf.cert);
+});

@@ -151,6 +151,11 @@ test.concurrent(
     const { result } = await cli.run(`cleanup ${team.namespace}/hook`);
     expect([result?.reason, await secrets()]).toEqual(['StillInService', 2]);
 
+    await admin.delete(team.secretPath('web-tls'));
+    const again = await cli.run(`cleanup ${team.namespace}/hook`);
+    expect([again.result?.reason, await secrets()]).toEqual(['StillInService', 1]);
+    await team.cli.succeed('reconcile');
+
     await admin.delete(team.path('certificates', 'web'));
     await cli.succeed(`cleanup ${team.namespace}/hook`);
     expect(await secrets()).toBe(0);

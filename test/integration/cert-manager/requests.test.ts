@@ -93,7 +93,10 @@ test.concurrent(
 
     team.cli.advance(61 * DAY);
     await team.cli.succeed('reconcile');
-    expect(await team.stored('web-tls')).toMatchObject({ ca });
+    team.cli.advance(DAY);
+    await team.cli.succeed('reconcile');
+    const renewed = await team.stored('web-tls');
+    expect([cert, renewed.cert].map((each) => trusts(renewed.ca, each))).toEqual([true, true]);
     expect(await team.status('web')).toMatchObject({ revision: 2 });
   },
 );

@@ -3,7 +3,7 @@ import { expect } from 'vitest';
 import { decode } from '../../support/cluster/client.js';
 import { createOperator } from '../../support/operator.js';
 import { podSpec } from '../../support/cluster/network.js';
-import { makeCa, makeLeaf } from '../../support/pki.js';
+import { fingerprints, makeCa, makeLeaf } from '../../support/pki.js';
 import { reconcilePastEveryWait, verdictOf } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import { untilAllInForce } from '../../support/webhook/replicas.js';
@@ -113,3 +113,25 @@ test.concurrent(
     expect(await calls(shop)).toBe('admitted');
   },
 );
+
+test.concurrent(
+  'such a server is kept too where it has an earlier leaf than certrotor has seen',
+  async ({ onTestFinished }) => {
+    const own = { mounts: [{ secretName: 'password' }] };
+    const shop = await stage(plane, onTestFinished, own);
+    await shop.start('web-0', await shop.issue(), own);
+    expect(verdictOf(await reconcilePastEveryWait(shop.cli))).toMatch(/^(Due|Rotating) /);
+    expect(await calls(shop)).toBe('admitted');
+  },
+);
+
+test.concurrent('the new CA is kept while the Service is away', async ({ onTestFinished }) => {
+  const shop = await stage(plane, onTestFinished);
+  await shop.start('web-0', await upgrade(shop), { mounts });
+  const bundle = async () => decode((await admin.get(shop.path)).webhooks[0].clientConfig.caBundle);
+  const brought = await bundle();
+  const [service] = (await admin.get(`${shop.base}/services`)).items;
+  await admin.delete(`${shop.base}/services/${service.metadata.name}`);
+  await reconcilePastEveryWait(shop.cli);
+  expect(fingerprints(await bundle())).toContain(fingerprints(brought)[0]);
+});

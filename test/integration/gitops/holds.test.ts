@@ -211,3 +211,69 @@ test.concurrent(
     );
   },
 );
+
+test.concurrent(
+  'scan prints no change for a server whose Secret it does not know',
+  async ({ scenario }) => {
+    const { shop } = await scenario(ONE);
+    const [manifest] = await moveToGit(admin, shop, TOOLS.flux);
+    const url = `https://127.0.0.1:${shop.pod.port}/`;
+    manifest.body.webhooks[0].clientConfig = { url, caBundle: encode(shop.original.ca.cert) };
+    await syncFlux(admin, [manifest]);
+    const cli = await createOperator(plane.folder, { main: plane.product }, {});
+    const own = (await cli.run('scan')).results.filter((each) =>
+      JSON.stringify(each).includes(shop.namespace),
+    );
+    expect(JSON.stringify(own)).toMatch(/Flux applies [^"]*\\nChange nothing in Git/);
+    expect(JSON.stringify(own)).not.toContain('patches');
+  },
+);
+
+test.concurrent.for([
+  ['crd', { conversion: { strategy: 'None' } }],
+  ['apiservice', { caBundle: undefined, insecureSkipTLSVerify: true }],
+] as const)(
+  'release ends the sharing of a %s, though a rotation is held',
+  async ([kind, change], { scenario }) => {
+    const { shop } = await scenario({ targets: [kind] });
+    const [manifest] = await moveToGit(admin, shop, TOOLS.flux, { targets: [kind] });
+    const cli = await createOperator(
+      plane.folder,
+      { main: plane.product },
+      { certificates: [shop.certificate] },
+    );
+    await cli.succeed('reconcile');
+    expect(verdictOf(await cli.run('rotate shop --ca'))).toBe('Broken AppliedFromGit');
+    Object.assign(manifest.body.spec, change);
+    await expect(applyAs(admin, TOOLS.flux, manifest)).rejects.toThrow('422');
+
+    expect(verdictOf(await cli.succeed('release shop'))).toBe('Skipped Released');
+
+    expect((await applyAs(admin, TOOLS.flux, manifest)).spec).toMatchObject(
+      JSON.parse(JSON.stringify(change)),
+    );
+  },
+);
+
+test.concurrent(
+  "what certrotor wrote in Helm 4's name stays when the chart drops its placeholders",
+  async ({ scenario }) => {
+    const { shop, cli } = await scenario(ONE);
+    const helm = { manager: 'helm' };
+    const chart = await moveToGit(admin, shop, helm, { secret: true });
+    chart[0].body.webhooks[0].clientConfig.caBundle = encode('\n');
+    chart[1].body.data = { 'tls.crt': '', 'tls.key': '', 'ca.crt': '' };
+    for (const manifest of chart) await applyAs(admin, helm, manifest);
+    await reconcilePastEveryWait(cli);
+    await cli.run('rotate shop --ca');
+    await reconcilePastEveryWait(cli);
+    const before = [await shop.bundles(), await shop.data()];
+
+    for (const { path, body } of chart.map(withoutCertificates))
+      await admin.apply(path, 'helm', body);
+
+    expect([await shop.bundles(), await shop.data()]).toEqual(before);
+    await shop.pod.restart();
+    await expectAdmitted(shop);
+  },
+);

@@ -159,7 +159,7 @@ export function judgeCertificate(situation: Situation): Verdict {
   for (const check of CHECKS) found ??= check(situation);
   found ??= healthy(situation);
   if (snapshot.secret?.paused) found = paused(situation, found);
-  const inGit = writable ? gitAdvice(appliedFromGit(situation)) : [];
+  const inGit = writable || snapshot.secret?.paused ? gitAdvice(appliedFromGit(situation)) : [];
   const isRemedy = ['AppliedFromGit', 'Conflict'].includes(found.reason);
   return {
     ...found,
