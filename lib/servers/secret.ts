@@ -127,12 +127,15 @@ export function weight({ named, trusted, paired }: Evidence): number {
   return 4 * Number(named) + 2 * Number(trusted) + Number(paired);
 }
 
-/** A self-signed certificate is its own CA, so only their names tell its entries apart. */
+/**
+ * A self-signed certificate is its own CA, so only their names tell its entries apart. A chart that
+ * has moved to `tls.crt` leaves its earlier pair beside that.
+ */
 function likeliestFirst<T extends { readonly name: string }>(entries: readonly T[]): T[] {
-  const rank = ({ name }: T): number =>
-    KNOWN_KEY_NAMES.some(({ cert, key }) => name === cert || name === key)
-      ? 0
-      : 1 + Number(namesCa(name));
+  const rank = ({ name }: T): number => {
+    const known = KNOWN_KEY_NAMES.findIndex(({ cert, key }) => name === cert || name === key);
+    return known >= 0 ? known : KNOWN_KEY_NAMES.length + Number(namesCa(name));
+  };
   return entries.toSorted((a, b) => rank(a) - rank(b));
 }
 

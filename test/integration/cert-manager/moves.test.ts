@@ -14,6 +14,7 @@ import { useCluster } from '../../support/scenario.js';
 import { tlsData } from '../../support/webhook/product-shapes.js';
 import { untilAllInForce } from '../../support/webhook/replicas.js';
 import { underTraffic } from '../../support/webhook/traffic.js';
+import { verdictIn } from '../../support/webhook/verdicts.js';
 
 const { plane, admin, test } = await useCluster();
 await installCrds(plane);
@@ -102,6 +103,10 @@ test.concurrent(
     expect(await team.ready('web')).toBe('True');
     await expectOldAndNewPodAdmitted(hook);
     expect(hook.pod.serving()).toBe(decode(data['tls.crt']));
+    const { results } = await (
+      await createOperator(plane.folder, { main: plane.product }, {})
+    ).run('scan');
+    expect(verdictIn({ results }, `${team.namespace}/hook`)).toBe('Healthy Valid');
   },
 );
 
