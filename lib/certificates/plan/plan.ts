@@ -11,6 +11,7 @@ import { isWritable, judgeCertificate, type Verdict } from './checks/verdict.js'
 import { contend, isTooMuch, type Power, powersLeft } from './contend.js';
 import { expire } from './expire.js';
 import { isInsistedOn } from './facts/bundles.js';
+import { works } from './facts/callers.js';
 import { LONG_AGO } from './facts/unknown-cas.js';
 import { follow } from './follow.js';
 import { approve, type Approved } from './guard.js';
@@ -91,7 +92,9 @@ export function decide(inputs: Inputs): Decision {
 /** Whatever takes trust away does, and so does giving up a repair. Any other repair waits for no pod. */
 function restsOnPods(situation: Situation, step: Step | undefined): boolean {
   const { snapshot, record, now } = situation;
-  if (step && 'write' in step && isInsistedOn(situation, step.write)) return true;
+  const isNeeded =
+    step && 'updates' in step && step.updates.some(({ caller }) => !works(situation, caller));
+  if (step && 'write' in step && !isNeeded && isInsistedOn(situation, step.write)) return true;
   if (step && isRepair(step)) return false;
   const isDropped = ({ certificate }: Authority): boolean =>
     !isExpired(certificate, now) && !holds(trust(record), certificate);

@@ -135,3 +135,18 @@ test.concurrent('the new CA is kept while the Service is away', async ({ onTestF
   await reconcilePastEveryWait(shop.cli);
   expect(fingerprints(await bundle())).toContain(fingerprints(brought)[0]);
 });
+
+test.concurrent(
+  'a repair that calls need waits for no pod, however often',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    await shop.cli.succeed('reconcile');
+    for (let wipe = 0; wipe < 4; wipe++) {
+      await shop.setBundle('');
+      const requests = await shop.requestsDuring(() => shop.cli.run('reconcile'));
+      expect(requests.find((each) => /^patch|portforward/.test(each))).toMatch(
+        /^patch .*webhookconf/,
+      );
+    }
+  },
+);
