@@ -1,4 +1,5 @@
 // An upgrade brings a Secret of a new name, while the configuration still lists the old one.
+import { setTimeout } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { decode } from '../../support/cluster/client.js';
 import { createOperator } from '../../support/operator.js';
@@ -48,6 +49,8 @@ test.concurrent(
   async ({ onTestFinished }) => {
     const shop = await stage(plane, onTestFinished);
     await shop.cli.succeed('reconcile');
+    // A pod's start is given to the second, and has to be later than the Secret's last write.
+    await setTimeout(1100);
     await shop.start('web-0', await shop.issue(), { mounts });
     expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Broken WrongSecret');
   },
@@ -120,6 +123,8 @@ test.concurrent(
     const own = { mounts: [{ secretName: 'password' }] };
     const shop = await stage(plane, onTestFinished, own);
     await shop.start('web-0', await shop.issue(), own);
+    const { cert, key } = await shop.issue();
+    await shop.setSecret({ 'tls.crt': cert, 'tls.key': key });
     expect(verdictOf(await reconcilePastEveryWait(shop.cli))).toMatch(/^(Due|Rotating) /);
     expect(await calls(shop)).toBe('admitted');
   },
