@@ -63,6 +63,30 @@ test.for([
   },
 );
 
+test('an upgrade passes that comes straight after any write', async ({ scenario, proxy }) => {
+  let upgrade: (() => Promise<unknown>) | undefined;
+  const outcomes = new Map<string, string>();
+  // certrotor waits for its reply meanwhile, and so has had no time to give up a claim.
+  const access = await proxy({
+    async after({ mutates, path }) {
+      const [object] = path.split('?');
+      if (upgrade && mutates && !outcomes.has(object))
+        outcomes.set(object, await upgrade().then(() => 'passes', String));
+      return undefined;
+    },
+  });
+  const given = await scenario({ ...BARE, access });
+  const { shop, cli } = given;
+  upgrade = await installed(given, 'render');
+
+  await cli.succeed('rotate shop --ca');
+  await cli.settle();
+
+  const paths = [shop.secretPath, shop.target('validating').path, shop.target('mutating').path];
+  expect(paths.map((path) => outcomes.get(path))).toEqual(paths.map(() => 'passes'));
+  await expectOldAndNewPodAdmitted(shop);
+});
+
 test('a write in the name of Helm changes the certificate, and nothing else', async ({
   scenario,
 }) => {
