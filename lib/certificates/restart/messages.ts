@@ -92,8 +92,8 @@ function toRoll(given: Case, workload: WorkloadName): string[] {
 function byHand(given: Case): string[] {
   const { workload, cluster, spec, isListed } = given;
   const byPods = goesByPods(given);
-  const isLast = byPods && given.serving <= 1;
-  const blockers = [...new Set([...blockersOf(given), ...(isLast ? given.guards.pods : [])])];
+  const leavesNone = given.serving <= (byPods ? 1 : 0);
+  const blockers = [...new Set([...blockersOf(given), ...(leavesNone ? given.guards.pods : [])])];
   return [
     ...setFailurePolicy(cluster, blockers, 'Ignore'),
     ...(workload && !byPods ? toRestart(given, workload) : toRestartPods(given)),

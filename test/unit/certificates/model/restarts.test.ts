@@ -176,6 +176,17 @@ it('the commands for an OnDelete workload that its own webhook leaves with no po
   await simulation.converge();
 });
 
+it('the commands for a workload whose only pod is still starting get past its own webhook', async () => {
+  const held = { strategy: 'paused', restart: 'listed', admitsOwnPods: true } as const;
+  const shape = () => ({ ...PLAIN, ...held, replicas: 1, startup: MINUTE });
+  const simulation = new Simulation(listing(1), 'no Secret', 'calm', generator(1), shape);
+  await simulation.sweep();
+  await simulation.replaceLeaves();
+  const [result] = await simulation.sweep();
+  expect(result?.message).toMatch(/no ready endpoint.*"Ignore".*rollout restart.*"Fail"/s);
+  await simulation.converge();
+});
+
 describe('certrotor is caught out when', () => {
   /** As a run would that asks no questions. */
   function restart({ restarts, workloads, isFrozen, cluster }: Simulation, place = 0) {
