@@ -3,7 +3,7 @@ service: certrotor
 frameworkVersion: '4'
 configValidationMode: error
 
-# Checks and packages the configuration, and looks up its tokens. `npm run build` makes it.
+# Checks and packages the configuration, and names its tokens. `npm run build` makes it.
 plugins:
   - ./dist/bundle/lambda/osls-plugin.js
 

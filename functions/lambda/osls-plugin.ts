@@ -7,9 +7,13 @@ import { messageOf, UsageError } from '../../lib/util/errors.js';
 import type { SecretRef } from '../../lib/util/secret.js';
 import { SECOND } from '../../lib/util/time.js';
 import { type Alarm, alarmPeriods, expiryThreshold, longestGap } from './osls-alarms.js';
-import { type Statement, statementsFor } from './osls-rights.js';
+import { type Statement, statementsFor, statementsForTokens } from './osls-rights.js';
 
-const ROLES = ['ScheduledRole', 'EventRole', 'WorkerRole'] as const;
+const FUNCTIONS = [
+  ['scheduled', 'ScheduledRole'],
+  ['event', 'EventRole'],
+  ['worker', 'WorkerRole'],
+] as const;
 /** A function stays for nothing: one run renews, one restarts, and one sees that through. */
 const RUNS_IN_A_ROTATION = 3;
 
@@ -18,15 +22,14 @@ interface Osls {
   readonly serviceDir: string;
   readonly service: {
     readonly package: { readonly patterns: string[] };
-    readonly provider: { environment?: object };
     readonly functions: Record<
-      'event' | 'scheduled',
+      (typeof FUNCTIONS)[number][0],
       { environment?: object; reservedConcurrency?: number }
     >;
     readonly custom: { readonly checked: Parameters };
     readonly resources: {
       readonly Resources: Record<
-        (typeof ROLES)[number],
+        (typeof FUNCTIONS)[number][1],
         { readonly Properties: { readonly Policies: object[] } }
       > &
         Record<Alarm | 'ExpiryAlarm', { readonly Properties: object }>;
@@ -58,13 +61,13 @@ export default class CertrotorPlugin {
     const prepare = async (): Promise<void> => {
       try {
         const { checked } = service.custom;
-        const { patterns, environment, sharedEnvironment, statements, expirySeconds } =
-          await additionsFor(serviceDir, checked);
+        const { patterns, tokens, statements, expirySeconds } = await additionsFor(
+          serviceDir,
+          checked,
+        );
         const { event, scheduled } = service.functions;
         const { Resources } = service.resources;
         service.package.patterns.push(...patterns);
-        event.environment = { ...environment, ...event.environment };
-        service.provider.environment = { ...sharedEnvironment, ...service.provider.environment };
         if (checked.eventConcurrency) {
           event.reservedConcurrency = Number(checked.eventConcurrency);
           scheduled.reservedConcurrency = 1;
@@ -75,10 +78,18 @@ export default class CertrotorPlugin {
         ))
           Object.assign(Resources[alarm].Properties, periods);
         Object.assign(Resources.ExpiryAlarm.Properties, { Threshold: expirySeconds });
-        const PolicyDocument = { Version: '2012-10-17', Statement: statements };
-        for (const role of statements.length > 0 ? ROLES : []) {
-          const { Policies } = Resources[role].Properties;
-          Policies.push({ PolicyName: 'configured', PolicyDocument });
+        for (const [name, role] of FUNCTIONS) {
+          const own = name === 'event' ? tokens.event : tokens.others;
+          if (own.length > 0)
+            service.functions[name].environment = {
+              CERTROTOR_TOKENS: own.join(),
+              CERTROTOR_TOKENS_PREFIX: checked.tokensPrefix,
+              ...service.functions[name].environment,
+            };
+          const Statement = [...statements, ...statementsForTokens(checked.tokensPrefix, own)];
+          const PolicyDocument = { Version: '2012-10-17', Statement };
+          if (Statement.length > 0)
+            Resources[role].Properties.Policies.push({ PolicyName: 'configured', PolicyDocument });
         }
       } catch (error) {
         throw new classes.Error(messageOf(error));
@@ -94,10 +105,8 @@ export default class CertrotorPlugin {
 export interface Additions {
   /** They package the configuration, and the files that were asked for. */
   readonly patterns: string[];
-  /** For the event function. CloudFormation resolves each value, so the template holds no token. */
-  readonly environment: Record<string, string>;
-  /** The same, for every function. */
-  readonly sharedEnvironment: Record<string, string>;
+  /** The variables that a function fills from Secrets Manager as it starts. */
+  readonly tokens: Record<'event' | 'others', string[]>;
   /** For the role of every function. */
   readonly statements: Statement[];
   readonly expirySeconds: number;
@@ -149,21 +158,17 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   }
   return {
     patterns: [file, ...packaged.flatMap((path) => [path, `${path}/**`])],
-    environment: variablesFor(secrets, parameters),
-    sharedEnvironment: variablesFor(sharedSecrets, parameters),
+    tokens: {
+      event: variablesIn([...secrets, ...sharedSecrets]),
+      others: variablesIn(sharedSecrets),
+    },
     statements: await statementsFor({ clusters, hub, issuers }, parameters.secretsPrefix),
     expirySeconds: Number(parameters.expirySeconds) || expiryThreshold(config),
   };
 }
 
-function variablesFor(
-  secrets: readonly (SecretRef | undefined)[],
-  { tokensPrefix }: Parameters,
-): Record<string, string> {
-  const names = secrets.flatMap((ref) => (ref && 'env' in ref ? ref.env : []));
-  return Object.fromEntries(
-    names.map((name) => [name, `{{resolve:secretsmanager:${tokensPrefix}${name}}}`]),
-  );
+function variablesIn(secrets: readonly (SecretRef | undefined)[]): string[] {
+  return [...new Set(secrets.flatMap((ref) => (ref && 'env' in ref ? ref.env : [])))];
 }
 
 function below(folder: string, path: string): string {

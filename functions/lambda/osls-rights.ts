@@ -62,6 +62,14 @@ export async function statementsFor(
   ].filter(({ Resource }) => Resource.length > 0);
 }
 
+/** A secret's ARN ends with six characters of AWS's choosing. */
+export function statementsForTokens(prefix: string, names: readonly string[]): Statement[] {
+  const arns = names.map((name) =>
+    own('secretsmanager', undefined, `secret:${prefix}${name}-??????`),
+  );
+  return arns.length > 0 ? [grant(['secretsmanager:GetSecretValue'], arns)] : [];
+}
+
 function keysOf(issuers: readonly Issuer[]): Statement['Resource'] {
   const keys = new Set(issuers.flatMap(({ kmsKeyId }) => kmsKeyId ?? []));
   return [...keys].sort().map((key) => {

@@ -22,6 +22,10 @@ export interface Runtime {
 export async function startRuntime(): Promise<Runtime> {
   const { env, stdout } = process;
   const config = await findConfig(env);
+  if (env.CERTROTOR_TOKENS) {
+    const { loadTokens } = await import('./tokens.js');
+    await loadTokens(env, env.CERTROTOR_TOKENS.split(','), env.CERTROTOR_TOKENS_PREFIX);
+  }
   const service = createService({ config, clock: systemClock, log: createLog(stdout), env });
   if (env.K_SINK || config.events?.sink) {
     // The CloudEvents SDK is slow to load, and most schedules never need it.

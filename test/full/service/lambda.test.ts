@@ -95,7 +95,7 @@ async function invoke(name: string, event: object, env: object = {}, time = 120_
     ['--input-type=module', '-e', INVOKE, Handler, JSON.stringify(event), String(time)],
     {
       cwd: full.task,
-      env: { ...moto.env, ...Environment.Variables, CERTROTOR_QUEUE_URL: '', TOKEN, ...env },
+      env: { ...moto.env, ...Environment.Variables, CERTROTOR_QUEUE_URL: '', ...env },
     },
   );
   expect(stdout).not.toContain(TOKEN);
@@ -107,19 +107,26 @@ async function invoke(name: string, event: object, env: object = {}, time = 120_
   return { reply: lines.at(-1).reply, figures: lines.find((line) => line._aws) };
 }
 
-async function sqs(action: string, input: object) {
+async function aws(service: string, target: string, input: object) {
   const response = await fetch(moto.endpoint, {
     method: 'POST',
     headers: {
       'content-type': 'application/x-amz-json-1.0',
-      'x-amz-target': `AmazonSQS.${action}`,
-      authorization: 'AWS4-HMAC-SHA256 Credential=testing/20250101/us-east-1/sqs/aws4_request',
+      'x-amz-target': target,
+      authorization: `AWS4-HMAC-SHA256 Credential=testing/20250101/us-east-1/${service}/aws4_request`,
     },
     body: JSON.stringify(input),
   });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
+
+const sqs = (action: string, input: object) => aws('sqs', `AmazonSQS.${action}`, input);
+for (const [name, SecretString] of Object.entries({ TOKEN, SINK: randomUUID() }))
+  await aws('secretsmanager', 'secretsmanager.CreateSecret', {
+    Name: `certrotor/tokens/${name}`,
+    SecretString,
+  });
 
 const receive = async (QueueUrl: string) =>
   (await sqs('ReceiveMessage', { QueueUrl, MaxNumberOfMessages: 10 })).Messages ?? [];
@@ -168,15 +175,18 @@ describe('the package', () => {
 });
 
 describe('the template', () => {
-  test('names the token, for the event function alone, and does not hold it', () => {
-    const variables = ofType(full, 'Lambda::Function').map((each) => each.Environment.Variables);
-    expect(variables.flatMap((each) => each.TOKEN ?? [])).toEqual([
-      '{{resolve:secretsmanager:certrotor/tokens/TOKEN}}',
+  test('only names the tokens, and lets each function read its own', () => {
+    const tokensOf = (name: string) => [
+      full.resources[`${name}LambdaFunction`].Properties.Environment.Variables.CERTROTOR_TOKENS,
+      JSON.stringify(full.resources[`${name}Role`]).match(/(?<=:certrotor\/tokens\/)[^"]+/g),
+    ];
+    expect(['Scheduled', 'Worker', 'Event'].map(tokensOf)).toEqual([
+      ['SINK', ['SINK-??????']],
+      ['SINK', ['SINK-??????']],
+      ['TOKEN,SINK', ['TOKEN-??????', 'SINK-??????']],
     ]);
     expect(full.text).not.toContain(TOKEN);
-    expect(variables.map((each) => each.SINK)).toEqual(
-      Array(3).fill('{{resolve:secretsmanager:certrotor/tokens/SINK}}'),
-    );
+    expect(full.text).not.toContain('{{resolve');
   });
 
   test('fits the alarms to the schedule and the lifetimes', () => {
@@ -285,6 +295,14 @@ describe('the packaged handlers', () => {
   test('a bad configuration fails the start and names the place', async () => {
     const env = { CERTROTOR_CONFIG: join(project, 'broken.yaml') };
     await expect(invoke('Scheduled', {}, env)).rejects.toThrow(/broken\.yaml:1:1/);
+  });
+
+  test('a token that cannot be read fails the start and is named, unless its variable is set', async () => {
+    const env = { CERTROTOR_TOKENS_PREFIX: 'elsewhere/', SINK: 'given' };
+    await expect(invoke('Event', post(''), env)).rejects.toThrow(
+      /the AWS secret elsewhere\/TOKEN cannot be read: .*ResourceNotFound/,
+    );
+    expect((await invoke('Event', post(''), { ...env, TOKEN })).reply.statusCode).toBe(401);
   });
 
   test('the endpoint acts on a base64 event, with the token in a header and not in the query', async () => {

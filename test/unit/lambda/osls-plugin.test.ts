@@ -101,8 +101,7 @@ test("the event function gets every token that it reads at its start, and all ge
     `${head}clusters: [{kubeconfig: clusters}]\n${events}`,
   );
   const additions = await additionsFor(folder, { ...parameters, config: 'tokens.yaml' });
-  expect(additions.environment).toEqual({ READ: '{{resolve:secretsmanager:b/READ}}' });
-  expect(additions.sharedEnvironment).toEqual({ SINK: '{{resolve:secretsmanager:b/SINK}}' });
+  expect(additions.tokens).toEqual({ event: ['READ', 'SINK'], others: ['SINK'] });
 });
 
 async function rights(config: string, files = '') {
@@ -233,8 +232,8 @@ test("Vault's login comes from Secrets Manager, or from a file that must be pack
     );
     return additionsFor(folder, { ...parameters, config: 'vault.yaml' });
   };
-  expect((await using('{appRole: {roleId: r, secretId: {env: ID}}}')).sharedEnvironment).toEqual({
-    ID: '{{resolve:secretsmanager:b/ID}}',
-  });
+  expect((await using('{appRole: {roleId: r, secretId: {env: ID}}}')).tokens.others).toEqual([
+    'ID',
+  ]);
   await expect(using('{tokenFile: token}')).rejects.toThrow('--param files=token');
 });
