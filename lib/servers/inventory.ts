@@ -157,6 +157,15 @@ export async function refresh(
   );
 }
 
+/** Downloads the CRDs that are known only from the cache. False if there were none. */
+export async function refreshCached(api: KubeApi, inventory: Inventory): Promise<boolean> {
+  const cached = [...inventory.objects].flatMap(([id, object]) =>
+    object.isCached && !inventory.unreadable.has(id) ? object : [],
+  );
+  await refresh(api, inventory, cached);
+  return cached.length > 0;
+}
+
 export function callersIn({ objects }: Pick<Inventory, 'objects'>): Caller[] {
   return [...objects.values()].flatMap(callersOf);
 }

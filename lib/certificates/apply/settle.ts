@@ -3,7 +3,7 @@ import { ReconcileError } from '../../job/failure.js';
 import type { Intent } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
-import type { Inventory } from '../../servers/inventory.js';
+import { type Inventory, refreshCached } from '../../servers/inventory.js';
 import type { Verdict } from '../plan/checks/verdict.js';
 import { decide, type Decision } from '../plan/plan.js';
 import type { PodEvidence } from '../plan/situation.js';
@@ -141,6 +141,10 @@ async function takeSteps(
       if (released?.stale) continue;
       return verdict;
     }
+
+    // The cache is in other certificates' records, so whoever can write one could hide a caller.
+    const isNewLeaf = approved.step.kind === 'issue' || approved.step.kind === 'deliver';
+    if (isNewLeaf && (await refreshCached(run.api, inventory))) continue;
 
     await execute({ run, spec, observation, progress }, approved).catch(async (error: unknown) => {
       // All that needs no signature is still to be done.

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { decode, encode } from '../../support/cluster/client.js';
+import { decode, encode, type Json } from '../../support/cluster/client.js';
 import { trusts } from '../../support/pki.js';
 import { trustedEverywhere, useCluster } from '../../support/scenario.js';
 
@@ -57,4 +57,31 @@ test('a steady run from a cold process downloads no CRD, and still sees one chan
   const { clientConfig } = (await admin.get(changed)).spec.conversion.webhook;
   expect(trusts(decode(clientConfig.caBundle), (await shop.stored()).cert)).toBe(true);
   expect(await trustedEverywhere(shop, (await shop.stored()).cert)).toBe(true);
+});
+
+test('a false entry in the cache does not keep a new CA from a CRD', async ({ scenario }) => {
+  const { shop, cli } = await scenario();
+  const caBundle = encode(shop.original.ca.cert);
+  const calling = (name: string) => ({ service: { namespace: shop.namespace, name }, caBundle });
+  for (const index of [1, 2, 3])
+    await admin.create(CRDS, definition(`others${index}`, calling('other')));
+  await admin.create(CRDS, definition('hiddens', calling('webhook')));
+  await cli.succeed('reconcile');
+  const record = `${shop.secretPath}-certrotor`;
+  const groups: Json[] = JSON.parse(decode((await admin.get(record)).data['crds.json']));
+  const { clients } = groups.find(({ clients }) => clients[0]?.service.name === 'other');
+  const forged = [{ clients, generations: groups.flatMap(({ generations }) => generations) }];
+  await admin.merge(record, { data: { 'crds.json': encode(JSON.stringify(forged)) } });
+  const before = await shop.stored();
+
+  await cli.succeed('rotate shop --ca');
+  for (let run = 0; (await shop.stored()).cert === before.cert; run++) {
+    expect(run).toBeLessThan(3);
+    cli.advance();
+    await cli.succeed('reconcile');
+  }
+
+  const { conversion } = (await admin.get(`${CRDS}/hiddens.many.example.com`)).spec;
+  const bundle = decode(conversion.webhook.clientConfig.caBundle);
+  expect(trusts(bundle, (await shop.stored()).cert)).toBe(true);
 });
