@@ -81,7 +81,7 @@ const allow = z.strictObject({
     .array(serverGlob)
     .nullish()
     .describe(
-      "Globs for the servers that may get a token of certrotor's AWS identity, or of any other command. Default: EKS endpoints for AWS's commands, and otherwise any.",
+      "Globs for the servers that may get a token of certrotor's AWS identity, or of any other command. Default: EKS's endpoints for AWS, and any for another command.",
     ),
   hub: z
     .boolean()

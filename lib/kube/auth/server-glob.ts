@@ -87,6 +87,17 @@ export function tokenDemand(
   };
 }
 
+/** Only AWS answers at these, and shows a token to no cluster's owner. */
+const EKS_SERVERS = [
+  '*.*.*.eks.amazonaws.com',
+  '*.*.*.eks.amazonaws.com.cn',
+  '*.eks-cluster.*.api.aws',
+];
+
+export function awsTokenDemand(destination: Destination): Demand {
+  return tokenDemand('AWS', 'servers', destination, EKS_SERVERS);
+}
+
 /** As `tokenDemand`, once a source has `allow.servers`. */
 export function optionalServerDemand(identity: string, destination: Destination): Demand {
   const demand = tokenDemand(identity, 'servers', destination);

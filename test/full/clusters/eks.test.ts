@@ -232,7 +232,9 @@ test('Argo CD on an EKS hub works with the manifests for a group, and not before
   });
   const config = {
     hub: { eks: { name: 'hub', region: 'eu-west-1', roleArn } },
-    clusters: [{ argocd: { namespace: 'argocd' }, allow: { eksRoles: [roleArn] } }],
+    clusters: [
+      { argocd: { namespace: 'argocd' }, allow: { eksRoles: [roleArn], servers: [eksServer] } },
+    ],
     certificates: [{ name: 'shop', secret: 'default/tls', service: 'default/shop' }],
   };
   await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(config));

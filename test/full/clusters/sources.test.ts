@@ -125,8 +125,8 @@ test.concurrent("Argo CD's entries get the hub's credential only when allowed", 
     bare: 'Unreachable',
   });
   expect(messages.bare).toContain('allow: {hub: true}');
-  expect(messages.eks).toContain('allow: {eksRoles: ["arn:aws:iam::1:role/r"]}');
-  expect(messages.helper).toContain('allow: {eksRoles: ["own-identity"]}');
+  expect(messages.eks).toContain('allow: {eksRoles: ["arn:aws:iam::1:role/r"], servers: [');
+  expect(messages.helper).toContain('allow: {eksRoles: ["own-identity"], servers: [');
 
   await configure({ clusters: [{ argocd: {}, allow: { hub: true } }] });
   expect((await status()).states).toMatchObject({ bare: REACHED, revoked: 'Unreachable' });

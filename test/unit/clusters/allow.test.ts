@@ -129,8 +129,13 @@ test.each([
   ['gkeServers: ["127.0.0.1:1"]', gke, 'gke', undefined],
   ['gkeServers: ["127.0.0.1:1"], commands: [gke-gcloud-auth-plugin]', gke, 'gke', 'exec'],
   ['commands: [aws], servers: ["127.0.0.1:1"]', eks('--role', ROLE), 'exec', undefined],
-  [`eksRoles: ["${ROLE}"]`, eks('--role', ROLE), 'eks', undefined],
-  [`eksRoles: ["${ROLE}"], commands: [aws]`, eks('--role-arn', ROLE), 'eks', undefined],
+  [`eksRoles: ["${ROLE}"], servers: ["127.0.0.1:1"]`, eks('--role', ROLE), 'eks', undefined],
+  [
+    `eksRoles: ["${ROLE}"], commands: [aws], servers: ["127.0.0.1:1"]`,
+    eks('--role-arn', ROLE),
+    'eks',
+    undefined,
+  ],
 ])(
   'under %s an entry keeps the ways that are allowed, and no other',
   (allow, user, kind, plugin) => {
@@ -161,17 +166,19 @@ test.each([
   expect((login.plugin ?? login).kind).toBe('exec');
 });
 
-test("AWS's commands need no list for an endpoint of EKS", () => {
+test.each([
+  ['commands: [aws]', eks('--profile', 'admin'), 'exec'],
+  ['eksRoles: [own-identity]', eks(), 'eks'],
+])('under %s a token goes to the endpoints of EKS, and no other', (allowed, user, kind) => {
   // Only ever parsed.
   const server = 'https://A1B2.gr7.eu-west-1.eks.amazonaws.com';
-  const { login } = read(eks('--profile', 'admin'), { server }, 'allow: {commands: [aws]}');
-  expect(login.kind).toBe('exec');
+  expect(read(user, { server }, `allow: {${allowed}}`).login.kind).toBe(kind);
+  expect(refusal(user, {}, `allow: {${allowed}}`)).toContain('AWS identity to 127.0.0.1:1');
 });
 
-test.each([
-  ['commands: [kubelogin]', run('kubelogin get-token --oidc-issuer-url=https://a.test')],
-  ['eksRoles: [own-identity]', eks()],
-])('servers bounds what %s admits', (allowed, user) => {
+test('servers bounds what any other command admits', () => {
+  const user = run('kubelogin get-token --oidc-issuer-url=https://a.test');
+  const allowed = 'commands: [kubelogin]';
   const listing = (server: string) => `allow: {${allowed}, servers: ["${server}"]}`;
   expect(refusal(user, {}, listing('127.0.0.1:2'))).toContain('identity to 127.0.0.1:1');
   expect(read(user, {}, listing('127.0.0.1:1'))).toEqual(read(user, {}, `allow: {${allowed}}`));

@@ -45,13 +45,14 @@ describe("Argo CD's own credentials", () => {
   test('are read in any letter case, but for the names of variables', async () => {
     const config = {
       AWSAuthConfig: { ClusterName: 'a', roleARN: `${ROLE}first`, roleArn: `${ROLE}last` },
-      proxyURL: 'http://proxy.example',
       TLSClientConfig: { CAData: encode('ca'), caData: null },
     };
-    expect(await argo(config, { source })).toMatchObject({
+    expect(await argo(config, { source, server: EKS })).toMatchObject({
       login: { kind: 'eks', cluster: 'a', roleArn: `${ROLE}last` },
-      proxyUrl: 'http://proxy.example/',
       ca: { text: 'ca' },
+    });
+    expect(await argo({ BearerToken: 't', proxyURL: 'http://proxy.example' })).toMatchObject({
+      proxyUrl: 'http://proxy.example/',
     });
     const plugin = { execproviderconfig: { ...exec, Env: { Command: 'x' } } };
     expect(await argo(plugin, { source })).toContain('env: ["Command"]');

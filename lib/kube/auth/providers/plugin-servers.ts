@@ -3,14 +3,12 @@
 import { basename } from 'node:path';
 import type { Demand } from '../demand.js';
 import type { PluginCommand } from '../provider.js';
-import { type Destination, optionalServerDemand, tokenDemand } from '../server-glob.js';
-
-/** Only AWS answers at these, and shows a token to no cluster's owner. */
-const EKS_SERVERS = [
-  '*.*.*.eks.amazonaws.com',
-  '*.*.*.eks.amazonaws.com.cn',
-  '*.eks-cluster.*.api.aws',
-];
+import {
+  awsTokenDemand,
+  type Destination,
+  optionalServerDemand,
+  tokenDemand,
+} from '../server-glob.js';
 
 /** A cloud's plugin is known by its name, wherever it is installed and whatever its flags. */
 export function serverDemands({ command, args }: PluginCommand, to: Destination): Demand[] {
@@ -26,7 +24,7 @@ export function serverDemands({ command, args }: PluginCommand, to: Destination)
   const demands = [
     isOf('gcp', 'gke-gcloud-auth-plugin', 'gcloud') && tokenDemand('Google', 'gkeServers', to),
     (isAzures || isOf('azure', 'az')) && tokenDemand('Azure', 'aksServers', to),
-    isOf('aws', 'aws', 'aws-iam-authenticator') && tokenDemand('AWS', 'servers', to, EKS_SERVERS),
+    isOf('aws', 'aws', 'aws-iam-authenticator') && awsTokenDemand(to),
   ].filter((demand) => demand !== false);
   // The authority is sent that file, or our secret.
   if (ofLogin) demands.push({ what: `gives kubelogin ${ofLogin}`, isGranted: () => false });

@@ -1,12 +1,12 @@
 import { globMatcher } from '../../../../util/glob.js';
 import { type Demand, OWN_IDENTITY } from '../../demand.js';
 import type { CredentialProvider } from '../../provider.js';
-import { optionalServerDemand } from '../../server-glob.js';
+import { awsTokenDemand } from '../../server-glob.js';
 import { type EksLogin, eksLoginOf, isUsualEntry } from './login.js';
 
 export const eks: CredentialProvider<EksLogin> = {
   renewal: 'automatic',
-  demands: ({ roleArn }, to) => [roleDemand(roleArn), optionalServerDemand('AWS', to)],
+  demands: ({ roleArn }, to) => [roleDemand(roleArn), awsTokenDemand(to)],
   // The AWS SDK is slow to load, so only a fleet with such a login pays for it.
   identity: async (login, request) => (await import('./token.js')).signIn(login, request),
   fromPlugin: eksLoginOf,
