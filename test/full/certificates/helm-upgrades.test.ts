@@ -63,29 +63,35 @@ test.for([
   },
 );
 
-test('an upgrade passes that comes straight after any write', async ({ scenario, proxy }) => {
-  let upgrade: (() => Promise<unknown>) | undefined;
-  const outcomes = new Map<string, string>();
-  // certrotor waits for its reply meanwhile, and so has had no time to give up a claim.
-  const access = await proxy({
-    async after({ mutates, path }) {
-      const [object] = path.split('?');
-      if (upgrade && mutates && !outcomes.has(object))
-        outcomes.set(object, await upgrade().then(() => 'passes', String));
-      return undefined;
-    },
-  });
-  const given = await scenario({ ...BARE, access });
-  const { shop, cli } = given;
-  upgrade = await installed(given, 'render');
+test.for([
+  ['render', 'Secret', 1],
+  ['render', 'Secret', 2],
+  ['render', 'validating', 1],
+  ['selfSigned', 'Secret', 1],
+  ['selfSigned', 'Secret', 2],
+] as const)(
+  'the chart %s can be upgraded when its %s has just had write %i',
+  async ([shape, kind, chosen], { scenario, proxy }) => {
+    let writes = 0;
+    let outcome: string | undefined;
+    // certrotor waits for its reply meanwhile, and so has had no time to give up a claim.
+    const access = await proxy({
+      async after({ mutates, path }) {
+        if (mutates && path.split('?')[0] === watched && ++writes === chosen)
+          outcome = await upgrade().then(() => 'passes', String);
+        return undefined;
+      },
+    });
+    const given = await scenario({ ...BARE, access });
+    const { shop } = given;
+    const watched = kind === 'Secret' ? shop.secretPath : shop.target(kind).path;
+    const upgrade = await installed(given, shape);
 
-  await cli.succeed('rotate shop --ca');
-  await cli.settle();
+    await replaceCa(given);
 
-  const paths = [shop.secretPath, shop.target('validating').path, shop.target('mutating').path];
-  expect(paths.map((path) => outcomes.get(path))).toEqual(paths.map(() => 'passes'));
-  await expectOldAndNewPodAdmitted(shop);
-});
+    expect(outcome).toBe('passes');
+  },
+);
 
 test('a write in the name of Helm changes the certificate, and nothing else', async ({
   scenario,

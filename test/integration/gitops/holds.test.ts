@@ -27,6 +27,10 @@ test.concurrent.for([
   ['Argo CD', TOOLS.argo, true],
   ['Argo CD', RENAMED, false],
   ['Config Sync', { manager: 'configsync.gke.io' }, false],
+  ['Fleet', { manager: 'fleetagent' }, false],
+  ['kapp-controller', { manager: 'kapp' }, false],
+  ['Flux Operator', { manager: 'flux-operator' }, false],
+  ['Open Cluster Management', { manager: 'work-agent' }, false],
 ] as const)(
   'a renewal that needs a new CA waits while %s applies the caBundle (%o)',
   async ([name, tool, secret], { scenario }) => {
