@@ -104,7 +104,7 @@ function refusal(where: string, demands: readonly Demand[], allow: Allow): KubeE
   const settings = Object.entries(allow).flatMap(([key, present]: [string, unknown]) => {
     const wanted = demands.filter((demand) => demand.key === key);
     if (!Array.isArray(present)) return present === true || wanted[0] ? `${key}: true` : [];
-    const items = new Set<unknown>(present);
+    const items = new Set<unknown>(present.length > 0 ? present : wanted[0]?.byDefault);
     for (const { item } of wanted) items.add(item);
     if (items.size === 0) return [];
     return `${key}: [${[...items].map((item) => JSON.stringify(item)).join(', ')}]`;

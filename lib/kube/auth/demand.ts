@@ -30,6 +30,8 @@ export interface Demand {
   readonly key?: keyof Allow;
   /** What to list under that key, as it may be shown. Omitted for a switch. */
   readonly item?: string;
+  /** What that key stands for while its list is empty. */
+  readonly byDefault?: readonly string[];
   /** The local file that it names, and in which field of the kubeconfig. */
   readonly local?: { readonly path: string; readonly field: string };
   isGranted(allow: Allow): boolean;

@@ -83,6 +83,7 @@ export function tokenDemand(
     what: `sends ${token} to ${item}`,
     key,
     item,
+    byDefault: safe,
     isGranted: (allow) => coversServer(allow[key].length > 0 ? allow[key] : safe, url),
   };
 }

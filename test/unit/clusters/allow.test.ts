@@ -173,7 +173,11 @@ test.each([
   // Only ever parsed.
   const server = 'https://A1B2.gr7.eu-west-1.eks.amazonaws.com';
   expect(read(user, { server }, `allow: {${allowed}}`).login.kind).toBe(kind);
-  expect(refusal(user, {}, `allow: {${allowed}}`)).toContain('AWS identity to 127.0.0.1:1');
+  const said = refusal(user, {}, `allow: {${allowed}}`);
+  expect(said).toContain('AWS identity to 127.0.0.1:1');
+  // The line that admits this server must not shut out the rest of the source.
+  for (const cluster of [{}, { server }])
+    expect(read(user, cluster, /allow: .*/.exec(said)![0]).login.kind).toBe(kind);
 });
 
 test('servers bounds what any other command admits', () => {
