@@ -1,6 +1,6 @@
 // Whoever may read a function's configuration sees its environment, so that only names the tokens.
-import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
-import { call } from '../../lib/clusters/sources/secrets-manager.js';
+import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { currentValue } from '../../lib/clusters/sources/secrets-manager.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
 import { awsAgents } from '../../lib/util/proxy/agent.js';
 import { SECOND } from '../../lib/util/time.js';
@@ -16,13 +16,10 @@ export async function loadTokens(
 ): Promise<void> {
   const client = new SecretsManagerClient({ requestHandler: awsAgents() });
   async function load(name: string): Promise<void> {
-    const command = new GetSecretValueCommand({ SecretId: prefix + name });
-    const { SecretString = '' } = await call('GetSecretValue', TIMEOUT, (options) =>
-      client.send(command, options),
-    ).catch((error: unknown) => {
+    const value = await currentValue(client, prefix + name, TIMEOUT).catch((error: unknown) => {
       throw new UsageError(`the AWS secret ${prefix}${name} cannot be read: ${messageOf(error)}`);
     });
-    env[name] = SecretString;
+    env[name] = value.SecretString ?? '';
   }
   await Promise.all(names.filter((name) => env[name] === undefined).map(load)).finally(() =>
     client.destroy(),

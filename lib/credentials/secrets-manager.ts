@@ -1,15 +1,13 @@
 // Imported only when a secret is due, since the AWS SDK is slow to load.
 
 import {
-  GetSecretValueCommand,
-  type GetSecretValueResponse,
   PutSecretValueCommand,
   SecretsManagerClient,
   UpdateSecretVersionStageCommand,
 } from '@aws-sdk/client-secrets-manager';
 import pLimit from 'p-limit';
 import { KubeError, stoppedBy } from '../kube/errors.js';
-import { call } from '../clusters/sources/secrets-manager.js';
+import { call, currentValue } from '../clusters/sources/secrets-manager.js';
 import { awsAgents } from '../util/proxy/agent.js';
 import type { CredentialStore, Version } from './store.js';
 
@@ -25,10 +23,8 @@ export function secretsManagerStore(
   signal?: AbortSignal,
 ): CredentialStore {
   async function read(client: SecretsManagerClient): Promise<Version> {
-    const get = new GetSecretValueCommand({ SecretId, VersionStage: CURRENT });
-    const current = (): Promise<GetSecretValueResponse> =>
-      call('GetSecretValue', timeout, (options) => client.send(get, options));
-    const { VersionId: before, SecretBinary, SecretString = '' } = await current();
+    const current = await currentValue(client, SecretId, timeout);
+    const { VersionId: before, SecretBinary, SecretString = '' } = current;
 
     // A put has no condition, but moving a label does: it must be on the version that is named.
     async function replace(bytes: Buffer): Promise<void> {
@@ -44,7 +40,7 @@ export function secretsManagerStore(
       try {
         await call('UpdateSecretVersionStage', timeout, (options) => client.send(move, options));
       } catch (error) {
-        const { VersionId: now } = await current();
+        const { VersionId: now } = await currentValue(client, SecretId, timeout);
         if (now === before) throw error;
         if (now !== staged.VersionId)
           throw new KubeError('Stale', 'the AWS secret changed after it was read');

@@ -77,19 +77,13 @@ async function listSecrets({
   return [...found].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, secret]) => secret);
 }
 
-function entryOf(
-  secret: Sdk.SecretListEntry,
-  { sdk, source, client, timeout }: Session,
-): Versioned {
+function entryOf(secret: Sdk.SecretListEntry, { source, client, timeout }: Session): Versioned {
   const { Name: name = '', ARN: arn = name, Tags = [], SecretVersionsToStages: stages } = secret;
   const where = `the AWS secret ${name}`;
   const tags = Object.fromEntries(Tags.map(({ Key = '', Value = '' }) => [Key, Value]));
 
   async function credentials(): Promise<Listing['credentials']> {
-    const command = new sdk.GetSecretValueCommand({ SecretId: arn, VersionStage: 'AWSCURRENT' });
-    const value = await call('GetSecretValue', timeout, (options) =>
-      client.send(command, options),
-    ).catch(asFailure);
+    const value = await currentValue(client, arn, timeout).catch(asFailure);
     if (value instanceof KubeError) {
       if (value.code !== 'Rejected') throw value;
       return badEntry(where, `cannot be read: ${value.message}`);
@@ -108,6 +102,16 @@ function entryOf(
       credentials: await credentials(),
     }),
   };
+}
+
+export async function currentValue(
+  client: Sdk.SecretsManagerClient,
+  SecretId: string,
+  timeout: number,
+): Promise<Sdk.GetSecretValueResponse> {
+  const { GetSecretValueCommand } = await import('@aws-sdk/client-secrets-manager');
+  const command = new GetSecretValueCommand({ SecretId, VersionStage: 'AWSCURRENT' });
+  return call('GetSecretValue', timeout, (options) => client.send(command, options));
 }
 
 /** Any other failure would befall the next secret too. */
