@@ -112,16 +112,25 @@ async function readConversions(
   const candidates = outlines.filter(mayHaveWebhook);
   const wanted = candidates.map(generationOf);
   const known = wanted.length > FEW_CRDS ? await lookUp(wanted) : undefined;
-  const weigh = createScale('the list of conversion webhooks', MAX_CALLERS_WEIGHT);
+  const download = crdDownloader(api);
 
   const found = await pLimit(CRDS_AT_ONCE).map(candidates, async (outline) => {
     const clients = known?.get(generationOf(outline));
-    if (clients) return { ...callerObject(CRD, outline, clients), isCached: true };
-    const definition = await KINDS[CRD].get(api, outline.name);
-    weigh(definition);
-    return definition;
+    return clients
+      ? { ...callerObject(CRD, outline, clients), isCached: true }
+      : download(outline.name);
   });
   return found.filter((definition) => definition !== undefined);
+}
+
+/** All that it downloads counts against one limit. */
+function crdDownloader(api: KubeApi): (name: string) => Promise<CallerObject | undefined> {
+  const weigh = createScale('the list of conversion webhooks', MAX_CALLERS_WEIGHT);
+  return async (name) => {
+    const definition = await KINDS[CRD].get(api, name);
+    weigh(definition);
+    return definition;
+  };
 }
 
 /** An inventory of one object, which knows that it has seen no other. */
@@ -157,13 +166,25 @@ export async function refresh(
   );
 }
 
-/** Downloads the CRDs that are known only from the cache. False if there were none. */
-export async function refreshCached(api: KubeApi, inventory: Inventory): Promise<boolean> {
-  const cached = [...inventory.objects].flatMap(([id, object]) =>
-    object.isCached && !inventory.unreadable.has(id) ? object : [],
-  );
-  await refresh(api, inventory, cached);
-  return cached.length > 0;
+/**
+ * Downloads the CRDs that are known only from the cache. False if there was nothing to try. If that
+ * fails, the CRDs count as not listed, as they would have without a cache.
+ */
+export async function refreshCached(
+  api: KubeApi,
+  { objects, unlistable }: Inventory,
+): Promise<boolean> {
+  const cached = [...objects].filter(([, { isCached }]) => isCached);
+  if (cached.length === 0 || unlistable.has(CRD)) return false;
+  const download = crdDownloader(api);
+  await pLimit(CRDS_AT_ONCE)
+    .map(cached, async ([id, { name }]) => {
+      const definition = await download(name);
+      if (definition) objects.set(id, definition);
+      else objects.delete(id);
+    })
+    .catch((error: unknown) => unlistable.set(CRD, requestFailure(error)));
+  return true;
 }
 
 export function callersIn({ objects }: Pick<Inventory, 'objects'>): Caller[] {

@@ -85,3 +85,30 @@ test('a false entry in the cache does not keep a new CA from a CRD', async ({ sc
   const bundle = decode(conversion.webhook.clientConfig.caBundle);
   expect(trusts(bundle, (await shop.stored()).cert)).toBe(true);
 });
+
+test('a cached CRD that cannot be downloaded holds the switch to a new CA', async ({
+  scenario,
+  proxy,
+}) => {
+  let isFailing = false;
+  const access = await proxy({
+    before: ({ path }) => (isFailing && path.startsWith(`${CRDS}/distant1.`) ? 500 : undefined),
+  });
+  const { shop, cli } = await scenario({ access });
+  const service = { namespace: shop.namespace, name: 'other' };
+  const caBundle = encode(shop.original.ca.cert);
+  for (const index of [1, 2, 3])
+    await admin.create(CRDS, definition(`distant${index}`, { service, caBundle }));
+  await cli.succeed('rotate shop --ca');
+  const { cert } = await shop.stored();
+  cli.advance();
+
+  isFailing = true;
+  const { result } = await cli.run('reconcile');
+  expect((await shop.stored()).cert).toBe(cert);
+  expect(result?.message).toContain('is held back: injected fault');
+
+  isFailing = false;
+  await cli.settle();
+  expect((await shop.stored()).cert).not.toBe(cert);
+});
