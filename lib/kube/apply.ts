@@ -1,12 +1,10 @@
 // A JSON patch as the server-side apply of another manager. An apply deletes whatever that manager
 // owns and the body leaves out, so the body has all of it, as the object now has it.
-import { isDeepStrictEqual } from 'node:util';
 import { applyPatch } from 'rfc6902';
 import { z } from 'zod';
-import { parseJson } from '../util/values.js';
 import type { Applier, PatchOperation, Resource, Revision } from './api.js';
 import { KubeError } from './errors.js';
-import { membersOf, withField } from './resources/field-set.js';
+import { isItem, membersOf, withField } from './resources/field-set.js';
 import { metadata } from './resources/metadata.js';
 
 const fields = z.record(z.string(), z.unknown());
@@ -60,15 +58,5 @@ function extract(value: unknown, set: unknown): unknown {
     Object.entries(value)
       .filter(([key]) => inner.has(`f:${key}`))
       .map(([key, each]) => [key, extract(each, inner.get(`f:${key}`))]),
-  );
-}
-
-/** `v:` names an item of a list by its value, and `k:` by some of its fields. */
-function isItem(key: string, item: unknown): boolean {
-  const named = parseJson(key.slice(2));
-  const isKeyed = key.startsWith('k:');
-  return isDeepStrictEqual(
-    item,
-    isKeyed ? { ...fields.parse(item), ...fields.parse(named) } : named,
   );
 }

@@ -1,6 +1,8 @@
 // Git is a writer that always comes back. Managed fields show which tool applies a caBundle or a
 // Secret's data, until certrotor changes that field: from then on its own annotation does.
 import { z } from 'zod';
+import { MAY_APPLY } from '../../kube/resources/claims.js';
+import { hasField } from '../../kube/resources/field-set.js';
 import {
   type FieldPath,
   type ManagedFields,
@@ -13,6 +15,8 @@ import { brief } from '../../util/words.js';
 
 /** On an object whose caBundles or data the tool has been told to leave alone. */
 export const IGNORED_BY_SYNC = 'certrotor/ignored-by-sync';
+
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 interface Tool {
   readonly tool: string;
@@ -72,6 +76,34 @@ function lastChangeBy(metadata: Metadata, manager: string): string | undefined {
     .at(-1);
 }
 
+function appliesOnServer(metadata: Metadata, manager: string): boolean {
+  return entriesOf(metadata, manager).some(({ operation }) => operation === 'Apply');
+}
+
+/**
+ * On the client's side a tool gets only the fields that it changes, and so none of an install that it
+ * has taken over. kubectl's copy of its manifest tells. Without one, it has what the installer had.
+ */
+function clientSideManager(metadata: Metadata, fields: readonly FieldPath[]): string | undefined {
+  const { managedFields = [], annotations } = metadata;
+  const copy = annotations?.[LAST_APPLIED];
+  const copiers = owners(metadata, ['f:metadata', 'f:annotations', `f:${LAST_APPLIED}`]);
+  const applies = (manager: string): boolean =>
+    copy && copiers.includes(manager)
+      ? fields.some(
+          (field) =>
+            copy.includes(field.at(-1)?.slice(2) ?? '') && hasField(parseJson(copy), field),
+        )
+      : isInstallers(metadata, fields);
+  return managedFields
+    .flatMap(({ manager }) => manager ?? [])
+    .find((each) => !appliesOnServer(metadata, each) && toolOf(metadata, each) && applies(each));
+}
+
+function isInstallers(metadata: Metadata, fields: readonly FieldPath[]): boolean {
+  return fields.some((field) => owners(metadata, field).some((each) => MAY_APPLY.includes(each)));
+}
+
 /** A sync that came later, and left the value alone, no longer has it. */
 function overwrittenManager(metadata: Metadata): string | undefined {
   return Object.entries(metadata.annotations ?? {})
@@ -102,11 +134,11 @@ export function gitApplierOf(
   const owner = fields
     .flatMap((field) => owners(metadata, field))
     .find((name) => toolOf(metadata, name));
-  const manager = owner ?? overwrittenManager(metadata);
+  const manager = owner ?? overwrittenManager(metadata) ?? clientSideManager(metadata, fields);
   const found = manager === undefined ? undefined : toolOf(metadata, manager);
   if (manager === undefined || !found) return undefined;
 
-  const isServerSide = entriesOf(metadata, manager).some(({ operation }) => operation === 'Apply');
+  const isServerSide = appliesOnServer(metadata, manager);
   const isUnshared = (field: FieldPath): boolean => owners(metadata, field).join() === manager;
   return {
     tool: found.tool,
@@ -115,7 +147,7 @@ export function gitApplierOf(
     source: sourceOf(metadata, found),
     isServerSide,
     appliedAt: lastChangeBy(metadata, manager),
-    isCurrent: owner !== undefined,
+    isCurrent: owner !== undefined || (!isServerSide && isInstallers(metadata, fields)),
     unshared: isServerSide ? fields.filter(isUnshared) : [],
   };
 }
