@@ -94,6 +94,8 @@ function presumesSecretIsServed({ reason }: Result): boolean {
   return entry.group === 'leaf' || ['CABundleMismatch', 'HostNotCovered'].includes(reason);
 }
 
+const LEFT_BEHIND = 'If that has a public certificate, remove the caBundle: no sync will. ';
+
 /** The worst leads, and the planner where they are equal, since it knows the remedy. */
 export function withServers(
   result: Result,
@@ -120,7 +122,7 @@ export function withServers(
     )
     .map((each) => ({
       ...each,
-      message: `${objectsOf(each.server.callers)} seems meant for this certificate, and calls ${each.server.id}. ${each.message}`,
+      message: `${objectsOf(each.server.callers)} seems meant for this certificate, and calls ${each.server.id}. ${each.server.service ? '' : LEFT_BEHIND}${each.message}`,
     }));
 
   const isSpared =

@@ -206,7 +206,7 @@ export function selectCallers(inventory: Inventory, question: Attribution): Sele
   }
 
   const others = spec.names === 'configured' ? callersIn(inventory) : [];
-  const rest = others.filter(({ object, service }) => service && !relevant.has(object));
+  const rest = others.filter(({ object, host }) => host !== '' && !relevant.has(object));
   found.stray.push(...rest.filter((caller) => roleOf(caller, question, false) === 'stray'));
 
   if (unverified.length > 0)

@@ -281,3 +281,80 @@ test.concurrent(
     await expectAdmitted(shop);
   },
 );
+
+test.concurrent(
+  "a sync fails no call, where Git's caBundle has the issuing CA and the issuer gets a new one under the same root",
+  async ({ scenario }) => {
+    const { shop } = await scenario(ONE);
+    const root = await makeCa({ subject: 'CN=corp' });
+    const [first, second] = await Promise.all(
+      ['CN=issuing-1', 'CN=issuing-2'].map((subject) => makeCa({ subject }, root)),
+    );
+    const leaf = await makeLeaf(first, { names: [shop.dnsName] });
+    await shop.replaceData({
+      'tls.crt': leaf.cert + first.cert,
+      'tls.key': leaf.key,
+      'ca.crt': root.cert,
+    });
+    await shop.pod.restart();
+    await shop.setBundles(root.cert);
+    const hold = ({ cert, key }: typeof root) =>
+      holdInHub(admin, { cert: cert + root.cert, key }, shop.namespace);
+    const certificates = [{ ...shop.certificate, issuer: await hold(first) }];
+    const cli = await createOperator(
+      plane.folder,
+      { main: plane.product },
+      { hub: HUB, certificates },
+    );
+    await reconcilePastEveryWait(cli);
+    await shop.pod.restart();
+    const [manifest] = await moveToGit(admin, shop, TOOLS.flux);
+    manifest.body.webhooks[0].clientConfig.caBundle = encode(first.cert);
+    await syncFlux(admin, [manifest]);
+    await expectAdmitted(shop);
+
+    await hold(second);
+    const outcome = await reconcilePastEveryWait(cli);
+    await shop.pod.restart();
+    await syncFlux(admin, [manifest]);
+
+    expect(verdictOf(outcome)).toBe('Due AppliedFromGit');
+    await expectAdmitted(shop);
+  },
+);
+
+test.concurrent(
+  "a sync fails no call, where Git's caBundle has the leaf itself and the Secret has the CA's key",
+  async ({ scenario }) => {
+    const { shop, cli } = await scenario({ ...ONE, leaf: DUE });
+    await shop.replaceData({ ...(await shop.data()), 'ca.key': shop.original.ca.key });
+    await moveToGit(admin, shop, { manager: 'kubectl' }, { targets: [], secret: true });
+    const [manifest] = await moveToGit(admin, shop, TOOLS.flux);
+    manifest.body.webhooks[0].clientConfig.caBundle = encode(shop.original.leaf.cert);
+    await syncFlux(admin, [manifest]);
+    await expectAdmitted(shop);
+
+    const outcome = await reconcilePastEveryWait(cli);
+    await shop.pod.restart();
+    await syncFlux(admin, [manifest]);
+
+    expect(verdictOf(outcome)).toBe('Due AppliedFromGit');
+    await expectAdmitted(shop);
+  },
+);
+
+test.concurrent(
+  'a shared caBundle that stays when Git moves its webhook to a URL is reported',
+  async ({ scenario }) => {
+    const { shop, cli } = await scenario(ONE);
+    const [manifest] = await moveToGit(admin, shop, TOOLS.flux);
+    await cli.succeed('reconcile');
+    manifest.body.webhooks[0].clientConfig = { url: 'https://127.0.0.1:1/' };
+    await syncFlux(admin, [manifest]);
+
+    expect((await cli.run('status')).result).toMatchObject({
+      state: 'Unknown',
+      message: expect.stringContaining('remove the caBundle'),
+    });
+  },
+);
