@@ -3,8 +3,9 @@
 import type { KubeApi, Resource } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
 import { type Claim, claimIn, releaseClaim, sharing } from '../../kube/resources/claims.js';
-import type { Metadata } from '../../kube/resources/metadata.js';
+import type { FieldPath, Metadata } from '../../kube/resources/metadata.js';
 import { dataField, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
+import type { Caller } from '../../servers/caller.js';
 import { type CallerObject, KINDS, objectName } from '../../servers/kinds.js';
 import { CA_KEY } from '../../servers/secret.js';
 import { groupBy } from '../../util/values.js';
@@ -33,6 +34,26 @@ export function writtenSecret(spec: CertificateSpec, secret: Secret): Written {
   return { object: secretObject(spec), resource: SECRETS, at: secret.metadata, claim };
 }
 
+export interface Claimed extends Written {
+  /** What a sync would delete, were it taken out of Git. */
+  readonly unshared: readonly FieldPath[];
+}
+
+export function claimedTargets(targets: readonly Caller[]): Claimed[] {
+  return groupBy(targets, ({ object }) => object).map((own) => ({
+    ...writtenTarget(own[0].source),
+    unshared: own.flatMap(({ git }) => git?.unshared ?? []),
+  }));
+}
+
+export function claimedIn(spec: CertificateSpec, { snapshot, secret }: Observation): Claimed[] {
+  const unshared = snapshot.secret?.git?.unshared ?? [];
+  return [
+    ...(secret ? [{ ...writtenSecret(spec, secret), unshared }] : []),
+    ...claimedTargets(snapshot.targets),
+  ];
+}
+
 const RELEASED = {
   reason: 'OwnershipReleased',
   message: "give up the ownership of its fields, so that its owner's next apply succeeds",
@@ -48,21 +69,10 @@ const SHARED = {
  */
 export async function settleClaims(
   api: KubeApi,
-  spec: CertificateSpec,
-  { snapshot, secret }: Observation,
+  objects: readonly Claimed[],
   progress: Progress,
   isLeaving = false,
 ): Promise<{ stale: boolean; warnings: string[] }> {
-  const objects = [
-    ...(secret
-      ? [{ ...writtenSecret(spec, secret), unshared: snapshot.secret?.git?.unshared ?? [] }]
-      : []),
-    ...groupBy(snapshot.targets, ({ object }) => object).map((own) => ({
-      ...writtenTarget(own[0].source),
-      unshared: own.flatMap(({ git }) => git?.unshared ?? []),
-    })),
-  ];
-
   const outcome = { stale: false, warnings: new Array<string>() };
   for (const { object, resource, at, claim, unshared } of objects) {
     const isShared = unshared.length > 0 && !isLeaving;

@@ -8,6 +8,7 @@ import { claimIn, HELM } from '../../kube/resources/claims.js';
 import { annotate, type Annotation } from '../../kube/resources/metadata.js';
 import { toBase64, writeSecret } from '../../kube/resources/secrets.js';
 import { bundlePem } from '../../pki/bundle.js';
+import type { GitApplier } from '../../servers/gitops/applier.js';
 import { type CallerObject, fieldOf, KINDS, objectName } from '../../servers/kinds.js';
 import { pairData } from '../plan/facts/keys.js';
 import type { Addition, Approved } from '../plan/guard.js';
@@ -166,25 +167,28 @@ export async function writeBundles(
   api: KubeApi,
   { step }: Approved<Step | Addition>,
   { kind, name, metadata }: CallerObject,
-  annotation?: Annotation,
+  markFor: (git: GitApplier | undefined) => Annotation,
 ): Promise<void> {
   const updates = ('updates' in step ? step.updates : []).filter(
     ({ caller }) => caller.object === objectName({ kind, name }),
   );
-  await api.patch(
-    KINDS[kind].resource,
-    { name, resourceVersion: metadata.resourceVersion },
-    [
-      ...updates.map(({ caller, bundle }): PatchOperation => ({
-        op: 'add',
-        path: caller.path,
-        value: toBase64(bundlePem(bundle)),
-      })),
-      ...(annotation ? [annotate(metadata.annotations !== undefined, annotation)] : []),
-    ],
-    updates.every(({ caller }) => caller.isAppliedByHelm)
-      ? { manager: HELM, fields: updates.map(({ caller }) => fieldOf(caller)) }
-      : undefined,
+  const git = updates.find(({ caller }) => caller.git)?.caller.git;
+  await withOrWithout(markFor(git), (annotation) =>
+    api.patch(
+      KINDS[kind].resource,
+      { name, resourceVersion: metadata.resourceVersion },
+      [
+        ...updates.map(({ caller, bundle }): PatchOperation => ({
+          op: 'add',
+          path: caller.path,
+          value: toBase64(bundlePem(bundle)),
+        })),
+        ...(annotation ? [annotate(metadata.annotations !== undefined, annotation)] : []),
+      ],
+      updates.every(({ caller }) => caller.isAppliedByHelm)
+        ? { manager: HELM, fields: updates.map(({ caller }) => fieldOf(caller)) }
+        : undefined,
+    ),
   );
 }
 
@@ -197,11 +201,8 @@ async function writeTargets(
   for (const target of new Set(updates.map(({ caller }) => caller.source))) {
     const object = objectName(target);
     const { resourceVersion } = target.metadata;
-    const git = updates.find(({ caller }) => caller.source === target && caller.git)?.caller.git;
     try {
-      await withOrWithout(encodeMark(spec, mark, write.at, git), (annotation) =>
-        writeBundles(api, approved, target, annotation),
-      );
+      await writeBundles(api, approved, target, (git) => encodeMark(spec, mark, write.at, git));
       if (target.claim.isApplied) progress.applied.add(object);
       progress.actions.push({ verb: 'update', object, reason, message });
     } catch (error) {

@@ -14,7 +14,7 @@ import { OPTIONAL_ENTRIES, recordObject } from '../record/format.js';
 import { markKeyOf } from '../record/mark.js';
 import type { CertificateRun, Progress } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
-import { settleClaims, type Written, writtenSecret, writtenTarget } from './claims.js';
+import { claimedIn, settleClaims, type Written, writtenSecret, writtenTarget } from './claims.js';
 import type { Observation } from './observe.js';
 
 const OURS = /^(\w+\.)?certrotor\//;
@@ -116,7 +116,7 @@ async function takeOff(
     progress.actions.push({ verb: 'update', object, reason: 'Removed', message });
   }
   if (marked.length > 0) return undefined;
-  const { stale, warnings } = await settleClaims(api, spec, observation, progress, true);
+  const { stale, warnings } = await settleClaims(api, claimedIn(spec, observation), progress, true);
   if (stale) return undefined;
 
   if (recordSecret) {

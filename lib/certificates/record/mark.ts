@@ -29,12 +29,7 @@ export function markKeyOf({ secret }: OfSecret, about: 'trust' | 'gap' = 'trust'
 }
 
 /** The write takes the field from `git`, after which only this tells that a sync will bring it back. */
-export function encodeMark(
-  spec: CertificateSpec,
-  mark: Mark,
-  at: number,
-  git?: GitApplier,
-): Annotation {
+export function encodeMark(spec: OfSecret, mark: Mark, at: number, git?: GitApplier): Annotation {
   const value = JSON.stringify({
     at: new Date(at),
     ...mark,

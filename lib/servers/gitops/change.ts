@@ -161,6 +161,7 @@ function stepsFor(all: readonly [Applied, ...Applied[]]): string[] {
   ];
 }
 
+const HELD = 'A rotation that a sync would undo waits until it is urgent.';
 const LATER =
   'Change nothing in Git before certrotor can keep this certificate. Its plan then prints the change.';
 
@@ -168,10 +169,10 @@ const LATER =
  * One text of several lines for each Kustomization, HelmRelease or Application. The steps are safe
  * only where the Secret is known, and certrotor can keep it.
  */
-export function gitAdvice(all: readonly Applied[], canKeep = true): string[] {
+export function gitAdvice(all: readonly Applied[], canKeep = true, effect = HELD): string[] {
   return groupBy(all, ({ applier }) => `${applier.manager} ${applier.source ?? ''}`).map((own) =>
     [
-      `${own[0].applier.tool} applies ${listOf(own.map(describe))}. A rotation that a sync would undo waits until it is urgent.`,
+      `${own[0].applier.tool} applies ${listOf(own.map(describe))}. ${effect}`,
       ...(canKeep ? stepsFor(own) : [LATER]),
     ].join('\n'),
   );
