@@ -1,6 +1,7 @@
 import { expect } from 'vitest';
 import { encode } from '../../support/cluster/client.js';
 import { createEstate } from '../../support/discovery.js';
+import { createOperator } from '../../support/operator.js';
 import { makeCa, makeLeaf } from '../../support/pki.js';
 import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
@@ -9,14 +10,18 @@ import { webhookEntry } from '../../support/webhook/targets.js';
 
 const { plane, admin, test } = await useCluster();
 
-test.concurrent.for([
+const CASES = [
   ['has certrotor/ignore', 'called', true],
   ['has certrotor/ignore', 'in the leaf', true],
   ['is excluded', 'called', true],
   ['has certrotor/ignore', 'neither called nor in the leaf', false],
-] as const)(
-  'a second Service that %s, and is %s, keeps the Secret from being written: %s',
-  async ([how, use, isLeftAlone], { onTestFinished }) => {
+] as const;
+
+test.concurrent.for(
+  [200, 500].flatMap((status) => CASES.map((each) => [...each, status] as const)),
+)(
+  'a second Service that %s, and is %s, keeps the Secret from being written: %s (their list gives %i)',
+  async ([how, use, isLeftAlone, status], { onTestFinished, proxy }) => {
     const exclude = how === 'is excluded' ? ['*/second'] : [];
     const estate = await createEstate(plane, onTestFinished, { mode: 'manage', exclude });
     const ca = await makeCa();
@@ -41,8 +46,14 @@ test.concurrent.for([
     if (use === 'called')
       await admin.patch(product.targetPath, [{ op: 'add', path: '/webhooks/-', value }]);
     const before = await product.entry('certs', 'tls.crt');
+    const main = await proxy({
+      before: ({ path }) => (/^\/api\/v1\/services(\?|$)/.test(path) ? 500 : undefined),
+    });
+    const discovery = { mode: 'manage', exclude, namespaceSelector: `estate=${estate.id}` };
 
-    await reconcilePastEveryWait(estate.cli);
+    await reconcilePastEveryWait(
+      status === 200 ? estate.cli : await createOperator(plane.folder, { main }, { discovery }),
+    );
 
     expect((await product.entry('certs', 'tls.crt')) === before).toBe(isLeftAlone);
     await pod.restart();

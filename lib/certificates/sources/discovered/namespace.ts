@@ -1,15 +1,10 @@
 // Works out one namespace: which Service has which Secret, and who may not have the one it asks for.
 import { statusOf } from '../../../job/failure.js';
 import type { Status } from '../../../job/result.js';
-import { idOf, type NamespacedName, serviceHost } from '../../../kube/api.js';
+import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
-import type { Certificate } from '../../../pki/certificate.js';
-import { covers } from '../../../pki/names.js';
 import type { Caller, Destination } from '../../../servers/caller.js';
-import { secretsOf } from '../../../servers/pods.js';
-import { entriesOfSecret } from '../../../servers/secret.js';
 import { API_SERVER } from '../../../servers/server.js';
-import { podSpecsBehind } from '../../../servers/view.js';
 import { isSettled } from '../../apply/settle.js';
 import type { Issuer } from '../../issuer.js';
 import { type CertificateSpec, isIssuedTo, keeps } from '../../spec.js';
@@ -23,7 +18,7 @@ import {
   search,
   shortcut,
 } from './binding.js';
-import { recordOf } from './facts.js';
+import { type Exclusions, leavesIn, objectionOfLeftOut } from './left-out.js';
 import {
   ANNOTATIONS,
   badAnnotation,
@@ -45,8 +40,7 @@ export interface Candidates extends Place {
   readonly called: readonly CalledService[];
   /** Those that have not opted out. */
   readonly services: readonly ListedService[];
-  /** Those that have, or are excluded. */
-  readonly leftOut: readonly { readonly service: NamespacedName; readonly isCalled: boolean }[];
+  readonly exclusions: Exclusions;
 }
 
 /** A server that is only judged. */
@@ -164,7 +158,8 @@ async function bind(
 
     const servers = holders.flatMap((binding) => serverOf(binding) ?? []);
     const objection =
-      objectionAmong(holders) ?? (await objectionOfLeftOut(candidates, secret, holders));
+      objectionAmong(holders) ??
+      (first && (await objectionOfLeftOut(candidates, candidates.exclusions, secret)));
     if (objection) {
       const uncalled = holders
         .filter((each) => !serverOf(each))
@@ -182,37 +177,6 @@ async function bind(
     }
   }
   return { managed, monitored, refusals };
-}
-
-/** Those of the Secret, and the last one of its record. */
-async function leavesIn({ view, namespace }: Place, name: string): Promise<Certificate[]> {
-  const at = { namespace, name };
-  const secret = await view.secret(at).catch((error: unknown) => void requestFailure(error));
-  return [
-    (await recordOf(view, at))?.leaf,
-    ...entriesOfSecret(name, secret).chains.map(({ chain }) => chain[0]),
-  ].filter((leaf) => leaf !== undefined);
-}
-
-/** To leave a Service out is to leave its Secret alone, whoever else serves that. */
-async function objectionOfLeftOut(
-  candidates: Candidates,
-  secret: string,
-  holders: readonly Binding[],
-): Promise<string | undefined> {
-  const { view, leftOut } = candidates;
-  if (leftOut.length === 0 || holders.length === 0) return undefined;
-  const leaves = await leavesIn(candidates, secret);
-  for (const { service, isCalled } of leftOut) {
-    const { specs = [] } =
-      isCalled && leaves.length === 0 ? await podSpecsBehind(view, service) : {};
-    const isShared =
-      leaves.some((leaf) =>
-        isCalled ? covers(leaf.names, serviceHost(service)) : isIssuedTo(leaf, service),
-      ) || specs.some((spec) => secretsOf(spec).includes(secret));
-    if (isShared) return `the Service ${idOf(service)} has the same Secret, and is left out`;
-  }
-  return undefined;
 }
 
 /** Asking never adds a name to another Service's certificate. A Secret that is nobody's goes to the first. */

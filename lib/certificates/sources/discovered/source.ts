@@ -151,7 +151,7 @@ async function find(run: SourceRun, discovery: Discovery): Promise<Found> {
   );
   const isLeftOut = (each: ListedService): boolean =>
     optsOut(each.annotations) || isExcluded(idOf(each));
-  const leftOut = (listed instanceof KubeError ? [] : listed).filter(isLeftOut);
+  const leftOut = listed instanceof KubeError ? undefined : listed.filter(isLeftOut);
   const called = servers.flatMap(({ service, ...rest }) =>
     manages && service ? { ...rest, service } : [],
   );
@@ -163,10 +163,11 @@ async function find(run: SourceRun, discovery: Discovery): Promise<Found> {
     const here = {
       called: called.filter(({ service }) => isHere(service)),
       services: services.filter(isHere),
-      leftOut: leftOut.filter(isHere).map((service) => ({
-        service,
-        isCalled: destinations.some(({ id }) => id === idOf(service)),
-      })),
+      exclusions: {
+        listed: leftOut?.filter(isHere),
+        called: destinations.flatMap(({ service }) => service ?? []).filter(isHere),
+        isExcluded,
+      },
       recorded: records.filter(isHere).map(({ name }) => name),
     };
     return workOut(run, { view, namespace, ...here }, discovery);
