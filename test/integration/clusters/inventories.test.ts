@@ -185,3 +185,36 @@ test.concurrent('discover leads back to k3s kubeconfigs under the same names', a
   await writeFile(join(folder, 'found.yaml'), stdout);
   expect(Object.keys(await clusters('--config found.yaml'))).toEqual(['edge-1', 'edge-2']);
 });
+
+test.concurrent(
+  "the token of a cloud's plugin reaches only the listed servers",
+  async ({ proxy }) => {
+    const seen: string[] = [];
+    const other = await proxy({ before: ({ path }) => void seen.push(path) });
+    // Only its name is the cloud's.
+    const command = join(await mkdtemp(join(plane.folder, 'plugin-')), 'aws-iam-authenticator');
+    await writeFile(command, PLUGIN.replace('revoked', token), { mode: 0o700 });
+    await admin.create('/api/v1/namespaces', { metadata: { name: 'plugins' } });
+    const apiVersion = 'client.authentication.k8s.io/v1beta1';
+    const config = JSON.stringify({
+      execProviderConfig: { apiVersion, command, args: ['token', '-i', 'prod', '--cache'] },
+      tlsClientConfig: { caData: encode(ca) },
+    });
+    for (const [name, address] of Object.entries({ listed: server, unlisted: other.server }))
+      await admin.create('/api/v1/namespaces/plugins/secrets', {
+        metadata: { name, labels: { 'argocd.argoproj.io/secret-type': 'cluster' } },
+        stringData: { name, server: address, config },
+      });
+
+    const { clusters } = await fleet({
+      argocd: { namespace: 'plugins' },
+      allow: { commands: [command], servers },
+    });
+
+    expect(await clusters()).toMatchObject({
+      listed: { reason: 'Ready' },
+      unlisted: failing('AWS identity'),
+    });
+    expect(seen).toEqual([]);
+  },
+);
