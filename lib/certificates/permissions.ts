@@ -5,6 +5,7 @@ import { EVENTS, NAMESPACES } from '../kube/resources/core.js';
 import { SECRETS } from '../kube/resources/secrets.js';
 import { CALLER_KINDS, type CallerKind, KINDS } from '../servers/kinds.js';
 import { PODS } from '../servers/pods.js';
+import { CERTIFICATE_STATUS } from '../servers/renewal.js';
 import { ENDPOINT_SLICES, SERVICES } from '../servers/route.js';
 import { RECORD_SUFFIX } from '../servers/secret.js';
 import { WORKLOADS } from '../servers/workloads.js';
@@ -71,7 +72,12 @@ export function watches(spec: CertificateSpec): Interest[] {
 
 /** All that `cleanup` asks for. It can change no target and make no Secret. */
 export function cleanupPermissions(spec: CertificateSpec): Permission[] {
-  return spec.mode === 'monitor' ? [] : [...toRead(spec), ...onSecrets(['delete'], spec)];
+  if (spec.mode === 'monitor') return [];
+  return [
+    ...toRead(spec),
+    ...allow(['list'], CERTIFICATE_STATUS, { namespace: spec.secret.namespace }),
+    ...onSecrets(['delete'], spec),
+  ];
 }
 
 function toRead(spec: CertificateSpec): Permission[] {

@@ -121,14 +121,16 @@ export async function livingCertificateOf(
   return found?.kind === 'absent' ? undefined : found?.id;
 }
 
-/** For a Secret that is missing, and so names none. Undefined too where they may not be listed. */
+/** Whatever the Secret says of itself, if it is there at all. It rejects where that cannot be told. */
 export async function certificateAskingFor(
   api: KubeApi,
   { namespace, name }: NamespacedName,
 ): Promise<string | undefined> {
-  const all = await api.list(CERTIFICATE_STATUS, { namespace }).catch(requestFailure);
-  const found =
-    all instanceof KubeError ? undefined : all.find(({ spec }) => spec?.secretName === name);
+  const all = await api.list(CERTIFICATE_STATUS, { namespace }).catch((error: unknown) => {
+    if (requestFailure(error).code === 'NotFound') return [];
+    throw error;
+  });
+  const found = all.find(({ spec }) => spec?.secretName === name);
   return found?.metadata && idOf({ namespace, name: found.metadata.name });
 }
 

@@ -8,7 +8,7 @@ import { namespaceIsGone } from '../../kube/resources/core.js';
 import { otherWriter } from '../../kube/resources/metadata.js';
 import { isMadeByUs, type Secret, SECRETS, secretText } from '../../kube/resources/secrets.js';
 import { refresh, takeInventory } from '../../servers/inventory.js';
-import { certificateAskingFor, livingCertificateOf } from '../../servers/renewal.js';
+import { certificateAskingFor } from '../../servers/renewal.js';
 import { SERVICES } from '../../servers/route.js';
 import { PAUSED } from '../../servers/secret.js';
 import { OPTIONAL_ENTRIES, recordLocation } from '../record/format.js';
@@ -70,9 +70,7 @@ async function remove(
     return { state: 'Skipped', reason: 'Paused', message };
   }
   const record = await api.get(SECRETS, recordLocation(spec));
-  const certificate = secret
-    ? await livingCertificateOf(api, secret.metadata)
-    : record && (await certificateAskingFor(api, spec.secret));
+  const certificate = (secret ?? record) && (await certificateAskingFor(api, spec.secret));
   if (certificate) {
     const message = `Nothing was removed: ${nameOf(spec.secret)} belongs to the Certificate ${certificate}. Delete that first.`;
     return { state: 'Broken', reason: 'StillInService', message };

@@ -67,6 +67,8 @@
   {{- if $writes -}}
     {{- include "certrotor.allow" (list $grants $namespace "secrets" "" "create") -}}
     {{- include "certrotor.allow" (list $grants $namespace "events" "" "create") -}}
+  {{- else -}}
+    {{- include "certrotor.allow" (list $grants $namespace "certificates.cert-manager.io" "" "list") -}}
   {{- end -}}
   {{- if and $writes (ne (toString .restart) "never") -}}
     {{- $onAll := "list get patch" -}}
