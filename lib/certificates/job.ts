@@ -70,7 +70,7 @@ export function certificatesJob(settings: CertificatesSettings): Job<Certificate
           : hasScope;
       return Promise.resolve(all.filter(isAsked));
     },
-    reconcile: (run, asked) => reconcile(sourceRun(run, asked, settings), asked),
+    reconcile: async (run, asked) => reconcile(await sourceRun(run, asked, settings), asked),
     permissions: (source) => source.permissions(live),
     hubPermissions: (source) => source.hubPermissions(),
     watches: (source) => source.watches(),
@@ -109,14 +109,21 @@ function probingOf({ sweep: { operation }, cluster }: Run, isLive: boolean): Pro
 
 type JobRun = SourceRun & { readonly needsBundle: NeedsBundle };
 
-function sourceRun(
+async function sourceRun(
   run: Run,
   asked: readonly CertificateSource[],
   settings: CertificatesSettings,
-): JobRun {
+): Promise<JobRun> {
   const { sources, bundleSecrets, syncBundles, live } = settings;
   const all = itemsIn(run.cluster, sources);
-  const leavesInjected = all.some((source) => source.injects);
+  const injector = all.some(({ listed }) => listed)
+    ? all.find((each) => each.injectsFrom)
+    : undefined;
+  // In doubt it is the injector's, whose own search reports the failure.
+  const leavesInjected = await injector?.injectsFrom?.(run.api).then(
+    ({ has }) => has,
+    () => () => true,
+  );
   const listed = all.flatMap((source) =>
     source.listed ? { ...source.listed, leavesInjected } : [],
   );

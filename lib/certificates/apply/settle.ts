@@ -10,14 +10,15 @@ import type { PodEvidence } from '../plan/situation.js';
 import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
 import { type CertificateRun, noProgress, type Progress, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
-import { settleClaims } from './claims.js';
+import { claimedIn, settleClaims } from './claims.js';
 import { blockersIn, type Breaker, breakerFor } from './deadlock/breaker.js';
 import { forSecretOf } from './deadlock/passages.js';
 import { explainRefusal } from './deadlock/refused-write.js';
+import { evidenceFor } from './evidence.js';
 import { execute } from './execute.js';
 import { type Observation, observe, observeAgain } from './observe.js';
 import { afterFailure } from './ordering.js';
-import { evidenceFor, proofFor } from './proof.js';
+import { proofFor } from './proof.js';
 import { release } from './release.js';
 
 /** A whole CA rotation takes about ten. */
@@ -135,7 +136,7 @@ async function takeSteps(
     }
     if (!approved) {
       const released = verdict.writable
-        ? await settleClaims(run.api, spec, observation, progress)
+        ? await settleClaims(run.api, claimedIn(spec, observation), progress)
         : undefined;
       for (const warning of released?.warnings ?? []) warnings.add(warning);
       if (released?.stale) continue;

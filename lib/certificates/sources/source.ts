@@ -64,8 +64,8 @@ export interface SourceRun extends CertificateRun {
 export interface CertificateSource extends JobItem {
   /** Given for one that the configuration lists, which is known without asking the cluster. */
   readonly listed?: CertificateSpec;
-  /** It keeps every caBundle that asks for injection, even one that is a listed certificate's target. */
-  readonly injects?: boolean;
+  /** It keeps every caBundle that asks for injection from these, even a listed certificate's target. */
+  readonly injectsFrom?: (api: KubeApi) => Promise<NamespaceSelection>;
   find(run: SourceRun): Promise<Found>;
   /** For `cleanup`: what is uninstalled is no longer found, so only its record leads to it. */
   leftovers(run: SourceRun): Promise<CertificateSpec[] | undefined>;

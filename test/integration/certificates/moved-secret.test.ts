@@ -5,8 +5,9 @@ import { decode } from '../../support/cluster/client.js';
 import { createOperator } from '../../support/operator.js';
 import { podSpec } from '../../support/cluster/network.js';
 import { fingerprints, makeCa, makeLeaf } from '../../support/pki.js';
-import { reconcilePastEveryWait, verdictOf } from '../../support/runs.js';
+import { holdInHub, HUB, reconcilePastEveryWait, verdictOf } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
+import { tlsData } from '../../support/webhook/product-shapes.js';
 import { untilAllInForce } from '../../support/webhook/replicas.js';
 import { stage } from '../../support/webhook/verdicts.js';
 
@@ -155,3 +156,109 @@ test.concurrent(
     }
   },
 );
+
+test.concurrent.for(['never had', 'once had'])(
+  'an upgrade brings a Secret of a new name, from a CA that the certificate %s',
+  async (history, { onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    const [corp, other, next] = await Promise.all(
+      ['CN=corp', 'CN=other', 'CN=next'].map((subject) => makeCa({ subject })),
+    );
+    const fleet = async (ca: typeof corp, more = {}) => ({
+      hub: HUB,
+      certificates: [{ ...shop.certificate, issuer: await holdInHub(admin, ca), ...more }],
+    });
+    // The short leaf only saves waiting for a year.
+    const first = await fleet(history === 'once had' ? corp : other, { duration: '20m' });
+    const cli = await createOperator(plane.folder, { main: plane.product }, first);
+    await reconcilePastEveryWait(cli);
+    await cli.configure(await fleet(next));
+    await reconcilePastEveryWait(cli);
+    await shop.start('web-0');
+    cli.advance(25 * 60_000);
+    expect(verdictOf(await reconcilePastEveryWait(cli))).toBe('Healthy Valid');
+
+    await shop.setBundle(corp.cert);
+    await shop.start('web-1', await makeLeaf(corp, { names: [shop.host] }), {
+      mounts: [{ secretName: 'tls-v2' }],
+    });
+    await cli.run('reconcile');
+    expect(await calls(shop)).toBe('admitted');
+    cli.advance();
+    const { result } = await cli.run('reconcile');
+
+    expect(result?.actions.map(({ reason }) => reason)).not.toContain('TrustRemoved');
+    expect(await calls(shop)).toBe('admitted');
+    await plane.network.remove(shop.namespace, 'web-0');
+    const after = verdictOf(await reconcilePastEveryWait(cli));
+    expect(await calls(shop), after).toBe('admitted');
+  },
+);
+
+test.concurrent.for([
+  ['reads a Secret of a new name through the API', []],
+  ['reads new entries of the same Secret', [{ secretName: 'tls' }]],
+] as const)(
+  'the new CA is kept for a pending pod that %s',
+  async ([, mounts], { onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished, { mounts: [...mounts] });
+    await shop.cli.succeed('reconcile');
+    const ca = await makeCa({ subject: 'CN=v2' });
+    const leaf = await makeLeaf(ca, { names: [shop.host] });
+    if (mounts.length > 0)
+      await shop.setSecret({
+        'server.crt': leaf.cert,
+        'server.key': leaf.key,
+        'server-ca.crt': ca.cert,
+      });
+    else
+      await admin.create(`${shop.base}/secrets`, {
+        metadata: { name: 'tls-v2' },
+        stringData: { ...tlsData(leaf), 'ca.crt': ca.cert },
+      });
+    await shop.setBundle(ca.cert);
+    await plane.network.run(shop.namespace, 'web-1', 'refuses', { mounts, ready: 'starting' });
+
+    await reconcilePastEveryWait(shop.cli);
+    await shop.start('web-1', leaf, { mounts });
+    await plane.network.remove(shop.namespace, 'web-0');
+    const outcome = await reconcilePastEveryWait(shop.cli);
+
+    expect(await calls(shop), verdictOf(outcome)).toBe('admitted');
+  },
+);
+
+test.concurrent.for([
+  ['takes a new Secret', mounts],
+  ['may need an unknown CA', [{ secretName: 'tls' }]],
+] as const)(
+  'retire is refused under discovery, while a pending pod %s',
+  async ([, mounts], { onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    await shop.monitor.configure({ mode: 'manage' });
+    const { cli } = shop.monitor;
+    await cli.succeed(`rotate ${shop.id} --ca`);
+    await reconcilePastEveryWait(cli);
+    await shop.start('web-0');
+    const ca = await makeCa({ subject: 'CN=v2' });
+    await shop.setBundle(ca.cert);
+    await cli.run('reconcile');
+    await setTimeout(1100);
+    await plane.network.run(shop.namespace, 'web-1', 'refuses', { mounts, ready: 'starting' });
+
+    const outcome = await cli.run(`retire ${shop.id}`);
+    await shop.start('web-1', await makeLeaf(ca, { names: [shop.host] }), { mounts });
+
+    expect(verdictOf(outcome)).toBe('Broken RetireRefused');
+    expect(await calls(shop)).toBe('admitted');
+  },
+);
+
+test.concurrent('the new CA is kept while the server has no pod', async ({ onTestFinished }) => {
+  const shop = await stage(plane, onTestFinished, { mounts: [] });
+  const leaf = await upgrade(shop);
+  await plane.network.remove(shop.namespace, 'web-0');
+  await reconcilePastEveryWait(shop.cli);
+  await shop.start('web-0', leaf, { mounts: [] });
+  expect(await calls(shop)).toBe('admitted');
+});

@@ -45,13 +45,15 @@ export function othersIn(situation: Situation, bundle: Bundle): Bundle {
   return union(trustStoreIn(situation, bundle), alive);
 }
 
-function wasDropped({ record }: Situation, ca: Certificate): boolean {
-  return (
-    record.formerKeys.includes(ca.keyId) ||
-    record.unknownCas.some(
-      ({ fingerprint, seenAt }) => fingerprint === ca.fingerprint && seenAt === LONG_AGO,
-    )
+/** It is on its way out since its last leaf ended, or by `retire` or `ca.maxOverlap`. */
+function isEvicted({ record }: Situation, ca: Certificate): boolean {
+  return record.unknownCas.some(
+    ({ fingerprint, seenAt }) => fingerprint === ca.fingerprint && seenAt === LONG_AGO,
   );
+}
+
+function wasDropped(situation: Situation, ca: Certificate): boolean {
+  return situation.record.formerKeys.includes(ca.keyId) || isEvicted(situation, ca);
 }
 
 /** Under an outside issuer someone else's pair is replaced, not followed. Until then, pods serve it. */
@@ -86,7 +88,7 @@ export function unknownCasToKeep(situation: Situation, found: Bundle): Bundle {
   const { record, spec, now } = situation;
   const inGrace = leavingIn(situation, found).filter(
     (ca) =>
-      (!wasDropped(situation, ca) && mayBeServed(situation, ca)) ||
+      (!isEvicted(situation, ca) && mayBeServed(situation, ca)) ||
       record.unknownCas.some(
         ({ fingerprint, seenAt }) =>
           fingerprint === ca.fingerprint && now < seenAt + spec.propagationDelay,

@@ -17,6 +17,7 @@ import {
   nothingSelected,
   resultOf,
   searchOn,
+  selectNamespaces,
   type SourceRun,
 } from '../source.js';
 import { ancestorsOf, type CertificateObject } from './catalogue.js';
@@ -49,7 +50,7 @@ export function certManagerSource(settings: CertManager): CertificateSource {
   return {
     name,
     clusterSelector,
-    injects: true,
+    injectsFrom: (api) => selectNamespaces(api, settings),
     find: async (run) => find(run, await takeSurvey(run, listingIn(run.view)), settings),
     leftovers: () => Promise.resolve(undefined),
 

@@ -71,9 +71,12 @@ export function servedSpec(
     takeOver: true,
     exactLeaf: request,
     issuer: issuerOf(run, entry, admitted, survey),
-    dependents: [...(entry.isCa ? survey.callers : [])].flatMap(([other, callers]) =>
+    dependents: (entry.isCa ? survey.catalogue.entries : []).flatMap((other) =>
       other.secret && ancestorsOf(other, survey.catalogue).includes(entry)
-        ? { secret: other.secret, callers }
+        ? {
+            spec: monitoredSpec(other, other.secret, survey, settings),
+            callers: survey.callers.get(other) ?? [],
+          }
         : [],
     ),
     // It is replaced while it can still sign a leaf of the whole duration.
