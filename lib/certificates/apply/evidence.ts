@@ -1,10 +1,11 @@
 // Before a CA leaves the caBundles, the pods are asked whether any still needs it.
 import type { Probing } from '../../job/operation.js';
 import { KubeError } from '../../kube/errors.js';
-import type { Bundle } from '../../pki/bundle.js';
+import { type Bundle, same } from '../../pki/bundle.js';
 import { chainsTo } from '../../pki/chain.js';
 import { isLeaving, isReady, type Pod, secretsOf, startedAfter } from '../../servers/pods.js';
 import { podsIn, serviceIn } from '../../servers/route.js';
+import { entriesOfSecret } from '../../servers/secret.js';
 import { endpointsIn, type Port, type Server } from '../../servers/server.js';
 import { isAcceptedBy } from '../../servers/tls.js';
 import { workloadsBehind } from '../../servers/view.js';
@@ -34,18 +35,22 @@ export async function olderPods(
   );
 }
 
+export const mayReturn = ({ metadata, status }: Pod): boolean =>
+  status.phase === 'Running' && !metadata.deletionTimestamp;
+
 interface Behind {
   /** The Secrets of each pod, and of each workload that would make one. */
   readonly secrets: readonly (readonly string[])[];
   /** Those of them that no ready pod takes, and that may hold the certificate of the next. */
   readonly newSecrets: readonly string[];
-  /** A pod that cannot be asked yet may get its certificate from anywhere. */
-  readonly isChanging: boolean;
+  /** A pod that cannot be asked yet has some other way to a certificate than the leaf in the Secret. */
+  readonly mayBringAnother: boolean;
 }
 
 export async function behindServices(
   { view }: CertificateRun,
   { services, secret }: CertificateSpec,
+  observation: Observation,
 ): Promise<Behind> {
   const backends = await Promise.all(services.map((at) => view.backend(at)));
   const pods = backends
@@ -58,13 +63,28 @@ export async function behindServices(
     secretsOf(spec),
   );
   const known = [secret.name, ...pods.filter(isReady).flatMap(({ spec }) => secretsOf(spec))];
+  const toCome = [
+    ...pods.filter((pod) => !isReady(pod) && !pod.metadata.deletionTimestamp),
+    ...workloads
+      .filter((each) => hasOldPods(each) || !pods.some(isReady))
+      .map(({ spec }) => spec.template),
+  ];
   return {
     secrets,
     newSecrets: [...new Set(secrets.flat())].filter((name) => !known.includes(name)),
-    isChanging:
-      pods.some((pod) => !isReady(pod) && !pod.metadata.deletionTimestamp) ||
-      workloads.some(hasOldPods),
+    mayBringAnother: toCome.some(
+      ({ spec }) =>
+        !secretsOf(spec).includes(secret.name) || holdsAnother(secret.name, observation),
+    ),
   };
+}
+
+/** Whether the Secret has a certificate besides the leaf and its CAs. */
+function holdsAnother(name: string, { secret, identity }: Observation): boolean {
+  return entriesOfSecret(name, secret).chains.some(
+    ({ chain: [first] }) =>
+      first && !same(first, identity.chains[0]?.[0]) && !identity.keyIds.includes(first.keyId),
+  );
 }
 
 /** Whether it has pods, and they all take other Secrets than the certificate's. It costs no request. */
@@ -89,14 +109,20 @@ async function askPods(
     served.by === 'nothing' ? undefined : served.chain,
   );
 
-  const { secrets: behind, newSecrets, isChanging } = await behindServices(run, spec);
+  const {
+    secrets: behind,
+    newSecrets,
+    mayBringAnother,
+  } = await behindServices(run, spec, observation);
   const older = (await Promise.all(servers.map((server) => olderPods(run, server)))).flat();
   const isOpen =
     servers.some(({ route }) => route.kind === 'noService') ||
-    ports.some((port) => port.leadsTo !== 'endpoints' || port.endpoints.length === 0) ||
-    older.some((pod) => isLeaving(pod, now)) ||
+    ports.some(
+      ({ leadsTo }) => leadsTo === 'unseen' || (leadsTo === 'noSuchPort' && behind.length > 0),
+    ) ||
+    older.some((pod) => mayReturn(pod) || isLeaving(pod, now)) ||
     newSecrets.length > 0 ||
-    isChanging;
+    mayBringAnother;
 
   const { record } = observation.snapshot;
   const known = [observation.identity.chains[0]?.[0], record?.leaf, ...(record?.pastLeaves ?? [])];

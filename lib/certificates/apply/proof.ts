@@ -11,7 +11,7 @@ import { listOf } from '../../util/words.js';
 import type { CertificateRun } from '../run.js';
 import { secretFor } from '../served.js';
 import type { CertificateSpec } from '../spec.js';
-import { behindServices, olderPods, probingIn } from './evidence.js';
+import { behindServices, mayReturn, olderPods, probingIn } from './evidence.js';
 import { type Observation, observe } from './observe.js';
 
 /** Why it is not proven that every pod serves the Secret's leaf. Asked once for each leaf. */
@@ -77,15 +77,16 @@ async function doubtsBelow(
 async function doubtsAhead(
   run: CertificateRun,
   spec: CertificateSpec,
-  { snapshot, identity }: Observation,
+  observation: Observation,
 ): Promise<string[]> {
-  const { newSecrets, isChanging } = await behindServices(run, spec);
+  const { snapshot, identity } = observation;
+  const { newSecrets, mayBringAnother } = await behindServices(run, spec, observation);
   if (newSecrets.length > 0)
     return [`a pod that is yet to come may serve a certificate from ${listOf(newSecrets)}`];
   const hasUnknownCa = snapshot.targets.some(({ bundle }) =>
     bundle.certificates.some(({ keyId }) => !identity.keyIds.includes(keyId)),
   );
-  return isChanging && hasUnknownCa
+  return mayBringAnother && hasUnknownCa
     ? ['a pod that is yet to come may need a CA that someone else has put in a caBundle']
     : [];
 }
@@ -124,9 +125,9 @@ async function doubtsAt(
 /** A pod that is not ready may be so again in a moment, and one that is deleted still gets a few calls. */
 async function absentFrom(run: CertificateRun, server: Server): Promise<string[]> {
   return (await olderPods(run, server)).flatMap((pod) => {
-    const { metadata, status } = pod;
+    const { metadata } = pod;
     if (isLeaving(pod, run.view.now())) return `the pod ${metadata.name} has yet to stop`;
-    if (status.phase !== 'Running' || metadata.deletionTimestamp) return [];
+    if (!mayReturn(pod)) return [];
     return `the pod ${metadata.name} is not ready, and may come back with an earlier certificate`;
   });
 }

@@ -20,6 +20,17 @@ async function calls(shop: Shop): Promise<string> {
   return shop.admissions();
 }
 
+function deploy({ namespace }: Shop, taken: typeof mounts) {
+  const labels = { app: 'webhook' };
+  return admin.create(`/apis/apps/v1/namespaces/${namespace}/deployments`, {
+    metadata: { name: 'web' },
+    spec: {
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: podSpec(taken) },
+    },
+  });
+}
+
 async function upgrade(shop: Shop) {
   await shop.cli.succeed('reconcile');
   const ca = await makeCa({ subject: 'CN=v2' });
@@ -62,17 +73,9 @@ test.concurrent.for(['a pod that is pending', 'a workload with no pod yet'])(
   async (next, { onTestFinished }) => {
     const shop = await stage(plane, onTestFinished);
     const leaf = await upgrade(shop);
-    const labels = { app: 'webhook' };
     if (next.includes('pending'))
       await plane.network.run(shop.namespace, 'web-1', 'refuses', { mounts, ready: 'starting' });
-    else
-      await admin.create(`/apis/apps/v1/namespaces/${shop.namespace}/deployments`, {
-        metadata: { name: 'web' },
-        spec: {
-          selector: { matchLabels: labels },
-          template: { metadata: { labels }, spec: podSpec(mounts) },
-        },
-      });
+    else await deploy(shop, mounts);
 
     await reconcilePastEveryWait(shop.cli);
     await shop.start('web-1', leaf, { mounts });
@@ -230,7 +233,7 @@ test.concurrent.for([
 
 test.concurrent.for([
   ['takes a new Secret', mounts],
-  ['may need an unknown CA', [{ secretName: 'tls' }]],
+  ['takes none, and may need an unknown CA', []],
 ] as const)(
   'retire is refused under discovery, while a pending pod %s',
   async ([, mounts], { onTestFinished }) => {
@@ -254,10 +257,11 @@ test.concurrent.for([
   },
 );
 
-test.concurrent('the new CA is kept while the server has no pod', async ({ onTestFinished }) => {
+test.concurrent('the new CA is kept while the workload has no pod', async ({ onTestFinished }) => {
   const shop = await stage(plane, onTestFinished, { mounts: [] });
   const leaf = await upgrade(shop);
   await plane.network.remove(shop.namespace, 'web-0');
+  await deploy(shop, []);
   await reconcilePastEveryWait(shop.cli);
   await shop.start('web-0', leaf, { mounts: [] });
   expect(await calls(shop)).toBe('admitted');
