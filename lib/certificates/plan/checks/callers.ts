@@ -13,7 +13,7 @@ import { renewingOwner } from '../contend.js';
 import { dialling, failingCallers } from '../facts/callers.js';
 import { isAbsent, servicesAreGone } from '../facts/installation.js';
 import { flawIn } from '../facts/issuer.js';
-import { endsWithIssuer, isDue } from '../facts/needs.js';
+import { endOfLeaf, endsWithIssuer, isDue } from '../facts/needs.js';
 import { leafNames } from '../facts/templates.js';
 import { secretObject, type Situation } from '../situation.js';
 import { misconfiguration } from './misconfiguration.js';
@@ -178,6 +178,6 @@ export const issuerExpiring: Check = (situation) => {
   if (situation.issuer?.isRenewed) return undefined;
   if (!certificate || !endsWithIssuer(situation) || !isDue(situation, certificate, 'leaf'))
     return undefined;
-  const message = `The issuer's CA expires at ${timestamp(certificate.notAfter)}, and no certificate can outlast it. Renew that CA.`;
+  const message = `The issuer's CA expires at ${timestamp(endOfLeaf(situation))}, and no certificate can outlast it. Renew that CA.`;
   return { state: 'Due', reason: 'IssuerExpiring', message };
 };

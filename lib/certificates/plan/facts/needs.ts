@@ -28,16 +28,23 @@ export function isDue(
   return situation.now >= dueFrom(situation, certificate, role);
 }
 
+/** An issuer's CA is not ours to replace, so a leaf that outlives it ends with it. */
+export function endOfLeaf({ spec, leaf }: Situation): number {
+  return spec.issuer && leaf.path ? expiryOf(leaf.path) : (leaf.certificate?.notAfter ?? 0);
+}
+
 function dueFrom(situation: Situation, certificate: Certificate, role: 'leaf' | 'ca'): number {
   const { contents, record, spec } = situation;
   const shared = sharesWithCertController(contents.layout, spec);
-  const due = dueAt(certificate, role === 'ca' ? spec.ca : spec, shared);
+  const end = role === 'leaf' ? endOfLeaf(situation) : certificate.notAfter;
+  const due =
+    dueAt(certificate, role === 'ca' ? spec.ca : spec, shared) - (certificate.notAfter - end);
   const deliveredAt =
     record.delivered?.fingerprint === certificate.fingerprint ? record.delivered.at : -Infinity;
   // An issuer may grant so much less than was asked that the leaf is due on arrival, or soon after.
   const isShortened =
     certificate.notAfter - issuedAt(certificate) < spec.duration && !endsWithIssuer(situation);
-  const halfway = (deliveredAt + certificate.notAfter) / 2;
+  const halfway = (deliveredAt + end) / 2;
   return isShortened || due <= deliveredAt ? Math.max(due, halfway) : due;
 }
 
@@ -47,8 +54,8 @@ export function cannotTell({ leaf, snapshot }: Situation): boolean {
 }
 
 /** A new leaf would end no later than this one. */
-export function endsWithIssuer({ issuer, leaf }: Situation): boolean {
-  return (issuer?.ca?.notAfter ?? Infinity) <= (leaf.certificate?.notAfter ?? 0);
+export function endsWithIssuer(situation: Situation): boolean {
+  return (situation.issuer?.ca?.notAfter ?? Infinity) <= endOfLeaf(situation);
 }
 
 /** What callers dial that the leaf lacks and the next one would have, such as a Service's short name. */
@@ -97,7 +104,7 @@ export function needForLeaf(situation: Situation): Need | undefined {
   if (isDue(situation, leaf.certificate, 'leaf') && !endsWithIssuer(situation)) {
     return {
       reason: 'RenewalDue',
-      message: `the certificate expires at ${timestamp(leaf.certificate.notAfter)}`,
+      message: `the certificate expires at ${timestamp(endOfLeaf(situation))}`,
     };
   }
   if (outlastsDuration(situation)) {
