@@ -23,7 +23,7 @@ export async function discoverAndMerge(
     );
   }
   const { text, config, defaults } = await loadUnfinished(file);
-  const surveyed = await surveyFleet(config, flags, host);
+  const surveyed = await surveyFleet(config, flags, host, config.discovery?.exclude);
   // The sources stay as they are, so a new entry must keep clear of whatever was not looked at.
   const { members, proposals } = merge(
     surveyed.map(({ cluster: { name, labels }, survey }) => ({ name, labels, survey })),

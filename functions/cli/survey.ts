@@ -13,12 +13,13 @@ export async function surveyFleet(
   settings: FleetSettings,
   { selection, targets }: SurveyFlags,
   { env, clock, signal }: Host,
+  excluded?: readonly string[],
 ): Promise<{ cluster: Cluster; survey?: Survey }[]> {
   const fleet = await loadFleet(settings, { env, clock }, selection);
   const surveys = await inspectEach(fleet, { kind: 'status' }, signal, async (run) =>
     run.cluster.unreadable
       ? undefined
-      : surveyCluster(createView(run, clock), { listTargets: targets }),
+      : surveyCluster(createView(run, clock), { listTargets: targets, excluded }),
   );
   const byCluster = new Map(fleet.chosen.map((cluster, index) => [cluster, surveys[index]]));
   return fleet.all.map((cluster) => ({ cluster, survey: byCluster.get(cluster) }));

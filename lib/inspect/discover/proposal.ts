@@ -47,6 +47,8 @@ export type Group = readonly [CalledServer, ...CalledServer[]];
 export interface FindingOptions {
   /** List `targets` even where reconcile would find them by itself. */
   readonly listTargets?: boolean | undefined;
+  /** The globs of `discovery.exclude`. */
+  readonly excluded?: readonly string[] | undefined;
 }
 
 export const distinct = (items: readonly string[]): string[] => [...new Set(items)].sort();

@@ -2,6 +2,11 @@
 
 import pLimit from 'p-limit';
 import { gatherFacts } from '../../certificates/sources/discovered/facts.js';
+import {
+  type Exclusions,
+  objectionOfLeftOut,
+} from '../../certificates/sources/discovered/left-out.js';
+import { ANNOTATIONS, optsOut } from '../../certificates/sources/discovered/requests.js';
 import type { NamespacedName } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/resources/core.js';
@@ -15,6 +20,7 @@ import { API_SERVER } from '../../servers/server.js';
 import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
 import { workloadId } from '../../servers/workloads.js';
 import { describeFailure } from '../../util/errors.js';
+import { globMatcher } from '../../util/glob.js';
 import {
   type CalledServer,
   distinct,
@@ -53,9 +59,12 @@ async function locate(
   view: ClusterView,
   { id, callers }: Destination,
   service: NamespacedName,
+  exclusions: Exclusions,
 ): Promise<CalledServer | string> {
   const { service: found } = await view.backend(service);
   if (!found) return 'the Service does not exist';
+  if (!(found instanceof KubeError) && optsOut(found.metadata.annotations))
+    return `it has the annotation ${ANNOTATIONS.ignore}`;
   const [{ refusal }, workloads] = await Promise.all([
     podSpecsBehind(view, service),
     view.workloads(service.namespace),
@@ -64,6 +73,9 @@ async function locate(
   if (workloads instanceof KubeError) throw workloads;
   const serving = await findServing(view, service, callers);
   if (!('stored' in serving)) return serving.why;
+  const { namespace } = service;
+  const objection = await objectionOfLeftOut({ view, namespace }, exclusions, serving.stored.name);
+  if (objection) return objection;
 
   const users = workloads
     .filter(({ spec }) => secretsOf(spec.template.spec).includes(serving.stored.name))
@@ -86,11 +98,15 @@ async function survey(view: ClusterView, options: FindingOptions): Promise<Surve
     .map(({ target }) => `${target} has insecureSkipTLSVerify, and so takes no caBundle`);
 
   const destinations = await view.destinations(all.filter(({ skipsVerify }) => !skipsVerify));
+  const isExcluded = globMatcher(options.excluded ?? []);
   const located = await pLimit(SERVICES_AT_ONCE).map(destinations, async (destination) => {
     const { id, service } = destination;
     // The API server has its own certificate.
     if (!service || id === API_SERVER) return undefined;
-    return locate(view, destination, service).catch(
+    const called = destinations.flatMap((each) =>
+      each.service?.namespace === service.namespace ? each.service : [],
+    );
+    return locate(view, destination, service, { listed: undefined, called, isExcluded }).catch(
       (error: unknown) => void failures.push(`Service ${id}: ${describeFailure(error)}`),
     );
   });

@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { runCli } from '../../support/cli.js';
 import { encode } from '../../support/cluster/client.js';
 import { createEstate } from '../../support/discovery.js';
 import { createOperator } from '../../support/operator.js';
@@ -7,6 +8,7 @@ import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
 import { DUE, tlsData } from '../../support/webhook/product-shapes.js';
 import { webhookEntry } from '../../support/webhook/targets.js';
+import { stage } from '../../support/webhook/verdicts.js';
 
 const { plane, admin, test } = await useCluster();
 
@@ -58,5 +60,39 @@ test.concurrent.for(
     expect((await product.entry('certs', 'tls.crt')) === before).toBe(isLeftAlone);
     await pod.restart();
     await product.untilWorking();
+  },
+);
+
+test.for(['has certrotor/ignore', 'shares its Secret with an excluded Service'])(
+  'discover --merge does not take up a Service that %s',
+  async (how, { onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    const { namespace } = shop;
+    const leaf = await shop.issue({ ...DUE, names: [shop.host, `second.${namespace}.svc`] });
+    await shop.setSecret({ 'tls.crt': leaf.cert, 'tls.key': leaf.key });
+    await shop.start('web-0');
+    if (how.includes('ignore'))
+      await shop.monitor.annotate(namespace, { 'certrotor/ignore': 'true' });
+    else await plane.network.expose(namespace, 'second', 443);
+    const cli = await createOperator(
+      plane.folder,
+      { main: plane.product },
+      {
+        discovery: {
+          mode: 'manage',
+          exclude: ['*/second'],
+          namespaceSelector: `estate=${shop.monitor.id}`,
+        },
+      },
+    );
+    const stored = async () => (await admin.get(`${shop.base}/secrets/tls`)).data['tls.crt'];
+    const before = await stored();
+    await cli.run('reconcile');
+    expect(await stored()).toBe(before);
+
+    await runCli(['discover', '--merge'], cli);
+    await cli.run('reconcile');
+
+    expect(await stored()).toBe(before);
   },
 );

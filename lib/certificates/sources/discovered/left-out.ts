@@ -7,9 +7,11 @@ import { secretsOf } from '../../../servers/pods.js';
 import { entriesOfSecret } from '../../../servers/secret.js';
 import { podSpecsBehind } from '../../../servers/view.js';
 import { isIssuedTo } from '../../spec.js';
-import type { Place } from './binding.js';
+import type { Place as Searched } from './binding.js';
 import { recordOf } from './facts.js';
 import { optsOut } from './requests.js';
+
+type Place = Pick<Searched, 'view' | 'namespace'>;
 
 /** Of one namespace. */
 export interface Exclusions {
