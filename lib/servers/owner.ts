@@ -6,6 +6,7 @@ import { paths } from '../pki/chain.js';
 import { isOurs } from '../pki/spec.js';
 import { brief } from '../util/words.js';
 import { type Caller, targetName, trustOf } from './caller.js';
+import { INSTALLERS } from './gitops/applier.js';
 import type { CaKeyPlace } from './locate-secret.js';
 
 /** A statement, and what it rests on. */
@@ -62,10 +63,6 @@ export const isClaimed = ({ kind }: Owner): boolean => MARKS.some((row) => row.k
 const CERTROTOR_MARK = /^trust\.certrotor\//;
 export const CERTIFICATE_NAME = 'cert-manager.io/certificate-name';
 export const KNATIVE = 'Knative';
-
-/** These apply manifests when they are asked to. They keep no CA, and renew nothing. */
-const INSTALLERS =
-  /^(certrotor|helm|tiller|kubectl|kustomize|argo|flux|kapp|kpt|tanka|timoni|werf|terraform|opentofu|pulumi|ansible|puppet|skaffold|spinnaker)/i;
 
 function markIn(
   { labels, annotations }: Marks,

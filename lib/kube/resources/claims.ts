@@ -16,7 +16,7 @@ import {
 export const HELM = 'helm';
 const SHARER = new RegExp(`^${FIELD_MANAGER}-[\\da-f]{8}$`);
 /** These take their own fields along when they move to server-side apply. */
-export const MAY_APPLY = [HELM, 'kubectl-client-side-apply'];
+const MAY_APPLY = [HELM, 'kubectl-client-side-apply'];
 /** Harmless to own. An empty list of managers would make the next apply conflict with everything. */
 const NOTHING = { 'f:metadata': { 'f:annotations': { 'f:certrotor/unclaimed': {} } } };
 const ANNOTATIONS = ['f:metadata', 'f:annotations'];

@@ -1,7 +1,6 @@
 // Git is a writer that always comes back. Managed fields show which tool applies a caBundle or a
 // Secret's data, until certrotor changes that field: from then on its own annotation does.
 import { z } from 'zod';
-import { MAY_APPLY } from '../../kube/resources/claims.js';
 import { hasField } from '../../kube/resources/field-set.js';
 import {
   type FieldPath,
@@ -17,6 +16,12 @@ import { brief } from '../../util/words.js';
 export const IGNORED_BY_SYNC = 'certrotor/ignored-by-sync';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/** These apply manifests when they are asked to. They keep no CA, and renew nothing. */
+export const INSTALLERS =
+  /^(certrotor|helm|tiller|kubectl|kustomize|argo|flux|kapp|kpt|tanka|timoni|werf|terraform|opentofu|pulumi|ansible|puppet|skaffold|spinnaker)/i;
+/** These set single fields, which no manifest need have. */
+const AMENDERS = /^(certrotor|kubectl-(patch|edit))/;
 
 interface Tool {
   readonly tool: string;
@@ -101,7 +106,9 @@ function clientSideManager(metadata: Metadata, fields: readonly FieldPath[]): st
 }
 
 function isInstallers(metadata: Metadata, fields: readonly FieldPath[]): boolean {
-  return fields.some((field) => owners(metadata, field).some((each) => MAY_APPLY.includes(each)));
+  return fields.some((field) =>
+    owners(metadata, field).some((each) => INSTALLERS.test(each) && !AMENDERS.test(each)),
+  );
 }
 
 /** A sync that came later, and left the value alone, no longer has it. */

@@ -85,10 +85,13 @@ test.concurrent(
   },
 );
 
-test.concurrent('a HelmRelease applies what Helm had installed', async ({ scenario }) => {
-  const given = await scenario(ONE);
-  const { path } = await installedBy('helm', given);
-  const { manager, labels } = TOOLS.helmRelease;
-  await admin.merge(`${path}?fieldManager=${manager}`, { metadata: { labels } });
-  expect(verdictOf(await reconcilePastEveryWait(given.cli))).toBe('Due AppliedFromGit');
-});
+test.concurrent.for(['helm', 'terraform-provider-helm_v2.17.0_x5', 'kubectl-create'])(
+  'a HelmRelease applies what %s had installed',
+  async (installer, { scenario }) => {
+    const given = await scenario(ONE);
+    const { path } = await installedBy(installer, given);
+    const { manager, labels } = TOOLS.helmRelease;
+    await admin.merge(`${path}?fieldManager=${manager}`, { metadata: { labels } });
+    expect(verdictOf(await reconcilePastEveryWait(given.cli))).toBe('Due AppliedFromGit');
+  },
+);
