@@ -58,7 +58,12 @@ export async function behindServices(
     .filter(({ status }) => status.phase !== 'Succeeded' && status.phase !== 'Failed');
   const workloads = (
     await Promise.all(backends.flatMap(serviceIn).map((each) => workloadsBehind(view, each)))
-  ).flatMap((all) => (all instanceof KubeError ? [] : all));
+  )
+    .flatMap((all) => (all instanceof KubeError ? [] : all))
+    // One that is switched off, and would take the Secret, is no upgrade.
+    .filter(
+      ({ spec }) => spec.replicas !== 0 || !secretsOf(spec.template.spec).includes(secret.name),
+    );
   const secrets = [...pods, ...workloads.map(({ spec }) => spec.template)].map(({ spec }) =>
     secretsOf(spec),
   );

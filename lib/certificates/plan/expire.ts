@@ -3,6 +3,7 @@
 import { type Bundle, holds, union } from '../../pki/bundle.js';
 import { isExpired, shortId } from '../../pki/certificate.js';
 import { lineageOf } from '../../pki/chain.js';
+import { isOurs } from '../../pki/spec.js';
 import {
   type EarlierAuthority,
   type RotationRecord,
@@ -10,7 +11,7 @@ import {
   withFormerKeys,
 } from '../record/record.js';
 import { renewingOwner } from './contend.js';
-import { isSeenServed } from './facts/pods.js';
+import { isSeenServed, mayBeServed } from './facts/pods.js';
 import { bundlesInSight, leavingIn, LONG_AGO, othersIn } from './facts/unknown-cas.js';
 import { type Amender, type Amendment, earlierOfBothClocks, type Situation } from './situation.js';
 
@@ -27,7 +28,8 @@ export function trustedUntil(situation: Situation, ca: EarlierAuthority): number
   if (spec.earlierCas === 'untilExpiry') return ca.certificate.notAfter;
   const overlap = record.signer ? (spec.ca.maxOverlap ?? Infinity) : Infinity;
   // Whoever else has its key may have signed a leaf that the record knows nothing of.
-  const neededUntil = isSeenServed(situation, ca.certificate) ? Infinity : ca.neededUntil;
+  const isServed = situation.pods && !isOurs(ca.certificate) ? mayBeServed : isSeenServed;
+  const neededUntil = isServed(situation, ca.certificate) ? Infinity : ca.neededUntil;
   return Math.min(neededUntil, ca.certificate.notAfter, ca.replacedAt + overlap);
 }
 

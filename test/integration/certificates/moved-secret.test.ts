@@ -20,11 +20,12 @@ async function calls(shop: Shop): Promise<string> {
   return shop.admissions();
 }
 
-function deploy({ namespace }: Shop, taken: typeof mounts) {
+function deploy({ namespace }: Shop, taken: typeof mounts, replicas = 1) {
   const labels = { app: 'webhook' };
   return admin.create(`/apis/apps/v1/namespaces/${namespace}/deployments`, {
     metadata: { name: 'web' },
     spec: {
+      replicas,
       selector: { matchLabels: labels },
       template: { metadata: { labels }, spec: podSpec(taken) },
     },
@@ -266,3 +267,54 @@ test.concurrent('the new CA is kept while the workload has no pod', async ({ onT
   await shop.start('web-0', leaf, { mounts: [] });
   expect(await calls(shop)).toBe('admitted');
 });
+
+test.concurrent(
+  'retire goes ahead beside a Deployment that is scaled to zero and takes another Secret',
+  async ({ onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    await deploy(shop, [{ secretName: 'tls' }, { secretName: 'password' }], 0);
+    await shop.cli.run('rotate shop --ca');
+    await reconcilePastEveryWait(shop.cli);
+    await shop.start('web-0');
+    expect(verdictOf(await shop.cli.run('reconcile'))).toBe('Healthy Valid');
+
+    const outcome = await shop.cli.run('retire shop');
+
+    expect(verdictOf(outcome), outcome.result?.message).toBe('Healthy Valid');
+  },
+);
+
+test.concurrent.for(['can be asked', 'is pending', 'is not asked, under live: false'])(
+  'an earlier CA stays for a pod with a new Secret from it, which %s',
+  async (how, { onTestFinished }) => {
+    const shop = await stage(plane, onTestFinished);
+    const [corp, next] = await Promise.all(
+      ['CN=corp', 'CN=next'].map((subject) => makeCa({ subject })),
+    );
+    const fleet = async (ca: typeof corp, more = {}) => ({
+      hub: HUB,
+      live: !how.includes('live'),
+      certificates: [{ ...shop.certificate, issuer: await holdInHub(admin, ca!), ...more }],
+    });
+    // The short leaf only saves waiting for a year.
+    const first = await fleet(corp, { duration: '20m' });
+    const cli = await createOperator(plane.folder, { main: plane.product }, first);
+    await reconcilePastEveryWait(cli);
+    await cli.configure(await fleet(next));
+    await reconcilePastEveryWait(cli);
+    await shop.start('web-0');
+
+    // The upgrade comes before certrotor's last leaf from corp has ended.
+    const leaf = await makeLeaf(corp, { names: [shop.host] });
+    if (how === 'is pending')
+      await plane.network.run(shop.namespace, 'web-1', 'refuses', { mounts, ready: 'starting' });
+    else await shop.start('web-1', leaf, { mounts });
+    cli.advance(25 * 60_000);
+    await reconcilePastEveryWait(cli);
+    await shop.start('web-1', leaf, { mounts });
+    await plane.network.remove(shop.namespace, 'web-0');
+    const outcome = await reconcilePastEveryWait(cli);
+
+    expect(await calls(shop), verdictOf(outcome)).toBe('admitted');
+  },
+);
