@@ -19,12 +19,14 @@ function objectionIn(results: readonly Result[]): string | undefined {
 }
 
 const UNTOUCHED: readonly ReasonEntry['group'][] = ['obstacle', 'misconfiguration', 'hold'];
+const LEFT_ALONE: readonly Result['reason'][] = ['Paused', 'ManagedElsewhere', 'OnlyMonitored'];
 
 /** What is found may be anyone's. One that could not be rotated at all says nothing of the rotation. */
 function bearsOnRequest({ certificate }: RequestOperation, result: Result): boolean {
   const { name, discovered, rotatedAt, reason } = result;
   const { group }: ReasonEntry = REASONS[reason];
-  const wasRotated = rotatedAt !== undefined && !UNTOUCHED.includes(group);
+  const wasRotated =
+    rotatedAt !== undefined && !UNTOUCHED.includes(group) && !LEFT_ALONE.includes(reason);
   return (
     result.state !== 'Broken' || !discovered || wasRotated || [ALL, certificate].includes(name)
   );
