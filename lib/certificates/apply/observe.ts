@@ -14,6 +14,7 @@ import { type Backend, podsIn } from '../../servers/route.js';
 import { awaitedKeys, CA_KEY, entriesOfSecret, examine, PAUSED } from '../../servers/secret.js';
 import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
 import type { SigningRequest } from '../issuer.js';
+import type { Verdict } from '../plan/checks/verdict.js';
 import { entryNames } from '../plan/facts/layout.js';
 import type { Snapshot, StoredSecret } from '../plan/snapshot.js';
 import { decodeRecord, recordLocation, recordObject, wasRestored } from '../record/format.js';
@@ -37,6 +38,11 @@ export interface Observation {
   readonly identity: Identity;
   /** The checks that were left out for want of a right. */
   readonly warnings: readonly string[];
+}
+
+export interface Look {
+  readonly observation: Observation;
+  readonly verdict: Verdict;
 }
 
 /**

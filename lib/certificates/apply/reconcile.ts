@@ -11,9 +11,9 @@ import { recordLocation } from '../record/format.js';
 import { type CertificateRun, noProgress, skewWarning, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { relevantObjects, unreadTargets } from './attribution.js';
-import { readAhead } from './observe.js';
+import { type Look, readAhead } from './observe.js';
 import { repairAhead, repairTarget } from './repair.js';
-import { type Look, type Outcome, settle, type Work } from './settle.js';
+import { type Outcome, settle, type Work } from './settle.js';
 
 export interface Reconciled {
   readonly result: Result;

@@ -9,9 +9,11 @@ import { isAllowed } from '../../kube/resources/reviews.js';
 import { MADE_BY_US, type Secret, SECRETS } from '../../kube/resources/secrets.js';
 import type { Inventory } from '../../servers/inventory.js';
 import { timestamp } from '../../util/time.js';
+import { listOf } from '../../util/words.js';
 import type { Verdict } from '../plan/checks/verdict.js';
 import { OPTIONAL_ENTRIES, recordObject } from '../record/format.js';
 import { markKeyOf } from '../record/mark.js';
+import { laggingPods } from '../restart/apply.js';
 import type { CertificateRun, Progress } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { claimedIn, settleClaims, type Written, writtenSecret, writtenTarget } from './claims.js';
@@ -36,11 +38,14 @@ function marksOn({ metadata: { annotations = {}, labels = {} } }: Secret): Patch
 function objectionTo(
   { snapshot: { record, secret } }: Observation,
   verdict: Verdict,
+  lagging: readonly string[],
 ): string | undefined {
   if (secret?.paused) return 'it is paused';
   const requested = verdict.reason === 'AppliedFromGit' ? undefined : record?.requested;
   if (record?.staged ?? record?.order ?? requested ?? record?.restartOwed)
     return 'a rotation is under way. Finish it with certrotor reconcile --wait';
+  if (lagging.length > 0)
+    return `the pod ${listOf(lagging)} still serves an earlier certificate. See certrotor status`;
   return verdict.ready || verdict.state === 'Skipped'
     ? undefined
     : `it does not work (${verdict.reason}). Reconcile it`;
@@ -95,20 +100,23 @@ async function checkRights(
 
 /** Undefined asks for another look. The record goes last, so that a run that dies loses no CA. */
 async function takeOff(
-  { api, view }: CertificateRun,
+  run: CertificateRun,
   spec: CertificateSpec,
   observation: Observation,
   verdict: Verdict,
   progress: Progress,
 ): Promise<Status | undefined> {
-  const objection = objectionTo(observation, verdict);
+  const { api, view } = run;
+  const isBegun = progress.actions.length > 0;
+  const lagging = isBegun ? [] : await laggingPods(run, spec, { observation, verdict });
+  const objection = objectionTo(observation, verdict, lagging);
   if (objection) {
     const message = `It was not released, since ${objection}.`;
     return { state: 'Broken', reason: 'ReleaseRefused', message };
   }
   const { recordSecret } = observation;
   const marked = markedAmong(spec, await view.inventory(), observation);
-  if (progress.actions.length === 0) await checkRights(api, marked, recordSecret);
+  if (!isBegun) await checkRights(api, marked, recordSecret);
   for (const { object, resource, at, claim, patch } of marked) {
     await api.patch(resource, at, patch);
     if (claim.isApplied) progress.applied.add(object);

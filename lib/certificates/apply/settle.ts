@@ -4,7 +4,6 @@ import type { Intent } from '../../job/operation.js';
 import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
 import { type Inventory, refreshCached } from '../../servers/inventory.js';
-import type { Verdict } from '../plan/checks/verdict.js';
 import { decide, type Decision } from '../plan/plan.js';
 import type { PodEvidence } from '../plan/situation.js';
 import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
@@ -16,7 +15,7 @@ import { forSecretOf } from './deadlock/passages.js';
 import { explainRefusal } from './deadlock/refused-write.js';
 import { evidenceFor } from './evidence.js';
 import { execute } from './execute.js';
-import { type Observation, observe, observeAgain } from './observe.js';
+import { type Look, observe, observeAgain } from './observe.js';
 import { afterFailure } from './ordering.js';
 import { proofFor } from './proof.js';
 import { release } from './release.js';
@@ -39,11 +38,6 @@ export interface Work {
   /** The first and the latest, so that a failure can still report the expiry. */
   readonly looks: Look[];
   readonly warnings: Set<string>;
-}
-
-export interface Look {
-  readonly observation: Observation;
-  readonly verdict: Verdict;
 }
 
 /** Whether a first look shows that there is nothing to do, and nothing amiss. */

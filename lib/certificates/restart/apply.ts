@@ -5,10 +5,10 @@ import { witnessesOf } from '../../servers/probe.js';
 import type { Server } from '../../servers/server.js';
 import { isRollingOut, type Workload, workloadObject } from '../../servers/workloads.js';
 import { once } from '../../util/memo.js';
-import type { Look } from '../apply/settle.js';
+import type { Look } from '../apply/observe.js';
 import type { Turn } from '../record/record.js';
 import type { CertificateRun, Progress } from '../run.js';
-import { secretFor } from '../served.js';
+import { ownAmong, secretFor, serversOf } from '../served.js';
 import type { CertificateSpec } from '../spec.js';
 import { type Case, caseOf, type Subject } from './case.js';
 import { noteRestarts, restart, type RestartContext } from './execute.js';
@@ -49,6 +49,18 @@ export async function restartPods(
     ...outcome,
     ...(await run.locks.hold(TURN, 0, () => takeTurn(context, sighting, askedAt))),
   };
+}
+
+/** The pods that are known to serve an earlier leaf than the Secret's. */
+export async function laggingPods(
+  run: CertificateRun,
+  spec: CertificateSpec,
+  look: Look,
+): Promise<string[]> {
+  const servers = ownAmong(await serversOf(run, spec, look.observation));
+  const goal = goalOf(spec, look, servers);
+  const { lags = [] } = goal ? await sightingOf(run.view, servers, goal) : {};
+  return lags.flatMap(({ pod, isSeen, isFrozen }) => (isSeen || isFrozen ? pod.metadata.name : []));
 }
 
 function goalOf(

@@ -19,7 +19,7 @@ import {
 import { SECOND } from '../../util/time.js';
 import { type Breaker, breakerFor } from '../apply/deadlock/breaker.js';
 import { forPodsOf } from '../apply/deadlock/passages.js';
-import type { Look } from '../apply/settle.js';
+import type { Look } from '../apply/observe.js';
 import type { Approved } from '../plan/guard.js';
 import {
   decodeRecord,

@@ -5,8 +5,10 @@ import { runCli } from '../../support/cli.js';
 import { applyManifest, isAllowed } from '../../support/cluster/rbac.js';
 import { createEstate } from '../../support/discovery.js';
 import { eventually } from '../../support/eventually.js';
-import type { Operator } from '../../support/operator.js';
+import { createOperator, type Operator } from '../../support/operator.js';
+import { verdictOf } from '../../support/runs.js';
 import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { deployShop } from '../../support/webhook/deployment.js';
 import { istio } from '../../support/webhook/product-shapes.js';
 
 const { plane, admin, test } = await useCluster();
@@ -188,3 +190,28 @@ test.concurrent('release without the right to finish writes nothing', async ({ s
   });
   expect(written.filter((path) => !path.endsWith('reviews'))).toEqual([]);
 });
+
+test.concurrent.for([
+  ['has expired', [-300, -1]],
+  ['ends tomorrow', [-300, 1]],
+] as const)(
+  'release is refused while the pod still serves a leaf that %s',
+  async ([how, days], { onTestFinished }) => {
+    const shop = await deployShop(plane, onTestFinished, {
+      leaf: { days },
+    });
+    const restart = how === 'has expired' ? { restart: 'never' } : {};
+    const cli = await createOperator(
+      plane.folder,
+      { main: plane.product },
+      { certificates: [{ ...shop.certificate, ...restart }] },
+    );
+    await cli.run('reconcile');
+    expect(shop.web.serving()).not.toBe(await shop.stored());
+
+    const outcome = await cli.run('release shop');
+
+    expect(verdictOf(outcome)).toBe('Broken ReleaseRefused');
+    expect(outcome.result?.actions).toEqual([]);
+  },
+);
