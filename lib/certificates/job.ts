@@ -35,6 +35,7 @@ import { type Restarts, withRestarts } from './restart/outcome.js';
 import { noProgress, type SyncBundles } from './run.js';
 import { newWitnesses, ownAmong, type OwnServer, serversOf, withServers } from './served.js';
 import { whileInstalling } from './sources/installing.js';
+import { besideInjection } from './sources/keepers.js';
 import { ALL, isFoundName, scopeFor } from './sources/names.js';
 import {
   type CertificateSource,
@@ -70,7 +71,11 @@ export function certificatesJob(settings: CertificatesSettings): Job<Certificate
           : hasScope;
       return Promise.resolve(all.filter(isAsked));
     },
-    reconcile: async (run, asked) => reconcile(await sourceRun(run, asked, settings), asked),
+    async reconcile(given, asked) {
+      const run = sourceRun(given, asked, settings);
+      const injector = itemsIn(run.cluster, sources).find(({ injected }) => injected);
+      return reconcile({ ...run, neighbours: await besideInjection(run, injector) }, asked);
+    },
     permissions: (source) => source.permissions(live),
     hubPermissions: (source) => source.hubPermissions(),
     watches: (source) => source.watches(),
@@ -109,24 +114,14 @@ function probingOf({ sweep: { operation }, cluster }: Run, isLive: boolean): Pro
 
 type JobRun = SourceRun & { readonly needsBundle: NeedsBundle };
 
-async function sourceRun(
+function sourceRun(
   run: Run,
   asked: readonly CertificateSource[],
   settings: CertificatesSettings,
-): Promise<JobRun> {
+): JobRun {
   const { sources, bundleSecrets, syncBundles, live } = settings;
   const all = itemsIn(run.cluster, sources);
-  const injector = all.some(({ listed }) => listed)
-    ? all.find((each) => each.injectsFrom)
-    : undefined;
-  // In doubt it is the injector's, whose own search reports the failure.
-  const leavesInjected = await injector?.injectsFrom?.(run.api).then(
-    ({ has }) => has,
-    () => () => true,
-  );
-  const listed = all.flatMap((source) =>
-    source.listed ? { ...source.listed, leavesInjected } : [],
-  );
+  const listed = all.flatMap((source) => source.listed ?? []);
   const needsBundle: NeedsBundle = ({ host }) =>
     listed.length < all.length || listed.some((spec) => callsService(host, spec));
   const view: ClusterView = createView(run, run.clock, async (wanted, others) => {

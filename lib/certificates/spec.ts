@@ -50,15 +50,15 @@ export interface Behaviour {
   readonly names: 'configured' | 'observed';
   /** `exact`: its callers are just the `targets`, even none, whatever they dial. */
   readonly targetMatch: 'service' | 'exact';
-  /** Whether the caBundles that ask for injection from this namespace have another keeper. */
-  readonly leavesInjected?: ((namespace?: string) => boolean) | undefined;
+  /** Whether a caBundle that asks for injection is left to the source that injects. */
+  readonly leavesInjected?: ((caller: Caller) => boolean) | undefined;
   /** A CA in a caBundle that is not its own. `keep`: the server may present more than is known. */
   readonly unknownCas: 'remove' | 'keep';
   /** `untilExpiry`: its callers may reach other leaves of its CAs, whose end is not known. */
   readonly earlierCas: 'untilLastLeaf' | 'untilExpiry';
-  /** Of a CA, the certificates below it. Their targets' marks tell of its retired keys too. */
+  /** Of a CA, the certificates below it that have callers. Their marks tell of its retired keys too. */
   readonly dependents?: readonly {
-    readonly spec: CertificateSpec;
+    readonly secret: NamespacedName;
     readonly callers: readonly Caller[];
   }[];
   /** Where settings are not what mends it: how a leaf gains these hosts, and a caller its CAs. */
@@ -151,8 +151,8 @@ export function keeps(spec: CertificateSpec, caller: Caller): boolean {
   const { source, service, host } = caller;
   const isListed = targets.some((target) => isNamedBy(target, caller));
   if (targetMatch === 'exact') return isListed;
-  const injection = leavesInjected && injectionOf(source.metadata.annotations);
-  if (injection && leavesInjected(injection.source.split('/')[0])) return false;
+  if (leavesInjected && injectionOf(source.metadata.annotations) && leavesInjected(caller))
+    return false;
   if (targets.length === 0) return !KINDS[source.kind].definedBy && callsService(host, spec);
   return isListed && (!service || callsService(host, spec));
 }

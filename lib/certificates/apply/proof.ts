@@ -1,9 +1,9 @@
 // `retire` drops CAs before their last leaf ends, and so needs proof that no pod has such a leaf.
 import { idOf } from '../../kube/api.js';
-import { same } from '../../pki/bundle.js';
-import { isExpired } from '../../pki/certificate.js';
+import { type Bundle, holds, same } from '../../pki/bundle.js';
 import { chainsTo } from '../../pki/chain.js';
-import type { Caller, Destination } from '../../servers/caller.js';
+import type { Destination } from '../../servers/caller.js';
+import { callersIn } from '../../servers/inventory.js';
 import { isLeaving } from '../../servers/pods.js';
 import { endpointsIn, lookAt, type Server } from '../../servers/server.js';
 import { judgeServer } from '../../servers/verdict.js';
@@ -12,7 +12,7 @@ import type { CertificateRun } from '../run.js';
 import { secretFor } from '../served.js';
 import type { CertificateSpec } from '../spec.js';
 import { behindServices, mayReturn, olderPods, probingIn } from './evidence.js';
-import { type Observation, observe } from './observe.js';
+import type { Observation } from './observe.js';
 
 /** Why it is not proven that every pod serves the Secret's leaf. Asked once for each leaf. */
 export function proofFor(
@@ -32,16 +32,15 @@ export function proofFor(
   };
 }
 
-function callingIn({ snapshot }: Observation): Caller[] {
-  return [...snapshot.targets, ...snapshot.unlisted].filter(({ notCalled }) => !notCalled);
-}
-
 async function doubtsAbout(
   run: CertificateRun,
   spec: CertificateSpec,
   observation: Observation,
 ): Promise<string[]> {
-  const called = await run.view.destinations(callingIn(observation));
+  const { targets, unlisted } = observation.snapshot;
+  const called = await run.view.destinations(
+    [...targets, ...unlisted].filter(({ notCalled }) => !notCalled),
+  );
   // Whoever has its CAs from a trust bundle may call a Service that the API server does not.
   const uncalled = spec.services
     .filter((service) => !called.some(({ id }) => id === idOf(service)))
@@ -54,21 +53,34 @@ async function doubtsAbout(
   return doubts.flat().length > 0 ? doubts.flat() : doubtsAhead(run, spec, observation);
 }
 
-/** A CA's entry may be copied to the callers of anything that it has signed. */
+/** A CA's entry may be copied to any caller. Whoever trusts an earlier CA may have pods with its leaves. */
 async function doubtsBelow(
   run: CertificateRun,
-  { dependents = [] }: CertificateSpec,
-  { identity }: Observation,
+  { purpose }: CertificateSpec,
+  { snapshot, identity }: Observation,
 ): Promise<string[]> {
+  if (purpose !== 'ca') return [];
   const { view } = run;
-  const ca = identity.chains[0]?.slice(0, 1) ?? [];
-  const doubts = dependents.map(async ({ spec }) => {
-    const below = await observe(run, await view.inventory(), spec);
-    const [chain = []] = below.identity.chains;
-    if (!chain[0] || isExpired(chain[0], view.now()) || callingIn(below).length === 0) return [];
-    return chainsTo(chain, ca, view.now())
-      ? doubtsAbout(run, spec, below)
-      : [`${spec.name} still has a certificate from an earlier CA`];
+  const present = identity.chains[0]?.slice(0, 1) ?? [];
+  const earlier = (snapshot.record?.earlier ?? []).map(({ certificate }) => certificate);
+  const trusting = callersIn(await view.inventory()).filter(
+    ({ bundle, notCalled }) => !notCalled && earlier.some((ca) => holds(bundle.certificates, ca)),
+  );
+  const needsEarlier = (chain: Bundle): boolean =>
+    chainsTo(chain, earlier, view.now()) && !chainsTo(chain, present, view.now());
+
+  const doubts = (await view.destinations(trusting)).map(async (destination) => {
+    const server = await lookAt(view, destination, { probing: probingIn(run), secret: 'mounted' });
+    const { route, secret } = server;
+    const isInDoubt =
+      (route.kind === 'ports' && route.ports.some(({ leadsTo }) => leadsTo === 'unseen')) ||
+      (secret.kind === 'found' && needsEarlier(secret.chain)) ||
+      endpointsIn(route).some(
+        ({ served }) => served.by === 'nothing' || needsEarlier(served.chain),
+      );
+    return isInDoubt
+      ? [`${destination.id} may still serve a certificate from an earlier CA`]
+      : absentFrom(run, server);
   });
   return (await Promise.all(doubts)).flat();
 }

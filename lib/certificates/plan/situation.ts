@@ -109,9 +109,9 @@ export interface Amendment {
  */
 function retiredKeysOf({ snapshot, spec }: Inputs): string[] {
   const { record, restore, secret, unlisted } = snapshot;
-  const all = [{ spec, callers: snapshot.targets }, ...(spec.dependents ?? [])];
+  const all = [{ secret: spec.secret, callers: snapshot.targets }, ...(spec.dependents ?? [])];
   const targets = (restore === undefined ? [] : all).flatMap((each) =>
-    each.callers.map((caller) => ({ bundle: caller.bundle, mark: markOn(each.spec, caller) })),
+    each.callers.map((caller) => ({ bundle: caller.bundle, mark: markOn(each, caller) })),
   );
   const undisputed = (key: string): boolean =>
     targets.every(({ mark, bundle }) =>

@@ -7,6 +7,7 @@ import type { KubeApi, NamespacedName } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/resources/core.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
+import type { Caller } from '../../servers/caller.js';
 import type { CallerObject } from '../../servers/kinds.js';
 import { CERTIFICATE_STATUS } from '../../servers/renewal.js';
 import type { ClusterView } from '../../servers/view.js';
@@ -64,8 +65,8 @@ export interface SourceRun extends CertificateRun {
 export interface CertificateSource extends JobItem {
   /** Given for one that the configuration lists, which is known without asking the cluster. */
   readonly listed?: CertificateSpec;
-  /** It keeps every caBundle that asks for injection from these, even a listed certificate's target. */
-  readonly injectsFrom?: (api: KubeApi) => Promise<NamespaceSelection>;
+  /** Given for one that injects: the callers whose caBundle it can keep. */
+  readonly injected?: (run: SourceRun) => Promise<readonly Caller[]>;
   find(run: SourceRun): Promise<Found>;
   /** For `cleanup`: what is uninstalled is no longer found, so only its record leads to it. */
   leftovers(run: SourceRun): Promise<CertificateSpec[] | undefined>;

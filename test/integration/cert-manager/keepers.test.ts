@@ -1,7 +1,6 @@
 // What a Certificate keeps is safe from the commands and sources beside it, and the rest is theirs.
 import { expect } from 'vitest';
 import { createTeam, INJECT, installCrds } from '../../support/cert-manager.js';
-import { encode } from '../../support/cluster/client.js';
 import { createOperator } from '../../support/operator.js';
 import { reconcilePastEveryWait } from '../../support/runs.js';
 import { useCluster } from '../../support/scenario.js';
@@ -11,50 +10,26 @@ import { stage } from '../../support/webhook/verdicts.js';
 const { plane, admin, test } = await useCluster();
 await installCrds(plane);
 
-test.concurrent(
-  "retire of a root Certificate is refused beside an operator that copies the root's ca.crt, while the pod has not reloaded",
-  async ({ onTestFinished }) => {
+test.concurrent.for(['the same Secret', 'no Certificate behind the annotation'])(
+  'a listed takeOver entry whose chart gains inject-ca-from has a keeper, with %s',
+  async (how, { onTestFinished }) => {
     const team = await createTeam(plane, onTestFinished);
-    const { namespace, cli } = team;
     await team.issuer('self');
-    await team.certificate('root', { isCA: true, commonName: 'root', dnsNames: [] });
-    await team.issuer('root', { ca: { secretName: 'root-tls' } });
-    await team.certificate('web', { issuerRef: { name: 'root' } });
-    await cli.succeed('reconcile');
-    const hook = await team.webhook('web-tls', {}, (await team.stored('root-tls')).ca, 'never');
-    const copy = async () => {
-      const value = encode((await team.stored('root-tls')).ca);
-      await admin.patch(hook.path, [
-        { op: 'add', path: '/webhooks/0/clientConfig/caBundle', value },
-      ]);
-    };
-    await cli.run(`rotate ${namespace}/root`);
-    for (let round = 0; round < 5; round++) {
-      await copy();
-      cli.advance();
-      await cli.run('reconcile');
-    }
-    await hook.untilWorking();
-    expect(hook.pod.serving()).not.toBe((await team.stored('web-tls')).cert);
-
-    const outcome = await cli.run(`retire ${namespace}/root`);
-    await copy();
+    const { namespace, cli } = team;
+    const entry = { name: 'old', secret: `${namespace}/web-tls`, service: `${namespace}/hook` };
+    const hook = await team.webhook('web-tls', {}, '');
+    await team.configure({}, { certificates: [{ ...entry, takeOver: true }] });
     await reconcilePastEveryWait(cli);
-    await copy();
+    await hook.untilWorking();
+
+    // The upgrade: the chart asks for injection, and its apply leaves no caBundle.
+    if (how === 'the same Secret') await team.certificate('web');
+    await admin.merge(hook.path, { metadata: { annotations: { [INJECT]: `${namespace}/web` } } });
+    await admin.patch(hook.path, [{ op: 'remove', path: '/webhooks/0/clientConfig/caBundle' }]);
+    await reconcilePastEveryWait(cli);
 
     await untilAllInForce(plane);
-    expect(team.verdicts(outcome)).toMatchObject({
-      'team/root': 'Broken RetireRefused',
-      'team/web': 'Broken RetireRefused',
-    });
-    await hook.admit();
-
-    await hook.pod.restart();
-    await cli.run(`retire ${namespace}/root`);
-    await copy();
-    await cli.succeed('reconcile');
-    await hook.untilWorking();
-    expect((await team.stored('root-tls')).ca).toBe((await team.stored('root-tls')).cert);
+    expect(await hook.admit()).toBe(true);
   },
 );
 

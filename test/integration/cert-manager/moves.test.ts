@@ -256,11 +256,14 @@ test.concurrent.for([
   },
 );
 
-test.concurrent(
-  "one tenant's Certificate with no Issuer does not halt rotate --all --waves",
-  async ({ onTestFinished }) => {
+test.concurrent.for([
+  ['has no Issuer', 'absent', 'IssuerUnavailable'],
+  ['is paused', 'self', 'Paused'],
+])(
+  "one tenant's Certificate that %s does not halt rotate --all --waves",
+  async ([, issuer, reason], { onTestFinished }) => {
     const [canary, prod] = await Promise.all([start(onTestFinished), start(onTestFinished)]);
-    await canary.certificate('stray', { issuerRef: { name: 'absent' } });
+    await canary.certificate('stray', { issuerRef: { name: issuer } });
     await Promise.all([canary, prod].map((team) => team.certificate('web')));
     const clusters = ['canary', 'prod'].map((env) => ({
       kubeconfig: './kubeconfig',
@@ -277,14 +280,14 @@ test.concurrent(
       },
     );
     await cli.run('reconcile');
+    const metadata = { annotations: { 'certrotor/paused': 'true' } };
+    if (reason === 'Paused') await admin.merge(canary.secretPath('stray-tls'), { metadata });
 
     const { results } = await cli.run('rotate --all --waves');
 
     const said = results.map(
       ({ cluster, name, reason }) => `${cluster} ${name.split('/').at(-1)} ${reason}`,
     );
-    expect(said).toEqual(
-      expect.arrayContaining(['canary stray IssuerUnavailable', 'prod web NoTargets']),
-    );
+    expect(said).toEqual(expect.arrayContaining([`canary stray ${reason}`, 'prod web NoTargets']));
   },
 );

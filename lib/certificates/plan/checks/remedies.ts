@@ -6,6 +6,7 @@ import type { Result } from '../../../job/result.js';
 import { serviceHost } from '../../../kube/api.js';
 import type { Caller } from '../../../servers/caller.js';
 import { listOf } from '../../../util/words.js';
+import { injectionOf } from '../../spec.js';
 import type { Conflict } from '../facts/conflict.js';
 import { secretObject, type Situation } from '../situation.js';
 
@@ -23,6 +24,10 @@ export function nameRemedy({ spec }: Situation, callers: readonly Caller[]): str
 /** For callers whose caBundle the configuration does not have certrotor keep. */
 export function trustRemedy({ spec, contents }: Situation, callers: readonly Caller[]): string {
   if (spec.advice) return `${spec.advice.addTrust}; or delete it, if it is left over`;
+  const isInjected = ({ source }: Caller): boolean =>
+    Boolean(injectionOf(source.metadata.annotations));
+  if (spec.leavesInjected && callers.every(isInjected))
+    return `It is left to certManager. Mend its cert-manager.io annotation, or remove that; or set takeOver: true`;
   const hosts = spec.services.map(serviceHost);
   const additions = callers.flatMap(({ service, host, target }) => {
     const isOther = service && !hosts.includes(host);

@@ -3,6 +3,7 @@
 import { statusOf } from '../../../job/failure.js';
 import type { Action, Result } from '../../../job/result.js';
 import { requestFailure } from '../../../kube/errors.js';
+import type { Caller } from '../../../servers/caller.js';
 import { readAhead } from '../../apply/observe.js';
 import type { Reconciled } from '../../apply/reconcile.js';
 import type { CertificateSpec } from '../../spec.js';
@@ -39,6 +40,20 @@ interface Served {
   readonly spec: CertificateSpec;
 }
 
+function admitIn(run: SourceRun, entry: CertificateObject, survey: Survey): Admitted | Refusal {
+  return admit(entry, survey.catalogue, (secret) => run.isTaken(secret, { unlessMonitored: true }));
+}
+
+/** The callers whose annotation leads to a CA. */
+export function injectedBy(run: SourceRun, survey: Survey): Caller[] {
+  const isServed = (entry: CertificateObject): boolean =>
+    survey.rival !== undefined || !('reason' in admitIn(run, entry, survey));
+  return [
+    ...[...survey.callers].flatMap(([entry, callers]) => (isServed(entry) ? callers : [])),
+    ...survey.others.flatMap(({ callers, source }) => ('reason' in source ? [] : callers)),
+  ];
+}
+
 /** The rounds of those that are served, and the refusals of the others. */
 export function serveAll(
   run: SourceRun,
@@ -50,9 +65,7 @@ export function serveAll(
   const admissible: Served[] = [];
   const refused = new Map<CertificateObject, Refusal>();
   for (const entry of entries) {
-    const admitted = admit(entry, catalogue, (secret) =>
-      run.isTaken(secret, { unlessMonitored: true }),
-    );
+    const admitted = admitIn(run, entry, survey);
     if ('reason' in admitted) refused.set(entry, redacted(admitted));
     else
       admissible.push({

@@ -17,7 +17,6 @@ import {
   nothingSelected,
   resultOf,
   searchOn,
-  selectNamespaces,
   type SourceRun,
 } from '../source.js';
 import { ancestorsOf, type CertificateObject } from './catalogue.js';
@@ -33,7 +32,7 @@ import {
   type Refusal,
 } from './objects.js';
 import { WATCHED } from './secret-metadata.js';
-import { monitorAll, serveAll, withWrites } from './serve.js';
+import { injectedBy, monitorAll, serveAll, withWrites } from './serve.js';
 import { monitoredSpec } from './specs.js';
 import { writeStatus } from './status.js';
 import { listAll, PRESENCE_PERMISSIONS, type Survey, takeSurvey } from './survey.js';
@@ -50,7 +49,7 @@ export function certManagerSource(settings: CertManager): CertificateSource {
   return {
     name,
     clusterSelector,
-    injectsFrom: (api) => selectNamespaces(api, settings),
+    injected: async (run) => injectedBy(run, await takeSurvey(run, listingIn(run.view))),
     find: async (run) => find(run, await takeSurvey(run, listingIn(run.view)), settings),
     leftovers: () => Promise.resolve(undefined),
 

@@ -71,12 +71,9 @@ export function servedSpec(
     takeOver: true,
     exactLeaf: request,
     issuer: issuerOf(run, entry, admitted, survey),
-    dependents: (entry.isCa ? survey.catalogue.entries : []).flatMap((other) =>
+    dependents: [...(entry.isCa ? survey.callers : [])].flatMap(([other, callers]) =>
       other.secret && ancestorsOf(other, survey.catalogue).includes(entry)
-        ? {
-            spec: monitoredSpec(other, other.secret, survey, settings),
-            callers: survey.callers.get(other) ?? [],
-          }
+        ? { secret: other.secret, callers }
         : [],
     ),
     // It is replaced while it can still sign a leaf of the whole duration.
