@@ -41,6 +41,10 @@ function sharers({ snapshot }: Situation, { object }: Caller): number {
   return snapshot.targets.filter((target) => target.object === object).length;
 }
 
+function hasExactly({ bundle }: Caller, wanted: Bundle): boolean {
+  return bundle.wellFormed && sameSet(bundle.certificates, wanted);
+}
+
 function targetsStep(
   situation: Situation,
   updates: readonly BundleUpdate[],
@@ -49,9 +53,11 @@ function targetsStep(
 ): TargetsStep | undefined {
   const first = updates[0]?.caller;
   if (!first) return undefined;
+  // A write for the mark alone leaves what it finds, so the next write finds that with nobody's help.
+  const isMarkOnly = updates.every(({ caller, bundle }) => hasExactly(caller, bundle));
   const found = digest(
     [
-      finding.reason,
+      isMarkOnly ? situation.record.staged?.stagedAt : finding.reason,
       ...updates.flatMap(({ caller }) => [caller.object, caller.bundle.text]),
     ].join(),
   );
@@ -110,10 +116,7 @@ export function syncTargets(situation: Situation): Step | undefined {
       bundle: desired(situation, caller, sharers(situation, caller)),
     }))
     .filter(
-      ({ caller, bundle }) =>
-        !caller.bundle.wellFormed ||
-        !sameSet(caller.bundle.certificates, bundle) ||
-        predatesStaging(situation, caller),
+      ({ caller, bundle }) => !hasExactly(caller, bundle) || predatesStaging(situation, caller),
     );
   const added = union(
     ...updates.map(({ caller, bundle }) => without(bundle, effective(caller.bundle))),

@@ -3,9 +3,9 @@ import { describe, expect, it } from 'vitest';
 import type { Intent } from '../../../../lib/job/operation.js';
 import { KubeError, type KubeErrorCode } from '../../../../lib/kube/errors.js';
 import { DAY, HOUR, MINUTE, SECOND } from '../../../../lib/util/time.js';
-import { DELAY, foreignPair, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
+import { DELAY, foreignPair, HOST, Shop, SPEC, TARGETS } from '../../../support/certificates.js';
 import { type Gate, isWrite, type Request } from '../../../support/memory-api.js';
-import { certificatesIn, fingerprints, makeCa, trusts } from '../../../support/pki.js';
+import { certificatesIn, fingerprints, makeCa, makeLeaf, trusts } from '../../../support/pki.js';
 
 const NEW_CA: Intent = { kind: 'rotate', scope: 'ca', requestId: 'ca' };
 const NEW_LEAF: Intent = { kind: 'rotate', scope: 'leaf', requestId: 'leaf' };
@@ -307,6 +307,21 @@ describe('a writer that undoes ours', () => {
       return reply;
     };
     expect((await shop.run({ gate })).reason).toBe('Valid');
+  });
+
+  it('is not imagined when one CA is staged again and again', async () => {
+    const pair = await foreignPair({ days: [-300, 60] });
+    const shop = new Shop().install(pair);
+    await shop.runAndWait();
+    for (let turn = 0; turn < 5; turn++) {
+      const leaf = await makeLeaf(pair.ca, { names: [HOST], days: [-300, 60] });
+      shop.setSecret({ ...shop.secret(), 'tls.crt': leaf.cert, 'tls.key': leaf.key });
+      const { reason, actions } = await shop.run();
+      expect(reason).toBe('AwaitingPropagation');
+      expect(actions.map(({ message }) => message)).toContain('write the same CAs again');
+      shop.now += DELAY;
+      await shop.run();
+    }
   });
 
   it('holds back a renewal only until the leaf is about to expire', async () => {
