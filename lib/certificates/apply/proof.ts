@@ -7,6 +7,7 @@ import { callersIn } from '../../servers/inventory.js';
 import { isLeaving } from '../../servers/pods.js';
 import { endpointsIn, lookAt, type Server } from '../../servers/server.js';
 import { judgeServer } from '../../servers/verdict.js';
+import { createMemo } from '../../util/memo.js';
 import { listOf } from '../../util/words.js';
 import type { CertificateRun } from '../run.js';
 import { secretFor } from '../served.js';
@@ -19,17 +20,15 @@ export function proofFor(
   run: CertificateRun,
   spec: CertificateSpec,
 ): (observation: Observation) => Promise<string | undefined> {
-  const known = new Map<string | undefined, Promise<string | undefined>>();
-  return (observation) => {
-    const leaf = observation.identity.chains[0]?.[0]?.fingerprint;
-    const doubt =
-      known.get(leaf) ??
-      Promise.all([doubtsAbout(run, spec, observation), doubtsBelow(run, spec, observation)]).then(
-        (doubts) => doubts.flat().join('. ') || undefined,
-      );
-    known.set(leaf, doubt);
-    return doubt;
-  };
+  const byLeaf = createMemo<Promise<string | undefined>>();
+  return (observation) =>
+    byLeaf(observation.identity.chains[0]?.[0]?.fingerprint ?? '', async () => {
+      const doubts = await Promise.all([
+        doubtsAbout(run, spec, observation),
+        doubtsBelow(run, spec, observation),
+      ]);
+      return doubts.flat().join('. ') || undefined;
+    });
 }
 
 async function doubtsAbout(
