@@ -21,6 +21,15 @@ const { expectAdmitted, expectOldAndNewPodAdmitted } = admissionChecks(admin);
 const ONE = { targets: ['validating'] } as const;
 const RENAMED = { ...TOOLS.argo, manager: 'our-deployer' };
 
+async function expectHeldThroughSync(shop, cli, manifest) {
+  const outcome = await reconcilePastEveryWait(cli);
+  await shop.pod.restart();
+  await syncFlux(admin, [manifest]);
+
+  expect(verdictOf(outcome)).toBe('Due AppliedFromGit');
+  await expectAdmitted(shop);
+}
+
 test.concurrent.for([
   ['Flux', TOOLS.flux, false],
   ['Flux', TOOLS.helmRelease, true],
@@ -314,12 +323,7 @@ test.concurrent(
     await expectAdmitted(shop);
 
     await hold(second);
-    const outcome = await reconcilePastEveryWait(cli);
-    await shop.pod.restart();
-    await syncFlux(admin, [manifest]);
-
-    expect(verdictOf(outcome)).toBe('Due AppliedFromGit');
-    await expectAdmitted(shop);
+    await expectHeldThroughSync(shop, cli, manifest);
   },
 );
 
@@ -334,12 +338,7 @@ test.concurrent(
     await syncFlux(admin, [manifest]);
     await expectAdmitted(shop);
 
-    const outcome = await reconcilePastEveryWait(cli);
-    await shop.pod.restart();
-    await syncFlux(admin, [manifest]);
-
-    expect(verdictOf(outcome)).toBe('Due AppliedFromGit');
-    await expectAdmitted(shop);
+    await expectHeldThroughSync(shop, cli, manifest);
   },
 );
 
