@@ -19,7 +19,7 @@ const TIERS = [
   ['sweep'],
   ['inspect'],
   ['report', 'manifests'],
-  ['service'],
+  ['enroll', 'service'],
 ];
 
 const unplaced = readdirSync(new URL('lib', import.meta.url)).find(

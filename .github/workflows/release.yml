@@ -75,7 +75,7 @@ jobs:
         id: pack-chart
         run: |
           chart=infra/helm/certrotor
-          sed -i "s|^  repository: ''\$|  repository: $IMAGE|" "$chart/values.yaml"
+          sed -i "s|^  repository: certrotor\$|  repository: $IMAGE|" "$chart/values.yaml"
           echo "sources: [$GITHUB_SERVER_URL/$GITHUB_REPOSITORY]" >>"$chart/Chart.yaml"
           cp LICENSE "$chart"
           helm package "$chart" --destination release/chart

@@ -1,7 +1,7 @@
 // Which part of the configuration one run of `manifests` covers.
 
 import { loadClusters } from '../../lib/clusters/fleet.js';
-import { selectClusters, type Selection } from '../../lib/clusters/selection.js';
+import { couldHold, selectClusters, type Selection } from '../../lib/clusters/selection.js';
 import type { ClusterSource } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';
 import type { Environment } from '../../lib/kube/auth/credentials.js';
@@ -12,7 +12,6 @@ import {
   jobConfigIn,
 } from '../../lib/sweep/job-config.js';
 import { UsageError } from '../../lib/util/errors.js';
-import { globMatcher } from '../../lib/util/glob.js';
 import type { Labels } from '../../lib/util/selector.js';
 import { suggest } from '../../lib/util/words.js';
 
@@ -114,12 +113,4 @@ async function placesOf(
     `no source has "${cluster}" yet; going by ${given ? '--labels and ' : ''}the sources' labels`,
   );
   return possible.map((source) => ({ labels: { ...given, ...source.labels }, source }));
-}
-
-function couldHold(source: ClusterSource, cluster: string, given: Labels): boolean {
-  const agrees = Object.entries(source.labels).every(
-    ([key, value]) => !Object.hasOwn(given, key) || given[key] === value,
-  );
-  const contexts = source.type === 'kubeconfig' ? source.contexts : [];
-  return agrees && (contexts.length === 0 || globMatcher(contexts)(cluster));
 }

@@ -1,17 +1,13 @@
-import { cleanupPermissions } from '../../lib/certificates/permissions.js';
-import { everywhere } from '../../lib/certificates/sources/source.js';
-import type { CertificateSpec } from '../../lib/certificates/spec.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
-import { hubPermissions } from '../../lib/sweep/jobs.js';
-import type { Permission, Subject } from '../../lib/job/permission.js';
+import type { Subject } from '../../lib/job/permission.js';
 import { certManagerCrds } from '../../lib/manifests/cert-manager-crds.js';
 import { sourceManifests } from '../../lib/manifests/knative-sources.js';
 import { type Manifest, toJsonList, toYaml } from '../../lib/manifests/manifest.js';
 import { rbacManifests } from '../../lib/manifests/rbac.js';
 import { readSecret, sinkAddress } from '../../lib/service/cloudevents/tokens.js';
-import { everyItem, searchesOf } from '../../lib/sweep/job-config.js';
-import { permissionsFor } from '../../lib/sweep/jobs.js';
+import { everyItem } from '../../lib/sweep/job-config.js';
+import { cleanupPermissionsFor, hubPermissions, permissionsFor } from '../../lib/sweep/jobs.js';
 import { UsageError } from '../../lib/util/errors.js';
 import type { Labels } from '../../lib/util/selector.js';
 import { listOf, printable } from '../../lib/util/words.js';
@@ -42,7 +38,7 @@ export async function printManifests(
   flags: CommonFlags & ManifestFlags,
   host: Host,
 ): Promise<void> {
-  const { name, namespace, secretEvents, watch = false } = flags;
+  const { name, namespace, secretEvents, watch = true } = flags;
   const { globs = [], selector } = flags.selection;
   const cluster = oneCluster(globs);
   const config = await findConfig(host.env, flags.config);
@@ -70,7 +66,7 @@ export async function printManifests(
         : `"${asked}" has no certificate or trust bundle, and nothing to approve or renew; check its labels and each clusterSelector`,
     );
   }
-  const { certificates, discovery, certManager, trustBundles = [] } = jobConfig;
+  const { discovery, certManager, trustBundles = [] } = jobConfig;
   if (certManager) note(host, `certManager ${REACH}`);
   if (discovery?.template.mode === 'manage') note(host, `discovery ${REACH}`);
   for (const { name } of trustBundles.filter(({ target }) => target.kind === 'Secret')) {
@@ -80,13 +76,7 @@ export async function printManifests(
     );
   }
 
-  const askedFor = (spec: CertificateSpec): Permission[] =>
-    flags.cleanup ? cleanupPermissions(spec) : [];
-  const extra = [
-    ...toRenew,
-    ...certificates.flatMap(askedFor),
-    ...searchesOf(jobConfig).flatMap(({ template }) => askedFor(template).map(everywhere)),
-  ];
+  const extra = [...toRenew, ...(flags.cleanup !== false ? cleanupPermissionsFor(jobConfig) : [])];
   const permissions = permissionsFor(
     { ...jobConfig, watch, live: flags.live ?? jobConfig.live },
     extra,
@@ -112,16 +102,7 @@ export async function printManifests(
     const sink = await sinkFor(flags.sink, cluster, config, host);
     manifests.push(...sourceManifests(jobConfig, { name, namespace, cluster, sink, secretEvents }));
   }
-  const made = await print(manifests, config, flags, host);
-  const early = certificates.filter(
-    ({ secret, mode, createSecret }) =>
-      made.includes(secret.namespace) && mode === 'manage' && createSecret === 'firstTime',
-  );
-  if (early.length > 0)
-    note(
-      host,
-      `the next run makes the Secret of ${listOf(early.map(({ name }) => name))} ahead of the install; if a chart has that Secret too, set awaitInstall: true, or Helm will refuse to install it`,
-    );
+  await print(manifests, config, flags, host);
 }
 
 export function printCertManagerCrds({ output }: CommonFlags, host: Host, apply: string): void {
@@ -161,13 +142,12 @@ export async function printHubManifests(
   await print(manifests, config, flags, host);
 }
 
-/** Gives the namespaces that it made. */
 async function print(
   all: readonly Manifest[],
   { requestTimeout }: Config,
   { context, createNamespaces: create = false, output }: CommonFlags & ManifestFlags,
   host: Host,
-): Promise<string[]> {
+): Promise<void> {
   const { env, signal, stdout } = host;
   const { manifests, missing } =
     context === undefined
@@ -181,7 +161,6 @@ async function print(
         : `left out the namespace ${name}, which does not exist; run this again once it does, or add --create-namespaces`,
     );
   stdout.write((output === 'json' ? toJsonList : toYaml)(manifests));
-  return create ? missing : [];
 }
 
 function note({ stderr }: Host, message: string): void {

@@ -12,6 +12,7 @@ import {
 import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
 import { addDiscover } from './commands/discover.js';
+import { addEnroll } from './commands/enroll.js';
 import { addKmsCa } from './commands/kms-ca.js';
 import { addManifests } from './commands/manifests.js';
 import { addPlan } from './commands/plan.js';
@@ -22,6 +23,7 @@ import { addRotate } from './commands/rotate.js';
 import { addScan } from './commands/scan.js';
 import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
+import { addUnenroll } from './commands/unenroll.js';
 import { addVerify } from './commands/verify.js';
 import { addWait } from './commands/wait.js';
 import { version } from './version.js';
@@ -38,6 +40,8 @@ const COMMANDS = [
   addWait,
   addCleanup,
   addRelease,
+  addEnroll,
+  addUnenroll,
   addClusters,
   addServe,
   addManifests,

@@ -7,6 +7,7 @@ import type { ConnectOptions } from '../kube/transport/session.js';
 import type { Labels } from '../util/selector.js';
 import { systemClock } from '../util/time.js';
 import { digest } from '../util/values.js';
+import type { Enrollment } from './enrollment.js';
 import type { Allow, Renew } from './settings.js';
 
 /** Where a credential is kept, for whoever renews it. */
@@ -27,7 +28,9 @@ export interface Cluster {
   /** Where it was found, for messages. */
   readonly source: string;
   readonly store?: CredentialLocation;
-  /** Set when its source has `renew`. `allow` is there for every source but your own files. */
+  /** Set when `enroll` made its credential. */
+  readonly enrollment?: Enrollment | undefined;
+  /** Set when its source has `renew`, or it was enrolled. `allow` is there for every source but your own files. */
   readonly renewal?: { readonly renew: Renew; readonly allow?: Allow };
   /** The index of its source in the configuration. */
   readonly origin?: number;

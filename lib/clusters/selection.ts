@@ -4,9 +4,10 @@ import { createHash } from 'node:crypto';
 import { sanitised } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
 import { globMatcher } from '../util/glob.js';
-import { matchesSelector, type Selector } from '../util/selector.js';
+import { type Labels, matchesSelector, type Selector } from '../util/selector.js';
 import { listOf } from '../util/words.js';
 import type { Cluster } from './cluster.js';
+import type { ClusterSource } from './settings.js';
 
 const SHOWN = 10;
 
@@ -54,6 +55,15 @@ export function selectClusters(clusters: readonly Cluster[], selection: Selectio
       ? `their labels are: ${listOf(labels.sort(), SHOWN)}`
       : 'none has a label, so give the sources "labels"';
   throw new UsageError(sanitised(`no ${which} matches the selector "${selector.text}"; ${known}`));
+}
+
+/** Whether a cluster that is not listed yet could come to be in this source. */
+export function couldHold(source: ClusterSource, cluster: string, given: Labels): boolean {
+  const agrees = Object.entries(source.labels).every(
+    ([key, value]) => !Object.hasOwn(given, key) || given[key] === value,
+  );
+  const contexts = source.type === 'kubeconfig' ? source.contexts : [];
+  return agrees && (contexts.length === 0 || globMatcher(contexts)(cluster));
 }
 
 const MAX_SHARDS = 1000;

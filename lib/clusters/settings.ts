@@ -1,6 +1,6 @@
 import type { Allow } from '../kube/auth/demand.js';
 import type { Labels } from '../util/selector.js';
-import type { RenewBefore } from '../util/time.js';
+import { DAY, type RenewBefore } from '../util/time.js';
 
 export { type Allow, OWN_IDENTITY } from '../kube/auth/demand.js';
 
@@ -12,6 +12,12 @@ export interface Renew {
   /** Whether to approve our own request for a client certificate. */
   readonly approve: boolean;
 }
+
+export const DEFAULT_RENEW: Renew = {
+  renewBefore: { fraction: 0.33 },
+  duration: 90 * DAY,
+  approve: true,
+};
 
 export interface KubeconfigSource {
   readonly type: 'kubeconfig';

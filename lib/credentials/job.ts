@@ -9,7 +9,7 @@ import type { Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
 import { createAuthenticator } from '../kube/auth/authenticator.js';
 import { contextCredentials } from '../kube/auth/context.js';
-import type { Credentials } from '../kube/auth/credentials.js';
+import { atAddressOf, type Credentials } from '../kube/auth/credentials.js';
 import { parseKubeconfig } from '../kube/auth/kubeconfig.js';
 import { connect } from '../kube/client.js';
 import { isClusterWide, KubeError } from '../kube/errors.js';
@@ -102,12 +102,13 @@ async function storeOf(
 }
 
 /** What is stored now is trusted no more than what was listed. */
-function reread(
-  text: string,
-  { source, renewal }: Cluster,
-  store: CredentialLocation,
-): ContextReading {
-  if (renewal?.allow) return entriesOfSecret(text, source, renewal.allow);
+function reread(text: string, cluster: Cluster, store: CredentialLocation): ContextReading {
+  const { source, renewal, enrollment } = cluster;
+  if (renewal?.allow) {
+    const reading = entriesOfSecret(text, source, renewal.allow);
+    const hub = enrollment?.isHub && cluster.credentials?.();
+    return hub ? { ...reading, credentials: atAddressOf(hub, reading.credentials) } : reading;
+  }
   const config = parseKubeconfig(text, source);
   const context = store.kind === 'file' ? config.contexts.get(store.context) : undefined;
   if (!context) throw badEntry(source, 'no longer has this context');
@@ -115,13 +116,13 @@ function reread(
 }
 
 /** Not through the cluster's session: a socket that is already signed in would prove nothing. */
-async function signIn<T>(
+export async function signIn<T>(
   { sweep, clock, signal }: Run,
   credentials: Credentials,
   work: (api: KubeApi) => Promise<T>,
 ): Promise<T> {
   const { requestTimeout } = sweep.fleet.config;
-  const authenticator = createAuthenticator(credentials.login, { env: {}, clock });
+  const authenticator = createAuthenticator(credentials.login, { env: sweep.fleet.env, clock });
   const api = connect(credentials, authenticator, { requestTimeout, signal });
   return work(api).finally(() => api.close());
 }

@@ -38,7 +38,7 @@ export interface RequestOptions {
 
 export async function requestToken(
   api: KubeApi,
-  { namespace, account: name, audiences, boundTo }: TokenCredential,
+  { namespace, account: name, audiences, boundTo }: Omit<TokenCredential, 'kind'>,
   { duration }: Renew,
 ): Promise<string> {
   const body = {

@@ -5,7 +5,7 @@ import type { Fleet } from '../clusters/fleet.js';
 import { credentialsJob } from '../credentials/job.js';
 import { statusOf } from '../job/failure.js';
 import type { Job } from '../job/job.js';
-import { allow, type Permission, withoutCovered } from '../job/permission.js';
+import { grantRemedy, allow, type Permission, withoutCovered } from '../job/permission.js';
 import type { Result, Status } from '../job/result.js';
 import { inspectEach, type Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
@@ -17,7 +17,6 @@ import { jobsFor, neededBy } from '../sweep/jobs.js';
 import type { SweepConfig } from '../sweep/sweep.js';
 import type { Labels } from '../util/selector.js';
 import { DAY, timestamp } from '../util/time.js';
-import { shellQuote } from '../util/words.js';
 
 const REVIEWS_AT_ONCE = 4;
 const EXPIRY_NOTICE = 7 * DAY;
@@ -50,7 +49,7 @@ async function probe(run: Run, jobs: readonly Job[], watch: boolean): Promise<Cl
     const isRenewed = Boolean(needs.get(credentialsJob)?.length);
     verdict =
       missing.length > 0
-        ? lacking(missing, name, watch)
+        ? lacking(missing, cluster)
         : judgeExpiry(credential, clock.now(), isRenewed);
   } catch (error) {
     const stopped = signal.aborted && !(error instanceof KubeError);
@@ -74,7 +73,10 @@ async function probe(run: Run, jobs: readonly Job[], watch: boolean): Promise<Cl
   };
 }
 
-async function missingIn(api: KubeApi, needed: readonly Permission[]): Promise<Permission[]> {
+export async function missingIn(
+  api: KubeApi,
+  needed: readonly Permission[],
+): Promise<Permission[]> {
   // A cluster with nothing to do still has to show that it answers.
   const questions = needed.length > 0 ? needed : allow(['get'], NAMESPACES);
   const limit = pLimit(REVIEWS_AT_ONCE);
@@ -96,7 +98,7 @@ function asAttributes(permission: Permission): Permission & { readonly subresour
   return { verb, group, namespace, name, resource, subresource };
 }
 
-function lacking(missing: readonly Permission[], cluster: string, watch: boolean): Status {
+function lacking(missing: readonly Permission[], cluster: Run['cluster']): Status {
   const verbs = new Map<string, string[]>();
   for (const { verb, group, resource, namespace, name } of missing) {
     const object = [resource, group && `.${group}`, name && `/${name}`].join('');
@@ -105,8 +107,7 @@ function lacking(missing: readonly Permission[], cluster: string, watch: boolean
   }
   const lines = [
     ...[...verbs].map(([place, each]) => `cannot ${each.join(', ')} ${place}`),
-    "Apply what this prints, adding --user or --group if the credential is not a service account's:",
-    `  certrotor manifests --cluster ${shellQuote(cluster)}${watch ? ' --watch' : ''}`,
+    grantRemedy(cluster),
   ];
   return { state: 'Broken', reason: 'MissingPermissions', message: lines.join('\n') };
 }

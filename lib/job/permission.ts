@@ -1,4 +1,6 @@
+import type { Cluster } from '../clusters/cluster.js';
 import { groupOf, type Resource } from '../kube/api.js';
+import { shellQuote } from '../util/words.js';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'approve';
 
@@ -42,3 +44,18 @@ export function withoutCovered(permissions: readonly Permission[]): Permission[]
 export type Subject =
   | { readonly kind: 'ServiceAccount'; readonly name: string; readonly namespace: string }
   | { readonly kind: 'User' | 'Group'; readonly name: string };
+
+/** The remedy for a missing right, where the cluster is not known. */
+export const GRANT_RIGHTS = 'Run certrotor enroll, or apply the output of certrotor manifests';
+
+/** Ends in the one command that gives certrotor all its rights in this cluster. */
+export function grantRemedy({ name, enrollment, origin, store }: Cluster): string {
+  const cluster = shellQuote(name);
+  if (enrollment) return `Bring its rights up to date:\n  certrotor enroll ${cluster}`;
+  // A pod knows of no context for its own cluster.
+  if (origin === undefined && !store) return `${GRANT_RIGHTS}.`;
+  return [
+    "Grant the rights, adding --user or --group if the credential is not a service account's:",
+    `  certrotor manifests --cluster ${cluster} --context ${cluster} | kubectl --context ${cluster} apply -f -`,
+  ].join('\n');
+}

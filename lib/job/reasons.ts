@@ -199,6 +199,12 @@ export const REASONS = {
   CAUnknown: { of: ['Cluster'], state: 'Unknown', meaning: '`verify`: no cluster has a trace of that fingerprint, so it may be mistyped' },
   CAPresent: { of: ['Cluster', 'Certificate'], state: 'Broken', meaning: '`verify`: that CA is still trusted, or a leaf is or may be from it' },
 
+  // Joining and leaving the fleet.
+  Enrolled: { of: ['Cluster'], state: 'Healthy', meaning: '`enroll`: its rights are up to date, and its credential works' },
+  Unenrolled: { of: ['Cluster'], state: 'Skipped', meaning: '`unenroll` is done. The message says when its certificates expire' },
+  SameCluster: { of: ['Cluster'], state: 'Skipped', meaning: '`enroll`: another context leads to the same cluster' },
+  EnrollmentRefused: { of: ['Cluster'], state: 'Broken', meaning: '`enroll` or `unenroll` would overwrite or abandon something, or the new credential does not work' },
+
   // What is left out.
   NothingMatches: { of: ['Certificate', 'Cluster'], state: 'Unknown', meaning: 'A selector or glob matches nothing, or a part of a source gives no cluster. `Skipped` for a `namespaceSelector` in one cluster' },
   NoLongerCovered: { of: ['Cluster'], state: 'Unknown', meaning: '`serve`: within the last day the cluster left the fleet, or stopped matching a `clusterSelector`' },
@@ -209,7 +215,7 @@ export const REASONS = {
   TlsFailed: { of: ANY, state: 'Unreachable', meaning: "The API server's certificate, or certrotor's, was not accepted" },
   BadCredentials: { of: ANY, state: 'Unreachable', meaning: 'The credential could not be read or obtained' },
   Unauthorized: { of: ANY, state: 'Unreachable', meaning: 'The API server refused the credential' },
-  Forbidden: { of: ANY, state: 'Unreachable', meaning: 'RBAC refused. `Broken` if it refused a write, and `Unknown` if only a look at a server' },
+  Forbidden: { of: ANY, state: 'Broken', meaning: 'RBAC refused. `Unreachable` if it refused a search, and `Unknown` if only a look at a server' },
   NotFound: { of: ANY, state: 'Unreachable', meaning: 'An object or API that is needed does not exist' },
   Stale: { of: ANY, state: 'Unreachable', meaning: 'An object changed after it was read' },
   Rejected: { of: ANY, state: 'Unreachable', meaning: 'The API server refused the request as invalid' },
@@ -240,7 +246,10 @@ export const REASONS = {
   RecordUpdated: { of: ['Action'], meaning: "Changes only certrotor's own record" },
   BundleWritten: { of: ['Action'], meaning: 'Puts a trust bundle in a namespace, or updates it' },
   BundleRemoved: { of: ['Action'], meaning: 'Takes a trust bundle out of a namespace that no longer matches, or in `cleanup`' },
-  Removed: { of: ['Action'], meaning: 'Deletes something that certrotor made, in `cleanup` or `release`' },
+  Granted: { of: ['Action'], meaning: 'Makes or changes an account, a role or a binding, in `enroll`' },
+  Installed: { of: ['Action'], meaning: "Makes one of cert-manager's CRDs, or the hub's namespace for credentials, in `enroll`" },
+  CredentialStored: { of: ['Action'], meaning: 'Stores the kubeconfig of a cluster, in `enroll`' },
+  Removed: { of: ['Action'], meaning: 'Deletes something that certrotor made, in `cleanup`, `release`, `enroll` or `unenroll`' },
 } as const satisfies Record<string, ReasonEntry>;
 
 type Table = typeof REASONS;

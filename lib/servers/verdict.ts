@@ -1,5 +1,6 @@
 // The one verdict on a server. Is it called? Does the call arrive? What does each pod serve? Does
 // each caller accept that? Will it go on? Every step gives findings, and the worst decides.
+import { GRANT_RIGHTS } from '../job/permission.js';
 import { type ResultReason, STATES } from '../job/reasons.js';
 import type { Status } from '../job/result.js';
 import { idOf } from '../kube/api.js';
@@ -49,15 +50,13 @@ interface ServerFinding extends Status {
   readonly isOfSecret?: boolean;
 }
 
-const GRANT = 'Apply the output of certrotor manifests.';
-
 function broken(reason: ResultReason, cause: string, failing: readonly Caller[]): ServerFinding {
   const message = `Calls from ${listOf(failing.map(({ target }) => target))} fail: ${cause}.`;
   return { state: 'Broken', reason, message, failing };
 }
 
 function unknown(reason: ResultReason, unseen: string): ServerFinding {
-  const message = `Not seen: ${unseen}.${reason === 'Forbidden' ? ` ${GRANT}` : ''}`;
+  const message = `Not seen: ${unseen}.${reason === 'Forbidden' ? ` ${GRANT_RIGHTS}.` : ''}`;
   return { state: 'Unknown', reason, message, unseen };
 }
 

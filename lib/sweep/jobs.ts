@@ -4,19 +4,20 @@ import { bundleCleanupJob } from '../bundles/cleanup.js';
 import { bundlesJob } from '../bundles/job.js';
 import { propagator } from '../bundles/propagation.js';
 import { certificatesJob } from '../certificates/job.js';
+import { cleanupPermissions } from '../certificates/permissions.js';
 import { certManagerSource } from '../certificates/sources/cert-manager/source.js';
 import { discoverySource } from '../certificates/sources/discovered/source.js';
-import { configuredSource } from '../certificates/sources/source.js';
+import { configuredSource, everywhere } from '../certificates/sources/source.js';
 import { sourceProvider } from '../clusters/sources/index.js';
 import type { Config } from '../config/config.js';
 import { hubPermissions as toStoreRenewed } from '../credentials/permissions.js';
 import { credentialsJob } from '../credentials/job.js';
 import { statusOf } from '../job/failure.js';
 import type { Interest, Job, JobItem } from '../job/job.js';
-import { allow, type Permission, withoutCovered } from '../job/permission.js';
+import { grantRemedy, allow, type Permission, withoutCovered } from '../job/permission.js';
 import type { Result } from '../job/result.js';
 import type { Run } from '../job/run.js';
-import type { JobConfig } from './job-config.js';
+import { type JobConfig, searchesOf } from './job-config.js';
 
 /** Takes each certificate of a cluster through the planner, and judges each server. */
 export function certificatesJobFor(config: JobConfig): Job {
@@ -69,6 +70,14 @@ export function permissionsFor(
 ): Permission[] {
   const needed = jobsFor(config).flatMap((job) => neededBy(job, job.configured, config.watch));
   return withoutCovered([...needed, ...extra]);
+}
+
+/** All that `cleanup` and `release` need. */
+export function cleanupPermissionsFor(config: JobConfig): Permission[] {
+  return [
+    ...config.certificates.flatMap(cleanupPermissions),
+    ...searchesOf(config).flatMap(({ template }) => cleanupPermissions(template).map(everywhere)),
+  ];
 }
 
 /** For the clusters' credentials, the bundles' sources and the issuers. */
@@ -126,5 +135,13 @@ export async function runJobs(
   }
   // A status is a dry run too, but it is not asked what would be written.
   const shown = run.mode === 'status' ? results.map((each) => ({ ...each, actions: [] })) : results;
-  return { results: shown, postponed };
+  return { results: shown.map((each) => withMissingRight(each, run)), postponed };
+}
+
+/** A cluster that refuses us one thing has answered. That thing fails, and not the cluster. */
+function withMissingRight(result: Result, { cluster }: Run): Result {
+  if (result.state !== 'Unreachable' || result.reason !== 'Forbidden') return result;
+  const message = `${result.message}\n${grantRemedy(cluster)}`;
+  // What a search could not list is unknown, and what it found before must not be forgotten.
+  return { ...result, message, state: result.discovered ? result.state : 'Broken' };
 }

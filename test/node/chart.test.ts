@@ -20,7 +20,7 @@ test.concurrent(
   async () => {
     const shop = await deployShop(node, 'watched');
     const server = { enabled: true, watch: true, config: { certificates: [shop.certificate] } };
-    const chart = await installChart(node, 'service', { server }, ['--watch']);
+    const chart = await installChart(node, 'service', { server });
     async function wipeAndSeeMended(): Promise<void> {
       await shop.wipeBundles();
       await eventually('the caBundles are back', async () => (await shop.bundles()).every(Boolean));
@@ -35,6 +35,24 @@ test.concurrent(
     await eventually('its Service leads to it', () => admin.get(`${proxy}/metrics`));
     expect(await chart.exec('status')).toMatchObject({ code: 0, state: 'Healthy' });
     expect((await underTraffic([shop.admit], chart.uninstall)).failures).toEqual([]);
+  },
+);
+
+test.concurrent(
+  'with no configuration it watches over its own cluster, and reads no Secret',
+  async () => {
+    await deployShop(node, 'found');
+    const chart = await installChart(node, 'plain', { clusterName: 'edge-7' });
+
+    expect(await chart.exec('status found/webhook')).toMatchObject({
+      cluster: 'edge-7',
+      state: 'Healthy',
+    });
+    expect(await chart.exec('clusters --watch')).toMatchObject({ code: 0, missingPermissions: [] });
+    const user = `system:serviceaccount:plain:${chart.account}`;
+    expect((await node.requests(user)).filter(({ uri }) => uri.includes('/secrets'))).toEqual([]);
+    expect(await chart.kubectl('logs', `deployment/${chart.account}`)).toContain('"watching"');
+    await chart.uninstall();
   },
 );
 

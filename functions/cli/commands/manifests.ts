@@ -1,37 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { isLabelKey, isLabelValue, type Labels } from '../../../lib/util/selector.js';
 import { type AddCommand, examples } from '../command.js';
 import type { ManifestFlags } from '../manifests.js';
-
-/** Short enough that what Knative and we append to it still fits in a label. */
-const MAX_NAME = 40;
-const MAX_NAMESPACE = 63;
+import { moreLabels, namespaceName, objectName } from '../object-flags.js';
 
 /** As a manager of its own, and without force, it can change no CRD that another has installed. */
 const APPLY_CRDS = 'kubectl apply --server-side --field-manager=certrotor-crds -f -';
 
-const dnsLabel =
-  (limit: number) =>
-  (value: string): string => {
-    if (value.length <= limit && /^[a-z\d]([a-z\d-]*[a-z\d])?$/.test(value)) return value;
-    throw new InvalidArgumentError(
-      `Use up to ${limit} lower-case letters, digits and inner hyphens.`,
-    );
-  };
-
 function another(value: string, earlier: readonly string[] = []): string[] {
   if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
   return [...earlier, value];
-}
-
-function moreLabels(text: string, earlier: Labels = {}): Labels {
-  const pairs = (text.trim() === '' ? [] : text.split(',')).map((pair): [string, string] => {
-    const [key = '', value, ...rest] = pair.split('=').map((part) => part.trim());
-    if (isLabelKey(key) && value !== undefined && isLabelValue(value) && rest.length === 0)
-      return [key, value];
-    throw new InvalidArgumentError('Write KEY=VALUE, with commas between labels.');
-  });
-  return { ...earlier, ...Object.fromEntries(pairs) };
 }
 
 export const addManifests: AddCommand = (program, { host, flags }) => {
@@ -39,13 +16,13 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     .command('manifests')
     .summary("print a cluster's least-privilege RBAC and Knative sources")
     .description(
-      'Prints the least RBAC that this configuration needs in a cluster, as YAML or, with -o json, as a List. Without --context it contacts no member. --cluster takes one name here, and --selector covers all the clusters that match; without either, every certificate is covered.',
+      'Prints all the RBAC that this configuration needs in a cluster, and no more, as YAML or, with -o json, as a List. Without --context it contacts no member. --cluster takes one name here, and --selector covers all the clusters that match; without either, every certificate is covered.',
     )
-    .option('--name <name>', 'what the objects are called', dnsLabel(MAX_NAME), 'certrotor')
+    .option('--name <name>', 'what the objects are called', objectName, 'certrotor')
     .option(
       '--namespace <name>',
       'where the service accounts and sources go',
-      dnsLabel(MAX_NAMESPACE),
+      namespaceName,
       'certrotor',
     )
     .option('--user <name>', 'bind a user in place of a service account; repeatable', another)
@@ -79,10 +56,12 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
         'context',
       ]),
     )
-    .option('--watch', 'add what `serve --watch` needs')
+    .option('--watch', 'grant what `serve --watch` needs (default)')
+    .option('--no-watch', 'leave that out')
     .option('--live', 'grant the contact with pods even under live: false')
     .option('--no-live', 'leave out the contact with pods')
-    .option('--cleanup', 'add what `cleanup` and `release` need')
+    .option('--cleanup', 'grant what `cleanup` and `release` need (default)')
+    .option('--no-cleanup', 'leave that out')
     .option('--sink <url>', "add ApiServerSources that send the cluster's changes to this address")
     .option('--no-secret-events', 'with --sink: give Knative no access to Secrets')
     .addHelpText(

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: certrotor
-description: Keeps webhook certificates valid, as a central service or as another chart's hooks
+description: Keeps webhook certificates valid, as a hub, in one cluster, or as another chart's hooks
 type: application
 version: 0.2.0
 appVersion: 0.2.0

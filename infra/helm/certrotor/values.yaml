@@ -1,6 +1,9 @@
+# Every key of certrotor.yaml is a value too, so `-f certrotor.yaml` configures the server.
+# With none, it watches over the webhooks of its own cluster, and changes nothing.
+
 image:
   # A published chart names its release's image. In a clone, name a build of infra/Dockerfile.
-  repository: ''
+  repository: certrotor
   # Default: the chart's appVersion. A digest takes its place.
   tag: ''
   digest: ''
@@ -9,6 +12,14 @@ imagePullSecrets: []
 
 # Objects are named RELEASE-NAME. Two copies of this chart in one release need two names.
 nameOverride: ''
+
+# What reports, metrics and events call the chart's own cluster. Default: in-cluster.
+clusterName: ''
+
+rbac:
+  # The role that `discovery` needs to monitor the chart's own cluster, and the binding by which
+  # `certrotor enroll` finds the server's account.
+  create: true
 
 # Jobs that look after the parent chart's certificates. With no certificates there are none.
 hooks:
@@ -36,10 +47,12 @@ hooks:
 
 # The central service: `certrotor serve`.
 server:
-  enabled: false
-  watch: false
+  # Default: true, unless cronJob is enabled, or the chart is there for hooks or as a dependency
+  # and has no configuration.
+  enabled: null
+  watch: true
   replicas: 1
-  # The content of certrotor.yaml.
+  # The content of certrotor.yaml, if it is not given at the top level.
   config: {}
   # Secrets of kubeconfigs. Each is mounted at /etc/certrotor-clusters/NAME, and is a source
   # unless config has its own `clusters`.

@@ -1,6 +1,6 @@
 // `release` lets go of a certificate. No certificate, key or caBundle that is in use is touched.
 
-import { allow, type Permission } from '../../job/permission.js';
+import { GRANT_RIGHTS, allow, type Permission } from '../../job/permission.js';
 import type { Status } from '../../job/result.js';
 import type { KubeApi, PatchOperation } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
@@ -155,7 +155,7 @@ export function release(...given: Parameters<typeof takeOff>): Promise<Status | 
   return takeOff(...given).catch((error: unknown): Status | undefined => {
     const { code, message } = requestFailure(error);
     if (code === 'Stale' || code === 'NotFound') return undefined;
-    const remedy = code === 'Forbidden' ? '\nApply what certrotor manifests --cleanup prints.' : '';
+    const remedy = code === 'Forbidden' ? `\n${GRANT_RIGHTS}.` : '';
     return { state: 'Broken', reason: 'ReleaseRefused', message: `${message}${remedy}` };
   });
 }

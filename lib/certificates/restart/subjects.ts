@@ -1,4 +1,5 @@
 // Reads what a restart rests on: the workloads, all that they serve, and the right to restart them.
+import { GRANT_RIGHTS } from '../../job/permission.js';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { isAllowed } from '../../kube/resources/reviews.js';
@@ -134,7 +135,7 @@ export async function readSubjects(
           ? 'restart is set to never'
           : workload
             ? await denialOf(api, spec, workload)
-            : failure && `${failure.message}. Apply the output of certrotor manifests`,
+            : failure && `${failure.message}. ${GRANT_RIGHTS}`,
       },
     ];
   }
@@ -216,6 +217,6 @@ async function denialOf(
   if ((await isAllowed(api, question).catch(requestFailure)) !== false) return undefined;
   const named = [...spec.restart, ...(spec.workloads ?? [])].map(workloadId);
   const isLeftOut = named.length > 0 && !named.includes(workloadId(workload));
-  const first = isLeftOut ? `Add ${workloadId(workload)} to workloads, and apply` : 'Apply';
-  return `it lacks the right to patch it. ${first} the output of certrotor manifests`;
+  const first = isLeftOut ? `Add ${workloadId(workload)} to workloads. ` : '';
+  return `it lacks the right to patch it. ${first}${GRANT_RIGHTS}`;
 }

@@ -103,7 +103,7 @@ async function clusterLabels(
       if (!(error instanceof KubeError && error.code === 'Forbidden')) throw error;
       reportUnread(
         'Forbidden',
-        'certrotor may not list clusters.cluster.x-k8s.io. Apply the output of certrotor manifests --hub.',
+        'certrotor may not list clusters.cluster.x-k8s.io. Run certrotor enroll, or apply the output of certrotor manifests --hub.',
       );
       return [];
     },

@@ -6,11 +6,17 @@ import { delimiter, join, resolve } from 'node:path';
 import { contextCredentials } from '../../kube/auth/context.js';
 import type { Environment } from '../../kube/auth/credentials.js';
 import { readCredentialFile } from '../../kube/auth/files.js';
-import { type Kubeconfig, mergeKubeconfigs, parseKubeconfig } from '../../kube/auth/kubeconfig.js';
+import {
+  type Entry,
+  type Kubeconfig,
+  mergeKubeconfigs,
+  parseKubeconfig,
+} from '../../kube/auth/kubeconfig.js';
 import { KubeError } from '../../kube/errors.js';
 import { sanitised, shownPath } from '../../kube/redact.js';
 import { UsageError } from '../../util/errors.js';
 import { asFailure, type Cluster, type Listing, orFailure, toCluster } from '../cluster.js';
+import { withDistinctNames } from '../names.js';
 import type { FleetSettings } from '../settings.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -24,26 +30,34 @@ export async function listCurrentContext(
   remedy = 'list "clusters" in the configuration',
   named?: string,
 ): Promise<Listing> {
+  const files = kubectlFiles(env);
+  if (files.length > 0) return listContext(files, remedy, named);
+
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  if (host && port && named === undefined)
+    return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`, env);
+  throw new UsageError(
+    `no cluster to work on: ${remedy}, set KUBECONFIG, or create ~/.kube/config`,
+  );
+}
+
+/** All of kubectl's contexts. */
+export async function listKubectlContexts(env: Environment): Promise<Listing[]> {
+  const config = mergeKubeconfigs(await Promise.all(kubectlFiles(env).map(readKubeconfig)));
+  if (config.contexts.size === 0)
+    throw new UsageError('kubectl has no context: give --kubeconfig, or set KUBECONFIG');
+  return withDistinctNames([...config.contexts].map((each) => listingOf(config, ...each)));
+}
+
+function kubectlFiles(env: Environment): string[] {
   if (env.KUBECONFIG) {
     const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
-    if (files.length > 0)
-      return listContext(
-        files.map((file) => resolve(file)),
-        remedy,
-        named,
-      );
+    if (files.length > 0) return files.map((file) => resolve(file));
     throw new UsageError(`KUBECONFIG names no file that exists: ${shownPath(env.KUBECONFIG)}`);
   }
   const home = env.HOME ?? env.USERPROFILE;
   const file = home && join(home, '.kube', 'config');
-  if (file && existsSync(file)) return listContext([file], remedy, named);
-
-  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
-  if (host && port && named === undefined)
-    return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`);
-  throw new UsageError(
-    `no cluster to work on: ${remedy}, set KUBECONFIG, or create ~/.kube/config`,
-  );
+  return file && existsSync(file) ? [file] : [];
 }
 
 /** The named context of these files, or else their current one. */
@@ -60,6 +74,10 @@ async function listContext(
     const choose = named === undefined ? 'run "kubectl config use-context NAME", or ' : '';
     throw new UsageError(`there is ${fault} in ${files.join(', ')}: ${choose}${remedy}`);
   }
+  return listingOf(config, name, context);
+}
+
+function listingOf(config: Kubeconfig, name: string, context: Entry): Listing {
   const credentials = orFailure(() => contextCredentials(config, context));
   const store = { kind: 'file', path: context.file, context: name } as const;
   return { name, labels: {}, source: context.file, store, credentials };
@@ -73,12 +91,12 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
   }
 }
 
-function ownCluster(server: string): Listing {
+function ownCluster(server: string, env: Environment): Listing {
   if (!URL.canParse(server)) {
     throw new UsageError('KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not an address');
   }
   return {
-    name: 'in-cluster',
+    name: env.CERTROTOR_CLUSTER_NAME || 'in-cluster',
     labels: {},
     source: "the pod's service account",
     credentials: {

@@ -2,7 +2,7 @@ import type { Environment } from '../../kube/auth/credentials.js';
 import { KubeError } from '../../kube/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Listing } from '../cluster.js';
-import type { ClusterSource, FleetSettings } from '../settings.js';
+import { type ClusterSource, DEFAULT_RENEW, type FleetSettings } from '../settings.js';
 import { argocd } from './argocd.js';
 import { clusterApi } from './cluster-api.js';
 import { clusterProfiles } from './cluster-profiles.js';
@@ -52,8 +52,10 @@ export function sourceReader(config: FleetConfig, env: Environment): SourceReade
   return async (source, reportGap) => {
     const context = { requestTimeout, sources, inHub, reportGap };
     const listings = await sourceProvider(source.type).list(source, context);
-    if (!('renew' in source && source.renew)) return listings;
-    const renewal = { renew: source.renew, allow: 'allow' in source ? source.allow : undefined };
-    return listings.map((listing) => ({ ...listing, renewal }));
+    const allow = 'allow' in source ? source.allow : undefined;
+    return listings.map((listing) => {
+      const renew = ('renew' in source && source.renew) || (listing.enrollment && DEFAULT_RENEW);
+      return renew ? { ...listing, renewal: { renew, allow } } : listing;
+    });
   };
 }

@@ -11,6 +11,7 @@ import { globMatcher } from '../../util/glob.js';
 import { digest } from '../../util/values.js';
 import { listOf } from '../../util/words.js';
 import { asFailure, type Gap, type Listing, orFailure, unreadable } from '../cluster.js';
+import { enrollmentIn } from '../enrollment.js';
 import type { ClusterSource, KubeconfigSource } from '../settings.js';
 import type { SourceProvider } from './source.js';
 
@@ -135,13 +136,18 @@ function listText(
   const wanted = globMatcher(contexts.length > 0 ? contexts : ['*']);
   return [...config.contexts]
     .filter(([name]) => wanted(name))
-    .map(([name, context]) => ({
-      name,
-      source: file,
-      store: { kind: 'file', path: file, context: name },
-      labels,
-      credentials: orFailure(() => contextCredentials(config, context)),
-    }));
+    .map(([name, context]) => {
+      const credentials = orFailure(() => contextCredentials(config, context));
+      const enrollment = credentials instanceof KubeError ? undefined : enrollmentIn(context);
+      return {
+        name,
+        source: file,
+        store: { kind: 'file', path: file, context: name },
+        labels: { ...enrollment?.labels, ...labels },
+        enrollment,
+        credentials,
+      };
+    });
 }
 
 /** A folder also holds the certificates, tokens and scripts that its kubeconfigs refer to. */

@@ -28,3 +28,11 @@ export interface Credentials {
   readonly login: Login;
   readonly impersonate?: Impersonation;
 }
+
+/** The same identity, presented at the other's address and under its TLS settings. */
+export function atAddressOf(
+  { server, ca, serverName, insecureSkipTlsVerify, proxyUrl }: Credentials,
+  identity: Pick<Credentials, 'client' | 'login' | 'impersonate'>,
+): Credentials {
+  return { ...identity, server, ca, serverName, insecureSkipTlsVerify, proxyUrl };
+}

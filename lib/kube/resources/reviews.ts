@@ -59,7 +59,13 @@ const schema = z.object({ status: z.object({ userInfo }) });
 export async function userInfoOf(api: KubeApi): Promise<z.infer<typeof userInfo> | undefined> {
   for (const version of VERSIONS) {
     const apiVersion = `authentication.k8s.io/${version}`;
-    const reviews = { kind: 'SelfSubjectReview', apiVersion, plural: 'selfsubjectreviews', schema };
+    const reviews = {
+      kind: 'SelfSubjectReview',
+      apiVersion,
+      plural: 'selfsubjectreviews',
+      schema,
+      isReview: true,
+    };
     try {
       return (await api.create(reviews, {}, {})).status.userInfo;
     } catch (error) {

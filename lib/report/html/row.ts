@@ -1,3 +1,4 @@
+import { GRANT_RIGHTS } from '../../job/permission.js';
 import type { ResultReason } from '../../job/reasons.js';
 import { type Result, storedOf } from '../../job/result.js';
 import { roughly, timestamp } from '../../util/time.js';
@@ -12,13 +13,12 @@ const ADVICE: Partial<Record<ResultReason, string>> = {
   TlsFailed: "Check the CA and the server name in the cluster's kubeconfig.",
   BadCredentials: "Mend the cluster's kubeconfig, or its entry in the source.",
   Unauthorized: "Replace the cluster's credential. certrotor clusters shows when it ends.",
-  Forbidden: 'Apply the output of certrotor manifests to this cluster.',
+  Forbidden: `${GRANT_RIGHTS}.`,
   ServerError: "Check the API server's health. The next reconcile tries again.",
   BadResponse: 'Check that the address is an API server, and any proxy in front of it.',
-  TargetUnwritable:
-    'Allow the write: apply certrotor manifests, or exempt certrotor from the policy.',
-  DiscoveryIncomplete: 'Apply the output of certrotor manifests, so that every target can be seen.',
-  RestartFailed: 'Check the names under restart, and apply the output of certrotor manifests.',
+  TargetUnwritable: `Exempt certrotor from the policy, or give it the right. ${GRANT_RIGHTS}.`,
+  DiscoveryIncomplete: `${GRANT_RIGHTS}, so that every target can be seen.`,
+  RestartFailed: `Check the names under restart. ${GRANT_RIGHTS}.`,
   NamespaceMissing: 'Install the product, or leave this cluster out with clusterSelector.',
 };
 

@@ -13,6 +13,7 @@ import { runCli } from '../../support/cli.js';
 import { decode, type Json } from '../../support/cluster/client.js';
 import { startControllers } from '../../support/cluster/controller-manager.js';
 import { kubeconfig } from '../../support/cluster/kubeconfig.js';
+import { granted } from '../../support/cluster/rbac.js';
 import { CONTAINER_PORT } from '../../support/cluster/network.js';
 import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
@@ -47,20 +48,6 @@ const ENFORCE = 'pod-security.kubernetes.io/enforce';
 function createRestrictedNamespace(name: string) {
   const labels = { [ENFORCE]: 'restricted' };
   return admin.create('/api/v1/namespaces', { metadata: { name, labels } });
-}
-
-/** A line for each verb that the roles grant on each object. */
-function granted(objects: readonly Json[]): string[] {
-  const lines = objects.flatMap(({ metadata, rules = [] }) =>
-    rules.flatMap(({ apiGroups, resources, verbs, resourceNames = ['*'] }: Json) =>
-      verbs.flatMap((verb: string) =>
-        resourceNames.map((name: string) =>
-          [metadata.namespace, apiGroups, resources, name, verb].join(' '),
-        ),
-      ),
-    ),
-  );
-  return lines.sort();
 }
 
 /** The names of the accounts and roles that a release has. */
@@ -163,7 +150,6 @@ test('renewal is on unless it is turned off, also where --reuse-values leaves it
   const off = await helm.render(renewing({ enabled: false }));
   expect(off.filter(({ metadata }) => !metadata.annotations?.['helm.sh/hook'])).toEqual([]);
   expect(JSON.stringify(off)).not.toContain('--schedule');
-  expect(await helm.render({ image })).toEqual([]);
 });
 
 test("the label that selects a failed hook's remains selects nothing of renewal", async () => {
@@ -281,8 +267,7 @@ test.for([
   [hooks({ ...plain, secret: 'a/{{ "" }}' }), /certificates\[0\]\.secret: "a\/" must be/],
   [hooks({ ...plain, targets: ['vwc/'] }), /certificates\[0\]\.targets: "vwc\/" must be/],
   [hooks({ ...plain, issuer: { caSecret: 'a/b' } }), /certificates\[0\]\.issuer: a hook cannot/],
-  [{ hooks: { certificates: [plain] } }, /image\.repository is required/],
-  [{ image, server: { enabled: true } }, /server\.config\.certificates is required/],
+  [{ ...hooks(plain), image: { repository: '' } }, /image\.repository is empty/],
   [central({ extraVolume: [] }), /server.*extraVolume/],
   [central({ env: [{ name: 'A', vaule: 'b' }] }), /server\/env\/0.*vaule/],
   [central({ envFrom: [{ secretRef: { nmae: 'a' } }] }), /server\/envFrom\/0.*nmae/],
@@ -300,9 +285,9 @@ test.for([
   ],
   [{ ...central(), shards: 0 }, /shards/],
   [{ ...central({ replicas: 2 }), shards: 2 }, /shards cannot .* server\.replicas/],
-  [{ ...central({}, { rollout: { maxClusters: 1 } }), shards: 2 }, /shards cannot .*\.rollout/],
-  [{ ...central({}, { schedule: 'off' }), shards: 2 }, /shards cannot .*\.schedule/],
-  [{ ...central({}, { schedule: false }), shards: 2 }, /shards cannot .*\.schedule/],
+  [{ ...central({}, { rollout: { maxClusters: 1 } }), shards: 2 }, /shards cannot .*rollout/],
+  [{ ...central({}, { schedule: 'off' }), shards: 2 }, /shards cannot .*schedule/],
+  [{ ...central({}, { schedule: false }), shards: 2 }, /shards cannot .*schedule/],
 ] as const)('bad values are refused with their place: %#', async ([values, message]) => {
   await expect(helm.render(values)).rejects.toThrow(message);
 });
@@ -500,8 +485,14 @@ test('shards are refused on a Kubernetes that would let one failure end them all
 
 test('the CronJob needs no server, and no token', async () => {
   const objects = await helm.render({ ...central({ enabled: false }), cronJob: { enabled: true } });
-  expect(objects.map(({ kind }) => kind)).toEqual(['ServiceAccount', 'ConfigMap', 'CronJob']);
-  expect(objects[2].spec.jobTemplate.spec).toMatchObject({
+  expect(objects.map(({ kind }) => kind)).toEqual([
+    'ServiceAccount',
+    'ConfigMap',
+    'ClusterRole',
+    'ClusterRoleBinding',
+    'CronJob',
+  ]);
+  expect(cronJobOf(objects).spec.jobTemplate.spec).toMatchObject({
     backoffLimit: 0,
     template: {
       spec: { containers: [{ args: ['reconcile', '--schedule', '*/5 * * * *'], env: [] }] },

@@ -78,3 +78,17 @@ export async function confinedUser(
     : await plane.certificateUser(name, 'confined');
   return { user, access, grant };
 }
+
+/** A line for each verb that the roles grant on each object. */
+export function granted(objects: readonly Json[]): string[] {
+  const lines = objects.flatMap(({ metadata, rules = [] }) =>
+    rules.flatMap(({ apiGroups, resources, verbs, resourceNames = ['*'] }: Json) =>
+      verbs.flatMap((verb: string) =>
+        resourceNames.map((name: string) =>
+          [metadata.namespace, apiGroups, resources, name, verb].join(' '),
+        ),
+      ),
+    ),
+  );
+  return lines.sort();
+}

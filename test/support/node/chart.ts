@@ -7,14 +7,13 @@ import { REPOSITORY } from './images.js';
 import type { Node } from './node.js';
 
 /**
- * Installs the chart for its own cluster as the manual says: the release, and then the RBAC that
- * `manifests` prints with these flags. The release and its namespace have one name.
+ * Installs the chart for its own cluster as the manual says: the release, and for a configuration the RBAC that
+ * `manifests` prints. The release and its namespace have one name.
  */
 export async function installChart(
   node: Node,
   name: string,
-  values: { server: { config: object } & Record<string, unknown>; cronJob?: object },
-  flags: readonly string[] = [],
+  values: { server?: { config: object }; cronJob?: object; clusterName?: string },
 ) {
   const helm = await createHelm(node);
   const account = `${name}-certrotor`;
@@ -28,11 +27,13 @@ export async function installChart(
     });
   await release('install');
 
-  const folder = await mkdtemp(join(node.folder, 'chart-'));
-  await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(values.server.config));
-  const printing = ['manifests', '--name', account, '--namespace', name, ...flags];
-  await writeFile(join(folder, 'rbac.yaml'), (await runCli(printing, { folder })).stdout);
-  await node.kubectl('apply', '-f', join(folder, 'rbac.yaml'));
+  if (values.server) {
+    const folder = await mkdtemp(join(node.folder, 'chart-'));
+    await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(values.server.config));
+    const printing = ['manifests', '--name', account, '--namespace', name];
+    await writeFile(join(folder, 'rbac.yaml'), (await runCli(printing, { folder })).stdout);
+    await node.kubectl('apply', '-f', join(folder, 'rbac.yaml'));
+  }
 
   const kubectl = (...args: string[]) => node.kubectl(`--namespace=${name}`, ...args);
 

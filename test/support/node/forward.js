@@ -1,9 +1,11 @@
-// Runs in the sandbox, and passes the connections of a Unix socket to a port there.
+// Runs in the sandbox, and passes connections on. Each address is the path of a socket, or HOST:PORT.
 import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
 
-const [path, port] = process.argv.slice(2);
-createServer((client) => {
-  const server = connect({ host: '127.0.0.1', port: Number(port), noDelay: true });
-  pipeline(client, server, client, () => undefined);
-}).listen(path);
+const [from, to] = process.argv.slice(2).map((address) => {
+  const [host, port] = address.split(':');
+  return address.startsWith('/') ? { path: address } : { host, port: Number(port) };
+});
+createServer({ noDelay: true }, (client) => {
+  pipeline(client, connect({ ...to, noDelay: true }), client, () => undefined);
+}).listen(from);

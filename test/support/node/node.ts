@@ -5,13 +5,22 @@ import { type ControlPlane, type Site, startControlPlane } from '../cluster/cont
 import { makeLeaf } from '../pki.js';
 import { whileRunning } from '../programs/processes.js';
 import { configureDaemons, NODE_NAME } from './daemons.js';
-import { API_SERVICE_IP, createNetwork, expose, NODE_IP, SERVICES } from './network.js';
+import {
+  admitToNode,
+  API_SERVICE_IP,
+  createNetwork,
+  expose,
+  NODE_IP,
+  SERVICES,
+} from './network.js';
 import { type NodePrograms, nodePrograms } from './programs.js';
 import { type Sandbox, startSandbox } from './sandbox.js';
 
 export interface Node extends ControlPlane {
   /** Runs a command on the node itself. */
   readonly run: Sandbox['run'];
+  /** Lets the node and its pods dial an API server of the tests', and gives its address there. */
+  reach(other: ControlPlane): Promise<string>;
   /** As the administrator. */
   kubectl(...args: string[]): Promise<string>;
 }
@@ -23,9 +32,9 @@ export interface Node extends ControlPlane {
 export async function startNode(images: string): Promise<Node> {
   const programs = await nodePrograms();
   const sandbox = await startSandbox(programs.env);
-  let entrance: { close(): void } | undefined;
+  const passages: { close(): void }[] = [];
   async function stop(): Promise<void> {
-    entrance?.close();
+    for (const passage of passages) passage.close();
     await sandbox.stop();
   }
 
@@ -33,7 +42,7 @@ export async function startNode(images: string): Promise<Node> {
     ...sandbox,
     addresses: [NODE_IP, API_SERVICE_IP],
     async connect(port, ca) {
-      entrance = await expose(sandbox, port);
+      passages.push(await expose(sandbox, port));
       const subject = 'O=system:masters, CN=kube-apiserver';
       const { cert, key } = await makeLeaf(ca, { subject, usage: 'clientAuth' });
       const client = join(sandbox.folder, 'kubelet-client.pem');
@@ -57,7 +66,12 @@ export async function startNode(images: string): Promise<Node> {
     await addNode(plane, sandbox, programs, images);
     const kubectl = (...args: string[]) =>
       sandbox.run('kubectl', `--kubeconfig=${join(sandbox.folder, 'admin.kubeconfig')}`, ...args);
-    return { ...plane, run: sandbox.run, kubectl, stop };
+    async function reach({ adminAccess }: ControlPlane): Promise<string> {
+      const { port } = new URL(adminAccess.server);
+      passages.push(await admitToNode(sandbox, Number(port)));
+      return `https://${NODE_IP}:${port}`;
+    }
+    return { ...plane, run: sandbox.run, kubectl, reach, stop };
   } catch (error) {
     await stop();
     throw error;

@@ -3,7 +3,7 @@ import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { fileSchema } from '../../../lib/config/schema.js';
-import { jsonSchema, SCHEMA_PATH } from '../../../scripts/schema.js';
+import { jsonSchema, SCHEMA_PATH, VALUES_SCHEMA_PATH, valuesSchema } from '../../../scripts/schema.js';
 
 const shipped = JSON.parse(readFileSync(SCHEMA_PATH, 'utf8'));
 const validate = new Ajv({ allowUnionTypes: true }).compile(shipped);
@@ -22,6 +22,7 @@ const examples = ['README.md', ...pages.map((name) => `docs/${name}`)].flatMap((
 
 test('the JSON Schema is what `npm run schema` writes', () => {
   expect(shipped).toEqual(jsonSchema());
+  expect(JSON.parse(readFileSync(VALUES_SCHEMA_PATH, 'utf8'))).toEqual(valuesSchema());
 });
 
 test('the examples are found', () => {

@@ -142,3 +142,31 @@ subjects:
   - { kind: ServiceAccount, name: {{ quote $.name }}, namespace: {{ quote $home }} }
 {{- end }}
 {{- end -}}
+
+{{/* (list CONFIG WATCH) gives the cluster-wide grants of `discovery: {mode: monitor}`, in JSON. */}}
+{{- define "certrotor.monitorGrants" -}}
+{{- $config := first . -}}
+{{- $grants := dict -}}
+{{- $listed := last . | ternary "get list watch" "get list" -}}
+{{- $verbs := dict
+  "validatingwebhookconfigurations.admissionregistration.k8s.io" $listed
+  "mutatingwebhookconfigurations.admissionregistration.k8s.io" $listed
+  "customresourcedefinitions.apiextensions.k8s.io" $listed
+  "apiservices.apiregistration.k8s.io" $listed
+  "providers.externaldata.gatekeeper.sh" "get list"
+  "services" (last . | ternary $listed "get")
+  "namespaces" (empty $config.discovery.namespaceSelector | ternary "get" $listed)
+  "endpointslices.discovery.k8s.io" "list"
+  "pods" "list"
+  "deployments.apps" "list"
+  "statefulsets.apps" "list"
+  "daemonsets.apps" "list"
+  "certificates.cert-manager.io" "get" -}}
+{{- if dig "live" true $config -}}
+  {{- $verbs = merge $verbs (dict "pods/portforward" "get create" "pods/proxy" "get") -}}
+{{- end -}}
+{{- range $resource, $each := $verbs -}}
+  {{- include "certrotor.allow" (list $grants "" $resource "" $each) -}}
+{{- end -}}
+{{- toJson (get $grants "") -}}
+{{- end -}}

@@ -55,7 +55,7 @@ initContainers:
 {{- $root := first . -}}
 {{- $section := get $root.Values (index . 1) -}}
 {{- $image := $root.Values.image -}}
-{{- $repository := required "image.repository is required: build infra/Dockerfile, push it, and name it here" $image.repository -}}
+{{- $repository := required "image.repository is empty: name a build of infra/Dockerfile" $image.repository -}}
 {{- $version := empty $image.digest | ternary (printf ":%s" ($image.tag | default $root.Chart.AppVersion)) (printf "@%s" $image.digest) -}}
 {{- $config := dict "name" "config" "mountPath" "/etc/certrotor" "readOnly" true -}}
 image: {{ print $repository $version | toJson }}

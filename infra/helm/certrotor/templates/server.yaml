@@ -1,23 +1,13 @@
 {{- $server := .Values.server }}
 {{- $cronJob := .Values.cronJob | default dict }}
-{{- if or $server.enabled $cronJob.enabled }}
-{{- $shards := include "certrotor.shards" . | int }}
+{{- $serves := include "certrotor.serves" . }}
+{{- if or $serves $cronJob.enabled }}
+{{- $config := include "certrotor.config" . | fromJson }}
+{{- $shards := include "certrotor.shards" (list . $config) | int }}
 {{- $sharded := gt $shards 1 }}
 {{- $name := include "certrotor.name" . }}
 {{- $us := list . "certrotor-server" }}
 {{- $metadata := dict "name" $name "namespace" .Release.Namespace "labels" (include "certrotor.labels" $us | fromYaml) }}
-
-{{- $config := deepCopy $server.config }}
-{{- if not (or $config.certificates (hasKey $config "discovery") (hasKey $config "certManager")) }}
-{{- fail "server.config.certificates is required: list the certificates to keep valid, or set discovery or certManager there" }}
-{{- end }}
-{{- if and $server.kubeconfigSecrets (not $config.clusters) }}
-{{- $sources := list }}
-{{- range $server.kubeconfigSecrets }}
-{{- $sources = append $sources (dict "kubeconfig" (print "/etc/certrotor-clusters/" .)) }}
-{{- end }}
-{{- $_ := set $config "clusters" $sources }}
-{{- end }}
 
 {{- $volumes := list (dict "name" "config" "configMap" (dict "name" $name)) }}
 {{- $mounts := list }}
@@ -27,10 +17,19 @@
 {{- $mounts = append $mounts (dict "name" $volume "mountPath" (print "/etc/certrotor-clusters/" $secret) "readOnly" true) }}
 {{- end }}
 
+{{- /* With --cluster, each cluster has a group of its own in a shared Pushgateway. */}}
+{{- $named := list }}
+{{- $narrowing := "" }}
+{{- with .Values.clusterName }}
+{{- if $config.clusters }}{{ fail "clusterName is for a configuration without clusters, whose sources name them" }}{{ end }}
+{{- $named = list (dict "name" "CERTROTOR_CLUSTER_NAME" "value" .) }}
+{{- $narrowing = printf ", --cluster, %q" . }}
+{{- end }}
+
 {{- /* Beyond loopback, serve does not start without a way to authenticate events. */}}
-{{- $env := list }}
+{{- $env := $named }}
 {{- $events := $config.events | default dict }}
-{{- if and $server.enabled (not $events.auth) }}
+{{- if and $serves (not $events.auth) }}
 {{- $_ := set $config "events" (set $events "auth" (dict "token" (dict "env" "CERTROTOR_TOKEN"))) }}
 {{- $secret := $server.tokenSecret | default (print $name "-token") }}
 {{- $env = append $env (dict "name" "CERTROTOR_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" $secret "key" "token"))) }}
@@ -49,7 +48,7 @@ data:
 {{- if and $readSecret (eq $readSecret ($server.tokenSecret | default "")) }}
 {{- fail "server.serviceMonitor.tokenSecret must differ from server.tokenSecret: its token can only read" }}
 {{- end }}
-{{- if and $server.enabled $server.serviceMonitor.enabled (not (or $events.auth.readToken $events.auth.insecureAllowAnonymous)) }}
+{{- if and $serves $server.serviceMonitor.enabled (not (or $events.auth.readToken $events.auth.insecureAllowAnonymous)) }}
 {{- $_ := set $events.auth "readToken" (dict "env" "CERTROTOR_READ_TOKEN") }}
 {{- $readSecret = $readSecret | default (print $name "-read-token") }}
 {{- $env = append $env (dict "name" "CERTROTOR_READ_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" $readSecret "key" "token"))) }}
@@ -62,17 +61,42 @@ data:
   token: {{ lookup "v1" "Secret" .Release.Namespace $readSecret | dig "data" "token" (randAlphaNum 48 | b64enc) | quote }}
 {{- end }}
 {{- end }}
+{{- /* `certrotor manifests` may have made the account, and Helm would refuse to take it over. */}}
+{{- $account := (lookup "v1" "ServiceAccount" .Release.Namespace $name).metadata | default dict }}
+{{- $isFromManifests := and (eq (dig "labels" "app.kubernetes.io/name" "" $account) "certrotor") (not (dig "annotations" "meta.helm.sh/release-name" "" $account)) }}
+{{- if or (not $isFromManifests) $server.serviceAccountAnnotations }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{ merge (dict "annotations" $server.serviceAccountAnnotations) $metadata | toJson }}
+{{- end }}
+{{- if dig "create" true (.Values.rbac | default dict) }}
+{{- /* `certrotor enroll` finds the account by this binding, which no tenant could have made. */}}
+{{- $labels := merge (dict "certrotor/role" (empty $config.clusters | ternary "standalone" "hub")) $metadata.labels }}
+{{- $role := dict "name" (printf "%s:%s" .Release.Namespace $name) "labels" $labels }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{ toJson $role }}
+{{- if and (not $config.clusters) (hasKey $config "discovery") }}
+rules:
+  {{- include "certrotor.monitorGrants" (list $config (and $serves $server.watch | empty | not)) | fromJson | include "certrotor.rules" | trim | nindent 2 }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{ toJson $role }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role.name }} }
+subjects:
+  - { kind: ServiceAccount, name: {{ quote $name }}, namespace: {{ quote .Release.Namespace }} }
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {{ toJson $metadata }}
 data:
   certrotor.yaml: {{ toPrettyJson $config | toJson }}
-{{- if $server.enabled }}
+{{- if $serves }}
 ---
 apiVersion: v1
 kind: Service
@@ -99,14 +123,14 @@ spec:
       {{- include "certrotor.selector" $us | nindent 6 }}
   template:
     metadata:
-      {{- /* The configuration is read once, so a change has to roll the pods. */}}
+      {{- /* A change rolls the pods, so that one which certrotor refuses fails the upgrade. */}}
       {{- include "certrotor.podMetadata" (list . "server" (last $us) (dict "checksum/config" (toJson $config | sha256sum))) | nindent 6 }}
     spec:
       serviceAccountName: {{ quote $name }}
       {{- include "certrotor.pod" (list . "server" $volumes) | nindent 6 }}
       containers:
         - name: certrotor
-          args: [serve, --host, 0.0.0.0, --port, "8080"{{ if $server.watch }}, --watch{{ end }}{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
+          args: [serve, --host, 0.0.0.0, --port, "8080"{{ if $server.watch }}, --watch{{ end }}{{ $narrowing }}{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
           {{- include "certrotor.container" (list . "server" $env $mounts) | nindent 10 }}
           ports:
             - { name: http, containerPort: 8080 }
@@ -144,7 +168,7 @@ spec: {{ .Files.Get "alerts.yaml" | replace `certrotorDocs "docs"` (print "certr
 {{- end }}
 {{- if $cronJob.enabled }}
 {{- $us = list . "certrotor-sweep" }}
-{{- $env = list }}
+{{- $env = $named }}
 {{- $schedule := required "cronJob.schedule is required" $cronJob.schedule }}
 {{- include "certrotor.requirePace" (list $schedule $config "cronJob.schedule") }}
 ---
@@ -178,7 +202,7 @@ spec:
           {{- include "certrotor.pod" (list . "server" $volumes) | nindent 10 }}
           containers:
             - name: certrotor
-              args: [reconcile, --schedule, {{ toJson $schedule }}{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
+              args: [reconcile, --schedule, {{ toJson $schedule }}{{ $narrowing }}{{ if $sharded }}, --shard, "$(SHARD_INDEX)/{{ $shards }}"{{ end }}]
               {{- include "certrotor.container" (list . "server" $env $mounts) | nindent 14 }}
 {{- end }}
 {{- end }}

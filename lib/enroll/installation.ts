@@ -1,0 +1,32 @@
+// The account under which the Helm chart runs certrotor in a cluster.
+
+import type { Subject } from '../job/permission.js';
+import type { KubeApi } from '../kube/api.js';
+import { resourceFor } from './rbac.js';
+
+/**
+ * On the chart's ClusterRoleBinding. Not on its account: any tenant could make one with this label,
+ * and be given the credentials of the whole fleet.
+ */
+const ROLE = 'certrotor/role';
+
+export interface Installation {
+  readonly subject: Subject & { readonly kind: 'ServiceAccount' };
+  /** A reference to what an uninstall deletes. */
+  readonly owner?: object;
+}
+
+/** A `hub` has `clusters` in its configuration. A `standalone` one looks after its own cluster. */
+export async function installationsIn(
+  api: KubeApi,
+  role: 'hub' | 'standalone',
+): Promise<Installation[]> {
+  const bindings = resourceFor('ClusterRoleBinding');
+  const { apiVersion, kind } = bindings;
+  const found = await api.list(bindings, { labelSelector: `${ROLE}=${role}` });
+  return found.flatMap(({ metadata, subjects: [{ namespace, name } = {}] = [] }) => {
+    if (!namespace || !name) return [];
+    const owner = { apiVersion, kind, name: metadata.name, uid: metadata.uid };
+    return { subject: { kind: 'ServiceAccount', namespace, name }, owner };
+  });
+}

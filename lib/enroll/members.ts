@@ -1,0 +1,125 @@
+// Pairs the administrator's contexts with the clusters that the configuration lists already.
+
+import type { Cluster } from '../clusters/cluster.js';
+import { fleetOf, readSources } from '../clusters/fleet.js';
+import type { Config } from '../config/config.js';
+import { statusOf } from '../job/failure.js';
+import type { Action, Result, Status } from '../job/result.js';
+import { type Run, startRun, startSweep } from '../job/run.js';
+import type { Environment } from '../kube/auth/credentials.js';
+import { UsageError } from '../util/errors.js';
+import type { Clock } from '../util/time.js';
+import { ACCOUNTS, refusal, type Writer } from './rbac.js';
+import type { StoreAccess } from './store.js';
+
+export const DEFAULT_NAME = 'certrotor-fleet';
+
+/** What `enroll` and `unenroll` are both given. */
+export interface Request {
+  /** Its `hub` is reached as an administrator. */
+  readonly config: Config;
+  /** All of the administrator's. */
+  readonly contexts: readonly Cluster[];
+  /** Of the account and its roles. Default: as when it was enrolled. */
+  readonly name?: string | undefined;
+  readonly isDryRun: boolean;
+  readonly env: Environment;
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+  readonly onProgress?: (done: number, total: number) => void;
+}
+
+export interface Member {
+  /** Signs in as the administrator, and bears the cluster's name in the fleet. */
+  readonly admin: Cluster;
+  /** As the fleet has it now. */
+  readonly listed?: Cluster | undefined;
+}
+
+export type MemberRun = Run & Writer & StoreAccess;
+
+/** One URL may lead to several clusters, by the way that it is dialled. */
+function serverOf(cluster: Cluster): string | undefined {
+  const { server, serverName, proxyUrl } = cluster.credentials?.() ?? {};
+  return server && JSON.stringify([server, serverName, proxyUrl]);
+}
+
+/** A fleet that has yet to get its first cluster is no mistake here. */
+export async function listedClusters({ config, env }: Request): Promise<Cluster[]> {
+  if (!config.clusters) return [];
+  try {
+    return (await readSources(config, env)).all.filter(({ unreadable }) => !unreadable);
+  } catch (error) {
+    if (error instanceof UsageError) return [];
+    throw error;
+  }
+}
+
+/** By its name, or else by its address. */
+export function namesake(cluster: Cluster, among: readonly Cluster[]): Cluster | undefined {
+  const server = serverOf(cluster);
+  return (
+    among.find(({ name }) => name === cluster.name) ??
+    among.find((each) => server !== undefined && serverOf(each) === server)
+  );
+}
+
+export function memberOf(context: Cluster, listed: Cluster | undefined): Member {
+  const { name = context.name, labels = {} } = listed ?? {};
+  return { admin: { ...context, name, labels, store: undefined }, listed };
+}
+
+export function enrollmentName({ name }: Request, { listed }: Member): string {
+  const earlier = listed?.enrollment?.account.name;
+  if (name && earlier && name !== earlier)
+    throw refusal(`It was enrolled with --name ${earlier}. Leave the flag out.`);
+  return earlier ?? name ?? DEFAULT_NAME;
+}
+
+/** Contexts are renamed and reused, and one that now leads elsewhere must not stand in for a member. */
+export async function requireSameCluster({ api }: Run, { admin, listed }: Member): Promise<void> {
+  if (!listed || serverOf(listed) === serverOf(admin)) return;
+  const account = listed.enrollment?.account;
+  const found = account && (await api.get(ACCOUNTS, account));
+  if (found && found.metadata.uid === account.uid) return;
+  throw refusal(
+    `The fleet has another cluster of this name, or one that cannot be read, in ${listed.source}. Rename the context, or remove that entry.`,
+  );
+}
+
+/** Takes all the members at once, up to `concurrency`. One that fails stops no other. */
+export function eachMember<M extends Member>(
+  request: Request,
+  members: readonly M[],
+  work: (run: MemberRun, member: M) => Promise<Outcome>,
+): Promise<Result[]> {
+  const { config, isDryRun, signal, onProgress } = request;
+  const fleet = fleetOf(config, request);
+  const operation = { kind: 'reconcile', plan: isDryRun } as const;
+  const gate = { mayStart: () => true };
+  const sweep = startSweep({ fleet, operation, gate, report: () => undefined }, { signal });
+  const visit = sweep.visitor();
+  const useHub: StoreAccess['useHub'] = (inHub) => sweep.useHub(inHub);
+  let done = 0;
+  onProgress?.(done, members.length);
+  return Promise.all(
+    members.map(async (member): Promise<Result> => {
+      const actions: Action[] = [];
+      const outcome = await visit(member.admin, (stay) =>
+        work({ ...startRun(sweep, stay), actions, isDryRun, useHub }, member),
+      ).catch(failureOf);
+      onProgress?.(++done, members.length);
+      const { name } = member.admin;
+      return { cluster: name, kind: 'Cluster', name, ...outcome, actions };
+    }),
+  );
+}
+
+export type Outcome = Status & Pick<Result, 'warnings' | 'notAfter'>;
+
+export function failureOf(error: unknown): Status {
+  const status = statusOf(error, { confidential: true });
+  return status.reason === 'Forbidden'
+    ? { ...status, state: 'Broken', message: `${status.message}\nUse an administrator's context.` }
+    : status;
+}
