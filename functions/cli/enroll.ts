@@ -5,7 +5,7 @@ import { loadClusters } from '../../lib/clusters/fleet.js';
 import { listKubectlContexts } from '../../lib/clusters/sources/current-context.js';
 import type { HubConfig } from '../../lib/clusters/settings.js';
 import { enroll } from '../../lib/enroll/enroll.js';
-import type { Request } from '../../lib/enroll/members.js';
+import { contextNamed, type Request } from '../../lib/enroll/members.js';
 import { unenroll } from '../../lib/enroll/unenroll.js';
 import { isFailure, type Result } from '../../lib/job/result.js';
 import type { NamespacedName } from '../../lib/kube/api.js';
@@ -14,7 +14,7 @@ import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { UsageError } from '../../lib/util/errors.js';
 import type { Labels } from '../../lib/util/selector.js';
-import { plural, sanitised, suggest } from '../../lib/util/words.js';
+import { plural } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 
@@ -43,11 +43,9 @@ export function enrollAndReport(
 ): Promise<ExitStatus> {
   const { all, labels = {}, namespace, hubAccount: account } = flags;
   const hubAccount = account && { subject: { kind: 'ServiceAccount', ...account } as const };
-  return report(flags, host, (request) => {
-    const { contexts } = request;
-    const chosen = all ? contexts : [...new Set(names)].map((name) => named(name, contexts));
-    return enroll({ ...request, chosen, labels, namespace, hubAccount });
-  });
+  return report(flags, host, (request) =>
+    enroll({ ...request, names: all ? undefined : names, labels, namespace, hubAccount }),
+  );
 }
 
 export function unenrollAndReport(
@@ -57,19 +55,6 @@ export function unenrollAndReport(
 ): Promise<ExitStatus> {
   const { force = false } = flags;
   return report(flags, host, (request) => unenroll({ ...request, names, force }));
-}
-
-function named(name: string, contexts: readonly Cluster[]): Cluster {
-  const found = contexts.find((each) => each.name === name);
-  if (found) return found;
-  const cause = contexts.find(({ unreadable }) => unreadable)?.unreadable?.message;
-  const hint =
-    cause ??
-    suggest(
-      name,
-      contexts.map((each) => each.name),
-    );
-  throw new UsageError(sanitised(`there is no context "${name}"; ${hint}`));
 }
 
 async function report(
@@ -118,7 +103,7 @@ async function report(
 }
 
 function hubOf(context: string | undefined, contexts: readonly Cluster[]): HubConfig | undefined {
-  const store = context === undefined ? undefined : named(context, contexts).store;
+  const store = context === undefined ? undefined : contextNamed(context, contexts).store;
   return store?.kind === 'file' ? { ...store, type: 'kubeconfig' } : undefined;
 }
 

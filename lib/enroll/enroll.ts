@@ -9,6 +9,7 @@ import { findHubAccount, grantHub, namespaceMaker, withHub } from './hub.js';
 import type { Installation } from './installation.js';
 import { join, type Joining, sameAs } from './join.js';
 import {
+  contextNamed,
   eachMember,
   listedClusters,
   type Member,
@@ -19,7 +20,8 @@ import {
 import { isSelected, placeFor } from './store.js';
 
 export interface EnrollRequest extends Request {
-  readonly chosen: readonly Cluster[];
+  /** Of contexts, or of clusters in the fleet. Undefined: every context. */
+  readonly names: readonly string[] | undefined;
   readonly labels: Labels;
   /** Of the account in a cluster that has none yet. */
   readonly namespace?: string | undefined;
@@ -56,18 +58,19 @@ function pair(
 ): { members: Joining[]; twins: Result[] } {
   const members: Joining[] = [];
   const twins: Result[] = [];
-  const names = new Set(fleet.map(({ name }) => name));
+  const { contexts, names = contexts.map(({ name }) => name) } = request;
+  const known = new Map(fleet.map((each) => [each.name, each]));
+  // An enrolled cluster is known by its account, since a tunnel's address may be used again.
+  const others = fleet.filter(({ enrollment }) => !enrollment);
   // Of two contexts for one cluster, the one that the fleet knows comes first.
-  const isNew = ({ name }: Cluster): number => Number(!names.has(name));
-  for (const context of request.chosen.toSorted((a, b) => isNew(a) - isNew(b))) {
-    // An enrolled cluster is known by its account, since a tunnel's address may be used again.
-    const candidates = fleet.filter((each) => !each.enrollment || each.name === context.name);
-    const member = memberOf(context, namesake(context, candidates));
+  const ordered = [...new Set(names)].sort((a, b) => Number(known.has(b)) - Number(known.has(a)));
+  for (const name of ordered) {
+    const context = contextNamed(name, contexts, fleet);
+    const member = memberOf(context, known.get(name) ?? namesake(context, others));
     const first = namesake(
       member.admin,
       members.map(({ admin }) => admin),
     );
-    const { name } = context;
     if (!first) members.push({ ...member, place: placeOf(request, member) });
     else twins.push({ cluster: name, kind: 'Cluster', name, ...sameAs(first.name), actions: [] });
   }

@@ -9,6 +9,7 @@ import { type Run, startRun, startSweep } from '../job/run.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import { UsageError } from '../util/errors.js';
 import type { Clock } from '../util/time.js';
+import { sanitised, suggest } from '../util/words.js';
 import { ACCOUNTS, refusal, type Writer } from './rbac.js';
 import type { StoreAccess } from './store.js';
 
@@ -61,6 +62,22 @@ export function namesake(cluster: Cluster, among: readonly Cluster[]): Cluster |
   return (
     among.find(({ name }) => name === cluster.name) ??
     among.find((each) => server !== undefined && serverOf(each) === server)
+  );
+}
+
+/** The context of this name, or else the one at the address of the fleet's cluster of this name. */
+export function contextNamed(
+  name: string,
+  contexts: readonly Cluster[],
+  fleet: readonly Cluster[] = [],
+): Cluster {
+  const known = fleet.find((each) => each.name === name);
+  const found = known ? namesake(known, contexts) : contexts.find((each) => each.name === name);
+  if (found) return found;
+  const names = contexts.map((each) => each.name);
+  const cause = contexts.find(({ unreadable }) => unreadable)?.unreadable?.message;
+  throw new UsageError(
+    sanitised(`there is no context "${name}"; ${cause ?? suggest(name, names)}`),
   );
 }
 

@@ -8,10 +8,11 @@ import { KubeError } from '../kube/errors.js';
 import { collect, sweep } from '../sweep/sweep.js';
 import { UsageError } from '../util/errors.js';
 import { SECOND } from '../util/time.js';
-import { sanitised, suggest } from '../util/words.js';
+import { sanitised } from '../util/words.js';
 import { removeCrds } from './crds.js';
 import { revokeHub, withHub } from './hub.js';
 import {
+  contextNamed,
   eachMember,
   enrollmentName,
   failureOf,
@@ -58,11 +59,9 @@ export function unenroll(request: UnenrollRequest): Promise<Result[]> {
 function memberNamed(name: string, fleet: readonly Cluster[], request: UnenrollRequest): Member {
   const { contexts, force } = request;
   const known = fleet.find((each) => each.name === name);
-  const context = known ? namesake(known, contexts) : contexts.find((each) => each.name === name);
-  if (context) return memberOf(context, known ?? namesake(context, fleet));
-  if (!known) {
-    const names = fleet.map((each) => each.name);
-    throw new UsageError(sanitised(`no cluster is named "${name}"; ${suggest(name, names)}`));
+  if (!known || namesake(known, contexts)) {
+    const context = contextNamed(name, contexts, fleet);
+    return memberOf(context, known ?? namesake(context, fleet));
   }
   const cause = `there is no administrator's context for "${name}"`;
   if (!force)

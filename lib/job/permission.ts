@@ -48,14 +48,12 @@ export type Subject =
 /** The remedy for a missing right, where the cluster is not known. */
 export const GRANT_RIGHTS = 'Run certrotor enroll, or apply the output of certrotor manifests';
 
-/** Ends in the one command that gives certrotor all its rights in this cluster. */
-export function grantRemedy({ name, enrollment, origin, store }: Cluster): string {
-  const cluster = shellQuote(name);
-  if (enrollment) return `Bring its rights up to date:\n  certrotor enroll ${cluster}`;
-  // A pod knows of no context for its own cluster.
-  if (origin === undefined && !store) return `${GRANT_RIGHTS}.`;
-  return [
-    "Grant the rights, adding --user or --group if the credential is not a service account's:",
-    `  certrotor manifests --cluster ${cluster} --context ${cluster} | kubectl --context ${cluster} apply -f -`,
-  ].join('\n');
+/**
+ * Ends in the one command that gives certrotor all its rights in this cluster. It binds whoever the
+ * credential is, where `manifests` without the right flags would unbind them.
+ */
+export function grantRemedy({ name, origin }: Cluster): string {
+  // The current context and a pod's own cluster are in no source.
+  if (origin === undefined) return `${GRANT_RIGHTS}.`;
+  return `With an administrator's context for it, run:\n  certrotor enroll ${shellQuote(name)}`;
 }

@@ -140,9 +140,8 @@ test(
     }
 
     const members = [one, two, three];
-    const calls = [own, ...members.flatMap(({ shop, till }) => [shop, till])].map(
-      ({ admit }) => admit,
-    );
+    const products = members.flatMap(({ shop, till }) => [shop, till]);
+    const calls = [own.admit, ...products.map(({ calls }) => calls.admission!)];
     const { requests, failures } = await underTraffic(calls, story, 500);
 
     expect(failures).toEqual([]);

@@ -163,7 +163,7 @@ test('clusters names what a bundle lacks, and manifests grants that and no other
     runCli(['manifests', '-o', 'json', ...flags], { folder: cli.folder });
   const print = async (flags: string): Promise<Json[]> =>
     JSON.parse((await manifests(...flags.split(' '))).stdout).items;
-  for (const manifest of await print('--name lacking --user lacking'))
+  for (const manifest of await print('--name lacking --user lacking --no-watch'))
     await applyManifest(admin, manifest);
   await eventually('nothing is missing', async () => (await cli.run('clusters')).code === 0);
   expect((await cli.run('clusters --watch')).result?.message).toContain('cannot watch namespaces');

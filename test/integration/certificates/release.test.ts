@@ -74,7 +74,10 @@ test.concurrent('without the right to delete, the record and its CA stay', async
   await cli.settle();
   await shop.pod.restart();
   const { result } = await cli.run('release shop');
-  expect(result).toMatchObject({ state: 'Broken', message: expect.stringContaining('--cleanup') });
+  expect(result).toMatchObject({
+    state: 'Broken',
+    message: expect.stringContaining('certrotor manifests'),
+  });
   expect((await cli.succeed('rotate shop')).result?.reason).toBe('AwaitingReload');
   await expectNewPodToWork(shop);
   expect((await cli.succeed('status')).result?.state).toBe('Healthy');

@@ -210,7 +210,10 @@ test('a cluster that is listed already keeps its credential, which gets the righ
   await writeFile(join(cli.folder, 'own'), own);
   const before = await state();
 
-  expect((await cli.succeed('enroll one')).of('listed').reason).toBe('Enrolled');
+  const { message } = (await cli.run('clusters')).of('listed');
+  expect(message).toMatch(/\n {2}certrotor enroll listed$/);
+  expect((await cli.succeed('enroll listed')).of('listed').reason).toBe('Enrolled');
+  expect((await cli.succeed('enroll one')).writes).toEqual([]);
   expect((await cli.succeed('clusters --watch')).of('listed').missingPermissions).toEqual([]);
   expect((await cli.succeed('unenroll listed')).of('listed').warnings).toEqual([
     expect.stringContaining('Remove it from'),
@@ -290,7 +293,7 @@ test.for([
     'choose one',
   ],
   ['enroll one', { ...inHub, servcie: 'a' }, 'servcie'],
-  ['unenroll onee', inHub, 'no cluster is named "onee"'],
+  ['unenroll onee', inHub, 'there is no context "onee"'],
 ] as const)('%s is refused, and changes nothing', async ([command, config, message]) => {
   const cli = await start(config);
   const versions = await state('version');

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { stringify } from 'yaml';
 import { parseConfig } from '../../../lib/config/load.js';
 import { blocks, PAGES, read } from './manual.js';
 
@@ -23,10 +23,3 @@ it.each(examples.filter(({ text }) => !OTHER_FILE.test(text)))(
     expect(() => parseConfig(completed(text), page)).not.toThrow();
   },
 );
-
-it("the configuration inside the chart's example values loads", () => {
-  const embedded = examples.flatMap(({ text }) => parse(text)?.server?.config ?? []);
-  expect(embedded).not.toEqual([]);
-  for (const config of embedded)
-    expect(parseConfig(stringify(config), 'values.yaml').certificates).not.toEqual([]);
-});

@@ -90,7 +90,9 @@ test("a cluster that an inventory lacks gets every role, where a selector's key 
 
 test('a monitored certificate gains no write from a managed one in its namespace', async () => {
   const watched = certificate('watched', { secret: 'shop/theirs', mode: 'monitor' });
-  const { all } = await run('', { certificates: [certificate('shop'), watched] });
+  const { all } = await run('--no-watch --no-cleanup', {
+    certificates: [certificate('shop'), watched],
+  });
   const onSecrets = all('Role')[0].rules.filter(({ resources }: Json) =>
     resources.includes('secrets'),
   );
@@ -238,7 +240,7 @@ test('an issuer adds its reads and requests, each in the cluster where they are 
     (await rulesOf('', withIssuer(issuer))).filter((rule) => !plain.includes(rule));
 
   expect(await added(signer)).toEqual([
-    'create,get certificatesigningrequests',
+    'create,get,list,watch certificatesigningrequests',
     'get configmaps roots',
   ]);
   expect(await added({ caSecret: 'pki/ca' })).toEqual([]);
@@ -303,7 +305,7 @@ test('discovery gets rights that follow its mode, and a plain word on Secrets', 
       .flatMap(({ resources }) => resources);
     return { stderr, on, beyondReading };
   }
-  const monitor = await granted('--cleanup', {});
+  const monitor = await granted('--no-watch', {});
   expect(monitor.on('secrets')).toBeUndefined();
   expect(monitor.beyondReading).toEqual(['pods/portforward']);
   expect(monitor.stderr).toContain('any port of any pod in the cluster');
@@ -324,4 +326,18 @@ test('Knative is told to send changes of Services for discovery, and none of Sec
   );
   expect(kinds).toContain('Service');
   expect(kinds).not.toContain('Secret');
+});
+
+test('it grants all that the configuration needs, unless told to leave some out', async () => {
+  const rules = (flags: string) => rulesOf(flags, { certificates: [certificate('shop')] });
+  const all = await rules('');
+  expect(all).toEqual(await rules('--watch --live --cleanup'));
+  for (const [flag, right] of Object.entries({
+    watch: 'watch',
+    live: 'portforward',
+    cleanup: 'delete',
+  })) {
+    expect(all.join()).toContain(right);
+    expect((await rules(`--no-${flag}`)).join()).not.toContain(right);
+  }
 });
