@@ -8,6 +8,7 @@ import type { Action, Result, Status } from '../job/result.js';
 import { type Run, startRun, startSweep } from '../job/run.js';
 import type { Environment } from '../kube/auth/credentials.js';
 import { UsageError } from '../util/errors.js';
+import { oncePer } from '../util/memo.js';
 import type { Clock } from '../util/time.js';
 import { sanitised, suggest } from '../util/words.js';
 import { ACCOUNTS, refusal, type Writer } from './rbac.js';
@@ -40,10 +41,10 @@ export interface Member {
 export type MemberRun = Run & Writer & StoreAccess;
 
 /** One URL may lead to several clusters, by the way that it is dialled. */
-function serverOf(cluster: Cluster): string | undefined {
+const serverOf = oncePer((cluster: Cluster): string | undefined => {
   const { server, serverName, proxyUrl } = cluster.credentials?.() ?? {};
   return server && JSON.stringify([server, serverName, proxyUrl]);
-}
+});
 
 /** A fleet that has yet to get its first cluster is no mistake here. */
 export async function listedClusters({ config, env }: Request): Promise<Cluster[]> {

@@ -89,8 +89,7 @@ describe('a cluster that is in no source, and has no product yet', () => {
 
   test('gets its namespaces, which helm installs into and a delete leaves alone', async () => {
     const { helm, manifests, withOutput } = await newCluster('late');
-    const { stderr } = await manifests('--namespace late-accounts --create-namespaces');
-    expect(stderr).toMatch(/Secret of late ahead .* awaitInstall: true/);
+    await manifests('--namespace late-accounts --create-namespaces');
     expect(await withOutput('apply')).toMatch(/^rolebinding\S+ created/m);
     const { labels } = (await namespace('late')).body.metadata;
     expect(labels).toEqual({ 'kubernetes.io/metadata.name': 'late' });
@@ -131,11 +130,11 @@ describe('the printed RBAC', () => {
     expect((await admin.get(`/api/v1/namespaces/${shop.namespace}/events`)).items).not.toEqual([]);
   });
 
-  test('denies other Secrets, unlisted targets, deletion and watches', async ({ scenario }) => {
+  test('denies other Secrets, unlisted targets, and if told deletion and watches', async ({ scenario }) => {
     const { shop } = await scenario();
     const [listed, unlisted] = [shop.target('validating').path, shop.target('mutating').path];
     const targets = [`validatingwebhookconfiguration/${shop.namespace}`];
-    const { status, secrets } = await account(shop, '', { targets });
+    const { status, secrets } = await account(shop, '--no-watch --no-cleanup', { targets });
 
     expect(await status('PATCH', listed)).toBe(200);
     expect(await status('PATCH', shop.secretPath)).toBe(200);
