@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf, systemCode, UsageError } from './errors.js';
 
-const MEBIBYTE = 1024 * 1024;
+export const MEBIBYTE = 1024 * 1024;
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 
 const READ_FAILURES: Readonly<Record<string, string>> = {

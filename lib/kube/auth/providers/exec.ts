@@ -1,10 +1,7 @@
-import { spawn } from 'node:child_process';
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import { parseArgs, type ParseArgsConfig } from 'node:util';
 import { z } from 'zod';
-import { decodeText } from '../../../util/text.js';
-import { roughly } from '../../../util/time.js';
+import { runCommand } from '../../../util/command.js';
+import { MEBIBYTE } from '../../../util/text.js';
 import { KubeError } from '../../errors.js';
 import { redact, sanitised, shownPath } from '../../redact.js';
 import type { Demand } from '../demand.js';
@@ -12,7 +9,6 @@ import { readContent } from '../files.js';
 import {
   bearer,
   type CredentialProvider,
-  type Environment,
   type Identity,
   type IdentityRequest,
   type PluginCommand,
@@ -38,7 +34,7 @@ export class NotInstalled extends KubeError {
   }
 }
 
-export const MAX_OUTPUT_BYTES = 1024 * 1024;
+export const MAX_OUTPUT_BYTES = MEBIBYTE;
 
 const execCredential = z.object({
   kind: z.literal('ExecCredential'),
@@ -78,7 +74,7 @@ function demands(plugin: ExecPlugin, destination: Destination): Demand[] {
 }
 
 async function identity(plugin: ExecPlugin, request: IdentityRequest): Promise<Identity> {
-  const status = statusOf(plugin, await capture(plugin, await execInfo(plugin), request));
+  const status = statusOf(plugin, await outputOf(plugin, request));
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
   return {
     authorization: token ? bearer(token) : undefined,
@@ -88,9 +84,9 @@ async function identity(plugin: ExecPlugin, request: IdentityRequest): Promise<I
 }
 
 /** What a plugin prints may hold a credential, so no error quotes it. */
-function statusOf(plugin: ExecPlugin, output: Buffer): z.infer<typeof execCredential>['status'] {
+function statusOf(plugin: ExecPlugin, output: string): z.infer<typeof execCredential>['status'] {
   try {
-    return execCredential.parse(JSON.parse(decodeText(output))).status;
+    return execCredential.parse(JSON.parse(output)).status;
   } catch {
     throw failure(plugin, 'did not print an ExecCredential with a token or a client certificate');
   }
@@ -104,53 +100,13 @@ async function execInfo({ apiVersion, clusterInfo, caFile }: ExecPlugin): Promis
   return { apiVersion, kind: 'ExecCredential', spec: { interactive: false, cluster } };
 }
 
-function capture(plugin: ExecPlugin, info: object, request: IdentityRequest): Promise<Buffer> {
-  const { env, timeout, signal } = request;
-  const environment = { ...env, ...plugin.env };
-  return new Promise((resolve, reject) => {
-    const child = spawn(plugin.command, plugin.args, {
-      env: { ...environment, KUBERNETES_EXEC_INFO: JSON.stringify(info) },
-      stdio: ['ignore', 'pipe', 'ignore'],
-      signal,
-      killSignal: 'SIGKILL',
-      windowsHide: true,
-    });
-    const stop = (cause: string): void => {
-      clearTimeout(timer);
-      child.kill('SIGKILL');
-      // A grandchild may still hold the pipe, and would keep us alive through it.
-      child.stdout.destroy();
-      reject(failure(plugin, cause));
-    };
-    const timer = setTimeout(stop, timeout, `did not finish within ${roughly(timeout)}`);
-
-    const chunks: Buffer[] = [];
-    let size = 0;
-    child.stdout.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size > MAX_OUTPUT_BYTES) stop('printed more than 1 MiB');
-      else chunks.push(chunk);
-    });
-    child.on('error', ({ code }: NodeJS.ErrnoException) => {
-      // A script whose interpreter is missing fails in the same way.
-      if (code === 'ENOENT' && !exists(plugin.command, environment))
-        reject(new NotInstalled(plugin));
-      stop(`could not be run (${code ?? 'no code'})`);
-    });
-    child.on('close', (status, killedBy) => {
-      clearTimeout(timer);
-      if (status === 0) resolve(Buffer.concat(chunks));
-      else
-        stop(`failed (${killedBy ?? `exit code ${String(status)}`}); run it yourself to see why`);
-    });
-  });
-}
-
-function exists(command: string, { PATH = '' }: Environment): boolean {
-  const isPath = /[/\\]/.test(command);
-  return isPath
-    ? existsSync(command)
-    : PATH.split(delimiter).some((folder) => existsSync(join(folder, command)));
+async function outputOf(plugin: ExecPlugin, request: IdentityRequest): Promise<string> {
+  const { command, args } = plugin;
+  const info = JSON.stringify(await execInfo(plugin));
+  const env = { ...request.env, ...plugin.env, KUBERNETES_EXEC_INFO: info };
+  const output = await runCommand({ ...request, command, args, env, maxBytes: MAX_OUTPUT_BYTES });
+  if (typeof output === 'string') return output;
+  throw output.isMissing ? new NotInstalled(plugin) : failure(plugin, output.cause);
 }
 
 function failure({ command }: ExecPlugin, cause: string): KubeError {
