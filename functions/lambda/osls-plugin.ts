@@ -137,6 +137,10 @@ export async function additionsFor(folder: string, parameters: Parameters): Prom
   const sharedSecrets = [events?.sinkToken, ...issuers.flatMap((issuer) => issuer.secrets ?? [])];
   const needed = [
     ...clusters.flatMap((source) => ('path' in source ? source.path : [])),
+    // A command from anywhere else is the runtime's or a layer's.
+    ...clusters
+      .flatMap((source) => (source.type === 'exec' ? source.command : []))
+      .filter((command) => command.startsWith(resolve(folder) + sep)),
     ...clusters
       .flatMap((source) => ('providers' in source && source.providers) || [])
       .flatMap((provider) => ('kubeconfig' in provider ? provider.kubeconfig : [])),

@@ -93,6 +93,18 @@ export interface AwsSecretsManagerSource extends UntrustedSource {
   readonly renew?: Renew;
 }
 
+export interface ExecSource extends UntrustedSource {
+  readonly type: 'exec';
+  /** A bare name, or an absolute path. */
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly timeout: number;
+  /** How long its output is used before it is run again. */
+  readonly interval: number;
+  /** Globs. Empty: every context. */
+  readonly contexts: readonly string[];
+}
+
 /** Where clusters and their credentials come from, told apart by `type`. */
 export type ClusterSource =
   | KubeconfigSource
@@ -100,7 +112,8 @@ export type ClusterSource =
   | ArgoCdSource
   | ClusterProfilesSource
   | ClusterApiSource
-  | AwsSecretsManagerSource;
+  | AwsSecretsManagerSource
+  | ExecSource;
 
 export type HubConfig =
   | { readonly type: 'kubeconfig'; readonly path: string; readonly context?: string }

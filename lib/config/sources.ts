@@ -8,7 +8,7 @@ import {
 } from '../clusters/settings.js';
 import { sourceProvider } from '../clusters/sources/index.js';
 import { parseSelector } from '../util/selector.js';
-import { DAY, MINUTE } from '../util/time.js';
+import { DAY, MINUTE, SECOND } from '../util/time.js';
 import {
   duration,
   labels,
@@ -33,6 +33,7 @@ const KINDS = [
   'clusterProfiles',
   'clusterApi',
   'awsSecretsManager',
+  'exec',
 ] as const;
 
 const text = z.string().min(1, 'is empty; give it a value');
@@ -169,6 +170,19 @@ const sourceFields = z.strictObject({
     })
     .optional()
     .describe('Kubeconfigs in AWS Secrets Manager.'),
+  exec: z
+    .strictObject({
+      command: text.describe('A name on PATH, or a path relative to this file. No shell is used.'),
+      args: list(z.string()).describe('Its arguments.'),
+      timeout: duration(SECOND, 10 * MINUTE)
+        .optional()
+        .describe('How long it may run. Default: 1m.'),
+      interval: duration(30 * SECOND, DAY)
+        .optional()
+        .describe('How long a running service uses its output. Default: 5m.'),
+    })
+    .optional()
+    .describe('A command that prints a kubeconfig. Each context is a cluster.'),
   labels: labels.nullish().describe('Labels for these clusters, for clusterSelector to choose by.'),
   allow: allow.nullish().describe('What the entries of this source may ask for. Default: nothing.'),
   renew: renew
@@ -181,8 +195,8 @@ const source = sourceFields.superRefine((fields, context) => {
   const refuse = refuser(context);
   const kind = soleKind(fields, KINDS, refuse);
   if (!kind) return;
-  if (fields.contexts && kind !== 'kubeconfig')
-    refuse(`is for kubeconfig sources, not ${kind}; remove it`, 'contexts');
+  if (fields.contexts && kind !== 'kubeconfig' && kind !== 'exec')
+    refuse(`is for kubeconfig and exec sources, not ${kind}; remove it`, 'contexts');
   const { owner } = sourceProvider(kind);
   const hasProviders = Boolean((fields.argocd ?? fields.clusterProfiles)?.providers);
   if (fields.renew && hasProviders) refuse("does not renew a provider's login; remove it", 'renew');
@@ -271,6 +285,11 @@ function resolveSource(fields: SourceFields, resolvePath: ResolvePath): ClusterS
   if (argocd) {
     const providers = argocd.providers && resolveProviders(argocd.providers, resolvePath);
     return { type: 'argocd', namespace: 'argocd', ...argocd, providers, ...shared };
+  }
+  if (fields.exec) {
+    const { command, args, timeout = MINUTE, interval = 5 * MINUTE } = fields.exec;
+    const run = { command: resolveCommand(command, resolvePath), args: args ?? [], timeout };
+    return { type: 'exec', ...run, interval, contexts: contexts ?? [], ...shared };
   }
   if (clusterApi) return { type: 'clusterApi', ...clusterApi, ...shared };
   return awsSecretsManager && { type: 'awsSecretsManager', ...awsSecretsManager, ...shared };

@@ -7,6 +7,7 @@ import { argocd } from './argocd.js';
 import { clusterApi } from './cluster-api.js';
 import { clusterProfiles } from './cluster-profiles.js';
 import { findHub } from './current-context.js';
+import { exec } from './exec.js';
 import { kubeconfig } from './kubeconfig.js';
 import { awsSecretsManager } from './secrets-manager.js';
 import { secrets } from './secrets.js';
@@ -19,6 +20,7 @@ const SOURCES: { readonly [S in ClusterSource as S['type']]: SourceProvider<S> }
   clusterProfiles,
   clusterApi,
   awsSecretsManager,
+  exec,
 };
 
 export function sourceProvider(type: ClusterSource['type']): SourceProvider<ClusterSource> {
@@ -50,7 +52,7 @@ export function sourceReader(config: FleetConfig, env: Environment): SourceReade
   };
 
   return async (source, reportGap) => {
-    const context = { requestTimeout, sources, inHub, reportGap };
+    const context = { env, requestTimeout, sources, inHub, reportGap };
     const listings = await sourceProvider(source.type).list(source, context);
     const allow = 'allow' in source ? source.allow : undefined;
     return listings.map((listing) => {

@@ -2,12 +2,13 @@
 
 import pLimit from 'p-limit';
 import type { KubeApi, ListOptions, Resource } from '../../kube/api.js';
-import type { Credentials } from '../../kube/auth/credentials.js';
+import type { Credentials, Environment } from '../../kube/auth/credentials.js';
 import { KubeError } from '../../kube/errors.js';
 import type { Gap, Listing } from '../cluster.js';
 import type { ClusterSource } from '../settings.js';
 
 export interface SourceContext {
+  readonly env: Environment;
   readonly requestTimeout: number;
   /** All that the configuration has, this one included. */
   readonly sources: readonly ClusterSource[];

@@ -43,13 +43,19 @@ export function sourcesFor(origin: Origin, members: readonly Member[], folder: s
 
 function asWritten(source: ClusterSource): object[] {
   if (source.type === 'kubeconfig') return [];
-  const { type, labels, allow, renew, ...place } = { allow: {}, renew: undefined, ...source };
+  const absent = { allow: {}, renew: undefined, contexts: [] };
+  const { type, labels, allow, renew, contexts, ...place } = { ...absent, ...source };
+  const times = source.type === 'exec' && {
+    timeout: formatDuration(source.timeout),
+    interval: formatDuration(source.interval),
+  };
   const allowed = Object.entries(allow).filter(
     ([, value]) => value === true || (Array.isArray(value) && value.length > 0),
   );
   return [
     {
-      [type]: place,
+      [type]: { ...place, ...times },
+      contexts: some(contexts),
       labels: some(labels),
       allow: some(Object.fromEntries(allowed)),
       renew: renew && renewAsWritten(renew),

@@ -77,6 +77,7 @@ function renewable(clock: Clock, obtain: Obtain): Authenticator {
 
   return {
     async identity(signal) {
+      if (held?.isReplaced?.()) held = undefined;
       if (held && clock.now() < (held.expiresAt ?? Infinity) - EXPIRY_MARGIN) return held;
       signal.throwIfAborted();
       if (!renewal || renewal.controller.signal.aborted) renewal = renew();

@@ -24,6 +24,8 @@ export interface Identity {
   /** Takes the place of the client certificate in the credentials. */
   readonly client?: ClientCertificate;
   readonly expiresAt?: number;
+  /** Whether there is a newer one already, to be used though this has not expired. */
+  readonly isReplaced?: () => boolean;
   /** The login could have been done in-process, but its command was there to run. */
   readonly byCommand?: true;
 }

@@ -89,6 +89,7 @@ test('the sources of a hub are printed so that they load as they were', () => {
     { argocd: { providers }, allow: { hub: true } },
     { clusterProfiles: { namespace: 'fleet', providers: [{ ...providers[0], name: 'sso' }] } },
     { secrets: { namespace: 'fleet' }, allow: { gkeServers: ['10.0.0.*'] }, renew: {} },
+    { exec: { command: './list', args: ['--all'], interval: '1h' }, contexts: ['prod-*'] },
   ];
   const load = (file: object) => parseConfig(JSON.stringify(file), '/etc/certrotor.yaml');
   const config = load({ clusters });

@@ -159,6 +159,7 @@ test('a Secrets Manager source may be listed, and read in its own region', async
 
 test.each([
   [argo(''), 'must name its "hub"'],
+  ['clusters: [{exec: {command: ./list}}]', 'add --param files=list'],
   [`${argo('')}hub: {kubeconfig: hub.yaml}`, 'add --param files=hub.yaml'],
   [`${argo('"*/certrotor"')}hub: {eks: {name: h}}`, 'IAM cannot name'],
   ['clusters: [{awsSecretsManager: {prefix: c/}}]', 'add --param secretsPrefix=c/'],

@@ -3,11 +3,12 @@ import { aks } from './aks/index.js';
 import { eks } from './eks/index.js';
 import { exec, type ExecPlugin } from './exec.js';
 import { gke } from './gke/index.js';
+import { listedToken } from './listed-token.js';
 import { oidc } from './oidc/index.js';
 import { basic, none, token, tokenFile } from './static.js';
 
 /** A kind of login exists by being listed here, under the name that is its `kind`. */
-const REGISTERED = { none, token, tokenFile, basic, exec, oidc, eks, gke, aks };
+const REGISTERED = { none, token, tokenFile, listedToken, basic, exec, oidc, eks, gke, aks };
 
 type Kind = keyof typeof REGISTERED;
 type LoginOf<K extends Kind> = Parameters<(typeof REGISTERED)[K]['identity']>[0];
