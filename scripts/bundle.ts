@@ -8,8 +8,12 @@ import { noticesOf } from './notices.js';
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
+const CLI = { certrotor: 'functions/cli/main.ts' };
+
+/** `cli` is for the image. It and `lambda` need only Node, and `npm` needs our `dependencies` too. */
 const BUNDLES = {
-  cli: { certrotor: 'functions/cli/main.ts' },
+  cli: CLI,
+  npm: { ...CLI, library: 'functions/library.ts' },
   lambda: {
     scheduled: 'functions/lambda/scheduled.ts',
     event: 'functions/lambda/event.ts',
@@ -71,16 +75,18 @@ const namedCommonJsExports: Plugin = {
 };
 
 /**
- * Fills `folder` with a bundle that needs only Node. Each `import()` stays a file of its own, read
+ * Fills `folder` with a bundle. Each `import()` stays a file of its own, read
  * when first needed. Processes may bundle into one folder, and run from it, at the same time.
  */
 export async function bundle(name: keyof typeof BUNDLES, folder: string): Promise<Metafile> {
+  const { version, dependencies } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
   const { outputFiles, metafile } = await build({
     absWorkingDir: ROOT,
     entryPoints: BUNDLES[name],
     outdir: folder,
     chunkNames: 'chunks/[name]-[hash]',
     bundle: true,
+    external: name === 'npm' ? Object.keys(dependencies) : [],
     splitting: true,
     platform: 'node',
     target: 'node20.19',
@@ -98,7 +104,6 @@ export async function bundle(name: keyof typeof BUNDLES, folder: string): Promis
     metafile: true,
     write: false,
   });
-  const { version } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
   await publish(join(folder, 'package.json'), JSON.stringify({ type: 'module', version }));
   // Chunks are named by their content, so an entry that is written last never lacks one of its own.
   const entries = outputFiles.filter(({ path }) => dirname(path) === folder);
@@ -117,7 +122,7 @@ async function publish(path: string, text: string): Promise<void> {
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const output = join(ROOT, 'dist/bundle');
   await rm(output, { recursive: true, force: true });
-  for (const name of ['cli', 'lambda'] as const) {
+  for (const name of ['cli', 'lambda', 'npm'] as const) {
     const metafile = await bundle(name, join(output, name));
     await publish(join(output, name, 'THIRD-PARTY-NOTICES.txt'), await noticesOf(metafile, ROOT));
   }

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 
 const SOURCE_FOLDERS = ['functions', 'lib', 'scripts'];
 const SOURCE_FILES = ['package.json', 'tsconfig.json', 'node_modules/.package-lock.json'];
-const OUTPUTS = ['dist/functions/library.js', 'dist/bundle/cli/certrotor.js'];
+const OUTPUTS = ['dist/functions/library.d.ts', 'dist/bundle/npm/THIRD-PARTY-NOTICES.txt'];
 
 /** A project that depends on our git URL runs `npm ci` too, but from its own folder. */
 function isOwnCleanInstall() {

@@ -1,14 +1,17 @@
-import { once } from 'node:events';
 import { mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { createRequire } from 'node:module';
-import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { afterAll, beforeAll, describe, expect } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished } from 'vitest';
+import { encode } from '../../support/cluster/client.js';
 import { ROOT } from '../../support/programs/cache.js';
+import { awsEnvironment } from '../../support/programs/moto.js';
+import { listen } from '../../support/programs/processes.js';
 import { nodeBin } from '../../support/programs/tools.js';
 import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
+import { startTokenService } from '../../support/token-service.js';
+import { ca, standIn, status } from '../../unit/kube/stand-in.js';
 import { release, run } from './release.js';
 
 const nodes = { '20.19': await nodeBin('20.19'), '24': await nodeBin('24') };
@@ -20,9 +23,8 @@ const sources = await release(outside);
 const TSC = join(ROOT, 'node_modules/typescript/bin/tsc');
 const SHIPPED = [
   /^(package\.json|README\.md|LICENSE|docs\/certrotor\.schema\.json)$/,
-  /^dist\/bundle\/cli\/([\w/.-]+\.js|package\.json|THIRD-PARTY-NOTICES\.txt)$/,
-  /^dist\/functions\/library\.(js|d\.ts)$/,
-  /^dist\/lib\/.+\.js$/,
+  /^dist\/bundle\/npm\/([\w/.-]+\.js|package\.json|THIRD-PARTY-NOTICES\.txt)$/,
+  /^dist\/functions\/library\.d\.ts$/,
 ];
 
 const PROGRAM = `
@@ -33,6 +35,33 @@ const PROGRAM = `
   }
   // @ts-expect-error A timeout is a number.
   export const wrong = () => ready({ config: {}, timeout: '5m' });`;
+
+const MAX_MEGABYTES = 90;
+
+async function megabytesIn(folder: string): Promise<number> {
+  return parseInt((await run('du', ['-sm', folder])).stdout);
+}
+
+/** Notes what it is asked, and has no secret and no key. */
+async function startAws() {
+  const calls: unknown[] = [];
+  const aws = createServer(({ headers }, response) => {
+    calls.push(headers['x-amz-target']);
+    response.end('{"SecretList": []}');
+  });
+  onTestFinished(() => void aws.close());
+  return { calls, onLoopback: awsEnvironment(`http://127.0.0.1:${await listen(aws)}`) };
+}
+
+test('a global install is small, and is a plugin of kubectl too', async () => {
+  const prefix = join(outside, 'global');
+  await run('npm', ['install', '--global', '--prefix', prefix, '--no-audit', sources.tarball]);
+
+  expect(await megabytesIn(prefix)).toBeLessThan(MAX_MEGABYTES);
+  const { version } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
+  for (const name of ['certrotor', 'kubectl-certrotor'])
+    expect((await run(join(prefix, 'bin', name), ['--version'])).stdout).toContain(version);
+});
 
 test('the lockfile names no registry', async () => {
   expect(await readFile(join(ROOT, 'package-lock.json'), 'utf8')).not.toContain('"resolved"');
@@ -57,8 +86,19 @@ describe.for([
     await writeFile(join(cwd, 'package.json'), '{"private": true, "type": "module"}');
     // An install from git would hold the build tools to their `engines` too.
     const strict = source === 'tarball' ? ['--engine-strict'] : [];
-    const args = ['install', '--no-audit', '--no-fund', ...strict, sources[source]];
+    const args = ['install', '--omit=dev', '--no-audit', '--no-fund', ...strict, sources[source]];
     await run('npm', args, { cwd, env: { ...process.env, PATH: env.PATH } });
+  });
+
+  test('it is small, and loads each dependency that it installs', async () => {
+    expect(await megabytesIn(join(cwd, 'node_modules'))).toBeLessThan(MAX_MEGABYTES);
+
+    const chunks = join(installed, 'dist/bundle/npm/chunks');
+    const files = await readdir(chunks);
+    const code = (await Promise.all(files.map((f) => readFile(join(chunks, f), 'utf8')))).join();
+    const { dependencies } = JSON.parse(await readFile(join(installed, 'package.json'), 'utf8'));
+    const isImported = (name: string) => new RegExp(`(from|import\\(?)"${name}["/]`).test(code);
+    expect(Object.keys(dependencies).filter((name) => !isImported(name))).toEqual([]);
   });
 
   test('the CLI issues a certificate that the API server accepts', async ({ scenario }) => {
@@ -72,23 +112,11 @@ describe.for([
     expect(await run(certrotor, ['status', '--live'], options)).toEqual(says('Healthy'));
   });
 
-  test('the CLI calls AWS without a warning from the SDK', async ({ onTestFinished }) => {
-    const calls: unknown[] = [];
-    const aws = createServer(({ headers }, response) => {
-      calls.push(headers['x-amz-target']);
-      response.end('{"SecretList": []}');
-    }).listen(0, '127.0.0.1');
-    onTestFinished(() => void aws.close());
-    await once(aws, 'listening');
+  test('the CLI calls AWS without a warning from the SDK', async () => {
+    const { calls, onLoopback } = await startAws();
     const clusters = [{ awsSecretsManager: { prefix: 'clusters/', region: 'eu-west-1' } }];
     const certificates = [{ name: 'shop', secret: 'shop/tls', service: 'shop/webhook' }];
     await writeFile(join(cwd, 'certrotor.yaml'), JSON.stringify({ clusters, certificates }));
-    const onLoopback = {
-      AWS_ENDPOINT_URL: `http://127.0.0.1:${(aws.address() as AddressInfo).port}`,
-      AWS_EC2_METADATA_DISABLED: 'true',
-      AWS_ACCESS_KEY_ID: 'test',
-      AWS_SECRET_ACCESS_KEY: 'test',
-    };
 
     // A fleet without clusters may well be a failure.
     const options = { cwd, env: { ...env, ...onLoopback } };
@@ -111,6 +139,66 @@ describe.for([
     expect(await run('node', args, { cwd, env })).toEqual({ stdout: 'Valid\n', stderr: '' });
   });
 
+  test('the library reaches all three clouds with nothing more installed', async ({ scenario }) => {
+    const { shop, cli } = await scenario({ secret: 'absent' });
+    const { calls, onLoopback } = await startAws();
+    const tokens = await startTokenService(cli.folder);
+    onTestFinished(tokens.stop);
+    const { url: server, requests } = await standIn(status(403));
+    const logins = Object.entries({
+      eks: 'aws eks get-token --cluster-name eks',
+      gke: 'gke-gcloud-auth-plugin',
+      aks: 'kubelogin get-token --server-id 6dae42f8-4368-4678-94ff-3960e28e3630 --login msi',
+    });
+    const apiVersion = 'client.authentication.k8s.io/v1beta1';
+    const clouds = {
+      clusters: [
+        { name: 'it', cluster: { server, 'certificate-authority-data': encode(ca.cert) } },
+      ],
+      contexts: logins.map(([name]) => ({ name, context: { cluster: 'it', user: name } })),
+      users: logins.map(([name, line]) => {
+        const [command, ...args] = line.split(' ');
+        return { name, user: { exec: { apiVersion, command, args } } };
+      }),
+    };
+    await writeFile(join(cli.folder, 'clouds'), JSON.stringify(clouds));
+    const issuer = { awsKms: { keyId: 'alias/ca', certificate: { inline: ca.cert } } };
+    const config = {
+      clusters: [
+        ...['kubeconfig', 'clouds'].map((name) => ({ kubeconfig: join(cli.folder, name) })),
+        { awsSecretsManager: { prefix: 'clusters/' } },
+      ],
+      certificates: [{ ...shop.certificate, issuer }],
+    };
+    const main = `import { CertrotorError, reconcile } from 'certrotor';
+                  await reconcile({ config: JSON.parse(process.argv[1]) });
+                  console.log(await reconcile({ config: {} }).catch((e) => e instanceof CertrotorError));`;
+    const inClouds = {
+      ...onLoopback,
+      GCE_METADATA_HOST: tokens.metadata,
+      CLOUD_RUN_JOB: 'test',
+      AZURE_POD_IDENTITY_AUTHORITY_HOST: `http://${tokens.metadata}`,
+      // An installed plugin would be run in place of the login.
+      PATH: cli.folder,
+      HOME: cwd,
+    };
+
+    const args = ['--input-type=module', '-e', main, JSON.stringify(config)];
+    const exit = await run(join(nodes[version], 'node'), args, { cwd, env: inClouds });
+
+    expect(exit).toEqual({ stdout: 'true\n', stderr: '' });
+    expect(new Set(calls)).toEqual(
+      new Set(['secretsmanager.ListSecrets', 'TrentService.GetPublicKey']),
+    );
+    expect(tokens.issued).toHaveLength(2);
+    expect(requests.map(({ headers }) => headers.authorization)).toEqual(
+      expect.arrayContaining([
+        expect.stringContaining('Bearer k8s-aws-v1.'),
+        ...tokens.issued.map((token) => `Bearer ${token}`),
+      ]),
+    );
+  });
+
   test('the package holds only what users need, and no key', async () => {
     const files = (await readdir(installed, { recursive: true, withFileTypes: true }))
       .filter((entry) => entry.isFile())
@@ -124,11 +212,11 @@ describe.for([
     }
   });
 
-  test('it has the JSON Schema, and the licences of what the CLI embeds', async () => {
+  test('it has the JSON Schema, and the licences of what it embeds', async () => {
     const schema = createRequire(`${cwd}/`).resolve('certrotor/docs/certrotor.schema.json');
     expect(JSON.parse(await readFile(schema, 'utf8')).properties).toHaveProperty('certificates');
 
-    const notices = join(installed, 'dist/bundle/cli/THIRD-PARTY-NOTICES.txt');
+    const notices = join(installed, 'dist/bundle/npm/THIRD-PARTY-NOTICES.txt');
     const text = await readFile(notices, 'utf8');
     for (const name of ['zod', 'yaml', '@aws-sdk/core']) {
       expect(text).toContain(`\n${name} `);

@@ -5,6 +5,7 @@ import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect } from 'vitest';
 import { CertrotorError, ready, reconcile } from '../../../functions/library.js';
+import { bundle } from '../../../scripts/bundle.js';
 import { eventually } from '../../support/eventually.js';
 import { CACHE } from '../../support/programs/cache.js';
 import { nodeBin } from '../../support/programs/tools.js';
@@ -21,7 +22,9 @@ const project = await mkdtemp(join(CACHE, 'consumer-'));
 afterAll(() => rm(project, { recursive: true }));
 beforeAll(async () => {
   const installed = join(project, 'node_modules/certrotor');
-  await run(process.execPath, [TSC, '--noCheck', '--outDir', join(installed, 'dist')]);
+  const types = [TSC, '--noCheck', '--emitDeclarationOnly', '--outDir', join(installed, 'dist')];
+  await run(process.execPath, types);
+  await bundle('npm', join(installed, 'dist/bundle/npm'));
   await copyFile('package.json', join(installed, 'package.json'));
   await copyFile('docs/examples/operator.mjs', join(project, 'operator.mjs'));
   await writeFile(join(project, 'package.json'), '{"name": "consumer", "type": "module"}');
