@@ -1,6 +1,11 @@
+import type { Selection } from '../lib/clusters/selection.js';
+import { type KubectlFlags, withKubectlFlags } from '../lib/clusters/sources/current-context.js';
 import type { Config } from '../lib/config/config.js';
 import { loadConfig, type Needs } from '../lib/config/load.js';
+import { hubPermissions } from '../lib/sweep/jobs.js';
 import { systemCode, UsageError } from '../lib/util/errors.js';
+import { globMatcher } from '../lib/util/glob.js';
+import { sanitised } from '../lib/util/words.js';
 
 export const DEFAULT_CONFIG = 'certrotor.yaml';
 
@@ -22,4 +27,52 @@ export async function findConfig(
       ].join('\n'),
     );
   }
+}
+
+export interface ScopeFlags extends KubectlFlags {
+  readonly config?: string | undefined;
+  readonly selection?: Selection;
+}
+
+/** What a command works on. Its `env` and `selection` replace the process's and the flags'. */
+export interface Scope<Settings = Config> {
+  readonly config: Settings;
+  readonly env: NodeJS.ProcessEnv;
+  readonly selection: Selection;
+}
+
+/** The configuration, with `--kubeconfig` and `--context` applied. */
+export async function findScope(
+  env: NodeJS.ProcessEnv,
+  flags: ScopeFlags,
+  needs?: Needs,
+): Promise<Scope> {
+  const config = await findConfig(env, flags.config, needs);
+  return scopeFor(config, env, flags, !config.clusters || hubPermissions(config).length > 0);
+}
+
+/** `usesDefault`: whether the sole cluster or the hub is reached, for which the flags then stand. */
+export function scopeFor<Settings>(
+  config: Settings,
+  env: NodeJS.ProcessEnv,
+  { kubeconfig, context, selection = {} }: ScopeFlags,
+  usesDefault: boolean,
+): Scope<Settings> {
+  if (usesDefault && (kubeconfig ?? context))
+    return { config, selection, env: withKubectlFlags(env, { kubeconfig, context }) };
+  if (kubeconfig)
+    throw new UsageError(
+      '--kubeconfig has nothing to stand for: the configuration lists its own "clusters", and reads no hub. Choose among them with --context, --cluster or --selector, or add the file to "clusters"',
+    );
+  return { config, env, selection: context ? narrowedTo(context, selection) : selection };
+}
+
+function narrowedTo(name: string, selection: Selection): Selection {
+  if (/[*?]/.test(name))
+    throw new UsageError('--context takes the exact name of one cluster; give a glob to --cluster');
+  const other = selection.globs?.find((glob) => !globMatcher([glob])(name));
+  if (other === undefined) return { ...selection, globs: [name] };
+  throw new UsageError(
+    sanitised(`--cluster "${other}" does not match --context "${name}"; give one of them`),
+  );
 }

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Selection, Shard } from '../../lib/clusters/selection.js';
+import type { KubectlFlags } from '../../lib/clusters/sources/current-context.js';
 import type { Operation, Probing } from '../../lib/job/operation.js';
 import type { State } from '../../lib/job/result.js';
 import type { Output } from '../../lib/report/terminal.js';
@@ -17,7 +18,7 @@ export interface Host {
   readonly runUntilStopped?: () => void;
 }
 
-export interface CommonFlags {
+export interface CommonFlags extends KubectlFlags {
   readonly config?: string;
   readonly selection: Selection;
   readonly shard?: Shard | undefined;

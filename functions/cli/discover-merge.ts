@@ -7,7 +7,7 @@ import { fileStore } from '../../lib/credentials/store.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { decodeText } from '../../lib/util/text.js';
 import { listOf, oneLine, plural } from '../../lib/util/words.js';
-import { DEFAULT_CONFIG } from '../find-config.js';
+import { DEFAULT_CONFIG, findScope } from '../find-config.js';
 import type { ExitStatus, Host } from './command.js';
 import { type SurveyFlags, surveyFleet } from './survey.js';
 
@@ -23,7 +23,8 @@ export async function discoverAndMerge(
     );
   }
   const { text, config, defaults } = await loadUnfinished(file);
-  const surveyed = await surveyFleet(config, flags, host, config.discovery?.exclude);
+  const scope = await findScope(env, { ...flags, config: file }, { mayLackWork: true });
+  const surveyed = await surveyFleet(scope, flags, host, config.discovery?.exclude);
   // The sources stay as they are, so a new entry must keep clear of whatever was not looked at.
   const { members, proposals } = merge(
     surveyed.map(({ cluster: { name, labels }, survey }) => ({ name, labels, survey })),

@@ -8,12 +8,11 @@ import type { ExitStatus, Host } from './command.js';
 import { findSettings } from './fleet-settings.js';
 import { type SurveyFlags, surveyFleet } from './survey.js';
 
-type Flags = SurveyFlags & { readonly kubeconfig?: string | undefined };
-
-export async function discover(flags: Flags, host: Host): Promise<ExitStatus> {
+export async function discover(flags: SurveyFlags, host: Host): Promise<ExitStatus> {
   const { env, stdout, stderr } = host;
-  const settings = await findSettings(flags, env);
-  const surveyed = await surveyFleet(settings, flags, host);
+  const scope = await findSettings(flags, env);
+  const settings = scope.config;
+  const surveyed = await surveyFleet(scope, flags, host);
   const unlisted = surveyed.flatMap(({ cluster }) => cluster.unreadable?.message ?? []);
 
   const merged = merge(

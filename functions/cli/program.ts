@@ -61,6 +61,7 @@ type Typed = Omit<CommonFlags, 'selection'> & {
 };
 
 const UNSHARDED = ['discover', 'kms-ca', 'manifests', 'wait'];
+const REACH_NO_CLUSTER = ['kms-ca'];
 
 /** An unset shell variable must not quietly stand for the default file, or for every cluster. */
 function given(value: string): string {
@@ -81,6 +82,16 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     .option(
       '--config <file>',
       'the configuration (default: $CERTROTOR_CONFIG, else ./certrotor.yaml)',
+      given,
+    )
+    .option(
+      '--kubeconfig <path>',
+      "in place of kubectl's: for the sole cluster, or the hub; scan and discover take its every context",
+      given,
+    )
+    .option(
+      '--context <name>',
+      'in place of the current one: the sole cluster, or the hub; with neither, only the cluster of this name',
       given,
     )
     .option<string[] | undefined>(
@@ -108,7 +119,11 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
         .default('table'),
     )
     .hook('preAction', (root, command) => {
-      const { output, shard } = root.opts<Typed>();
+      const { output, shard, kubeconfig, context } = root.opts<Typed>();
+      if ((kubeconfig ?? context) && REACH_NO_CLUSTER.includes(command.name()))
+        command.error(
+          `error: ${command.name()} reaches no cluster; leave out ${kubeconfig ? '--kubeconfig' : '--context'}`,
+        );
       if (shard && UNSHARDED.includes(command.name()))
         command.error(
           `error: ${command.name()} does not take --shard; use --cluster or --selector`,

@@ -12,18 +12,15 @@ import { type CommonFlags, type ExitStatus, type Host, probingFor } from './comm
 import { findSettings } from './fleet-settings.js';
 
 export interface ScanFlags {
-  readonly kubeconfig?: string;
   readonly within: number;
   readonly live?: boolean;
   readonly dial?: readonly string[];
 }
 
-export async function scan(
-  flags: CommonFlags & ScanFlags,
-  { env, stdout, stderr, clock, signal }: Host,
-): Promise<ExitStatus> {
-  const { selection, shard, within, output, verbose, dial = [] } = flags;
-  const settings = await findSettings(flags, env);
+export async function scan(flags: CommonFlags & ScanFlags, host: Host): Promise<ExitStatus> {
+  const { stdout, stderr, clock, signal } = host;
+  const { shard, within, output, verbose, dial = [] } = flags;
+  const { config: settings, env, selection } = await findSettings(flags, host.env);
   const fleet = await loadFleet(settings, { env, clock }, selection, shard);
   const { chosen } = fleet;
   const probing = probingFor(flags.live) ?? (settings.live === false ? 'never' : 'always');

@@ -4,18 +4,19 @@ import type { FleetSettings } from '../../lib/clusters/settings.js';
 import { type Survey, surveyCluster } from '../../lib/inspect/discover/survey.js';
 import { inspectEach } from '../../lib/job/run.js';
 import { createView } from '../../lib/servers/view.js';
+import type { Scope } from '../find-config.js';
 import type { CommonFlags, Host } from './command.js';
 
 export type SurveyFlags = CommonFlags & { readonly targets?: boolean | undefined };
 
 /** Every cluster of the sources, with a survey of each that is selected. */
 export async function surveyFleet(
-  settings: FleetSettings,
-  { selection, targets }: SurveyFlags,
-  { env, clock, signal }: Host,
+  { config, env, selection }: Scope<FleetSettings>,
+  { targets }: SurveyFlags,
+  { clock, signal }: Host,
   excluded?: readonly string[],
 ): Promise<{ cluster: Cluster; survey?: Survey }[]> {
-  const fleet = await loadFleet(settings, { env, clock }, selection);
+  const fleet = await loadFleet(config, { env, clock }, selection);
   const surveys = await inspectEach(fleet, { kind: 'status' }, signal, async (run) =>
     run.cluster.unreadable
       ? undefined

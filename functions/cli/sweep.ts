@@ -16,7 +16,7 @@ import { UsageError } from '../../lib/util/errors.js';
 import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
-import { findConfig } from '../find-config.js';
+import { findScope } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
@@ -29,8 +29,8 @@ export async function sweepAndReport(
   host: Host,
   { name, states }: Narrowing = {},
 ): Promise<ExitStatus> {
-  const { env, stdout, stderr, clock, signal } = host;
-  const config = await findConfig(env, flags.config);
+  const { stdout, stderr, clock, signal } = host;
+  const { config, env, selection } = await findScope(host.env, flags);
   const inWaves = operation.kind === 'request' && operation.inWaves;
   if (inWaves && !config.rollout?.waves)
     throw new UsageError('--waves needs rollout.waves in the configuration');
@@ -40,9 +40,9 @@ export async function sweepAndReport(
   const chosen = written === undefined ? undefined : managedCertificate(config, written);
   const subject = name === undefined ? undefined : subjectNamed(config, name);
   const named = chosen ?? subject;
-  const fleet = await loadFleet(config, host, flags.selection, flags.shard);
+  const fleet = await loadFleet(config, { env, clock }, selection, flags.shard);
   // It is no mistake if the clusters that have the certificate are all in other shards.
-  const selected = matchingClusters(fleet.all, flags.selection);
+  const selected = matchingClusters(fleet.all, selection);
   if (
     named &&
     !selected.some(
@@ -56,7 +56,7 @@ export async function sweepAndReport(
 
   const tell =
     mode === 'apply' && !operation.kind.startsWith('cleanup')
-      ? passOn(config, host, flags, operation.kind === 'reconcile')
+      ? passOn(config, host, { ...flags, selection }, operation.kind === 'reconcile')
       : undefined;
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   const onProgress = (progress: SweepProgress): void =>

@@ -8,7 +8,7 @@ import { formatTable } from '../../lib/report/table.js';
 import { painterFor } from '../../lib/report/terminal.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { readTextFile } from '../../lib/util/text.js';
-import { findConfig } from '../find-config.js';
+import { findScope } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 
 /** A fingerprint is as `status -o json` gives it, or `openssl x509 -fingerprint -sha256`. */
@@ -35,14 +35,10 @@ export async function verify(
   flags: CommonFlags,
   host: Host,
 ): Promise<ExitStatus> {
-  const { env, stdout, clock, signal } = host;
+  const { stdout, clock, signal } = host;
   const cas = await soughtIn(absentCa);
-  const fleet = await loadFleet(
-    await findConfig(env, flags.config),
-    host,
-    flags.selection,
-    flags.shard,
-  );
+  const { config, env, selection } = await findScope(host.env, flags);
+  const fleet = await loadFleet(config, { env, clock }, selection, flags.shard);
   const results = await verifyAbsent(fleet, cas, signal);
   const paint = painterFor(stdout, env);
   stdout.write(

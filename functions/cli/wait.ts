@@ -4,7 +4,7 @@ import { painterFor } from '../../lib/report/terminal.js';
 import { untilReady } from '../../lib/sweep/ready.js';
 import { formatDuration } from '../../lib/util/time.js';
 import { oneLine } from '../../lib/util/words.js';
-import { findConfig } from '../find-config.js';
+import { findScope } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 
 export interface WaitFlags {
@@ -15,10 +15,11 @@ export interface WaitFlags {
 export async function waitAndReport(
   name: string,
   flags: CommonFlags & WaitFlags,
-  { env, stdout, stderr, clock, signal }: Host,
+  host: Host,
 ): Promise<ExitStatus> {
-  const { timeout, certDir, selection, verbose } = flags;
-  const config = await findConfig(env, flags.config);
+  const { stdout, stderr, clock, signal } = host;
+  const { timeout, certDir, verbose } = flags;
+  const { config, env, selection } = await findScope(host.env, flags);
 
   // Lines and no spinner: this is mostly read in a pod's log.
   let said: string | undefined;

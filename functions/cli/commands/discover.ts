@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { type AddCommand, examples } from '../command.js';
 
 interface Options {
-  readonly kubeconfig?: string;
   readonly targets?: boolean;
   readonly merge?: boolean;
   readonly dryRun?: boolean;
@@ -13,9 +12,8 @@ export const addDiscover: AddCommand = (program, { host, flags, conclude }) => {
     .command('discover')
     .summary('print a configuration for the webhooks that are installed')
     .description(
-      "Finds each webhook service, its targets and its serving Secret, and prints a commented configuration. A Secret that is a guess, or that something else renews, gets mode: monitor. Looks in the clusters of --kubeconfig, else of the configuration if there is one, else in kubectl's current context. Never writes to a cluster.",
+      "Finds each webhook service, its targets and its serving Secret, and prints a commented configuration. A Secret that is a guess, or that something else renews, gets mode: monitor. Looks in every context of --kubeconfig, which may be a folder, else in the clusters of the configuration if there is one, else in kubectl's current context. Never writes to a cluster.",
     )
-    .option('--kubeconfig <path>', 'every context of this file, or of the files in this folder')
     .option('--targets', 'list the targets of every certificate, so that RBAC can name them')
     .option('--merge', 'add what it lacks to the configuration file, in place')
     .option('--dry-run', 'with --merge: print the outcome, and leave the file alone')
@@ -28,8 +26,8 @@ export const addDiscover: AddCommand = (program, { host, flags, conclude }) => {
         { does: 'Part of a fleet', run: "discover --kubeconfig ./clusters --cluster 'prod-*'" },
       ),
     )
-    .action(async ({ kubeconfig, targets, merge, dryRun }: Options, command: Command) => {
-      if (kubeconfig === '') command.error('error: --kubeconfig is empty');
+    .action(async ({ targets, merge, dryRun }: Options, command: Command) => {
+      const { kubeconfig } = flags();
       if (kubeconfig && flags().config)
         command.error('error: give --kubeconfig or --config, not both');
       if (!['table', 'yaml'].includes(flags().output))
@@ -42,7 +40,7 @@ export const addDiscover: AddCommand = (program, { host, flags, conclude }) => {
       const run = merge
         ? (await import('../discover-merge.js')).discoverAndMerge
         : (await import('../discover.js')).discover;
-      const all = { ...flags(), kubeconfig, targets, dryRun };
+      const all = { ...flags(), targets, dryRun };
       conclude(await run(all, host));
     });
 };

@@ -9,9 +9,8 @@ export const addScan: AddCommand = (program, { host, flags, conclude }) => {
   withLiveFlags(program.command('scan'))
     .summary('tell which webhooks will break, when, and how badly; needs no configuration')
     .description(
-      "Judges each server that an API server calls: whether calls arrive, what its pods serve, what expires first, who owns it, whether anything renews it, and what fails with it. Looks in the clusters of --kubeconfig, else of the configuration if there is one, else in kubectl's current context. Works without access to Secrets, and says what it could not see. Never writes.",
+      "Judges each server that an API server calls: whether calls arrive, what its pods serve, what expires first, who owns it, whether anything renews it, and what fails with it. Looks in every context of --kubeconfig, which may be a folder, else in the clusters of the configuration if there is one, else in kubectl's current context. Works without access to Secrets, and says what it could not see. Never writes.",
     )
-    .option('--kubeconfig <path>', 'every context of this file, or of the files in this folder')
     .addOption(
       new Option('--within <duration>', 'how soon an expiry that nothing renews is Due')
         .argParser(duration)
@@ -33,9 +32,8 @@ export const addScan: AddCommand = (program, { host, flags, conclude }) => {
       ),
     )
     .action(async (options: ScanFlags, command: Command) => {
-      const { kubeconfig, live, dial } = options;
-      if (kubeconfig === '') command.error('error: --kubeconfig is empty');
-      if (kubeconfig && flags().config)
+      const { live, dial } = options;
+      if (flags().kubeconfig && flags().config)
         command.error('error: give --kubeconfig or --config, not both');
       if (dial && live === false) command.error('error: give --dial or --no-live, not both');
       const { scan } = await import('../scan.js');

@@ -27,7 +27,6 @@ export const addServe: AddCommand = (program, { host, flags }) => {
     .action(async ({ port, host: address, watch }: ServeFlags) => {
       host.runUntilStopped?.();
       const { serve } = await import('../../server/serve.js');
-      const { config, selection, shard } = flags();
-      await serve({ config, selection, shard, port, address, watch }, host);
+      await serve({ ...flags(), port, address, watch }, host);
     });
 };

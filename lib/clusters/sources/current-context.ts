@@ -21,14 +21,29 @@ import type { FleetSettings } from '../settings.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
+/** `--kubeconfig` and `--context`. */
+export interface KubectlFlags {
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+}
+
+/** A symbol, and not KUBECONFIG: as with kubectl, a login plugin does not inherit the flags. */
+const FLAGS = Symbol('kubectl flags');
+type KubectlEnvironment = Environment & { readonly [FLAGS]?: KubectlFlags };
+
+/** An environment in which these flags stand in for kubectl's default, and for `hub`. */
+export function withKubectlFlags(env: Environment, flags: KubectlFlags): KubectlEnvironment {
+  return { ...env, [FLAGS]: flags };
+}
+
 /**
  * kubectl's named or current context, or else the pod's own cluster. A kubeconfig that was asked for and
  * cannot be used is an error: falling back would rotate certificates in the wrong cluster.
  */
 export async function listCurrentContext(
-  env: Environment,
-  remedy = 'list "clusters" in the configuration',
-  named?: string,
+  env: KubectlEnvironment,
+  remedy = env[FLAGS] ? 'name one with --context' : 'list "clusters" in the configuration',
+  named = env[FLAGS]?.context,
 ): Promise<Listing> {
   const files = kubectlFiles(env);
   if (files.length > 0) return listContext(files, remedy, named);
@@ -36,9 +51,11 @@ export async function listCurrentContext(
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   if (host && port && named === undefined)
     return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`, env);
-  throw new UsageError(
-    `no cluster to work on: ${remedy}, set KUBECONFIG, or create ~/.kube/config`,
-  );
+  const fault =
+    named === undefined
+      ? `no cluster to work on: ${remedy}`
+      : `no kubeconfig to look for the context "${sanitised(named)}" in: give --kubeconfig`;
+  throw new UsageError(`${fault}, set KUBECONFIG, or create ~/.kube/config`);
 }
 
 /** All of kubectl's contexts. */
@@ -49,7 +66,9 @@ export async function listKubectlContexts(env: Environment): Promise<Listing[]> 
   return withDistinctNames([...config.contexts].map((each) => listingOf(config, ...each)));
 }
 
-function kubectlFiles(env: Environment): string[] {
+function kubectlFiles(env: KubectlEnvironment): string[] {
+  const { kubeconfig } = env[FLAGS] ?? {};
+  if (kubeconfig) return [resolve(kubeconfig)];
   if (env.KUBECONFIG) {
     const files = env.KUBECONFIG.split(delimiter).filter((file) => existsSync(file));
     if (files.length > 0) return files.map((file) => resolve(file));
@@ -130,7 +149,8 @@ export async function findHub(
   return { cluster, credentials: listing.credentials };
 }
 
-async function listHub({ hub }: HubSettings, env: Environment): Promise<Listing> {
+async function listHub({ hub }: HubSettings, env: KubectlEnvironment): Promise<Listing> {
+  if (env[FLAGS]) return listCurrentContext(env);
   if (!hub) return listCurrentContext(env, 'set "hub" in the configuration');
   if (hub.type === 'kubeconfig') return listContext([hub.path], 'set "hub.context"', hub.context);
   const { name, region, roleArn } = hub;
