@@ -9,6 +9,10 @@ import { sanitised } from '../lib/util/words.js';
 
 export const DEFAULT_CONFIG = 'certrotor.yaml';
 
+export function configPath(env: NodeJS.ProcessEnv, path = env.CERTROTOR_CONFIG): string {
+  return path || DEFAULT_CONFIG;
+}
+
 export async function findConfig(
   env: NodeJS.ProcessEnv,
   path = env.CERTROTOR_CONFIG,
@@ -23,7 +27,7 @@ export async function findConfig(
       [
         `there is no ${DEFAULT_CONFIG} in this folder; name another file with --config or CERTROTOR_CONFIG`,
         'to check every webhook without a configuration, run: certrotor scan',
-        `to make a configuration of what is installed, run: certrotor discover > ${DEFAULT_CONFIG}`,
+        'to make a configuration of what is installed, run: certrotor discover --merge',
       ].join('\n'),
     );
   }
@@ -48,17 +52,22 @@ export async function findScope(
   needs?: Needs,
 ): Promise<Scope> {
   const config = await findConfig(env, flags.config, needs);
-  return scopeFor(config, env, flags, !config.clusters || hubPermissions(config).length > 0);
+  return scopeFor(config, env, flags, usesDefault(config));
 }
 
-/** `usesDefault`: whether the sole cluster or the hub is reached, for which the flags then stand. */
+/** Whether it reaches the sole cluster or the hub, for which the flags then stand. */
+export function usesDefault(config: Config): boolean {
+  return !config.clusters || hubPermissions(config).length > 0;
+}
+
+/** As `findScope`, for settings that are at hand. */
 export function scopeFor<Settings>(
   config: Settings,
   env: NodeJS.ProcessEnv,
   { kubeconfig, context, selection = {} }: ScopeFlags,
-  usesDefault: boolean,
+  standIn: boolean,
 ): Scope<Settings> {
-  if (usesDefault && (kubeconfig ?? context))
+  if (standIn && (kubeconfig ?? context))
     return { config, selection, env: withKubectlFlags(env, { kubeconfig, context }) };
   if (kubeconfig)
     throw new UsageError(

@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { type AddHelpTextContext, type Command, InvalidArgumentError } from 'commander';
 import type { Selection, Shard } from '../../lib/clusters/selection.js';
 import type { KubectlFlags } from '../../lib/clusters/sources/current-context.js';
 import type { Operation, Probing } from '../../lib/job/operation.js';
@@ -9,6 +9,8 @@ import type { Clock } from '../../lib/util/time.js';
 
 /** What the process gives a command. */
 export interface Host {
+  /** The name of the file that was run. */
+  readonly executable?: string;
   readonly env: NodeJS.ProcessEnv;
   readonly stdout: Output;
   readonly stderr: Output;
@@ -22,13 +24,14 @@ export interface CommonFlags extends KubectlFlags {
   readonly config?: string;
   readonly selection: Selection;
   readonly shard?: Shard | undefined;
-  readonly output: 'table' | 'json' | 'yaml' | 'html' | 'csv';
+  readonly output: 'table' | 'wide' | 'json' | 'yaml' | 'html' | 'csv';
   readonly verbose?: boolean;
 }
 
-/** The part of the results that `status` was asked for. */
+/** The part of the results that `scan` or `status` was asked for. */
 export interface Narrowing {
   readonly name?: string | undefined;
+  readonly namespace?: string | undefined;
   readonly states?: readonly State[] | undefined;
 }
 
@@ -52,10 +55,34 @@ Exit codes:
   1  something is broken or unreachable
   2  bad usage or configuration; nothing was written`;
 
+interface Example {
+  readonly does: string;
+  readonly run: string;
+}
+
+type HelpText = (context: AddHelpTextContext) => string;
+
 /** The end of a help page. */
-export function examples(...pairs: readonly { does: string; run: string }[]): string {
-  const lines = pairs.map(({ does, run }) => `  # ${does}\n  certrotor ${run}`);
-  return `\nExamples:\n${lines.join('\n\n')}\n${EXIT_CODES}`;
+export function examples(...pairs: readonly Example[]): HelpText {
+  return examplesWith(EXIT_CODES, pairs);
+}
+
+/** As `examples`, for a command whose exit codes are not the usual ones. */
+export function examplesWith(exitCodes: string, pairs: readonly Example[]): HelpText {
+  return ({ command }) => {
+    const program = (command.parent ?? command).name();
+    const lines = pairs.map(
+      ({ does, run }) =>
+        `  # ${does}\n  ${program} ${run.replaceAll('&& certrotor ', `&& ${program} `)}`,
+    );
+    return `\nExamples:\n${lines.join('\n\n')}\n${exitCodes}`;
+  };
+}
+
+/** An unset shell variable must not quietly stand for the default file, or for every cluster. */
+export function given(value: string): string {
+  if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
+  return value;
 }
 
 /** For the value of a flag: what the parser refuses becomes the complaint about it. */

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { constants } from 'node:os';
+import { basename } from 'node:path';
 import { CommanderError } from 'commander';
 import { describeFailure, messageOf, systemCode, UsageError } from '../../lib/util/errors.js';
 import { systemClock } from '../../lib/util/time.js';
@@ -48,7 +49,7 @@ stderr.on('error', () => undefined);
 async function main(): Promise<number> {
   try {
     const host = { env, stdout, stderr, clock: systemClock, signal: stop.signal, runUntilStopped };
-    return EXIT[await runProgram(argv.slice(2), host)];
+    return EXIT[await runProgram(argv.slice(2), { ...host, executable: basename(argv[1] ?? '') })];
   } catch (error) {
     // Commander has printed its own message, help or version.
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.fine : EXIT.usage;

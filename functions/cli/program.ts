@@ -1,4 +1,4 @@
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, Option } from 'commander';
 import { parseShard, type Selection } from '../../lib/clusters/selection.js';
 import { parseSelector } from '../../lib/util/selector.js';
 import {
@@ -6,11 +6,13 @@ import {
   type Context,
   examples,
   type ExitStatus,
+  given,
   type Host,
   parsed,
 } from './command.js';
 import { addCleanup } from './commands/cleanup.js';
 import { addClusters } from './commands/clusters.js';
+import { addCompletion } from './commands/completion.js';
 import { addDiscover } from './commands/discover.js';
 import { addEnroll } from './commands/enroll.js';
 import { addKmsCa } from './commands/kms-ca.js';
@@ -24,8 +26,11 @@ import { addScan } from './commands/scan.js';
 import { addServe } from './commands/serve.js';
 import { addStatus } from './commands/status.js';
 import { addUnenroll } from './commands/unenroll.js';
+import { addValidate } from './commands/validate.js';
 import { addVerify } from './commands/verify.js';
+import { addVersion } from './commands/version.js';
 import { addWait } from './commands/wait.js';
+import { COMPLETE, complete } from './complete.js';
 import { version } from './version.js';
 
 const COMMANDS = [
@@ -37,6 +42,7 @@ const COMMANDS = [
   addRetire,
   addVerify,
   addDiscover,
+  addValidate,
   addWait,
   addCleanup,
   addRelease,
@@ -46,10 +52,13 @@ const COMMANDS = [
   addServe,
   addManifests,
   addKmsCa,
+  addCompletion,
+  addVersion,
 ];
 
 const ONLY_FOR: Partial<Record<CommonFlags['output'], readonly string[]>> = {
-  yaml: ['manifests', 'discover'],
+  wide: ['status', 'scan'],
+  yaml: ['status', 'scan', 'manifests', 'discover', 'validate', 'version'],
   html: ['status', 'scan'],
   csv: ['status', 'scan'],
 };
@@ -60,14 +69,8 @@ type Typed = Omit<CommonFlags, 'selection'> & {
   readonly selector?: Selection['selector'];
 };
 
-const UNSHARDED = ['discover', 'kms-ca', 'manifests', 'wait'];
-const REACH_NO_CLUSTER = ['kms-ca'];
-
-/** An unset shell variable must not quietly stand for the default file, or for every cluster. */
-function given(value: string): string {
-  if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
-  return value;
-}
+const UNSHARDED = ['discover', 'kms-ca', 'manifests', 'wait', 'completion', 'version'];
+const REACH_NO_CLUSTER = ['kms-ca', 'validate', 'completion', 'version'];
 
 /** Both must hold. If the last one won, as in kubectl, a command would reach more than was meant. */
 function narrowerSelector(more: string, earlier: Selection['selector']): Selection['selector'] {
@@ -77,7 +80,9 @@ function narrowerSelector(more: string, earlier: Selection['selector']): Selecti
 
 /** Rejects with a `CommanderError` after help, the version or a malformed command line. */
 export async function runProgram(args: readonly string[], host: Host): Promise<ExitStatus> {
-  const program = new Command('certrotor')
+  const program = new Command(
+    host.executable === 'kubectl-certrotor' ? 'kubectl certrotor' : 'certrotor',
+  )
     .description('Keeps Kubernetes webhook certificates valid across a fleet of clusters.')
     .option(
       '--config <file>',
@@ -113,9 +118,9 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     .addOption(
       new Option(
         '-o, --output <format>',
-        'how to print the results; html and csv are for status and scan, yaml for manifests',
+        'how to print the results; status and scan take every format',
       )
-        .choices(['table', 'json', 'yaml', 'html', 'csv'])
+        .choices(['table', 'wide', 'json', 'yaml', 'html', 'csv'])
         .default('table'),
     )
     .hook('preAction', (root, command) => {
@@ -131,7 +136,7 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
       const takers = ONLY_FOR[output];
       if (takers && !takers.includes(command.name()))
         command.error(
-          `error: -o ${output} is for ${takers.join(' and ')}, not for ${command.name()}`,
+          `error: -o ${output} is for ${new Intl.ListFormat('en-GB').format(takers)}, not for ${command.name()}`,
         );
     })
     .version(version())
@@ -165,7 +170,7 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
   const context: Context = {
     host,
     flags,
-    conclude: (given) => (outcome = given),
+    conclude: (status) => (outcome = status),
     async sweep(operation, narrowing) {
       // Loaded late, so that help does not wait for the Kubernetes and X.509 libraries.
       const { sweepAndReport } = await import('./sweep.js');
@@ -175,6 +180,7 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
   };
   for (const add of COMMANDS) add(program, context);
 
-  await program.parseAsync(args, { from: 'user' });
+  if (args[0] === COMPLETE) host.stdout.write(complete(program, args.slice(1)));
+  else await program.parseAsync(args, { from: 'user' });
   return outcome;
 }

@@ -1,3 +1,4 @@
+import { namespaceIn } from '../../lib/certificates/sources/names.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import { scanCluster } from '../../lib/inspect/scan.js';
 import { isFailure } from '../../lib/job/result.js';
@@ -5,11 +6,19 @@ import { inspectEach } from '../../lib/job/run.js';
 import { formatScanCsv, formatScanJson } from '../../lib/report/scan/data.js';
 import { formatScanHtml } from '../../lib/report/scan/page.js';
 import { formatScanTable } from '../../lib/report/scan/table.js';
+import { inStates } from '../../lib/report/summary.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { globMatcher } from '../../lib/util/glob.js';
 import { plural } from '../../lib/util/words.js';
-import { type CommonFlags, type ExitStatus, type Host, probingFor } from './command.js';
+import {
+  type CommonFlags,
+  type ExitStatus,
+  type Host,
+  type Narrowing,
+  probingFor,
+} from './command.js';
 import { findSettings } from './fleet-settings.js';
+import { noteHiddenFailures, requireMatch, serverMatcher } from './narrowing.js';
 
 export interface ScanFlags {
   readonly within: number;
@@ -17,14 +26,24 @@ export interface ScanFlags {
   readonly dial?: readonly string[];
 }
 
-export async function scan(flags: CommonFlags & ScanFlags, host: Host): Promise<ExitStatus> {
+export async function scan(
+  flags: CommonFlags & ScanFlags,
+  narrowing: Narrowing,
+  host: Host,
+): Promise<ExitStatus> {
   const { stdout, stderr, clock, signal } = host;
-  const { shard, within, output, verbose, dial = [] } = flags;
+  const { shard, within, output, dial = [] } = flags;
   const { config: settings, env, selection } = await findSettings(flags, host.env);
   const fleet = await loadFleet(settings, { env, clock }, selection, shard);
   const { chosen } = fleet;
   const probing = probingFor(flags.live) ?? (settings.live === false ? 'never' : 'always');
-  const options = { within, clock, probing, mayDial: globMatcher(dial) };
+  const isAsked = serverMatcher(narrowing, settings.certificates ?? []);
+  const servers = new Set<string>();
+  function includes(id: string): boolean {
+    servers.add(id);
+    return isAsked(id);
+  }
+  const options = { within, clock, probing, mayDial: globMatcher(dial), includes };
 
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   let done = 0;
@@ -34,11 +53,20 @@ export async function scan(flags: CommonFlags & ScanFlags, host: Host): Promise<
   );
   const results = (await each.finally(() => line?.clear())).flat();
 
-  const about = { now: clock.now(), within, clusters: chosen.length };
-  if (output === 'json') stdout.write(formatScanJson(results));
-  else if (output === 'csv') stdout.write(formatScanCsv(results));
+  const names = [...servers];
+  const namespaces = names.flatMap((id) => namespaceIn(id) ?? []);
+  requireMatch(results, narrowing, { names, namespaces }, { shard, stderr });
+
+  const { name, namespace, states } = narrowing;
+  const shown = inStates(results, states);
+  const isNarrowed = (name ?? namespace) !== undefined;
+  const about = { now: clock.now(), within, clusters: chosen.length, states, isNarrowed };
+  const verbose = flags.verbose === true || output === 'wide';
+  if (output === 'json' || output === 'yaml') stdout.write(formatScanJson(shown, output));
+  else if (output === 'csv') stdout.write(formatScanCsv(shown));
   else if (output === 'html') stdout.write(formatScanHtml(results, { ...about, shard }));
   else
     stdout.write(formatScanTable(results, { ...about, verbose, paint: painterFor(stdout, env) }));
+  noteHiddenFailures(results, narrowing, stderr);
   return results.some(isFailure) ? 'failed' : 'fine';
 }

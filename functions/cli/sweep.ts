@@ -7,6 +7,7 @@ import { isFailure, type Result } from '../../lib/job/result.js';
 import { formatCsv } from '../../lib/report/csv.js';
 import { formatHtml } from '../../lib/report/html/page.js';
 import { formatJson } from '../../lib/report/json.js';
+import { inStates } from '../../lib/report/summary.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
 import { type NamedCertificate, requireCertificate } from '../../lib/sweep/job-config.js';
@@ -18,6 +19,7 @@ import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
 import { findScope } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
+import { isAboutAll, namespacesOf, noteHiddenFailures, requireMatch } from './narrowing.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
 import { subjectNamed } from './subject.js';
@@ -27,9 +29,10 @@ export async function sweepAndReport(
   operation: Operation,
   flags: CommonFlags,
   host: Host,
-  { name, states }: Narrowing = {},
+  narrowing: Narrowing = {},
 ): Promise<ExitStatus> {
   const { stdout, stderr, clock, signal } = host;
+  const { name, namespace, states } = narrowing;
   const { config, env, selection } = await findScope(host.env, flags);
   const inWaves = operation.kind === 'request' && operation.inWaves;
   if (inWaves && !config.rollout?.waves)
@@ -38,7 +41,7 @@ export async function sweepAndReport(
   const mode = modeOf(operation);
   const written = certificateOf(operation);
   const chosen = written === undefined ? undefined : managedCertificate(config, written);
-  const subject = name === undefined ? undefined : subjectNamed(config, name);
+  const subject = name === undefined ? undefined : subjectNamed(config, name, namespace);
   const named = chosen ?? subject;
   const fleet = await loadFleet(config, { env, clock }, selection, flags.shard);
   // It is no mistake if the clusters that have the certificate are all in other shards.
@@ -62,36 +65,57 @@ export async function sweepAndReport(
   const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
   const focused = subject ? { ...operation, focus: subject.focus } : operation;
-  const results = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(
-    () => line?.clear(),
+  const all = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(() =>
+    line?.clear(),
   );
 
   if (
     named &&
     !flags.shard &&
-    results.every(({ reason }) => reason === 'NotDiscovered') &&
-    results.length > 0
+    all.every(({ reason }) => reason === 'NotDiscovered') &&
+    all.length > 0
   )
     throw new UsageError(
       `no "${named.name}" is found in any selected cluster; certrotor status lists what is`,
     );
 
-  const now = clock.now();
   const { output, shard, verbose } = flags;
-  const shown = results.filter(({ state }) => states?.includes(state) ?? true);
+  const where = (result: Result): string[] => namespacesOf(result, config.certificates);
+  const results = all.filter(
+    (result) => namespace === undefined || isAboutAll(result) || where(result).includes(namespace),
+  );
+  if (namespace !== undefined)
+    requireMatch(
+      results,
+      narrowing,
+      { names: [], namespaces: all.flatMap(where) },
+      { shard, stderr },
+    );
+
+  const now = clock.now();
+  const shown = inStates(results, states);
   const keepSkipped =
     (mode === 'apply' && operation.kind !== 'reconcile') ||
     named !== undefined ||
-    states !== undefined;
+    (namespace ?? states) !== undefined;
   const paint = painterFor(stdout, env);
-  if (output === 'json') stdout.write(formatJson(shown));
+  if (output === 'json' || output === 'yaml') stdout.write(formatJson(shown, output));
   else if (output === 'csv') stdout.write(formatCsv(shown));
-  else if (output === 'html') stdout.write(formatHtml(shown, { now, shard }));
-  else stdout.write(formatTable(results, { mode, now, paint, verbose, keepSkipped, states }));
+  else if (output === 'html') stdout.write(formatHtml(results, { now, shard, states }));
+  else
+    stdout.write(
+      formatTable(results, {
+        mode,
+        now,
+        paint,
+        verbose,
+        wide: output === 'wide',
+        keepSkipped,
+        states,
+      }),
+    );
 
-  const hidden = results.filter(isFailure).length - shown.filter(isFailure).length;
-  if (hidden > 0)
-    stderr.write(`note: --state hides ${plural(hidden, 'Broken or Unreachable result')}\n`);
+  noteHiddenFailures(results, narrowing, stderr);
   await tell?.(results);
   // To refuse before the work would have every certificate expire, and not only that one.
   const schedule = operation.kind === 'reconcile' && operation.schedule;

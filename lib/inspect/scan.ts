@@ -26,6 +26,8 @@ export interface ScanOptions extends Pick<LookOptions, 'probing' | 'mayDial'> {
   /** How far ahead an expiry calls for action. */
   readonly within: number;
   readonly clock: Clock;
+  /** Which servers to look at, by their names. Omitted: all. */
+  readonly includes?: (id: string) => boolean;
 }
 
 /** One caller, and what stops when its calls fail. */
@@ -85,7 +87,7 @@ async function scan(view: ClusterView, options: ScanOptions): Promise<Scanned[]>
     failures.length > 0 ? [{ kind: 'Cluster', name: cluster.name, ...notAllFound(failures) }] : [];
 
   const servers = await pLimit(SERVERS_AT_ONCE).map(
-    await view.destinations(),
+    (await view.destinations()).filter(({ id }) => options.includes?.(id) ?? true),
     async (destination): Promise<Scanned> => {
       const about = { kind: 'Certificate', name: destination.id } as const;
       try {

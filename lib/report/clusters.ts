@@ -3,7 +3,7 @@ import type { ClusterResult } from '../inspect/access.js';
 import { timestamp } from '../util/time.js';
 import { plural } from '../util/words.js';
 import { columns, explanation } from './columns.js';
-import { resultsJson } from './json.js';
+import { formatData } from './data.js';
 import { relativeTime, worstFirst } from './summary.js';
 import type { Paint } from './terminal.js';
 
@@ -33,7 +33,7 @@ export function formatClustersJson(results: readonly ClusterResult[]): string {
       })) ?? null,
     credential: credential ? { kind: credential.kind, renews: credential.renews } : null,
   }));
-  return resultsJson(published);
+  return formatData({ results: published });
 }
 
 export function formatClustersTable(

@@ -1,11 +1,11 @@
 import type { Action, Result } from '../job/result.js';
 import { timestamp } from '../util/time.js';
-import { escaped } from '../util/words.js';
+import { formatData } from './data.js';
 import { holdingsJson } from './holdings.js';
 import { worstFirst } from './summary.js';
 
 /** Fields are picked one by one: whatever is printed here is a public interface. */
-export function formatJson(results: readonly Result[]): string {
+export function formatJson(results: readonly Result[], format?: 'json' | 'yaml'): string {
   const published = worstFirst(results).map((result) => ({
     cluster: result.cluster,
     kind: result.kind,
@@ -21,7 +21,7 @@ export function formatJson(results: readonly Result[]): string {
     ...holdingsJson(result),
     actions: result.actions.map(actionJson),
   }));
-  return resultsJson(published);
+  return formatData({ results: published }, format);
 }
 
 export function actionJson({
@@ -33,9 +33,4 @@ export function actionJson({
   undoneWriter,
 }: Action): object {
   return { verb, object, reason, message, requestId, undoneWriter };
-}
-
-export function resultsJson(published: readonly object[]): string {
-  // JSON.stringify leaves some characters as they are that a terminal would obey.
-  return `${escaped(JSON.stringify({ results: published }, null, 2))}\n`;
 }

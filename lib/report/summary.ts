@@ -1,4 +1,4 @@
-import { type Action, type Result, STATES, storedOf } from '../job/result.js';
+import { type Action, type Result, type State, STATES, storedOf } from '../job/result.js';
 import { FLEET } from '../sweep/coverage.js';
 import { roughly, timestamp } from '../util/time.js';
 import { oneLine, plural } from '../util/words.js';
@@ -13,6 +13,20 @@ export function worstFirst<T extends Result>(results: readonly T[]): T[] {
       natural.compare(a.cluster, b.cluster) ||
       natural.compare(a.name, b.name),
   );
+}
+
+/** What `--state` leaves. */
+export function inStates<T extends Result>(
+  results: readonly T[],
+  states: readonly State[] = STATES,
+): T[] {
+  return results.filter(({ state }) => states.includes(state));
+}
+
+/** Stands in place of the rows, where `--state` leaves none. */
+export function stateNote(results: readonly Result[], states?: readonly State[]): string[] {
+  if (!states || results.length === 0 || inStates(results, states).length > 0) return [];
+  return [`No result is ${states.join(' or ')}.`];
 }
 
 /** What this very reconcile decided of a signing request, as against what it found decided. */

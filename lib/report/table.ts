@@ -1,13 +1,29 @@
 import type { ActionReason, ResultReason } from '../job/reasons.js';
-import { type Result, type State, STATES } from '../job/result.js';
+import type { Result, State } from '../job/result.js';
+import { timestamp } from '../util/time.js';
 import { oneLine, plural } from '../util/words.js';
 import { columns, type Row } from './columns.js';
 import { details } from './details.js';
 import { type Described, type Group, groupEqual, whereabouts } from './group.js';
-import { expiryOf, relativeTime, type ReportMode, summarise, worstFirst } from './summary.js';
+import {
+  expiryOf,
+  inStates,
+  relativeTime,
+  type ReportMode,
+  stateNote,
+  summarise,
+  worstFirst,
+} from './summary.js';
 import type { Paint } from './terminal.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];
+
+const WIDE_COLUMNS: Readonly<Record<string, (result: Result) => string | undefined>> = {
+  'NOT AFTER': ({ notAfter }) => (notAfter === undefined ? undefined : timestamp(notAfter)),
+  ISSUER: ({ holdings }) => holdings?.leaf?.issuer,
+  SERIAL: ({ holdings }) => holdings?.leaf?.serial,
+  NAMES: ({ holdings }) => holdings?.leaf?.names.join(','),
+};
 
 export interface TableOptions {
   readonly mode: ReportMode;
@@ -15,6 +31,8 @@ export interface TableOptions {
   readonly paint: Paint;
   /** A row for every result and a line for every write. */
   readonly verbose?: boolean | undefined;
+  /** As `verbose`, with more columns and the message of what is healthy. */
+  readonly wide?: boolean | undefined;
   /** For someone who asked about a thing by name, or for that state. */
   readonly keepSkipped?: boolean | undefined;
   /** Only these get rows. The summary still counts all. */
@@ -23,24 +41,28 @@ export interface TableOptions {
 
 /** Aligned rows, each with its message and writes beneath it, then a summary. */
 export function formatTable(results: readonly Result[], options: TableOptions): string {
-  const { mode, now, paint, verbose = false, keepSkipped = false, states = STATES } = options;
+  const { mode, now, paint, wide = false, keepSkipped = false, states } = options;
+  const verbose = wide || options.verbose;
   if (results.length === 0)
     return 'Nothing to do: no certificate or trust bundle applies to the selected clusters.\n';
 
   const sorted = worstFirst(results);
-  const wanted = sorted.filter(({ state }) => states.includes(state));
+  const wanted = inStates(sorted, states);
   const { shown, note }: Folded = verbose ? { shown: wanted } : fold(wanted, { keepSkipped });
   const described = shown.map((result) => ({ result, details: details(result, mode) }));
   const groups = verbose ? described.map((each): Group => [each]) : groupEqual(described);
-  const rows = groups.map((group) => rowOf(group, now));
+  const rows = groups.map((group) =>
+    wide ? widened(rowOf(group, now), group[0].result) : rowOf(group, now),
+  );
+  const headings = [...HEADINGS, ...(wide ? Object.keys(WIDE_COLUMNS) : [])];
 
   const omissions = [
     ...(note ? [note] : []),
     ...(rows.length < shown.length ? ['Equal results share a row.'] : []),
   ];
   const lines = [
-    ...(rows.length > 0 ? [...columns(HEADINGS, rows, paint), ''] : []),
-    ...(wanted.length === 0 ? [`No result is ${states.join(' or ')}.`] : []),
+    ...(rows.length > 0 ? [...columns(headings, rows, paint), ''] : []),
+    ...stateNote(results, states),
     ...(omissions.length > 0 ? [`${omissions.join(' ')} Add --verbose to see each.`] : []),
     ...summarise(sorted, mode, now),
   ];
@@ -58,6 +80,12 @@ function rowOf(group: Group, now: number): Row {
     cells: [isShared ? plural(group.length, 'cluster') : result.cluster, ...cellsOf(result, now)],
     details: [...(isShared ? [whereabouts(group, example)] : []), ...example.details],
   };
+}
+
+function widened({ state, cells, details }: Row, result: Result): Row {
+  const more = Object.values(WIDE_COLUMNS).map((cellOf) => cellOf(result) || '-');
+  const message = state === 'Healthy' && result.message ? [oneLine(result.message)] : [];
+  return { state, cells: [...cells, ...more], details: [...message, ...details] };
 }
 
 function cellsOf(result: Result, now: number): string[] {

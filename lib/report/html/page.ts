@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { formatShard, type Shard } from '../../clusters/selection.js';
-import { isFailure, type Result, STATES } from '../../job/result.js';
+import { isFailure, type Result, type State, STATES } from '../../job/result.js';
 import { timestamp } from '../../util/time.js';
 import { plural } from '../../util/words.js';
-import { soonestExpiry, worstFirst } from '../summary.js';
+import { inStates, soonestExpiry, worstFirst } from '../summary.js';
 import { markup, type Markup } from './markup.js';
 import { rowOf, type Shown } from './row.js';
 import { SCRIPT } from './script.js';
@@ -30,6 +30,8 @@ const HEADINGS = ['State', 'Name', 'Cluster', 'Lifetime left', 'Next step', 'Rea
 export interface PageOptions {
   readonly now: number;
   readonly shard?: Shard | undefined;
+  /** Only these get rows. The heading still counts all. */
+  readonly states?: readonly State[] | undefined;
 }
 
 export interface PageContent {
@@ -47,14 +49,14 @@ export function formatHtml(results: readonly Shown[], options: PageOptions): str
     sorted.length === 0
       ? 'No sweep has ended yet, or nothing applies to the selected clusters.'
       : `${plural(new Set(sorted.map(({ cluster }) => cluster)).size, 'cluster')}. ${soonestExpiry(sorted, now) ?? ''}`;
-  const main = listing(sorted, HEADINGS, (result) => rowOf(result, now));
+  const main = listing(inStates(sorted, options.states), HEADINGS, (result) => rowOf(result, now));
   return pageOf({ heading: headline(sorted), facts, main }, options);
 }
 
 /** One page that loads nothing. Its script only filters: every row can be read without it. */
 export function pageOf(
   { heading, facts, main, style = '' }: PageContent,
-  { now, shard }: PageOptions,
+  { now, shard, states }: PageOptions,
 ): string {
   const title = heading + (shard ? ` in shard ${formatShard(shard)}` : '');
   return markup`<!doctype html>
@@ -71,7 +73,7 @@ export function pageOf(
 <header>
 <p class="brand"><b>certrotor</b> <span>as of <time>${timestamp(now)}</time></span></p>
 <h1>${title}</h1>
-<p class="facts">${facts}</p>
+<p class="facts">${facts}${states ? ` Only what is ${states.join(' or ')} is listed.` : ''}</p>
 </header>
 <main>
 ${main}

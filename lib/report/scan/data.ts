@@ -3,7 +3,7 @@
 import type { ScanResult, ServerReport } from '../../inspect/scan.js';
 import { timestamp } from '../../util/time.js';
 import { toCsv } from '../csv.js';
-import { resultsJson } from '../json.js';
+import { formatData } from '../data.js';
 import { byUrgency, failsClosed, impactOf } from './words.js';
 
 const time = (at: number | undefined): string | null => (at === undefined ? null : timestamp(at));
@@ -47,16 +47,17 @@ function published(server: ServerReport): object {
   };
 }
 
-export function formatScanJson(results: readonly ScanResult[]): string {
-  return resultsJson(
-    byUrgency(results).map(({ cluster, kind, name, state, reason, message, ...rest }) => ({
+export function formatScanJson(results: readonly ScanResult[], format?: 'json' | 'yaml'): string {
+  const all = byUrgency(results).map(
+    ({ cluster, kind, name, state, reason, message, ...rest }) => ({
       ...{ cluster, kind, name, state, reason, message },
       warnings: rest.warnings,
       notAfter: time(rest.notAfter),
       actions: [],
       ...(rest.server && published(rest.server)),
-    })),
+    }),
   );
+  return formatData({ results: all }, format);
 }
 
 type Cell = (result: ScanResult) => string | boolean | null | undefined;

@@ -5,6 +5,7 @@ import { plural } from '../../util/words.js';
 import { markup, type Markup } from '../html/markup.js';
 import { listing, pageOf, type PageOptions } from '../html/page.js';
 import { lifetime, warnings } from '../html/row.js';
+import { inStates } from '../summary.js';
 import { timeline } from './timeline.js';
 import {
   byUrgency,
@@ -24,7 +25,8 @@ export function formatScanHtml(
   options: ScanReport & PageOptions,
 ): string {
   const { within } = options;
-  const main = markup`${timeline(results, within)}${listing(byUrgency(results), HEADINGS, rowOf)}`;
+  const shown = inStates(results, options.states);
+  const main = markup`${timeline(shown, within)}${listing(byUrgency(shown), HEADINGS, rowOf)}`;
   const facts = overview(results, options).join(' ');
   return pageOf({ heading: headline(results, within), facts, main, style: SCAN_STYLE }, options);
 }

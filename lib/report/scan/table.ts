@@ -1,8 +1,9 @@
 import type { ScanResult } from '../../inspect/scan.js';
+import type { State } from '../../job/result.js';
 import { oneLine, plural, printable } from '../../util/words.js';
 import { columns, type Row } from '../columns.js';
 import { type Group, groupEqual, whereabouts } from '../group.js';
-import { relativeTime, stateCounts } from '../summary.js';
+import { inStates, relativeTime, stateCounts, stateNote } from '../summary.js';
 import type { Paint } from '../terminal.js';
 import {
   byUrgency,
@@ -20,19 +21,29 @@ const LABEL_WIDTH = 'Not seen: '.length;
 
 export interface ScanTableOptions extends ScanReport {
   readonly paint: Paint;
-  /** A row for every result. */
+  /** A row for every result, and the details of those that are healthy. */
   readonly verbose?: boolean | undefined;
+  /** Only these get rows. The summary still counts all. */
+  readonly states?: readonly State[] | undefined;
 }
 
 export function formatScanTable(results: readonly ScanResult[], options: ScanTableOptions): string {
-  const described = byUrgency(results).map((result) => ({ result, details: detailsOf(result) }));
-  const groups = options.verbose ? described.map((each): Group => [each]) : groupEqual(described);
+  const { verbose = false, states, paint } = options;
+  const shown = byUrgency(inStates(results, states));
+  const described = shown.map((result) => ({ result, details: detailsOf(result) }));
+  const groups = verbose ? described.map((each): Group => [each]) : groupEqual(described);
+  const isBrief = ({ state }: ScanResult): boolean => !verbose && state === 'Healthy';
+  const rows = groups.map((group) => rowOf(group, isBrief(group[0].result)));
+  const table = rows.length > 0 ? [columns(HEADINGS, rows, paint).join('\n').trimEnd(), ''] : [];
+  const omissions = [
+    ...(groups.length < shown.length ? ['Equal results share a row.'] : []),
+    ...(shown.some(isBrief) ? ['A healthy server takes one line.'] : []),
+  ];
   const counts = stateCounts(results);
   const lines = [
-    ...(groups.length > 0 ? columns(HEADINGS, groups.map(rowOf), options.paint) : []),
-    ...(groups.length < results.length
-      ? ['Equal results share a row. Add --verbose to see each.']
-      : []),
+    ...table,
+    ...stateNote(results, states),
+    ...(omissions.length > 0 ? [`${omissions.join(' ')} Add -o wide to see everything.`] : []),
     ...(counts.length > 0 ? [`${counts.join(', ')}.`] : []),
     ...overview(results, options),
   ];
@@ -61,7 +72,7 @@ function detailsOf(result: ScanResult): string[] {
 }
 
 /** A group is told through its first member, which is the first to expire. */
-function rowOf(group: Group): Row {
+function rowOf(group: Group, isBrief: boolean): Row {
   const [{ details }] = group;
   const result: ScanResult = group[0].result;
   const { cluster, kind, name, state, reason, server } = result;
@@ -73,12 +84,19 @@ function rowOf(group: Group): Row {
     state,
     reason,
     expiry ?? '-',
-    server ? policyOf(server) : '-',
+    [server ? policyOf(server) : '-', ...(isBrief ? cautionsOf(result) : [])].join(', '),
   ];
-  if (group.length === 1) return { state, cells: [cluster, ...cells], details };
+  const isShared = group.length > 1;
   return {
     state,
-    cells: [plural(group.length, 'cluster'), ...cells],
-    details: [whereabouts(group, group[0]), ...details],
+    cells: [isShared ? plural(group.length, 'cluster') : cluster, ...cells],
+    details: isBrief ? [] : [...(isShared ? [whereabouts(group, group[0])] : []), ...details],
   };
+}
+
+/** What a single line must not hide. */
+function cautionsOf({ server, warnings = [] }: ScanResult): string[] {
+  return Object.entries({ hazard: server?.hazards ?? [], warning: warnings }).flatMap(
+    ([noun, { length }]) => (length > 0 ? plural(length, noun) : []),
+  );
 }

@@ -18,6 +18,8 @@ export interface ScanReport {
   readonly within: number;
   /** How many were scanned. One without webhooks has no result. */
   readonly clusters: number;
+  /** Whether only the servers of one name or namespace were looked for. */
+  readonly isNarrowed?: boolean;
 }
 
 /** Worst first, and within a state the soonest to expire. */
@@ -134,7 +136,7 @@ export function untold({ message, server }: ScanResult): string[] {
 export function overview(results: readonly ScanResult[], report: ScanReport): string[] {
   const servers = results.filter(({ kind }) => kind === 'Certificate');
   const clusters = plural(report.clusters, 'cluster');
-  if (results.length === 0)
+  if (results.length === 0 && !report.isNarrowed)
     return [
       `Nothing is called by the API server of ${clusters}: no webhook, conversion or aggregated API.`,
     ];

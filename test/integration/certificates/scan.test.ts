@@ -248,7 +248,7 @@ test.for([
   ['--within', '30'],
   ['--no-live', '--dial=127.0.0.1'],
   ['--kubeconfig', 'absent'],
-  ['-o', 'yaml'],
+  ['-o', 'xml'],
 ])('scan %s %s is bad usage', async (args) => {
   expect(await owner.run(args)).toMatchObject({ code: 2, stdout: '' });
 });

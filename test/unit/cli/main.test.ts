@@ -135,7 +135,10 @@ describe('a malformed command line', () => {
     [['status', '--selector', ' '], 'It is empty'],
     [['status', '-l', 'env in prod'], 'is not a label requirement'],
     [['plan', '-o', 'csv'], '-o csv is for status and scan'],
-    [['discover', '--merge', '--kubeconfig', 'x'], 'leave out --kubeconfig'],
+    [['plan', '-o', 'wide'], '-o wide is for status and scan'],
+    [['scan', '-n', ''], 'It is empty'],
+    [['scan', ''], 'It is empty'],
+    [['scan', '--state', 'brokn'], 'did you mean "Broken"?'],
     [['discover', '--dry-run'], 'goes with --merge'],
   ])('%j is refused', async (args, message) => {
     let printed = '';

@@ -14,7 +14,7 @@ const certgen = await scanned({ ca: { subject: 'O=nil1' } });
 
 it('an inferred owner is shown as inferred, with its evidence, in every format', () => {
   const evidence = "its CA's subject has nil1";
-  expect(table([certgen])).toContain(`Job (inferred: ${evidence})`);
+  expect(table([certgen], true)).toContain(`Job (inferred: ${evidence})`);
   expect(formatScanCsv([certgen])).toContain(`Job,true,${evidence},none,true,`);
   expect(JSON.parse(formatScanJson([certgen])).results[0].owner).toMatchObject({
     inferred: true,
@@ -55,6 +55,13 @@ it('equal results share a row, told by the first to expire, and another owner ha
   expect(table(results)).toMatch(/^4 clusters .* leaf in 5d .*\n +In c5, c15, c20 and 1 more\./m);
   expect(table(results).match(/^\S.* shop\/hook +Due/gm)).toHaveLength(2);
   expect(table(results, true).match(/^\S.* shop\/hook +Due/gm)).toHaveLength(5);
+});
+
+it('a healthy server takes one line, which counts what it leaves out', () => {
+  const server = { ...certgen.server, hazards: ['It fails closed on its own pods.'] };
+  const results = ['c1', 'c2', 'c3', 'c4'].map((cluster) => ({ ...certgen, server, cluster }));
+  expect(table(results)).toMatch(/^CLUSTER.*\n4 clusters .* Healthy .* fails closed, 1 hazard\n\n/);
+  expect(table(results, true).match(/Hazard: +It fails closed on its own pods/g)).toHaveLength(4);
 });
 
 it('the impact is that of the callers that fail, or else of all', () => {
