@@ -9,14 +9,26 @@ import type { CommonFlags, Host } from './command.js';
 
 export type SurveyFlags = CommonFlags & { readonly targets?: boolean | undefined };
 
+export interface Surveyed {
+  readonly cluster: Cluster;
+  readonly survey?: Survey;
+}
+
+interface Limits {
+  readonly excluded?: readonly string[] | undefined;
+  /** Which of the selected clusters to look at. */
+  readonly includes?: (cluster: Cluster) => boolean;
+}
+
 /** Every cluster of the sources, with a survey of each that is selected. */
 export async function surveyFleet(
   { config, env, selection }: Scope<FleetSettings>,
   { targets }: SurveyFlags,
   { clock, signal }: Host,
-  excluded?: readonly string[],
-): Promise<{ cluster: Cluster; survey?: Survey }[]> {
-  const fleet = await loadFleet(config, { env, clock }, selection);
+  { excluded, includes = () => true }: Limits = {},
+): Promise<Surveyed[]> {
+  const listed = await loadFleet(config, { env, clock }, selection);
+  const fleet = { ...listed, chosen: listed.chosen.filter(includes) };
   const surveys = await inspectEach(fleet, { kind: 'status' }, signal, async (run) =>
     run.cluster.unreadable
       ? undefined

@@ -52,7 +52,19 @@ export function merge(
   fleet: readonly Member[],
   existing: Existing = { certificates: [], defaults: {} },
 ): Merged {
-  const members = grouped([...fleet].sort((a, b) => (a.name < b.name ? -1 : 1)));
+  const sorted = fleet.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  const plain = mergeAsLabelled(sorted, existing);
+  if (leftOut(plain) === 0) return plain;
+  // Labels of our own split a folder into lists of contexts, so they are given only where they help.
+  const labelled = mergeAsLabelled(grouped(sorted), existing);
+  return leftOut(labelled) < leftOut(plain) ? labelled : plain;
+}
+
+function leftOut({ proposals }: Merged): number {
+  return proposals.filter(({ withheld }) => withheld).length;
+}
+
+function mergeAsLabelled(members: readonly Member[], existing: Existing): Merged {
   const variants = new Map<
     string,
     { settings: ProposedSettings; notes: Set<string>; at: Member[] }

@@ -1,5 +1,5 @@
-import { Document, visit } from 'yaml';
-import { escaped, listOf, oneLine } from '../../util/words.js';
+import { listOf, oneLine } from '../../util/words.js';
+import { printYaml } from '../../util/yaml-print.js';
 import type { Member, Merged, Proposal } from './merge.js';
 
 const NAMES_SHOWN = 5;
@@ -7,16 +7,7 @@ const NAMES_SHOWN = 5;
 /** Text from a cluster stays on its one line, whatever YAML or a terminal takes for a break. */
 const comment = (text: string): string => `# ${oneLine(text).replace(/[\uFEFF\uFFFE\uFFFF]/g, '')}`;
 
-function yamlLines(value: object): string[] {
-  const document = new Document(value, { aliasDuplicateObjects: false });
-  // An escape means the character itself only between double quotes.
-  visit(document, {
-    Scalar(_, node) {
-      if (escaped(String(node.value)) !== String(node.value)) node.type = 'QUOTE_DOUBLE';
-    },
-  });
-  return escaped(document.toString({ lineWidth: 0, blockQuote: false }).trimEnd()).split('\n');
-}
+const yamlLines = (value: object): string[] => printYaml(value).trimEnd().split('\n');
 
 /** Each remark once, after the clusters that it is about. */
 export function remarks(members: readonly Member[], kind: 'open' | 'failures'): string[] {

@@ -1,6 +1,7 @@
 import {
   chmod,
   lstat,
+  mkdir,
   mkdtemp,
   readdir,
   readFile,
@@ -119,7 +120,7 @@ test.each([
   ['a mistyped key', OURS.replace('certificates', 'certficates'), /yaml:6:1: .*"certificates"/],
   ['a mistyped value', OURS.replace('old/tls', 'tls'), /yaml:9:5: .*NAMESPACE\/NAME/],
   ['a tab', OURS.replace('    secret', '\tsecret'), /yaml:9:1: .*tab/i],
-  ['nothing', '', /missing or empty.*"> certrotor.yaml" empties it/],
+  ['nothing', '', /is empty.*"> certrotor.yaml" empties it/],
 ])('a file with %s is refused untouched', async (_, text, cause) => {
   const { run, read } = await workplace(text);
   expect(await run('discover --merge')).toEqual({
@@ -128,6 +129,69 @@ test.each([
     stderr: expect.stringMatching(cause),
   });
   expect(await read()).toBe(text);
+});
+
+/** A folder of kubeconfigs, and no configuration. */
+async function newcomer() {
+  const folder = await mkdtemp(join(plane.folder, 'new-'));
+  await mkdir(join(folder, 'clusters'));
+  const add = (name: string) =>
+    writeKubeconfig(join(folder, 'clusters', `${name}.yaml`), { [name]: plane.product });
+  await Promise.all(['a', 'b'].map(add));
+  const KUBECONFIG = await writeKubeconfig(join(folder, 'own'), {
+    current: plane.product,
+    spare: plane.product,
+  });
+  return {
+    folder,
+    run: (command: string) => runCli(command.split(' '), { folder, env: { KUBECONFIG } }),
+    read: (name = 'certrotor.yaml') => readFile(join(folder, name), 'utf8'),
+  };
+}
+
+test.each([
+  ['', undefined],
+  [' --context spare', [{ kubeconfig: './own', contexts: ['spare'] }]],
+  [' --kubeconfig clusters', [{ kubeconfig: './clusters' }]],
+  [' --kubeconfig clusters --context b', [{ kubeconfig: './clusters/b.yaml', contexts: ['b'] }]],
+])('--merge%s creates the file, and run again loses nothing', async (flags, clusters) => {
+  const { folder, run, read } = await newcomer();
+  const created = {
+    code: 0,
+    stdout: '',
+    stderr: expect.stringContaining('Created certrotor.yaml'),
+  };
+  expect(await run(`discover --merge${flags}`)).toEqual(created);
+  const first = parse(await read());
+  expect(first.clusters).toEqual(clusters);
+
+  const [lost, kept] = first.certificates;
+  const edited = { ...first, concurrency: 4, certificates: [{ ...kept, duration: '30d' }] };
+  await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(edited));
+  expect(await run(`discover --merge${flags}`)).toMatchObject({ code: 0, stdout: '' });
+  expect(parse(await read())).toEqual({ ...edited, certificates: [...edited.certificates, lost] });
+});
+
+test('a new file goes where --config says, with paths from there, and --dry-run makes none', async () => {
+  const { folder, run, read } = await newcomer();
+  const command = 'discover --merge --kubeconfig clusters --config etc/fleet.yaml';
+  const stderr = expect.stringContaining('cannot create etc/fleet.yaml (ENOENT)');
+  expect(await run(command)).toMatchObject({ code: 2, stderr });
+  await mkdir(join(folder, 'etc'));
+  const { stdout } = await run(`${command} --dry-run`);
+  expect(await readdir(join(folder, 'etc'))).toEqual([]);
+  await run(command);
+  expect(await read('etc/fleet.yaml')).toBe(stdout);
+  expect((await run('clusters --config etc/fleet.yaml')).stdout).toContain('2 clusters');
+});
+
+test('contexts of --kubeconfig that the file does not list are named, and fail the run', async () => {
+  const { run, read } = await newcomer();
+  await run('discover --merge --kubeconfig clusters --context a');
+  const before = await read();
+  const stderr = expect.stringContaining('--kubeconfig has b, which certrotor.yaml does not list');
+  expect(await run('discover --merge --kubeconfig clusters')).toMatchObject({ code: 1, stderr });
+  expect(await read()).toBe(before);
 });
 
 const down = { ...plane.product, server: `https://127.0.0.1:${await freePort()}` };

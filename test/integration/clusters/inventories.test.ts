@@ -178,10 +178,10 @@ test.concurrent('discover leads back to k3s kubeconfigs under the same names', a
     await writeKubeconfig(join(folder, 'k3s', `${name}.yaml`), { default: plane.product });
 
   const { stdout } = await run('discover');
-  expect(parse(stdout).clusters[1]).toEqual({
-    kubeconfig: './k3s/edge-2.yaml',
-    contexts: ['default'],
-  });
+  expect(parse(stdout).clusters).toEqual([{ kubeconfig: './k3s' }]);
+  expect(parse((await run('discover --cluster edge-2')).stdout).clusters).toEqual([
+    { kubeconfig: './k3s/edge-2.yaml', contexts: ['default'] },
+  ]);
   await writeFile(join(folder, 'found.yaml'), stdout);
   expect(Object.keys(await clusters('--config found.yaml'))).toEqual(['edge-1', 'edge-2']);
 });

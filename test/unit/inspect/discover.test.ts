@@ -47,6 +47,40 @@ test('whatever clusters say, each gets exactly the certificates that were found 
   fc.assert(property, { seed: 5, numRuns: 40 });
 });
 
+function sourcesOfFolder(lacking: Member['survey']): object {
+  const names = Array.from({ length: 200 }, (_, index) => `prod-${index}`);
+  const listed = names.map((name) => {
+    const store = { kind: 'file', path: `/fleet/clusters/${name}.yaml`, context: name } as const;
+    return { name, origin: 0, store };
+  });
+  const { members } = merge(
+    listed.map(({ name, store: file }, index) =>
+      member(name, ['a/x'], { file, ...(index === 7 && lacking && { survey: lacking }) }),
+    ),
+  );
+  const source = { type: 'kubeconfig', path: '/fleet/clusters', contexts: [], labels: {} } as const;
+  return sourcesFor({ clusters: [source] }, members, '/fleet', listed);
+}
+
+test('a folder of 200 kubeconfigs is printed as the folder, even where a product is not everywhere', () => {
+  for (const survey of [undefined, { findings: [], open: [], failures: [], namespaces: [] }])
+    expect(sourcesOfFolder(survey)).toEqual({ clusters: [{ kubeconfig: './clusters' }] });
+});
+
+test('where only a label keeps a certificate from a cluster, the folder is split by contexts', () => {
+  const contexts = expect.not.arrayContaining(['prod-7']);
+  expect(sourcesOfFolder({ findings: [], open: [], failures: ['no answer'] })).toEqual({
+    clusters: [
+      { kubeconfig: './clusters', contexts, labels: { 'certrotor/group': 'prod-0' } },
+      {
+        kubeconfig: './clusters/prod-7.yaml',
+        contexts: ['prod-7'],
+        labels: { 'certrotor/group': 'prod-7' },
+      },
+    ],
+  });
+});
+
 test("a hub's clusters are told apart by their own labels, or the certificate is left out", () => {
   const proposal = (env: string) =>
     merge([
