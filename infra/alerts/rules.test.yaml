@@ -257,6 +257,29 @@ tests:
               reason: ''
               runbook_url: 'docs/reasons.md#:~:text='
 
+  - name: a credential that nothing renews alerts in its last 14 days, however young it is
+    interval: 1m
+    input_series:
+      - series: 'certrotor_state{cluster="left", kind="Credential", name="credential", state="Due", reason="CredentialExpiring"}'
+        values: 1x20
+      - series: 'certrotor_credential_expiry_timestamp_seconds{cluster="left"}'
+        values: 1123200x20
+      - series: 'certrotor_credential_issued_timestamp_seconds{cluster="left"}'
+        values: 0x20
+      - series: 'certrotor_state{cluster="renewed", kind="Credential", name="credential", state="Healthy", reason="CredentialValid"}'
+        values: 1x20
+      - series: 'certrotor_credential_expiry_timestamp_seconds{cluster="renewed"}'
+        values: 1123200x20
+    alert_rule_test:
+      - alertname: CertrotorCredentialExpiring
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { cluster: left, severity: critical }
+            exp_annotations:
+              summary: The credential for left is about to expire, or has. Nothing there can be repaired without it.
+              reason: 'CredentialExpiring'
+              runbook_url: 'docs/reasons.md#:~:text=CredentialExpiring'
+
   - name: requests that are left for another approver are no stuck renewal
     interval: 1m
     input_series:

@@ -29,13 +29,16 @@ groups:
           runbook_url: *runbook
 
       - alert: CertrotorCredentialExpiring
-        # As above, but a credential need not say when it was issued.
+        # As above, but a credential need not say when it was issued. One that nothing renews has 14 days.
         expr: |
           max by (cluster) (
             certrotor_credential_expiry_timestamp_seconds - time() < 7 * 86400
             unless
             certrotor_credential_expiry_timestamp_seconds - time()
               >= (certrotor_credential_expiry_timestamp_seconds - certrotor_credential_issued_timestamp_seconds) / 10
+            or
+            certrotor_credential_expiry_timestamp_seconds - time() < 14 * 86400
+            and on (cluster) certrotor_state{kind="Credential", reason="CredentialExpiring"}
           )
         for: 10m
         labels: { severity: critical }

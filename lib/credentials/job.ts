@@ -24,12 +24,15 @@ import {
   type CredentialStatus,
   statusUnlessDue,
   statusOfUnmanaged,
+  statusOfUnrenewed,
+  statusOfUnwritable,
   verdict,
 } from './verdict.js';
+import { whyUnwritable } from './writable.js';
 
 const ABOUT = { kind: 'Credential', name: 'credential' } as const;
 
-/** The credential by which a cluster is reached, where it is ours to renew or another tool's to watch. */
+/** The credential by which a cluster is reached, where it is stored and can end. */
 interface Credential extends JobItem {
   readonly store: CredentialLocation;
   readonly held: CurrentCredential;
@@ -42,11 +45,13 @@ export const credentialsJob: Job<Credential> = {
   configured: [],
   async items({ cluster, focus }) {
     const { store, renewal } = cluster;
-    if (focus || !store || !(renewal || ownerOf(store))) return [];
+    if (focus || !store) return [];
     const credentials = cluster.credentials?.();
     const held = await (
       credentials && inspectCredential(credentials, store.kind === 'file')
     )?.catch((error: unknown) => {
+      // The cluster's other results say that it cannot be read.
+      if (!renewal && !ownerOf(store)) return undefined;
       const { reason, message, state } = failure(error, {});
       throw new ReconcileError(reason, message, state);
     });
@@ -75,8 +80,13 @@ async function checkOrRenew(
   actions: Action[],
 ): Promise<CredentialStatus | undefined> {
   const { cluster, clock, mode } = run;
-  if (!renew) return statusOfUnmanaged(held, ownerOf(store) ?? store.kind, clock.now());
+  if (!renew) return checkUnrenewed(run, held, ownerOf(store));
   const settled = statusUnlessDue(held, renew, clock.now());
+  const willBeRenewed = held.expiresAt !== undefined && (settled?.state ?? 'Healthy') === 'Healthy';
+  if (willBeRenewed && store.kind === 'file') {
+    const why = await whyUnwritable(store.path, cluster.credentials?.().client);
+    if (why) return statusOfUnwritable(why, held);
+  }
   if (settled) return settled;
   if (mode === 'status') return awaitingRenewal(held);
   return renewCredential({
@@ -89,6 +99,17 @@ async function checkOrRenew(
     read: (text) => reread(text, cluster, store),
     signIn: (credentials, work) => signIn(run, credentials, work),
   });
+}
+
+async function checkUnrenewed(
+  { cluster, clock, signal }: Run,
+  held: CurrentCredential,
+  owner: string | undefined,
+): Promise<CredentialStatus | undefined> {
+  if (owner) return statusOfUnmanaged(held, owner, clock.now());
+  if (!statusOfUnrenewed(held, clock.now())) return undefined;
+  // Only the login knows whether the next one comes by itself.
+  return statusOfUnrenewed({ ...held, ...(await cluster.credential?.(signal)) }, clock.now());
 }
 
 async function storeOf(

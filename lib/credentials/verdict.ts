@@ -5,6 +5,8 @@ import { DAY, timestamp } from '../util/time.js';
 import type { CurrentCredential, Validity } from './inspect.js';
 
 const MAX_WARNING_PERIOD = 30 * DAY;
+/** For a credential that nothing renews. infra/alerts/rules.yaml has the same figure. */
+const NOTICE = 14 * DAY;
 
 /**
  * When to renew, or Infinity. The margin is taken from the lifetime that was granted and is at most
@@ -74,6 +76,30 @@ export function statusOfUnmanaged(
   return verdict(
     'CredentialExpiring',
     `It expires at ${timestamp(expiresAt)}. ${advice}.`,
+    validity,
+  );
+}
+
+/** For a credential that neither certrotor nor an owner renews. Undefined while there is nothing to say. */
+export function statusOfUnrenewed(
+  credential: Validity & { readonly renews?: boolean },
+  now: number,
+): CredentialStatus | undefined {
+  const { expiresAt = Infinity, renews } = credential;
+  if (renews || expiresAt - now > NOTICE) return undefined;
+  if (now >= expiresAt) return expired(expiresAt, 'Replace it by hand', credential);
+  return verdict(
+    'CredentialExpiring',
+    `It expires at ${timestamp(expiresAt)}, and nothing renews it. Replace it, add \`renew: {}\` to its source under \`clusters\`, or make one that renews itself with \`certrotor enroll\`.`,
+    credential,
+  );
+}
+
+/** For `renew` on files that cannot be written, whether or not it is due. */
+export function statusOfUnwritable(why: string, validity: Validity): CredentialStatus {
+  return verdict(
+    'RenewalImpossible',
+    `A renewed credential could not be stored: ${why}. Use a \`secrets\` source, which \`certrotor enroll\` fills; or give certrotor a writable folder and files of its own; or remove \`renew\`.`,
     validity,
   );
 }

@@ -3,9 +3,10 @@
 import pLimit from 'p-limit';
 import type { Fleet } from '../clusters/fleet.js';
 import { credentialsJob } from '../credentials/job.js';
+import { statusOfUnrenewed } from '../credentials/verdict.js';
 import { statusOf } from '../job/failure.js';
 import type { Job } from '../job/job.js';
-import { grantRemedy, allow, type Permission, withoutCovered } from '../job/permission.js';
+import { allow, grantRemedy, type Permission, withoutCovered } from '../job/permission.js';
 import type { Result, Status } from '../job/result.js';
 import { inspectEach, type Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
@@ -16,10 +17,9 @@ import { NAMESPACES } from '../kube/resources/core.js';
 import { jobsFor, neededBy } from '../sweep/jobs.js';
 import type { SweepConfig } from '../sweep/sweep.js';
 import type { Labels } from '../util/selector.js';
-import { DAY, timestamp } from '../util/time.js';
+import { timestamp } from '../util/time.js';
 
 const REVIEWS_AT_ONCE = 4;
-const EXPIRY_NOTICE = 7 * DAY;
 
 export interface ProbeOptions {
   /** Whether `serve --watch` is to run. */
@@ -117,13 +117,11 @@ function judgeExpiry(
   now: number,
   renewed: boolean,
 ): Status {
-  const { expiresAt = Infinity, renews = false } = credential ?? {};
   // Whether certrotor's own renewal is late is for `status` to say.
-  if (renews || renewed || expiresAt - now > EXPIRY_NOTICE) {
-    return { state: 'Healthy', reason: 'Ready', message: 'No permission is missing.' };
-  }
-  const message = `Replace the credential before ${timestamp(expiresAt)}, when it expires.`;
-  return { state: 'Due', reason: 'CredentialExpiring', message };
+  const ending = renewed ? undefined : statusOfUnrenewed(credential ?? {}, now);
+  if (!ending) return { state: 'Healthy', reason: 'Ready', message: 'No permission is missing.' };
+  // The cluster has just taken it, whatever our clock says.
+  return { state: 'Due', reason: 'CredentialExpiring', message: ending.message };
 }
 
 export interface MissingPermission {

@@ -184,11 +184,11 @@ export const REASONS = {
   // Credentials, and access to a cluster.
   CredentialValid: { of: ['Credential'], state: 'Healthy', meaning: 'It is not due, or names no expiry' },
   CredentialRenewed: { of: ['Credential', 'Action'], state: 'Healthy', meaning: 'A new one signed in, and was stored' },
-  CredentialExpiring: { of: ['Credential', 'Cluster', 'Action'], state: 'Due', meaning: 'It is due. In `clusters`, it ends within 7 days and nothing renews it. The writes are steps of its renewal' },
+  CredentialExpiring: { of: ['Credential', 'Cluster', 'Action'], state: 'Due', meaning: 'It is due, or it ends within 14 days and nothing renews it. The writes are steps of its renewal' },
   RenewalPending: { of: ['Credential'], state: 'Due', meaning: 'The request waits for approval, or was not signed within 10 seconds' },
   RenewalNotLonger: { of: ['Credential'], state: 'Due', meaning: 'What the cluster grants ends no later than the present one' },
   NotRenewable: { of: ['Credential'], state: 'Skipped', meaning: 'It cannot be renewed, and is not due yet' },
-  RenewalImpossible: { of: ['Credential'], state: 'Broken', meaning: 'It cannot be renewed, and is due' },
+  RenewalImpossible: { of: ['Credential'], state: 'Broken', meaning: 'It is due and cannot be renewed, or its file cannot be written' },
   RenewalDenied: { of: ['Credential'], state: 'Broken', meaning: 'The request was denied, or the signer failed it' },
   RenewalUnproven: { of: ['Credential'], state: 'Broken', meaning: "The new one did not sign in, or is someone else's. It was not stored" },
   RenewalFailed: { of: ['Credential'], state: 'Broken', meaning: 'A request or the write to the store was refused' },

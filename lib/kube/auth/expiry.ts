@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { Credentials, Identity } from './credentials.js';
 import { readContent, type TextOrFile } from './files.js';
-import { tokenExpiry } from './provider.js';
+import { isRotatedToken, tokenExpiry } from './provider.js';
 import { type Login, providerOf } from './providers/index.js';
 
 /** What can be said of a credential without showing it. */
@@ -25,10 +25,12 @@ export async function summariseCredential(
     expiresAt: await certificateExpiry(ownCertificate),
   };
   const kind = identity.byCommand ? 'exec' : login.kind;
-  const renews = providerOf(login).renewal === 'automatic';
+  const { renewal } = providerOf(login);
+  const token = identity.authorization?.replace(/^Bearer /, '');
+  const renews = renewal === 'automatic' || (renewal === 'reread' && isRotatedToken(token));
   const ends = [
-    renews ? identity.expiresAt : undefined,
-    tokenExpiry(identity.authorization?.replace(/^Bearer /, '')),
+    renewal === 'automatic' ? identity.expiresAt : undefined,
+    tokenExpiry(token),
     identity.client && (await certificateExpiry(identity.client.cert)),
   ].flatMap((end) => end ?? []);
   const summary = { kind, renews, expiresAt: ends.length > 0 ? Math.min(...ends) : undefined };

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { createCache, memoize } from '../../util/memo.js';
-import { type Clock, MINUTE, SECOND } from '../../util/time.js';
+import { type Clock, DAY, MINUTE, SECOND } from '../../util/time.js';
 import { parseJson } from '../../util/values.js';
 import { KubeError } from '../errors.js';
 import type { Allow, Demand } from './demand.js';
@@ -84,14 +84,29 @@ export function bearer(text: string): string {
 /** No server takes a longer header, and JSON is many times larger once it is parsed. */
 const MAX_CLAIMS_LENGTH = 1024 * 1024;
 /** The end of the year 9999, beyond which RFC 3339 has no dates. */
-const claimsSchema = z.object({ exp: z.number().min(0).max(253_402_300_799) });
+const claimsSchema = z.object({
+  exp: z.number().min(0).max(253_402_300_799),
+  iat: z.number().catch(-Infinity),
+  'kubernetes.io': z.object({ pod: z.unknown().optional() }).catch({}),
+});
 
-/** Undefined for a token that is no JWT, or that does not say. */
-export function tokenExpiry(token = ''): number | undefined {
+function claimsOf(token = ''): z.infer<typeof claimsSchema> | undefined {
   const [, payload = ''] = /^[\w-]+\.([\w-]+)\.[\w-]*$/.exec(token) ?? [];
   if (payload.length > MAX_CLAIMS_LENGTH) return undefined;
-  const claims = claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url').toString()));
-  return claims.success ? claims.data.exp * SECOND : undefined;
+  return claimsSchema.safeParse(parseJson(Buffer.from(payload, 'base64url').toString())).data;
+}
+
+/** Undefined for a token that is no JWT, or that does not say. */
+export function tokenExpiry(token?: string): number | undefined {
+  const claims = claimsOf(token);
+  return claims && claims.exp * SECOND;
+}
+
+/** Whether the file that holds it is rewritten: kubelet replaces a pod's, and nobody a daily one by hand. */
+export function isRotatedToken(token?: string): boolean {
+  const claims = claimsOf(token);
+  if (!claims) return false;
+  return claims['kubernetes.io'].pod !== undefined || (claims.exp - claims.iat) * SECOND <= DAY;
 }
 
 const MAX_IDENTITIES = 1024;

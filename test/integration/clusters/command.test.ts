@@ -98,7 +98,7 @@ test('-o yaml is a usage error', async () => {
 
 test("a credential's end is shown, and one that is near is due", async () => {
   const everything = { apiGroups: ['*'], resources: ['*'], verbs: ['*'] };
-  const hourly = await plane.limitedUser('hourly', [everything]);
+  const hourly = await plane.limitedUser('hourly', [everything], 3600);
   const certified = await plane.certificateUser('certified');
   const cert = 'cert' in certified.credentials ? certified.credentials.cert : '';
   const { code, results } = await (

@@ -20,7 +20,7 @@ import {
 import { AUDIT_POLICY, type AuditedRequest, readAuditLog } from './audit.js';
 import { type Access, type Client, createClient, kubeConfigOf } from './client.js';
 import { type Network, startNetwork } from './network.js';
-import { isAllowed } from './rbac.js';
+import { isAllowed, LASTING } from './rbac.js';
 
 export interface ControlPlane {
   /** For a test's own files too. `stop` removes it. */
@@ -39,7 +39,7 @@ export interface ControlPlane {
   /** A user with a client certificate. The default group has every right, and others have none. */
   certificateUser(name: string, group?: string): Promise<Access>;
   /** The service account `default/<name>`, with a token and only these rights. */
-  limitedUser(name: string, rules: V1PolicyRule[]): Promise<Access>;
+  limitedUser(name: string, rules: V1PolicyRule[], expirationSeconds?: number): Promise<Access>;
   /** Every request that this user has made so far. */
   requests(user?: string): Promise<AuditedRequest[]>;
   /** Kills the API server, and starts it again on the same port with the same data. */
@@ -172,16 +172,17 @@ export async function startControlPlane(given?: Binaries, at?: Site): Promise<Co
     stop,
     async certificateUser(name, group = PRODUCT) {
       const subject = `O=${group}, CN=${name}`;
-      return { ...access, credentials: await makeLeaf(ca, { subject, usage: 'clientAuth' }) };
+      const days = [-1, LASTING / 86_400] as const;
+      return { ...access, credentials: await makeLeaf(ca, { subject, usage: 'clientAuth', days }) };
     },
-    async limitedUser(name, rules) {
+    async limitedUser(name, rules, expirationSeconds = LASTING) {
       const account = { namespace: 'default', name };
       await core.createNamespacedServiceAccount({ ...account, body: { metadata: { name } } });
       await rbac.createClusterRole({ body: { metadata: { name }, rules } });
       await bind(name, { kind: 'ServiceAccount', ...account });
       const { status } = await core.createNamespacedServiceAccountToken({
         ...account,
-        body: { spec: { audiences: [] } },
+        body: { spec: { audiences: [], expirationSeconds } },
       });
       if (!status) throw new Error(`${name} was given no token`);
       // The authorizer learns of roles through a watch.

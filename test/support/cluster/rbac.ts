@@ -9,6 +9,9 @@ import { eventually } from '../eventually.js';
 import type { Access, Client, Json, Reply } from './client.js';
 import type { ControlPlane } from './control-plane.js';
 
+/** In seconds. A credential that ends within 14 days of a test's clock has a result of its own. */
+export const LASTING = 20 * 365 * 86_400;
+
 /** Server-side apply with strict field validation, as `kubectl apply --server-side` sends it. */
 export function applyManifest(admin: Client, manifest: Json): Promise<Reply> {
   const { apiVersion, kind, metadata } = manifest;
@@ -37,7 +40,7 @@ export async function accountAccess(
   name: string,
 ): Promise<Access> {
   const tokens = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`;
-  const { status } = await admin.create(tokens, { spec: {} });
+  const { status } = await admin.create(tokens, { spec: { expirationSeconds: LASTING } });
   return { ...product, credentials: { token: status.token } };
 }
 
