@@ -18,6 +18,8 @@ export interface Host {
   readonly signal: AbortSignal;
   /** For a command whose normal end is a signal, which then leaves the exit code alone. */
   readonly runUntilStopped?: () => void;
+  /** Hears SIGHUP, which is caught only after `runUntilStopped`. */
+  readonly onHangUp?: (listener: () => void) => void;
 }
 
 export interface CommonFlags extends KubectlFlags {

@@ -14,7 +14,7 @@ const { argv, env, stdout, stderr } = process;
 const stop = new AbortController();
 /** Set by what overrides the command's own outcome: a signal, or a report that could not be written. */
 let imposed: number | undefined;
-const command = { runsUntilStopped: false };
+const command = { runsUntilStopped: false, hangUp: (): void => undefined };
 
 function impose(code: number): void {
   imposed ??= code;
@@ -27,6 +27,11 @@ function complain(message: string): void {
 
 function runUntilStopped(): void {
   command.runsUntilStopped = true;
+  process.on('SIGHUP', () => command.hangUp());
+}
+
+function onHangUp(listener: () => void): void {
+  command.hangUp = listener;
 }
 
 for (const name of ['SIGINT', 'SIGTERM'] as const) {
@@ -48,8 +53,9 @@ stderr.on('error', () => undefined);
 
 async function main(): Promise<number> {
   try {
-    const host = { env, stdout, stderr, clock: systemClock, signal: stop.signal, runUntilStopped };
-    return EXIT[await runProgram(argv.slice(2), { ...host, executable: basename(argv[1] ?? '') })];
+    const signals = { signal: stop.signal, runUntilStopped, onHangUp };
+    const host = { executable: basename(argv[1] ?? ''), env, stdout, stderr, clock: systemClock };
+    return EXIT[await runProgram(argv.slice(2), { ...host, ...signals })];
   } catch (error) {
     // Commander has printed its own message, help or version.
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.fine : EXIT.usage;

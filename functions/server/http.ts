@@ -18,8 +18,10 @@ const TIMEOUTS = {
 
 export type Handler = (request: IncomingMessage) => HttpReply | Promise<HttpReply>;
 
-/** By path, then by method. GET serves HEAD too. */
-export type Routes = ReadonlyMap<string, Readonly<Partial<Record<'GET' | 'POST', Handler>>>>;
+/** GET serves HEAD too. */
+export type Methods = Readonly<Partial<Record<'GET' | 'POST', Handler>>>;
+/** By path. */
+export type Routes = ReadonlyMap<string, Methods>;
 
 export interface HttpServer {
   readonly url: string;

@@ -4,39 +4,49 @@ import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.
 import { formatJson } from '../../lib/report/json.js';
 import {
   type EventFunction,
+  type EventRequest,
   type HttpReply,
   MAX_BODY_BYTES,
   TOO_LARGE,
 } from '../../lib/service/cloudevents/function.js';
 import type { Monitor } from '../../lib/service/observers/monitor.js';
-import type { ResultCache } from '../../lib/service/observers/result-cache.js';
-import type { Service } from '../../lib/service/service.js';
-import { type Handler, plain, readBody, type Routes } from './http.js';
+import type { Generation } from './generation.js';
+import { type Handler, type Methods, plain, readBody, type Routes } from './http.js';
 
 const DRAINING = plain(503, 'certrotor is shutting down', { connection: 'close' });
 
-export interface RouteOptions extends Views {
+export interface RouteOptions {
+  /** That of the configuration in force. */
+  readonly current: () => Generation;
+  readonly monitor: Monitor;
   readonly draining: AbortSignal;
 }
 
-export function routesOf({ draining, ...views }: RouteOptions): Routes {
-  const { events } = views;
+export function routesOf({ current, monitor, draining }: RouteOptions): Routes {
+  /** An event that a reload has cut short is handled again, under the new configuration. */
+  async function handle(request: EventRequest): Promise<HttpReply> {
+    const generation = current();
+    const reply = await generation.events.handle(request, { signal: generation.cancelled });
+    const isUnfinished = reply.status === 503 || reply.status === 424;
+    return isUnfinished && generation !== current() ? handle(request) : reply;
+  }
+
   const event: Handler = async (request) => {
     if (draining.aborted) return DRAINING;
     const head = { url: request.url ?? '/', headers: request.headers };
     // Before the body, so that a stranger can make us hold none.
-    const refusal = await events.authorize(head);
+    const refusal = await current().events.authorize(head);
     if (refusal) return refusal;
     const body = await readBody(request, MAX_BODY_BYTES);
-    return body ? events.handle({ ...head, body }) : TOO_LARGE;
+    return body ? handle({ ...head, body }) : TOO_LARGE;
   };
 
-  return new Map([
+  return new Map<string, Methods>([
     ['/', { POST: event }],
     ['/healthz', { GET: () => plain(200, 'ok') }],
     ['/readyz', { GET: () => (draining.aborted ? DRAINING : plain(200, 'ok')) }],
-    ['/metrics', { GET: metricsRoute(views) }],
-    ['/status', { GET: statusRoute(views) }],
+    ['/metrics', { GET: (request) => metrics(request, current(), monitor) }],
+    ['/status', { GET: (request) => status(request, current()) }],
   ]);
 }
 
@@ -56,38 +66,33 @@ const AS_PAGE = {
 /** Basic comes first, since it is what makes a browser ask for the token. */
 const CHALLENGES = 'Basic realm="certrotor", Bearer realm="certrotor"';
 
-export interface Views {
-  readonly service: Pick<Service, 'config' | 'clock' | 'shard'>;
-  readonly events: EventFunction;
-  readonly cache: ResultCache;
-  readonly monitor: Monitor;
-}
-
-function statusRoute({ service, events, cache }: Views): Handler {
-  const { clock, shard } = service;
+async function status(
+  request: IncomingMessage,
+  { service: { clock, shard }, events, cache }: Generation,
+): Promise<HttpReply> {
+  const refusal = await refuse(events, request);
+  if (refusal) return refusal;
   const asJson = shard ? { ...AS_JSON, 'certrotor-shard': formatShard(shard) } : AS_JSON;
-  return async (request) => {
-    const refusal = await refuse(events, request);
-    if (refusal) return refusal;
-    const results = cache.results();
-    return /^\s*application\/json\b/i.test(request.headers.accept ?? '')
-      ? { status: 200, headers: asJson, body: formatJson(results) }
-      : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: clock.now(), shard }) };
-  };
+  const results = cache.results();
+  return /^\s*application\/json\b/i.test(request.headers.accept ?? '')
+    ? { status: 200, headers: asJson, body: formatJson(results) }
+    : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: clock.now(), shard }) };
 }
 
 /** A scraper that offers no credential gets the totals, which name nothing. */
-function metricsRoute({ service, events, monitor }: Views): Handler {
+async function metrics(
+  request: IncomingMessage,
+  { service, events }: Generation,
+  monitor: Monitor,
+): Promise<HttpReply> {
   const open = !events.authenticates || service.config.events?.auth.insecureAllowAnonymous === true;
-  return async (request) => {
-    const named =
-      open || request.headers.authorization !== undefined || /[?&]token=/.test(request.url ?? '');
-    const refusal = named ? await refuse(events, request) : undefined;
-    if (refusal) return refusal;
-    const registry = monitor.registry({ named });
-    const headers = { ...PRIVATE, 'content-type': registry.contentType };
-    return { status: 200, headers, body: await registry.metrics() };
-  };
+  const named =
+    open || request.headers.authorization !== undefined || /[?&]token=/.test(request.url ?? '');
+  const refusal = named ? await refuse(events, request) : undefined;
+  if (refusal) return refusal;
+  const registry = monitor.registry({ named });
+  const headers = { ...PRIVATE, 'content-type': registry.contentType };
+  return { status: 200, headers, body: await registry.metrics() };
 }
 
 async function refuse(

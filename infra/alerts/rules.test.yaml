@@ -152,6 +152,20 @@ tests:
               summary: A shard is down, so its clusters are neither renewed nor reported.
               runbook_url: docs/monitoring.md#alerts
 
+  - name: a configuration that stays refused alerts, until it is mended
+    interval: 1m
+    input_series: [{ series: certrotor_config_last_reload_successful, values: 1x4 0x15 1x5 }]
+    alert_rule_test:
+      - { alertname: CertrotorConfigRefused, eval_time: 14m, exp_alerts: [] }
+      - alertname: CertrotorConfigRefused
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The configuration file is refused, and certrotor would not start with it. An earlier one goes on. The log has the cause.
+              runbook_url: docs/monitoring.md#alerts
+      - { alertname: CertrotorConfigRefused, eval_time: 22m, exp_alerts: [] }
+
   - name: a lasting backlog alerts, and a burst does not
     interval: 1m
     input_series:

@@ -18,7 +18,7 @@ import { type Batch, sweep, type SweepOptions } from '../sweep/sweep.js';
 import { endsWithin } from '../util/async.js';
 import { describeFailure } from '../util/errors.js';
 import { type Clock, SECOND } from '../util/time.js';
-import { trackMembership } from './membership.js';
+import { clustersKeptBy, gapsIn, type Membership, updateMembership } from './membership.js';
 
 const CLUSTERS_FRESH_FOR = 30 * SECOND;
 
@@ -56,6 +56,8 @@ export interface Service {
   clustersOfEveryShard(): Promise<readonly Cluster[]>;
   /** What the last reading of the fleet leaves out, and what has dropped out within a day. */
   coverageGaps(): Result[];
+  /** For the service of the next configuration. Undefined until the fleet has been read. */
+  membership(): Membership | undefined;
   reconcile(request: SweepRequest): Promise<Result[]>;
   listen(listener: Listener): void;
 }
@@ -63,13 +65,15 @@ export interface Service {
 export interface ServiceOptions extends Pick<Service, 'config' | 'clock' | 'log' | 'shard'> {
   readonly env: Environment;
   readonly selection?: Selection;
+  /** What the service of the last configuration knew of the fleet. */
+  readonly previous?: Membership | undefined;
 }
 
 export function createService(options: ServiceOptions): Service {
   const { config, clock, log, env, selection = {}, shard } = options;
   const listeners: Listener[] = [(results) => logResults(log, results)];
-  let fleet = fleetOf(config, { env, clock });
-  const membership = trackMembership(log, clock);
+  let membership = options.previous;
+  let fleet = fleetOf(config, { env, clock }, membership && clustersKeptBy(config, membership));
   let started = false;
   let listing: { clusters: Promise<readonly Cluster[]>; until: number } | undefined;
 
@@ -80,7 +84,7 @@ export function createService(options: ServiceOptions): Service {
     const clusters = readSources(config, env, fleet.all).then(({ all, gaps }) => {
       const selected = select(all, selection);
       fleet = { ...fleet, all, chosen: inShard(selected, shard), gaps };
-      membership.update(fleet);
+      membership = updateMembership(membership, fleet, log, clock.now());
       started = true;
       return selected;
     });
@@ -102,7 +106,8 @@ export function createService(options: ServiceOptions): Service {
     shard,
     clusters: () => clustersOfEveryShard().then(() => fleet.chosen),
     clustersOfEveryShard,
-    coverageGaps: () => membership.gaps(),
+    coverageGaps: () => (membership ? gapsIn(membership, clock.now()) : []),
+    membership: () => membership,
     async reconcile(request) {
       const { focus, rollout } = request;
       const heard: Promise<void>[] = [];

@@ -24,13 +24,17 @@ export interface Selecting {
 }
 
 export function selectorsOf(config: JobConfig): Selecting[] {
+  return partsOf(config).filter(({ selector }) => selector.length > 0);
+}
+
+/** As `selectorsOf`, with the parts that apply to every cluster. */
+export function partsOf(config: JobConfig): Selecting[] {
   const { certificates, discovery, certManager, trustBundles = [], csrApprovals = [] } = config;
-  const at = (name: string, selector: Selector = []): Selecting[] =>
-    selector.length > 0 ? [{ name, selector }] : [];
+  const at = (name: string, selector: Selector = []): Selecting[] => [{ name, selector }];
   return [
     ...certificates.flatMap((each) => at(`certificates/${each.name}`, each.clusterSelector)),
-    ...at('discovery', discovery?.clusterSelector),
-    ...at('certManager', certManager?.clusterSelector),
+    ...(discovery ? at('discovery', discovery.clusterSelector) : []),
+    ...(certManager ? at('certManager', certManager.clusterSelector) : []),
     ...csrApprovals.flatMap((each) => at(`csrApprovals/${each.name}`, each.clusterSelector)),
     ...trustBundles.flatMap(({ name, clusterSelector, sources }) => [
       ...at(`trustBundles/${name}`, clusterSelector),

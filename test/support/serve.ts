@@ -69,6 +69,7 @@ export async function startServe(
         throw new Error(`serve did not log ${pattern}\n${JSON.stringify(logs, null, 1)}`);
       }),
     running,
+    hangUp: () => void child.kill('SIGHUP'),
     /** This and `stop` reject if it has crashed. */
     async kill(): Promise<void> {
       await (ending ??= end('SIGKILL'));

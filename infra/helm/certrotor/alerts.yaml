@@ -94,6 +94,14 @@ groups:
           summary: No sweep has succeeded for over an hour.
           runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts'
 
+      - alert: CertrotorConfigRefused
+        expr: min by (shard) (certrotor_config_last_reload_successful) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The configuration file is refused, and certrotor would not start with it. An earlier one goes on. The log has the cause.
+          runbook_url: *alerts
+
       - alert: CertrotorQueueBacklog
         expr: max by (queue) (certrotor_queue_depth) > 100
         for: 15m

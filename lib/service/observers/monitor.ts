@@ -4,7 +4,7 @@ import { Counter, Gauge, Registry } from 'prom-client';
 import { isFailure, STATES } from '../../job/result.js';
 import { decisionIn, worstFirst } from '../../report/summary.js';
 import { SECOND } from '../../util/time.js';
-import type { Service } from '../service.js';
+import type { Listener, Service } from '../service.js';
 import type { CachedResult, ResultCache } from './result-cache.js';
 import type { SweepMetrics } from './sweep-metrics.js';
 
@@ -15,18 +15,23 @@ export interface QueueGauges {
   active(): number;
 }
 
+type Monitored = Pick<Service, 'listen' | 'config' | 'shard'>;
+
 /** The metrics of a process that keeps running. */
 export interface Monitor {
+  /** Shows this service's results in place of the last one's. The counters go on. */
+  follow(service: Monitored, cache: ResultCache): void;
+  /** Whether the configuration file, as it was last read, is the one in force. */
+  readonly loaded: (isInForce: boolean) => void;
   swept(metrics: SweepMetrics): void;
   addQueue(name: string, queue: QueueGauges): void;
   /** Made anew for each scrape, so that no series outlives its subject. */
   registry(options: { readonly named: boolean }): Registry;
 }
 
-export function createMonitor(
-  service: Pick<Service, 'listen' | 'config' | 'shard'>,
-  cache: ResultCache,
-): Monitor {
+export function createMonitor(): Monitor {
+  let shown: { readonly service: Monitored; readonly cache: ResultCache } | undefined;
+  let isInForce = true;
   const queues = new Map<string, QueueGauges>();
   let metrics: SweepMetrics | undefined;
   let lastSuccess = 0;
@@ -50,7 +55,7 @@ export function createMonitor(
   // From zero, or a rate would miss the first of each.
   for (const decision of ['approved', 'denied']) decisions.inc({ decision }, 0);
   writes.inc({ kind: 'Certificate', reason: 'Restarted' }, 0);
-  service.listen((results) => {
+  const count: Listener = (results) => {
     for (const result of results) {
       const { kind, reason, actions } = result;
       for (const action of actions) writes.inc({ kind, reason: action.reason });
@@ -58,9 +63,14 @@ export function createMonitor(
       const decision = decisionIn(result);
       if (decision) decisions.inc({ decision });
     }
-  });
+  };
 
   return {
+    follow(service, cache) {
+      service.listen(count);
+      shown = { service, cache };
+    },
+    loaded: (outcome) => void (isInForce = outcome),
     swept(latest) {
       metrics = latest;
       if (latest.succeeded) lastSuccess = latest.endedAt;
@@ -81,6 +91,12 @@ export function createMonitor(
         depth.set({ queue: name }, queue.depth());
         active.set({ queue: name }, queue.active());
       }
+      gauge(
+        'config_last_reload_successful',
+        '0 while the configuration file is refused and an earlier one goes on, else 1.',
+      ).set(Number(isInForce));
+      if (!shown) return registry;
+      const { service, cache } = shown;
       if (named) addResultGauges(withRequestsAsOne(cache.results()), gauge);
       // With rules alone and no request pending, an empty cache is no sign of trouble.
       const rules = service.config.csrApprovals?.length;

@@ -16,6 +16,10 @@ export interface CachedResult extends Result {
 export interface ResultCache {
   results(): CachedResult[];
   onChange(listener: (change: StateChange) => void): void;
+  /** Starts from another's results for this fleet. Each lasts until its cluster is next visited. */
+  inherit(previous: ResultCache): void;
+  /** By cluster, then by kind and name. */
+  readonly entries: ReadonlyMap<string, ReadonlyMap<string, CacheEntry>>;
 }
 
 /** One side is undefined for a failure that is the first result of its kind, or the last. */
@@ -124,7 +128,19 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
     ),
     ...inner.coverageGaps().map((gap) => ({ ...gap, checkedAt: listedAt })),
   ];
-  return { service, cache: { results, onChange: (listener) => void listeners.push(listener) } };
+  const cache: ResultCache = {
+    results,
+    onChange: (listener) => void listeners.push(listener),
+    inherit(previous) {
+      for (const [cluster, entries] of previous.entries) {
+        if (fleet?.has(cluster) === false) continue;
+        const older = [...entries].map(([key, entry]) => [key, { ...entry, turn: 0 }] as const);
+        clusters.set(cluster, new Map(older));
+      }
+    },
+    entries: clusters,
+  };
+  return { service, cache };
 }
 
 function wouldMention(focus: Focus | undefined, result: Result): boolean {

@@ -23,10 +23,14 @@ export interface Scheduler {
   start(): void;
   /** Sweeps the fleet, or joins the sweep that is under way. */
   sweep(): Promise<SweepReport>;
+  /** Sweeps the fleet as the schedule does: a failure is logged. */
+  tick(): void;
   /** Reconciles one cluster, soon or at that time. */
   wake(cluster: string, at?: number): void;
   /** Starts nothing more, and resolves when what is under way has ended. */
   stop(): Promise<void>;
+  /** When each cluster is to be woken. After `stop`, that is left to a successor. */
+  wakeUps(): ReadonlyMap<string, number>;
 }
 
 export interface SchedulerOptions {
@@ -123,6 +127,8 @@ export function createScheduler(
       tick();
     },
     sweep,
+    tick,
+    wakeUps: () => timers.times,
     wake: (cluster, at = clock.now()) => timers.set(cluster, at),
     async stop() {
       cron?.stop();
@@ -140,7 +146,9 @@ export interface WakeUpTimers {
   set(name: string, at: number): void;
   /** Clears and gives the names whose time has come. There is no second ring before this. */
   takeDue(): Set<string>;
+  /** Nothing comes due after this, but times are still noted. */
   stop(): void;
+  readonly times: ReadonlyMap<string, number>;
 }
 
 function createWakeUpTimers(clock: Clock, onDue: () => void): WakeUpTimers {
@@ -150,7 +158,7 @@ function createWakeUpTimers(clock: Clock, onDue: () => void): WakeUpTimers {
   let stopped = false;
 
   function arm(at: number): void {
-    if (at >= armedFor) return;
+    if (stopped || at >= armedFor) return;
     armedFor = at;
     clearTimeout(timer);
     const delay = Math.min(Math.max(at - clock.now(), 0), LONGEST_TIMER);
@@ -162,12 +170,12 @@ function createWakeUpTimers(clock: Clock, onDue: () => void): WakeUpTimers {
 
   return {
     set(name, at) {
-      if (stopped) return;
       times.set(name, Math.min(at, times.get(name) ?? at));
       arm(at);
     },
     takeDue() {
       const due = new Set<string>();
+      if (stopped) return due;
       let next = Infinity;
       for (const [name, at] of times) {
         if (at <= clock.now()) due.add(name);
@@ -180,8 +188,8 @@ function createWakeUpTimers(clock: Clock, onDue: () => void): WakeUpTimers {
     },
     stop() {
       stopped = true;
-      times.clear();
       clearTimeout(timer);
     },
+    times,
   };
 }

@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { hostOf } from '../../../functions/server/serve.js';
+import { hostOf } from '../../../functions/server/address.js';
 import { runCli } from '../../support/cli.js';
 import { eventually } from '../../support/eventually.js';
 import { useCluster } from '../../support/scenario.js';

@@ -58,10 +58,10 @@ test("a sweep's restarts are counted apart from its other writes", async () => {
 
 test('the counter of restarts starts at zero, so that a rate shows the first', async () => {
   const listeners: ((results: Result[]) => unknown)[] = [];
-  const monitor = createMonitor(
-    { config: {} as Config, listen: (listener) => void listeners.push(listener) },
-    { results: () => [] } as unknown as ResultCache,
-  );
+  const monitor = createMonitor();
+  monitor.follow({ config: {} as Config, listen: (listener) => void listeners.push(listener) }, {
+    results: () => [],
+  } as unknown as ResultCache);
   const shown = () =>
     monitor.registry({ named: true }).getSingleMetricAsString('certrotor_writes_total');
   expect(await shown()).toContain('{kind="Certificate",reason="Restarted"} 0');

@@ -27,7 +27,8 @@ function setUp() {
     coverageGaps: () => [],
     listen() {},
   } as unknown as Service);
-  const monitor = createMonitor(service, board);
+  const monitor = createMonitor();
+  monitor.follow(service, board);
   return {
     fleet,
     service,
