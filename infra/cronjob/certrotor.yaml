@@ -6,4 +6,3 @@ certificates:
   - name: kueue
     secret: kueue-system/kueue-webhook-server-cert
     service: kueue-system/kueue-webhook-service
-    awaitInstall: true

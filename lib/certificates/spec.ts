@@ -37,9 +37,10 @@ export interface ExactLeaf extends Pick<
 export interface Behaviour {
   /**
    * When a missing Secret is made. One that is there too early is in the way of an installer that
-   * brings its own. `firstTime`: also ahead of the product, but not again after it was removed.
+   * brings its own. `whenInstalled`: once its Service exists, and not again after it was removed
+   * until something calls that Service.
    */
-  readonly createSecret: 'always' | 'withService' | 'firstTime' | 'whenInstalled';
+  readonly createSecret: 'always' | 'withService' | 'whenInstalled';
   /** Which existing Secret may be written: the server's, one that is the Services' alone, or any for TLS. */
   readonly takes: 'serving' | 'own' | 'any';
   /** Anything but a server's certificate need have no callers, and no names. */
@@ -120,7 +121,7 @@ export function usualDnsNames(spec: CertificateSpec): string[] {
 }
 
 export const AS_LISTED = {
-  createSecret: 'firstTime',
+  createSecret: 'whenInstalled',
   takes: 'serving',
   purpose: 'server',
   names: 'configured',

@@ -65,9 +65,7 @@ function specOf(
     mode: settings.mode ?? 'manage',
     takeOver: settings.takeOver ?? false,
     ...AS_LISTED,
-    ...(settings.awaitInstall !== undefined && {
-      createSecret: settings.awaitInstall ? 'whenInstalled' : 'always',
-    }),
+    ...(settings.awaitInstall === false && { createSecret: 'always' }),
     breakDeadlock: settings.breakDeadlock,
   };
 }

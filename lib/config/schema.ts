@@ -142,7 +142,7 @@ export const settingsSchema = z.strictObject({
     .boolean()
     .optional()
     .describe(
-      'true writes nothing until the Service exists. false always makes a missing Secret, as install hooks need. Default: only a first Secret is made ahead.',
+      'true writes nothing until the Service exists. false always makes a missing Secret, as install hooks need. Default: true.',
     ),
 });
 

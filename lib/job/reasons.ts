@@ -31,7 +31,7 @@ export interface ReasonEntry {
 export const REASONS = {
   // Certificates that need nothing.
   Valid: { of: ['Certificate', ...ISSUERS], state: 'Healthy', meaning: 'Calls arrive, and every ready pod serves a certificate that every caller accepts' },
-  NoTargets: { of: ['Certificate'], state: 'Healthy', meaning: 'A first Secret, made ahead of its webhooks. Any other that nothing calls is `Skipped`, and kept valid' },
+  NoTargets: { of: ['Certificate'], state: 'Healthy', meaning: 'A Secret made ahead of its webhooks, under `awaitInstall: false`. Any other that nothing calls is `Skipped`, and kept valid' },
   ManagedElsewhere: { of: ['Certificate'], state: 'Healthy', meaning: 'Something else renews it. `Broken` if asked to rotate or retire' },
   Paused: { of: ['Certificate'], state: 'Skipped', meaning: 'The Secret has `certrotor/paused`. Any fault is still reported. `Broken` if asked to rotate or retire' },
   NotInstalled: { of: ['Certificate'], state: 'Skipped', meaning: 'The Service does not exist, or nothing calls it and its Secret is gone' },

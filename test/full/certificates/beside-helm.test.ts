@@ -145,9 +145,9 @@ test.concurrent.for([
 );
 
 test.concurrent(
-  'with awaitInstall, a chart installs into a namespace that was reconciled before it',
+  'a chart installs into a namespace that was reconciled before it',
   async ({ scenario }) => {
-    const given = await scenario({ ...BARE, settings: { awaitInstall: true } });
+    const given = await scenario(BARE);
     const { shop, cli } = given;
     const release = await releaseFor(given, false);
     const { result } = await cli.succeed('reconcile');

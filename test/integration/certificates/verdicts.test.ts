@@ -104,8 +104,9 @@ test.concurrent('a Service that nothing calls is not Healthy', async ({ scenario
   });
 });
 
-test.concurrent('a first Secret is made ahead of its Service', async ({ scenario }) => {
-  const { shop, cli } = await scenario({ secret: 'absent', targets: [] });
+test.concurrent('an install hook gets a Secret ahead of its Service', async ({ scenario }) => {
+  const settings = { awaitInstall: false };
+  const { shop, cli } = await scenario({ secret: 'absent', targets: [], settings });
   await remove(shop.servicePath);
 
   const { result } = await cli.succeed('reconcile');
@@ -115,9 +116,8 @@ test.concurrent('a first Secret is made ahead of its Service', async ({ scenario
   expect(result).toMatchObject({ state: 'Healthy', reason: 'NoTargets' });
 });
 
-test.concurrent('awaitInstall writes nothing ahead of the Service', async ({ scenario }) => {
-  const settings = { awaitInstall: true };
-  const { shop, cli, observe } = await scenario({ secret: 'absent', targets: [], settings });
+test.concurrent('nothing is written ahead of the Service', async ({ scenario }) => {
+  const { shop, cli, observe } = await scenario({ secret: 'absent', targets: [] });
   await remove(shop.servicePath);
 
   expect(await observe(() => cli.run('reconcile'))).toMatchObject({

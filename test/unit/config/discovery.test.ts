@@ -28,7 +28,7 @@ defaults:
       algorithm: 'rsa-2048',
       issuer: undefined,
       takeOver: false,
-      createSecret: 'firstTime',
+      createSecret: 'whenInstalled',
       dnsNames: [],
       ipAddresses: [],
       targets: [],

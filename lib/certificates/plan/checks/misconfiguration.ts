@@ -185,8 +185,9 @@ const missingSecret: Check = (situation) => {
   const entries = Object.keys(secret?.data ?? {});
   const isUnrelated =
     entries.length > 0 && ![cert, key, ca].some((entry) => entries.includes(entry));
-  const wasNeverThere =
-    !secret && spec.createSecret !== 'firstTime' && !callers.some((caller) => markOn(spec, caller));
+  // The configuration and the pods agree on its name, so it is not misspelt.
+  const isConfirmed = spec.names === 'configured' && secrets.includes(spec.secret.name);
+  const wasNeverThere = !secret && !isConfirmed && !callers.some((caller) => markOn(spec, caller));
   if (!servedFrom && !isUnrelated && !wasNeverThere) return undefined;
   const evidence = servedFrom
     ? `accepts the certificate in the Secret ${spec.secret.namespace}/${servedFrom}`

@@ -18,17 +18,15 @@ export function servicesAreGone({ snapshot, spec }: Situation): boolean | undefi
 export function isAbsent(situation: Situation): boolean {
   const { snapshot, record, spec } = situation;
   // A Service that asks is there, and its pods may register their webhook only once they run.
-  if (spec.createSecret === 'always' || spec.createSecret === 'withService') return false;
+  if (spec.createSecret !== 'whenInstalled') return false;
   const gone = servicesAreGone(situation);
   if (isCalled(situation) || (snapshot.blindSpots.length > 0 && !gone)) return false;
   const wasRemoved = !snapshot.secret && record.leaf !== undefined && !record.createdBeforeInstall;
-  return wasRemoved || (spec.createSecret === 'whenInstalled' && gone !== false);
+  return wasRemoved || gone !== false;
 }
 
 /** Whether it is the Secret that an install hook makes for pods that are still to come. */
 export function isCreatedBeforeInstall({ record, spec, callers }: Situation): boolean {
   if (spec.purpose !== 'server') return callers.length === 0;
-  return (
-    record.createdBeforeInstall === true && ['always', 'firstTime'].includes(spec.createSecret)
-  );
+  return record.createdBeforeInstall === true && spec.createSecret === 'always';
 }

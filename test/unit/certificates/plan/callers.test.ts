@@ -156,10 +156,10 @@ describe('a wrong secret', () => {
   });
 
   it.each([
-    ['it does not exist under awaitInstall', { createSecret: 'whenInstalled' as const }, undefined],
-    ['it holds something else', {}, { password: 'x' }],
-  ])('is refused with no right to look further when %s', async (_, settings, data) => {
-    const shop = new Shop({ secret, ...settings }).install(await foreignPair());
+    ['it does not exist', undefined],
+    ['it holds something else', { password: 'x' }],
+  ])('is refused with no right to look further when %s', async (_, data) => {
+    const shop = new Shop({ secret }).install(await foreignPair());
     if (data) shop.setSecret(data, secret.name);
     expect(await shop.run({ gate: mayNotList })).toMatchObject({
       reason: 'WrongSecret',
@@ -167,8 +167,16 @@ describe('a wrong secret', () => {
     });
   });
 
-  it('is otherwise taken for a lost one, with a warning that names the right', async () => {
+  it('is taken for a lost one when the pods mount it', async () => {
+    const shop = new Shop().install(await foreignPair()).runPod();
+    shop.delete('secrets', 'shop/tls');
+    await shop.runAndWait();
+    expect(trusts(shop.bundle(), shop.leaf)).toBe(true);
+  });
+
+  it('is taken for a lost one when it is empty, with a warning that names the right', async () => {
     const shop = new Shop({ secret }).install(await foreignPair());
+    shop.setSecret({}, secret.name);
     expect(await shop.run({ gate: mayNotList })).toMatchObject({
       state: 'Rotating',
       warnings: [expect.stringContaining('cannot list secrets')],
@@ -191,7 +199,7 @@ describe('a wrong secret', () => {
 
 describe('after an uninstall', () => {
   it.each([
-    ['firstTime', 'NotInstalled'],
+    ['whenInstalled', 'NotInstalled'],
     ['always', 'NoTargets'],
   ] as const)('createSecret: %s gives %s', async (createSecret, reason) => {
     const shop = new Shop({ createSecret });
@@ -204,6 +212,34 @@ describe('after an uninstall', () => {
       reason,
       createSecret === 'always',
     ]);
+  });
+});
+
+describe('a Secret whose record says that it was made before the install', () => {
+  async function madeAhead() {
+    const shop = new Shop({ createSecret: 'always' });
+    for (const plural of TARGETS) shop.delete(plural, 'shop');
+    shop.delete('services', 'shop/hook');
+    expect(await shop.run()).toMatchObject({ state: 'Healthy', reason: 'NoTargets' });
+    shop.set({ createSecret: 'whenInstalled' });
+    return shop;
+  }
+
+  it('is left while there is no Service, even past its end', async () => {
+    const shop = await madeAhead();
+    for (const days of [1, 300, 300]) {
+      shop.now += days * DAY;
+      expect(await shop.run()).toMatchObject({ state: 'Skipped', actions: [] });
+    }
+  });
+
+  it.each([300, 600])('is renewed when its Service comes after %i days', async (days) => {
+    const shop = await madeAhead();
+    const first = shop.leaf;
+    shop.now += days * DAY;
+    shop.put('services', { metadata: SPEC.services[0] });
+    expect(await shop.runAndWait()).toMatchObject({ state: 'Skipped', reason: 'NoTargets' });
+    expect([first, '']).not.toContain(shop.leaf);
   });
 });
 
