@@ -19,8 +19,6 @@ import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 
 interface Flags {
-  readonly kubeconfig?: string;
-  readonly context?: string;
   readonly name?: string;
   readonly dryRun?: boolean;
 }

@@ -10,9 +10,8 @@ import type { Manifest } from '../../lib/manifests/manifest.js';
 import { UsageError } from '../../lib/util/errors.js';
 
 interface Target {
-  /** Of kubectl's own kubeconfig: whoever is about to apply the output. */
-  readonly context: string;
   readonly create: boolean;
+  /** Its context is that of whoever is about to apply the output. */
   readonly env: Environment;
   readonly requestTimeout: number;
   readonly signal: AbortSignal;
@@ -20,10 +19,10 @@ interface Target {
 
 /** What applies cleanly in that cluster, and the namespaces that were made or left out for it. */
 export async function fittedTo(
-  { context, create, env, requestTimeout, signal }: Target,
+  { create, env, requestTimeout, signal }: Target,
   manifests: readonly Manifest[],
 ): Promise<{ manifests: readonly Manifest[]; missing: string[] }> {
-  const listing = await listCurrentContext(env, 'check --context', context);
+  const listing = await listCurrentContext(env, 'check --context');
   const api = toCluster(listing, env).connect({ requestTimeout, signal });
   try {
     const missing = await missingNamespaces(api, manifests);
@@ -36,7 +35,7 @@ export async function fittedTo(
     const account = manifests.find((each) => each.kind === 'ServiceAccount' && isHomeless(each));
     if (!account) return { manifests: manifests.filter((each) => !isHomeless(each)), missing };
     throw new UsageError(
-      `the service account's namespace ${account.metadata.namespace} does not exist in "${context}"; create it, or add --create-namespaces`,
+      `the service account's namespace ${account.metadata.namespace} does not exist in "${listing.name}"; create it, or add --create-namespaces`,
     );
   } finally {
     api.close();

@@ -98,9 +98,9 @@ async function placesOf(
   const possible = sources.filter((source) => couldHold(source, cluster, given ?? {}));
   if (given && possible.length === 0)
     throw new UsageError(`no source could hold "${cluster}" with these --labels; check both`);
-  // Every source but a kubeconfig finds further labels, which nobody can guess.
+  // A source that lists no contexts finds further labels, which nobody can guess.
   const unknown = selectorKeys(config).filter((key) =>
-    possible.some(({ type, labels }) => type !== 'kubeconfig' && !Object.hasOwn(labels, key)),
+    possible.some((source) => !('contexts' in source) && !Object.hasOwn(source.labels, key)),
   );
   if (!given && unknown.length > 0) {
     const flag = `--labels ${unknown.map((key) => `${key}=VALUE`).join()}`;

@@ -1,3 +1,4 @@
+import { withKubectlFlags } from '../../lib/clusters/sources/current-context.js';
 import type { Config } from '../../lib/config/config.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
 import type { Subject } from '../../lib/job/permission.js';
@@ -27,7 +28,6 @@ export interface ManifestFlags {
   readonly sink?: string;
   readonly secretEvents: boolean;
   readonly labels?: Labels;
-  readonly context?: string;
   readonly createNamespaces?: boolean;
 }
 
@@ -145,14 +145,15 @@ export async function printHubManifests(
 async function print(
   all: readonly Manifest[],
   { requestTimeout }: Config,
-  { context, createNamespaces: create = false, output }: CommonFlags & ManifestFlags,
+  { kubeconfig, context, createNamespaces: create = false, output }: CommonFlags & ManifestFlags,
   host: Host,
 ): Promise<void> {
-  const { env, signal, stdout } = host;
+  const { signal, stdout } = host;
+  const env = withKubectlFlags(host.env, { kubeconfig, context });
   const { manifests, missing } =
-    context === undefined
+    (kubeconfig ?? context) === undefined
       ? { manifests: all, missing: [] }
-      : await fittedTo({ context, create, env, requestTimeout, signal }, all);
+      : await fittedTo({ create, env, requestTimeout, signal }, all);
   for (const name of missing)
     note(
       host,

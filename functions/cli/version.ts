@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 
 export function version(): string {
-  // The nearest: a bundle has a manifest of its own, and compiled files lie deeper than their source.
-  const manifest = ['./', '../', '../../', '../../../']
+  // The nearest: a bundle has a manifest of its own.
+  const manifest = ['./', '../', '../../']
     .map((folder) => new URL(`${folder}package.json`, import.meta.url))
     .find((url) => existsSync(url));
   const fields: unknown = manifest && JSON.parse(readFileSync(manifest, 'utf8'));

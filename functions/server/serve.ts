@@ -1,10 +1,10 @@
 import { once } from 'node:events';
-import type { Selection, Shard } from '../../lib/clusters/selection.js';
+import type { Shard } from '../../lib/clusters/selection.js';
 import { createMonitor } from '../../lib/service/observers/monitor.js';
 import { createLog, type ServiceOptions } from '../../lib/service/service.js';
 import { SECOND } from '../../lib/util/time.js';
 import type { Host } from '../cli/command.js';
-import { DEFAULT_CONFIG, findConfig } from '../find-config.js';
+import { configPath, findScope, type ScopeFlags } from '../find-config.js';
 import { portOf } from './address.js';
 import { createGeneration, type Generation } from './generation.js';
 import { listen } from './http.js';
@@ -16,9 +16,7 @@ const SHUTDOWN_GRACE = 20 * SECOND;
 /** Short, since that work goes by the old configuration, and the first sweep of the new one waits. */
 const RELOAD_GRACE = 5 * SECOND;
 
-export interface ServeOptions {
-  readonly config?: string;
-  readonly selection?: Selection;
+export interface ServeOptions extends ScopeFlags {
   readonly shard?: Shard | undefined;
   readonly port?: string;
   readonly address: string;
@@ -27,16 +25,16 @@ export interface ServeOptions {
 
 /** Resolves once the signal has aborted and the work has drained. */
 export async function serve(options: ServeOptions, host: Host): Promise<void> {
-  const { env, stderr, clock, signal } = host;
-  const { selection, shard, address, watch } = options;
-  const port = portOf(options.port, env);
+  const { stderr, clock, signal } = host;
+  const { shard, address, watch } = options;
+  const port = portOf(options.port, host.env);
   const log = createLog(stderr);
   const monitor = createMonitor();
-  const path = (options.config ?? env.CERTROTOR_CONFIG) || DEFAULT_CONFIG;
+  const path = configPath(host.env, options.config);
   const file = await followFile(path, { ...host, log, onOutcome: monitor.loaded });
 
   async function load(previous?: ServiceOptions['previous']): Promise<Generation> {
-    const config = await findConfig(env, options.config);
+    const { config, env, selection } = await findScope(host.env, options);
     const settings = { env, clock, log, selection, shard, address, watch, monitor, previous };
     return createGeneration(config, settings);
   }

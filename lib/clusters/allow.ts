@@ -33,18 +33,20 @@ export function storedCredentials(text: string, where: string, allow: Allow): Cr
 
 /** As `storedCredentials`, with the context that they come from. */
 export function entriesOfSecret(text: string, where: string, allow: Allow): ContextReading {
-  const parsed = parseKubeconfig(text, where);
-  const config = {
-    ...parsed,
-    clusters: withoutFolder(parsed.clusters),
-    users: withoutFolder(parsed.users),
-  };
+  const config = parseStored(text, where);
   const context = chosenContext(config, where);
   return {
     config,
     context,
     credentials: allowedCredentials(contextCredentials(config, context), where, allow),
   };
+}
+
+/** A kubeconfig that is in no file. */
+export function parseStored(text: string, where: string): Kubeconfig {
+  const parsed = parseKubeconfig(text, where);
+  const { clusters, users } = parsed;
+  return { ...parsed, clusters: withoutFolder(clusters), users: withoutFolder(users) };
 }
 
 function withoutFolder(entries: ReadonlyMap<string, Entry>): Map<string, Entry> {

@@ -62,7 +62,7 @@ export function couldHold(source: ClusterSource, cluster: string, given: Labels)
   const agrees = Object.entries(source.labels).every(
     ([key, value]) => !Object.hasOwn(given, key) || given[key] === value,
   );
-  const contexts = source.type === 'kubeconfig' ? source.contexts : [];
+  const contexts = 'contexts' in source ? source.contexts : [];
   return agrees && (contexts.length === 0 || globMatcher(contexts)(cluster));
 }
 

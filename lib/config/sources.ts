@@ -2,6 +2,7 @@ import { z } from 'zod';
 import {
   type Allow,
   type ClusterSource,
+  DEFAULT_RENEW,
   type HubConfig,
   OWN_IDENTITY,
   type Renew,
@@ -90,8 +91,6 @@ const allow = z.strictObject({
     .describe("Argo CD's entry for its own cluster may use the hub's credential."),
 });
 
-const DEFAULT_DURATION = 90 * DAY;
-
 const renew = z
   .strictObject(
     {
@@ -114,7 +113,7 @@ const renew = z
     },
   )
   .refine(
-    ({ renewBefore: before, duration = DEFAULT_DURATION }) =>
+    ({ renewBefore: before, duration = DEFAULT_RENEW.duration }) =>
       !(before && 'milliseconds' in before && before.milliseconds >= duration),
     { error: 'must be shorter than duration, which is 90d unless set', path: ['renewBefore'] },
   );
@@ -297,9 +296,9 @@ function resolveSource(fields: SourceFields, resolvePath: ResolvePath): ClusterS
 
 function resolveRenew(given: z.output<typeof renew>): Renew {
   return {
-    renewBefore: given.renewBefore ?? { fraction: 0.33 },
-    duration: given.duration ?? DEFAULT_DURATION,
-    approve: given.approve ?? true,
+    renewBefore: given.renewBefore ?? DEFAULT_RENEW.renewBefore,
+    duration: given.duration ?? DEFAULT_RENEW.duration,
+    approve: given.approve ?? DEFAULT_RENEW.approve,
   };
 }
 

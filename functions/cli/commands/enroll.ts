@@ -21,7 +21,6 @@ export const addEnroll: AddCommand = (program, { host, flags, conclude }) => {
     .argument('[context...]', "an administrator's context, whose name the cluster gets")
     .option('--all', 'every context')
     .option('--labels <labels>', 'for clusterSelector to choose by, as KEY=VALUE,...', moreLabels)
-    .option('--kubeconfig <path>').option('--context <name>')
     .option('--dry-run', 'show every object and right, and write nothing')
     .option('--name <name>', 'of the account and its roles (default: certrotor-fleet)', objectName)
     .option('--namespace <name>', 'of the account (default: kube-system)', namespaceName)

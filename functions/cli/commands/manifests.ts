@@ -16,7 +16,7 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
     .command('manifests')
     .summary("print a cluster's least-privilege RBAC and Knative sources")
     .description(
-      'Prints all the RBAC that this configuration needs in a cluster, and no more, as YAML or, with -o json, as a List. Without --context it contacts no member. --cluster takes one name here, and --selector covers all the clusters that match; without either, every certificate is covered.',
+      'Prints all the RBAC that this configuration needs in a cluster, and no more, as YAML or, with -o json, as a List. --context and --kubeconfig name the cluster that it is for, and the namespaces that this lacks are left out. Without them it contacts no member. --cluster takes one name here, and --selector covers all the clusters that match; without either, every certificate is covered.',
     )
     .option('--name <name>', 'what the objects are called', objectName, 'certrotor')
     .option(
@@ -32,7 +32,6 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
       'the labels that the cluster will have, as KEY=VALUE,...',
       moreLabels,
     )
-    .option('--context <name>', "leave out the namespaces that this context of kubectl's lacks")
     .option('--create-namespaces', 'with --context: create them instead; no Namespace is printed')
     .addOption(
       new Option(
@@ -44,17 +43,7 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
       new Option(
         '--cert-manager-crds',
         "print instead the CRDs that cert-manager's charts need; it takes no configuration",
-      ).conflicts([
-        'hub',
-        'watch',
-        'live',
-        'cleanup',
-        'sink',
-        'user',
-        'group',
-        'labels',
-        'context',
-      ]),
+      ).conflicts(['hub', 'watch', 'live', 'cleanup', 'sink', 'user', 'group', 'labels']),
     )
     .option('--watch', 'grant what `serve --watch` needs (default)')
     .option('--no-watch', 'leave that out')
@@ -95,7 +84,10 @@ export const addManifests: AddCommand = (program, { host, flags }) => {
         own: ManifestFlags & { readonly hub?: boolean; readonly certManagerCrds?: boolean },
         command: Command,
       ) => {
-        if (own.createNamespaces && own.context === undefined)
+        const cluster = flags().context ?? flags().kubeconfig;
+        if (own.certManagerCrds && cluster)
+          command.error('error: --cert-manager-crds reaches no cluster; give that to kubectl');
+        if (own.createNamespaces && !cluster)
           command.error('error: --create-namespaces needs --context NAME, to say where');
         const { printCertManagerCrds, printHubManifests, printManifests } =
           await import('../manifests.js');

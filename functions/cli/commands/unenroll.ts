@@ -10,7 +10,6 @@ export const addUnenroll: AddCommand = (program, { host, flags, conclude }) => {
       "With an administrator's context: releases the certificates, and removes the RBAC, the account and the stored credential. It refuses during a rotation. The contexts are kubectl's, or those of --kubeconfig. The hub is the current one, or --context. Safe to run again.",
     )
     .argument('<name...>', 'a cluster of the fleet')
-    .option('--kubeconfig <path>').option('--context <name>')
     .option('--dry-run', 'show what would be removed')
     .option('--force', 'go on past a cluster that is gone, or a certificate that is not released')
     .option('--name <name>', 'as given to an enroll that stored no credential', objectName)

@@ -43,8 +43,8 @@ export function withKubectlFlags(env: Environment, flags: KubectlFlags): Kubectl
 export async function listCurrentContext(
   env: KubectlEnvironment,
   remedy = env[FLAGS] ? 'name one with --context' : 'list "clusters" in the configuration',
-  named = env[FLAGS]?.context,
 ): Promise<Listing> {
+  const named = env[FLAGS]?.context;
   const files = kubectlFiles(env);
   if (files.length > 0) return listContext(files, remedy, named);
 

@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { contextCredentials } from '../../kube/auth/context.js';
 import type { Credentials, Environment } from '../../kube/auth/credentials.js';
-import { type Entry, type Kubeconfig, parseKubeconfig } from '../../kube/auth/kubeconfig.js';
+import type { Kubeconfig } from '../../kube/auth/kubeconfig.js';
 import { KubeError } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';
 import { runCommand } from '../../util/command.js';
@@ -10,7 +10,7 @@ import { createCache, oncePer } from '../../util/memo.js';
 import { MAX_FILE_BYTES } from '../../util/text.js';
 import { MINUTE, SECOND, systemClock } from '../../util/time.js';
 import { digest } from '../../util/values.js';
-import { allowedCredentials, entryOf } from '../allow.js';
+import { allowedCredentials, parseStored } from '../allow.js';
 import type { Listing } from '../cluster.js';
 import type { ExecSource } from '../settings.js';
 import { listContexts, noContext, unmatchedGlobs } from './contexts.js';
@@ -90,15 +90,5 @@ async function printedKubeconfig(source: ExecSource, env: Environment): Promise<
     const message = `the command ${shownPath(source.command)} ${output.cause}`;
     throw output.isMissing ? new UsageError(message) : new KubeError('BadCredentials', message);
   }
-  const where = outputOf(source);
-  const config = parseKubeconfig(output, where);
-  // Like a stored kubeconfig, it has no folder for a relative path to start from.
-  const { file } = entryOf({}, where);
-  const withoutFolder = (entries: Kubeconfig['users']): Map<string, Entry> =>
-    new Map([...entries].map(([name, entry]) => [name, { ...entry, file }]));
-  return {
-    ...config,
-    clusters: withoutFolder(config.clusters),
-    users: withoutFolder(config.users),
-  };
+  return parseStored(output, outputOf(source));
 }

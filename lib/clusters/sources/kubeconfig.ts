@@ -7,12 +7,12 @@ import { parseKubeconfig } from '../../kube/auth/kubeconfig.js';
 import { KubeError } from '../../kube/errors.js';
 import { shownPath } from '../../kube/redact.js';
 import { systemCode, UsageError } from '../../util/errors.js';
-import { globMatcher } from '../../util/glob.js';
 import { digest } from '../../util/values.js';
 import { listOf } from '../../util/words.js';
 import { asFailure, type Gap, type Listing, orFailure, unreadable } from '../cluster.js';
 import { enrollmentIn } from '../enrollment.js';
 import type { ClusterSource, KubeconfigSource } from '../settings.js';
+import { listContexts, noContext, unmatchedGlobs } from './contexts.js';
 import type { SourceProvider } from './source.js';
 
 const OPEN_FILES = 16;
@@ -27,14 +27,11 @@ export const kubeconfig: SourceProvider<KubeconfigSource> = {
   name: ({ path }) => shownPath(path),
   async list(source, { sources, reportGap }) {
     const listings = await listKubeconfigSource(source);
-    unmatchedGlobs(source, listings).forEach(reportGap);
+    unmatchedGlobs(source.contexts, shownPath(source.path), listings).forEach(reportGap);
     (await unreadSubfolders(source, sources)).forEach(reportGap);
     return listings;
   },
-  whyEmpty({ path, contexts }) {
-    const matching = contexts.length > 0 ? ` that matches ${contexts.join(' or ')}` : '';
-    return `${path} has no kubeconfig context${matching}`;
-  },
+  whyEmpty: ({ path, contexts }) => noContext(contexts, path),
   hubRights: () => [],
 };
 
@@ -58,19 +55,6 @@ export async function listKubeconfigSource(source: KubeconfigSource): Promise<Li
   });
   lastListed.set(source, listed);
   return listings.flat();
-}
-
-function unmatchedGlobs({ path, contexts }: KubeconfigSource, listings: readonly Listing[]): Gap[] {
-  // A file that cannot be read may hold the match, and is reported already.
-  if (listings.some((each) => each.unreadable)) return [];
-  const names = listings.map(({ name }) => name);
-  return contexts
-    .filter((glob) => !names.some(globMatcher([glob])))
-    .map((glob) => ({
-      name: glob,
-      reason: 'NothingMatches',
-      message: `No context in ${shownPath(path)} matches "${glob}". Correct it under "contexts", or remove it.`,
-    }));
 }
 
 /** A folder is not searched in depth, which whoever sorts its files into subfolders may not expect. */
@@ -121,9 +105,10 @@ async function filesAt(path: string): Promise<{ files: string[]; inFolder: boole
 function listText(
   text: string,
   file: string,
-  { contexts, labels }: KubeconfigSource,
+  source: KubeconfigSource,
   inFolder: boolean,
 ): Listing[] {
+  const { labels } = source;
   const failed = (cause: KubeError): Listing[] => [unreadable(file, labels, cause)];
   if (inFolder && !isKubeconfig(file, text)) return [];
 
@@ -133,21 +118,15 @@ function listText(
     // What a write that was cut short leaves behind.
     return failed(new KubeError('BadCredentials', `${file} has no context`));
   }
-  const wanted = globMatcher(contexts.length > 0 ? contexts : ['*']);
-  return [...config.contexts]
-    .filter(([name]) => wanted(name))
-    .map(([name, context]) => {
-      const credentials = orFailure(() => contextCredentials(config, context));
-      const enrollment = credentials instanceof KubeError ? undefined : enrollmentIn(context);
-      return {
-        name,
-        source: file,
-        store: { kind: 'file', path: file, context: name },
-        labels: { ...enrollment?.labels, ...labels },
-        enrollment,
-        credentials,
-      };
-    });
+  return listContexts(config, file, source, (context) => contextCredentials(config, context)).map(
+    (listing) => {
+      const { name, credentials } = listing;
+      const context = credentials instanceof KubeError ? undefined : config.contexts.get(name);
+      const enrollment = context && enrollmentIn(context);
+      const store = { kind: 'file', path: file, context: name } as const;
+      return { ...listing, store, enrollment, labels: { ...enrollment?.labels, ...labels } };
+    },
+  );
 }
 
 /** A folder also holds the certificates, tokens and scripts that its kubeconfigs refer to. */

@@ -130,7 +130,9 @@ describe('the printed RBAC', () => {
     expect((await admin.get(`/api/v1/namespaces/${shop.namespace}/events`)).items).not.toEqual([]);
   });
 
-  test('denies other Secrets, unlisted targets, and if told deletion and watches', async ({ scenario }) => {
+  test('denies other Secrets, unlisted targets, and if told deletion and watches', async ({
+    scenario,
+  }) => {
     const { shop } = await scenario();
     const [listed, unlisted] = [shop.target('validating').path, shop.target('mutating').path];
     const targets = [`validatingwebhookconfiguration/${shop.namespace}`];

@@ -3,7 +3,12 @@ import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { fileSchema } from '../../../lib/config/schema.js';
-import { jsonSchema, SCHEMA_PATH, VALUES_SCHEMA_PATH, valuesSchema } from '../../../scripts/schema.js';
+import {
+  jsonSchema,
+  SCHEMA_PATH,
+  VALUES_SCHEMA_PATH,
+  valuesSchema,
+} from '../../../scripts/schema.js';
 
 const shipped = JSON.parse(readFileSync(SCHEMA_PATH, 'utf8'));
 const validate = new Ajv({ allowUnionTypes: true }).compile(shipped);
