@@ -10,10 +10,12 @@ const ROOT = fileURLToPath(new URL('..', import.meta.url));
 
 const CLI = { certrotor: 'functions/cli/main.ts' };
 
-/** `cli` is for the image. It and `lambda` need only Node, and `npm` needs our `dependencies` too. */
+const LIBRARY = 'functions/library.ts';
+
+/** `cli` is for the image. All but the library need only Node. */
 const BUNDLES = {
   cli: CLI,
-  npm: { ...CLI, library: 'functions/library.ts' },
+  npm: { ...CLI, library: LIBRARY },
   lambda: {
     scheduled: 'functions/lambda/scheduled.ts',
     event: 'functions/lambda/event.ts',
@@ -75,6 +77,31 @@ const namedCommonJsExports: Plugin = {
 };
 
 /**
+ * The library loads our `dependencies` as installed, so that its user's lockfile decides on them.
+ * The CLI would take three times as long to start that way. So the library gets a second copy of
+ * our own modules, told apart by a suffix, and the two share every other package.
+ */
+function libraryOnInstalled(packages: readonly string[]): Plugin {
+  const suffix = '?library';
+  return {
+    name: 'library-on-installed',
+    setup({ onResolve, onLoad, resolve }) {
+      onResolve({ filter: /./ }, async ({ path, kind, resolveDir, pluginData }) => {
+        const isEntry = kind === 'entry-point' && path.endsWith(LIBRARY);
+        if (!isEntry && pluginData !== suffix) return undefined;
+        if (packages.some((name) => `${path}/`.startsWith(`${name}/`))) return { external: true };
+        if (!path.startsWith('.')) return undefined;
+        return { ...(await resolve(path, { kind: 'import-statement', resolveDir })), suffix };
+      });
+      onLoad({ filter: /\.ts$/ }, async (file) => {
+        if (file.suffix !== suffix) return undefined;
+        return { contents: await readFile(file.path), loader: 'ts', pluginData: suffix };
+      });
+    },
+  };
+}
+
+/**
  * Fills `folder` with a bundle. Each `import()` stays a file of its own, read
  * when first needed. Processes may bundle into one folder, and run from it, at the same time.
  */
@@ -86,7 +113,6 @@ export async function bundle(name: keyof typeof BUNDLES, folder: string): Promis
     outdir: folder,
     chunkNames: 'chunks/[name]-[hash]',
     bundle: true,
-    external: name === 'npm' ? Object.keys(dependencies) : [],
     splitting: true,
     platform: 'node',
     target: 'node20.19',
@@ -100,7 +126,12 @@ export async function bundle(name: keyof typeof BUNDLES, folder: string): Promis
     // client-node loads node-fetch, which loads this polyfill and then prefers Node's own URL to it.
     // The polyfill requires Node's deprecated punycode, and Node warns of that outside node_modules.
     alias: { 'whatwg-url': 'node:url' },
-    plugins: [withoutGeneratedApis, withoutTranslations, namedCommonJsExports],
+    plugins: [
+      libraryOnInstalled(Object.keys(dependencies)),
+      withoutGeneratedApis,
+      withoutTranslations,
+      namedCommonJsExports,
+    ],
     metafile: true,
     write: false,
   });

@@ -90,15 +90,16 @@ describe.for([
     await run('npm', args, { cwd, env: { ...process.env, PATH: env.PATH } });
   });
 
-  test('it is small, and loads each dependency that it installs', async () => {
+  test('it is small, and the library loads the dependencies that are installed', async () => {
     expect(await megabytesIn(join(cwd, 'node_modules'))).toBeLessThan(MAX_MEGABYTES);
 
-    const chunks = join(installed, 'dist/bundle/npm/chunks');
-    const files = await readdir(chunks);
-    const code = (await Promise.all(files.map((f) => readFile(join(chunks, f), 'utf8')))).join();
+    const folder = join(installed, 'dist/bundle/npm');
+    const files = (await readdir(folder, { recursive: true })).filter((f) => f.endsWith('.js'));
+    const code = (await Promise.all(files.map((f) => readFile(join(folder, f), 'utf8')))).join();
     const { dependencies } = JSON.parse(await readFile(join(installed, 'package.json'), 'utf8'));
     const isImported = (name: string) => new RegExp(`(from|import\\(?)"${name}["/]`).test(code);
-    expect(Object.keys(dependencies).filter((name) => !isImported(name))).toEqual([]);
+    // The library takes no events.
+    expect(Object.keys(dependencies).filter((name) => !isImported(name))).toEqual(['cloudevents']);
   });
 
   test('the CLI issues a certificate that the API server accepts', async ({ scenario }) => {
