@@ -25,7 +25,6 @@ export interface Member {
 export interface Proposal {
   readonly entry: ProposedSettings & {
     readonly name: string;
-    readonly awaitInstall: true;
     readonly clusterSelector?: string;
   };
   readonly clusters: readonly string[];
@@ -87,11 +86,7 @@ function mergeAsLabelled(members: readonly Member[], existing: Existing): Merged
   const proposals = all.map(({ settings, notes, at }): Proposal => {
     const name = nameFor(settings, everySettings, taken);
     const propose = (clusterSelector?: string): Proposal => {
-      // Not under `defaults`: people copy entries from one file to another.
-      const own = shielded(
-        { name, ...settings, awaitInstall: true as const, clusterSelector },
-        defaults,
-      );
+      const own = shielded({ name, ...settings, clusterSelector }, defaults);
       const clusters = at.map((member) => member.name);
       return { entry: own.entry, clusters, notes: [...notes, ...own.notes] };
     };

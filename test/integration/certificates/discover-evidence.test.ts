@@ -119,7 +119,6 @@ test.each([false, true])('a self-signed pair with CA:%s keeps the usual names', 
       secret: `${namespace}/webhook-server-cert`,
       service: `${namespace}/hook`,
       workloads: ['deployment/hook'],
-      awaitInstall: true,
     },
   ]);
   expect(await reconcile()).toEqual(['Healthy']);
@@ -172,7 +171,7 @@ test.each<[string, Maker, string]>([
 
   const { stdout, entries, reconcile } = await discover();
 
-  expect(entries).toMatchObject([{ mode: 'monitor', awaitInstall: true }]);
+  expect(entries).toMatchObject([{ mode: 'monitor' }]);
   expect(stdout.split('\n').find((line) => line.includes('Only monitored'))).toContain(reason);
   expect(await reconcile()).toHaveLength(1);
   expect(await product.versions()).toEqual(before);
@@ -197,7 +196,7 @@ test.each<[string, Maker, string]>([
 ])('the evidence for managing is given: %s', async (_, make, reason) => {
   await install(make);
   const { stdout, entries } = await discover();
-  expect(entries).toMatchObject([{ awaitInstall: true }]);
+  expect(entries).toHaveLength(1);
   expect(entries[0]).not.toHaveProperty('mode');
   expect(stdout).toMatch(/# (The pods|No pod) .*\n *# Managed, because /);
   expect(stdout).toContain(`Managed, because ${reason}`);

@@ -66,9 +66,7 @@ test.each([
   const added = merged.slice(saved(OURS).length, merged.lastIndexOf('true') + 'true'.length);
   expect(merged).toBe(saved(OURS + added.replaceAll('\r\n', '\n') + REST));
   expect(added).toContain('# Managed, because');
-  expect(parse(added)).toEqual([
-    { name: 'new', secret: 'new/tls', service: 'new/webhook', awaitInstall: true },
-  ]);
+  expect(parse(added)).toEqual([{ name: 'new', secret: 'new/tls', service: 'new/webhook' }]);
 
   const { ino, mtimeMs } = await stat(file);
   expect(await run('discover --merge')).toMatchObject({

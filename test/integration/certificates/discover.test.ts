@@ -131,14 +131,12 @@ test('with no configuration, or one that the shell just emptied, it reads the cu
       secret: 'kueue-system/certs',
       service: 'kueue-system/hook',
       workloads: ['deployment/hook'],
-      awaitInstall: true,
     },
     {
       name: 'volcano',
       secret: 'volcano-system/renamed',
       service: 'volcano-system/hook',
       workloads: ['deployment/hook'],
-      awaitInstall: true,
     },
   ]);
 });

@@ -149,7 +149,6 @@ test.concurrent(
           name: 'listed',
           secret: `${namespace}/listed`,
           service: `${namespace}/absent`,
-          awaitInstall: true,
         },
       ],
       trustBundles: [{ name: 'roots', sources: [{ publicRoots: true }], target }],
