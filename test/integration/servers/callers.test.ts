@@ -219,7 +219,10 @@ test.concurrent(
       expect.stringContaining('its own pods'),
       expect.stringContaining('its own Secret'),
     ]);
-    expect((await owner.run([])).stdout).toMatch(/Hazard: +\S+ fails closed on its own pods/);
+    expect((await owner.run([])).stdout).toMatch(/Healthy .* 2 hazards/);
+    expect((await owner.run(['-o', 'wide'])).stdout).toMatch(
+      /Hazard: +\S+ fails closed on its own pods/,
+    );
     await shop.set('failurePolicy', 'Ignore');
     expect(await hazards()).toEqual([]);
   },

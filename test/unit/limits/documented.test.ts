@@ -41,6 +41,7 @@ const LIMITS: Record<string, number> = {
   "A kubeconfig, a file that it names, or a bundle's source file": MAX_FILE_BYTES,
   'A file that holds a token, key or secret ID': MAX_SECRET_BYTES,
   'The output of a credential plugin': MAX_OUTPUT_BYTES,
+  'The output of an `exec` source': MAX_FILE_BYTES,
   Tokens: MAX_TOKENS,
   Aliases: MAX_ALIASES,
   'Values in the configuration': MAX_CONFIG_VALUES,

@@ -310,7 +310,10 @@ test('discovery gets rights that follow its mode, and a plain word on Secrets', 
   expect(monitor.beyondReading).toEqual(['pods/portforward']);
   expect(monitor.stderr).toContain('any port of any pod in the cluster');
   expect(monitor.stderr).not.toContain('Secret');
-  expect(await granted('--no-live', {})).toMatchObject({ beyondReading: [], stderr: '' });
+  expect(await granted('--no-live --no-watch', {})).toMatchObject({
+    beyondReading: [],
+    stderr: '',
+  });
 
   const manage = await granted('--watch --live', { mode: 'manage' });
   expect(manage.on('secrets')).toEqual(['create', 'get', 'list', 'patch']);
