@@ -63,7 +63,7 @@ test.each([
   expect(first).toMatchObject({ code: 0, stdout: '' });
   expect(first.stderr).toContain('Added new (Secret new/tls, in main) with mode: manage.');
   const merged = await read();
-  const added = merged.slice(saved(OURS).length, merged.lastIndexOf('true') + 'true'.length);
+  const added = merged.slice(saved(OURS).length, merged.lastIndexOf('webhook') + 'webhook'.length);
   expect(merged).toBe(saved(OURS + added.replaceAll('\r\n', '\n') + REST));
   expect(added).toContain('# Managed, because');
   expect(parse(added)).toEqual([{ name: 'new', secret: 'new/tls', service: 'new/webhook' }]);

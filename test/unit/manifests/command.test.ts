@@ -316,7 +316,7 @@ test('discovery gets rights that follow its mode, and a plain word on Secrets', 
   });
 
   const manage = await granted('--watch --live', { mode: 'manage' });
-  expect(manage.on('secrets')).toEqual(['create', 'get', 'list', 'patch']);
+  expect(manage.on('secrets')).toEqual(['create', 'delete', 'get', 'list', 'patch']);
   expect(manage.on('services')).toEqual(['get', 'list', 'watch']);
   expect(manage.on('pods/portforward')).toEqual(['create', 'get']);
   expect(manage.stderr).toContain('can read, create and change every Secret');
