@@ -1,8 +1,9 @@
 import type { Selection } from '../lib/clusters/selection.js';
+import type { ClusterSource } from '../lib/clusters/settings.js';
 import { type KubectlFlags, withKubectlFlags } from '../lib/clusters/sources/current-context.js';
+import { sourceProvider } from '../lib/clusters/sources/index.js';
 import type { Config } from '../lib/config/config.js';
 import { loadConfig, type Needs } from '../lib/config/load.js';
-import { hubPermissions } from '../lib/sweep/jobs.js';
 import { systemCode, UsageError } from '../lib/util/errors.js';
 import { globMatcher } from '../lib/util/glob.js';
 import { sanitised } from '../lib/util/words.js';
@@ -55,9 +56,15 @@ export async function findScope(
   return scopeFor(config, env, flags, usesDefault(config));
 }
 
-/** Whether it reaches the sole cluster or the hub, for which the flags then stand. */
-export function usesDefault(config: Config): boolean {
-  return !config.clusters || hubPermissions(config).length > 0;
+/**
+ * Whether kubectl's context is what finds the clusters, as the sole one or as the hub that lists
+ * them all. Only then do the flags stand for it. Anywhere else `--context` is taken to mean one
+ * cluster, and must neither widen a command to the fleet nor change where its CAs come from.
+ */
+export function usesDefault({ clusters, hub }: Config): boolean {
+  const isInHub = (source: ClusterSource): boolean =>
+    sourceProvider(source.type).hubRights(source).length > 0;
+  return !clusters || (!hub && clusters.every(isInHub));
 }
 
 /** As `findScope`, for settings that are at hand. */
@@ -71,7 +78,7 @@ export function scopeFor<Settings>(
     return { config, selection, env: withKubectlFlags(env, { kubeconfig, context }) };
   if (kubeconfig)
     throw new UsageError(
-      '--kubeconfig has nothing to stand for: the configuration lists its own "clusters", and reads no hub. Choose among them with --context, --cluster or --selector, or add the file to "clusters"',
+      '--kubeconfig has nothing to stand for: the configuration says where its clusters are. Choose among them with --context, --cluster or --selector, or add the file to "clusters"',
     );
   return { config, env, selection: context ? narrowedTo(context, selection) : selection };
 }

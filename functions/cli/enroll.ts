@@ -18,20 +18,17 @@ import { plural } from '../../lib/util/words.js';
 import { findConfig } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host } from './command.js';
 
-interface Flags {
+export interface UnenrollFlags {
   readonly name?: string;
+  readonly hubAccount?: NamespacedName;
+  readonly force?: boolean;
   readonly dryRun?: boolean;
 }
 
-export interface EnrollFlags extends Flags {
+export interface EnrollFlags extends UnenrollFlags {
   readonly all?: boolean;
   readonly labels?: Labels;
   readonly namespace?: string;
-  readonly hubAccount?: NamespacedName;
-}
-
-export interface UnenrollFlags extends Flags {
-  readonly force?: boolean;
 }
 
 export function enrollAndReport(
@@ -39,10 +36,9 @@ export function enrollAndReport(
   flags: CommonFlags & EnrollFlags,
   host: Host,
 ): Promise<ExitStatus> {
-  const { all, labels = {}, namespace, hubAccount: account } = flags;
-  const hubAccount = account && { subject: { kind: 'ServiceAccount', ...account } as const };
+  const { all, labels = {}, namespace } = flags;
   return report(flags, host, (request) =>
-    enroll({ ...request, names: all ? undefined : names, labels, namespace, hubAccount }),
+    enroll({ ...request, names: all ? undefined : names, labels, namespace }),
   );
 }
 
@@ -51,16 +47,15 @@ export function unenrollAndReport(
   flags: CommonFlags & UnenrollFlags,
   host: Host,
 ): Promise<ExitStatus> {
-  const { force = false } = flags;
-  return report(flags, host, (request) => unenroll({ ...request, names, force }));
+  return report(flags, host, (request) => unenroll({ ...request, names }));
 }
 
 async function report(
-  flags: CommonFlags & Flags,
+  flags: CommonFlags & UnenrollFlags,
   { env, stdout, stderr, clock, signal }: Host,
   work: (request: Request) => Promise<Result[]>,
 ): Promise<ExitStatus> {
-  const { selection, name, dryRun: isDryRun = false, verbose } = flags;
+  const { selection, name, hubAccount, force = false, dryRun: isDryRun = false, verbose } = flags;
   if (selection.globs ?? selection.selector ?? flags.shard)
     throw new UsageError('name the clusters as arguments, not by --cluster, --selector or --shard');
   const config = await findConfig(env, flags.config);
@@ -71,7 +66,7 @@ async function report(
         env,
       )
     : toClusters(await listKubectlContexts(env), env);
-  const hub = hubOf(flags.context, contexts) ?? config.hub ?? currentContextOf(path);
+  const named = hubOf(flags.context, contexts) ?? config.hub;
 
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   function onProgress(done: number, total: number): void {
@@ -80,7 +75,10 @@ async function report(
     else if (done > 0 && total > 1) stderr.write(`${text}\n`);
   }
   const request = {
-    config: { ...config, hub },
+    config: { ...config, hub: named ?? currentContextOf(path) },
+    isHubNamed: named !== undefined,
+    hubAccount,
+    force,
     contexts,
     name,
     isDryRun,

@@ -68,6 +68,6 @@ async function main(): Promise<number> {
 const code = await main();
 // What outlasted a server's grace must not keep the process alive.
 if (command.runsUntilStopped) setTimeout(() => process.exit(), LAST_WRITES).unref();
-else if (stop.signal.aborted) complain('Stopped. The next reconcile finishes whatever was begun.');
+else if (stop.signal.aborted) complain('Stopped. Run it again to finish whatever was begun.');
 // Not process.exit(), which would cut short a report that a pipe has yet to take.
 process.exitCode = imposed ?? code;

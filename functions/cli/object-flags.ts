@@ -1,7 +1,8 @@
 // Parsers for the flags that name and label Kubernetes objects.
 
-import { InvalidArgumentError } from 'commander';
-import { isLabel, MAX_LABEL } from '../../lib/kube/names.js';
+import { InvalidArgumentError, Option } from 'commander';
+import type { NamespacedName } from '../../lib/kube/api.js';
+import { isLabel, isObjectName, MAX_LABEL } from '../../lib/kube/names.js';
 import { isLabelKey, isLabelValue, type Labels } from '../../lib/util/selector.js';
 
 /** Short enough that what Knative and we append to it still fits in a label. */
@@ -27,4 +28,15 @@ export function moreLabels(text: string, earlier: Labels = {}): Labels {
     throw new InvalidArgumentError('Write KEY=VALUE, with commas between labels.');
   });
   return { ...earlier, ...Object.fromEntries(pairs) };
+}
+
+function account(text: string): NamespacedName {
+  const [namespace = '', name = '', ...rest] = text.split('/');
+  if (isLabel(namespace) && isObjectName(name) && rest.length === 0) return { namespace, name };
+  throw new InvalidArgumentError('Give NAMESPACE/NAME.');
+}
+
+export function hubAccountOption(): Option {
+  const help = "the service account that reads the hub (default: the Helm chart's)";
+  return new Option('--hub-account <namespace/name>', help).argParser(account);
 }

@@ -96,7 +96,7 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     )
     .option(
       '--context <name>',
-      'in place of the current one: the sole cluster, or the hub; with neither, only the cluster of this name',
+      'in place of the current one: the sole cluster, or the hub that lists them all; else only the cluster of this name',
       given,
     )
     .option<string[] | undefined>(

@@ -66,6 +66,8 @@ interface SourceReading {
   /** Clusters from before, which stay because their place cannot be read now. */
   readonly kept: readonly Cluster[];
   readonly gaps?: readonly Gap[];
+  /** Why its clusters are unknown. One that has none has not failed. */
+  readonly failure?: KubeError;
   /** Set when the source gave nothing, and it is the configuration that looks wrong. */
   readonly misconfigured?: UsageError;
 }
@@ -83,14 +85,30 @@ export async function readSources(
     const listings = withDistinctNames([await listCurrentContext(env)]);
     return { all: toClusters(listings, env, before), gaps: [] };
   }
-  const list = sourceReader(config, env);
-  const readings = await Promise.all(
-    config.clusters.map((source, origin) => read(source, origin, list, before)),
-  );
+  const { readings, ...fleet } = await readEachSource(config, env, before);
   const [first] = readings;
   if (before.length === 0 && first?.misconfigured && readings.every((each) => each.misconfigured))
     throw first.misconfigured;
+  return fleet;
+}
 
+/** As `readSources` for the clusters that the configuration lists, with how each source fared. */
+export async function readEachSource(
+  config: FleetConfig,
+  env: Environment,
+  before: readonly Cluster[] = [],
+): Promise<{
+  all: Cluster[];
+  gaps: Gap[];
+  readings: (SourceReading & { source: ClusterSource })[];
+}> {
+  const list = sourceReader(config, env);
+  const readings = await Promise.all(
+    (config.clusters ?? []).map(async (source, origin) => ({
+      source,
+      ...(await read(source, origin, list, before)),
+    })),
+  );
   const kept = readings.flatMap((reading) => reading.kept);
   const listings = withDistinctNames(
     readings.flatMap((reading) => reading.listings),
@@ -99,7 +117,7 @@ export async function readSources(
   const fleet = [...toClusters(listings, env, before), ...kept];
   // Two sources that cannot be read may share a place.
   const all = [...new Map(fleet.map((each) => [each.name, each])).values()];
-  return { all, gaps: readings.flatMap(({ gaps = [] }) => gaps) };
+  return { all, gaps: readings.flatMap(({ gaps = [] }) => gaps), readings };
 }
 
 /** As `readSources`, for the clusters alone. */
@@ -110,6 +128,8 @@ export async function loadClusters(
 ): Promise<Cluster[]> {
   return (await readSources(config, env, before)).all;
 }
+
+const GRANT_HUB = 'Run certrotor enroll, or apply the output of certrotor manifests --hub';
 
 async function read(
   source: ClusterSource,
@@ -136,8 +156,10 @@ async function read(
     if (!(error instanceof KubeError || error instanceof UsageError)) throw error;
     // A refusal by the hub must not read as a fault of one request to a cluster.
     const code = error instanceof KubeError && isClusterWide(error) ? error.code : 'BadCredentials';
-    const cause = new KubeError(code, `the clusters of ${name} are unknown: ${error.message}`);
+    const lacksRight = error instanceof KubeError && error.code === 'Forbidden';
+    const message = `the clusters of ${name} are unknown: ${error.message}`;
+    const cause = new KubeError(code, lacksRight ? `${message}. ${GRANT_HUB}` : message);
     const misconfigured = error instanceof UsageError ? error : undefined;
-    return { listings: failed(cause), kept: earlier, misconfigured };
+    return { listings: failed(cause), kept: earlier, failure: cause, misconfigured };
   }
 }

@@ -200,7 +200,7 @@ const source = sourceFields.superRefine((fields, context) => {
   const hasProviders = Boolean((fields.argocd ?? fields.clusterProfiles)?.providers);
   if (fields.renew && hasProviders) refuse("does not renew a provider's login; remove it", 'renew');
   else if (fields.renew && owner) {
-    refuse(`${owner} owns these credentials, so their expiry is only reported; remove it`, 'renew');
+    refuse(`${owner} owns these credentials, so certrotor renews none; remove it`, 'renew');
   }
   if (fields.allow && kind === 'kubeconfig')
     refuse('is not needed, since your own kubeconfig files are trusted; remove it', 'allow');

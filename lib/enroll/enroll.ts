@@ -5,8 +5,7 @@ import { couldHold } from '../clusters/selection.js';
 import { isFailure, type Result } from '../job/result.js';
 import { UsageError } from '../util/errors.js';
 import type { Labels } from '../util/selector.js';
-import { findHubAccount, grantHub, namespaceMaker, withHub } from './hub.js';
-import type { Installation } from './installation.js';
+import { grantHub, namespaceMaker, withHub } from './hub.js';
 import { join, type Joining, sameAs } from './join.js';
 import {
   contextNamed,
@@ -25,14 +24,12 @@ export interface EnrollRequest extends Request {
   readonly labels: Labels;
   /** Of the account in a cluster that has none yet. */
   readonly namespace?: string | undefined;
-  readonly hubAccount?: Installation | undefined;
 }
 
 /** Rejects with a `UsageError` before it writes anything. */
 export function enroll(request: EnrollRequest): Promise<Result[]> {
   return withHub(request, async (hub) => {
     const { config } = request;
-    const account = request.hubAccount ?? (hub && (await findHubAccount(hub, config)));
     const listed = await listedClusters(request);
     const { members, twins } = pair(request, listed);
     const accounts = new Map(
@@ -44,10 +41,10 @@ export function enroll(request: EnrollRequest): Promise<Result[]> {
       ...request,
       accounts,
       makeNamespace: hub && namespaceMaker(hub),
-      isInPod: account !== undefined,
+      installation: hub?.installation,
     };
     const results = await eachMember(request, members, (run, each) => join(run, each, shared));
-    const ofHub = hub && !results.every(isFailure) ? [await grantHub(hub, config, account)] : [];
+    const ofHub = hub && !results.every(isFailure) ? [await grantHub(hub, config)] : [];
     return [...results, ...twins, ...ofHub];
   });
 }
@@ -58,7 +55,8 @@ function pair(
 ): { members: Joining[]; twins: Result[] } {
   const members: Joining[] = [];
   const twins: Result[] = [];
-  const { contexts, names = contexts.map(({ name }) => name) } = request;
+  const { contexts } = request;
+  const names = request.names ?? contexts.map(({ name }) => name);
   const known = new Map(fleet.map((each) => [each.name, each]));
   // An enrolled cluster is known by its account, since a tunnel's address may be used again.
   const others = fleet.filter(({ enrollment }) => !enrollment);

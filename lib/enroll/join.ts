@@ -3,21 +3,25 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../clusters/cluster.js';
 import { DEFAULT_RENEW } from '../clusters/settings.js';
+import type { Config } from '../config/config.js';
 import { inspectCredential } from '../credentials/inspect.js';
 import { signIn } from '../credentials/job.js';
 import { renewalPermissions, subjectOf } from '../credentials/permissions.js';
 import type { Permission, Subject } from '../job/permission.js';
+import type { NamespacedName } from '../kube/api.js';
 import { atAddressOf, type Credentials } from '../kube/auth/credentials.js';
 import { userInfoOf } from '../kube/resources/reviews.js';
 import { metadataFor } from '../manifests/manifest.js';
 import { everyItem, jobConfigFor } from '../sweep/job-config.js';
 import { cleanupPermissionsFor, hubPermissions, permissionsFor } from '../sweep/jobs.js';
+import { UsageError } from '../util/errors.js';
 import type { Labels } from '../util/selector.js';
 import { installCrds } from './crds.js';
 import { provenToken, proveRights, unlessUnauthorized } from './credential.js';
-import { installationsIn } from './installation.js';
+import { type Installation, installationsIn, withRunningConfig } from './installation.js';
 import { addressOf, kubeconfigOf } from './kubeconfig.js';
 import {
+  enrolled,
   enrollmentName,
   type Member,
   type MemberRun,
@@ -25,12 +29,15 @@ import {
   type Request,
   requireSameCluster,
 } from './members.js';
+import { accountIn, areOurs, clusterId, STORED_IN, storeId } from './owner.js';
 import {
   ACCOUNTS,
   create,
   ENROLLED_BY,
   enrolledObjects,
   type Grant,
+  type RbacObject,
+  remove,
   grant,
   refusal,
 } from './rbac.js';
@@ -50,8 +57,8 @@ interface Shared extends Request {
   /** The cluster that has each account, by its UID. */
   readonly accounts: Map<string, string>;
   readonly makeNamespace?: ((name: string) => Promise<void>) | undefined;
-  /** Whether certrotor runs in a pod of the hub. */
-  readonly isInPod: boolean;
+  /** In the hub. */
+  readonly installation: Installation | undefined;
 }
 
 export function sameAs(name: string): Outcome {
@@ -70,7 +77,10 @@ export async function join(run: MemberRun, member: Joining, shared: Shared): Pro
   await requireSameCluster(run, member);
   const { place, listed } = member;
   const name = enrollmentName(shared, member);
-  const joiner = { run, shared, name, address };
+  const found = await enrolledObjects(run.api, name);
+  const holder = shared.accounts.get(accountIn(found)?.metadata.uid ?? '') ?? member.admin.name;
+  if (holder !== member.admin.name) return sameAs(holder);
+  const joiner = { run, shared, name, address, listed, found };
   if (place) return withOwnToken(joiner, member, place);
   return listed ? withListedCredential(joiner, listed, administrator?.username) : withChart(joiner);
 }
@@ -81,27 +91,50 @@ interface Joiner {
   readonly name: string;
   /** The administrator's. */
   readonly address: Credentials;
+  readonly listed: Cluster | undefined;
+  /** What the cluster has under that name, which may be another fleet's. */
+  readonly found: readonly RbacObject[];
+}
+
+/** Gives the objects that this enrollment has already. */
+async function claim(
+  { run, shared: { config, force }, name, listed, found }: Joiner,
+  subject: Subject,
+): Promise<readonly RbacObject[]> {
+  if (await areOurs(run, found, { config, listed, subject })) return found;
+  if (!force)
+    throw refusal(
+      `It is enrolled as ${name} for a credential that this configuration does not list, such as another fleet's. Enroll it beside that with another --name, or replace that with --force.`,
+    );
+  await remove(run, found);
+  return [];
+}
+
+function rightsFor(config: Config, labels: Labels, extra: readonly Permission[]): Permission[] {
+  const work = jobConfigFor(config, labels);
+  return permissionsFor({ ...work, watch: true }, [...extra, ...cleanupPermissionsFor(work)]);
+}
+
+interface Equipment extends Omit<Grant, 'name' | 'inUse'>, Pick<Installation, 'running'> {
+  readonly existing: readonly RbacObject[];
 }
 
 /** Grants what `manifests` would print for these labels, with the given permissions on top. */
 async function equip(
-  { run, shared: { config }, name }: Joiner,
+  { run, shared: { config, installation }, name }: Joiner,
   labels: Labels,
-  given: Omit<Grant, 'name'>,
+  { existing, running = installation?.running, ...given }: Equipment,
 ): Promise<{ permissions: Permission[]; warnings: string[] }> {
   const work = jobConfigFor(config, labels);
-  const extra = [...given.permissions, ...cleanupPermissionsFor(work)];
-  const permissions = permissionsFor({ ...work, watch: true }, extra);
-  const existing = await enrolledObjects(run.api, name);
-  const warnings = await grant(run, { ...given, name, permissions }, existing);
+  const permissions = rightsFor(config, labels, given.permissions);
+  // A chart without `clusters` has its own cluster for a hub.
+  const asHub = running && !running.clusters ? hubPermissions(running) : [];
+  const inUse = running ? rightsFor(running, labels, asHub) : [];
+  const warnings = await grant(run, { ...given, name, permissions, inUse }, existing);
   if (work.certManager) await installCrds(run, name);
   if (everyItem(work).length === 0 && everyItem(config).length > 0)
     warnings.push('No clusterSelector matches its labels, so nothing is kept there.');
   return { permissions, warnings };
-}
-
-function enrolled(message: string, warnings: string[], notAfter?: number): Outcome {
-  return { state: 'Healthy', reason: 'Enrolled', message, warnings, notAfter };
 }
 
 async function withOwnToken(
@@ -123,7 +156,8 @@ async function withOwnToken(
   };
   await checkPlace(run, source, listed ? undefined : at, kubeconfigOf(cluster, 'token', draft));
 
-  const uid = await accountUid(run, subject);
+  const existing = await claim(joiner, subject);
+  const uid = await accountUid(run, subject, await storeId(run, source));
   const holder = shared.accounts.get(uid) ?? admin.name;
   if (holder !== admin.name) return sameAs(holder);
   if (uid) shared.accounts.set(uid, holder);
@@ -132,12 +166,10 @@ async function withOwnToken(
   const { permissions, warnings } = await equip(
     joiner,
     { ...labels, ...source.labels },
-    { subject, permissions: renewalPermissions(renew, subject) },
+    { subject, existing, permissions: renewalPermissions(renew, subject) },
   );
 
-  const inHub =
-    source.type === 'secrets' && (await run.useHub((hub) => hub.get(ACCOUNTS, subject)));
-  const isHub = inHub ? inHub.metadata.uid === uid : false;
+  const isHub = source.type === 'secrets' && (await isTheHub(run, subject, uid));
   const enrollment = { ...draft, account: { namespace, name, uid }, isHub };
   const before = earlier?.account.uid === uid ? listed?.credentials?.() : undefined;
   const stored = before?.login.kind === 'token' ? before.login.token : undefined;
@@ -156,24 +188,40 @@ async function withOwnToken(
     const text = kubeconfigOf(cluster, token, enrollment);
     await storeKubeconfig(run, at, { text, labels, isNew: !listed });
   }
-  if (shared.isInPod && !isHub && !run.isDryRun && LOOPBACK.test(address.server))
+  if (shared.installation && !isHub && LOOPBACK.test(address.server))
     warnings.push(
       "Its address is on loopback, which the hub's pod cannot dial. Enroll it with a context that has an address for the hub, or install the chart in it.",
     );
-  return enrolled('Its credential works, and renews itself.', warnings, expiresAt);
+  return enrolled(run, 'Its credential works, and renews itself.', warnings, expiresAt);
+}
+
+/** By its account, since a cluster that was restored from the hub's backup has the hub's other UIDs. */
+function isTheHub(
+  { api, useHub }: MemberRun,
+  account: NamespacedName,
+  uid: string,
+): Promise<boolean> {
+  return useHub(async (hub) =>
+    uid
+      ? (await hub.get(ACCOUNTS, account))?.metadata.uid === uid
+      : (await clusterId(hub)) === (await clusterId(api)),
+  );
 }
 
 /** Makes the account if it is missing. Its UID is empty in a dry run. */
 async function accountUid(
   run: MemberRun,
   { kind, namespace, name }: Subject & { readonly kind: 'ServiceAccount' },
+  store: string,
 ): Promise<string> {
   const find = async (): Promise<string | undefined> => {
     const found = await run.api.get(ACCOUNTS, { namespace, name });
     if (!found || found.metadata.labels?.[ENROLLED_BY] === name) return found?.metadata.uid;
     throw refusal(`The account ${namespace}/${name} is someone else's. Choose another --name.`);
   };
-  const manifest = { apiVersion: 'v1', kind, metadata: metadataFor(name, namespace) };
+  const metadata = metadataFor(name, namespace);
+  const labels = { ...metadata.labels, [STORED_IN]: store };
+  const manifest = { apiVersion: 'v1', kind, metadata: { ...metadata, labels } };
   const uid =
     (await find()) ??
     // Another context of this run may lead to the same cluster.
@@ -213,20 +261,26 @@ async function withListedCredential(
   const subject = { kind: 'User', name: user.username } as const;
   const { permissions, warnings } = await equip(joiner, listed.labels, {
     subject,
+    existing: await claim(joiner, subject),
     permissions: toRenew,
   });
   if (!run.isDryRun) await proveRights(run, credentials, permissions);
-  return enrolled(`It keeps the credential in ${listed.source}.`, warnings, held?.expiresAt);
+  return enrolled(run, `It keeps the credential in ${listed.source}.`, warnings, held?.expiresAt);
 }
 
 /** For a configuration without `clusters`, which runs in the cluster itself and needs no credential. */
 async function withChart(joiner: Joiner): Promise<Outcome> {
-  const [found, another] = await installationsIn(joiner.run.api, 'standalone');
+  const { run } = joiner;
+  const [found, another] = await installationsIn(run.api, 'standalone');
   if (!found || another)
     throw refusal(
       `The configuration lists no "clusters", so it is for the chart in this cluster, which has ${found ? 'several releases' : 'no release'} of it. For a hub, add clusters: [{secrets: {namespace: certrotor}}].`,
     );
   const permissions = hubPermissions(joiner.shared.config);
-  const { warnings } = await equip(joiner, {}, { ...found, permissions });
-  return enrolled("The chart's account has its rights.", warnings);
+  const chart = await withRunningConfig(run.api, found).catch((error: unknown) => {
+    throw error instanceof UsageError ? refusal(error.message) : error;
+  });
+  const existing = await claim(joiner, found.subject);
+  const { warnings } = await equip(joiner, {}, { ...chart, permissions, existing });
+  return enrolled(run, "The chart's account has its rights.", warnings);
 }

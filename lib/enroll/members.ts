@@ -1,29 +1,36 @@
 // Pairs the administrator's contexts with the clusters that the configuration lists already.
 
+import { existsSync } from 'node:fs';
 import type { Cluster } from '../clusters/cluster.js';
-import { fleetOf, readSources } from '../clusters/fleet.js';
+import { fleetOf, readEachSource } from '../clusters/fleet.js';
 import type { Config } from '../config/config.js';
 import { statusOf } from '../job/failure.js';
 import type { Action, Result, Status } from '../job/result.js';
 import { type Run, startRun, startSweep } from '../job/run.js';
+import type { NamespacedName } from '../kube/api.js';
 import type { Environment } from '../kube/auth/credentials.js';
+import { CANCELLED } from '../kube/errors.js';
 import { UsageError } from '../util/errors.js';
 import { oncePer } from '../util/memo.js';
 import type { Clock } from '../util/time.js';
 import { sanitised, suggest } from '../util/words.js';
 import { ACCOUNTS, refusal, type Writer } from './rbac.js';
-import type { StoreAccess } from './store.js';
+import { isWritable, type StoreAccess } from './store.js';
 
-export const DEFAULT_NAME = 'certrotor-fleet';
+const DEFAULT_NAME = 'certrotor-fleet';
 
 /** What `enroll` and `unenroll` are both given. */
 export interface Request {
   /** Its `hub` is reached as an administrator. */
   readonly config: Config;
+  /** Whether the hub was chosen, and is not merely the current context. */
+  readonly isHubNamed: boolean;
+  readonly hubAccount?: NamespacedName | undefined;
   /** All of the administrator's. */
   readonly contexts: readonly Cluster[];
   /** Of the account and its roles. Default: as when it was enrolled. */
   readonly name?: string | undefined;
+  readonly force: boolean;
   readonly isDryRun: boolean;
   readonly env: Environment;
   readonly clock: Clock;
@@ -46,15 +53,18 @@ const serverOf = oncePer((cluster: Cluster): string | undefined => {
   return server && JSON.stringify([server, serverName, proxyUrl]);
 });
 
-/** A fleet that has yet to get its first cluster is no mistake here. */
+/**
+ * A fleet that has yet to get its first cluster is no mistake here. A source that fails is a
+ * `UsageError`, or its clusters would be taken for new ones.
+ */
 export async function listedClusters({ config, env }: Request): Promise<Cluster[]> {
-  if (!config.clusters) return [];
-  try {
-    return (await readSources(config, env)).all.filter(({ unreadable }) => !unreadable);
-  } catch (error) {
-    if (error instanceof UsageError) return [];
-    throw error;
+  const { all, readings } = await readEachSource(config, env);
+  for (const { source, failure } of readings) {
+    const isNewFolder =
+      source.type === 'kubeconfig' && isWritable(source) && !existsSync(source.path);
+    if (failure && !isNewFolder) throw new UsageError(failure.message);
   }
+  return all.filter(({ unreadable }) => !unreadable);
 }
 
 /** By its name, or else by its address. */
@@ -125,7 +135,7 @@ export function eachMember<M extends Member>(
       const actions: Action[] = [];
       const outcome = await visit(member.admin, (stay) =>
         work({ ...startRun(sweep, stay), actions, isDryRun, useHub }, member),
-      ).catch(failureOf);
+      ).catch((error: unknown) => failureOf(signal.aborted ? CANCELLED : error));
       onProgress?.(++done, members.length);
       const { name } = member.admin;
       return { cluster: name, kind: 'Cluster', name, ...outcome, actions };
@@ -135,9 +145,23 @@ export function eachMember<M extends Member>(
 
 export type Outcome = Status & Pick<Result, 'warnings' | 'notAfter'>;
 
+export function enrolled(
+  run: Writer,
+  message: string,
+  warnings: string[],
+  notAfter?: number,
+): Outcome {
+  const warned = warnings.length > 0 && { warnings };
+  if (run.isDryRun && run.actions.length > 0)
+    return { state: 'Due', reason: 'Enrolled', message: 'Run this without --dry-run.', ...warned };
+  return { state: 'Healthy', reason: 'Enrolled', message, notAfter, ...warned };
+}
+
 export function failureOf(error: unknown): Status {
   const status = statusOf(error, { confidential: true });
-  return status.reason === 'Forbidden'
-    ? { ...status, state: 'Broken', message: `${status.message}\nUse an administrator's context.` }
+  const { reason, message } = status;
+  if (reason === 'Cancelled') return { ...status, message: 'It was stopped. Run this again.' };
+  return reason === 'Forbidden'
+    ? { ...status, state: 'Broken', message: `${message}\nUse an administrator's context.` }
     : status;
 }

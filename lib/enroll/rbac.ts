@@ -4,7 +4,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { ReconcileError } from '../job/failure.js';
-import type { Permission, Subject } from '../job/permission.js';
+import {
+  covers,
+  type Permission,
+  type Right,
+  type Subject,
+  withoutCovered,
+} from '../job/permission.js';
 import type { Action } from '../job/result.js';
 import type { KubeApi, Location, Resource } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
@@ -12,7 +18,8 @@ import { namespaceIsGone } from '../kube/resources/core.js';
 import { metadata } from '../kube/resources/metadata.js';
 import { type Manifest, metadataFor } from '../manifests/manifest.js';
 import { rbacManifests } from '../manifests/rbac.js';
-import { listOf } from '../util/words.js';
+import { groupBy } from '../util/values.js';
+import { listOf, plural } from '../util/words.js';
 
 export const ENROLLED_BY = 'certrotor/enrollment';
 
@@ -50,6 +57,8 @@ export interface Grant {
   readonly name: string;
   readonly subject: Subject;
   readonly permissions: readonly Permission[];
+  /** What the running certrotor needs. None of it is granted for that, and none is taken away. */
+  readonly inUse: readonly Permission[];
   /** An owner reference, with which the roles go when their account does. */
   readonly owner?: object | undefined;
 }
@@ -77,14 +86,16 @@ export async function enrolledObjects(api: KubeApi, name: string): Promise<RbacO
  */
 export async function grant(
   writer: Writer,
-  { name, subject, permissions, owner }: Grant,
+  { name, subject, permissions, inUse, owner }: Grant,
   existing: readonly RbacObject[],
 ): Promise<string[]> {
   const namespaces = [...new Set(permissions.flatMap(({ namespace }) => namespace ?? []))];
   const gone = await Promise.all(namespaces.map((each) => namespaceIsGone(writer.api, each)));
   const missing = namespaces.filter((_, at) => gone[at]);
   const grantable = permissions.filter(({ namespace = '' }) => !missing.includes(namespace));
-  const wanted = rbacManifests(name, [subject], grantable);
+  const held = existing.flatMap(rightsIn);
+  const spared = inUse.filter((each) => covers(held, each) && !covers(grantable, each));
+  const wanted = rbacManifests(name, [subject], withoutCovered([...grantable, ...spared]));
 
   for (const manifest of wanted.filter(({ kind }) => kind !== 'ServiceAccount')) {
     const present = existing.find((each) => idOf(each) === idOf(manifest));
@@ -97,10 +108,16 @@ export async function grant(
     writer,
     existing.filter((each) => !kept.has(idOf(each))),
   );
-  if (missing.length === 0) return [];
-  return [
-    `No rights were granted in ${listOf(missing, Infinity)}, as there is no such namespace. Run this again once there is.`,
-  ];
+  const warnings: string[] = [];
+  if (missing.length > 0)
+    warnings.push(
+      `No rights were granted in ${listOf(missing, Infinity)}: no such namespace. Run this again once there is.`,
+    );
+  if (spared.length > 0)
+    warnings.push(
+      `Kept ${plural(spared.length, 'right')} that this file does not need, and the installed chart does. Run this again after helm upgrade.`,
+    );
+  return warnings;
 }
 
 /** Gives its UID, which a dry run does not know. */
@@ -159,13 +176,14 @@ export async function remove(writer: Writer, objects: readonly RbacObject[]): Pr
   }
 }
 
-/** Makes these bindings again, as they were read. */
+/** Makes those of these bindings again that are gone, as they were read. */
 export async function restore(
   writer: Writer,
   enrollment: string,
   bindings: readonly RbacObject[],
 ): Promise<void> {
   for (const { metadata, ...binding } of bindings) {
+    if (await writer.api.get(resourceFor(binding.kind), metadata)) continue;
     const { apiVersion } = resourceFor(binding.kind);
     const manifest = {
       ...binding,
@@ -180,27 +198,34 @@ function describe({ isDryRun }: Writer, before: RbacObject | undefined, after: M
   if (after.kind === 'ServiceAccount') return 'the account that certrotor signs in as';
   const [subject] = schema.shape.subjects.parse(after.subjects) ?? [];
   if (subject) return `for ${[subject.namespace, subject.name].filter(Boolean).join('/')}`;
-  const [had, has] = [rightsIn(before?.rules), rightsIn(after.rules)];
+  const [had, has] = [before ? rightsIn(before) : [], rightsIn(after)];
   const changes = {
-    grant: has.filter((right) => !had.includes(right)),
-    revoke: had.filter((right) => !has.includes(right)),
+    grant: has.filter((right) => !covers(had, right)),
+    revoke: had.filter((right) => !covers(has, right)),
   };
-  return (
-    Object.entries(changes)
-      .filter(([, rights]) => rights.length > 0)
-      .map(
-        ([verb, rights]) => `${verb} ${isDryRun ? rights.join(', ') : `${rights.length} rights`}`,
-      )
-      .join('; ') || 'the same rights'
+  const lines = Object.entries(changes).flatMap(([verb, rights]) => {
+    if (isDryRun) return inWords(rights).map((each) => `${verb} ${each}`);
+    return rights.length > 0 ? `${verb} ${plural(rights.length, 'right')}` : [];
+  });
+  return lines.join(isDryRun ? '\n' : '; ') || 'the same rights';
+}
+
+function inWords(rights: readonly Right[]): string[] {
+  const objectOf = ({ resource, group, name }: Right): string =>
+    `${[resource, group].filter(Boolean).join('.')}${name ? ` named ${name}` : ''}`;
+  return groupBy(rights, objectOf).map(
+    (same) => `${same.map(({ verb }) => verb).join(', ')} on ${objectOf(same[0])}`,
   );
 }
 
-function rightsIn(given: unknown): string[] {
-  return (rules.parse(given) ?? []).flatMap(({ apiGroups, resources, resourceNames, verbs }) => {
-    const types = resources.map((resource) => [resource, ...apiGroups].filter(Boolean).join('.'));
-    const objects = types.flatMap((type) =>
-      resourceNames.length > 0 ? resourceNames.map((name) => `${type}/${name}`) : type,
-    );
-    return objects.flatMap((object) => verbs.map((verb) => `${verb} ${object}`));
-  });
+function rightsIn({ metadata: { namespace }, rules: given }: Manifest | RbacObject): Right[] {
+  return (rules.parse(given) ?? []).flatMap(({ apiGroups, resources, resourceNames, verbs }) =>
+    apiGroups.flatMap((group) =>
+      resources.flatMap((resource) =>
+        (resourceNames.length > 0 ? resourceNames : [undefined]).flatMap((name) =>
+          verbs.map((verb) => ({ verb, group, resource, namespace, name })),
+        ),
+      ),
+    ),
+  );
 }

@@ -38,7 +38,7 @@ export interface StoreAccess {
 }
 
 /** A folder need not exist yet. */
-function isWritable(source: ClusterSource): source is WritableSource {
+export function isWritable(source: ClusterSource): source is WritableSource {
   if (source.type !== 'kubeconfig') return source.type === 'secrets';
   const found = statSync(source.path, { throwIfNoEntry: false });
   return found ? found.isDirectory() : extname(source.path) === '';
@@ -132,7 +132,7 @@ export async function storeKubeconfig(
     if (at.kind === 'secrets') await access.useHub((hub) => putSecret(hub, at, text, labels));
     else if (at.kind === 'file') await putFile(at.path, text, isNew).catch(cannotWrite(at));
   }
-  const message = "the account's token, which renews itself";
+  const message = 'its address, its labels and a token that renews itself';
   const verb = isNew ? 'create' : 'update';
   access.actions.push({ verb, object: nameOf(at), reason: 'CredentialStored', message });
 }

@@ -2,13 +2,14 @@
 
 import type { Cluster } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
+import { ReconcileError } from '../job/failure.js';
 import { isFailure, type Result } from '../job/result.js';
 import { type Connection, refusedConnection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { collect, sweep } from '../sweep/sweep.js';
 import { UsageError } from '../util/errors.js';
-import { SECOND } from '../util/time.js';
-import { sanitised } from '../util/words.js';
+import { SECOND, timestamp } from '../util/time.js';
+import { sanitised, shellQuote } from '../util/words.js';
 import { removeCrds } from './crds.js';
 import { revokeHub, withHub } from './hub.js';
 import {
@@ -25,16 +26,17 @@ import {
   type Request,
   requireSameCluster,
 } from './members.js';
-import { enrolledObjects, refusal, remove, restore } from './rbac.js';
+import { accountIn, areOurs, type Claim } from './owner.js';
+import { enrolledObjects, type RbacObject, refusal, remove, restore } from './rbac.js';
 import { removeKubeconfig } from './store.js';
 
 /** For the authorizer to hear of it, and for the hub's last requests to land. */
 const REVOCATION = SECOND;
+/** The cluster has answered, and it is the context that will not do. */
+const STILL_THERE: readonly Result['reason'][] = ['Forbidden', 'Unauthorized'];
 
 export interface UnenrollRequest extends Request {
   readonly names: readonly string[];
-  /** Go on past a cluster that is gone, and a certificate that cannot be released. */
-  readonly force: boolean;
 }
 
 type Leaving = UnenrollRequest & { readonly fleet: readonly Cluster[] };
@@ -50,8 +52,10 @@ export function unenroll(request: UnenrollRequest): Promise<Result[]> {
     );
     const hasLeft = ({ name }: Cluster): boolean =>
       results.some(({ cluster, reason }) => cluster === name && reason === 'Unenrolled');
-    const isLast =
-      hub && fleet.length > 0 && fleet.every(hasLeft) && request.config.clusters?.length === 1;
+    // Another source may be empty for now, and get its clusters from elsewhere.
+    const configs = [request.config, hub?.installation?.running ?? request.config];
+    const hasOneSource = configs.every(({ clusters }) => clusters?.length === 1);
+    const isLast = hub && hasOneSource && fleet.every(hasLeft) && !results.some(isFailure);
     return isLast ? [...results, await revokeHub(hub)] : results;
   });
 }
@@ -76,16 +80,19 @@ async function leave(run: MemberRun, member: Member, request: Leaving): Promise<
   const { listed } = member;
   const stored = listed?.enrollment && listed.store;
   const lines = await clearCluster(run, member, request).catch((error: unknown) => {
-    if (!request.force || !stored || run.signal.aborted) throw error;
-    return [`Its account and roles may remain: ${failureOf(error).message}`];
+    const { reason, message, state } = failureOf(error);
+    if (!stored || run.signal.aborted || STILL_THERE.includes(reason)) throw error;
+    if (request.force) return [`Its account and roles may remain: ${message}`];
+    throw state === 'Unreachable'
+      ? new ReconcileError(reason, `${message}\nIf the cluster is gone, add --force.`)
+      : error;
   });
   // Last, since a second run knows the account by it.
   if (stored) await removeKubeconfig(run, stored);
-  const warnings =
-    listed && !stored
-      ? [`Remove it from ${listed.source} too, or certrotor goes on visiting it.`]
-      : [];
-  return { state: 'Skipped', reason: 'Unenrolled', message: lines.join('\n'), warnings };
+  const outcome = { state: 'Skipped', reason: 'Unenrolled', message: lines.join('\n') } as const;
+  if (!listed || stored) return outcome;
+  const warnings = [`Remove it from ${listed.source} too, or certrotor goes on visiting it.`];
+  return { ...outcome, warnings };
 }
 
 /** Gives what its owner needs to know. */
@@ -93,30 +100,33 @@ async function clearCluster(run: MemberRun, member: Member, request: Leaving): P
   const name = enrollmentName(request, member);
   const objects = await enrolledObjects(run.api, name);
   await requireSameCluster(run, member);
-  if (objects.length === 0) {
-    if (member.listed?.enrollment) return ['Nothing of the enrollment was left in the cluster.'];
+  const { listed } = member;
+  if (objects.length === 0 && !listed) return ['It is not enrolled.'];
+  if (objects.length === 0 && listed && !listed.enrollment)
     throw refusal(
-      'It is not enrolled. To let go of its certificates, run certrotor release --all.',
+      `It is not enrolled. To let go of its certificates, run:\n  certrotor release --all --cluster ${shellQuote(listed.name)}`,
     );
-  }
-  const holder = request.fleet.find(({ enrollment }) =>
-    objects.some(({ metadata }) => enrollment && metadata.uid === enrollment.account.uid),
-  );
-  if (holder && holder !== member.listed)
-    throw refusal(`It is enrolled as "${holder.name}". Give the context that name.`);
+  await requireOurs(run, objects, member, request);
 
   const bindings = objects.filter(({ subjects }) => subjects);
   let released = await release(run, member, request, { plan: true });
-  // A hub that still had its rights would adopt each certificate again as it is released.
-  await remove(run, bindings);
-  if (!run.isDryRun) {
-    await run.clock.sleep(REVOCATION, run.signal);
-    released = await release(run, member, request, { plan: false }).catch(
-      async (error: unknown) => {
-        await restore(run, name, bindings);
-        throw error;
-      },
-    );
+  const removed: RbacObject[] = [];
+  try {
+    // A hub that still had its rights would adopt each certificate again as it is released.
+    for (const binding of bindings) {
+      removed.push(binding);
+      await remove(run, [binding]);
+    }
+    if (!run.isDryRun) {
+      await run.clock.sleep(REVOCATION, run.signal);
+      released = await release(run, member, request, { plan: false });
+    }
+  } catch (error) {
+    // The run's own connection is of no use once it has been stopped.
+    const { requestTimeout } = request.config;
+    const api = member.admin.connect({ requestTimeout, signal: new AbortController().signal });
+    await restore({ ...run, api }, name, removed).finally(() => api.close());
+    throw error;
   }
   const keepsCrds = await removeCrds(run, name);
   await remove(
@@ -129,6 +139,29 @@ async function clearCluster(run: MemberRun, member: Member, request: Leaving): P
       ? ["cert-manager's CRDs stay, as they hold objects. Nothing serves those now."]
       : []),
   ];
+}
+
+async function requireOurs(
+  run: MemberRun,
+  objects: readonly RbacObject[],
+  { listed }: Member,
+  { config, fleet, force }: Leaving,
+): Promise<void> {
+  const uid = accountIn(objects)?.metadata.uid;
+  const holder = fleet.find(({ enrollment }) => enrollment && enrollment.account.uid === uid);
+  if (holder && holder !== listed)
+    throw refusal(`It is enrolled as "${holder.name}". Give the context that name.`);
+  const subject = subjectOf(listed, config);
+  if (force || (await areOurs(run, objects, { config, listed, subject }))) return;
+  throw refusal(
+    "It is enrolled for a credential that this configuration does not list, such as another fleet's. Check the file, the hub and --name. To remove that enrollment anyway, add --force.",
+  );
+}
+
+/** As far as that can be told without a credential, which may have ended. */
+function subjectOf(listed: Cluster | undefined, { clusters }: Leaving['config']): Claim['subject'] {
+  if (!clusters || listed?.enrollment) return { kind: 'ServiceAccount' };
+  return listed && { kind: 'User' };
 }
 
 /** Gives a line for each certificate. Without `force`, it rejects unless all are let go. */
@@ -148,8 +181,17 @@ async function release(
   if (!plan || (isDryRun && !isRefused)) actions.push(...results.flatMap((each) => each.actions));
   const line = ({ name, message }: Result): string => `${name}: ${message.split('\n')[0] ?? ''}`;
   if (!isRefused)
-    return [...failures, ...results.filter(({ reason }) => reason === 'Released')].map(line);
+    return [
+      ...failures.map(leftAsItIs),
+      ...results.filter(({ reason }) => reason === 'Released').map(line),
+    ];
   throw refusal(
-    [...failures.map(line), 'It stays enrolled. To leave it as it is, add --force.'].join('\n'),
+    [...failures.map(line), 'It stays enrolled. To unenroll it anyway, add --force.'].join('\n'),
   );
+}
+
+/** Its own message would advise a command that has lost its credential. */
+function leftAsItIs({ name, reason, notAfter }: Result): string {
+  const end = notAfter === undefined ? '' : ` It expires at ${timestamp(notAfter)}.`;
+  return `${name}: It was not released (${reason}), and keeps its record.${end}`;
 }

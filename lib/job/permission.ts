@@ -27,6 +27,20 @@ export function allow(
   return verbs.map((verb) => ({ verb, group, resource: plural, ...scope }));
 }
 
+/** As a role has it, which anyone may have edited. */
+export type Right = Omit<Permission, 'verb'> & { readonly verb: string };
+
+export function covers(held: readonly Right[], wanted: Right): boolean {
+  return held.some(
+    ({ verb, group, resource, namespace = wanted.namespace, name = wanted.name }) =>
+      verb === wanted.verb &&
+      group === wanted.group &&
+      resource === wanted.resource &&
+      namespace === wanted.namespace &&
+      name === wanted.name,
+  );
+}
+
 export function withoutCovered(permissions: readonly Permission[]): Permission[] {
   const id = ({ verb, group, resource, namespace, name }: Permission): string =>
     JSON.stringify([verb, group, resource, namespace, name]);

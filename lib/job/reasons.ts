@@ -200,7 +200,7 @@ export const REASONS = {
   CAPresent: { of: ['Cluster', 'Certificate'], state: 'Broken', meaning: '`verify`: that CA is still trusted, or a leaf is or may be from it' },
 
   // Joining and leaving the fleet.
-  Enrolled: { of: ['Cluster'], state: 'Healthy', meaning: '`enroll`: its rights are up to date, and its credential works' },
+  Enrolled: { of: ['Cluster'], state: 'Healthy', meaning: '`enroll`: its rights are up to date, and its credential works. `Due` in a dry run that has writes' },
   Unenrolled: { of: ['Cluster'], state: 'Skipped', meaning: '`unenroll` is done. The message says when its certificates expire' },
   SameCluster: { of: ['Cluster'], state: 'Skipped', meaning: '`enroll`: another context leads to the same cluster' },
   EnrollmentRefused: { of: ['Cluster'], state: 'Broken', meaning: '`enroll` or `unenroll` would overwrite or abandon something, or the new credential does not work' },

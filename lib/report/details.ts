@@ -32,10 +32,15 @@ function actionLines({ kind, actions }: Result, mode: ReportMode): string[] {
 
   return [...groups.values()].flatMap((alike) => {
     const [first] = alike;
-    const line = (what: string, why: string): string =>
-      oneLine(`- ${verbOf(first, mode)} ${what}: ${why}`);
+    const line = (what: string, why: string): string[] => {
+      const head = `- ${verbOf(first, mode)} ${what}:`;
+      // Any other message may quote a cluster's text, which must not make lines of its own.
+      const parts = first.reason === 'Granted' ? why.split('\n') : [];
+      if (parts.length <= 1) return [oneLine(`${head} ${why}`)];
+      return [oneLine(head), ...parts.map((part) => `    ${oneLine(part)}`)];
+    };
     if (alike.length <= MAX_ALIKE)
-      return alike.map((action) => line(action.object, messageWithTrail(action)));
+      return alike.flatMap((action) => line(action.object, messageWithTrail(action)));
     const namespaces = [...new Set(alike.map(({ object }) => object.split('/')[1]))];
     const some = namespaces.slice(0, MAX_ALIKE).join(', ');
     const more = namespaces.length > MAX_ALIKE ? ', ...' : '';

@@ -51,7 +51,7 @@ export function expiryOf({ kind, notAfter }: Result): number | undefined {
 
 /** A credential of a day would otherwise hide every certificate behind it. */
 export function certificateExpiryOf(result: Result): number | undefined {
-  return result.kind === 'Credential' ? undefined : expiryOf(result);
+  return ['Credential', 'Cluster'].includes(result.kind) ? undefined : expiryOf(result);
 }
 
 export function verbOf({ verb }: Pick<Action, 'verb'>, mode: ReportMode): string {

@@ -135,7 +135,23 @@ export async function runJobs(
   }
   // A status is a dry run too, but it is not asked what would be written.
   const shown = run.mode === 'status' ? results.map((each) => ({ ...each, actions: [] })) : results;
-  return { results: shown.map((each) => withMissingRight(each, run)), postponed };
+  return {
+    results: withRefusedCredential(shown, run).map((each) => withMissingRight(each, run)),
+    postponed,
+  };
+}
+
+/** A credential is judged by its dates, which say nothing of an account that was deleted. */
+function withRefusedCredential(results: readonly Result[], { cluster }: Run): readonly Result[] {
+  const refusal = results.find(({ reason }) => reason === 'Unauthorized');
+  if (!refusal) return results;
+  const { state, reason } = refusal;
+  const message = [refusal.message, ...(cluster.enrollment ? [grantRemedy(cluster)] : [])].join(
+    '\n',
+  );
+  return results.map((each) =>
+    each.reason === 'CredentialValid' ? { ...each, state, reason, message } : each,
+  );
 }
 
 /** A cluster that refuses us one thing has answered. That thing fails, and not the cluster. */

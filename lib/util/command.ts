@@ -56,7 +56,8 @@ export async function runCommand(given: Command): Promise<string | CommandFailur
     const code = systemCode(error) ?? 'no code';
     // A script whose interpreter is missing fails in the same way.
     if (code === 'ENOENT' && !exists(given)) return { cause: 'is not installed', isMissing: true };
-    return { cause: stop(`could not be run (${code})`) };
+    const hint = code === 'EACCES' ? '; make it executable' : '';
+    return { cause: stop(`could not be run (${code})${hint}`) };
   } finally {
     clearTimeout(timer);
   }

@@ -7,6 +7,7 @@ import { measureBundles } from './bundles.js';
 import { measureCertManager } from './cert-manager.js';
 import { measureColdStart } from './cold-start.js';
 import { measureDiscovery } from './discovery.js';
+import { measureEnroll } from './enroll.js';
 import { measureEvents } from './events.js';
 import { measureIssuing } from './issuing.js';
 import { measureLargeCluster } from './large-cluster.js';
@@ -31,6 +32,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   events: measureEvents,
   restart: measureRestart,
   bundles: measureBundles,
+  enroll: measureEnroll,
   async 'cold-start'() {
     const { handlerMs, bareMs } = await measureColdStart();
     return [

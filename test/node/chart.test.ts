@@ -3,6 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { decode, type Json } from '../support/cluster/client.js';
+import { isAllowed } from '../support/cluster/rbac.js';
 import { eventually } from '../support/eventually.js';
 import { installChart } from '../support/node/chart.js';
 import { deployShop } from '../support/node/shop.js';
@@ -39,7 +40,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'with no configuration it watches over its own cluster, and reads no Secret',
+  'with no configuration it watches over its own cluster, with no right on Secrets',
   async () => {
     await deployShop(node, 'found');
     const chart = await installChart(node, 'plain', { clusterName: 'edge-7' });
@@ -50,7 +51,10 @@ test.concurrent(
     });
     expect(await chart.exec('clusters --watch')).toMatchObject({ code: 0, missingPermissions: [] });
     const user = `system:serviceaccount:plain:${chart.account}`;
-    expect((await node.requests(user)).filter(({ uri }) => uri.includes('/secrets'))).toEqual([]);
+    for (const verb of ['get', 'list', 'watch', 'create', 'patch', 'delete']) {
+      const right = { verb, group: '', resource: 'secrets', namespace: 'found', name: 'tls' };
+      expect(await isAllowed(admin, user, right)).toBe(false);
+    }
     expect(await chart.kubectl('logs', `deployment/${chart.account}`)).toContain('"watching"');
     await chart.uninstall();
   },

@@ -100,13 +100,13 @@ test(
     async function story(): Promise<void> {
       await Promise.all([useContexts({ one, two }), configure('shop')]);
       await release('install');
-      await certrotor('enroll', '--all');
+      expect(await certrotor('enroll', '--all')).not.toContain('helm upgrade');
       const first = { hub: await tokenOf('hub'), one: await tokenOf('one') };
       await untilRenewed(one.shop, two.shop);
       expect(await isRenewed(one.till)).toBe(false);
 
       await configure('shop', 'till');
-      await certrotor('enroll', '--all');
+      expect(await certrotor('enroll', '--all')).toContain('Run helm upgrade');
       await release('upgrade');
       await untilRenewed(one.till, two.till);
 

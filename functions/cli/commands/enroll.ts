@@ -1,15 +1,7 @@
-import { type Command, InvalidArgumentError } from 'commander';
-import type { NamespacedName } from '../../../lib/kube/api.js';
-import { isLabel, isObjectName } from '../../../lib/kube/names.js';
+import type { Command } from 'commander';
 import { type AddCommand, examples } from '../command.js';
 import type { EnrollFlags } from '../enroll.js';
-import { moreLabels, namespaceName, objectName } from '../object-flags.js';
-
-function account(text: string): NamespacedName {
-  const [namespace = '', name = '', ...rest] = text.split('/');
-  if (isLabel(namespace) && isObjectName(name) && rest.length === 0) return { namespace, name };
-  throw new InvalidArgumentError('Give NAMESPACE/NAME.');
-}
+import { hubAccountOption, moreLabels, namespaceName, objectName } from '../object-flags.js';
 
 export const addEnroll: AddCommand = (program, { host, flags, conclude }) => {
   program
@@ -24,11 +16,8 @@ export const addEnroll: AddCommand = (program, { host, flags, conclude }) => {
     .option('--dry-run', 'show every object and right, and write nothing')
     .option('--name <name>', 'of the account and its roles (default: certrotor-fleet)', objectName)
     .option('--namespace <name>', 'of the account (default: kube-system)', namespaceName)
-    .option(
-      '--hub-account <namespace/name>',
-      "the service account that reads the hub (default: the Helm chart's)",
-      account,
-    )
+    .addOption(hubAccountOption())
+    .option('--force', "replace an enrollment of that name which is not this fleet's")
     .addHelpText(
       'after',
       examples(

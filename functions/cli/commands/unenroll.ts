@@ -1,6 +1,6 @@
 import { type AddCommand, examples } from '../command.js';
 import type { UnenrollFlags } from '../enroll.js';
-import { objectName } from '../object-flags.js';
+import { hubAccountOption, objectName } from '../object-flags.js';
 
 export const addUnenroll: AddCommand = (program, { host, flags, conclude }) => {
   program
@@ -13,6 +13,7 @@ export const addUnenroll: AddCommand = (program, { host, flags, conclude }) => {
     .option('--dry-run', 'show what would be removed')
     .option('--force', 'go on past a cluster that is gone, or a certificate that is not released')
     .option('--name <name>', 'as given to an enroll that stored no credential', objectName)
+    .addOption(hubAccountOption())
     .addHelpText(
       'after',
       examples(

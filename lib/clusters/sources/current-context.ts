@@ -15,6 +15,7 @@ import {
 import { KubeError } from '../../kube/errors.js';
 import { sanitised, shownPath } from '../../kube/redact.js';
 import { UsageError } from '../../util/errors.js';
+import { suggest } from '../../util/words.js';
 import { asFailure, type Cluster, type Listing, orFailure, toCluster } from '../cluster.js';
 import { withDistinctNames } from '../names.js';
 import type { FleetSettings } from '../settings.js';
@@ -31,7 +32,7 @@ export interface KubectlFlags {
 const FLAGS = Symbol('kubectl flags');
 type KubectlEnvironment = Environment & { readonly [FLAGS]?: KubectlFlags };
 
-/** An environment in which these flags stand in for kubectl's default, and for `hub`. */
+/** An environment in which these flags stand in for kubectl's default. */
 export function withKubectlFlags(env: Environment, flags: KubectlFlags): KubectlEnvironment {
   return { ...env, [FLAGS]: flags };
 }
@@ -90,8 +91,11 @@ async function listContext(
   const context = name === undefined ? undefined : config.contexts.get(name);
   if (name === undefined || !context) {
     const fault = name ? `no context "${sanitised(name)}"` : 'no current-context';
-    const choose = named === undefined ? 'run "kubectl config use-context NAME", or ' : '';
-    throw new UsageError(`there is ${fault} in ${files.join(', ')}: ${choose}${remedy}`);
+    const advice =
+      named === undefined
+        ? `run "kubectl config use-context NAME", or ${remedy}`
+        : `${remedy}; ${sanitised(suggest(named, [...config.contexts.keys()]))}`;
+    throw new UsageError(`there is ${fault} in ${files.join(', ')}: ${advice}`);
   }
   return listingOf(config, name, context);
 }
@@ -150,8 +154,8 @@ export async function findHub(
 }
 
 async function listHub({ hub }: HubSettings, env: KubectlEnvironment): Promise<Listing> {
-  if (env[FLAGS]) return listCurrentContext(env);
-  if (!hub) return listCurrentContext(env, 'set "hub" in the configuration');
+  if (!hub)
+    return listCurrentContext(env, env[FLAGS] ? undefined : 'set "hub" in the configuration');
   if (hub.type === 'kubeconfig') return listContext([hub.path], 'set "hub.context"', hub.context);
   const { name, region, roleArn } = hub;
   // The AWS SDK is slow to load.

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { basename } from 'node:path';
 import { contextCredentials } from '../../kube/auth/context.js';
 import type { Credentials, Environment } from '../../kube/auth/credentials.js';
@@ -40,6 +41,8 @@ function outputOf({ command }: ExecSource): string {
 type Reader = (env: Environment, maxAge: number) => Promise<Listing[]>;
 
 const readerOf = oncePer((source: ExecSource): Reader => {
+  // The logins of an earlier configuration read the earlier reader's tokens, and must not be reused.
+  const reader = randomUUID();
   const cache = createCache<Listing[]>({ failureLifetime: FAILURE_LIFETIME });
   /** Those of the last good output. */
   let tokens = new Map<string, string>();
@@ -53,7 +56,7 @@ const readerOf = oncePer((source: ExecSource): Reader => {
     function withListedToken(name: string, { login, ...rest }: Credentials): Credentials {
       if (login.kind !== 'token') return { ...rest, login };
       // A later token is for this login only if it goes to the same server, under the same CA.
-      const id = digest(JSON.stringify([source, name, rest]));
+      const id = digest(JSON.stringify([reader, name, rest]));
       printed.set(id, login.token);
       return { ...rest, login: loginOf(id, env) };
     }

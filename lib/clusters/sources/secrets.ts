@@ -16,7 +16,7 @@ export const secrets: SourceProvider<SecretsSource> = {
   name: ({ type, namespace }) => `${type}:${namespace}`,
   list: (source, { inHub }) => inHub((hub, access) => listClusters(source, hub, access)),
   whyEmpty: ({ namespace, selector }) =>
-    `no Secret in the hub's namespace ${namespace} matches ${selector}`,
+    `no Secret in the hub's namespace ${namespace} matches ${selector}. Run certrotor enroll, or check which context is the hub; --cluster chooses a member`,
   hubRights: ({ namespace }) => [{ verbs: ['list'], resource: SECRETS, namespace }],
 };
 

@@ -94,6 +94,10 @@ test.for([
   [{ certificates: certificates[0] }, /certificates/],
   [{ discovery: { mode: 'watch' } }, /mode/],
   [{ certificates, server: { config: { live: false } } }, /cannot be combined with certificates/],
+  [
+    { certificates, clusters: [{ exec: { command: './list' } }] },
+    /exec\.command: nothing is mounted/,
+  ],
   [{ clusters: inHub }, /certificates is required/],
   [
     { certificates, clusters: [{ kubeconfig: './clusters' }] },

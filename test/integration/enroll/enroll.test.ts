@@ -1,5 +1,6 @@
 import { readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { afterAll, expect, test } from 'vitest';
 import { type Access, encode } from '../../support/cluster/client.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
@@ -21,6 +22,9 @@ const inFolder = { clusters: [{ kubeconfig: './clusters' }] };
 const inHub = { clusters: [{ secrets: { namespace: 'fleet' } }] };
 
 await hub.admin.create('/api/v1/namespaces', { metadata: { name: 'fleet' } });
+await hub.admin.create('/api/v1/namespaces/fleet/serviceaccounts', {
+  metadata: { name: 'certrotor' },
+});
 const shop = await install(member);
 const work = { certificates: [shop.certificate], defaults: { propagationDelay: '0s' } };
 const start = (config: object, contexts: Record<string, Access> = both) =>
@@ -34,7 +38,9 @@ test('a cluster is enrolled into the hub, managed, renewed, and left as it was f
   const versions = await state('version');
   const plan = await cli.succeed('enroll one --dry-run --hub-account fleet/certrotor');
   expect(await state('version')).toEqual(versions);
-  expect(JSON.stringify(plan.results)).toContain('patch secrets/tls');
+  expect(plan.of('one').state).toBe('Due');
+  const { stdout } = await cli.print('enroll one --dry-run --hub-account fleet/certrotor');
+  expect(stdout).toMatch(/\n +grant delete, get, list, patch, watch on secrets named tls\n/);
 
   const done = await cli.succeed('enroll one --labels env=prod --hub-account fleet/certrotor');
   expect(done.of('one')).toMatchObject({ state: 'Healthy', reason: 'Enrolled' });
@@ -58,9 +64,9 @@ test('a cluster is enrolled into the hub, managed, renewed, and left as it was f
   expect((await cli.succeed('enroll one --hub-account fleet/certrotor')).writes).toEqual([]);
 
   const enrolled = await state('version');
-  const leaving = await cli.succeed('unenroll one --dry-run');
+  const leaving = await cli.succeed('unenroll one --dry-run --hub-account fleet/certrotor');
   expect(await state('version')).toEqual(enrolled);
-  const left = await cli.succeed('unenroll one');
+  const left = await cli.succeed('unenroll one --hub-account fleet/certrotor');
   expect(left.writes.toSorted()).toEqual(leaving.writes.toSorted());
   expect(left.of('one').message).toMatch(/It expires at/);
   expect(await state()).toEqual(before);
@@ -104,7 +110,7 @@ test('a product that is installed later names the one command that mends it', as
   const late = { name: 'late', secret: 'late/tls', service: 'late/webhook' };
   const cli = await start({ ...inFolder, certificates: [shop.certificate, late] });
   expect((await cli.succeed('enroll one')).of('one').warnings).toEqual([
-    expect.stringContaining('in late, as there is no such namespace'),
+    expect.stringContaining('in late: no such namespace'),
   ]);
   expect((await member.admin.send('GET', '/api/v1/namespaces/late')).status).toBe(404);
   expect((await cli.succeed('status')).of('one', 'late').reason).toBe('NamespaceMissing');
@@ -152,7 +158,7 @@ test('contexts of any name are stored, and two that lead to one cluster give one
     byName,
   });
 
-  const first = await cli.succeed(`enroll ${arn} same`);
+  const first = await cli.succeed(`enroll ${arn} same --context hub`);
   expect((await cli.succeed('enroll same')).of('same').reason).toBe('SameCluster');
   expect(first.of('same').reason).toBe('SameCluster');
   expect((await cli.succeed('enroll byName')).of('byName').reason).toBe('SameCluster');
@@ -169,10 +175,12 @@ test("the hub as a member is reached at the hub's own address, and renews there"
     server: hub.adminAccess.server.replace('127.0.0.1', 'localhost'),
   };
   const cli = await start(inHub, { hub: byName });
-  await cli.succeed('enroll hub');
+  await cli.succeed('enroll hub --context hub');
   const { text, token } = await storedIn(hub.admin, 'fleet', 'hub');
   const value = encode(text.replace(byName.server, GONE.server));
   await hub.admin.merge('/api/v1/namespaces/fleet/secrets/hub', { data: { value } });
+  // A token's end is in whole seconds, and the next must end later.
+  await setTimeout(1000);
 
   expect((await cli.succeed('reconcile', 61 * DAY)).of('hub', 'credential').reason).toBe(
     'CredentialRenewed',
@@ -195,6 +203,11 @@ test('a credential that was revoked is replaced, and a context that leads elsewh
 
   await cli.useContexts(both);
   await member.admin.delete('/api/v1/namespaces/kube-system/serviceaccounts/certrotor-fleet');
+  await eventually('the token is refused', async () => (await cli.run('clusters')).code === 1);
+  expect((await cli.run('status')).of('one', 'credential')).toMatchObject({
+    reason: 'Unauthorized',
+    message: expect.stringMatching(/\n {2}certrotor enroll one$/),
+  });
   await cli.succeed('enroll one');
   expect(await readFile(file, 'utf8')).not.toBe(first);
   await cli.succeed('clusters');
@@ -276,14 +289,17 @@ test('unenroll refuses during a rotation, and --force forgets a cluster that is 
 test.for([
   ['enroll', inHub, 'give a context, or --all'],
   ['enroll one --all', inHub, 'not both'],
-  ['enroll one onee', inHub, 'there is no context "onee"; did you mean "one"?'],
+  ['enroll one onee', inFolder, 'there is no context "onee"; did you mean "one"?'],
   ['enroll one --labels env', inHub, 'KEY=VALUE'],
   ['enroll one --kubeconfig ./missing', inHub, 'no such file'],
   ['enroll --all --cluster one', inHub, 'as arguments'],
-  ['enroll one --context one', inHub, '"one" does not look like the hub'],
-  ['enroll one', { clusters: [{ kubeconfig: './one.yaml' }] }, 'nowhere to store'],
+  ['enroll one', inHub, 'no chart of certrotor that lists clusters'],
+  ['enroll one --context one', inHub, "neither certrotor's chart nor the namespace fleet"],
+  ['enroll one --hub-account fleet/certroter', inHub, 'no service account fleet/certroter'],
+  ['enroll one', { clusters: [{ kubeconfig: './one.yaml' }] }, 'no such file'],
+  ['enroll one', { clusters: [{ kubeconfig: './admin', contexts: ['hub'] }] }, 'nowhere to store'],
   [
-    'enroll one',
+    'enroll one --context hub',
     { clusters: [{ secrets: { namespace: 'fleet', selector: 'a in (b,c)' } }] },
     'would list "one"',
   ],
@@ -293,7 +309,7 @@ test.for([
     'choose one',
   ],
   ['enroll one', { ...inHub, servcie: 'a' }, 'servcie'],
-  ['unenroll onee', inHub, 'there is no context "onee"'],
+  ['unenroll onee', inFolder, 'there is no context "onee"'],
 ] as const)('%s is refused, and changes nothing', async ([command, config, message]) => {
   const cli = await start(config);
   const versions = await state('version');
@@ -316,8 +332,10 @@ test('what enroll did not make is never overwritten, bound or released', async (
   const versions = await state('version');
   const refusal = async (command: string) => (await cli.run(command)).of('one');
 
-  expect((await refusal('enroll one')).message).toContain('Secret/fleet/one is in the way');
-  expect((await refusal('unenroll one')).message).toContain('It is not enrolled');
+  expect((await refusal('enroll one --context hub')).message).toContain(
+    'Secret/fleet/one is in the way',
+  );
+  expect((await refusal('unenroll one --context hub')).message).toContain('It is not enrolled');
   await cli.configure({ ...work, clusters: [{ kubeconfig: './admin' }] });
   expect((await refusal('enroll one')).message).toContain("the administrator's own credential");
   await cli.configure(work);

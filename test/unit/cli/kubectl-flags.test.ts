@@ -28,7 +28,16 @@ function writeFiles(port: number): void {
     other: kubeconfig('eu', 'eu-2', 'us'),
     sole: { certificates },
     listed: { certificates, clusters: [{ kubeconfig: 'other' }] },
-    hub: {
+    hub: { certificates, clusters: [{ argocd: { namespace: 'argocd' } }] },
+    signed: {
+      certificates: certificates.map((each) => ({ ...each, issuer: { caSecret: 'pki/ca' } })),
+      clusters: [{ kubeconfig: 'other' }],
+    },
+    mixed: {
+      certificates,
+      clusters: [{ kubeconfig: 'other' }, { argocd: { namespace: 'argocd' } }],
+    },
+    named: {
       certificates,
       clusters: [{ argocd: { namespace: 'argocd' } }],
       hub: { kubeconfig: 'other', context: 'us' },
@@ -83,10 +92,13 @@ describe.each([
 
 it.each([
   ['sole', 'status', ['current']],
-  ['hub', 'status', ['us']],
+  ['hub', 'status', ['current']],
+  ['named', 'status', ['us']],
+  ['signed', 'reconcile --context eu', ['eu']],
+  ['mixed', 'reconcile --context eu', ['current', 'eu']],
   ['sole', 'status --kubeconfig @other', ['eu']],
   ['sole', '--kubeconfig @other --context us status', ['us']],
-  ['hub', 'status --kubeconfig @default', ['current']],
+  ['hub', 'status --kubeconfig @other', ['eu']],
   ['listed', 'status --context eu --cluster e*', ['eu']],
   ['', 'scan --context spare', ['spare']],
   ['', 'scan --kubeconfig @other', ['eu', 'eu-2', 'us']],
@@ -97,10 +109,13 @@ it.each([
 
 it.each([
   ['listed', 'reconcile --kubeconfig @default', 'Choose among them with --context'],
+  ['named', 'reconcile --kubeconfig @default', 'Choose among them with --context'],
+  ['signed', 'reconcile --kubeconfig @default', 'Choose among them with --context'],
   ['listed', 'reconcile --context spare', 'no cluster matches "spare"'],
   ['listed', 'reconcile --context eu*', 'give a glob to --cluster'],
   ['listed', 'reconcile --context eu --cluster us', 'does not match --context'],
   ['sole', 'reconcile --context eu', 'there is no context "eu"'],
+  ['sole', 'reconcile --context spore', 'did you mean "spare"?'],
   ['hub', 'reconcile --context eu', 'there is no context "eu"'],
   ['sole', 'reconcile --kubeconfig @absent', 'absent'],
   ['sole', 'reconcile --context ', 'It is empty'],

@@ -35,10 +35,9 @@ function source(exec: object = {}, beside: object = {}) {
   const folder = folderWith({ runs: '' });
   const command = join(folder, 'list');
   const clusters = [{ exec: { command: './list', ...exec }, ...beside }];
-  const config = parseConfig(
-    JSON.stringify({ clusters, discovery: {} }),
-    join(folder, 'certrotor.yaml'),
-  );
+  const load = () =>
+    parseConfig(JSON.stringify({ clusters, discovery: {} }), join(folder, 'certrotor.yaml'));
+  let config = load();
   let before: Cluster[] = [];
   function does(script: string): void {
     writeFileSync(command, `#!/bin/sh\nprintf . >> '${folder}/runs'\n${script}\n`);
@@ -47,6 +46,7 @@ function source(exec: object = {}, beside: object = {}) {
   return {
     command,
     does,
+    reload: () => (config = load()),
     prints: (text: string) => does(`cat <<'END'\n${text}\nEND`),
     runs: () => readFileSync(join(folder, 'runs')).length,
     async read(later = 0) {
@@ -173,6 +173,15 @@ describe('a command that prints a new token each time', () => {
     expect((await list.read(MINUTE)).all[0]).toBe(east);
     await get(east);
     expect([list.runs(), sent()]).toEqual([2, ['first', 'second']]);
+  });
+
+  test('goes on giving its new tokens after a reload', async () => {
+    const { list, next, sent } = await started('first');
+    list.reload();
+    await list.read();
+    next('second');
+    await get((await list.read(5 * MINUTE)).all[0]);
+    expect(sent()).toEqual(['second']);
   });
 
   test('is run early for a token that expires, which is reported as one that renews', async () => {

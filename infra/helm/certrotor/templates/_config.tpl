@@ -45,6 +45,10 @@
   {{- with $source.kubeconfig -}}
     {{- include "certrotor.requireMounted" (list $ . (printf "%sclusters[%d]" $place $index) $renews) -}}
   {{- end -}}
+  {{- $command := toString ($source.exec | default dict).command -}}
+  {{- if contains "/" $command -}}
+    {{- include "certrotor.requireMounted" (list $ $command (printf "%sclusters[%d].exec" $place $index) false) -}}
+  {{- end -}}
 {{- end -}}
 {{- with ($config.hub | default dict).kubeconfig -}}
   {{- include "certrotor.requireMounted" (list $ . (print $place "hub") false) -}}
@@ -58,7 +62,7 @@
 {{- toJson $config -}}
 {{- end -}}
 
-{{/* (list $ PATH PLACE IS_WRITTEN) refuses a kubeconfig that the pod cannot read, or could not renew. */}}
+{{/* (list $ PATH PLACE IS_WRITTEN) refuses a kubeconfig or a command that the pod cannot read, or could not renew. */}}
 {{- define "certrotor.requireMounted" -}}
 {{- $server := (first .).Values.server -}}
 {{- $given := index . 1 -}}
@@ -84,6 +88,11 @@
 {{- /* Any other path may be part of the image. */ -}}
 {{- if and (not $isMounted) (hasPrefix "/etc/certrotor" $path) -}}
   {{- $advice := hasSuffix "hub" (index . 2) | ternary "Remove the key: the hub is the pod's own cluster" $instead -}}
-  {{- fail (printf "%s.kubeconfig: nothing is mounted at %s in the pod. %s" (index . 2) (clean $path) $advice) -}}
+  {{- $key := "kubeconfig" -}}
+  {{- if hasSuffix "exec" (index . 2) -}}
+    {{- $key = "command" -}}
+    {{- $advice = "Put it in the image or in server.extraVolumes, and give its absolute path" -}}
+  {{- end -}}
+  {{- fail (printf "%s.%s: nothing is mounted at %s in the pod. %s" (index . 2) $key (clean $path) $advice) -}}
 {{- end -}}
 {{- end -}}

@@ -185,9 +185,9 @@ const missingSecret: Check = (situation) => {
   const entries = Object.keys(secret?.data ?? {});
   const isUnrelated =
     entries.length > 0 && ![cert, key, ca].some((entry) => entries.includes(entry));
-  // The configuration and the pods agree on its name, so it is not misspelt.
-  const isConfirmed = spec.names === 'configured' && secrets.includes(spec.secret.name);
-  const wasNeverThere = !secret && !isConfirmed && !callers.some((caller) => markOn(spec, caller));
+  // Without evidence against it, a listed Secret is a lost one, and its webhook needs the repair.
+  const wasNeverThere =
+    !secret && spec.names !== 'configured' && !callers.some((caller) => markOn(spec, caller));
   if (!servedFrom && !isUnrelated && !wasNeverThere) return undefined;
   const evidence = servedFrom
     ? `accepts the certificate in the Secret ${spec.secret.namespace}/${servedFrom}`

@@ -155,12 +155,9 @@ describe('a wrong secret', () => {
     });
   });
 
-  it.each([
-    ['it does not exist', undefined],
-    ['it holds something else', { password: 'x' }],
-  ])('is refused with no right to look further when %s', async (_, data) => {
+  it('is refused with no right to look further when it holds something else', async () => {
     const shop = new Shop({ secret }).install(await foreignPair());
-    if (data) shop.setSecret(data, secret.name);
+    shop.setSecret({ password: 'x' }, secret.name);
     expect(await shop.run({ gate: mayNotList })).toMatchObject({
       reason: 'WrongSecret',
       actions: [],
@@ -174,9 +171,8 @@ describe('a wrong secret', () => {
     expect(trusts(shop.bundle(), shop.leaf)).toBe(true);
   });
 
-  it('is taken for a lost one when it is empty, with a warning that names the right', async () => {
+  it('is otherwise taken for a lost one, with a warning that names the right', async () => {
     const shop = new Shop({ secret }).install(await foreignPair());
-    shop.setSecret({}, secret.name);
     expect(await shop.run({ gate: mayNotList })).toMatchObject({
       state: 'Rotating',
       warnings: [expect.stringContaining('cannot list secrets')],
