@@ -2,6 +2,7 @@
 // is ever changed or deleted.
 
 import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import { ReconcileError } from '../job/failure.js';
 import {
@@ -22,6 +23,8 @@ import { groupBy } from '../util/values.js';
 import { listOf, plural } from '../util/words.js';
 
 export const ENROLLED_BY = 'certrotor/enrollment';
+
+const WRITES_AT_ONCE = 16;
 
 const names = z.array(z.string()).default([]);
 const rules = z
@@ -97,12 +100,14 @@ export async function grant(
   const spared = inUse.filter((each) => covers(held, each) && !covers(grantable, each));
   const wanted = rbacManifests(name, [subject], withoutCovered([...grantable, ...spared]));
 
-  for (const manifest of wanted.filter(({ kind }) => kind !== 'ServiceAccount')) {
-    const present = existing.find((each) => idOf(each) === idOf(manifest));
-    const ownerReferences = owner && [owner];
-    if (present) await update(writer, present, manifest, ownerReferences);
-    else await create(writer, name, manifest, ownerReferences);
-  }
+  const roles = wanted.filter(({ kind }) => kind !== 'ServiceAccount');
+  const ownerReferences = owner && [owner];
+  const present = new Map(existing.map((each) => [idOf(each), each]));
+  await kindByKind(writer, roles, async (own, manifest) => {
+    const found = present.get(idOf(manifest));
+    if (found) await update(own, found, manifest, ownerReferences);
+    else await create(own, name, manifest, ownerReferences);
+  });
   const kept = new Set(wanted.map(idOf));
   await remove(
     writer,
@@ -168,11 +173,28 @@ async function update(
   writer.actions.push({ verb: 'update', object: idOf(present), reason: 'Granted', message });
 }
 
-export async function remove(writer: Writer, objects: readonly RbacObject[]): Promise<void> {
-  for (const each of objects) {
-    await writer.api.delete(resourceFor(each.kind), each.metadata);
+export function remove(writer: Writer, objects: readonly RbacObject[]): Promise<void> {
+  return kindByKind(writer, objects, async ({ api, actions }, each) => {
+    await api.delete(resourceFor(each.kind), each.metadata);
     const message = 'no longer needed';
-    writer.actions.push({ verb: 'delete', object: idOf(each), reason: 'Removed', message });
+    actions.push({ verb: 'delete', object: idOf(each), reason: 'Removed', message });
+  });
+}
+
+/** Several of one kind at once. The actions keep the objects' order, and no write outlasts a failure. */
+async function kindByKind<T extends { readonly kind: string }>(
+  writer: Writer,
+  objects: readonly T[],
+  write: (writer: Writer, object: T) => Promise<void>,
+): Promise<void> {
+  const limit = pLimit(WRITES_AT_ONCE);
+  for (const alike of groupBy(objects, ({ kind }) => kind)) {
+    const writes = alike.map((object) => ({ object, own: { ...writer, actions: [] } }));
+    const outcomes = await Promise.allSettled(
+      writes.map(({ own, object }) => limit(write, own, object)),
+    );
+    writer.actions.push(...writes.flatMap(({ own }) => own.actions));
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   }
 }
 

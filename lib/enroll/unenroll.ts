@@ -110,13 +110,9 @@ async function clearCluster(run: MemberRun, member: Member, request: Leaving): P
 
   const bindings = objects.filter(({ subjects }) => subjects);
   let released = await release(run, member, request, { plan: true });
-  const removed: RbacObject[] = [];
   try {
     // A hub that still had its rights would adopt each certificate again as it is released.
-    for (const binding of bindings) {
-      removed.push(binding);
-      await remove(run, [binding]);
-    }
+    await remove(run, bindings);
     if (!run.isDryRun) {
       await run.clock.sleep(REVOCATION, run.signal);
       released = await release(run, member, request, { plan: false });
@@ -125,7 +121,7 @@ async function clearCluster(run: MemberRun, member: Member, request: Leaving): P
     // The run's own connection is of no use once it has been stopped.
     const { requestTimeout } = request.config;
     const api = member.admin.connect({ requestTimeout, signal: new AbortController().signal });
-    await restore({ ...run, api }, name, removed).finally(() => api.close());
+    await restore({ ...run, api }, name, bindings).finally(() => api.close());
     throw error;
   }
   const keepsCrds = await removeCrds(run, name);

@@ -19,7 +19,7 @@ import type { SweepConfig } from '../sweep/sweep.js';
 import type { Labels } from '../util/selector.js';
 import { timestamp } from '../util/time.js';
 
-const REVIEWS_AT_ONCE = 4;
+const REVIEWS_AT_ONCE = 32;
 
 export interface ProbeOptions {
   /** Whether `serve --watch` is to run. */
@@ -85,9 +85,9 @@ export async function missingIn(
 
   // A sweep skips a namespace that does not exist, and no Role can be put there yet.
   const absent = new Set<string | undefined>();
-  for (const name of new Set(denied.flatMap(({ namespace }) => namespace ?? []))) {
+  await limit.map(new Set(denied.flatMap(({ namespace }) => namespace ?? [])), async (name) => {
     if (!(await api.get(NAMESPACES, { name }).catch(requestFailure))) absent.add(name);
-  }
+  });
   return denied.filter(({ namespace }) => !absent.has(namespace));
 }
 
