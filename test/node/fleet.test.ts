@@ -6,7 +6,7 @@ import { CLI } from '../support/cli.js';
 import { decode, type Json } from '../support/cluster/client.js';
 import { startControlPlane } from '../support/cluster/control-plane.js';
 import { kubeconfig } from '../support/cluster/kubeconfig.js';
-import { census, storedIn } from '../support/enrollment.js';
+import { administrator, census, storedIn } from '../support/enrollment.js';
 import { eventually } from '../support/eventually.js';
 import { REPOSITORY } from '../support/node/images.js';
 import { deployShop } from '../support/node/shop.js';
@@ -149,5 +149,33 @@ test(
     for (const { plane, before } of members) expect(await census(plane.admin)).toEqual(before);
     const left = (await census(hub.admin)).filter((each) => !hubBefore.includes(each));
     expect(left).toEqual(['NamespaceList /certrotor ', 'ServiceAccountList certrotor/default ']);
+  },
+);
+
+test(
+  'a cluster that no hub can dial manages its own, and an uninstall takes its rights along',
+  { timeout: 5 * MINUTE },
+  async () => {
+    const [helm, shop] = await Promise.all([createHelm(hub), deployShop(hub, 'edge', DUE)]);
+    const config = { certificates: [shop.certificate] };
+    const cli = await administrator(hub.folder, { edge: hub.adminAccess }, config);
+    const image = { repository: REPOSITORY };
+    const enrolled = async () => (await census(hub.admin)).filter((it) => /enrollment/.test(it));
+
+    const { failures } = await underTraffic(
+      [shop.admit],
+      async () => {
+        await helm.run('install certrotor ./certrotor --wait', { image });
+        await cli.succeed('enroll edge');
+        await helm.run('upgrade certrotor ./certrotor --wait', { image, ...config });
+        const isNew = async () => (await shop.stored()) !== shop.original.leaf.cert;
+        await eventually('it is renewed', isNew, MINUTE);
+        expect(await enrolled()).not.toEqual([]);
+        await helm.run('uninstall certrotor --wait');
+        await expect.poll(enrolled, { timeout: MINUTE }).toEqual([]);
+      },
+      200,
+    );
+    expect(failures).toEqual([]);
   },
 );
