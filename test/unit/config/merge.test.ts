@@ -110,16 +110,9 @@ describe('what is added', () => {
 describe('the text', () => {
   const { proposals } = merge([member('a')]);
   const OLD = '{name: old, secret: old/tls, service: old/hook}';
-  const JSON_ENTRY =
-    '{"name":"shop","secret":"shop/tls","service":"shop/hook","awaitInstall":true}';
+  const JSON_ENTRY = '{"name":"shop","secret":"shop/tls","service":"shop/hook"}';
   const block = (indent: number) =>
-    [
-      '# Found in a.',
-      '- name: shop',
-      '  secret: shop/tls',
-      '  service: shop/hook',
-      '  awaitInstall: true',
-    ]
+    ['# Found in a.', '- name: shop', '  secret: shop/tls', '  service: shop/hook']
       .map((line) => `\n${' '.repeat(indent)}${line}`)
       .join('');
 
