@@ -29,6 +29,7 @@ async function fleetIn(plane: ControlPlane, namespace: string, issuer?: object) 
       clusterSelector: `name=${name}`,
       secret: `${namespace}/${name}`,
       service: `${namespace}/${name}`,
+      awaitInstall: false,
     })),
   };
   await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(config));

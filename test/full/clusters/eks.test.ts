@@ -236,6 +236,7 @@ test('Argo CD on an EKS hub works with the manifests for a group, and not before
       { argocd: { namespace: 'argocd' }, allow: { eksRoles: [roleArn], servers: [eksServer] } },
     ],
     certificates: [{ name: 'shop', secret: 'default/tls', service: 'default/shop' }],
+    defaults: { awaitInstall: false },
   };
   await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(config));
   const run = (line: string) => runCli(line.split(' '), { folder, env });

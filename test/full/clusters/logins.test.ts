@@ -142,10 +142,12 @@ async function whoIn(folder: string, env?: object): Promise<Record<string, strin
   const { stdout, stderr } = await run('status -o json', folder, env);
   expect(stderr).toBe('');
   return Object.fromEntries(
-    JSON.parse(stdout).results.map(({ cluster, reason, message }) => [
-      cluster,
-      /^(\S+) needs permission/.exec(message)?.[1] ?? `${reason}: ${message}`,
-    ]),
+    JSON.parse(stdout)
+      .results.filter(({ kind }) => kind !== 'Credential')
+      .map(({ cluster, reason, message }) => [
+        cluster,
+        /^(\S+) needs permission/.exec(message)?.[1] ?? `${reason}: ${message}`,
+      ]),
   );
 }
 const saying = (text: string) => expect.stringContaining(text);

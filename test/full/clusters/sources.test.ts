@@ -281,6 +281,7 @@ test.concurrent(
       certificates: [
         { name: 'lost', secret: 'moving/tls', service: 'moving/webhook', mode: 'monitor' },
       ],
+      defaults: { awaitInstall: false },
       clusters: [{ secrets: { namespace: 'moving' } }],
     });
     const serve = await startServe([], {

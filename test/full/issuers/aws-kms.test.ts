@@ -112,7 +112,7 @@ test.concurrent.for(['ECC_NIST_P384', 'ECC_NIST_P521', 'RSA_3072'])(
     const cli = await createOperator(
       plane.folder,
       { a: plane.product, b: plane.product },
-      { certificates },
+      { certificates, defaults: { awaitInstall: false } },
     );
     cli.setEnvironment(env);
 

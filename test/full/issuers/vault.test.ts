@@ -229,6 +229,7 @@ test.concurrent(
       name,
       secret: `${shop.namespace}/${name}`,
       service: `${shop.namespace}/${name}`,
+      awaitInstall: false,
       issuer: { vault: { ...issuer.vault, auth, namespace: 'team/a/', role: roles[index] } },
     }));
     const clusters = { one: plane.product, two: plane.product, three: plane.product };

@@ -272,6 +272,7 @@ test('no key is shown when writes succeed, are denied, or meet a corrupt record'
     name,
     secret: `${namespace}/${name}`,
     service: `${namespace}/${name}`,
+    awaitInstall: false,
     issuer: ca && { caSecret: `${namespace}/${ca}` },
   });
   const bundle = (name: string, source: object) => ({
@@ -359,7 +360,7 @@ test('scan shows no key, and nothing of an annotation or a URL that may hold a s
       expect.objectContaining({ name: 'localhost', seen: 'live', reason: 'CABundleMissing' }),
     ]),
   );
-  for (const format of ['table', 'csv', 'html'])
+  for (const format of ['wide', 'yaml', 'csv', 'html'])
     expect((await run(`${scan} -o ${format}`)).stdout).toContain(`${shop.namespace}/tls`);
 
   expect(search.leaks()).toEqual([]);
