@@ -6,7 +6,7 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import { ReconcileError } from '../job/failure.js';
 import {
-  covers,
+  coveredBy,
   type Permission,
   type Right,
   type Subject,
@@ -96,8 +96,8 @@ export async function grant(
   const gone = await Promise.all(namespaces.map((each) => namespaceIsGone(writer.api, each)));
   const missing = namespaces.filter((_, at) => gone[at]);
   const grantable = permissions.filter(({ namespace = '' }) => !missing.includes(namespace));
-  const held = existing.flatMap(rightsIn);
-  const spared = inUse.filter((each) => covers(held, each) && !covers(grantable, each));
+  const [isHeld, isGranted] = [coveredBy(existing.flatMap(rightsIn)), coveredBy(grantable)];
+  const spared = inUse.filter((each) => isHeld(each) && !isGranted(each));
   const wanted = rbacManifests(name, [subject], withoutCovered([...grantable, ...spared]));
 
   const roles = wanted.filter(({ kind }) => kind !== 'ServiceAccount');
@@ -221,9 +221,10 @@ function describe({ isDryRun }: Writer, before: RbacObject | undefined, after: M
   const [subject] = schema.shape.subjects.parse(after.subjects) ?? [];
   if (subject) return `for ${[subject.namespace, subject.name].filter(Boolean).join('/')}`;
   const [had, has] = [before ? rightsIn(before) : [], rightsIn(after)];
+  const [wasHeld, isHeld] = [coveredBy(had), coveredBy(has)];
   const changes = {
-    grant: has.filter((right) => !covers(had, right)),
-    revoke: had.filter((right) => !covers(has, right)),
+    grant: has.filter((right) => !wasHeld(right)),
+    revoke: had.filter((right) => !isHeld(right)),
   };
   const lines = Object.entries(changes).flatMap(([verb, rights]) => {
     if (isDryRun) return inWords(rights).map((each) => `${verb} ${each}`);

@@ -30,29 +30,30 @@ export function allow(
 /** As a role has it, which anyone may have edited. */
 export type Right = Omit<Permission, 'verb'> & { readonly verb: string };
 
-export function covers(held: readonly Right[], wanted: Right): boolean {
-  return held.some(
-    ({ verb, group, resource, namespace = wanted.namespace, name = wanted.name }) =>
-      verb === wanted.verb &&
-      group === wanted.group &&
-      resource === wanted.resource &&
-      namespace === wanted.namespace &&
-      name === wanted.name,
-  );
+function idOf({ verb, group, resource, namespace, name }: Right): string {
+  return JSON.stringify([verb, group, resource, namespace, name]);
+}
+
+/** The ids of the rights that include this one: for every object, in every namespace, or both. */
+function widerThan(right: Right): string[] {
+  return [
+    { ...right, name: undefined },
+    { ...right, namespace: undefined },
+    { ...right, name: undefined, namespace: undefined },
+  ].map(idOf);
+}
+
+/** Tells whether one of these rights is a given one, or includes it. */
+export function coveredBy(held: readonly Right[]): (wanted: Right) => boolean {
+  const ids = new Set(held.map(idOf));
+  return (wanted) => ids.has(idOf(wanted)) || widerThan(wanted).some((id) => ids.has(id));
 }
 
 export function withoutCovered(permissions: readonly Permission[]): Permission[] {
-  const id = ({ verb, group, resource, namespace, name }: Permission): string =>
-    JSON.stringify([verb, group, resource, namespace, name]);
-  const distinct = new Map(permissions.map((permission) => [id(permission), permission]));
-  return [...distinct].flatMap(([own, permission]) => {
-    const wider = [
-      { ...permission, name: undefined },
-      { ...permission, namespace: undefined },
-      { ...permission, name: undefined, namespace: undefined },
-    ].map(id);
-    return wider.some((other) => other !== own && distinct.has(other)) ? [] : permission;
-  });
+  const distinct = new Map(permissions.map((permission) => [idOf(permission), permission]));
+  return [...distinct].flatMap(([own, permission]) =>
+    widerThan(permission).some((other) => other !== own && distinct.has(other)) ? [] : permission,
+  );
 }
 
 export type Subject =
