@@ -3,7 +3,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Cluster } from '../clusters/cluster.js';
 import { DEFAULT_RENEW } from '../clusters/settings.js';
-import type { Config } from '../config/config.js';
 import { inspectCredential } from '../credentials/inspect.js';
 import { signIn } from '../credentials/job.js';
 import { renewalPermissions, subjectOf } from '../credentials/permissions.js';
@@ -12,7 +11,7 @@ import type { NamespacedName } from '../kube/api.js';
 import { atAddressOf, type Credentials } from '../kube/auth/credentials.js';
 import { userInfoOf } from '../kube/resources/reviews.js';
 import { metadataFor } from '../manifests/manifest.js';
-import { everyItem, jobConfigFor } from '../sweep/job-config.js';
+import { everyItem, type JobConfig, jobConfigFor } from '../sweep/job-config.js';
 import { cleanupPermissionsFor, hubPermissions, permissionsFor } from '../sweep/jobs.js';
 import { UsageError } from '../util/errors.js';
 import type { Labels } from '../util/selector.js';
@@ -110,8 +109,7 @@ async function claim(
   return [];
 }
 
-function rightsFor(config: Config, labels: Labels, extra: readonly Permission[]): Permission[] {
-  const work = jobConfigFor(config, labels);
+function rightsFor(work: JobConfig, extra: readonly Permission[]): Permission[] {
   return permissionsFor({ ...work, watch: true }, [...extra, ...cleanupPermissionsFor(work)]);
 }
 
@@ -126,10 +124,10 @@ async function equip(
   { existing, running = installation?.running, ...given }: Equipment,
 ): Promise<{ permissions: Permission[]; warnings: string[] }> {
   const work = jobConfigFor(config, labels);
-  const permissions = rightsFor(config, labels, given.permissions);
+  const permissions = rightsFor(work, given.permissions);
   // A chart without `clusters` has its own cluster for a hub.
   const asHub = running && !running.clusters ? hubPermissions(running) : [];
-  const inUse = running ? rightsFor(running, labels, asHub) : [];
+  const inUse = running ? rightsFor(jobConfigFor(running, labels), asHub) : [];
   const warnings = await grant(run, { ...given, name, permissions, inUse }, existing);
   if (work.certManager) await installCrds(run, name);
   if (everyItem(work).length === 0 && everyItem(config).length > 0)
@@ -157,7 +155,7 @@ async function withOwnToken(
   await checkPlace(run, source, listed ? undefined : at, kubeconfigOf(cluster, 'token', draft));
 
   const existing = await claim(joiner, subject);
-  const uid = await accountUid(run, subject, await storeId(run, source));
+  const uid = await accountUid(run, subject, source);
   const holder = shared.accounts.get(uid) ?? admin.name;
   if (holder !== admin.name) return sameAs(holder);
   if (uid) shared.accounts.set(uid, holder);
@@ -212,24 +210,25 @@ function isTheHub(
 async function accountUid(
   run: MemberRun,
   { kind, namespace, name }: Subject & { readonly kind: 'ServiceAccount' },
-  store: string,
+  source: Place['source'],
 ): Promise<string> {
   const find = async (): Promise<string | undefined> => {
     const found = await run.api.get(ACCOUNTS, { namespace, name });
     if (!found || found.metadata.labels?.[ENROLLED_BY] === name) return found?.metadata.uid;
     throw refusal(`The account ${namespace}/${name} is someone else's. Choose another --name.`);
   };
+  const present = await find();
+  if (present !== undefined) return present;
+
   const metadata = metadataFor(name, namespace);
-  const labels = { ...metadata.labels, [STORED_IN]: store };
+  const labels = { ...metadata.labels, [STORED_IN]: await storeId(run, source) };
   const manifest = { apiVersion: 'v1', kind, metadata: { ...metadata, labels } };
-  const uid =
-    (await find()) ??
-    // Another context of this run may lead to the same cluster.
-    (await create(run, name, manifest).catch(async (error: unknown) => {
-      const found = await find();
-      if (found) return found;
-      throw error;
-    }));
+  // Another context of this run may lead to the same cluster.
+  const uid = await create(run, name, manifest).catch(async (error: unknown) => {
+    const found = await find();
+    if (found) return found;
+    throw error;
+  });
   return uid ?? '';
 }
 
