@@ -14,6 +14,7 @@ import {
   type SourceReader,
   sourceReader,
 } from './sources/index.js';
+import { GRANT_HUB } from './sources/source.js';
 
 /** The clusters as they were listed at one time. A later listing keeps the same sessions. */
 export interface Fleet<Config extends FleetSettings = FleetSettings> {
@@ -128,8 +129,6 @@ export async function loadClusters(
 ): Promise<Cluster[]> {
   return (await readSources(config, env, before)).all;
 }
-
-const GRANT_HUB = 'Run certrotor enroll, or apply the output of certrotor manifests --hub';
 
 async function read(
   source: ClusterSource,

@@ -1,5 +1,5 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { type AddCommand, examples } from '../command.js';
+import { type Command, Option } from 'commander';
+import { type AddCommand, examples, given } from '../command.js';
 import type { ManifestFlags } from '../manifests.js';
 import { moreLabels, namespaceName, objectName } from '../object-flags.js';
 
@@ -7,8 +7,7 @@ import { moreLabels, namespaceName, objectName } from '../object-flags.js';
 const APPLY_CRDS = 'kubectl apply --server-side --field-manager=certrotor-crds -f -';
 
 function another(value: string, earlier: readonly string[] = []): string[] {
-  if (value.trim() === '') throw new InvalidArgumentError('It is empty.');
-  return [...earlier, value];
+  return [...earlier, given(value)];
 }
 
 export const addManifests: AddCommand = (program, { host, flags }) => {

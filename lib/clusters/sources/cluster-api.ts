@@ -10,6 +10,7 @@ import type { ClusterApiSource } from '../settings.js';
 import { kubeconfigSecret } from './secrets.js';
 import {
   fetchChanged,
+  GRANT_HUB,
   listServed,
   type SourceContext,
   type SourceProvider,
@@ -101,10 +102,7 @@ async function clusterLabels(
   const clusters = await listServed(hub, VERSIONS, { namespace, metadataOnly: true }).catch(
     (error: unknown) => {
       if (!(error instanceof KubeError && error.code === 'Forbidden')) throw error;
-      reportUnread(
-        'Forbidden',
-        'certrotor may not list clusters.cluster.x-k8s.io. Run certrotor enroll, or apply the output of certrotor manifests --hub.',
-      );
+      reportUnread('Forbidden', `certrotor may not list clusters.cluster.x-k8s.io. ${GRANT_HUB}.`);
       return [];
     },
   );

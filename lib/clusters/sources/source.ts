@@ -18,6 +18,9 @@ export interface SourceContext {
   readonly inHub: <T>(work: (api: KubeApi, credentials: Credentials) => Promise<T>) => Promise<T>;
 }
 
+/** The remedy for a right that is missing in the hub. */
+export const GRANT_HUB = 'Run certrotor enroll, or apply the output of certrotor manifests --hub';
+
 export interface HubRight {
   readonly verbs: readonly ('get' | 'list')[];
   readonly resource: Pick<Resource<unknown>, 'apiVersion' | 'plural'>;
