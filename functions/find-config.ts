@@ -4,6 +4,7 @@ import { type KubectlFlags, withKubectlFlags } from '../lib/clusters/sources/cur
 import { sourceProvider } from '../lib/clusters/sources/index.js';
 import type { Config } from '../lib/config/config.js';
 import { loadConfig, type Needs } from '../lib/config/load.js';
+import { withTypedFlags } from '../lib/job/remedy.js';
 import { systemCode, UsageError } from '../lib/util/errors.js';
 import { globMatcher } from '../lib/util/glob.js';
 import { sanitised } from '../lib/util/words.js';
@@ -70,10 +71,11 @@ export function usesDefault({ clusters, hub }: Config): boolean {
 /** As `findScope`, for settings that are at hand. */
 export function scopeFor<Settings>(
   config: Settings,
-  env: NodeJS.ProcessEnv,
-  { kubeconfig, context, selection = {} }: ScopeFlags,
+  given: NodeJS.ProcessEnv,
+  { kubeconfig, context, selection = {}, config: file }: ScopeFlags,
   standIn: boolean,
 ): Scope<Settings> {
+  const env = withTypedFlags(given, { config: file, ...(standIn && { kubeconfig, context }) });
   if (standIn && (kubeconfig ?? context))
     return { config, selection, env: withKubectlFlags(env, { kubeconfig, context }) };
   if (kubeconfig)

@@ -1,5 +1,5 @@
 import type { FleetSettings } from '../../lib/clusters/settings.js';
-import { listCurrentContext } from '../../lib/clusters/sources/current-context.js';
+import { hasKubectlFlags, listCurrentContext } from '../../lib/clusters/sources/current-context.js';
 import { type Member, merge } from '../../lib/inspect/discover/merge.js';
 import { printConfiguration, remarks } from '../../lib/inspect/discover/print.js';
 import { type Origin, sourcesFor } from '../../lib/inspect/discover/sources.js';
@@ -23,7 +23,7 @@ export async function draft(
   folder: string,
   deliver: (text: string) => unknown,
 ): Promise<ExitStatus> {
-  const origin = await originOf(scope, host);
+  const origin = await originOf(scope);
   const surveyed = await surveyFleet(scope, flags, host);
   const unlisted = surveyed.flatMap(({ cluster }) => cluster.unreadable?.message ?? []);
 
@@ -54,8 +54,8 @@ export async function draft(
 }
 
 /** Where `--context` stood for the sole cluster or the hub, the file names it, or it would reach another. */
-async function originOf({ config, env }: Scope<FleetSettings>, host: Host): Promise<Origin> {
-  const store = env === host.env ? undefined : (await listCurrentContext(env)).store;
+async function originOf({ config, env }: Scope<FleetSettings>): Promise<Origin> {
+  const store = hasKubectlFlags(env) ? (await listCurrentContext(env)).store : undefined;
   if (store?.kind !== 'file') return config;
   const { clusters } = config;
   const { path, context } = store;

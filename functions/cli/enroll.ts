@@ -7,6 +7,7 @@ import type { HubConfig } from '../../lib/clusters/settings.js';
 import { enroll } from '../../lib/enroll/enroll.js';
 import { contextNamed, type Request } from '../../lib/enroll/members.js';
 import { unenroll } from '../../lib/enroll/unenroll.js';
+import { withTypedFlags } from '../../lib/job/remedy.js';
 import { isFailure, type Result } from '../../lib/job/result.js';
 import type { NamespacedName } from '../../lib/kube/api.js';
 import { formatJson } from '../../lib/report/json.js';
@@ -82,7 +83,7 @@ async function report(
     contexts,
     name,
     isDryRun,
-    env,
+    env: withTypedFlags(env, { config: flags.config }),
     clock,
     signal,
     onProgress,

@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { FleetSettings } from '../../lib/clusters/settings.js';
 import type { Config } from '../../lib/config/config.js';
+import { withTypedFlags } from '../../lib/job/remedy.js';
 import { SECOND } from '../../lib/util/time.js';
 import {
   DEFAULT_CONFIG,
@@ -33,5 +34,6 @@ export function withoutConfig(
   if (!kubeconfig) return scopeFor(DEFAULTS, env, narrowing, true);
   const path = resolve(kubeconfig);
   const clusters = [{ type: 'kubeconfig', path, contexts: [], labels: {} }] as const;
-  return scopeFor({ ...DEFAULTS, clusters }, env, narrowing, false);
+  const scope = scopeFor({ ...DEFAULTS, clusters }, env, narrowing, false);
+  return { ...scope, env: withTypedFlags(env, { kubeconfig }) };
 }

@@ -22,7 +22,11 @@ function moreStates(text: string, earlier: readonly State[] = []): State[] {
 
 export function withNarrowingFlags(command: Command): Command {
   return command
-    .argument('[name]', 'only this one: its name in the results, or NAMESPACE/SERVICE', given)
+    .argument(
+      '[name]',
+      "only this one: its name in the results, NAMESPACE/SERVICE, or a webhook's name",
+      given,
+    )
     .option('-n, --namespace <name>', 'only what is in this namespace', given)
     .addOption(
       new Option(

@@ -2,9 +2,12 @@
 
 import { ALL, namespaceIn } from '../../lib/certificates/sources/names.js';
 import type { CertificateSpec } from '../../lib/certificates/spec.js';
+import type { Fleet } from '../../lib/clusters/fleet.js';
 import { isFailure, type Result } from '../../lib/job/result.js';
 import { idOf } from '../../lib/kube/api.js';
 import { inStates } from '../../lib/report/summary.js';
+import type { Destination } from '../../lib/servers/caller.js';
+import { aliasesOf } from '../../lib/servers/calls.js';
 import { FLEET } from '../../lib/sweep/coverage.js';
 import { UsageError } from '../../lib/util/errors.js';
 import { plural, sanitised, suggest } from '../../lib/util/words.js';
@@ -15,15 +18,28 @@ export function qualified(name: string, namespace: string | undefined): string {
   return namespace && !name.includes('/') ? `${namespace}/${name}` : name;
 }
 
-/** Tells the servers that were asked for. A listed certificate's name stands for its Services. */
+/** Tells the servers that were asked for. A listed certificate's name stands for its Services, and a webhook's for its own. */
 export function serverMatcher(
   { name, namespace }: Narrowing,
   certificates: readonly CertificateSpec[],
-): (id: string) => boolean {
+): (destination: Destination) => boolean {
   const listed = certificates.find((each) => each.name === name)?.services.map(idOf);
   const ids = name === undefined ? undefined : (listed ?? [qualified(name, namespace)]);
-  return (id) =>
-    (ids?.includes(id) ?? true) && (namespace === undefined || namespaceIn(id) === namespace);
+  return (destination) =>
+    (!ids ||
+      ids.includes(destination.id) ||
+      (!listed && aliasesOf(destination).includes(name ?? ''))) &&
+    (namespace === undefined || namespaceIn(destination.id) === namespace);
+}
+
+/** What the flags keep a page from showing. Each completes "Not looked at: …". */
+export function leftOut({ all, chosen }: Fleet, { name, namespace }: Narrowing): string[] {
+  const others = all.length - chosen.length;
+  return [
+    ...(others > 0 ? [`${plural(others, 'cluster')} not selected`] : []),
+    ...(name === undefined ? [] : [`all but ${name}`]),
+    ...(namespace === undefined ? [] : [`all namespaces but ${namespace}`]),
+  ];
 }
 
 /** A listed certificate is in those of its Secret and its Services. */

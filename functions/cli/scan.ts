@@ -3,11 +3,12 @@ import { loadFleet } from '../../lib/clusters/fleet.js';
 import { scanCluster } from '../../lib/inspect/scan.js';
 import { isFailure } from '../../lib/job/result.js';
 import { inspectEach } from '../../lib/job/run.js';
+import { formatHtml } from '../../lib/report/page/page.js';
 import { formatScanCsv, formatScanJson } from '../../lib/report/scan/data.js';
-import { formatScanHtml } from '../../lib/report/scan/page.js';
-import { formatScanTable } from '../../lib/report/scan/table.js';
+import { formatScanTable, notesOf } from '../../lib/report/scan/table.js';
 import { inStates } from '../../lib/report/summary.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
+import type { Destination } from '../../lib/servers/caller.js';
 import { globMatcher } from '../../lib/util/glob.js';
 import { plural } from '../../lib/util/words.js';
 import {
@@ -18,7 +19,7 @@ import {
   probingFor,
 } from './command.js';
 import { findSettings } from './fleet-settings.js';
-import { noteHiddenFailures, requireMatch, serverMatcher } from './narrowing.js';
+import { leftOut, noteHiddenFailures, requireMatch, serverMatcher } from './narrowing.js';
 
 export interface ScanFlags {
   readonly within: number;
@@ -39,9 +40,9 @@ export async function scan(
   const probing = probingFor(flags.live) ?? (settings.live === false ? 'never' : 'always');
   const isAsked = serverMatcher(narrowing, settings.certificates ?? []);
   const servers = new Set<string>();
-  function includes(id: string): boolean {
-    servers.add(id);
-    return isAsked(id);
+  function includes(destination: Destination): boolean {
+    servers.add(destination.id);
+    return isAsked(destination);
   }
   const options = { within, clock, probing, mayDial: globMatcher(dial), includes };
 
@@ -64,9 +65,25 @@ export async function scan(
   const verbose = flags.verbose === true || output === 'wide';
   if (output === 'json' || output === 'yaml') stdout.write(formatScanJson(shown, output));
   else if (output === 'csv') stdout.write(formatScanCsv(shown));
-  else if (output === 'html') stdout.write(formatScanHtml(results, { ...about, shard }));
-  else
-    stdout.write(formatScanTable(results, { ...about, verbose, paint: painterFor(stdout, env) }));
+  else if (output === 'html') {
+    const unread = results.filter(({ server }) => server?.isSecretUnread).length;
+    const gaps = [
+      ...leftOut(fleet, narrowing),
+      ...(unread > 0 ? [`the Secret of ${plural(unread, 'server')}`] : []),
+    ];
+    const noted = results.map((result) => ({ ...result, notes: notesOf(result) }));
+    stdout.write(
+      formatHtml(noted, { ...about, clusters: chosen.map((each) => each.name), shard, gaps }),
+    );
+  } else
+    stdout.write(
+      formatScanTable(results, {
+        ...about,
+        verbose,
+        isNamed: name !== undefined,
+        paint: painterFor(stdout, env),
+      }),
+    );
   noteHiddenFailures(results, narrowing, stderr);
   return results.some(isFailure) ? 'failed' : 'fine';
 }

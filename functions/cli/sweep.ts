@@ -5,11 +5,12 @@ import { outpaced } from '../../lib/config/pace.js';
 import { certificateOf, modeOf, type Operation } from '../../lib/job/operation.js';
 import { isFailure, type Result } from '../../lib/job/result.js';
 import { formatCsv } from '../../lib/report/csv.js';
-import { formatHtml } from '../../lib/report/html/page.js';
+import { formatHtml } from '../../lib/report/page/page.js';
 import { formatJson } from '../../lib/report/json.js';
 import { inStates } from '../../lib/report/summary.js';
 import { formatTable } from '../../lib/report/table.js';
 import { isInteractive, painterFor, statusLine } from '../../lib/report/terminal.js';
+import { unlistedWebhooks } from '../../lib/sweep/coverage.js';
 import { type NamedCertificate, requireCertificate } from '../../lib/sweep/job-config.js';
 import { sweepAndRollOut } from '../../lib/sweep/rollout/rollout.js';
 import { collect, type SweepProgress } from '../../lib/sweep/sweep.js';
@@ -19,10 +20,16 @@ import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
 import { findScope } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
-import { isAboutAll, namespacesOf, noteHiddenFailures, requireMatch } from './narrowing.js';
+import {
+  isAboutAll,
+  leftOut,
+  namespacesOf,
+  noteHiddenFailures,
+  requireMatch,
+} from './narrowing.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
-import { subjectNamed } from './subject.js';
+import { calledAs, subjectNamed } from './subject.js';
 
 /** What every command comes down to. The checks of usage come before the first write. */
 export async function sweepAndReport(
@@ -81,7 +88,8 @@ export async function sweepAndReport(
 
   const { output, shard, verbose } = flags;
   const where = (result: Result): string[] => namespacesOf(result, config.certificates);
-  const results = all.filter(
+  const called = subject?.isAlias ? calledAs(subject.name, all, fleet, stderr) : all;
+  const results = called.filter(
     (result) => namespace === undefined || isAboutAll(result) || where(result).includes(namespace),
   );
   if (namespace !== undefined)
@@ -101,8 +109,11 @@ export async function sweepAndReport(
   const paint = painterFor(stdout, env);
   if (output === 'json' || output === 'yaml') stdout.write(formatJson(shown, output));
   else if (output === 'csv') stdout.write(formatCsv(shown));
-  else if (output === 'html') stdout.write(formatHtml(results, { now, shard, states }));
-  else
+  else if (output === 'html') {
+    const gaps = [...leftOut(fleet, narrowing), ...(name ? [] : unlistedWebhooks(config))];
+    const clusters = fleet.chosen.map((each) => each.name);
+    stdout.write(formatHtml(results, { now, clusters, gaps, shard, states }));
+  } else
     stdout.write(
       formatTable(results, {
         mode,
@@ -111,6 +122,7 @@ export async function sweepAndReport(
         verbose,
         wide: output === 'wide',
         keepSkipped,
+        isNamed: subject !== undefined,
         states,
       }),
     );

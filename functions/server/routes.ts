@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { formatShard } from '../../lib/clusters/selection.js';
-import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/html/page.js';
+import { CONTENT_SECURITY_POLICY, formatHtml } from '../../lib/report/page/page.js';
 import { formatJson } from '../../lib/report/json.js';
+import { hasOnlyUserName } from '../../lib/service/cloudevents/auth.js';
 import {
   type EventFunction,
   type EventRequest,
@@ -10,6 +11,7 @@ import {
   TOO_LARGE,
 } from '../../lib/service/cloudevents/function.js';
 import type { Monitor } from '../../lib/service/observers/monitor.js';
+import { unlistedWebhooks } from '../../lib/sweep/coverage.js';
 import type { Generation } from './generation.js';
 import { type Handler, type Methods, plain, readBody, type Routes } from './http.js';
 
@@ -42,7 +44,7 @@ export function routesOf({ current, monitor, draining }: RouteOptions): Routes {
   };
 
   return new Map<string, Methods>([
-    ['/', { POST: event }],
+    ['/', { POST: event, GET: () => plain(302, 'see /status', { location: 'status' }) }],
     ['/healthz', { GET: () => plain(200, 'ok') }],
     ['/readyz', { GET: () => (draining.aborted ? DRAINING : plain(200, 'ok')) }],
     ['/metrics', { GET: (request) => metrics(request, current(), monitor) }],
@@ -63,12 +65,15 @@ const AS_PAGE = {
   'content-security-policy': `${CONTENT_SECURITY_POLICY}; frame-ancestors 'none'`,
 };
 
+const BEARER = 'Bearer realm="certrotor"';
 /** Basic comes first, since it is what makes a browser ask for the token. */
-const CHALLENGES = 'Basic realm="certrotor", Bearer realm="certrotor"';
+const CHALLENGES = `Basic realm="certrotor", ${BEARER}`;
+const USER_NAME_HINT =
+  'The token is the password, and the user name may be empty. Reload the page to try again.';
 
 async function status(
   request: IncomingMessage,
-  { service: { clock, shard }, events, cache }: Generation,
+  { service: { clock, shard, config }, events, cache }: Generation,
 ): Promise<HttpReply> {
   const refusal = await refuse(events, request);
   if (refusal) return refusal;
@@ -76,7 +81,16 @@ async function status(
   const results = cache.results();
   return /^\s*application\/json\b/i.test(request.headers.accept ?? '')
     ? { status: 200, headers: asJson, body: formatJson(results) }
-    : { status: 200, headers: AS_PAGE, body: formatHtml(results, { now: clock.now(), shard }) };
+    : {
+        status: 200,
+        headers: AS_PAGE,
+        body: formatHtml(results, {
+          now: clock.now(),
+          shard,
+          gaps: unlistedWebhooks(config),
+          ...cache.coverage(),
+        }),
+      };
 }
 
 /** A scraper that offers no credential gets the totals, which name nothing. */
@@ -101,5 +115,8 @@ async function refuse(
 ): Promise<HttpReply | undefined> {
   const refusal = await events.authorize({ url, headers }, { toRead: true });
   if (refusal?.status !== 401) return refusal;
+  // A browser shows the body only if it is not asked to try again.
+  if (hasOnlyUserName({ url, headers }))
+    return plain(401, USER_NAME_HINT, { 'www-authenticate': BEARER });
   return { ...refusal, headers: { ...refusal.headers, 'www-authenticate': CHALLENGES } };
 }

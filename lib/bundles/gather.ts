@@ -3,6 +3,7 @@
 import { isConfined } from '../certificates/plan/facts/confinement.js';
 import type { CertificateSpec } from '../certificates/spec.js';
 import { ReconcileError } from '../job/failure.js';
+import { certrotor, toDo } from '../job/remedy.js';
 import type { Status } from '../job/result.js';
 import type { Sweep } from '../job/run.js';
 import { KubeError } from '../kube/errors.js';
@@ -101,7 +102,7 @@ function contribution(
   ) {
     throw new ReconcileError(
       'SourceTooLarge',
-      `${cas.place} has ${shareable.length} CAs in ${sizeOf(shareable)} bytes, and one cluster may add ${LIMIT_PER_CLUSTER.certificates} in ${LIMIT_PER_CLUSTER.bytes}. Find out who put them there, and run: certrotor retire ${spec.name}.`,
+      `${cas.place} has ${shareable.length} CAs in ${sizeOf(shareable)} bytes, and one cluster may add ${LIMIT_PER_CLUSTER.certificates} in ${LIMIT_PER_CLUSTER.bytes}. Find out who put them there. ${toDo('drop them', certrotor('retire', spec.name, '--wait', '--cluster', cluster))}`,
     );
   }
   const localOnly = cas.certificates

@@ -5,6 +5,7 @@ import type { SyncBundles } from '../certificates/run.js';
 import type { CertificateSpec } from '../certificates/spec.js';
 import type { Cluster } from '../clusters/cluster.js';
 import { modeOf } from '../job/operation.js';
+import { forCluster } from '../job/remedy.js';
 import { isFailure } from '../job/result.js';
 import { startRun, type Sweep } from '../job/run.js';
 import { holds } from '../pki/bundle.js';
@@ -40,7 +41,8 @@ export function propagator(
           syncBundles(startRun(sweep, stay, operation), [bundle], sources),
         );
         for (const { result } of syncs)
-          if (writes && result.actions.length > 0) sweep.report(result);
+          if (writes && result.actions.length > 0)
+            sweep.report(forCluster(result, cluster, sweep.fleet.env));
         return syncs;
       });
     return (await Promise.all(deliveries)).flat();

@@ -1,6 +1,7 @@
 // The Synced condition of one bundle in one cluster.
 
 import type { ReasonOf } from '../job/reasons.js';
+import { RECONCILE, toDo } from '../job/remedy.js';
 import { type Action, type Result, type Status, withWarnings } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import { plural } from '../util/words.js';
@@ -106,7 +107,7 @@ function listed(failures: readonly NamespaceFailure[]): string {
 function outOfSync(pending: readonly Action[]): Status | undefined {
   if (pending.length === 0) return undefined;
   const objects = someOf(pending.map(({ object }) => object));
-  const message = `Out of sync in ${plural(pending.length, 'namespace')}: ${objects}. Run certrotor reconcile.`;
+  const message = `Out of sync in ${plural(pending.length, 'namespace')}: ${objects}. ${toDo('sync it', RECONCILE)}`;
   return { state: 'Due', reason: 'OutOfSync', message };
 }
 

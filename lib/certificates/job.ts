@@ -2,7 +2,7 @@
 // each caBundle, one planner, and then one verdict on each server.
 import { statusOf } from '../job/failure.js';
 import { itemsIn, type Job } from '../job/job.js';
-import { intentOf, type Probing } from '../job/operation.js';
+import { describesCalls, intentOf, type Probing } from '../job/operation.js';
 import { isFailure, type Result, type Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import type { NamespacedName } from '../kube/api.js';
@@ -33,7 +33,14 @@ import {
 import { restartPods } from './restart/apply.js';
 import { type Restarts, withRestarts } from './restart/outcome.js';
 import { noProgress, type SyncBundles } from './run.js';
-import { newWitnesses, ownAmong, type OwnServer, serversOf, withServers } from './served.js';
+import {
+  keepingOf,
+  newWitnesses,
+  ownAmong,
+  type OwnServer,
+  serversOf,
+  withServers,
+} from './served.js';
 import { whileInstalling } from './sources/installing.js';
 import { besideInjection } from './sources/keepers.js';
 import { ALL, isFoundName, scopeFor } from './sources/names.js';
@@ -313,9 +320,19 @@ async function report(
       ...(mayWrite ? await writeCache(run.api, spec, entries) : []),
     ];
 
+    const keeping = describesCalls(operation)
+      ? keepingOf(spec, result, look, run.view.now())
+      : undefined;
     return tell((id) => {
       const own = servers.filter(({ server }) => id === undefined || server.id === id);
-      const served = withServers({ ...result, actions }, spec, own, restarts, run.view.now());
+      const served = withServers(
+        { ...result, actions },
+        spec,
+        own,
+        restarts,
+        run.view.now(),
+        keeping,
+      );
       const judged = withRestarts(served, restarts, run.api.clockOffset().offset);
       // A hook waits for no pod: the install may be what brings them up.
       return isHook && !run.intent && result.ready && !isFailure(result)

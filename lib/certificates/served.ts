@@ -1,18 +1,23 @@
 // A certificate's servers. The planner judges the Secret and the caBundles, and this adds what the
 // API server meets, by the same verdict that a server without a certificate of ours gets.
+import { describesCalls } from '../job/operation.js';
 import { type ReasonEntry, REASONS } from '../job/reasons.js';
 import type { Result, Status } from '../job/result.js';
 import { sameSet } from '../pki/bundle.js';
 import { covers } from '../pki/names.js';
 import { type Caller, type Destination, objectsOf } from '../servers/caller.js';
+import { describeCalls, type Keeping } from '../servers/calls.js';
 import { holdingsOf } from '../servers/holdings.js';
 import { callersIn, isWhole } from '../servers/inventory.js';
 import { lastWriteTo, type SecretMatch } from '../servers/locate-secret.js';
+import { ownerOf } from '../servers/owner.js';
 import { witnessesOf } from '../servers/probe.js';
+import { renewalOf } from '../servers/renewal.js';
+import { CA_KEY } from '../servers/secret.js';
 import { chainOf, endpointsIn, lookAt, type Server } from '../servers/server.js';
 import { type Expiry, soonest } from '../servers/tls.js';
 import { judgeServer, ONCE_LOADED, worstOf } from '../servers/verdict.js';
-import type { Observation } from './apply/observe.js';
+import type { Look, Observation } from './apply/observe.js';
 import { readContents } from './plan/facts/layout.js';
 import { dueAt } from './plan/facts/renewal.js';
 import { witnessesIn } from './record/cache.js';
@@ -94,6 +99,43 @@ function presumesSecretIsServed({ reason }: Result): boolean {
   return entry.group === 'leaf' || ['CABundleMismatch', 'HostNotCovered'].includes(reason);
 }
 
+/** Who renews a certificate that the planner has judged, and when it ends if they do not. */
+export function keepingOf(
+  spec: CertificateSpec,
+  result: Result,
+  look: Look | undefined,
+  now: number,
+): Keeping {
+  const { notBefore = now, notAfter } = result;
+  const owner = look?.verdict.owner ?? (spec.mode === 'manage' ? 'certrotor' : undefined);
+  if (!look) return { owner: owner ?? 'unknown', endsAt: notAfter };
+  const {
+    observation: { secret, recordSecret, snapshot },
+    verdict: { leaf },
+  } = look;
+  const isBehind = result.state === 'Broken' || result.state === 'Due' || snapshot.secret?.paused;
+  if (owner) return { owner, endsAt: isBehind ? notAfter : undefined };
+
+  const caKey = { at: secret?.data?.[CA_KEY] ? 'usual' : 'nowhere' } as const;
+  const clues = {
+    callers: snapshot.targets,
+    chain: leaf ? [leaf] : [],
+    secret: secret && {
+      object: 'its Secret',
+      metadata: secret.metadata,
+      caKey,
+      hasRecord: Boolean(recordSecret),
+    },
+  };
+  const keeper = { owner: ownerOf(clues), isAbsent: false, clues, certificate: undefined };
+  const isRenewed =
+    !isBehind &&
+    notAfter !== undefined &&
+    renewalOf(keeper, { role: 'leaf', notBefore, notAfter, certificate: leaf }, now).status ===
+      'automatic';
+  return { owner: keeper.owner.name, endsAt: isRenewed ? undefined : notAfter };
+}
+
 const LEFT_BEHIND = 'If that has a public certificate, remove the caBundle: no sync will. ';
 
 /** The worst leads, and the planner where they are equal, since it knows the remedy. */
@@ -103,6 +145,7 @@ export function withServers(
   servers: readonly OwnServer[],
   restarts: Restarts | undefined,
   now: number,
+  keeping?: Keeping,
 ): Result {
   // When the certificate is due is for the planner to say.
   const isSecretJudged = result.state === 'Broken' && presumesSecretIsServed(result);
@@ -147,6 +190,13 @@ export function withServers(
   return {
     ...result,
     ...status,
+    calls:
+      keeping &&
+      describeCalls(
+        [...own, ...strays].map((each) => ({ server: each.server, verdict: each })),
+        now,
+        isSooner && first.role === 'leaf' ? { ...keeping, endsAt: first.notAfter } : keeping,
+      ),
     stored: { state: result.state, notBefore: result.notBefore, notAfter: result.notAfter },
     ...(isSooner && {
       notAfter: first.notAfter,
@@ -197,7 +247,11 @@ export async function judgeUnmanaged(
     (certificate
       ? dueAt(certificate, role === 'ca' ? lifetimes.ca : lifetimes, false)
       : notAfter - (notAfter - notBefore) / 3);
-  const verdicts = servers.map((server) => judgeServer(server, { now, isNear }));
+  const judged = servers.map((server) => ({
+    server,
+    verdict: judgeServer(server, { now, isNear }),
+  }));
+  const verdicts = judged.map(({ verdict }) => verdict);
   const worst = worstOf([...(status ? [status] : []), ...verdicts]) ?? {
     state: 'Skipped',
     reason: 'NotCalled',
@@ -218,6 +272,7 @@ export async function judgeUnmanaged(
     ready: !['Broken', 'Unreachable', 'Skipped'].includes(worst.state),
     fingerprint: chain[0]?.fingerprint,
     holdings: run.mode === 'status' ? holdingsOf(chain, callers) : undefined,
+    calls: describesCalls(run.sweep.operation) ? describeCalls(judged, now) : undefined,
     actions: [],
   };
 }

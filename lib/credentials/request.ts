@@ -4,6 +4,7 @@ import type { AuthenticationV1TokenRequest } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { Renew } from '../clusters/settings.js';
 import { ReconcileError } from '../job/failure.js';
+import { kubectl, RECONCILE, toDo } from '../job/remedy.js';
 import type { Action } from '../job/result.js';
 import type { KubeApi, Model, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
@@ -76,7 +77,7 @@ export async function requestCertificate(
       const said = sanitised([decision.reason, decision.message].filter(Boolean).join(': '));
       throw new ReconcileError(
         'RenewalDenied',
-        `The request ${name} is ${decision.type} (${said}). To ask again: kubectl delete csr ${name}`,
+        `The request ${name} is ${decision.type} (${said}). ${toDo('ask again', kubectl('delete', 'csr', name), RECONCILE)}`,
       );
     }
     if (csr.status.certificate) return fromBase64(csr.status.certificate);
@@ -115,7 +116,7 @@ async function approve(api: KubeApi, csr: Csr, { renew, record }: RequestOptions
   const pending = (why: string): ReconcileError =>
     new ReconcileError(
       'RenewalPending',
-      `The request waits for approval${why}:\n  kubectl certificate approve ${name}`,
+      `The request waits for approval${why}. ${toDo('give it', kubectl('certificate', 'approve', name))}`,
     );
   if (!renew.approve) throw pending('');
   const outcome = await decideCsr(api, csr, APPROVAL).catch(requestFailure);

@@ -3,13 +3,14 @@
 import type { Cluster } from '../clusters/cluster.js';
 import { fleetOf } from '../clusters/fleet.js';
 import { ReconcileError } from '../job/failure.js';
+import { certrotor, forCluster, toDo } from '../job/remedy.js';
 import { isFailure, type Result } from '../job/result.js';
 import { type Connection, refusedConnection } from '../kube/client.js';
 import { KubeError } from '../kube/errors.js';
 import { collect, sweep } from '../sweep/sweep.js';
 import { UsageError } from '../util/errors.js';
 import { SECOND, timestamp } from '../util/time.js';
-import { sanitised, shellQuote } from '../util/words.js';
+import { sanitised } from '../util/words.js';
 import { removeCrds } from './crds.js';
 import { revokeHub, withHub } from './hub.js';
 import {
@@ -102,10 +103,10 @@ async function clearCluster(run: MemberRun, member: Member, request: Leaving): P
   await requireSameCluster(run, member);
   const { listed } = member;
   if (objects.length === 0 && !listed) return ['It is not enrolled.'];
-  if (objects.length === 0 && listed && !listed.enrollment)
-    throw refusal(
-      `It is not enrolled. To let go of its certificates, run:\n  certrotor release --all --cluster ${shellQuote(listed.name)}`,
-    );
+  if (objects.length === 0 && listed && !listed.enrollment) {
+    const message = `It is not enrolled. ${toDo('let go of its certificates', certrotor('release', '--all'))}`;
+    throw refusal(forCluster({ message }, listed, request.env).message);
+  }
   await requireOurs(run, objects, member, request);
 
   const bindings = objects.filter(({ subjects }) => subjects);
@@ -182,7 +183,10 @@ async function release(
       ...results.filter(({ reason }) => reason === 'Released').map(line),
     ];
   throw refusal(
-    [...failures.map(line), 'It stays enrolled. To unenroll it anyway, add --force.'].join('\n'),
+    [
+      ...failures.map(({ name, message }) => `${name}: ${message}`),
+      'It stays enrolled. To unenroll it anyway, add --force.',
+    ].join('\n'),
   );
 }
 

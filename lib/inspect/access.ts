@@ -6,7 +6,8 @@ import { credentialsJob } from '../credentials/job.js';
 import { statusOfUnrenewed } from '../credentials/verdict.js';
 import { statusOf } from '../job/failure.js';
 import type { Job } from '../job/job.js';
-import { allow, grantRemedy, type Permission, withoutCovered } from '../job/permission.js';
+import { allow, type Permission, withoutCovered } from '../job/permission.js';
+import { forCluster, GRANT_RIGHTS } from '../job/remedy.js';
 import type { Result, Status } from '../job/result.js';
 import { inspectEach, type Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
@@ -49,7 +50,7 @@ async function probe(run: Run, jobs: readonly Job[], watch: boolean): Promise<Cl
     const isRenewed = Boolean(needs.get(credentialsJob)?.length);
     verdict =
       missing.length > 0
-        ? lacking(missing, cluster)
+        ? forCluster(lacking(missing), cluster, run.sweep.fleet.env)
         : judgeExpiry(credential, clock.now(), isRenewed);
   } catch (error) {
     const stopped = signal.aborted && !(error instanceof KubeError);
@@ -98,18 +99,16 @@ function asAttributes(permission: Permission): Permission & { readonly subresour
   return { verb, group, namespace, name, resource, subresource };
 }
 
-function lacking(missing: readonly Permission[], cluster: Run['cluster']): Status {
+function lacking(missing: readonly Permission[]): Status {
   const verbs = new Map<string, string[]>();
   for (const { verb, group, resource, namespace, name } of missing) {
     const object = [resource, group && `.${group}`, name && `/${name}`].join('');
     const place = namespace === undefined ? object : `${object} in namespace ${namespace}`;
     verbs.set(place, [...(verbs.get(place) ?? []), verb]);
   }
-  const lines = [
-    ...[...verbs].map(([place, each]) => `cannot ${each.join(', ')} ${place}`),
-    grantRemedy(cluster),
-  ];
-  return { state: 'Broken', reason: 'MissingPermissions', message: lines.join('\n') };
+  const lines = [...verbs].map(([place, each]) => `cannot ${each.join(', ')} ${place}`);
+  const message = [...lines, GRANT_RIGHTS].join('\n');
+  return { state: 'Broken', reason: 'MissingPermissions', message };
 }
 
 function judgeExpiry(

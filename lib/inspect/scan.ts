@@ -1,15 +1,17 @@
 // `scan`: one result for each server that a cluster's API server calls.
 import pLimit from 'p-limit';
 import { skewWarning } from '../certificates/run.js';
-import type { Visit } from '../clusters/sessions.js';
 import { statusOf } from '../job/failure.js';
+import { forCluster } from '../job/remedy.js';
 import type { Result, Status } from '../job/result.js';
+import type { Run } from '../job/run.js';
 import { idOf } from '../kube/api.js';
 import { type Bundle, same } from '../pki/bundle.js';
 import { isInDate } from '../pki/certificate.js';
-import { type Caller, trustOf } from '../servers/caller.js';
+import { type Destination, trustOf } from '../servers/caller.js';
+import { describeCalls } from '../servers/calls.js';
 import { appliedAt, gitAdvice } from '../servers/gitops/change.js';
-import { type CallerKind, KINDS, type Rule, toSelector } from '../servers/kinds.js';
+import { type Impact, impactOf } from '../servers/impact.js';
 import { type ServingSecret, whyServed } from '../servers/locate-secret.js';
 import { type Grounded, isClaimed, type Owner } from '../servers/owner.js';
 import { type Renewal, renewalOf } from '../servers/renewal.js';
@@ -26,23 +28,8 @@ export interface ScanOptions extends Pick<LookOptions, 'probing' | 'mayDial'> {
   /** How far ahead an expiry calls for action. */
   readonly within: number;
   readonly clock: Clock;
-  /** Which servers to look at, by their names. Omitted: all. */
-  readonly includes?: (id: string) => boolean;
-}
-
-/** One caller, and what stops when its calls fail. */
-export interface Impact {
-  /** As `targets` names it. */
-  readonly target: string;
-  readonly kind: CallerKind;
-  /** The object's own name. */
-  readonly name: string;
-  readonly failing: boolean;
-  readonly isCalled: boolean;
-  /** Undefined: it is decided elsewhere, or could not be read. */
-  readonly failsClosed: boolean | undefined;
-  readonly rules: readonly Rule[];
-  readonly narrowed: boolean;
+  /** Which servers to look at. Omitted: all. */
+  readonly includes?: (destination: Destination) => boolean;
 }
 
 export interface ServerReport {
@@ -55,6 +42,8 @@ export interface ServerReport {
   readonly callers: readonly Impact[];
   /** Where the server's own certificate was seen. */
   readonly seen: 'live' | 'secret' | 'nowhere';
+  /** A Secret may hold its certificate, and could not be read. */
+  readonly isSecretUnread: boolean;
   /** How it could stop its own repair, or the cluster, once it fails. */
   readonly hazards: readonly string[];
   readonly unseen: readonly string[];
@@ -65,17 +54,18 @@ export interface ScanResult extends Result {
   readonly server?: ServerReport;
 }
 
-type Scanned = Status & Pick<ScanResult, 'name' | 'kind' | 'server' | 'warnings'>;
+type Scanned = Status & Pick<ScanResult, 'name' | 'kind' | 'server' | 'calls' | 'warnings'>;
 
 /** Never rejects: what goes wrong with a cluster or one server is a result, and hides no other. */
-export async function scanCluster(visit: Visit, options: ScanOptions): Promise<ScanResult[]> {
+export async function scanCluster(visit: Run, options: ScanOptions): Promise<ScanResult[]> {
   const { name: cluster } = visit.cluster;
   const all = await scan(createView(visit, options.clock), options).catch(
     (error: unknown): Scanned[] => [{ kind: 'Cluster', name: cluster, ...statusOf(error) }],
   );
   return all.map((each) => {
     const { notBefore, notAfter } = each.server?.first ?? {};
-    return { cluster, ...each, notBefore, notAfter, actions: [] };
+    const result = { cluster, ...each, notBefore, notAfter, actions: [] };
+    return forCluster(result, visit.cluster, visit.sweep.fleet.env, { mayEnroll: false });
   });
 }
 
@@ -87,7 +77,7 @@ async function scan(view: ClusterView, options: ScanOptions): Promise<Scanned[]>
     failures.length > 0 ? [{ kind: 'Cluster', name: cluster.name, ...notAllFound(failures) }] : [];
 
   const servers = await pLimit(SERVERS_AT_ONCE).map(
-    (await view.destinations()).filter(({ id }) => options.includes?.(id) ?? true),
+    (await view.destinations()).filter((each) => options.includes?.(each) ?? true),
     async (destination): Promise<Scanned> => {
       const about = { kind: 'Certificate', name: destination.id } as const;
       try {
@@ -136,7 +126,7 @@ export function reportOn(
   server: Server,
   hazards: readonly string[],
   { now, within, isComplete }: ScanSetting,
-): Status & { server: ServerReport } {
+): Status & Pick<Result, 'calls'> & { server: ServerReport } {
   const { secret, keeper, route } = server;
   const verdict = judgeServer(server, { now, isNear: ({ notAfter }) => notAfter <= now + within });
   const { state, reason, message } =
@@ -152,6 +142,7 @@ export function reportOn(
     state,
     reason,
     message,
+    calls: describeCalls([{ server, verdict }], now),
     server: {
       now,
       first,
@@ -160,6 +151,7 @@ export function reportOn(
       renewal: due ? renewalOf(keeper, due, now) : UNDATED,
       callers: server.callers.map((caller) => impactOf(caller, failing.has(caller))),
       seen,
+      isSecretUnread: secret.kind === 'unseen',
       hazards,
       unseen: [
         ...verdict.unseen,
@@ -188,23 +180,4 @@ function blindSpots({ secret, callers }: Server, horizon: number, now: number): 
     ...(secret.kind === 'found' ? [] : [`its Secret: ${secret.why}`]),
     ...(early ? [`whether it is from a CA that expires at ${timestamp(early.notAfter)}`] : []),
   ];
-}
-
-function impactOf(
-  { target, source: { kind, name }, admission, notCalled }: Caller,
-  failing: boolean,
-): Impact {
-  const { rules = [], namespaceSelector, objectSelector, matchConditions = [] } = admission ?? {};
-  return {
-    target,
-    kind,
-    name,
-    failing,
-    isCalled: !notCalled,
-    failsClosed: admission ? admission.failurePolicy !== 'Ignore' : KINDS[kind].failsClosed,
-    rules,
-    narrowed:
-      [namespaceSelector, objectSelector].some((each) => toSelector(each).length > 0) ||
-      matchConditions.length > 0,
-  };
 }

@@ -5,6 +5,7 @@ import type { Fleet } from '../clusters/fleet.js';
 import { statusOf } from '../job/failure.js';
 import { itemsIn } from '../job/job.js';
 import type { ResultReason } from '../job/reasons.js';
+import { certrotor, forCluster, RECONCILE, toDo } from '../job/remedy.js';
 import type { Result, Status } from '../job/result.js';
 import { inspectEach, type Run } from '../job/run.js';
 import type { KubeApi } from '../kube/api.js';
@@ -43,7 +44,10 @@ export async function verifyAbsent(
     const isKnown = results.some(({ holdings }) =>
       holdings?.formerCas?.some((fingerprint) => isSought({ fingerprint, keyId: '' })),
     );
-    return { results: [own, ...results.flatMap((each) => asEvidence(each, isSought))], isKnown };
+    return {
+      results: [own, ...results.flatMap((each) => asEvidence(each, isSought, run))],
+      isKnown,
+    };
   });
 
   const results = clusters.flatMap((each) => each.results);
@@ -70,23 +74,29 @@ const BLIND: readonly ResultReason[] = [
 ];
 
 /** Nothing, for a certificate that is clear of it. Any other fault of its is for `status` to tell. */
-function asEvidence(result: Result, isSought: IsSought): Result[] {
-  const { state, reason, holdings } = result;
+function asEvidence(result: Result, isSought: IsSought, { cluster, sweep }: Run): Result[] {
+  const { name, state, reason, holdings } = result;
   if (state === 'Unreachable' || BLIND.includes(reason)) return [result];
-  const present = (message: string): Result[] => [
-    { ...result, state: 'Broken', reason: 'CAPresent', message, warnings: undefined },
-  ];
+  const present = (cause: string, ...commands: string[]): Result[] => {
+    const message = `${cause} ${toDo('be rid of it, where certrotor manages the certificate', ...commands)}`;
+    const told = forCluster({ message, warnings: undefined }, cluster, sweep.fleet.env);
+    return [{ ...result, state: 'Broken', reason: 'CAPresent', ...told }];
+  };
+  const retire = certrotor('retire', name, '--wait');
 
   const roles = (holdings?.cas ?? []).filter(isSought).map(({ role }) => role);
   if (
     roles.includes('current') ||
     holdings?.leaf?.chain.some((fingerprint) => isSought({ fingerprint, keyId: '' }))
   )
-    return present('Its leaf is from that CA. Run certrotor rotate --ca, and then retire.');
-  if (roles.length > 0)
-    return present('That CA is still among those that it trusts. Run certrotor retire.');
+    return present(
+      'Its leaf is from that CA.',
+      certrotor('rotate', name, '--ca', '--wait'),
+      retire,
+    );
+  if (roles.length > 0) return present('That CA is still among those that it trusts.', retire);
   return holdings?.leaf?.hasUnknownCa
-    ? present('Its leaf may be from that CA: it is from none that is known here. Reconcile it.')
+    ? present('Its leaf may be from that CA: it is from none that is known here.', RECONCILE)
     : [];
 }
 

@@ -13,6 +13,7 @@ import type { Template } from '../pki/spec.js';
 import { digest } from '../util/values.js';
 import { caSource, readCaSource } from './ca.js';
 import type { Issuer, SigningRequest } from '../certificates/issuer.js';
+import { oneLine } from '../util/words.js';
 
 const LONGEST_CAUSE = 300;
 
@@ -82,7 +83,7 @@ function answerIn(csr: Csr, signerName: string, key: PrivateKey): SigningRequest
   }
   const { type, reason = '', message = '' } = decisionOf(csr) ?? {};
   if (type === 'Denied' || type === 'Failed') {
-    const cause = [reason, message].filter(Boolean).join(': ').slice(0, LONGEST_CAUSE);
+    const cause = oneLine([reason, message].filter(Boolean).join(': ').slice(0, LONGEST_CAUSE));
     return { name, refusal: { type, cause } };
   }
   const { certificate } = csr.status;

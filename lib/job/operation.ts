@@ -5,6 +5,8 @@ export type Operation =
       readonly plan?: boolean;
       readonly focus?: Focus;
       readonly wait?: boolean;
+      /** Its results are kept for the page. */
+      readonly isShown?: boolean | undefined;
       /** Of a run on a schedule, which stays for what cannot wait for the next. */
       readonly schedule?: { readonly interval: number; readonly startedAt: number } | undefined;
     }
@@ -85,6 +87,13 @@ export function namespaceOf(focus: Focus | undefined): string | undefined {
 export function modeOf(operation: Operation): Mode {
   if (operation.kind === 'status') return 'status';
   return 'plan' in operation && operation.plan ? 'plan' : 'apply';
+}
+
+/** Whether its results are to have `calls`. */
+export function describesCalls(operation: Operation): boolean {
+  return (
+    operation.kind === 'status' || (operation.kind === 'reconcile' && operation.isShown === true)
+  );
 }
 
 export function focusOf(operation: Operation): Focus | undefined {

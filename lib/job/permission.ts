@@ -1,6 +1,4 @@
-import type { Cluster } from '../clusters/cluster.js';
 import { groupOf, type Resource } from '../kube/api.js';
-import { shellQuote } from '../util/words.js';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'approve';
 
@@ -59,16 +57,3 @@ export function withoutCovered(permissions: readonly Permission[]): Permission[]
 export type Subject =
   | { readonly kind: 'ServiceAccount'; readonly name: string; readonly namespace: string }
   | { readonly kind: 'User' | 'Group'; readonly name: string };
-
-/** The remedy for a missing right, where the cluster is not known. */
-export const GRANT_RIGHTS = 'Run certrotor enroll, or apply the output of certrotor manifests';
-
-/**
- * Ends in the one command that gives certrotor all its rights in this cluster. It binds whoever the
- * credential is, where `manifests` without the right flags would unbind them.
- */
-export function grantRemedy({ name, origin }: Cluster): string {
-  // The current context and a pod's own cluster are in no source.
-  if (origin === undefined) return `${GRANT_RIGHTS}.`;
-  return `With an administrator's context for it, run:\n  certrotor enroll ${shellQuote(name)}`;
-}

@@ -42,6 +42,30 @@ export interface Holdings {
   readonly formerCas?: readonly string[] | undefined;
 }
 
+/** One place on the way of a call. `Skipped` is one that was not judged. */
+export interface Hop {
+  readonly part:
+    'Caller' | 'Service' | 'URL' | 'Endpoints' | 'Pod' | 'Address' | 'Serves' | 'Secret';
+  readonly name: string;
+  readonly state: State;
+  readonly note: string;
+}
+
+/** What the person on call is told of a result's servers. */
+export interface Calls {
+  readonly way: readonly Hop[];
+  /** What an API server's error may call them: webhooks, CRDs, APIServices and hosts. */
+  readonly aliases: readonly string[];
+  readonly areFailing: boolean;
+  /** Undefined: it is not known. */
+  readonly failsClosed: boolean | undefined;
+  /** What stops when they fail. */
+  readonly impact: readonly string[];
+  readonly owner: string;
+  /** The first expiry that nothing is expected to renew. */
+  readonly endsAt: number | undefined;
+}
+
 /** The verdict on one thing in one cluster. Times are in milliseconds since the epoch. */
 export interface Result {
   readonly cluster: string;
@@ -67,8 +91,6 @@ export interface Result {
   readonly deferrable?: { readonly need: string; readonly urgentAt: number } | undefined;
   /** When the rollout lets that start, if only time has to pass. */
   readonly heldUntil?: number | undefined;
-  /** The step of a CA rotation that comes next. */
-  readonly step?: 'Stage' | 'Switch' | 'Retire';
   /** The leaf in the Secret is valid, and every target was seen to verify it. */
   readonly ready?: boolean;
   /** It is an install hook's, and whatever fails is at the server, which the install may be about to mend. */
@@ -77,6 +99,8 @@ export interface Result {
   readonly fingerprint?: string;
   /** A reconcile leaves it out: for a large fleet it would be most of the memory. */
   readonly holdings?: Holdings | undefined;
+  /** Likewise, unless its results are kept for the page. */
+  readonly calls?: Calls | undefined;
   /** When a step that is only waiting for time to pass can be taken. */
   readonly resumeAt?: number;
   /** When it next needs a look, if nothing else changes: to be renewed, or for its pods. */

@@ -11,6 +11,8 @@ const CLUSTERS_NAMED = 3;
 
 const TIMESTAMP = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g;
 const SHORT_ID = /(?<= )[\da-f]{8}(?![\w/-]|\.\w)/g;
+/** What Kubernetes adds to the name of a workload's pod. It draws on no vowel. */
+const GENERATED = /-[b-df-hj-np-tv-xz24-9]{5,10}(?![\w])/g;
 const ADDRESS = /(?<![\w.-])(?:\[?[\da-f]*:[\da-f]*:[\da-f:]+\]?|[\w-]+(?:\.[\w-]+)+)(?::\d+)?/g;
 /** In their messages a dotted name is the API server's. In others it may be an object's. */
 const OF_THE_NETWORK: readonly ResultReason[] = ['ConnectionFailed', 'Timeout', 'TlsFailed'];
@@ -67,7 +69,13 @@ function keyOf({ result, details }: Described): string {
   const { cluster, kind, name, state, reason } = result;
   const text = details.join('\n').replace(TIMESTAMP, BLANK).replace(SHORT_ID, BLANK);
   const unplaced = OF_THE_NETWORK.includes(reason) ? text.replace(ADDRESS, BLANK) : text;
-  return JSON.stringify([kind, name, state, reason, withoutWord(unplaced, cluster)]);
+  return JSON.stringify([
+    kind,
+    name,
+    state,
+    reason,
+    withoutWord(unplaced, cluster).replace(GENERATED, BLANK),
+  ]);
 }
 
 /** Not within a longer name: `prod-1` is no part of `prod-10`. */

@@ -34,6 +34,6 @@ export function earlierCaLines({ holdings }: Result): string[] {
   return (holdings?.cas ?? []).flatMap(({ fingerprint, trustedUntil }) =>
     trustedUntil === undefined
       ? []
-      : `The earlier CA ${fingerprint.slice(0, 8)} is still trusted, until ${timestamp(trustedUntil)} or certrotor retire.`,
+      : `The earlier CA ${fingerprint.slice(0, 8)} is still trusted, until ${timestamp(trustedUntil)} or it is retired.`,
   );
 }

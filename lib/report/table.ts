@@ -15,6 +15,7 @@ import {
   worstFirst,
 } from './summary.js';
 import type { Paint } from './terminal.js';
+import { callLines } from './way.js';
 
 const HEADINGS = ['CLUSTER', 'NAME', 'STATE', 'REASON', 'EXPIRES'];
 
@@ -35,6 +36,8 @@ export interface TableOptions {
   readonly wide?: boolean | undefined;
   /** For someone who asked about a thing by name, or for that state. */
   readonly keepSkipped?: boolean | undefined;
+  /** One thing was asked for, and gets the way of its calls. */
+  readonly isNamed?: boolean;
   /** Only these get rows. The summary still counts all. */
   readonly states?: readonly State[] | undefined;
 }
@@ -52,7 +55,7 @@ export function formatTable(results: readonly Result[], options: TableOptions): 
   const described = shown.map((result) => ({ result, details: details(result, mode) }));
   const groups = verbose ? described.map((each): Group => [each]) : groupEqual(described);
   const rows = groups.map((group) =>
-    wide ? widened(rowOf(group, now), group[0].result) : rowOf(group, now),
+    wide ? widened(rowOf(group, now, true), group[0].result) : rowOf(group, now, options.isNamed),
   );
   const headings = [...HEADINGS, ...(wide ? Object.keys(WIDE_COLUMNS) : [])];
 
@@ -70,7 +73,7 @@ export function formatTable(results: readonly Result[], options: TableOptions): 
 }
 
 /** A group is told through the member that expires first, so that its times agree with the row. */
-function rowOf(group: Group, now: number): Row {
+function rowOf(group: Group, now: number, hasWay = false): Row {
   const end = ({ result }: Described): number => expiryOf(result) ?? Infinity;
   const example = group.reduce((soonest, each) => (end(each) < end(soonest) ? each : soonest));
   const { result } = example;
@@ -78,7 +81,11 @@ function rowOf(group: Group, now: number): Row {
   return {
     state: result.state,
     cells: [isShared ? plural(group.length, 'cluster') : result.cluster, ...cellsOf(result, now)],
-    details: [...(isShared ? [whereabouts(group, example)] : []), ...example.details],
+    details: [
+      ...(isShared ? [whereabouts(group, example)] : []),
+      ...example.details,
+      ...(hasWay ? callLines(result) : []),
+    ],
   };
 }
 

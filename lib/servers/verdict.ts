@@ -1,7 +1,7 @@
 // The one verdict on a server. Is it called? Does the call arrive? What does each pod serve? Does
 // each caller accept that? Will it go on? Every step gives findings, and the worst decides.
-import { GRANT_RIGHTS } from '../job/permission.js';
 import { type ResultReason, STATES } from '../job/reasons.js';
+import { GRANT_RIGHTS } from '../job/remedy.js';
 import type { Status } from '../job/result.js';
 import { idOf } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
@@ -41,9 +41,15 @@ export interface ServerVerdict extends Status {
   readonly unseen: readonly string[];
   /** Every pod was seen to serve what its callers accept, whatever the Secret holds. */
   readonly servesWell: boolean;
+  /** All that it was drawn from, said in the message or not. */
+  readonly findings: readonly ServerFinding[];
 }
 
-interface ServerFinding extends Status {
+export interface ServerFinding extends Status {
+  /** Where on the way: callers, the route, ports, endpoints, what those serve, or the Secret. */
+  readonly at?: readonly object[];
+  /** What is wrong there, in a clause. */
+  readonly cause?: string | undefined;
   readonly ends?: readonly Expiry[];
   readonly failing?: readonly Caller[];
   readonly unseen?: string;
@@ -52,11 +58,16 @@ interface ServerFinding extends Status {
 
 function broken(reason: ResultReason, cause: string, failing: readonly Caller[]): ServerFinding {
   const message = `Calls from ${listOf(failing.map(({ target }) => target))} fail: ${cause}.`;
-  return { state: 'Broken', reason, message, failing };
+  return { state: 'Broken', reason, message, failing, cause };
 }
 
+const at = (places: readonly object[], finding: ServerFinding): ServerFinding => ({
+  at: places,
+  ...finding,
+});
+
 function unknown(reason: ResultReason, unseen: string): ServerFinding {
-  const message = `Not seen: ${unseen}.${reason === 'Forbidden' ? ` ${GRANT_RIGHTS}.` : ''}`;
+  const message = `Not seen: ${unseen}.${reason === 'Forbidden' ? ` ${GRANT_RIGHTS}` : ''}`;
   return { state: 'Unknown', reason, message, unseen };
 }
 
@@ -91,6 +102,7 @@ export function judgeServer(server: Server, policy: Policy): ServerVerdict {
     message,
     first: soonest(ends),
     due,
+    findings: found,
     failing: new Set(findings.flatMap((each) => each.failing ?? [])),
     unseen: [...new Set(findings.flatMap((each) => each.unseen ?? []))],
     servesWell:
@@ -128,18 +140,22 @@ function findingsOn(server: Server, policy: Policy): ServerFinding[] {
       { state: 'Skipped', reason: 'NotCalled', message: `Nothing calls it: ${listOf(causes)}.` },
     ];
   }
-  if (route.kind === 'noService') return withoutService(server, route.inUse);
+  if (route.kind === 'noService')
+    return withoutService(server, route.inUse).map((each) => at([route], each));
   if (route.kind === 'apiServer')
-    return [...route.servers].map(([caller, next]) => passedOn(caller, next, policy));
+    return [...route.servers].map(([caller, next]) =>
+      at(next ? [] : [route], passedOn(caller, next, policy)),
+    );
 
   const refused = route.isStarting ? [] : callers.filter(({ failure }) => failure);
   return [
-    ...refused.map((caller) => broken('Unavailable', caller.failure ?? '', [caller])),
+    ...refused.map((caller) => at([caller], broken('Unavailable', caller.failure ?? '', [caller]))),
     ...route.ports.flatMap((port) => served(server, port, policy)),
-    ...route.ports.flatMap((port) => arriving(server, port, route.isStarting, policy.now)),
-    ...(route.doubt ? [unknown('CertificateUnseen', route.doubt)] : []),
-    ...unfilled(server),
-    ...overwritten(server),
+    ...route.ports.flatMap((port) =>
+      arriving(server, port, route.isStarting, policy.now).map((each) => at([port], each)),
+    ),
+    ...(route.doubt ? [at([route], unknown('CertificateUnseen', route.doubt))] : []),
+    ...[...unfilled(server), ...overwritten(server)].map((each) => at([server.secret], each)),
   ];
 }
 
@@ -154,7 +170,7 @@ function withoutService(
     return [
       broken(
         'ServiceMissing',
-        `${gone}. Install the product, or remove what is left of it`,
+        `${gone}. Install the product, or remove what is left of ${objectsOf(others)}`,
         callers,
       ),
     ];
@@ -216,11 +232,18 @@ function arriving(server: Server, port: Port, isOnItsWay: boolean, now: number):
 
   const causeOf = ({ arrival }: ProbedEndpoint): string =>
     arrival instanceof KubeError ? arrival.message : (arrival?.kind ?? '');
-  return groupBy(port.endpoints, causeOf).flatMap((alike): ServerFinding | [] => {
+  return groupBy(port.endpoints, causeOf).flatMap((alike) => {
+    const finding = arrivalOf(alike);
+    return finding ? at(alike, finding) : [];
+  });
+
+  function arrivalOf(
+    alike: readonly [ProbedEndpoint, ...ProbedEndpoint[]],
+  ): ServerFinding | undefined {
     const [{ arrival }] = alike;
     const question = `whether the API server reaches ${whoOf(alike)}`;
     if (arrival instanceof KubeError) return unread(question, arrival);
-    if (!arrival || arrival.kind === 'arrived') return [];
+    if (!arrival || arrival.kind === 'arrived') return undefined;
     if (arrival.kind === 'unknown') {
       const mute = alike.filter(({ served }) => served.by === 'nothing' && served.failsTls);
       if (mute.length === 0) return unknown('ProbeFailed', `${question}: ${arrival.cause}`);
@@ -234,7 +257,7 @@ function arriving(server: Server, port: Port, isOnItsWay: boolean, now: number):
       : "Check that it serves TLS on that port, the Service's targetPort, and any firewall";
     const cause = `the API server does not reach ${whoOf(alike)} (${arrival.cause}). ${remedy}`;
     return broken('PodUnreachable', cause, callers);
-  });
+  }
 }
 
 /** Under `--live`, a pod that cannot be asked is a failure. */
@@ -260,7 +283,10 @@ function accepted(
     const ends = own.flatMap((caller) => expiriesOf(chain ?? [], caller, now));
     if (check.outcome === 'fails') {
       const subject = check.of === 'caBundle' ? 'the caBundle' : `the certificate ${where}`;
-      return { ...broken(check.reason, `${subject} ${check.cause}`, own), ends };
+      const finding = { ...broken(check.reason, `${subject} ${check.cause}`, own), ends };
+      return check.of === 'caBundle'
+        ? at(own, finding)
+        : { ...finding, cause: `it ${check.cause}` };
     }
     if (check.doubt) {
       const what = `whether this API server accepts the certificate ${where}, which ${check.doubt}`;
@@ -289,7 +315,16 @@ function served(server: Server, port: Port, { now, lagging }: Policy): ServerFin
 
   const keyOf = ({ served }: ProbedEndpoint): string =>
     served.by === 'nothing' ? served.why : served.chain.map((each) => each.fingerprint).join();
-  const findings = groupBy(endpoints, keyOf).flatMap((alike): ServerFinding[] => {
+  const findings = groupBy(endpoints, keyOf).flatMap((alike) =>
+    servedBy(alike).map((finding) =>
+      at(
+        alike.map(({ served }) => served),
+        finding,
+      ),
+    ),
+  );
+
+  function servedBy(alike: readonly [ProbedEndpoint, ...ProbedEndpoint[]]): ServerFinding[] {
     const [{ served }] = alike;
     if (served.by === 'nothing')
       return [
@@ -305,7 +340,7 @@ function served(server: Server, port: Port, { now, lagging }: Policy): ServerFin
           meant,
         )
       : own;
-  });
+  }
 
   if (!isWhole) return [...findings, ...stored(server, verifying, now)];
   const faults = meant
@@ -331,12 +366,12 @@ const asSound = (finding: ServerFinding): ServerFinding =>
 function stale(
   findings: readonly ServerFinding[],
   endpoints: readonly ProbedEndpoint[],
-  { at }: ServingSecret,
+  { at: secret }: ServingSecret,
 ): ServerFinding[] {
-  const mounts = ({ pod }: Endpoint): boolean => !pod || secretsOf(pod.spec).includes(at.name);
+  const mounts = ({ pod }: Endpoint): boolean => !pod || secretsOf(pod.spec).includes(secret.name);
   const remedy = endpoints.some(mounts)
-    ? ` It has not loaded the Secret ${idOf(at)}: wait three minutes for the kubelet, or else restart its workload.`
-    : ` It does not mount the Secret ${idOf(at)}: check that the Service should select it, and where it gets its certificate.`;
+    ? ` It has not loaded the Secret ${idOf(secret)}: wait three minutes for the kubelet, or else restart its workload.`
+    : ` It does not mount the Secret ${idOf(secret)}: check that the Service should select it, and where it gets its certificate.`;
   const isFailing = findings.some(({ state }) => state === 'Broken');
   if (isFailing)
     return findings.map((each) =>
@@ -365,7 +400,7 @@ function stored(server: Server, callers: readonly Caller[], now: number): Server
       secret.keyEntry !== undefined
         ? findings
         : [...findings, broken('KeyMismatch', cause, callers)];
-    return all.map((each) => ({ ...each, isOfSecret: true }));
+    return all.map((each) => at([secret], { ...each, isOfSecret: true }));
   }
   const findings = accepted(undefined, '', callers, now);
   // Its word can raise an alarm, but clear none.
@@ -378,7 +413,7 @@ function stored(server: Server, callers: readonly Caller[], now: number): Server
     notAfter <= now
       ? broken('Expired', cause, callers)
       : { state: 'Healthy', reason: 'Valid', message: '' };
-  return [...findings, { ...finding, ends }];
+  return [...findings, at([secret], { ...finding, ends })];
 }
 
 /** A pod that runs may still have its certificate in memory. */

@@ -25,6 +25,8 @@ const CLUSTERS_FRESH_FOR = 30 * SECOND;
 export type SweepRequest = Pick<SweepOptions, 'signal' | 'keepWarm' | 'outOfTurn' | 'onVisit'> & {
   readonly clusters: readonly Cluster[];
   readonly focus?: Focus | undefined;
+  /** Its results are kept for the page. */
+  readonly isShown?: boolean;
   /** Hears each batch as it is, cancelled work and repeats included, before the listeners. */
   readonly onBatch?: ((batch: Batch) => void) | undefined;
   /** When to stop waiting for the listeners, in milliseconds since the epoch. */
@@ -109,7 +111,7 @@ export function createService(options: ServiceOptions): Service {
     coverageGaps: () => (membership ? gapsIn(membership, clock.now()) : []),
     membership: () => membership,
     async reconcile(request) {
-      const { focus, rollout } = request;
+      const { focus, rollout, isShown } = request;
       const heard: Promise<void>[] = [];
       function tell(results: readonly Result[], more: boolean): void {
         const hear = async (listener: Listener): Promise<void> => {
@@ -125,7 +127,7 @@ export function createService(options: ServiceOptions): Service {
       const start = rollout ? sweepAndRollOut : sweep;
       const batches = start(
         fleetFor(request),
-        { kind: 'reconcile', focus },
+        { kind: 'reconcile', focus, isShown },
         { ...request, ...rollout },
       );
       const results: Result[] = [];

@@ -60,6 +60,14 @@ export function coverageGaps(
   return merged([...gaps, ...unmatched].map((gap) => unknownResult(FLEET, gap)));
 }
 
+/** For the page: the webhooks that no result is about. */
+export function unlistedWebhooks({ discovery }: JobConfig): string[] {
+  if (!discovery) return ['webhooks that the configuration leaves out'];
+  return discovery.clusterSelector?.length || discovery.namespaceSelector?.length
+    ? ["webhooks outside discovery's selectors"]
+    : [];
+}
+
 export function unknownResult(cluster: string, { name, reason, message }: Gap): Result {
   const about = { cluster, kind: 'Cluster', name: sanitised(name) } as const;
   return { ...about, state: 'Unknown', reason, message: sanitised(message), actions: [] };

@@ -14,7 +14,8 @@ import { hubPermissions as toStoreRenewed } from '../credentials/permissions.js'
 import { credentialsJob } from '../credentials/job.js';
 import { statusOf } from '../job/failure.js';
 import type { Interest, Job, JobItem } from '../job/job.js';
-import { grantRemedy, allow, type Permission, withoutCovered } from '../job/permission.js';
+import { allow, type Permission, withoutCovered } from '../job/permission.js';
+import { forCluster, GRANT_RIGHTS } from '../job/remedy.js';
 import type { Result } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import { type JobConfig, searchesOf } from './job-config.js';
@@ -135,8 +136,9 @@ export async function runJobs(
   }
   // A status is a dry run too, but it is not asked what would be written.
   const shown = run.mode === 'status' ? results.map((each) => ({ ...each, actions: [] })) : results;
+  const told = withRefusedCredential(shown, run).map(withMissingRight);
   return {
-    results: withRefusedCredential(shown, run).map((each) => withMissingRight(each, run)),
+    results: told.map((each) => forCluster(each, run.cluster, run.sweep.fleet.env)),
     postponed,
   };
 }
@@ -146,18 +148,16 @@ function withRefusedCredential(results: readonly Result[], { cluster }: Run): re
   const refusal = results.find(({ reason }) => reason === 'Unauthorized');
   if (!refusal) return results;
   const { state, reason } = refusal;
-  const message = [refusal.message, ...(cluster.enrollment ? [grantRemedy(cluster)] : [])].join(
-    '\n',
-  );
+  const message = cluster.enrollment ? `${refusal.message}\n${GRANT_RIGHTS}` : refusal.message;
   return results.map((each) =>
     each.reason === 'CredentialValid' ? { ...each, state, reason, message } : each,
   );
 }
 
 /** A cluster that refuses us one thing has answered. That thing fails, and not the cluster. */
-function withMissingRight(result: Result, { cluster }: Run): Result {
+function withMissingRight(result: Result): Result {
   if (result.state !== 'Unreachable' || result.reason !== 'Forbidden') return result;
-  const message = `${result.message}\n${grantRemedy(cluster)}`;
+  const message = `${result.message}\n${GRANT_RIGHTS}`;
   // What a search could not list is unknown, and what it found before must not be forgotten.
   return { ...result, message, state: result.discovered ? result.state : 'Broken' };
 }

@@ -16,6 +16,7 @@ export const addStatus: AddCommand = (program, { sweep }) => {
       examples(
         { does: 'The whole fleet', run: 'status' },
         { does: 'One certificate in production', run: 'status kueue --selector env=prod' },
+        { does: "The webhook that an API server's error names", run: 'status vpod.kb.io' },
         { does: 'One namespace, with everything', run: 'status -n kueue-system -o wide' },
         { does: 'What fails, for a spreadsheet', run: 'status --state broken,unreachable -o csv' },
         { does: 'As a page', run: 'status -o html > status.html' },

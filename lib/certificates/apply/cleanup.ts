@@ -1,7 +1,7 @@
 // Removal at uninstall. Its only writes are two deletions, so no caBundle ever loses a CA here.
 
 import { namespaceMissing, statusOf } from '../../job/failure.js';
-import { GRANT_RIGHTS } from '../../job/permission.js';
+import { GRANT_RIGHTS } from '../../job/remedy.js';
 import type { Action, Result, Status } from '../../job/result.js';
 import { type KubeApi, type NamespacedName, serviceHost } from '../../kube/api.js';
 import { requestFailure } from '../../kube/errors.js';
@@ -157,7 +157,7 @@ async function failureOf(
   // Without the namespace, its Role is missing too.
   if (await namespaceIsGone(api, secret.namespace).catch(() => false))
     return statusOf(namespaceMissing(secret.namespace));
-  return { state: 'Broken', reason: 'Forbidden', message: `${message}\n${GRANT_RIGHTS}.` };
+  return { state: 'Broken', reason: 'Forbidden', message: `${message}. ${GRANT_RIGHTS}` };
 }
 
 function nameOf({ namespace, name }: NamespacedName): string {

@@ -1,5 +1,5 @@
 import { namespaceMissing } from '../../job/failure.js';
-import { GRANT_RIGHTS } from '../../job/permission.js';
+import { GRANT_RIGHTS } from '../../job/remedy.js';
 import type { NamespacedName } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { namespaceIsGone } from '../../kube/resources/core.js';
@@ -191,7 +191,7 @@ async function crossCheck(
   if (unread && unread.code !== 'Forbidden') throw unread;
   const warnings = unread
     ? [
-        `Whether the product is installed was judged by its callers alone: ${unread.message}. ${GRANT_RIGHTS}.`,
+        `Whether the product is installed was judged by its callers alone: ${unread.message}. ${GRANT_RIGHTS}`,
       ]
     : [];
   const isMissing = ({ service }: Backend): boolean =>

@@ -104,7 +104,7 @@ function resultOf(
     : outcome;
   const { offset } = api.clockOffset();
   const cautions = [...(last?.warnings ?? []), ...warnings, ...skewWarning(offset)];
-  const { notBefore, notAfter, rotatedAt, deferrable, step, leaf, holdings } =
+  const { notBefore, notAfter, rotatedAt, deferrable, leaf, holdings } =
     (planned ? first : last) ?? {};
   const about = { cluster: cluster.name, kind: 'Certificate', name: spec.name } as const;
   return {
@@ -122,7 +122,6 @@ function resultOf(
     notAfter,
     rotatedAt,
     deferrable: state === 'Due' ? deferrable : undefined,
-    step,
     fingerprint: leaf?.fingerprint,
     holdings,
     actions: progress.actions,

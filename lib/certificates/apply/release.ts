@@ -1,6 +1,7 @@
 // `release` lets go of a certificate. No certificate, key or caBundle that is in use is touched.
 
-import { GRANT_RIGHTS, allow, type Permission } from '../../job/permission.js';
+import { allow, type Permission } from '../../job/permission.js';
+import { certrotor, GRANT_RIGHTS, RECONCILE, toDo } from '../../job/remedy.js';
 import type { Status } from '../../job/result.js';
 import type { KubeApi, PatchOperation } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
@@ -36,19 +37,20 @@ function marksOn({ metadata: { annotations = {}, labels = {} } }: Secret): Patch
 
 /** Only the record can finish a rotation, or repair what is broken. */
 function objectionTo(
+  { name }: CertificateSpec,
   { snapshot: { record, secret } }: Observation,
   verdict: Verdict,
   lagging: readonly string[],
 ): string | undefined {
-  if (secret?.paused) return 'it is paused';
+  if (secret?.paused) return 'it is paused.';
   const requested = verdict.reason === 'AppliedFromGit' ? undefined : record?.requested;
   if (record?.staged ?? record?.order ?? requested ?? record?.restartOwed)
-    return 'a rotation is under way. Finish it with certrotor reconcile --wait';
+    return `a rotation is under way. ${toDo('finish it', RECONCILE)}`;
   if (lagging.length > 0)
-    return `the pod ${listOf(lagging)} still serves an earlier certificate. See certrotor status`;
+    return `the pod ${listOf(lagging)} still serves an earlier certificate. ${toDo('see why', certrotor('status', name))}`;
   return verdict.ready || verdict.state === 'Skipped'
     ? undefined
-    : `it does not work (${verdict.reason}). Reconcile it`;
+    : `it does not work (${verdict.reason}). ${toDo('repair it', RECONCILE)}`;
 }
 
 interface Marked extends Written {
@@ -109,9 +111,9 @@ async function takeOff(
   const { api, view } = run;
   const isBegun = progress.actions.length > 0;
   const lagging = isBegun ? [] : await laggingPods(run, spec, { observation, verdict });
-  const objection = objectionTo(observation, verdict, lagging);
+  const objection = objectionTo(spec, observation, verdict, lagging);
   if (objection) {
-    const message = `It was not released, since ${objection}.`;
+    const message = `It was not released, since ${objection}`;
     return { state: 'Broken', reason: 'ReleaseRefused', message };
   }
   const { recordSecret } = observation;
@@ -155,7 +157,7 @@ export function release(...given: Parameters<typeof takeOff>): Promise<Status | 
   return takeOff(...given).catch((error: unknown): Status | undefined => {
     const { code, message } = requestFailure(error);
     if (code === 'Stale' || code === 'NotFound') return undefined;
-    const remedy = code === 'Forbidden' ? `\n${GRANT_RIGHTS}.` : '';
+    const remedy = code === 'Forbidden' ? `. ${GRANT_RIGHTS}` : '';
     return { state: 'Broken', reason: 'ReleaseRefused', message: `${message}${remedy}` };
   });
 }

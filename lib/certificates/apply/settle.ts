@@ -87,8 +87,7 @@ async function takeSteps(
   // The planner only judges what is to be released.
   const isReleasing = work.intent?.kind === 'release' && spec.mode === 'manage';
   const intent = isReleasing ? undefined : work.intent;
-  const cluster = run.cluster.name;
-  const deferring = !run.sweep.gate.mayStart(cluster, spec.name);
+  const deferring = !run.sweep.gate.mayStart(run.cluster.name, spec.name);
   const includeDetails = run.sweep.operation.kind !== 'reconcile';
   const propagationOf = propagationFor(run, spec);
   const doubtOf = intent?.kind === 'retire' && !intent.force ? proofFor(run, spec) : undefined;
@@ -149,7 +148,7 @@ async function takeSteps(
       const deleted =
         failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
       if (failure.code === 'Stale' || deleted) return;
-      const refusal = explainRefusal(failure, { cluster, spec, observation, verdict });
+      const refusal = explainRefusal(failure, { spec, observation, verdict });
       if (
         refusal.reason !== 'AdmissionDeadlock' ||
         !(await breaker.force(blockersIn(observation, failure)))

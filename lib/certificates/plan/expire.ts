@@ -1,5 +1,6 @@
 // Expire: a CA leaves the trust when its last leaf has ended, or when someone retires it.
 
+import { toDo } from '../../job/remedy.js';
 import { type Bundle, holds, union } from '../../pki/bundle.js';
 import { isExpired, shortId } from '../../pki/certificate.js';
 import { lineageOf } from '../../pki/chain.js';
@@ -13,7 +14,13 @@ import {
 import { renewingOwner } from './contend.js';
 import { isSeenServed, mayBeServed } from './facts/pods.js';
 import { bundlesInSight, leavingIn, LONG_AGO, othersIn } from './facts/unknown-cas.js';
-import { type Amender, type Amendment, earlierOfBothClocks, type Situation } from './situation.js';
+import {
+  type Amender,
+  type Amendment,
+  earlierOfBothClocks,
+  rotate,
+  type Situation,
+} from './situation.js';
 
 /** The root above an intermediate that still signs is no earlier CA, whatever the record calls it. */
 function replacedCas({ record, now }: Situation): EarlierAuthority[] {
@@ -67,7 +74,7 @@ export function objectionToRetiring(situation: Situation): string | undefined {
   const hasWork = replacedCas(situation).length + record.formerKeys.length > 0;
   if (intent?.kind !== 'retire' || !hasWork) return undefined;
   if (record.signer && record.formerKeys.includes(record.signer.certificate.keyId)) {
-    return 'the Secret has gone back to a CA that was replaced, so run rotate --ca again first';
+    return `the Secret has gone back to a CA that was replaced. ${toDo('replace it again first', rotate(situation, '--ca'))}`;
   }
   if (intent.force) return undefined;
   if (leaf.fault) return leaf.fault.message;

@@ -3,6 +3,7 @@
 // leaf that has expired has none that works, so neither holds anything back.
 
 import type { Finding, Hold } from '../../job/reasons.js';
+import { toDo } from '../../job/remedy.js';
 import { type Bundle, effective, without } from '../../pki/bundle.js';
 import { isExpired } from '../../pki/certificate.js';
 import { allowsServerAuth, wouldChainTo } from '../../pki/chain.js';
@@ -16,7 +17,7 @@ import { nameRemedy, trustRemedy } from './checks/remedies.js';
 import { accepts, dialling, servedChain, works } from './facts/callers.js';
 import { damageToPairs, keepBefore } from './facts/keys.js';
 import { leafTemplate } from './facts/templates.js';
-import type { Situation } from './situation.js';
+import { rotate, type Situation } from './situation.js';
 import type { BundleUpdate, Step } from './step.js';
 
 /** The leaf that a step writes, or sets out to get. */
@@ -117,7 +118,7 @@ function harmOfBundles(
   if (stranded.length === 0) return undefined;
   return {
     reason: 'CallerWouldFail',
-    message: `${namesOf(stranded)} would fail, since its caBundle would lose the CA by which it verifies the certificate. Run certrotor rotate, so that the Secret gets a certificate from a CA that certrotor keeps`,
+    message: `${namesOf(stranded)} would fail, since its caBundle would lose the CA by which it verifies the certificate. ${toDo('give the Secret a certificate from a CA that certrotor keeps', rotate(situation))}`,
   };
 }
 

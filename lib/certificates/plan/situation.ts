@@ -1,5 +1,6 @@
 import type { Intent } from '../../job/operation.js';
 import type { ActionReason, Finding, Hold } from '../../job/reasons.js';
+import { certrotor } from '../../job/remedy.js';
 import { type Bundle, holds, same, union } from '../../pki/bundle.js';
 import { isSelfSigned } from '../../pki/chain.js';
 import type { Caller } from '../../servers/caller.js';
@@ -132,3 +133,8 @@ export interface PodEvidence {
   /** The Secrets that the server takes, where it has left the certificate's and works without it. */
   readonly otherSecrets?: readonly string[] | undefined;
 }
+
+/** The commands, for a message. */
+export const rotate = ({ spec }: Situation, ...flags: string[]): string =>
+  certrotor('rotate', spec.name, ...flags, '--wait');
+export const retire = ({ spec }: Situation): string => certrotor('retire', spec.name, '--wait');

@@ -104,7 +104,6 @@ async function takeTurn(
   const begun = begunIn(view);
   const caseFor = (subject: Subject, others: readonly Turn[] = []): Case =>
     caseOf(subject, {
-      cluster: cluster.name,
       spec,
       goal,
       now: view.now(),

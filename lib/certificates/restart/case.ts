@@ -45,7 +45,6 @@ export interface Subject {
 }
 
 export interface Circumstances {
-  readonly cluster: string;
   readonly spec: CertificateSpec;
   readonly goal: Goal;
   readonly now: number;

@@ -1,4 +1,5 @@
 // What is said of a workload whose pods lag, with the commands for whatever certrotor will not do.
+import { kubectl } from '../../job/remedy.js';
 import type { Status } from '../../job/result.js';
 import { namesOf } from '../../servers/caller.js';
 import type { Pod } from '../../servers/pods.js';
@@ -12,7 +13,7 @@ import {
 } from '../../servers/workloads.js';
 import { timestamp } from '../../util/time.js';
 import { brief, listOf, plural } from '../../util/words.js';
-import { kubectlLine, setFailurePolicy, wayOut } from '../apply/deadlock/advice.js';
+import { setFailurePolicy, wayOut } from '../apply/deadlock/advice.js';
 import { sentence } from '../plan/checks/remedies.js';
 import type { Case } from './case.js';
 import { blockersOf } from './guard.js';
@@ -21,8 +22,8 @@ const podsOf = ({ lags }: Case): Pod[] => [
   ...new Map(lags.map(({ pod }) => [pod.metadata.name, pod])).values(),
 ];
 
-function kubectl({ cluster, spec }: Case, ...words: string[]): string {
-  return kubectlLine(cluster, '-n', spec.secret.namespace, ...words);
+function kubectlIn({ spec }: Case, ...words: string[]): string {
+  return kubectl('-n', spec.secret.namespace, ...words);
 }
 
 /** What is amiss, in one sentence. */
@@ -46,12 +47,12 @@ function toRestartPods(given: Case): string[] {
   const untilReady = [
     // A successor is made only once its predecessor has gone.
     '  sleep 10',
-    kubectl(given, 'wait', '--for=condition=Ready', 'pod', '-l', given.selector, '--timeout=10m'),
+    kubectlIn(given, 'wait', '--for=condition=Ready', 'pod', '-l', given.selector, '--timeout=10m'),
   ];
   return podsOf(given).flatMap(({ metadata: { name, ownerReferences }, spec }) => {
-    if (ownerReferences.length > 0) return [kubectl(given, 'delete', 'pod', name), ...untilReady];
+    if (ownerReferences.length > 0) return [kubectlIn(given, 'delete', 'pod', name), ...untilReady];
     return spec.restartPolicy === 'Always'
-      ? [kubectl(given, 'exec', name, '--', 'kill', '1'), ...untilReady]
+      ? [kubectlIn(given, 'exec', name, '--', 'kill', '1'), ...untilReady]
       : `  # Start another pod like ${name}, which would not come back.`;
   });
 }
@@ -72,39 +73,43 @@ function toRestart(given: Case, workload: Workload): string[] {
     const untilUp = `--for=jsonpath={.status.${field}}=${countsOf(workload).wanted}`;
     // With no pod to delete, only a new template makes a controller that was refused try at once.
     return [
-      kubectl(given, 'rollout', 'restart', id),
-      kubectl(given, 'wait', untilUp, id, '--timeout=10m'),
+      kubectlIn(given, 'rollout', 'restart', id),
+      kubectlIn(given, 'wait', untilUp, id, '--timeout=10m'),
     ];
   }
   const whole = JSON.stringify({ spec: { updateStrategy: { rollingUpdate: { partition: 0 } } } });
   return [
-    ...(paused ? [kubectl(given, 'rollout', 'resume', id)] : []),
-    ...(updateStrategy?.rollingUpdate?.partition ? [kubectl(given, 'patch', id, '-p', whole)] : []),
+    ...(paused ? [kubectlIn(given, 'rollout', 'resume', id)] : []),
+    ...(updateStrategy?.rollingUpdate?.partition
+      ? [kubectlIn(given, 'patch', id, '-p', whole)]
+      : []),
     ...toRoll(given, workload),
   ];
 }
 
 function toRoll(given: Case, workload: WorkloadName): string[] {
-  return ['restart', 'status'].map((verb) => kubectl(given, 'rollout', verb, workloadId(workload)));
+  return ['restart', 'status'].map((verb) =>
+    kubectlIn(given, 'rollout', verb, workloadId(workload)),
+  );
 }
 
 /** A webhook that would keep the new pods out is set aside meanwhile. */
 function byHand(given: Case): string[] {
-  const { workload, cluster, spec, isListed } = given;
+  const { workload, spec, isListed } = given;
   const byPods = goesByPods(given);
   const leavesNone = given.serving <= (byPods ? 1 : 0);
   const blockers = [...new Set([...blockersOf(given), ...(leavesNone ? given.guards.pods : [])])];
   return [
-    ...setFailurePolicy(cluster, blockers, 'Ignore'),
+    ...setFailurePolicy(blockers, 'Ignore'),
     ...(workload && !byPods ? toRestart(given, workload) : toRestartPods(given)),
     ...(!workload && isListed ? spec.restart.flatMap((each) => toRoll(given, each)) : []),
-    ...setFailurePolicy(cluster, blockers, 'Fail'),
+    ...setFailurePolicy(blockers, 'Fail'),
   ];
 }
 
 export function heldOf(given: Case, cause: string): Status {
   const { isCertain, fails, lags } = given;
-  const said = `${needOf(given)} certrotor does not restart it now, since ${cause}. To do so by hand, run:`;
+  const said = `${needOf(given)} certrotor does not restart it now, since ${cause.replace(/\.$/, '')}. To do so by hand, run:`;
   const message = [said, ...byHand(given)].join('\n');
   if (!isCertain) return { state: 'Unknown', reason: 'CertificateUnseen', message };
   if (fails) return { state: 'Broken', reason: 'BadCertificateServed', message };
@@ -124,7 +129,7 @@ export function stuckOf(given: Case, workload: Workload, begunAt: number): Statu
       ? ' If the old pod keeps the new one from its node or port, allow a maxUnavailable of 1.'
       : '';
   const said = `${needOf(given)} Its restart of ${timestamp(begunAt)} is stuck: ${sentence(brief(cause))}${hint} For more, run:`;
-  const message = `${said}\n${kubectl(given, 'describe', workloadId(workload))}`;
+  const message = `${said}\n${kubectlIn(given, 'describe', workloadId(workload))}`;
   return { state: 'Broken', reason: 'RestartFailed', message };
 }
 

@@ -1,6 +1,7 @@
 // The whole rule for pods, without I/O. A rotation is done when every ready pod serves the new leaf.
 // Pods get a while to reload. Then their workload is restarted, if the guard lets it, when the
 // rollout does, and after any other in the cluster.
+import { RECONCILE, toDo } from '../../job/remedy.js';
 import type { Result, Status } from '../../job/result.js';
 import { isBlamedBy } from '../../servers/admission.js';
 import { namesOf } from '../../servers/caller.js';
@@ -54,7 +55,7 @@ export function planRestart(given: Case): Standing {
   for (const rule of RULES) found ??= rule(reviewed);
   return (
     found ?? {
-      ...pending(given, 'Run certrotor reconcile to restart it.', now),
+      ...pending(given, toDo('restart it', RECONCILE), now),
       deferrable: isUrgent ? undefined : { need: needOf(given), urgentAt },
       approved,
     }

@@ -1,5 +1,5 @@
 // Reads what a restart rests on: the workloads, all that they serve, and the right to restart them.
-import { GRANT_RIGHTS } from '../../job/permission.js';
+import { GRANT_RIGHTS } from '../../job/remedy.js';
 import type { KubeApi } from '../../kube/api.js';
 import { KubeError, requestFailure } from '../../kube/errors.js';
 import { isAllowed } from '../../kube/resources/reviews.js';

@@ -37,6 +37,8 @@ export function withKubectlFlags(env: Environment, flags: KubectlFlags): Kubectl
   return { ...env, [FLAGS]: flags };
 }
 
+export const hasKubectlFlags = (env: KubectlEnvironment): boolean => FLAGS in env;
+
 /**
  * kubectl's named or current context, or else the pod's own cluster. A kubeconfig that was asked for and
  * cannot be used is an error: falling back would rotate certificates in the wrong cluster.

@@ -19,7 +19,8 @@ export interface SourceContext {
 }
 
 /** The remedy for a right that is missing in the hub. */
-export const GRANT_HUB = 'Run certrotor enroll, or apply the output of certrotor manifests --hub';
+export const GRANT_HUB =
+  'The hub gets its roles whenever a cluster is enrolled, or from the output of certrotor manifests --hub';
 
 export interface HubRight {
   readonly verbs: readonly ('get' | 'list')[];

@@ -1,10 +1,11 @@
 // scan's JSON and CSV. Fields are picked one by one: whatever is printed here is a public interface.
 
 import type { ScanResult, ServerReport } from '../../inspect/scan.js';
+import { failsClosed, whatStops } from '../../servers/impact.js';
 import { timestamp } from '../../util/time.js';
 import { toCsv } from '../csv.js';
 import { formatData } from '../data.js';
-import { byUrgency, failsClosed, impactOf } from './words.js';
+import { byUrgency } from './words.js';
 
 const time = (at: number | undefined): string | null => (at === undefined ? null : timestamp(at));
 
@@ -27,8 +28,8 @@ function published(server: ServerReport): object {
       inferred: renewal.inferred,
       evidence: renewal.evidence,
     },
-    failsClosed: failsClosed(server) ?? null,
-    impact: impactOf(server),
+    failsClosed: failsClosed(server.callers) ?? null,
+    impact: whatStops(server.callers),
     callers: callers.map(({ target, kind, failing, failsClosed, rules, narrowed }) => ({
       target,
       kind,
@@ -77,8 +78,8 @@ const COLUMNS: Readonly<Record<string, Cell>> = {
   renewal: ({ server }) => server?.renewal.status,
   renewalInferred: ({ server }) => server?.renewal.inferred,
   renewalEvidence: ({ server }) => server?.renewal.evidence,
-  failsClosed: ({ server }) => server && failsClosed(server),
-  impact: ({ server }) => server && impactOf(server).join('\n'),
+  failsClosed: ({ server }) => server && failsClosed(server.callers),
+  impact: ({ server }) => server && whatStops(server.callers).join('\n'),
   secret: ({ server }) => server?.secret?.name,
   secretInferred: ({ server }) => server?.secret?.inferred,
   secretEvidence: ({ server }) => server?.secret?.evidence,

@@ -1,11 +1,12 @@
 // What to change in Git, so that a sync leaves a certificate to certrotor. No step of it takes a
 // caBundle or a key out of the cluster, whether or not certrotor has run yet.
 import { stringify } from 'yaml';
+import { INDENT, kubectl } from '../../job/remedy.js';
 import { groupOf, type NamespacedName, type Resource } from '../../kube/api.js';
 import { sharing } from '../../kube/resources/claims.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
 import { groupBy } from '../../util/values.js';
-import { listOf, shellQuote } from '../../util/words.js';
+import { listOf } from '../../util/words.js';
 import { type Caller, objectsOf } from '../caller.js';
 import { KINDS } from '../kinds.js';
 import type { Serving } from '../locate-secret.js';
@@ -63,10 +64,14 @@ function describe(applied: Applied): string {
     : `the caBundle of ${objectsOf(applied.callers)}`;
 }
 
-function kubectl(verb: string, { resource, namespace, name }: Applied, ...rest: string[]): string {
+function kubectlOn(
+  verb: string,
+  { resource, namespace, name }: Applied,
+  ...rest: string[]
+): string {
   const type = [resource.plural, groupOf(resource)].filter(Boolean).join('.');
   const place = namespace ? ['-n', namespace] : [];
-  return ['kubectl', verb, ...place, type, name, ...rest].map(shellQuote).join(' ');
+  return kubectl(verb, ...place, type, name, ...rest);
 }
 
 /** A manifest with nothing but these caBundles, each of them null. */
@@ -136,25 +141,30 @@ function stepsFor(all: readonly [Applied, ...Applied[]]): string[] {
   const { tool, kind = '', source = 'that has them' } = all[0].applier;
   const { spec, removed = [] } = changeOf(all) ?? {};
   const step = (text: string, lines: readonly string[]): string[] =>
-    lines.length > 0 ? [text, ...lines.map((line) => `  ${line}`)] : [];
+    lines.length > 0 ? [text, ...lines] : [];
 
   const shares = removed
     .filter(({ applier }) => applier.unshared.length > 0)
     .map((each) => {
       const patch = JSON.stringify([sharing(each.resource.apiVersion, each.applier.unshared)]);
-      return kubectl('patch', each, '--type=json', '-p', patch);
+      return kubectlOn('patch', each, '--type=json', '-p', patch);
     });
   // Flux never applies the patched Secret, so a patch that has missed it would not show.
   const skipped = kind === 'Kustomization' ? [`${KUSTOMIZE}/reconcile=disabled`] : [];
   const marks = all
     .filter((each) => !removed.includes(each))
-    .map((each) => kubectl('annotate', each, '--overwrite', `${IGNORED_BY_SYNC}=true`, ...skipped));
+    .map((each) =>
+      kubectlOn('annotate', each, '--overwrite', `${IGNORED_BY_SYNC}=true`, ...skipped),
+    );
   return [
     ...step(`First run this, or ${tool} will delete the caBundle:`, shares),
     ...(spec
       ? step(
           `Add this to the ${kind} ${source}:`,
-          stringify({ spec }, { lineWidth: 0 }).trimEnd().split('\n'),
+          stringify({ spec }, { lineWidth: 0 })
+            .trimEnd()
+            .split('\n')
+            .map((line) => INDENT + line),
         )
       : [`Have ${tool} ignore those fields, and do not take them out of Git.`]),
     ...step('Once that is in the cluster, run:', marks),

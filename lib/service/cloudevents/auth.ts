@@ -128,8 +128,15 @@ function credentialOf(request: RequestHead, scheme: 'bearer' | 'basic'): string 
 
 /** How a browser sends a token. The user's name is ignored. */
 function passwordOf(request: RequestHead): string | undefined {
-  const pair = Buffer.from(credentialOf(request, 'basic') ?? '', 'base64').toString();
-  return /:(.+)/.exec(pair)?.[1];
+  return /:(.+)/.exec(basicPairOf(request))?.[1];
+}
+
+export function hasOnlyUserName(request: RequestHead): boolean {
+  return /^[^:]+:$/.test(basicPairOf(request));
+}
+
+function basicPairOf(request: RequestHead): string {
+  return Buffer.from(credentialOf(request, 'basic') ?? '', 'base64').toString();
 }
 
 function about<T>(key: string, reading: Promise<T>): Promise<T> {

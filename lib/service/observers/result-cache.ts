@@ -15,6 +15,8 @@ export interface CachedResult extends Result {
 /** The latest that is known of the fleet, whichever trigger found it out. */
 export interface ResultCache {
   results(): CachedResult[];
+  /** `pending` are the clusters that have not had a whole visit under this configuration. */
+  coverage(): { readonly clusters: string[]; readonly pending: string[] };
   onChange(listener: (change: StateChange) => void): void;
   /** Starts from another's results for this fleet. Each lasts until its cluster is next visited. */
   inherit(previous: ResultCache): void;
@@ -45,6 +47,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
   let fleet: ReadonlySet<string> | undefined;
   let listedAt = inner.clock.now();
   let turns = 0;
+  const visited = new Set<string>();
   const listeners: ((change: StateChange) => void)[] = [];
 
   function notifyChange(before: Result | undefined, after: Result | undefined): void {
@@ -101,6 +104,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
       listedAt = inner.clock.now();
       fleet = new Set(current.map(({ name }) => name));
       for (const name of clusters.keys()) if (!fleet.has(name)) clusters.delete(name);
+      for (const name of visited) if (!fleet.has(name)) visited.delete(name);
       return current;
     },
     reconcile(request) {
@@ -109,13 +113,17 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
       const unfinished = new Set<string>();
       return inner.reconcile({
         ...request,
+        isShown: true,
         onVisit: (cluster) => visits.set(cluster, ++turns),
         onBatch(batch) {
           const { cluster, results, complete } = batch;
           const turn = visits.get(cluster) ?? first;
           store(batch, request, turn);
           if (results.some(({ reason }) => reason === 'Cancelled')) unfinished.add(cluster);
-          if (complete && !unfinished.has(cluster)) dropUnmentioned(cluster, request, turn);
+          if (complete && !unfinished.has(cluster)) {
+            dropUnmentioned(cluster, request, turn);
+            if (!request.focus) visited.add(cluster);
+          }
           limitRequests(clusters.get(cluster));
           request.onBatch?.(batch);
         },
@@ -130,6 +138,10 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
   ];
   const cache: ResultCache = {
     results,
+    coverage: () => ({
+      clusters: [...(fleet ?? [])],
+      pending: [...(fleet ?? [])].filter((name) => !visited.has(name)),
+    }),
     onChange: (listener) => void listeners.push(listener),
     inherit(previous) {
       for (const [cluster, entries] of previous.entries) {
@@ -196,5 +208,15 @@ function withHalt(result: Result, { reason, message }: Result): Result {
 /** A certificate goes on expiring while its cluster is out of reach. */
 function withDates(result: Result, last: Result | undefined): Result {
   if (!couldNotLook(result) || result.notAfter !== undefined) return result;
-  return { ...result, notBefore: last?.notBefore, notAfter: last?.notAfter };
+  // How the calls went then says nothing of now.
+  const calls =
+    result.calls ??
+    (last?.calls && {
+      ...last.calls,
+      way: [],
+      areFailing: false,
+      impact: [],
+      endsAt: last.notAfter,
+    });
+  return { ...result, notBefore: last?.notBefore, notAfter: last?.notAfter, calls };
 }

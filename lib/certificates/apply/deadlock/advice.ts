@@ -1,20 +1,15 @@
 // How to get out of a deadlock by hand.
+import { kubectl } from '../../../job/remedy.js';
 import type { Caller } from '../../../servers/caller.js';
-import { shellQuote } from '../../../util/words.js';
 import type { CertificateSpec } from '../../spec.js';
 
-export function kubectlLine(cluster: string, ...words: string[]): string {
-  return `  ${['kubectl', '--context', cluster, ...words].map(shellQuote).join(' ')}`;
-}
-
 export function setFailurePolicy(
-  cluster: string,
   webhooks: readonly Caller[],
   failurePolicy: 'Ignore' | 'Fail',
 ): string[] {
   return webhooks.map(({ source, webhook }) => {
     const patch = JSON.stringify({ webhooks: [{ name: webhook, failurePolicy }] });
-    return kubectlLine(cluster, 'patch', source.kind.toLowerCase(), source.name, '-p', patch);
+    return kubectl('patch', source.kind.toLowerCase(), source.name, '-p', patch);
   });
 }
 

@@ -1,6 +1,6 @@
 import { namespaceMissing, ReconcileError } from '../../../job/failure.js';
+import { RECONCILE } from '../../../job/remedy.js';
 import { KubeError } from '../../../kube/errors.js';
-import { shellQuote } from '../../../util/words.js';
 import type { Verdict } from '../../plan/checks/verdict.js';
 import type { CertificateSpec } from '../../spec.js';
 import type { Observation } from '../observe.js';
@@ -8,7 +8,6 @@ import { setFailurePolicy, wayOut } from './advice.js';
 import { blockersIn, guardsIn } from './breaker.js';
 
 interface Attempt {
-  readonly cluster: string;
   readonly spec: CertificateSpec;
   readonly observation: Observation;
   readonly verdict: Verdict;
@@ -33,7 +32,7 @@ export function explainRefusal(error: KubeError, attempt: Attempt): ReconcileErr
 /** The webhook guards Secrets and fails closed, so it blocks the write that would mend it. */
 function deadlock(
   error: KubeError,
-  { cluster, spec, observation, verdict }: Attempt,
+  { spec, observation, verdict }: Attempt,
 ): ReconcileError | undefined {
   const guards = guardsIn(observation);
   const [blocker] = blockersIn(observation, error);
@@ -46,10 +45,10 @@ function deadlock(
     'AdmissionDeadlock',
     [
       `The webhook ${blocker.webhook ?? ''} guards Secrets and fails closed, so its own certificate cannot be replaced (${verdict.reason}). ${wayOut(spec)}`,
-      ...setFailurePolicy(cluster, guards, 'Ignore'),
-      `  certrotor reconcile --wait --cluster ${shellQuote(cluster)}`,
+      ...setFailurePolicy(guards, 'Ignore'),
+      RECONCILE,
       'and, once its pods serve the new certificate:',
-      ...setFailurePolicy(cluster, guards, 'Fail'),
+      ...setFailurePolicy(guards, 'Fail'),
     ].join('\n'),
   );
 }

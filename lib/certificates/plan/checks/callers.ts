@@ -1,10 +1,11 @@
 // The checks that go by the callers, whatever the configuration says of them, and those of an issuer.
 
+import { kubectl, RECONCILE, toDo } from '../../../job/remedy.js';
 import { effective } from '../../../pki/bundle.js';
 import { shortId } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
 import { covers } from '../../../pki/names.js';
-import { type Caller, namesOf } from '../../../servers/caller.js';
+import { type Caller, namesOf, objectsOf } from '../../../servers/caller.js';
 import { KINDS } from '../../../servers/kinds.js';
 import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { MINUTE, SECOND, timestamp } from '../../../util/time.js';
@@ -110,7 +111,7 @@ export function uncalled(situation: Situation): Judgement {
     ({ source, notCalled }) => !notCalled && !KINDS[source.kind].outlivesProduct,
   );
   if (failing.length > 0) {
-    const message = `${namesOf(failing)} calls the Service ${services}, which does not exist. Install the product, or remove what is left of it.`;
+    const message = `${namesOf(failing)} calls the Service ${services}, which does not exist. Install the product, or remove what is left of ${objectsOf(failing)}.`;
     return { state: 'Broken', reason: 'ServiceMissing', message };
   }
   const hint =
@@ -132,7 +133,6 @@ export function uncalled(situation: Situation): Judgement {
 }
 
 const POLL = { least: SECOND, most: 5 * MINUTE };
-const AGAIN = 'It is asked for again once the request is gone, or after certrotor rotate.';
 
 export const awaitingSigner: Check = (situation) => {
   const {
@@ -143,9 +143,10 @@ export const awaitingSigner: Check = (situation) => {
   } = situation;
   if (!order || order.chain || !request) return undefined;
   const name = `CertificateSigningRequest ${request.name}`;
+  const again = toDo('ask again', kubectl('delete', 'csr', request.name), RECONCILE);
   if (request.refusal) {
     const { type, cause } = request.refusal;
-    const message = `${name} ${type === 'Denied' ? 'was denied' : 'failed'} (${cause}). ${AGAIN}`;
+    const message = `${name} ${type === 'Denied' ? 'was denied' : 'failed'} (${cause}). ${again}`;
     return {
       state: 'Broken',
       reason: type === 'Denied' ? 'RequestDenied' : 'RequestFailed',
@@ -157,12 +158,12 @@ export const awaitingSigner: Check = (situation) => {
     return {
       state: 'Broken',
       reason: 'BadCertificateIssued',
-      message: `The certificate from ${name} is not used: ${flaw}. ${AGAIN}`,
+      message: `The certificate from ${name} is not used: ${flaw}. ${again}`,
     };
 
   const waits = request.approved
-    ? 'is approved, and waits for its signer'
-    : `waits for approval: kubectl certificate approve ${request.name}`;
+    ? 'is approved, and waits for its signer.'
+    : `waits for approval. ${toDo('give it', kubectl('certificate', 'approve', request.name))}`;
   const failing = leaf.certificate && !leaf.works ? leaf.fault : undefined;
   return {
     state: failing ? 'Broken' : 'Rotating',

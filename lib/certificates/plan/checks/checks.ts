@@ -1,5 +1,6 @@
 // Each check is named for one thing that can be amiss.
 
+import { toDo } from '../../../job/remedy.js';
 import { shortId } from '../../../pki/certificate.js';
 import { namesOf } from '../../../servers/caller.js';
 import { timestamp } from '../../../util/time.js';
@@ -16,7 +17,7 @@ import {
   obstacle,
   urgentAt,
 } from '../facts/needs.js';
-import { secretObject } from '../situation.js';
+import { retire, rotate, secretObject } from '../situation.js';
 import { hold, switchAt } from '../staging.js';
 import { damaged, repair, syncCaEntry, syncTargets } from '../trust.js';
 import {
@@ -47,7 +48,7 @@ const pausedAgainstRequest: Check = ({ snapshot, intent }) =>
     ? {
         state: 'Broken',
         reason: 'Paused',
-        message: `Nothing was changed. Run certrotor ${intent.kind} again once it is resumed.`,
+        message: 'Nothing was changed. Repeat the command once it is resumed.',
       }
     : undefined;
 
@@ -57,7 +58,7 @@ const inDisagreement: Check = (situation) => {
   return {
     state: 'Broken',
     reason: 'Conflict',
-    message: `Another configuration of certrotor has other settings for ${secretObject(situation.spec)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other and run certrotor rotate.`,
+    message: `Another configuration of certrotor has other settings for ${secretObject(situation.spec)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other. ${toDo('go on once it has stopped', rotate(situation))}`,
   };
 };
 
@@ -117,13 +118,13 @@ const unwritable: Check = ({ journal: { refusals }, record }) => {
 const retireRefused: Check = (situation) => {
   const objection = objectionToRetiring(situation);
   if (!objection) return undefined;
-  const { record, unprovenReason, spec, intent } = situation;
+  const { record, unprovenReason, intent } = situation;
   const isForPods = objection === unprovenReason;
   const canWait =
     isForPods || (!situation.leaf.fault && (record.staged ?? record.order ?? record.requested));
   const advice =
     canWait && !(intent?.kind === 'retire' && intent.isWaiting)
-      ? ` Run certrotor retire ${spec.name} --wait, which stays until every pod serves the new certificate.`
+      ? `\n${toDo('stay until every pod serves the new certificate', retire(situation))}`
       : '';
   return {
     state: 'Broken',
@@ -136,7 +137,7 @@ const retireRefused: Check = (situation) => {
 
 /** After a leak, an exit code of 0 must mean that the CA which is being replaced is gone. */
 const retireTooEarly: Check = (situation) => {
-  const { record, spec, intent } = situation;
+  const { record, intent } = situation;
   if (intent?.kind !== 'retire') return undefined;
   const replacing =
     record.staged ??
@@ -145,7 +146,7 @@ const retireTooEarly: Check = (situation) => {
   return {
     state: 'Broken',
     reason: 'RetireRefused',
-    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. ${record.staged ? 'Run' : `Finish its replacement with certrotor rotate ${spec.name} --wait, and run`} certrotor retire ${spec.name} --wait.`,
+    message: `CA ${shortId(record.signer.certificate)} is still trusted, since the certificate in the Secret chains to it. ${toDo('finish its replacement and drop it', ...(record.staged ? [] : [rotate(situation)]), retire(situation))}`,
     resumeAt: rotating(situation)?.resumeAt,
   };
 };
@@ -231,7 +232,7 @@ const outOfSync: Check = (situation) => {
   if (!step && conceded.length === 0) return undefined;
   const next = step
     ? remedy(situation, step.message)
-    : `Another writer keeps removing an earlier CA from ${namesOf(conceded)}. Run certrotor retire ${situation.spec.name} --wait, which drops it once no pod needs it.`;
+    : `Another writer keeps removing an earlier CA from ${namesOf(conceded)}. ${toDo('drop it once no pod needs it', retire(situation))}`;
   return {
     state: 'Due',
     reason: 'TrustOutOfSync',

@@ -2,9 +2,11 @@
 
 import { isIP } from 'node:net';
 import type { Finding, ReasonOf } from '../../../job/reasons.js';
+import { RECONCILE, toDo } from '../../../job/remedy.js';
 import type { Result } from '../../../job/result.js';
 import { serviceHost } from '../../../kube/api.js';
 import type { Caller } from '../../../servers/caller.js';
+import { KINDS } from '../../../servers/kinds.js';
 import { listOf } from '../../../util/words.js';
 import { injectionOf } from '../../spec.js';
 import type { Conflict } from '../facts/conflict.js';
@@ -23,7 +25,10 @@ export function nameRemedy({ spec }: Situation, callers: readonly Caller[]): str
 
 /** For callers whose caBundle the configuration does not have certrotor keep. */
 export function trustRemedy({ spec, contents }: Situation, callers: readonly Caller[]): string {
-  if (spec.advice) return `${spec.advice.addTrust}; or delete it, if it is left over`;
+  // A CRD takes its objects along.
+  const holdsData = callers.some(({ source }) => KINDS[source.kind].outlivesProduct);
+  const orDelete = holdsData ? '' : '; or delete it, if it is left over';
+  if (spec.advice) return spec.advice.addTrust + orDelete;
   const isInjected = ({ source }: Caller): boolean =>
     Boolean(injectionOf(source.metadata.annotations));
   if (spec.leavesInjected && callers.every(isInjected))
@@ -39,7 +44,7 @@ export function trustRemedy({ spec, contents }: Situation, callers: readonly Cal
   });
   const firstList =
     spec.targets.length === 0 && additions.some((each) => each.endsWith(' to targets'));
-  return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}; or copy ${contents.layout.ca} of ${secretObject(spec)} into its caBundle; or delete it, if it is left over`;
+  return `Add ${listOf(additions)}${firstList ? ', along with the other callers' : ''}; or copy ${contents.layout.ca} of ${secretObject(spec)} into its caBundle${orDelete}`;
 }
 
 /** By the name of the field manager. */
@@ -81,8 +86,13 @@ export interface Judgement extends Finding<ReasonOf<'Certificate'>> {
 
 export type Check = (situation: Situation) => Judgement | undefined;
 
+/** One that ends in a command gets no full stop. */
 export function sentence(clause: string): string {
-  return `${clause.replace(/^(the|a|it) /, (article) => article.charAt(0).toUpperCase() + article.slice(1)).replace(/\.$/, '')}.`;
+  const text = clause.replace(
+    /^(the|a|it) /,
+    (word) => word.charAt(0).toUpperCase() + word.slice(1),
+  );
+  return text.includes('\n') ? text : `${text.replace(/\.$/, '')}.`;
 }
 
 export function remedy({ spec, owner, snapshot }: Situation, verb: string): string {
@@ -92,5 +102,5 @@ export function remedy({ spec, owner, snapshot }: Situation, verb: string): stri
     return `Once it is resumed, a reconcile will ${verb}.`;
   return spec.mode === 'monitor'
     ? `It is only monitored: whatever manages it must ${verb}.`
-    : `Run certrotor reconcile to ${verb}.`;
+    : toDo(verb, RECONCILE);
 }

@@ -15,12 +15,11 @@ import { endsWithItsCa, lifetimeOf, specMismatch } from '../facts/exact-leaf.js'
 import { appliedFromGit } from '../facts/git.js';
 import { isAbsent, isCalled, isCreatedBeforeInstall } from '../facts/installation.js';
 import { isFromIssuer } from '../facts/issuer.js';
-import { deferrableNeed, needForCa, nextNeed, urgentAt } from '../facts/needs.js';
+import { deferrableNeed, nextNeed, urgentAt } from '../facts/needs.js';
 import { dueAt } from '../facts/renewal.js';
 import { nextEviction } from '../facts/unknown-cas.js';
 import { type Reloading, reloadingIn } from '../reload.js';
 import { secretObject, type Situation } from '../situation.js';
-import { switchAt } from '../staging.js';
 import { uncalled } from './callers.js';
 import { CHECKS } from './checks.js';
 import { misconfiguration } from './misconfiguration.js';
@@ -34,8 +33,8 @@ export interface Verdict extends Judgement {
   readonly rotatedAt?: number | undefined;
   readonly holdings?: Result['holdings'];
   readonly deferrable?: Result['deferrable'];
-  /** The step of a CA rotation that comes next. */
-  readonly step?: 'Stage' | 'Switch' | 'Retire' | undefined;
+  /** Whatever else is known to renew it. */
+  readonly owner: string | undefined;
   /** The leaf is valid, and every caller verifies it. */
   readonly ready: boolean;
   readonly leaf: Certificate | undefined;
@@ -105,14 +104,6 @@ function healthy(situation: Situation): Judgement {
   };
 }
 
-function pendingStep(situation: Situation): Verdict['step'] {
-  const { record, spec } = situation;
-  if (spec.mode === 'monitor' || renewingOwner(situation)) return undefined;
-  if (record.staged) return switchAt(situation) === undefined ? 'Stage' : 'Switch';
-  if (needForCa(situation)) return 'Stage';
-  return record.earlier.length > 0 ? 'Retire' : undefined;
-}
-
 export function isWritable(situation: Situation): boolean {
   const { spec, snapshot } = situation;
   return (
@@ -168,7 +159,7 @@ export function judgeCertificate(situation: Situation): Verdict {
       ...(isRemedy ? inGit : []),
       ...snapshot.passedOver.map((note) => `Passed over: ${note}.`),
     ].join('\n'),
-    step: pendingStep(situation),
+    owner: situation.owner ?? renewingOwner(situation),
     ready:
       !leaf.fault &&
       snapshot.sawEveryTarget &&
