@@ -88,10 +88,7 @@ function notLookedAt(all: readonly Shown[], options: PageOptions): string {
     ...(shard ? [`the clusters outside shard ${formatShard(shard)}`] : []),
     ...gaps,
   ];
-  const total = `${plural(all.length, 'result')} in ${plural(clusters.length, 'cluster')}.`;
-  return parts.length > 0
-    ? `<p><b>Not looked at:</b> ${escaped(parts.join('; '))}. ${total}</p>`
-    : `<p>${total} None was left out.</p>`;
+  return `<p><b>Not looked at:</b> ${escaped(parts.join('; ') || 'nothing')}.</p>`;
 }
 
 /** Where scripts do not run, as in a mail or a CI system's viewer, the worst rows are plain text. */
@@ -117,7 +114,7 @@ export function formatHtml(results: readonly Shown[], options: PageOptions): str
 <body${pending ? ' data-live' : ''}>
 <p id="stale" role="alert" hidden></p>
 <header>
-<p class="brand"><b>certrotor</b> <span>as of <time>${timestamp(now)}</time></span></p>
+<p class="brand"><b>certrotor</b> <span>${plural(clusters.length, 'cluster')}, as of <time>${timestamp(now)}</time></span></p>
 <h1>${title}</h1>${firstToExpire(all, now)}${notLookedAt(all, options)}
 </header>
 <main>

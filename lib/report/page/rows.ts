@@ -72,12 +72,14 @@ function blocksOf(text: string): Block[] {
 }
 
 function summaryOf(result: Result, now: number): Block[] {
-  const { reason, message, calls } = result;
+  const { state, reason, message, calls } = result;
+  const fault = calls?.areFailing ? firstFault(calls.way) : undefined;
+  // Without the words that lead to a command.
+  const why = fault ? `${fault.part}: ${fault.note}` : (message.split('\n')[0] ?? '').replace(/(?<=\.) [^.]*:$/, '');
   const [end, expiry] = [endOf(result), expiryOf(result)];
   const at = end ?? expiry;
   return [
-    // Without the words that lead to a command.
-    ['says', reason, (message.split('\n')[0] ?? '').replace(/(?<=\.) [^.]*:$/, '')],
+    ['says', reason, state === 'Healthy' ? '' : why],
     calls?.impact.length
       ? ['stops', policyOf(calls.failsClosed), calls.impact.join(' ')]
       : ['stops'],
@@ -145,5 +147,6 @@ export function dataOf(
     summary: summaryOf(result, now).map(place),
     detail: detailOf(result, now).map(place),
   }));
-  return { clusters: clusters.map(printable), blocks, results };
+  const names = new Set([...clusters.map(printable), ...results.map(({ cluster }) => cluster)]);
+  return { clusters: [...names], blocks, results };
 }

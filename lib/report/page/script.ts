@@ -47,6 +47,7 @@ export function runPage(): void {
   const read: (text: string) => PageData = JSON.parse;
   let data = read(find('#data', HTMLElement).textContent);
   let limit = BATCH;
+  const isLive = 'live' in document.body.dataset;
 
   const address = (): URLSearchParams => new URLSearchParams(location.hash.slice(1));
   function save(state: URLSearchParams): void {
@@ -59,6 +60,7 @@ export function runPage(): void {
     if (kind !== 'command')
       return make('div', kind, ...cells.map((cell) => make('span', '', cell)));
     const [text, button] = [make('pre', '', ...cells), make('button', '', 'Copy')];
+    button.id = `copy-${place}`;
     button.onclick = () => {
       getSelection()?.selectAllChildren(text);
       // eslint-disable-next-line @typescript-eslint/no-deprecated -- navigator.clipboard needs HTTPS.
@@ -70,10 +72,12 @@ export function runPage(): void {
   /** The address has `open=ROW:CLUSTER NAME` for each open row, with the result whose detail it shows. */
   function rowOf(items: readonly Item[], first: Item, open: readonly string[]): HTMLElement {
     const keyOf = ({ row, cluster, name }: Item): string => `${row}:${cluster} ${name}`;
-    const count = (key: 'name' | 'cluster'): number => new Set(items.map((each) => each[key])).size;
-    const label = (key: 'name' | 'cluster'): string =>
-      count(key) > 1 ? `${count(key)} ${key}s` : first[key];
-    const others = open.filter((key) => !key.startsWith(first.row));
+    const distinct = (key: 'name' | 'cluster'): string[] => [...new Set(items.map((each) => each[key]))];
+    function label(key: 'name' | 'cluster', most: number): string {
+      const all = distinct(key);
+      return all.slice(0, most).join(', ') + (all.length > most ? ` and ${all.length - most} more` : '');
+    }
+    const others = open.filter((key) => !key.startsWith(`${first.row}:`));
     const isOpen = others.length < open.length;
     const chosen = items.find((each) => open.includes(keyOf(each))) ?? first;
     function reopen(...keys: string[]): false {
@@ -87,8 +91,8 @@ export function runPage(): void {
     const what = make(
       'div',
       'what',
-      make('b', '', label('name')),
-      make('span', '', label('cluster')),
+      make('b', '', label('name', 1)),
+      make('span', '', label('cluster', 2)),
     );
     const summary = make(
       'summary',
@@ -103,7 +107,7 @@ export function runPage(): void {
     });
     const row = Object.assign(make('details', first.state, summary), { open: isOpen });
     if (!isOpen) return row;
-    const hasNames = count('name') > 1;
+    const hasNames = distinct('name').length > 1;
     const sorted = items.toSorted((a, b) => compare(a.cluster, b.cluster));
     const options = sorted.map(
       (each) =>
@@ -125,11 +129,7 @@ export function runPage(): void {
 
   function show(): void {
     const state = address();
-    const [query, cluster, sort] = [
-      state.get('q') ?? '',
-      state.get('cluster') ?? '',
-      state.get('sort') ?? '',
-    ];
+    const { q: query = '', cluster = '', sort = '' } = Object.fromEntries(state);
     const terms = (/webhook \\?"([^"\\]+)/.exec(query)?.[1] ?? query).toLowerCase().split(/\s+/);
     const matches = data.results.filter((each) => {
       const words = [each.cluster, each.name, each.state, data.blocks[each.words]?.slice(1)]
@@ -142,32 +142,25 @@ export function runPage(): void {
     if (sort === 'expiry') wanted.sort((a, b) => (a.expiry ?? 8e15) - (b.expiry ?? 8e15));
     if (sort === 'name' || sort === 'cluster') wanted.sort((a, b) => compare(a[sort], b[sort]));
     const groups = new Map<string, [Item, ...Item[]]>();
-    for (const each of wanted) if (!groups.get(each.row)?.push(each)) groups.set(each.row, [each]);
+    for (const result of wanted) {
+      const each = sort === 'cluster' ? { ...result, row: result.row + result.cluster } : result;
+      if (!groups.get(each.row)?.push(each)) groups.set(each.row, [each]);
+    }
 
     // A lone fault is open at once, with its command in view.
     const all = [...groups.values()];
     const faults = all.length === 1 ? all : all.filter(([first]) => first.state === 'Broken');
-    const open = state.has('open')
-      ? state.getAll('open')
-      : faults.length === 1
-        ? faults.map(([first]) => first.row)
-        : [];
+    const lone = faults.length === 1 ? faults.map(([first]) => `${first.row}:`) : [];
+    const open = state.has('open') ? state.getAll('open') : lone;
     const focused = document.activeElement?.id;
     const made = all.slice(0, limit).map((items) => rowOf(items, items[0], open));
     rows.replaceChildren(...made);
     if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 
     if (search.value !== query) search.value = query;
-    const names = [
-      ...new Set([...data.clusters, ...data.results.map((each) => each.cluster), cluster]),
-    ]
-      .filter(Boolean)
-      .sort(compare);
+    const names = [...new Set(['', ...data.clusters, cluster])].sort(compare);
     if (picker.textContent !== `All clusters${names.join('')}`)
-      picker.replaceChildren(
-        new Option('All clusters', ''),
-        ...names.map((name) => new Option(name, name)),
-      );
+      picker.replaceChildren(...names.map((name) => new Option(name || 'All clusters', name)));
     [picker.value, order.value] = [cluster, sort];
     for (const box of boxes) {
       const { length } = matches.filter((each) => each.state === box.value);
@@ -194,22 +187,18 @@ export function runPage(): void {
       signal: AbortSignal.timeout(REFRESH),
     });
     const page = new DOMParser().parseFromString(await reply.text(), 'text/html');
+    // A list that someone has dropped down would close.
+    if (rows.querySelector(':is(select:open)')) return;
     data = read(find('#data', HTMLElement, page).textContent);
     document.title = page.title;
     find('header', HTMLElement).replaceWith(find('header', HTMLElement, page));
-    // Not from under someone who is selecting text, or has reached a command.
-    if (!document.activeElement?.matches('#rows select:open, #rows button')) show();
+    show();
   }
 
   async function tick(): Promise<void> {
     const time = find('time', HTMLElement).textContent;
-    const isLive = 'live' in document.body.dataset;
-    stale.hidden = isLive
-      ? await refresh().then(
-          () => true,
-          () => false,
-        )
-      : Date.now() - Date.parse(time) < OLD;
+    const [outcome] = await Promise.allSettled(isLive ? [refresh()] : []);
+    stale.hidden = outcome ? outcome.status === 'fulfilled' : Date.now() - Date.parse(time) < OLD;
     stale.textContent = `${isLive ? 'certrotor does not answer.' : 'This page does not refresh.'} It shows how things stood at ${time}.`;
     setTimeout(() => void tick(), REFRESH);
   }
@@ -229,5 +218,5 @@ export function runPage(): void {
     return false;
   };
   show();
-  setTimeout(() => void tick(), 'live' in document.body.dataset ? REFRESH : 0);
+  setTimeout(() => void tick(), isLive ? REFRESH : 0);
 }

@@ -26,14 +26,14 @@ form label input { position: absolute; opacity: 0 }
 form label b { color: var(--tone) }
 form label:has(:checked), form label:has(:checked) b { background: var(--tone); color: var(--card) }
 [name=q] { flex: 1 1 14rem } [name=cluster] { max-width: 12rem }
-.columns, summary { display: grid; gap: .125rem 1rem; padding: .5rem .75rem; grid-template-columns: 6.5rem 1.3fr 2.4fr 2fr .9fr 5.5rem }
-.columns { padding-block: 0 .25rem; font-size: .75rem }
+.columns, summary { display: grid; align-items: start; gap: .125rem 1rem; padding: .5rem .75rem; grid-template-columns: 7rem 1.8fr 2fr 2fr .8fr 5.5rem }
+.columns { padding: 0 .75rem .25rem 1rem; font-size: .75rem }
 details { margin-bottom: .25rem; border: 1px solid var(--line); border-left: 4px solid var(--tone); border-radius: .5rem; background: var(--card) }
 .state { color: var(--tone); font-weight: 600; white-space: nowrap }
 .state::before { content: '▸ ' / '' } [open] .state::before { content: '▾ ' / '' }
 .what > *, .ends > * { display: block }
 .says, .stops { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 3; overflow: hidden }
-.Healthy .says, .Healthy .stops { -webkit-line-clamp: 2; color: var(--soft) }
+.Healthy .stops { -webkit-line-clamp: 2; color: var(--soft) }
 [open] .stops { display: block } [open] .says span + span { display: none }
 :is(.says, .stops) span:first-child { margin-right: .4rem; font-weight: 600 }
 .detail { display: grid; gap: .25rem; padding: .625rem .75rem; border-top: 1px solid var(--line) }
@@ -41,7 +41,7 @@ details { margin-bottom: .25rem; border: 1px solid var(--line); border-left: 4px
 .command { display: flex; align-items: start; gap: .5rem; padding: .375rem .5rem; border-radius: .375rem; background: var(--page) }
 .command button { flex: none }
 pre { flex: 1; align-self: center; font: var(--mono); white-space: pre-wrap }
-.hop { display: grid; grid-template-columns: 5rem 5rem 1fr 1.4fr; gap: 0 .75rem; padding: 0 .375rem; border-radius: .25rem }
+.hop { display: grid; grid-template-columns: 5rem 5rem 1.2fr 1fr; gap: 0 .75rem; padding: 0 .375rem; border-radius: .25rem }
 .hop span:first-child { color: var(--tone); font-weight: 600 }
 .first { padding-block: .25rem; background: color-mix(in srgb, var(--tone) 14%, transparent) }
 .end { padding: 1rem; text-align: center }
@@ -49,8 +49,8 @@ pre { flex: 1; align-self: center; font: var(--mono); white-space: pre-wrap }
   form { position: static } [name=q] { flex-basis: 100% } form select { flex: 1; max-width: none }
   .columns, summary > :empty, .hop > :empty { display: none }
   summary { grid-template-columns: 1fr auto }
-  .state { grid-area: 1 / 2 } .what { grid-area: 1 / 1 } .says, .stops { grid-column: 1 / -1 }
+  .state { grid-area: 1 / 2; text-align: right } .what { grid-area: 1 / 1 } .says, .stops { grid-column: 1 / -1 }
   .owner::before { content: 'Owner: ' } .ends::before { content: 'Expires ' } .ends > * { display: inline } .ends span + span { display: none }
-  .hop { grid-template-columns: 2.5rem 4.75rem 1fr } .hop span:last-child { grid-column: 3 }
+  .hop { grid-template-columns: 5rem 1fr } .hop span:nth-child(n + 3) { grid-column: 2 }
 }
 `;
