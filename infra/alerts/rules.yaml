@@ -1,25 +1,70 @@
 # For `certrotor serve`, scraped with its read token. docs/monitoring.md explains each.
+# Within an expression, a wait is written in minutes: 2 * 60.
 groups:
   - name: certrotor
     rules:
+      - record: certrotor:state
+        # A cluster's results outlast a restart of serve or a missed scrape, which would reset every wait.
+        expr: |
+          max by (cluster, kind, name, state, reason) (
+            certrotor_state
+            or
+            last_over_time(certrotor_state[10m])
+            unless on (cluster) (certrotor_state or certrotor_cluster_checked_timestamp_seconds > 0)
+          )
+
+      - record: certrotor:failing_timestamp_seconds
+        # No pod takes calls while a server is Starting.
+        expr: |
+          max by (cluster, kind, name) (
+            certrotor_checked_timestamp_seconds
+            and ignoring (state, reason)
+            (certrotor_state{state="Broken"} or certrotor_state{reason="Starting"})
+          )
+
+      - record: certrotor:working_timestamp_seconds
+        expr: |
+          max by (cluster, kind, name) (
+            certrotor_checked_timestamp_seconds
+            and ignoring (state, reason)
+            certrotor_state{state!~"Broken|Unreachable|Unknown"}
+          )
+
       - alert: CertrotorBroken
-        # The reason is an annotation and no label, so that a change of reason does not restart the wait.
-        expr: max by (cluster, kind, name) (certrotor_state{state="Broken"})
-        for: 10m
+        # A result stands until the next check, so its age does not show that a fault has lasted. A second
+        # check does. Without one, or if the server never gets beyond Starting, ten minutes will do.
+        # It ends when the result is gone, or a later check finds it working and no replica disagrees.
+        expr: |
+          (
+            max_over_time(certrotor:failing_timestamp_seconds[15m])
+              - min_over_time(certrotor:failing_timestamp_seconds[15m]) >= 2 * 60
+            and on (cluster, kind, name) max_over_time(certrotor:state{state="Broken"}[15m])
+            or
+            max_over_time(certrotor:failing_timestamp_seconds[3m])
+            and max_over_time(certrotor:failing_timestamp_seconds[3m] offset 10m)
+            unless max_over_time(certrotor:working_timestamp_seconds[10m])
+          )
+          and on (cluster, kind, name) certrotor:state
+          unless (
+            max_over_time(certrotor:working_timestamp_seconds[15m])
+              > max_over_time(certrotor:failing_timestamp_seconds[15m])
+            unless certrotor:failing_timestamp_seconds
+          )
         labels: { severity: critical }
         annotations:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is broken. /status has the remedy.'
-          reason: &reason '{{ with printf "certrotor_state{cluster=%q,kind=%q,name=%q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
-          runbook_url: &runbook '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,kind=%q,name=%q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
+          # The reason is an annotation and no label, so that a change of reason is not a new alert.
+          reason: &reason '{{ with printf "certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q,state=`Broken`} or certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: &runbook '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q,state=`Broken`} or certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
 
       - alert: CertrotorExpiringSoon
-        # Both tests, so that neither a certificate of a day nor one of ten years alerts too early.
+        # Both limits, so that neither a certificate of a day nor one of ten years alerts too early.
         expr: |
           max by (cluster, kind, name) (
-            certrotor_expiry_timestamp_seconds - time() < 7 * 86400
-            and
-            certrotor_expiry_timestamp_seconds - time()
-              < (certrotor_expiry_timestamp_seconds - certrotor_issued_timestamp_seconds) / 10
+            last_over_time(certrotor_expiry_timestamp_seconds[5m]) - time() < clamp_max(
+              (last_over_time(certrotor_expiry_timestamp_seconds[5m]) - last_over_time(certrotor_issued_timestamp_seconds[5m])) / 10,
+              7 * 86400
+            )
           )
         for: 10m
         labels: { severity: critical }
@@ -32,13 +77,13 @@ groups:
         # As above, but a credential need not say when it was issued. One that nothing renews has 14 days.
         expr: |
           max by (cluster) (
-            certrotor_credential_expiry_timestamp_seconds - time() < 7 * 86400
+            last_over_time(certrotor_credential_expiry_timestamp_seconds[5m]) - time() < 7 * 86400
             unless
-            certrotor_credential_expiry_timestamp_seconds - time()
-              >= (certrotor_credential_expiry_timestamp_seconds - certrotor_credential_issued_timestamp_seconds) / 10
+            last_over_time(certrotor_credential_expiry_timestamp_seconds[5m]) - time()
+              >= (last_over_time(certrotor_credential_expiry_timestamp_seconds[5m]) - last_over_time(certrotor_credential_issued_timestamp_seconds[5m])) / 10
             or
-            certrotor_credential_expiry_timestamp_seconds - time() < 14 * 86400
-            and on (cluster) certrotor_state{kind="Credential", reason="CredentialExpiring"}
+            last_over_time(certrotor_credential_expiry_timestamp_seconds[5m]) - time() < 14 * 86400
+            and on (cluster) certrotor:state{kind="Credential", reason="CredentialExpiring"}
           )
         for: 10m
         labels: { severity: critical }
@@ -49,7 +94,7 @@ groups:
 
       - alert: CertrotorUnreachable
         # A bundle's unreachable source is no fault of the cluster that the bundle goes to.
-        expr: max by (cluster) (certrotor_state{state="Unreachable", reason!="SourceUnreachable"})
+        expr: max by (cluster) (certrotor:state{state="Unreachable", reason!="SourceUnreachable"})
         for: 30m
         labels: { severity: warning }
         annotations:
@@ -58,7 +103,7 @@ groups:
           runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
 
       - alert: CertrotorUnknown
-        expr: max by (cluster, kind, name) (certrotor_state{state="Unknown"})
+        expr: max by (cluster, kind, name) (certrotor:state{state="Unknown", reason!="NoLongerCovered"})
         for: 1h
         labels: { severity: warning }
         annotations:
@@ -66,9 +111,32 @@ groups:
           reason: *reason
           runbook_url: *runbook
 
+      - alert: CertrotorClusterLeft
+        expr: max by (cluster, kind, name) (certrotor:state{reason="NoLongerCovered"})
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.cluster }} {{ if eq $labels.name $labels.cluster }}has left the fleet, so nothing there is renewed or repaired{{ else }}no longer matches the clusterSelector of {{ $labels.name }}, which is not kept up there{{ end }}.'
+          reason: *reason
+          runbook_url: *runbook
+
+      - alert: CertrotorNotChecked
+        # The cluster's own time is for one that has no result, or none yet.
+        expr: |
+          max by (cluster) (
+            time() - max by (cluster, kind, name) (certrotor_checked_timestamp_seconds or certrotor_cluster_checked_timestamp_seconds)
+          ) > 3 * scalar(max(certrotor_sweep_interval_seconds))
+          or
+          max by (cluster) (certrotor_cluster_checked_timestamp_seconds) == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Sweeps are missing {{ $labels.cluster }}, so an outage there would not show.'
+          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts'
+
       - alert: CertrotorRenewalStuck
         # AwaitingReload ends within minutes. Short leaves can be seen in it time after time.
-        expr: max by (cluster, kind, name) (certrotor_state{state=~"Due|Rotating", kind!~"TrustBundle|CertificateSigningRequest", reason!~"RolloutDeferred|AwaitingReload"})
+        expr: max by (cluster, kind, name) (certrotor:state{state=~"Due|Rotating", kind!~"TrustBundle|CertificateSigningRequest", reason!~"RolloutDeferred|AwaitingReload"})
         for: 6h
         labels: { severity: warning }
         annotations:
@@ -77,7 +145,7 @@ groups:
           runbook_url: *runbook
 
       - alert: CertrotorBundleNotSynced
-        expr: min by (cluster, name) (certrotor_bundle_synced) == 0
+        expr: max by (cluster, name) (certrotor:state{kind="TrustBundle", state!="Healthy"})
         for: 30m
         labels: { severity: warning }
         annotations:
@@ -86,12 +154,12 @@ groups:
           runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_bundle_synced{cluster=%q,name=%q}" $labels.cluster $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
 
       - alert: CertrotorSweepsFailing
-        expr: time() - max by (shard) (certrotor_sweep_success_timestamp_seconds) > 3600
+        expr: time() - max by (shard) (certrotor_sweep_success_timestamp_seconds) > 60 * 60
         for: 15m
         labels: { severity: warning }
         annotations:
           summary: No sweep has succeeded for over an hour.
-          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts'
+          runbook_url: *alerts
 
       - alert: CertrotorConfigRefused
         expr: min by (shard) (certrotor_config_last_reload_successful) == 0
@@ -119,10 +187,18 @@ groups:
           runbook_url: *alerts
 
       - alert: CertrotorSilent
-        # Approval rules give results only while requests are pending.
-        expr: absent(certrotor_state) and absent(certrotor_approval_rules)
+        # It goes by clusters and not by results, since a fleet may rightly have none.
+        expr: |
+          absent(certrotor_clusters)
+          or
+          max by (shard) (certrotor_clusters) > 0
+          unless on (shard) (
+            certrotor_cluster_checked_timestamp_seconds > 0
+            unless
+            time() - certrotor_cluster_checked_timestamp_seconds > 3 * scalar(max(certrotor_sweep_interval_seconds))
+          )
         for: 15m
         labels: { severity: critical }
         annotations:
-          summary: certrotor reports no results. It is down, or is scraped without a fleet-wide credential.
+          summary: certrotor is down, checks no cluster, or is scraped without a fleet-wide credential.
           runbook_url: *alerts

@@ -79,11 +79,19 @@ server:
     labels: {}
     # A Secret whose key `token` lets Prometheus read. Default: a random one, kept across upgrades.
     tokenSecret: ''
+  # The alerts of whatever the release runs: the server, the CronJob and the hooks' renewal.
+  # Those of a CronJob need kube-state-metrics.
   prometheusRule:
     enabled: false
     labels: {}
     # Where the folder of the manual can be read. Each alert links to its remedy there.
     docsUrl: ''
+  # A ConfigMap with the server's dashboard, for Grafana's sidecar.
+  grafanaDashboard:
+    enabled: false
+    # Added to grafana_dashboard: '1', whose value they may replace.
+    labels: {}
+    annotations: {}
 
 # `certrotor reconcile` on a schedule. It takes config, kubeconfigSecrets, the account and the
 # additions to the pod from `server`, which need not be enabled.

@@ -3,6 +3,7 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import { isFailure, STATES } from '../../job/result.js';
 import { decisionIn, worstFirst } from '../../report/summary.js';
+import { longestGapIn } from '../../util/cron.js';
 import { SECOND } from '../../util/time.js';
 import type { Listener, Service } from '../service.js';
 import type { CachedResult, ResultCache } from './result-cache.js';
@@ -15,7 +16,8 @@ export interface QueueGauges {
   active(): number;
 }
 
-type Monitored = Pick<Service, 'listen' | 'config' | 'shard'>;
+type Monitored = Pick<Service, 'listen' | 'config' | 'shard'> &
+  Partial<Pick<Service, 'membership'>>;
 
 /** The metrics of a process that keeps running. */
 export interface Monitor {
@@ -35,6 +37,11 @@ export function createMonitor(): Monitor {
   const queues = new Map<string, QueueGauges>();
   let metrics: SweepMetrics | undefined;
   let lastSuccess = 0;
+  let sweepInterval: number | undefined;
+  /** By cluster, since one with nothing to keep valid has no result to tell that it was looked at. */
+  let sweptAt = new Map<string, number>();
+  const fleet = (): string[] =>
+    shown?.service.membership?.()?.fleet.chosen.map(({ name }) => name) ?? [];
 
   const counters = new Registry();
   const counter = (name: string, help: string): Counter =>
@@ -69,11 +76,17 @@ export function createMonitor(): Monitor {
     follow(service, cache) {
       service.listen(count);
       shown = { service, cache };
+      const { schedule } = service.config;
+      sweepInterval = schedule === undefined ? undefined : longestGapIn(schedule);
     },
     loaded: (outcome) => void (isInForce = outcome),
     swept(latest) {
       metrics = latest;
       if (latest.succeeded) lastSuccess = latest.endedAt;
+      const unreached = new Set(latest.unreached);
+      const timeOf = (name: string): number =>
+        unreached.has(name) ? (sweptAt.get(name) ?? 0) : latest.endedAt;
+      sweptAt = new Map(fleet().map((name) => [name, timeOf(name)]));
     },
     addQueue: (name, queue) => void queues.set(name, queue),
     registry({ named }) {
@@ -97,8 +110,15 @@ export function createMonitor(): Monitor {
       ).set(Number(isInForce));
       if (!shown) return registry;
       const { service, cache } = shown;
-      if (named) addResultGauges(withRequestsAsOne(cache.results()), gauge);
-      // With rules alone and no request pending, an empty cache is no sign of trouble.
+      if (sweepInterval !== undefined)
+        gauge('sweep_interval_seconds', 'The longest time between two scheduled sweeps.').set(
+          sweepInterval / SECOND,
+        );
+      if (named) {
+        const results = cache.results();
+        addResultGauges(withRequestsAsOne(results), gauge);
+        addClusterGauges(fleet(), sweptAt, results, gauge);
+      }
       const rules = service.config.csrApprovals?.length;
       if (named && rules)
         gauge('approval_rules', 'How many approval rules are configured.').set(rules);
@@ -124,6 +144,26 @@ function withRequestsAsOne(results: readonly CachedResult[]): CachedResult[] {
       notAfter: undefined,
     });
   return [...results.filter((result) => !isRequest(result)), ...worst.values()];
+}
+
+function addClusterGauges(
+  fleet: readonly string[],
+  sweptAt: ReadonlyMap<string, number>,
+  results: readonly CachedResult[],
+  gauge: NewGauge,
+): void {
+  gauge('clusters', 'How many clusters this process looks after.').set(fleet.length);
+  const checked = gauge(
+    'cluster_checked_timestamp_seconds',
+    'When the cluster was last checked. 0 until then.',
+    ['cluster'],
+  );
+  const latest = new Map(sweptAt);
+  for (const { cluster, reason, checkedAt } of results)
+    // A loss is known from the list of clusters alone.
+    if (reason !== 'NoLongerCovered')
+      latest.set(cluster, Math.max(checkedAt, latest.get(cluster) ?? 0));
+  for (const cluster of fleet) checked.set({ cluster }, (latest.get(cluster) ?? 0) / SECOND);
 }
 
 function addResultGauges(results: readonly CachedResult[], gauge: NewGauge): void {
@@ -185,7 +225,13 @@ export function registryOf(metrics: SweepMetrics | undefined): Registry {
 
   const results = gauge('sweep_results', 'Results of the last sweep, by state.', ['state']);
   for (const state of STATES) results.set({ state }, states[state]);
-  gauge('sweep_unreached_clusters', 'Clusters that the last sweep had no time for.').set(unreached);
+  gauge('sweep_unreached_clusters', 'Clusters that the last sweep had no time for.').set(
+    unreached.length,
+  );
+  gauge(
+    'sweep_expiring',
+    'Certificates and credentials that the last sweep found about to expire.',
+  ).set(metrics.expiring);
   gauge('sweep_writes', 'Writes made by the last sweep.').set(writes);
   gauge('sweep_restarts', 'Workloads that the last sweep restarted.').set(metrics.restarts);
   gauge('sweep_duration_seconds', 'How long the last sweep took.').set(duration / SECOND);

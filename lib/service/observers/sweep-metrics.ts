@@ -1,6 +1,6 @@
 import { type Result, type State, STATES } from '../../job/result.js';
 import { certificateExpiryOf } from '../../report/summary.js';
-import { SECOND } from '../../util/time.js';
+import { DAY, SECOND } from '../../util/time.js';
 
 export interface Swept {
   readonly results: readonly Result[];
@@ -12,12 +12,14 @@ export interface Swept {
 /** A sweep in numbers. Times are in milliseconds. */
 export interface SweepMetrics {
   readonly states: Readonly<Record<State, number>>;
-  /** How many clusters the sweep had no time for. */
-  readonly unreached: number;
+  /** The clusters that the sweep had no time for. */
+  readonly unreached: readonly string[];
   /** It had time for every cluster, and reached any. One cluster's outage has its own alert. */
   readonly succeeded: boolean;
   readonly writes: number;
   readonly restarts: number;
+  /** How many certificates and credentials are about to expire, or have. */
+  readonly expiring: number;
   /** Undefined when no certificate could be read. */
   readonly soonestExpiry?: number;
   readonly soonestCredentialExpiry?: number;
@@ -51,17 +53,27 @@ export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept
   const duration = endedAt - startedAt;
   return {
     states,
-    unreached: unreached.length,
+    unreached,
     succeeded: unreached.length === 0 && reachedAny,
     writes,
     restarts: results
       .flatMap(({ actions }) => actions)
       .filter(({ reason }) => reason === 'Restarted').length,
+    expiring: results.filter((result) => isExpiring(result, endedAt)).length,
     soonestExpiry,
     soonestCredentialExpiry,
     endedAt,
     duration,
   };
+}
+
+/** The limits of infra/alerts/rules.yaml, for a Pushgateway, which gets no dates to apply them to. */
+function isExpiring({ kind, reason, notBefore, notAfter }: Result, now: number): boolean {
+  if (notAfter === undefined || kind === 'TrustBundle' || kind === 'CertificateSigningRequest')
+    return false;
+  const lastTenth = (notAfter - (notBefore ?? -Infinity)) / 10;
+  const notice = reason === 'CredentialExpiring' ? 14 * DAY : Math.min(7 * DAY, lastTenth);
+  return notAfter - now < notice;
 }
 
 function sooner(a: number | undefined, b: number | undefined): number | undefined {
@@ -88,7 +100,7 @@ export function embeddedMetrics(
     ['Sweeps', 'Count', 1],
     ['Failures', 'Count', states.Broken + states.Unreachable],
     ...STATES.map((state): Metric => [state, 'Count', states[state]]),
-    ['Unreached', 'Count', unreached],
+    ['Unreached', 'Count', unreached.length],
     ['Writes', 'Count', writes],
     ['Restarts', 'Count', restarts],
     ['SweepSeconds', 'Seconds', duration / SECOND],

@@ -476,6 +476,64 @@ test('the PrometheusRule has the rules that promtool tests', async () => {
   );
 });
 
+const alerting = { prometheusRule: { enabled: true } };
+const groupsOf = async (values: object): Promise<Json[]> =>
+  (await helm.render(values)).find(({ kind }) => kind === 'PrometheusRule')?.spec.groups ?? [];
+
+test('each CronJob has its alerts under its own names, and none of those for the server', async () => {
+  const metrics = { pushgateway: 'http://pushgateway:9091' };
+  const groups = await groupsOf({
+    ...hooks(plain),
+    ...central({ ...alerting, enabled: null }, { metrics }),
+    cronJob: { enabled: true },
+    clusterName: 'eu',
+  });
+  async function shipped(file: string, cronJob: string): Promise<Json> {
+    const names = {
+      namespace: 'store',
+      cronjob: cronJob,
+      job_name: `${cronJob}-[0-9]+`,
+      clusters: 'eu',
+    };
+    let text = await readFile(`infra/alerts/${file}.yaml`, 'utf8');
+    for (const [label, value] of Object.entries(names))
+      text = text.replace(new RegExp(`(${label}=~?)"[^"]*"`, 'g'), `$1"${value}"`);
+    return parse(text).groups[0].rules;
+  }
+  expect(groups).toEqual([
+    { name: 'shop-certrotor-cronjob', rules: await shipped('cronjob', 'shop-certrotor') },
+    { name: 'certrotor-pushgateway', rules: await shipped('pushgateway', 'shop-certrotor') },
+    {
+      name: 'shop-certrotor-renewal-cronjob',
+      rules: await shipped('cronjob', 'shop-certrotor-renewal'),
+    },
+  ]);
+});
+
+test('there are no alerts for what does not run', async () => {
+  const names = async (values: object) => (await groupsOf(values)).map(({ name }) => name);
+  expect(await names({ server: alerting, cronJob: { enabled: true } })).toEqual([
+    'shop-certrotor-cronjob',
+  ]);
+  expect(await names({ ...renewing({ enabled: false }), server: alerting })).toEqual([]);
+});
+
+test("the dashboard has the label that Grafana's sidecar looks for", async () => {
+  const annotations = { grafana_folder: 'Platform' };
+  const objects = await helm.render(
+    central({ grafanaDashboard: { enabled: true, labels: null, annotations } }),
+  );
+  expect(objects.filter(({ metadata }) => metadata.labels.grafana_dashboard === '1')).toMatchObject(
+    [
+      {
+        kind: 'ConfigMap',
+        metadata: { name: 'shop-certrotor-dashboard', annotations },
+        data: { 'certrotor.json': await readFile('infra/helm/certrotor/dashboard.json', 'utf8') },
+      },
+    ],
+  );
+});
+
 test('shards are refused on a Kubernetes that would let one failure end them all', async () => {
   const render = (version: string) =>
     helm.run(`template shop ./certrotor --kube-version ${version}`, { ...central(), shards: 2 });
@@ -548,9 +606,18 @@ test('values from before the read token keep their own events.auth, and gain one
   const serviceMonitor = { enabled: true, tokenSecret: null };
   const auth = { token: { env: 'OURS' } };
   const config = { certificates: [plain], events: { auth } };
-  const server = { enabled: true, serviceMonitor, prometheusRule: null, config };
+  const server = {
+    enabled: true,
+    serviceMonitor,
+    prometheusRule: null,
+    grafanaDashboard: null,
+    config,
+  };
   const objects = await helm.render({ image, server });
   const { data } = objects.find(({ kind }) => kind === 'ConfigMap');
+  expect(objects.find(({ kind }) => kind === 'ServiceMonitor').spec.endpoints).toMatchObject([
+    { honorLabels: true },
+  ]);
   expect(JSON.parse(data['certrotor.yaml']).events.auth).toEqual({
     ...auth,
     readToken: { env: 'CERTROTOR_READ_TOKEN' },

@@ -17,6 +17,11 @@ const RECONCILE = {
   'ce-source': 'test',
   'ce-type': 'certrotor.reconcile',
 };
+const READERS = [
+  'alerts/rules.yaml',
+  'alerts/pushgateway.yaml',
+  'helm/certrotor/dashboard.json',
+].map((path) => `infra/${path}`);
 const textAt = async (url: string, init?: RequestInit) => (await fetch(url, init)).text();
 const namesIn = (text: string) => [...new Set(text.match(/\bcertrotor_\w+/g))];
 const namesInFile = async (path: string) => namesIn(await readFile(join(ROOT, path), 'utf8'));
@@ -27,8 +32,8 @@ async function promtool(args: readonly string[], input = '') {
   return { code: run.status, output: run.stdout + run.stderr };
 }
 
-test('the alert rules pass their tests', async () => {
-  const { code, output } = await promtool(['test', 'rules', 'infra/alerts/rules.test.yaml']);
+test.for(['rules', 'cronjob'])('the alert rules pass %s.test.yaml', async (name) => {
+  const { code, output } = await promtool(['test', 'rules', `infra/alerts/${name}.test.yaml`]);
   expect(code, output).toBe(0);
 });
 
@@ -69,7 +74,7 @@ test.concurrent(
     );
     expect(await promtool(['check', 'metrics'], broken)).toEqual({ code: 0, output: '' });
     const sampled = namesIn(broken.replace(/^#.*/gm, ''));
-    const used = await namesInFile('infra/alerts/rules.yaml');
+    const used = (await Promise.all(READERS.map(namesInFile))).flat();
     expect(used).toContain('certrotor_state');
     expect(sampled).toEqual(expect.arrayContaining(used));
     const documented = await namesInFile('docs/monitoring.md');

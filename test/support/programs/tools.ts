@@ -25,6 +25,20 @@ export function promtoolBinary(): Promise<string> {
   ]);
 }
 
+export function prometheusBinary(): Promise<string> {
+  return obtain({ name: 'prometheus', advice: 'Put prometheus on PATH.' }, [
+    () => onPath(['prometheus']),
+    () => debianProgram('prometheus', ['prometheus']),
+  ]);
+}
+
+export function pushgatewayBinary(): Promise<string> {
+  return obtain({ name: 'pushgateway', advice: "Put Prometheus's pushgateway on PATH." }, [
+    () => onPath(['pushgateway', 'prometheus-pushgateway']),
+    () => debianProgram('prometheus-pushgateway', ['prometheus-pushgateway']),
+  ]);
+}
+
 export function amtoolBinary(): Promise<string> {
   return obtain({ name: 'amtool', advice: "Put Alertmanager's amtool on PATH." }, [
     () => onPath(['amtool']),

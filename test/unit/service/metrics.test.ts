@@ -8,7 +8,9 @@ import { createMonitor, registryOf } from '../../../lib/service/observers/monito
 import { pushMetrics } from '../../../lib/service/observers/push.js';
 import type { ResultCache } from '../../../lib/service/observers/result-cache.js';
 import { embeddedMetrics, sweepMetricsOf } from '../../../lib/service/observers/sweep-metrics.js';
-import { createLog } from '../../../lib/service/service.js';
+import { createLog, type Service } from '../../../lib/service/service.js';
+import { DAY } from '../../../lib/util/time.js';
+import { result } from '../../support/events.js';
 import { listen } from '../kube/stand-in.js';
 
 const results = [
@@ -67,6 +69,40 @@ test('the counter of restarts starts at zero, so that a rate shows the first', a
   expect(await shown()).toContain('{kind="Certificate",reason="Restarted"} 0');
   for (const listener of listeners) listener([restarting]);
   expect(await shown()).toContain('{kind="Certificate",reason="Restarted"} 2');
+});
+
+test.for([
+  ['Certificate', 'RenewalDue', -84, 6, 1],
+  ['Certificate', 'Expired', -90, -1, 1],
+  ['Certificate', 'Valid', -0.5, 0.5, 0],
+  ['Certificate', 'RenewalDue', -3650, 8, 0],
+  ['Credential', 'CredentialExpiring', -1, 13, 1],
+  ['Credential', 'CredentialValid', -1, 13, 0],
+  ['Credential', 'NotRenewable', undefined, 6, 1],
+  ['TrustBundle', 'Synced', -90, -1, 0],
+] as const)(
+  'a %s that is %s, from day %s to day %s, counts as %s expiring',
+  ([kind, reason, from, to, count]) => {
+    const dates = { notBefore: from && from * DAY, notAfter: to * DAY };
+    const results = [result({ kind, reason, ...dates })];
+    expect(sweepMetricsOf({ ...swept, results }).expiring).toBe(count);
+  },
+);
+
+test('a cluster with no result is checked by a sweep that had time for it, and by no other', async () => {
+  const monitor = createMonitor();
+  const fleet = { chosen: ['near', 'far', 'never'].map((name) => ({ name })) };
+  const service = { config: {}, listen() {}, membership: () => ({ fleet }) } as unknown as Service;
+  monitor.follow(service, { results: () => [] } as unknown as ResultCache);
+  monitor.swept(sweepMetricsOf({ ...swept, unreached: ['never'], endedAt: 1000 }));
+  monitor.swept(sweepMetricsOf({ ...swept, unreached: ['never', 'far'], endedAt: 2000 }));
+  const shown = (named: boolean) => monitor.registry({ named }).metrics();
+  expect((await shown(true)).match(/(?<=^certrotor_cluster_checked\w+)\{.*/gm)).toEqual([
+    '{cluster="near"} 2',
+    '{cluster="far"} 1',
+    '{cluster="never"} 0',
+  ]);
+  expect(await shown(false)).not.toContain('certrotor_cluster');
 });
 
 test('a push replaces the group of the job', async () => {

@@ -5,6 +5,11 @@
 {{- include "certrotor.shortened" (list $name 50) -}}
 {{- end -}}
 
+{{/* A CronJob's name has at most 52 characters. */}}
+{{- define "certrotor.renewalName" -}}
+{{- include "certrotor.shortened" (list (include "certrotor.name" .) 44) -}}-renewal
+{{- end -}}
+
 {{/* (list NAME LENGTH). Names that differ only near their ends stay different. */}}
 {{- define "certrotor.shortened" -}}
 {{- $name := first . -}}

@@ -6,8 +6,7 @@ of the release: an uninstall takes a running Job's rights away before the cleanu
 {{- if and .Values.hooks.certificates $schedule }}
 {{- $config := include "certrotor.renewalConfig" . }}
 {{- include "certrotor.requirePace" (list $schedule (fromJson $config) "hooks.renewal.schedule") }}
-{{- /* A CronJob's name has at most 52 characters. */}}
-{{- $name := printf "%s-renewal" (include "certrotor.shortened" (list (include "certrotor.name" .) 44)) }}
+{{- $name := include "certrotor.renewalName" . }}
 {{- $metadata := dict "labels" (include "certrotor.labels" (list . "certrotor-renewal") | fromYaml) | toYaml }}
 {{- $grants := include "certrotor.grants" (list $config "reconcile") }}
 {{- include "certrotor.account" (dict "root" . "name" $name "grants" $grants "metadata" $metadata) }}

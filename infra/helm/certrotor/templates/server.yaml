@@ -152,18 +152,12 @@ spec:
   endpoints:
     - port: http
       path: /metrics
+      {{- /* A target's own cluster label would make one cluster of the whole fleet. */}}
+      honorLabels: true
       interval: {{ toJson $server.serviceMonitor.interval }}
       {{- with $readSecret }}
       authorization: { credentials: { name: {{ toJson . }}, key: token } }
       {{- end }}
-{{- end }}
-{{- $rule := $server.prometheusRule | default dict }}
-{{- if $rule.enabled }}
----
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata: {{ mergeOverwrite (deepCopy $metadata) (dict "labels" ($rule.labels | default dict)) | toJson }}
-spec: {{ .Files.Get "alerts.yaml" | replace `certrotorDocs "docs"` (print "certrotorDocs " ($rule.docsUrl | default "docs" | trimSuffix "/" | quote)) | fromYaml | toJson }}
 {{- end }}
 {{- end }}
 {{- if $cronJob.enabled }}
