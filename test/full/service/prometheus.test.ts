@@ -158,12 +158,12 @@ test.concurrent(
     isDown = true;
     await untilFiring(prometheus, 'warning CertrotorUnreachable us ServerError');
     // Of a cluster that was not seen, it does not say that nothing is broken.
-    const { Broken: _, ...unseen } = counts(0, 1);
     await untilShown(
       prometheus,
       {
         cluster,
-        ...unseen,
+        ...counts(0, 1),
+        Broken: undefined,
         'What was not seen': { 'us Certificate shop ServerError Unreachable': 1 },
         'First to expire': { 'us Certificate shop': SOME },
         'Results by state': { Unreachable: 1 },
