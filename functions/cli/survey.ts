@@ -2,6 +2,7 @@ import type { Cluster } from '../../lib/clusters/cluster.js';
 import { loadFleet } from '../../lib/clusters/fleet.js';
 import type { FleetSettings } from '../../lib/clusters/settings.js';
 import { type Survey, surveyCluster } from '../../lib/inspect/discover/survey.js';
+import { forCluster } from '../../lib/job/remedy.js';
 import { inspectEach } from '../../lib/job/run.js';
 import { createView } from '../../lib/servers/view.js';
 import type { Scope } from '../find-config.js';
@@ -29,11 +30,14 @@ export async function surveyFleet(
 ): Promise<Surveyed[]> {
   const listed = await loadFleet(config, { env, clock }, selection);
   const fleet = { ...listed, chosen: listed.chosen.filter(includes) };
-  const surveys = await inspectEach(fleet, { kind: 'status' }, signal, async (run) =>
-    run.cluster.unreadable
-      ? undefined
-      : surveyCluster(createView(run, clock), { listTargets: targets, excluded }),
-  );
+  const surveys = await inspectEach(fleet, { kind: 'status' }, signal, async (run) => {
+    if (run.cluster.unreadable) return undefined;
+    const survey = await surveyCluster(createView(run, clock), { listTargets: targets, excluded });
+    const addressed = (message: string): string =>
+      forCluster({ message }, run.cluster, env).message;
+    const findings = survey.findings.map((each) => ({ ...each, notes: each.notes.map(addressed) }));
+    return { ...survey, findings };
+  });
   const byCluster = new Map(fleet.chosen.map((cluster, index) => [cluster, surveys[index]]));
   return fleet.all.map((cluster) => ({ cluster, survey: byCluster.get(cluster) }));
 }

@@ -4,7 +4,7 @@ import type { AuthenticationV1TokenRequest } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { Renew } from '../clusters/settings.js';
 import { ReconcileError } from '../job/failure.js';
-import { kubectl, RECONCILE, toDo } from '../job/remedy.js';
+import { certrotor, kubectl, toDo } from '../job/remedy.js';
 import type { Action } from '../job/result.js';
 import type { KubeApi, Model, Resource } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
@@ -77,7 +77,7 @@ export async function requestCertificate(
       const said = sanitised([decision.reason, decision.message].filter(Boolean).join(': '));
       throw new ReconcileError(
         'RenewalDenied',
-        `The request ${name} is ${decision.type} (${said}). ${toDo('ask again', kubectl('delete', 'csr', name), RECONCILE)}`,
+        `The request ${name} is ${decision.type} (${said}). ${toDo('ask again', kubectl('delete', 'csr', name), certrotor('reconcile'))}`,
       );
     }
     if (csr.status.certificate) return fromBase64(csr.status.certificate);

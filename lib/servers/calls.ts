@@ -9,9 +9,10 @@ import { groupBy } from '../util/values.js';
 import { brief, listOf } from '../util/words.js';
 import type { Caller, Destination } from './caller.js';
 import { failsClosed, impactOf, policyOf, whatStops } from './impact.js';
+import type { ServingSecret } from './locate-secret.js';
 import type { ProbedEndpoint } from './probe.js';
 import { renewalOf } from './renewal.js';
-import { endpointsIn, type Port, secretMeantFor, type Server } from './server.js';
+import { activeCallers, endpointsIn, type Port, secretMeantFor, type Server } from './server.js';
 import { isAcceptedBy, soonest } from './tls.js';
 import { judgeServer, type ServerVerdict } from './verdict.js';
 
@@ -178,6 +179,9 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
     );
     return route.servers.size > 0 ? [...callers, toService, ...onward] : callers;
   }
+  // The verdict leaves the Secret alone where what is served fails already.
+  const isSound = ({ chain, keyEntry }: ServingSecret): boolean =>
+    keyEntry !== undefined && activeCallers(server).every((each) => isAcceptedBy(chain, each, now));
   const stored: Hop =
     secret.kind === 'found'
       ? hop(
@@ -185,7 +189,7 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
           {
             part: 'Secret',
             name: idOf(secret.at),
-            state: 'Healthy',
+            state: isSound(secret) ? 'Healthy' : 'Skipped',
             note: `holds ${describeChain(secret.chain)}`,
           },
           secret.chain,

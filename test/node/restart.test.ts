@@ -189,7 +189,7 @@ test.concurrent(
 test.concurrent(
   "a restart whose pod is refused is Broken with the workload's condition, and fails no call",
   async () => {
-    const { cli, admit, namespace } = await managed('stuck', { reads: 'env' });
+    const { cli, admit, paste, namespace } = await managed('stuck', { reads: 'env' });
     const quota = { metadata: { name: 'one' }, spec: { hard: { pods: '1' } } };
     await node.admin.create(`/api/v1/namespaces/${namespace}/resourcequotas`, quota);
 
@@ -199,6 +199,7 @@ test.concurrent(
         const { code, result } = await cli.run('reconcile --wait');
         expect([code, result?.reason]).toEqual([1, 'RestartFailed']);
         expect(result?.message).toMatch(/ReplicaFailure.*quota/);
+        expect(await paste(result?.message)).toContain('ReplicaFailure');
       },
       100,
     );

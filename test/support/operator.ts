@@ -5,6 +5,7 @@ import { type Exit, runCli } from './cli.js';
 import type { Access } from './cluster/client.js';
 import { writeKubeconfig } from './cluster/kubeconfig.js';
 import { Crash } from './crash.js';
+import { checkCommands } from './paste.js';
 
 export interface ReportedResult {
   readonly cluster: string;
@@ -13,6 +14,7 @@ export interface ReportedResult {
   readonly state: string;
   readonly reason: string;
   readonly message: string;
+  readonly warnings?: readonly string[];
   readonly actions: readonly { verb: string; object: string; reason: string; message: string }[];
 }
 
@@ -93,6 +95,7 @@ export async function createOperator(
     if (`${exit.stdout}${exit.stderr}`.includes('PRIVATE KEY-----'))
       throw new Crash(`${command} printed a key`);
     const results: ReportedResult[] = exit.stdout ? JSON.parse(exit.stdout).results : [];
+    for (const { message, warnings = [] } of results) [message, ...warnings].forEach(checkCommands);
     return { ...exit, results, result: results[0] };
   }
 

@@ -157,7 +157,7 @@ async function failureOf(
   // Without the namespace, its Role is missing too.
   if (await namespaceIsGone(api, secret.namespace).catch(() => false))
     return statusOf(namespaceMissing(secret.namespace));
-  return { state: 'Broken', reason: 'Forbidden', message: `${message}. ${GRANT_RIGHTS}` };
+  return { state: 'Broken', reason: 'Forbidden', message: `${message}\n${GRANT_RIGHTS}` };
 }
 
 function nameOf({ namespace, name }: NamespacedName): string {

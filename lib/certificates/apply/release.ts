@@ -157,7 +157,7 @@ export function release(...given: Parameters<typeof takeOff>): Promise<Status | 
   return takeOff(...given).catch((error: unknown): Status | undefined => {
     const { code, message } = requestFailure(error);
     if (code === 'Stale' || code === 'NotFound') return undefined;
-    const remedy = code === 'Forbidden' ? `. ${GRANT_RIGHTS}` : '';
+    const remedy = code === 'Forbidden' ? `\n${GRANT_RIGHTS}` : '';
     return { state: 'Broken', reason: 'ReleaseRefused', message: `${message}${remedy}` };
   });
 }

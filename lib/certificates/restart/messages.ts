@@ -1,5 +1,5 @@
 // What is said of a workload whose pods lag, with the commands for whatever certrotor will not do.
-import { kubectl } from '../../job/remedy.js';
+import { INDENT, kubectl } from '../../job/remedy.js';
 import type { Status } from '../../job/result.js';
 import { namesOf } from '../../servers/caller.js';
 import type { Pod } from '../../servers/pods.js';
@@ -42,19 +42,18 @@ export function needOf(given: Case): string {
   return `${who} ${isCertain ? 'serves' : 'may serve'} an earlier certificate, which works until ${timestamp(end)}.`;
 }
 
-/** Only a pod that something makes again is deleted. Any other has its container restarted. */
+/** Only a pod that something makes again is deleted. No command restarts any other in every image. */
 function toRestartPods(given: Case): string[] {
   const untilReady = [
     // A successor is made only once its predecessor has gone.
     '  sleep 10',
     kubectlIn(given, 'wait', '--for=condition=Ready', 'pod', '-l', given.selector, '--timeout=10m'),
   ];
-  return podsOf(given).flatMap(({ metadata: { name, ownerReferences }, spec }) => {
-    if (ownerReferences.length > 0) return [kubectlIn(given, 'delete', 'pod', name), ...untilReady];
-    return spec.restartPolicy === 'Always'
-      ? [kubectlIn(given, 'exec', name, '--', 'kill', '1'), ...untilReady]
-      : `  # Start another pod like ${name}, which would not come back.`;
-  });
+  return podsOf(given).flatMap(({ metadata: { name, ownerReferences } }) =>
+    ownerReferences.length > 0
+      ? [kubectlIn(given, 'delete', 'pod', name), ...untilReady]
+      : `Start another pod like ${name}, which would not come back, and only then delete that.`,
+  );
 }
 
 /** An operator that has undone one change to the pod template would undo the next. */
@@ -109,8 +108,9 @@ function byHand(given: Case): string[] {
 
 export function heldOf(given: Case, cause: string): Status {
   const { isCertain, fails, lags } = given;
-  const said = `${needOf(given)} certrotor does not restart it now, since ${cause.replace(/\.$/, '')}. To do so by hand, run:`;
-  const message = [said, ...byHand(given)].join('\n');
+  const steps = byHand(given);
+  const said = `${needOf(given)} certrotor does not restart it now, since ${cause.replace(/\.$/, '')}. To do so by hand${steps[0]?.startsWith(INDENT) ? ', run' : ''}:`;
+  const message = [said, ...steps].join('\n');
   if (!isCertain) return { state: 'Unknown', reason: 'CertificateUnseen', message };
   if (fails) return { state: 'Broken', reason: 'BadCertificateServed', message };
   return {

@@ -63,6 +63,15 @@ function leftOut({ proposals }: Merged): number {
   return proposals.filter(({ withheld }) => withheld).length;
 }
 
+/** A note of several lines has one cluster's commands, and the others need theirs just as much. */
+function forAll(notes: ReadonlySet<string>, members: readonly Member[]): Set<string> {
+  const shortened = (note: string): string =>
+    members.length > 1
+      ? note.replace(/\n.*/s, ' Its plan prints the steps for each cluster.')
+      : note;
+  return new Set([...notes].map(shortened));
+}
+
 function mergeAsLabelled(members: readonly Member[], existing: Existing): Merged {
   const variants = new Map<
     string,
@@ -88,7 +97,7 @@ function mergeAsLabelled(members: readonly Member[], existing: Existing): Merged
     const propose = (clusterSelector?: string): Proposal => {
       const own = shielded({ name, ...settings, clusterSelector }, defaults);
       const clusters = at.map((member) => member.name);
-      return { entry: own.entry, clusters, notes: [...notes, ...own.notes] };
+      return { entry: own.entry, clusters, notes: [...forAll(notes, at), ...own.notes] };
     };
     const others = members.filter((member) => !at.includes(member));
     const refused: Proposal[] = [];

@@ -79,7 +79,7 @@ export function propose(
     `Called by ${objectsOf(callers)}.`,
     `${basis}.`,
     ...explain(decision),
-    ...(isManaged ? gitAdvice(appliedAt(callers, group[0].serving), false) : []),
+    ...(isManaged ? gitAdvice(appliedAt(callers, group[0].serving)) : []),
     isManaged && lacking.length > 0 && `Reconcile will reissue it, to add ${lacking.join(', ')}.`,
     urlHosts.length > 0 && 'A target is addressed by URL, so all are listed. Add new ones here.',
     !leaf &&

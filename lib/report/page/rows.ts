@@ -75,7 +75,9 @@ function summaryOf(result: Result, now: number): Block[] {
   const { state, reason, message, calls } = result;
   const fault = calls?.areFailing ? firstFault(calls.way) : undefined;
   // Without the words that lead to a command.
-  const why = fault ? `${fault.part}: ${fault.note}` : (message.split('\n')[0] ?? '').replace(/(?<=\.) [^.]*:$/, '');
+  const why = fault
+    ? `${fault.part}: ${fault.note}`
+    : (message.split('\n')[0] ?? '').replace(/(?<=\.) [^.]*:$/, '');
   const [end, expiry] = [endOf(result), expiryOf(result)];
   const at = end ?? expiry;
   return [

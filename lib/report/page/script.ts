@@ -72,10 +72,14 @@ export function runPage(): void {
   /** The address has `open=ROW:CLUSTER NAME` for each open row, with the result whose detail it shows. */
   function rowOf(items: readonly Item[], first: Item, open: readonly string[]): HTMLElement {
     const keyOf = ({ row, cluster, name }: Item): string => `${row}:${cluster} ${name}`;
-    const distinct = (key: 'name' | 'cluster'): string[] => [...new Set(items.map((each) => each[key]))];
+    const distinct = (key: 'name' | 'cluster'): string[] => [
+      ...new Set(items.map((each) => each[key])),
+    ];
     function label(key: 'name' | 'cluster', most: number): string {
       const all = distinct(key);
-      return all.slice(0, most).join(', ') + (all.length > most ? ` and ${all.length - most} more` : '');
+      return (
+        all.slice(0, most).join(', ') + (all.length > most ? ` and ${all.length - most} more` : '')
+      );
     }
     const others = open.filter((key) => !key.startsWith(`${first.row}:`));
     const isOpen = others.length < open.length;

@@ -16,8 +16,7 @@ export interface QueueGauges {
   active(): number;
 }
 
-type Monitored = Pick<Service, 'listen' | 'config' | 'shard'> &
-  Partial<Pick<Service, 'membership'>>;
+type Monitored = Pick<Service, 'listen' | 'config' | 'shard'>;
 
 /** The metrics of a process that keeps running. */
 export interface Monitor {
@@ -40,8 +39,7 @@ export function createMonitor(): Monitor {
   let sweepInterval: number | undefined;
   /** By cluster, since one with nothing to keep valid has no result to tell that it was looked at. */
   let sweptAt = new Map<string, number>();
-  const fleet = (): string[] =>
-    shown?.service.membership?.()?.fleet.chosen.map(({ name }) => name) ?? [];
+  const fleet = (): string[] => shown?.cache.coverage().clusters ?? [];
 
   const counters = new Registry();
   const counter = (name: string, help: string): Counter =>

@@ -257,7 +257,9 @@ describe('a client certificate', () => {
     const second = await run();
     const [csr, ...more] = await requestsBy(name);
     expect([second.actions, more]).toEqual([[], []]);
-    expect(second.message).toContain(`kubectl certificate approve ${csr.metadata.name}`);
+    expect(second.message).toContain(
+      `\n  kubectl --context edge certificate approve ${csr.metadata.name}`,
+    );
     expect(accessIn(await stored())).toEqual(access);
 
     await plane.admin.merge(`${CSRS}/${csr.metadata.name}/approval`, {

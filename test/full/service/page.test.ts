@@ -35,7 +35,8 @@ async function visit(url: string, options?: BrowserContextOptions) {
   page.on('pageerror', ({ message }) => problems.push(message));
   page.on('console', (line) => problems.push(line.text()));
   page.on('request', (sent) => {
-    if (!sent.isNavigationRequest() && sent.url() !== page.url().split('#')[0]) problems.push(sent.url());
+    if (!sent.isNavigationRequest() && sent.url() !== page.url().split('#')[0])
+      problems.push(sent.url());
   });
   await page.goto(url);
   return { page, problems };
@@ -52,9 +53,13 @@ const pageOf = (results: readonly Result[], options?: Partial<PageOptions>) =>
   formatHtml(results, { now: Date.now(), clusters: ['a'], ...options });
 const texts = (page: Page, selector: string) => page.locator(selector).allTextContents();
 const rows = (page: Page) =>
-  page.locator('summary').evaluateAll((all) =>
-    all.map((row) => [...row.querySelectorAll('.state, .what > *')].map((cell) => cell.textContent).join(' | ')),
-  );
+  page
+    .locator('summary')
+    .evaluateAll((all) =>
+      all.map((row) =>
+        [...row.querySelectorAll('.state, .what > *')].map((cell) => cell.textContent).join(' | '),
+      ),
+    );
 
 /** The text that is wholly within the window. */
 const firstScreen = (page: Page) =>
@@ -68,22 +73,25 @@ const firstScreen = (page: Page) =>
       .join('\n'),
   );
 
-test.for([LAPTOP, PHONE])('the first screen of %o has what fails, where, with what, whose, and what was not seen', async (viewport) => {
-  const { page, problems } = await open(FLEET, { viewport });
-  const screen = await firstScreen(page);
-  for (const text of [
-    'Calls to kyverno/kyverno-svc fail in 66 clusters',
-    'ingress-nginx/admission in prod-3, in 12d',
-    '2 clusters out of reach',
-    'prod-2, prod-5 and 64 more',
-    'Refuses CREATE, UPDATE on pods.\ncertrotor',
-    'certrotor reconcile --wait --cluster prod-2',
-  ])
-    expect(screen).toContain(text);
-  expect(screen).not.toContain('linkerd');
-  expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(viewport.width);
-  expect(problems).toEqual([]);
-});
+test.for([LAPTOP, PHONE])(
+  'the first screen of %o has what fails, where, with what, whose, and what was not seen',
+  async (viewport) => {
+    const { page, problems } = await open(FLEET, { viewport });
+    const screen = await firstScreen(page);
+    for (const text of [
+      'Calls to kyverno/kyverno-svc fail in 66 clusters',
+      'ingress-nginx/admission in prod-3, in 12d',
+      '2 clusters out of reach',
+      'prod-2, prod-5 and 64 more',
+      'Refuses CREATE, UPDATE on pods.\ncertrotor',
+      'certrotor reconcile --wait --cluster prod-2',
+    ])
+      expect(screen).toContain(text);
+    expect(screen).not.toContain('linkerd');
+    expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(viewport.width);
+    expect(problems).toEqual([]);
+  },
+);
 
 test("one fault in many clusters is one row, above the same webhook where it works, with each cluster's own command", async () => {
   const { page } = await open(FLEET, { permissions: ['clipboard-read'] });
@@ -93,13 +101,20 @@ test("one fault in many clusters is one row, above the same webhook where it wor
     'Unreachable | ingress-nginx/admission and 4 more | prod-77, prod-154',
   ]);
   expect(await rows(page)).toHaveLength(8);
-  expect(await texts(page, '.first span')).toEqual(['first fault', 'Caller', expect.stringContaining('validate.kyverno'), 'the caBundle is empty']);
+  expect(await texts(page, '.first span')).toEqual([
+    'first fault',
+    'Caller',
+    expect.stringContaining('validate.kyverno'),
+    'the caBundle is empty',
+  ]);
 
   await page.getByLabel('As it is in').selectOption({ label: 'prod-11' });
   await page.reload();
   await page.getByRole('button', { name: 'Copy' }).click();
   await page.getByRole('searchbox').press('Control+V');
-  expect(await page.getByRole('searchbox').inputValue()).toBe('certrotor reconcile --wait --cluster prod-11');
+  expect(await page.getByRole('searchbox').inputValue()).toBe(
+    'certrotor reconcile --wait --cluster prod-11',
+  );
 });
 
 test('one cluster is picked, the rows are sorted, and the address keeps both', async () => {
@@ -109,7 +124,13 @@ test('one cluster is picked, the rows are sorted, and the address keeps both', a
   await page.reload();
   expect(new URL(page.url()).hash).toBe('#cluster=prod-1&sort=expiry');
   expect(await rows(page)).toEqual(
-    ['linkerd/proxy-injector', 'kyverno/kyverno-svc', 'kueue-system/kueue-webhook', 'ingress-nginx/admission', 'keda/keda-admission'].map((name) => `Healthy | ${name} | prod-1`),
+    [
+      'linkerd/proxy-injector',
+      'kyverno/kyverno-svc',
+      'kueue-system/kueue-webhook',
+      'ingress-nginx/admission',
+      'keda/keda-admission',
+    ].map((name) => `Healthy | ${name} | prod-1`),
   );
   // What is picked hides nothing from the heading.
   expect(await page.title()).toContain('fail in 66 clusters');
@@ -117,19 +138,28 @@ test('one cluster is picked, the rows are sorted, and the address keeps both', a
 
 test("the API server's error, pasted whole, finds its webhook", async () => {
   const { page } = await open(FLEET);
-  await page.getByRole('searchbox').fill('Error from server (InternalError): failed calling webhook "vjob.kb.io": Post');
+  await page
+    .getByRole('searchbox')
+    .fill('Error from server (InternalError): failed calling webhook "vjob.kb.io": Post');
   expect(await rows(page)).toEqual([expect.stringMatching(/^Healthy \| kueue-system/)]);
 });
 
 test('10,000 results are filtered by keyboard alone, and the worst match comes into view', async () => {
   const results = Array.from({ length: 10_000 }, (_, n) =>
-    resultOf(`prod-${n % 200}`, `app-${n}`, n % 100 === 7 ? { state: 'Broken', reason: 'KeyMismatch' } : {}),
+    resultOf(
+      `prod-${n % 200}`,
+      `app-${n}`,
+      n % 100 === 7 ? { state: 'Broken', reason: 'KeyMismatch' } : {},
+    ),
   );
   const { page, problems } = await open(pageOf(results));
   expect(await rows(page)).toHaveLength(50);
   await page.locator('#more').press('Enter');
   await page.keyboard.press('Enter');
-  expect([(await rows(page)).length, await texts(page, '[open] .what b')]).toEqual([100, ['app-107']]);
+  expect([(await rows(page)).length, await texts(page, '[open] .what b')]).toEqual([
+    100,
+    ['app-107'],
+  ]);
   expect(await page.evaluate('scrollY')).toBeGreaterThan(LAPTOP.height);
 
   await page.keyboard.press('/');
@@ -146,14 +176,17 @@ test('10,000 results are filtered by keyboard alone, and the worst match comes i
 
 test('without scripts, the faults and their commands can be read', async () => {
   const { page } = await open(FLEET, { javaScriptEnabled: false });
-  expect(await page.locator('main').innerText()).toMatch(/^Broken: kyverno\S+ in prod-2 and 65 more\n.*\n +certrotor reconcile/);
+  expect(await page.locator('main').innerText()).toMatch(
+    /^Broken: kyverno\S+ in prod-2 and 65 more\n.*\n +certrotor reconcile/,
+  );
 });
 
 test('names and messages that look like markup stay text, and fit a phone', async () => {
   const odd = `"'></pre></title></script><!--<img src=x onerror="document.title=1">&amp;${'w'.repeat(200)}`;
   const result = resultOf(odd, odd, { state: 'Broken', message: `${odd}\n  ${odd}` });
   const { page, problems } = await open(pageOf([result]), { viewport: PHONE });
-  for (const cell of ['.what b', '.what span', '.text', 'pre']) expect(await texts(page, cell)).toEqual([odd]);
+  for (const cell of ['.what b', '.what span', '.text', 'pre'])
+    expect(await texts(page, cell)).toEqual([odd]);
   expect(await page.locator('img').count()).toBe(0);
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(PHONE.width);
   expect(problems).toEqual([]);
@@ -167,7 +200,8 @@ test('the policy stops a script that is not the page’s own', async () => {
 
 test('it follows the theme, and a file says when it has grown old', async () => {
   const { page } = await open(pageOf([resultOf('a', 'shop')]));
-  const brightness = () => page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));
+  const brightness = () =>
+    page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)));
   expect(await brightness()).toBeGreaterThan(200);
   await page.emulateMedia({ colorScheme: 'dark' });
   expect(await brightness()).toBeLessThan(50);
@@ -183,22 +217,38 @@ test('status and scan print the same page of a wiped caBundle', async ({ scenari
   for (const command of [['status'], ['scan', '-n', shop.namespace]]) {
     const { page, problems } = await open((await runCli([...command, '-o', 'html'], cli)).stdout);
     expect(await texts(page, 'h1')).toEqual([expect.stringMatching(/^Calls to \S+ fail in main$/)]);
-    expect(await texts(page, '.first span')).toEqual(['first fault', 'Caller', expect.stringContaining(shop.namespace), 'the caBundle is empty']);
-    expect(await texts(page, '.stops')).toEqual([expect.stringContaining('Refuses CREATE on configmaps')]);
-    if (command[0] === 'status') expect(await texts(page, 'pre')).toEqual(['certrotor reconcile --wait --cluster main']);
+    expect(await texts(page, '.first span')).toEqual([
+      'first fault',
+      'Caller',
+      expect.stringContaining(shop.namespace),
+      'the caBundle is empty',
+    ]);
+    expect(await texts(page, '.stops')).toEqual([
+      expect.stringContaining('Refuses CREATE, UPDATE on configmaps'),
+    ]);
+    if (command[0] === 'status')
+      expect(await texts(page, 'pre')).toEqual(['certrotor reconcile --wait --cluster main']);
     expect(problems).toEqual([]);
   }
 });
 
-test('under serve it says that it has not looked yet, refreshes itself, and says when it cannot', async ({ scenario, proxy }) => {
+test('under serve it says that it has not looked yet, refreshes itself, and says when it cannot', async ({
+  scenario,
+  proxy,
+}) => {
   let letThrough!: () => void;
   const held = new Promise<undefined>((resolve) => (letThrough = () => resolve(undefined)));
-  const { shop, cli } = await scenario({ access: await proxy({ before: () => held }), settings: { mode: 'monitor' } });
+  const { shop, cli } = await scenario({
+    access: await proxy({ before: () => held }),
+    settings: { mode: 'monitor' },
+  });
   await shop.setBundles('');
   const serve = await startServe([], cli);
 
   const { page, problems } = await visit(`${serve.url}#q=shop`);
-  expect(await firstScreen(page)).toMatch(/Still looking: 0 of 1 cluster done\n.*1 cluster not visited yet/);
+  expect(await firstScreen(page)).toMatch(
+    /Still looking: 0 of 1 cluster done\n.*1 cluster not visited yet/,
+  );
   letThrough();
   await serve.logged(/^swept/);
   await page.clock.runFor(15_000);
@@ -211,17 +261,27 @@ test('under serve it says that it has not looked yet, refreshes itself, and says
   expect(await page.getByRole('alert').textContent()).toContain('certrotor does not answer');
 });
 
-test('a token that is typed as the user name gets a hint, and as the password the page', async ({ scenario }) => {
+test('a token that is typed as the user name gets a hint, and as the password the page', async ({
+  scenario,
+}) => {
   const { shop, cli } = await scenario();
   const READ = crypto.randomUUID();
-  await cli.configure({ events: { auth: { readToken: { env: 'READ' } } }, certificates: [shop.certificate] });
+  await cli.configure({
+    events: { auth: { readToken: { env: 'READ' } } },
+    certificates: [shop.certificate],
+  });
   const serve = await startServe([], { ...cli, env: { READ } });
 
   const { page } = await visit(serve.url, { httpCredentials: { username: READ, password: '' } });
   expect(await page.locator('body').innerText()).toContain('The token is the password');
   // With a challenge of Basic, a browser would ask again and show nothing.
-  const refusal = await fetch(`${serve.url}/status`, { headers: { authorization: `Basic ${btoa(`${READ}:`)}` } });
-  expect([refusal.status, refusal.headers.get('www-authenticate')]).toEqual([401, 'Bearer realm="certrotor"']);
+  const refusal = await fetch(`${serve.url}/status`, {
+    headers: { authorization: `Basic ${btoa(`${READ}:`)}` },
+  });
+  expect([refusal.status, refusal.headers.get('www-authenticate')]).toEqual([
+    401,
+    'Bearer realm="certrotor"',
+  ]);
 
   await serve.logged(/^swept/);
   const admitted = await visit(serve.url, { httpCredentials: { username: '', password: READ } });

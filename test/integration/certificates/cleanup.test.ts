@@ -118,7 +118,7 @@ test.concurrent('the rights to reconcile do not allow it', async ({ scenario }) 
   const { code, result } = await manager.run('cleanup shop');
 
   expect(code).toBe(1);
-  expect(result?.message).toContain('certrotor manifests');
+  expect(result?.message).toContain('\n  certrotor enroll main');
   expect(await left()).toEqual({ secret: true, record: true });
 });
 

@@ -76,7 +76,7 @@ test.concurrent('without the right to delete, the record and its CA stay', async
   const { result } = await cli.run('release shop');
   expect(result).toMatchObject({
     state: 'Broken',
-    message: expect.stringContaining('certrotor manifests'),
+    message: expect.stringContaining('\n  certrotor enroll main'),
   });
   expect((await cli.succeed('rotate shop')).result?.reason).toBe('AwaitingReload');
   await expectNewPodToWork(shop);

@@ -106,7 +106,7 @@ test("a shard handles an event about another's cluster, and reports only its own
   expect(metrics).toContain(`certrotor_shards{shard="${index}"} 16`);
   expect(metrics).toContain('cluster="away"');
   expect(metrics).not.toContain('cluster="home"');
-  expect(await read('/status')).toContain(` in shard ${index}/16</h1>`);
+  expect(await read('/status')).toContain(`the clusters outside shard ${index}/16`);
   const json = await fetch(new URL('/status', url), { headers: { accept: 'application/json' } });
   expect(json.headers.get('certrotor-shard')).toBe(`${index}/16`);
 });

@@ -64,7 +64,7 @@ describe.each([
       const { code, stdout, stderr } = await run(`--state healthy -o ${format}`);
       expect([code, stderr]).toEqual([1, 'note: --state hides 1 Broken or Unreachable result\n']);
       expect(stdout).not.toContain('CABundleMissing');
-      expect(stdout).toMatch(/1 Broken|1 server failing|1 of 2 needs attention/);
+      expect(stdout).toMatch(/1 Broken|Calls to \S+ fail in main.*1 result hidden by --state/);
     },
   );
 

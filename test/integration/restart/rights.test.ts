@@ -32,7 +32,7 @@ test.concurrent.for([
   [
     'a missing right',
     { workloads: ['deployment/other'] },
-    'it lacks the right to patch it. Add deployment/web to workloads. Run certrotor enroll, or apply the output of certrotor manifests',
+    'it lacks the right to patch it. Add deployment/web to workloads',
   ],
 ] as const)(
   '%s leaves a pod to the user, with the end of its leaf and the commands',

@@ -42,7 +42,8 @@ test.concurrent('serve sweeps at start, and wakes for a staged rotation', async 
   expect((await fetch(serve.url, { method: 'POST', body })).status).toBe(413);
   const chunked = { method: 'POST', body: new Blob([body]).stream(), duplex: 'half' } as const;
   expect((await fetch(serve.url, chunked)).status).toBe(413);
-  expect((await fetch(serve.url)).status).toBe(405);
+  expect((await fetch(serve.url, { method: 'PUT' })).status).toBe(405);
+  expect((await fetch(serve.url)).url).toBe(`${serve.url}/status`);
   expect((await runCli(['serve', '--port', 'http'], cli)).code).toBe(2);
   expect(await serve.stop()).toBe(0);
   expect(serve.logs.filter(({ level }) => level === 'not JSON')).toEqual([]);

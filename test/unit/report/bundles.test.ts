@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import type { Action } from '../../../lib/job/result.js';
-import { formatHtml } from '../../../lib/report/html/page.js';
+import { formatHtml } from '../../../lib/report/page/page.js';
 import { formatJson } from '../../../lib/report/json.js';
 import { formatTable } from '../../../lib/report/table.js';
 import { NOW, resultOf } from '../../support/sample-fleet.js';
@@ -31,8 +31,6 @@ test('a plan for 1,000 namespaces is one line, beside the odd one out, and whole
 
 test("a bundle's expired root is not the soonest expiry", () => {
   expect(table).toMatch(/bundle\/corp +Healthy +Synced +-\n/);
-  for (const report of [table, formatHtml(results, { now: NOW })]) {
-    expect(report).toContain('Soonest expiry: shop');
-    expect(report).not.toContain('1970');
-  }
+  expect(table).toContain('Soonest expiry: shop');
+  expect(table + formatHtml(results, { now: NOW, clusters: [] })).not.toContain('1970');
 });

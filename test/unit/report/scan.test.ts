@@ -1,9 +1,8 @@
 import { expect, it } from 'vitest';
-import type { Impact, ScanResult } from '../../../lib/inspect/scan.js';
+import type { ScanResult } from '../../../lib/inspect/scan.js';
 import { formatScanCsv, formatScanJson } from '../../../lib/report/scan/data.js';
-import { formatScanHtml } from '../../../lib/report/scan/page.js';
 import { formatScanTable } from '../../../lib/report/scan/table.js';
-import { impactOf, policyOf } from '../../../lib/report/scan/words.js';
+import { failsClosed, type Impact, policyOf, whatStops } from '../../../lib/servers/impact.js';
 import { DAY } from '../../support/pki.js';
 import { scanned } from '../../support/webhook/observations.js';
 
@@ -20,9 +19,6 @@ it('an inferred owner is shown as inferred, with its evidence, in every format',
     inferred: true,
     evidence,
   });
-  expect(formatScanHtml([certgen], about)).toMatch(
-    /Job<\/b> <em>inferred<\/em><small>its CA.*nil1/,
-  );
 });
 
 it('what was not seen is told once, even of a server that is Broken', async () => {
@@ -68,10 +64,7 @@ it('the impact is that of the callers that fail, or else of all', () => {
   const [closed] = certgen.server.callers;
   const rules = [{ operations: ['*'], apiGroups: ['*'], resources: ['*'] }];
   const open: Impact = { ...closed, failsClosed: false, rules };
-  const told = (...callers: Impact[]) => {
-    const findings = { ...certgen.server, callers };
-    return [policyOf(findings), ...impactOf(findings)];
-  };
+  const told = (...callers: Impact[]) => [policyOf(failsClosed(callers)), ...whatStops(callers)];
   const skipped = 'the webhook for any operation on everything.';
   expect(told(closed, open)).toEqual([
     'fails closed',

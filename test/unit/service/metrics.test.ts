@@ -63,6 +63,7 @@ test('the counter of restarts starts at zero, so that a rate shows the first', a
   const monitor = createMonitor();
   monitor.follow({ config: {} as Config, listen: (listener) => void listeners.push(listener) }, {
     results: () => [],
+    coverage: () => ({ clusters: [] }),
   } as unknown as ResultCache);
   const shown = () =>
     monitor.registry({ named: true }).getSingleMetricAsString('certrotor_writes_total');
@@ -91,9 +92,11 @@ test.for([
 
 test('a cluster with no result is checked by a sweep that had time for it, and by no other', async () => {
   const monitor = createMonitor();
-  const fleet = { chosen: ['near', 'far', 'never'].map((name) => ({ name })) };
-  const service = { config: {}, listen() {}, membership: () => ({ fleet }) } as unknown as Service;
-  monitor.follow(service, { results: () => [] } as unknown as ResultCache);
+  const cache = { results: () => [], coverage: () => ({ clusters: ['near', 'far', 'never'] }) };
+  monitor.follow(
+    { config: {}, listen() {} } as unknown as Service,
+    cache as unknown as ResultCache,
+  );
   monitor.swept(sweepMetricsOf({ ...swept, unreached: ['never'], endedAt: 1000 }));
   monitor.swept(sweepMetricsOf({ ...swept, unreached: ['never', 'far'], endedAt: 2000 }));
   const shown = (named: boolean) => monitor.registry({ named }).metrics();

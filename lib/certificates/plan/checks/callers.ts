@@ -1,6 +1,6 @@
 // The checks that go by the callers, whatever the configuration says of them, and those of an issuer.
 
-import { kubectl, RECONCILE, toDo } from '../../../job/remedy.js';
+import { certrotor, kubectl, toDo } from '../../../job/remedy.js';
 import { effective } from '../../../pki/bundle.js';
 import { shortId } from '../../../pki/certificate.js';
 import { chainsTo } from '../../../pki/chain.js';
@@ -143,7 +143,7 @@ export const awaitingSigner: Check = (situation) => {
   } = situation;
   if (!order || order.chain || !request) return undefined;
   const name = `CertificateSigningRequest ${request.name}`;
-  const again = toDo('ask again', kubectl('delete', 'csr', request.name), RECONCILE);
+  const again = toDo('ask again', certrotor('rotate', situation.spec.name));
   if (request.refusal) {
     const { type, cause } = request.refusal;
     const message = `${name} ${type === 'Denied' ? 'was denied' : 'failed'} (${cause}). ${again}`;

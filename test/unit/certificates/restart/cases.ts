@@ -81,6 +81,6 @@ export function caseWith({
     ...rest,
   };
   const { now = SINCE + HOUR } = rest;
-  const usual = { cluster: 'eu', now, askedAt: now, deferring: false, isDemanded: false };
+  const usual = { now, askedAt: now, deferring: false, isDemanded: false };
   return caseOf(subject, { ...usual, underWay: [], goal, spec: { ...SPEC, ...spec }, ...rest });
 }

@@ -164,7 +164,12 @@ describe('a restart', () => {
       HELD,
       'is paused',
     ],
-    ['the pod has no workload', { workload: null }, HELD, 'exec hook-1 -- kill 1'],
+    [
+      'the pod has no workload',
+      { workload: null },
+      HELD,
+      'by hand:\nStart another pod like hook-1',
+    ],
     [
       'the pod is of some other controller',
       {
@@ -172,7 +177,7 @@ describe('a restart', () => {
         lag: { pod: podWith({ ownerReferences: [{ kind: 'ReplicaSet', name: 'a' }] }) },
       },
       HELD,
-      'delete pod hook-1\n  sleep 10\n  kubectl --context eu -n shop wait',
+      'delete pod hook-1\n  sleep 10\n  kubectl -n shop wait',
     ],
     ['it is not allowed', { denial: 'restart is set to never' }, HELD, 'set to never'],
     [
