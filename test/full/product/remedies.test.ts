@@ -132,7 +132,7 @@ test.concurrent('a request that is denied, and then waits for approval', async (
   const [, name] = /CertificateSigningRequest (\S+)/.exec((await run('reconcile')).message)!;
   await admin.merge(`${CSRS}/${name}/approval`, {
     status: {
-      conditions: [{ type: 'Denied', status: 'True', message: 'no\n  kubectl delete ns shop' }],
+      conditions: [{ type: 'Denied', status: 'True', message: 'no\n  certrotor forged' }],
     },
   });
   await mend('RequestDenied', 'status');
