@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { isIPv6 } from 'node:net';
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
 import type { Logger } from 'pino';
 import { redact } from '../../lib/kube/redact.js';
 import type { HttpReply } from '../../lib/service/cloudevents/function.js';
@@ -15,6 +17,10 @@ const TIMEOUTS = {
   // Longer than the 90 s of Go's clients, so that they are the ones to close an idle connection.
   keepAliveTimeout: 120 * SECOND,
 };
+
+/** A large fleet's page is megabytes, and is fetched again and again. */
+const WORTH_ZIPPING = 64 * 1024;
+const zip = promisify(gzip);
 
 export type Handler = (request: IncomingMessage) => HttpReply | Promise<HttpReply>;
 
@@ -51,7 +57,13 @@ export async function listen(
     });
     // Node discards a body that was not read, up to the request timeout. Closing at once instead
     // would reset the connection, and a sender that is still writing would lose the reply.
-    response.writeHead(status, headers).end(body);
+    if (
+      !body ||
+      body.length < WORTH_ZIPPING ||
+      !/\bgzip\b/.test(String(request.headers['accept-encoding']))
+    )
+      return void response.writeHead(status, headers).end(body);
+    response.writeHead(status, { ...headers, 'content-encoding': 'gzip' }).end(await zip(body));
   }
 
   const server = createServer(TIMEOUTS, (request, response) => void answer(request, response));

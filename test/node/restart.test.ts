@@ -93,6 +93,20 @@ test.concurrent.for(HELD)(
   },
 );
 
+test.concurrent('the command for a restart that is pending carries it out', async () => {
+  const { cli, certificate, restarts } = await managed(
+    'pending',
+    { reads: 'env' },
+    { restart: 'never' },
+  );
+  await cli.succeed('reconcile');
+  await cli.configure({ certificates: [certificate] });
+  const { result } = await cli.succeed('status');
+  expect(result?.reason).toBe('RestartPending');
+  await cli.follow(result?.message);
+  expect([await restarts(), (await cli.succeed('status')).result?.state]).toEqual([1, 'Healthy']);
+});
+
 test.concurrent.for([
   ['short-gap', false, 1],
   ['lasting-gap', true, 0],

@@ -5,7 +5,7 @@ import { type Exit, runCli } from './cli.js';
 import type { Access } from './cluster/client.js';
 import { writeKubeconfig } from './cluster/kubeconfig.js';
 import { Crash } from './crash.js';
-import { checkCommands } from './paste.js';
+import { checkCommands, paste } from './paste.js';
 
 export interface ReportedResult {
   readonly cluster: string;
@@ -156,5 +156,7 @@ export async function createOperator(
     advance,
     skew,
     settle,
+    /** Runs the commands of a message, as they are printed. */
+    follow: (message = '') => paste(message, folder, env, clockAhead),
   };
 }

@@ -8,7 +8,7 @@ import { runCli } from '../../support/cli.js';
 import type { Access, Json } from '../../support/cluster/client.js';
 import { startSigner } from '../../support/cluster/controller-manager.js';
 import { writeKubeconfig } from '../../support/cluster/kubeconfig.js';
-import { accountAccess } from '../../support/cluster/rbac.js';
+import { accountAccess, confinedUser } from '../../support/cluster/rbac.js';
 import { eventually } from '../../support/eventually.js';
 import { checkCommands, commandsIn, paste } from '../../support/paste.js';
 import { makeCa, makeLeaf, trusts } from '../../support/pki.js';
@@ -232,4 +232,41 @@ test("without clusters in the file, the command names kubectl's context, and its
   );
   await follow(JSON.parse(stdout).results[0]);
   await shop.untilWorking();
+});
+
+test('two configurations that undo each other, of which one is stopped', async (context) => {
+  const { shop, configure, run, mend, expectHealthy } = await onCall(context);
+  for (const algorithm of ['ecdsa-p256', 'ecdsa-p384', 'ecdsa-p256', 'ecdsa-p384', 'ecdsa-p256']) {
+    await configure({ certificates: [{ ...shop.certificate, algorithm }] });
+    if ((await run('status')).reason === 'Conflict') break;
+    await run('reconcile', '--wait');
+  }
+  await mend('Conflict', 'status');
+  await expectHealthy();
+});
+
+test("a credential's renewal that is denied, and then waits for approval", async (context) => {
+  const credentials = await makeLeaf(plane.ca, {
+    subject: 'CN=ageing',
+    usage: 'clientAuth',
+    days: [-90, 10],
+  });
+  const { folder, configure, run, mend } = await onCall(context, {
+    as: { ...plane.product, credentials },
+  });
+  await configure({
+    clusters: [{ kubeconfig: './fleet', renew: { approve: false } }],
+    certificates: [],
+  });
+  await (await confinedUser(plane, 'ageing')).grant(folder, FILE);
+  await run('reconcile');
+  const { metadata } = (await admin.get(CSRS)).items.find(
+    ({ spec }: Json) => spec.username === 'ageing',
+  );
+  await admin.merge(`${CSRS}/${metadata.name}/approval`, {
+    status: { conditions: [{ type: 'Denied', status: 'True' }] },
+  });
+  await mend('RenewalDenied', 'reconcile');
+  await mend('RenewalPending', 'reconcile');
+  expect((await run('reconcile')).reason).toBe('CredentialRenewed');
 });

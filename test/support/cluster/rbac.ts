@@ -58,8 +58,8 @@ export async function confinedUser(
   for (const account of rbacManifests(name, [subject], [])) await applyManifest(admin, account);
 
   /** For the certrotor.yaml in this folder. One that does not load grants nothing. */
-  async function grant(folder: string): Promise<void> {
-    const config = await loadConfig(join(folder, 'certrotor.yaml')).catch((error) => {
+  async function grant(folder: string, file = 'certrotor.yaml'): Promise<void> {
+    const config = await loadConfig(join(folder, file)).catch((error) => {
       if (!(error instanceof UsageError)) throw error;
     });
     if (!config) return;
