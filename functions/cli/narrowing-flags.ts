@@ -2,6 +2,7 @@
 
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { type State, STATES } from '../../lib/job/result.js';
+import { IN_ERROR } from '../../lib/kube/names.js';
 import { suggest } from '../../lib/util/words.js';
 import { given, type Narrowing } from './command.js';
 
@@ -39,5 +40,9 @@ export function withNarrowingFlags(command: Command): Command {
 }
 
 export function narrowingOf(name: string | undefined, flags: NarrowingFlags): Narrowing {
-  return { name, namespace: flags.namespace, states: flags.state };
+  return {
+    name: IN_ERROR.exec(name ?? '')?.[1] ?? name,
+    namespace: flags.namespace,
+    states: flags.state,
+  };
 }

@@ -20,16 +20,18 @@ import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
 import { findScope } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
+import { calledAs, scanFor } from './look-up.js';
 import {
   isAboutAll,
   leftOut,
   namespacesOf,
   noteHiddenFailures,
+  qualified,
   requireMatch,
 } from './narrowing.js';
 import { passOn } from './pass-on.js';
 import { refuseShardedRollout } from './shardable.js';
-import { calledAs, subjectNamed } from './subject.js';
+import { subjectNamed } from './subject.js';
 
 /** What every command comes down to. The checks of usage come before the first write. */
 export async function sweepAndReport(
@@ -72,9 +74,14 @@ export async function sweepAndReport(
   const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
   const focused = subject ? { ...operation, focus: subject.focus } : operation;
-  const all = await collect(sweepAndRollOut(fleet, focused, { signal, onProgress })).finally(() =>
-    line?.clear(),
-  );
+  const alias = subject && !subject.focus ? subject.name : undefined;
+  const probing =
+    (operation.kind === 'status' && operation.probing) ||
+    (config.live === false ? 'never' : 'always');
+  const [all, scanned] = await Promise.all([
+    collect(sweepAndRollOut(fleet, focused, { signal, onProgress })),
+    alias ? scanFor(alias, fleet, probing, signal) : [],
+  ]).finally(() => line?.clear());
 
   if (
     named &&
@@ -88,17 +95,14 @@ export async function sweepAndReport(
 
   const { output, shard, verbose } = flags;
   const where = (result: Result): string[] => namespacesOf(result, config.certificates);
-  const called = subject?.isAlias ? calledAs(subject.name, all, fleet, stderr) : all;
+  const called = alias ? calledAs([alias, qualified(alias, namespace)], all, scanned) : all;
   const results = called.filter(
     (result) => namespace === undefined || isAboutAll(result) || where(result).includes(namespace),
   );
-  if (namespace !== undefined)
-    requireMatch(
-      results,
-      narrowing,
-      { names: [], namespaces: all.flatMap(where) },
-      { shard, stderr },
-    );
+  if ((namespace ?? alias) !== undefined) {
+    const names = all.flatMap((each) => [each.name, ...(each.calls?.aliases ?? [])]);
+    requireMatch(results, narrowing, { names, namespaces: all.flatMap(where) }, { shard, stderr });
+  }
 
   const now = clock.now();
   const shown = inStates(results, states);

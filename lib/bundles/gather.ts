@@ -60,14 +60,14 @@ export async function gather(
   if (!first) return outcomes.filter((outcome) => 'shareable' in outcome);
   const more =
     others.length > 0
-      ? ` Also at fault: ${listOf(
+      ? `Also at fault: ${listOf(
           others.map(({ cluster }) => cluster),
           MOST_NAMED,
-        )}.`
+        )}. `
       : '';
   throw new ReconcileError(
     first.error.reason,
-    `${first.error.message}${more} To go on without a cluster, leave it out of the source's clusterSelector.`,
+    `${first.error.message}\n${more}To go on without a cluster, leave it out of the source's clusterSelector.`,
   );
 }
 
@@ -100,9 +100,10 @@ function contribution(
     shareable.length > LIMIT_PER_CLUSTER.certificates ||
     sizeOf(shareable) > LIMIT_PER_CLUSTER.bytes
   ) {
+    const retire = certrotor('retire', spec.name, '--wait', '--cluster', cluster);
     throw new ReconcileError(
       'SourceTooLarge',
-      `${cas.place} has ${shareable.length} CAs in ${sizeOf(shareable)} bytes, and one cluster may add ${LIMIT_PER_CLUSTER.certificates} in ${LIMIT_PER_CLUSTER.bytes}. Find out who put them there. ${toDo('drop them', certrotor('retire', spec.name, '--wait', '--cluster', cluster))}`,
+      `${cas.place} has ${shareable.length} CAs in ${sizeOf(shareable)} bytes, and one cluster may add ${LIMIT_PER_CLUSTER.certificates} in ${LIMIT_PER_CLUSTER.bytes}. Find out who put them there.${spec.mode === 'manage' ? ` ${toDo('drop them', retire)}` : ''}`,
     );
   }
   const localOnly = cas.certificates

@@ -2,7 +2,8 @@
 // API server meets, by the same verdict that a server without a certificate of ours gets.
 import { describesCalls } from '../job/operation.js';
 import { type ReasonEntry, REASONS } from '../job/reasons.js';
-import type { Result, Status } from '../job/result.js';
+import type { Hop, Result, Status } from '../job/result.js';
+import { idOf } from '../kube/api.js';
 import { sameSet } from '../pki/bundle.js';
 import { covers } from '../pki/names.js';
 import { type Caller, type Destination, objectsOf } from '../servers/caller.js';
@@ -16,7 +17,7 @@ import { renewalOf } from '../servers/renewal.js';
 import { CA_KEY } from '../servers/secret.js';
 import { chainOf, endpointsIn, lookAt, type Server } from '../servers/server.js';
 import { type Expiry, soonest } from '../servers/tls.js';
-import { judgeServer, ONCE_LOADED, worstOf } from '../servers/verdict.js';
+import { judgeServer, ONCE_LOADED, type ServerVerdict, worstOf } from '../servers/verdict.js';
 import type { Look, Observation } from './apply/observe.js';
 import { readContents } from './plan/facts/layout.js';
 import { dueAt } from './plan/facts/renewal.js';
@@ -110,7 +111,7 @@ export function keepingOf(
   const owner = look?.verdict.owner ?? (spec.mode === 'manage' ? 'certrotor' : undefined);
   if (!look) return { owner: owner ?? 'unknown', endsAt: notAfter };
   const {
-    observation: { secret, recordSecret, snapshot },
+    observation: { secret, snapshot },
     verdict: { leaf },
   } = look;
   const isBehind = result.state === 'Broken' || result.state === 'Due' || snapshot.secret?.paused;
@@ -124,7 +125,8 @@ export function keepingOf(
       object: 'its Secret',
       metadata: secret.metadata,
       caKey,
-      hasRecord: Boolean(recordSecret),
+      // A record may be left from when it was managed.
+      hasRecord: false,
     },
   };
   const keeper = { owner: ownerOf(clues), isAbsent: false, clues, certificate: undefined };
@@ -134,6 +136,23 @@ export function keepingOf(
     renewalOf(keeper, { role: 'leaf', notBefore, notAfter, certificate: leaf }, now).status ===
       'automatic';
   return { owner: keeper.owner.name, endsAt: isRenewed ? undefined : notAfter };
+}
+
+/** The end by which the planner has found it due. */
+function dueFor({ reason }: Result, { findings }: ServerVerdict): Expiry | undefined {
+  const wanted = (reason === 'RenewalDue' && 'leaf') || (reason === 'CARenewalDue' && 'ca');
+  return soonest(findings.flatMap(({ ends = [] }) => ends).filter(({ role }) => role === wanted));
+}
+
+/** Such a Secret is none to the server's verdict, which would leave it unmarked. */
+function unusableSecret({ reason }: Result, { secret }: CertificateSpec): Hop | undefined {
+  if (reason !== 'CertificateMissing' && reason !== 'CertificateUnreadable') return undefined;
+  return {
+    part: 'Secret',
+    name: idOf(secret),
+    state: 'Due',
+    note: 'it holds no certificate that can be read',
+  };
 }
 
 const LEFT_BEHIND = 'If that has a public certificate, remove the caBundle: no sync will. ';
@@ -193,9 +212,16 @@ export function withServers(
     calls:
       keeping &&
       describeCalls(
-        [...own, ...strays].map((each) => ({ server: each.server, verdict: each })),
+        [...own, ...strays].map((each) => ({
+          server: each.server,
+          verdict: { ...each, due: dueFor(result, each) },
+        })),
         now,
-        isSooner && first.role === 'leaf' ? { ...keeping, endsAt: first.notAfter } : keeping,
+        {
+          ...keeping,
+          ...(isSooner && first.role === 'leaf' && { endsAt: first.notAfter }),
+          secret: unusableSecret(result, spec),
+        },
       ),
     stored: { state: result.state, notBefore: result.notBefore, notAfter: result.notAfter },
     ...(isSooner && {

@@ -153,6 +153,6 @@ function failure(error: unknown, validity: Validity): CredentialStatus {
   const cause = error instanceof UsageError ? error.message : message;
   const failed = verdict('RenewalFailed', `It was not renewed: ${cause}`, validity);
   if (error instanceof ReconcileError)
-    return { ...failed, state, reason, message: message.split('\n').map(sanitised).join('\n') };
+    return { ...failed, state, reason, message: message.replace(/\S.*/g, sanitised) };
   return error instanceof KubeError && isClusterWide(error) ? { ...failed, state, reason } : failed;
 }

@@ -43,11 +43,11 @@ function flags(values: Readonly<Record<string, string | undefined>>): string[] {
   return Object.entries(values).flatMap(([key, value]) => (value ? [`--${key}`, value] : []));
 }
 
-/** For `scan` and `enroll`, to which `--kubeconfig` would mean something else than kubectl's own. */
-export function asTyped(env: TypedEnvironment, command: string, name: string): string {
-  const { kubeconfig, ...rest } = env[TYPED] ?? {};
+/** It binds whoever the credential is, where `manifests` without the right flags would unbind them. */
+function enroll(name: string, { kubeconfig, ...rest }: TypedFlags): string {
+  // To `enroll`, the flag would mean something else than kubectl's own file.
   const variable = kubeconfig ? `KUBECONFIG=${quoted([kubeconfig])} ` : '';
-  const words = [command, ...flags(rest), ...(name.startsWith('-') ? ['--'] : []), name];
+  const words = ['enroll', ...flags(rest), ...(name.startsWith('-') ? ['--'] : []), name];
   return `${INDENT}${variable}certrotor ${quoted(words)}`;
 }
 
@@ -95,9 +95,10 @@ export function forCluster<T extends Pick<Result, 'message' | 'warnings'>>(
       )
       .replace(CERTROTOR, completed);
     if (!mayEnroll || !isListed || !text.includes(GRANT_RIGHTS)) return told;
-    // It binds whoever the credential is, where `manifests` without the right flags would unbind them.
-    const enroll = asTyped(env, 'enroll', name);
-    const remedy = toDo("give certrotor its access, with an administrator's context", enroll);
+    const remedy = toDo(
+      "give certrotor its access, with an administrator's context",
+      enroll(name, typed),
+    );
     return `${told.replace(GRANTING, '')}\n${remedy}`;
   }
 

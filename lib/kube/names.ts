@@ -12,3 +12,6 @@ export function isLabel(text: string): boolean {
 export function isObjectName(text: string): boolean {
   return text.length <= MAX_NAME && text.split('.').every((part) => WORD.test(part));
 }
+
+/** What the API server's error names: the host that it dialled or, before that, the webhook. */
+export const IN_ERROR = /^[^]*(?:https:\/\/|webhook \\?")([^\s/:"\\]+)/;

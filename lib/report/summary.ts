@@ -49,9 +49,16 @@ export function expiryOf({ kind, notAfter }: Result): number | undefined {
   return kind === 'TrustBundle' ? undefined : notAfter;
 }
 
+/** No call would fail by its expiry, so that is no cause for an alert. */
+export function isUnused({ state, reason }: Result): boolean {
+  return state === 'Skipped' && ['NotInstalled', 'NotCalled', 'NotVerified'].includes(reason);
+}
+
 /** A credential of a day would otherwise hide every certificate behind it. */
 export function certificateExpiryOf(result: Result): number | undefined {
-  return ['Credential', 'Cluster'].includes(result.kind) ? undefined : expiryOf(result);
+  return ['Credential', 'Cluster'].includes(result.kind) || isUnused(result)
+    ? undefined
+    : expiryOf(result);
 }
 
 export function verbOf({ verb }: Pick<Action, 'verb'>, mode: ReportMode): string {

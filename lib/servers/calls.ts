@@ -8,7 +8,7 @@ import { timestamp } from '../util/time.js';
 import { groupBy } from '../util/values.js';
 import { brief, listOf } from '../util/words.js';
 import type { Caller, Destination } from './caller.js';
-import { failsClosed, impactOf, policyOf, whatStops } from './impact.js';
+import { failsClosed, impactOf, whatStops } from './impact.js';
 import type { ServingSecret } from './locate-secret.js';
 import type { ProbedEndpoint } from './probe.js';
 import { renewalOf } from './renewal.js';
@@ -23,11 +23,21 @@ interface Judged {
   readonly verdict: Pick<ServerVerdict, 'findings' | 'due'>;
 }
 
-export type Keeping = Pick<Calls, 'owner' | 'endsAt'>;
+export interface Keeping extends Pick<Calls, 'owner' | 'endsAt'> {
+  /** For a Secret that is known, and holds nothing that a pod could serve. */
+  readonly secret?: Hop | undefined;
+}
 
 export function aliasesOf({ callers }: Destination): string[] {
   return [
-    ...new Set(callers.flatMap(({ webhook, source, host }) => [webhook ?? source.name, host])),
+    ...new Set(
+      callers.flatMap(({ webhook, source, target, host, port }) => [
+        webhook ?? source.name,
+        target,
+        host,
+        `${host}:${port}`,
+      ]),
+    ),
   ];
 }
 
@@ -38,13 +48,15 @@ export function describeCalls(all: readonly Judged[], now: number, keeping?: Kee
   const impacts = all.flatMap(({ server }) =>
     server.callers.map((caller) => impactOf(caller, failing.has(caller))),
   );
+  const { owner, endsAt } = keeping ?? byKeepers(all, now);
   return {
-    way: all.flatMap((each) => wayOf(each, now)),
+    way: all.flatMap((each) => wayOf(each, now, keeping?.secret)),
     aliases: all.flatMap(({ server }) => aliasesOf(server)),
     areFailing: failing.size > 0,
     failsClosed: failsClosed(impacts),
     impact: whatStops(impacts),
-    ...(keeping ?? byKeepers(all, now)),
+    owner,
+    endsAt,
   };
 }
 
@@ -69,7 +81,7 @@ function describeChain([leaf]: Bundle): string {
   return leaf ? `${shortId(leaf)}, until ${timestamp(leaf.notAfter)}` : 'nothing that can be read';
 }
 
-function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop[] {
+function wayOf({ server, verdict: { findings, due } }: Judged, now: number, unusable?: Hop): Hop[] {
   const { route, secret, service } = server;
   const endpoints = endpointsIn(route);
 
@@ -81,7 +93,11 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
     if (worst && worst.state !== 'Healthy') {
       const state = worst.state === 'Unreachable' ? 'Unknown' : worst.state;
       const unseen = worst.unseen && `not seen: ${worst.unseen}`;
-      return { ...plain, state, note: worst.cause ?? unseen ?? worst.message };
+      return {
+        ...plain,
+        state,
+        note: worst.cause ?? unseen ?? (plain.state === 'Due' ? plain.note : worst.message),
+      };
     }
     if (due && certificates.some((each) => same(each, due.certificate)))
       return {
@@ -95,6 +111,12 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
   function callerHop(caller: Caller): Hop {
     const about = { part: 'Caller', name: caller.target } as const;
     if (caller.notCalled) return { ...about, state: 'Skipped', note: caller.notCalled };
+    // That an APIService is not available is a symptom, where anything else fails too.
+    const causes = findings.filter(
+      ({ cause, failing }) => failing?.includes(caller) && cause !== caller.failure,
+    );
+    if (caller.failure && causes.length > 0 && !causes.some(({ at }) => at?.includes(caller)))
+      return { ...about, state: 'Skipped', note: caller.failure };
     const cas = effective(caller.bundle);
     const trust = caller.skipsVerify
       ? 'accepts any certificate'
@@ -105,7 +127,8 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
         ({ reason, failing }) => reason === 'CABundleMismatch' && failing?.includes(caller),
       ) &&
       !endpoints.some(({ served }) => 'chain' in served && isAcceptedBy(served.chain, caller, now));
-    const note = `${policyOf(impactOf(caller, false).failsClosed)}, ${trust}`;
+    const note =
+      caller.admission?.failurePolicy === 'Ignore' ? `is ignored if it fails, and ${trust}` : trust;
     return hop(
       caller,
       isAtFault
@@ -129,7 +152,7 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
       return [pod, hop(served, { part: 'Serves', name: '', state: 'Skipped', note: served.why })];
     const meant = secretMeantFor(server, port, now);
     const isStale = meant && !same(served.chain[0], meant.chain[0]);
-    const source = served.by === 'mounts' ? 'by its mounts' : 'by a handshake';
+    const source = served.by === 'mounts' ? 'known by its mounts' : 'seen in a handshake';
     const serves = hop(
       served,
       {
@@ -140,7 +163,10 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
       },
       served.chain,
     );
-    return [pod, serves];
+    return [
+      pod,
+      serves.state === 'Skipped' ? { ...serves, note: `${source}, and not judged` } : serves,
+    ];
   }
 
   function portHops(port: Port): Hop[] {
@@ -194,11 +220,14 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number): Hop
           },
           secret.chain,
         )
-      : hop(secret, {
-          part: 'Secret',
-          name: '',
-          state: 'Skipped',
-          note: `not seen: ${brief(secret.why)}`,
-        });
+      : hop(
+          secret,
+          unusable ?? {
+            part: 'Secret',
+            name: '',
+            state: secret.kind === 'unseen' ? 'Unknown' : 'Skipped',
+            note: brief(secret.why),
+          },
+        );
   return [...callers, ...route.ports.flatMap(portHops), stored];
 }

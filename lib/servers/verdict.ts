@@ -375,7 +375,8 @@ function stale(
   const isFailing = findings.some(({ state }) => state === 'Broken');
   if (isFailing)
     return findings.map((each) =>
-      each.state === 'Broken'
+      // A fault that has its place already is a caBundle's, which no new pod would mend.
+      each.state === 'Broken' && !each.at
         ? {
             ...each,
             reason: 'BadCertificateServed',

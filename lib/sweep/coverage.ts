@@ -62,10 +62,14 @@ export function coverageGaps(
 
 /** For the page: the webhooks that no result is about. */
 export function unlistedWebhooks({ discovery }: JobConfig): string[] {
-  if (!discovery) return ['webhooks that the configuration leaves out'];
-  return discovery.clusterSelector?.length || discovery.namespaceSelector?.length
-    ? ["webhooks outside discovery's selectors"]
-    : [];
+  const isWhole =
+    discovery &&
+    [discovery.clusterSelector, discovery.namespaceSelector, discovery.exclude].every(
+      (each) => !each?.length,
+    );
+  return [
+    isWhole ? 'any Service marked certrotor/ignore' : 'webhooks that the configuration leaves out',
+  ];
 }
 
 export function unknownResult(cluster: string, { name, reason, message }: Gap): Result {

@@ -11,14 +11,14 @@ import { obtain } from './programs/obtain.js';
 export const commandsIn = (message: string): string[] =>
   message.match(/(?<=^ {2})(KUBECONFIG=|certrotor |kubectl |sleep ).*/gm) ?? [];
 
-/** Throws for a command that stands in a sentence, names no cluster, or deletes what holds data. */
+/** Throws for a command that shares its line with a sentence, names no cluster, or deletes what holds data. */
 export function checkCommands(message: string): void {
   const faults = [
     ...(message.match(/^\S.*\b([Rr]un:? certrotor |kubectl \w+ ).*/gm) ?? []),
     ...commandsIn(message).filter(
       (command) =>
         !/--context |--cluster |certrotor enroll |^sleep /.test(command) ||
-        / delete (?!pod |csr )/.test(command),
+        / delete (?!pod |csr )|\.$/.test(command),
     ),
   ];
   if (faults.length > 0) throw new Error(`This is no command to paste: ${faults.join('\n')}`);

@@ -52,7 +52,7 @@ function toRestartPods(given: Case): string[] {
   return podsOf(given).flatMap(({ metadata: { name, ownerReferences } }) =>
     ownerReferences.length > 0
       ? [kubectlIn(given, 'delete', 'pod', name), ...untilReady]
-      : `Start another pod like ${name}, which would not come back, and only then delete that.`,
+      : `Nothing would make ${name} again. Start a pod like it, and remove ${name} once that is ready.`,
   );
 }
 

@@ -52,7 +52,8 @@ export async function listCurrentContext(
   if (files.length > 0) return listContext(files, remedy, named);
 
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
-  if (host && port && named === undefined)
+  // A printed command names the pod's own cluster as it would a context.
+  if (host && port && (named ?? ownName(env)) === ownName(env))
     return ownCluster(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`, env);
   const fault =
     named === undefined
@@ -116,12 +117,14 @@ async function readKubeconfig(file: string): Promise<Kubeconfig> {
   }
 }
 
+const ownName = (env: Environment): string => env.CERTROTOR_CLUSTER_NAME || 'in-cluster';
+
 function ownCluster(server: string, env: Environment): Listing {
   if (!URL.canParse(server)) {
     throw new UsageError('KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not an address');
   }
   return {
-    name: env.CERTROTOR_CLUSTER_NAME || 'in-cluster',
+    name: ownName(env),
     labels: {},
     source: "the pod's service account",
     credentials: {

@@ -2,11 +2,11 @@
 import { hash } from 'node:crypto';
 import { formatShard, type Shard } from '../../clusters/selection.js';
 import { type State, STATES } from '../../job/result.js';
-import { timestamp } from '../../util/time.js';
+import { HOUR, timestamp } from '../../util/time.js';
 import { groupBy } from '../../util/values.js';
-import { plural, printable } from '../../util/words.js';
+import { listOf, plural, printable } from '../../util/words.js';
 import { inStates, relativeTime } from '../summary.js';
-import { byUrgency, dataOf, endOf, rowOf, type Shown } from './rows.js';
+import { inPageOrder, dataOf, endOf, nameOf, rowOf, type Shown } from './rows.js';
 import { runPage } from './script.js';
 import { STYLE } from './style.js';
 
@@ -73,16 +73,17 @@ function firstToExpire(all: readonly Shown[], now: number): string {
 }
 
 function notLookedAt(all: readonly Shown[], options: PageOptions): string {
-  const { clusters, pending = [], gaps = [], shard, states } = options;
+  const { now, pending = [], gaps = [], shard, states } = options;
   const counted = (count: number, noun: string, which: string): string[] =>
     count > 0 ? [`${plural(count, noun)} ${which}`] : [];
+  const cutOff = inStates(all, ['Unreachable']).filter(
+    ({ reason }) => reason !== 'SourceUnreachable',
+  );
+  const old = all.filter(({ checkedAt = now }) => now - checkedAt > HOUR);
   const parts = [
     ...counted(pending.length, 'cluster', 'not visited yet'),
-    ...counted(
-      distinct(inStates(all, ['Unreachable']), 'cluster').length,
-      'cluster',
-      'out of reach',
-    ),
+    ...counted(distinct(cutOff, 'cluster').length, 'cluster', 'out of reach'),
+    ...counted(old.length, 'result', 'for over an hour'),
     ...counted(inStates(all, ['Unknown']).length, 'result', 'Unknown'),
     ...counted(all.length - inStates(all, states).length, 'result', 'hidden by --state'),
     ...(shard ? [`the clusters outside shard ${formatShard(shard)}`] : []),
@@ -94,15 +95,16 @@ function notLookedAt(all: readonly Shown[], options: PageOptions): string {
 /** Where scripts do not run, as in a mail or a CI system's viewer, the worst rows are plain text. */
 export function formatHtml(results: readonly Shown[], options: PageOptions): string {
   const { now, clusters, pending, states } = options;
-  const all = byUrgency(results);
+  const all = inPageOrder(results);
   const shown = inStates(all, states);
   const title = escaped(headline(all, options));
   const plain = groupBy(shown, rowOf)
     .slice(0, PLAIN_ROWS)
     .map((row) => {
-      const [{ state, name, cluster, message }] = row;
-      return `${state}: ${name} in ${cluster}${row.length > 1 ? ` and ${row.length - 1} more` : ''}\n${message}`;
+      const [first] = row;
+      return `${first.state}: ${nameOf(first)} in ${listOf(distinct(row, 'cluster'))}\n${first.message}`;
     });
+  const asOf = all.reduce((oldest, { checkedAt = now }) => Math.min(oldest, checkedAt), now);
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -114,7 +116,7 @@ export function formatHtml(results: readonly Shown[], options: PageOptions): str
 <body${pending ? ' data-live' : ''}>
 <p id="stale" role="alert" hidden></p>
 <header>
-<p class="brand"><b>certrotor</b> <span>${plural(clusters.length, 'cluster')}, as of <time>${timestamp(now)}</time></span></p>
+<p class="brand"><b>certrotor</b> <span>${plural(clusters.length, 'cluster')}, as of <time>${timestamp(asOf)}</time>${asOf < now ? ' or later' : ''}</span></p>
 <h1>${title}</h1>${firstToExpire(all, now)}${notLookedAt(all, options)}
 </header>
 <main>

@@ -1,15 +1,15 @@
 // The results as the page's script gets them: in order of urgency, and in words.
 import { INDENT } from '../../job/remedy.js';
-import type { ResultReason } from '../../job/reasons.js';
 import { type Result, type State, STATES } from '../../job/result.js';
+import { IN_ERROR } from '../../kube/names.js';
 import { firstFault } from '../../servers/calls.js';
 import { policyOf } from '../../servers/impact.js';
 import { roughly, timestamp } from '../../util/time.js';
 import { digest } from '../../util/values.js';
 import { printable } from '../../util/words.js';
 import { earlierCaLines } from '../holdings.js';
-import { expiryOf, relativeTime, worstFirst } from '../summary.js';
-import { FIRST_FAULT, marked } from '../way.js';
+import { expiryOf, isUnused, relativeTime, worstFirst } from '../summary.js';
+import { adviceOn, FIRST_FAULT, marked } from '../way.js';
 import type { Block, PageData } from './script.js';
 
 export interface Shown extends Result {
@@ -19,31 +19,17 @@ export interface Shown extends Result {
   readonly notes?: readonly string[];
 }
 
-/** For the reasons whose message gives only the cause. */
-const ADVICE: Partial<Record<ResultReason, string>> = {
-  ConnectionFailed: "Check the API server's address, and the network between it and certrotor.",
-  Timeout: 'Check the network, HTTPS_PROXY and the API server, or raise requestTimeout.',
-  TlsFailed: "Check the CA and the server name in the cluster's kubeconfig.",
-  BadCredentials: "Mend the cluster's kubeconfig, or its entry in the source.",
-  Unauthorized: "Replace the cluster's credential.",
-  ServerError: "Check the API server's health.",
-  BadResponse: 'Check that the address is an API server, and any proxy in front of it.',
-};
-
 /** When it fails if nobody acts. */
 export function endOf(result: Result): number | undefined {
-  if (result.state === 'Skipped' && result.reason !== 'Paused') return undefined;
-  return result.calls
-    ? result.calls.endsAt
-    : result.state === 'Healthy'
-      ? undefined
-      : expiryOf(result);
+  if (isUnused(result)) return undefined;
+  if (result.calls) return result.calls.endsAt;
+  return result.state === 'Healthy' ? undefined : expiryOf(result);
 }
 
 /** What will fail comes before what could not be asked, which the heading counts. */
 const ORDER: readonly State[] = [...new Set<State>(['Broken', 'Due', ...STATES])];
 
-export function byUrgency<T extends Result>(results: readonly T[]): T[] {
+export function inPageOrder<T extends Result>(results: readonly T[]): T[] {
   const harm = ({ calls }: T): number =>
     calls?.areFailing ? (calls.failsClosed === false ? 1 : 2) : 0;
   const end = (result: T): number => endOf(result) ?? Number.MAX_SAFE_INTEGER;
@@ -51,6 +37,10 @@ export function byUrgency<T extends Result>(results: readonly T[]): T[] {
     (a, b) =>
       ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || harm(b) - harm(a) || end(a) - end(b),
   );
+}
+
+export function nameOf({ kind, name, cluster }: Result): string {
+  return name === '*' || (kind === 'Cluster' && name === cluster) ? 'all servers' : name;
 }
 
 /** It goes by no message, since pods and CAs have other names in each cluster. */
@@ -80,24 +70,21 @@ function summaryOf(result: Result, now: number): Block[] {
     : (message.split('\n')[0] ?? '').replace(/(?<=\.) [^.]*:$/, '');
   const [end, expiry] = [endOf(result), expiryOf(result)];
   const at = end ?? expiry;
+  const date =
+    end === undefined && calls && state !== 'Skipped'
+      ? 'renewal expected'
+      : timestamp(at ?? 0).slice(0, 10);
+  const stops = calls?.impact.length && state !== 'Skipped' ? calls.impact.join(' ') : '';
   return [
     ['says', reason, state === 'Healthy' ? '' : why],
-    calls?.impact.length
-      ? ['stops', policyOf(calls.failsClosed), calls.impact.join(' ')]
-      : ['stops'],
+    stops ? ['stops', `${policyOf(calls?.failsClosed)}.`, stops] : ['stops'],
     calls ? ['owner', calls.owner] : ['owner'],
-    at === undefined
-      ? ['ends']
-      : [
-          'ends',
-          relativeTime(at, now),
-          end === undefined && calls ? 'is renewed' : timestamp(at).slice(0, 10),
-        ],
+    at === undefined ? ['ends'] : ['ends', relativeTime(at, now), date],
   ];
 }
 
 function detailOf(result: Shown, now: number): Block[] {
-  const { reason, message, calls, warnings = [], notes = [], checkedAt } = result;
+  const { message, calls, warnings = [], notes = [], checkedAt } = result;
   const way = marked(calls?.way ?? []).map(({ state, mark, part, name, note }): Block => [
     `hop ${state}${mark === FIRST_FAULT ? ' first' : ''}`,
     mark,
@@ -113,7 +100,7 @@ function detailOf(result: Shown, now: number): Block[] {
     ...checked,
   ];
   return [
-    ...blocksOf([message, ADVICE[reason] ?? ''].join('\n')),
+    ...blocksOf([message, ...adviceOn(result)].join('\n')),
     ...(way.length > 0 ? [['title', 'The way of the call'] as const, ...way] : []),
     ...blocksOf(more.join('\n')),
   ];
@@ -133,22 +120,19 @@ export function dataOf(
     places.set(key, index);
     return index;
   }
-  const results = sorted.map((result) => ({
-    row: digest(rowOf(result)).slice(0, 8),
-    state: result.state,
-    cluster: printable(result.cluster),
-    name: printable(result.name),
-    expiry: expiryOf(result),
-    words: place([
-      'words',
-      result.kind,
-      result.reason,
-      result.calls?.owner ?? '',
-      ...(result.calls?.aliases ?? []),
-    ]),
-    summary: summaryOf(result, now).map(place),
-    detail: detailOf(result, now).map(place),
-  }));
+  const results = sorted.map((result) => {
+    const { kind, state, reason, calls: { owner = '', aliases = [] } = {} } = result;
+    return {
+      row: digest(rowOf(result)).slice(0, 8),
+      state,
+      cluster: printable(result.cluster),
+      name: printable(nameOf(result)),
+      expiry: expiryOf(result),
+      words: place(['words', kind, reason, owner, ...aliases]),
+      summary: summaryOf(result, now).map(place),
+      detail: detailOf(result, now).map(place),
+    };
+  });
   const names = new Set([...clusters.map(printable), ...results.map(({ cluster }) => cluster)]);
-  return { clusters: [...names], blocks, results };
+  return { clusters: [...names], blocks, inError: IN_ERROR.source, results };
 }

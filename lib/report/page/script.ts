@@ -12,6 +12,8 @@ interface Item extends Readonly<Record<'row' | 'state' | 'cluster' | 'name', str
 export interface PageData {
   readonly clusters: readonly string[];
   readonly blocks: readonly Block[];
+  /** A regular expression for what an API server's error names. */
+  readonly inError: string;
   readonly results: readonly Item[];
 }
 
@@ -19,122 +21,89 @@ export interface PageData {
 export function runPage(): void {
   const [BATCH, REFRESH, OLD] = [50, 15_000, 600_000];
   const { compare } = new Intl.Collator('en', { numeric: true });
-  function find<T extends Element>(query: string, type: new () => T, root = document): T {
-    const found = root.querySelector(query);
-    if (found instanceof type) return found;
+  function find(query: string, root = document): HTMLElement & { value?: string } {
+    const found = root.querySelector<HTMLElement>(query);
+    if (found) return found;
     throw new Error(`no ${query}`);
   }
-  function make<K extends keyof HTMLElementTagNameMap>(
-    tag: K,
-    className: string,
-    ...parts: (Node | string)[]
-  ): HTMLElementTagNameMap[K] {
-    const element = Object.assign(document.createElement(tag), { className });
+  function make(tag: string, properties: object, ...parts: (Node | string)[]): HTMLElement {
+    const element = Object.assign(document.createElement(tag), properties);
     element.append(...parts);
     return element;
   }
-  const [form, search] = [find('form', HTMLFormElement), find('[name=q]', HTMLInputElement)];
-  const [picker, order] = [
-    find('[name=cluster]', HTMLSelectElement),
-    find('[name=sort]', HTMLSelectElement),
-  ];
-  const [rows, more, stale] = [
-    find('#rows', HTMLElement),
-    find('#more', HTMLElement),
-    find('#stale', HTMLElement),
-  ];
-  const boxes = [...form.querySelectorAll<HTMLInputElement>('[name=state]')];
+  const [form, search, picker] = [find('form'), find('[name=q]'), find('[name=cluster]')];
+  const [rows, more, stale] = [find('#rows'), find('#more'), find('#stale')];
   const read: (text: string) => PageData = JSON.parse;
-  let data = read(find('#data', HTMLElement).textContent);
+  let data = read(find('#data').textContent);
   let limit = BATCH;
   const isLive = 'live' in document.body.dataset;
 
   const address = (): URLSearchParams => new URLSearchParams(location.hash.slice(1));
-  function save(state: URLSearchParams): void {
-    history.replaceState(null, '', `#${state.toString()}`);
+  function save(state: string[][]): void {
+    history.replaceState(null, '', `#${new URLSearchParams(state).toString()}`);
     show();
   }
 
-  function blockAt(place: number): HTMLElement {
-    const [kind, ...cells] = data.blocks[place] ?? [''];
-    if (kind !== 'command')
-      return make('div', kind, ...cells.map((cell) => make('span', '', cell)));
-    const [text, button] = [make('pre', '', ...cells), make('button', '', 'Copy')];
-    button.id = `copy-${place}`;
+  function blockAt(place: number, id = ''): HTMLElement {
+    const [className, ...cells] = data.blocks[place] ?? [''];
+    if (className !== 'command')
+      return make('div', { className }, ...cells.map((cell) => make('span', {}, cell)));
+    const [text, button] = [make('pre', {}, ...cells), make('button', { id }, 'Copy')];
     button.onclick = () => {
       getSelection()?.selectAllChildren(text);
       // eslint-disable-next-line @typescript-eslint/no-deprecated -- navigator.clipboard needs HTTPS.
-      button.textContent = document.execCommand('copy') ? 'Copied' : 'Selected';
+      if (!document.execCommand('copy')) return;
+      button.textContent = 'Copied';
+      getSelection()?.empty();
     };
-    return make('div', kind, text, button);
+    return make('div', { className }, text, button);
   }
 
-  /** The address has `open=ROW:CLUSTER NAME` for each open row, with the result whose detail it shows. */
-  function rowOf(items: readonly Item[], first: Item, open: readonly string[]): HTMLElement {
-    const keyOf = ({ row, cluster, name }: Item): string => `${row}:${cluster} ${name}`;
-    const distinct = (key: 'name' | 'cluster'): string[] => [
-      ...new Set(items.map((each) => each[key])),
-    ];
-    function label(key: 'name' | 'cluster', most: number): string {
-      const all = distinct(key);
-      return (
-        all.slice(0, most).join(', ') + (all.length > most ? ` and ${all.length - most} more` : '')
-      );
-    }
-    const others = open.filter((key) => !key.startsWith(`${first.row}:`));
-    const isOpen = others.length < open.length;
-    const chosen = items.find((each) => open.includes(keyOf(each))) ?? first;
-    function reopen(...keys: string[]): false {
-      const state = address();
-      state.delete('open');
-      for (const key of [...others, ...keys].filter(Boolean)) state.append('open', key);
-      if (!state.has('open')) state.set('open', '');
-      save(state);
+  /** An open row goes by the result that it shows, and so follows that into another state. */
+  const keyOf = ({ cluster, name }: Item): string => `${cluster} ${name}`;
+
+  function rowOf(items: readonly [Item, ...Item[]], open: readonly string[]): HTMLElement {
+    const [{ row: id, state }] = items;
+    const chosen = items.find((each) => open.includes(keyOf(each))) ?? items[0];
+    const isOpen = open.includes(keyOf(chosen));
+    const others = open.filter((key) => key && !items.some((each) => keyOf(each) === key));
+    function reopen(key: string): false {
+      const kept = [...address()].filter(([name]) => name !== 'open');
+      save([...kept, ...[...others, key].map((each) => ['open', each])]);
       return false;
     }
-    const what = make(
-      'div',
-      'what',
-      make('b', '', label('name', 1)),
-      make('span', '', label('cluster', 2)),
-    );
-    const summary = make(
-      'summary',
-      '',
-      make('span', 'state', first.state),
-      what,
-      ...chosen.summary.map(blockAt),
-    );
-    Object.assign(summary, {
-      id: first.row,
-      onclick: () => (isOpen ? reopen() : reopen(keyOf(first))),
+    function label(key: 'name' | 'cluster', most: number): HTMLElement {
+      const all = [...new Set(items.map((each) => each[key]))];
+      const rest = all.length > most ? ` and ${all.length - most} more` : '';
+      return make(most === 1 ? 'b' : 'span', {}, all.slice(0, most).join(', ') + rest);
+    }
+    const cells = [
+      make('span', { className: 'state' }, state),
+      make('div', { className: 'what' }, label('name', 1), label('cluster', 2)),
+      ...chosen.summary.map((place) => blockAt(place)),
+    ];
+    const onclick = (): false => reopen(isOpen ? '' : keyOf(chosen));
+    const summary = make('summary', { id, onclick }, ...cells);
+    if (!isOpen) return make('details', { className: state }, summary);
+
+    const isOneName = items.every(({ name }) => name === chosen.name);
+    const options = items.map((each) => {
+      const text = isOneName ? each.cluster : `${each.cluster} ${each.name}`;
+      return make('option', { text, value: keyOf(each), selected: each === chosen });
     });
-    const row = Object.assign(make('details', first.state, summary), { open: isOpen });
-    if (!isOpen) return row;
-    const hasNames = distinct('name').length > 1;
-    const sorted = items.toSorted((a, b) => compare(a.cluster, b.cluster));
-    const options = sorted.map(
-      (each) =>
-        new Option(
-          `${each.cluster} ${hasNames ? each.name : ''}`,
-          keyOf(each),
-          each === chosen,
-          each === chosen,
-        ),
-    );
-    const member = Object.assign(make('select', '', ...options), {
-      id: `${first.row}-in`,
-      onchange: () => reopen(member.value),
-    });
-    const choice = items.length > 1 ? [make('label', '', 'As it is in ', member)] : [];
-    row.append(make('div', 'detail', ...choice, ...chosen.detail.map(blockAt)));
-    return row;
+    options.sort((a, b) => compare(a.textContent, b.textContent));
+    const onchange = ({ target }: { target: HTMLSelectElement }): false => reopen(target.value);
+    const member = make('select', { id: `${id}-in`, onchange }, ...options);
+    const blocks = chosen.detail.map((place, index) => blockAt(place, `${id}-${index}`));
+    const choice = items.length > 1 ? [make('label', {}, 'As it is in ', member)] : [];
+    const detail = make('div', { className: 'detail' }, ...choice, ...blocks);
+    return make('details', { className: state, open: true }, summary, detail);
   }
 
   function show(): void {
     const state = address();
     const { q: query = '', cluster = '', sort = '' } = Object.fromEntries(state);
-    const terms = (/webhook \\?"([^"\\]+)/.exec(query)?.[1] ?? query).toLowerCase().split(/\s+/);
+    const terms = (new RegExp(data.inError).exec(query)?.[1] ?? query).toLowerCase().split(/\s+/);
     const matches = data.results.filter((each) => {
       const words = [each.cluster, each.name, each.state, data.blocks[each.words]?.slice(1)]
         .join(' ')
@@ -154,56 +123,56 @@ export function runPage(): void {
     // A lone fault is open at once, with its command in view.
     const all = [...groups.values()];
     const faults = all.length === 1 ? all : all.filter(([first]) => first.state === 'Broken');
-    const lone = faults.length === 1 ? faults.map(([first]) => `${first.row}:`) : [];
+    const lone = faults.length === 1 ? faults.map(([first]) => keyOf(first)) : [];
     const open = state.has('open') ? state.getAll('open') : lone;
     const focused = document.activeElement?.id;
-    const made = all.slice(0, limit).map((items) => rowOf(items, items[0], open));
-    rows.replaceChildren(...made);
+    rows.replaceChildren(...all.slice(0, limit).map((items) => rowOf(items, open)));
     if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 
     if (search.value !== query) search.value = query;
     const names = [...new Set(['', ...data.clusters, cluster])].sort(compare);
     if (picker.textContent !== `All clusters${names.join('')}`)
       picker.replaceChildren(...names.map((name) => new Option(name || 'All clusters', name)));
-    [picker.value, order.value] = [cluster, sort];
-    for (const box of boxes) {
+    [picker.value, find('[name=sort]').value] = [cluster, sort];
+    for (const box of form.querySelectorAll<HTMLInputElement>('[name=state]')) {
       const { length } = matches.filter((each) => each.state === box.value);
       box.checked = states.includes(box.value);
-      box.nextSibling?.replaceWith(make('b', '', String(length)));
+      box.nextSibling?.replaceWith(make('b', {}, String(length)));
       box.parentElement?.toggleAttribute('hidden', length === 0 && !box.checked);
     }
-    find('output', HTMLElement).textContent =
-      `${wanted.length} of ${data.results.length} results match.`;
+    const isKnown = !cluster || data.clusters.includes(cluster);
+    const count = `${wanted.length} of ${data.results.length} results match.`;
+    find('output').textContent = isKnown ? count : `There is no cluster named ${cluster}.`;
     more.hidden = all.length <= limit;
   }
 
   function filtered(): void {
-    const fields = [...new FormData(form)].flatMap(([key, value]) =>
+    const fields = [...new FormData(document.forms[0])].flatMap(([key, value]) =>
       typeof value === 'string' && value ? [[key, value]] : [],
     );
     limit = BATCH;
-    save(new URLSearchParams(fields));
-    scrollTo(0, Math.min(scrollY, find('main', HTMLElement).offsetTop));
+    save(fields);
+    scrollTo(0, Math.min(scrollY, find('main').offsetTop));
   }
 
   async function refresh(): Promise<void> {
-    const reply = await fetch(location.origin + location.pathname, {
-      signal: AbortSignal.timeout(REFRESH),
-    });
+    const signal = AbortSignal.timeout(REFRESH);
+    const reply = await fetch(location.origin + location.pathname, { signal });
     const page = new DOMParser().parseFromString(await reply.text(), 'text/html');
-    // A list that someone has dropped down would close.
-    if (rows.querySelector(':is(select:open)')) return;
-    data = read(find('#data', HTMLElement, page).textContent);
+    data = read(find('#data', page).textContent);
     document.title = page.title;
-    find('header', HTMLElement).replaceWith(find('header', HTMLElement, page));
+    find('header').replaceWith(find('header', page));
     show();
   }
 
   async function tick(): Promise<void> {
-    const time = find('time', HTMLElement).textContent;
-    const [outcome] = await Promise.allSettled(isLive ? [refresh()] : []);
-    stale.hidden = outcome ? outcome.status === 'fulfilled' : Date.now() - Date.parse(time) < OLD;
-    stale.textContent = `${isLive ? 'certrotor does not answer.' : 'This page does not refresh.'} It shows how things stood at ${time}.`;
+    const time = find('time').textContent;
+    // New rows would close a list that is dropped down, and clear what is selected.
+    const isInUse = rows.querySelector(':is(select:open)') ?? getSelection()?.isCollapsed === false;
+    const [outcome] = await Promise.allSettled(isLive && !isInUse ? [refresh()] : []);
+    const why = isInUse ? 'waits while you select' : 'gets no answer from certrotor';
+    stale.hidden = isLive ? outcome?.status === 'fulfilled' : Date.now() - Date.parse(time) < OLD;
+    stale.textContent = `This page ${isLive ? why : 'does not refresh'}, and is as of ${time}.`;
     setTimeout(() => void tick(), REFRESH);
   }
 
@@ -216,7 +185,7 @@ export function runPage(): void {
   };
   onhashchange = show;
   onkeydown = ({ key, target }) => {
-    if (key === 'Escape') save(new URLSearchParams());
+    if (key === 'Escape') save([]);
     if (key !== '/' || target === search) return true;
     search.focus();
     return false;

@@ -16,7 +16,7 @@ html { scroll-padding-top: 4.5rem }
 body { max-width: 92rem; margin: auto; padding: .75rem clamp(.625rem, 2vw, 2rem) 3rem; background: var(--page); color: var(--text); overflow-wrap: anywhere; font: .875rem/1.4 system-ui, sans-serif }
 h1 { margin: .375rem 0; font-size: clamp(1.25rem, 3vw, 1.75rem); line-height: 1.2 }
 b { font-weight: 600 }
-#stale { position: sticky; top: 0; z-index: 2; margin-bottom: .5rem; padding: .5rem .75rem; background: var(--tone); color: var(--card) }
+#stale { position: fixed; inset: auto 0 0; z-index: 2; padding: .5rem .75rem; background: var(--tone); color: var(--card) }
 .brand { display: flex; justify-content: space-between }
 .brand span, .columns, .end, .what span, .ends span + span, .hop span:nth-child(2) { color: var(--soft) }
 form { display: flex; flex-wrap: wrap; gap: .375rem; position: sticky; top: 0; z-index: 1; padding: .625rem 0; background: var(--page) }
@@ -26,7 +26,7 @@ form label input { position: absolute; opacity: 0 }
 form label b { color: var(--tone) }
 form label:has(:checked), form label:has(:checked) b { background: var(--tone); color: var(--card) }
 [name=q] { flex: 1 1 14rem } [name=cluster] { max-width: 12rem }
-.columns, summary { display: grid; align-items: start; gap: .125rem 1rem; padding: .5rem .75rem; grid-template-columns: 7rem 1.8fr 2fr 2fr .8fr 5.5rem }
+.columns, summary { display: grid; align-items: start; gap: .125rem 1rem; padding: .5rem .75rem; grid-template-columns: 7rem 1.8fr 2fr 2fr .9fr 7.5rem }
 .columns { padding: 0 .75rem .25rem 1rem; font-size: .75rem }
 details { margin-bottom: .25rem; border: 1px solid var(--line); border-left: 4px solid var(--tone); border-radius: .5rem; background: var(--card) }
 .state { color: var(--tone); font-weight: 600; white-space: nowrap }
@@ -35,7 +35,9 @@ details { margin-bottom: .25rem; border: 1px solid var(--line); border-left: 4px
 .says, .stops { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 3; overflow: hidden }
 .Healthy .stops { -webkit-line-clamp: 2; color: var(--soft) }
 [open] .stops { display: block } [open] .says span + span { display: none }
-:is(.says, .stops) span:first-child { margin-right: .4rem; font-weight: 600 }
+.says span:first-child { display: block; font-weight: 600 }
+.stops span:first-child { display: inline-block; margin-right: .3rem } .stops ::first-letter { text-transform: uppercase }
+.Broken .stops span:first-child { font-weight: 600 }
 .detail { display: grid; gap: .25rem; padding: .625rem .75rem; border-top: 1px solid var(--line) }
 .title { margin-top: .375rem; font-weight: 600 }
 .command { display: flex; align-items: start; gap: .5rem; padding: .375rem .5rem; border-radius: .375rem; background: var(--page) }
@@ -51,6 +53,6 @@ pre { flex: 1; align-self: center; font: var(--mono); white-space: pre-wrap }
   summary { grid-template-columns: 1fr auto }
   .state { grid-area: 1 / 2; text-align: right } .what { grid-area: 1 / 1 } .says, .stops { grid-column: 1 / -1 }
   .owner::before { content: 'Owner: ' } .ends::before { content: 'Expires ' } .ends > * { display: inline } .ends span + span { display: none }
-  .hop { grid-template-columns: 5rem 1fr } .hop span:nth-child(n + 3) { grid-column: 2 }
+  .hop { grid-template-columns: 5rem 1fr } .hop span:nth-child(n + 3) { grid-column: 1 / -1; padding-left: .75rem }
 }
 `;

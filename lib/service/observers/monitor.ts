@@ -2,7 +2,7 @@
 
 import { Counter, Gauge, Registry } from 'prom-client';
 import { isFailure, STATES } from '../../job/result.js';
-import { decisionIn, worstFirst } from '../../report/summary.js';
+import { decisionIn, isUnused, worstFirst } from '../../report/summary.js';
 import { longestGapIn } from '../../util/cron.js';
 import { SECOND } from '../../util/time.js';
 import type { Listener, Service } from '../service.js';
@@ -203,6 +203,7 @@ function addResultGauges(results: readonly CachedResult[], gauge: NewGauge): voi
       synced.set({ cluster, name, reason }, Number(state === 'Healthy'));
       continue;
     }
+    if (isUnused(result)) continue;
     const isCredential = kind === 'Credential';
     const labels = isCredential ? { cluster } : { cluster, kind, name };
     for (const [field, metric] of isCredential ? credentialTimes : times) {

@@ -1,5 +1,5 @@
 import { type Result, type State, STATES } from '../../job/result.js';
-import { certificateExpiryOf } from '../../report/summary.js';
+import { certificateExpiryOf, isUnused } from '../../report/summary.js';
 import { DAY, SECOND } from '../../util/time.js';
 
 export interface Swept {
@@ -59,7 +59,7 @@ export function sweepMetricsOf({ results, unreached, startedAt, endedAt }: Swept
     restarts: results
       .flatMap(({ actions }) => actions)
       .filter(({ reason }) => reason === 'Restarted').length,
-    expiring: results.filter((result) => isExpiring(result, endedAt)).length,
+    expiring: results.filter((result) => !isUnused(result) && isExpiring(result, endedAt)).length,
     soonestExpiry,
     soonestCredentialExpiry,
     endedAt,

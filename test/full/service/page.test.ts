@@ -136,12 +136,20 @@ test('one cluster is picked, the rows are sorted, and the address keeps both', a
   expect(await page.title()).toContain('fail in 66 clusters');
 });
 
-test("the API server's error, pasted whole, finds its webhook", async () => {
+test.for([
+  'Error from server (InternalError): failed calling webhook "vjob.kb.io": failed to call webhook',
+  'conversion webhook for a.io/v2, Kind=A failed: Post "https://kueue-webhook.kueue-system.svc:443/convert"',
+])('an error that is pasted whole finds its server: %s', async (error) => {
   const { page } = await open(FLEET);
-  await page
-    .getByRole('searchbox')
-    .fill('Error from server (InternalError): failed calling webhook "vjob.kb.io": Post');
+  await page.getByRole('searchbox').fill(error);
   expect(await rows(page)).toEqual([expect.stringMatching(/^Healthy \| kueue-system/)]);
+});
+
+test('a link to a cluster that is not there is not taken for good news', async () => {
+  const { page } = await open(FLEET);
+  await page.goto(`${page.url()}#state=Broken&cluster=prod-201`);
+  await page.getByText('There is no cluster named prod-201.').waitFor();
+  expect(await rows(page)).toEqual([]);
 });
 
 test('10,000 results are filtered by keyboard alone, and the worst match comes into view', async () => {
@@ -177,7 +185,7 @@ test('10,000 results are filtered by keyboard alone, and the worst match comes i
 test('without scripts, the faults and their commands can be read', async () => {
   const { page } = await open(FLEET, { javaScriptEnabled: false });
   expect(await page.locator('main').innerText()).toMatch(
-    /^Broken: kyverno\S+ in prod-2 and 65 more\n.*\n +certrotor reconcile/,
+    /^Broken: kyverno\S+ in prod-2, .* and 62 more\n.*\n +certrotor reconcile/,
   );
 });
 
@@ -258,7 +266,7 @@ test('under serve it says that it has not looked yet, refreshes itself, and says
 
   await serve.stop();
   await page.clock.runFor(15_000);
-  expect(await page.getByRole('alert').textContent()).toContain('certrotor does not answer');
+  expect(await page.getByRole('alert').textContent()).toContain('gets no answer from certrotor');
 });
 
 test('a token that is typed as the user name gets a hint, and as the password the page', async ({

@@ -94,21 +94,69 @@ test("the name in the API server's error leads to its result, listed, discovered
     [monitor.cli, 'status', id],
     [monitor.cli, 'scan', id],
   ] as const) {
-    const { code, results } = await operator.run(`${command} ${webhook}`);
-    expect([code, results]).toMatchObject([1, [{ name, state: 'Broken' }]]);
+    for (const given of [webhook, `hook.${namespace}.svc:443`, await admissions()]) {
+      const { code, stdout } = await runCli([command, given, '-o', 'json'], operator);
+      expect([code, JSON.parse(stdout).results]).toMatchObject([1, [{ name, state: 'Broken' }]]);
+    }
   }
   expect((await runCli(['status', webhook], cli)).stdout).toMatch(
     /Impact: +fails closed\. Refuses CREATE, UPDATE on configmaps.*\n +Owner: +certrotor\n/,
   );
 });
 
-test('a webhook that the configuration leaves out is not called healthy', async ({
+test('a webhook that the configuration leaves out is judged too, beside a healthy one of its name', async ({
   onTestFinished,
 }) => {
-  const { cli } = await stage(plane, onTestFinished);
-  const { code, stdout, stderr } = await runCli(['status', 'other.example.com'], cli);
-  expect([code, stdout]).toEqual([2, '']);
-  expect(stderr).toMatch(
-    /covers no webhook "other.example.com" in main.*\n {2}certrotor scan other.example.com\n$/,
-  );
+  const [own, other] = [await stage(plane, onTestFinished), await stage(plane, onTestFinished)];
+  const webhook = `${own.namespace}.example.com`;
+  await Promise.all([own.set('name', webhook), other.set('name', webhook)]);
+  await other.setBundle('');
+  expect(await own.cli.run(`status ${webhook}`)).toMatchObject({
+    code: 1,
+    results: [
+      {
+        name: other.id,
+        reason: 'CABundleMissing',
+        warnings: [expect.stringContaining('No certificate of the configuration')],
+      },
+      { name: 'shop', state: 'Healthy' },
+    ],
+  });
+  expect(await own.cli.attempt('status nowhere.example.com')).toMatchObject({
+    code: 2,
+    stdout: '',
+  });
+});
+
+test('a leaf that is due is marked by status as by scan', async ({ onTestFinished }) => {
+  const { cli, id } = await stage(plane, onTestFinished, { leaf: { days: [-300, 2] } });
+  for (const args of [
+    ['status', 'shop'],
+    ['scan', id],
+  ])
+    expect((await wayOf(cli, ...args)).slice(-2)).toEqual(['first fault Serves', 'due Secret']);
+});
+
+test('an empty caBundle is the fault, and not the pod that also lags behind its Secret', async ({
+  onTestFinished,
+}) => {
+  const { id, cli, start, issue, setBundle } = await stage(plane, onTestFinished);
+  await start('web-0', await issue());
+  await setBundle('');
+  const { result } = await cli.run(`scan ${id}`);
+  expect(result).toMatchObject({
+    reason: 'CABundleMissing',
+    message: expect.not.stringContaining('restart'),
+  });
+});
+
+test('a Secret that cannot be read is marked while its pods still work', async ({
+  onTestFinished,
+}) => {
+  const { cli, setSecret } = await stage(plane, onTestFinished);
+  await setSecret({ 'tls.crt': 'garbage' });
+  expect((await wayOf(cli, 'status', 'shop')).slice(-2)).toEqual([
+    'ok Serves',
+    'first fault Secret',
+  ]);
 });

@@ -5,7 +5,7 @@ import { stringify } from 'yaml';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { loadClusters } from '../../../lib/clusters/fleet.js';
 import { selectClusters } from '../../../lib/clusters/selection.js';
-import { listCurrentContext } from '../../../lib/clusters/sources/current-context.js';
+import { listCurrentContext, withKubectlFlags } from '../../../lib/clusters/sources/current-context.js';
 import { listKubeconfigSource } from '../../../lib/clusters/sources/kubeconfig.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
@@ -242,6 +242,12 @@ describe('with no clusters configured', () => {
       name: 'in-cluster',
       credentials: { server: 'https://[::1]:6443', login: { kind: 'tokenFile' } },
     });
+  });
+
+  test("in a pod, --context takes its own cluster's name and no other", async () => {
+    const named = (context: string) => listCurrentContext(withKubectlFlags(pod, { context }));
+    expect((await named('in-cluster')).name).toBe('in-cluster');
+    await expect(named('prod')).rejects.toThrow('no kubeconfig');
   });
 
   test('nothing is fallen back on', async () => {

@@ -53,3 +53,8 @@ test('nothing is said to be well that was not seen', async () => {
     'Not looked at: 2 clusters not visited yet.',
   ]);
 });
+
+test('results that are old are counted', async () => {
+  const old = { ...(await scanned()), checkedAt: Date.now() - 7_200_000 };
+  expect(headerOf([old]).at(-1)).toBe('Not looked at: 1 result for over an hour.');
+});

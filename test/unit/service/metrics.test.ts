@@ -90,6 +90,27 @@ test.for([
   },
 );
 
+test('what an uninstall has left behind raises no alert by expiring', async () => {
+  const results = [
+    result({ state: 'Skipped', reason: 'NotInstalled', notBefore: -9 * DAY, notAfter: -DAY }),
+  ];
+  expect(sweepMetricsOf({ ...swept, results })).toMatchObject({
+    expiring: 0,
+    soonestExpiry: undefined,
+  });
+  const monitor = createMonitor();
+  const cache = {
+    results: () => results.map((each) => ({ ...each, checkedAt: 0 })),
+    coverage: () => ({ clusters: [] }),
+  };
+  monitor.follow(
+    { config: {}, listen() {} } as unknown as Service,
+    cache as unknown as ResultCache,
+  );
+  const scrape = await monitor.registry({ named: true }).metrics();
+  expect(scrape.match(/^certrotor_(state|expiry\w+)(?=\{)/gm)).toEqual(['certrotor_state']);
+});
+
 test('a cluster with no result is checked by a sweep that had time for it, and by no other', async () => {
   const monitor = createMonitor();
   const cache = { results: () => [], coverage: () => ({ clusters: ['near', 'far', 'never'] }) };

@@ -168,7 +168,7 @@ describe('a restart', () => {
       'the pod has no workload',
       { workload: null },
       HELD,
-      'by hand:\nStart another pod like hook-1',
+      'by hand:\nNothing would make hook-1 again',
     ],
     [
       'the pod is of some other controller',
