@@ -12,6 +12,7 @@ import { measureEvents } from './events.js';
 import { measureIssuing } from './issuing.js';
 import { measureLargeCluster } from './large-cluster.js';
 import { type Figure, ratio } from './measure.js';
+import { measurePage } from './page.js';
 import { measureRestart } from './restart.js';
 import { measureHanging, measureHugeFleet, measureLatency, measureSweep } from './sweep.js';
 import { measureVault } from './vault.js';
@@ -33,6 +34,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   restart: measureRestart,
   bundles: measureBundles,
   enroll: measureEnroll,
+  page: measurePage,
   async 'cold-start'() {
     const { handlerMs, bareMs } = await measureColdStart();
     return [

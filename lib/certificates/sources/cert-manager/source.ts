@@ -2,7 +2,7 @@
 
 import { statusOf } from '../../../job/failure.js';
 import { allow } from '../../../job/permission.js';
-import { certrotor, toDo } from '../../../job/remedy.js';
+import { INDENT, toDo } from '../../../job/remedy.js';
 import type { Result } from '../../../job/result.js';
 import { SECRETS } from '../../../kube/resources/secrets.js';
 import { targetName } from '../../../servers/caller.js';
@@ -41,10 +41,9 @@ import { listAll, PRESENCE_PERMISSIONS, type Survey, takeSurvey } from './survey
 const OWN_KINDS = [CERTIFICATES, ISSUERS, CLUSTER_ISSUERS];
 /** Not among those that certrotor prints. */
 const REQUESTS_CRD = `certificaterequests.${GROUP}`;
-const NO_CRDS = `cert-manager's CRDs are not installed. ${toDo(
-  'install them',
-  `${certrotor('manifests', '--cert-manager-crds')} | kubectl apply --server-side --field-manager=certrotor-crds -f -`,
-)}`;
+const INSTALL_CRDS =
+  'certrotor manifests --cert-manager-crds | kubectl apply --server-side --field-manager=certrotor-crds -f -';
+const NO_CRDS = `cert-manager's CRDs are not installed. ${toDo('install them', INDENT + INSTALL_CRDS)}`;
 
 export function certManagerSource(settings: CertManager): CertificateSource {
   const { name, clusterSelector, clusterIssuers } = settings;
