@@ -20,7 +20,7 @@ import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
 import { findScope } from '../find-config.js';
 import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
-import { calledAs, scanFor } from './look-up.js';
+import { type LookUp, lookUp } from './look-up.js';
 import {
   isAboutAll,
   leftOut,
@@ -73,15 +73,19 @@ export async function sweepAndReport(
   const line = isInteractive(stderr, env) ? statusLine(stderr) : undefined;
   const onProgress = (progress: SweepProgress): void =>
     line?.show(() => describe(progress, clock.now()));
-  const focused = subject ? { ...operation, focus: subject.focus } : operation;
+  const status: LookUp['status'] = (part, focus) =>
+    collect(
+      sweepAndRollOut(part, subject ? { ...operation, focus } : operation, { signal, onProgress }),
+    );
   const alias = subject && !subject.focus ? subject.name : undefined;
-  const probing =
-    (operation.kind === 'status' && operation.probing) ||
-    (config.live === false ? 'never' : 'always');
-  const [all, scanned] = await Promise.all([
-    collect(sweepAndRollOut(fleet, focused, { signal, onProgress })),
-    alias ? scanFor(alias, fleet, probing, signal) : [],
-  ]).finally(() => line?.clear());
+  async function judge(): Promise<{ results: Result[]; known: string[] }> {
+    if (!alias) return { results: await status(fleet, subject?.focus), known: [] };
+    const given = operation.kind === 'status' ? operation.probing : undefined;
+    const probing = given ?? (config.live === false ? 'never' : 'always');
+    const names = [...new Set([alias, qualified(alias, namespace)])];
+    return lookUp(fleet, { names, probing, signal, status });
+  }
+  const { results: all, known } = await judge().finally(() => line?.clear());
 
   if (
     named &&
@@ -95,14 +99,16 @@ export async function sweepAndReport(
 
   const { output, shard, verbose } = flags;
   const where = (result: Result): string[] => namespacesOf(result, config.certificates);
-  const called = alias ? calledAs([alias, qualified(alias, namespace)], all, scanned) : all;
-  const results = called.filter(
+  const results = all.filter(
     (result) => namespace === undefined || isAboutAll(result) || where(result).includes(namespace),
   );
-  if ((namespace ?? alias) !== undefined) {
-    const names = all.flatMap((each) => [each.name, ...(each.calls?.aliases ?? [])]);
-    requireMatch(results, narrowing, { names, namespaces: all.flatMap(where) }, { shard, stderr });
-  }
+  if ((namespace ?? alias) !== undefined)
+    requireMatch(
+      results,
+      narrowing,
+      { names: known, namespaces: all.flatMap(where) },
+      { shard, stderr },
+    );
 
   const now = clock.now();
   const shown = inStates(results, states);

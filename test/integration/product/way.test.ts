@@ -154,3 +154,21 @@ test('a Secret that cannot be read is marked while its pods still work', async (
     'first fault Secret',
   ]);
 });
+
+test('a webhook whose Certificate is missing is found, with its namespace too', async ({
+  onTestFinished,
+}) => {
+  const { cli, id, namespace, path, set, setBundle } = await stage(plane, onTestFinished);
+  await cli.configure({
+    certManager: { namespaceSelector: `kubernetes.io/metadata.name=${namespace}` },
+  });
+  await admin.merge(path, {
+    metadata: { annotations: { 'cert-manager.io/inject-ca-from': `${namespace}/gone` } },
+  });
+  await Promise.all([set('name', `${namespace}.example.com`), setBundle('')]);
+  for (const more of ['', ` -n ${namespace}`])
+    expect(await cli.run(`status ${namespace}.example.com${more}`)).toMatchObject({
+      code: 1,
+      results: [{ name: id, state: 'Broken' }],
+    });
+});
