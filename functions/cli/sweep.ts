@@ -75,7 +75,11 @@ export async function sweepAndReport(
     line?.show(() => describe(progress, clock.now()));
   const status: LookUp['status'] = (part, focus) =>
     collect(
-      sweepAndRollOut(part, subject ? { ...operation, focus } : operation, { signal, onProgress }),
+      sweepAndRollOut(
+        part,
+        operation.kind === 'status' && subject ? { ...operation, focus } : operation,
+        { signal, onProgress },
+      ),
     );
   const alias = subject && !subject.focus ? subject.name : undefined;
   async function judge(): Promise<{ results: Result[]; known: string[] }> {

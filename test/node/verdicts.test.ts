@@ -1,5 +1,6 @@
 // Outages that only a node can have, with the rights that `manifests` prints.
 import { expect, test } from 'vitest';
+import { runCli } from '../support/cli.js';
 import type { Json } from '../support/cluster/client.js';
 import { CONTAINER_PORT } from '../support/cluster/network.js';
 import { confinedUser } from '../support/cluster/rbac.js';
@@ -41,7 +42,12 @@ async function watched(namespace: string) {
   }
   const untilRefused = () => eventually('a call fails', () => shop.admit().then(() => '', String));
   expect(await verdicts()).toEqual(Array(4).fill('Healthy Valid'));
-  return { listed, verdicts, untilRefused, base: `/api/v1/namespaces/${namespace}` };
+  /** What someone who has only the API server's error is shown first, with either's rights. */
+  async function firstFaults(error: string): Promise<(string | undefined)[]> {
+    const shown = await Promise.all([listed, monitor].map((cli) => runCli(['status', error], cli)));
+    return shown.map(({ stdout }) => /first fault +(\w+)/.exec(stdout)?.[1]);
+  }
+  return { listed, firstFaults, verdicts, untilRefused, base: `/api/v1/namespaces/${namespace}` };
 }
 
 /** One more pod behind the Service, which is ready and an endpoint when this resolves. */
@@ -97,7 +103,7 @@ test.concurrent(
 );
 
 test.concurrent('a pod of another instance behind the Service is Broken', async () => {
-  const { verdicts, untilRefused, base, listed } = await watched('mixed');
+  const { verdicts, firstFaults, untilRefused, base, listed } = await watched('mixed');
   const other = await makeLeaf(await makeCa(), { names: ['webhook.mixed.svc'] });
   await admin.create(`${base}/secrets`, {
     metadata: { name: 'other' },
@@ -113,12 +119,13 @@ test.concurrent('a pod of another instance behind the Service is Broken', async 
     'Broken BadCertificateServed',
   ]);
   expect((await listed.run('status')).result?.message).toContain('pod mixed/other:9443');
+  expect(await firstFaults(await untilRefused())).toEqual(['Serves', 'Serves']);
 });
 
 test.concurrent(
   "a firewall that drops the API server's calls to a ready pod is Broken",
   async () => {
-    const { verdicts, untilRefused, base } = await watched('walled');
+    const { verdicts, firstFaults, untilRefused, base } = await watched('walled');
     const [{ status }] = (await admin.get(`${base}/pods`)).items;
     for (const collection of [VALIDATING, MUTATING])
       await admin.patch(`${collection}/walled`, [
@@ -132,6 +139,7 @@ test.concurrent(
 
     expect(await untilRefused()).toMatch(/deadline exceeded|timeout/i);
     expect(await verdicts()).toEqual(Array(4).fill('Broken PodUnreachable'));
+    expect(await firstFaults(await untilRefused())).toEqual(['Pod', 'Pod']);
     await node.run('nft', 'delete table ip wall');
     expect(await verdicts()).toEqual(Array(4).fill('Healthy Valid'));
   },

@@ -17,7 +17,7 @@ body { max-width: 92rem; margin: auto; padding: .75rem clamp(.625rem, 2vw, 2rem)
 h1 { margin: .375rem 0; font-size: clamp(1.25rem, 3vw, 1.75rem); line-height: 1.2 }
 b { font-weight: 600 }
 #stale { position: fixed; inset: auto 0 0; z-index: 2; padding: .5rem .75rem; background: var(--tone); color: var(--card) }
-.brand { display: flex; justify-content: space-between }
+.brand { display: flex; flex-wrap: wrap; justify-content: space-between; font-size: .75rem }
 .brand span, .columns, .end, .what span, .ends span + span, .hop span:nth-child(2) { color: var(--soft) }
 form { display: flex; flex-wrap: wrap; gap: .375rem; position: sticky; top: 0; z-index: 1; padding: .625rem 0; background: var(--page) }
 form label, button, select, [name=q] { max-width: 100%; padding: .3rem .6rem; border: 1px solid var(--line); border-radius: .5rem; background: var(--card); color: inherit; font: inherit }
@@ -26,7 +26,7 @@ form label input { position: absolute; opacity: 0 }
 form label b { color: var(--tone) }
 form label:has(:checked), form label:has(:checked) b { background: var(--tone); color: var(--card) }
 [name=q] { flex: 1 1 14rem } [name=cluster] { max-width: 12rem }
-.columns, summary { display: grid; align-items: start; gap: .125rem 1rem; padding: .5rem .75rem; grid-template-columns: 7rem 1.8fr 2fr 2fr .9fr 7.5rem }
+.columns, summary { display: grid; align-items: start; gap: .125rem 1rem; padding: .5rem .75rem; grid-template-columns: 7rem 1.8fr 2fr 2fr .9fr 8.25rem }
 .columns { padding: 0 .75rem .25rem 1rem; font-size: .75rem }
 details { margin-bottom: .25rem; border: 1px solid var(--line); border-left: 4px solid var(--tone); border-radius: .5rem; background: var(--card) }
 .state { color: var(--tone); font-weight: 600; white-space: nowrap }
@@ -52,7 +52,7 @@ pre { flex: 1; align-self: center; font: var(--mono); white-space: pre-wrap }
   .columns, summary > :empty, .hop > :empty { display: none }
   summary { grid-template-columns: 1fr auto }
   .state { grid-area: 1 / 2; text-align: right } .what { grid-area: 1 / 1 } .says, .stops { grid-column: 1 / -1 }
-  .owner::before { content: 'Owner: ' } .ends::before { content: 'Expires ' } .ends > * { display: inline } .ends span + span { display: none }
+  .owner::before { content: 'Owner: ' } .ends::before { content: 'Expiry: ' } .ends > * { display: inline } .ends span + span { display: none }
   .hop { grid-template-columns: 5rem 1fr } .hop span:nth-child(n + 3) { grid-column: 1 / -1; padding-left: .75rem }
 }
 `;

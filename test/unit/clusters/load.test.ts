@@ -5,7 +5,10 @@ import { stringify } from 'yaml';
 import type { Cluster } from '../../../lib/clusters/cluster.js';
 import { loadClusters } from '../../../lib/clusters/fleet.js';
 import { selectClusters } from '../../../lib/clusters/selection.js';
-import { listCurrentContext, withKubectlFlags } from '../../../lib/clusters/sources/current-context.js';
+import {
+  listCurrentContext,
+  withKubectlFlags,
+} from '../../../lib/clusters/sources/current-context.js';
 import { listKubeconfigSource } from '../../../lib/clusters/sources/kubeconfig.js';
 import { UsageError } from '../../../lib/util/errors.js';
 import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
