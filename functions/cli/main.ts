@@ -60,9 +60,7 @@ async function main(): Promise<number> {
     // Commander has printed its own message, help or version.
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.fine : EXIT.usage;
     if (!stop.signal.aborted)
-      for (const line of describeFailure(error).split('\n'))
-        // A command to copy stands alone.
-        complain(/^ {2}\S/.test(line) ? line : `error: ${line}`);
+      for (const line of describeFailure(error).split('\n')) complain(`error: ${line}`);
     return error instanceof UsageError ? EXIT.usage : EXIT.failed;
   }
 }

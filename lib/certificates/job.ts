@@ -23,6 +23,7 @@ import {
   repairFirst,
   workFor,
 } from './apply/reconcile.js';
+import { describerOf, withServedEnd } from './calls.js';
 import {
   cachedCrds,
   crdsToCache,
@@ -33,14 +34,7 @@ import {
 import { restartPods } from './restart/apply.js';
 import { type Restarts, withRestarts } from './restart/outcome.js';
 import { noProgress, type SyncBundles } from './run.js';
-import {
-  keepingOf,
-  newWitnesses,
-  ownAmong,
-  type OwnServer,
-  serversOf,
-  withServers,
-} from './served.js';
+import { newWitnesses, ownAmong, type OwnServer, serversOf, withServers } from './served.js';
 import { whileInstalling } from './sources/installing.js';
 import { besideInjection } from './sources/keepers.js';
 import { ALL, isFoundName, scopeFor } from './sources/names.js';
@@ -320,8 +314,8 @@ async function report(
       ...(mayWrite ? await writeCache(run.api, spec, entries) : []),
     ];
 
-    const keeping = describesCalls(operation)
-      ? keepingOf(spec, result, look, run.view.now())
+    const describe = describesCalls(operation)
+      ? describerOf(spec, result, look, run.view.now())
       : undefined;
     return tell((id) => {
       const own = servers.filter(({ server }) => id === undefined || server.id === id);
@@ -331,9 +325,12 @@ async function report(
         own,
         restarts,
         run.view.now(),
-        keeping,
+        describe,
       );
-      const judged = withRestarts(served, restarts, run.api.clockOffset().offset);
+      const judged = withServedEnd(
+        withRestarts(served, restarts, run.api.clockOffset().offset),
+        result,
+      );
       // A hook waits for no pod: the install may be what brings them up.
       return isHook && !run.intent && result.ready && !isFailure(result)
         ? { ...judged, failsNoHook: true, awaits: undefined }

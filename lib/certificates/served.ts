@@ -2,23 +2,19 @@
 // API server meets, by the same verdict that a server without a certificate of ours gets.
 import { describesCalls } from '../job/operation.js';
 import { type ReasonEntry, REASONS } from '../job/reasons.js';
-import type { Hop, Result, Status } from '../job/result.js';
-import { idOf } from '../kube/api.js';
+import type { Calls, Result, Status } from '../job/result.js';
 import { sameSet } from '../pki/bundle.js';
 import { covers } from '../pki/names.js';
 import { type Caller, type Destination, objectsOf } from '../servers/caller.js';
-import { describeCalls, type Keeping } from '../servers/calls.js';
+import { describeCalls, type Judged } from '../servers/calls.js';
 import { holdingsOf } from '../servers/holdings.js';
 import { callersIn, isWhole } from '../servers/inventory.js';
 import { lastWriteTo, type SecretMatch } from '../servers/locate-secret.js';
-import { ownerOf } from '../servers/owner.js';
 import { witnessesOf } from '../servers/probe.js';
-import { renewalOf } from '../servers/renewal.js';
-import { CA_KEY } from '../servers/secret.js';
 import { chainOf, endpointsIn, lookAt, type Server } from '../servers/server.js';
 import { type Expiry, soonest } from '../servers/tls.js';
-import { judgeServer, ONCE_LOADED, type ServerVerdict, worstOf } from '../servers/verdict.js';
-import type { Look, Observation } from './apply/observe.js';
+import { judgeServer, ONCE_LOADED, worstOf } from '../servers/verdict.js';
+import type { Observation } from './apply/observe.js';
 import { readContents } from './plan/facts/layout.js';
 import { dueAt } from './plan/facts/renewal.js';
 import { witnessesIn } from './record/cache.js';
@@ -100,61 +96,6 @@ function presumesSecretIsServed({ reason }: Result): boolean {
   return entry.group === 'leaf' || ['CABundleMismatch', 'HostNotCovered'].includes(reason);
 }
 
-/** Who renews a certificate that the planner has judged, and when it ends if they do not. */
-export function keepingOf(
-  spec: CertificateSpec,
-  result: Result,
-  look: Look | undefined,
-  now: number,
-): Keeping {
-  const { notBefore = now, notAfter } = result;
-  const owner = look?.verdict.owner ?? (spec.mode === 'manage' ? 'certrotor' : undefined);
-  if (!look) return { owner: owner ?? 'unknown', endsAt: notAfter };
-  const {
-    observation: { secret, snapshot },
-    verdict: { leaf },
-  } = look;
-  const isBehind = result.state === 'Broken' || result.state === 'Due' || snapshot.secret?.paused;
-  if (owner) return { owner, endsAt: isBehind ? notAfter : undefined };
-
-  const caKey = { at: secret?.data?.[CA_KEY] ? 'usual' : 'nowhere' } as const;
-  const clues = {
-    callers: snapshot.targets,
-    chain: leaf ? [leaf] : [],
-    secret: secret && {
-      object: 'its Secret',
-      metadata: secret.metadata,
-      caKey,
-      // A record may be left from when it was managed.
-      hasRecord: false,
-    },
-  };
-  const keeper = { owner: ownerOf(clues), isAbsent: false, clues, certificate: undefined };
-  const isRenewed =
-    !isBehind &&
-    notAfter !== undefined &&
-    renewalOf(keeper, { role: 'leaf', notBefore, notAfter, certificate: leaf }, now).status ===
-      'automatic';
-  return { owner: keeper.owner.name, endsAt: isRenewed ? undefined : notAfter };
-}
-
-/** The end by which the planner has found it due. */
-function dueFor({ reason }: Result, { findings }: ServerVerdict): Expiry | undefined {
-  const wanted = (reason === 'RenewalDue' && 'leaf') || (reason === 'CARenewalDue' && 'ca');
-  return soonest(findings.flatMap(({ ends = [] }) => ends).filter(({ role }) => role === wanted));
-}
-
-/** Such a Secret is none to the server's verdict, which would leave it unmarked. */
-function unusableSecret({ reason }: Result, { secret }: CertificateSpec): Hop | undefined {
-  if (reason !== 'CertificateMissing' && reason !== 'CertificateUnreadable') return undefined;
-  return {
-    part: 'Secret',
-    name: idOf(secret),
-    state: 'Due',
-    note: 'it holds no certificate that can be read',
-  };
-}
-
 const LEFT_BEHIND = 'If that has a public certificate, remove the caBundle: no sync will. ';
 
 /** The worst leads, and the planner where they are equal, since it knows the remedy. */
@@ -164,7 +105,7 @@ export function withServers(
   servers: readonly OwnServer[],
   restarts: Restarts | undefined,
   now: number,
-  keeping?: Keeping,
+  describe?: (all: readonly Judged[]) => Calls,
 ): Result {
   // When the certificate is due is for the planner to say.
   const isSecretJudged = result.state === 'Broken' && presumesSecretIsServed(result);
@@ -209,20 +150,7 @@ export function withServers(
   return {
     ...result,
     ...status,
-    calls:
-      keeping &&
-      describeCalls(
-        [...own, ...strays].map((each) => ({
-          server: each.server,
-          verdict: { ...each, due: dueFor(result, each) },
-        })),
-        now,
-        {
-          ...keeping,
-          ...(isSooner && first.role === 'leaf' && { endsAt: first.notAfter }),
-          secret: unusableSecret(result, spec),
-        },
-      ),
+    calls: describe?.([...own, ...strays].map((each) => ({ server: each.server, verdict: each }))),
     stored: { state: result.state, notBefore: result.notBefore, notAfter: result.notAfter },
     ...(isSooner && {
       notAfter: first.notAfter,

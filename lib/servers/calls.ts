@@ -18,7 +18,7 @@ import { judgeServer, type ServerVerdict } from './verdict.js';
 
 const PODS_SHOWN = 20;
 
-interface Judged {
+export interface Judged {
   readonly server: Server;
   readonly verdict: Pick<ServerVerdict, 'findings' | 'due'>;
 }

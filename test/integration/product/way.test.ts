@@ -172,3 +172,13 @@ test('a webhook whose Certificate is missing is found, with its namespace too', 
       results: [{ name: id, state: 'Broken' }],
     });
 });
+
+test("a pod's earlier leaf is the next to fail, though certrotor renews the Secret", async ({
+  onTestFinished,
+}) => {
+  const { cli, start, issue } = await stage(plane, onTestFinished);
+  const pageOf = async () => (await runCli(['status', '-o', 'html'], cli)).stdout;
+  expect(await pageOf()).not.toContain('Next to fail');
+  await start('web-0', await issue({ days: [-1, 5.5] }));
+  expect(await pageOf()).toContain('renewed:</b> shop in main, in 5d');
+});
