@@ -270,3 +270,22 @@ test("a credential's renewal that is denied, and then waits for approval", async
   await mend('RenewalPending', 'reconcile');
   expect((await run('reconcile')).reason).toBe('CredentialRenewed');
 });
+
+test('another writer that keeps removing an earlier CA', async (context) => {
+  const { shop, run, follow, expectHealthy } = await onCall(context);
+  await run('rotate', 'shop', '--ca', '--wait');
+  const current = (await shop.bundle('validating'))
+    .replace(shop.original.ca.cert.trim(), '')
+    .trim();
+  const conceded = await eventually(
+    'certrotor gives in',
+    async () => {
+      await shop.setBundles(`${current}\n`);
+      const result = await run('reconcile');
+      return result.message.includes('keeps removing') && result;
+    },
+    60_000,
+  );
+  await follow(conceded);
+  await expectHealthy();
+});
