@@ -108,14 +108,18 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number, unus
     return worst && plain.state === 'Skipped' ? { ...plain, state: 'Healthy' } : plain;
   }
 
-  function callerHop(caller: Caller): Hop {
-    const about = { part: 'Caller', name: caller.target } as const;
-    if (caller.notCalled) return { ...about, state: 'Skipped', note: caller.notCalled };
-    // That an APIService is not available is a symptom, where anything else fails too.
+  /** That an APIService is not available is a symptom, where anything else fails too. */
+  function isSymptom(caller: Caller): boolean {
     const causes = findings.filter(
       ({ cause, failing }) => failing?.includes(caller) && cause !== caller.failure,
     );
-    if (caller.failure && causes.length > 0 && !causes.some(({ at }) => at?.includes(caller)))
+    return causes.length > 0 && !causes.some(({ at }) => at?.includes(caller));
+  }
+
+  function callerHop(caller: Caller): Hop {
+    const about = { part: 'Caller', name: caller.target } as const;
+    if (caller.notCalled) return { ...about, state: 'Skipped', note: caller.notCalled };
+    if (caller.failure && isSymptom(caller))
       return { ...about, state: 'Skipped', note: caller.failure };
     const cas = effective(caller.bundle);
     const trust = caller.skipsVerify
@@ -138,7 +142,7 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number, unus
     );
   }
 
-  function podHops(endpoint: ProbedEndpoint, port: Port): Hop[] {
+  function podHops(endpoint: ProbedEndpoint, meant: ServingSecret | undefined): Hop[] {
     const { at, served, arrival } = endpoint;
     const isReached =
       arrival !== undefined && !(arrival instanceof KubeError) && arrival.kind === 'arrived';
@@ -150,7 +154,6 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number, unus
     });
     if (served.by === 'nothing')
       return [pod, hop(served, { part: 'Serves', name: '', state: 'Skipped', note: served.why })];
-    const meant = secretMeantFor(server, port, now);
     const isStale = meant && !same(served.chain[0], meant.chain[0]);
     const source = served.by === 'mounts' ? 'known by its mounts' : 'seen in a handshake';
     const serves = hop(
@@ -179,7 +182,8 @@ function wayOf({ server, verdict: { findings, due } }: Judged, now: number, unus
       note: '',
     } as const;
     if (port.leadsTo !== 'endpoints') return [hop(port, entry)];
-    const pods = port.endpoints.map((each) => podHops(each, port));
+    const meant = secretMeantFor(server, port, now);
+    const pods = port.endpoints.map((each) => podHops(each, meant));
     const worst = (hops: readonly Hop[]): number => Math.min(...hops.map(rank));
     const isCut = pods.length > PODS_SHOWN;
     const note = isCut ? `the worst ${PODS_SHOWN} follow` : '';

@@ -1,7 +1,6 @@
 // scan's JSON and CSV. Fields are picked one by one: whatever is printed here is a public interface.
 
 import type { ScanResult, ServerReport } from '../../inspect/scan.js';
-import { failsClosed, whatStops } from '../../servers/impact.js';
 import { timestamp } from '../../util/time.js';
 import { toCsv } from '../csv.js';
 import { formatData } from '../data.js';
@@ -9,7 +8,7 @@ import { byUrgency } from './words.js';
 
 const time = (at: number | undefined): string | null => (at === undefined ? null : timestamp(at));
 
-function published(server: ServerReport): object {
+function published(server: ServerReport, calls: ScanResult['calls']): object {
   const { first, secret, owner, renewal, callers, seen, unseen, hazards } = server;
   return {
     expiring: first ? { role: first.role, sha256: first.certificate?.fingerprint ?? null } : null,
@@ -28,8 +27,8 @@ function published(server: ServerReport): object {
       inferred: renewal.inferred,
       evidence: renewal.evidence,
     },
-    failsClosed: failsClosed(server.callers) ?? null,
-    impact: whatStops(server.callers),
+    failsClosed: calls?.failsClosed ?? null,
+    impact: calls?.impact,
     callers: callers.map(({ target, kind, failing, failsClosed, rules, narrowed }) => ({
       target,
       kind,
@@ -55,7 +54,7 @@ export function formatScanJson(results: readonly ScanResult[], format?: 'json' |
       warnings: rest.warnings,
       notAfter: time(rest.notAfter),
       actions: [],
-      ...(rest.server && published(rest.server)),
+      ...(rest.server && published(rest.server, rest.calls)),
     }),
   );
   return formatData({ results: all }, format);
@@ -78,8 +77,8 @@ const COLUMNS: Readonly<Record<string, Cell>> = {
   renewal: ({ server }) => server?.renewal.status,
   renewalInferred: ({ server }) => server?.renewal.inferred,
   renewalEvidence: ({ server }) => server?.renewal.evidence,
-  failsClosed: ({ server }) => server && failsClosed(server.callers),
-  impact: ({ server }) => server && whatStops(server.callers).join('\n'),
+  failsClosed: ({ calls }) => calls?.failsClosed,
+  impact: ({ calls }) => calls?.impact.join('\n'),
   secret: ({ server }) => server?.secret?.name,
   secretInferred: ({ server }) => server?.secret?.inferred,
   secretEvidence: ({ server }) => server?.secret?.evidence,
