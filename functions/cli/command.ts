@@ -5,7 +5,7 @@ import type { Operation, Probing } from '../../lib/job/operation.js';
 import type { State } from '../../lib/job/result.js';
 import type { Output } from '../../lib/report/terminal.js';
 import { messageOf, UsageError } from '../../lib/util/errors.js';
-import type { Clock } from '../../lib/util/time.js';
+import { type Clock, DAY } from '../../lib/util/time.js';
 
 /** What the process gives a command. */
 export interface Host {
@@ -117,4 +117,12 @@ export function withLiveFlags(command: Command): Command {
 export function probingFor(live: boolean | undefined): Probing | undefined {
   if (live === undefined) return undefined;
   return live ? 'required' : 'never';
+}
+
+/** How far `scan` looks ahead, unless it is told. */
+export const DEFAULT_WITHIN = 30 * DAY;
+
+/** Unless a flag says otherwise, `scan` asks every pod that the configuration lets it. */
+export function scanProbing(asked: Probing | undefined, live: boolean | undefined): Probing {
+  return asked ?? (live === false ? 'never' : 'always');
 }

@@ -10,7 +10,7 @@ import { inspectEach } from '../../lib/job/run.js';
 import { idOf } from '../../lib/kube/api.js';
 import type { Destination } from '../../lib/servers/caller.js';
 import { aliasesOf } from '../../lib/servers/calls.js';
-import { DAY } from '../../lib/util/time.js';
+import { DEFAULT_WITHIN } from './command.js';
 
 const UNCOVERED =
   'No certificate of the configuration covers all its callers, so this is what scan says of it.';
@@ -31,7 +31,7 @@ export async function lookUp(
     chosen: readonly Cluster[],
     includes: (cluster: string, destination: Destination) => boolean,
   ): Promise<Result[]> {
-    const options = { within: 30 * DAY, clock: fleet.clock, probing };
+    const options = { within: DEFAULT_WITHIN, clock: fleet.clock, probing };
     const each = await inspectEach({ ...fleet, chosen }, { kind: 'status' }, signal, (run) =>
       scanCluster(run, { ...options, includes: (one) => includes(run.cluster.name, one) }),
     );

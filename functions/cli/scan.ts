@@ -17,6 +17,7 @@ import {
   type Host,
   type Narrowing,
   probingFor,
+  scanProbing,
 } from './command.js';
 import { findSettings } from './fleet-settings.js';
 import { leftOut, noteHiddenFailures, requireMatch, serverMatcher } from './narrowing.js';
@@ -37,7 +38,7 @@ export async function scan(
   const { config: settings, env, selection } = await findSettings(flags, host.env);
   const fleet = await loadFleet(settings, { env, clock }, selection, shard);
   const { chosen } = fleet;
-  const probing = probingFor(flags.live) ?? (settings.live === false ? 'never' : 'always');
+  const probing = scanProbing(probingFor(flags.live), settings.live);
   const isAsked = serverMatcher(narrowing, settings.certificates ?? []);
   const servers = new Set<string>();
   function includes(destination: Destination): boolean {

@@ -19,8 +19,14 @@ import { matchesSelector } from '../../lib/util/selector.js';
 import { roughly } from '../../lib/util/time.js';
 import { plural } from '../../lib/util/words.js';
 import { findScope } from '../find-config.js';
-import type { CommonFlags, ExitStatus, Host, Narrowing } from './command.js';
-import { type LookUp, lookUp } from './look-up.js';
+import {
+  type CommonFlags,
+  type ExitStatus,
+  type Host,
+  type Narrowing,
+  scanProbing,
+} from './command.js';
+import type { LookUp } from './look-up.js';
 import {
   isAboutAll,
   leftOut,
@@ -85,8 +91,9 @@ export async function sweepAndReport(
   async function judge(): Promise<{ results: Result[]; known: string[] }> {
     if (!alias) return { results: await status(fleet, subject?.focus), known: [] };
     const given = operation.kind === 'status' ? operation.probing : undefined;
-    const probing = given ?? (config.live === false ? 'never' : 'always');
+    const probing = scanProbing(given, config.live);
     const names = [...new Set([alias, qualified(alias, namespace)])];
+    const { lookUp } = await import('./look-up.js');
     return lookUp(fleet, { names, probing, signal, status });
   }
   const { results: all, known } = await judge().finally(() => line?.clear());

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { DAY, parseDuration } from '../../../lib/util/time.js';
-import { type AddCommand, examples, parsed, withLiveFlags } from '../command.js';
+import { parseDuration } from '../../../lib/util/time.js';
+import { type AddCommand, DEFAULT_WITHIN, examples, parsed, withLiveFlags } from '../command.js';
 import { type NarrowingFlags, narrowingOf, withNarrowingFlags } from '../narrowing-flags.js';
 import type { ScanFlags } from '../scan.js';
 
@@ -15,7 +15,7 @@ export const addScan: AddCommand = (program, { host, flags, conclude }) => {
     .addOption(
       new Option('--within <duration>', 'how soon an expiry that nothing renews is Due')
         .argParser(duration)
-        .default(30 * DAY, '30d'),
+        .default(DEFAULT_WITHIN, '30d'),
     )
     .option<string[] | undefined>(
       '--dial <glob>',

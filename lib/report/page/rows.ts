@@ -1,4 +1,5 @@
 // The results as the page's script gets them: in order of urgency, and in words.
+import { ALL } from '../../certificates/sources/names.js';
 import { INDENT } from '../../job/remedy.js';
 import { type Result, type State, STATES } from '../../job/result.js';
 import { IN_ERROR } from '../../kube/names.js';
@@ -40,7 +41,7 @@ export function inPageOrder<T extends Result>(results: readonly T[]): T[] {
 }
 
 export function nameOf({ kind, name, cluster }: Result): string {
-  return name === '*' || (kind === 'Cluster' && name === cluster) ? 'all servers' : name;
+  return name === ALL || (kind === 'Cluster' && name === cluster) ? 'all servers' : name;
 }
 
 /** It goes by no message, since pods and CAs have other names in each cluster. */
