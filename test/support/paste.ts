@@ -5,8 +5,7 @@ import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { CLI, clockFlag } from './cli.js';
 import { NO_CLOUD } from './clouds.js';
-import { condaBin, WITH_CONDA } from './programs/conda.js';
-import { obtain } from './programs/obtain.js';
+import { kubectlBin } from './programs/kubectl.js';
 
 export const commandsIn = (message: string): string[] =>
   message.match(/(?<=^ {2})(KUBECONFIG=|certrotor |kubectl |sleep ).*/gm) ?? [];
@@ -33,9 +32,7 @@ export async function paste(
 ) {
   const commands = commandsIn(message);
   if (commands.length === 0) throw new Error(`There is no command in: ${message}`);
-  const kubectl = await obtain({ name: 'kubectl', advice: WITH_CONDA }, [
-    () => condaBin(['kubernetes-client']),
-  ]);
+  const kubectl = await kubectlBin();
   const bin = await mkdtemp(join(folder, 'bin-'));
   const program = `#!/bin/sh\nexec '${process.execPath}' '${clockFlag({ passed: clockAhead })}' '${CLI}' "$@"\n`;
   await writeFile(join(bin, 'certrotor'), program, { mode: 0o755 });

@@ -9,9 +9,8 @@ import { API } from '../../support/cert-manager.js';
 import { startControlPlane } from '../../support/cluster/control-plane.js';
 import { writeKubeconfig } from '../../support/cluster/kubeconfig.js';
 import { eventually } from '../../support/eventually.js';
-import { condaBin, WITH_CONDA } from '../../support/programs/conda.js';
 import { helmBin } from '../../support/programs/helm.js';
-import { obtain } from '../../support/programs/obtain.js';
+import { kubectlBin } from '../../support/programs/kubectl.js';
 import { CRDS } from '../../support/webhook/targets.js';
 import { blocks, PAGES, read } from '../../unit/docs/manual.js';
 
@@ -19,9 +18,7 @@ const plane = await startControlPlane();
 afterAll(() => plane.stop());
 const { admin } = plane;
 const folder = await mkdtemp(join(plane.folder, 'crds-'));
-const kubectl = await obtain({ name: 'kubectl', advice: WITH_CONDA }, [
-  () => condaBin(['kubernetes-client']),
-]);
+const kubectl = await kubectlBin();
 const KUBECONFIG = await writeKubeconfig(join(folder, 'admin'), { main: plane.adminAccess });
 
 async function shell(script: string, helm?: string) {
