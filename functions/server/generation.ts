@@ -106,8 +106,8 @@ function repairOnChange(service: Service, { events, scheduler, signal }: Trigger
   return watchFleet(service, {
     signal,
     onGap: ({ name }) => scheduler.wake(name),
-    onChange(cluster, object) {
-      const repair = events.dispatcher.changed(cluster, object);
+    onChange(cluster, object, heard) {
+      const repair = events.dispatcher.changed(cluster, object, heard);
       if (followed.has(repair)) return;
       followed.add(repair);
       // Nobody sends a watch event again, so the retry is ours.

@@ -1,51 +1,36 @@
 // The certificates of one cluster, from all their sources: one view, one keeper for each Secret and
 // each caBundle, one planner, and then one verdict on each server.
+import { mirrors } from '../clusters/mirrors.js';
 import { statusOf } from '../job/failure.js';
 import { itemsIn, type Job } from '../job/job.js';
-import { describesCalls, intentOf, type Probing } from '../job/operation.js';
-import { isFailure, type Result, type Status } from '../job/result.js';
+import { intentOf, type Probing } from '../job/operation.js';
+import type { Result, Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import type { NamespacedName } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
-import { same } from '../pki/bundle.js';
+import { type Caller, callersOf } from '../servers/caller.js';
 import { isCallerKind } from '../servers/kinds.js';
 import { RECORD_SUFFIX } from '../servers/secret.js';
-import { notAllFound, worstOf } from '../servers/verdict.js';
+import { notAllFound } from '../servers/verdict.js';
 import { type ClusterView, createView } from '../servers/view.js';
 import { once } from '../util/memo.js';
 import { HOUR } from '../util/time.js';
 import { digest } from '../util/values.js';
 import { cleanUp } from './apply/cleanup.js';
-import {
-  announce,
-  reconcileAll,
-  type Reconciled,
-  repairFirst,
-  workFor,
-} from './apply/reconcile.js';
-import { describerOf, withServedEnd } from './calls.js';
-import {
-  cachedCrds,
-  crdsToCache,
-  type NeedsBundle,
-  witnessesToCache,
-  writeCache,
-} from './record/cache.js';
-import { restartPods } from './restart/apply.js';
-import { type Restarts, withRestarts } from './restart/outcome.js';
-import { noProgress, type SyncBundles } from './run.js';
-import { newWitnesses, ownAmong, type OwnServer, serversOf, withServers } from './served.js';
+import { type Remembered, repairTarget } from './apply/repair.js';
+import { forgetVisits, rememberedFor } from './memory/memory.js';
+import { cachedCrds, type NeedsBundle } from './record/cache.js';
+import { type JobRun, takeRound, takeRounds } from './rounds.js';
+import type { SyncBundles } from './run.js';
 import { whileInstalling } from './sources/installing.js';
 import { besideInjection } from './sources/keepers.js';
-import { ALL, isFoundName, scopeFor } from './sources/names.js';
-import {
-  type CertificateSource,
-  type Found,
-  resultOf,
-  type SourceRun,
-  type Task,
-} from './sources/source.js';
-import { callsService } from './spec.js';
+import { ALL, isFoundName, isWithin, namespaceIn, scopeFor } from './sources/names.js';
+import { scopesOf } from './sources/scopes.js';
+import { type CertificateSource, type Found, resultOf, type SourceRun } from './sources/source.js';
+import { callsService, keeps } from './spec.js';
+
+/** More namespaces than this are searched as a whole cluster. */
+const MAX_SCOPES = 4;
 
 export interface CertificatesSettings {
   /** The listed ones first. An earlier one keeps what a later one would claim too. */
@@ -94,6 +79,7 @@ function scopeOf({ focus }: Run, sources: readonly CertificateSource[]): string 
   if (!focus || focus.kind === 'admitted' || (focus.kind === 'certificates' && focus.found))
     return ALL;
   if (focus.kind === 'discovery') return scopeFor(focus);
+  if (focus.kind === 'target') return focus.scopes && ALL;
   if (focus.kind !== 'certificate' || sources.some(({ listed }) => listed?.name === focus.name))
     return undefined;
   return isFoundName(focus.name) ? focus.name : undefined;
@@ -113,8 +99,6 @@ function probingOf({ sweep: { operation }, cluster }: Run, isLive: boolean): Pro
   return operation.kind === 'status' || isItsTurn ? 'always' : 'ifNeeded';
 }
 
-type JobRun = SourceRun & { readonly needsBundle: NeedsBundle };
-
 function sourceRun(
   run: Run,
   asked: readonly CertificateSource[],
@@ -125,16 +109,27 @@ function sourceRun(
   const listed = all.flatMap((source) => source.listed ?? []);
   const needsBundle: NeedsBundle = ({ host }) =>
     listed.length < all.length || listed.some((spec) => callsService(host, spec));
-  const view: ClusterView = createView(run, run.clock, async (wanted, others) => {
-    const secrets = await Promise.all(asked.map((source) => source.recorded(view, others)));
-    return cachedCrds(view, secrets.flat(), wanted, needsBundle);
-  });
+  const mirror = run.mode === 'apply' ? mirrors.get(run.cluster) : undefined;
+  const api = mirror?.noting(run.api) ?? run.api;
+  // A sweep is also what finds a change to anything that a search reads, and that no watch covers.
+  const isTrusted = run.focus ? run.focus.isFromWatch === true : listed.length === all.length;
+  const mirroring = mirror && { mirror, isTrusted, since: mirror.moment() };
+  const view: ClusterView = createView(
+    { ...run, api, mirroring },
+    run.clock,
+    async (wanted, others) => {
+      const secrets = await Promise.all(asked.map((source) => source.recorded(view, others)));
+      return cachedCrds(view, secrets.flat(), wanted, needsBundle);
+    },
+  );
   // The hub may be a member too, and nothing tells which.
   const ofIssuers = once(() => sources.flatMap((source) => source.hubPermissions()));
 
   return {
     ...run,
+    api,
     view,
+    repaired: new Map(),
     needsBundle,
     syncBundles,
     since: run.locks.moment(),
@@ -163,10 +158,13 @@ function isAmong(secrets: readonly NamespacedName[], { namespace, name }: Namesp
   );
 }
 
-async function reconcile(run: JobRun, asked: readonly CertificateSource[]): Promise<Result[]> {
-  if (run.sweep.operation.kind === 'cleanup') return cleanUpAfter(run, asked);
+async function reconcile(given: JobRun, asked: readonly CertificateSource[]): Promise<Result[]> {
+  if (given.sweep.operation.kind === 'cleanup') return cleanUpAfter(given, asked);
+  const { run, scopes } = await repairFirst(given);
+  const isConcerned = ({ name }: CertificateSource): boolean =>
+    run.focus?.kind !== 'target' || run.repaired.has(name);
   const listed = await Promise.all(
-    asked.filter((source) => source.listed).map((source) => source.find(run)),
+    asked.filter((each) => each.listed && isConcerned(each)).map((source) => source.find(run)),
   );
   const searching = asked.filter((source) => !source.listed);
 
@@ -175,7 +173,12 @@ async function reconcile(run: JobRun, asked: readonly CertificateSource[]): Prom
     run,
     listed.flatMap(({ rounds }) => rounds.flat()),
   );
-  const found = searching.length > 0 ? await search(run, searching) : [];
+  const found: Result[] = [];
+  for (const scope of searching.length > 0 ? scopes : [])
+    found.push(
+      ...(await search(run.focus?.kind === 'target' ? within(run, scope) : run, searching)),
+    );
+  found.push(...unreported(run));
   const results = (await Promise.all(own)).flat();
 
   // A run with no focus comes to the bundles anyway. Here they must not keep a retired CA.
@@ -188,6 +191,44 @@ async function reconcile(run: JobRun, asked: readonly CertificateSource[]): Prom
   return [...results, ...found].map((result) =>
     isForAll && result.reason === 'OnlyMonitored' ? { ...result, state: 'Skipped' } : result,
   );
+}
+
+/** For an event about a target, whose caBundles are mended before all else. Gives what is to be searched. */
+async function repairFirst(given: JobRun): Promise<{ run: JobRun; scopes: readonly string[] }> {
+  const { focus } = given;
+  if (focus?.kind !== 'target' || !isCallerKind(focus.target.kind))
+    return { run: given, scopes: [given.scope] };
+  const target = { ...focus.target, kind: focus.target.kind };
+  const isListed = ({ spec }: Remembered): boolean => spec.names === 'configured';
+  const remembered = rememberedFor(given, target).filter((each) => focus.scopes ?? isListed(each));
+  const { object, progress } = await repairTarget(given, target, given.neighbours, remembered);
+  const scopes = new Set(focus.scopes && [...focus.scopes, ...scopesOf(object)]);
+  const specs = remembered.flatMap((each) => (object && each.isStillOf(object) ? each.spec : []));
+  const isKnown = (caller: Caller): boolean => specs.some((spec) => keeps(spec, caller));
+  const concerned =
+    specs.length > 0 && object && callersOf(object).every(isKnown) ? specs : undefined;
+  const { operation } = given.sweep;
+  if (concerned && operation.kind === 'reconcile') operation.onUnaffected?.(ALL);
+  return {
+    run: { ...given, concerned, repaired: progress, since: given.locks.moment() },
+    scopes: scopes.has(ALL) || scopes.size > MAX_SCOPES ? [ALL] : [...scopes],
+  };
+}
+
+/** The same run, as a search of that scope. */
+function within(run: JobRun, scope: string): JobRun {
+  const namespace = namespaceIn(scope);
+  const focus = { kind: 'discovery', namespace, isFromWatch: run.focus?.isFromWatch } as const;
+  return { ...run, scope, focus, isWanted: () => true };
+}
+
+/** No write goes untold, even for a certificate that has just ceased to be found. */
+function unreported(run: JobRun): Result[] {
+  const message = 'Its caBundle was repaired, and it is no longer found.';
+  return [...run.repaired].flatMap(([name, { actions }]): Result[] => {
+    const gone = resultOf(run, { name, state: 'Skipped', reason: 'NotDiscovered', message });
+    return actions.length > 0 ? [{ ...gone, discovered: true, actions }] : [];
+  });
 }
 
 async function search(given: JobRun, sources: readonly CertificateSource[]): Promise<Result[]> {
@@ -216,14 +257,15 @@ async function search(given: JobRun, sources: readonly CertificateSource[]): Pro
     };
   }
 
-  const reports: Promise<Result[]>[] = [];
-  for (let round = 0; all.some(({ rounds }) => round < rounds.length); round++)
-    reports.push(
-      ...(await takeRound(
-        run,
-        all.flatMap(({ rounds }) => rounds[round] ?? []),
-      )),
-    );
+  const depth = Math.max(0, ...all.map(({ rounds }) => rounds.length));
+  const rounds = Array.from({ length: depth }, (_, round) =>
+    all.flatMap((found) => found.rounds[round] ?? []),
+  );
+  const names = new Set(
+    [...given.neighbours, ...rounds.flat().map(({ spec }) => spec)].map(({ name }) => name),
+  );
+  if (!run.concerned) forgetVisits(run, (name) => isWithin(run.scope, name) && !names.has(name));
+  const reports = await takeRounds(run, rounds);
   for (const found of all) results.push(...((await found.rest?.().catch(failed)) ?? []));
   results.unshift(...(await Promise.all(reports)).flat());
 
@@ -239,110 +281,6 @@ async function search(given: JobRun, sources: readonly CertificateSource[]): Pro
     all.flatMap(({ objects = [] }) => objects),
   );
   return told.map((result) => ({ ...result, discovered: true }));
-}
-
-/** Resolves once the writes are done. The results follow when the servers have been looked at. */
-async function takeRound(given: JobRun, tasks: readonly Task[]): Promise<Promise<Result[]>[]> {
-  const { focus, intent } = given;
-  const all = new Map(
-    tasks.map((task) => [
-      workFor(task.spec, { ...task, intent: task.isExempt ? undefined : intent }),
-      task,
-    ]),
-  );
-  let work = [...all.keys()];
-  let run = given;
-  if (focus?.kind === 'target' && isCallerKind(focus.target.kind)) {
-    work = await repairFirst(run, work, { ...focus.target, kind: focus.target.kind });
-    run = { ...run, since: run.locks.moment() };
-  }
-  if (work.length === 0) return [];
-
-  const reports: Promise<Result[]>[] = [];
-  for (const [index, reconciled] of (await reconcileAll(run, work)).entries()) {
-    const task = work[index] && all.get(work[index]);
-    if (!task) continue;
-    const result = (await task.conclude?.(reconciled)) ?? reconciled.result;
-    reports.push(report(run, task, { ...reconciled, result }));
-  }
-  return reports;
-}
-
-/** Never rejects. */
-async function report(
-  run: JobRun,
-  task: Task,
-  { result, last, look }: Reconciled,
-): Promise<Result[]> {
-  const verdict = last?.verdict;
-  const { spec, isHook } = task;
-  const { operation } = run.sweep;
-  const tell = (judge: (id?: string) => Result): Result[] => task.report?.(judge) ?? [judge()];
-  if (run.intent?.kind === 'release' || (operation.kind === 'status' && operation.secretsOnly))
-    return tell(() => result);
-
-  const progress = noProgress();
-  async function followPods(): Promise<{ servers: OwnServer[]; restarts: Restarts | undefined }> {
-    const askedAt = run.view.now();
-    const servers = await serversOf(run, spec, look?.observation);
-    const own = ownAmong(servers);
-    const restarts = await restartPods(run, spec, last, { servers: own, askedAt }, progress);
-    // A plan foretells the restarts for a leaf that it has only foretold, and says how things stand now.
-    const isForetold = !same(look?.verdict.leaf, verdict?.leaf);
-    return { servers, restarts: isForetold ? undefined : restarts };
-  }
-
-  try {
-    let { servers, restarts } = await followPods();
-    if (restarts?.isOutdated) {
-      run.view.forgetBackends();
-      ({ servers, restarts } = await followPods());
-    }
-    await announce(run, spec, progress.actions);
-    const crds = crdsToCache(await run.view.inventory(), run.needsBundle);
-    const witnesses = newWitnesses(servers);
-    // Anyone may have a certificate that nothing calls, and is not told of the cluster's CRDs.
-    const isTenants = spec.names === 'observed' && verdict?.reason === 'NoTargets';
-    const entries = [
-      crds && !isTenants ? crds : [],
-      witnesses ? witnessesToCache(witnesses) : [],
-    ].flat();
-    const mayWrite = run.mode === 'apply' && verdict?.writable && verdict.state !== 'Broken';
-    const actions = [
-      ...result.actions,
-      ...progress.actions,
-      ...(mayWrite ? await writeCache(run.api, spec, entries) : []),
-    ];
-
-    const describe = describesCalls(operation)
-      ? describerOf(spec, result, look, run.view.now())
-      : undefined;
-    return tell((id) => {
-      const own = servers.filter(({ server }) => id === undefined || server.id === id);
-      const served = withServers(
-        { ...result, actions },
-        spec,
-        own,
-        restarts,
-        run.view.now(),
-        describe,
-      );
-      const judged = withServedEnd(
-        withRestarts(served, restarts, run.api.clockOffset().offset),
-        result,
-      );
-      // A hook waits for no pod: the install may be what brings them up.
-      return isHook && !run.intent && result.ready && !isFailure(result)
-        ? { ...judged, failsNoHook: true, awaits: undefined }
-        : judged;
-    });
-  } catch (error) {
-    return tell(() => ({
-      ...result,
-      actions: [...result.actions, ...progress.actions],
-      ...worstOf([result, ...(isFailure(result) ? [] : [statusOf(error)])]),
-    }));
-  }
 }
 
 /** The verdict on whatever in the scope has had none. */

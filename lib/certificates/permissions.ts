@@ -51,12 +51,19 @@ export function permissions(spec: CertificateSpec, isLive: boolean): Permission[
   ];
 }
 
+/** The same objects for every certificate, so that an event is matched against each once. */
+const TARGET_INTERESTS = CALLER_KINDS.map((kind): Interest => ({
+  resource: KINDS[kind].resource,
+  unwatched: !BUILT_IN.includes(kind),
+  focus: ({ name }) => ({ kind: 'target', target: { kind, name } }),
+}));
+
 export function targetInterests({ targets }: CertificateSpec): Interest[] {
-  return CALLER_KINDS.map((kind) => ({
-    resource: KINDS[kind].resource,
-    unwatched: !BUILT_IN.includes(kind) && !targets.some((target) => target.kind === kind),
-    focus: ({ name }) => ({ kind: 'target', target: { kind, name } }),
-  }));
+  return TARGET_INTERESTS.map((each) =>
+    each.unwatched && targets.some(({ kind }) => kind === each.resource.kind)
+      ? { ...each, unwatched: false }
+      : each,
+  );
 }
 
 export function watches(spec: CertificateSpec): Interest[] {

@@ -54,6 +54,8 @@ export interface Progress {
   caEntryRefusedAfter?: number;
   /** What this run wrote while someone else applied it. Our write may have taken all their fields. */
   readonly applied: Set<string>;
+  /** The view has its Secret and its record as a repair read them, in order. */
+  hasReadInOrder?: boolean;
 }
 
 export function noProgress(): Progress {

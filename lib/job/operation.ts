@@ -7,6 +7,8 @@ export type Operation =
       readonly wait?: boolean;
       /** Its results are kept for the page. */
       readonly isShown?: boolean | undefined;
+      /** Told the name of each result that a search leaves as it was, or `*` for all that it omits. */
+      readonly onUnaffected?: ((name: string) => void) | undefined;
       /** Of a run on a schedule, which stays for what cannot wait for the next. */
       readonly schedule?: { readonly interval: number; readonly startedAt: number } | undefined;
     }
@@ -55,14 +57,24 @@ export type Probing = 'never' | 'ifNeeded' | 'always' | 'required';
 export type Mode = 'apply' | 'plan' | 'status';
 
 /** The part of a cluster's work that a command or an event is about. */
-export type Focus =
+export type Focus = Part & {
+  /** A watch has told of it, so whatever the watches have not told of is as it was. */
+  readonly isFromWatch?: boolean;
+};
+
+type Part =
   | { readonly kind: 'certificate'; readonly name: string }
   /** Every listed certificate, and nothing else but with `found` those that are found. */
   | { readonly kind: 'certificates'; readonly found?: true }
   /** The certificates that the rollout gate lets through. */
   | { readonly kind: 'admitted' }
-  /** Whichever certificates this object is a target of. */
-  | { readonly kind: 'target'; readonly target: { readonly kind: string; readonly name: string } }
+  /** Whichever listed certificates this object is a target of. */
+  | {
+      readonly kind: 'target';
+      readonly target: { readonly kind: string; readonly name: string };
+      /** And what is found where it leads now, and in these scopes, where it led before. */
+      readonly scopes?: readonly string[];
+    }
   /** What `discovery` finds, in one namespace or in all. */
   | { readonly kind: 'discovery'; readonly namespace?: string | undefined }
   /** For an operation that has a job of its own. */

@@ -70,12 +70,32 @@ function readExtensions(list: Buffer): Extension[] {
   });
 }
 
-function inspect(der: Buffer): Certificate {
-  const x509 = new X509Certificate(der);
+/** `field` counts from the serial number. */
+function bodyOf(der: Buffer): {
+  body: Element[];
+  version: number;
+  field: (index: number) => Element;
+} {
   const body = elements(nth(members(der), 0).content);
   const versioned = nth(body, 0).tag !== TAG.integer;
   const version = versioned ? unwrap(nth(body, 0).content).readInt8() + 1 : 1;
-  const field = (index: number): Element => nth(body, versioned ? index + 1 : index);
+  return { body, version, field: (index) => nth(body, versioned ? index + 1 : index) };
+}
+
+/** The `keyId` of each certificate in PEM text, at a small part of the cost of reading it. */
+export function keyIdsIn(text: string): string[] {
+  return pemBlocks(text).flatMap(({ base64 }) => {
+    try {
+      return digest(bodyOf(Buffer.from(base64, 'base64')).field(5).encoded);
+    } catch {
+      return [];
+    }
+  });
+}
+
+function inspect(der: Buffer): Certificate {
+  const x509 = new X509Certificate(der);
+  const { body, version, field } = bodyOf(der);
 
   const extensions = body
     .filter(({ tag }) => tag === 0xa3 && version === 3)

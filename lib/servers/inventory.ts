@@ -29,6 +29,8 @@ export interface Inventory {
   readonly crds: ReadonlySet<string> | undefined;
   /** The generations of the CRDs that did not have to be downloaded. */
   readonly cached: ReadonlySet<string>;
+  /** It was not listed in this visit, but brought up to date by what the watches have told. */
+  readonly isUpdated?: boolean;
 }
 
 /** The entries of CRDs by their `generation`. It is told the objects of the other kinds. */
@@ -56,19 +58,8 @@ export async function takeInventory(api: KubeApi, cache?: CrdCache): Promise<Inv
     () => undefined,
   );
 
-  async function list(kind: CallerKind): Promise<CallerObject[]> {
-    const { definedBy } = KINDS[kind];
-    if (!definedBy) return KINDS[kind].list(api);
-    if (!(await crds)?.has(definedBy)) return [];
-    return KINDS[kind].list(api).catch((error: unknown) => {
-      // Its CRD may serve other versions only.
-      if (requestFailure(error).code === 'NotFound') return [];
-      throw error;
-    });
-  }
-
   const lists = new Map<CallerKind, Promise<CallerObject[]>>(
-    CALLER_KINDS.filter((kind) => kind !== CRD).map((kind) => [kind, list(kind)]),
+    CALLER_KINDS.filter((kind) => kind !== CRD).map((kind) => [kind, listKind(api, kind, crds)]),
   );
   const others = Promise.all(Array.from(lists.values(), (each) => each.catch(() => [])));
   const conversions = outlines.then((all) =>
@@ -90,6 +81,56 @@ export async function takeInventory(api: KubeApi, cache?: CrdCache): Promise<Inv
     unreadable: new Map(),
     crds: await crds,
     cached: new Set(objects.flatMap(({ isCached, generation }) => (isCached ? generation : []))),
+  };
+}
+
+async function listKind(
+  api: KubeApi,
+  kind: CallerKind,
+  crds: Promise<Inventory['crds']> | Inventory['crds'],
+): Promise<CallerObject[]> {
+  const { definedBy } = KINDS[kind];
+  if (!definedBy) return KINDS[kind].list(api);
+  if (!(await crds)?.has(definedBy)) return [];
+  return KINDS[kind].list(api).catch((error: unknown) => {
+    // Its CRD may serve other versions only.
+    if (requestFailure(error).code === 'NotFound') return [];
+    throw error;
+  });
+}
+
+/** The next inventory of a watched cluster. An add-on's kind may not be watched, and is listed again. */
+export async function updateInventory(
+  api: KubeApi,
+  last: Inventory,
+  changed: readonly ObjectKey[],
+): Promise<Inventory | undefined> {
+  const next = copyOf(last);
+  const { objects, unreadable } = next;
+  await refresh(api, next, changed);
+  const names = changed.flatMap(({ kind, name }) => (kind === CRD ? name : []));
+  const crds = names.length > 0 ? new Set(last.crds) : undefined;
+  for (const name of names) {
+    if (objects.has(objectName({ kind: CRD, name }))) crds?.add(name);
+    else crds?.delete(name);
+  }
+
+  for (const kind of CALLER_KINDS.filter((each) => KINDS[each].definedBy)) {
+    const listed = await listKind(api, kind, crds ?? last.crds).catch(requestFailure);
+    if (listed instanceof KubeError) return undefined;
+    for (const [id, object] of objects) if (object.kind === kind) objects.delete(id);
+    for (const object of listed) objects.set(objectName(object), object);
+  }
+  return unreadable.size > 0 ? undefined : { ...next, crds: crds ?? last.crds, isUpdated: true };
+}
+
+export function copyOf(inventory: Inventory): Inventory {
+  const { objects, unlistable, unreadable } = inventory;
+  return {
+    ...inventory,
+    objects: new Map(objects),
+    unlistable: new Map(unlistable),
+    unreadable: new Map(unreadable),
   };
 }
 

@@ -1,9 +1,11 @@
 // What each ready pod serves, and whether the API server gets to it. A sweep asks only what it must.
 import { connect, isIPv6 } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { isDeepStrictEqual } from 'node:util';
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Cluster } from '../clusters/cluster.js';
 import type { Probing } from '../job/operation.js';
+import type { NamespacedName } from '../kube/api.js';
 import { KubeError, type KubeErrorCode } from '../kube/errors.js';
 import { redact } from '../kube/redact.js';
 import type { Arrival } from '../kube/transport/pod-proxy.js';
@@ -38,6 +40,17 @@ export interface ProbedEndpoint extends Endpoint {
   readonly served: Served;
   /** Undefined: it was not tried, since no pod is to be contacted or the API server is no caller. */
   readonly arrival: Arrival | KubeError | undefined;
+  /** Given where it was reached, and seen to serve its Secret's chain. */
+  readonly routine?: Routine | undefined;
+}
+
+/** All that a sweep asks of a pod that was well, while nothing about it changes. */
+export interface Routine {
+  readonly at: NamespacedName;
+  readonly port: number;
+  readonly witness: string;
+  /** Undefined where the API server is no caller. */
+  readonly call?: { readonly key: string; readonly timeout: number } | undefined;
 }
 
 export interface ProbeRequest {
@@ -92,7 +105,7 @@ export function witnessesOf(
   secret: ServingSecret | undefined,
 ): { readonly own: string; readonly kind: string | undefined } {
   // A Secret that was changed and changed back may have left another leaf in the pod.
-  const version = [secret?.writtenAt, secret?.chain.map((each) => each.fingerprint)];
+  const version = [secret?.writtenAt, fingerprintsOf(secret?.chain)];
   const of = (...parts: unknown[]): string =>
     digest(JSON.stringify([version, port, parts])).slice(0, 12);
   const { uid, ownerReferences = [], labels = {} } = pod?.metadata ?? {};
@@ -115,11 +128,40 @@ export async function probeEndpoint(
   endpoint: Endpoint,
   request: ProbeRequest,
 ): Promise<ProbedEndpoint> {
+  const { at, port } = endpoint;
+  const { probing, secret } = request;
+  const call = callTo(endpoint, request);
+  const isCalled = at && call && 'key' in call;
   const [served, arrival] = await Promise.all([
     servedBy(view, endpoint, request),
-    arrivalAt(view, endpoint, request),
+    isCalled
+      ? arrivalAt(view, { at, port, call }, probing)
+      : call && 'kind' in call
+        ? call
+        : undefined,
   ]);
-  return { ...endpoint, served, arrival };
+  const isWell =
+    (served.by === 'handshake' || served.by === 'memory') &&
+    isDeepStrictEqual(fingerprintsOf(served.chain), fingerprintsOf(secret?.chain)) &&
+    (!arrival || hasArrived(arrival));
+  const witness = isWell && witnessesOf(endpoint, secret).own;
+  const routine =
+    at && witness ? { at, port, witness, call: isCalled ? call : undefined } : undefined;
+  return { ...endpoint, served, arrival, routine };
+}
+
+const fingerprintsOf = (chain?: Bundle): string[] | undefined =>
+  chain?.map(({ fingerprint }) => fingerprint);
+const hasArrived = (arrival: Arrival | KubeError): boolean =>
+  !(arrival instanceof KubeError) && arrival.kind === 'arrived';
+
+/** False also when it is time for another handshake. */
+export async function isStillWell(view: ClusterView, routine: Routine): Promise<boolean> {
+  const { at, port, witness, call } = routine;
+  const known = recall(view, witness);
+  if (known && !known.isFresh) return false;
+  if (!known) remember(view, witness, SERVED_FOR);
+  return !call || hasArrived(await arrivalAt(view, { at, port, call }, 'ifNeeded'));
 }
 
 async function servedBy(
@@ -162,25 +204,29 @@ function suits(view: ClusterView, chain: Bundle, callers: readonly Caller[]): bo
   return callers.every((caller) => isAcceptedBy(chain, caller, view.now()));
 }
 
-async function arrivalAt(
-  view: ClusterView,
-  endpoint: Endpoint,
-  { probing, callers }: ProbeRequest,
-): Promise<ProbedEndpoint['arrival']> {
-  const { at, pod, address, port } = endpoint;
+/** How the API server is to call it, or what is known without a call. */
+function callTo(endpoint: Endpoint, { probing, callers }: ProbeRequest): Routine['call'] | Arrival {
+  const { at, pod, address } = endpoint;
   const direct = callers.filter(({ source }) => !KINDS[source.kind].callsFromPod);
   if (!at || probing === 'never' || direct.length === 0) return undefined;
   const { podIP } = pod?.status ?? {};
   if (address && podIP && address !== podIP)
     return { kind: 'unknown', cause: `calls go to ${address}, and its proxy only to ${podIP}` };
-  const key = `reached ${witnessesOf(endpoint, undefined).own}`;
-  if (probing === 'ifNeeded' && recall(view, key)?.isFresh) return { kind: 'arrived' };
-
   const patience = direct.map(({ admission }) => admission?.timeoutSeconds ?? CALL_TIMEOUT.usual);
-  const timeout = Math.min(Math.max(CALL_TIMEOUT.least, ...patience), CALL_TIMEOUT.usual) * SECOND;
-  const arrival = await view.api.callPod(at, port, timeout).catch(probeFailure);
-  const isReached = !(arrival instanceof KubeError) && arrival.kind === 'arrived';
-  remember(view, key, isReached ? REACHED_FOR : 0);
+  return {
+    key: `reached ${witnessesOf(endpoint, undefined).own}`,
+    timeout: Math.min(Math.max(CALL_TIMEOUT.least, ...patience), CALL_TIMEOUT.usual) * SECOND,
+  };
+}
+
+async function arrivalAt(
+  view: ClusterView,
+  { at, port, call }: Pick<Routine, 'at' | 'port'> & { call: NonNullable<Routine['call']> },
+  probing: Probing,
+): Promise<Arrival | KubeError> {
+  if (probing === 'ifNeeded' && recall(view, call.key)?.isFresh) return { kind: 'arrived' };
+  const arrival = await view.api.callPod(at, port, call.timeout).catch(probeFailure);
+  remember(view, call.key, hasArrived(arrival) ? REACHED_FOR : 0);
   return arrival;
 }
 

@@ -3,6 +3,8 @@
 import type { Visit } from '../clusters/sessions.js';
 import { idOf, type KubeApi, type NamespacedName } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
+import type { Mirroring } from '../kube/mirror.js';
+import { namespaceIsGone } from '../kube/resources/core.js';
 import { type Metadata, metadataOnly } from '../kube/resources/metadata.js';
 import { type Secret, SECRETS } from '../kube/resources/secrets.js';
 import { memoize, once } from '../util/memo.js';
@@ -15,15 +17,21 @@ import {
   serviceOf,
 } from './caller.js';
 import { callersIn, type CrdCache, type Inventory, takeInventory } from './inventory.js';
+import { readInventory } from './mirrored.js';
 import type { PodSpec } from './pods.js';
 import { type Backend, type KubeService, readBackend } from './route.js';
 import { RECORD_SUFFIX } from './secret.js';
 import { isBehind, listWorkloads, type Workload } from './workloads.js';
 
 export interface ClusterView extends Pick<Visit, 'cluster' | 'api'> {
+  /** Given where the cluster is watched. */
+  readonly mirroring?: Mirroring | undefined;
   /** By the cluster's clock. */
   now(): number;
   inventory(): Promise<Inventory>;
+  /** Lists the callers after all, where the inventory came from the watches. False if it did not. */
+  relist(): Promise<boolean>;
+  namespaceIsGone(name: string): Promise<boolean>;
   /** The servers that these callers call. The default is all that the inventory now has. */
   destinations(callers?: readonly Caller[]): Promise<Destination[]>;
   backend(service: NamespacedName): Promise<Backend>;
@@ -32,18 +40,21 @@ export interface ClusterView extends Pick<Visit, 'cluster' | 'api'> {
   workloads(namespace: string): Promise<Workload[] | KubeError>;
   /** Undefined if there is none. Rejects if it may not be read. */
   secret(at: NamespacedName): Promise<Secret | undefined>;
-  /** After a write to that Secret. */
+  /** What a later read, or the reply to a write, has shown. */
+  note(at: NamespacedName, secret: Secret | undefined): void;
+  /** After any other write to that Secret. */
   forget(at: NamespacedName): void;
   /** The names of the Secrets that may hold a certificate. */
   likelySecrets(namespace: string): Promise<string[]>;
 }
 
 export function createView(
-  { cluster, api }: Pick<Visit, 'cluster' | 'api'>,
+  { cluster, api, mirroring }: Pick<ClusterView, 'cluster' | 'api' | 'mirroring'>,
   clock: Clock,
   cache?: CrdCache,
 ): ClusterView {
-  const inventory = once(() => takeInventory(api, cache));
+  const inventory = once(() => readInventory(api, cache, mirroring));
+  let isRelisted = false;
   const secrets = new Map<string, Promise<Secret | undefined>>();
   const backends = new Map<string, Promise<Backend>>();
   const backend = byLocation((at) => readBackend(api, at), backends);
@@ -52,9 +63,22 @@ export function createView(
     cluster,
     api,
     now: () => clock.now() + api.clockOffset().offset,
+    mirroring,
     inventory,
+    async relist() {
+      const { objects, unlistable, isUpdated } = await inventory();
+      if (!isUpdated || isRelisted) return false;
+      const listed = await takeInventory(api, cache);
+      isRelisted = true;
+      objects.clear();
+      for (const [id, object] of listed.objects) objects.set(id, object);
+      for (const [kind, error] of listed.unlistable) unlistable.set(kind, error);
+      return true;
+    },
+    namespaceIsGone: memoize(Infinity, (name) => namespaceIsGone(api, name)),
     backend,
     secret: byLocation((at) => api.get(SECRETS, at), secrets),
+    note: (at, secret) => void secrets.set(idOf(at), Promise.resolve(secret)),
     forget: (at) => void secrets.delete(idOf(at)),
     forgetBackends: () => backends.clear(),
     workloads: memoize(Infinity, (namespace) =>

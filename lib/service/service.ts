@@ -27,6 +27,8 @@ export type SweepRequest = Pick<SweepOptions, 'signal' | 'keepWarm' | 'outOfTurn
   readonly focus?: Focus | undefined;
   /** Its results are kept for the page. */
   readonly isShown?: boolean;
+  /** Told the name of each result that a search leaves as it was, or `*` for all that it omits. */
+  readonly onUnaffected?: (name: string) => void;
   /** Hears each batch as it is, cancelled work and repeats included, before the listeners. */
   readonly onBatch?: ((batch: Batch) => void) | undefined;
   /** When to stop waiting for the listeners, in milliseconds since the epoch. */
@@ -111,7 +113,7 @@ export function createService(options: ServiceOptions): Service {
     coverageGaps: () => (membership ? gapsIn(membership, clock.now()) : []),
     membership: () => membership,
     async reconcile(request) {
-      const { focus, rollout, isShown } = request;
+      const { focus, rollout, isShown, onUnaffected } = request;
       const heard: Promise<void>[] = [];
       function tell(results: readonly Result[], more: boolean): void {
         const hear = async (listener: Listener): Promise<void> => {
@@ -127,7 +129,7 @@ export function createService(options: ServiceOptions): Service {
       const start = rollout ? sweepAndRollOut : sweep;
       const batches = start(
         fleetFor(request),
-        { kind: 'reconcile', focus, isShown },
+        { kind: 'reconcile', focus, isShown, onUnaffected },
         { ...request, ...rollout },
       );
       const results: Result[] = [];

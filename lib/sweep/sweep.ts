@@ -8,6 +8,7 @@ import type { Job, JobItem } from '../job/job.js';
 import { modeOf, type Operation, type RolloutGate } from '../job/operation.js';
 import { merged, type Result } from '../job/result.js';
 import { startRun, startSweep, type Sweep } from '../job/run.js';
+import { oncePer } from '../util/memo.js';
 import { coverageGaps } from './coverage.js';
 import type { JobConfig } from './job-config.js';
 import { jobsFor, type Postponed, runJobs } from './jobs.js';
@@ -89,6 +90,9 @@ export async function collect(batches: AsyncIterable<Batch>): Promise<Result[]> 
   return merged(all);
 }
 
+/** Each event is a sweep, and a configuration may list thousands of certificates. */
+const jobsUnder = oncePer(jobsFor);
+
 async function visitAll(
   sweep: Sweep,
   config: SweepConfig,
@@ -98,7 +102,7 @@ async function visitAll(
   const { fleet, operation } = sweep;
   const { clock } = fleet;
   const { clusters = fleet.chosen, signal, onVisit, onProgress } = options;
-  const jobs = jobsFor(config);
+  const jobs = jobsUnder(config);
   const visit = options.outOfTurn ? fleet.sessions.outOfTurn(options) : sweep.visitor();
 
   let done = 0;

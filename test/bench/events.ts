@@ -1,8 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { Agent, request } from 'node:http';
-import { get } from 'node:https';
-import { createInterface } from 'node:readline';
 import { isWrite } from '../support/cluster/audit.js';
 import { encode } from '../support/cluster/client.js';
 import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
@@ -10,6 +7,7 @@ import { createOperator } from '../support/operator.js';
 import { type Serving, startServe } from '../support/serve.js';
 import { type Install, install } from '../support/webhook/install.js';
 import { atMost, type Figure, median, ratio, residentMiB } from './measure.js';
+import { bareRepair, watchRepairs } from './wipes.js';
 
 const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
 /** Wipes are spread over several installs, to stay below the rate that is allowed in a conflict. */
@@ -54,41 +52,17 @@ function notify({ url }: Serving, shop: Install, batch?: number): Promise<void> 
   });
 }
 
-/** Both sides are timed until this watch sees the caBundle back. */
-async function watchRepairs({ adminAccess: { server, ca, credentials } }: ControlPlane) {
-  const headers = { authorization: `Bearer ${'token' in credentials ? credentials.token : ''}` };
-  const [stream] = await once(
-    get(`${server}${WEBHOOKS}?watch=true&resourceVersion=0`, { ca, headers, agent: false }),
-    'response',
-  );
-  const lines = createInterface(stream).on('error', () => undefined);
-  lines.on('line', (line) =>
-    lines.emit(JSON.parse(line).object.webhooks[0].clientConfig.caBundle ? 'repaired' : 'wiped'),
-  );
-  return {
-    async time(shop: Install, repair: () => Promise<unknown>) {
-      await Promise.all([once(lines, 'wiped'), shop.setBundles('')]);
-      const start = performance.now();
-      const since = () => performance.now() - start;
-      const [repaired, replied] = await Promise.all([
-        once(lines, 'repaired').then(since),
-        repair().then(since),
-      ]);
-      return { repaired, replied };
-    },
-    stop: () => stream.destroy(),
-  };
-}
-
 async function repairs(plane: ControlPlane, serving: Serving, shops: Install[]): Promise<Figure[]> {
   const watch = await watchRepairs(plane);
-  const bare = createBare(plane);
   const samples = [];
   const before = (await plane.requests()).length;
   for (let round = 0; round < ROUNDS; round++) {
     for (const shop of shops) {
-      const floor = await watch.time(shop, () => bare(shop));
-      const ours = await watch.time(shop, () => notify(serving, shop));
+      const wipe = () => shop.setBundles('');
+      const floor = await watch.time(wipe, () =>
+        bareRepair(plane, shop.target('validating'), encode(shop.original.ca.cert)),
+      );
+      const ours = await watch.time(wipe, () => notify(serving, shop));
       if (round >= WARM_UP) samples.push({ floor: floor.repaired, ...ours });
     }
   }
@@ -116,17 +90,6 @@ async function repairs(plane: ControlPlane, serving: Serving, shops: Install[]):
       target: { text: 'exactly 1', met: perRepair === 1 },
     },
   ];
-}
-
-function createBare({ admin }: ControlPlane) {
-  return async (shop: Install) => {
-    const { path, pointer } = shop.target('validating');
-    const { metadata } = await admin.get(path);
-    await admin.patch(path, [
-      { op: 'replace', path: '/metadata/resourceVersion', value: metadata.resourceVersion },
-      { op: 'add', path: pointer, value: encode(shop.original.ca.cert) },
-    ]);
-  };
 }
 
 async function bursts(plane: ControlPlane, serving: Serving, shop: Install): Promise<Figure[]> {

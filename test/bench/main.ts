@@ -5,6 +5,7 @@ import { bundleCli } from '../support/cli.js';
 import { condaBin } from '../support/programs/conda.js';
 import { measureBundles } from './bundles.js';
 import { measureCertManager } from './cert-manager.js';
+import { measureChanges } from './changes.js';
 import { measureColdStart } from './cold-start.js';
 import { measureDiscovery } from './discovery.js';
 import { measureEnroll } from './enroll.js';
@@ -30,6 +31,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   'cert-manager': measureCertManager,
   issuing: measureIssuing,
   vault: measureVault,
+  changes: measureChanges,
   events: measureEvents,
   restart: measureRestart,
   bundles: measureBundles,

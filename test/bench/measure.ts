@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 
 /** One line of the report. A target is a ratio or a bound, never a time. */
 export interface Figure {
@@ -41,4 +42,13 @@ export function memory(what: string, mebibytes: number, limit: number): Figure {
 
 export function residentMiB(pid: number): number {
   return Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)])) / 1024;
+}
+
+/** Of a process that is running, to the nearest 10 ms. */
+export function cpuMs(pid: number): number {
+  const [user = 0, system = 0] = readFileSync(`/proc/${pid}/stat`, 'utf8')
+    .split(' ')
+    .slice(13, 15)
+    .map(Number);
+  return 10 * (user + system);
 }

@@ -1,20 +1,23 @@
 // Whether one entry with a caBundle depends on a certificate. The configuration says which may be
 // written. The Secret says which it serves.
 
+import { isIP } from 'node:net';
 import { idOf } from '../../kube/api.js';
+import { fromBase64 } from '../../kube/resources/secrets.js';
 import type { Bundle } from '../../pki/bundle.js';
-import { isExpired } from '../../pki/certificate.js';
+import { isExpired, keyIdsIn } from '../../pki/certificate.js';
 import { allowsServerAuth, paths } from '../../pki/chain.js';
 import { canonicalIp, covers, type Names, NO_NAMES } from '../../pki/names.js';
 import { isOurs } from '../../pki/spec.js';
 import { type Caller, callersOf, namesOf } from '../../servers/caller.js';
-import { blindSpotsOf, callersIn, type Inventory, isWhole } from '../../servers/inventory.js';
-import { type ObjectKey, objectName } from '../../servers/kinds.js';
+import { blindSpotsOf, type Inventory, isWhole } from '../../servers/inventory.js';
+import { type CallerObject, type ObjectKey, objectName } from '../../servers/kinds.js';
 import { mayUsePublicRoots } from '../../servers/tls.js';
+import { oncePer } from '../../util/memo.js';
 import { confinedNames } from '../plan/facts/confinement.js';
 import { readContents } from '../plan/facts/layout.js';
 import type { Snapshot, StoredSecret } from '../plan/snapshot.js';
-import { decodeMark } from '../record/mark.js';
+import { decodeMark, markKeyOf } from '../record/mark.js';
 import { type RotationRecord, trust } from '../record/record.js';
 import { callsService, type CertificateSpec, isNamedBy, keeps, usualDnsNames } from '../spec.js';
 
@@ -28,6 +31,9 @@ export interface Identity {
   /** Those, and the names of its leaves. */
   readonly names: Names;
 }
+
+/** What tells a server's callers from all others. */
+export type Traits = Pick<Identity, 'names' | 'keyIds'>;
 
 export function identityOf(
   spec: CertificateSpec,
@@ -148,18 +154,68 @@ function roleOf(caller: Caller, question: Attribution, isRead = true): Role {
   return isItsOwn || isListedInVain(caller, spec) ? 'stray' : 'unrelated';
 }
 
+/** What follows the first label, which any name that covers a host has in common with it. */
+function domainOf(host: string): string {
+  return isIP(host) ? '' : host.toLowerCase().replace(/^[^.]+\.(?=.)|\.+$/g, '');
+}
+
+const domainsOf = oncePer((object: CallerObject) =>
+  callersOf(object).map(({ host }) => domainOf(host)),
+);
+const keyIdsOf = oncePer(({ clients }: CallerObject) =>
+  clients.flatMap(({ caBundle }) => keyIdsIn(fromBase64(caBundle))),
+);
+
+/** It is asked of every object for every certificate, so the cheap tests come first. */
+function relevanceTo(spec: CertificateSpec, { names }: Traits): (object: CallerObject) => boolean {
+  const domains = new Set(['', ...[...names.dns, ...usualDnsNames(spec)].map(domainOf)]);
+  const mark = markKeyOf(spec);
+  const mayCall = ({ host }: Caller): boolean => covers(names, host) || callsService(host, spec);
+  return (object) => {
+    const { annotations } = object.metadata;
+    return (
+      (domainsOf(object).some((each) => domains.has(each)) && callersOf(object).some(mayCall)) ||
+      (annotations?.[mark] !== undefined && decodeMark(spec, annotations) !== undefined)
+    );
+  };
+}
+
+const relevanceByConfiguration = oncePer((spec: CertificateSpec) =>
+  relevanceTo(spec, identityOf(spec)),
+);
+
+/** Whether the configuration alone shows that this object has to do with the certificate. */
+export function isConcerned(spec: CertificateSpec, key: ObjectKey, object?: CallerObject): boolean {
+  return (
+    spec.targets.some(({ kind, name }) => name === key.name && kind === key.kind) ||
+    (object !== undefined && relevanceByConfiguration(spec)(object))
+  );
+}
+
 /** The objects that have to be read to judge this certificate. */
 export function relevantObjects(
   { objects }: Inventory,
   spec: CertificateSpec,
-  server = identityOf(spec),
+  server?: Traits,
 ): ObjectKey[] {
-  const mayCall = ({ host }: Caller): boolean =>
-    covers(server.names, host) || callsService(host, spec);
-  const calling = [...objects.values()].filter(
-    (object) => callersOf(object).some(mayCall) || decodeMark(spec, object.metadata.annotations),
+  const isRelevant = server ? relevanceTo(spec, server) : relevanceByConfiguration(spec);
+  return [...spec.targets, ...[...objects.values()].filter(isRelevant)];
+}
+
+/** All that its callers are chosen from: the relevant objects, and those with one of its own CAs. */
+export function relatedObjects(
+  inventory: Inventory,
+  spec: CertificateSpec,
+  server: Traits,
+  relevant = relevantObjects(inventory, spec, server),
+): CallerObject[] {
+  const { objects } = inventory;
+  const hasOwnCa = spec.names === 'configured' && !spec.issuer;
+  const trusting = (hasOwnCa ? [...objects.values()] : []).filter((object) =>
+    keyIdsOf(object).some((keyId) => server.keyIds.includes(keyId)),
   );
-  return [...spec.targets, ...calling];
+  const present = relevant.flatMap((key) => objects.get(objectName(key)) ?? []);
+  return [...new Set([...present, ...trusting])];
 }
 
 export interface Selection extends Pick<
@@ -169,6 +225,7 @@ export interface Selection extends Pick<
   /** They call its Services, and accept any certificate. */
   readonly unverified: readonly Caller[];
   readonly strays: readonly Caller[];
+  readonly related: readonly CallerObject[];
 }
 
 /** The callers of one certificate, out of everything in the cluster that has a caBundle. */
@@ -185,7 +242,8 @@ export function selectCallers(inventory: Inventory, question: Attribution): Sele
   const passedOver: string[] = [];
   const unreadable: string[] = [];
 
-  const relevant = new Set(relevantObjects(inventory, spec, server).map(objectName));
+  const keys = relevantObjects(inventory, spec, server);
+  const relevant = new Set(keys.map(objectName));
   for (const id of relevant) {
     const object = inventory.objects.get(id);
     const failure = inventory.unreadable.get(id);
@@ -205,8 +263,10 @@ export function selectCallers(inventory: Inventory, question: Attribution): Sele
     }
   }
 
-  const others = spec.names === 'configured' ? callersIn(inventory) : [];
-  const rest = others.filter(({ object, host }) => host !== '' && !relevant.has(object));
+  const related = relatedObjects(inventory, spec, server, keys);
+  const rest = related
+    .flatMap(callersOf)
+    .filter(({ object, host }) => host !== '' && !relevant.has(object));
   found.stray.push(...rest.filter((caller) => roleOf(caller, question, false) === 'stray'));
 
   if (unverified.length > 0)
@@ -220,6 +280,7 @@ export function selectCallers(inventory: Inventory, question: Attribution): Sele
     unlisted: found.unlisted,
     unverified,
     strays: found.stray,
+    related,
     passedOver,
     blindSpots,
     nearby: found.target.length > 0 ? [] : nearby(inventory, spec),
@@ -229,11 +290,16 @@ export function selectCallers(inventory: Inventory, question: Attribution): Sele
 
 function nearby(inventory: Inventory, spec: CertificateSpec): string[] {
   const namespaces = [spec.secret, ...spec.services].map(({ namespace }) => namespace);
-  return callersIn(inventory).flatMap(({ service, host }) =>
-    service && namespaces.includes(service.namespace) && !callsService(host, spec)
-      ? idOf(service)
-      : [],
-  );
+  const isNear = ({ clients }: CallerObject): boolean =>
+    clients.some(({ service }) => service && namespaces.includes(service.namespace));
+  return [...inventory.objects.values()]
+    .filter(isNear)
+    .flatMap(callersOf)
+    .flatMap(({ service, host }) =>
+      service && namespaces.includes(service.namespace) && !callsService(host, spec)
+        ? idOf(service)
+        : [],
+    );
 }
 
 /** Those that are named in `targets`, and that the lists did not give whole. */

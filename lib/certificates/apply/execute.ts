@@ -98,18 +98,20 @@ function noteWrite({ writes, unrecorded }: Progress, write: Write): void {
 }
 
 async function writeRecord(
-  { run: { api }, spec, observation, progress }: Execution,
+  { run: { api, view }, spec, observation, progress }: Execution,
   record: RotationRecord,
   { reason, message }: Finding<ActionReason>,
 ): Promise<void> {
   const read = observation.recordSecret;
-  await writeSecret(api, {
-    at: recordLocation(spec),
+  const at = recordLocation(spec);
+  const written = await writeSecret(api, {
+    at,
     read,
     type: 'Opaque',
     text: encodeRecord(record),
     remove: OPTIONAL_ENTRIES,
   });
+  view.note(at, written);
   progress.unrecorded.length = 0;
   progress.actions.push({
     verb: read ? 'update' : 'create',
@@ -120,15 +122,16 @@ async function writeRecord(
 }
 
 async function writeServing(
-  { run: { api }, spec, observation, progress }: Execution,
+  { run: { api, view }, spec, observation, progress }: Execution,
   { layout, write, mark, reason, message }: SecretStep,
   text: SecretData,
 ): Promise<void> {
   const read = observation.secret;
   const annotation = encodeMark(spec, mark, write.at, observation.snapshot.secret?.git);
-  await withOrWithout(annotation, (annotation) =>
+  const written = await withOrWithout(annotation, (annotation) =>
     writeSecret(api, { at: spec.secret, read, type: layout.type, text, annotation }),
   );
+  view.note(spec.secret, written);
   if (read && claimIn(read.metadata).isApplied) progress.applied.add(secretObject(spec));
   noteWrite(progress, write);
   progress.actions.push({
@@ -149,11 +152,11 @@ async function repairCaEntry(execution: Execution, step: SecretStep): Promise<vo
 }
 
 /** A policy may allow no new annotation, or there may be no room for one. The write matters more. */
-async function withOrWithout(
+function withOrWithout<T>(
   annotation: Annotation,
-  write: (annotation?: Annotation) => Promise<unknown>,
-): Promise<void> {
-  await write(annotation).catch((error: unknown) => {
+  write: (annotation?: Annotation) => Promise<T>,
+): Promise<T> {
+  return write(annotation).catch((error: unknown) => {
     if (requestFailure(error).code !== 'Rejected') throw error;
     return write();
   });

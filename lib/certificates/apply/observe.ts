@@ -17,6 +17,7 @@ import { type ClusterView, podSpecsBehind } from '../../servers/view.js';
 import type { SigningRequest } from '../issuer.js';
 import type { Verdict } from '../plan/checks/verdict.js';
 import { entryNames } from '../plan/facts/layout.js';
+import type { Inputs } from '../plan/situation.js';
 import type { Snapshot, StoredSecret } from '../plan/snapshot.js';
 import { decodeRecord, recordLocation, recordObject, wasRestored } from '../record/format.js';
 import { decodeMark } from '../record/mark.js';
@@ -46,11 +47,16 @@ export interface Look {
   readonly verdict: Verdict;
 }
 
+export interface PlannersLook extends Look {
+  /** What it drew that verdict from. */
+  readonly inputs: Inputs;
+}
+
 /**
  * Reads the Secret and then the record, after the targets that the inventory already has. The
  * order matters. Trust flows from the record to the Secret to the targets, so each thing read is
  * at least as new as what it will be used to write, and that write's resourceVersion does the rest.
- * A first look takes them from the view instead, and nothing may be written on its word.
+ * A first look takes them from the view instead, and `settle` knows how little may rest on that.
  */
 export async function observe(
   run: CertificateRun,
@@ -71,8 +77,13 @@ export async function observe(
       : error;
   });
   const recordSecret = await read(recordLocation(spec));
-  if (!(secret && recordSecret) && (await namespaceIsGone(api, namespace)))
-    throw namespaceMissing(namespace);
+  const isGone = (): Promise<boolean> =>
+    isFirstLook ? view.namespaceIsGone(namespace) : namespaceIsGone(api, namespace);
+  if (!(secret && recordSecret) && (await isGone())) throw namespaceMissing(namespace);
+  if (!isFirstLook) {
+    view.note(spec.secret, secret);
+    view.note(recordLocation(spec), recordSecret);
+  }
 
   const record = recordSecret && decodeRecord(secretText(recordSecret), recordObject(spec));
   const stored = secret && toStored(secret, record, spec);
@@ -164,10 +175,9 @@ async function readRequest(
   return order && !order.chain && issuer?.deferred ? issuer.answer(order.key, run) : undefined;
 }
 
-/** Begins to read what a certificate's first look will ask for, so that it takes one round trip. */
-export function readAhead(view: ClusterView, spec: CertificateSpec): void {
+/** Begins to read what a first look will ask for, so that it takes one round trip. */
+export function readSecretsAhead(view: ClusterView, spec: CertificateSpec): void {
   for (const at of [spec.secret, recordLocation(spec)]) void view.secret(at);
-  for (const at of spec.services) void view.backend(at);
 }
 
 /**

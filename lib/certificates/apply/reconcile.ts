@@ -3,48 +3,31 @@ import { statusOf } from '../../job/failure.js';
 import { type Action, messageWithTrail, type Result } from '../../job/result.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
 import { leaveEvents } from '../../kube/resources/core.js';
-import { inventoryOf, refresh } from '../../servers/inventory.js';
-import { type ObjectKey, objectName } from '../../servers/kinds.js';
+import { refresh } from '../../servers/inventory.js';
 import { createLocks } from '../../util/async.js';
 import { shuffled } from '../../util/values.js';
 import { recordLocation } from '../record/format.js';
 import { type CertificateRun, noProgress, skewWarning, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
-import { relevantObjects, unreadTargets } from './attribution.js';
-import { type Look, readAhead } from './observe.js';
-import { repairAhead, repairTarget } from './repair.js';
+import { unreadTargets } from './attribution.js';
+import { type PlannersLook, readSecretsAhead } from './observe.js';
+import { repairAhead } from './repair.js';
 import { type Outcome, settle, type Work } from './settle.js';
 
 export interface Reconciled {
   readonly result: Result;
   /** In a plan, that after its writes. Undefined if the cluster could not be read. */
-  readonly last: Look | undefined;
+  readonly last: PlannersLook | undefined;
   /** How the cluster is: in a plan, before its writes. */
-  readonly look: Look | undefined;
+  readonly look: PlannersLook | undefined;
 }
 
 export function workFor(
   spec: CertificateSpec,
-  { intent, isReadOnly = false }: Partial<Pick<Work, 'intent' | 'isReadOnly'>>,
+  given: Partial<Pick<Work, 'intent' | 'isReadOnly' | 'progress'>>,
 ): Work {
-  return { spec, intent, isReadOnly, progress: noProgress(), looks: [], warnings: new Set() };
-}
-
-/** Those that an event's object is a target of. Its caBundle is repaired before the rest is read. */
-export async function repairFirst(
-  run: CertificateRun,
-  all: readonly Work[],
-  target: ObjectKey,
-): Promise<Work[]> {
-  const inventory = await inventoryOf(run.api, target);
-  const concerned = all.filter(({ spec }) =>
-    relevantObjects(inventory, spec).map(objectName).includes(objectName(target)),
-  );
-  for (const work of concerned)
-    await run.locks.hold(work.spec.name, run.since, (overtaken) =>
-      repairTarget(run, inventory, work, overtaken),
-    );
-  return concerned;
+  const { intent, isReadOnly = false, progress = noProgress() } = given;
+  return { spec, intent, isReadOnly, progress, looks: [], warnings: new Set() };
 }
 
 /** One for each, in the order given, whatever goes wrong with the cluster. */
@@ -60,7 +43,10 @@ export async function reconcileAll(
 
   try {
     const listing = view.inventory();
-    for (const spec of specs) readAhead(view, spec);
+    for (const spec of specs) {
+      readSecretsAhead(view, spec);
+      for (const at of spec.services) void view.backend(at);
+    }
     const inventory = await listing;
     await refresh(run.api, inventory, unreadTargets(inventory, specs));
     if (run.mode === 'apply' && !run.intent && specs.some(({ issuer }) => issuer?.isRemote))
@@ -76,7 +62,10 @@ export async function reconcileAll(
         return statusOf(error);
       });
       outcomes.set(work, outcome);
-      if (progress.actions.length > 0)
+      const isInView =
+        outcome === work.looks.at(-1)?.verdict &&
+        !progress.actions.some(({ reason }) => reason.startsWith('Ownership'));
+      if (progress.actions.length > 0 && !isInView)
         for (const at of [spec.secret, recordLocation(spec)]) view.forget(at);
       await announce(run, spec, progress.actions);
     }

@@ -4,13 +4,16 @@
 import type { IssuerState } from '../issuer.js';
 import { ReconcileError } from '../../job/failure.js';
 import { requestFailure } from '../../kube/errors.js';
-import { type Inventory, refresh } from '../../servers/inventory.js';
+import { type Inventory, inventoryOf, refresh } from '../../servers/inventory.js';
+import { type CallerObject, type ObjectKey, objectName } from '../../servers/kinds.js';
 import type { Approved } from '../plan/guard.js';
 import { decide } from '../plan/plan.js';
 import { isRepair, type Step } from '../plan/step.js';
-import { type CertificateRun, timeIn } from '../run.js';
+import { type CertificateRun, noProgress, type Progress, timeIn } from '../run.js';
+import type { CertificateSpec } from '../spec.js';
+import { isConcerned } from './attribution.js';
 import { execute } from './execute.js';
-import { type Observation, observe, observeAgain } from './observe.js';
+import { type Observation, observe, observeAgain, readSecretsAhead } from './observe.js';
 import type { Work } from './settle.js';
 
 /** The Secret's CA entry, the targets, and once more for either if it had changed meanwhile. */
@@ -19,7 +22,7 @@ const UNASKED: IssuerState = { roots: [], problem: 'it has not been asked yet' }
 
 function repairFor(
   run: CertificateRun,
-  { spec, progress }: Work,
+  { spec, progress }: Pick<Work, 'spec' | 'progress'>,
   { snapshot }: Observation,
 ): Approved<Step> | undefined {
   const issuer = spec.issuer && UNASKED;
@@ -36,7 +39,7 @@ function repairFor(
 /** False if there was nothing to repair. */
 async function repairOnce(
   run: CertificateRun,
-  work: Work,
+  work: Pick<Work, 'spec' | 'progress'>,
   observation: Observation,
 ): Promise<boolean> {
   const { spec, progress } = work;
@@ -50,19 +53,70 @@ function passOver(error: unknown): void {
   if (!(error instanceof ReconcileError)) requestFailure(error);
 }
 
+/** A certificate that is known to depend on an event's object. */
+export interface Remembered {
+  readonly spec: CertificateSpec;
+  /** The version at which its Secret was last read. */
+  readonly version: string | undefined;
+  /** Whether that object, as it now is, would give it the same spec. */
+  isStillOf(object: CallerObject): boolean;
+}
+
+export interface Repaired {
+  /** Undefined if it is gone. */
+  readonly object: CallerObject | undefined;
+  /** By name, the certificates that it has to do with. */
+  readonly progress: Map<string, Progress>;
+}
+
 /** Mends the one target that an event is about, before the rest of the cluster is read. */
 export async function repairTarget(
   run: CertificateRun,
-  partialInventory: Inventory,
-  work: Work,
-  overtaken: boolean,
-): Promise<void> {
-  try {
-    if (overtaken) await refresh(run.api, partialInventory, [...partialInventory.objects.values()]);
-    await repairOnce(run, work, await observe(run, partialInventory, work.spec));
-  } catch (error) {
-    passOver(error);
+  target: ObjectKey,
+  listed: readonly CertificateSpec[],
+  remembered: readonly Remembered[],
+): Promise<Repaired> {
+  const { api, view } = run;
+  const heard = view.mirroring?.mirror.versionOf(target);
+  const reading = inventoryOf(api, target);
+  for (const { spec } of remembered) readSecretsAhead(view, spec);
+  const inventory = await reading;
+  const object = inventory.objects.get(objectName(target));
+
+  /** What still has a version that was known before the reads were sent has as good as been read first. */
+  async function isInOrder({ name, secret }: CertificateSpec): Promise<boolean> {
+    const { version } = remembered.find(({ spec }) => spec.name === name) ?? {};
+    if (!version || !heard || object?.metadata.resourceVersion !== heard) return false;
+    return (await view.secret(secret))?.metadata.resourceVersion === version;
   }
+
+  const found = remembered.filter(
+    (each) => object && each.spec.names === 'observed' && each.isStillOf(object),
+  );
+  const specs = [
+    ...listed.filter((spec) => isConcerned(spec, target, object)),
+    ...found.map(({ spec }) => spec),
+  ];
+  const all = new Map<string, Progress>();
+  for (const spec of specs) {
+    const progress = noProgress();
+    const mend = async (overtaken: boolean): Promise<void> => {
+      const isStale = overtaken || [...all.values()].some(({ actions }) => actions.length > 0);
+      if (isStale) await refresh(api, inventory, [target]);
+      const isFirstLook = !isStale && (await isInOrder(spec));
+      await repairOnce(
+        run,
+        { spec, progress },
+        await observe(run, inventory, spec, { isFirstLook }),
+      );
+      progress.hasReadInOrder = progress.actions.every(
+        (each) => each.object === objectName(target),
+      );
+    };
+    await run.locks.hold(spec.name, run.since, mend).catch(passOver);
+    all.set(spec.name, progress);
+  }
+  return { object, progress: all };
 }
 
 /** Mends what the first look shows, before an issuer is asked. A healthy certificate costs no request. */

@@ -5,8 +5,9 @@ import type { Result } from '../../job/result.js';
 import { requestFailure } from '../../kube/errors.js';
 import { type Inventory, refreshCached } from '../../servers/inventory.js';
 import { decide, type Decision } from '../plan/plan.js';
-import type { PodEvidence } from '../plan/situation.js';
+import type { Inputs } from '../plan/situation.js';
 import type { BundlePropagation, Snapshot } from '../plan/snapshot.js';
+import type { Step } from '../plan/step.js';
 import { type CertificateRun, noProgress, type Progress, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { claimedIn, settleClaims } from './claims.js';
@@ -15,7 +16,7 @@ import { forSecretOf } from './deadlock/passages.js';
 import { explainRefusal } from './deadlock/refused-write.js';
 import { evidenceFor } from './evidence.js';
 import { execute } from './execute.js';
-import { type Look, observe, observeAgain } from './observe.js';
+import { type PlannersLook, type Observation, observe, observeAgain } from './observe.js';
 import { afterFailure } from './ordering.js';
 import { proofFor } from './proof.js';
 import { release } from './release.js';
@@ -36,8 +37,25 @@ export interface Work {
   readonly isReadOnly: boolean;
   readonly progress: Progress;
   /** The first and the latest, so that a failure can still report the expiry. */
-  readonly looks: Look[];
+  readonly looks: PlannersLook[];
   readonly warnings: Set<string>;
+}
+
+const ofRecordAlone = ({ kind }: Step): boolean => ['record', 'stage', 'order'].includes(kind);
+
+/**
+ * Whether a step may rest on the view, and not on a new reading. `isOrdered`: this run has read the
+ * Secret and the record in order, and written nothing but the record since. Each such write is refused
+ * if the record has changed. While there is no Secret, so is its creation, and no leaf can be lost.
+ */
+function mayRestOnView(
+  step: Step,
+  { secret, recordSecret }: Observation,
+  isOrdered: boolean,
+): boolean {
+  if (secret) return isOrdered && step.kind === 'record';
+  const isOwn = ofRecordAlone(step) || step.kind === 'issue' || step.kind === 'deliver';
+  return isOwn && (isOrdered || !recordSecret);
 }
 
 /** Whether a first look shows that there is nothing to do, and nothing amiss. */
@@ -99,28 +117,34 @@ async function takeSteps(
       : await observe(run, inventory, spec, { isFirstLook: true });
   let identity = first?.identity;
   let issuer = await spec.issuer?.state(run);
+  let isOrdered = progress.hasReadInOrder === true && !overtaken;
+  let fromView = isOrdered || !first?.snapshot.record?.staged ? first : undefined;
 
   for (let round = 0; round < MAX_ROUNDS; round++) {
-    const unordered = round === 0 && !first?.snapshot.record?.staged ? first : undefined;
+    const unordered = fromView;
+    fromView = undefined;
     const observation = unordered ?? (await observeAgain(run, inventory, spec, identity));
     if (!observation) continue;
+    isOrdered ||= !unordered;
     const { snapshot } = observation;
     ({ identity } = observation);
 
     const propagation = await propagationOf(snapshot);
     const unprovenReason = await doubtOf?.(observation);
-    const inputs = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
-    const decideWith = (pods?: PodEvidence): Decision =>
-      decide({ ...inputs, unprovenReason, pods, includeDetails, ...timeIn(run) });
-    const unasked = decideWith();
+    const given = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
+    let inputs: Inputs = { ...given, unprovenReason, includeDetails, ...timeIn(run) };
+    const unasked = decide(inputs);
     const pods = await evidenceOf(observation, unasked);
-    const decision = pods ? decideWith(pods) : unasked;
-    // Reads in no order may show a fault that is only another run's work, half seen.
-    if (unordered && !isAtRest(decision)) continue;
+    if (pods) inputs = { ...inputs, pods, ...timeIn(run) };
+    const decision = pods ? decide(inputs) : unasked;
     const { approved, verdict } = decision;
-    looks.splice(1, 1, { observation, verdict });
+    // Reads in no order may show a fault that is only another run's work, half seen.
+    const isSafe = approved && mayRestOnView(approved.step, observation, isOrdered);
+    if (unordered && !isAtRest(decision) && !isSafe) continue;
+    looks.splice(1, 1, { observation, verdict, inputs });
     for (const warning of observation.warnings) warnings.add(warning);
-    if (run.mode === 'status' || (approved && work.isReadOnly)) return verdict;
+    const notesRepair = approved?.step.kind === 'record' && progress.unrecorded.length > 0;
+    if (run.mode === 'status' || (approved && work.isReadOnly && !notesRepair)) return verdict;
 
     if (isReleasing) {
       const outcome = await release(run, spec, observation, verdict, progress);
@@ -138,23 +162,33 @@ async function takeSteps(
 
     // The cache is in other certificates' records, so whoever can write one could hide a caller.
     const isNewLeaf = approved.step.kind === 'issue' || approved.step.kind === 'deliver';
+    // Likewise a watch that lags, where there is a leaf to lose.
+    if (isNewLeaf && observation.secret && (await run.view.relist())) continue;
     if (isNewLeaf && (await refreshCached(run.api, inventory))) continue;
 
-    await execute({ run, spec, observation, progress }, approved).catch(async (error: unknown) => {
-      // All that needs no signature is still to be done.
-      const failed = afterFailure(issuer, error);
-      if (failed) return void (issuer = failed);
-      const failure = requestFailure(error);
-      const deleted =
-        failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
-      if (failure.code === 'Stale' || deleted) return;
-      const refusal = explainRefusal(failure, { spec, observation, verdict });
-      if (
-        refusal.reason !== 'AdmissionDeadlock' ||
-        !(await breaker.force(blockersIn(observation, failure)))
-      )
-        throw refusal;
-    });
+    const isWritten = await execute({ run, spec, observation, progress }, approved).then(
+      () => true,
+      async (error: unknown) => {
+        // All that needs no signature is still to be done.
+        const failed = afterFailure(issuer, error);
+        if (failed) return void (issuer = failed);
+        const failure = requestFailure(error);
+        const deleted =
+          failure.code === 'NotFound' && (observation.secret ?? observation.recordSecret);
+        if (failure.code === 'Stale' || deleted) return;
+        const refusal = explainRefusal(failure, { spec, observation, verdict });
+        if (
+          refusal.reason !== 'AdmissionDeadlock' ||
+          !(await breaker.force(blockersIn(observation, failure)))
+        )
+          throw refusal;
+      },
+    );
+    // The reply has shown all that changed. Whoever undoes our work does so to a Secret or a target.
+    if (isWritten && (ofRecordAlone(approved.step) || (isNewLeaf && !observation.secret))) {
+      isOrdered = true;
+      fromView = await observe(run, inventory, spec, { isFirstLook: true });
+    }
   }
   throw new ReconcileError(
     'NotSettled',

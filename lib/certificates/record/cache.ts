@@ -1,6 +1,6 @@
 // What is kept beside a record so that even a cold process need not find it out again: which CRD
-// calls which server, and which pods were seen to serve the leaf. An entry that is lost or
-// unreadable costs a download or a handshake, and no write rests on one.
+// calls which server, which pods were seen to serve the leaf, and the last healthy verdict. An entry
+// that is lost or unreadable costs a download, a handshake or some time, and no write rests on one.
 import { z } from 'zod';
 import type { Action } from '../../job/result.js';
 import type { KubeApi, NamespacedName } from '../../kube/api.js';
@@ -16,6 +16,7 @@ import { recordLocation, recordObject } from './format.js';
 
 const CRDS_KEY = 'crds.json';
 const SERVED_KEY = 'served.json';
+export const VERDICT_KEY = 'verdict';
 /** The record must always have room in its Secret. */
 const MAX_BYTES = 256 * 1024;
 
@@ -73,9 +74,10 @@ export interface CacheEntry {
 
 /** Undefined unless this run had to download more than a few CRDs. */
 export function crdsToCache(
-  { objects, unlistable, cached }: Inventory,
+  { objects, unlistable, cached, isUpdated }: Inventory,
   needsBundle: NeedsBundle,
 ): CacheEntry | undefined {
+  if (isUpdated) return undefined;
   const crds = [...objects.values()].filter(({ kind }) => kind === 'CustomResourceDefinition');
   const downloaded = crds.filter(({ generation }) => !cached.has(generation));
   if (downloaded.length <= FEW_CRDS || unlistable.has('CustomResourceDefinition')) return undefined;
@@ -107,6 +109,15 @@ export function witnessesToCache(witnesses: readonly string[]): CacheEntry {
   return { key: SERVED_KEY, text, message: 'note which pods serve the certificate' };
 }
 
+export function changedIn(
+  record: Secret | undefined,
+  entries: readonly CacheEntry[],
+): CacheEntry[] {
+  return entries.filter(
+    ({ key, text }) => text.length <= MAX_BYTES && fromBase64(record?.data?.[key]) !== text,
+  );
+}
+
 /** A failure is passed over: the next run finds it out again, and tries again. */
 export async function writeCache(
   api: KubeApi,
@@ -117,9 +128,7 @@ export async function writeCache(
   const at = recordLocation(spec);
   try {
     const read = await api.get(SECRETS, at);
-    const changed = entries.filter(
-      ({ key, text }) => text.length <= MAX_BYTES && fromBase64(read?.data?.[key]) !== text,
-    );
+    const changed = changedIn(read, entries);
     if (!read || changed.length === 0) return [];
     const text = Object.fromEntries(changed.map(({ key, text }) => [key, text]));
     await writeSecret(api, { at, read, type: read.type, text });

@@ -1,16 +1,21 @@
 // Where certificates come from: the configuration's list, discovery, or cert-manager's objects.
+import { z } from 'zod';
 import type { Interest, JobItem } from '../../job/job.js';
 import { allow, type Permission } from '../../job/permission.js';
 import type { Result, Status } from '../../job/result.js';
 import type { Run } from '../../job/run.js';
-import type { KubeApi, NamespacedName } from '../../kube/api.js';
+import type { NamespacedName } from '../../kube/api.js';
 import { KubeError } from '../../kube/errors.js';
+import type { ObjectId } from '../../kube/mirror.js';
 import { NAMESPACES } from '../../kube/resources/core.js';
+import { metadata } from '../../kube/resources/metadata.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
 import type { Caller } from '../../servers/caller.js';
 import type { CallerObject } from '../../servers/kinds.js';
+import { listerOf } from '../../servers/mirrored.js';
 import { CERTIFICATE_STATUS } from '../../servers/renewal.js';
 import type { ClusterView } from '../../servers/view.js';
+import { oncePer } from '../../util/memo.js';
 import { matchesSelector, type Selector } from '../../util/selector.js';
 import type { Reconciled } from '../apply/reconcile.js';
 import { permissions, targetInterests, watches } from '../permissions.js';
@@ -27,10 +32,18 @@ export interface Task {
   readonly isExempt?: boolean;
   /** It runs in an install hook, while its server may be down until the install is done. */
   readonly isHook?: boolean;
+  /** Its Secret and its record are watched by name, where its cluster is watched. */
+  readonly isWatched?: boolean;
+  /** The object that asks for it, and all that `conclude` takes from that. */
+  readonly request?: { readonly id: ObjectId; readonly content: unknown };
+  /** The Secret in its cluster whose CA signs it. */
+  readonly signedWith?: NamespacedName | undefined;
   /** The source's own writes. They come before the next round, and wait for no pod. */
   conclude?(reconciled: Reconciled): Promise<Result>;
-  /** `judge` adds the verdict on its servers, or on the one with this id. Omitted: one result for all. */
-  report?(judge: (id?: string) => Result): Result[];
+  /** Given where each of its Services gets a result, in their order. Omitted: one result for all. */
+  readonly resultNames?: readonly string[];
+  /** Takes the results, with the verdicts on its servers, and gives those to be told. */
+  report?(results: readonly Result[]): Result[];
 }
 
 /** What a source has in one cluster. */
@@ -56,6 +69,8 @@ export interface SourceRun extends CertificateRun {
   /** What it is to cover: `*`, `NAMESPACE/*` or one name. */
   readonly scope: string;
   readonly isWanted: (name: string) => boolean;
+  /** After a change to caBundles alone: the certificates that had all of that object's servers. */
+  readonly concerned?: readonly CertificateSpec[] | undefined;
   /** Whether the configuration or an earlier source has another use for this Secret. */
   readonly isTaken: (secret: NamespacedName, options?: { unlessMonitored?: boolean }) => boolean;
   /** Whether an earlier source has a result of this name. */
@@ -77,6 +92,10 @@ export interface CertificateSource extends JobItem {
   watches(): Interest[];
 }
 
+const byName = oncePer(
+  (specs: readonly CertificateSpec[]) => new Map(specs.map((spec) => [spec.name, spec])),
+);
+
 export function configuredSource(spec: CertificateSpec): CertificateSource {
   const isHook = spec.createSecret === 'always';
   return {
@@ -84,8 +103,8 @@ export function configuredSource(spec: CertificateSpec): CertificateSource {
     clusterSelector: spec.clusterSelector,
     listed: spec,
     find({ neighbours }) {
-      const own = neighbours.filter(({ name }) => name === spec.name);
-      return Promise.resolve({ rounds: [own.map((each) => ({ spec: each, isHook }))], keeps: own });
+      const own = byName(neighbours).get(spec.name) ?? spec;
+      return Promise.resolve({ rounds: [[{ spec: own, isHook, isWatched: true }]], keeps: [own] });
     },
     leftovers: () => Promise.resolve([spec]),
     recorded: () => Promise.resolve([spec.secret]),
@@ -102,16 +121,23 @@ export interface SourceSettings extends JobItem {
   readonly template: CertificateSpec;
 }
 
+const LABELLED = {
+  ...NAMESPACES,
+  schema: z.object({ metadata: metadata.pick({ name: true, labels: true }) }),
+};
+const listNamespaces = listerOf(LABELLED, { metadataOnly: true });
+
 /** What has no namespace counts as having no labels. With `only`, no other namespace is selected. */
 export async function selectNamespaces(
-  api: KubeApi,
+  { api, mirroring }: ClusterView,
   { namespaceSelector }: SourceSettings,
   only?: string,
 ): Promise<NamespaceSelection> {
-  const fieldSelector = only && `metadata.name=${only}`;
-  const all = namespaceSelector
-    ? await api.list(NAMESPACES, { metadataOnly: true, fieldSelector })
-    : [];
+  const list = (): ReturnType<typeof listNamespaces> =>
+    only && !mirroring
+      ? api.list(LABELLED, { metadataOnly: true, fieldSelector: `metadata.name=${only}` })
+      : listNamespaces(api, mirroring);
+  const all = namespaceSelector ? await list() : [];
   const labels = new Map(all.map(({ metadata }) => [metadata.name, metadata.labels]));
   const has = (namespace = ''): boolean =>
     (only === undefined || namespace === only) &&

@@ -24,7 +24,12 @@ export interface WatchOptions {
   readonly onOpen: Stream['opened'];
   /** Where a later watch can go on from. */
   readonly onVersion: (version: string) => void;
-  readonly onChange: (name: string, namespace?: string) => void;
+  /** The version is undefined for an object that was deleted. */
+  readonly onChange: (
+    name: string,
+    namespace: string | undefined,
+    version: string | undefined,
+  ) => void;
 }
 
 interface WatchRequest {
@@ -73,8 +78,10 @@ export function watchOnce(
       if (code === 429) throw new Throttled(message, Math.max(pause, 0));
       throw new KubeError(code === 410 ? 'Stale' : 'ServerError', message);
     }
-    if (event.type !== 'BOOKMARK')
-      onChange(event.object.metadata.name, event.object.metadata.namespace);
+    if (event.type !== 'BOOKMARK') {
+      const { name, namespace, resourceVersion } = event.object.metadata;
+      onChange(name, namespace, event.type === 'DELETED' ? undefined : resourceVersion);
+    }
     onVersion(event.object.metadata.resourceVersion);
   }
 

@@ -1,4 +1,4 @@
-import { isWithin, scopeFor } from '../../certificates/sources/names.js';
+import { ALL, isWithin, scopeFor } from '../../certificates/sources/names.js';
 import type { Focus } from '../../job/operation.js';
 import { isFailure, type Result, STATES } from '../../job/result.js';
 import type { Batch } from '../../sweep/sweep.js';
@@ -88,10 +88,17 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
    * What a whole visit did not mention no longer applies. Nor does a request in focus, which may give
    * no result once it has been deleted or decided elsewhere, or what discovery no longer finds.
    */
-  function dropUnmentioned(cluster: string, { focus }: SweepRequest, turn: number): void {
+  function dropUnmentioned(
+    cluster: string,
+    { focus }: SweepRequest,
+    turn: number,
+    unaffected: ReadonlySet<string>,
+  ): void {
     const entries = clusters.get(cluster);
     for (const [key, entry] of entries ?? []) {
       if (entry.turn >= turn || !wouldMention(focus, entry.result)) continue;
+      const { kind, name } = entry.result;
+      if (unaffected.has(ALL) || (kind === 'Certificate' && unaffected.has(name))) continue;
       entries?.delete(key);
       notifyChange(entry.result, undefined);
     }
@@ -111,9 +118,11 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
       const first = ++turns;
       const visits = new Map<string, number>();
       const unfinished = new Set<string>();
+      const unaffected = new Set<string>();
       return inner.reconcile({
         ...request,
         isShown: true,
+        onUnaffected: (name) => void unaffected.add(name),
         onVisit: (cluster) => visits.set(cluster, ++turns),
         onBatch(batch) {
           const { cluster, results, complete } = batch;
@@ -121,7 +130,7 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
           store(batch, request, turn);
           if (results.some(({ reason }) => reason === 'Cancelled')) unfinished.add(cluster);
           if (complete && !unfinished.has(cluster)) {
-            dropUnmentioned(cluster, request, turn);
+            dropUnmentioned(cluster, request, turn, unaffected);
             if (!request.focus) visited.add(cluster);
           }
           limitRequests(clusters.get(cluster));
@@ -158,9 +167,11 @@ export function withResultCache(inner: Service): { service: Service; cache: Resu
 function wouldMention(focus: Focus | undefined, result: Result): boolean {
   const { kind, name, discovered, namespace } = result;
   if (focus?.kind === 'request') return kind === 'CertificateSigningRequest' && name === focus.name;
-  if (focus?.kind !== 'discovery') return !focus;
-  const isInNamespace = namespace !== undefined && namespace === focus.namespace;
-  return discovered === true && (isInNamespace || isWithin(scopeFor(focus), name));
+  if (focus?.kind !== 'discovery' && focus?.kind !== 'target') return !focus;
+  const scopes = focus.kind === 'target' ? (focus.scopes ?? []) : [scopeFor(focus)];
+  const isIn = (scope: string): boolean =>
+    isWithin(scope, name) || (namespace !== undefined && scope === scopeFor({ namespace }));
+  return discovered === true && scopes.some(isIn);
 }
 
 function couldNotLook({ state, reason }: Result): boolean {

@@ -7,7 +7,7 @@ import type { Clock } from '../../util/time.js';
 import { HttpError } from '../cloudevents/message.js';
 import type { Service } from '../service.js';
 import { createQueue, type WorkQueue } from './queue.js';
-import { route } from './route.js';
+import { type Heard, route } from './route.js';
 
 const RECONCILES = { running: 4, waiting: 1000 };
 /** At this rate a full share drains in 10 s, which is within the grace of a shutdown. */
@@ -20,7 +20,7 @@ const MAX_NAMESPACES = 4;
  * reject with an `HttpError` (503) when too much is waiting, and once `drain` has been called.
  */
 export interface Dispatcher {
-  changed(cluster: Cluster, object: ObjectRef): Promise<Result[]>;
+  changed(cluster: Cluster, object: ObjectRef, heard?: Heard): Promise<Result[]>;
   request(cluster: Cluster, certificate?: string): Promise<Result[]>;
   /** How many reconciles are waiting. */
   depth(): number;
@@ -66,13 +66,24 @@ export function createDispatcher(service: Service): Dispatcher {
     reconciles.add(cluster, focus),
   );
 
+  /** An upgrade may change hundreds of CRDs. Their searches are then one, which covers them all. */
+  function uncrowded(cluster: Cluster, focus: Focus): Focus[] {
+    if (focus.kind !== 'target' || !focus.scopes || reconciles.namespaces(cluster) < MAX_NAMESPACES)
+      return [focus];
+    return [
+      { ...focus, scopes: undefined },
+      { kind: 'discovery', isFromWatch: true },
+    ];
+  }
+
   function submit(cluster: Cluster, focus?: Focus): Promise<Result[]> {
     if (draining) return Promise.reject(new HttpError(503, 'certrotor is shutting down'));
     if (focus?.kind === 'request') return approvals.add(cluster, focus);
     if (focus?.kind === 'bundle') return bursts.join(cluster, [focus]);
     const crowded = bursts.has(cluster) || reconciles.namespaces(cluster) >= MAX_NAMESPACES;
     if (!namespaceOf(focus) || !crowded) return reconciles.add(cluster, focus);
-    if (focus?.kind === 'discovery') return bursts.join(cluster, [{ kind: 'discovery' }]);
+    if (focus?.kind === 'discovery')
+      return bursts.join(cluster, [{ ...focus, namespace: undefined }]);
     return bursts.join(
       cluster,
       itemsIn(cluster, service.config.trustBundles ?? []).map(({ name }) => ({
@@ -83,8 +94,10 @@ export function createDispatcher(service: Service): Dispatcher {
   }
 
   return {
-    changed(cluster, object) {
-      const foci = route(service.config, cluster, object);
+    changed(cluster, object, heard) {
+      const foci = route(service.config, cluster, object, heard).flatMap((focus) =>
+        uncrowded(cluster, focus),
+      );
       const all = [...new Set(foci.map((focus) => submit(cluster, focus)))];
       // Handing out the shared promise itself is what keeps a burst from costing memory.
       return all.length === 1 && all[0] ? all[0] : Promise.all(all).then((each) => each.flat());

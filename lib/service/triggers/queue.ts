@@ -50,6 +50,9 @@ interface ClusterQueue {
   namespaces: number;
 }
 
+const isForNamespace = (focus: Focus | undefined): boolean =>
+  namespaceOf(focus) !== undefined || (focus?.kind === 'target' && focus.scopes !== undefined);
+
 /** Queues share no worker, so a full one holds up no other. The signal cancels the work. */
 export function createQueue(service: Service, limits: QueueLimits, signal: AbortSignal): WorkQueue {
   const inTurn = createLimiter({ concurrency: limits.fleet.running, ...STALLING }).queue();
@@ -98,7 +101,7 @@ export function createQueue(service: Service, limits: QueueLimits, signal: Abort
         });
       } finally {
         running--;
-        if (namespaceOf(focus)) clusterQueue.namespaces--;
+        if (isForNamespace(focus)) clusterQueue.namespaces--;
         if (clusterQueue.turns.get(key) === turn) clusterQueue.turns.delete(key);
         if (clusterQueue.turns.size === 0) clusterQueues.delete(cluster.name);
       }
@@ -112,7 +115,7 @@ export function createQueue(service: Service, limits: QueueLimits, signal: Abort
     const turn: Pending = { cluster, started: false, results };
     clusterQueue.turns.set(key, turn);
     clusterQueues.set(cluster.name, clusterQueue);
-    if (namespaceOf(focus)) clusterQueue.namespaces++;
+    if (isForNamespace(focus)) clusterQueue.namespaces++;
     clusterQueue.waiting++;
     waiting++;
     return results;

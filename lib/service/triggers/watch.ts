@@ -1,21 +1,23 @@
 import { setMaxListeners } from 'node:events';
 import type { Cluster } from '../../clusters/cluster.js';
 import { createLimiter, type Queue, sharedTurn, STALLING } from '../../clusters/limiter.js';
+import { mirrors } from '../../clusters/mirrors.js';
 import type { ObjectRef } from '../../job/job.js';
 import type { Connection } from '../../kube/client.js';
 import { isClusterWide, KubeError } from '../../kube/errors.js';
+import { createMirror, type Mirror } from '../../kube/mirror.js';
 import { CSRS } from '../../kube/resources/csr.js';
 import { keepWatching, type WatchScope } from '../../kube/transport/watch-loop.js';
 import { describeFailure } from '../../util/errors.js';
 import { SECOND } from '../../util/time.js';
 import type { Service } from '../service.js';
-import { scopesOf } from './route.js';
+import { type Heard, mirroredKinds, scopesOf } from './route.js';
 
 const FOLLOW_EVERY = 10 * SECOND;
 
 export interface FleetWatch {
   readonly signal: AbortSignal;
-  readonly onChange: (cluster: Cluster, object: ObjectRef) => void;
+  readonly onChange: (cluster: Cluster, object: ObjectRef, heard?: Heard) => void;
   /** The cluster is watched from now on, but changes before now may have been missed. */
   readonly onGap: (cluster: Cluster) => void;
 }
@@ -68,8 +70,26 @@ function watchCluster(
   const awaited = new Set(scopes);
   const faults = new Map<WatchScope, KubeError>();
   let gap = false;
+  let mirror: Mirror | undefined;
+
+  function dropMirror(): void {
+    if (mirror && mirrors.get(cluster) === mirror) mirrors.delete(cluster);
+    mirror = undefined;
+  }
+  signal.addEventListener('abort', dropMirror);
+
+  function hear(object: ObjectRef, version: string | undefined): void {
+    const own = mirror;
+    if (!own?.follows(object.kind)) return onChange(cluster, object);
+    void own.hear(object, version).then((isEcho) => {
+      const isDeleted = version === undefined;
+      onChange(cluster, object, own === mirror ? { mirror: own, isEcho, isDeleted } : undefined);
+    });
+  }
 
   function closeGap(): void {
+    if (!mirror && awaited.size + faults.size === 0 && !signal.aborted)
+      mirrors.set(cluster, (mirror = createMirror(mirroredKinds(scopes), clock)));
     if (!gap || awaited.size > 0) return;
     gap = false;
     const watches = scopes.length - faults.size;
@@ -96,7 +116,7 @@ function watchCluster(
       ...together,
       clock,
       signal,
-      onChange: (name, namespace) => onChange(cluster, { apiVersion, kind, namespace, name }),
+      onChange: (name, namespace, version) => hear({ apiVersion, kind, namespace, name }, version),
       onOpen(afterGap) {
         gap ||= afterGap;
         faults.delete(scope);
@@ -104,6 +124,7 @@ function watchCluster(
         closeGap();
       },
       onLost(error) {
+        dropMirror();
         if (error.code !== 'Stale') logFailure(scope, error);
         // A watch that is refused on its own may never open, and must not hold up the rest.
         if (error.code === 'Stale' || isClusterWide(error)) awaited.add(scope);

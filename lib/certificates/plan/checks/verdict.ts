@@ -47,6 +47,8 @@ export interface Verdict extends Judgement {
   readonly revisitAt: number | undefined;
   /** Given where certrotor may write, and the Secret has a leaf for pods to follow. */
   readonly reloading: Reloading | undefined;
+  /** Those at which it may change by itself, past ones too. */
+  readonly instants: () => number[];
 }
 
 export interface Fulfilment {
@@ -171,6 +173,7 @@ export function judgeCertificate(situation: Situation): Verdict {
     writable,
     revisitAt: writable ? nextNeed(situation) : undefined,
     reloading: writable ? reloadingIn(situation) : undefined,
+    instants: () => instantsIn(situation),
     warnings: [...warningsOf(situation, found), ...(isRemedy ? [] : inGit)],
     holdings: situation.includeDetails ? holdingsIn(situation) : undefined,
     deferrable: deferrableOf(situation, found),
@@ -178,6 +181,20 @@ export function judgeCertificate(situation: Situation): Verdict {
     notBefore: leaf.certificate && issuedAt(leaf.certificate),
     notAfter: leaf.path ? expiryOf(leaf.path) : leaf.certificate?.notAfter,
   };
+}
+
+function instantsIn(situation: Situation): number[] {
+  const { record, contents, inSight, callers, issuer } = situation;
+  const certificates = [
+    ...[contents.chain, inSight, trust(record), issuer?.roots ?? [], issuer?.ca?.above ?? []],
+    ...[record.replaced, record.replacedCa].map((pair) => pair?.chain ?? []),
+    ...callers.map(({ bundle }) => bundle.certificates),
+  ].flat();
+  return [
+    ...certificates.flatMap(({ notBefore, notAfter }) => [notBefore, notAfter]),
+    ...record.earlier.map((ca) => trustedUntil(situation, ca)),
+    nextNeed(situation) ?? Infinity,
+  ];
 }
 
 function holdingsIn(situation: Situation): Holdings {

@@ -3,6 +3,8 @@
 import { z } from 'zod';
 import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { type Names, NO_NAMES } from '../../../pki/names.js';
+import { oncePer } from '../../../util/memo.js';
+import { groupBy } from '../../../util/values.js';
 import type { Lifetime } from '../../spec.js';
 import {
   type CertManager,
@@ -52,11 +54,35 @@ export interface CertificateObject {
 export interface Catalogue {
   /** The oldest first. */
   readonly entries: readonly CertificateObject[];
+  /** The same, by namespace. */
+  readonly namespaces: ReadonlyMap<string, readonly CertificateObject[]>;
   /** The Certificate that has each Secret, by its `NAMESPACE/NAME`. */
   readonly holders: ReadonlyMap<string, CertificateObject>;
   /** The Secrets with which an issuer signs some Certificate. */
   readonly signers: ReadonlySet<string>;
 }
+
+const ageOf = oncePer(
+  ({ metadata }: ApiObject) => `${metadata.creationTimestamp ?? ''} ${metadata.name}`,
+);
+
+export const byAge = (a: ApiObject, b: ApiObject): number => (ageOf(a) < ageOf(b) ? -1 : 1);
+
+/** A watched cluster's objects outlast a visit, and each is read once. */
+const outlineOf = oncePer((object: ApiObject): Omit<CertificateObject, 'rank' | 'signing'> => {
+  const { namespace = '' } = object.metadata;
+  const { secretName: name, issuerRef, isCA, dnsNames, ipAddresses } = outline.parse(object.spec);
+  return {
+    name: idOfObject(object),
+    namespace,
+    object,
+    secret: name === undefined ? undefined : { namespace, name },
+    issuerRef,
+    isCa: isCA,
+    names: { ...NO_NAMES, dns: dnsNames, ip: ipAddresses },
+    lifetime: lifetimeFrom(lifetime.safeParse(object.spec).data ?? lifetime.parse({})),
+  };
+});
 
 export function entriesOf(
   certificates: readonly ApiObject[],
@@ -64,35 +90,14 @@ export function entriesOf(
   settings: CertManager,
 ): CertificateObject[] {
   const byId = new Map(issuers.map((issuer) => [idOfObject(issuer), issuer]));
-  const age = ({ metadata }: ApiObject): string =>
-    `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
   const counts = new Map<string, number>();
-  return certificates
-    .toSorted((a, b) => (age(a) < age(b) ? -1 : 1))
-    .map((object) => {
-      const { namespace = '' } = object.metadata;
-      const rank = counts.get(namespace) ?? 0;
-      counts.set(namespace, rank + 1);
-      const {
-        secretName: name,
-        issuerRef,
-        isCA,
-        dnsNames,
-        ipAddresses,
-      } = outline.parse(object.spec);
-      return {
-        name: idOfObject(object),
-        namespace,
-        object,
-        rank,
-        secret: name === undefined ? undefined : { namespace, name },
-        issuerRef,
-        isCa: isCA,
-        names: { ...NO_NAMES, dns: dnsNames, ip: ipAddresses },
-        lifetime: lifetimeFrom(lifetime.safeParse(object.spec).data ?? lifetime.parse({})),
-        signing: signingFor(issuerRef, namespace, byId, settings),
-      };
-    });
+  return certificates.toSorted(byAge).map((object) => {
+    const { namespace = '' } = object.metadata;
+    const rank = counts.get(namespace) ?? 0;
+    counts.set(namespace, rank + 1);
+    const own = outlineOf(object);
+    return { ...own, rank, signing: signingFor(own.issuerRef, namespace, byId, settings) };
+  });
 }
 
 /** Of two that name one Secret, the one that the Secret names, or else the older. */
@@ -107,7 +112,14 @@ export async function catalogueOf(
     if (!holders.has(id) || (await issuedFor(entry.secret)) === entry.object.metadata.name)
       holders.set(id, entry);
   }
-  return { entries, holders, signers: new Set(entries.flatMap((each) => caSecretOf(each) ?? [])) };
+  const groups = groupBy(entries, ({ namespace }) => namespace);
+  const namespaces = new Map(groups.map((group) => [group[0].namespace, group]));
+  return {
+    entries,
+    namespaces,
+    holders,
+    signers: new Set(entries.flatMap((each) => caSecretOf(each) ?? [])),
+  };
 }
 
 function caSecretOf({ signing }: CertificateObject): string | undefined {

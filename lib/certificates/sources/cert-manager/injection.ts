@@ -8,9 +8,11 @@ import { covers } from '../../../pki/names.js';
 import { type Caller, callersOf, serviceOf } from '../../../servers/caller.js';
 import { callersIn, type Inventory } from '../../../servers/inventory.js';
 import { mayUsePublicRoots } from '../../../servers/tls.js';
+import { once } from '../../../util/memo.js';
+import { groupBy } from '../../../util/values.js';
 import { brief } from '../../../util/words.js';
 import { type Injection, injectionOf } from '../../spec.js';
-import { type Catalogue, type CertificateObject, familyOf } from './catalogue.js';
+import { type Catalogue, type CertificateObject, byAge, familyOf } from './catalogue.js';
 import { redacted, type Refusal } from './objects.js';
 import { ALLOWS_INJECTION, readRequest } from './request.js';
 
@@ -44,7 +46,7 @@ export interface Sources {
   readonly allowsInjection: (secret: NamespacedName) => Promise<boolean>;
 }
 
-function placeIn({ source }: Injection): NamespacedName | undefined {
+export function placeIn({ source }: Injection): NamespacedName | undefined {
   const [namespace = '', name = '', extra] = source.split('/');
   return extra === undefined && isLabel(namespace) && isObjectName(name)
     ? { namespace, name }
@@ -67,7 +69,7 @@ async function sourceOf(
   const id = idOf(at);
   if (injection.from === 'certificate')
     return (
-      catalogue.entries.find(({ name }) => name === id) ??
+      catalogue.namespaces.get(at.namespace)?.find(({ name }) => name === id) ??
       missing(`Its annotation names the Certificate ${id}, which does not exist.`)
     );
   return (await allowsInjection(at))
@@ -95,15 +97,12 @@ function serversFor(
   const family = 'object' in source ? familyOf(source, catalogue) : idOf(source);
   const doubt = (entry: CertificateObject): number =>
     entry === source ? 0 : isForServers(entry) ? 1 : 2;
-  return catalogue.entries
+  return [...new Set([source.namespace, serviceOf(caller)?.namespace])]
+    .flatMap((namespace = '') => catalogue.namespaces.get(namespace) ?? [])
     .filter(
-      (entry) =>
-        !entry.isCa &&
-        [source.namespace, serviceOf(caller)?.namespace].includes(entry.namespace) &&
-        covers(entry.names, host) &&
-        familyOf(entry, catalogue) === family,
+      (entry) => !entry.isCa && covers(entry.names, host) && familyOf(entry, catalogue) === family,
     )
-    .sort((a, b) => doubt(a) - doubt(b));
+    .sort((a, b) => doubt(a) - doubt(b) || byAge(a.object, b.object));
 }
 
 export async function assign(inventory: Inventory, sources: Sources): Promise<Assignment> {
@@ -132,15 +131,16 @@ export async function assign(inventory: Inventory, sources: Sources): Promise<As
     if (first && !('object' in source))
       others.push({ callers: [first, ...more], namespace, source });
   }
-  const verifying = callersIn(inventory).filter(({ skipsVerify }) => !skipsVerify);
+  const verifying = once(() => {
+    const all = callersIn(inventory).filter(({ skipsVerify }) => !skipsVerify);
+    const groups = groupBy(all, (caller) => serviceOf(caller)?.namespace);
+    return new Map(groups.map((group) => [serviceOf(group[0])?.namespace, group]));
+  });
   const isDialled = (entry: CertificateObject): boolean =>
     byEntry.has(entry) ||
     inventory.unlistable.size > 0 ||
-    verifying.some(
-      (caller) =>
-        serviceOf(caller)?.namespace === entry.namespace &&
-        covers(entry.names, caller.host) &&
-        isForServers(entry),
+    (verifying().get(entry.namespace) ?? []).some(
+      ({ host }) => covers(entry.names, host) && isForServers(entry),
     );
   return { callers: byEntry, twinned, others, isDialled };
 }

@@ -5,6 +5,9 @@ import type { KubeApi, Resource } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
 import { redact } from '../../../kube/redact.js';
 import { metadata } from '../../../kube/resources/metadata.js';
+import { listerOf } from '../../../servers/mirrored.js';
+import type { ClusterView } from '../../../servers/view.js';
+import { oncePer } from '../../../util/memo.js';
 
 export const GROUP = 'cert-manager.io';
 
@@ -100,14 +103,16 @@ async function listEach(
   return { objects, unread };
 }
 
+const listerFor = oncePer((resource: Resource<ApiObject>) => listerOf(resource));
+
 /** Undefined where the kind is not served. */
 export async function listObjects(
-  api: KubeApi,
+  { api, mirroring }: ClusterView,
   resource: Resource<ApiObject>,
   selection: Promise<(namespace?: string) => boolean>,
 ): Promise<Listing | undefined> {
   try {
-    return { objects: await api.list(resource), unread: new Map() };
+    return { objects: await listerFor(resource)(api, mirroring), unread: new Map() };
   } catch (error) {
     const { code } = requestFailure(error);
     if (code === 'NotFound') return undefined;

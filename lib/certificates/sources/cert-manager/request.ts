@@ -10,6 +10,7 @@ import { canonicalIp, NO_NAMES } from '../../../pki/names.js';
 import { encodeSubject } from '../../../pki/subject.js';
 import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import { UsageError } from '../../../util/errors.js';
+import { oncePer } from '../../../util/memo.js';
 import { isLabelKey, isLabelValue } from '../../../util/selector.js';
 import { DAY, HOUR, MINUTE, parseDuration } from '../../../util/time.js';
 import { brief, listOf } from '../../../util/words.js';
@@ -185,7 +186,9 @@ function contradictionIn(given: Spec): string | undefined {
     : undefined;
 }
 
-export function readRequest(raw: Readonly<Record<string, unknown>>): Asked | Refusal {
+export const readRequest = oncePer(parseRequest);
+
+function parseRequest(raw: Readonly<Record<string, unknown>>): Asked | Refusal {
   const parsed = spec.safeParse(raw);
   if (!parsed.success) return refusalOf(parsed.error);
   const given = parsed.data;

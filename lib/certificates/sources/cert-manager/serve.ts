@@ -4,7 +4,6 @@ import { statusOf } from '../../../job/failure.js';
 import type { Action, Result } from '../../../job/result.js';
 import { requestFailure } from '../../../kube/errors.js';
 import type { Caller } from '../../../servers/caller.js';
-import { readAhead } from '../../apply/observe.js';
 import type { Reconciled } from '../../apply/reconcile.js';
 import type { CertificateSpec } from '../../spec.js';
 import { type Found, resultOf, type SourceRun, type Task, unmanaged } from '../source.js';
@@ -54,6 +53,14 @@ export function injectedBy(run: SourceRun, survey: Survey): Caller[] {
   ];
 }
 
+function requestOf(
+  { namespace, object }: CertificateObject,
+  isNarrowed?: boolean,
+): Task['request'] {
+  const id = { kind: CERTIFICATES.kind, namespace, name: object.metadata.name };
+  return { id, content: [object, isNarrowed] };
+}
+
 /** The rounds of those that are served, and the refusals of the others. */
 export function serveAll(
   run: SourceRun,
@@ -74,12 +81,13 @@ export function serveAll(
         spec: servedSpec(run, entry, admitted, survey, settings),
       });
   }
-  for (const { spec } of admissible) readAhead(run.view, spec);
 
   const taskOf = (served: Served): Task => ({
     spec: served.spec,
     // What a CA has signed follows it to its successor, and is not rotated for its own sake.
     isExempt: run.intent?.kind === 'rotate' && !run.isWanted(served.spec.name),
+    request: requestOf(served.entry, served.admitted.isNarrowed),
+    signedWith: served.admitted.signing.kind === 'ca' ? served.admitted.signing.secret : undefined,
     conclude: (reconciled) => conclude(run, served, reconciled),
   });
   return {
@@ -115,13 +123,14 @@ export function monitorAll(
     return {
       spec: monitoredSpec(entry, entry.secret, survey, settings),
       isExempt: true,
+      request: requestOf(entry),
       // The planner's first line would advise settings that a Certificate does not have.
       conclude: ({ result }) =>
         Promise.resolve({
           ...result,
           message: result.state === 'Healthy' ? note : `${result.message}\n${note}`,
         }),
-      report: (judge) => [told(judge())],
+      report: (results) => results.map(told),
     };
   });
   const others = entries

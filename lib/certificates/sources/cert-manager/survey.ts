@@ -42,13 +42,13 @@ export interface Survey extends Assignment, Listed {
   readonly rival: string | undefined;
 }
 
-export async function listAll({ api }: ClusterView, settings: CertManager): Promise<Listed> {
-  const selecting = selectNamespaces(api, settings);
+export async function listAll(view: ClusterView, settings: CertManager): Promise<Listed> {
+  const selecting = selectNamespaces(view, settings);
   const has = selecting.then((each) => each.has);
   const [all, namespaced, shared, selection] = await Promise.all([
-    listObjects(api, CERTIFICATES, has),
-    listObjects(api, ISSUERS, has),
-    listObjects(api, CLUSTER_ISSUERS, has),
+    listObjects(view, CERTIFICATES, has),
+    listObjects(view, ISSUERS, has),
+    listObjects(view, CLUSTER_ISSUERS, has),
     selecting,
     has,
   ]);

@@ -6,7 +6,8 @@ import type { Result } from '../../../job/result.js';
 import { idOf, type NamespacedName } from '../../../kube/api.js';
 import { KubeError, requestFailure } from '../../../kube/errors.js';
 import { MADE_BY_US, SECRETS } from '../../../kube/resources/secrets.js';
-import type { Destination } from '../../../servers/caller.js';
+import { type Destination, serviceOf } from '../../../servers/caller.js';
+import { callersIn } from '../../../servers/inventory.js';
 import { SERVICES } from '../../../servers/route.js';
 import { RECORD_SUFFIX } from '../../../servers/secret.js';
 import type { ClusterView } from '../../../servers/view.js';
@@ -14,7 +15,7 @@ import { globMatcher } from '../../../util/glob.js';
 import { oncePer } from '../../../util/memo.js';
 import { labelSelectorOf } from '../../../util/selector.js';
 import { judgeUnmanaged } from '../../served.js';
-import { keeps, requiredNames } from '../../spec.js';
+import { type CertificateSpec, keeps, requiredNames } from '../../spec.js';
 import { ALL, namespaceIn } from '../names.js';
 import {
   type CertificateSource,
@@ -49,7 +50,7 @@ export function discoverySource(discovery: Discovery): CertificateSource {
   return {
     name,
     clusterSelector,
-    find: (run) => find(run, discovery),
+    find: (run) => find(run, discovery, run.concerned),
 
     async leftovers(run) {
       const { view } = run;
@@ -92,33 +93,50 @@ export function discoverySource(discovery: Discovery): CertificateSource {
 const named = z.object({ metadata: z.object({ namespace: z.string(), name: z.string() }) });
 
 /** The Secrets that have a record. Empty where that cannot be listed: it only saves a search. */
-const recordedSecrets = oncePer(async ({ api }: ClusterView): Promise<NamespacedName[]> => {
+async function listRecorded({ api }: ClusterView, only?: string): Promise<NamespacedName[]> {
   const labelSelector = labelSelectorOf(MADE_BY_US);
   const ours = await api
-    .list({ ...SECRETS, schema: named }, { metadataOnly: true, labelSelector })
+    .list({ ...SECRETS, schema: named }, { namespace: only, metadataOnly: true, labelSelector })
     .catch(requestFailure);
   return (ours instanceof KubeError ? [] : ours).flatMap(({ metadata: { namespace, name } }) =>
     name.endsWith(RECORD_SUFFIX) ? { namespace, name: name.slice(0, -RECORD_SUFFIX.length) } : [],
   );
-});
+}
 
-/** However little of the cluster is in scope, the callers are the whole cluster's. */
-async function find(run: SourceRun, discovery: Discovery): Promise<Found> {
+const recordedSecrets = oncePer(listRecorded);
+
+async function destinationsIn(view: ClusterView, only: string | undefined): Promise<Destination[]> {
+  const callers = callersIn(await view.inventory());
+  return view.destinations(
+    only ? callers.filter((each) => serviceOf(each)?.namespace === only) : callers,
+  );
+}
+
+/** With `concerned`, it looks at their Services alone, unless they turn out to have changed. */
+async function find(
+  run: SourceRun,
+  discovery: Discovery,
+  concerned?: readonly CertificateSpec[],
+): Promise<Found> {
   const { view } = run;
   const only = namespaceIn(run.scope);
   const manages = discovery.template.mode === 'manage';
+  const ids = concerned && new Set(concerned.flatMap(({ services }) => services.map(idOf)));
+  const recorded = (): Promise<NamespacedName[]> | NamespacedName[] =>
+    concerned?.map(({ secret }) => secret) ??
+    (only ? listRecorded(view, only) : recordedSecrets(view));
   const [destinations, selection, listed, records] = await Promise.all([
-    view.destinations(),
-    selectNamespaces(view.api, discovery, only),
+    destinationsIn(view, only),
+    selectNamespaces(view, discovery, only),
     manages ? listServices(view.api, only).catch(requestFailure) : [],
-    manages ? recordedSecrets(view) : [],
+    manages ? recorded() : [],
   ]);
 
   const isExcluded = globMatcher(discovery.exclude);
   const configured = run.neighbours.filter(({ names }) => names === 'configured');
   const taken = new Set(configured.flatMap((spec) => spec.services.map(idOf)));
   const isOurs = (id: string, namespace?: string): boolean =>
-    selection.has(namespace) && !taken.has(id) && !isExcluded(id);
+    selection.has(namespace) && !taken.has(id) && !isExcluded(id) && (ids?.has(id) ?? true);
 
   /** It has a result already: that of a listed certificate, or of a Certificate with its name. */
   const isCovered = ({ id, service, callers }: Destination): boolean =>
@@ -174,6 +192,8 @@ async function find(run: SourceRun, discovery: Discovery): Promise<Found> {
   });
 
   const managed = outcomes.flatMap((each) => each.managed);
+  // Another Secret may be shared with a Service that was not looked at.
+  if (concerned && managed.some(({ isShortcut }) => !isShortcut)) return find(run, discovery);
   const wanted = managed.filter(({ spec }) =>
     spec.services.some((each) => run.isWanted(serverName(run, each))),
   );
@@ -206,6 +226,7 @@ async function find(run: SourceRun, discovery: Discovery): Promise<Found> {
 /** One result for each Service. Where several share a Secret, the writes are told once. */
 function taskOf(run: SourceRun, { spec, isShortcut }: Managed): Task {
   const asked = run.focus?.kind === 'certificate' ? run.focus.name : spec.name;
+  const resultNames = spec.services.map((service) => serverName(run, service));
   const hint = 'Discovery found it. To give it a setting, list it under certificates.';
   return {
     spec,
@@ -220,9 +241,10 @@ ${hint}`,
             }
           : result,
       ),
-    report: (judge) =>
-      spec.services.flatMap((service) => {
-        const [name, result] = [serverName(run, service), judge(idOf(service))];
+    resultNames,
+    report: (results) =>
+      results.flatMap((result, index) => {
+        const name = resultNames[index] ?? '';
         return run.isWanted(name)
           ? { ...result, name, actions: name === asked ? result.actions : [] }
           : [];
@@ -236,7 +258,8 @@ async function judgeMonitored(
   { template }: Discovery,
 ): Promise<Result[]> {
   // Another source may have written to their callers since they were found.
-  const fresh = new Map((await run.view.destinations()).map((each) => [each.id, each]));
+  const found = all.length > 0 ? await destinationsIn(run.view, namespaceIn(run.scope)) : [];
+  const fresh = new Map(found.map((each) => [each.id, each]));
   const results = all.map(async ({ server, objection, status }) => {
     const name = server.service ? serverName(run, server.service) : server.id;
     if (!run.isWanted(name)) return [];

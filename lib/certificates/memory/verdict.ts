@@ -1,0 +1,207 @@
+// A healthy verdict is given again, without a certificate being parsed, while all that it was drawn
+// from is the same and no instant that matters has passed. Its pods are still called.
+import { z } from 'zod';
+import type { Result } from '../../job/result.js';
+import { idOf } from '../../kube/api.js';
+import { fromBase64, type Secret } from '../../kube/resources/secrets.js';
+import { NO_NAMES } from '../../pki/names.js';
+import type { CallerObject } from '../../servers/kinds.js';
+import { isStillWell, type Routine } from '../../servers/probe.js';
+import { podsIn } from '../../servers/route.js';
+import { endpointsIn } from '../../servers/server.js';
+import { digest, parseJson } from '../../util/values.js';
+import type { Traits } from '../apply/attribution.js';
+import type { PlannersLook } from '../apply/observe.js';
+import { restsUntil } from '../plan/rest.js';
+import { type CacheEntry, VERDICT_KEY } from '../record/cache.js';
+import type { CertificateRun } from '../run.js';
+import type { OwnServer } from '../served.js';
+import type { Task } from '../sources/source.js';
+import {
+  digestOf,
+  digestOfBackends,
+  digestOfCaller,
+  digestOfIssuer,
+  digestOfSettings,
+} from './basis.js';
+
+export interface RememberedVerdict {
+  readonly from: number;
+  readonly until: number;
+  readonly traits: Traits;
+  readonly issuer: string;
+  readonly backends: string;
+  readonly pods: readonly Routine[];
+  readonly results: readonly Omit<Result, 'cluster' | 'kind' | 'actions'>[];
+  /** Whether it was drawn from the objects with this digest. */
+  isFor(objects: string): boolean;
+}
+
+export function digestOfObjects(
+  run: CertificateRun,
+  { spec, isHook, request, resultNames }: Task,
+  related: readonly CallerObject[],
+  secrets: string,
+): string {
+  const settings = digestOfSettings(run, spec, related);
+  return digestOf(
+    settings,
+    isHook,
+    resultNames,
+    request?.content,
+    related.map(digestOfCaller),
+    secrets,
+  );
+}
+
+export interface Judgement {
+  readonly look: PlannersLook;
+  readonly servers: readonly OwnServer[];
+  /** Of the Secret and the record. */
+  readonly secrets: string;
+  readonly results: readonly Result[];
+}
+
+/** Undefined if it rests on anything that is not checked before it is given again. */
+export async function rememberable(
+  run: CertificateRun,
+  task: Task,
+  { look, servers, secrets, results }: Judgement,
+): Promise<(RememberedVerdict & { readonly objects: string }) | undefined> {
+  const { view } = run;
+  const { spec } = task;
+  const isWell = ({ state, warnings, resumeAt, awaits }: Result): boolean =>
+    state === 'Healthy' && !(warnings ?? resumeAt ?? awaits);
+  if (!results.every(isWell)) return undefined;
+
+  const listed = (await Promise.all(spec.services.map((at) => view.backend(at)))).flatMap(podsIn);
+  const isPlain = ({ isStray, server: { id, route } }: OwnServer): boolean =>
+    !isStray &&
+    spec.services.map(idOf).includes(id) &&
+    route.kind === 'ports' &&
+    route.ports.every((port) => port.leadsTo === 'endpoints' && port.endpoints.length > 0);
+  const endpoints = servers.flatMap(({ server }) => endpointsIn(server.route));
+  const areSeen = endpoints.every(
+    ({ pod, routine, served }) =>
+      pod && listed.includes(pod) && (run.probing === 'never' ? served.by === 'mounts' : routine),
+  );
+  const until = servers.every(isPlain) && areSeen && restsUntil(look.inputs, look.verdict);
+  if (!until) return undefined;
+
+  const { identity, snapshot } = look.observation;
+  const objects = digestOfObjects(run, task, snapshot.related, secrets);
+  return {
+    from: look.inputs.now,
+    until,
+    traits: { names: identity.names, keyIds: [...new Set(identity.keyIds)] },
+    issuer: digestOfIssuer(look.inputs.issuer),
+    backends: await digestOfBackends(view, spec),
+    pods: endpoints.flatMap(({ routine }) => routine ?? []),
+    results,
+    objects,
+    isFor: isEqualTo(objects),
+  };
+}
+
+/** Apart, so that it keeps nothing of the visit alive. */
+const isEqualTo = (known: string) => (other: string) => other === known;
+
+export function isInDate(run: CertificateRun, { from, until }: RememberedVerdict): boolean {
+  const now = run.view.now();
+  return run.api.clockOffset().offset === 0 && from <= now && now < until;
+}
+
+export async function hasSameIssuer(
+  run: CertificateRun,
+  { spec }: Task,
+  { issuer }: RememberedVerdict,
+): Promise<boolean> {
+  return digestOfIssuer(await spec.issuer?.state(run)) === issuer;
+}
+
+/** Whether the same pods stand behind its Services, and the API server still reaches each. */
+export async function hasSamePods(
+  { view }: CertificateRun,
+  { spec }: Task,
+  { backends, pods }: RememberedVerdict,
+): Promise<boolean> {
+  if ((await digestOfBackends(view, spec)) !== backends) return false;
+  return (await Promise.all(pods.map((each) => isStillWell(view, each)))).every(Boolean);
+}
+
+// As it is stored beside the record, for a process that keeps nothing.
+
+const strings = z.array(z.string());
+const time = z.number().optional();
+const stored = z.object({
+  from: z.number(),
+  until: z.number(),
+  traits: z.object({ names: z.object({ dns: strings, ip: strings }), keyIds: strings }),
+  issuer: z.string(),
+  backends: z.string(),
+  pods: z.array(
+    z.object({
+      at: z.object({ namespace: z.string(), name: z.string() }),
+      port: z.number(),
+      witness: z.string(),
+      call: z.object({ key: z.string(), timeout: z.number() }).optional(),
+    }),
+  ),
+  results: z.array(
+    // Strict, so that a result with anything else to say is not stored.
+    z.strictObject({
+      name: z.string(),
+      state: z.literal('Healthy'),
+      reason: z.enum(['Valid', 'NoTargets']),
+      message: z.string(),
+      ready: z.boolean().optional(),
+      failsNoHook: z.boolean().optional(),
+      fingerprint: z.string().optional(),
+      notBefore: time,
+      notAfter: time,
+      rotatedAt: time,
+      revisitAt: time,
+      stored: z
+        .strictObject({
+          state: z.literal('Healthy'),
+          notBefore: time,
+          notAfter: time,
+          restartedAt: time,
+        })
+        .optional(),
+    }),
+  ),
+});
+
+/** The seal comes first. It covers the text too, so an entry that was edited is for no objects. */
+const SEAL_LENGTH = 64;
+
+export function verdictToCache(
+  verdict: RememberedVerdict & { readonly objects: string },
+): CacheEntry | undefined {
+  const ofRun = { cluster: undefined, kind: undefined, actions: undefined };
+  const results = verdict.results.map((result) => ({ ...result, ...ofRun }));
+  const json = JSON.stringify({ ...verdict, results });
+  const { data } = stored.safeParse(parseJson(json));
+  if (!data) return undefined;
+  const text = JSON.stringify(data);
+  const sealed = `${digest(verdict.objects + text)} ${text}`;
+  return {
+    key: VERDICT_KEY,
+    text: sealed,
+    message: 'note that all is well, and on what that rests',
+  };
+}
+
+export function verdictIn(record: Secret | undefined): RememberedVerdict | undefined {
+  const sealed = fromBase64(record?.data?.[VERDICT_KEY]);
+  const text = sealed.slice(SEAL_LENGTH + 1);
+  const { data } = text ? stored.safeParse(parseJson(text)) : {};
+  return (
+    data && {
+      ...data,
+      traits: { ...data.traits, names: { ...NO_NAMES, ...data.traits.names } },
+      isFor: (objects) => sealed.startsWith(digest(objects + text)),
+    }
+  );
+}
