@@ -52,6 +52,7 @@ async function among(plane: ControlPlane, crowd: Crowd, mode: Mode, size: number
   try {
     await crowd.requestsFor(() => serving.logged(/^swept/), 3000);
     const ours = await timeWipes(plane, members.slice(0, WIPES), false);
+    await setTimeout(4 * PAUSE);
     const { length } = await crowd.requestsFor(members.at(-1)!.wipe);
     figures.push(
       ratio(`${about}: a wiped caBundle, against a bare GET and PATCH`, ours, floor, 1.5),
