@@ -17,15 +17,13 @@ const CONCURRENCY = 32;
 const CONTEXTS_IN_A_FILE = 1000;
 
 export const CLUSTERS = Number(process.env.BENCH_CLUSTERS ?? 1000);
-export const SHOPS = Array.from({ length: 5 }, (_, index) => `shop-${index}`);
-const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+const shopsOf = (length: number) => Array.from({ length }, (_, index) => `shop-${index}`);
+export const SHOPS = shopsOf(5);
+export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
 export const serviceOf = (namespace: string) => ({ namespace, name: 'webhook', port: 443 });
 
-const certificates = SHOPS.map((name) => ({
-  name,
-  secret: `${name}/tls`,
-  service: `${name}/webhook`,
-}));
+export const certificatesOf = (shops: readonly string[]) =>
+  shops.map((name) => ({ name, secret: `${name}/tls`, service: `${name}/webhook` }));
 
 /** A shop's named Secrets, its Service, and what stands behind that. */
 function pathsOf(shop: string): string[] {
@@ -58,13 +56,14 @@ function reads(shops: readonly string[]) {
 
 /** A control plane, and the servers that play the pods of each shop. */
 export interface BenchCluster extends ControlPlane {
+  readonly shops: readonly string[];
   readonly pods: Pod[];
 }
 
 /** Gives each shop one more pod, which mounts its Secret. */
 export async function addReplica(plane: BenchCluster): Promise<void> {
-  const name = `webhook-${plane.pods.length / SHOPS.length}`;
-  for (const namespace of SHOPS) {
+  const name = `webhook-${plane.pods.length / plane.shops.length}`;
+  for (const namespace of plane.shops) {
     const mounted = async () => {
       const path = `/api/v1/namespaces/${namespace}/secrets/tls`;
       const { data } = (await plane.admin.send('GET', path)).body;
@@ -76,7 +75,8 @@ export async function addReplica(plane: BenchCluster): Promise<void> {
 }
 
 /** Makes every certificate healthy, with the product itself, which also notes what the pods serve. */
-export async function settle({ folder, adminAccess, pods }: BenchCluster): Promise<void> {
+export async function settle({ folder, adminAccess, shops, pods }: BenchCluster): Promise<void> {
+  const certificates = certificatesOf(shops);
   const cli = await createOperator(folder, { main: adminAccess }, { certificates });
   await cli.settle();
   for (const pod of pods) if (!pod.serving()) await pod.restart();
@@ -85,11 +85,14 @@ export async function settle({ folder, adminAccess, pods }: BenchCluster): Promi
     throw new Error(`Not every certificate is healthy\n${stdout}`);
 }
 
-/** A control plane with five healthy certificates, each served by a pod that a webhook calls. */
-export async function withCluster<T>(use: (plane: BenchCluster) => Promise<T>): Promise<T> {
-  const plane: BenchCluster = { ...(await startControlPlane()), pods: [] };
+/** A control plane with a healthy certificate for each shop, served by a pod that a webhook calls. */
+export async function withCluster<T>(
+  use: (plane: BenchCluster) => Promise<T>,
+  shops = SHOPS.length,
+): Promise<T> {
+  const plane: BenchCluster = { ...(await startControlPlane()), shops: shopsOf(shops), pods: [] };
   try {
-    for (const [index, name] of SHOPS.entries()) {
+    for (const [index, name] of plane.shops.entries()) {
       const service = serviceOf(name);
       await plane.admin.create('/api/v1/namespaces', { metadata: { name } });
       await plane.network.expose(name, service.name, service.port);
@@ -120,7 +123,7 @@ export async function createFleet(
   }
   const config = {
     clusters: [{ kubeconfig: './clusters' }],
-    certificates: certificates.slice(0, shops),
+    certificates: certificatesOf(shopsOf(shops)),
     ...settings,
   };
   await writeFile(join(folder, 'certrotor.yaml'), JSON.stringify(config));
@@ -145,7 +148,7 @@ export async function createFleet(
       return usage;
     },
     async bare(): Promise<Usage> {
-      const job = { clusters, reads: reads(SHOPS.slice(0, shops)), concurrency: CONCURRENCY };
+      const job = { clusters, reads: reads(shopsOf(shops)), concurrency: CONCURRENCY };
       await writeFile(join(folder, 'bare.json'), JSON.stringify(job), { mode: 0o600 });
       return runNode(folder, [BARE_CLIENT, 'bare.json']);
     },
