@@ -81,7 +81,8 @@ export async function startNetwork(folder: string, admin: Client, serving: Pair)
     });
   });
   const udsName = join(folder, 'egress');
-  await once(proxy.listen(udsName).unref(), 'listening');
+  // A full backlog fails a dial at once, and a benchmark's whole fleet dials through this socket.
+  await once(proxy.listen({ path: udsName, backlog: 4096 }).unref(), 'listening');
 
   const config = join(folder, 'egress.json');
   const connection = { proxyProtocol: 'HTTPConnect', transport: { uds: { udsName } } };
