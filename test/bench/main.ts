@@ -15,6 +15,7 @@ import { measureLargeCluster } from './large-cluster.js';
 import { type Figure, ratio } from './measure.js';
 import { measurePage } from './page.js';
 import { measureRestart } from './restart.js';
+import { measureScan } from './scan.js';
 import { measureHanging, measureHugeFleet, measureLatency, measureSweep } from './sweep.js';
 import { measureVault } from './vault.js';
 import { measureLargeWatch, measureWatch } from './watch.js';
@@ -37,6 +38,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   bundles: measureBundles,
   enroll: measureEnroll,
   page: measurePage,
+  scan: measureScan,
   async 'cold-start'() {
     const { handlerMs, bareMs } = await measureColdStart();
     return [
