@@ -10,6 +10,7 @@ import { measureColdStart } from './cold-start.js';
 import { measureDiscovery } from './discovery.js';
 import { measureEnroll } from './enroll.js';
 import { measureEvents } from './events.js';
+import { measureInterfaces } from './interfaces.js';
 import { measureIssuing } from './issuing.js';
 import { measureLargeCluster } from './large-cluster.js';
 import { type Figure, ratio } from './measure.js';
@@ -39,6 +40,7 @@ const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   enroll: measureEnroll,
   page: measurePage,
   scan: measureScan,
+  interfaces: measureInterfaces,
   async 'cold-start'() {
     const { handlerMs, bareMs } = await measureColdStart();
     return [
