@@ -20,34 +20,40 @@ const REMEDIES = {
   targets: 'list it once, name a different /WEBHOOK in each',
 };
 
-/** For each certificate, how it collides with those before it. */
-export function collisions(
-  certificates: readonly CertificateSpec[],
-): Map<CertificateSpec, Contradiction[]> {
+/** The names and objects that some certificates have taken. */
+export interface Claims {
+  /** How this one collides with those that were added. */
+  collisionsOf(certificate: CertificateSpec): Contradiction[];
+  add(certificate: CertificateSpec): void;
+}
+
+export function createClaims(): Claims {
   const names = new Set<string>();
   const claimed = new Map<string, Claim[]>();
-
-  function admit(certificate: CertificateSpec): Contradiction[] {
-    const found: Contradiction[] = [];
-    if (names.has(certificate.name)) {
-      found.push({
-        keys: ['name'],
-        message: `another certificate is named "${certificate.name}"; rename one`,
-      });
-    }
-    names.add(certificate.name);
-
-    for (const claim of claimsOf(certificate)) {
-      const earlier = claimed.get(claim.object) ?? [];
-      const rival = earlier.find((other) => collide(claim, other));
-      if (rival) found.push({ keys: [claim.key], message: describe(claim, rival) });
-      earlier.push(claim);
-      claimed.set(claim.object, earlier);
-    }
-    return found;
-  }
-
-  return new Map(certificates.map((certificate) => [certificate, admit(certificate)]));
+  return {
+    collisionsOf(certificate) {
+      const found: Contradiction[] = [];
+      if (names.has(certificate.name)) {
+        found.push({
+          keys: ['name'],
+          message: `another certificate is named "${certificate.name}"; rename one`,
+        });
+      }
+      for (const claim of claimsOf(certificate)) {
+        const rival = claimed.get(claim.object)?.find((other) => collide(claim, other));
+        if (rival) found.push({ keys: [claim.key], message: describe(claim, rival) });
+      }
+      return found;
+    },
+    add(certificate) {
+      names.add(certificate.name);
+      for (const claim of claimsOf(certificate)) {
+        const earlier = claimed.get(claim.object) ?? [];
+        earlier.push(claim);
+        claimed.set(claim.object, earlier);
+      }
+    },
+  };
 }
 
 function claimsOf(owner: CertificateSpec): Claim[] {
@@ -71,7 +77,6 @@ function claimsOf(owner: CertificateSpec): Claim[] {
 }
 
 function collide(a: Claim, b: Claim): boolean {
-  if (a.owner === b.owner) return false;
   // Records coincide only when their Secrets do, which is reported already.
   if (a.isRecord && b.isRecord) return false;
   if (a.key === 'service' && a.owner.targets.length > 0 && b.owner.targets.length > 0) return false;

@@ -8,7 +8,7 @@ import { bundleCollisions } from './bundle-claims.js';
 import { bundleSchema, resolveBundle } from './bundles.js';
 import { certManagerSchema } from './cert-manager.js';
 import { contradictions } from './checks.js';
-import { collisions } from './claims.js';
+import { createClaims } from './claims.js';
 import type { Config } from './config.js';
 import { discoverySchema } from './discovery.js';
 import { missedRenewals } from './pace.js';
@@ -103,17 +103,17 @@ function checkCertificates(
     if (certificate) places.set(certificate, place);
   }
 
-  const certificates = [...places.keys()];
-  const collided = collisions(certificates);
+  const claims = createClaims();
   for (const [certificate, place] of places) {
     for (const { keys, message } of [
       ...contradictions(certificate),
-      ...(collided.get(certificate) ?? []),
+      ...claims.collisionsOf(certificate),
     ]) {
       problems.push({ path: origin(root, place, keys) ?? place, message });
     }
+    claims.add(certificate);
   }
-  return { certificates, problems };
+  return { certificates: [...places.keys()], problems };
 }
 
 function checkBundles(root: unknown, certificates: readonly CertificateSpec[]): Problem[] {

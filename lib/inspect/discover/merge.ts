@@ -2,11 +2,10 @@
 
 import type { ProposedSettings } from './proposal.js';
 import type { Survey } from './survey.js';
-import type { CertificateSpec } from '../../certificates/spec.js';
 import type { Labels } from '../../util/selector.js';
-import { digest, parseJson } from '../../util/values.js';
+import { digest, groupBy, parseJson } from '../../util/values.js';
 import { contradictions } from '../../config/checks.js';
-import { collisions } from '../../config/claims.js';
+import { type Claims, createClaims } from '../../config/claims.js';
 import { resolveCertificate } from '../../config/resolve.js';
 import { certificateSchema, type Settings } from '../../config/schema.js';
 import { type Existing, isCovered, keysFault, shielded } from './existing.js';
@@ -80,29 +79,34 @@ function mergeAsLabelled(members: readonly Member[], existing: Existing): Merged
   for (const member of members) {
     for (const finding of member.survey?.findings ?? []) {
       if (isCovered(finding, member.labels, existing)) continue;
-      const variant = variants.get(identity(finding)) ?? { ...finding, notes: new Set(), at: [] };
+      const id = identity(finding);
+      const variant = variants.get(id) ?? { ...finding, notes: new Set(), at: [] };
       for (const note of finding.notes) variant.notes.add(note);
       variant.at.push(member);
-      variants.set(identity(finding), variant);
+      variants.set(id, variant);
     }
   }
 
   const all = [...variants.values()].sort((a, b) => (identity(a) < identity(b) ? -1 : 1));
-  const everySettings = all.map(({ settings }) => settings);
   const { certificates, defaults } = existing;
-  const accepted = [...certificates];
-  const taken = certificates.map(({ name }) => name);
+  const claims = createClaims();
+  for (const certificate of certificates) claims.add(certificate);
+  const nameFor = namer(
+    all.map(({ settings }) => settings),
+    new Set(certificates.map(({ name }) => name)),
+  );
   const proposals = all.map(({ settings, notes, at }): Proposal => {
-    const name = nameFor(settings, everySettings, taken);
+    const name = nameFor(settings);
     const propose = (clusterSelector?: string): Proposal => {
       const own = shielded({ name, ...settings, clusterSelector }, defaults);
       const clusters = at.map((member) => member.name);
       return { entry: own.entry, clusters, notes: [...forAll(notes, at), ...own.notes] };
     };
-    const others = members.filter((member) => !at.includes(member));
+    const inside = new Set(at);
+    const others = members.filter((member) => !inside.has(member));
     const refused: Proposal[] = [];
     for (const proposal of selectorsFor(at, others, namespaceOf(settings)).map(propose)) {
-      const withheld = keysFault(settings, defaults) ?? admit(proposal.entry, accepted, defaults);
+      const withheld = keysFault(settings, defaults) ?? admit(proposal.entry, claims, defaults);
       if (!withheld) return proposal;
       refused.push({ ...proposal, withheld });
     }
@@ -164,42 +168,40 @@ function namespaceOf({ secret }: ProposedSettings): string {
   return secret.slice(0, secret.indexOf('/'));
 }
 
-/** The shortest form that no other certificate has, whatever the order of discovery. */
-function nameFor(
-  settings: ProposedSettings,
+const NAME_FORMS = [
+  (each: ProposedSettings): string => slug(namespaceOf(each).replace(/-system$/, '')),
+  (each: ProposedSettings): string => slug(each.secret.replace('/', '.')),
+];
+
+/** Gives the shortest form that no other certificate has, whatever the order of discovery. */
+function namer(
   all: readonly ProposedSettings[],
-  taken: readonly string[],
-): string {
-  const forms = [
-    (each: ProposedSettings): string => slug(namespaceOf(each).replace(/-system$/, '')),
-    (each: ProposedSettings): string => slug(each.secret.replace('/', '.')),
-  ];
-  const unique = forms.find(
-    (form) =>
-      !taken.includes(form(settings)) && all.filter((s) => form(s) === form(settings)).length === 1,
-  );
-  if (unique) return unique(settings);
-  // A product that reaches the fleet in stages is added again at each, with the same settings.
-  for (let salt = ''; ; salt += '+') {
-    const name = `${slug(settings.secret)}.${tag(identity({ settings }) + salt)}`;
-    if (!taken.includes(name)) return name;
-  }
+  taken: ReadonlySet<string>,
+): (settings: ProposedSettings) => string {
+  const forms = NAME_FORMS.map((form) => {
+    const alone = groupBy(all, form).filter(({ length }) => length === 1);
+    return new Map(alone.map(([only]) => [only, form(only)]));
+  });
+  return (settings) => {
+    const unique = forms
+      .flatMap((names) => names.get(settings) ?? [])
+      .find((name) => !taken.has(name));
+    if (unique !== undefined) return unique;
+    // A product that reaches the fleet in stages is added again at each, with the same settings.
+    for (let salt = ''; ; salt += '+') {
+      const name = `${slug(settings.secret)}.${tag(identity({ settings }) + salt)}`;
+      if (!taken.has(name)) return name;
+    }
+  };
 }
 
-/** Adds it to `accepted`, or says why a configuration may not hold it. */
-function admit(
-  entry: Proposal['entry'],
-  accepted: CertificateSpec[],
-  defaults: Settings,
-): string | undefined {
+/** Adds it to `claims`, or says why a configuration may not hold it. */
+function admit(entry: Proposal['entry'], claims: Claims, defaults: Settings): string | undefined {
   // It is judged as it will be read. A key that is undefined here would hide its default.
   const { data, error } = certificateSchema.safeParse(parseJson(JSON.stringify(entry)));
   const certificate = data && resolveCertificate(data, defaults);
   if (!certificate) return error?.issues[0]?.message ?? 'it is incomplete';
-  const [fault] = [
-    ...contradictions(certificate),
-    ...(collisions([...accepted, certificate]).get(certificate) ?? []),
-  ];
-  if (!fault) accepted.push(certificate);
+  const [fault] = [...contradictions(certificate), ...claims.collisionsOf(certificate)];
+  if (!fault) claims.add(certificate);
   return fault?.message;
 }

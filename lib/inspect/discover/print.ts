@@ -1,3 +1,4 @@
+import { groupBy } from '../../util/values.js';
 import { listOf, oneLine } from '../../util/words.js';
 import { printYaml } from '../../util/yaml-print.js';
 import type { Member, Merged, Proposal } from './merge.js';
@@ -11,11 +12,13 @@ const yamlLines = (value: object): string[] => printYaml(value).trimEnd().split(
 
 /** Each remark once, after the clusters that it is about. */
 export function remarks(members: readonly Member[], kind: 'open' | 'failures'): string[] {
-  const places = new Map<string, string[]>();
-  for (const { name, survey } of members) {
-    for (const text of survey?.[kind] ?? []) places.set(text, [...(places.get(text) ?? []), name]);
-  }
-  return Array.from(places, ([text, names]) => oneLine(`${listOf(names, NAMES_SHOWN)}: ${text}`));
+  const made = members.flatMap(({ name, survey }) =>
+    (survey?.[kind] ?? []).map((text) => ({ name, text })),
+  );
+  return groupBy(made, ({ text }) => text).map((same) => {
+    const names = same.map(({ name }) => name);
+    return oneLine(`${listOf(names, NAMES_SHOWN)}: ${same[0].text}`);
+  });
 }
 
 function section(title: string, lines: readonly string[]): string[] {
