@@ -30,7 +30,7 @@ import {
   type ProposedCertificate,
 } from './proposal.js';
 
-const SERVICES_AT_ONCE = 4;
+const SERVICES_AT_ONCE = 16;
 
 export interface Survey {
   readonly findings: readonly ProposedCertificate[];
