@@ -1,11 +1,15 @@
 import type { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { connect, type DetailedPeerCertificate } from 'node:tls';
+import { connect, createSecureContext, type DetailedPeerCertificate } from 'node:tls';
 import type { Bundle } from '../pki/bundle.js';
 import { readChain } from '../pki/certificate.js';
 import { toPem } from '../pki/pem.js';
+import { once } from '../util/memo.js';
 import { SECOND } from '../util/time.js';
+
+/** lib/pki judges the chain, by the API server's rules. No root of this machine may join it. */
+const withoutRoots = once(() => createSecureContext({ ca: [] }));
 
 /**
  * The chain that a server presents for `name`, leaf first, or nothing if Go could not read the leaf.
@@ -22,12 +26,11 @@ export async function servedChain(
   isEnough: (path: Bundle) => boolean = () => false,
 ): Promise<Bundle> {
   if (stream.errored) throw stream.errored;
-  // lib/pki judges the chain, by the API server's rules. No root of this machine may join it.
   const socket = connect({
     socket: stream,
     servername: isIP(name) ? undefined : name,
     rejectUnauthorized: false,
-    ca: [],
+    secureContext: withoutRoots(),
   });
   let timer: NodeJS.Timeout | undefined;
   try {
