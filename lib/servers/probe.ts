@@ -64,7 +64,7 @@ export interface ProbeRequest {
 const HANDSHAKE_TIMEOUT = 10 * SECOND;
 /** In seconds. A webhook's own timeout may be too short for the way from here, which is longer. */
 const CALL_TIMEOUT = { least: 5, usual: 10 };
-const HANDSHAKES_AT_ONCE = 8;
+const HANDSHAKES_AT_ONCE = 16;
 const SERVED_FOR = HOUR;
 /** Nothing that can be read shows a new firewall, so this is only to spare a burst of events. */
 const REACHED_FOR = MINUTE;
