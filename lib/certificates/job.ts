@@ -18,7 +18,8 @@ import { HOUR } from '../util/time.js';
 import { digest } from '../util/values.js';
 import { cleanUp } from './apply/cleanup.js';
 import { type Remembered, repairTarget } from './apply/repair.js';
-import { forgetVisits, rememberedFor } from './memory/memory.js';
+import { forget } from './memory/memory.js';
+import { rememberedFor } from './memory/visits.js';
 import { cachedCrds, type NeedsBundle } from './record/cache.js';
 import { type JobRun, takeRound, takeRounds } from './rounds.js';
 import type { SyncBundles } from './run.js';
@@ -111,8 +112,8 @@ function sourceRun(
     listed.length < all.length || listed.some((spec) => callsService(host, spec));
   const mirror = run.mode === 'apply' ? mirrors.get(run.cluster) : undefined;
   const api = mirror?.noting(run.api) ?? run.api;
-  // A sweep is also what finds a change to anything that a search reads, and that no watch covers.
-  const isTrusted = run.focus ? run.focus.isFromWatch === true : listed.length === all.length;
+  // A sweep reads everything. It is all there is where a gateway holds back a watch's events.
+  const isTrusted = run.focus?.isFromWatch === true;
   const mirroring = mirror && { mirror, isTrusted, since: mirror.moment() };
   const view: ClusterView = createView(
     { ...run, api, mirroring },
@@ -264,7 +265,7 @@ async function search(given: JobRun, sources: readonly CertificateSource[]): Pro
   const names = new Set(
     [...given.neighbours, ...rounds.flat().map(({ spec }) => spec)].map(({ name }) => name),
   );
-  if (!run.concerned) forgetVisits(run, (name) => isWithin(run.scope, name) && !names.has(name));
+  if (!run.concerned) forget(run, (name) => isWithin(run.scope, name) && !names.has(name));
   const reports = await takeRounds(run, rounds);
   for (const found of all) results.push(...((await found.rest?.().catch(failed)) ?? []));
   results.unshift(...(await Promise.all(reports)).flat());

@@ -8,16 +8,11 @@ import { same } from '../pki/bundle.js';
 import { worstOf } from '../servers/verdict.js';
 import type { ClusterView } from '../servers/view.js';
 import { oncePer } from '../util/memo.js';
+import { readAhead } from './apply/observe.js';
 import { announce, reconcileAll, type Reconciled, workFor } from './apply/reconcile.js';
 import { describerOf, withServedEnd } from './calls.js';
-import {
-  isUnaffected,
-  noteOpen,
-  readAhead,
-  recall,
-  type Recalled,
-  remember,
-} from './memory/memory.js';
+import { recall, type Recalled, remember } from './memory/memory.js';
+import { isUnaffected, noteOpen } from './memory/visits.js';
 import { crdsToCache, type NeedsBundle, witnessesToCache, writeCache } from './record/cache.js';
 import { restartPods } from './restart/apply.js';
 import { type Restarts, withRestarts } from './restart/outcome.js';
@@ -42,7 +37,7 @@ export async function takeRounds(run: JobRun, rounds: readonly Task[][]): Promis
   const left = new Set<Task>();
   for (const task of rounds.flat()) {
     if (await mayBeLeft(task)) left.add(task);
-    else readAhead(run, task);
+    else readAhead(run.view, task.spec);
   }
 
   const reports: Reports = [];
@@ -63,7 +58,7 @@ export async function takeRounds(run: JobRun, rounds: readonly Task[][]): Promis
 export async function takeRound(run: JobRun, tasks: readonly Task[]): Promise<Reports> {
   if (tasks.length === 0) return [];
   const listing = run.view.inventory().catch(() => undefined);
-  for (const task of tasks) readAhead(run, task);
+  for (const task of tasks) readAhead(run.view, task.spec);
   const inventory = await listing;
   // Whoever is judged keeps the cache of CRDs up to date.
   const mayRecall = inventory && !crdsToCache(inventory, run.needsBundle);

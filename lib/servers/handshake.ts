@@ -23,7 +23,7 @@ export async function servedChain(
   stream: Duplex,
   name: string,
   timeout: number,
-  isEnough: (path: Bundle) => boolean = () => false,
+  isEnough?: (path: Bundle) => boolean,
 ): Promise<Bundle> {
   if (stream.errored) throw stream.errored;
   const socket = connect({
@@ -45,8 +45,8 @@ export async function servedChain(
       socket.on('keylog', (line) => line.includes('CLIENT_RANDOM') && resolve(undefined));
       socket.on('close', () => reject(new Error('the connection closed before the handshake')));
     });
-    const path = chainIn(links(socket.getPeerCertificate(true)));
-    return isEnough(path) ? path : chainIn(allOf(socket.getPeerX509Certificate()));
+    const path = isEnough && chainIn(links(socket.getPeerCertificate(true)));
+    return path && isEnough(path) ? path : chainIn(allOf(socket.getPeerX509Certificate()));
   } finally {
     clearTimeout(timer);
     socket.destroy();

@@ -262,7 +262,7 @@ function shakeHands(
         await open(),
         host,
         HANDSHAKE_TIMEOUT,
-        (path) => probing === 'ifNeeded' && suits(view, path, callers),
+        probing === 'ifNeeded' ? (path) => suits(view, path, callers) : undefined,
       );
       return { by: 'handshake', chain };
     } catch (error) {

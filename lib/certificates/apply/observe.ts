@@ -175,7 +175,12 @@ async function readRequest(
   return order && !order.chain && issuer?.deferred ? issuer.answer(order.key, run) : undefined;
 }
 
-/** Begins to read what a first look will ask for, so that it takes one round trip. */
+/** Begins to read what a certificate's first look will ask for, so that it takes one round trip. */
+export function readAhead(view: ClusterView, spec: CertificateSpec): void {
+  readSecretsAhead(view, spec);
+  for (const at of spec.services) void view.backend(at);
+}
+
 export function readSecretsAhead(view: ClusterView, spec: CertificateSpec): void {
   for (const at of [spec.secret, recordLocation(spec)]) void view.secret(at);
 }

@@ -10,7 +10,7 @@ import { recordLocation } from '../record/format.js';
 import { type CertificateRun, noProgress, skewWarning, timeIn } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import { unreadTargets } from './attribution.js';
-import { type PlannersLook, readSecretsAhead } from './observe.js';
+import { type PlannersLook, readAhead } from './observe.js';
 import { repairAhead } from './repair.js';
 import { type Outcome, settle, type Work } from './settle.js';
 
@@ -43,10 +43,7 @@ export async function reconcileAll(
 
   try {
     const listing = view.inventory();
-    for (const spec of specs) {
-      readSecretsAhead(view, spec);
-      for (const at of spec.services) void view.backend(at);
-    }
+    for (const spec of specs) readAhead(view, spec);
     const inventory = await listing;
     await refresh(run.api, inventory, unreadTargets(inventory, specs));
     if (run.mode === 'apply' && !run.intent && specs.some(({ issuer }) => issuer?.isRemote))

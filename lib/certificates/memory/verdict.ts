@@ -1,19 +1,14 @@
 // A healthy verdict is given again, without a certificate being parsed, while all that it was drawn
 // from is the same and no instant that matters has passed. Its pods are still called.
-import { z } from 'zod';
 import type { Result } from '../../job/result.js';
 import { idOf } from '../../kube/api.js';
-import { fromBase64, type Secret } from '../../kube/resources/secrets.js';
-import { NO_NAMES } from '../../pki/names.js';
 import type { CallerObject } from '../../servers/kinds.js';
 import { isStillWell, type Routine } from '../../servers/probe.js';
 import { podsIn } from '../../servers/route.js';
 import { endpointsIn } from '../../servers/server.js';
-import { digest, parseJson } from '../../util/values.js';
 import type { Traits } from '../apply/attribution.js';
 import type { PlannersLook } from '../apply/observe.js';
 import { restsUntil } from '../plan/rest.js';
-import { type CacheEntry, VERDICT_KEY } from '../record/cache.js';
 import type { CertificateRun } from '../run.js';
 import type { OwnServer } from '../served.js';
 import type { Task } from '../sources/source.js';
@@ -35,6 +30,10 @@ export interface RememberedVerdict {
   readonly results: readonly Omit<Result, 'cluster' | 'kind' | 'actions'>[];
   /** Whether it was drawn from the objects with this digest. */
   isFor(objects: string): boolean;
+}
+
+export interface NewVerdict extends RememberedVerdict {
+  readonly objects: string;
 }
 
 export function digestOfObjects(
@@ -67,7 +66,7 @@ export async function rememberable(
   run: CertificateRun,
   task: Task,
   { look, servers, secrets, results }: Judgement,
-): Promise<(RememberedVerdict & { readonly objects: string }) | undefined> {
+): Promise<NewVerdict | undefined> {
   const { view } = run;
   const { spec } = task;
   const isWell = ({ state, warnings, resumeAt, awaits }: Result): boolean =>
@@ -127,81 +126,4 @@ export async function hasSamePods(
 ): Promise<boolean> {
   if ((await digestOfBackends(view, spec)) !== backends) return false;
   return (await Promise.all(pods.map((each) => isStillWell(view, each)))).every(Boolean);
-}
-
-// As it is stored beside the record, for a process that keeps nothing.
-
-const strings = z.array(z.string());
-const time = z.number().optional();
-const stored = z.object({
-  from: z.number(),
-  until: z.number(),
-  traits: z.object({ names: z.object({ dns: strings, ip: strings }), keyIds: strings }),
-  issuer: z.string(),
-  backends: z.string(),
-  pods: z.array(
-    z.object({
-      at: z.object({ namespace: z.string(), name: z.string() }),
-      port: z.number(),
-      witness: z.string(),
-      call: z.object({ key: z.string(), timeout: z.number() }).optional(),
-    }),
-  ),
-  results: z.array(
-    // Strict, so that a result with anything else to say is not stored.
-    z.strictObject({
-      name: z.string(),
-      state: z.literal('Healthy'),
-      reason: z.enum(['Valid', 'NoTargets']),
-      message: z.string(),
-      ready: z.boolean().optional(),
-      failsNoHook: z.boolean().optional(),
-      fingerprint: z.string().optional(),
-      notBefore: time,
-      notAfter: time,
-      rotatedAt: time,
-      revisitAt: time,
-      stored: z
-        .strictObject({
-          state: z.literal('Healthy'),
-          notBefore: time,
-          notAfter: time,
-          restartedAt: time,
-        })
-        .optional(),
-    }),
-  ),
-});
-
-/** The seal comes first. It covers the text too, so an entry that was edited is for no objects. */
-const SEAL_LENGTH = 64;
-
-export function verdictToCache(
-  verdict: RememberedVerdict & { readonly objects: string },
-): CacheEntry | undefined {
-  const ofRun = { cluster: undefined, kind: undefined, actions: undefined };
-  const results = verdict.results.map((result) => ({ ...result, ...ofRun }));
-  const json = JSON.stringify({ ...verdict, results });
-  const { data } = stored.safeParse(parseJson(json));
-  if (!data) return undefined;
-  const text = JSON.stringify(data);
-  const sealed = `${digest(verdict.objects + text)} ${text}`;
-  return {
-    key: VERDICT_KEY,
-    text: sealed,
-    message: 'note that all is well, and on what that rests',
-  };
-}
-
-export function verdictIn(record: Secret | undefined): RememberedVerdict | undefined {
-  const sealed = fromBase64(record?.data?.[VERDICT_KEY]);
-  const text = sealed.slice(SEAL_LENGTH + 1);
-  const { data } = text ? stored.safeParse(parseJson(text)) : {};
-  return (
-    data && {
-      ...data,
-      traits: { ...data.traits, names: { ...NO_NAMES, ...data.traits.names } },
-      isFor: (objects) => sealed.startsWith(digest(objects + text)),
-    }
-  );
 }

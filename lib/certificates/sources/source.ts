@@ -32,8 +32,6 @@ export interface Task {
   readonly isExempt?: boolean;
   /** It runs in an install hook, while its server may be down until the install is done. */
   readonly isHook?: boolean;
-  /** Its Secret and its record are watched by name, where its cluster is watched. */
-  readonly isWatched?: boolean;
   /** The object that asks for it, and all that `conclude` takes from that. */
   readonly request?: { readonly id: ObjectId; readonly content: unknown };
   /** The Secret in its cluster whose CA signs it. */
@@ -104,7 +102,7 @@ export function configuredSource(spec: CertificateSpec): CertificateSource {
     listed: spec,
     find({ neighbours }) {
       const own = byName(neighbours).get(spec.name) ?? spec;
-      return Promise.resolve({ rounds: [[{ spec: own, isHook, isWatched: true }]], keeps: [own] });
+      return Promise.resolve({ rounds: [[{ spec: own, isHook }]], keeps: [own] });
     },
     leftovers: () => Promise.resolve([spec]),
     recorded: () => Promise.resolve([spec.secret]),

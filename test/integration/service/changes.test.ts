@@ -86,10 +86,10 @@ describe.for(MODES)('under --watch, with certificates from %s', (mode) => {
     expect((await states())[member(8).subject]).not.toMatch(/^Healthy/);
   });
 
-  test.runIf(mode === 'listed')('a settled sweep reads no Secret and no caller', async () => {
-    const requests = await crowd.requestsFor(sweep);
-    expect(uris(requests)).toContain('/services/hook-9');
-    expect(uris(requests)).not.toMatch(/secrets\/hook-9|configurations\?|apiservices/);
+  test('a sweep does not take the word of the watches', async () => {
+    const requests = uris(await crowd.requestsFor(sweep));
+    expect(requests).toContain('/secrets/hook-9');
+    expect(requests).toContain('/validatingwebhookconfigurations?');
   });
 
   test.runIf(mode !== 'discovery')('a Secret that changes is read, and no other', async () => {

@@ -1,0 +1,118 @@
+// What each certificate of a watched cluster rested on at its last visit, and so which of them an
+// event has to do with. None of this takes a request.
+import type { Result } from '../../job/result.js';
+import type { NamespacedName } from '../../kube/api.js';
+import type { Mirror, ObjectId } from '../../kube/mirror.js';
+import { SECRETS } from '../../kube/resources/secrets.js';
+import { callersOf } from '../../servers/caller.js';
+import type { CallerObject, ObjectKey } from '../../servers/kinds.js';
+import { SERVICES } from '../../servers/route.js';
+import { oncePer } from '../../util/memo.js';
+import { relatedObjects, type Traits } from '../apply/attribution.js';
+import type { Remembered } from '../apply/repair.js';
+import { recordLocation } from '../record/format.js';
+import type { CertificateRun } from '../run.js';
+import type { Task } from '../sources/source.js';
+import { type CertificateSpec, injectionOf } from '../spec.js';
+import { digestOf, digestOfSettings } from './basis.js';
+
+export interface Sighted {
+  readonly traits: Traits;
+  readonly related: readonly CallerObject[];
+  /** Of its Secret. */
+  readonly version: string | undefined;
+}
+
+interface LastVisit extends Sighted {
+  readonly spec: CertificateSpec;
+  /** The object that asks for it, if one does. */
+  readonly request: ObjectId | undefined;
+  readonly settings: string;
+  /** The mirror's moment before anything was read. */
+  readonly since: number;
+  /** It failed, or something was not seen, which is worth another look at any chance. */
+  readonly isOpen: boolean;
+}
+
+/** They go with their mirror, after which a change may have been missed. */
+const visitsUnder = oncePer<Mirror, Map<string, LastVisit>>(() => new Map());
+
+export function visitsIn({ view }: CertificateRun): Map<string, LastVisit> | undefined {
+  return view.mirroring && visitsUnder(view.mirroring.mirror);
+}
+
+export function noteVisit(
+  run: CertificateRun,
+  { spec, request }: Task,
+  sighted: Sighted,
+  results: readonly Pick<Result, 'state'>[],
+): void {
+  visitsIn(run)?.set(spec.name, {
+    ...sighted,
+    spec,
+    request: request?.id,
+    settings: digestOfSettings(run, spec, sighted.related),
+    since: run.view.mirroring?.since ?? 0,
+    isOpen: results.some(({ state }) => ['Broken', 'Unreachable', 'Unknown'].includes(state)),
+  });
+}
+
+/** Before it is judged, in case that fails. */
+export function noteOpen(run: CertificateRun, { spec }: Task): void {
+  const last = visitsIn(run)?.get(spec.name);
+  if (last) visitsIn(run)?.set(spec.name, { ...last, isOpen: true });
+}
+
+const secretId = (at: NamespacedName): ObjectId => ({ ...at, kind: SECRETS.kind });
+
+/** Whether nobody else has changed what it rested on, its callers aside, or any of `more`. */
+function isUntouched(
+  { view: { mirroring } }: CertificateRun,
+  { spec, request, since }: LastVisit,
+  more: readonly ObjectId[] = [],
+): boolean {
+  const ids = [
+    ...[spec.secret, recordLocation(spec)].map(secretId),
+    ...spec.services.map((at) => ({ ...at, kind: SERVICES.kind })),
+    ...(request ? [request] : []),
+    ...more,
+  ];
+  return (
+    mirroring?.isTrusted === true &&
+    !ids.some((id) => mirroring.mirror.wasChanged(id, since, 'others'))
+  );
+}
+
+/** Whether a search that a watch has started may pass it over. */
+export async function isUnaffected(
+  run: CertificateRun,
+  { spec, signedWith }: Task,
+): Promise<boolean> {
+  const { view } = run;
+  const last = visitsIn(run)?.get(spec.name);
+  if (!last || last.isOpen || !isUntouched(run, last)) return false;
+  // The visit that replaces a CA may not have come to all that it signs.
+  if (signedWith && view.mirroring?.mirror.wasChanged(secretId(signedWith), last.since, 'anyone'))
+    return false;
+  const inventory = await view.inventory().catch(() => undefined);
+  if (!inventory || inventory.unlistable.size > 0) return false;
+  const related = relatedObjects(inventory, spec, last.traits);
+  return isUntouched(run, last, related) && digestOfSettings(run, spec, related) === last.settings;
+}
+
+function addressesOf(object: CallerObject): string {
+  const callers = callersOf(object).map(({ target, host, port }) => [target, host, port]);
+  return digestOf(injectionOf(object.metadata.annotations), callers);
+}
+
+/** Those that had to do with this object, and of which no watch has told anything else since. */
+export function rememberedFor(run: CertificateRun, key: ObjectKey): Remembered[] {
+  const found: Remembered[] = [];
+  for (const last of visitsIn(run)?.values() ?? []) {
+    const { spec, related, version } = last;
+    const before = related.find(({ kind, name }) => name === key.name && kind === key.kind);
+    if (!before || !isUntouched(run, last)) continue;
+    found.push({ spec, version, isStillOf: (now) => addressesOf(now) === addressesOf(before) });
+  }
+  return found;
+}
