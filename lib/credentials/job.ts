@@ -17,7 +17,6 @@ import { sanitised } from '../kube/redact.js';
 import { UsageError } from '../util/errors.js';
 import { type CurrentCredential, inspectCredential, type Validity } from './inspect.js';
 import { renewalPermissions, subjectOf } from './permissions.js';
-import { renewCredential } from './renew.js';
 import { type CredentialStore, fileStore, secretStore } from './store.js';
 import {
   awaitingRenewal,
@@ -89,6 +88,8 @@ async function checkOrRenew(
   }
   if (settled) return settled;
   if (mode === 'status') return awaitingRenewal(held);
+  // Loaded late, since it brings the X.509 library.
+  const { renewCredential } = await import('./renew.js');
   return renewCredential({
     store: await storeOf(store, run),
     path: store.kind === 'file' ? store.path : undefined,
