@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import http from 'node:http';
 import { createRequire } from 'node:module';
 import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -76,6 +77,24 @@ const namedCommonJsExports: Plugin = {
   },
 };
 
+/** To `import` its `http`, Node reads every export, and loads all of undici for those of WebSocket. */
+const httpWithoutUndici: Plugin = {
+  name: 'http-without-undici',
+  setup({ onResolve, onLoad }) {
+    const namespace = 'http';
+    onResolve({ filter: /^(node:)?http$/ }, ({ kind }) =>
+      kind === 'import-statement' ? { path: 'http', namespace } : undefined,
+    );
+    onLoad({ filter: /.*/, namespace }, () => {
+      const names = Object.keys(http).filter((name) => !/^(WebSocket|\w+Event)$/.test(name));
+      return {
+        contents: `const http = require('node:http');
+                   export default http; export const { ${names.join(', ')} } = http;`,
+      };
+    });
+  },
+};
+
 /**
  * The library loads our `dependencies` as installed, so that its user's lockfile decides on them.
  * The CLI would take three times as long to start that way. So the library gets a second copy of
@@ -131,6 +150,7 @@ export async function bundle(name: keyof typeof BUNDLES, folder: string): Promis
       withoutGeneratedApis,
       withoutTranslations,
       namedCommonJsExports,
+      httpWithoutUndici,
     ],
     metafile: true,
     write: false,
