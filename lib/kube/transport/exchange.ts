@@ -1,9 +1,10 @@
+import type { IncomingHttpHeaders } from 'node:http';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import pLimit from 'p-limit';
-import { KubeError } from '../errors.js';
+import { CANCELLED, KubeError } from '../errors.js';
 import type { Route } from './route.js';
-import { type Incoming, networkFailure, noAnswer, type Outgoing } from './wire.js';
+import { networkFailure, noAnswer, type Outgoing, type Receiver, type Wire } from './wire.js';
 
 export interface Reply {
   readonly status: number;
@@ -33,14 +34,16 @@ export interface Limits {
   readonly maxBytes: number;
 }
 
-export type Abort = (reason: KubeError) => void;
+export interface Abortable {
+  abort(reason: KubeError): void;
+}
 
 /** What the requests of one connection share. */
 export interface Traffic extends Limits {
-  /** Ends a request. It costs far less than a listener on an AbortSignal for each. */
-  readonly inFlight: Set<Abort>;
+  /** It costs far less than a listener on an AbortSignal for each. */
+  readonly inFlight: Set<Abortable>;
   /** The bytes so far of each reply that is arriving. */
-  readonly buffered: Map<Abort, number>;
+  readonly buffered: Map<Abortable, number>;
   onMultiplexed(): void;
 }
 
@@ -59,75 +62,117 @@ export function exchange(
   traffic: Traffic,
   stream?: Stream,
 ): Promise<Reply> {
-  const { timeout, maxBytes, inFlight, buffered } = traffic;
   return new Promise((resolve, reject) => {
-    let multiplexed = false;
-    let fail: Abort = reject;
-    const limit = timeout + (request.grace ?? 0);
-    let timer = setTimeout(() => abort(noAnswer(server, limit)), limit);
-
-    /** False if it was over already. */
-    function finish(): boolean {
-      if (!inFlight.delete(abort)) return false;
-      clearTimeout(timer);
-      buffered.delete(abort);
-      return true;
-    }
-
-    function abort(reason: KubeError): void {
-      if (finish()) fail(cancel(reason));
-    }
-
-    function follow({ status, body }: Incoming, taker: Stream): void {
-      clearTimeout(timer);
-      const silent = (): void => abort(new KubeError('Timeout', `${server} has gone silent`));
-      timer = setTimeout(silent, taker.lasts + timeout);
-      fail = (error) => taker.ended(error);
-      resolve({ status, body: NOTHING });
-      taker.opened(multiplexed);
-      body.on('data', (chunk: Buffer) => {
-        try {
-          taker.received(chunk);
-        } catch (error) {
-          abort(error instanceof KubeError ? error : new KubeError('BadResponse', 'unreadable'));
-        }
-      });
-      body.on('end', () => {
-        if (finish()) taker.ended();
-      });
-    }
-
-    function gather({ status, headers, body }: Incoming): void {
-      const chunks: Buffer[] = [];
-      body.on('data', (chunk: Buffer) => {
-        if (!inFlight.has(abort)) return;
-        chunks.push(chunk);
-        buffered.set(abort, (buffered.get(abort) ?? 0) + chunk.length);
-        largestOverLimit(traffic)?.(tooLarge(server, maxBytes));
-      });
-      body.on('end', () => {
-        if (!finish()) return;
-        const { date, 'retry-after': retryAfter } = headers;
-        const reply = { status, retryAfter, date, body: Buffer.concat(chunks.splice(0)) };
-        const isGzipped = headers['content-encoding'] === 'gzip';
-        resolve(isGzipped ? inTurn(unpack, reply, server, maxBytes) : reply);
-      });
-    }
-
-    inFlight.add(abort);
-    const cancel = send(request, {
-      onMultiplexed() {
-        multiplexed = true;
-        traffic.onMultiplexed();
-      },
-      onResponse: (reply) => (stream && isSuccess(reply) ? follow(reply, stream) : gather(reply)),
-      onError: (error) => abort(networkFailure(error, server)),
-    });
+    new Exchange(server, traffic, stream, { resolve, reject, chunks: [] }).start(send, request);
   });
 }
 
+/** The reply so far, and who waits for it. */
+interface Awaited {
+  readonly resolve: (reply: Reply | Promise<Reply>) => void;
+  readonly reject: (error: KubeError) => void;
+  readonly chunks: Buffer[];
+  head?: Omit<Reply, 'body'>;
+  isGzipped?: boolean;
+}
+
+/** A class, since closures would take three times the memory in each open watch. */
+class Exchange implements Receiver, Abortable {
+  private multiplexed = false;
+  private timer: NodeJS.Timeout | undefined;
+  private cancel: ReturnType<Wire> | undefined;
+
+  constructor(
+    private readonly server: string,
+    private readonly traffic: Traffic,
+    private readonly stream: Stream | undefined,
+    /** Undefined once the stream has taken over. */
+    private awaited: Awaited | undefined,
+  ) {}
+
+  start(send: Wire, request: Outgoing): void {
+    const limit = this.traffic.timeout + (request.grace ?? 0);
+    this.timer = setTimeout(() => this.abort(noAnswer(this.server, limit)), limit);
+    this.traffic.inFlight.add(this);
+    try {
+      this.cancel = send(request, this);
+    } catch (error) {
+      this.onError(error instanceof Error ? error : CANCELLED);
+    }
+  }
+
+  abort(reason: KubeError): void {
+    if (!this.finish()) return;
+    const error = this.cancel?.(reason) ?? reason;
+    if (this.awaited) this.awaited.reject(error);
+    else this.stream?.ended(error);
+  }
+
+  onMultiplexed(): void {
+    this.multiplexed = true;
+    this.traffic.onMultiplexed();
+  }
+
+  onResponse(status: number, headers: IncomingHttpHeaders): void {
+    const { awaited, stream } = this;
+    if (!awaited || !this.traffic.inFlight.has(this)) return;
+    if (stream && isSuccess({ status })) {
+      awaited.resolve({ status, body: NOTHING });
+      this.follow(stream);
+    } else {
+      awaited.head = { status, retryAfter: headers['retry-after'], date: headers.date };
+      awaited.isGzipped = headers['content-encoding'] === 'gzip';
+    }
+  }
+
+  onData(chunk: Buffer): void {
+    const { inFlight, buffered, maxBytes } = this.traffic;
+    if (!inFlight.has(this)) return;
+    if (this.awaited) {
+      this.awaited.chunks.push(chunk);
+      buffered.set(this, (buffered.get(this) ?? 0) + chunk.length);
+      return largestOverLimit(this.traffic)?.abort(tooLarge(this.server, maxBytes));
+    }
+    try {
+      this.stream?.received(chunk);
+    } catch (error) {
+      this.abort(error instanceof KubeError ? error : new KubeError('BadResponse', 'unreadable'));
+    }
+  }
+
+  onEnd(): void {
+    if (!this.finish()) return;
+    if (!this.awaited) return this.stream?.ended();
+    const { resolve, chunks, head, isGzipped } = this.awaited;
+    const reply = { status: 0, ...head, body: Buffer.concat(chunks.splice(0)) };
+    resolve(isGzipped ? inTurn(unpack, reply, this.server, this.traffic.maxBytes) : reply);
+  }
+
+  onError(error: Error): void {
+    this.abort(networkFailure(error, this.server));
+  }
+
+  private follow(stream: Stream): void {
+    this.awaited = undefined;
+    clearTimeout(this.timer);
+    this.timer = setTimeout(
+      () => this.abort(new KubeError('Timeout', `${this.server} has gone silent`)),
+      stream.lasts + this.traffic.timeout,
+    );
+    stream.opened(this.multiplexed);
+  }
+
+  /** False if it was over already. */
+  private finish(): boolean {
+    if (!this.traffic.inFlight.delete(this)) return false;
+    clearTimeout(this.timer);
+    this.traffic.buffered.delete(this);
+    return true;
+  }
+}
+
 /** The largest reply, once all together are past the limit. The last to grow may be a small one. */
-function largestOverLimit({ buffered, maxBytes }: Traffic): Abort | undefined {
+function largestOverLimit({ buffered, maxBytes }: Traffic): Abortable | undefined {
   const sizes = [...buffered.values()];
   if (sizes.reduce((sum, size) => sum + size, 0) <= maxBytes) return undefined;
   return [...buffered.keys()][sizes.indexOf(Math.max(...sizes))];

@@ -1,10 +1,17 @@
 // One HTTP/2 connection, and whether it is still fit for another request.
 
-import { connect, constants, type Settings } from 'node:http2';
+import {
+  type ClientHttp2Stream,
+  connect,
+  constants,
+  type IncomingHttpHeaders,
+  type IncomingHttpStatusHeader,
+  type Settings,
+} from 'node:http2';
 import type { TLSSocket } from 'node:tls';
 import { SECOND } from '../../util/time.js';
 import { IDLE_TIMEOUT } from './agent.js';
-import { BrokenConnection, type Wire } from './wire.js';
+import { BrokenConnection, type Receiver, type Wire } from './wire.js';
 
 const MEBIBYTE = 1024 * 1024;
 /** The default of 64 KiB would cost a round trip for each 64 KiB of a long list. */
@@ -73,6 +80,46 @@ export function openHttp2(
     onClose();
   });
 
+  // All streams share these listeners. A stream's native half outlives it until a full collection,
+  // and closures of its own would keep its reply alive.
+  const receivers = new Map<ClientHttp2Stream, Receiver>();
+
+  function onResponse(
+    this: ClientHttp2Stream,
+    reply: IncomingHttpHeaders & IncomingHttpStatusHeader,
+  ): void {
+    noteActivity();
+    receivers.get(this)?.onResponse(reply[':status'] ?? 0, reply);
+    this.on('data', onData).on('end', onEnd);
+  }
+
+  function onData(this: ClientHttp2Stream, chunk: Buffer): void {
+    noteActivity();
+    receivers.get(this)?.onData(chunk);
+  }
+
+  function onEnd(this: ClientHttp2Stream): void {
+    // Node also ends a stream that was cut off.
+    if (this.rstCode || isDead) onError.call(this);
+    else receivers.get(this)?.onEnd();
+    receivers.delete(this);
+  }
+
+  function onError(this: ClientHttp2Stream, error?: Error): void {
+    const cause = error?.cause instanceof Error ? error.cause : error;
+    const receiver = receivers.get(this);
+    receivers.delete(this);
+    receiver?.onError(failure ?? cause ?? Object.assign(new Error('closed'), { code: 'EPIPE' }));
+  }
+
+  function onStreamClose(this: ClientHttp2Stream): void {
+    if (--streams === 0) {
+      idleSince = Date.now();
+      session.unref();
+    }
+    onError.call(this);
+  }
+
   const send: Wire = ({ method, path, headers, body }, receiver) => {
     const stream = session.request(
       { ...headers, ':method': method, ':path': path },
@@ -80,33 +127,9 @@ export function openHttp2(
     );
     if (body !== undefined) stream.end(body);
     if (streams++ === 0) session.ref();
+    receivers.set(stream, receiver);
+    stream.on('response', onResponse).on('error', onError).on('close', onStreamClose);
     const activityAtStart = activity;
-    let whole = false;
-    const fail = (error?: Error): void => {
-      const cause = error?.cause instanceof Error ? error.cause : error;
-      receiver.onError(failure ?? cause ?? Object.assign(new Error('closed'), { code: 'EPIPE' }));
-    };
-
-    stream.on('response', (reply) => {
-      noteActivity();
-      receiver.onResponse({ status: reply[':status'] ?? 0, headers: reply, body: stream });
-      stream.on('data', noteActivity);
-      // Node also ends a stream that was cut off.
-      stream.prependListener('end', () => {
-        whole = !stream.rstCode && !isDead;
-        if (!whole) fail();
-      });
-    });
-    stream.on('error', fail);
-    stream.on('close', () => {
-      if (--streams === 0) {
-        idleSince = Date.now();
-        session.unref();
-      }
-      if (!whole) fail();
-      // Its native half outlives it until a full collection, and would keep the reply alive.
-      stream.removeAllListeners();
-    });
     return (reason) => {
       stream.close(constants.NGHTTP2_CANCEL);
       stream.destroy();

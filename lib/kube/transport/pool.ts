@@ -76,8 +76,8 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
     if (text) headers['content-length'] = Buffer.byteLength(text);
     const wholePath = route.url.pathname.replace(/\/+$/, '') + path;
     // node:http2 does not check, and a line break or a NUL would start another header.
-    for (const [name, value] of Object.entries({ ...headers, ':path': wholePath }))
-      validateHeaderValue(name, String(value));
+    validateHeaderValue(':path', wholePath);
+    for (const name in headers) validateHeaderValue(name, String(headers[name]));
     try {
       const outgoing = { method, path: wholePath, headers, body: text, grace: request.grace };
       const reply = await transport(route, outgoing, traffic, stream);
@@ -108,7 +108,7 @@ export function createPool(credentials: Credentials, limits: Limits, lent?: Sock
     hasAnswered: () => answered,
     close(reason) {
       closed ??= reason;
-      for (const abort of traffic.inFlight) abort(closed);
+      for (const request of traffic.inFlight) request.abort(closed);
       if (!lent) sockets.close();
     },
   };

@@ -4,7 +4,7 @@ import type { WebSocket } from 'ws';
 import { SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
 import { redact } from '../redact.js';
-import type { Abort, exchange, Reply } from './exchange.js';
+import type { Abortable, exchange, Reply } from './exchange.js';
 
 /** Each message starts with its channel, and each channel with two bytes that repeat the port. */
 const PROTOCOL = 'v4.channel.k8s.io';
@@ -38,7 +38,7 @@ export async function openTunnel(
           },
         });
         const stream = streamOver(socket);
-        const abort: Abort = (reason) => {
+        const abort = (reason: KubeError): void => {
           reject(reason);
           stream.destroy(reason);
         };
@@ -47,10 +47,11 @@ export async function openTunnel(
           () => abort(new KubeError('Timeout', `no answer within ${life / SECOND}s`)),
           life,
         );
-        inFlight.add(abort);
+        const underWay: Abortable = { abort };
+        inFlight.add(underWay);
         stream.on('error', reject).on('close', () => {
           clearTimeout(timer);
-          inFlight.delete(abort);
+          inFlight.delete(underWay);
         });
 
         socket.on('error', ({ message }) =>

@@ -16,7 +16,7 @@ export interface Route {
   readonly server: string;
   /** For HTTP/1.1, which a WebSocket needs. */
   readonly agent: http.Agent;
-  /** It reports every failure to the receiver, and none before it has returned. */
+  /** It reports no failure to the receiver before it has returned. */
   readonly send: Wire;
   /** Whether a socket is open or being opened. */
   isInUse(): boolean;
@@ -76,8 +76,9 @@ export async function createRoute(
     const request = (protocol === 'http:' ? http : https).request(options);
     const onError = (error: Error): void => receiver.onError(error);
     request.on('error', onError).on('response', (response) => {
-      const { statusCode: status = 0, headers } = response;
-      receiver.onResponse({ status, headers, body: response.on('error', onError) });
+      receiver.onResponse(response.statusCode ?? 0, response.headers);
+      response.on('data', (chunk: Buffer) => receiver.onData(chunk));
+      response.on('end', () => receiver.onEnd()).on('error', onError);
     });
     request.end(body);
     return (reason) => {
@@ -87,17 +88,18 @@ export async function createRoute(
   };
 
   const send: Wire = (request, receiver) => {
+    const connection = [...connections].find((each) => each.hasRoom());
+    if (!connection) return (offersHttp2 ? afterDialling : overHttp1)(request, receiver);
+    receiver.onMultiplexed();
+    return connection.send(request, receiver);
+  };
+
+  const afterDialling: Wire = (request, receiver) => {
     let cancel: ReturnType<Wire> | undefined;
     let cancelled = false;
-    async function start(): Promise<void> {
-      while (!cancelled && !cancel) {
-        const connection = [...connections].find((each) => each.hasRoom());
-        if (connection) receiver.onMultiplexed();
-        if (connection ?? !offersHttp2) cancel = (connection?.send ?? overHttp1)(request, receiver);
-        else await dial();
-      }
-    }
-    start().catch((error: unknown) => receiver.onError(error instanceof Error ? error : CANCELLED));
+    dial()
+      .then(() => (cancel = cancelled ? undefined : send(request, receiver)))
+      .catch((error: unknown) => receiver.onError(error instanceof Error ? error : CANCELLED));
     return (reason) => {
       cancelled = true;
       return cancel?.(reason) ?? reason;

@@ -1,7 +1,6 @@
 // What HTTP/1.1 and HTTP/2 have in common, and the names for what goes wrong on either.
 
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
-import type { Readable } from 'node:stream';
 import { ProxyError } from '../../util/proxy/rules.js';
 import { roughly, SECOND } from '../../util/time.js';
 import { KubeError } from '../errors.js';
@@ -16,17 +15,13 @@ export interface Outgoing {
   readonly grace?: number | undefined;
 }
 
-export interface Incoming {
-  readonly status: number;
-  readonly headers: IncomingHttpHeaders;
-  /** It ends only if the reply is whole. */
-  readonly body: Readable;
-}
-
 export interface Receiver {
   /** The request goes over HTTP/2, where many can be under way and a dead connection is noticed. */
   onMultiplexed(): void;
-  onResponse(response: Incoming): void;
+  onResponse(status: number, headers: IncomingHttpHeaders): void;
+  onData(chunk: Buffer): void;
+  /** Only if the reply is whole. */
+  onEnd(): void;
   /** It may be called again, also after the reply has ended. */
   onError(error: Error): void;
 }
