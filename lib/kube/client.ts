@@ -23,7 +23,7 @@ import { openTunnel } from './transport/port-forward.js';
 import { type Access, ExplainedRefusal } from './transport/refusal.js';
 import { IN_STEP } from './transport/server-time.js';
 import { type ConnectOptions, openSession, type Session } from './transport/session.js';
-import { watchOnce, type WatchOptions } from './transport/watch.js';
+import { type WatchOptions, watchRequest } from './transport/watch.js';
 import { createScale } from './weight.js';
 
 const PAGE_SIZE = 500;
@@ -46,7 +46,7 @@ const pageSchema = z.object({
 });
 
 export interface Connection extends KubeApi {
-  /** Resolves when the server ends the watch. Over HTTP/1.1 it holds a socket until then. */
+  /** Resolves once it is open, so no promise waits on an open one. Over HTTP/1.1 it holds a socket. */
   watch(resource: Resource<unknown>, options: WatchOptions): Promise<void>;
   /** A short-lived stream to a port of a pod, which the caller destroys. */
   portForward(pod: Location, port: number): Promise<Duplex>;
@@ -171,10 +171,9 @@ function clientOf(session: Session): Connection {
         return read(versionSchema, page, `${resource.kind}List`).metadata.resourceVersion;
       };
       const since = options.since ?? (await currentVersion());
-      return watchOnce({ ...options, since }, ({ parameters, ...request }) => {
-        const at = address('watch', resource, { namespace }, extended(parameters));
-        return session.call({ method: 'GET', ...at, ...request, retry: false });
-      });
+      const { parameters, ...request } = watchRequest(options, since);
+      const at = address('watch', resource, { namespace }, extended(parameters));
+      await session.call({ method: 'GET', ...at, ...request, retry: false });
     },
 
     async delete(resource, at) {

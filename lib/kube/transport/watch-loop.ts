@@ -64,15 +64,20 @@ export async function keepWatching(
     return { longest: isRefused ? BACKOFF.whileRefused : BACKOFF.most };
   }
 
-  while (!signal.aborted) {
-    let openedAt: number | undefined;
-    const endTurn = await takeTurn();
-    // No `catch` block: its error, and the dead connection behind it, would last through the next watch.
-    const { asked = 0, longest } = await api
-      .watch(resource, {
+  /** Not in the loop, whose variables would keep an error, and its dead connection, through the next watch. */
+  function watchOnce(endTurn: () => void): Promise<Pause> {
+    return new Promise((resolve) => {
+      let openedAt: number | undefined;
+      const onEnd = (error?: unknown): void => {
+        resolve(error ? failed(error, openedAt !== undefined) : { longest: BACKOFF.most });
+        if (openedAt === undefined) endTurn();
+        else if (clock.now() - openedAt >= HEALTHY_AFTER) failures = 0;
+      };
+      const opening = api.watch(resource, {
         ...where,
         since,
-        lasts: jittered(options.lifetime ?? lifetime, Math.random()),
+        // Node keeps a list of timers for each distinct length, so these are whole seconds.
+        lasts: options.lifetime ?? Math.ceil(jittered(lifetime / SECOND, Math.random())) * SECOND,
         onChange,
         onVersion: (version) => (since = version),
         onOpen(pinged) {
@@ -82,13 +87,14 @@ export async function keepWatching(
           onOpen(afterGap);
           afterGap = false;
         },
-      })
-      .then(
-        (): Pause => ({ longest: BACKOFF.most }),
-        (thrown: unknown) => failed(thrown, openedAt !== undefined),
-      );
-    if (openedAt === undefined) endTurn();
-    else if (clock.now() - openedAt >= HEALTHY_AFTER) failures = 0;
+        onEnd,
+      });
+      opening.catch(onEnd);
+    });
+  }
+
+  while (!signal.aborted) {
+    const { asked = 0, longest } = await watchOnce(await takeTurn());
     const pause = backoff(failures++, BACKOFF.first, longest);
     await clock.sleep(asked + jittered(pause, phase), signal).catch(() => undefined);
   }

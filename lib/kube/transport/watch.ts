@@ -22,6 +22,8 @@ export interface WatchOptions {
   /** When the server is to end the watch, in milliseconds. */
   readonly lasts: number;
   readonly onOpen: Stream['opened'];
+  /** Follows `onOpen`, once. The error is `Stale` when the server no longer has the changes after `since`. */
+  readonly onEnd: Stream['ended'];
   /** Where a later watch can go on from. */
   readonly onVersion: (version: string) => void;
   /** The version is undefined for an object that was deleted. */
@@ -62,11 +64,8 @@ const eventSchema = z.discriminatedUnion('type', [
   }),
 ]);
 
-/** Rejects as `Stale` when the server no longer has the changes after `since`. */
-export function watchOnce(
-  { since, lasts, onOpen, onVersion, onChange }: WatchOptions & { readonly since: string },
-  send: (request: WatchRequest) => Promise<unknown>,
-): Promise<void> {
+export function watchRequest(options: WatchOptions, since: string): WatchRequest {
+  const { lasts, onOpen, onEnd, onVersion, onChange } = options;
   function take(line: Buffer): void {
     const event = eventSchema.safeParse(parseJson(line)).data;
     if (!event) throw new KubeError('BadResponse', "the server's reply is not a watch event");
@@ -92,11 +91,8 @@ export function watchOnce(
     resourceVersion: since,
     timeoutSeconds: String(Math.ceil(lasts / SECOND)),
   };
-  return new Promise((resolve, reject) => {
-    const ended = (error?: KubeError): void => (error ? reject(error) : resolve());
-    const stream = { lasts, opened: onOpen, received: lineSplitter(take), ended };
-    send({ parameters, accept: METADATA_ONLY, stream }).catch(reject);
-  });
+  const stream = { lasts, opened: onOpen, received: lineSplitter(take), ended: onEnd };
+  return { parameters, accept: METADATA_ONLY, stream };
 }
 
 function lineSplitter(take: (line: Buffer) => void): (chunk: Buffer) => void {

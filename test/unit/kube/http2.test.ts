@@ -8,7 +8,7 @@ import { createSockets } from '../../../lib/kube/transport/pool.js';
 import { makeLeaf } from '../../support/pki.js';
 import * as s from './stand-in.js';
 
-const { at, secrets, object, failure, inTurn, ok, hang } = s;
+const { at, secrets, object, inTurn, ok, hang } = s;
 const streamOf = (response: unknown) => (response as Http2ServerResponse).stream;
 /** Keeps a watch open, and answers anything else. */
 const watchable: s.Handler = (response, { url }) =>
@@ -22,10 +22,18 @@ function shared() {
 
 /** Resolves once the watch is open. */
 async function watch(api: Connection) {
-  let ended!: Promise<{ code?: string }>;
-  const pinged = await new Promise((onOpen) => {
-    const options = { since: '1', lasts: 3_600_000, onOpen, onVersion() {}, onChange() {} };
-    ended = failure(api.watch(secrets, options));
+  let onEnd!: (error?: { code: string }) => void;
+  const ended = new Promise<{ code?: string }>((resolve) => {
+    onEnd = (error) => resolve(error ?? {});
+  });
+  let pinged: boolean | undefined;
+  await api.watch(secrets, {
+    since: '1',
+    lasts: 3_600_000,
+    onOpen: (isPinged) => (pinged = isPinged),
+    onEnd,
+    onVersion() {},
+    onChange() {},
   });
   return { pinged, ended };
 }

@@ -4,6 +4,7 @@ import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { KubeError } from '../../../lib/kube/errors.js';
 import { keepWatching } from '../../../lib/kube/transport/watch-loop.js';
+import type { WatchOptions } from '../../../lib/kube/transport/watch.js';
 import { type Handler, inTurn, json, secrets, standIn, status } from './stand-in.js';
 
 const list = (resourceVersion: string) => json({ metadata: { resourceVersion }, items: [] });
@@ -80,8 +81,8 @@ test('a watch that is open again keeps nothing of the error that ended the last'
   const end = new AbortController();
   let failure: WeakRef<KubeError> | undefined;
   let finish: (() => void) | undefined;
-  async function watch() {
-    if (failure) return new Promise<void>((resolve) => (finish = resolve));
+  async function watch(_: unknown, { onEnd }: WatchOptions) {
+    if (failure) return void (finish = onEnd);
     const error = new KubeError('ConnectionFailed', 'the server went away');
     failure = new WeakRef(error);
     throw error;

@@ -11,7 +11,7 @@ import { ReconcileError } from '../../../lib/job/failure.js';
 import type { KubeApi } from '../../../lib/kube/api.js';
 import { summariseCredential } from '../../../lib/kube/auth/expiry.js';
 import { KubeError } from '../../../lib/kube/errors.js';
-import { watchOnce } from '../../../lib/kube/transport/watch.js';
+import { watchRequest } from '../../../lib/kube/transport/watch.js';
 import { readBundle } from '../../../lib/pki/bundle.js';
 import { elements, encode } from '../../../lib/pki/der.js';
 import { pemBlocks, toPem } from '../../../lib/pki/pem.js';
@@ -187,22 +187,20 @@ function change(name: string) {
   return { type: 'MODIFIED', object: { metadata: { name, resourceVersion: '2' } } };
 }
 
-async function watched(chunks: Buffer[]) {
+function watched(chunks: Buffer[]) {
   const changed: string[] = [];
   const ignore = () => undefined;
-  await watchOnce(
+  const { stream } = watchRequest(
     {
-      since: '1',
       lasts: 1,
       onOpen: ignore,
+      onEnd: ignore,
       onVersion: ignore,
       onChange: (name) => changed.push(name),
     },
-    async ({ stream }) => {
-      for (const chunk of chunks) stream.received(chunk);
-      stream.ended();
-    },
+    '1',
   );
+  for (const chunk of chunks) stream.received(chunk);
   return changed;
 }
 
@@ -212,7 +210,7 @@ test('a watch gives the same changes wherever its stream is cut', async () => {
     const bytes = Buffer.from(list.map((name) => `${JSON.stringify(change(name))}\n`).join(''));
     const chunks = [];
     for (let at = 0; at < bytes.length; at += size) chunks.push(bytes.subarray(at, at + size));
-    expect(await watched(chunks)).toEqual(list);
+    expect(watched(chunks)).toEqual(list);
   });
   await fc.assert(property, { ...RUNS, numRuns: 100 });
 });
