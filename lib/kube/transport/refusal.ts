@@ -53,6 +53,8 @@ export function parseJson(body: Buffer): unknown {
       `the server sent a reply of over ${MAX_REPLY_VALUES} values`,
       'TooLarge',
     );
+  // Each watch and each call to a pod has an empty one, and the parser's error is costly.
+  if (body.length === 0) return undefined;
   try {
     return JSON.parse(body.toString());
   } catch {
