@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { SECOND } from '../util/time.js';
 
-export const STALLING = { stallAfter: SECOND, maxStalled: 128 };
+export const STALLING = { stallAfter: SECOND, maxStalled: 128, paced: true };
 
 export interface LimiterOptions {
   readonly concurrency: number;
@@ -9,6 +9,11 @@ export interface LimiterOptions {
   readonly stallAfter: number;
   /** How many tasks of one queue may go on without a permit. */
   readonly maxStalled: number;
+  /**
+   * A queue starts one task in each turn of the event loop. A busy process has few turns, so it ends
+   * tasks before it starts more, and does not pile them up while its own delays make them seem silent.
+   */
+  readonly paced?: boolean;
 }
 
 export interface Turn {
@@ -35,7 +40,8 @@ interface Permit {
  * Bounded fan-out that hanging tasks cannot clog. Permits ration CPU and memory, and a task that is
  * only waiting on a silent server uses little of either, so it carries on without one.
  */
-export function createLimiter({ concurrency, stallAfter, maxStalled }: LimiterOptions): Limiter {
+export function createLimiter(options: LimiterOptions): Limiter {
+  const { concurrency, stallAfter, maxStalled, paced } = options;
   const permits = pLimit(concurrency);
 
   function takePermit(): Promise<Permit> {
@@ -52,6 +58,10 @@ export function createLimiter({ concurrency, stallAfter, maxStalled }: LimiterOp
       };
       void permits(() => new Promise<void>(hold));
     });
+  }
+
+  function admit(): Promise<Permit> {
+    return paced ? new Promise((resume) => setImmediate(resume)).then(takePermit) : takePermit();
   }
 
   async function runWith<T>(first: Permit, task: (turn: Turn) => Promise<T>): Promise<T> {
@@ -79,7 +89,7 @@ export function createLimiter({ concurrency, stallAfter, maxStalled }: LimiterOp
     queue() {
       const inFlight = pLimit(concurrency + maxStalled);
       const nextInLine = pLimit(1);
-      return (task) => inFlight(async () => runWith(await nextInLine(takePermit), task));
+      return (task) => inFlight(async () => runWith(await nextInLine(admit), task));
     },
   };
 }

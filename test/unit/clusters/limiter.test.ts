@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { createLimiter, sharedTurn, type Turn } from '../../../lib/clusters/limiter.js';
 
@@ -25,6 +26,17 @@ test('tasks that are getting somewhere keep theirs', async () => {
   const task = tenEndlessTasks((reportProgress) => setInterval(reportProgress, 500));
   await vi.advanceTimersByTimeAsync(60_000);
   expect(task).toHaveBeenCalledTimes(2);
+});
+
+test('a paced queue starts one task in a turn of the event loop, with permits to spare', async () => {
+  vi.useRealTimers();
+  const limits = { concurrency: 10, stallAfter: 1000, maxStalled: 0, paced: true };
+  const queue = createLimiter(limits).queue();
+  const turns: number[] = [];
+  let turn = 0;
+  for (let i = 0; i < 3; i++) void queue(() => new Promise(() => turns.push(turn)));
+  while (turns.length < 3) await nextTurn().then(() => turn++);
+  expect(new Set(turns).size).toBe(3);
 });
 
 test('a task that fails frees its permit', async () => {
