@@ -19,13 +19,14 @@ import { measureRestart } from './restart.js';
 import { measureScan } from './scan.js';
 import { measureHanging, measureHugeFleet, measureLatency, measureSweep } from './sweep.js';
 import { measureVault } from './vault.js';
-import { measureLargeWatch, measureWatch } from './watch.js';
+import { measureIdle, measureLargeWatch, measureWatch } from './watch.js';
 
 const BENCHMARKS: Record<string, () => Promise<Figure[]>> = {
   sweep: measureSweep,
   latency: measureLatency,
   hanging: measureHanging,
   'huge-fleet': measureHugeFleet,
+  idle: measureIdle,
   watch: measureWatch,
   'large-watch': measureLargeWatch,
   'large-cluster': measureLargeCluster,

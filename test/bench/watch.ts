@@ -9,6 +9,8 @@ const PATIENCE = 600_000;
 /** For the reconciles that follow the opening of the watches. */
 const QUIET = 3000;
 const TARGET_KINDS = 4;
+/** V8 gives back the memory of the start-up only after about three idle minutes. */
+const AT_REST = 200_000;
 
 async function openWatches({ admin }: ControlPlane): Promise<number> {
   const metrics: string = await admin.get('/metrics');
@@ -67,6 +69,18 @@ async function watching(
   }
 }
 
+async function idle(plane: ControlPlane): Promise<Figure[]> {
+  const serving = await startServe(['--watch'], await createFleet(plane, [plane.adminAccess]));
+  try {
+    await serving.logged(/^watching$/);
+    await sleep(AT_REST);
+    return [memory('Resident memory with one idle cluster', residentMiB(serving.pid!), 80)];
+  } finally {
+    await serving.kill();
+  }
+}
+
+export const measureIdle = () => withCluster(idle);
 export const measureWatch = () =>
   withCluster((plane) => watching(plane, { clusters: CLUSTERS / 2, shops: 1, limit: 320 }));
 export const measureLargeWatch = () =>
