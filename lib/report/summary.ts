@@ -1,17 +1,19 @@
 import { type Action, type Result, type State, STATES, storedOf } from '../job/result.js';
 import { FLEET } from '../sweep/coverage.js';
+import { once } from '../util/memo.js';
 import { roughly, timestamp } from '../util/time.js';
 import { oneLine, plural } from '../util/words.js';
 
-const natural = new Intl.Collator('en', { numeric: true });
+/** Made when it is needed, since it maps several MiB of ICU's data. */
+const natural = once(() => new Intl.Collator('en', { numeric: true }));
 
 /** Worst first, then by cluster and name, with `prod-2` before `prod-10`. */
 export function worstFirst<T extends Result>(results: readonly T[]): T[] {
   return results.toSorted(
     (a, b) =>
       STATES.indexOf(a.state) - STATES.indexOf(b.state) ||
-      natural.compare(a.cluster, b.cluster) ||
-      natural.compare(a.name, b.name),
+      natural().compare(a.cluster, b.cluster) ||
+      natural().compare(a.name, b.name),
   );
 }
 

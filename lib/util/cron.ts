@@ -12,7 +12,9 @@ export interface Window {
 
 /** `0/10`, as Kubernetes and EventBridge write "from 0, every 10", needs `sloppyRanges`. */
 export function cronOf(expression: string, timezone: string): Cron {
-  return new Cron(expression, { timezone, sloppyRanges: true });
+  // A zone's name makes croner load ICU's data, which takes several MiB.
+  const zone = timezone === 'UTC' ? { utcOffset: 0 } : { timezone };
+  return new Cron(expression, { ...zone, sloppyRanges: true });
 }
 
 /** The first time after this one, or Infinity. */

@@ -89,11 +89,11 @@ export async function measureCertManager(): Promise<Figure[]> {
     const column = (index: number) => rounds.map((times) => times[index]!);
     return Object.keys(CHARTS).map((what, index) => {
       const times = column(index + 1);
-      const { measured } = ratio(what, median(times), median(column(0)));
+      const { measured, target } = ratio(what, median(times), median(column(0)), 2);
       return {
         what,
         measured: `${measured}; at worst ${duration(Math.max(...times))}`,
-        target: atMost(1000, median(times), ' ms'),
+        target: index === 0 ? target : atMost(1000, median(times), ' ms'),
       };
     });
   } finally {

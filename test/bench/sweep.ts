@@ -43,7 +43,7 @@ async function healthy(plane: ControlPlane): Promise<Figure[]> {
   const perCluster = (runs: Usage[]) => mean(runs.map(({ replies }) => replies)) / CLUSTERS;
   const share = peak(ours) / peak(floor);
   return [
-    ratio(`${CLUSTERS} healthy clusters, against the floor`, wall(ours), wall(floor), 1.25),
+    ratio(`${CLUSTERS} healthy clusters, against the floor`, wall(ours), wall(floor), 1.2),
     ratio('The same, in CPU time of the two processes', cpu(ours), cpu(floor)),
     {
       what: 'Requests for each cluster',
@@ -52,7 +52,7 @@ async function healthy(plane: ControlPlane): Promise<Figure[]> {
     {
       what: 'Peak memory',
       measured: `${peak(ours).toFixed(0)} MiB against ${peak(floor).toFixed(0)} MiB: ${share.toFixed(2)}x`,
-      target: atMost(1.25, share),
+      target: atMost(1.1, share),
     },
     await kubectlLoop(plane, wall(ours)),
   ];
@@ -95,7 +95,7 @@ async function distant(plane: ControlPlane): Promise<Figure[]> {
     await (await createFleet(plane, copies(TENTH, plane.adminAccess))).bare();
     const { ours, floor } = await race(await createFleet(plane, copies(FAR.clusters, link.access)));
     const what = `${FAR.clusters} clusters behind a ${FAR.roundTrip} ms round trip, against the floor`;
-    return [ratio(what, wall(ours), wall(floor), 1.3)];
+    return [ratio(what, wall(ours), wall(floor), 1.2)];
   } finally {
     link.close();
   }

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { MINUTE } from '../../lib/util/time.js';
 import type { ControlPlane } from '../support/cluster/control-plane.js';
 import { relay } from '../support/cluster/relay.js';
+import { event } from '../support/events.js';
 import { startServe } from '../support/serve.js';
 import { CLUSTERS, copies, createFleet, withCluster } from './fleet.js';
-import { duration, type Figure, memory, residentMiB } from './measure.js';
+import { cpuMs, duration, type Figure, memory, ratio, residentMiB } from './measure.js';
 
 const PATIENCE = 600_000;
 /** For the reconciles that follow the opening of the watches. */
@@ -23,7 +25,10 @@ async function watching(
   { clusters, shops, limit }: Record<'clusters' | 'shops' | 'limit', number>,
 ): Promise<Figure[]> {
   const link = await relay(plane.adminAccess);
-  const fleet = await createFleet(plane, copies(clusters, link.access), { shops });
+  const fleet = await createFleet(plane, copies(clusters, link.access), {
+    shops,
+    settings: { schedule: 'off' },
+  });
   const serving = await startServe(['--watch'], fleet);
   let peak = 0;
   const sampler = setInterval(() => (peak = Math.max(peak, residentMiB(serving.pid!))), 250);
@@ -39,6 +44,21 @@ async function watching(
     while ((await link.bytesDuring(() => sleep(QUIET))) > 200 * clusters);
     return time;
   }
+
+  /** Like a scheduled one, it comes when every pod is to be called again. */
+  async function sweepOnce(): Promise<Figure> {
+    const [floor] = await Promise.all([fleet.bare(), sleep(MINUTE)]);
+    const before = cpuMs(serving.pid!);
+    const { status } = await fetch(serving.url, {
+      method: 'POST',
+      headers: { 'content-type': 'application/cloudevents+json' },
+      body: JSON.stringify(event({ type: 'dev.knative.sources.ping' })),
+    });
+    const ours = cpuMs(serving.pid!) - before;
+    const { failures, writes } = serving.matching(/^swept/).at(-1)!;
+    if (status >= 300 || failures || writes) throw new Error('The sweep did not find all settled');
+    return ratio('A settled sweep, in CPU time against the bare client', ours, floor.cpuMs, 0.2);
+  }
   const connections = (what: string): Figure => ({
     what,
     measured: String(link.connections.open),
@@ -51,6 +71,7 @@ async function watching(
       { what: `${about}: until all are watched`, measured: await settled() },
       connections('Connections'),
       memory('Peak memory', peak, limit),
+      await sweepOnce(),
     ];
     await plane.restart();
     return [

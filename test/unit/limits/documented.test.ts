@@ -32,6 +32,7 @@ import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
 import { MAX_DEPTH, MAX_TOKENS } from '../../../lib/util/yaml-syntax.js';
 import { MAX_ALIASES, MAX_VALUES } from '../../../lib/util/yaml.js';
 import * as catalogue from '../../../lib/certificates/sources/cert-manager/catalogue.js';
+import { MAX_CHANGES, MAX_KEPT_WEIGHT } from '../../../lib/kube/mirror.js';
 
 const read = (path: string) => readFileSync(new URL(`../../../${path}`, import.meta.url), 'utf8');
 const UNITS: Record<string, number> = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
@@ -57,6 +58,8 @@ const LIMITS: Record<string, number> = {
   'What is kept of a list': MAX_LIST_WEIGHT,
   'What is kept of the list of CRDs': MAX_CRDS_WEIGHT,
   'What is kept of each kind that has a `caBundle`': MAX_CALLERS_WEIGHT,
+  'Each list that is kept of a watched cluster': MAX_KEPT_WEIGHT,
+  'Changed objects that are remembered of a watched cluster': MAX_CHANGES,
   'One event of a watch': MAX_EVENT_BYTES,
   'An incoming event, or a batch of them': MAX_BODY_BYTES,
   'Certificates in a trust bundle, or in one of its sources': MAX_CERTIFICATES,
