@@ -77,7 +77,8 @@ export async function addReplica(plane: BenchCluster): Promise<void> {
 /** Makes every certificate healthy, with the product itself, which also notes what the pods serve. */
 export async function settle({ folder, adminAccess, shops, pods }: BenchCluster): Promise<void> {
   const certificates = certificatesOf(shops);
-  const cli = await createOperator(folder, { main: adminAccess }, { certificates });
+  // With the default settings, as the fleets have them: a stored verdict is for one configuration.
+  const cli = await createOperator(folder, { main: adminAccess }, { defaults: {}, certificates });
   await cli.settle();
   for (const pod of pods) if (!pod.serving()) await pod.restart();
   const { results, stdout } = await cli.succeed('reconcile');
