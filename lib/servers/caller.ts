@@ -3,6 +3,7 @@ import { isIPv6 } from 'node:net';
 import { idOf, type NamespacedName, serviceHost } from '../kube/api.js';
 import { fromBase64 } from '../kube/resources/secrets.js';
 import { type Bundle, type FoundBundle, readBundle, union } from '../pki/bundle.js';
+import { once } from '../util/memo.js';
 import { listOf } from '../util/words.js';
 import {
   type CallerObject,
@@ -44,7 +45,7 @@ export function callersOf(source: CallerObject): Caller[] {
 function toCaller(source: CallerObject, client: ClientConfig): Caller {
   const { service, webhook, caBundle } = client;
   const url = client.url && URL.canParse(client.url) ? new URL(client.url) : undefined;
-  let parsed: WeakRef<FoundBundle> | undefined;
+  const read = once(() => readBundle(fromBase64(caBundle)));
   return {
     ...client,
     source,
@@ -53,11 +54,8 @@ function toCaller(source: CallerObject, client: ClientConfig): Caller {
     host: service ? serviceHost(service) : (url?.hostname.replace(/^\[|\]$|\.$/g, '') ?? ''),
     port: (service ? service.port : Number(url?.port)) || HTTPS,
     // Most of a cluster's bundles are of no interest to a run that has a list of certificates.
-    // The object may be kept for as long as its cluster is watched, and parsed certificates are large.
     get bundle() {
-      const bundle = parsed?.deref() ?? readBundle(fromBase64(caBundle));
-      if (!parsed?.deref()) parsed = new WeakRef(bundle);
-      return bundle;
+      return read();
     },
   };
 }

@@ -20,11 +20,16 @@ export async function readInventory(
   cache: CrdCache | undefined,
   mirroring: Mirroring | undefined,
 ): Promise<Inventory> {
-  const read = (): Promise<Inventory> => takeInventory(api, cache);
-  if (!mirroring) return read();
+  if (!mirroring) return takeInventory(api, cache);
+  let listed: Inventory | undefined;
   const shared = await inventories.get(mirroring, {
     api,
-    read,
+    // An object keeps its parsed certificates alive, so the visit's own are not those that are kept.
+    async read() {
+      listed = await takeInventory(api, cache);
+      const objects = new Map(Array.from(listed.objects, ([id, object]) => [id, { ...object }]));
+      return { ...copyOf(listed), objects };
+    },
     update: (own, last, changed) =>
       updateInventory(
         own,
@@ -34,7 +39,7 @@ export async function readInventory(
     contentOf: ({ objects, crds = [], unlistable }) =>
       unlistable.size === 0 ? [[...objects.values()], [...crds]] : undefined,
   });
-  return copyOf(shared);
+  return listed ?? copyOf(shared);
 }
 
 export interface Named {

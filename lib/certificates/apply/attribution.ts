@@ -35,6 +35,12 @@ export interface Identity {
 /** What tells a server's callers from all others. */
 export type Traits = Pick<Identity, 'names' | 'keyIds'>;
 
+/** Without repeats, to be kept. */
+export function traitsOf({ names: { dns, ip }, keyIds }: Identity): Traits {
+  const names = { ...NO_NAMES, dns: [...new Set(dns)], ip: [...new Set(ip)] };
+  return { names, keyIds: [...new Set(keyIds)] };
+}
+
 export function identityOf(
   spec: CertificateSpec,
   secret?: Pick<StoredSecret, 'type' | 'data'>,

@@ -7,7 +7,7 @@ import { isWhole } from '../../servers/inventory.js';
 import { type CallerObject, objectName } from '../../servers/kinds.js';
 import { oncePer } from '../../util/memo.js';
 import { DAY } from '../../util/time.js';
-import { relatedObjects } from '../apply/attribution.js';
+import { relatedObjects, traitsOf } from '../apply/attribution.js';
 import type { PlannersLook } from '../apply/observe.js';
 import { type CacheEntry, changedIn } from '../record/cache.js';
 import { recordLocation } from '../record/format.js';
@@ -128,7 +128,7 @@ export async function remember(
       ? verdictToCache(verdict)
       : undefined;
 
-  const traits = verdict?.traits ?? { names: identity.names, keyIds: identity.keyIds };
+  const traits = verdict?.traits ?? traitsOf(identity);
   const version = secret?.metadata.resourceVersion;
   noteVisit(run, task, { traits, related: snapshot.related, version }, results);
   if (verdict) verdictsIn(run.cluster).set(task.spec.name, verdict);

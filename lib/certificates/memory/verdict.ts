@@ -6,7 +6,7 @@ import type { CallerObject } from '../../servers/kinds.js';
 import { isStillWell, type Routine } from '../../servers/probe.js';
 import { podsIn } from '../../servers/route.js';
 import { endpointsIn } from '../../servers/server.js';
-import type { Traits } from '../apply/attribution.js';
+import { type Traits, traitsOf } from '../apply/attribution.js';
 import type { PlannersLook } from '../apply/observe.js';
 import { restsUntil } from '../plan/rest.js';
 import type { CertificateRun } from '../run.js';
@@ -92,7 +92,7 @@ export async function rememberable(
   return {
     from: look.inputs.now,
     until,
-    traits: { names: identity.names, keyIds: [...new Set(identity.keyIds)] },
+    traits: traitsOf(identity),
     issuer: digestOfIssuer(look.inputs.issuer),
     backends: await digestOfBackends(view, spec),
     pods: endpoints.flatMap(({ routine }) => routine ?? []),

@@ -5,7 +5,7 @@ import type { NamespacedName } from '../../kube/api.js';
 import type { Mirror, ObjectId } from '../../kube/mirror.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
 import { callersOf } from '../../servers/caller.js';
-import type { CallerObject, ObjectKey } from '../../servers/kinds.js';
+import { type CallerObject, type ObjectKey, objectName } from '../../servers/kinds.js';
 import { SERVICES } from '../../servers/route.js';
 import { oncePer } from '../../util/memo.js';
 import { relatedObjects, type Traits } from '../apply/attribution.js';
@@ -23,7 +23,9 @@ export interface Sighted {
   readonly version: string | undefined;
 }
 
-interface LastVisit extends Sighted {
+interface LastVisit extends Omit<Sighted, 'related'> {
+  /** By the name of each related object, a digest of where it led. */
+  readonly addresses: Readonly<Record<string, string>>;
   readonly spec: CertificateSpec;
   /** The object that asks for it, if one does. */
   readonly request: ObjectId | undefined;
@@ -44,14 +46,15 @@ export function visitsIn({ view }: CertificateRun): Map<string, LastVisit> | und
 export function noteVisit(
   run: CertificateRun,
   { spec, request }: Task,
-  sighted: Sighted,
+  { related, ...sighted }: Sighted,
   results: readonly Pick<Result, 'state'>[],
 ): void {
   visitsIn(run)?.set(spec.name, {
     ...sighted,
     spec,
+    addresses: Object.fromEntries(related.map((each) => [objectName(each), addressesOf(each)])),
     request: request?.id,
-    settings: digestOfSettings(run, spec, sighted.related),
+    settings: digestOfSettings(run, spec, related),
     since: run.view.mirroring?.since ?? 0,
     isOpen: results.some(({ state }) => ['Broken', 'Unreachable', 'Unknown'].includes(state)),
   });
@@ -107,12 +110,13 @@ function addressesOf(object: CallerObject): string {
 
 /** Those that had to do with this object, and of which no watch has told anything else since. */
 export function rememberedFor(run: CertificateRun, key: ObjectKey): Remembered[] {
+  const id = objectName(key);
   const found: Remembered[] = [];
   for (const last of visitsIn(run)?.values() ?? []) {
-    const { spec, related, version } = last;
-    const before = related.find(({ kind, name }) => name === key.name && kind === key.kind);
+    const { spec, addresses, version } = last;
+    const before = addresses[id];
     if (!before || !isUntouched(run, last)) continue;
-    found.push({ spec, version, isStillOf: (now) => addressesOf(now) === addressesOf(before) });
+    found.push({ spec, version, isStillOf: (now) => addressesOf(now) === before });
   }
   return found;
 }
