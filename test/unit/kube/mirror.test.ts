@@ -95,3 +95,21 @@ test('a list is read anew after an hour, and when too much has changed to be rem
   expect(requests).toEqual(['list', 'list', 'list']);
   expect(mirror.wasChanged({ kind, name: 'never heard of' }, since, 'others')).toBe(true);
 });
+
+test('a kept list has our write, although an earlier event was heard while that was under way', async () => {
+  let send = (): void => undefined;
+  const sent = new Promise<void>((resolve) => (send = resolve));
+  const { mirror, versionOf, put, write, list } = watched(async ({ verb }, perform) => {
+    if (verb === 'patch') await sent;
+    return perform();
+  });
+  put('a');
+  await list();
+  const writing = write('a');
+  const earlier = mirror.hear({ kind, name: 'a' }, versionOf('a'));
+  await list();
+  send();
+  await Promise.all([writing, earlier]);
+  expect(await mirror.hear({ kind, name: 'a' }, versionOf('a'))).toBe(true);
+  expect(await list()).toMatchObject([{ data: { by: 'us' } }]);
+});
