@@ -18,5 +18,5 @@ USER 1000:1000
 EXPOSE 8080
 # V8 would size its heap by the machine. It also does not count the native memory of dead
 # certificates and connections, which only a full collection frees.
-ENTRYPOINT ["node", "--max-semi-space-size=8", "--heap-growing-percent=10", "/opt/certrotor/certrotor.js"]
+ENTRYPOINT ["node", "--max-semi-space-size=8", "--heap-growing-percent=20", "/opt/certrotor/certrotor.js"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -161,7 +161,7 @@ function isAmong(secrets: readonly NamespacedName[], { namespace, name }: Namesp
 
 async function reconcile(given: JobRun, asked: readonly CertificateSource[]): Promise<Result[]> {
   if (given.sweep.operation.kind === 'cleanup') return cleanUpAfter(given, asked);
-  const { run, scopes } = await repairFirst(given);
+  const { run, scopes } = await repairFirst(given, asked);
   const isConcerned = ({ name }: CertificateSource): boolean =>
     run.focus?.kind !== 'target' || run.repaired.has(name);
   const listed = await Promise.all(
@@ -179,7 +179,6 @@ async function reconcile(given: JobRun, asked: readonly CertificateSource[]): Pr
     found.push(
       ...(await search(run.focus?.kind === 'target' ? within(run, scope) : run, searching)),
     );
-  found.push(...unreported(run));
   const results = (await Promise.all(own)).flat();
 
   // A run with no focus comes to the bundles anyway. Here they must not keep a retired CA.
@@ -189,20 +188,30 @@ async function reconcile(given: JobRun, asked: readonly CertificateSource[]): Pr
 
   // A request for all is for those that certrotor manages.
   const isForAll = run.intent && run.focus?.kind === 'certificates';
-  return [...results, ...found].map((result) =>
+  return [...results, ...withRepairs(run, found)].map((result) =>
     isForAll && result.reason === 'OnlyMonitored' ? { ...result, state: 'Skipped' } : result,
   );
 }
 
 /** For an event about a target, whose caBundles are mended before all else. Gives what is to be searched. */
-async function repairFirst(given: JobRun): Promise<{ run: JobRun; scopes: readonly string[] }> {
+async function repairFirst(
+  given: JobRun,
+  sources: readonly CertificateSource[],
+): Promise<{ run: JobRun; scopes: readonly string[] }> {
   const { focus } = given;
   if (focus?.kind !== 'target' || !isCallerKind(focus.target.kind))
     return { run: given, scopes: [given.scope] };
   const target = { ...focus.target, kind: focus.target.kind };
   const isListed = ({ spec }: Remembered): boolean => spec.names === 'configured';
   const remembered = rememberedFor(given, target).filter((each) => focus.scopes ?? isListed(each));
-  const { object, progress } = await repairTarget(given, target, given.neighbours, remembered);
+  const asked = remembered.every(isListed)
+    ? []
+    : sources.flatMap(({ hasRival }) => hasRival?.(given.view) ?? []);
+  const isUnrivalled = Promise.all(asked).then(
+    (all) => !all.includes(true),
+    () => false,
+  );
+  const { object, progress } = await repairTarget(given, target, remembered, isUnrivalled);
   const scopes = new Set(focus.scopes && [...focus.scopes, ...scopesOf(object)]);
   const specs = remembered.flatMap((each) => (object && each.isStillOf(object) ? each.spec : []));
   const isKnown = (caller: Caller): boolean => specs.some((spec) => keeps(spec, caller));
@@ -223,13 +232,22 @@ function within(run: JobRun, scope: string): JobRun {
   return { ...run, scope, focus, isWanted: () => true };
 }
 
-/** No write goes untold, even for a certificate that has just ceased to be found. */
-function unreported(run: JobRun): Result[] {
+/** No write goes untold, even for a certificate that the search then no longer manages. */
+function withRepairs(run: JobRun, found: readonly Result[]): Result[] {
+  const results = [...found];
   const message = 'Its caBundle was repaired, and it is no longer found.';
-  return [...run.repaired].flatMap(([name, { actions }]): Result[] => {
+  for (const [name, { actions }] of run.repaired) {
+    if (actions.length === 0) continue;
+    const own = results.findIndex((each) => each.name === name);
+    const index = own >= 0 ? own : results.findIndex((each) => isWithin(each.name, name));
     const gone = resultOf(run, { name, state: 'Skipped', reason: 'NotDiscovered', message });
-    return actions.length > 0 ? [{ ...gone, discovered: true, actions }] : [];
-  });
+    const result = results[index] ?? { ...gone, discovered: true };
+    results[index < 0 ? results.length : index] = {
+      ...result,
+      actions: [...actions, ...result.actions],
+    };
+  }
+  return results;
 }
 
 async function search(given: JobRun, sources: readonly CertificateSource[]): Promise<Result[]> {
@@ -265,7 +283,9 @@ async function search(given: JobRun, sources: readonly CertificateSource[]): Pro
   const names = new Set(
     [...given.neighbours, ...rounds.flat().map(({ spec }) => spec)].map(({ name }) => name),
   );
-  if (!run.concerned) forget(run, (name) => isWithin(run.scope, name) && !names.has(name));
+  const wasSought = (name: string): boolean =>
+    isWithin(run.scope, name) && (run.concerned?.some((spec) => spec.name === name) ?? true);
+  forget(run, (name) => wasSought(name) && !names.has(name));
   const reports = await takeRounds(run, rounds);
   for (const found of all) results.push(...((await found.rest?.().catch(failed)) ?? []));
   results.unshift(...(await Promise.all(reports)).flat());

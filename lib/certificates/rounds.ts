@@ -102,7 +102,12 @@ const queueOf = oncePer<ClusterView, LimitFunction>(() => pLimit(1));
 async function giveAgain(run: JobRun, task: Task, known: Recalled): Promise<Result[]> {
   if (!(await known.confirm()))
     return (await Promise.all(await queueOf(run.view)(() => judge(run, [task])))).flat();
-  const about = { cluster: run.cluster.name, kind: 'Certificate', actions: [] } as const;
+  const about = {
+    cluster: run.cluster.name,
+    kind: 'Certificate',
+    name: task.spec.name,
+    actions: [],
+  } as const;
   return told(
     task,
     known.results.map((result) => ({ ...result, ...about })),

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { endsWithin } from '../util/async.js';
 import { type Clock, HOUR } from '../util/time.js';
 import type { KubeApi, Location, Resource } from './api.js';
+import { KubeError } from './errors.js';
 import { createScale } from './weight.js';
 
 /** Past this many objects, all that was heard is forgotten. */
@@ -22,7 +23,7 @@ export interface ObjectId extends Pick<Location, 'namespace' | 'name'> {
 
 interface Change {
   readonly id: ObjectId;
-  /** The latest that is known. Undefined once it has been deleted. */
+  /** The latest. Undefined if it is gone, or that is not known. */
   version: string | undefined;
   at: number;
   /** When someone else last changed it. */
@@ -30,6 +31,8 @@ interface Change {
   /** The versions that our writes made, and that no watch has told yet. */
   unheard: string[];
   readonly writes: Set<Promise<unknown>>;
+  /** The version on which the last stale write rested. */
+  refused?: string;
   /** The object at `version`, where a reply has had it. Never a Secret. */
   reply?: { readonly resource: Resource<unknown>; readonly object: unknown } | undefined;
 }
@@ -44,7 +47,7 @@ export interface Mirror {
   /** The same API, whose replies are noted. */
   noting<Api extends KubeApi>(api: Api): Api;
   wasChanged(id: ObjectId, since: number, by: 'others' | 'anyone'): boolean;
-  /** Undefined: it has not changed at all, or is gone. */
+  /** Undefined: it has not changed at all, is gone, or is not known. */
   versionOf(id: ObjectId): string | undefined;
   /** Undefined if that has been forgotten. */
   changesSince(moment: number, kinds: readonly string[]): ObjectId[] | undefined;
@@ -57,7 +60,15 @@ const named = z.object({ metadata: z.object({ name: z.string() }) });
 const revision = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 const keyOf = ({ kind, namespace = '', name }: ObjectId): string => `${kind}/${namespace}/${name}`;
 
-export function createMirror(kinds: ReadonlySet<string>, clock: Clock): Mirror {
+/**
+ * `onStale`: a write was refused because its object had changed. Its visit may leave the object to that
+ * change's event, and if that was our own write there will be none.
+ */
+export function createMirror(
+  kinds: ReadonlySet<string>,
+  clock: Clock,
+  onStale?: (object: ObjectId & { readonly apiVersion: string }) => void,
+): Mirror {
   const changes = new Map<string, Change>();
   let now = 0;
   let forgottenAt = 0;
@@ -108,13 +119,26 @@ export function createMirror(kinds: ReadonlySet<string>, clock: Clock): Mirror {
       if (!version || version === at.resourceVersion) return object;
       const change = changeOf(id);
       change.unheard = [...change.unheard, version].slice(-MAX_UNHEARD_WRITES);
-      if (change.at <= sentAt) Object.assign(change, { version, at: ++now, reply: undefined });
+      // What was heard meanwhile may be earlier than this write, or later.
+      const isLatest = change.at <= sentAt || change.version === version;
+      Object.assign(change, {
+        version: isLatest ? version : undefined,
+        at: ++now,
+        reply: undefined,
+      });
       keepReply(change, resource, object);
       return object;
     });
-    const ended: Promise<unknown> = noted
-      .catch(() => undefined)
-      .finally(() => writes.delete(ended));
+    const failed = (error: unknown): void => {
+      if (!(error instanceof KubeError && error.code === 'Stale')) return;
+      const change = changeOf(id);
+      // An admission policy may refuse every try in that way.
+      const refused = at.resourceVersion ?? '';
+      if (change.refused === refused) return;
+      Object.assign(change, { at: ++now, othersAt: now, reply: undefined, refused });
+      onStale?.({ ...id, apiVersion: resource.apiVersion });
+    };
+    const ended: Promise<unknown> = noted.catch(failed).finally(() => writes.delete(ended));
     writes.add(ended);
     return noted;
   }
@@ -206,13 +230,17 @@ export interface Mirrored<T> {
   peek(mirror: Mirror): T | undefined;
 }
 
-function isWorthKeeping(content: unknown): boolean {
-  try {
-    createScale('it', MAX_KEPT_WEIGHT)(content);
-    return content !== undefined;
-  } catch {
-    return false;
-  }
+/** Says whether all that it has been given still fits. */
+function createBudget(): (content: unknown) => boolean {
+  const weigh = createScale('it', MAX_KEPT_WEIGHT);
+  return (content) => {
+    try {
+      weigh(content);
+      return true;
+    } catch {
+      return false;
+    }
+  };
 }
 
 /** It is read anew each hour, in case a watch has missed something. */
@@ -221,6 +249,8 @@ export function mirrored<T>(kinds: readonly string[]): Mirrored<T> {
     readonly value: T;
     readonly moment: number;
     readonly readAt: number;
+    /** What an update replaces is not taken off, so the list is read anew a little early. */
+    readonly fits: (more: unknown) => boolean;
   }
   const kept = new WeakMap<Mirror, Kept>();
 
@@ -231,15 +261,29 @@ export function mirrored<T>(kinds: readonly string[]): Mirrored<T> {
       const known = isTrusted ? kept.get(mirror) : undefined;
       const last = known && Math.abs(now - known.readAt) < HOUR ? known : undefined;
       const changed = last && mirror.changesSince(last.moment, kinds);
-      const updated =
-        changed && changed.length <= FEW_CHANGES
-          ? await how.update(mirror.replaying(how.api), last.value, changed)
-          : undefined;
-      const value = updated ?? (await how.read());
+      const keep = (next: Omit<Kept, 'moment'>): void => {
+        if (moment >= (kept.get(mirror)?.moment ?? 0)) kept.set(mirror, { ...next, moment });
+      };
 
-      if (!updated && !isWorthKeeping(how.contentOf(value))) kept.delete(mirror);
-      else if (moment >= (kept.get(mirror)?.moment ?? 0))
-        kept.set(mirror, { value, moment, readAt: updated && last ? last.readAt : now });
+      if (changed && changed.length <= FEW_CHANGES) {
+        const api = mirror.replaying(how.api);
+        const read: unknown[] = [];
+        const get: KubeApi['get'] = async (resource, at) => {
+          const object = await api.get(resource, at);
+          read.push(object);
+          return object;
+        };
+        const value = await how.update({ ...api, get }, last.value, changed);
+        if (value && (read.length === 0 || last.fits(read))) {
+          keep({ ...last, value });
+          return value;
+        }
+      }
+
+      const value = await how.read();
+      const [content, fits] = [how.contentOf(value), createBudget()];
+      if (content !== undefined && fits(content)) keep({ value, fits, readAt: now });
+      else kept.delete(mirror);
       return value;
     },
   };

@@ -69,14 +69,17 @@ export interface Repaired {
   readonly progress: Map<string, Progress>;
 }
 
-/** Mends the one target that an event is about, before the rest of the cluster is read. */
+/**
+ * Mends the one target that an event is about, before the rest of the cluster is read. A certificate
+ * that a search has found is taken as it is remembered, unless a rival may have taken it over.
+ */
 export async function repairTarget(
   run: CertificateRun,
   target: ObjectKey,
-  listed: readonly CertificateSpec[],
   remembered: readonly Remembered[],
+  isUnrivalled: Promise<boolean>,
 ): Promise<Repaired> {
-  const { api, view } = run;
+  const { api, view, neighbours: listed } = run;
   const heard = view.mirroring?.mirror.versionOf(target);
   const reading = inventoryOf(api, target);
   for (const { spec } of remembered) readSecretsAhead(view, spec);
@@ -90,11 +93,13 @@ export async function repairTarget(
     return (await view.secret(secret))?.metadata.resourceVersion === version;
   }
 
-  const found = remembered.filter(
+  const found = ((await isUnrivalled) ? remembered : []).filter(
     (each) => object && each.spec.names === 'observed' && each.isStillOf(object),
   );
+  // One that the object has just left may now have no caller.
+  const names = new Set(remembered.map(({ spec }) => spec.name));
   const specs = [
-    ...listed.filter((spec) => isConcerned(spec, target, object)),
+    ...listed.filter((spec) => isConcerned(spec, target, object) || names.has(spec.name)),
     ...found.map(({ spec }) => spec),
   ];
   const all = new Map<string, Progress>();

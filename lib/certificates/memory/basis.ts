@@ -9,6 +9,7 @@ import type { IssuerState } from '../issuer.js';
 import { type CacheEntry, VERDICT_KEY } from '../record/cache.js';
 import { wasRestored } from '../record/format.js';
 import type { CertificateRun } from '../run.js';
+import type { Task } from '../sources/source.js';
 import { type CertificateSpec, keeps } from '../spec.js';
 
 /** The package's version. Another release may judge the same things differently. */
@@ -28,7 +29,7 @@ const ofSpec = oncePer(({ issuer, dependents, ...spec }: CertificateSpec) =>
 /** Its settings, and which certificate keeps each caBundle that it has to do with. */
 export function digestOfSettings(
   { neighbours, probing }: CertificateRun,
-  spec: CertificateSpec,
+  { spec, isHook, resultNames }: Task,
   related: readonly CallerObject[],
 ): string {
   const keepers = related
@@ -38,7 +39,7 @@ export function digestOfSettings(
       keeps(spec, caller) ||
         neighbours.filter((each) => keeps(each, caller)).map((each) => [each.name, each.dnsNames]),
     ]);
-  return digestOf(ofSpec(spec), probing === 'never', keepers);
+  return digestOf(ofSpec(spec), isHook, resultNames, probing === 'never', keepers);
 }
 
 export const digestOfCaller = oncePer((object: CallerObject) =>

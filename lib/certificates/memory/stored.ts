@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { fromBase64, type Secret } from '../../kube/resources/secrets.js';
 import { NO_NAMES } from '../../pki/names.js';
+import { MINUTE } from '../../util/time.js';
 import { digest, parseJson } from '../../util/values.js';
 import { type CacheEntry, VERDICT_KEY } from '../record/cache.js';
 import type { NewVerdict, RememberedVerdict } from './verdict.js';
@@ -19,16 +20,15 @@ const stored = z.object({
       at: z.object({ namespace: z.string(), name: z.string() }),
       port: z.number(),
       witness: z.string(),
-      call: z.object({ key: z.string(), timeout: z.number() }).optional(),
+      call: z.object({ key: z.string(), timeout: z.number().max(MINUTE) }).optional(),
     }),
   ),
   results: z.array(
     // Strict, so that a result with anything else to say is not stored.
     z.strictObject({
-      name: z.string(),
       state: z.literal('Healthy'),
       reason: z.enum(['Valid', 'NoTargets']),
-      message: z.string(),
+      message: z.string().regex(/^(\n|\P{C})*$/u),
       ready: z.boolean().optional(),
       failsNoHook: z.boolean().optional(),
       fingerprint: z.string().optional(),
@@ -52,7 +52,7 @@ const stored = z.object({
 const SEAL_LENGTH = 64;
 
 export function verdictToCache(verdict: NewVerdict): CacheEntry | undefined {
-  const ofRun = { cluster: undefined, kind: undefined, actions: undefined };
+  const ofRun = { cluster: undefined, kind: undefined, name: undefined, actions: undefined };
   const results = verdict.results.map((result) => ({ ...result, ...ofRun }));
   const json = JSON.stringify({ ...verdict, results });
   const { data } = stored.safeParse(parseJson(json));

@@ -27,7 +27,7 @@ export interface RememberedVerdict {
   readonly issuer: string;
   readonly backends: string;
   readonly pods: readonly Routine[];
-  readonly results: readonly Omit<Result, 'cluster' | 'kind' | 'actions'>[];
+  readonly results: readonly Omit<Result, 'cluster' | 'kind' | 'name' | 'actions'>[];
   /** Whether it was drawn from the objects with this digest. */
   isFor(objects: string): boolean;
 }
@@ -38,19 +38,12 @@ export interface NewVerdict extends RememberedVerdict {
 
 export function digestOfObjects(
   run: CertificateRun,
-  { spec, isHook, request, resultNames }: Task,
+  task: Task,
   related: readonly CallerObject[],
   secrets: string,
 ): string {
-  const settings = digestOfSettings(run, spec, related);
-  return digestOf(
-    settings,
-    isHook,
-    resultNames,
-    request?.content,
-    related.map(digestOfCaller),
-    secrets,
-  );
+  const settings = digestOfSettings(run, task, related);
+  return digestOf(settings, task.request?.content, related.map(digestOfCaller), secrets);
 }
 
 export interface Judgement {
@@ -125,5 +118,12 @@ export async function hasSamePods(
   { backends, pods }: RememberedVerdict,
 ): Promise<boolean> {
   if ((await digestOfBackends(view, spec)) !== backends) return false;
+  // Whoever can write the record does not choose which pods are called.
+  const own = await Promise.all(
+    spec.services.map(async (at) =>
+      podsIn(await view.backend(at)).map(({ metadata: { name } }) => idOf({ ...at, name })),
+    ),
+  );
+  if (!pods.every(({ at }) => own.flat().includes(idOf(at)))) return false;
   return (await Promise.all(pods.map((each) => isStillWell(view, each)))).every(Boolean);
 }

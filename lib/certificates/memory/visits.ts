@@ -27,8 +27,8 @@ interface LastVisit extends Omit<Sighted, 'related'> {
   /** By the name of each related object, a digest of where it led. */
   readonly addresses: Readonly<Record<string, string>>;
   readonly spec: CertificateSpec;
-  /** The object that asks for it, if one does. */
-  readonly request: ObjectId | undefined;
+  /** The objects that ask for it. */
+  readonly request: readonly ObjectId[];
   readonly settings: string;
   /** The mirror's moment before anything was read. */
   readonly since: number;
@@ -45,16 +45,17 @@ export function visitsIn({ view }: CertificateRun): Map<string, LastVisit> | und
 
 export function noteVisit(
   run: CertificateRun,
-  { spec, request }: Task,
+  task: Task,
   { related, ...sighted }: Sighted,
   results: readonly Pick<Result, 'state'>[],
 ): void {
+  const { spec } = task;
   visitsIn(run)?.set(spec.name, {
     ...sighted,
     spec,
     addresses: Object.fromEntries(related.map((each) => [objectName(each), addressesOf(each)])),
-    request: request?.id,
-    settings: digestOfSettings(run, spec, related),
+    request: task.request?.ids ?? [],
+    settings: digestOfSettings(run, task, related),
     since: run.view.mirroring?.since ?? 0,
     isOpen: results.some(({ state }) => ['Broken', 'Unreachable', 'Unknown'].includes(state)),
   });
@@ -77,7 +78,7 @@ function isUntouched(
   const ids = [
     ...[spec.secret, recordLocation(spec)].map(secretId),
     ...spec.services.map((at) => ({ ...at, kind: SERVICES.kind })),
-    ...(request ? [request] : []),
+    ...request,
     ...more,
   ];
   return (
@@ -87,20 +88,18 @@ function isUntouched(
 }
 
 /** Whether a search that a watch has started may pass it over. */
-export async function isUnaffected(
-  run: CertificateRun,
-  { spec, signedWith }: Task,
-): Promise<boolean> {
+export async function isUnaffected(run: CertificateRun, task: Task): Promise<boolean> {
   const { view } = run;
+  const { spec, signedWith, isInDoubt } = task;
   const last = visitsIn(run)?.get(spec.name);
-  if (!last || last.isOpen || !isUntouched(run, last)) return false;
+  if (!last || last.isOpen || isInDoubt || !isUntouched(run, last)) return false;
   // The visit that replaces a CA may not have come to all that it signs.
   if (signedWith && view.mirroring?.mirror.wasChanged(secretId(signedWith), last.since, 'anyone'))
     return false;
   const inventory = await view.inventory().catch(() => undefined);
   if (!inventory || inventory.unlistable.size > 0) return false;
   const related = relatedObjects(inventory, spec, last.traits);
-  return isUntouched(run, last, related) && digestOfSettings(run, spec, related) === last.settings;
+  return isUntouched(run, last, related) && digestOfSettings(run, task, related) === last.settings;
 }
 
 function addressesOf(object: CallerObject): string {

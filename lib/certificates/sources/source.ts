@@ -32,8 +32,10 @@ export interface Task {
   readonly isExempt?: boolean;
   /** It runs in an install hook, while its server may be down until the install is done. */
   readonly isHook?: boolean;
-  /** The object that asks for it, and all that `conclude` takes from that. */
-  readonly request?: { readonly id: ObjectId; readonly content: unknown };
+  /** Its source has seen something amiss, of which no watch may have told. */
+  readonly isInDoubt?: boolean;
+  /** The objects that ask for it, and all that `conclude` takes from those. */
+  readonly request?: { readonly ids: readonly ObjectId[]; readonly content: unknown };
   /** The Secret in its cluster whose CA signs it. */
   readonly signedWith?: NamespacedName | undefined;
   /** The source's own writes. They come before the next round, and wait for no pod. */
@@ -80,6 +82,8 @@ export interface CertificateSource extends JobItem {
   readonly listed?: CertificateSpec;
   /** Given for one that injects: the callers whose caBundle it can keep. */
   readonly injected?: (run: SourceRun) => Promise<readonly Caller[]>;
+  /** Given for one that stands back for another program, whose start no watch would tell. */
+  readonly hasRival?: (view: ClusterView) => Promise<boolean>;
   find(run: SourceRun): Promise<Found>;
   /** For `cleanup`: what is uninstalled is no longer found, so only its record leads to it. */
   leftovers(run: SourceRun): Promise<CertificateSpec[] | undefined>;

@@ -1,5 +1,6 @@
 // Events are routed by the jobs' interests, and `--watch` watches the same.
 
+import { ALL, namespaceIn } from '../../certificates/sources/names.js';
 import { scopesBefore } from '../../certificates/sources/scopes.js';
 import type { Cluster } from '../../clusters/cluster.js';
 import type { Interest, ObjectRef } from '../../job/job.js';
@@ -56,7 +57,7 @@ export function route(
     .flatMap(({ focus }) => focus(object) ?? []);
   const foci = distinct(all, (focus) => focus);
   if (!heard) return foci;
-  const own = heard.isEcho ? [] : narrowed(foci.filter(isOfCertificates), object, heard);
+  const own = narrowed(foci.filter(isOfCertificates), object, heard);
   return [
     ...own.map((focus) => ({ ...focus, isFromWatch: true })),
     ...foci.filter((focus) => !isOfCertificates(focus)),
@@ -64,12 +65,19 @@ export function route(
 }
 
 /** A change to a target calls for no search of the whole cluster, where it is known what it led to. */
-function narrowed(foci: Focus[], { kind, name }: ObjectRef, { mirror, isDeleted }: Heard): Focus[] {
+function narrowed(foci: Focus[], { kind, name }: ObjectRef, heard: Heard): Focus[] {
+  const { mirror, isEcho, isDeleted } = heard;
   const last = lastInventoryIn(mirror);
-  if (!last || !isCallerKind(kind) || !foci.some((focus) => focus.kind === 'discovery'))
-    return foci;
+  const searches = foci.filter((focus) => focus.kind === 'discovery');
+  if (!isCallerKind(kind) || searches.length === 0) return isEcho ? [] : foci;
+  if (!last) return isEcho ? searches : foci;
+
   const target = { kind, name };
-  return [{ kind: 'target', target, scopes: scopesBefore(last, target, isDeleted) }];
+  const scopes = scopesBefore(last, target, isDeleted);
+  if (!isEcho) return [{ kind: 'target', target, scopes }];
+  // The visit that wrote it may have covered one namespace alone.
+  const others = scopes.length > 1 || scopes.includes(ALL) ? scopes : [];
+  return others.map((scope) => ({ kind: 'discovery', namespace: namespaceIn(scope) }));
 }
 
 export function scopesOf(config: JobConfig, cluster: Cluster): WatchScope[] {

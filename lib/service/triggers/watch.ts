@@ -87,9 +87,14 @@ function watchCluster(
     });
   }
 
+  function lookAgain(object: ObjectRef): void {
+    if (!signal.aborted)
+      onChange(cluster, object, mirror && { mirror, isEcho: false, isDeleted: false });
+  }
+
   function closeGap(): void {
     if (!mirror && awaited.size + faults.size === 0 && !signal.aborted)
-      mirrors.set(cluster, (mirror = createMirror(mirroredKinds(scopes), clock)));
+      mirrors.set(cluster, (mirror = createMirror(mirroredKinds(scopes), clock, lookAgain)));
     if (!gap || awaited.size > 0) return;
     gap = false;
     const watches = scopes.length - faults.size;

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { createMirror, MAX_CHANGES } from '../../../lib/kube/mirror.js';
+import { createMirror, MAX_CHANGES, MAX_KEPT_WEIGHT } from '../../../lib/kube/mirror.js';
 import { CONFIG_MAPS } from '../../../lib/kube/resources/core.js';
 import { listerOf } from '../../../lib/servers/mirrored.js';
 import { HOUR } from '../../../lib/util/time.js';
@@ -112,4 +112,27 @@ test('a kept list has our write, although an earlier event was heard while that 
   await Promise.all([writing, earlier]);
   expect(await mirror.hear({ kind, name: 'a' }, versionOf('a'))).toBe(true);
   expect(await list()).toMatchObject([{ data: { by: 'us' } }]);
+});
+
+test('a write that is refused as stale asks for one more look, and not for one at each try', async () => {
+  const cluster = new MemoryCluster();
+  const looks: string[] = [];
+  const mirror = createMirror(new Set([kind]), cluster.clock, ({ name }) => looks.push(name));
+  cluster.put(plural, { metadata: { name: 'a' } });
+  const write = () =>
+    mirror.noting(cluster.api()).patch(CONFIG_MAPS, { name: 'a', resourceVersion: 'old' }, []);
+  for (let attempt = 0; attempt < 3; attempt++)
+    await expect(write()).rejects.toMatchObject({ code: 'Stale' });
+  expect(looks).toEqual(['a']);
+});
+
+test('a list that grows past the limit, an object at a time, is no longer kept', async () => {
+  const { cluster, mirror, requests, versionOf, list } = watched();
+  await list();
+  for (const name of ['a', 'b', 'c']) {
+    cluster.put(plural, { metadata: { name }, data: { text: 'x'.repeat(MAX_KEPT_WEIGHT / 2) } });
+    await mirror.hear({ kind, name }, versionOf(name));
+    await list();
+  }
+  expect(requests).toEqual(['list', 'get', 'get', 'list', 'list']);
 });

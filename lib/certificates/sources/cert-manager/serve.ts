@@ -16,7 +16,7 @@ import {
   MAX_CERTIFICATES,
 } from './catalogue.js';
 import type { CertManager } from './issuers.js';
-import { CERTIFICATES, redacted, type Refusal } from './objects.js';
+import { CERTIFICATES, ISSUERS, redacted, type Refusal } from './objects.js';
 import { isFromSameIssuer, metadataFor, writeMetadata } from './secret-metadata.js';
 import { monitoredSpec, servedSpec } from './specs.js';
 import { issuingFor, writeStatus } from './status.js';
@@ -53,12 +53,14 @@ export function injectedBy(run: SourceRun, survey: Survey): Caller[] {
   ];
 }
 
-function requestOf(
-  { namespace, object }: CertificateObject,
-  isNarrowed?: boolean,
-): Task['request'] {
-  const id = { kind: CERTIFICATES.kind, namespace, name: object.metadata.name };
-  return { id, content: [object, isNarrowed] };
+function requestOf(entry: CertificateObject, isNarrowed?: boolean): Task['request'] {
+  const { namespace, object, issuerRef } = entry;
+  const { kind, name } = issuerRef;
+  const ids = [
+    { kind: CERTIFICATES.kind, namespace, name: object.metadata.name },
+    { kind, namespace: kind === ISSUERS.kind ? namespace : undefined, name },
+  ];
+  return { ids, content: [object, isNarrowed] };
 }
 
 /** The rounds of those that are served, and the refusals of the others. */

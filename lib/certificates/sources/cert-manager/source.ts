@@ -36,7 +36,13 @@ import { WATCHED } from './secret-metadata.js';
 import { injectedBy, monitorAll, serveAll, withWrites } from './serve.js';
 import { monitoredSpec } from './specs.js';
 import { writeStatus } from './status.js';
-import { listAll, PRESENCE_PERMISSIONS, type Survey, takeSurvey } from './survey.js';
+import {
+  listAll,
+  PRESENCE_PERMISSIONS,
+  signOfController,
+  type Survey,
+  takeSurvey,
+} from './survey.js';
 
 const OWN_KINDS = [CERTIFICATES, ISSUERS, CLUSTER_ISSUERS];
 /** Not among those that certrotor prints. */
@@ -52,6 +58,7 @@ export function certManagerSource(settings: CertManager): CertificateSource {
     name,
     clusterSelector,
     injected: async (run) => injectedBy(run, await takeSurvey(run, listingIn(run.view))),
+    hasRival: (view) => signOfController(view).then(Boolean),
     find: async (run) => find(run, await takeSurvey(run, listingIn(run.view)), settings),
     leftovers: () => Promise.resolve(undefined),
 

@@ -3,15 +3,14 @@
 import { z } from 'zod';
 import { ReconcileError } from '../../../job/failure.js';
 import { allow, type Permission } from '../../../job/permission.js';
-import type { Run } from '../../../job/run.js';
 import { idOf, type NamespacedName, type Resource } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
-import { callersIn, type Inventory } from '../../../servers/inventory.js';
+import { callersIn } from '../../../servers/inventory.js';
 import { CERTIFICATE_NAME } from '../../../servers/owner.js';
 import { isCertManager } from '../../../servers/renewal.js';
 import type { ClusterView } from '../../../servers/view.js';
+import { oncePer } from '../../../util/memo.js';
 import { MINUTE } from '../../../util/time.js';
-import { timeIn } from '../../run.js';
 import { type NamespaceSelection, selectNamespaces, type SourceRun } from '../source.js';
 import { type Catalogue, catalogueOf, type CertificateObject, entriesOf } from './catalogue.js';
 import { assign, type Assignment } from './injection.js';
@@ -69,7 +68,7 @@ export async function takeSurvey(run: SourceRun, listing: Promise<Listed>): Prom
   const { view } = run;
   const [inventory, rival, listed] = await Promise.all([
     view.inventory(),
-    signOfCertManager(run, view.inventory()),
+    signOfCertManager(view),
     listing,
   ]);
 
@@ -124,15 +123,22 @@ export const PRESENCE_PERMISSIONS: readonly Permission[] = [
   ...allow(['get'], LEASES, { name: LEADER.name }),
 ];
 
+/** What shows that its controller runs, if anything does. */
+export const signOfController = oncePer(async (view: ClusterView): Promise<string | undefined> => {
+  const [controller, leader] = await Promise.all([
+    view.api.get(DEPLOYMENTS, CONTROLLER),
+    view.api.get(LEASES, LEADER),
+  ]);
+  if (controller?.spec.replicas) return `Deployment/${idOf(CONTROLLER)}`;
+  const isHeld = view.now() - Date.parse(leader?.spec.renewTime ?? '') < LEASE_LASTS;
+  return isHeld ? `Lease/${idOf(LEADER)}` : undefined;
+});
+
 /** What shows that it runs, if anything does. It rejects where that cannot be told. */
-async function signOfCertManager(
-  run: Run,
-  inventory: Promise<Inventory>,
-): Promise<string | undefined> {
-  const [{ objects, unlistable }, controller, leader] = await Promise.all([
-    inventory,
-    run.api.get(DEPLOYMENTS, CONTROLLER),
-    run.api.get(LEASES, LEADER),
+async function signOfCertManager(view: ClusterView): Promise<string | undefined> {
+  const [{ objects, unlistable }, controller] = await Promise.all([
+    view.inventory(),
+    signOfController(view),
   ]);
   const webhook = callersIn({ objects }).find(isCertManager);
   if (webhook) return webhook.object;
@@ -142,7 +148,5 @@ async function signOfCertManager(
       'DiscoveryIncomplete',
       `It is not known whether cert-manager runs: ${blind.message}`,
     );
-  if (controller?.spec.replicas) return `Deployment/${CONTROLLER.namespace}/${CONTROLLER.name}`;
-  const isHeld = timeIn(run).now - Date.parse(leader?.spec.renewTime ?? '') < LEASE_LASTS;
-  return isHeld ? `Lease/${LEADER.namespace}/${LEADER.name}` : undefined;
+  return controller;
 }

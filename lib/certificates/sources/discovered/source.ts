@@ -231,6 +231,7 @@ function taskOf(run: SourceRun, { spec, isShortcut }: Managed): Task {
   return {
     spec,
     isReadOnly: isShortcut,
+    isInDoubt: !isShortcut,
     conclude: ({ result }) =>
       Promise.resolve(
         result.state === 'Broken'
