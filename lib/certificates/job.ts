@@ -8,8 +8,6 @@ import type { Result, Status } from '../job/result.js';
 import type { Run } from '../job/run.js';
 import type { NamespacedName } from '../kube/api.js';
 import { KubeError } from '../kube/errors.js';
-import { type Caller, callersOf } from '../servers/caller.js';
-import { isCallerKind } from '../servers/kinds.js';
 import { RECORD_SUFFIX } from '../servers/secret.js';
 import { notAllFound } from '../servers/verdict.js';
 import { type ClusterView, createView } from '../servers/view.js';
@@ -17,21 +15,16 @@ import { once } from '../util/memo.js';
 import { HOUR } from '../util/time.js';
 import { digest } from '../util/values.js';
 import { cleanUp } from './apply/cleanup.js';
-import { type Remembered, repairTarget } from './apply/repair.js';
 import { forget } from './memory/memory.js';
-import { rememberedFor } from './memory/visits.js';
 import { cachedCrds, type NeedsBundle } from './record/cache.js';
 import { type JobRun, takeRound, takeRounds } from './rounds.js';
 import type { SyncBundles } from './run.js';
 import { whileInstalling } from './sources/installing.js';
 import { besideInjection } from './sources/keepers.js';
-import { ALL, isFoundName, isWithin, namespaceIn, scopeFor } from './sources/names.js';
-import { scopesOf } from './sources/scopes.js';
+import { ALL, isFoundName, isWithin, scopeFor } from './sources/names.js';
 import { type CertificateSource, type Found, resultOf, type SourceRun } from './sources/source.js';
-import { callsService, keeps } from './spec.js';
-
-/** More namespaces than this are searched as a whole cluster. */
-const MAX_SCOPES = 4;
+import { callsService } from './spec.js';
+import { repairFirst, within, withRepairs } from './target-event.js';
 
 export interface CertificatesSettings {
   /** The listed ones first. An earlier one keeps what a later one would claim too. */
@@ -191,63 +184,6 @@ async function reconcile(given: JobRun, asked: readonly CertificateSource[]): Pr
   return [...results, ...withRepairs(run, found)].map((result) =>
     isForAll && result.reason === 'OnlyMonitored' ? { ...result, state: 'Skipped' } : result,
   );
-}
-
-/** For an event about a target, whose caBundles are mended before all else. Gives what is to be searched. */
-async function repairFirst(
-  given: JobRun,
-  sources: readonly CertificateSource[],
-): Promise<{ run: JobRun; scopes: readonly string[] }> {
-  const { focus } = given;
-  if (focus?.kind !== 'target' || !isCallerKind(focus.target.kind))
-    return { run: given, scopes: [given.scope] };
-  const target = { ...focus.target, kind: focus.target.kind };
-  const isListed = ({ spec }: Remembered): boolean => spec.names === 'configured';
-  const remembered = rememberedFor(given, target).filter((each) => focus.scopes ?? isListed(each));
-  const asked = remembered.every(isListed)
-    ? []
-    : sources.flatMap(({ hasRival }) => hasRival?.(given.view) ?? []);
-  const isUnrivalled = Promise.all(asked).then(
-    (all) => !all.includes(true),
-    () => false,
-  );
-  const { object, progress } = await repairTarget(given, target, remembered, isUnrivalled);
-  const scopes = new Set(focus.scopes && [...focus.scopes, ...scopesOf(object)]);
-  const specs = remembered.flatMap((each) => (object && each.isStillOf(object) ? each.spec : []));
-  const isKnown = (caller: Caller): boolean => specs.some((spec) => keeps(spec, caller));
-  const concerned =
-    specs.length > 0 && object && callersOf(object).every(isKnown) ? specs : undefined;
-  const { operation } = given.sweep;
-  if (concerned && operation.kind === 'reconcile') operation.onUnaffected?.(ALL);
-  return {
-    run: { ...given, concerned, repaired: progress, since: given.locks.moment() },
-    scopes: scopes.has(ALL) || scopes.size > MAX_SCOPES ? [ALL] : [...scopes],
-  };
-}
-
-/** The same run, as a search of that scope. */
-function within(run: JobRun, scope: string): JobRun {
-  const namespace = namespaceIn(scope);
-  const focus = { kind: 'discovery', namespace, isFromWatch: run.focus?.isFromWatch } as const;
-  return { ...run, scope, focus, isWanted: () => true };
-}
-
-/** No write goes untold, even for a certificate that the search then no longer manages. */
-function withRepairs(run: JobRun, found: readonly Result[]): Result[] {
-  const results = [...found];
-  const message = 'Its caBundle was repaired, and it is no longer found.';
-  for (const [name, { actions }] of run.repaired) {
-    if (actions.length === 0) continue;
-    const own = results.findIndex((each) => each.name === name);
-    const index = own >= 0 ? own : results.findIndex((each) => isWithin(each.name, name));
-    const gone = resultOf(run, { name, state: 'Skipped', reason: 'NotDiscovered', message });
-    const result = results[index] ?? { ...gone, discovered: true };
-    results[index < 0 ? results.length : index] = {
-      ...result,
-      actions: [...actions, ...result.actions],
-    };
-  }
-  return results;
 }
 
 async function search(given: JobRun, sources: readonly CertificateSource[]): Promise<Result[]> {

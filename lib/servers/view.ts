@@ -3,7 +3,7 @@
 import type { Visit } from '../clusters/sessions.js';
 import { idOf, type KubeApi, type NamespacedName } from '../kube/api.js';
 import { KubeError, requestFailure } from '../kube/errors.js';
-import type { Mirroring } from '../kube/mirror.js';
+import type { Mirroring } from '../kube/mirrored.js';
 import { namespaceIsGone } from '../kube/resources/core.js';
 import { type Metadata, metadataOnly } from '../kube/resources/metadata.js';
 import { type Secret, SECRETS } from '../kube/resources/secrets.js';
@@ -17,7 +17,7 @@ import {
   serviceOf,
 } from './caller.js';
 import { callersIn, type CrdCache, type Inventory, takeInventory } from './inventory.js';
-import { readInventory } from './mirrored.js';
+import { readInventory } from './lists.js';
 import type { PodSpec } from './pods.js';
 import { type Backend, type KubeService, readBackend } from './route.js';
 import { RECORD_SUFFIX } from './secret.js';

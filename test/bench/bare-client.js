@@ -4,24 +4,9 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:http2';
 import { argv } from 'node:process';
+import { read } from './bare-read.js';
 
 const { clusters, reads, concurrency } = JSON.parse(readFileSync(argv[2], 'utf8'));
-
-function read(session, headers, status) {
-  return new Promise((resolve, reject) => {
-    let body = '';
-    session
-      .request(headers)
-      .setEncoding('utf8')
-      .on('response', (reply) => {
-        if (reply[':status'] !== status)
-          reject(new Error(`${headers[':path']}: ${reply[':status']}`));
-      })
-      .on('data', (chunk) => (body += chunk))
-      .on('end', () => resolve(JSON.parse(body)))
-      .on('error', reject);
-  });
-}
 
 function check({ kind, items, data = {} }) {
   if (/^(Pod|EndpointSlice)List$/.test(kind) && items.length === 0)

@@ -8,28 +8,13 @@ import { argv } from 'node:process';
 import { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import WebSocket from 'ws';
+import { read } from './bare-read.js';
 
 const { clusters, reads, forwards, concurrency } = JSON.parse(readFileSync(argv[2], 'utf8'));
 const unverified = {
   secureContext: tls.createSecureContext({ ca: [] }),
   rejectUnauthorized: false,
 };
-
-function read(session, headers, status) {
-  return new Promise((resolve, reject) => {
-    let body = '';
-    session
-      .request(headers)
-      .setEncoding('utf8')
-      .on('response', (reply) => {
-        if (reply[':status'] !== status)
-          reject(new Error(`${headers[':path']}: ${reply[':status']}`));
-      })
-      .on('data', (chunk) => (body += chunk))
-      .on('end', () => resolve(JSON.parse(body)))
-      .on('error', reject);
-  });
-}
 
 function soundLeafIn({ data = {} }) {
   if (!data['tls.crt']) return undefined;

@@ -12,7 +12,7 @@ import { metadata } from '../../kube/resources/metadata.js';
 import { SECRETS } from '../../kube/resources/secrets.js';
 import type { Caller } from '../../servers/caller.js';
 import type { CallerObject } from '../../servers/kinds.js';
-import { listerOf } from '../../servers/mirrored.js';
+import { listerOf } from '../../servers/lists.js';
 import { CERTIFICATE_STATUS } from '../../servers/renewal.js';
 import type { ClusterView } from '../../servers/view.js';
 import { oncePer } from '../../util/memo.js';

@@ -10,7 +10,7 @@ import { CSRS } from '../../kube/resources/csr.js';
 import { CONFIG_MAPS } from '../../kube/resources/core.js';
 import type { WatchScope } from '../../kube/transport/watch-loop.js';
 import { isCallerKind } from '../../servers/kinds.js';
-import { lastInventoryIn } from '../../servers/mirrored.js';
+import { lastInventoryIn } from '../../servers/lists.js';
 import { everyItem, type JobConfig, jobConfigFor } from '../../sweep/job-config.js';
 import { interestsOf } from '../../sweep/jobs.js';
 import { createMemo, oncePer } from '../../util/memo.js';

@@ -80,11 +80,12 @@ function watchCluster(
 
   function hear(object: ObjectRef, version: string | undefined): void {
     const own = mirror;
-    if (!own?.follows(object.kind)) return onChange(cluster, object);
-    void own.hear(object, version).then((isEcho) => {
-      const isDeleted = version === undefined;
-      onChange(cluster, object, own === mirror ? { mirror: own, isEcho, isDeleted } : undefined);
-    });
+    if (!own?.follows(object.kind)) onChange(cluster, object);
+    else
+      void own.hear(object, version).then((isEcho) => {
+        const isDeleted = version === undefined;
+        onChange(cluster, object, own === mirror ? { mirror: own, isEcho, isDeleted } : undefined);
+      });
   }
 
   function lookAgain(object: ObjectRef): void {

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { createMirror, MAX_CHANGES, MAX_KEPT_WEIGHT } from '../../../lib/kube/mirror.js';
+import { createMirror, MAX_CHANGES } from '../../../lib/kube/mirror.js';
+import { MAX_KEPT_WEIGHT } from '../../../lib/kube/mirrored.js';
 import { CONFIG_MAPS } from '../../../lib/kube/resources/core.js';
-import { listerOf } from '../../../lib/servers/mirrored.js';
+import { listerOf } from '../../../lib/servers/lists.js';
 import { HOUR } from '../../../lib/util/time.js';
 import { type Gate, MemoryCluster } from '../../support/memory-api.js';
 

@@ -32,7 +32,8 @@ import { MAX_FILE_BYTES } from '../../../lib/util/text.js';
 import { MAX_DEPTH, MAX_TOKENS } from '../../../lib/util/yaml-syntax.js';
 import { MAX_ALIASES, MAX_VALUES } from '../../../lib/util/yaml.js';
 import * as catalogue from '../../../lib/certificates/sources/cert-manager/catalogue.js';
-import { MAX_CHANGES, MAX_KEPT_WEIGHT } from '../../../lib/kube/mirror.js';
+import { MAX_CHANGES } from '../../../lib/kube/mirror.js';
+import { MAX_KEPT_WEIGHT } from '../../../lib/kube/mirrored.js';
 
 const read = (path: string) => readFileSync(new URL(`../../../${path}`, import.meta.url), 'utf8');
 const UNITS: Record<string, number> = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };

@@ -5,7 +5,7 @@ import type { KubeApi, Resource } from '../../../kube/api.js';
 import { requestFailure } from '../../../kube/errors.js';
 import { redact } from '../../../kube/redact.js';
 import { metadata } from '../../../kube/resources/metadata.js';
-import { listerOf } from '../../../servers/mirrored.js';
+import { listerOf } from '../../../servers/lists.js';
 import type { ClusterView } from '../../../servers/view.js';
 import { oncePer } from '../../../util/memo.js';
 

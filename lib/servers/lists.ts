@@ -1,6 +1,7 @@
 // What is kept of a watched cluster between visits, so that an event costs no list.
 import type { KubeApi, Resource } from '../kube/api.js';
-import { type Mirror, mirrored, type Mirroring } from '../kube/mirror.js';
+import type { Mirror } from '../kube/mirror.js';
+import { mirrored, type Mirroring } from '../kube/mirrored.js';
 import {
   copyOf,
   type CrdCache,
