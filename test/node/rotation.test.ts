@@ -68,6 +68,11 @@ test(
 
     expect(failures).toEqual([]);
     expect(await shop.pods()).toEqual(pods);
+
+    const bundles = await shop.bundles();
+    await shop.wipeBundles();
+    // Too soon for a sweep to be likely.
+    await expect.poll(shop.bundles, { timeout: 10_000 }).toEqual(bundles);
     await annotate(`${requests} admissions; the volumes took ${delays.join(' s and ')} s`);
   },
 );
