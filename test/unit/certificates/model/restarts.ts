@@ -110,6 +110,14 @@ export class Restarts {
           if (plural === 'secrets' && name === secret) run.chains.set(each, each.server.loadable);
           if (verb === 'patch' && plural === each.plural && name === service)
             this.#judge(run, each, before[place]!);
+          // After a lost reply, a restart that has been written over leaves no trace of whose it was.
+          const isReadBack = run.hasFailed && verb === 'get' && plural === each.plural;
+          run.isExcused ||=
+            isReadBack &&
+            this.made.some(
+              (made) =>
+                made.run === run && made.workload === each && made.revision !== each.revision,
+            );
         }
         return reply;
       },
