@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { API, installCrds } from '../support/cert-manager.js';
 import type { Json } from '../support/cluster/client.js';
 import { type ControlPlane, startControlPlane } from '../support/cluster/control-plane.js';
-import { createCrowd, type Crowd, type Member, type Mode, MODES } from '../support/crowd.js';
+import { createCrowd, type Crowd, type Member, type Mode } from '../support/crowd.js';
 import { eventually } from '../support/eventually.js';
 import { startServe } from '../support/serve.js';
 import { CLUSTERS } from './fleet.js';
@@ -42,7 +42,7 @@ async function timeWipes(plane: ControlPlane, members: Member[], isBare: boolean
 
 async function among(plane: ControlPlane, crowd: Crowd, mode: Mode, size: number) {
   const figures: Figure[] = [];
-  const about = `${mode}, among ${size}`;
+  const about = `Among ${size}`;
   const fresh = crowd.members.length;
   await crowd.growTo(size);
   const members = crowd.members.slice(fresh);
@@ -104,18 +104,16 @@ async function hundredMore({ admin }: ControlPlane, crowd: Crowd): Promise<Figur
   };
 }
 
-export async function measureChanges(): Promise<Figure[]> {
-  const figures: Figure[] = [];
-  for (const mode of MODES) {
-    const plane = await startControlPlane();
-    if (mode === 'certManager') await installCrds(plane);
-    const crowd = await createCrowd(plane, mode);
-    try {
-      for (const size of SIZES) figures.push(...(await among(plane, crowd, mode, size)));
-    } finally {
-      await plane.stop();
-      await crowd.stop();
-    }
+export async function measureChanges(mode: Mode): Promise<Figure[]> {
+  const plane = await startControlPlane();
+  if (mode === 'certManager') await installCrds(plane);
+  const crowd = await createCrowd(plane, mode);
+  try {
+    const figures: Figure[] = [];
+    for (const size of SIZES) figures.push(...(await among(plane, crowd, mode, size)));
+    return figures;
+  } finally {
+    await plane.stop();
+    await crowd.stop();
   }
-  return figures;
 }
