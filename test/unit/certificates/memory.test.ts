@@ -1,8 +1,7 @@
 import fc from 'fast-check';
 import { readFileSync } from 'node:fs';
-import { expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { RELEASE } from '../../../lib/certificates/memory/basis.js';
-import { decide } from '../../../lib/certificates/plan/plan.js';
 import type { Operation } from '../../../lib/job/operation.js';
 import type { Result } from '../../../lib/job/result.js';
 import { startRun } from '../../../lib/job/run.js';
@@ -21,30 +20,34 @@ import { standInCluster, standInRun } from '../../support/fleet.js';
 import { toTheSecond } from '../../support/memory-api.js';
 import { makeCa } from '../../support/pki.js';
 
-vi.mock('../../../lib/certificates/plan/plan.js', { spy: true });
-
 const PORT = 'shop/hook-1:9443';
 const [pair, other] = [await foreignPair(), await foreignPair()];
 const [issuerCa, nextIssuerCa] = [await makeCa({ days: [-1, 500] }), await makeCa()];
 
 /** `serve` is one process throughout, and any other run a new one. */
 function runnerIn(shop: Shop, keeps: 'memory' | 'nothing') {
+  let hasPlanned = false;
   const lasting = standInCluster('test', () => shop.api());
 
   async function visit(operation: Operation, isLasting: boolean): Promise<Result> {
     const base = standInRun({ api: shop.api(), clock: shop.clock, hub: () => shop.hub.api() });
     const cluster = isLasting ? lasting : base.cluster;
     const run = startRun({ ...base.sweep, operation }, { ...base, cluster });
-    const job = certificatesJobFor({ certificates: [shop.spec] });
+    // The planner reads this setting first, and a digest does not see what is not enumerable.
+    const spec = Object.defineProperty({ ...shop.spec }, 'takeOver', {
+      enumerable: false,
+      get: () => void (hasPlanned = true),
+    });
+    const job = certificatesJobFor({ certificates: [spec] });
     return (await job.reconcile(run, await job.items(run)))[0]!;
   }
 
   const isShown = keeps === 'memory';
   return {
     async sweep() {
-      vi.mocked(decide).mockClear();
+      hasPlanned = false;
       const result = await visit({ kind: 'reconcile', isShown }, isShown);
-      return { result, isRemembered: vi.mocked(decide).mock.calls.length === 0 };
+      return { result, isRemembered: !hasPlanned };
     },
     /** A plan remembers nothing. */
     fresh: () => visit({ kind: 'reconcile', isShown, plan: true }, false),
