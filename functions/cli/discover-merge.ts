@@ -44,10 +44,20 @@ function create(file: string, flags: Flags, host: Host): Promise<ExitStatus> {
   });
 }
 
-const placeOf = ({ store }: Cluster): string | undefined =>
-  store?.kind === 'file' ? JSON.stringify([store.path, store.context]) : undefined;
+/** A context is a listed cluster if it is that very entry, or has its name and its address. */
+function identitiesOf(cluster: Cluster): string[] {
+  const { name, store, source } = cluster;
+  const server = cluster.credentials?.().server;
+  return [
+    store?.kind === 'file' ? JSON.stringify([store.path, store.context]) : source,
+    ...(server ? [JSON.stringify({ name, server })] : []),
+  ];
+}
 
-/** `clusters` is never changed, so `--kubeconfig` chooses among them, and the rest of it is `unlisted`. */
+/**
+ * `clusters` is never changed, so `--kubeconfig` chooses among them, and the rest of it is `unlisted`.
+ * Its logins are used, since an enrolled one may not read the Secrets of what is yet to be added.
+ */
 async function surveyFor(
   config: Config,
   flags: Flags,
@@ -64,15 +74,16 @@ async function surveyFor(
   }
   const given = withoutConfig({ kubeconfig, context }, env);
   const { chosen } = await loadFleet(given.config, host, given.selection);
-  const asked = new Set(chosen.flatMap((cluster) => placeOf(cluster) ?? []));
-  const includes = (cluster: Cluster): boolean => asked.has(placeOf(cluster) ?? '');
+  const contexts = new Map(chosen.flatMap((each) => identitiesOf(each).map((id) => [id, each])));
+  const loginFor = (cluster: Cluster): Cluster | undefined =>
+    identitiesOf(cluster).flatMap((id) => contexts.get(id) ?? [])[0];
   const surveyed = await surveyFleet({ config, env, selection }, flags, host, {
     excluded,
-    includes,
+    loginFor,
   });
-  const listed = new Set(surveyed.map(({ cluster }) => placeOf(cluster) ?? cluster.source));
+  const listed = new Set(surveyed.flatMap(({ cluster }) => identitiesOf(cluster)));
   const unlisted = matchingClusters(chosen, { globs: selection.globs }).filter(
-    (cluster) => !listed.has(placeOf(cluster) ?? cluster.source),
+    (context) => !identitiesOf(context).some((id) => listed.has(id)),
   );
   return { surveyed, unlisted };
 }

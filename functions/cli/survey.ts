@@ -17,8 +17,8 @@ export interface Surveyed {
 
 interface Limits {
   readonly excluded?: readonly string[] | undefined;
-  /** Which of the selected clusters to look at. */
-  readonly includes?: (cluster: Cluster) => boolean;
+  /** The login with which to look at a selected cluster. One with none is not looked at. */
+  readonly loginFor?: (cluster: Cluster) => Cluster | undefined;
 }
 
 /** Every cluster of the sources, with a survey of each that is selected. */
@@ -26,10 +26,14 @@ export async function surveyFleet(
   { config, env, selection }: Scope<FleetSettings>,
   { targets }: SurveyFlags,
   { clock, signal }: Host,
-  { excluded, includes = () => true }: Limits = {},
+  { excluded, loginFor = (cluster) => cluster }: Limits = {},
 ): Promise<Surveyed[]> {
   const listed = await loadFleet(config, { env, clock }, selection);
-  const fleet = { ...listed, chosen: listed.chosen.filter(includes) };
+  const looks = listed.chosen.flatMap((cluster) => {
+    const login = loginFor(cluster);
+    return login ? [{ cluster, login: { ...login, name: cluster.name } }] : [];
+  });
+  const fleet = { ...listed, chosen: looks.map(({ login }) => login) };
   const surveys = await inspectEach(fleet, { kind: 'status' }, signal, async (run) => {
     if (run.cluster.unreadable) return undefined;
     const survey = await surveyCluster(createView(run, clock), { listTargets: targets, excluded });
@@ -38,6 +42,6 @@ export async function surveyFleet(
     const findings = survey.findings.map((each) => ({ ...each, notes: each.notes.map(addressed) }));
     return { ...survey, findings };
   });
-  const byCluster = new Map(fleet.chosen.map((cluster, index) => [cluster, surveys[index]]));
+  const byCluster = new Map(looks.map(({ cluster }, index) => [cluster, surveys[index]]));
   return fleet.all.map((cluster) => ({ cluster, survey: byCluster.get(cluster) }));
 }

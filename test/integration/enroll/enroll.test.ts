@@ -350,3 +350,20 @@ test('what enroll did not make is never overwritten, bound or released', async (
   expect(await state('version')).toEqual(versions);
   await hub.admin.delete(`${secrets}/one`);
 });
+
+test("discover --merge looks at an enrolled cluster with the administrator's context of its name and address", async () => {
+  const watching = { ...inFolder, discovery: {} };
+  const cli = await administrator(hub.folder, { one: member.adminAccess }, watching);
+  await cli.succeed('enroll one --name merging');
+  const merge = (flags: string) => cli.print(`discover --merge --dry-run${flags}`);
+
+  expect((await merge('')).stderr).toContain('needs permission to get secrets');
+  const asAdministrator = await merge(' --kubeconfig admin');
+  expect(asAdministrator.code).toBe(0);
+  expect(asAdministrator.stdout).toContain(`secret: ${shop.certificate.secret}`);
+
+  await cli.useContexts({ one: hub.adminAccess });
+  expect((await merge(' --kubeconfig admin')).stderr).toContain('--kubeconfig has one, which');
+  await cli.useContexts({ one: member.adminAccess });
+  await cli.succeed('unenroll one');
+});
