@@ -21,6 +21,8 @@ export interface Fleet<Config extends FleetSettings = FleetSettings> {
   readonly config: Config;
   readonly env: Environment;
   readonly clock: Clock;
+  /** When this process took up `config`. */
+  readonly configuredAt: number;
   /** Any of these may be read. */
   readonly all: readonly Cluster[];
   /** Those that `--cluster`, `--selector` and `--shard` leave, which may be written. */
@@ -44,7 +46,8 @@ export function fleetOf<Config extends FleetSettings>(
 ): Fleet<Config> {
   const sessions = createSessions(config);
   const findHub = (): Promise<Cluster> => loadHub(config, env);
-  return { config, env, clock, all, chosen: all, gaps: [], sessions, findHub };
+  const configuredAt = clock.now();
+  return { config, env, clock, configuredAt, all, chosen: all, gaps: [], sessions, findHub };
 }
 
 /** Reads the sources. It contacts none of the clusters. */

@@ -14,6 +14,14 @@ export interface LogLine {
   readonly [field: string]: unknown;
 }
 
+/** The headers of an event that asks for the sole cluster to be reconciled. */
+export const RECONCILE = {
+  'ce-specversion': '1.0',
+  'ce-id': '1',
+  'ce-source': 'test',
+  'ce-type': 'certrotor.reconcile',
+};
+
 export type Serving = Awaited<ReturnType<typeof startServe>>;
 
 /** Runs `certrotor serve` on a free loopback port, with the certrotor.yaml in `folder`. */

@@ -132,7 +132,14 @@ async function takeSteps(
     const propagation = await propagationOf(snapshot);
     const unprovenReason = await doubtOf?.(observation);
     const given = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
-    let inputs: Inputs = { ...given, unprovenReason, includeDetails, ...timeIn(run) };
+    const configuredFor = run.clock.now() - run.sweep.fleet.configuredAt;
+    let inputs: Inputs = {
+      ...given,
+      unprovenReason,
+      includeDetails,
+      configuredFor,
+      ...timeIn(run),
+    };
     const unasked = decide(inputs);
     const pods = await evidenceOf(observation, unasked);
     if (pods) inputs = { ...inputs, pods, ...timeIn(run) };

@@ -6,7 +6,7 @@ import { effective, holds, same, without } from '../../pki/bundle.js';
 import { chainsTo, isSelfSigned } from '../../pki/chain.js';
 import { type Caller, namesOf } from '../../servers/caller.js';
 import { isFromInstaller, likelyController } from '../../servers/owner.js';
-import { DAY, HOUR } from '../../util/time.js';
+import { DAY, HOUR, MINUTE } from '../../util/time.js';
 import { digest } from '../../util/values.js';
 import { isOwnWork, type RotationRecord } from '../record/record.js';
 import { requiredNames } from '../spec.js';
@@ -14,6 +14,7 @@ import { findConflict, isReverted, remember } from './facts/conflict.js';
 import { undoneBySync } from './facts/git.js';
 import {
   deferred,
+  hostsToAdd,
   isDue,
   isUrgent,
   type Need,
@@ -27,6 +28,8 @@ import type { Step } from './step.js';
 const REMEMBERED = { changes: 8, for: 30 * DAY };
 /** A rival comes back with its next run. A person who changes their mind mostly takes longer. */
 const PROMPTLY = DAY + 2 * HOUR;
+/** Longer than an old pod outlives the start of its successor. */
+const HANDOVER = 10 * MINUTE;
 const BY_SETTINGS: readonly Need['reason'][] = [
   'AlgorithmChanged',
   'ConstraintsChanged',
@@ -51,12 +54,25 @@ function recent(
 }
 
 /**
+ * Other settings have just been written, since this process read its own. In a rolling update that is
+ * its successor's work. To undo it would leave the successor as the one that has to give way.
+ */
+function mayBeSuperseded(situation: Situation): boolean {
+  const { snapshot, configuredFor = 0, intent, now } = situation;
+  const last = snapshot.record?.settings?.at(-1);
+  if (!last || intent?.kind === 'rotate' || last.at > now) return false;
+  const isFresh = now - last.at < Math.min(configuredFor, HANDOVER);
+  // A name that a caller dials cannot wait.
+  return isFresh && last.digest !== digestOf(situation) && hostsToAdd(situation).length === 0;
+}
+
+/**
  * Two configurations that want different things of one Secret would each replace the other's work for
  * ever. The record lists the settings that it was written under, so that the second to come back stops.
  */
 function noteSettings(situation: Situation): Amendment | undefined {
   const { record, snapshot, intent, issuer, now } = situation;
-  if (issuer?.problem) return undefined;
+  if (issuer?.problem || mayBeSuperseded(situation)) return undefined;
   const own = digestOf(situation);
   // Whoever asks for a rotation has settled the matter.
   const asked =
@@ -67,7 +83,7 @@ function noteSettings(situation: Situation): Amendment | undefined {
   return { record: { ...record, settings } };
 }
 
-/** What this run would undo of another configuration's work, when that has gone back and forth. */
+/** What this run would undo of another configuration's work, when that is newer or has gone back and forth. */
 export function disagreement(situation: Situation): string | undefined {
   const { snapshot, record, leaf, spec, now } = situation;
   // Every run reads the same request, and a rollback is no rival.
@@ -79,8 +95,9 @@ export function disagreement(situation: Situation): string | undefined {
       at - (turns[index - 1]?.at ?? at) < PROMPTLY &&
       turns.slice(0, index).some((turn) => turn.digest === digest),
   );
-  if (!wentBack || !turns.some((turn) => turn.digest === own) || turns.at(-1)?.digest === own)
-    return undefined;
+  const wasUndone =
+    wentBack && turns.some((turn) => turn.digest === own) && turns.at(-1)?.digest !== own;
+  if (!wasUndone && !mayBeSuperseded(situation)) return undefined;
   const { certificate } = leaf;
   if (!certificate || isUrgent(situation)) return undefined;
 

@@ -4,6 +4,7 @@ import { createOperator } from '../../support/operator.js';
 import { DAY, fingerprints, makeCa, makeLeaf } from '../../support/pki.js';
 import { holdInHub, HUB, reconcilePastEveryWait } from '../../support/runs.js';
 import { type Scenario, useSharedCluster } from '../../support/scenario.js';
+import { RECONCILE, startServe } from '../../support/serve.js';
 import { addService, admissionChecks } from '../../support/webhook/callers.js';
 
 const { plane, admin, test } = await useSharedCluster();
@@ -229,5 +230,38 @@ test.concurrent.for(Object.entries(DISAGREEMENTS))(
       result: { state: 'Broken', actions: [] },
     });
     expect(await versions()).toEqual(before);
+  },
+);
+
+test.concurrent.for(Object.entries(DISAGREEMENTS))(
+  'a server that is being replaced does not undo the %s of its successor',
+  async ([, disagreement], { scenario }) => {
+    const { shop } = await scenario({ secret: 'empty', targets: ['validating'], lag: 0 });
+    const [earlier, later] = await Promise.all(
+      (await disagreement()).map((settings) =>
+        createOperator(
+          plane.folder,
+          { main: plane.product },
+          {
+            hub: HUB,
+            schedule: 'off',
+            certificates: [{ ...shop.certificate, ...settings, propagationDelay: '0s' }],
+          },
+        ),
+      ),
+    );
+    await earlier.run('reconcile');
+    const first = (await shop.stored()).cert;
+    const leaving = await startServe([], earlier);
+
+    await later.run('reconcile');
+    const second = (await shop.stored()).cert;
+    expect(second).not.toBe(first);
+    expect((await fetch(leaving.url, { method: 'POST', headers: RECONCILE })).status).toBe(204);
+    await leaving.stop();
+
+    expect((await shop.stored()).cert).toBe(second);
+    await shop.untilReloaded();
+    expect((await later.succeed('reconcile')).result.state).toBe('Healthy');
   },
 );

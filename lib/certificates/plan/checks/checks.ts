@@ -58,7 +58,7 @@ const inDisagreement: Check = (situation) => {
   return {
     state: 'Broken',
     reason: 'Conflict',
-    message: `Another configuration of certrotor has other settings for ${secretObject(situation.spec)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other. ${toDo('go on once it has stopped', rotate(situation))}`,
+    message: `Another configuration of certrotor has other settings for ${secretObject(situation.spec)}, and this one would undo its work: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other. ${toDo('go on once it has stopped', rotate(situation))}`,
   };
 };
 

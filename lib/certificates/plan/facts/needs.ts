@@ -59,7 +59,7 @@ export function endsWithIssuer(situation: Situation): boolean {
 }
 
 /** What callers dial that the leaf lacks and the next one would have, such as a Service's short name. */
-function hostsToAdd(situation: Situation): string[] {
+export function hostsToAdd(situation: Situation): string[] {
   const {
     callers,
     leaf: { certificate },
