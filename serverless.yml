@@ -1,4 +1,4 @@
-# certrotor on AWS Lambda, for osls 4. docs/lambda.md explains the parameters.
+# certrotor on AWS Lambda, for osls 4. docs/running.md has the steps.
 service: certrotor
 frameworkVersion: '4'
 configValidationMode: error
@@ -7,23 +7,39 @@ configValidationMode: error
 plugins:
   - ./dist/bundle/lambda/osls-plugin.js
 
+# Give each as --param NAME=VALUE, or change it here. Lists have commas and no spaces.
 params:
   default:
+    # It must list `clusters`, and name the `hub` if a source or an issuer reads one.
     config: certrotor.yaml
+    # Files and folders that the configuration reads. They are packaged with it.
     files: ''
+    # The secrets in Secrets Manager that the functions may read.
     secretsPrefix: certrotor/clusters/
+    # Where the values of {env: NAME} are kept, as plain text.
     tokensPrefix: certrotor/tokens/
+    # An EventBridge expression. Three of its intervals must fit in each renewBefore.
     schedule: rate(5 minutes)
+    # true adds the queue, the worker and the dead-letter queue.
     fanOut: 'false'
+    # From 2 to 1000.
     maxWorkers: '10'
+    # For private API endpoints. The subnets also need a route to the AWS services in use.
     subnets: ''
     securityGroups: ''
+    # The ARN of an SNS topic. Without it, the alarms notify nobody.
     alarmTopic: ''
+    # The thresholds of the two alarms on expiry. The first is by default a week, or half the
+    # shortest renewBefore. Lower it for a lifetime that the configuration does not give.
     expirySeconds: ''
     credentialExpirySeconds: '86400'
+    # How long without a sweep is an alarm: a multiple of 60, longer than the schedule's interval.
+    # Default: two intervals, and at least 1800. No alarm looks back further than a week.
     silenceSeconds: ''
+    # For all senders together, since a request without a credential costs an invocation too.
     eventsPerSecond: '20'
-    # Off, since reserving any fails the deployment in an account with a small quota.
+    # Reserves this many instances for events, and one for the schedule, which slow events could
+    # otherwise crowd out. Off, since Lambda refuses to leave an account under 100 unreserved.
     eventConcurrency: ''
 
 provider:

@@ -32,7 +32,7 @@ export function valuesSchema(): object {
     return [key, { $ref: `#/definitions/config/properties/${key}` }];
   });
   return {
-    $comment: 'Written by npm run schema.',
+    $comment: 'Written by npm run generate.',
     ...own,
     definitions: { ...own.definitions, config },
     properties: { ...own.properties, ...Object.fromEntries(keys) },

@@ -126,7 +126,7 @@ jobs:
             exit
           fi
           npm publish ./release/package/*.tgz --access public --tag "$CHANNEL" || {
-            echo "::error::npm did not take $package. See 'The first release' in docs/releasing.md"
+            echo "::error::npm did not take $package. See 'The first release' in docs/development/releasing.md"
             exit 1
           }
 

@@ -1,4 +1,4 @@
-// An operator that looks after its own webhook certificate. See ../library.md.
+// An operator that looks after its own webhook certificate. See ../reference/library.md.
 //
 //   NAMESPACE=shop CERT_DIR=/etc/webhook/certs node operator.mjs
 import { once } from 'node:events';

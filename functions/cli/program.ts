@@ -78,8 +78,8 @@ function narrowerSelector(more: string, earlier: Selection['selector']): Selecti
   return { text, requirements: parsed(parseSelector, text) };
 }
 
-/** Rejects with a `CommanderError` after help, the version or a malformed command line. */
-export async function runProgram(args: readonly string[], host: Host): Promise<ExitStatus> {
+/** Every command, with its flags and help. `conclude` is told the outcome of the one that runs. */
+export function createProgram(host: Host, conclude: Context['conclude']): Command {
   const program = new Command(
     host.executable === 'kubectl-certrotor' ? 'kubectl certrotor' : 'certrotor',
   )
@@ -166,20 +166,26 @@ export async function runProgram(args: readonly string[], host: Host): Promise<E
     };
   }
 
-  let outcome: ExitStatus = 'fine';
   const context: Context = {
     host,
     flags,
-    conclude: (status) => (outcome = status),
+    conclude,
     async sweep(operation, narrowing) {
       // Loaded late, so that help does not wait for the Kubernetes and X.509 libraries.
       const { sweepAndReport } = await import('./sweep.js');
-      outcome = await sweepAndReport(operation, flags(), host, narrowing);
+      const outcome = await sweepAndReport(operation, flags(), host, narrowing);
+      conclude(outcome);
       return outcome;
     },
   };
   for (const add of COMMANDS) add(program, context);
+  return program;
+}
 
+/** Rejects with a `CommanderError` after help, the version or a malformed command line. */
+export async function runProgram(args: readonly string[], host: Host): Promise<ExitStatus> {
+  let outcome: ExitStatus = 'fine';
+  const program = createProgram(host, (status) => (outcome = status));
   if (args[0] === COMPLETE) host.stdout.write(complete(program, args.slice(1)));
   else await program.parseAsync(args, { from: 'user' });
   return outcome;

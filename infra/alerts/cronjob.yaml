@@ -1,4 +1,4 @@
-# For `certrotor reconcile` as a CronJob, from kube-state-metrics. docs/monitoring.md explains each.
+# For `certrotor reconcile` as a CronJob, from kube-state-metrics. docs/reference/metrics.md explains each.
 # The selectors are for infra/cronjob. The chart puts in its own names.
 groups:
   - name: certrotor-cronjob
@@ -33,7 +33,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'The Jobs of {{ $labels.namespace }}/{{ $labels.cronjob }} fail: something is broken or unreachable, or they cannot run. Their logs have the cause.'
-          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts-for-a-cronjob'
+          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/reference/metrics.md#alerts-for-a-cronjob'
 
       - alert: CertrotorJobNotRunning
         # A suspended CronJob has no next time.

@@ -1,4 +1,4 @@
-# For `certrotor reconcile` with `metrics.pushgateway`. docs/monitoring.md explains each.
+# For `certrotor reconcile` with `metrics.pushgateway`. docs/reference/metrics.md explains each.
 # The selectors are for infra/cronjob. The chart puts in its own names.
 groups:
   - name: certrotor-pushgateway
@@ -37,7 +37,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The last run found something broken. Its log, or certrotor status, has the remedy.
-          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts-for-a-cronjob'
+          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/reference/metrics.md#alerts-for-a-cronjob'
 
       - alert: CertrotorJobExpiringSoon
         expr: |

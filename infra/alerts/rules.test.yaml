@@ -27,7 +27,7 @@ tests:
             exp_annotations:
               summary: Certificate shop in eu is broken. /status has the remedy.
               reason: 'Conflict'
-              runbook_url: 'https://docs.example/reasons.md#:~:text=Conflict'
+              runbook_url: 'https://docs.example/reference/reasons.md#conflict'
 
   - name: a fault that is not checked again pages after ten minutes, until it is mended
     interval: 1m
@@ -272,12 +272,12 @@ tests:
             exp_annotations:
               summary: eu has left the fleet, so nothing there is renewed or repaired.
               reason: 'NoLongerCovered'
-              runbook_url: 'docs/reasons.md#:~:text=NoLongerCovered'
+              runbook_url: 'docs/reference/reasons.md#nolongercovered'
           - exp_labels: { cluster: us, kind: Cluster, name: discovery, severity: warning }
             exp_annotations:
               summary: us no longer matches the clusterSelector of discovery, which is not kept up there.
               reason: 'NoLongerCovered'
-              runbook_url: 'docs/reasons.md#:~:text=NoLongerCovered'
+              runbook_url: 'docs/reference/reasons.md#nolongercovered'
 
   - name: what stays unknown for an hour alerts, and what clears up sooner does not
     interval: 1m
@@ -295,7 +295,7 @@ tests:
             exp_annotations:
               summary: Certificate shop in eu has been Unknown for an hour. /status says what could not be seen.
               reason: 'Forbidden'
-              runbook_url: 'docs/reasons.md#:~:text=Forbidden'
+              runbook_url: 'docs/reference/reasons.md#forbidden'
 
   - name: only the last tenth of a lifetime alerts, and only within a week of its end
     interval: 1m
@@ -323,7 +323,7 @@ tests:
             exp_annotations:
               summary: Certificate shop in eu is about to expire, or has.
               reason: 'Valid'
-              runbook_url: 'docs/reasons.md#:~:text=Valid'
+              runbook_url: 'docs/reference/reasons.md#valid'
 
   - name: an unreachable cluster alerts once, whatever it holds
     interval: 1m
@@ -341,7 +341,7 @@ tests:
             exp_annotations:
               summary: eu cannot be asked, so nothing there is repaired or renewed.
               reason: 'Timeout'
-              runbook_url: 'docs/reasons.md#:~:text=Timeout'
+              runbook_url: 'docs/reference/reasons.md#timeout'
 
   - name: a renewal that does not end alerts, unless it waits for its turn or for pods to reload
     interval: 1m
@@ -361,7 +361,7 @@ tests:
             exp_annotations:
               summary: Certificate shop in eu has been due or rotating for 6 hours.
               reason: 'AwaitingPropagation'
-              runbook_url: 'docs/reasons.md#:~:text=AwaitingPropagation'
+              runbook_url: 'docs/reference/reasons.md#awaitingpropagation'
 
   - name: sweeps that stop succeeding alert
     interval: 1m
@@ -376,7 +376,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: No sweep has succeeded for over an hour.
-              runbook_url: docs/monitoring.md#alerts
+              runbook_url: docs/reference/metrics.md#alerts
 
   - name: healthy shards hide neither one that fails nor one that is gone
     interval: 1m
@@ -396,7 +396,7 @@ tests:
           - exp_labels: { severity: warning, shard: '1' }
             exp_annotations:
               summary: No sweep has succeeded for over an hour.
-              runbook_url: docs/monitoring.md#alerts
+              runbook_url: docs/reference/metrics.md#alerts
       - { alertname: CertrotorShardMissing, eval_time: 100m, exp_alerts: [] }
       - alertname: CertrotorShardMissing
         eval_time: 110m
@@ -404,7 +404,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: A shard is down, so its clusters are neither renewed nor reported.
-              runbook_url: docs/monitoring.md#alerts
+              runbook_url: docs/reference/metrics.md#alerts
 
   - name: a configuration that stays refused alerts, until it is mended
     interval: 1m
@@ -417,7 +417,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The configuration file is refused, and certrotor would not start with it. An earlier one goes on. The log has the cause.
-              runbook_url: docs/monitoring.md#alerts
+              runbook_url: docs/reference/metrics.md#alerts
       - { alertname: CertrotorConfigRefused, eval_time: 22m, exp_alerts: [] }
 
   - name: a lasting backlog alerts, and a burst does not
@@ -435,7 +435,7 @@ tests:
           - exp_labels: { queue: reconcile, severity: warning }
             exp_annotations:
               summary: The reconcile queue is not keeping up.
-              runbook_url: docs/monitoring.md#alerts
+              runbook_url: docs/reference/metrics.md#alerts
 
   - name: a serve that is no longer scraped pages
     interval: 1m
@@ -450,7 +450,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: certrotor is down, checks no cluster, or is scraped without a fleet-wide credential.
-              runbook_url: docs/monitoring.md#alerts
+              runbook_url: docs/reference/metrics.md#alerts
 
   - name: a bundle alerts after half an hour out of sync, even if its reason changes
     interval: 1m
@@ -474,7 +474,7 @@ tests:
             exp_annotations:
               summary: The trust bundle corp in eu is not as configured. /status has the cause.
               reason: 'Timeout'
-              runbook_url: 'docs/reasons.md#:~:text=Timeout'
+              runbook_url: 'docs/reference/reasons.md#timeout'
 
   - name: a bundle's unreachable source does not make its destination unreachable
     interval: 1m
@@ -522,12 +522,12 @@ tests:
             exp_annotations:
               summary: The credential for old is about to expire, or has. Nothing there can be repaired without it.
               reason: 'CredentialExpiring'
-              runbook_url: 'docs/reasons.md#:~:text=CredentialExpiring'
+              runbook_url: 'docs/reference/reasons.md#credentialexpiring'
           - exp_labels: { cluster: ageless, severity: critical }
             exp_annotations:
               summary: The credential for ageless is about to expire, or has. Nothing there can be repaired without it.
               reason: ''
-              runbook_url: 'docs/reasons.md#:~:text='
+              runbook_url: 'docs/reference/reasons.md#'
 
   - name: a credential that nothing renews alerts in its last 14 days, however young it is
     interval: 1m
@@ -550,7 +550,7 @@ tests:
             exp_annotations:
               summary: The credential for left is about to expire, or has. Nothing there can be repaired without it.
               reason: 'CredentialExpiring'
-              runbook_url: 'docs/reasons.md#:~:text=CredentialExpiring'
+              runbook_url: 'docs/reference/reasons.md#credentialexpiring'
 
   - name: requests that are left for another approver are no stuck renewal
     interval: 1m

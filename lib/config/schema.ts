@@ -27,15 +27,6 @@ import { sourceKeys } from './sources.js';
 // To add a key: describe it here, and give it its place in `Config` in resolve.ts.
 // Lists and mappings are nullish, because commenting out their last entry leaves a null.
 
-const lifetime = {
-  duration: duration(SECOND).optional().describe('How long a new certificate lasts, such as 90d.'),
-  renewBefore: renewBefore
-    .optional()
-    .describe(
-      "How long before expiry to renew: a share of the certificate's own lifetime, or a duration. Default: 33%, and up to 50% for a duration under 30m.",
-    ),
-};
-
 const service = parsedBy(parseService);
 const secretKey = parsedBy(parseSecretKey).optional();
 
@@ -69,7 +60,9 @@ export const settingsSchema = z.strictObject({
       ca: secretKey.describe('The key that holds the CA certificates.'),
     })
     .nullish()
-    .describe('Key names in the Secret. Default: as the Secret has them.'),
+    .describe(
+      'Key names in the Secret. Default: as the Secret has them, else tls.crt, tls.key and ca.crt.',
+    ),
   algorithm: z
     .enum(ALGORITHMS)
     .optional()
@@ -77,12 +70,22 @@ export const settingsSchema = z.strictObject({
   usages: z
     .array(z.enum(['server auth', 'client auth']))
     .nullish()
-    .describe('What the leaf is for, besides server auth. Default: as the Secret has it.'),
+    .describe('What it is for, besides server auth. Default: as the Secret has it.'),
   issuer: issuerSchema.nullish().describe('Who signs it. Default: a CA of its own.'),
-  ...lifetime,
+  duration: duration(SECOND)
+    .optional()
+    .describe(
+      'How long a new certificate lasts. Shorten it, and a longer one is due. Default: 365d.',
+    ),
+  renewBefore: renewBefore
+    .optional()
+    .describe(
+      "How long before expiry to renew: a share of the certificate's own lifetime, or a duration. Default: 33%, and up to 50% for a duration under 30m.",
+    ),
   ca: z
     .strictObject({
-      ...lifetime,
+      duration: duration(SECOND).optional().describe('How long a new CA lasts. Default: 1825d.'),
+      renewBefore: renewBefore.optional().describe('As for the certificate. Default: 33%.'),
       nameConstraints: z
         .boolean()
         .optional()
@@ -92,7 +95,7 @@ export const settingsSchema = z.strictObject({
       maxOverlap: duration(0)
         .optional()
         .describe(
-          'The longest that a replaced CA stays trusted. Default: until its last leaf expires.',
+          'The longest that a replaced CA stays trusted, even if calls then fail. Default: until its last certificate expires.',
         ),
     })
     .nullish()
@@ -162,7 +165,7 @@ export const fileSchema = z.strictObject({
     .min(1, CONCURRENCY_RULE)
     .max(1024, CONCURRENCY_RULE)
     .optional()
-    .describe('How many clusters are visited at once. Default: 32.'),
+    .describe('How many clusters are visited at once, up to 1024. Default: 32.'),
   requestTimeout: duration(1, HOUR)
     .optional()
     .describe('The deadline of each API request. Default: 10s.'),

@@ -1,3 +1,6 @@
+// One CA goes to 1,000 namespaces, by bare POSTs, by a sync inside the benchmark's process, and by
+// the CLI, in turn. Each writes 8 at a time. Medians of 3, after a round that warms up. Then the
+// public roots are synced, and the next sweep is counted by the audit log and a relay.
 import { Agent, request } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';

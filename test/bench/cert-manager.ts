@@ -1,3 +1,6 @@
+// Under `serve --watch`, with the webhook in place and a pod that starts once it has its Secret.
+// The bare writes are a ready-made Secret and caBundle, on an open connection. Both times include
+// the pod's start. Medians of 9, each in a new namespace of the same cluster.
 import { setTimeout } from 'node:timers/promises';
 import { createTeam, INJECT, installCrds, type Team } from '../support/cert-manager.js';
 import { encode } from '../support/cluster/client.js';

@@ -1,3 +1,7 @@
+// One cluster under `serve --watch`, with five servers in each namespace. A repair is timed from
+// when a watch sees the wipe until it sees the caBundle back, and the bare GET and PATCH likewise,
+// before `serve` starts. Medians of 15. Requests are counted in the audit log until there are no
+// more. The call to the pod adds one if none was made in the last minute.
 import { setTimeout } from 'node:timers/promises';
 import { API, installCrds } from '../support/cert-manager.js';
 import type { Json } from '../support/cluster/client.js';

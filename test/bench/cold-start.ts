@@ -1,3 +1,6 @@
+// From spawning the scheduled Lambda handler to its first connection, in turn with `node -e 0`.
+// Medians of 15. The code for issuing, SQS, the clouds' logins, Vault, KMS and CloudEvents loads
+// only when a run needs it.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { rm } from 'node:fs/promises';

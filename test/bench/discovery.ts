@@ -1,3 +1,5 @@
+// Each certificate has a Service with two pods that mount it, among 25 other Services. The two
+// configurations take turns, three times, and the means are compared.
 import type { ControlPlane } from '../support/cluster/control-plane.js';
 import {
   addReplica,

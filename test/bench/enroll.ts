@@ -1,3 +1,6 @@
+// Eight API servers, each behind the relay of `latency`. `enroll --all` stores to a folder. kubectl
+// applies the same roles and asks for a token, in all clusters at once, and proves no right. One
+// run of each.
 import { execFile } from 'node:child_process';
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';

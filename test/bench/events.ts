@@ -1,3 +1,6 @@
+// `serve` is told of a wiped caBundle, in turn with a bare GET and PATCH on an open connection.
+// Both are timed until a watch sees the repair, and medians are compared. Reconciles are counted in
+// the audit log.
 import { randomUUID } from 'node:crypto';
 import { Agent, request } from 'node:http';
 import { isWrite } from '../support/cluster/audit.js';

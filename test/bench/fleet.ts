@@ -1,3 +1,6 @@
+// Contexts that share a server also share certificates, which real clusters do not. That saves
+// certrotor no work: it keeps a parsed certificate only until the event loop moves on, and checks a
+// remembered verdict against each cluster's own replies.
 import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';

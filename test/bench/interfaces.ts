@@ -1,3 +1,5 @@
+// Each command runs once in a new process at each size, and must show that it did its work.
+// `/status` and `/metrics` are medians of 9.
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';

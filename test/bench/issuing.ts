@@ -1,3 +1,5 @@
+// Node's `monitorEventLoopDelay`, while one process is asked for 500 leaves at once. They last 365
+// days and renew with 33% left.
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { dueAt } from '../../lib/certificates/plan/facts/renewal.js';
 import { KEY_USAGE, SERVER_AUTH } from '../../lib/pki/certificate.js';

@@ -1,3 +1,6 @@
+// A relay counts the bytes from the server, TLS included. The CRDs have 100 KB of schema each, and
+// the Secrets share the certificates' namespaces. One `reconcile` comes first, and then a new
+// process is measured.
 import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
 import type { ControlPlane } from '../support/cluster/control-plane.js';

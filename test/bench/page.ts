@@ -1,3 +1,5 @@
+// One run of each command. Chromium opens the file five times, and the medians count. The clusters
+// share their pods' names, so the page is small: with other names in each, it has 5.5 MB.
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';

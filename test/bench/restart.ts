@@ -1,3 +1,6 @@
+// `rotate` renews a leaf that a Deployment mounts by `subPath`, and restarts that. It takes turns
+// with a `reconcile` that has nothing to do and with kubectl, each in a new process. The rollout
+// itself is not timed. Medians of 7.
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';

@@ -1,3 +1,6 @@
+// Behind the relay of `latency`. The bare client replays the requests of a real scan, all at once,
+// shakes hands with each pod on a resumed session, and checks its leaf. Both visit 12 clusters at
+// once, since one thread plays all the pods. They take turns, twice.
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';

@@ -1,3 +1,13 @@
+// `sweep`: `reconcile` and a bare HTTP/2 client take turns, twice, and the means are compared. Both
+// visit 32 clusters at once. The bare client makes the same requests, all at once, and checks each
+// leaf's signature and key. Memory is the peak resident size.
+// The kubectl loop: For five clusters, with a warm discovery cache: `kubectl get secret` into
+// `openssl x509 -checkend`, for one certificate after another. It checks expiry alone.
+// `latency`: Both go through a TCP relay that holds data for 50 ms each way. The TCP handshake
+// itself is not delayed.
+// `hanging`: Every tenth context points at a port that accepts and never answers. The healthy
+// clusters are done at the last reply; the others cost `requestTimeout` (10 s) side by side.
+// `huge-fleet`: One sweep of each size, from kubeconfigs of 1,000 contexts.
 import { execFile } from 'node:child_process';
 import { delimiter } from 'node:path';
 import { promisify } from 'node:util';

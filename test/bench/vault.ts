@@ -1,3 +1,5 @@
+// A real Vault with an AppRole login, behind a relay that counts. The quota is Vault's own. Each
+// cluster has one certificate of its own name, and no webhook yet. One run of each.
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { IN_FLIGHT } from '../../lib/issuers/pacer.js';

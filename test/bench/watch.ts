@@ -1,3 +1,8 @@
+// `idle`: Resident memory 200 s after the watches have opened. V8 gives back the memory of the
+// start-up only after about three idle minutes.
+// `watch`, `large-watch`: `serve --watch`, through a relay that counts connections. A fleet is
+// watched once the API server's metrics show all its watches. Resident memory is sampled four times
+// a second, through the reconciles that follow. The sweep is started by a ping a minute later.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE } from '../../lib/util/time.js';
 import type { ControlPlane } from '../support/cluster/control-plane.js';

@@ -1,4 +1,4 @@
-// A real Vault in dev mode, set up by the commands in docs/issuers.md.
+// A real Vault in dev mode, set up by the commands in docs/reference/issuers.md.
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { mkdtemp, readFile } from 'node:fs/promises';
@@ -85,7 +85,7 @@ export async function startVault(parent: string, { tls = false } = {}) {
 
   await api('sys/mounts/pki', { type: 'pki' });
   const first = { root: await newRoot(), intermediate: await newIntermediate() };
-  const manual = await readFile(join(ROOT, 'docs/issuers.md'), 'utf8');
+  const manual = await readFile(join(ROOT, 'docs/reference/issuers.md'), 'utf8');
   const commands = /```sh\n(vault write [^`]+)```/.exec(manual)?.[1] ?? 'exit 1';
   await promisify(execFile)('/bin/sh', ['-ec', commands], {
     env: {

@@ -12,7 +12,7 @@ import { eventually } from '../../support/eventually.js';
 import { helmBin } from '../../support/programs/helm.js';
 import { kubectlBin } from '../../support/programs/kubectl.js';
 import { CRDS } from '../../support/webhook/targets.js';
-import { blocks, PAGES, read } from '../../unit/docs/manual.js';
+import { PAGES, read, scriptsIn, sectionAt } from '../../unit/docs/manual.js';
 
 const plane = await startControlPlane();
 afterAll(() => plane.stop());
@@ -62,9 +62,11 @@ for (const [name, text] of Object.entries({
 }))
   await writeFile(join(folder, 'chart', name), text);
 
-const manual = blocks(read('docs/cert-manager.md'), 'sh');
-const documented = (words: string) => manual.find((block) => block.includes(words)) ?? 'exit 1';
-const HAND_BACK = documented('--take-ownership').replace(/oci:\S+/, './chart');
+const documented = (link: string) => scriptsIn(sectionAt(link))[0] ?? 'exit 1';
+const HAND_BACK = documented('docs/cert-manager.md#go-back-to-cert-manager').replace(
+  /oci:\S+/,
+  './chart',
+);
 const INSTALL = 'helm install cert-manager ./chart -n cert-manager --create-namespace';
 const CERTIFICATE = `${API}/namespaces/default/certificates/shop`;
 
@@ -73,7 +75,7 @@ const sources = [...PAGES, 'lib/certificates/sources/cert-manager/source.ts'];
 const applying = [...sources.map(read), help].flatMap(
   (text) => text.match(/certrotor manifests --cert-manager-crds.*?\|\s+kubectl .*?-f -/g) ?? [],
 );
-const [APPLY = 'exit 1'] = applying;
+const APPLY = documented('docs/cert-manager.md#without-enroll').trim();
 
 const specs = async () => (await admin.get(CRDS)).items.map(({ spec }) => spec);
 const createCertificate = () =>
@@ -126,7 +128,7 @@ test.for([
 );
 
 test('taking over uninstalls a release only once it keeps its CRDs', async () => {
-  const takeOver = documented('helm uninstall');
+  const takeOver = documented('docs/cert-manager.md#replace-cert-manager');
   await shell(`${INSTALL} --set crds.keep=false`);
   await createCertificate();
   await expect(shell(takeOver)).rejects.toMatchObject({ stdout: 'This would delete the CRDs\n' });

@@ -7,16 +7,10 @@ import { startSink } from '../../support/events.js';
 import { ROOT } from '../../support/programs/cache.js';
 import { amtoolBinary, promtoolBinary } from '../../support/programs/tools.js';
 import { useCluster } from '../../support/scenario.js';
-import { startServe } from '../../support/serve.js';
+import { RECONCILE, startServe } from '../../support/serve.js';
 import { blocks, read } from '../../unit/docs/manual.js';
 
 const { plane, test } = await useCluster();
-const RECONCILE = {
-  'ce-specversion': '1.0',
-  'ce-id': '1',
-  'ce-source': 'test',
-  'ce-type': 'certrotor.reconcile',
-};
 const READERS = [
   'alerts/rules.yaml',
   'alerts/pushgateway.yaml',
@@ -77,7 +71,7 @@ test.concurrent(
     const used = (await Promise.all(READERS.map(namesInFile))).flat();
     expect(used).toContain('certrotor_state');
     expect(sampled).toEqual(expect.arrayContaining(used));
-    const documented = await namesInFile('docs/monitoring.md');
+    const documented = await namesInFile('docs/reference/metrics.md');
     expect(documented).toEqual(expect.arrayContaining(namesIn(broken)));
 
     const status = await fetch(`${serve.url}/status`, { headers: { accept: 'application/json' } });
@@ -135,7 +129,7 @@ test("the manual's Alertmanager routes pass amtool, and page only for what is cr
   const file = join(plane.folder, 'alertmanager.yaml');
   await writeFile(
     file,
-    blocks(read('docs/monitoring.md'), 'yaml').find((text) => text.includes('receivers:'))!,
+    blocks(read('docs/reference/metrics.md'), 'yaml').find((text) => text.includes('receivers:'))!,
   );
   const amtool = await amtoolBinary();
   const run = (...args: string[]) => execFileSync(amtool, args, { encoding: 'utf8' }).trim();

@@ -13,7 +13,7 @@ import { VALIDATING } from '../../support/webhook/callers.js';
 import { install } from '../../support/webhook/install.js';
 import { webhookEntry } from '../../support/webhook/targets.js';
 import { underTraffic } from '../../support/webhook/traffic.js';
-import { blocks, read } from '../../unit/docs/manual.js';
+import { scriptsIn, sectionAt } from '../../unit/docs/manual.js';
 
 const { plane, admin, test } = await useCluster();
 const other = await startControlPlane();
@@ -77,7 +77,7 @@ test("the manual's runbook gets a leaked CA out of two clusters, and fails no ca
   onTestFinished,
 }) => {
   const { leaked, canary, prod, cli } = await twoClusters(onTestFinished);
-  const runbook = blocks(read('docs/security.md'), 'sh').find((text) => text.includes('--all'))!;
+  const [runbook = ''] = scriptsIn(sectionAt('docs/leak.md#every-key'));
   const [before, preview, rotate, retire, proof] = runbook
     .trim()
     .split('\n')

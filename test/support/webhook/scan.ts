@@ -11,7 +11,7 @@ const rule = (group: string, verb: string, ...resources: string[]) => ({
   resources,
 });
 
-/** What docs/scan.md says that each kind of user needs. */
+/** What `scan` needs to see each part. */
 export const RIGHTS = {
   callers: [
     rule(

@@ -62,7 +62,7 @@ test('a file with bundles needs no certificates', () => {
 
 test('the examples in the manual load', () => {
   const examples = [
-    ...readFileSync('docs/trust-bundles.md', 'utf8').matchAll(/```yaml\n(.*?)```/gs),
+    ...readFileSync('docs/reference/trust-bundles.md', 'utf8').matchAll(/```yaml\n(.*?)```/gs),
   ];
   expect(examples).not.toEqual([]);
   for (const [, text] of examples) expect(parseConfig(text!, 'f').trustBundles).toBeDefined();

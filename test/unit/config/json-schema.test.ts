@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
@@ -9,6 +9,7 @@ import {
   VALUES_SCHEMA_PATH,
   valuesSchema,
 } from '../../../scripts/schema.js';
+import { PAGES } from '../docs/manual.js';
 
 const shipped = JSON.parse(readFileSync(SCHEMA_PATH, 'utf8'));
 const validate = new Ajv({ allowUnionTypes: true }).compile(shipped);
@@ -17,15 +18,14 @@ const validate = new Ajv({ allowUnionTypes: true }).compile(shipped);
 const isConfiguration = (value: object) =>
   Object.keys(value).length > 0 && Object.keys(value).every((key) => key in fileSchema.shape);
 
-const pages = readdirSync('docs').filter((name) => name.endsWith('.md'));
-const examples = ['README.md', ...pages.map((name) => `docs/${name}`)].flatMap((page) =>
+const examples = PAGES.flatMap((page) =>
   [...readFileSync(page, 'utf8').matchAll(/^```yaml\n(.*?)^```/gms)]
     .flatMap(([, yaml]) => parseAllDocuments(yaml!, { merge: true }))
     .map((document) => ({ page, value: document.toJS() ?? {} }))
     .filter(({ value }) => isConfiguration(value)),
 );
 
-test('the JSON Schema is what `npm run schema` writes', () => {
+test('the JSON Schema is what `npm run generate` writes', () => {
   expect(shipped).toEqual(jsonSchema());
   expect(JSON.parse(readFileSync(VALUES_SCHEMA_PATH, 'utf8'))).toEqual(valuesSchema());
 });

@@ -56,7 +56,7 @@ const INCOMPLETE = [
 function mentions(markdown: string) {
   return codeSpans(markdown)
     .map((span) => (COMMANDS.includes(span.split(' ')[0] ?? '') ? `certrotor ${span}` : span))
-    .map((span) => span.replace(/[[\]]/g, '').replaceAll('DURATION', '1m'))
+    .map((span) => span.replace(/<.*?>|[[\]]/g, '').replaceAll('DURATION', '1m'))
     .flatMap((span) => invocations(span.replace(/\b[A-Z]+\b/g, (name) => name.toLowerCase())))
     .filter(({ args }) => args.length > 0);
 }
@@ -91,11 +91,7 @@ it.each(['certrotor', ...COMMANDS])('the help of %s has examples that parse', as
   for (const { args } of examples) expect(await parse(args)).not.toHaveProperty('refusal');
 });
 
-it('the page of commands has every command and every flag', async () => {
-  const words = codeSpans(read('docs/commands.md')).flatMap((span) => span.split(/[ [\]]/));
-  const names = [...COMMANDS];
-  for (const name of COMMANDS)
-    names.push(...((await help(name)).match(/(?<=^ {2}(-\w, )?)--[\w-]+/gm) ?? []));
-  expect(names).toContain('--request-id');
-  expect(names.filter((name) => !words.includes(name))).toEqual([]);
+it('the page of commands has a generated part for each', () => {
+  const parts = read('docs/reference/commands.md').match(/(?<=generated: command )\S+/g);
+  expect(parts?.sort()).toEqual([...COMMANDS].sort());
 });

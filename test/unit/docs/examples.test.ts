@@ -4,7 +4,7 @@ import { parseConfig } from '../../../lib/config/load.js';
 import { blocks, PAGES, read } from './manual.js';
 
 /** A block that is not certrotor's says whose it is in its first line, so none is passed over by accident. */
-const OTHER_FILE = /^# (Chart|values|prometheus|alertmanager)\.ya?ml\n/;
+const OTHER_FILE = /^# (Chart|(your chart's )?values|prometheus|alertmanager)\.ya?ml\n/;
 const CERTIFICATE = { name: 'example', secret: 'example/tls', service: 'example/webhook' };
 
 const examples = PAGES.flatMap((page) =>

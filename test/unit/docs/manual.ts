@@ -1,11 +1,13 @@
 import { readdirSync, readFileSync } from 'node:fs';
 
-export const PAGES = [
-  'README.md',
-  ...readdirSync('docs')
+const pagesIn = (folder: string): string[] =>
+  readdirSync(folder)
     .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-];
+    .map((name) => `${folder}/${name}`);
+
+export const GUIDES = ['README.md', ...pagesIn('docs')];
+export const REFERENCE = pagesIn('docs/reference');
+export const PAGES = [...GUIDES, ...REFERENCE, ...pagesIn('docs/development')];
 
 const FENCE = /^ *```(\w*)\n(.*?)^ *```$/gms;
 
@@ -19,14 +21,44 @@ export function blocks(markdown: string, language: string): string[] {
   );
 }
 
+/** The text from each heading to the next, by its anchor as GitHub derives it. */
+export function sectionsOf(markdown: string): Map<string, string> {
+  const masked = markdown.replace(FENCE, (block) => ' '.repeat(block.length));
+  const headings = [...masked.matchAll(/^#+ (.*)/gm)];
+  return new Map(
+    headings.map(({ 1: title = '', index }, place) => [
+      title
+        .toLowerCase()
+        .replace(/[^\p{L}\p{N} _-]/gu, '')
+        .replaceAll(' ', '-'),
+      markdown.slice(index, headings[place + 1]?.index),
+    ]),
+  );
+}
+
+/** The section that a link such as `docs/hub.md#add-a-cluster` leads to. */
+export function sectionAt(link: string): string {
+  const [page = '', anchor = ''] = link.split('#');
+  const section = sectionsOf(read(page)).get(anchor);
+  if (section === undefined) throw new Error(`There is no section ${link}`);
+  return section;
+}
+
+/** These need a Docker engine, a registry or AWS, or run the tests themselves. */
+const NOT_RUN = /^(docker|npm|npx osls deploy) .*\n/gm;
+
+/** A section's shell blocks, without the lines that no test can run. */
+export const scriptsIn = (section: string): string[] =>
+  blocks(section, 'sh')
+    .map((script) => script.replace(NOT_RUN, ''))
+    .filter(Boolean);
+
 export function codeSpans(markdown: string): string[] {
   return [...prose(markdown).matchAll(/`([^`]+)`/g)].map(([, text = '']) => text);
 }
 
 export interface Invocation {
   readonly args: string[];
-  /** The file that its output is redirected to. */
-  readonly into?: string;
 }
 
 /** Each call of `certrotor` in a shell script. It knows quotes, comments, pipes, lists and `>`. */
@@ -41,7 +73,7 @@ export function invocations(script: string): Invocation[] {
     const program = words.findIndex((word) => !/^(npx|\$|\w+=.*)$/.test(word));
     if (words[program] !== 'certrotor') return [];
     const redirect = words.includes('>') ? words.indexOf('>') : words.length;
-    return [{ args: words.slice(program + 1, redirect), into: words[redirect + 1] }];
+    return [{ args: words.slice(program + 1, redirect) }];
   });
 }
 

@@ -74,7 +74,9 @@ const LIMITS: Record<string, number> = {
 };
 
 test('the documented limits are those in the code', () => {
-  const rows = read('docs/limits.md').matchAll(/^\| (.+?) +\| ([\d,]+)(?: (\wiB))? +\|/gm);
+  const rows = read('docs/reference/limits.md').matchAll(
+    /^\| (.+?) +\| ([\d,]+)(?: (\wiB))? +\|/gm,
+  );
   const documented = [...rows].map(([, what, count = '', unit = '']) => [
     what,
     Number(count.replaceAll(',', '')) * (UNITS[unit] ?? 1),
@@ -90,7 +92,7 @@ test.each([
   const [request = 0, limit = 0] = Array.from(read(file).matchAll(/memory: (\d+)Mi/g), ([, size]) =>
     Number(size),
   );
-  const page = read('docs/deployment.md');
+  const page = read('docs/reference/deployment.md');
   expect(page).toContain(`ask for ${request} MiB and 100m of CPU, and are limited to ${limit} MiB`);
   const rows = [...page.matchAll(/\| (\d+) MiB +\| (Fits the \w+|Needs)/g)];
   expect(rows.map(([, , advice]) => advice)).toContain('Fits the request');

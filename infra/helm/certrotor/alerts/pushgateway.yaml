@@ -1,5 +1,5 @@
 # A copy of infra/alerts/pushgateway.yaml, since a chart can read only its own files. A test keeps them equal.
-# For `certrotor reconcile` with `metrics.pushgateway`. docs/monitoring.md explains each.
+# For `certrotor reconcile` with `metrics.pushgateway`. docs/reference/metrics.md explains each.
 # The selectors are for infra/cronjob. The chart puts in its own names.
 groups:
   - name: certrotor-pushgateway
@@ -38,7 +38,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The last run found something broken. Its log, or certrotor status, has the remedy.
-          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts-for-a-cronjob'
+          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/reference/metrics.md#alerts-for-a-cronjob'
 
       - alert: CertrotorJobExpiringSoon
         expr: |

@@ -1,5 +1,5 @@
 # A copy of infra/alerts/rules.yaml, since a chart can read only its own files. A test keeps them equal.
-# For `certrotor serve`, scraped with its read token. docs/monitoring.md explains each.
+# For `certrotor serve`, scraped with its read token. docs/reference/metrics.md explains each.
 # Within an expression, a wait is written in minutes: 2 * 60.
 groups:
   - name: certrotor
@@ -56,7 +56,7 @@ groups:
           summary: '{{ $labels.kind }} {{ $labels.name }} in {{ $labels.cluster }} is broken. /status has the remedy.'
           # The reason is an annotation and no label, so that a change of reason is not a new alert.
           reason: &reason '{{ with printf "certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q,state=`Broken`} or certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
-          runbook_url: &runbook '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q,state=`Broken`} or certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: &runbook '{{ or $externalLabels.certrotorDocs "docs" }}/reference/reasons.md#{{ with printf "certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q,state=`Broken`} or certrotor_state{cluster=%[1]q,kind=%[2]q,name=%[3]q}" $labels.cluster $labels.kind $labels.name | query }}{{ . | first | label "reason" | toLower }}{{ end }}'
 
       - alert: CertrotorExpiringSoon
         # Both limits, so that neither a certificate of a day nor one of ten years alerts too early.
@@ -91,7 +91,7 @@ groups:
         annotations:
           summary: 'The credential for {{ $labels.cluster }} is about to expire, or has. Nothing there can be repaired without it.'
           reason: '{{ with printf "certrotor_state{cluster=%q,kind=`Credential`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
-          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,kind=`Credential`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reference/reasons.md#{{ with printf "certrotor_state{cluster=%q,kind=`Credential`}" $labels.cluster | query }}{{ . | first | label "reason" | toLower }}{{ end }}'
 
       - alert: CertrotorUnreachable
         # A bundle's unreachable source is no fault of the cluster that the bundle goes to.
@@ -101,7 +101,7 @@ groups:
         annotations:
           summary: '{{ $labels.cluster }} cannot be asked, so nothing there is repaired or renewed.'
           reason: '{{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
-          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reference/reasons.md#{{ with printf "certrotor_state{cluster=%q,state=`Unreachable`,reason!=`SourceUnreachable`}" $labels.cluster | query }}{{ . | first | label "reason" | toLower }}{{ end }}'
 
       - alert: CertrotorUnknown
         expr: max by (cluster, kind, name) (certrotor:state{state="Unknown", reason!="NoLongerCovered"})
@@ -133,7 +133,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'Sweeps are missing {{ $labels.cluster }}, so an outage there would not show.'
-          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/monitoring.md#alerts'
+          runbook_url: &alerts '{{ or $externalLabels.certrotorDocs "docs" }}/reference/metrics.md#alerts'
 
       - alert: CertrotorRenewalStuck
         # AwaitingReload ends within minutes. Short leaves can be seen in it time after time.
@@ -152,7 +152,7 @@ groups:
         annotations:
           summary: 'The trust bundle {{ $labels.name }} in {{ $labels.cluster }} is not as configured. /status has the cause.'
           reason: '{{ with printf "certrotor_bundle_synced{cluster=%q,name=%q}" $labels.cluster $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
-          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reasons.md#:~:text={{ with printf "certrotor_bundle_synced{cluster=%q,name=%q}" $labels.cluster $labels.name | query }}{{ . | first | label "reason" }}{{ end }}'
+          runbook_url: '{{ or $externalLabels.certrotorDocs "docs" }}/reference/reasons.md#{{ with printf "certrotor_bundle_synced{cluster=%q,name=%q}" $labels.cluster $labels.name | query }}{{ . | first | label "reason" | toLower }}{{ end }}'
 
       - alert: CertrotorSweepsFailing
         expr: time() - max by (shard) (certrotor_sweep_success_timestamp_seconds) > 60 * 60
