@@ -54,8 +54,8 @@ function rowsOf(schema: Schema, base: readonly string[], below: readonly string[
     const name = code(path.join('.'));
     const meaning = [
       ...(isRequired ? ['Required.'] : []),
-      ...(choices.length > 0 ? [`${choices.map(code).join(', ')}.`] : []),
       plain(child.description ?? ''),
+      ...(choices.length > 0 ? [`Takes ${choices.map(code).join(', ')}.`] : []),
     ];
     const row = [page ? `[${name}](${page})` : name, meaning.join(' ')];
     return [row, ...(page ? [] : rowsOf(child, base, path))];
