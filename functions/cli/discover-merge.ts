@@ -117,7 +117,7 @@ async function addTo(file: string, flags: Flags, host: Host): Promise<ExitStatus
   const failures = [
     ...(names
       ? [
-          `--kubeconfig has ${names}, which ${file} does not list. Only what is under its "clusters" is read`,
+          `--kubeconfig has ${names}, which ${file} does not list, or lists with another address. Only what is under its "clusters" is read`,
         ]
       : []),
     ...surveyed.flatMap(({ cluster }) => cluster.unreadable?.message ?? []),

@@ -182,7 +182,11 @@ const sourceFields = z.strictObject({
     })
     .optional()
     .describe('A command that prints a kubeconfig. Each context is a cluster.'),
-  labels: labels.nullish().describe('Labels for these clusters, for clusterSelector to choose by.'),
+  labels: labels
+    .nullish()
+    .describe(
+      'Labels for these clusters, for clusterSelector to choose by. They win over those that the source finds.',
+    ),
   allow: allow.nullish().describe('What the entries of this source may ask for. Default: nothing.'),
   renew: renew
     .optional()

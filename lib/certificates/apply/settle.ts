@@ -106,6 +106,7 @@ async function takeSteps(
   const isReleasing = work.intent?.kind === 'release' && spec.mode === 'manage';
   const intent = isReleasing ? undefined : work.intent;
   const deferring = !run.sweep.gate.mayStart(run.cluster.name, spec.name);
+  const { configuredAt } = run.sweep.fleet;
   const includeDetails = run.sweep.operation.kind !== 'reconcile';
   const propagationOf = propagationFor(run, spec);
   const doubtOf = intent?.kind === 'retire' && !intent.force ? proofFor(run, spec) : undefined;
@@ -132,12 +133,11 @@ async function takeSteps(
     const propagation = await propagationOf(snapshot);
     const unprovenReason = await doubtOf?.(observation);
     const given = { snapshot, spec, journal: progress, intent, deferring, issuer, propagation };
-    const configuredFor = run.clock.now() - run.sweep.fleet.configuredAt;
     let inputs: Inputs = {
       ...given,
       unprovenReason,
       includeDetails,
-      configuredFor,
+      configuredAt,
       ...timeIn(run),
     };
     const unasked = decide(inputs);

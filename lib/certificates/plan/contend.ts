@@ -54,16 +54,18 @@ function recent(
 }
 
 /**
- * Other settings have just been written, since this process read its own. In a rolling update that is
- * its successor's work. To undo it would leave the successor as the one that has to give way.
+ * Until when other settings are left alone, because a process that was configured after this one has just
+ * written them. In a rolling update that is its successor, which would be the one to give way if undone.
  */
-function mayBeSuperseded(situation: Situation): boolean {
-  const { snapshot, configuredFor = 0, intent, now } = situation;
+export function supersededUntil(situation: Situation): number | undefined {
+  const { snapshot, configuredAt = Infinity, intent, now } = situation;
   const last = snapshot.record?.settings?.at(-1);
-  if (!last || intent?.kind === 'rotate' || last.at > now) return false;
-  const isFresh = now - last.at < Math.min(configuredFor, HANDOVER);
+  if (!last || (last.configuredAt ?? 0) <= configuredAt || intent?.kind === 'rotate')
+    return undefined;
+  // Two clocks never quite agree, so it may seem to be from the future.
+  if (Math.abs(now - last.at) >= HANDOVER || last.digest === digestOf(situation)) return undefined;
   // A name that a caller dials cannot wait.
-  return isFresh && last.digest !== digestOf(situation) && hostsToAdd(situation).length === 0;
+  return hostsToAdd(situation).length === 0 ? last.at + HANDOVER : undefined;
 }
 
 /**
@@ -71,15 +73,15 @@ function mayBeSuperseded(situation: Situation): boolean {
  * ever. The record lists the settings that it was written under, so that the second to come back stops.
  */
 function noteSettings(situation: Situation): Amendment | undefined {
-  const { record, snapshot, intent, issuer, now } = situation;
-  if (issuer?.problem || mayBeSuperseded(situation)) return undefined;
+  const { record, snapshot, intent, issuer, configuredAt, now } = situation;
+  if (issuer?.problem || supersededUntil(situation)) return undefined;
   const own = digestOf(situation);
   // Whoever asks for a rotation has settled the matter.
   const asked =
     intent?.kind === 'rotate' && !snapshot.record?.requestIds.includes(intent.requestId);
   const before = asked ? [] : recent(record, now);
   if (before.at(-1)?.digest === own) return undefined;
-  const settings = [...before, { digest: own, at: now }].slice(-REMEMBERED.changes);
+  const settings = [...before, { digest: own, at: now, configuredAt }].slice(-REMEMBERED.changes);
   return { record: { ...record, settings } };
 }
 
@@ -97,7 +99,7 @@ export function disagreement(situation: Situation): string | undefined {
   );
   const wasUndone =
     wentBack && turns.some((turn) => turn.digest === own) && turns.at(-1)?.digest !== own;
-  if (!wasUndone && !mayBeSuperseded(situation)) return undefined;
+  if (!wasUndone && !supersededUntil(situation)) return undefined;
   const { certificate } = leaf;
   if (!certificate || isUrgent(situation)) return undefined;
 

@@ -20,8 +20,8 @@ export interface Inputs {
   readonly now: number;
   /** Given where our own clock differs: what it shows, and by how much `now` may be early. */
   readonly skew?: { readonly ownNow: number; readonly margin: number } | undefined;
-  /** For how long this process has had its configuration. */
-  readonly configuredFor?: number | undefined;
+  /** When this process took up its configuration, by its own clock. */
+  readonly configuredAt?: number | undefined;
   readonly journal: Journal;
   readonly intent?: Intent | undefined;
   /** Start no rotation that can wait for its turn in a rollout. */

@@ -93,7 +93,9 @@ const record = z.object({
   ahead: z.boolean().optional(),
   hook: z.object({ goneAt: time.optional() }).optional(),
   duration: z.number().optional(),
-  settings: list(z.object({ digest: z.string(), at: time })).optional(),
+  settings: list(
+    z.object({ digest: z.string(), at: time, configuredAt: time.optional() }),
+  ).optional(),
   requestIds: list(z.string()),
   writes: list(
     z.object({

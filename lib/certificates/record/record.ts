@@ -77,6 +77,13 @@ export interface Turn {
   readonly at: number;
 }
 
+interface SettingsChange {
+  readonly digest: string;
+  readonly at: number;
+  /** When the process that made it took up its configuration, by that process's clock. */
+  readonly configuredAt?: number | undefined;
+}
+
 /** All that certrotor remembers about one certificate in one cluster. */
 export interface RotationRecord {
   /** The CA of the leaf in the Secret. */
@@ -121,7 +128,7 @@ export interface RotationRecord {
   /** The Secret is a hook of an installer. `goneAt` is when it was first missed. */
   readonly hook?: { readonly goneAt?: number | undefined } | undefined;
   /** Digests of the settings that it was written under, one for each change. */
-  readonly settings?: readonly { readonly digest: string; readonly at: number }[] | undefined;
+  readonly settings?: readonly SettingsChange[] | undefined;
   readonly requestIds: readonly string[];
   readonly writes: readonly Write[];
 }

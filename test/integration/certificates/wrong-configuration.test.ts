@@ -1,5 +1,7 @@
+import { X509Certificate } from 'node:crypto';
 import { expect } from 'vitest';
 import { decode, encode } from '../../support/cluster/client.js';
+import { eventually } from '../../support/eventually.js';
 import { createOperator } from '../../support/operator.js';
 import { DAY, fingerprints, makeCa, makeLeaf } from '../../support/pki.js';
 import { holdInHub, HUB, reconcilePastEveryWait } from '../../support/runs.js';
@@ -254,10 +256,16 @@ test.concurrent.for(Object.entries(DISAGREEMENTS))(
     const first = (await shop.stored()).cert;
     const leaving = await startServe([], earlier);
 
+    // Its clock is a little ahead.
+    later.advance(5000);
     await later.run('reconcile');
     const second = (await shop.stored()).cert;
     expect(second).not.toBe(first);
     expect((await fetch(leaving.url, { method: 'POST', headers: RECONCILE })).status).toBe(204);
+    const status = await fetch(`${leaving.url}/status`, {
+      headers: { accept: 'application/json' },
+    });
+    expect((await status.json()).results).toMatchObject([{ state: 'Rotating' }]);
     await leaving.stop();
 
     expect((await shop.stored()).cert).toBe(second);
@@ -265,3 +273,25 @@ test.concurrent.for(Object.entries(DISAGREEMENTS))(
     expect((await later.succeed('reconcile')).result.state).toBe('Healthy');
   },
 );
+
+test.concurrent("a server takes its own last write for no other's", async ({ scenario }) => {
+  const { shop } = await scenario({ secret: 'empty', targets: ['validating'], lag: 0 });
+  const holdNewCa = async (subject: string) =>
+    holdInHub(admin, await makeCa({ subject }), shop.namespace);
+  const certificate = { ...shop.certificate, propagationDelay: '0s' };
+  const certificates = [{ ...certificate, issuer: await holdNewCa('CN=first') }];
+  const settings = { hub: HUB, schedule: 'off', certificates };
+  const server = await startServe(
+    [],
+    await createOperator(plane.folder, { main: plane.product }, settings),
+  );
+
+  for (const subject of ['CN=second', 'CN=third']) {
+    await holdNewCa(subject);
+    await eventually(`the leaf is from ${subject}`, async () => {
+      await fetch(server.url, { method: 'POST', headers: RECONCILE });
+      return new X509Certificate((await shop.stored()).cert).issuer === subject;
+    });
+  }
+  expect(await server.stop()).toBe(0);
+});

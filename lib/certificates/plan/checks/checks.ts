@@ -4,7 +4,7 @@ import { toDo } from '../../../job/remedy.js';
 import { shortId } from '../../../pki/certificate.js';
 import { namesOf } from '../../../servers/caller.js';
 import { timestamp } from '../../../util/time.js';
-import { disagreement, hookDueAt, renewingOwner } from '../contend.js';
+import { disagreement, hookDueAt, renewingOwner, supersededUntil } from '../contend.js';
 import { objectionToRetiring } from '../expire.js';
 import { failingCallers } from '../facts/callers.js';
 import { findConflict } from '../facts/conflict.js';
@@ -54,11 +54,11 @@ const pausedAgainstRequest: Check = ({ snapshot, intent }) =>
 
 const inDisagreement: Check = (situation) => {
   const cause = situation.spec.mode === 'manage' && disagreement(situation);
-  if (!cause) return undefined;
+  if (!cause || supersededUntil(situation)) return undefined;
   return {
     state: 'Broken',
     reason: 'Conflict',
-    message: `Another configuration of certrotor has other settings for ${secretObject(situation.spec)}, and this one would undo its work: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other. ${toDo('go on once it has stopped', rotate(situation))}`,
+    message: `Another configuration of certrotor has other settings for ${secretObject(situation.spec)}, and each has been undoing the other: ${cause}. This one only repairs trust. Make the two agree on algorithm, issuer and names, or stop the other. ${toDo('go on once it has stopped', rotate(situation))}`,
   };
 };
 
@@ -101,6 +101,7 @@ const obstructed: Check = (situation) => {
 const faultyLeaf: Check = (situation) => {
   const { leaf, record } = situation;
   if (!leaf.fault || cannotTell(situation) || deferred(situation)) return undefined;
+  if (leaf.works && awaitingSuccessor(situation)) return undefined;
   // Pods go on serving what they have: nothing is known to fail while the new CA spreads.
   if (record.staged && (leaf.works || leaf.fault.reason === 'CertificateMissing')) return undefined;
   if (undoneBySync(situation)) return heldForGit(situation);
@@ -167,6 +168,14 @@ const awaitingHook: Check = (situation) => {
   const resumeAt = hookDueAt(situation);
   if (resumeAt === undefined) return undefined;
   const message = `${secretObject(situation.spec)} is gone, and is its installer's hook. If that has not made it again by ${timestamp(resumeAt)}, certrotor will.`;
+  return { state: 'Rotating', reason: 'AwaitingPropagation', message, resumeAt };
+};
+
+const awaitingSuccessor: Check = (situation) => {
+  const resumeAt = supersededUntil(situation);
+  if (!resumeAt || situation.spec.mode !== 'manage' || !disagreement(situation)) return undefined;
+  if (failingCallers(situation).length > 0) return undefined;
+  const message = `A certrotor that started after this one has written ${secretObject(situation.spec)} with other settings. If this one still runs at ${timestamp(resumeAt)}, it applies its own.`;
   return { state: 'Rotating', reason: 'AwaitingPropagation', message, resumeAt };
 };
 
@@ -261,6 +270,7 @@ export const CHECKS = [
   retireTooEarly,
   retiredStillTrusted,
   heldForGit,
+  awaitingSuccessor,
   rotating,
   failingCaller,
   leftToOwner,
