@@ -40,7 +40,12 @@ test('In a cluster that no hub can reach', async () => {
   expect(await follow('docs/running.md#in-a-cluster-that-no-hub-can-reach')).toMatch(
     /edge-7 +own\/webhook +Healthy/,
   );
-  await terminal.run('helm uninstall certrotor -n certrotor --wait');
+  await node.kubectl('delete', 'secret', 'tls-certrotor', '--namespace=own');
+  await follow('docs/running.md#have-it-renew-them-too');
+  await eventually('it is adopted', () =>
+    node.kubectl('get', 'secret', 'tls-certrotor', '--namespace=own'),
+  );
+  await terminal.run('helm uninstall certrotor -n certrotor --wait; rm certrotor.yaml');
 });
 
 test('Outside Kubernetes', async () => {

@@ -226,6 +226,7 @@ test('Charts that ask for cert-manager', async () => {
   expect(await follow('docs/cert-manager.md#install-a-chart')).toContain('condition met');
   const { data } = await one.admin.get('/api/v1/namespaces/default/secrets/trial-tls');
   expect(new X509Certificate(decode(data['tls.crt'])).subjectAltName).toBe('DNS:trial.default.svc');
+  await follow('docs/cert-manager.md#remove-the-trial');
 });
 
 test('Adopt without a list', async () => {
@@ -262,11 +263,9 @@ test('Leave', async () => {
   await follow('docs/leaving.md#take-a-cluster-out');
   expect(await marksIn(two)).toEqual(before[2]);
 
-  await follow('docs/leaving.md#remove-certrotor');
+  expect(await follow('docs/leaving.md#remove-certrotor')).toContain('No resources found');
   expect(await marksIn(hub)).toEqual(before[0]);
-  // They hold the Certificate of the trial.
-  const isCrd = (line: string) => line.startsWith('CustomResourceDefinition');
-  expect((await marksIn(one)).filter((line) => !isCrd(line))).toEqual(before[1]);
+  expect(await marksIn(one)).toEqual(before[1]);
   expect(await shop.entry('tls.crt')).toBe(served);
   await shop.admit();
 });

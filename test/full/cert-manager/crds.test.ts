@@ -19,7 +19,7 @@ afterAll(() => plane.stop());
 const { admin } = plane;
 const folder = await mkdtemp(join(plane.folder, 'crds-'));
 const kubectl = await kubectlBin();
-const KUBECONFIG = await writeKubeconfig(join(folder, 'admin'), { main: plane.adminAccess });
+const KUBECONFIG = await writeKubeconfig(join(folder, 'admin'), { 'prod-1': plane.adminAccess });
 
 async function shell(script: string, helm?: string) {
   const PATH = [await helmBin(helm), kubectl, process.env.PATH].join(delimiter);
