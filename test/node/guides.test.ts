@@ -124,7 +124,9 @@ test('On call', async () => {
   expect(bare.match(broken)).toHaveLength(2);
   const all = await follow('docs/on-call.md#if-an-alert-woke-you', { failures: [1] });
   expect(all).toMatch(/billing\/webhook +Broken/);
-  expect(await follow('docs/on-call.md#the-call-does-not-arrive')).toContain('pod/webhook-');
+  expect(await follow('docs/on-call.md#the-call-does-not-arrive')).toMatch(
+    /pod\/webhook-[^]*TargetPort:/,
+  );
 
   await follow('docs/on-call.md#you-need-more-time');
   expect((await billing.checking()).webhooks[0].failurePolicy).toBe('Ignore');
