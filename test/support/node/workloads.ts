@@ -49,8 +49,8 @@ function workloadOf({ reads, kind = 'Deployment', replicas = 1, spec }: Shape) {
     ...usual,
     ...reader,
     env: [...usual!.env, ...(reader.env ?? [])],
-    // kube-proxy takes up to a second to stop sending calls to a pod that is deleted.
-    lifecycle: { preStop: { sleep: { seconds: 5 } } },
+    // kube-proxy takes a second to stop sending calls to a deleted pod, and more on a busy machine.
+    lifecycle: { preStop: { sleep: { seconds: 10 } } },
   };
   const volumes = reads === 'env' ? [] : pod.volumes;
   return {
@@ -60,7 +60,7 @@ function workloadOf({ reads, kind = 'Deployment', replicas = 1, spec }: Shape) {
       selector: { matchLabels: labels },
       template: {
         metadata: { labels },
-        spec: { ...pod, volumes, containers: [container], terminationGracePeriodSeconds: 7 },
+        spec: { ...pod, volumes, containers: [container], terminationGracePeriodSeconds: 12 },
       },
       ...spec,
     },
