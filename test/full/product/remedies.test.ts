@@ -67,10 +67,11 @@ async function onCall({ onTestFinished }: TestContext, { settings, as, ...option
   }
   async function follow({ message }: Json): Promise<void> {
     checkCommands(message);
-    // The played pod reloads within 200 ms, and a reconcile may look sooner. `expectHealthy` waits for it.
-    await paste(message, folder, env).catch((error) =>
-      expect(error.message).toContain('has not loaded the certificate in the Secret'),
-    );
+    await paste(message, folder, env).catch((error) => {
+      if (options.leaf !== EXPIRED) throw error;
+      // The played pod reloads within 200 ms, and a reconcile may look sooner. `expectHealthy` waits for it.
+      expect(error.message).toContain('has not loaded the certificate in the Secret');
+    });
     await expect(access(join(folder, 'ran'))).rejects.toThrow();
   }
   /** The command gives this reason, and its remedy is followed. */
