@@ -2,6 +2,7 @@ import { parseConfig } from '../../lib/config/load.js';
 import { memberPermissions } from '../../lib/credentials/permissions.js';
 import { coveredBy, type Permission, type Subject } from '../../lib/job/permission.js';
 import { cleanupPermissionsFor, hubPermissions, permissionsFor } from '../../lib/sweep/jobs.js';
+import { groupBy } from '../../lib/util/values.js';
 import { code, table } from './markdown.js';
 
 const load = (file: object): ReturnType<typeof parseConfig> =>
@@ -69,13 +70,10 @@ const TABLES: Record<string, () => Record<string, Permission[]>> = {
 
 /** Those that differ only in `field` become one, which lists its values. */
 function joined<Row extends Record<string, string>>(rows: readonly Row[], field: keyof Row): Row[] {
-  const groups = new Map<string, Row>();
-  for (const row of rows) {
-    const id = JSON.stringify({ ...row, [field]: undefined });
-    const earlier = groups.get(id);
-    groups.set(id, earlier ? { ...row, [field]: `${earlier[field]}, ${row[field]}` } : row);
-  }
-  return [...groups.values()];
+  return groupBy(rows, (row) => JSON.stringify({ ...row, [field]: undefined })).map((group) => ({
+    ...group[0],
+    [field]: group.map((row) => row[field]).join(', '),
+  }));
 }
 
 function rowsOf(feature: string, permissions: readonly Permission[]): string[][] {

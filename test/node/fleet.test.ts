@@ -1,7 +1,7 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { stringify } from 'yaml';
 import { CLI } from '../support/cli.js';
 import { decode, type Json } from '../support/cluster/client.js';
 import { startControlPlane } from '../support/cluster/control-plane.js';
@@ -56,9 +56,8 @@ test(
 
     async function useContexts(members: Record<string, typeof one>): Promise<void> {
       const accesses = Object.entries(members).map(([name, { access }]) => [name, access]);
-      const config = parse(kubeconfig({ hub: hub.adminAccess, ...Object.fromEntries(accesses) }));
-      for (const { cluster } of config.clusters) cluster['tls-server-name'] = 'localhost';
-      await writeFile(contexts, stringify(config));
+      const all = { hub: hub.adminAccess, ...Object.fromEntries(accesses) };
+      await writeFile(contexts, kubeconfig(all, 'localhost'));
     }
     // A token lasts ten minutes at the least, and is renewed halfway.
     const renew = { duration: '10m', renewBefore: '50%' };

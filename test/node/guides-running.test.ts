@@ -1,5 +1,5 @@
 // The guides' ways to run certrotor without a hub, by their own commands.
-import { readdir, readFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
@@ -8,11 +8,10 @@ import { census } from '../support/enrollment.js';
 import { eventually } from '../support/eventually.js';
 import { readerAt } from '../support/guides/reader.js';
 import { openTerminal } from '../support/guides/terminal.js';
+import { installKnativeCrds } from '../support/knative.js';
 import { useNode } from '../support/node/use.js';
 import { deployWebhook } from '../support/node/workloads.js';
-import { knativeCrds } from '../support/programs/tools.js';
 import { install } from '../support/webhook/install.js';
-import { CRDS } from '../support/webhook/targets.js';
 
 const [node, member] = await Promise.all([useNode(), startControlPlane()]);
 afterAll(() => member.stop());
@@ -72,17 +71,7 @@ test('As a CronJob, without Helm', async () => {
 });
 
 test("On Knative, as far as Knative's CRDs go", async () => {
-  const folder = await knativeCrds();
-  for (const file of await readdir(folder)) {
-    const crd = parse(await readFile(join(folder, file), 'utf8'));
-    // Knative's conversion webhook does not run here.
-    delete crd.spec.conversion;
-    for (const { admin } of [node, member]) {
-      await admin.create(CRDS, crd);
-      const { group, names } = crd.spec;
-      await eventually(`${file} is served`, () => admin.get(`/apis/${group}/v1/${names.plural}`));
-    }
-  }
+  for (const { admin } of [node, member]) await installKnativeCrds(admin);
   await listShop('infra/knative');
   await follow('docs/running.md#on-knative');
 

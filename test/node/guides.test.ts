@@ -13,6 +13,7 @@ import { openTerminal } from '../support/guides/terminal.js';
 import { useNode } from '../support/node/use.js';
 import { deployWebhook } from '../support/node/workloads.js';
 import { makeCa, makeLeaf, trusts } from '../support/pki.js';
+import { MUTATING } from '../support/webhook/callers.js';
 import { install, type Install } from '../support/webhook/install.js';
 import { DUE } from '../support/webhook/product-shapes.js';
 import { crdManifest, CRDS } from '../support/webhook/targets.js';
@@ -20,7 +21,6 @@ import { underTraffic } from '../support/webhook/traffic.js';
 import { scriptsIn, sectionAt } from '../unit/docs/manual.js';
 
 const MINUTE = 60_000;
-const MUTATING = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations';
 const [hub, one, two] = await Promise.all([useNode(), useNode(), startControlPlane()]);
 afterAll(() => two.stop());
 const terminal = await openTerminal(hub, { 'prod-1': one, 'prod-2': two });

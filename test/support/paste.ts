@@ -23,6 +23,12 @@ export function checkCommands(message: string): void {
   if (faults.length > 0) throw new Error(`This is no command to paste: ${faults.join('\n')}`);
 }
 
+/** Makes the bundled CLI the program `certrotor` of a folder that is to be on PATH. */
+export function putCliIn(bin: string, clockAhead = 0): Promise<void> {
+  const program = `#!/bin/sh\nexec '${process.execPath}' '${clockFlag({ passed: clockAhead })}' '${CLI}' "$@"\n`;
+  return writeFile(join(bin, 'certrotor'), program, { mode: 0o755 });
+}
+
 /** Runs them in bash, with the real kubectl. Rejects if there is none, or one fails. */
 export async function paste(
   message: string,
@@ -34,8 +40,7 @@ export async function paste(
   if (commands.length === 0) throw new Error(`There is no command in: ${message}`);
   const kubectl = await kubectlBin();
   const bin = await mkdtemp(join(folder, 'bin-'));
-  const program = `#!/bin/sh\nexec '${process.execPath}' '${clockFlag({ passed: clockAhead })}' '${CLI}' "$@"\n`;
-  await writeFile(join(bin, 'certrotor'), program, { mode: 0o755 });
+  await putCliIn(bin, clockAhead);
   const PATH = [bin, kubectl, process.env.PATH].join(delimiter);
   await promisify(execFile)('bash', ['--norc', '-eo', 'pipefail', '-c', commands.join('\n')], {
     cwd: folder,

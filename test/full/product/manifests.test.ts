@@ -1,7 +1,7 @@
 import { appendFile, cp, mkdtemp, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { beforeAll, describe, expect } from 'vitest';
-import { parse, parseAllDocuments } from 'yaml';
+import { parseAllDocuments } from 'yaml';
 import { once } from '../../../lib/util/memo.js';
 import { runCli } from '../../support/cli.js';
 import { createClient, type Json } from '../../support/cluster/client.js';
@@ -12,7 +12,7 @@ import { createOperator } from '../../support/operator.js';
 import { ROOT } from '../../support/programs/cache.js';
 import { createHelm } from '../../support/programs/helm.js';
 import { obtainKubectl } from '../../support/programs/kubectl.js';
-import { knativeCrds } from '../../support/programs/tools.js';
+import { installKnativeCrds } from '../../support/knative.js';
 import { expectNewPodToWork, useCluster } from '../../support/scenario.js';
 import { install, type Install } from '../../support/webhook/install.js';
 import { CRDS } from '../../support/webhook/targets.js';
@@ -246,18 +246,7 @@ describe('infra/', () => {
   });
 
   describe("under Knative's CRDs", () => {
-    const installCrds = once(async () => {
-      const folder = await knativeCrds();
-      for (const file of await readdir(folder)) {
-        const crd = parse(await readFile(join(folder, file), 'utf8'), closeObjects);
-        // Knative's conversion webhook does not run here.
-        delete crd.spec.conversion;
-        await admin.create(CRDS, crd);
-        await eventually(`${file} is served`, () =>
-          admin.get(`/apis/${crd.spec.group}/v1/${crd.spec.names.plural}`),
-        );
-      }
-    });
+    const installCrds = once(() => installKnativeCrds(admin, closeObjects));
 
     test('every shipped and printed manifest passes strict validation', async ({ scenario }) => {
       await installCrds();

@@ -3,7 +3,7 @@ import { stringify } from 'yaml';
 import { type Access, encode } from './client.js';
 
 /** A kubeconfig with a context for each key. The first is the current one. */
-export function kubeconfig(contexts: Record<string, Access>): string {
+export function kubeconfig(contexts: Record<string, Access>, serverName?: string): string {
   const entries = Object.entries(contexts);
   return stringify({
     apiVersion: 'v1',
@@ -12,7 +12,7 @@ export function kubeconfig(contexts: Record<string, Access>): string {
     contexts: entries.map(([name]) => ({ name, context: { cluster: name, user: name } })),
     clusters: entries.map(([name, { server, ca }]) => ({
       name,
-      cluster: { server, 'certificate-authority-data': encode(ca) },
+      cluster: { server, 'certificate-authority-data': encode(ca), 'tls-server-name': serverName },
     })),
     users: entries.map(([name, { credentials }]) => ({
       name,

@@ -1,11 +1,10 @@
 import { cp, mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { parse, stringify } from 'yaml';
-import { CLI } from '../cli.js';
 import { NO_CLOUD } from '../clouds.js';
 import type { ControlPlane } from '../cluster/control-plane.js';
 import { kubeconfig } from '../cluster/kubeconfig.js';
 import type { Node } from '../node/node.js';
+import { putCliIn } from '../paste.js';
 import { ROOT } from '../programs/cache.js';
 import { helmBin } from '../programs/helm.js';
 
@@ -28,16 +27,13 @@ export async function openTerminal(hub: Node, members: Record<string, ControlPla
   const [folder, bin] = [join(home, 'certrotor'), join(home, 'bin')];
   await Promise.all([folder, bin, join(home, '.kube')].map((path) => mkdir(path)));
   await cp(join(ROOT, 'infra'), join(folder, 'infra'), { recursive: true });
-  const program = `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n`;
-  await writeFile(join(bin, 'certrotor'), program, { mode: 0o755 });
+  await putCliIn(bin);
 
   // At the node's address, which a pod can dial too.
   const contexts = { hub: { ...hub.adminAccess, server: await ownAddress(hub) } };
   for (const [name, plane] of Object.entries(members))
     Object.assign(contexts, { [name]: { ...plane.adminAccess, server: await hub.reach(plane) } });
-  const config = parse(kubeconfig(contexts));
-  for (const { cluster } of config.clusters) cluster['tls-server-name'] = 'localhost';
-  await writeFile(join(home, '.kube/config'), stringify(config), { mode: 0o600 });
+  await writeFile(join(home, '.kube/config'), kubeconfig(contexts, 'localhost'), { mode: 0o600 });
 
   const profile = join(home, '.profile');
   const variables = Object.entries({ ...NO_CLOUD, HOME: home });
@@ -65,7 +61,7 @@ export async function openTerminal(hub: Node, members: Record<string, ControlPla
   }
 
   const save = (name: string, text: string) => writeFile(join(folder, name), text);
-  return { folder, profile, attempt, run, save };
+  return { folder, attempt, run, save };
 }
 
 async function ownAddress({ admin }: Node): Promise<string> {
