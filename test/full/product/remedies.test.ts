@@ -22,7 +22,7 @@ afterAll(() => signer.stop());
 const CLUSTER = `it's "prod" $(touch ran); eu`;
 const FILE = 'our fleet.yaml';
 const CSRS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
-const EXPIRED = { days: [-300, -1] } as const;
+const EXPIRED = { leaf: { days: [-300, -1] }, lag: 'never' } as const;
 
 interface Setting extends InstallOptions {
   readonly settings?: object;
@@ -67,11 +67,7 @@ async function onCall({ onTestFinished }: TestContext, { settings, as, ...option
   }
   async function follow({ message }: Json): Promise<void> {
     checkCommands(message);
-    await paste(message, folder, env).catch((error) => {
-      if (options.leaf !== EXPIRED) throw error;
-      // The played pod reloads within 200 ms, and a reconcile may look sooner. `expectHealthy` waits for it.
-      expect(error.message).toContain('has not loaded the certificate in the Secret');
-    });
+    await paste(message, folder, env);
     await expect(access(join(folder, 'ran'))).rejects.toThrow();
   }
   /** The command gives this reason, and its remedy is followed. */
@@ -80,11 +76,16 @@ async function onCall({ onTestFinished }: TestContext, { settings, as, ...option
     expect(result.reason, result.message).toBe(reason);
     await follow(result);
   }
+  /** Calls fail until the pod loads the new leaf, and certrotor restarts no pod without a workload. */
+  async function followThenReload(result: Json): Promise<void> {
+    await expect(follow(result)).rejects.toThrow('has not loaded the certificate in the Secret');
+    await shop.pod.reload();
+  }
   async function expectHealthy(): Promise<void> {
     await eventually('it is Healthy', async () => (await run('status')).state === 'Healthy');
     await shop.untilWorking();
   }
-  return { shop, folder, configure, print, run, follow, mend, expectHealthy };
+  return { shop, folder, configure, print, run, follow, followThenReload, mend, expectHealthy };
 }
 
 test.concurrent('a wiped caBundle', async (context) => {
@@ -99,19 +100,31 @@ test.concurrent('a wiped caBundle', async (context) => {
   await expectHealthy();
 });
 
-test.concurrent.for([
-  ['Expired', EXPIRED],
-  ['RenewalDue', { days: [-300, 5] }],
-] as const)('a leaf that is %s', async ([reason, leaf], context) => {
-  const { mend, expectHealthy } = await onCall(context, { leaf });
-  await mend(reason, 'status');
+test.concurrent('a leaf that is due', async (context) => {
+  const { mend, expectHealthy } = await onCall(context, { leaf: { days: [-300, 5] } });
+  await mend('RenewalDue', 'status');
+  await expectHealthy();
+});
+
+test.concurrent('a leaf that has expired', async (context) => {
+  const { run, followThenReload, expectHealthy } = await onCall(context, EXPIRED);
+  const result = await run('status');
+  expect(result.reason).toBe('Expired');
+  await followThenReload(result);
   await expectHealthy();
 });
 
 test.concurrent('a webhook that blocks its own repair', async (context) => {
-  const { shop, mend, expectHealthy } = await onCall(context, { leaf: EXPIRED, guards: 'secrets' });
+  const { shop, run, follow, followThenReload, expectHealthy } = await onCall(context, {
+    ...EXPIRED,
+    guards: 'secrets',
+  });
   await shop.untilRefused();
-  await mend('AdmissionDeadlock', 'reconcile');
+  const { reason, message } = await run('reconcile');
+  expect(reason).toBe('AdmissionDeadlock');
+  const [repair, restore] = message.split('once its pods serve the new certificate:');
+  await followThenReload({ message: repair });
+  await follow({ message: restore });
   await expectHealthy();
   expect((await admin.get(shop.target('validating').path)).webhooks[0].failurePolicy).toBe('Fail');
 });
