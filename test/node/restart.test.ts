@@ -15,7 +15,7 @@ const MINUTE = 60_000;
 const EXPIRED = { days: [-300, -1] } as const;
 const RECREATE = { strategy: { type: 'Recreate' } };
 const node = await useNode();
-const adminConfig = `KUBECONFIG=${join(node.folder, 'admin.kubeconfig')}`;
+const KUBECONFIG = join(node.folder, 'admin.kubeconfig');
 
 async function managed(namespace: string, shape: Shape, settings: object = {}) {
   const webhook = await deployWebhook(node, namespace, { leaf: DUE, ...shape });
@@ -28,7 +28,7 @@ async function managed(namespace: string, shape: Shape, settings: object = {}) {
   const paste = (message = '') => {
     const commands = message.split('\n').filter((line) => line.startsWith('  '));
     expect(commands).not.toEqual([]);
-    return node.run('env', adminConfig, 'sh', '-ec', commands.join('\n'));
+    return node.run('env', `KUBECONFIG=${KUBECONFIG}`, 'sh', '-ec', commands.join('\n'));
   };
   const untilHealthy = () =>
     eventually(
@@ -169,6 +169,35 @@ test.concurrent(
     expect([message.includes('delete'), await restarts()]).toEqual([false, 0]);
     await paste(message);
     await untilHealthy();
+    await untilAdmits();
+  },
+);
+
+test.concurrent.for([
+  ['lone-recreate', { spec: RECREATE }],
+  ['lone-stateful', { kind: 'StatefulSet' }],
+] as const)(
+  'the way out of a deadlock on the Secret fails closed again only once the new pod serves: %s',
+  async ([namespace, more]) => {
+    const shape = { reads: 'once', leaf: EXPIRED, admitsItself: true, ...more } as const;
+    const { cli, checking, untilAdmits, restarts } = await managed(namespace, shape);
+    const secrets = `/api/v1/namespaces/${namespace}/secrets?dryRun=All`;
+    await node.admin.patch(
+      `/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/${namespace}`,
+      [{ op: 'add', path: '/webhooks/0/rules/1/resources/-', value: 'secrets' }],
+    );
+    await eventually('it refuses Secrets', () =>
+      node.admin.create(secrets, { metadata: { name: 'any' } }).then(() => '', String),
+    );
+    const { result } = await cli.run('reconcile');
+    expect(result?.message).toMatch(/guards Secrets.*certrotor reconcile --wait/s);
+
+    cli.setEnvironment({ KUBECONFIG });
+    await cli.follow(result?.message);
+
+    expect((await cli.succeed('status')).result?.state).toBe('Healthy');
+    expect((await checking()).webhooks[0].failurePolicy).toBe('Fail');
+    expect(await restarts()).toBe(1);
     await untilAdmits();
   },
 );

@@ -33,7 +33,7 @@ export async function restartPods(
   const goal = look && goalOf(spec, look, servers);
   if (!goal) return undefined;
   const sighting = await sightingOf(run.view, servers, goal);
-  const { lags, deserted } = sighting;
+  const { lags, deserted, awaited } = sighting;
   const { restartOwed, restarts = [] } = goal.record;
   const outcome = {
     standings: [],
@@ -42,7 +42,7 @@ export async function restartPods(
     restartedAt: restarts.at(-1)?.at,
     isOutdated: false,
   };
-  if (lags.length + deserted.length === 0 && !restartOwed) return outcome;
+  if (lags.length + deserted.length + awaited.length === 0 && !restartOwed) return outcome;
 
   const context = { run, spec, goal, look, progress };
   return {

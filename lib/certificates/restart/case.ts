@@ -11,6 +11,8 @@ import { restartFor } from './marks.js';
 
 /** The kubelet updates a volume within a minute and a half. */
 export const TO_RELOAD = 3 * MINUTE;
+/** Without a new pod for this long, a restart is stuck. It is a Deployment's own default. */
+export const TO_PROGRESS = 10 * MINUTE;
 /** Two sweeps of the usual schedule. */
 const LAST_MOMENT = 10 * MINUTE;
 /** For how long a restart stands in the way of one whose calls fail, or are about to. */
@@ -28,6 +30,8 @@ export interface Subject {
   readonly hasLoaded: boolean;
   /** It should serve this certificate, and its own webhook lets it have no pod. */
   readonly isDown: boolean;
+  /** It has just been restarted, and no new pod takes calls yet. */
+  readonly isBetweenPods: boolean;
   /** The webhooks that it serves, and that fail closed on its new pods or on itself. */
   readonly guards: Readonly<Record<'pods' | 'workload', readonly Caller[]>>;
   /** The callers, of whatever certificate, that would refuse what a new pod of it loads. */

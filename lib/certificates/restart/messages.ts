@@ -28,7 +28,7 @@ function kubectlIn({ spec }: Case, ...words: string[]): string {
 
 /** What is amiss, in one sentence. */
 export function needOf(given: Case): string {
-  const { workload, spec, lags, isDown, fails, isCertain, end } = given;
+  const { workload, spec, lags, isDown, isBetweenPods, fails, isCertain, end } = given;
   const pods = listOf(podsOf(given).map(({ metadata }) => metadata.name));
   const isMany = !workload && podsOf(given).length > 1;
   const who = workload
@@ -37,6 +37,7 @@ export function needOf(given: Case): string {
       ? `${isMany ? 'Each of the pods' : 'The pod'} ${pods} in ${spec.secret.namespace}`
       : listOf(spec.restart.map(workloadId));
   if (isDown) return `${who} has no pod.`;
+  if (isBetweenPods) return `${who} has no pod that takes calls.`;
   if (fails) return `${who} has not loaded the certificate in the Secret.`;
   if (lags.length === 0) return `${who} is owed a restart for the new certificate.`;
   return `${who} ${isCertain ? 'serves' : 'may serve'} an earlier certificate, which works until ${timestamp(end)}.`;

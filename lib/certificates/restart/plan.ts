@@ -6,17 +6,15 @@ import type { Result, Status } from '../../job/result.js';
 import { isBlamedBy } from '../../servers/admission.js';
 import { namesOf } from '../../servers/caller.js';
 import { failureOf, hasOldPods, type Workload, workloadObject } from '../../servers/workloads.js';
-import { MINUTE, SECOND, timestamp } from '../../util/time.js';
+import { SECOND, timestamp } from '../../util/time.js';
 import { clamp } from '../../util/values.js';
 import { sentence } from '../plan/checks/remedies.js';
 import { type Approved, approveRestart } from '../plan/guard.js';
 import { keeps } from '../spec.js';
-import { type Case, SHORT_TURN, TO_RELOAD } from './case.js';
+import { type Case, SHORT_TURN, TO_PROGRESS, TO_RELOAD } from './case.js';
 import { blockersOf, type Harm, type Restart } from './guard.js';
 import { deadlockOf, heldOf, needOf, stuckOf } from './messages.js';
 
-/** Without a new pod for this long, a restart is stuck. It is a Deployment's own default. */
-const TO_PROGRESS = 10 * MINUTE;
 const LOOK_AGAIN = { least: 2 * SECOND, most: 30 * SECOND };
 
 /** How one workload stands. Without a status, there is nothing to say. */
@@ -40,6 +38,8 @@ const RULES: readonly Rule[] = [done, deadlocked, refused, begun, held, undone, 
 
 export function planRestart(given: Case): Standing {
   const { workload, spec, denial, isCertain, isUrgent, urgentAt, now } = given;
+  const between = betweenPods(given);
+  if (between) return between;
   if (!isCertain && !isUrgent) return { revisitAt: urgentAt };
   if (given.askedAt < given.reloadBy && given.begunAt === undefined) return reloading(given);
   if (!workload)
@@ -60,6 +60,15 @@ export function planRestart(given: Case): Standing {
       approved,
     }
   );
+}
+
+/** The server's own verdict says that calls fail meanwhile. */
+function betweenPods(given: Case): Standing | undefined {
+  const { workload, isBetweenPods, isDown, begunAt } = given;
+  if (!workload || !isBetweenPods || isDown || begunAt === undefined) return undefined;
+  return failureOf(workload) === undefined
+    ? onItsWay(given, begunAt)
+    : { status: stuckOf(given, workload, begunAt), isOnItsWay: false };
 }
 
 function reloading(given: Case): Standing {
@@ -189,11 +198,17 @@ function notItsTurn(reviewed: Reviewed): Standing | undefined {
 }
 
 /** Pods are not watched. Most rollouts take seconds, and a slow one is looked at less often. */
+function onItsWay({ now }: Case, since: number): Standing {
+  return {
+    revisitAt: now + clamp((now - since) / 4, LOOK_AGAIN.least, LOOK_AGAIN.most),
+    isOnItsWay: true,
+  };
+}
+
 function pending(given: Case, next: string, since: number): Standing {
   return {
     status: { state: 'Rotating', reason: 'RestartPending', message: `${needOf(given)} ${next}` },
-    revisitAt: given.now + clamp((given.now - since) / 4, LOOK_AGAIN.least, LOOK_AGAIN.most),
-    isOnItsWay: true,
+    ...onItsWay(given, since),
   };
 }
 

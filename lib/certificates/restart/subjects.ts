@@ -29,6 +29,7 @@ import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
 import type { Subject } from './case.js';
 import type { Goal } from './lag.js';
+import { restartFor } from './marks.js';
 import type { Sighting } from './sighting.js';
 
 /** Those of the Secret's namespace. Where they may not be listed, the named ones may still be read. */
@@ -58,7 +59,7 @@ export async function readSubjects(
   run: CertificateRun,
   spec: CertificateSpec,
   goal: Goal,
-  { servers, lags, current, deserted }: Sighting,
+  { servers, lags, current, deserted, awaited }: Sighting,
 ): Promise<{ subjects: Subject[]; missing: string[] }> {
   const { view, api } = run;
   const { namespace } = spec.secret;
@@ -86,9 +87,15 @@ export async function readSubjects(
     const isListed =
       goal.record.restartOwed === true &&
       spec.restart.some((each) => (workload ? workloadId(each) === workloadId(workload) : failure));
-    const isDeserted =
-      workload !== undefined && countsOf(workload).wanted > 0 && deserted.some(selects);
-    if (!isListed && !isDeserted && own.length === 0) return [];
+    const wantsPods = workload !== undefined && countsOf(workload).wanted > 0;
+    const isDeserted = wantsPods && deserted.some(selects);
+    const isBetweenPods =
+      wantsPods &&
+      own.length === 0 &&
+      awaited.some(selects) &&
+      restartFor(workload, spec, goal, view.now()) !== undefined;
+    const isConcerned = isListed || isBetweenPods || own.length > 0;
+    if (!isConcerned && !isDeserted) return [];
 
     const served = called.filter(
       (each) => podsIn(each).some(isOwn) || serviceIn(each).some(selects),
@@ -111,7 +118,7 @@ export async function readSubjects(
       workload,
     );
     const isDown = isDeserted && isRefused(workload, guards.pods);
-    if (!isListed && !isDown && own.length === 0) return [];
+    if (!isConcerned && !isDown) return [];
 
     return [
       {
@@ -119,6 +126,7 @@ export async function readSubjects(
         lags: own,
         isListed,
         isDown,
+        isBetweenPods,
         guards,
         stranded: (await Promise.all(served.map((each) => each.stranded()))).flat(),
         isPinned: workload !== undefined && services.some((each) => !selects(each)),

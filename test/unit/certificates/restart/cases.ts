@@ -73,6 +73,7 @@ export function caseWith({
     serving: 1,
     hasLoaded: false,
     isDown: false,
+    isBetweenPods: false,
     guards: { pods: [], workload: [] },
     stranded: [],
     isPinned: false,

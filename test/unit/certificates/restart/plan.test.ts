@@ -11,6 +11,7 @@ const PAUSED = { workload: { spec: { paused: true } } };
 const NEXT_TRY = (NOW + END) / 2;
 const FAILING = { lag: { isFailing: true }, now: END + HOUR };
 const LISTED = { isListed: true, lags: [] };
+const BETWEEN = { isBetweenPods: true, lags: [], serving: 0 };
 const OLD_POD = { replicas: 2, updatedReplicas: 1 };
 const NO_QUOTA = { conditions: [{ type: 'ReplicaFailure', status: 'True', message: 'quota' }] };
 
@@ -121,6 +122,18 @@ describe('a restart', () => {
       '1 old pod',
     ],
     ['its controller has failed', begun(NOW, NO_QUOTA), 'Broken RestartFailed', 'quota'],
+    [
+      'its old pod has gone, and its controller has failed',
+      { ...BETWEEN, ...begun(NOW, NO_QUOTA) },
+      'Broken RestartFailed',
+      'has no pod that takes calls',
+    ],
+    [
+      'its old pod has gone, and its webhook refuses the next',
+      { ...BETWEEN, ...begun(NOW, {}), ...OWN_PODS, isDown: true },
+      'Broken AdmissionDeadlock',
+      'gets no new pod',
+    ],
     ['the API server refuses it', { refusal: 'no' }, 'Broken RestartFailed', 'was refused'],
     ['another is under way', after(NOW - 9 * MINUTE), PENDING, 'after Deployment/shop/audit'],
     [
@@ -216,6 +229,16 @@ describe('a restart', () => {
     const { approved, status } = plan(given);
     expect([approved, status]).toEqual([undefined, undefined]);
   });
+
+  it.for([false, true])(
+    'is waited for between its old pod and its new (listed: %s)',
+    (isListed) => {
+      expect(plan({ ...BETWEEN, ...begun(NOW, {}), isListed })).toEqual({
+        isOnItsWay: true,
+        revisitAt: NOW + 2 * SECOND,
+      });
+    },
+  );
 
   it.for<[string, Given, number]>([
     ['a reload', { now: SINCE }, SINCE + 3 * MINUTE],
