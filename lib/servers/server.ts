@@ -196,7 +196,7 @@ async function routeOf(
   return mayBeOutdated(route) ? behind(await readBackend(view.api, at)) : route;
 }
 
-export const isEmpty = (port: Port): boolean =>
+const isEmpty = (port: Port): boolean =>
   port.leadsTo === 'endpoints' && port.endpoints.length === 0;
 
 function mayBeOutdated(route: Route): boolean {

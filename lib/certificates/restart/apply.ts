@@ -33,8 +33,8 @@ export async function restartPods(
   const goal = look && goalOf(spec, look, servers);
   if (!goal) return undefined;
   const sighting = await sightingOf(run.view, servers, goal);
-  const { lags, deserted, awaited } = sighting;
-  const { restartOwed, restarts = [] } = goal.record;
+  const { lags, deserted, hasOutage } = sighting;
+  const { restartOwed, restarts = [], pastLeaves = [] } = goal.record;
   const outcome = {
     standings: [],
     warnings: [],
@@ -42,7 +42,9 @@ export async function restartPods(
     restartedAt: restarts.at(-1)?.at,
     isOutdated: false,
   };
-  if (lags.length + deserted.length + awaited.length === 0 && !restartOwed) return outcome;
+  // The note of a restart is not enough to go by: a webhook that is down may have refused it.
+  const mayBeRestarting = hasOutage && restarts.length + pastLeaves.length > 0;
+  if (lags.length + deserted.length === 0 && !restartOwed && !mayBeRestarting) return outcome;
 
   const context = { run, spec, goal, look, progress };
   return {
@@ -146,7 +148,9 @@ async function takeTurn(
 
   const standings: Standing[] = [];
   for (const each of cases) standings.push(await advance(each));
-  const isOwed = cases.some(({ isListed }, index) => isListed && standings[index]?.status);
+  const isOwed = standings.some(
+    ({ status, isOnItsWay }, index) => cases[index]?.isListed && (status ?? isOnItsWay),
+  );
   if (mode !== 'status') await noteRestarts(context, made, isOwed);
   const warnings = missing.map(
     (id) => `${id} is under restart, and does not exist in ${spec.secret.namespace}.`,

@@ -30,7 +30,7 @@ export interface Subject {
   readonly hasLoaded: boolean;
   /** It should serve this certificate, and its own webhook lets it have no pod. */
   readonly isDown: boolean;
-  /** It has just been restarted, and no new pod takes calls yet. */
+  /** It has just been restarted for this leaf, has no pod that lags, and calls do not arrive yet. */
   readonly isBetweenPods: boolean;
   /** The webhooks that it serves, and that fail closed on its new pods or on itself. */
   readonly guards: Readonly<Record<'pods' | 'workload', readonly Caller[]>>;

@@ -18,6 +18,10 @@ export function lastRestartOf({ spec }: Workload): number {
   return Date.parse(spec.template.metadata.annotations?.[RESTARTED_AT] ?? '');
 }
 
+export function isMarkedFor(workload: Workload, spec: CertificateSpec, { leaf }: Goal): boolean {
+  return workload.spec.template.metadata.annotations?.[leafKey(spec)] === leaf.fingerprint;
+}
+
 /** When it was restarted for this leaf, if it was. One for another certificate will do, if it came later. */
 export function restartFor(
   workload: Workload,
@@ -25,10 +29,10 @@ export function restartFor(
   goal: Goal,
   now: number,
 ): number | undefined {
-  const { leaf, since, record } = goal;
+  const { since, record } = goal;
   const at = lastRestartOf(workload);
   const replacedAt = record.pastLeaves?.at(-1)?.replacedAt;
-  if (workload.spec.template.metadata.annotations?.[leafKey(spec)] !== leaf.fingerprint)
+  if (!isMarkedFor(workload, spec, goal))
     return at > (replacedAt ?? Infinity) && at <= now ? at : undefined;
   // The Secret may have gone back to a leaf that it had before.
   if (at < since && replacedAt !== undefined) return undefined;

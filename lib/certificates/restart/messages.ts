@@ -37,7 +37,7 @@ export function needOf(given: Case): string {
       ? `${isMany ? 'Each of the pods' : 'The pod'} ${pods} in ${spec.secret.namespace}`
       : listOf(spec.restart.map(workloadId));
   if (isDown) return `${who} has no pod.`;
-  if (isBetweenPods) return `${who} has no pod that takes calls.`;
+  if (isBetweenPods) return `Calls do not reach ${who}.`;
   if (fails) return `${who} has not loaded the certificate in the Secret.`;
   if (lags.length === 0) return `${who} is owed a restart for the new certificate.`;
   return `${who} ${isCertain ? 'serves' : 'may serve'} an earlier certificate, which works until ${timestamp(end)}.`;

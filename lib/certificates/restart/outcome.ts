@@ -26,7 +26,9 @@ export function withRestarts(
 ): Result {
   if (!restarts) return result;
   const { standings, lags, restartedAt } = restarts;
-  const told = standings.filter(({ status }) => status && status.state !== 'Unknown');
+  const isUnfinished = standings.some(({ status, isOnItsWay }) =>
+    status ? status.state !== 'Unknown' : isOnItsWay,
+  );
   const [deferrable] = [result, ...standings]
     .flatMap((each) => each.deferrable ?? [])
     .sort((a, b) => a.urgentAt - b.urgentAt);
@@ -47,7 +49,7 @@ export function withRestarts(
       }),
     stored: stored && {
       ...stored,
-      state: told.length > 0 && stored.state === 'Healthy' ? 'Rotating' : stored.state,
+      state: isUnfinished && stored.state === 'Healthy' ? 'Rotating' : stored.state,
       restartedAt,
     },
     deferrable,

@@ -27,9 +27,9 @@ import { labelSelectorOf } from '../../util/selector.js';
 import { trust } from '../record/record.js';
 import type { CertificateRun } from '../run.js';
 import type { CertificateSpec } from '../spec.js';
-import type { Subject } from './case.js';
+import { type Subject, TO_PROGRESS } from './case.js';
 import type { Goal } from './lag.js';
-import { restartFor } from './marks.js';
+import { isMarkedFor, restartFor } from './marks.js';
 import type { Sighting } from './sighting.js';
 
 /** Those of the Secret's namespace. Where they may not be listed, the named ones may still be read. */
@@ -59,7 +59,7 @@ export async function readSubjects(
   run: CertificateRun,
   spec: CertificateSpec,
   goal: Goal,
-  { servers, lags, current, deserted, awaited }: Sighting,
+  { servers, lags, current, deserted, hasOutage }: Sighting,
 ): Promise<{ subjects: Subject[]; missing: string[] }> {
   const { view, api } = run;
   const { namespace } = spec.secret;
@@ -77,6 +77,7 @@ export async function readSubjects(
     }),
   );
 
+  const now = view.now();
   const ownerOf = oncePer((pod: Pod) => workloadOf(pod, all));
 
   async function subjectOf(workload: Workload | undefined): Promise<Subject[]> {
@@ -91,11 +92,12 @@ export async function readSubjects(
     const isDeserted = wantsPods && deserted.some(selects);
     const isBetweenPods =
       wantsPods &&
+      hasOutage &&
       own.length === 0 &&
-      awaited.some(selects) &&
-      restartFor(workload, spec, goal, view.now()) !== undefined;
-    const isConcerned = isListed || isBetweenPods || own.length > 0;
-    if (!isConcerned && !isDeserted) return [];
+      isMarkedFor(workload, spec, goal) &&
+      now < (restartFor(workload, spec, goal, now) ?? -Infinity) + TO_PROGRESS;
+    const matters = isListed || isBetweenPods || own.length > 0;
+    if (!matters && !isDeserted) return [];
 
     const served = called.filter(
       (each) => podsIn(each).some(isOwn) || serviceIn(each).some(selects),
@@ -118,7 +120,7 @@ export async function readSubjects(
       workload,
     );
     const isDown = isDeserted && isRefused(workload, guards.pods);
-    if (!isConcerned && !isDown) return [];
+    if (!matters && !isDown) return [];
 
     return [
       {

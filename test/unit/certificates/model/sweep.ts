@@ -12,6 +12,8 @@ export interface Command {
   readonly skew?: number;
   /** In place of `reconcile`. */
   readonly only?: 'status' | 'plan';
+  /** Adds `--wait`, for which this lets time pass. */
+  readonly wait?: (milliseconds: number) => Promise<void>;
   readonly request?: { readonly certificate: string; readonly intent: Intent } | undefined;
 }
 
@@ -20,14 +22,16 @@ export function sweepOnce(
   cluster: MemoryCluster,
   file: object,
   gate: Gate,
-  { skew = 0, only, request }: Command = {},
+  { skew = 0, only, wait, request }: Command = {},
 ): Promise<Result[]> {
   const fleet = standInFleet({
     config: parseConfig(JSON.stringify(file), 'certrotor.yaml'),
-    clock: { ...cluster.clock, now: () => cluster.now + skew },
+    clock: { sleep: wait ?? cluster.clock.sleep, now: () => cluster.now + skew },
     clusters: [standInCluster('model', () => cluster.api(gate, skew))],
   });
   const usual: Operation =
-    only === 'status' ? { kind: only } : { kind: 'reconcile', plan: only === 'plan' };
+    only === 'status'
+      ? { kind: only }
+      : { kind: 'reconcile', plan: only === 'plan', wait: wait !== undefined };
   return collect(sweepAndRollOut(fleet, request ? { kind: 'request', ...request } : usual));
 }

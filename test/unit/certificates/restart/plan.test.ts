@@ -126,7 +126,7 @@ describe('a restart', () => {
       'its old pod has gone, and its controller has failed',
       { ...BETWEEN, ...begun(NOW, NO_QUOTA) },
       'Broken RestartFailed',
-      'has no pod that takes calls',
+      'Calls do not reach Deployment/shop/hook',
     ],
     [
       'its old pod has gone, and its webhook refuses the next',
